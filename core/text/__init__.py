@@ -1,0 +1,1 @@
+"""Rules about what users write, in Chinese and English."""
