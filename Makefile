@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+FOLDERS := store ingest analysis streams service
+TREE := build/tree/canaryloop
+
+.PHONY: setup demo test lint tree lock bench
+
+setup: .venv/.installed
+
+.venv/.installed: pyproject.toml requirements.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint requirements.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirement requirements.txt --editable .
+	touch $@
+
+demo: setup
+	$(BIN)/canaryloop demo
+
+test: setup
+	$(BIN)/pytest
+
+lint: setup tree
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=build/tree $(BIN)/lint-imports --no-cache
+
+# mypy, import-linter and editors need the package as a real tree, which the source folders are not.
+tree:
+	rm -rf $(TREE)
+	mkdir -p $(TREE)
+	ln -s $(addprefix ../../../,$(filter-out %/__pycache__,$(wildcard core/*)) $(FOLDERS)) $(TREE)
+
+lock:
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate \
+		--custom-compile-command "make lock" --output-file requirements.txt pyproject.toml
+
+bench: setup
+	$(BIN)/python -m benchmarks.compare

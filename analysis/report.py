@@ -1,0 +1,61 @@
+"""The report: one shape for `compare --json`, `/v1/compare` and a rollout. A value with no data is None."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+Verdict = Literal["rollback", "promote", "wait", "inconclusive"]
+Status = Literal["worse", "better", "within_margin", "undecided", "no_data"]
+Unit = Literal["share", "usd", "ms", "number"]
+
+
+class Arm(BaseModel):
+    users: int = Field(description="Users of the mature sessions. A session with no user counts as one.")
+    sessions: int = Field(description="Mature sessions that began on this version.")
+    turns: int = Field(description="Turns that this version answered, mature or not.")
+    immature_sessions: int = Field(description="Sessions that are too young to count yet.")
+    unknown_cost_share: float | None = Field(description="The share of sessions that `cost` leaves out.")
+
+
+class Arms(BaseModel):
+    control: Arm
+    canary: Arm
+
+
+class Comparison(BaseModel):
+    control: float | None = Field(None, description="A plain value, which can be recounted from the events.")
+    canary: float | None = None
+    difference: float | None = Field(None, description="The tested estimate of canary minus control.")
+    interval: tuple[float | None, float | None] | None = Field(
+        None, description="Bounds on the difference that hold however often they are read. An open end is null."
+    )
+    p_value: float | None = Field(None, description="Holds however often it is read.")
+    single_look_p_value: float | None = Field(None, description="Welch's test on users' means. It holds for one look.")
+    status: Status = "no_data"
+
+
+class MetricResult(Comparison):
+    unit: Unit
+    better: Literal["higher", "lower"] | None = Field(description="Null for a score whose direction was not given.")
+    guard: bool = False
+    margin: float | None = Field(None, description="The harm that a guard tolerates, in the metric's unit.")
+    tail_share: Comparison | None = Field(
+        None, description="For a latency: the share of turns slower than control's value, which is what is tested."
+    )
+
+
+class ReportWarning(BaseModel):
+    code: str
+    blocks: bool = Field(description="Whether it stands in the way of a promotion.")
+    message: str
+
+
+class Report(BaseModel):
+    agent: str
+    control: str
+    canary: str
+    verdict: Verdict
+    reason: str
+    arms: Arms
+    metrics: dict[str, MetricResult]
+    warnings: list[ReportWarning]

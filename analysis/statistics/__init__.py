@@ -1,0 +1,1 @@
+"""The tests behind a verdict, as pure functions of arrays."""

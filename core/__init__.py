@@ -1,0 +1,1 @@
+"""Online feedback and canary monitoring for LLM agents."""

@@ -1,0 +1,36 @@
+"""Failures that a user can act on. The message is a whole sentence, and is shown as it is."""
+
+from typing import Self
+
+from pydantic import ValidationError
+
+
+class CanaryloopError(Exception):
+    """The base of every expected failure."""
+
+
+class InputError(CanaryloopError):
+    """A file, body, option or setting is wrong. The same call will fail again."""
+
+    @classmethod
+    def from_validation(cls, noun: str, error: ValidationError) -> Self:
+        """Name each wrong field. Its value is left out, since it may be a secret."""
+        sentences = []
+        for fault in error.errors():
+            field = ".".join(map(str, fault["loc"]))
+            cause = "there is none of that name" if fault["type"] == "extra_forbidden" else fault["msg"]
+            cause = cause.removeprefix("Value error, ").rstrip(".")
+            sentences.append(f"Wrong {noun} {field!r}: {cause}." if field else f"{cause}.")
+        return cls(" ".join(sentences))
+
+
+class NotFoundError(CanaryloopError):
+    """A name matches nothing. The message lists the names that exist."""
+
+
+class ConflictError(CanaryloopError):
+    """The call is valid, but the stored state forbids it."""
+
+
+class UnavailableError(CanaryloopError):
+    """The work cannot be done just now. The same call may succeed later."""

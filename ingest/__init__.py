@@ -1,0 +1,1 @@
+"""The write path: files and request bodies in, valid events out."""

@@ -1,0 +1,1 @@
+"""Routes and commands: wiring only."""

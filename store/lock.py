@@ -1,0 +1,39 @@
+"""One process a data folder, and a message for the second that says who the first is."""
+
+import os
+import shlex
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from canaryloop.clock import utc_now
+from canaryloop.errors import ConflictError, InputError
+
+
+@contextmanager
+def hold_folder(folder: Path) -> Iterator[None]:
+    """The system drops the lock when its process dies, so a crash leaves nothing to clean up."""
+    lock = FileLock(folder / "lock", blocking=False, thread_local=False)
+    holder = folder / "holder.txt"
+    # Only the command's name is recorded: its flags may hold a password.
+    command = shlex.join([Path(sys.argv[0]).name, *filter(str.isalpha, sys.argv[1:2])])
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        holder.touch()
+        lock.acquire()
+    except Timeout:
+        raise ConflictError(
+            f"The data folder {folder} is held by {holder.read_text() or 'another process'}. "
+            "Embedded ClickHouse admits one process: reach that one with --url, stop it, or choose another --data-dir."
+        ) from None
+    except OSError as error:
+        raise InputError(f"The data folder {folder} cannot be used: {error.strerror}.") from error
+    try:
+        holder.write_text(f"process {os.getpid()} (`{command}`) on {socket.gethostname()}, since {utc_now():%F %T} UTC")
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,38 @@
+"""Numbered SQL migrations. The highest number applied is the stored format's version.
+
+ClickHouse has no transactions around DDL, so every statement of a migration must be safe to run twice.
+"""
+
+from importlib.resources import files
+
+from canaryloop.errors import ConflictError
+from canaryloop.store.database import Connection
+
+_MIGRATIONS = {
+    int(script.name.partition("_")[0]): script
+    for script in files("canaryloop.store").joinpath("migrations").iterdir()
+    if script.name.endswith(".sql")
+}
+FORMAT_VERSION = max(_MIGRATIONS)
+
+_LEDGER = """
+    CREATE TABLE IF NOT EXISTS migrations (version UInt32, applied DateTime64(6, 'UTC') DEFAULT now64(6))
+    ENGINE = ReplacingMergeTree
+    ORDER BY version
+    SETTINGS fsync_after_insert = 1, fsync_part_directory = 1
+"""
+
+
+def migrate(connection: Connection) -> None:
+    """Bring the database to FORMAT_VERSION. One of a newer format is refused untouched."""
+    connection.execute(_LEDGER)
+    stored = connection.value("SELECT max(version) FROM migrations")
+    if stored > FORMAT_VERSION:
+        raise ConflictError(
+            f"The data is in format {stored}, and this canaryloop reads formats up to {FORMAT_VERSION}. "
+            "A newer release wrote it: upgrade canaryloop. Nothing was changed."
+        )
+    for version in range(stored + 1, FORMAT_VERSION + 1):
+        for statement in filter(str.strip, _MIGRATIONS[version].read_text(encoding="utf-8").split(";\n")):
+            connection.execute(statement)
+        connection.execute("INSERT INTO migrations (version) SELECT {version:UInt32}", version=version)

@@ -1,0 +1,46 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from canaryloop.store.opening import scratch_store
+from tests.support import empty
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+REAL_DATA = Path(os.environ.get("REAL_DATA_DIR") or Path(__file__).parents[2] / "shared" / "data")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_settings_from_outside():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("CANARYLOOP_")]:
+            patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Finds a public data set by name. They are not in the repository, so a test skips without them."""
+
+    def find(name):
+        if not (REAL_DATA / name).exists():
+            pytest.skip(f"{name} is not in the repository: set REAL_DATA_DIR to a folder that has it")
+        return REAL_DATA / name
+
+    return find
+
+
+@pytest.fixture(scope="module")
+def module_store():
+    with scratch_store() as store:
+        yield store
+
+
+@pytest.fixture
+def store(module_store):
+    """An empty embedded store. It stays open for the module, whose tests can then open no other in this process."""
+    empty(module_store)
+    return module_store
