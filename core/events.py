@@ -1,0 +1,331 @@
+"""The five events that an agent's application sends.
+
+A field's reader is idempotent, so a model's dump validates to the same model. The messages of the readers
+continue a sentence that starts with the field's name.
+"""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Annotated, Any, Literal, NotRequired, Self
+
+import orjson
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    TypeAdapter,
+    ValidationInfo,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic_core import CoreSchema, PydanticCustomError, core_schema
+from typing_extensions import TypedDict
+
+EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
+LONGEST_RESULT = 8000
+CUT_MARK = "… [cut]"
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# As seconds this is the year 5138 and as milliseconds 1973, so no time that we take is in doubt.
+_FIRST_MILLISECONDS = 1e11
+_NOTHING_FAILED = frozenset({"", "false", "0", "0.0", "no", "none", "null", "{}", "[]", "否", "无"})
+_FAILED = frozenset({"true", "1", "1.0", "yes", "是"})
+
+
+class WrittenNumber(float):
+    """A JSON number that remembers how it was written, so that the version 1.10 does not become 1.1."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+class ToolCall(TypedDict):
+    name: str
+    args: NotRequired[str]
+    result: NotRequired[str]
+    error: NotRequired[str]
+
+
+def read_time(value: object, zone: tzinfo = UTC) -> datetime:
+    """Read ISO 8601 or a Unix time, and give it in UTC. `zone` is that of a time that names none."""
+    try:
+        if isinstance(value, str) and not value.isdigit():
+            time = datetime.fromisoformat(value)
+        elif isinstance(value, datetime):
+            time = value
+        elif isinstance(value, int | float) and not isinstance(value, bool):
+            time = _EPOCH + (timedelta(0, value) if value < _FIRST_MILLISECONDS else timedelta(milliseconds=value))
+        else:
+            raise ValueError
+        in_doubt = False
+        if time.tzinfo is None:
+            time = time.replace(tzinfo=zone)
+            in_doubt = zone is not UTC and time.utcoffset() != time.replace(fold=1).utcoffset()
+        time = time.astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise ValueError("should be ISO 8601, such as 2026-09-14T08:00:00Z, or Unix seconds or milliseconds") from None
+    if in_doubt:
+        raise ValueError(f"needs an offset, since the clocks of {zone} change in that hour")
+    if time < EARLIEST:
+        raise ValueError("should be in the year 2000 or later (a bare number is Unix seconds or milliseconds)")
+    return time
+
+
+def as_text(value: object) -> str:
+    """A string as it is, and any other value as compact JSON with sorted keys."""
+    if isinstance(value, str):
+        return value
+    try:
+        return orjson.dumps(value, default=_plain, option=orjson.OPT_SORT_KEYS).decode()
+    except orjson.JSONEncodeError:
+        pass
+    try:
+        # Whole numbers past 64 bits are JSON too.
+        return json.dumps(value, default=_plain, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    except (TypeError, RecursionError):
+        raise ValueError("cannot be written as JSON") from None
+
+
+def _plain(value: object) -> object:
+    return float(value) if isinstance(value, float) else str(value)
+
+
+def _read_text(value: object, info: ValidationInfo) -> str:
+    if isinstance(value, WrittenNumber):
+        return value.text
+    if isinstance(value, float) and info.mode == "json":
+        raise ValueError("should be in quotes, since a number does not keep its trailing zeros")
+    return as_text(value)
+
+
+def _read_label(value: object, info: ValidationInfo) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError("should be text or a number")
+    text = _read_text(value, info).strip()
+    if isinstance(value, float) and not isinstance(value, WrittenNumber) and text == "null":
+        raise ValueError("should be text or a finite number")
+    return text
+
+
+def _read_name(value: object, info: ValidationInfo) -> str:
+    if not (name := _read_label(value, info)):
+        raise ValueError("should not be empty")
+    return name
+
+
+def _read_error(value: object) -> str:
+    text = as_text(value)
+    word = text.strip().lower()
+    return "" if word in _NOTHING_FAILED else "true" if word in _FAILED else text
+
+
+def _read_tools(value: object) -> list[dict[str, Any]]:
+    if not isinstance(value, list | tuple):
+        raise ValueError("should be a list of calls")
+    calls = []
+    for sent in value:
+        call = dict(sent) if isinstance(sent, dict) else {"name": sent}
+        if not isinstance(name := call.get("name"), str) or not (name := name.strip()):
+            raise ValueError(f'should hold names, or objects with a "name", which call {len(calls) + 1} lacks')
+        call["name"] = name
+        if len(call) > 1:
+            if (args := call.pop("args", None)) is not None:
+                call["args"] = as_text(args)
+            if (result := call.pop("result", None)) is not None:
+                text = as_text(result)
+                too_long = len(text) > LONGEST_RESULT
+                call["result"] = text[: LONGEST_RESULT - len(CUT_MARK)] + CUT_MARK if too_long else text
+            if (error := call.pop("error", None)) is not None:
+                call["error"] = _read_error(error)
+        calls.append(call)
+    return calls
+
+
+def _read_evidence(value: object, info: ValidationInfo) -> list[str]:
+    if not isinstance(value, list | tuple):
+        raise ValueError("should be a list of passages")
+    return [as_text(passage) for passage in value if passage is not None]
+
+
+def _read_attributes(value: object, info: ValidationInfo) -> dict[str, str]:
+    if not isinstance(value, Mapping):
+        raise ValueError("should be an object of names and texts")
+    return {str(name): _read_text(item, info) for name, item in value.items() if item is not None}
+
+
+@dataclass(frozen=True, eq=False)
+class _ReadBy:
+    """Gives a field to `read`, unless it is `usual`: pydantic takes that without a slow call into Python."""
+
+    read: Callable[..., object]
+    published: dict[str, Any]
+    usual: CoreSchema | None = None
+
+    def __get_pydantic_core_schema__(self, source: object, handler: object) -> CoreSchema:
+        if self.usual is None:
+            return core_schema.no_info_plain_validator_function(self.read)
+        choices: list[Any] = [self.usual, core_schema.with_info_plain_validator_function(self.read)]
+        return core_schema.union_schema(choices, mode="left_to_right")
+
+    def __get_pydantic_json_schema__(self, schema: object, handler: object) -> dict[str, Any]:
+        return dict(self.published)
+
+
+_STRING = core_schema.str_schema(strict=True)
+_TRIMMED = core_schema.str_schema(strict=True, strip_whitespace=True)
+_FILLED = core_schema.str_schema(strict=True, strip_whitespace=True, min_length=1)
+_NAME = {"type": "string", "pattern": r"\S"}
+_CALL = {"type": "object", "required": ["name"], "properties": {"name": _NAME, "args": {}, "result": {}, "error": {}}}
+
+Time = Annotated[datetime, _ReadBy(lambda value: read_time(value), {"type": ["string", "number"]})]
+Name = Annotated[str, _ReadBy(_read_name, {"type": ["string", "number"], "pattern": r"\S"}, _FILLED)]
+Label = Annotated[str, _ReadBy(_read_label, {"type": ["string", "number"]}, _TRIMMED)]
+Text = Annotated[str, _ReadBy(_read_text, {"description": "Text. Any other value is kept as JSON text."}, _STRING)]
+Error = Annotated[str, _ReadBy(_read_error, {"description": "What failed, or true. False or empty: nothing did."})]
+Tools = Annotated[list[ToolCall], _ReadBy(_read_tools, {"type": "array", "items": {"anyOf": [_NAME, _CALL]}})]
+Evidence = Annotated[
+    list[str], _ReadBy(_read_evidence, {"type": "array"}, core_schema.list_schema(_STRING, strict=True))
+]
+Attributes = Annotated[
+    dict[str, str], _ReadBy(_read_attributes, {"type": "object"}, core_schema.dict_schema(_STRING, _STRING))
+]
+Amount = Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]
+Tokens = Annotated[int, Field(strict=True, ge=0, le=2**32 - 1)]
+Revision = Annotated[int, Field(strict=True, ge=-(2**63), le=2**63 - 1)]
+Value = Annotated[
+    float,
+    Field(strict=True, allow_inf_nan=False),
+    BeforeValidator(lambda value: float(value) if isinstance(value, bool) else value),
+    WithJsonSchema({"type": ["number", "boolean"]}),
+]
+
+
+def check_together(event: Mapping[str, Any]) -> None:
+    """The rules that span fields, for an event whose fields are each valid."""
+    if event["type"] == "turn":
+        cached = event.get("cached_input_tokens")
+        if cached and (total := event.get("input_tokens")) is not None and cached > total:
+            message = 'Field "cached_input_tokens" should not exceed "input_tokens", which includes them'
+            raise PydanticCustomError("invalid_value", message, {"field": "cached_input_tokens"})
+    elif not (event.get("session_id") or event.get("turn_id")):
+        if event.get("kind") != "manual_query":
+            message = 'Field "session_id" or "turn_id" is needed, to say what the event is about'
+            raise PydanticCustomError("missing_field", message, {"field": "session_id"})
+        if not event.get("user_id"):
+            message = 'Field "user_id", "session_id" or "turn_id" is needed, to say whose query this is'
+            raise PydanticCustomError("missing_field", message, {"field": "user_id"})
+
+
+class _Event(BaseModel):
+    # Unknown fields are kept so that ingest can name them.
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    type: str
+    agent: Name
+    time: Time = Field(description="ISO 8601, or Unix seconds or milliseconds. No zone means UTC.")
+    revision: Revision | None = Field(None, description="Of two events with one identity, the greater revision wins.")
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        check_together(self.__dict__)
+        return self
+
+
+def _needs_one_of(*fields: str) -> list[Any]:
+    return [{"required": [field], "properties": {field: {"not": {"enum": [None, ""]}}}} for field in fields]
+
+
+class _Targeted(_Event):
+    model_config = ConfigDict(json_schema_extra={"anyOf": _needs_one_of("session_id", "turn_id")})
+
+    session_id: Label | None = None
+    turn_id: Label | None = None
+    text: Text | None = None
+
+
+class Turn(_Event):
+    """One question and the agent's answer to it."""
+
+    type: Literal["turn"]
+    version: Name
+    session_id: Name
+    turn_id: Name
+    user_id: Label | None = None
+    question: Text | None = None
+    answer: Text | None = None
+    latency_ms: Amount | None = None
+    cost_usd: Amount | None = None
+    model: Label | None = None
+    input_tokens: Tokens | None = Field(None, description="Cached tokens included.")
+    cached_input_tokens: Tokens | None = None
+    output_tokens: Tokens | None = None
+    tools: Tools | None = Field(None, description="The calls in order. An empty list says that there were none.")
+    error: Error | None = None
+    sql: Text | None = None
+    evidence: Evidence | None = Field(None, description="The retrieved passages.")
+    trace_url: Label | None = None
+    scenario: Label | None = None
+    user_role: Label | None = None
+    attributes: Attributes | None = None
+
+
+class Feedback(_Targeted):
+    """What a user said of a turn or a session."""
+
+    type: Literal["feedback"]
+    kind: Literal["thumbs_up", "thumbs_down", "retract", "correction"]
+    user_id: Label | None = None
+
+
+class Signal(_Targeted):
+    """What a user did. A manual query comes from another tool, and may name only its user."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "anyOf": [
+                *_needs_one_of("session_id", "turn_id"),
+                {"allOf": [*_needs_one_of("user_id"), {"properties": {"kind": {"const": "manual_query"}}}]},
+            ]
+        }
+    )
+
+    type: Literal["signal"]
+    kind: Literal["copy", "handoff", "reask", "manual_query"]
+    user_id: Label | None = None
+
+
+class Outcome(_Event):
+    """Whether a session did what its user came for."""
+
+    type: Literal["outcome"]
+    session_id: Name
+    completed: StrictBool
+
+
+class Score(_Targeted):
+    """A named number about a turn or a session."""
+
+    type: Literal["score"]
+    name: Name
+    value: Value | None = Field(description="True and false count as 1 and 0. Null withdraws the score.")
+    score_id: Label | None = None
+
+
+Event = Annotated[Turn | Feedback | Signal | Outcome | Score, Field(discriminator="type")]
+MODELS: dict[str, type[BaseModel]] = {
+    "turn": Turn,
+    "feedback": Feedback,
+    "signal": Signal,
+    "outcome": Outcome,
+    "score": Score,
+}
+
+
+def event_schema() -> dict[str, Any]:
+    """The JSON Schema of one event."""
+    header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "canaryloop event"}
+    return header | TypeAdapter(Event).json_schema()

@@ -1,0 +1,134 @@
+"""Takes event files into a store, or sends them to a service."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from canaryloop.ingest.batch import MOST_NOTES, Batch, Checker, Record
+from canaryloop.ingest.files import EventFile, open_files
+from canaryloop.ingest.mapping import FieldMap
+from canaryloop.store.database import Store
+from canaryloop.store.events import insert_events
+
+Progress = Callable[[int, int], object]
+
+REFUSALS_SHOWN = 10
+INSERT_BYTES = 12 * 2**20
+REQUEST_BYTES = 2**20
+_CHECK_BYTES = 2**18
+# What a row of a table is taken to weigh until it has been checked.
+_ROW_BYTES = 1000
+
+
+@dataclass
+class Summary:
+    accepted: int = 0
+    rejected: int = 0
+    first_refusals: list[str] = field(default_factory=list)
+    notes: dict[str, None] = field(default_factory=dict)
+
+    def messages(self) -> list[str]:
+        """The first refusals as `file:line: reason`, how many more there are, and each note once."""
+        more = self.rejected - len(self.first_refusals)
+        return [*self.first_refusals, *([f"… and {more:,} more refused."] if more else []), *self.notes]
+
+    def refuse(self, file: str, line: int, reason: str) -> None:
+        self.rejected += 1
+        if len(self.first_refusals) < REFUSALS_SHOWN:
+            self.first_refusals.append(f"{file}:{line}: {reason}")
+
+    def note(self, sentences: Sequence[str]) -> None:
+        if len(self.notes) < MOST_NOTES:
+            self.notes.update(dict.fromkeys(sentences))
+
+
+def load_files(
+    store: Store, paths: Sequence[Path | str], field_map: FieldMap, now: datetime, progress: Progress | None = None
+) -> Summary:
+    """On return the accepted events are stored. `progress(done, total)` counts bytes."""
+    summary = Summary()
+    # One insert runs while the next is being checked, which is also all that memory holds.
+    with open_files(paths, field_map) as files, ThreadPoolExecutor(1, "insert") as inserter:
+        running: Future[None] | None = None
+        waiting: list[bytes] = []
+        size = 0
+        for _, _, batch in _check_files(files, Checker(now, field_map), field_map, summary, progress, _CHECK_BYTES):
+            summary.accepted += batch.accepted.total()
+            waiting.append(batch.rows)
+            size += len(batch.rows)
+            if size >= INSERT_BYTES:
+                if running:
+                    running.result()
+                running = inserter.submit(insert_events, store, b"".join(waiting))
+                waiting, size = [], 0
+        insert_events(store, b"".join(waiting))
+        if running:
+            running.result()
+    return summary
+
+
+def send_files(
+    send: Callable[[bytes], dict[str, Any]],
+    paths: Sequence[Path | str],
+    field_map: FieldMap,
+    now: datetime,
+    progress: Progress | None = None,
+) -> Summary:
+    """`send` posts JSON Lines to /v1/events and returns the reply. What is refused here is never sent."""
+    summary = Summary()
+    checker = Checker(now, field_map, for_store=False)
+    with open_files(paths, field_map) as files:
+        for file, lines, batch in _check_files(files, checker, field_map, summary, progress, REQUEST_BYTES):
+            if batch.rows:
+                reply = send(batch.rows)
+                summary.accepted += reply["accepted"]
+                summary.note(reply.get("notes", []))
+                for refusal in reply["rejected"]:
+                    summary.refuse(file.name, lines[refusal["index"]], refusal["reason"])
+    return summary
+
+
+def _check_files(
+    files: list[EventFile],
+    checker: Checker,
+    field_map: FieldMap,
+    summary: Summary,
+    progress: Progress | None,
+    size: int,
+) -> Iterator[tuple[EventFile, list[int], Batch]]:
+    """Batches of about `size` bytes, each with the line of every row. Refusals and notes go into the summary."""
+    done, total = 0, sum(file.size for file in files)
+    for file in files:
+        empty = True
+        for records in _chunks(file.records(field_map), size):
+            empty = False
+            # Events may share a line, so the checker is given their indexes.
+            lines, texts = zip(*records, strict=True)
+            batch = checker.check(enumerate(texts))
+            summary.note(batch.notes)
+            for refusal in batch.rejected:
+                summary.refuse(file.name, lines[refusal.position], refusal.reason)
+            refused = {refusal.position for refusal in batch.rejected}
+            yield file, [line for i, line in enumerate(lines) if i not in refused] if refused else list(lines), batch
+            if progress:
+                progress(done + min(file.progress(), file.size), total)
+        if empty:
+            summary.note([f"{file.name} holds no events."])
+        done += file.size
+    if progress:
+        progress(total, total)
+
+
+def _chunks(records: Iterator[tuple[int, Record]], size: int) -> Iterator[list[tuple[int, Record]]]:
+    chunk, room = [], size
+    for pair in records:
+        chunk.append(pair)
+        room -= len(pair[1]) if type(pair[1]) is bytes else _ROW_BYTES
+        if room <= 0:
+            yield chunk
+            chunk, room = [], size
+    if chunk:
+        yield chunk

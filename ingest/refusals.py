@@ -1,0 +1,73 @@
+"""Why an event is refused, in a sentence."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from pydantic import ValidationError
+
+from canaryloop.ingest.names import FIELDS_BY_TYPE, KINDS_BY_TYPE, nearest, quote
+
+Code = Literal["unreadable", "unknown_type", "unknown_kind", "missing_field", "invalid_value", "future_time"]
+CODES: tuple[str, ...] = get_args(Code)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """`position` is an index in a body and a line in a file. `code` is one of CODES."""
+
+    position: int
+    field: str | None
+    code: str
+    reason: str
+
+
+class BadEvent(Exception):
+    """One record cannot be taken. Its neighbours can."""
+
+    def __init__(self, code: Code, reason: str, field: str | None = None) -> None:
+        super().__init__(reason)
+        self.code, self.reason, self.field = code, reason, field
+
+    def at(self, position: int) -> Refusal:
+        return Refusal(position, self.field, self.code, self.reason)
+
+
+def not_utf8() -> BadEvent:
+    return BadEvent("unreadable", "The text is not UTF-8, or is cut off within a character. Save it as UTF-8.")
+
+
+def wrong_value(field: str, value: object, fault: object, code: Code = "invalid_value") -> BadEvent:
+    return BadEvent(code, f'Field "{field}" is {quote(value)}, but {fault}.', field)
+
+
+def wrong_type(record: Mapping[str, Any]) -> BadEvent:
+    types = ", ".join(FIELDS_BY_TYPE)
+    if (value := record.get("type")) is not None:
+        fault = f'should be one of {types}. The nearest is "{nearest(quote(value), FIELDS_BY_TYPE)}"'
+        return wrong_value("type", value, fault, "unknown_type")
+    reason = f'Field "type" is missing. It should be one of {types}.'
+    for name, inner in record.items():
+        if name not in ("tools", "evidence") and isinstance(inner, list) and inner and isinstance(inner[0], dict):
+            reason += f" If {quote(name)} holds the events, give that array alone."
+            break
+    return BadEvent("missing_field", reason, "type")
+
+
+def from_validation(record: Mapping[str, Any], error: ValidationError) -> BadEvent:
+    """Explain the first wrong field of a record whose type is known."""
+    faults = error.errors(include_url=False)
+    field = str(faults[0]["loc"][1])
+    # Where a field has two readers, the last one has the better words.
+    fault = [fault for fault in faults if fault["loc"][1] == field][-1]
+    value = record.get(field)
+    if value is None:
+        return BadEvent("missing_field", f'Field "{field}" is missing, and every {record["type"]} needs it.', field)
+    if field == "kind":
+        kinds = KINDS_BY_TYPE[record["type"]]
+        owners = [name for name, others in KINDS_BY_TYPE.items() if value in others]
+        hint = (
+            f'That kind needs the type "{owners[0]}"' if owners else f'The nearest is "{nearest(quote(value), kinds)}"'
+        )
+        return wrong_value(field, value, f"should be one of {', '.join(kinds)}. {hint}", "unknown_kind")
+    return wrong_value(field, value, fault["msg"].removeprefix("Value error, ").removeprefix("Input "))

@@ -1,0 +1,33 @@
+"""A row of a CSV or Parquet file, in which every event has every column."""
+
+import re
+from typing import Any
+
+from canaryloop.ingest.refusals import wrong_value
+from canaryloop.ingest.spelling import NUMBERS, STRUCTURES
+
+_NULLS = frozenset({"", "NULL", "\\N"})
+# These could be somebody's words or id, so they are blank only where text has no place.
+_NO_VALUES = frozenset({"null", "none", "n/a", "#n/a", "na", "-", "–", "—"})
+_NOT_TEXT = NUMBERS | STRUCTURES | {"completed", "error"}
+_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
+
+
+class TableRow(dict[str, Any]):
+    """Cells by column. `decimal_mark` is the one that the table uses, "?" if it may use either, None if it is typed."""
+
+    decimal_mark: str | None = None
+
+
+def drop_blanks(event: dict[str, Any]) -> dict[str, Any]:
+    """The fields that a row really has. An empty score is the one blank that says something: it is withdrawn."""
+    filled: dict[str, Any] = {"value": None} if event["type"] == "score" and "value" in event else {}
+    for field, cell in event.items():
+        if isinstance(cell, str):
+            if cell in _NULLS or (field in _NOT_TEXT and cell.lower() in _NO_VALUES):
+                continue
+            if field.endswith("_id") and _ROUNDED.fullmatch(cell):
+                raise wrong_value(field, cell, "a spreadsheet has rounded it. Export the column as text")
+        if cell is not None:
+            filled[field] = cell
+    return filled
