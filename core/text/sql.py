@@ -1,0 +1,42 @@
+"""Which tables a piece of SQL reads."""
+
+import logging
+import re
+from functools import lru_cache
+
+_DIALECTS = ("mysql", "postgres", "tsql", "clickhouse")
+_LONGEST = 20_000
+_LITERAL = re.compile(r"'[^']*'|(?<![\w.])\d+(?:\.\d+)?(?![\w.])")
+
+# sqlglot quotes what it cannot parse in a warning, and end users' queries do not belong in a log.
+logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
+
+
+def share_no_table(first: str, second: str) -> bool:
+    """True only where both can be read, both name tables, and no name is in both. Schemas and case are ignored."""
+    if not (first and second):
+        return False
+    first_tables, second_tables = _tables(first), _tables(second)
+    return bool(first_tables and second_tables) and first_tables.isdisjoint(second_tables)
+
+
+def _tables(sql: str) -> frozenset[str]:
+    if len(sql) > _LONGEST:
+        return frozenset()
+    # Parsing is slow, and most queries differ from an earlier one only in their values.
+    return _parse(_LITERAL.sub(lambda literal: "'1'" if literal[0].startswith("'") else "1", sql))
+
+
+@lru_cache(maxsize=2048)
+def _parse(sql: str) -> frozenset[str]:
+    import sqlglot  # Slow to import, and most agents never need it.
+
+    for dialect in _DIALECTS:
+        try:
+            statements = [statement for statement in sqlglot.parse(sql, dialect) if statement]
+        except Exception:  # Text that is not SQL raises more than SqlglotError, and must never stop settling.
+            continue
+        tables = {table.name.lower() for each in statements for table in each.find_all(sqlglot.exp.Table)}
+        aliases = {cte.alias.lower() for each in statements for cte in each.find_all(sqlglot.exp.CTE)}
+        return frozenset(tables - aliases - {""})
+    return frozenset()
