@@ -1,0 +1,40 @@
+from typing import Annotated
+from urllib.parse import urlencode
+
+from typer import Option, echo
+
+from canaryloop.service.commands.flags import Host, Port
+
+
+def demo(
+    host: Host = None,
+    port: Port = None,
+    seed: Annotated[int, Option(metavar="NUMBER", help="Another number gives other traffic.")] = 0,
+) -> None:
+    """Judge a harmful and a healthy canary on simulated traffic, then keep serving. Nothing is kept."""
+    from canaryloop.clock import utc_now
+    from canaryloop.service.server import run_service
+    from canaryloop.service.terminal import print_report
+    from canaryloop.settings import Settings, load_settings
+    from canaryloop.store.opening import scratch_store
+    from canaryloop.streams.demo import HISTORY_HOURS, Demo
+
+    # Only the address is taken from the user's settings, which describe their real agents and their real store.
+    given = load_settings(host=host, port=port)
+    settings = Settings(host=given.host, port=given.port)
+    echo(f"Simulating {HISTORY_HOURS} hours of traffic for two agents (seed {seed}). None of it is real.\n")
+    with scratch_store() as store:
+        simulated = Demo(store, settings, seed, utc_now)
+        reports = simulated.backfill()
+        for report in reports:
+            print_report(report)
+            echo()
+
+        def announce(url: str) -> None:
+            echo(f"Serving simulated traffic at {url}. Try:")
+            for report in reports:
+                query = urlencode(report.model_dump(include={"agent", "control", "canary"}))
+                echo(f"  {url}/v1/compare?{query}")
+            echo(f"  {url}/docs\nPress Ctrl-C to stop. The simulated data is then deleted.")
+
+        run_service(store, settings, on_ready=announce, extra_jobs=[simulated.live_traffic()])

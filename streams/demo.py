@@ -1,0 +1,53 @@
+"""Fills a store with simulated traffic, and keeps more coming."""
+
+from datetime import datetime, timedelta
+
+from canaryloop.analysis.compare import compare
+from canaryloop.analysis.options import Options
+from canaryloop.analysis.report import Report
+from canaryloop.analysis.settling.settle import settle
+from canaryloop.clock import Clock
+from canaryloop.ingest.batch import check_events
+from canaryloop.settings import Settings
+from canaryloop.store.database import Store
+from canaryloop.store.events import insert_events
+from canaryloop.streams.jobs import Job
+from canaryloop.streams.simulated_releases import RELEASES
+from canaryloop.streams.simulation import Traffic
+
+HISTORY_HOURS = 6
+
+
+class Demo:
+    def __init__(self, store: Store, settings: Settings, seed: int, clock: Clock) -> None:
+        self._store, self._settings, self._clock = store, settings, clock
+        self._opened = clock()
+        start = self._opened - timedelta(hours=HISTORY_HOURS)
+        self._traffic = [Traffic(release, seed, start) for release in RELEASES]
+
+    def backfill(self) -> list[Report]:
+        """Store the history, and report on each release."""
+        self._store_until(self._opened)
+        settle(self._store, self._settings)
+        return [
+            compare(
+                self._store,
+                self._settings,
+                agent=release.agent,
+                control=release.control.name,
+                canary=release.canary.name,
+                options=Options(),
+                now=self._opened,
+            )
+            for release in RELEASES
+        ]
+
+    def live_traffic(self) -> Job:
+        """Carries on where the history ends, with the same users at the same pace."""
+        return Job("simulate", 2, lambda: self._store_until(self._clock()))
+
+    def _store_until(self, now: datetime) -> None:
+        batch = check_events((event for traffic in self._traffic for event in traffic.until(now)), now)
+        if batch.rejected:
+            raise RuntimeError(f"A simulated event was refused: {batch.rejected[0].reason}")
+        insert_events(self._store, batch.rows)
