@@ -1,0 +1,64 @@
+"""Small events, and the way from them to a report. A time is given in minutes after START."""
+
+from datetime import UTC, datetime, timedelta
+
+from canaryloop.analysis.compare import compare
+from canaryloop.analysis.options import Options
+from canaryloop.analysis.settling.settle import settle
+from canaryloop.ingest.batch import check_events
+from canaryloop.settings import Settings
+from canaryloop.store.events import insert_events
+
+START = datetime(2026, 9, 14, 8, tzinfo=UTC)
+NOW = START + timedelta(days=7)
+AGENT, CONTROL, CANARY = "bi", "v1", "v2"
+SETTINGS = Settings()
+
+
+def at(minute):
+    return START + timedelta(minutes=minute)
+
+
+def turn(session_id, turn_id="1", minute=0, **fields):
+    return _event("turn", minute, **{"version": CONTROL, "session_id": session_id, "turn_id": turn_id} | fields)
+
+
+def feedback(kind, session_id=None, turn_id=None, minute=5, **fields):
+    return _event("feedback", minute, kind=kind, session_id=session_id, turn_id=turn_id, **fields)
+
+
+def signal(kind, session_id=None, turn_id=None, minute=5, **fields):
+    return _event("signal", minute, kind=kind, session_id=session_id, turn_id=turn_id, **fields)
+
+
+def outcome(session_id, completed, minute=5, **fields):
+    return _event("outcome", minute, session_id=session_id, completed=completed, **fields)
+
+
+def score(name, value, session_id=None, turn_id=None, minute=5, **fields):
+    return _event("score", minute, name=name, session_id=session_id, turn_id=turn_id, **fields) | {"value": value}
+
+
+def _event(type_name, minute, **fields):
+    """A field that is None is not sent."""
+    event = {"type": type_name, "agent": AGENT, "time": at(minute)} | fields
+    return {name: value for name, value in event.items() if value is not None}
+
+
+def add(store, events, now=NOW):
+    """Store the events as one batch, without settling them."""
+    batch = check_events(events, now)
+    assert (batch.rejected, batch.notes) == ([], [])
+    insert_events(store, batch.rows)
+
+
+def read_report(store, settings=SETTINGS, *, agent=AGENT, control=CONTROL, canary=CANARY, now=NOW, **options):
+    """The report on what is settled."""
+    return compare(store, settings, agent=agent, control=control, canary=canary, options=Options(**options), now=now)
+
+
+def report_on(store, events, settings=SETTINGS, *, now=NOW, **asked):
+    """Store the events, settle and report."""
+    add(store, events, now)
+    settle(store, settings)
+    return read_report(store, settings, now=now, **asked)
