@@ -38,8 +38,13 @@ CREATE TABLE IF NOT EXISTS events
     value Nullable(Float64),
     score_id String,
 
+    -- What settling needs to know of the text, in a form that does not depend on keeping it.
+    asked Bool DEFAULT question != '',
+    failed Bool DEFAULT ifNull(error, '') != '',
+    calls Array(UInt64) DEFAULT arrayMap(tool -> cityHash64(tool.name, tool.args), tools),
+    call_failed Bool DEFAULT arrayExists(tool -> tool.error != '', tools),
     -- Names the event, and breaks ties between two events of one identity.
-    content UInt64 MATERIALIZED cityHash64(
+    content UInt64 DEFAULT cityHash64(
         type, agent, time, revision, session_id, turn_id, user_id, version, question, answer,
         ifNull(latency_ms, -1), ifNull(cost_usd, -1), model,
         ifNull(input_tokens, -1), ifNull(cached_input_tokens, -1), ifNull(output_tokens, -1),

@@ -1,0 +1,69 @@
+"""What the store holds: agents, their versions, and what each has ever sent."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+from canaryloop.analysis.prices import rates_for
+from canaryloop.errors import InputError, NotFoundError
+from canaryloop.settings import Price
+from canaryloop.store.database import Connection, Store
+
+_MOST_NAMES = 30
+
+
+def versions_by_agent(connection: Connection) -> dict[str, list[str]]:
+    rows = connection.rows(
+        "SELECT agent, arraySort(groupUniqArrayIf(version, kind = 'turn')) FROM seen GROUP BY agent ORDER BY agent"
+    )
+    return {agent: list(versions) for agent, versions in rows}
+
+
+def kinds_sent(connection: Connection, agent: str, prices: Mapping[str, Price], now: datetime) -> set[str]:
+    """Event types, kinds of feedback and signal, `score:<name>`, and fields such as `latency` and `tools`.
+
+    Tokens count as `cost` once their model has a price.
+    """
+    kinds = {kind for (kind,) in connection.rows("SELECT kind FROM seen WHERE agent = {agent:String}", agent=agent)}
+    models = [kind.removeprefix("model:") for kind in kinds if kind.startswith("model:")]
+    if "cost" not in kinds and any(rates_for(model, now, prices) for model in models):
+        kinds.add("cost")
+    return kinds
+
+
+def find_agent(connection: Connection, agent: str | None, versions: Iterable[str]) -> str:
+    """The agent that has these versions. Where the names do not lead to one, the error lists those that exist."""
+    known = versions_by_agent(connection)
+    wanted = set(versions)
+    if not known:
+        raise NotFoundError("There are no events yet, so there is nothing to compare.")
+    if agent is None:
+        having = [name for name, theirs in known.items() if wanted <= set(theirs)] if len(known) > 1 else list(known)
+        if len(having) > 1:
+            raise InputError(f"Several agents have these versions. Name one of {_listed(having)}.")
+        if not having:
+            each = "; ".join(f"{name!r} has {_listed(known[name])}" for name in list(known)[:_MOST_NAMES])
+            raise NotFoundError(f"No agent has the versions {_listed(sorted(wanted))}: {each}.")
+        agent = having[0]
+    if agent not in known:
+        raise NotFoundError(f"There is no agent {agent!r}. The agents are {_listed(list(known))}.")
+    if missing := sorted(wanted - set(known[agent])):
+        raise NotFoundError(f"The agent {agent!r} has no version {_listed(missing)}. It has {_listed(known[agent])}.")
+    return agent
+
+
+def count_orphans(store: Store, agent: str) -> int:
+    """How many events have found no turn, those not yet settled included. It reads the agent's whole history."""
+    with store.connection() as connection:
+        orphans: int = connection.value(
+            """
+            SELECT (SELECT uniqExact(content) FROM events WHERE agent = {agent:String} AND type != 'turn')
+                - (SELECT sum(reactions) FROM turns FINAL WHERE agent = {agent:String})
+            """,
+            agent=agent,
+        )
+    return max(orphans, 0)
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(map(repr, names[:_MOST_NAMES])) + more if names else "no turns"

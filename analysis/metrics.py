@@ -1,0 +1,169 @@
+"""Every metric, declared once. Reports, tables and the manual's list all follow from this file."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from canaryloop.analysis.report import Unit
+
+Direction = Literal["higher", "lower"]
+
+SCORE_PREFIX = "score:"
+
+
+@dataclass(frozen=True)
+class Metric:
+    key: str
+    meaning: str
+    value: str
+    """SQL on a row of `table`. NULL leaves the row out."""
+    better: Direction | None
+    unit: Unit = "share"
+    table: Literal["sessions", "turns"] = "sessions"
+    per: str | None = None
+    """SQL for what the values are divided by in total, where that is not the number of rows."""
+    quantile: float | None = None
+    """Set where the metric is this quantile of the values, and not their mean."""
+    needs: tuple[str, ...] = ()
+    """The agent must have sent one of these kinds of event or field, or the metric is unmeasured."""
+    default_margin: float | None = None
+    """Set on the default guards. Money and time take it as a share of control's value."""
+    holds_promotion: bool = True
+    correlation: float = 0.2
+    """How far a user's many rows are discounted. Spend is barely discounted, since heavy users' spend is real."""
+
+    def is_measured(self, kinds_sent: set[str]) -> bool:
+        return not kinds_sent.isdisjoint(self.needs)
+
+    @property
+    def relative_margin(self) -> bool:
+        return self.unit in ("usd", "ms")
+
+
+def _share_with(kind: str, meaning: str, better: Direction) -> Metric:
+    return Metric(kind, f"share of sessions with {meaning}", kind, better, needs=(kind,))
+
+
+_COMPLETION_EVIDENCE = ("outcome", "feedback", "signal", "handoff")
+
+METRICS = (
+    Metric(
+        "completion",
+        "share of sessions completed",
+        "completed",
+        "higher",
+        needs=_COMPLETION_EVIDENCE,
+        default_margin=0.03,
+    ),
+    Metric("handoff", "share of sessions handed off", "handoff", "lower", needs=("handoff",), default_margin=0.02),
+    Metric(
+        "cost",
+        "mean USD per session",
+        "cost_usd",
+        "lower",
+        "usd",
+        needs=("cost",),
+        default_margin=0.15,
+        correlation=0.02,
+    ),
+    Metric(
+        "latency_p95",
+        "95th percentile of a turn's milliseconds",
+        "latency_ms",
+        "lower",
+        "ms",
+        table="turns",
+        quantile=0.95,
+        needs=("latency",),
+        default_margin=0.15,
+    ),
+    Metric(
+        "error",
+        "share of turns that failed",
+        "failed",
+        "lower",
+        table="turns",
+        needs=("error",),
+        default_margin=0.02,
+        holds_promotion=False,
+    ),
+    _share_with("thumbs_up", "a standing thumbs-up", "higher"),
+    _share_with("thumbs_down", "a standing thumbs-down", "lower"),
+    _share_with("correction", "a correction", "lower"),
+    Metric(
+        "feedback_coverage",
+        "share of sessions with a standing vote or a correction",
+        "thumbs_up OR thumbs_down OR correction",
+        "higher",
+        needs=("feedback",),
+    ),
+    Metric("reask", "share of sessions with a re-ask", "reasked", "lower", needs=("question", "reask")),
+    _share_with("copy", "a copied answer", "higher"),
+    _share_with("manual_query", "a manual query", "lower"),
+    Metric("steps", "mean tool calls per session", "steps", "lower", "number", needs=("tools",)),
+    Metric(
+        "repeated_calls",
+        "share of tool calls with the name and arguments of an earlier one in the session",
+        "if(steps > 0, repeated_calls, NULL)",
+        "lower",
+        per="steps",
+        needs=("tools",),
+    ),
+    Metric(
+        "recovery",
+        "share of sessions with a failed tool call that still completed",
+        "if(call_failed, completed, NULL)",
+        "higher",
+        needs=_COMPLETION_EVIDENCE,
+    ),
+    Metric(
+        "latency_p50",
+        "median of a turn's milliseconds",
+        "latency_ms",
+        "lower",
+        "ms",
+        table="turns",
+        quantile=0.5,
+        needs=("latency",),
+    ),
+    Metric(
+        "cost_per_completion",
+        "USD of all sessions of known cost, per completed one",
+        "cost_usd",
+        "lower",
+        "usd",
+        per="completed",
+        needs=_COMPLETION_EVIDENCE,
+        correlation=0.02,
+    ),
+    Metric(
+        "declared_outcomes",
+        "share of sessions with a declared outcome",
+        "outcome IS NOT NULL",
+        "higher",
+        needs=("outcome",),
+    ),
+)
+
+
+def score_metric(key: str, better: Direction | None = None) -> Metric:
+    """The metric `score:<name>`. Its SQL has the name in hexadecimal, so that no name can be read as SQL."""
+    name = f"unhex('{key.removeprefix(SCORE_PREFIX).encode().hex()}')"
+    value = f"if(mapContains(scores, {name}), scores[{name}], NULL)"
+    return Metric(key, "mean of the sessions' mean scores", value, better, "number", needs=(key,))
+
+
+def format_value(value: float | None, unit: Unit, *, signed: bool = False) -> str:
+    """A value as people read it. A signed one is a difference, and a difference of shares is in points."""
+    if value is None:
+        return "n/a"
+    sign = "-" if value < 0 else "+" if signed else ""
+    size = abs(value)
+    match unit:
+        case "share":
+            return f"{sign}{size * 100:.1f}{' pt' if signed else '%'}"
+        case "usd":
+            return f"{sign}${size:,.{2 if size >= 1 else 4 if size >= 0.001 or size == 0 else 6}f}"
+        case "ms":
+            return f"{sign}{size:,.0f} ms"
+        case "number":
+            return f"{sign}{size:,.2f}"

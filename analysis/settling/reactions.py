@@ -1,0 +1,82 @@
+"""Joins feedback, signals, outcomes and scores to their turns, and keeps the winner of each identity."""
+
+from canaryloop.analysis.settling.workspace import Workspace, known_user, link_key
+
+_COLUMNS = "type, kind, user_id, completed, name, value, score_id, revision, time, content"
+
+_BY_TURN_ID = f"""
+    SELECT agent, turn_id, {link_key("turn_id")} AS key, {_COLUMNS}
+    FROM events
+    WHERE session_id = '' AND (agent, turn_id) IN (SELECT agent, turn_id FROM current_turns)
+"""
+
+_TARGETED = f"""
+    SELECT agent, session_id, turn_id, {_COLUMNS}
+    FROM events
+    WHERE type != 'turn' AND (agent, session_id) IN scope
+    UNION ALL
+    SELECT agent, session_id, turn_id, {_COLUMNS}
+    FROM by_turn_id
+    JOIN (
+        SELECT key, any(holder) AS session_id
+        FROM (SELECT key, session_id AS holder FROM links WHERE key IN (SELECT key FROM by_turn_id))
+        GROUP BY key
+        HAVING min(holder) = max(holder)
+    ) AS only_holder USING key
+"""
+
+_REACTIONS = f"""
+    WITH
+        standing_scores AS (
+            SELECT argMax(content, (revision, time, content))
+            FROM links
+            WHERE key IN (SELECT {link_key("score_id")} FROM targeted WHERE score_id != '')
+            GROUP BY key
+        ),
+        -- What names only a session speaks of how it ended, so it lands on the last turn.
+        targets AS (
+            SELECT agent, session_id, arrayJoin(if(last, [turn_id, ''], [turn_id])) AS target,
+                content AS turn, session_user
+            FROM current_turns
+        ),
+        winners AS (
+            SELECT
+                turn,
+                argMax((type, kind, completed, name, value, score_id, content), (revision, time, content)) AS winner,
+                uniqExact(content) AS events
+            FROM targeted AS event
+            JOIN targets
+                ON event.agent = targets.agent AND event.session_id = targets.session_id AND event.turn_id = target
+            GROUP BY turn, type, multiIf(
+                type = 'outcome', cityHash64('outcome'),
+                score_id != '', cityHash64('score_id', score_id),
+                type = 'score', cityHash64('score', target, name),
+                kind IN ('thumbs_up', 'thumbs_down', 'retract'),
+                    cityHash64('vote', target, if({known_user("user_id")} = '', session_user, user_id)),
+                content
+            )
+        )
+    SELECT
+        turn,
+        groupUniqArray(kind) AS kinds,
+        max(completed) AS outcome,
+        arraySort(groupArrayIf(
+            (name, assumeNotNull(value)), value IS NOT NULL AND (score_id = '' OR content IN standing_scores)
+        )) AS scores,
+        sum(events) AS reactions
+    FROM (
+        SELECT turn, toString(winner.2) AS kind, winner.3 AS completed, toString(winner.4) AS name,
+            winner.5 AS value, winner.6 AS score_id, winner.7 AS content, events
+        FROM winners
+        UNION ALL
+        SELECT turn, 'manual_query', NULL, '', NULL, '', query, 1 FROM claims
+    )
+    GROUP BY turn
+"""
+
+
+def stage_reactions(workspace: Workspace) -> None:
+    """Stage `reactions`: one row for each of `current_turns` that has any, by the turn's content."""
+    workspace.stage("by_turn_id", _BY_TURN_ID)
+    workspace.stage("targeted", _TARGETED)
+    workspace.stage("reactions", _REACTIONS)

@@ -1,0 +1,42 @@
+"""Finds the questions that were asked again."""
+
+import pyarrow as pa
+
+from canaryloop.analysis.settling.workspace import SETTLED, Workspace
+from canaryloop.text.reask import is_reask
+
+_PAIRS = """
+    SELECT
+        earlier, later, previous, question,
+        (earlier, later) IN (SELECT earlier, later FROM reasks WHERE (agent, session_id) IN scope) AS found_before
+    FROM (
+        SELECT
+            content AS later, question,
+            lag(content) OVER session AS earlier,
+            lag(question) OVER session AS previous
+        FROM current_turns
+        WHERE asked
+        WINDOW session AS (PARTITION BY agent, session_id ORDER BY position)
+    )
+    WHERE earlier != 0
+"""
+
+_KEEP = f"""
+    INSERT INTO reasks (agent, session_id, earlier, later, settled)
+    SELECT agent, session_id, earlier, later, {SETTLED}
+    FROM current_turns JOIN repeats ON content = later
+"""
+
+
+def stage_repeats(workspace: Workspace) -> None:
+    """Stage `repeats`, and keep them in `reasks`, which stands in for the text of a pair once that is gone."""
+    pairs = workspace.table(_PAIRS)
+    columns = (pairs[name].to_pylist() for name in ("previous", "question", "found_before"))
+    found = [
+        is_reask(previous, question) if previous and question else bool(found_before)
+        for previous, question, found_before in zip(*columns, strict=True)
+    ]
+    repeats = pairs.select(["earlier", "later"]).filter(pa.array(found, pa.bool_()))
+    workspace.upload("repeats", "earlier UInt64, later UInt64", {name: repeats[name] for name in repeats.column_names})
+    if repeats.num_rows:
+        workspace.execute(_KEEP)

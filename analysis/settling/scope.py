@@ -1,0 +1,72 @@
+"""From new batches to the sessions that they can change."""
+
+from canaryloop.analysis.settling.batches import Batches
+from canaryloop.analysis.settling.workspace import SETTLED, Workspace, known_user, link_key
+
+_FRESH = """
+    SELECT
+        type, agent, version, session_id, turn_id, user_id, score_id, time, revision, content,
+        arrayFilter(word -> word != '', [
+            toString(type),
+            toString(kind),
+            if(type = 'score', 'score:' || name, ''),
+            if(asked, 'question', ''),
+            if(error IS NOT NULL, 'error', ''),
+            if(latency_ms IS NOT NULL, 'latency', ''),
+            if(cost_usd IS NOT NULL, 'cost', ''),
+            if(model != '' AND input_tokens IS NOT NULL AND output_tokens IS NOT NULL, 'model:' || model, ''),
+            if(tools_sent, 'tools', ''),
+            if(hasAny(tools.name, {handoff_tools:Array(String)}), 'handoff', '')
+        ]) AS kinds
+    FROM events
+    WHERE received BETWEEN fromUnixTimestamp64Micro({first:Int64}) AND fromUnixTimestamp64Micro({last:Int64})
+        AND toUnixTimestamp64Micro(received) IN {received:Array(Int64)}
+"""
+
+_SEEN = f"""
+    INSERT INTO seen (agent, version, kind, settled)
+    SELECT DISTINCT agent, version, arrayJoin(kinds), {SETTLED} FROM fresh
+"""
+
+_LINKS = f"""
+    INSERT INTO links (key, agent, session_id, turn_id, time, revision, content, settled)
+    SELECT {link_key("turn_id")}, agent, session_id, '', time, revision, 0, {SETTLED}
+    FROM fresh WHERE type = 'turn'
+    UNION ALL
+    SELECT {link_key("user_id")}, agent, session_id, '', time, revision, 0, {SETTLED}
+    FROM fresh WHERE type = 'turn' AND {known_user("user_id")} != ''
+    UNION ALL
+    SELECT {link_key("score_id")}, agent, session_id, turn_id, time, revision, content, {SETTLED}
+    FROM fresh WHERE score_id != ''
+"""
+
+_SCOPE = f"""
+    WITH targets AS (
+        SELECT agent, session_id, turn_id FROM fresh
+        UNION ALL
+        -- A score that is sent again under its id leaves the target that it had before.
+        SELECT agent, session_id, turn_id
+        FROM links
+        WHERE key IN (SELECT {link_key("score_id")} FROM fresh WHERE score_id != '')
+    )
+    SELECT agent, session_id FROM targets WHERE session_id != ''
+    UNION DISTINCT
+    -- An event that names only a turn id counts while one session has that id, and that is the first to have had it.
+    SELECT any(agent), argMin(session_id, settled)
+    FROM links
+    WHERE key IN (
+        SELECT {link_key("turn_id")}
+        FROM events
+        WHERE session_id = '' AND (agent, turn_id) IN (SELECT agent, turn_id FROM targets WHERE turn_id != '')
+    )
+    GROUP BY key
+"""
+
+
+def stage_scope(workspace: Workspace, batches: Batches) -> None:
+    """Stage the batches' events as `fresh`, index them, and stage the sessions that they name as `scope`."""
+    received = batches.received.tolist()
+    workspace.stage("fresh", _FRESH, first=received[0], last=received[-1], received=received)
+    workspace.execute(_SEEN)
+    workspace.execute(_LINKS)
+    workspace.stage("scope", _SCOPE)

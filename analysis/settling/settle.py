@@ -1,0 +1,77 @@
+"""Settling: derive a session again, from all its events, whenever a new event could change it.
+
+Nothing is ever added to a total, so order, replays and crashes cannot skew a result.
+"""
+
+from collections.abc import Callable
+from contextlib import closing
+
+from canaryloop.analysis.settling import manual_queries
+from canaryloop.analysis.settling.batches import Batches, all_batches, mark_settled, pending_batches
+from canaryloop.analysis.settling.costs import stage_rates
+from canaryloop.analysis.settling.reactions import stage_reactions
+from canaryloop.analysis.settling.reasks import stage_repeats
+from canaryloop.analysis.settling.scope import stage_scope
+from canaryloop.analysis.settling.sessions import write_sessions
+from canaryloop.analysis.settling.turns import stage_turns
+from canaryloop.analysis.settling.workspace import Workspace
+from canaryloop.settings import Settings
+from canaryloop.store.database import Connection, Store
+
+Progress = Callable[[int, int], None]
+
+DERIVED_TABLES = ("turns", "sessions", "links", "reasks", "seen", "settled_batches")
+
+
+def settle(store: Store, settings: Settings, progress: Progress | None = None) -> int:
+    """Settle every event that was stored before the call, and return how many were new.
+
+    Calls may overlap, in one process or several. One that fails leaves its events pending.
+    """
+    with store.connection() as connection:
+        return _settle_batches(connection, settings, pending_batches(connection), progress)
+
+
+def rebuild(store: Store, settings: Settings, progress: Progress | None = None) -> int:
+    """Derive everything again under the current settings, and return the number of events.
+
+    Old rows go only once the new ones stand, so reports stay whole meanwhile, and after an interruption.
+    """
+    with store.connection() as connection:
+        began = connection.value("SELECT toUnixTimestamp64Micro(now64(6))")
+        events = _settle_batches(connection, settings, all_batches(connection), progress)
+        _settle_batches(connection, settings, pending_batches(connection), None)
+        for table in DERIVED_TABLES:
+            connection.execute(
+                f"ALTER TABLE {table} DELETE WHERE toUnixTimestamp64Micro(settled) < {{began:Int64}} "
+                "SETTINGS mutations_sync = 2",
+                began=began,
+            )
+    return events
+
+
+def _settle_batches(connection: Connection, settings: Settings, batches: Batches, progress: Progress | None) -> int:
+    done = 0
+    for some in batches.passes():
+        if progress:
+            progress(done, batches.events)
+        with closing(Workspace(connection, settings)) as workspace:
+            _settle_pass(workspace, some)
+        done += some.events
+    if progress:
+        progress(done, done)
+    return done
+
+
+def _settle_pass(workspace: Workspace, batches: Batches) -> None:
+    stage_scope(workspace, batches)
+    manual_queries.widen_scope(workspace)
+    # Again, so that any pass with a later stamp also sees the links that this one has just written.
+    workspace.stamp()
+    stage_turns(workspace)
+    stage_repeats(workspace)
+    stage_rates(workspace)
+    manual_queries.stage_claims(workspace)
+    stage_reactions(workspace)
+    write_sessions(workspace)
+    mark_settled(workspace, batches)

@@ -1,0 +1,69 @@
+"""The temporary tables of one pass of settling."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from canaryloop.settings import Settings
+from canaryloop.store.database import Connection
+
+# Statements name the time of their pass this way.
+SETTLED = "fromUnixTimestamp64Micro({settled:Int64}, 'UTC')"
+
+
+class Workspace:
+    """Runs a pass's statements, each of which may use the settings' lists and SETTLED as parameters."""
+
+    def __init__(self, connection: Connection, settings: Settings) -> None:
+        self.connection = connection
+        self.settings = settings
+        self._staged: set[str] = set()
+        self._parameters: dict[str, Any] = {
+            "anonymous_users": [user.strip().lower() for user in settings.anonymous_users],
+            "handoff_tools": list(settings.handoff_tools),
+            "exempt_scenarios": list(settings.handoff_exempt_scenarios),
+        }
+        self.stamp()
+
+    def stamp(self) -> None:
+        """Date the rows written from here on.
+
+        A pass reads after it stamps, so of two passes that overlap, the one whose rows win has seen all that the
+        other was about to mark as done. The time is ClickHouse's, the one clock that all processes share.
+        """
+        self._parameters["settled"] = self.connection.value("SELECT toUnixTimestamp64Micro(now64(6))")
+
+    def execute(self, sql: str, **parameters: Any) -> None:
+        self.connection.execute(sql, **self._parameters, **parameters)
+
+    def rows(self, sql: str) -> Sequence[Sequence[Any]]:
+        return self.connection.rows(sql, **self._parameters)
+
+    def table(self, sql: str) -> pa.Table:
+        return self.connection.table(sql, **self._parameters)
+
+    def stage(self, name: str, select: str, **parameters: Any) -> None:
+        self._create(name, f"ENGINE = Memory AS {select}", **parameters)
+
+    def upload(self, name: str, structure: str, columns: Mapping[str, Any]) -> None:
+        self._create(name, f"({structure}) ENGINE = Memory")
+        self.connection.insert(name, columns)
+
+    def close(self) -> None:
+        if self._staged:
+            self.execute(f"DROP TEMPORARY TABLE IF EXISTS {', '.join(self._staged)}")
+
+    def _create(self, name: str, definition: str, **parameters: Any) -> None:
+        self._staged.add(name)
+        self.execute(f"CREATE OR REPLACE TEMPORARY TABLE {name} {definition}", **parameters)
+
+
+def known_user(column: str) -> str:
+    """SQL for a user id, empty where it is a placeholder."""
+    return f"if(lowerUTF8(trim({column})) IN {{anonymous_users:Array(String)}}, '', {column})"
+
+
+def link_key(column: str) -> str:
+    """SQL for the key in `links` of a `turn_id`, `user_id` or `score_id`."""
+    return f"cityHash64('{column}', agent, {column})"
