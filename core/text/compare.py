@@ -78,7 +78,7 @@ def _swap_one_slot(first: Question, second: Question) -> bool:
 
 def _are_precise(first: Question, second: Question) -> bool:
     """Requests for data, where users change one word on purpose."""
-    return bool(first.operations) or not (first.cues & second.cues).isdisjoint(("period", "lists"))
+    return bool(first.operations) or not (first.cues | second.cues).isdisjoint(("period", "lists"))
 
 
 def _builds_on(first: Question, second: Question) -> bool:
@@ -86,11 +86,12 @@ def _builds_on(first: Question, second: Question) -> bool:
 
 
 def _overlap_needed(first: Question, second: Question) -> float:
+    """Questions that lean on the conversation share words with their neighbours anyway, so they need more."""
     one, other = set(first.terms), set(second.terms)
     if (
         len(one & other) < 2
-        or not second.cues.isdisjoint(("points", "points_back", "lists"))
-        or "adds" in second.cues - first.cues
+        or not first.cues.isdisjoint(("follow_on", "points_back", "adds", "lists"))
+        or not second.cues.isdisjoint(("points", "points_back", "adds", "lists"))
         or _same_subject_new_ending(first.terms, second.terms)
     ):
         return _ENOUGH_IN_DOUBT

@@ -37,8 +37,11 @@ washington/华盛顿 wisconsin wyoming ontario quebec
 CITIES = """
 beijing/北京 shanghai/上海 tianjin/天津 chongqing/重庆 guangzhou/广州 shenzhen/深圳 hangzhou/杭州
 nanjing/南京 suzhou/苏州 chengdu/成都 wuhan/武汉 xian/西安 changsha/长沙 zhengzhou/郑州 qingdao/青岛
-济南 沈阳 大连 哈尔滨 长春 石家庄 太原 合肥 福州 厦门 南昌 南宁 昆明 贵阳 兰州 西宁 银川 拉萨 海口 三亚
-乌鲁木齐 呼和浩特 宁波 无锡 常州 温州 佛山 东莞 珠海 烟台 徐州 泉州 南通 洛阳 桂林 taipei/台北
+jinan/济南 shenyang/沈阳 dalian/大连 harbin/哈尔滨 changchun/长春 shijiazhuang/石家庄 taiyuan/太原
+hefei/合肥 fuzhou/福州 xiamen/厦门 nanchang/南昌 nanning/南宁 kunming/昆明 guiyang/贵阳 lanzhou/兰州
+xining/西宁 yinchuan/银川 lhasa/拉萨 haikou/海口 sanya/三亚 urumqi/乌鲁木齐 hohhot/呼和浩特 ningbo/宁波
+wuxi/无锡 changzhou/常州 wenzhou/温州 foshan/佛山 dongguan/东莞 zhuhai/珠海 yantai/烟台 xuzhou/徐州
+quanzhou/泉州 nantong/南通 luoyang/洛阳 guilin/桂林 taipei/台北
 new_york/nyc/纽约 los_angeles/洛杉矶 san_francisco/旧金山 san_diego san_jose chicago/芝加哥 houston
 dallas austin phoenix philadelphia seattle/西雅图 portland boston/波士顿 denver atlanta miami orlando
 detroit las_vegas toronto/多伦多 vancouver/温哥华 montreal london/伦敦 manchester dublin paris/巴黎

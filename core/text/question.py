@@ -36,7 +36,7 @@ class Question(NamedTuple):
     """False for empty text, agreement, thanks and bare values such as an id."""
 
 
-_FACTS_IF_CAPITALISED = {"May": Token("period", "month 5"), "US": Token("place", "usa")}
+_FACTS_IF_CAPITALISED = {"US": Token("place", "usa")}
 _CHATTER = frozenset(token for entry in words.CHATTER.split() for _, token in tokenize(list(phrase(entry))))
 _REPLY_OPENERS = frozenset(map(phrase, words.REPLY_OPENERS.split()))
 _FOLLOW_ON_OPENERS = frozenset(map(phrase, words.FOLLOW_ON_OPENERS.split()))

@@ -6,13 +6,14 @@ Entries joined by `/` mean the same, and the first stands for the rest.
 # Carries no topic, wherever it stands.
 FILLER = """
 a an the is are was were be been being am do does did doing done have has had having will would
-can could shall should may might must i me my mine we us our you your he him his she her it its
+can could shall should might must i me my mine we us our you your he him his she her it its
 they them their this that these those there here of in on at to for from by with as into about
 and or but if so than then what which how please kindly just really actually some any all ever
 very tell show give list find get see know want need like let display return provide help
 way ways possible able someone anyone something thing things one ones exactly again now much
 check think take become anybody somebody person people still also even yet
 through while often such got getting going goes good_morning good_afternoon good_evening
+may_i may_we may_be may_have i_may we_may you_may it_may that_may this_may what_may which_may
 hi hello hey thanks thank sorry ok okay well oh um
 i_asked i_said i_meant i_mean i_am_asking i_was_asking i_repeat i_already_asked i_just_asked
 no_i_asked no_i_said no_i_meant no_i_mean no_i_want no_i_need
@@ -61,7 +62,7 @@ CUES = {
         these those them their
         这些 那些 他们 它们 其中 他的 它的 她的 这家 那家 它家 他家 这种 这款 这本 这部
     """,
-    "points": "this 这个 该",
+    "points": "this 这个 该 他 她 它",
     "adds": "also other else another too instead alternative well 其他 其它 别的 还有 同时 以及 另外 除了 包括",
     "lists": "list show display 哪些 列出 给出 展示",
 }
@@ -137,7 +138,7 @@ CHOICES = {
 }
 
 MONTHS = """
-january/jan february/feb march/mar april/apr in_may/for_may/of_may/during_may/since_may/last_may
+january/jan february/feb march/mar april/apr may
 june/jun july/jul august/aug september/sep/sept october/oct november/nov december/dec
 """
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.reask import flagged_share, read_pairs
-from canaryloop.text.compare import conflict
+from canaryloop.text.compare import conflict, same_question
 from canaryloop.text.question import LONGEST_READ, read_question
 from canaryloop.text.reask import is_reask
 
@@ -83,6 +83,8 @@ def test_chinese_complaints_around_a_repeat_do_not_hide_it(question, complaint):
         ("How many orders shipped last week?", "Number of orders shipped in the previous week"),
         ("Show the top five products", "show top 5 products"),
         ("Orders above 1,000 dollars", "orders above 1000 dollars"),
+        ("What was the profit from May 8 to 18?", "I meant the profit, May 8 to 18"),
+        ("May I see the refund policy?", "Can I see the refund policy?"),
         ("Revenue in Q3", "revenue in the third quarter"),
         ("Flights from Boston to Denver", "flights to denver from boston"),
         ("怎么修改登录密码？", "登陆密码如何更改"),
@@ -154,6 +156,7 @@ def test_another_period_place_number_or_name_is_never_a_reask(sentence, slots):
     ("previous", "question"),
     [
         ("What was the total revenue?", "What was the total revenue in March?"),
+        ("revenue by channel", "May revenue by channel"),
         ("What was the revenue in March?", "no, I asked about revenue in April"),
         ("net revenue by channel in texas", "Could you give me ohio's net revenue by channel?"),
         ("What was the revenue in the east last month?", "What was the refund rate in the east last month?"),
@@ -174,6 +177,7 @@ def test_another_period_place_number_or_name_is_never_a_reask(sentence, slots):
     ],
 )
 def test_a_follow_up_that_changes_the_question_is_not_a_reask(previous, question):
+    assert not same_question(read_question(previous), read_question(question))
     assert not is_reask(previous, question)
 
 
