@@ -7,11 +7,10 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from canaryloop.analysis.settling.workspace import SETTLED, Workspace
 from canaryloop.store.database import Connection
 from canaryloop.store.events import LONGEST_INSERT_SECONDS
 
-_EVENTS_PER_PASS = 250_000
+_EVENTS_PER_PASS = 125_000
 # A pass's batches travel as a query parameter, which a server limits to 128 KiB.
 _BATCHES_PER_PASS = 4_000
 
@@ -59,12 +58,13 @@ def all_batches(connection: Connection) -> Batches:
     return _read(connection, _ALL)
 
 
-def mark_settled(workspace: Workspace, batches: Batches) -> None:
-    workspace.execute(
-        f"""
+def mark_settled(connection: Connection, batches: Batches) -> None:
+    """Call this in the order of the batches, oldest first: the search for pending ones relies on it."""
+    connection.execute(
+        """
         INSERT INTO settled_batches (received, size, settled)
-        SELECT fromUnixTimestamp64Micro(batch.1, 'UTC'), batch.2, {SETTLED}
-        FROM (SELECT arrayJoin(arrayZip({{received:Array(Int64)}}, {{sizes:Array(UInt64)}})) AS batch)
+        SELECT fromUnixTimestamp64Micro(batch.1, 'UTC'), batch.2, now64(6)
+        FROM (SELECT arrayJoin(arrayZip({received:Array(Int64)}, {sizes:Array(UInt64)})) AS batch)
         """,
         received=batches.received.tolist(),
         sizes=batches.sizes.tolist(),

@@ -39,37 +39,37 @@ _REACTIONS = f"""
                 content AS turn, session_user
             FROM current_turns
         ),
-        winners AS (
+        ranked AS (
             SELECT
-                turn,
-                argMax((type, kind, completed, name, value, score_id, content), (revision, time, content)) AS winner,
-                uniqExact(content) AS events
+                turn, kind, completed, name, value, score_id, content,
+                cityHash64(turn, multiIf(
+                    type = 'outcome', cityHash64('outcome'),
+                    score_id != '', cityHash64('score_id', score_id),
+                    type = 'score', cityHash64('score', target, name),
+                    kind IN ('thumbs_up', 'thumbs_down', 'retract'),
+                        cityHash64('vote', target, if({known_user("user_id")} = '', session_user, user_id)),
+                    content
+                )) AS identity,
+                row_number() OVER (PARTITION BY identity ORDER BY revision DESC, time DESC, content DESC) = 1 AS stands
             FROM targeted AS event
             JOIN targets
                 ON event.agent = targets.agent AND event.session_id = targets.session_id AND event.turn_id = target
-            GROUP BY turn, type, multiIf(
-                type = 'outcome', cityHash64('outcome'),
-                score_id != '', cityHash64('score_id', score_id),
-                type = 'score', cityHash64('score', target, name),
-                kind IN ('thumbs_up', 'thumbs_down', 'retract'),
-                    cityHash64('vote', target, if({known_user("user_id")} = '', session_user, user_id)),
-                content
-            )
         )
     SELECT
         turn,
-        groupUniqArray(kind) AS kinds,
-        max(completed) AS outcome,
-        arraySort(groupArrayIf(
-            (name, assumeNotNull(value)), value IS NOT NULL AND (score_id = '' OR content IN standing_scores)
-        )) AS scores,
-        sum(events) AS reactions
+        groupArrayIf(kind, stands) AS kinds,
+        maxIf(completed, stands) AS outcome,
+        CAST(
+            arraySort(arrayZip(groupArrayIf(name, scored), groupArrayIf(value, scored))),
+            'Array(Tuple(name String, value Float64))'
+        ) AS scores,
+        arrayUniq(groupArray(content)) AS reactions
     FROM (
-        SELECT turn, toString(winner.2) AS kind, winner.3 AS completed, toString(winner.4) AS name,
-            winner.5 AS value, winner.6 AS score_id, winner.7 AS content, events
-        FROM winners
+        SELECT turn, stands, toString(kind) AS kind, completed, toString(name) AS name, value, content,
+            stands AND value IS NOT NULL AND (score_id = '' OR content IN standing_scores) AS scored
+        FROM ranked
         UNION ALL
-        SELECT turn, 'manual_query', NULL, '', NULL, '', query, 1 FROM claims
+        SELECT turn, true, 'manual_query', NULL, '', NULL, query, false FROM claims
     )
     GROUP BY turn
 """

@@ -51,15 +51,21 @@ _SCOPE = f"""
     )
     SELECT agent, session_id FROM targets WHERE session_id != ''
     UNION DISTINCT
-    -- An event that names only a turn id counts while one session has that id, and that is the first to have had it.
-    SELECT any(agent), argMin(session_id, settled)
-    FROM links
-    WHERE key IN (
-        SELECT {link_key("turn_id")}
-        FROM events
-        WHERE session_id = '' AND (agent, turn_id) IN (SELECT agent, turn_id FROM targets WHERE turn_id != '')
+    -- An event that names only a turn id counts while one session has that id. Thousands may have it by now, but only
+    -- the first to be linked can have had it alone. Passes that overlap blur which was first, so a few are taken.
+    SELECT agent, holder
+    FROM (
+        SELECT key, agent, settled, any(session_id) AS holder
+        FROM links
+        WHERE key IN (
+            SELECT {link_key("turn_id")}
+            FROM events
+            WHERE session_id = '' AND (agent, turn_id) IN (SELECT agent, turn_id FROM targets WHERE turn_id != '')
+        )
+        GROUP BY key, agent, settled
+        ORDER BY settled
+        LIMIT 8 BY key
     )
-    GROUP BY key
 """
 
 

@@ -20,12 +20,25 @@ _SETTLED_TURNS = f"""
         has(kinds, 'thumbs_up') AS thumbs_up,
         has(kinds, 'thumbs_down') AS thumbs_down,
         has(kinds, 'correction') AS correction,
-        outcome, scores, reactions.reactions AS reactions
+        outcome, scores, reactions.reactions AS reactions, session_attributes,
+        if(empty(revision_days), [toDate(time)], revision_days) AS days
     FROM (
         SELECT *, toUInt32({PRICE_SLOT}) AS price_slot, ifNull(input_tokens, 0) AS tier_tokens FROM current_turns
     ) AS current_turns
     ASOF LEFT JOIN rates ON toString(model) = rate_model AND price_slot = slot AND tier_tokens >= from_tokens
     LEFT JOIN reactions ON content = turn
+    LEFT JOIN (
+        SELECT content AS source, attributes AS session_attributes
+        FROM current_turns
+        WHERE content = first_with_attributes
+    ) AS sources ON first_with_attributes = source
+    LEFT JOIN (
+        SELECT cityHash64(agent, session_id, turn_id) AS moved_turn, arrayDistinct(groupArray(toDate(time))) AS revision_days
+        FROM events
+        WHERE type = 'turn' AND (agent, session_id) IN scope
+        GROUP BY moved_turn
+        HAVING length(revision_days) > 1
+    ) AS moved ON cityHash64(agent, session_id, turn_id) = moved_turn
 """
 
 # A row goes to every day that it may have been filed under before, and is marked deleted on all but its own.
@@ -46,15 +59,9 @@ _TURNS = f"""
     ARRAY JOIN days AS day
 """
 
-_SESSIONS = f"""
-    INSERT INTO sessions (
-        agent, day, session_id, started, version, versions, user_id, unit, scenario, user_role, model, attributes,
-        outcome, completed, handoff, cost_usd, reasked, copy, manual_query, thumbs_up, thumbs_down, correction,
-        steps, repeated_calls, call_failed, scores, settled, deleted
-    )
+_TOTALS = """
     WITH
-        min(time) AS started,
-        max(scenario IN {{exempt_scenarios:Array(String)}}) AS exempt,
+        max(scenario IN {exempt_scenarios:Array(String)}) AS exempt,
         max(last AND (repeats_earlier OR reasked)) OR maxIf(position + 1, reasked) = count() AS ends_in_reask,
         max(last AND (copy OR thumbs_up)) AS ends_approved,
         max(last AND (failed OR thumbs_down OR correction)) AS ends_badly,
@@ -62,21 +69,47 @@ _SESSIONS = f"""
             AND (ends_approved OR NOT ends_in_reask) AS no_sign_of_failure,
         -- Sorted, so that a sum comes out the same to the last bit whatever order the rows are read in.
         arraySort(groupArray(cost)) AS known_costs,
-        arraySort(groupArrayArray(scores)) AS all_scores
+        arraySort(arrayZip(groupArrayArray(scores.name), groupArrayArray(scores.value))) AS all_scores,
+        arrayDistinct(all_scores.1) AS score_names
     SELECT
-        agent, arrayJoin(groupUniqArrayArray(days)) AS day, session_id, started,
-        argMin(version, position), arraySort(groupUniqArray(version)),
-        any(session_user), any(unit), any(session_scenario), any(session_role),
-        argMinIf(model, position, model != ''), any(session_attributes),
-        max(outcome), coalesce(max(outcome), no_sign_of_failure),
-        if(exempt, NULL, max(handoff)),
-        if(length(known_costs) = count(), arraySum(known_costs), NULL),
-        max(reasked), max(copy), max(manual_query), max(thumbs_up), max(thumbs_down), max(correction),
-        sum(length(calls)), sum(length(calls)) - length(arrayDistinct(groupArrayArray(calls))), max(call_failed),
-        arrayReduce('avgMap', arrayMap(score -> map(score.1, score.2), all_scores)),
-        {SETTLED}, day != toDate(started)
+        maxIf(content, position = 1) AS first_turn,
+        arrayDistinct(groupArrayArray(days)) AS all_days,
+        arraySort(arrayDistinct(groupArray(version))) AS versions,
+        argMinIf(model, position, model != '') AS first_model,
+        max(outcome) AS declared,
+        coalesce(declared, no_sign_of_failure) AS completed,
+        if(exempt, NULL, max(handoff)) AS any_handoff,
+        if(length(known_costs) = count(), arraySum(known_costs), NULL) AS total_cost,
+        max(reasked) AS any_reask,
+        max(copy) AS any_copy,
+        max(manual_query) AS any_manual_query,
+        max(thumbs_up) AS any_thumbs_up,
+        max(thumbs_down) AS any_thumbs_down,
+        max(correction) AS any_correction,
+        max(call_failed) AS any_failed_call,
+        sum(length(calls)) AS steps,
+        steps - arrayUniq(groupArrayArray(calls)) AS repeated_calls,
+        mapFromArrays(
+            score_names, arrayMap(name -> arrayAvg(arrayFilter(score -> score.1 = name, all_scores).2), score_names)
+        ) AS mean_scores
     FROM settled_turns
-    GROUP BY agent, session_id
+    GROUP BY cityHash64(agent, session_id)
+"""
+
+_SESSIONS = f"""
+    INSERT INTO sessions (
+        agent, day, session_id, started, version, versions, user_id, unit, scenario, user_role, model, attributes,
+        outcome, completed, handoff, cost_usd, reasked, copy, manual_query, thumbs_up, thumbs_down, correction,
+        steps, repeated_calls, call_failed, scores, settled, deleted
+    )
+    SELECT
+        agent, arrayJoin(all_days) AS day, session_id, time, version, versions, session_user, unit,
+        session_scenario, session_role, first_model, session_attributes,
+        declared, completed, any_handoff, total_cost, any_reask, any_copy, any_manual_query,
+        any_thumbs_up, any_thumbs_down, any_correction,
+        steps, repeated_calls, any_failed_call, mean_scores, {SETTLED}, day != toDate(time)
+    FROM settled_turns
+    JOIN ({_TOTALS}) AS totals ON content = first_turn
 """
 
 

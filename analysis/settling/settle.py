@@ -4,7 +4,9 @@ Nothing is ever added to a total, so order, replays and crashes cannot skew a re
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 
 from canaryloop.analysis.settling import manual_queries
 from canaryloop.analysis.settling.batches import Batches, all_batches, mark_settled, pending_batches
@@ -16,7 +18,7 @@ from canaryloop.analysis.settling.sessions import write_sessions
 from canaryloop.analysis.settling.turns import stage_turns
 from canaryloop.analysis.settling.workspace import Workspace
 from canaryloop.settings import Settings
-from canaryloop.store.database import Connection, Store
+from canaryloop.store.database import Store
 
 Progress = Callable[[int, int], None]
 
@@ -29,7 +31,7 @@ def settle(store: Store, settings: Settings, progress: Progress | None = None) -
     Calls may overlap, in one process or several. One that fails leaves its events pending.
     """
     with store.connection() as connection:
-        return _settle_batches(connection, settings, pending_batches(connection), progress)
+        return _settle_batches(store, settings, pending_batches(connection), progress)
 
 
 def rebuild(store: Store, settings: Settings, progress: Progress | None = None) -> int:
@@ -39,8 +41,8 @@ def rebuild(store: Store, settings: Settings, progress: Progress | None = None) 
     """
     with store.connection() as connection:
         began = connection.value("SELECT toUnixTimestamp64Micro(now64(6))")
-        events = _settle_batches(connection, settings, all_batches(connection), progress)
-        _settle_batches(connection, settings, pending_batches(connection), None)
+        events = _settle_batches(store, settings, all_batches(connection), progress)
+        _settle_batches(store, settings, pending_batches(connection), None)
         for table in DERIVED_TABLES:
             connection.execute(
                 f"ALTER TABLE {table} DELETE WHERE toUnixTimestamp64Micro(settled) < {{began:Int64}} "
@@ -50,28 +52,33 @@ def rebuild(store: Store, settings: Settings, progress: Progress | None = None) 
     return events
 
 
-def _settle_batches(connection: Connection, settings: Settings, batches: Batches, progress: Progress | None) -> int:
-    done = 0
-    for some in batches.passes():
-        if progress:
-            progress(done, batches.events)
-        with closing(Workspace(connection, settings)) as workspace:
-            _settle_pass(workspace, some)
-        done += some.events
-    if progress:
-        progress(done, done)
+def _settle_batches(store: Store, settings: Settings, batches: Batches, progress: Progress | None) -> int:
+    done, total = 0, batches.events
+    report = progress or (lambda done, total: None)
+    report(done, total)
+    # Two at a time, so that ClickHouse works on one pass while Python reads the questions of another.
+    pool = ThreadPoolExecutor(2, "settle")
+    try:
+        for some in pool.map(partial(_settle_pass, store, settings), batches.passes()):
+            with store.connection() as connection:
+                mark_settled(connection, some)
+            done += some.events
+            report(done, total)
+    finally:
+        pool.shutdown(cancel_futures=True)
     return done
 
 
-def _settle_pass(workspace: Workspace, batches: Batches) -> None:
-    stage_scope(workspace, batches)
-    manual_queries.widen_scope(workspace)
-    # Again, so that any pass with a later stamp also sees the links that this one has just written.
-    workspace.stamp()
-    stage_turns(workspace)
-    stage_repeats(workspace)
-    stage_rates(workspace)
-    manual_queries.stage_claims(workspace)
-    stage_reactions(workspace)
-    write_sessions(workspace)
-    mark_settled(workspace, batches)
+def _settle_pass(store: Store, settings: Settings, batches: Batches) -> Batches:
+    with store.connection() as connection, closing(Workspace(connection, settings)) as workspace:
+        stage_scope(workspace, batches)
+        manual_queries.widen_scope(workspace)
+        # Again, so that any pass with a later stamp also sees the links that this one has just written.
+        workspace.stamp()
+        stage_turns(workspace)
+        stage_repeats(workspace)
+        stage_rates(workspace)
+        manual_queries.stage_claims(workspace)
+        stage_reactions(workspace)
+        write_sessions(workspace)
+    return batches

@@ -15,14 +15,13 @@ _CURRENT_TURNS = f"""
         anyIf(user_id, {known_user("user_id")} != '') OVER session AS session_user,
         anyIf(scenario, scenario != '') OVER session AS session_scenario,
         anyIf(user_role, user_role != '') OVER session AS session_role,
-        anyIf(attributes, notEmpty(attributes)) OVER session AS session_attributes
+        anyIf(content, notEmpty(attributes)) OVER session AS first_with_attributes
     FROM (
         SELECT
             agent, session_id, turn_id, user_id, time, content, version, scenario, user_role, attributes,
             question, asked, latency_ms, cost_usd, model, input_tokens, cached_input_tokens, output_tokens,
             failed, calls, call_failed,
-            hasAny(tools.name, {{handoff_tools:Array(String)}}) AS handoff_called,
-            groupUniqArray(toDate(time)) OVER (PARTITION BY agent, session_id, turn_id) AS days
+            hasAny(tools.name, {{handoff_tools:Array(String)}}) AS handoff_called
         FROM events
         WHERE type = 'turn' AND (agent, session_id) IN scope
         {CURRENT_REVISION}
@@ -37,5 +36,4 @@ _CURRENT_TURNS = f"""
 
 
 def stage_turns(workspace: Workspace) -> None:
-    """Stage `current_turns`. A turn's `days` are those of all its revisions."""
     workspace.stage("current_turns", _CURRENT_TURNS)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from canaryloop.analysis.statistics.design import Design, Floats, Sums
-from canaryloop.analysis.statistics.evidence import one_sided_radius, two_sided_p_value, two_sided_radius
+from canaryloop.analysis.statistics.evidence import Numbers, one_sided_radius, two_sided_p_value, two_sided_radius
 
 SMALLEST_COST_MARGIN = 0.0001
 # Rounding leaves a trace in the variance of values that are all the same.
@@ -24,7 +24,7 @@ class Bounds:
     p_value: float | None = None
     margin: float | None = None
     growth: float | None = None
-    """For a guard: how many times the data so far would decide it, if the estimate held. None if a thousand would not."""
+    """For a guard: how many times the data so far would decide it, if the estimate held. None if over 1,000."""
 
     def mirrored(self) -> "Bounds":
         return replace(self, difference=0.0 - self.difference, lower=0.0 - self.upper, upper=0.0 - self.lower)
@@ -38,9 +38,9 @@ class Side:
     scale: float
     alpha: float
 
-    def radius(self, growth: Floats | float = 1.0) -> float:
-        radius: float = one_sided_radius(self.variance / growth, self.scale, self.alpha)
-        return radius
+    def radius(self, growth: Numbers = 1.0) -> Numbers:
+        """How far an estimate must lie from a value to rule it out, with `growth` times the data so far."""
+        return one_sided_radius(self.variance / growth, self.scale, self.alpha)
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def guard_mean(harm: Sums, margin: float, risk: Risk, *, share: bool) -> Bounds:
 
 
 def watch_mean(sums: Sums, alpha: float) -> Bounds:
-    """For a metric that guards nothing. Values that never vary give no bounds, since nothing says how far they could."""
+    """For a metric that guards nothing. Values that never vary give no bounds: nothing says how far they could."""
     spread = np.sqrt(sums.pooled_variance)
     if spread <= _ROUNDING * abs(sums.pooled_mean):
         return Bounds(0.0)

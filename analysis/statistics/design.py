@@ -10,6 +10,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from canaryloop.analysis.statistics.evidence import Numbers
+
 Floats = NDArray[np.float64]
 Indexes = NDArray[np.intp]
 Flags = NDArray[np.bool_]
@@ -63,10 +65,9 @@ class Sums:
     variance_factor: float
     """Times a row's variance, this gives the variance that the difference should have."""
 
-    def variance(self, row_variance: float) -> float:
+    def variance(self, row_variance: Numbers) -> Numbers:
         """The floor matters: a small arm with few events looks more certain than it is."""
-        variance: float = np.maximum(self.observed_variance, row_variance * self.variance_factor)
-        return variance
+        return np.maximum(self.observed_variance, row_variance * self.variance_factor)
 
 
 class Design:
@@ -123,4 +124,5 @@ def _periods(rows: Rows, counted: Flags | None) -> Indexes:
     while start < count and end_of[start] <= count:
         opens[start] = 1
         start = end_of[start]
-    return np.cumsum(opens)[bucket]
+    period: Indexes = np.cumsum(opens)[bucket]
+    return period

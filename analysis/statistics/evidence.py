@@ -13,7 +13,7 @@ Numbers = Any  # A float or an array of them; numpy's stubs cannot say "the same
 
 
 def log_evidence(effect: Numbers, variance: Numbers, scale: Numbers) -> Numbers:
-    """The logarithm of the evidence that the effect is positive. Where it is not, 1/alpha is reached with chance alpha."""
+    """Log evidence that the effect is positive. Where it is not, 1/alpha is ever reached with chance alpha at most."""
     gain = scale**2 / variance
     score = effect * np.sqrt(gain / (1 + gain) / variance)
     return np.log(2) + log_ndtr(score) + score**2 / 2 - np.log1p(gain) / 2
