@@ -1,0 +1,47 @@
+"""The web application: its routes, and their OpenAPI description."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from canaryloop.events import event_schema
+from canaryloop.service.problems import answer_errors
+from canaryloop.service.routes import compare, events, operations
+from canaryloop.service.state import Service
+
+
+def create_app(service: Service) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        yield
+        await service.sink.close()
+
+    app = FastAPIOffline(
+        title="canaryloop",
+        summary="Online feedback and canary monitoring for LLM agents",
+        version=version("canaryloop"),
+        lifespan=lifespan,
+        redoc_url=None,
+        static_url="/docs/assets",
+        # Swagger UI would otherwise show its maker's validator the address of this service.
+        swagger_ui_parameters={"validatorUrl": None},
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.service = service
+    answer_errors(app)
+    for routes in (events, compare, operations):
+        app.include_router(routes.router)
+    _describe_events(app)
+    return app
+
+
+def _describe_events(app: FastAPI) -> None:
+    """FastAPI never sees the event models, since it would refuse a whole body for one bad event."""
+    schema = json.loads(json.dumps(event_schema()).replace("#/$defs/", "#/components/schemas/"))
+    definitions = schema.pop("$defs")
+    event = {key: value for key, value in schema.items() if key not in ("$schema", "$id")}
+    app.openapi()["components"]["schemas"] |= definitions | {"Event": event}

@@ -1,0 +1,70 @@
+from typing import Annotated
+
+from typer import Option, echo
+
+from canaryloop.errors import InputError
+from canaryloop.service.commands.flags import Config, Files, Json, Maps, Sets, TimeZone
+from canaryloop.service.console import counted, progress_bar, tell
+
+
+def compare(
+    files: Files,
+    control: Annotated[str, Option(metavar="VERSION", help="The version to compare against.")],
+    canary: Annotated[str, Option(metavar="VERSION", help="The version on trial.")],
+    agent: Annotated[
+        str | None, Option(metavar="NAME", help="Needed where several agents have these versions.")
+    ] = None,
+    maps: Maps = None,
+    sets: Sets = None,
+    time_zone: TimeZone = None,
+    maturity_minutes: Annotated[
+        float | None, Option(metavar="MINUTES", help="How long after its start a session counts. Default: 30.")
+    ] = None,
+    before_after: Annotated[
+        bool, Option("--before-after", help="Compare versions that ran at different times, accepting any drift.")
+    ] = False,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Compare two versions from event files, with no server.
+
+    The exit code is 0 whatever the verdict.
+    """
+    from pydantic import ValidationError
+
+    from canaryloop.analysis.compare import compare as compare_versions
+    from canaryloop.analysis.inventory import count_orphans
+    from canaryloop.analysis.options import Options
+    from canaryloop.analysis.settling.settle import settle
+    from canaryloop.clock import utc_now
+    from canaryloop.ingest.load import load_files
+    from canaryloop.ingest.mapping import FieldMap
+    from canaryloop.service.terminal import print_report
+    from canaryloop.settings import load_settings
+    from canaryloop.store.opening import scratch_store
+
+    settings = load_settings(config)
+    field_map = FieldMap.parse(maps or [], sets or [], time_zone=time_zone)
+    try:
+        options = Options(maturity_minutes=maturity_minutes, before_after=before_after)
+    except ValidationError as error:
+        raise InputError.from_validation("option", error) from error
+    now = utc_now()
+    with scratch_store() as store:
+        with progress_bar("Reading events") as progress:
+            summary = load_files(store, files, field_map, now, progress)
+        if summary.rejected:
+            tell(f"Skipped {summary.rejected:,} of {counted(summary.accepted + summary.rejected, 'event')}:")
+        tell(*summary.messages())
+        with progress_bar("Settling sessions") as progress:
+            settle(store, settings, progress)
+        if orphans := count_orphans(store, agent):
+            tell(f"Left out {counted(orphans, 'orphan')}: feedback, signals, outcomes or scores that match no turn.")
+        with progress_bar("Comparing"):
+            report = compare_versions(
+                store, settings, agent=agent, control=control, canary=canary, options=options, now=now
+            )
+    if as_json:
+        echo(report.model_dump_json(indent=2).encode())
+    else:
+        print_report(report)

@@ -1,0 +1,43 @@
+import json
+
+from typer import Exit
+
+from canaryloop.errors import CanaryloopError
+from canaryloop.service.commands.flags import Config, Files, Json, Maps, Sets, TimeZone, Url
+from canaryloop.service.console import counted, progress_bar, tell
+
+
+def import_files(
+    files: Files,
+    url: Url = None,
+    maps: Maps = None,
+    sets: Sets = None,
+    time_zone: TimeZone = None,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Send event files to a running service.
+
+    Sending a file twice is harmless. The exit code is 1 if any event was refused, and 2 if any was not delivered.
+    """
+    from canaryloop.clock import utc_now
+    from canaryloop.ingest.load import send_files
+    from canaryloop.ingest.mapping import FieldMap
+    from canaryloop.service.remote import reach_service
+    from canaryloop.settings import load_settings
+
+    field_map = FieldMap.parse(maps or [], sets or [], time_zone=time_zone)
+    with reach_service(load_settings(config, url=url), on_retry=tell) as remote:
+        try:
+            with progress_bar("Sending events") as progress:
+                summary = send_files(remote.send_events, files, field_map, utc_now(), progress)
+        except CanaryloopError:
+            tell(f"Stopped with {counted(remote.delivered, 'event')} delivered. Importing the files again is safe.")
+            raise
+    tell(*summary.messages())
+    if as_json:
+        print(json.dumps({"accepted": summary.accepted, "rejected": summary.rejected, "messages": summary.messages()}))
+    else:
+        print(f"Imported {counted(summary.accepted, 'event')}, refused {summary.rejected:,}.")
+    if summary.rejected:
+        raise Exit(1)

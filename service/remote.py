@@ -1,0 +1,110 @@
+"""How commands reach a running service."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import httpx2
+
+from canaryloop.errors import CanaryloopError, InputError, UnavailableError
+from canaryloop.settings import Settings
+
+# Besides the service's own 503, what a proxy in front of it answers while it is busy or restarting.
+_RETRIED_STATUSES = {408, 429, 502, 503, 504}
+_LOOPBACK = {"127.0.0.1", "::1", "localhost"}
+
+
+class Remote:
+    def __init__(self, client: httpx2.Client, retry_seconds: float, on_retry: Callable[[str], None]) -> None:
+        self._client = client
+        self._retry_seconds = retry_seconds
+        self._on_retry = on_retry
+        # Without any password, since it is shown.
+        self._address = f"{client.base_url.scheme}://{client.base_url.netloc.decode()}"
+        self.delivered = 0
+
+    def send_events(self, body: bytes) -> dict[str, Any]:
+        """Post JSON Lines and return the receipt. A body that is too large for the service goes in halves."""
+        reply = self._post_until_taken("/v1/events", body)
+        if reply.status_code != 413:
+            receipt = self._read(reply, "accepted")
+            self.delivered += receipt["accepted"]
+            return receipt
+        lines = body.splitlines(keepends=True)
+        if len(lines) == 1:
+            too_large = {"index": 0, "field": None, "reason": "This event alone is more than the service takes."}
+            return {"accepted": 0, "rejected": [too_large], "notes": []}
+        half = len(lines) // 2
+        first, second = self.send_events(b"".join(lines[:half])), self.send_events(b"".join(lines[half:]))
+        return {
+            "accepted": first["accepted"] + second["accepted"],
+            "rejected": first["rejected"] + [each | {"index": each["index"] + half} for each in second["rejected"]],
+            "notes": list(dict.fromkeys(first["notes"] + second["notes"])),
+        }
+
+    def rebuild(self) -> int:
+        try:
+            reply = self._client.post("/v1/rebuild", timeout=httpx2.Timeout(10, read=None))
+        except httpx2.TransportError as error:
+            raise UnavailableError(self._unreachable(error)) from error
+        return int(self._read(reply, "events")["events"])
+
+    def _post_until_taken(self, path: str, body: bytes) -> httpx2.Response:
+        deadline = None
+        while True:
+            try:
+                reply = self._client.post(path, content=body, headers={"Content-Type": "application/x-ndjson"})
+            except httpx2.TransportError as error:
+                trouble, asked = self._unreachable(error), ""
+            else:
+                if reply.status_code not in _RETRIED_STATUSES:
+                    return reply
+                trouble, asked = self._complaint(reply), reply.headers.get("Retry-After", "")
+            if deadline is None:
+                deadline = time.monotonic() + self._retry_seconds
+                self._on_retry(f"{trouble} Trying again for up to {self._retry_seconds:g} seconds.")
+            left = deadline - time.monotonic()
+            if left <= 0:
+                raise UnavailableError(trouble)
+            time.sleep(min(left, max(0.5, int(asked) if asked.isdecimal() else 0)))
+
+    def _read(self, reply: httpx2.Response, expected_key: str) -> dict[str, Any]:
+        content = _json_object(reply)
+        if expected_key not in content:
+            raise CanaryloopError(self._complaint(reply))
+        return content
+
+    def _complaint(self, reply: httpx2.Response) -> str:
+        detail = _json_object(reply).get("detail")
+        if not isinstance(detail, str) or reply.status_code in (404, 405):
+            detail = "That is not a reply of canaryloop: check --url."
+        return f"{self._address} answered {reply.status_code}. {detail}"
+
+    def _unreachable(self, error: httpx2.TransportError) -> str:
+        cause = str(error).rstrip(".") or type(error).__name__
+        return f"The service at {self._address} cannot be reached: {cause}. Is `canaryloop serve` running there?"
+
+
+@contextmanager
+def reach_service(settings: Settings, on_retry: Callable[[str], None]) -> Iterator[Remote]:
+    """`on_retry` is told, once for each body that has to wait, why it does."""
+    try:
+        url = httpx2.URL(settings.url)
+    except httpx2.InvalidURL:
+        url = httpx2.URL()
+    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
+        raise InputError("The service's address must look like http://127.0.0.1:8470: check --url.")
+    # A proxy from the environment would look for a loopback address on its own machine.
+    with httpx2.Client(
+        base_url=url, timeout=httpx2.Timeout(60, connect=5), trust_env=url.host not in _LOOPBACK
+    ) as client:
+        yield Remote(client, settings.retry_seconds, on_retry)
+
+
+def _json_object(reply: httpx2.Response) -> dict[str, Any]:
+    try:
+        content = reply.json()
+    except ValueError:
+        return {}
+    return content if isinstance(content, dict) else {}

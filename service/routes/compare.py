@@ -1,0 +1,49 @@
+"""The report on any two versions."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from pydantic import ConfigDict, Field
+
+from canaryloop.analysis.compare import compare
+from canaryloop.analysis.options import Options
+from canaryloop.analysis.report import Report
+from canaryloop.clock import utc_now
+from canaryloop.service.problems import problems
+from canaryloop.service.state import service_of
+
+router = APIRouter(tags=["reports"])
+
+
+class CompareQuery(Options):
+    model_config = ConfigDict(extra="forbid")
+
+    agent: str | None = Field(None, description="May be left out where only one agent has these versions.")
+    control: str = Field(description="The version to compare against.")
+    canary: str = Field(description="The version on trial.")
+
+
+@router.get(
+    "/v1/compare",
+    responses=problems(
+        {
+            404: "No such agent or version. The sentence lists those that exist.",
+            422: "A parameter is missing, unknown or wrong.",
+            503: "ClickHouse failed.",
+        }
+    ),
+)
+def compare_versions(request: Request, query: Annotated[CompareQuery, Query()]) -> Report:
+    """Compare a canary with its control. The status is 200 whatever the verdict."""
+    service = service_of(request)
+    # If settling is behind or failing, the caller waits or gets an error, and never a verdict on old numbers.
+    service.settle()
+    return compare(
+        service.store,
+        service.settings,
+        agent=query.agent or None,
+        control=query.control,
+        canary=query.canary,
+        options=query,
+        now=utc_now(),
+    )

@@ -1,0 +1,102 @@
+"""Events in."""
+
+import asyncio
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, Field
+
+from canaryloop.clock import utc_now
+from canaryloop.errors import InputError
+from canaryloop.events import event_schema
+from canaryloop.ingest.batch import Batch
+from canaryloop.ingest.body import read_body
+from canaryloop.service.bodies import receive_body
+from canaryloop.service.problems import Problem, problems
+from canaryloop.service.prometheus import count_events
+from canaryloop.service.state import service_of
+from canaryloop.store.writer import Reservation
+
+router = APIRouter(tags=["events"])
+
+# Up to this size, handing a body to a thread costs more than parsing it.
+_SMALL_BODY_BYTES = 16 * 2**10
+_GZIP = b"\x1f\x8b"
+
+_EVENT = {"$ref": "#/components/schemas/Event"}
+_EXAMPLE = {
+    "type": "turn",
+    "agent": "example",
+    "version": "v1",
+    "session_id": "s1",
+    "turn_id": "1",
+    "time": "2026-01-15T08:00:00Z",
+}
+_REQUEST_BODY = {
+    "required": True,
+    "description": "One event, an array of events or JSON Lines, gzipped or not. The Content-Type is not read.",
+    "content": {
+        "application/json": {"schema": {"anyOf": [_EVENT, {"type": "array", "items": _EVENT}]}, "example": _EXAMPLE},
+        "application/x-ndjson": {"schema": _EVENT},
+    },
+}
+
+
+class Rejected(BaseModel):
+    index: int = Field(description="The event's place in the body, from 0.")
+    reason: str
+    field: str | None = Field(description="The field at fault, where there is one.")
+
+
+class Receipt(BaseModel):
+    accepted: int = Field(description="How many events are now on disk.")
+    rejected: list[Rejected]
+    notes: list[str] = Field(description="One sentence for each unknown field.")
+
+
+@router.post(
+    "/v1/events",
+    response_model=Receipt,
+    responses={
+        422: {"model": Receipt | Problem, "description": "Every event was refused, or the body is unreadable."},
+        **problems(
+            {
+                408: "The body took too long to arrive.",
+                413: "The body can never fit the buffer.",
+                503: "The buffer is full or ClickHouse failed. Send the same body again after Retry-After.",
+            }
+        ),
+    },
+    openapi_extra={"requestBody": _REQUEST_BODY},
+)
+async def send_events(request: Request) -> Response:
+    """Store events, and reply once they are on disk. A bad event is refused alone. Sending one twice is harmless."""
+    service = service_of(request)
+    with Reservation(service.buffer) as reservation:
+        batch = await _parse(await receive_body(request, service.buffer, reservation))
+        if batch.rows:
+            reservation.resize(len(batch.rows))
+            await service.sink.write(batch.rows)
+    count_events(batch)
+    receipt = Receipt(
+        accepted=batch.accepted.total(),
+        rejected=[Rejected(index=each.position, reason=each.reason, field=each.field) for each in batch.rejected],
+        notes=batch.notes,
+    )
+    return Response(receipt.model_dump_json(), 200 if receipt.accepted else 422, media_type="application/json")
+
+
+@router.get("/v1/events/schema")
+def get_event_schema() -> dict[str, Any]:
+    """The JSON Schema of one event."""
+    return event_schema()
+
+
+async def _parse(body: bytes) -> Batch:
+    if len(body) <= _SMALL_BODY_BYTES and not body.startswith(_GZIP):
+        batch = read_body(body, utc_now())
+    else:
+        batch = await asyncio.to_thread(read_body, body, utc_now())
+    if not batch.rows and not batch.rejected:
+        raise InputError("The body holds no events. Send JSON Lines, an array or one object.")
+    return batch

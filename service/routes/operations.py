@@ -1,0 +1,56 @@
+"""What an operator calls: probes, Prometheus and the rebuild."""
+
+import asyncio
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client.exposition import choose_encoder
+from pydantic import BaseModel, Field
+
+from canaryloop.errors import UnavailableError
+from canaryloop.service.problems import problems
+from canaryloop.service.prometheus import REGISTRY
+from canaryloop.service.state import service_of
+
+router = APIRouter(tags=["operations"])
+
+_LONGEST_PING_SECONDS = 3
+
+
+class Probe(BaseModel):
+    status: str = "ok"
+
+
+class Rebuilt(BaseModel):
+    events: int = Field(description="How many raw events were read again.")
+
+
+@router.get("/healthz")
+async def check_health() -> Probe:
+    """The process is alive. ClickHouse is not asked, since a restart would not bring it back."""
+    return Probe()
+
+
+@router.get("/readyz", responses=problems({503: "Not ready. The sentence says why."}))
+async def check_readiness(request: Request) -> Probe:
+    """The service can store events."""
+    service = service_of(request)
+    if trouble := service.sink.trouble():
+        raise UnavailableError(trouble)
+    try:
+        await asyncio.wait_for(asyncio.to_thread(service.store.ping), _LONGEST_PING_SECONDS)
+    except TimeoutError:
+        raise UnavailableError(f"ClickHouse did not answer within {_LONGEST_PING_SECONDS} seconds.") from None
+    return Probe()
+
+
+@router.get("/metrics", response_class=Response)
+async def scrape_metrics(request: Request) -> Response:
+    """Counters in Prometheus's text format."""
+    encode, content_type = choose_encoder(request.headers.get("accept", ""))
+    return Response(encode(REGISTRY), media_type=content_type)
+
+
+@router.post("/v1/rebuild", responses=problems({409: "A rebuild is already under way.", 503: "It did not finish."}))
+def rebuild(request: Request) -> Rebuilt:
+    """Derive sessions again from the raw events, with the service's settings. Replies when that is done."""
+    return Rebuilt(events=service_of(request).rebuild())

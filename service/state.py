@@ -1,0 +1,46 @@
+"""What the routes and jobs of a running service share."""
+
+import threading
+from dataclasses import dataclass, field
+
+from starlette.requests import Request
+
+from canaryloop.analysis.settling.settle import rebuild, settle
+from canaryloop.errors import ConflictError, UnavailableError
+from canaryloop.settings import Settings
+from canaryloop.store.database import Store
+from canaryloop.store.writer import Buffer, Sink
+
+
+@dataclass
+class Service:
+    store: Store
+    settings: Settings
+    buffer: Buffer
+    sink: Sink
+    stopping: bool = False
+    _settling: threading.Lock = field(default_factory=threading.Lock)
+    _rebuilding: threading.Lock = field(default_factory=threading.Lock)
+
+    def settle(self) -> None:
+        """Settle what is pending. Callers take turns, since two at once would do the same work twice."""
+        with self._settling:
+            settle(self.store, self.settings, self._give_way)
+
+    def rebuild(self) -> int:
+        if not self._rebuilding.acquire(blocking=False):
+            raise ConflictError("A rebuild is already under way. Wait for it to end.")
+        try:
+            return rebuild(self.store, self.settings, self._give_way)
+        finally:
+            self._rebuilding.release()
+
+    def _give_way(self, done: int, total: int) -> None:
+        """Long work ends between two of its steps, so that it does not hold up a shutdown."""
+        if self.stopping and done < total:
+            raise UnavailableError(f"The service is stopping, with {done:,} of {total:,} events settled.")
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service

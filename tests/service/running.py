@@ -1,0 +1,71 @@
+"""Starts and stops a real service in a process of its own, on a free loopback port."""
+
+import os
+import re
+import signal
+import subprocess
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx2
+
+from tests.support import CANARYLOOP
+
+
+@dataclass
+class RunningService:
+    url: str
+    process: subprocess.Popen
+    data_dir: Path
+    log: Path
+    client: httpx2.Client
+
+    def stop(self, number=signal.SIGTERM):
+        """Send the signal and return the exit code."""
+        self.process.send_signal(number)
+        return self.process.wait(40)
+
+
+@contextmanager
+def running_service(folder, *, port=0, **settings):
+    """Serve from `folder / "data"`, so that the same folder again is a restart. Settings are passed as variables."""
+    folder.mkdir(parents=True, exist_ok=True)
+    data_dir, log = folder / "data", folder / "service.log"
+    command = [CANARYLOOP, "serve", "--data-dir", str(data_dir), "--port", str(port)]
+    with log.open("wb") as output:
+        process = subprocess.Popen(command, cwd=folder, env=environment(**settings), stdout=output, stderr=output)
+    try:
+        wait_until(lambda: _announced(log) or process.poll() is not None, seconds=60)
+        url = _announced(log)
+        assert url, f"The service did not start: {log.read_text()}"
+        with httpx2.Client(base_url=url, timeout=60, trust_env=False) as client:
+            service = RunningService(url, process, data_dir, log, client)
+            yield service
+        service.stop()
+    finally:
+        process.kill()
+        process.wait()
+
+
+def run_command(*arguments, cwd=None, **settings):
+    """Run `canaryloop` to its end, with its output as text."""
+    command = [CANARYLOOP, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=environment(**settings), capture_output=True, text=True, timeout=120)
+
+
+def environment(**settings):
+    return os.environ | {f"CANARYLOOP_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+def wait_until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"Still not so after {seconds} seconds"
+        time.sleep(0.02)
+
+
+def _announced(log):
+    found = re.search(r"serving at (http://\S+)\n", log.read_text())
+    return found and found[1]
