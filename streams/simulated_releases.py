@@ -52,14 +52,14 @@ HARMFUL = Release(
     handoff_rate=0.3,
 )
 
-# A move to a newer model, which is a little better all round.
+# A move to a newer model, which is better all round: an equal one would need far more users to be promoted.
 HEALTHY = Release(
     agent="support",
     control=Version(
-        name="v1.8", model="gpt-4o", wrong_answer_rate=0.14, tool_failure_rate=0.04, median_latency_ms=1700
+        name="v1.8", model="gpt-4o", wrong_answer_rate=0.17, tool_failure_rate=0.04, median_latency_ms=1700
     ),
     canary=Version(
-        name="v1.9", model="gpt-4.1", wrong_answer_rate=0.09, tool_failure_rate=0.04, median_latency_ms=1500
+        name="v1.9", model="gpt-4.1", wrong_answer_rate=0.07, tool_failure_rate=0.04, median_latency_ms=1500
     ),
     canary_share=0.5,
     sessions_per_hour=1100,

@@ -99,7 +99,7 @@ BI_TOPICS = (
         follow_up_slot="city",
         answer=("{city}{product}的{measure}为 {amount} 元。", "In {city}, {measure} came to ¥{amount}."),
         tool="query_metric",
-        arguments={"metric": "{measure_key}"},
+        arguments={"metric": "{measure_key}", "city": "{city_key}"},
         result="{amount}",
         sql="SELECT sum({measure_key}) FROM sales WHERE city = '{city_key}' AND item = '{product_key}' AND " + _DAYS,
     ),
@@ -120,7 +120,7 @@ BI_TOPICS = (
         follow_up_slot="month",
         answer=("{store} 号店居首，{measure} {amount} 元。", "Store {store} leads, with {measure} of ¥{amount}."),
         tool="rank_stores",
-        arguments={"limit": "{top}"},
+        arguments={"month": "2026-{month_number}", "limit": "{top}"},
         result="{store},{amount}",
         sql="SELECT store, sum({measure_key}) FROM sales WHERE city = '{city_key}' AND item = '{product_key}' "
         "AND month = '2026-{month_number}' GROUP BY 1 ORDER BY 2 DESC LIMIT {top}",
