@@ -5,7 +5,17 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt, SecretStr, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    HttpUrl,
+    NonNegativeFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from canaryloop.errors import InputError
@@ -31,6 +41,7 @@ class Settings(BaseModel):
     host: str = Field("127.0.0.1", description="The address that `serve` listens on.")
     port: int = Field(8470, ge=0, le=65535, description="The port that `serve` listens on.")
     url: str = Field("http://127.0.0.1:8470", description="Where commands find the service.")
+    retry_seconds: NonNegativeFloat = Field(30, description="How long `import` retries a body that is not taken.")
     buffer_bytes: PositiveInt = Field(64 * 2**20, description="How much may wait to be written before callers get 503.")
     maturity_minutes: NonNegativeFloat = Field(30, description="How long after its start a session counts.")
     anonymous_users: tuple[str, ...] = Field(
@@ -43,6 +54,29 @@ class Settings(BaseModel):
     )
     handoff_exempt_scenarios: tuple[str, ...] = Field((), description="Scenarios in which a handoff is the policy.")
     prices: dict[str, Price] = Field({}, description="Prices by model name, over those of the price library.")
+
+    @field_validator("data_dir")
+    @classmethod
+    def _expand_home(cls, folder: Path) -> Path:
+        """No shell expands `~` in a TOML file, or in `--data-dir=~/data`."""
+        return Path(os.path.expanduser(folder))  # noqa: PTH111 (Path.expanduser raises on a folder named `~old`)
+
+    @field_validator("clickhouse_url")
+    @classmethod
+    def _check_server(cls, url: SecretStr | None) -> SecretStr | None:
+        try:
+            if url is not None:
+                HttpUrl(url.get_secret_value())
+        except ValidationError:
+            raise ValueError(
+                "it must look like https://user:password@host:8443/database, with the password percent-encoded"
+            ) from None
+        return url
+
+    @property
+    def engine_dir(self) -> Path:
+        """The part of the data folder that belongs to the embedded ClickHouse."""
+        return self.data_dir / "clickhouse"
 
 
 class _Variables(Settings, BaseSettings):

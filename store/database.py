@@ -12,7 +12,7 @@ import pyarrow as pa
 from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError
 
-from canaryloop.errors import UnavailableError
+from canaryloop.errors import InputError, UnavailableError
 from canaryloop.settings import Settings
 from canaryloop.store.lock import hold_folder
 
@@ -25,6 +25,11 @@ _QUERY_SETTINGS = {
     "async_insert": 0,
     # The fast parser is off by one in the last digit, and a report must be recountable from the events.
     "precise_float_parsing": 1,
+    # Settling runs the same statements on other temporary tables, and none for long enough to repay compiling it.
+    "use_query_condition_cache": 0,
+    "compile_expressions": 0,
+    "compile_aggregate_expressions": 0,
+    "compile_sort_description": 0,
 }
 
 
@@ -83,6 +88,11 @@ class Store:
         except (ClickHouseError, OSError) as error:
             raise UnavailableError(f"ClickHouse failed: {error}") from error
 
+    def ping(self) -> None:
+        """Raise UnavailableError unless ClickHouse answers."""
+        with self.connection() as connection:
+            connection.value("SELECT 1")
+
     def close(self) -> None:
         while not self._idle.empty():
             self._idle.get_nowait().close()
@@ -93,9 +103,10 @@ def connect(settings: Settings) -> Iterator[Store]:
     """Reach the database that the settings name, and create it if it is missing."""
     with ExitStack() as stack:
         if settings.clickhouse_url is None:
+            path = _engine_path(settings)
             stack.enter_context(hold_folder(settings.data_dir))
             database = DATABASE
-            client = partial(clickhouse_connect.get_client, interface="chdb", path=str(settings.data_dir / "clickhouse"))
+            client = partial(clickhouse_connect.get_client, interface="chdb", path=path)
         else:
             url = urlsplit(settings.clickhouse_url.get_secret_value())
             database = url.path.strip("/") or DATABASE
@@ -109,3 +120,11 @@ def connect(settings: Settings) -> Iterator[Store]:
         store = Store(partial(client, database=database, settings=_QUERY_SETTINGS, tz_mode="aware"))
         stack.callback(store.close)
         yield store
+
+
+def _engine_path(settings: Settings) -> str:
+    """The engine reads `file:` as a scheme and `?` as the start of its options, and would write somewhere else."""
+    path = settings.engine_dir.resolve()
+    if "?" in str(path):
+        raise InputError(f"Embedded ClickHouse cannot use {path.parent}, whose path has a '?'. Choose another folder.")
+    return str(path)
