@@ -1,0 +1,1 @@
+"""Benchmarks on simulated events. Each runs as `python -m benchmarks.NAME`."""
