@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+from scipy import integrate, stats
+
+from canaryloop.analysis.statistics.bounds import Risk, bound_quantile, guard_mean, watch_mean
+from canaryloop.analysis.statistics.classic import single_look_p_value
+from canaryloop.analysis.statistics.design import Design, Rows
+from canaryloop.analysis.statistics.evidence import (
+    log_evidence,
+    one_sided_radius,
+    two_sided_p_value,
+    two_sided_radius,
+)
+
+RISK = Risk.shared(0.05, 4)
+
+
+def random_rows(rng, count, users, buckets, share=0.3):
+    return Rows(rng.integers(users, size=count), rng.integers(buckets, size=count), rng.random(count) < share)
+
+
+def by_hand(rows, values, correlation):
+    """The estimator as the manual states it, row by row."""
+    periods, open_rows = [], []
+    for bucket in sorted(set(rows.bucket)):
+        open_rows += list(np.flatnonzero(rows.bucket == bucket))
+        if min(rows.canary[open_rows].sum(), (~rows.canary[open_rows]).sum()) >= 5:
+            periods.append(open_rows)
+            open_rows = []
+    periods[-1] += open_rows
+    weight = np.array([1 / (1 + correlation * ((rows.user == user).sum() - 1)) for user in rows.user])
+    scores, pulls, squares, information = {}, {}, 0, 0
+    for period in periods:
+        share = np.average(rows.canary[period], weights=weight[period])
+        mean = np.average(values[period], weights=weight[period])
+        for row in period:
+            pull = weight[row] * (rows.canary[row] - share)
+            scores[rows.user[row]] = scores.get(rows.user[row], 0) + pull * (values[row] - mean)
+            pulls[rows.user[row]] = pulls.get(rows.user[row], 0) + pull
+            squares += pull**2
+            information += pull * (rows.canary[row] - share)
+    return (
+        sum(scores.values()) / information,
+        sum(score**2 for score in scores.values()) / information**2,
+        (0.8 * squares + 0.2 * sum(pull**2 for pull in pulls.values())) / information**2,
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_sums_equal_a_count_by_hand(seed):
+    rng = np.random.default_rng(seed)
+    rows, values = random_rows(rng, 300, 70, 5 + 20 * seed), rng.lognormal(size=300)
+    sums = Design(rows, 0.2).sums(values)
+    assert (sums.difference, sums.observed_variance, sums.variance_factor) == pytest.approx(by_hand(rows, values, 0.2))
+
+
+@pytest.mark.parametrize("effect", [-0.02, 0.0, 0.01, 0.05])
+def test_the_evidence_is_the_likelihood_ratio_mixed_over_positive_effects(effect):
+    variance, scale = 0.0002, 0.03
+
+    def ratio(true):
+        return np.exp((true * effect - true**2 / 2) / variance) * stats.halfnorm.pdf(true, scale=scale)
+
+    assert np.exp(log_evidence(effect, variance, scale)) == pytest.approx(integrate.quad(ratio, 0, 0.4)[0])
+
+
+@pytest.mark.parametrize("alpha", [1e-6, 0.0125, 0.05, 0.3])
+@pytest.mark.parametrize("variance", [1e-12, 1e-4, 10])
+def test_a_radius_is_where_its_test_turns(variance, alpha):
+    assert log_evidence(one_sided_radius(variance, 0.03, alpha), variance, 0.03) == pytest.approx(-np.log(alpha))
+    assert two_sided_p_value(two_sided_radius(variance, 0.03, alpha), variance, 0.03) == pytest.approx(alpha)
+
+
+def test_a_ramp_over_a_drifting_baseline_shows_no_difference():
+    rng = np.random.default_rng(1)
+    bucket = np.repeat(np.arange(3), 20_000)
+    canary = rng.random(bucket.size) < np.array([0.05, 0.25, 0.5])[bucket]
+    values = (rng.random(bucket.size) < np.array([0.02, 0.08, 0.16])[bucket]).astype(float)
+    assert values[canary].mean() - values[~canary].mean() > 0.035
+    bounds = guard_mean(Design(Rows(np.arange(bucket.size), bucket, canary), 0.2).sums(values), 0.02, RISK, share=True)
+    assert bounds.lower < 0 < bounds.upper < 0.02
+
+
+def test_one_user_with_hundreds_of_failures_proves_no_harm():
+    user = np.concatenate([np.arange(2000), np.full(400, 2000)])
+    rows = Rows(user, np.zeros_like(user), (user % 2 == 0))
+    values = ((user % 40 < 2) | (user == 2000)).astype(float)
+    assert values[rows.canary].mean() > 0.3
+    bounds = guard_mean(Design(rows, 0.2).sums(values), 0.02, RISK, share=True)
+    assert bounds.lower < 0 < bounds.difference < 0.006
+
+
+def test_a_small_canary_with_no_events_is_not_yet_within_the_margin():
+    user = np.arange(5000)
+    rows = Rows(user, np.zeros_like(user), user < 60)
+    bounds = guard_mean(Design(rows, 0.2).sums((user >= 4990).astype(float)), 0.02, RISK, share=True)
+    assert bounds.upper > 0.02
+
+
+def test_values_that_never_vary_give_no_bounds():
+    rows = random_rows(np.random.default_rng(0), 500, 200, 10)
+    bounds = watch_mean(Design(rows, 0.2).sums(np.full(500, 0.1)), 0.05)
+    assert (bounds.difference, bounds.lower, bounds.upper, bounds.p_value) == (0, -np.inf, np.inf, None)
+
+
+@pytest.mark.parametrize(("slowdown", "proven_worse", "within_margin"), [(1, False, True), (1.3, True, False)])
+def test_latency_is_bounded_in_milliseconds(slowdown, proven_worse, within_margin):
+    rng = np.random.default_rng(2)
+    rows = Rows(np.arange(30_000), rng.integers(50, size=30_000), rng.random(30_000) < 0.3)
+    values = rng.lognormal(7, 0.5, 30_000) * np.where(rows.canary, slowdown, 1)
+    truth = stats.lognorm.ppf(0.95, 0.5, scale=np.exp(7)) * (slowdown - 1)
+    bounds, _ = bound_quantile(Design(rows, 0.2), values, 0.95, 0.15, RISK)
+    assert bounds.lower < truth < bounds.upper
+    assert (bounds.lower > 0, bounds.upper <= bounds.margin) == (proven_worse, within_margin)
+
+
+def test_the_single_look_test_is_welchs_on_users_means():
+    rng = np.random.default_rng(3)
+    rows, values = random_rows(rng, 400, 90, 10), rng.normal(size=400)
+    means = [
+        [values[arm & (rows.user == user)].mean() for user in np.unique(rows.user[arm])]
+        for arm in (rows.canary, ~rows.canary)
+    ]
+    assert single_look_p_value(rows, values) == pytest.approx(stats.ttest_ind(*means, equal_var=False).pvalue)

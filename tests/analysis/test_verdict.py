@@ -1,0 +1,152 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from canaryloop.errors import InputError, NotFoundError
+from tests.analysis.given import CANARY, CONTROL, at, outcome, read_report, report_on, score, signal, turn
+
+
+def sessions(version, count, *, first_minute=0, completed=None, handoff=0.0, **fields):
+    """One user a session, spread over ten hours. A share is met exactly, and a field may be a function of the number."""
+    events = []
+    for number in range(count):
+        name, minute = f"{version}-{number}", first_minute + 600 * number / count
+        rank = (number * 37 % 100) / 100
+        values = {field: value(number) if callable(value) else value for field, value in fields.items()}
+        events.append(turn(name, minute=minute, version=version, user_id=name, **values))
+        if completed is not None:
+            events.append(outcome(name, rank < completed, minute))
+        if rank < handoff:
+            events.append(signal("handoff", name, minute=minute))
+    return events
+
+
+def test_an_equal_canary_is_promoted_and_the_unmeasured_guards_are_named(store):
+    same = {"completed": 0.9, "handoff": 0.03, "cost_usd": lambda number: 0.01 + number % 7 / 1000}
+    report = report_on(store, sessions(CONTROL, 4000, **same) + sessions(CANARY, 4000, **same))
+    assert report.verdict == "promote"
+    assert "completion, handoff and cost" in report.reason
+    assert report.reason.endswith("latency_p95, error.")
+    assert report.metrics["latency_p95"].status == "no_data"
+    lower, upper = report.metrics["completion"].interval
+    assert -0.03 < lower < 0 < upper
+
+
+@pytest.mark.parametrize(
+    ("metric", "control", "canary"),
+    [
+        ("completion", {"completed": 0.8}, {"completed": 0.6}),
+        ("handoff", {"handoff": 0.05, "completed": 0.5}, {"handoff": 0.2, "completed": 0.5}),
+        ("cost", {"cost_usd": 0.01}, {"cost_usd": 0.013}),
+        ("cost", {"cost_usd": 0}, {"cost_usd": 0.001}),
+        ("latency_p95", {"latency_ms": 1000}, {"latency_ms": 1200}),
+        ("error", {"error": False}, {"error": lambda number: number % 5 == 0}),
+    ],
+)
+def test_each_guard_can_roll_back(store, metric, control, canary):
+    report = report_on(store, sessions(CONTROL, 500, **control) + sessions(CANARY, 500, **canary))
+    assert (report.verdict, report.metrics[metric].status) == ("rollback", "worse")
+    assert report.reason.startswith(f"{metric} is proven worse")
+
+
+@pytest.mark.parametrize("fields", [{"cost_usd": 0.01}, {"cost_usd": 0}, {"latency_ms": 800}, {"latency_ms": 0}])
+def test_flat_values_can_be_promoted(store, fields):
+    assert report_on(store, sessions(CONTROL, 600, **fields) + sessions(CANARY, 600, **fields)).verdict == "promote"
+
+
+def test_a_proven_rise_inside_the_margin_is_promoted(store):
+    report = report_on(store, sessions(CONTROL, 3000, cost_usd=0.0100) + sessions(CANARY, 3000, cost_usd=0.0105))
+    assert (report.verdict, report.metrics["cost"].status) == ("promote", "within_margin")
+    assert report.metrics["cost"].interval[0] > 0
+
+
+def test_promotion_does_not_wait_for_errors_and_errors_alone_promote_nothing(store):
+    fields = {"error": lambda number: number % 3 == 0}
+    events = sessions(CONTROL, 100, **fields) + sessions(CANARY, 100, **fields)
+    assert report_on(store, events).verdict == "wait"
+    report = report_on(store, [event | {"cost_usd": 0.01, "revision": 1} for event in events])
+    assert (report.verdict, report.metrics["error"].status) == ("promote", "undecided")
+
+
+def test_a_canary_that_reports_no_cost_is_not_promoted(store):
+    report = report_on(store, sessions(CONTROL, 600, cost_usd=0.01, latency_ms=5) + sessions(CANARY, 600, latency_ms=5))
+    assert (report.verdict, report.metrics["cost"].status) == ("wait", "no_data")
+    assert report.arms.canary.unknown_cost_share == 1
+
+
+@pytest.mark.parametrize(("users", "verdict"), [(19, "wait"), (20, "promote")])
+def test_a_verdict_needs_twenty_users_a_version(store, users, verdict):
+    events = sessions(CONTROL, 200, cost_usd=0.010) + sessions(CANARY, users, cost_usd=0.008)
+    assert report_on(store, events).verdict == verdict
+
+
+def test_versions_that_ran_at_different_times_get_plain_values_and_no_verdict(store):
+    events = sessions(CONTROL, 500, completed=0.9) + sessions(CANARY, 500, completed=0.5, first_minute=550)
+    report = report_on(store, events)
+    completion = report.metrics["completion"]
+    assert (report.verdict, [warning.code for warning in report.warnings]) == ("wait", ["no_overlap"])
+    assert (completion.control, completion.canary, completion.difference) == (0.9, 0.5, None)
+    report = read_report(store, before_after=True)
+    assert (report.verdict, [warning.code for warning in report.warnings]) == ("rollback", ["before_after"])
+    assert report.metrics["completion"].difference == pytest.approx(-0.4)
+
+
+def test_latency_counts_before_its_session_is_mature(store):
+    events = sessions(CONTROL, 300, latency_ms=100, completed=1) + sessions(CANARY, 300, latency_ms=900, completed=1)
+    report = report_on(store, events, now=at(601), maturity_minutes=1000)
+    assert (report.verdict, report.metrics["completion"].control) == ("rollback", None)
+    assert (report.arms.canary.sessions, report.arms.canary.immature_sessions) == (0, 300)
+
+
+def test_waiting_says_how_much_more_is_needed_and_that_is_about_right(store):
+    report = report_on(store, sessions(CONTROL, 1000, completed=0.8) + sessions(CANARY, 1000, completed=0.8))
+    assert report.verdict == "wait"
+    more = int(report.reason.split("needs about ")[1].split()[0].replace(",", ""))
+    for share, verdict in ((0.7, "wait"), (1.3, "promote")):
+        count = round(1000 + more * share, -2)
+        more_events = [*sessions("a", int(count), completed=0.8), *sessions("b", int(count), completed=0.8)]
+        agent = f"agent-{share}"
+        events = [event | {"agent": agent} for event in more_events]
+        assert report_on(store, events, agent=agent, control="a", canary="b").verdict == verdict
+
+
+def test_single_look_p_values_are_scipys_where_users_have_one_session(store):
+    rng = np.random.default_rng(5)
+    costs = {CONTROL: rng.lognormal(-4, 1, 300), CANARY: rng.lognormal(-3.9, 1, 200)}
+    latencies = {version: rng.lognormal(7, 0.5, cost.size) for version, cost in costs.items()}
+    events = []
+    for version, completed in ((CONTROL, 0.7), (CANARY, 0.62)):
+        fields = {"cost_usd": costs[version].item, "latency_ms": latencies[version].item}
+        events += sessions(version, costs[version].size, completed=completed, **fields)
+    metrics = report_on(store, events).metrics
+    slow = np.quantile(latencies[CONTROL], 0.95, method="inverted_cdf")
+    samples = {
+        "completion": ([1] * 210 + [0] * 90, [1] * 124 + [0] * 76),
+        "cost": costs.values(),
+        "latency_p95": [(values > slow).astype(float) for values in latencies.values()],
+    }
+    for key, pair in samples.items():
+        assert metrics[key].single_look_p_value == pytest.approx(stats.ttest_ind(*pair, equal_var=False).pvalue)
+    chi_square = stats.chi2_contingency([[210, 90], [124, 76]], correction=False)
+    assert metrics["completion"].single_look_p_value == pytest.approx(chi_square.pvalue, abs=0.005)
+
+
+def test_a_score_with_no_direction_is_never_called_better_or_worse(store):
+    events = sessions(CONTROL, 100) + sessions(CANARY, 100)
+    events += [score("toxicity", float(event["version"] == CANARY), event["session_id"]) for event in events]
+    result = report_on(store, events).metrics["score:toxicity"]
+    assert (result.control, result.canary, result.status) == (0, 1, "undecided")
+    assert result.interval[0] > 0
+
+
+def test_a_wrong_name_lists_the_ones_that_exist(store):
+    report_on(store, [turn("a"), turn("b", version=CANARY), turn("c", agent="support", version="s1")])
+    with pytest.raises(NotFoundError, match="no agent 'bo'. The agents are 'bi', 'support'"):
+        read_report(store, agent="bo")
+    with pytest.raises(NotFoundError, match="no version 'v3'. It has 'v1', 'v2'"):
+        read_report(store, canary="v3")
+    with pytest.raises(NotFoundError, match="'bi' has 'v1', 'v2'; 'support' has 's1'"):
+        read_report(store, agent=None, canary="v3")
+    with pytest.raises(InputError, match="both 'v1'"):
+        read_report(store, canary=CONTROL)
+    assert read_report(store, agent=None).agent == "bi"
