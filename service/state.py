@@ -37,7 +37,7 @@ class Service:
 
     def _give_way(self, done: int, total: int) -> None:
         """Long work ends between two of its steps, so that it does not hold up a shutdown."""
-        if self.stopping and done < total:
+        if self.stopping and 0 < done < total:
             raise UnavailableError(f"The service is stopping, with {done:,} of {total:,} events settled.")
 
 

@@ -9,6 +9,7 @@ from canaryloop.analysis.metrics import format_value
 from canaryloop.analysis.report import Arm, MetricResult, Report
 from canaryloop.service.console import counted, printable
 
+_LEAST_WIDTH = 80
 _STATUS_STYLES = {"worse": "bold red", "better": "green", "within_margin": "green", "no_data": "dim"}
 _VERDICT_STYLES = {"rollback": "bold red", "promote": "bold green"}
 # Votes are self-selected, so they are read together with the share of sessions that have any.
@@ -16,7 +17,9 @@ _VOTES = ("thumbs_up", "thumbs_down", "feedback_coverage")
 
 
 def print_report(report: Report) -> None:
-    Console(markup=False, emoji=False, highlight=False).print(render_report(report))
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.width = max(console.width, _LEAST_WIDTH)
+    console.print(render_report(report))
 
 
 def render_report(report: Report) -> RenderableType:
@@ -30,8 +33,13 @@ def render_report(report: Report) -> RenderableType:
         _text(f"canary  {report.canary}: {_size(report.arms.canary)}"),
         "",
     ]
-    if measured:
-        parts += [_table(measured), ""]
+    guards = {key: metric for key, metric in measured.items() if metric.guard}
+    votes = {key: measured[key] for key in _VOTES if key in measured and key not in guards}
+    others = {key: metric for key, metric in measured.items() if key not in guards | votes}
+    if guards:
+        parts += [_table("Guard", guards, {}), ""]
+    if others or votes:
+        parts += [_table("Other metric", others, votes), ""]
     notes = _notes(report, measured, unmeasured)
     parts += [*notes, ""] if notes else []
     verdict = _text(f"Verdict: {report.verdict}", _VERDICT_STYLES.get(report.verdict, "bold yellow"))
@@ -47,40 +55,42 @@ def _size(arm: Arm) -> str:
     return f"{size} ({counted(arm.immature_sessions, 'session')} too young to count)" if arm.immature_sessions else size
 
 
-def _table(metrics: dict[str, MetricResult]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0, header_style="")
-    # A number is never cut short: a long name folds first, and in a narrow terminal the others do too.
-    table.add_column("Metric", overflow="fold", max_width=19)
-    for heading in ("Control", "Canary", "Diff.", "Interval", "Margin"):
-        table.add_column(heading, justify="right", overflow="fold")
+def _table(title: str, metrics: dict[str, MetricResult], votes: dict[str, MetricResult]) -> Table:
+    guards = any(metric.guard for metric in metrics.values())
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
+    # Where room is short, names and statuses fold, and numbers stay whole.
+    table.add_column(title, overflow="fold")
+    for heading in ("Control", "Canary", "Diff.", "Interval", *(["Margin"] if guards else [])):
+        table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("Status", overflow="fold")
-    guards = [key for key in metrics if metrics[key].guard]
-    votes = [key for key in _VOTES if key in metrics and key not in guards]
-    others = [key for key in metrics if key not in guards + votes]
-    for title, keys in (("Guards", guards), ("Other metrics", others), ("Votes", votes)):
-        if keys:
-            table.add_row(_text(title, "bold"))
-        for key in keys:
-            table.add_row(*_row(key, metrics[key]))
+    for section in (metrics, votes):
+        for key, metric in section.items():
+            table.add_row(*_row(key, metric))
+        table.add_section()
     return table
 
 
 def _row(key: str, metric: MetricResult) -> list[Text]:
-    return [
-        _text(key),
-        _text(format_value(metric.control, metric.unit)),
-        _text(format_value(metric.canary, metric.unit)),
-        _text(format_value(metric.difference, metric.unit, signed=True)),
-        _text(_interval(metric)),
-        _text("" if metric.margin is None else format_value(metric.margin, metric.unit, signed=True).lstrip("+")),
-        _text(metric.status.replace("_", " "), _STATUS_STYLES.get(metric.status, "")),
+    numbers = [
+        format_value(metric.control, metric.unit),
+        format_value(metric.canary, metric.unit),
+        format_value(metric.difference, metric.unit, signed=True),
+        _interval(metric),
     ]
+    if metric.guard:
+        numbers.append(format_value(metric.margin, metric.unit, signed=True).removeprefix("+"))
+    status = _text(metric.status.replace("_", " "), _STATUS_STYLES.get(metric.status, ""))
+    return [_text(key), *map(_text, numbers), status]
 
 
 def _interval(metric: MetricResult) -> str:
+    """In the unit of the difference beside it, which there is no room to repeat."""
     if metric.interval is None:
         return ""
-    low, high = (None if end is None else format_value(end, metric.unit, signed=True) for end in metric.interval)
+    low, high = (
+        None if end is None else format_value(end, metric.unit, signed=True).replace("$", "").partition(" ")[0]
+        for end in metric.interval
+    )
     return f"{low or '-inf'} to {high or '+inf'}"
 
 

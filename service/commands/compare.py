@@ -33,7 +33,7 @@ def compare(
     from pydantic import ValidationError
 
     from canaryloop.analysis.compare import compare as compare_versions
-    from canaryloop.analysis.inventory import count_orphans
+    from canaryloop.analysis.inventory import count_orphans, versions_by_agent
     from canaryloop.analysis.options import Options
     from canaryloop.analysis.settling.settle import settle
     from canaryloop.clock import utc_now
@@ -58,8 +58,12 @@ def compare(
         tell(*summary.messages())
         with progress_bar("Settling sessions") as progress:
             settle(store, settings, progress)
-        if orphans := count_orphans(store, agent):
-            tell(f"Left out {counted(orphans, 'orphan')}: feedback, signals, outcomes or scores that match no turn.")
+        with store.connection() as connection:
+            agents = versions_by_agent(connection)
+        # Of every agent, since a misspelt agent is one way to make orphans.
+        for name in agents:
+            if orphans := count_orphans(store, name):
+                tell(f"Left out {counted(orphans, 'orphan')} of the agent {name!r}. An orphan matches no turn.")
         with progress_bar("Comparing"):
             report = compare_versions(
                 store, settings, agent=agent, control=control, canary=canary, options=options, now=now

@@ -10,7 +10,7 @@ from canaryloop.clock import utc_now
 from canaryloop.errors import InputError
 from canaryloop.events import event_schema
 from canaryloop.ingest.batch import Batch
-from canaryloop.ingest.body import read_body
+from canaryloop.ingest.body import GZIP_MAGIC, read_body
 from canaryloop.service.bodies import receive_body
 from canaryloop.service.problems import Problem, problems
 from canaryloop.service.prometheus import count_events
@@ -21,7 +21,6 @@ router = APIRouter(tags=["events"])
 
 # Up to this size, handing a body to a thread costs more than parsing it.
 _SMALL_BODY_BYTES = 16 * 2**10
-_GZIP = b"\x1f\x8b"
 
 _EVENT = {"$ref": "#/components/schemas/Event"}
 _EXAMPLE = {
@@ -93,7 +92,7 @@ def get_event_schema() -> dict[str, Any]:
 
 
 async def _parse(body: bytes) -> Batch:
-    if len(body) <= _SMALL_BODY_BYTES and not body.startswith(_GZIP):
+    if len(body) <= _SMALL_BODY_BYTES and not body.startswith(GZIP_MAGIC):
         batch = read_body(body, utc_now())
     else:
         batch = await asyncio.to_thread(read_body, body, utc_now())
