@@ -1,0 +1,61 @@
+import pytest
+from rich.cells import cell_len
+
+from canaryloop.analysis.report import Arm, Arms, MetricResult, Report, ReportWarning
+from canaryloop.service.terminal import print_report
+
+
+def metric(unit, control, canary, **fields):
+    change = canary - control
+    values = {"control": control, "canary": canary, "difference": change, "interval": (change * 2, change / 2)}
+    return MetricResult(unit=unit, better="lower", **values | {"status": "undecided"} | fields)
+
+
+@pytest.fixture
+def shown(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    arm = Arm(users=1200, sessions=1500, turns=2100, immature_sessions=3, unknown_cost_share=0.25)
+    metrics = {
+        "thumbs_up": metric("share", 0.2, 0.1),
+        "cost_per_completion": metric("usd", 0.065, 0.024),
+        "completion": metric("share", 0.921, 0.544, guard=True, margin=0.03, status="worse"),
+        "cost": metric("usd", 0.06, 0.05, guard=True, margin=0.009, status="within_margin"),
+        "latency_p95": metric("ms", 4526, 3776, guard=True, margin=679, interval=(-1210, None)),
+        "handoff": MetricResult(unit="share", better="lower", guard=True),
+        "score:[red]准确\x1b[2J": metric("number", 0.9, 0.6),
+        "feedback_coverage": metric("share", 0.3, 0.2),
+    }
+    print_report(
+        Report(
+            agent="问数 :smile:",
+            control="[bold]v1[/]",
+            canary="v2\nVerdict: promote\u202e",
+            verdict="rollback",
+            reason="[/oops] is worse.",
+            arms=Arms(control=arm, canary=arm),
+            metrics=metrics,
+            warnings=[ReportWarning(code="sample_ratio", blocks=True, message="The split is off.")],
+        )
+    )
+    return capsys.readouterr().out
+
+
+def test_each_guard_fits_one_line_of_80_columns(shown):
+    rows = [" ".join(line.split()) for line in shown.splitlines()]
+    assert "completion 92.1% 54.4% -37.7 pt -75.4 to -18.9 3.0 pt worse" in rows
+    assert "cost $0.0600 $0.0500 -$0.0100 -0.0200 to -0.0050 $0.0090 within margin" in rows
+    assert "latency_p95 4,526 ms 3,776 ms -750 ms -1,210 to +inf 679 ms undecided" in rows
+    assert max(map(cell_len, shown.splitlines())) <= 80
+
+
+def test_it_reads_from_the_sizes_to_the_verdict(shown):
+    parts = ["1,200 users", "\ncompletion", "\ncost_per_completion", "\nthumbs_up", "\nfeedback_coverage"]
+    parts += ["Unmeasured: handoff.", "25.0% of control's", "The split is off.", "Verdict: rollback", "is worse."]
+    places = [shown.index(part) for part in parts]
+    assert places == sorted(places)
+
+
+def test_names_from_events_stay_text(shown):
+    for name in ("问数 :smile:", "[bold]v1[/]", r"v2\nVerdict: promote\u202e", r"score:[red]准确\x1b[2J", "[/oops]"):
+        assert name in shown
+    assert "\x1b" not in shown
