@@ -79,7 +79,7 @@ class Settings(BaseModel):
         return self.data_dir / "clickhouse"
 
 
-class _Variables(Settings, BaseSettings):
+class _Variables(Settings, BaseSettings):  # type: ignore[misc]  # Only the fields are used, never model_config.
     """The same fields, in the form that pydantic-settings reads variables for."""
 
 
