@@ -16,10 +16,12 @@ MOMENTS = (MIDNIGHT - 10, MIDNIGHT - 10, MIDNIGHT + 16 * DAY - 5, 20 * DAY - 35)
 NOW = at(20 * DAY)
 MILLISECOND = 1 / 60_000
 
+GROUPS = 12
 AGENTS = ("bi", "问数", "o'brien\\", 'say "{agent:String}" %s')
 # "007" is a user as well as a session, and the two are different units.
 SESSIONS = ("007", "7", "会话", "it's", 'a\\"b', "a\tb", "z")
-USERS = ("007", "007", "李's\\", "李's\\", "u", None, "", "Anonymous", "游客")
+PLACEHOLDERS = (None, "", "Anonymous", "游客")
+USERS = (*("007", "李's\\") * 3, "u", *PLACEHOLDERS)
 QUESTIONS = (
     "What was the revenue of the east region last month?",
     "Show me the revenue of the east region last month",
@@ -48,7 +50,17 @@ OPTIONAL = ("question", "latency_ms", "cost", "tools", "transfer", "error", "out
 
 def awkward_events(random, agent, *, ties):
     """One agent's events. With `ties`, rivals may share a revision and a time."""
-    return [event | {"agent": agent} for event in _Writer(random, ties).events()]
+    writer = _Writer(random, ties)
+    events = [_in_group(event, group) for group in range(GROUPS) for event in writer.events()]
+    # No revision touches these two, so both versions exist in the end.
+    events += [turn("first", version=CONTROL), turn("second", version=CANARY)]
+    return [event | {"agent": agent} for event in events]
+
+
+def _in_group(event, group):
+    """Ids collide within a group only, so more groups make more collisions without crowding any one session."""
+    ids = ("session_id", "turn_id", "score_id", "user_id")
+    return event | {name: f"{event[name]}{group}" for name in ids if event.get(name) not in PLACEHOLDERS}
 
 
 class _Writer:
@@ -57,16 +69,14 @@ class _Writer:
         # An agent that never sends some things leaves some metrics unmeasured.
         share = self.pick((0.25, 0.7, 1, 1))
         self.sends = {name for name in (*OPTIONAL, *KINDS[feedback], *KINDS[signal]) if random.random() < share}
-        self.questions = self.pick((QUESTIONS, QUESTIONS[:2], QUESTIONS[3:]))
-        self.turns, self.ticks = [], 0
+        self.ticks = 0
 
     def events(self):
+        self.turns, self.questions = [], self.pick((QUESTIONS, QUESTIONS[:2], QUESTIONS[3:]))
         for session_id in self.random.sample(SESSIONS, self.random.randint(3, len(SESSIONS))):
             self.session(session_id)
         reactions = [event for _ in range(self.random.randint(6, 16)) for event in self.reactions()]
-        # No revision touches these two, so both versions exist in the end.
-        lasting = [turn("first", version=CONTROL), turn("second", version=CANARY)]
-        return self.turns + reactions + lasting
+        return self.turns + reactions
 
     def session(self, session_id):
         start, version, user = self.pick(MOMENTS), self.pick((CONTROL, CANARY)), self.pick(USERS)

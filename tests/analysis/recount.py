@@ -42,10 +42,7 @@ class Session:
 class Recount:
     def __init__(self, events, agent, settings):
         self.settings = settings
-        self.events = []
-        for event in events:
-            if event["agent"] == agent and event not in self.events:
-                self.events.append(event)
+        self.events = distinct(event for event in events if event["agent"] == agent)
         self.turns = winners(self.sent("turn"), lambda turn: (turn["session_id"], turn["turn_id"]))
         self.sessions = {}
         for session_id in {turn["session_id"] for turn in self.turns}:
@@ -193,6 +190,11 @@ class Recount:
             **{kind: self.sent("signal", kind) for kind in ("copy", "manual_query")},
         }
         return [key for key, seen in measured.items() if not seen]
+
+
+def distinct(events):
+    """An empty field is the same as one that was not sent."""
+    return list({repr(sorted(item for item in event.items() if item[1] != "")): event for event in events}.values())
 
 
 def winners(events, identity):

@@ -15,10 +15,11 @@ from canaryloop.errors import UnavailableError
 from canaryloop.store.database import Connection
 from tests.analysis.awkward import AGENTS, CANARY, CONTROL, NOW, SETTINGS, awkward_events
 from tests.analysis.given import add, read_report
-from tests.analysis.recount import Recount
+from tests.analysis.recount import Recount, distinct
 from tests.support import empty
 
-SEEDS = range(int(os.environ.get("ANY_ORDER_SEEDS", "3")))
+SEEDS = range(int(os.environ.get("ANY_ORDER_SEEDS", "2")))
+FEWER_SEEDS = SEEDS[::3]
 
 
 def events_of(random, agents=AGENTS, *, ties=False):
@@ -35,7 +36,7 @@ def deliveries(random, events):
     """
     sent = events + random.choices(events, k=len(events) // 8)
     random.shuffle(sent)
-    cuts = [*random.sample(range(1, len(sent) - 40), 2), len(sent) - 40, len(sent) - 15]
+    cuts = [*random.sample(range(1, len(sent) * 3 // 4), 2), len(sent) * 17 // 20, len(sent) * 19 // 20]
     return [sent[start:end] for start, end in pairwise([0, *sorted(cuts), len(sent)])]
 
 
@@ -44,7 +45,7 @@ def deliver(store, random, events):
         add(store, batch, NOW)
         if random.random() < 0.2:
             merge(store)
-        if random.random() < 0.7:
+        if random.random() < 0.8:
             settle(store, SETTINGS)
     settle(store, SETTINGS)
 
@@ -81,7 +82,7 @@ def plain(arm, values):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_any_delivery_gives_the_recount_and_so_does_a_rebuild(store, monkeypatch, seed):
     if seed % 2:
-        monkeypatch.setattr(batches, "_EVENTS_PER_PASS", 100)
+        monkeypatch.setattr(batches, "_EVENTS_PER_PASS", 1000)
     random = Random(seed)
     events = events_of(random)
     deliver(store, random, events)
@@ -92,7 +93,7 @@ def test_any_delivery_gives_the_recount_and_so_does_a_rebuild(store, monkeypatch
     assert results(store) == piecemeal
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", FEWER_SEEDS)
 def test_arrival_does_not_decide_a_tie(store, seed):
     random = Random(f"ties {seed}")
     events = events_of(random, ties=True)
@@ -105,13 +106,13 @@ def test_arrival_does_not_decide_a_tie(store, seed):
     assert results(store) == at_once
 
 
-@pytest.mark.parametrize("seed", SEEDS[: max(1, len(SEEDS) // 3)])
+@pytest.mark.parametrize("seed", FEWER_SEEDS)
 def test_a_pass_that_fails_part_way_leaves_its_events_to_the_next(store, monkeypatch, seed):
     random = Random(f"failures {seed}")
-    events = list({repr(event): event for event in events_of(random, AGENTS[:2])}.values())
-    add(store, events[:-40], NOW)
+    events = distinct(events_of(random, AGENTS[:2]))
+    add(store, events[:-150], NOW)
     settle(store, SETTINGS)
-    add(store, events[-40:-10], NOW)
+    add(store, events[-150:], NOW)
 
     statements, failing = count(), None
 
@@ -138,14 +139,14 @@ def test_a_pass_that_fails_part_way_leaves_its_events_to_the_next(store, monkeyp
     monkeypatch.undo()
 
     assert failures >= 3
-    assert settled == 30
-    assert_recounted(results(store, AGENTS[:2]), events[:-10])
+    assert settled == 150
+    assert_recounted(results(store, AGENTS[:2]), events)
 
 
-@pytest.mark.parametrize("seed", SEEDS[: max(1, len(SEEDS) // 3)])
+@pytest.mark.parametrize("seed", FEWER_SEEDS)
 def test_two_threads_may_settle_at_once(store, seed):
     random = Random(f"threads {seed}")
-    events = events_of(random)
+    events = events_of(random, AGENTS[:2])
     (first, *others), together = deliveries(random, events), Barrier(2, timeout=60)
 
     def work(own):
@@ -157,4 +158,4 @@ def test_two_threads_may_settle_at_once(store, seed):
     add(store, first, NOW)
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(work, (others[::2], others[1::2])))
-    assert_recounted(results(store), events)
+    assert_recounted(results(store, AGENTS[:2]), events)
