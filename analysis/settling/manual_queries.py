@@ -59,7 +59,7 @@ _LAST_TURNS = f"""
             {CURRENT_REVISION}
         )
         WHERE {known_user("user_id")} != ''
-        ORDER BY session_id DESC, length(turn_id) DESC, turn_id DESC
+        ORDER BY session_id DESC, lengthUTF8(turn_id) DESC, turn_id DESC
         LIMIT 1 BY agent, user_id, time
     ) AS turn ON query.agent = turn.agent AND query.user_id = turn.user_id AND query.time >= turn.time
     WHERE query.time <= turn.time + {_WINDOW}

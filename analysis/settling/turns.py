@@ -29,7 +29,7 @@ _CURRENT_TURNS = f"""
     -- Logs often give a whole session one time. Then turn 9 comes before turn 10.
     WINDOW session AS (
         PARTITION BY agent, session_id
-        ORDER BY time, length(turn_id), turn_id
+        ORDER BY time, lengthUTF8(turn_id), turn_id
         ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING
     )
 """
