@@ -126,7 +126,7 @@ def _read_error(value: object) -> str:
 def _read_tools(value: object) -> list[dict[str, Any]]:
     if not isinstance(value, list | tuple):
         raise ValueError("should be a list of calls")
-    calls = []
+    calls: list[dict[str, Any]] = []
     for sent in value:
         call = dict(sent) if isinstance(sent, dict) else {"name": sent}
         if not isinstance(name := call.get("name"), str) or not (name := name.strip()):

@@ -86,7 +86,9 @@ class Checker:
     def check(self, records: Iterable[tuple[int, Record]]) -> Batch:
         """Each record comes with its position."""
         self._notes = {}
-        rows, types, rejected = [], [], []
+        # Each dump comes in a buffer many times its size, so they are copied out rather than kept in a list.
+        rows = bytearray()
+        types, rejected = [], []
         try_as_sent = self._field_map.spares_events
         for position, record in records:
             try:
@@ -97,10 +99,9 @@ class Checker:
                 continue
             if self._for_store and event.get("tools") is not None:
                 event["tools_sent"] = True
-            rows.append(orjson.dumps(event))
+            rows += orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE)
             types.append(event["type"])
-        rows.append(b"")
-        return Batch(b"\n".join(rows), Counter(types), rejected, list(self._notes))
+        return Batch(bytes(rows), Counter(types), rejected, list(self._notes))
 
     def _as_sent(self, text: bytes) -> dict[str, Any] | None:
         """The quick way, for JSON that needs no forgiving. None leaves the record to the slow way."""
@@ -131,7 +132,7 @@ class Checker:
         parsed = parse_record(record) if isinstance(record, bytes) else record
         if not isinstance(parsed, Mapping):
             raise BadEvent("unreadable", f"An event is a JSON object, and this is {quote(parsed)}.")
-        sent = self._field_map.apply(mend_text({str(key): value for key, value in parsed.items()}), self._notes)
+        sent = mend_text(self._field_map.apply({str(key): value for key, value in parsed.items()}, self._notes))
         event: dict[str, Any] = {}
         for key, value in sent.items():
             name = field_named(key) or key
@@ -143,7 +144,7 @@ class Checker:
             raise refusals.wrong_type(event)
         event["type"] = type_name
         if isinstance(record, TableRow):
-            event = drop_blanks(event)
+            event = drop_blanks(event, self._notes)
         attributes = {}
         if type_name == "turn":
             attributes = {
@@ -191,7 +192,8 @@ def _is_respelt(key: str) -> bool:
 @lru_cache(4096)
 def _note(name: str, owner: str) -> str:
     if owner not in FIELDS_BY_TYPE:
-        return f'Field {quote(name)} of a tool call is unknown and was ignored. The nearest is "{nearest(name, CALL_FIELDS)}".'
+        near = nearest(name, CALL_FIELDS)
+        return f'Field {quote(name)} of a tool call is unknown and was ignored. The nearest is "{near}".'
     if field_named(name):
         owners = [other for other, fields in FIELDS_BY_TYPE.items() if name.partition(".")[0] in fields]
         return f"Field {quote(name)} was ignored where the type is not {' or '.join(owners)}."

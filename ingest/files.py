@@ -36,6 +36,7 @@ class EventFile:
     name: str
     path: Path
     size: int
+    _raw: IO[bytes] | None = None
 
     def records(self, field_map: FieldMap) -> Iterator[tuple[int, Record]]:
         """Each record with its line. InputError names the file."""
@@ -54,7 +55,7 @@ class EventFile:
 
     def progress(self) -> int:
         """About how many of its bytes are behind the records given so far."""
-        return self.size if self._raw.closed else self._raw.tell()
+        return self.size if self._raw is None or self._raw.closed else self._raw.tell()
 
     def _read(self, stream: IO[bytes], field_map: FieldMap, *, packed: bool) -> Iterator[tuple[int, Record]]:
         head = stream.read(4096)

@@ -7,6 +7,8 @@ from itertools import chain
 
 from canaryloop.errors import InputError
 
+_LONGEST_VALUE_BYTES = 16 * 2**20
+
 # Everything up to the next bracket, or to a string that does not end on its line.
 _STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
 _TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|' + _STRING + rb")*+")
@@ -68,6 +70,8 @@ def _split_document(blocks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
                 yield line, text[start:end]
                 line += text.count(b"\n", start, end)
                 start = end
+            elif len(text) - start > _LONGEST_VALUE_BYTES:
+                raise InputError(f"The JSON value on line {line} is too long to be one event. Give an array of events.")
             else:
                 break
     if in_array or start < len(text):

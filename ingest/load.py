@@ -82,13 +82,22 @@ def send_files(
     checker = Checker(now, field_map, for_store=False)
     with open_files(paths, field_map) as files:
         for file, lines, batch in _check_files(files, checker, field_map, summary, progress, REQUEST_BYTES):
-            if batch.rows:
-                reply = send(batch.rows)
+            for first, body in _bodies(batch.rows):
+                reply = send(body)
                 summary.accepted += reply["accepted"]
                 summary.note(reply.get("notes", []))
                 for refusal in reply["rejected"]:
-                    summary.refuse(file.name, lines[refusal["index"]], refusal["reason"])
+                    summary.refuse(file.name, lines[first + refusal["index"]], refusal["reason"])
     return summary
+
+
+def _bodies(rows: bytes) -> Iterator[tuple[int, bytes]]:
+    """Whole rows that fit a request, or one that does not, with the index of the first."""
+    first = start = 0
+    while start < len(rows):
+        end = (rows.rfind(b"\n", start, start + REQUEST_BYTES) + 1) or rows.index(b"\n", start) + 1
+        yield first, rows[start:end]
+        first, start = first + rows.count(b"\n", start, end), end
 
 
 def _check_files(

@@ -43,7 +43,7 @@ def wrong_value(field: str, value: object, fault: object, code: Code = "invalid_
 
 def wrong_type(record: Mapping[str, Any]) -> BadEvent:
     types = ", ".join(FIELDS_BY_TYPE)
-    if (value := record.get("type")) is not None:
+    if (value := record.get("type")) not in (None, ""):
         fault = f'should be one of {types}. The nearest is "{nearest(quote(value), FIELDS_BY_TYPE)}"'
         return wrong_value("type", value, fault, "unknown_type")
     reason = f'Field "type" is missing. It should be one of {types}.'

@@ -122,7 +122,7 @@ def _number(field: str, value: Any, decimal_mark: str | None) -> Any:
             return value
         value = number
     if isinstance(value, Decimal | float):
-        is_count = field in COUNTS and Decimal(value).is_finite() and abs(value) < 2**64 and value == int(value)
+        is_count = field in COUNTS and Decimal(value).is_finite() and -(2**64) < value < 2**64 and value == int(value)
         return int(value) if is_count else float(value)
     return value
 
