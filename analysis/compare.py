@@ -4,14 +4,15 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from canaryloop.analysis.inventory import find_agent, kinds_sent
+from canaryloop.analysis.inventory import find_agent, kinds_sent, score_keys, unpriced_models
 from canaryloop.analysis.measure import Measurer, unmeasured
-from canaryloop.analysis.metrics import METRICS, SCORE_PREFIX, score_metric
+from canaryloop.analysis.metrics import METRICS, score_metric
 from canaryloop.analysis.options import Options
 from canaryloop.analysis.report import Arm, Arms, Report, ReportWarning
 from canaryloop.analysis.samples import Sample, Selection, read_sample
 from canaryloop.analysis.statistics.bounds import Risk
-from canaryloop.analysis.statistics.design import BUCKET_SECONDS, Flags
+from canaryloop.analysis.statistics.design import BUCKET_SECONDS
+from canaryloop.analysis.statistics.overlap import mostly_apart, side_by_side
 from canaryloop.analysis.verdict import decide
 from canaryloop.errors import InputError
 from canaryloop.settings import Settings
@@ -42,29 +43,37 @@ def compare(
     with store.connection() as connection:
         agent = find_agent(connection, agent, (control, canary))
         kinds = kinds_sent(connection, agent, settings.prices, now)
-        metrics = [*METRICS, *(score_metric(kind) for kind in sorted(kinds) if kind.startswith(SCORE_PREFIX))]
+        scores, more_scores = score_keys(connection, agent, (control, canary), kinds)
+        metrics = [*METRICS, *map(score_metric, scores)]
+        unpriced = unpriced_models(connection, agent, (control, canary), settings.prices, now)
         selection = Selection(agent, control, canary, now - timedelta(minutes=maturity))
         samples = {table: read_sample(connection, selection, table, metrics) for table in ("sessions", "turns")}
 
-    tested = {table: _tested_rows(sample, options) for table, sample in samples.items()}
-    warnings = [_BEFORE_AFTER] if options.before_after else []
-    if any(_mostly_apart(samples[table], tested[table]) for table in samples):
+    warnings = []
+    if unpriced:
+        message = f"No price is known for {unpriced}, so their sessions are left out of cost. Add it under [prices] and rebuild."
+        warnings.append(ReportWarning(code="unpriced_model", blocks=False, message=message))
+    if more_scores:
+        message = (
+            f"{more_scores:,} rarer scores are not shown. A score's name should say what is measured, and hold no id."
+        )
+        warnings.append(ReportWarning(code="many_scores", blocks=False, message=message))
+    if options.before_after:
+        warnings.append(_BEFORE_AFTER)
+    elif any(mostly_apart(sample.rows, side_by_side(sample.rows)) for sample in samples.values()):
         warnings.append(_NO_OVERLAP)
-        tested = {table: np.zeros_like(rows) for table, rows in tested.items()}
 
     margins = {metric.key: metric.default_margin for metric in metrics if metric.default_margin}
     left_out = [metric.key for metric in metrics if metric.key in margins and not metric.is_measured(kinds)]
     risk = Risk.shared(ALPHA, max(1, len(margins) - len(left_out)))
-    measurers = {
-        table: Measurer(samples[table], tested[table], risk, ignore_time=options.before_after) for table in samples
-    }
+    measurers = {table: Measurer(samples[table], risk, ignore_time=options.before_after) for table in samples}
     measurements = [
         measurers[metric.table].measure(metric, margins.get(metric.key))
         if metric.is_measured(kinds)
         else unmeasured(metric)
         for metric in metrics
     ]
-    buckets = samples["turns"].rows.bucket[tested["turns"]]
+    buckets = samples["turns"].rows.bucket[samples["turns"].rows.canary]
     span = timedelta(seconds=BUCKET_SECONDS * (int(np.ptp(buckets)) + 1 if buckets.size else 0))
     decision = decide([each for each in measurements if each.result.guard], left_out, warnings, span)
     return Report(
@@ -77,15 +86,6 @@ def compare(
         metrics={each.metric.key: each.result for each in measurements},
         warnings=warnings,
     )
-
-
-def _tested_rows(sample: Sample, options: Options) -> Flags:
-    return np.ones_like(sample.rows.canary) if options.before_after else sample.rows.overlap()
-
-
-def _mostly_apart(sample: Sample, tested: Flags) -> bool:
-    canary = sample.rows.canary
-    return bool(canary.any() and not canary.all() and tested[canary].mean() < 0.5)
 
 
 def _arm(samples: dict[str, Sample], *, canary: bool) -> Arm:

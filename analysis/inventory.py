@@ -1,14 +1,16 @@
 """What the store holds: agents, their versions, and what each has ever sent."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
+from canaryloop.analysis.metrics import SCORE_PREFIX
 from canaryloop.analysis.prices import rates_for
 from canaryloop.errors import InputError, NotFoundError
 from canaryloop.settings import Price
 from canaryloop.store.database import Connection, Store
 
 _MOST_NAMES = 30
+_MOST_SCORES = 30
 
 
 def versions_by_agent(connection: Connection) -> dict[str, list[str]]:
@@ -28,6 +30,43 @@ def kinds_sent(connection: Connection, agent: str, prices: Mapping[str, Price], 
     if "cost" not in kinds and any(rates_for(model, now, prices) for model in models):
         kinds.add("cost")
     return kinds
+
+
+def unpriced_models(
+    connection: Connection, agent: str, versions: Sequence[str], prices: Mapping[str, Price], now: datetime
+) -> str:
+    """The models that these versions sent tokens and no cost for, and that have no price, listed for a sentence."""
+    rows = connection.rows(
+        """
+        SELECT DISTINCT substring(kind, length('model:') + 1) AS model
+        FROM seen
+        WHERE agent = {agent:String} AND version IN {versions:Array(String)} AND startsWith(kind, 'model:')
+        ORDER BY model
+        """,
+        agent=agent,
+        versions=list(versions),
+    )
+    models = [model for (model,) in rows if not rates_for(model, now, prices)]
+    return _listed(models) if models else ""
+
+
+def score_keys(connection: Connection, agent: str, versions: Sequence[str], kinds: set[str]) -> tuple[list[str], int]:
+    """The scores to report, and how many more these versions have. Names that hold an id can run into thousands."""
+    keys = sorted(kind for kind in kinds if kind.startswith(SCORE_PREFIX))
+    if len(keys) <= _MOST_SCORES:
+        return keys, 0
+    rows = connection.rows(
+        """
+        SELECT arrayJoin(mapKeys(scores)) AS name
+        FROM sessions FINAL
+        WHERE agent = {agent:String} AND version IN {versions:Array(String)}
+        GROUP BY name
+        ORDER BY count() DESC, name
+        """,
+        agent=agent,
+        versions=list(versions),
+    )
+    return sorted(SCORE_PREFIX + name for (name,) in rows[:_MOST_SCORES]), len(rows[_MOST_SCORES:])
 
 
 def find_agent(connection: Connection, agent: str | None, versions: Iterable[str]) -> str:

@@ -18,6 +18,7 @@ from canaryloop.analysis.statistics.bounds import (
 )
 from canaryloop.analysis.statistics.classic import plain_value, single_look_p_value
 from canaryloop.analysis.statistics.design import Design, Flags, Floats, Rows
+from canaryloop.analysis.statistics.overlap import mostly_apart, side_by_side
 
 FEWEST_USERS = 20
 
@@ -37,14 +38,13 @@ def unmeasured(metric: Metric) -> Measurement:
 
 
 class Measurer:
-    """Measures metrics on one sample. Plain values use all its rows, and tests only those in `tested`."""
+    """Measures metrics on one sample. Plain values use all its rows, and tests those that ran side by side."""
 
-    def __init__(self, sample: Sample, tested: Flags, risk: Risk, *, ignore_time: bool = False) -> None:
+    def __init__(self, sample: Sample, risk: Risk, *, ignore_time: bool = False) -> None:
         self._sample = sample
-        self._tested = tested
         self._risk = risk
         self._rows = replace(sample.rows, bucket=np.zeros_like(sample.rows.bucket)) if ignore_time else sample.rows
-        self._designs: dict[tuple[str | None, str | None, float], Design | None] = {}
+        self._designs: dict[tuple[str | None, str | None, float], tuple[Flags, Design | None]] = {}
 
     def measure(self, metric: Metric, margin: float | None) -> Measurement:
         """With a margin, the metric is a guard."""
@@ -52,11 +52,10 @@ class Measurer:
         sizes = None if metric.per is None else self._sample.values(metric.per)
         plain = _plain(self._rows.where(known), values[known], _at(sizes, known), metric.quantile)
         result = MetricResult(unit=metric.unit, better=metric.better, guard=margin is not None, **dict(plain))
-        tested = known & self._tested
         key = (None if known.all() else metric.value, metric.per, metric.correlation)
         if key not in self._designs:
-            self._designs[key] = _design(self._rows.where(tested), metric, _at(sizes, tested))
-        design = self._designs[key]
+            self._designs[key] = _design(self._rows, known, metric, sizes)
+        tested, design = self._designs[key]
         tail_share = None
         if metric.quantile is not None and plain.control is not None:
             tail_share = _plain(self._rows.where(known), (values[known] > plain.control).astype(float))
@@ -108,9 +107,14 @@ def _plain(rows: Rows, values: Floats, sizes: Floats | None = None, quantile: fl
     )
 
 
-def _design(rows: Rows, metric: Metric, sizes: Floats | None) -> Design | None:
-    counted = rows.canary if sizes is None else rows.canary[sizes > 0]
-    return Design(rows, metric.correlation, sizes) if counted.any() and not counted.all() else None
+def _design(rows: Rows, known: Flags, metric: Metric, sizes: Floats | None) -> tuple[Flags, Design | None]:
+    """The rows that can be tested, and their design if there are such rows of both versions."""
+    tested, having = known.copy(), rows.where(known)
+    tested[known] = inside = side_by_side(having)
+    counted = rows.canary[tested if sizes is None else tested & (sizes > 0)]
+    if mostly_apart(having, inside) or counted.all() or not counted.any():
+        return tested, None
+    return tested, Design(rows.where(tested), metric.correlation, _at(sizes, tested))
 
 
 def _status(harm: Bounds) -> Status:

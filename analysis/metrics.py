@@ -1,5 +1,6 @@
 """Every metric, declared once. Reports, tables and the manual's list all follow from this file."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Literal
 
@@ -146,9 +147,9 @@ METRICS = (
 
 
 def score_metric(key: str, better: Direction | None = None) -> Metric:
-    """The metric `score:<name>`. Its SQL has the name in hexadecimal, so that no name can be read as SQL."""
-    name = f"unhex('{key.removeprefix(SCORE_PREFIX).encode().hex()}')"
-    value = f"if(mapContains(scores, {name}), scores[{name}], NULL)"
+    """The metric `score:<name>`. Its SQL has the name's hash, so that no name is too long or can be read as SQL."""
+    digest = hashlib.sha256(key.removeprefix(SCORE_PREFIX).encode()).hexdigest()
+    value = f"arrayFirstOrNull((value, name) -> SHA256(name) = unhex('{digest}'), mapValues(scores), mapKeys(scores))"
     return Metric(key, "mean of the sessions' mean scores", value, better, "number", needs=(key,))
 
 

@@ -193,14 +193,16 @@ Evidence = Annotated[
 Attributes = Annotated[
     dict[str, str], _ReadBy(_read_attributes, {"type": "object"}, core_schema.dict_schema(_STRING, _STRING))
 ]
-Amount = Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]
+# Far above any real value, and far below where a sum of squares would overflow.
+LARGEST_NUMBER = 10**15
+Amount = Annotated[float, Field(strict=True, ge=0, le=LARGEST_NUMBER, allow_inf_nan=False)]
 Tokens = Annotated[int, Field(strict=True, ge=0, le=2**32 - 1)]
 Revision = Annotated[int, Field(strict=True, ge=-(2**63), le=2**63 - 1)]
 Value = Annotated[
     float,
-    Field(strict=True, allow_inf_nan=False),
+    Field(strict=True, ge=-LARGEST_NUMBER, le=LARGEST_NUMBER, allow_inf_nan=False),
     BeforeValidator(lambda value: float(value) if isinstance(value, bool) else value),
-    WithJsonSchema({"type": ["number", "boolean"]}),
+    WithJsonSchema({"type": ["number", "boolean"], "minimum": -LARGEST_NUMBER, "maximum": LARGEST_NUMBER}),
 ]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -10,15 +11,18 @@ from typing import Any
 from canaryloop.ingest.batch import MOST_NOTES, Batch, Checker, Record
 from canaryloop.ingest.files import EventFile, open_files
 from canaryloop.ingest.mapping import FieldMap
+from canaryloop.ingest.workers import check_here, check_in_workers
 from canaryloop.store.database import Store
 from canaryloop.store.events import insert_events
 
 Progress = Callable[[int, int], object]
 
 REFUSALS_SHOWN = 10
-INSERT_BYTES = 12 * 2**20
+INSERT_BYTES = 32 * 2**20
 REQUEST_BYTES = 2**20
-_CHECK_BYTES = 2**18
+# Below this, starting other processes takes longer than they save.
+WORKERS_FROM_BYTES = 16 * 2**20
+_CHECK_BYTES = 2**20
 # What a row of a table is taken to weigh until it has been checked.
 _ROW_BYTES = 1000
 
@@ -109,26 +113,35 @@ def _check_files(
     size: int,
 ) -> Iterator[tuple[EventFile, list[int], Batch]]:
     """Batches of about `size` bytes, each with the line of every row. Refusals and notes go into the summary."""
-    done, total = 0, sum(file.size for file in files)
-    for file in files:
-        empty = True
-        for records in _chunks(file.records(field_map), size):
-            empty = False
-            # Events may share a line, so the checker is given their indexes.
-            lines, texts = zip(*records, strict=True)
-            batch = checker.check(enumerate(texts))
+    total = sum(file.size for file in files)
+    chunks = _chunks_of_files(files, field_map, summary, size)
+    with closing((check_in_workers if total > WORKERS_FROM_BYTES else check_here)(checker, chunks)) as batches:
+        for (file, lines, done), batch in batches:
             summary.note(batch.notes)
             for refusal in batch.rejected:
                 summary.refuse(file.name, lines[refusal.position], refusal.reason)
             refused = {refusal.position for refusal in batch.rejected}
             yield file, [line for i, line in enumerate(lines) if i not in refused] if refused else list(lines), batch
             if progress:
-                progress(done + min(file.progress(), file.size), total)
+                progress(done, total)
+    if progress:
+        progress(total, total)
+
+
+def _chunks_of_files(
+    files: list[EventFile], field_map: FieldMap, summary: Summary, size: int
+) -> Iterator[tuple[tuple[EventFile, Sequence[int], int], Sequence[Record]]]:
+    """Records, labelled with their file, their lines (which events may share) and the bytes read so far."""
+    done = 0
+    for file in files:
+        empty = True
+        for records in _chunks(file.records(field_map), size):
+            empty = False
+            lines, texts = zip(*records, strict=True)
+            yield (file, lines, done + min(file.progress(), file.size)), texts
         if empty:
             summary.note([f"{file.name} holds no events."])
         done += file.size
-    if progress:
-        progress(total, total)
 
 
 def _chunks(records: Iterator[tuple[int, Record]], size: int) -> Iterator[list[tuple[int, Record]]]:

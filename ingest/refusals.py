@@ -29,6 +29,9 @@ class BadEvent(Exception):
         super().__init__(reason)
         self.code, self.reason, self.field = code, reason, field
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BadEvent, (self.code, self.reason, self.field)
+
     def at(self, position: int) -> Refusal:
         return Refusal(position, self.field, self.code, self.reason)
 

@@ -24,3 +24,17 @@ def scratch_store() -> Iterator[Store]:
     """An empty embedded store that is deleted afterwards."""
     with TemporaryDirectory(prefix="canaryloop-") as folder, open_store(Settings(data_dir=Path(folder))) as store:
         yield store
+
+
+@contextmanager
+def single_use_store() -> Iterator[Store]:
+    """A scratch store that is filled and read once, so it spends nothing on merging parts or surviving a crash."""
+    with scratch_store() as store:
+        with store.connection() as connection:
+            for (table,) in connection.rows("SHOW TABLES"):
+                connection.execute(f"SYSTEM STOP MERGES {table}")
+                connection.execute(
+                    f"ALTER TABLE {table} MODIFY SETTING fsync_after_insert = 0, fsync_part_directory = 0, "
+                    "parts_to_delay_insert = 100000, parts_to_throw_insert = 100000"
+                )
+        yield store

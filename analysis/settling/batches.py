@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from canaryloop.store.database import Connection
 from canaryloop.store.events import LONGEST_INSERT_SECONDS
 
-_EVENTS_PER_PASS = 125_000
+_EVENTS_PER_PASS = 250_000
 # A pass's batches travel as a query parameter, which a server limits to 128 KiB.
 _BATCHES_PER_PASS = 4_000
 

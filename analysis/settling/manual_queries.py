@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from canaryloop.analysis.settling.turns import CURRENT_REVISION
-from canaryloop.analysis.settling.workspace import Workspace, known_user, link_key
+from canaryloop.analysis.settling.workspace import IN_SCOPE, Workspace, among, known_user, link_key
 from canaryloop.text.sql import share_no_table
 
 _WINDOW = "INTERVAL 10 MINUTE"
@@ -13,16 +13,18 @@ _UNTARGETED = "session_id = '' AND turn_id = ''"
 def _queries_after(turns: str) -> str:
     """SQL for the queries that follow one of `turns` (agent, user_id, time) within the window."""
     return f"""
+        WITH
+            (SELECT (min(time), max(time) + {_WINDOW}) FROM {turns}) AS span,
+            in_span AS (
+                SELECT agent, user_id, time, content, text
+                FROM events
+                WHERE {_UNTARGETED} AND agent IN (SELECT agent FROM fresh) AND time BETWEEN span.1 AND span.2
+            )
         SELECT DISTINCT
             query.agent AS agent, query.user_id AS user_id, query.time AS time,
             query.content AS content, query.text AS text
-        FROM (
-            SELECT agent, user_id, time, content, text
-            FROM events
-            WHERE {_UNTARGETED} AND agent IN (SELECT agent FROM {turns})
-                AND time BETWEEN (SELECT min(time) FROM {turns}) AND (SELECT max(time) + {_WINDOW} FROM {turns})
-        ) AS query
-        ASOF JOIN (SELECT agent, user_id, time FROM {turns}) AS turn
+        FROM in_span AS query
+        ASOF JOIN (SELECT agent, user_id, time FROM {turns} WHERE user_id IN (SELECT user_id FROM in_span)) AS turn
             ON query.agent = turn.agent AND query.user_id = turn.user_id AND query.time >= turn.time
         WHERE query.time <= turn.time + {_WINDOW}
     """
@@ -40,11 +42,10 @@ _CANDIDATES = f"""
 """
 
 # All revisions, since a turn that moves to another time or user lets go of the queries that it had.
-_CHANGED_TURNS = """
+_CHANGED_TURNS = f"""
     SELECT agent, user_id, time
     FROM events
-    WHERE type = 'turn'
-        AND (agent, session_id, turn_id) IN (SELECT agent, session_id, turn_id FROM fresh WHERE type = 'turn')
+    WHERE type = 'turn' AND {IN_SCOPE}
 """
 
 _LAST_TURNS = f"""
@@ -55,7 +56,7 @@ _LAST_TURNS = f"""
         FROM (
             SELECT agent, session_id, turn_id, user_id, time, content, sql
             FROM events
-            WHERE type = 'turn' AND (agent, session_id) IN ({_CANDIDATES})
+            WHERE type = 'turn' AND {among("rivals", "session_id")}
             {CURRENT_REVISION}
         )
         WHERE {known_user("user_id")} != ''
@@ -87,6 +88,7 @@ def stage_claims(workspace: Workspace) -> None:
     claimed = []
     if _any_sent(workspace):
         workspace.stage("queries", _queries_after("current_turns"))
+        workspace.stage("rivals", _CANDIDATES)
         claimed = [row for row in workspace.rows(_LAST_TURNS) if not share_no_table(row[2], row[3])]
     columns = {name: pa.array([row[at] for row in claimed], pa.uint64()) for at, name in enumerate(("turn", "query"))}
     workspace.upload("claims", "turn UInt64, query UInt64", columns)

@@ -1,19 +1,19 @@
 """Joins feedback, signals, outcomes and scores to their turns, and keeps the winner of each identity."""
 
-from canaryloop.analysis.settling.workspace import Workspace, known_user, link_key
+from canaryloop.analysis.settling.workspace import IN_SCOPE, Workspace, among, known_user, link_key
 
 _COLUMNS = "type, kind, user_id, completed, name, value, score_id, revision, time, content"
 
 _BY_TURN_ID = f"""
     SELECT agent, turn_id, {link_key("turn_id")} AS key, {_COLUMNS}
     FROM events
-    WHERE session_id = '' AND (agent, turn_id) IN (SELECT agent, turn_id FROM current_turns)
+    WHERE session_id = '' AND {among("current_turns", "turn_id")}
 """
 
 _TARGETED = f"""
     SELECT agent, session_id, turn_id, {_COLUMNS}
     FROM events
-    WHERE type != 'turn' AND (agent, session_id) IN scope
+    WHERE type != 'turn' AND {IN_SCOPE}
     UNION ALL
     SELECT agent, session_id, turn_id, {_COLUMNS}
     FROM by_turn_id

@@ -2,13 +2,13 @@
 
 import pyarrow as pa
 
-from canaryloop.analysis.settling.workspace import SETTLED, Workspace
+from canaryloop.analysis.settling.workspace import IN_SCOPE, SETTLED, Workspace
 from canaryloop.text.reask import is_reask
 
-_PAIRS = """
+_PAIRS = f"""
     SELECT
         earlier, later, previous, question,
-        (earlier, later) IN (SELECT earlier, later FROM reasks WHERE (agent, session_id) IN scope) AS found_before
+        (earlier, later) IN (SELECT earlier, later FROM reasks WHERE {IN_SCOPE}) AS found_before
     FROM (
         SELECT
             content AS later, question,

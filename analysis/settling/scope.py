@@ -1,23 +1,17 @@
 """From new batches to the sessions that they can change."""
 
 from canaryloop.analysis.settling.batches import Batches
-from canaryloop.analysis.settling.workspace import SETTLED, Workspace, known_user, link_key
+from canaryloop.analysis.settling.workspace import SETTLED, Workspace, among, known_user, link_key
 
 _FRESH = """
     SELECT
         type, agent, version, session_id, turn_id, user_id, score_id, time, revision, content,
-        arrayFilter(word -> word != '', [
-            toString(type),
-            toString(kind),
-            if(type = 'score', 'score:' || name, ''),
-            if(asked, 'question', ''),
-            if(error IS NOT NULL, 'error', ''),
-            if(latency_ms IS NOT NULL, 'latency', ''),
-            if(cost_usd IS NOT NULL, 'cost', ''),
-            if(model != '' AND input_tokens IS NOT NULL AND output_tokens IS NOT NULL, 'model:' || model, ''),
-            if(tools_sent, 'tools', ''),
-            if(hasAny(tools.name, {handoff_tools:Array(String)}), 'handoff', '')
-        ]) AS kinds
+        kind, name, model, asked, tools_sent,
+        error IS NOT NULL AS error_sent,
+        latency_ms IS NOT NULL AS latency_sent,
+        cost_usd IS NOT NULL AS cost_sent,
+        NOT cost_sent AND model != '' AND input_tokens IS NOT NULL AND output_tokens IS NOT NULL AS tokens_sent,
+        hasAny(tools.name, {handoff_tools:Array(String)}) AS handoff_called
     FROM events
     WHERE received BETWEEN fromUnixTimestamp64Micro({first:Int64}) AND fromUnixTimestamp64Micro({last:Int64})
         AND toUnixTimestamp64Micro(received) IN {received:Array(Int64)}
@@ -25,7 +19,23 @@ _FRESH = """
 
 _SEEN = f"""
     INSERT INTO seen (agent, version, kind, settled)
-    SELECT DISTINCT agent, version, arrayJoin(kinds), {SETTLED} FROM fresh
+    SELECT DISTINCT
+        agent,
+        version,
+        arrayJoin(arrayFilter(word -> word != '', [
+            toString(type),
+            toString(kind),
+            if(type = 'score', 'score:' || name, ''),
+            if(tokens_sent, 'model:' || model, ''),
+            if(asked, 'question', ''),
+            if(tools_sent, 'tools', ''),
+            if(error_sent, 'error', ''),
+            if(latency_sent, 'latency', ''),
+            if(cost_sent, 'cost', ''),
+            if(handoff_called, 'handoff', '')
+        ])),
+        {SETTLED}
+    FROM (SELECT DISTINCT * EXCEPT (session_id, turn_id, user_id, score_id, time, revision, content) FROM fresh)
 """
 
 _LINKS = f"""
@@ -60,7 +70,7 @@ _SCOPE = f"""
         WHERE key IN (
             SELECT {link_key("turn_id")}
             FROM events
-            WHERE session_id = '' AND (agent, turn_id) IN (SELECT agent, turn_id FROM targets WHERE turn_id != '')
+            WHERE session_id = '' AND turn_id != '' AND {among("targets", "turn_id")}
         )
         GROUP BY key, agent, settled
         ORDER BY settled

@@ -1,7 +1,7 @@
 """Writes the settled turns and sessions. The definitions of a session's facts are here."""
 
 from canaryloop.analysis.settling.costs import PRICE_SLOT
-from canaryloop.analysis.settling.workspace import SETTLED, Workspace
+from canaryloop.analysis.settling.workspace import IN_SCOPE, SETTLED, Workspace
 
 _SETTLED_TURNS = f"""
     SELECT
@@ -33,9 +33,10 @@ _SETTLED_TURNS = f"""
         WHERE content = first_with_attributes
     ) AS sources ON first_with_attributes = source
     LEFT JOIN (
-        SELECT cityHash64(agent, session_id, turn_id) AS moved_turn, arrayDistinct(groupArray(toDate(time))) AS revision_days
+        SELECT cityHash64(agent, session_id, turn_id) AS moved_turn,
+            arrayDistinct(groupArray(toDate(time))) AS revision_days
         FROM events
-        WHERE type = 'turn' AND (agent, session_id) IN scope
+        WHERE type = 'turn' AND {IN_SCOPE}
         GROUP BY moved_turn
         HAVING length(revision_days) > 1
     ) AS moved ON cityHash64(agent, session_id, turn_id) = moved_turn

@@ -1,6 +1,6 @@
 """The current revision of each turn in scope, in its session's order."""
 
-from canaryloop.analysis.settling.workspace import Workspace, known_user
+from canaryloop.analysis.settling.workspace import IN_SCOPE, Workspace, known_user
 
 CURRENT_REVISION = """
     ORDER BY agent, session_id, turn_id, revision DESC, time DESC, content DESC
@@ -23,7 +23,7 @@ _CURRENT_TURNS = f"""
             failed, calls, call_failed,
             hasAny(tools.name, {{handoff_tools:Array(String)}}) AS handoff_called
         FROM events
-        WHERE type = 'turn' AND (agent, session_id) IN scope
+        WHERE type = 'turn' AND {IN_SCOPE}
         {CURRENT_REVISION}
     )
     -- Logs often give a whole session one time. Then turn 9 comes before turn 10.

@@ -59,6 +59,17 @@ class Workspace:
         self.execute(f"CREATE OR REPLACE TEMPORARY TABLE {name} {definition}", **parameters)
 
 
+def among(table: str, column: str) -> str:
+    """SQL for rows with an agent and a `column` that `table` has, though not always in one row.
+
+    Two plain sets are much quicker to probe than one of pairs, and what they let through besides does no harm.
+    """
+    return f"agent IN (SELECT agent FROM {table}) AND {column} IN (SELECT {column} FROM {table})"
+
+
+IN_SCOPE = among("scope", "session_id")
+
+
 def known_user(column: str) -> str:
     """SQL for a user id, empty where it is a placeholder."""
     return f"if(lowerUTF8(trim({column})) IN {{anonymous_users:Array(String)}}, '', {column})"

@@ -160,5 +160,5 @@ class _Distribution:
 
 
 def _growth(side: Side, effect: float) -> float | None:
-    enough = _GROWTHS[side.radius(_GROWTHS) < effect]
+    enough = _GROWTHS[np.less(side.radius(_GROWTHS), effect)]
     return float(enough[0]) if enough.size else None

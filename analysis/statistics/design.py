@@ -39,17 +39,6 @@ class Rows:
         control, canary = (int(np.count_nonzero(np.bincount(self.user[arm]))) for arm in (~self.canary, self.canary))
         return control, canary
 
-    def overlap(self) -> Flags:
-        """The rows in the span in which both versions had traffic."""
-        control, canary = self.bucket[~self.canary], self.bucket[self.canary]
-        if control.size and canary.size:
-            inside: Flags = (self.bucket >= max(control.min(), canary.min())) & (
-                self.bucket <= min(control.max(), canary.max())
-            )
-            if self.canary[inside].any() and not self.canary[inside].all():
-                return inside
-        return np.zeros_like(self.canary)
-
 
 @dataclass(frozen=True)
 class Sums:

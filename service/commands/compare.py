@@ -1,3 +1,4 @@
+import gc
 from typing import Annotated
 
 from typer import Option, echo
@@ -41,7 +42,7 @@ def compare(
     from canaryloop.ingest.mapping import FieldMap
     from canaryloop.service.terminal import print_report
     from canaryloop.settings import load_settings
-    from canaryloop.store.opening import scratch_store
+    from canaryloop.store.opening import single_use_store
 
     settings = load_settings(config)
     field_map = FieldMap.parse(maps or [], sets or [], time_zone=time_zone)
@@ -50,7 +51,8 @@ def compare(
     except ValidationError as error:
         raise InputError.from_validation("option", error) from error
     now = utc_now()
-    with scratch_store() as store:
+    gc.freeze()  # Or the collector walks every imported module again and again while events stream past.
+    with single_use_store() as store:
         with progress_bar("Reading events") as progress:
             summary = load_files(store, files, field_map, now, progress)
         if summary.rejected:

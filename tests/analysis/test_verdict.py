@@ -7,7 +7,7 @@ from tests.analysis.given import CANARY, CONTROL, at, outcome, read_report, repo
 
 
 def sessions(version, count, *, first_minute=0, completed=None, handoff=0.0, **fields):
-    """One user a session, spread over ten hours. A share is met exactly, and a field may be a function of the number."""
+    """One user a session, over ten hours. A share is met exactly, and a field may be a function of the number."""
     events = []
     for number in range(count):
         name, minute = f"{version}-{number}", first_minute + 600 * number / count
@@ -141,12 +141,68 @@ def test_a_score_with_no_direction_is_never_called_better_or_worse(store):
 
 def test_a_wrong_name_lists_the_ones_that_exist(store):
     report_on(store, [turn("a"), turn("b", version=CANARY), turn("c", agent="support", version="s1")])
-    with pytest.raises(NotFoundError, match="no agent 'bo'. The agents are 'bi', 'support'"):
+    with pytest.raises(NotFoundError, match=r"no agent 'bo'. The agents are 'bi', 'support'"):
         read_report(store, agent="bo")
-    with pytest.raises(NotFoundError, match="no version 'v3'. It has 'v1', 'v2'"):
+    with pytest.raises(NotFoundError, match=r"no version 'v3'. It has 'v1', 'v2'"):
         read_report(store, canary="v3")
     with pytest.raises(NotFoundError, match="'bi' has 'v1', 'v2'; 'support' has 's1'"):
         read_report(store, agent=None, canary="v3")
     with pytest.raises(InputError, match="both 'v1'"):
         read_report(store, canary=CONTROL)
     assert read_report(store, agent=None).agent == "bi"
+
+
+def renamed(events, suffix):
+    return [event | {key: event[key] + suffix for key in ("session_id", "user_id") if key in event} for event in events]
+
+
+@pytest.mark.parametrize("later_rate", [0.5, 1.0])
+def test_a_smoke_test_and_a_straggler_do_not_make_an_overlap(store, later_rate):
+    events = sessions(CONTROL, 600, completed=0.8) + sessions(CANARY, 600, completed=later_rate, first_minute=5000)
+    events += [turn("smoke test", version=CANARY), turn("straggler", minute=5600)]
+    report = report_on(store, events)
+    assert (report.verdict, [warning.code for warning in report.warnings]) == ("wait", ["no_overlap"])
+
+
+def test_versions_that_take_turns_by_the_day_do_not_overlap(store):
+    events = []
+    for day in range(6):
+        version, completed = ((CONTROL, 0.9), (CANARY, 0.4))[day % 2]
+        events += renamed(sessions(version, 200, completed=completed, first_minute=1440 * day), f"/{day}")
+    report = report_on(store, events)
+    assert (report.verdict, [warning.code for warning in report.warnings]) == ("wait", ["no_overlap"])
+
+
+def test_a_thin_canary_with_hours_between_its_users_still_overlaps(store):
+    events = sessions(CONTROL, 300, completed=1) + sessions(CANARY, 5, completed=1)
+    report = report_on(store, events)
+    assert (report.warnings, report.metrics["completion"].difference) == ([], 0)
+
+
+def test_costs_that_are_known_at_different_times_are_not_tested(store):
+    events = sessions(CONTROL, 600, cost_usd=lambda number: 0.01 if number < 300 else None)
+    events += sessions(CANARY, 600, cost_usd=lambda number: 0.05 if number > 290 else None)
+    report = report_on(store, events)
+    assert (report.verdict, report.metrics["cost"].difference) == ("wait", None)
+
+
+def test_a_model_with_no_price_is_named(store):
+    tokens = {"model": "in-house-7b", "input_tokens": 10, "output_tokens": 10}
+    (warning,) = report_on(store, sessions(CONTROL, 30, **tokens) + sessions(CANARY, 30, **tokens)).warnings
+    assert (warning.code, "'in-house-7b'" in warning.message) == ("unpriced_model", True)
+
+
+def test_thousands_of_score_names_do_not_take_the_verdict_down(store):
+    events = sessions(CONTROL, 100, cost_usd=0.01) + sessions(CANARY, 100, cost_usd=0.02)
+    events += [score(f"judge_run_{number}", 1, "v1-0") for number in range(3000)]
+    events += [score("长" * 100_000, 0.5, session) for session in ("v1-0", "v2-0")]
+    report = report_on(store, events)
+    assert (report.verdict, [warning.code for warning in report.warnings]) == ("rollback", ["many_scores"])
+    assert report.metrics["score:" + "长" * 100_000].canary == 0.5
+
+
+def test_the_largest_values_that_are_accepted_give_a_finite_report(store):
+    events = sessions(CONTROL, 50, cost_usd=1e15, latency_ms=1e15) + sessions(CANARY, 50, cost_usd=0, latency_ms=0)
+    report = report_on(store, events)
+    assert report.metrics["cost"].difference == pytest.approx(-1e15)
+    assert np.isfinite(report.metrics["cost"].interval).all()

@@ -29,6 +29,8 @@ INVALID = [
     turn(version=None),
     turn(session_id=True),
     turn(latency_ms=-1),
+    turn(cost_usd=1e200),
+    event("score", name="good", value=-1e308),
     turn(input_tokens=2**32),
     turn(tools=[{"args": 1}]),
     event("feedback", kind="copy"),
