@@ -47,7 +47,7 @@ def unpriced_models(
         versions=list(versions),
     )
     models = [model for (model,) in rows if not rates_for(model, now, prices)]
-    return _listed(models) if models else ""
+    return listed(models) if models else ""
 
 
 def score_keys(connection: Connection, agent: str, versions: Sequence[str], kinds: set[str]) -> tuple[list[str], int]:
@@ -78,15 +78,15 @@ def find_agent(connection: Connection, agent: str | None, versions: Iterable[str
     if agent is None:
         having = [name for name, theirs in known.items() if wanted <= set(theirs)] if len(known) > 1 else list(known)
         if len(having) > 1:
-            raise InputError(f"Several agents have these versions. Name one of {_listed(having)}.")
+            raise InputError(f"Several agents have these versions. Name one of {listed(having)}.")
         if not having:
-            each = "; ".join(f"{name!r} has {_listed(known[name])}" for name in list(known)[:_MOST_NAMES])
-            raise NotFoundError(f"No agent has the versions {_listed(sorted(wanted))}: {each}.")
+            each = "; ".join(f"{name!r} has {listed(known[name])}" for name in list(known)[:_MOST_NAMES])
+            raise NotFoundError(f"No agent has the versions {listed(sorted(wanted))}: {each}.")
         agent = having[0]
     if agent not in known:
-        raise NotFoundError(f"There is no agent {agent!r}. The agents are {_listed(list(known))}.")
+        raise NotFoundError(f"There is no agent {agent!r}. The agents are {listed(list(known))}.")
     if missing := sorted(wanted - set(known[agent])):
-        raise NotFoundError(f"The agent {agent!r} has no version {_listed(missing)}. It has {_listed(known[agent])}.")
+        raise NotFoundError(f"The agent {agent!r} has no version {listed(missing)}. It has {listed(known[agent])}.")
     return agent
 
 
@@ -103,6 +103,6 @@ def count_orphans(store: Store, agent: str) -> int:
     return max(orphans, 0)
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
     return ", ".join(map(repr, names[:_MOST_NAMES])) + more if names else "no turns"

@@ -1,5 +1,6 @@
-"""One metric's entry in a report, from the sample of its table."""
+"""Each metric's entry in a report, from the sample of its table."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,88 +8,129 @@ import numpy as np
 
 from canaryloop.analysis.metrics import Metric
 from canaryloop.analysis.report import Comparison, MetricResult, Status
-from canaryloop.analysis.samples import Sample
+from canaryloop.analysis.samples import Sample, Samples
 from canaryloop.analysis.statistics.bounds import (
-    SMALLEST_COST_MARGIN,
+    FEWEST_USERS,
     Bounds,
     Risk,
     bound_quantile,
+    cost_margin,
     guard_mean,
+    runaway_cost,
     watch_mean,
 )
 from canaryloop.analysis.statistics.classic import plain_value, single_look_p_value
 from canaryloop.analysis.statistics.design import Design, Flags, Floats, Rows
 from canaryloop.analysis.statistics.overlap import mostly_apart, side_by_side
 
-FEWEST_USERS = 20
-
 
 @dataclass(frozen=True)
 class Measurement:
     metric: Metric
     result: MetricResult
-    harm: Bounds | None = None
-    """Turned so that more is worse. None where nothing was tested."""
+    harm: Bounds
+    """Turned so that more is worse. Unbounded where nothing was tested."""
     users: tuple[int, int] = (0, 0)
     """Of control and of the canary, among the rows that were tested."""
 
 
-def unmeasured(metric: Metric) -> Measurement:
-    return Measurement(metric, MetricResult(unit=metric.unit, better=metric.better))
+@dataclass(frozen=True)
+class Yardstick:
+    """What a report measures, which is the same for the total and for each segment."""
+
+    metrics: Sequence[Metric]
+    kinds_sent: set[str]
+    margins: Mapping[str, float]
+    ignore_time: bool
+
+    @property
+    def unmeasured_guards(self) -> list[str]:
+        return [each.key for each in self.metrics if each.key in self.margins and not each.is_measured(self.kinds_sent)]
+
+    def expressions(self, table: str) -> set[str]:
+        return {sql for each in self.metrics if each.table == table for sql in (each.value, each.per) if sql}
+
+    def measure(self, samples: Samples, alpha: float) -> list[Measurement]:
+        risk = Risk.shared(alpha, len(self.margins) - len(self.unmeasured_guards))
+        measurers = {table: _Measurer(sample, risk, self.ignore_time) for table, sample in samples.items()}
+        return [
+            measurers[metric.table].measure(metric, self.margins.get(metric.key))
+            if metric.is_measured(self.kinds_sent)
+            else Measurement(metric, MetricResult(unit=metric.unit, better=metric.better), Bounds(0.0))
+            for metric in self.metrics
+        ]
 
 
-class Measurer:
+def tested_design(
+    rows: Rows, known: Flags, correlation: float, *, ignore_time: bool, sizes: Floats | None = None
+) -> tuple[Flags, Design | None]:
+    """Which of the `known` rows ran side by side, and their design unless too few did."""
+    if ignore_time:
+        rows = replace(rows, bucket=np.zeros_like(rows.bucket))
+    tested, having = known.copy(), rows.where(known)
+    tested[known] = inside = side_by_side(having)
+    counted = rows.canary[tested if sizes is None else tested & (sizes > 0)]
+    if mostly_apart(having, inside) or counted.all() or not counted.any():
+        return tested, None
+    return tested, Design(rows.where(tested), correlation, _at(sizes, tested))
+
+
+class _Measurer:
     """Measures metrics on one sample. Plain values use all its rows, and tests those that ran side by side."""
 
-    def __init__(self, sample: Sample, risk: Risk, *, ignore_time: bool = False) -> None:
+    def __init__(self, sample: Sample, risk: Risk, ignore_time: bool) -> None:
         self._sample = sample
         self._risk = risk
-        self._rows = replace(sample.rows, bucket=np.zeros_like(sample.rows.bucket)) if ignore_time else sample.rows
+        self._ignore_time = ignore_time
         self._designs: dict[tuple[str | None, str | None, float], tuple[Flags, Design | None]] = {}
 
     def measure(self, metric: Metric, margin: float | None) -> Measurement:
         """With a margin, the metric is a guard."""
-        known, values = self._sample.known(metric.value), self._sample.values(metric.value)
+        rows, known, values = self._sample.rows, self._sample.known(metric.value), self._sample.values(metric.value)
         sizes = None if metric.per is None else self._sample.values(metric.per)
-        plain = _plain(self._rows.where(known), values[known], _at(sizes, known), metric.quantile)
-        result = MetricResult(unit=metric.unit, better=metric.better, guard=margin is not None, **dict(plain))
+        plain = _plain(rows.where(known), values[known], _at(sizes, known), metric.quantile)
+        fields = dict(plain) | {"unit": metric.unit, "better": metric.better, "guard": margin is not None}
+        if not metric.relative_margin:
+            fields["margin"] = margin
+        if metric.quantile is not None and plain.control is not None:
+            slow = _plain(rows.where(known), (values[known] > plain.control).astype(float))
+            fields |= {"tail_share": slow, "single_look_p_value": slow.single_look_p_value}
+
         key = (None if known.all() else metric.value, metric.per, metric.correlation)
         if key not in self._designs:
-            self._designs[key] = _design(self._rows, known, metric, sizes)
-        tested, design = self._designs[key]
-        tail_share = None
-        if metric.quantile is not None and plain.control is not None:
-            tail_share = _plain(self._rows.where(known), (values[known] > plain.control).astype(float))
-            result = result.model_copy(
-                update={"tail_share": tail_share, "single_look_p_value": tail_share.single_look_p_value}
+            self._designs[key] = tested_design(
+                rows, known, metric.correlation, ignore_time=self._ignore_time, sizes=sizes
             )
+        tested, design = self._designs[key]
         if design is None:
-            return Measurement(metric, result)
+            return Measurement(metric, MetricResult(**fields), Bounds(0.0))
 
-        enough = min(design.rows.users) >= FEWEST_USERS
         harm, tail = self._bound(metric, design, values[tested], margin)
-        if not enough:
+        if min(design.rows.users) < FEWEST_USERS:
             harm, tail = Bounds(harm.difference, margin=harm.margin), tail and Bounds(tail.difference)
         status = _status(harm) if metric.better else "undecided"
-        update = _fields(harm.mirrored() if metric.better == "higher" else harm, status) | {"margin": harm.margin}
-        if tail and tail_share:
-            update["tail_share"] = tail_share.model_copy(update=_fields(tail, status))
-        return Measurement(metric, result.model_copy(update=update), harm, design.rows.users)
+        shown = harm.mirrored() if metric.better == "higher" else harm
+        fields |= _fields(shown, status, share=metric.unit == "share") | {"margin": harm.margin}
+        if tail:
+            fields["tail_share"] = fields["tail_share"].model_copy(update=_fields(tail, status, share=True))
+        return Measurement(metric, MetricResult(**fields), harm, design.rows.users)
 
     def _bound(
         self, metric: Metric, design: Design, values: Floats, margin: float | None
     ) -> tuple[Bounds, Bounds | None]:
         if metric.quantile is not None:
             return bound_quantile(design, values, metric.quantile, margin, self._risk)
-        sums = design.sums(values)
-        if margin is None:
-            bounds = watch_mean(sums, self._risk.promotion)
-            return bounds.mirrored() if metric.better == "higher" else bounds, None
-        if metric.relative_margin:
-            margin = max(margin * sums.control, SMALLEST_COST_MARGIN)
+        sums, cut = design.sums(values), None
         if metric.better == "higher":
-            sums = replace(sums, control=1 - sums.control, difference=0.0 - sums.difference)
-        return guard_mean(sums, margin, self._risk, share=metric.unit == "share"), None
+            sums = sums.mirrored()
+        if margin is None:
+            return watch_mean(sums, self._risk.promotion), None
+        if metric.relative_margin:
+            margin = float(cost_margin(margin, sums.control))
+            ceiling = runaway_cost(sums.control, margin)
+            if (runaways := design.rows.canary & (values > ceiling)).any():
+                cut = design.sums(np.where(runaways, ceiling, values))
+        return guard_mean(sums, margin, self._risk, share=metric.unit == "share", cut=cut), None
 
 
 def _at(sizes: Floats | None, kept: Flags) -> Floats | None:
@@ -107,25 +149,18 @@ def _plain(rows: Rows, values: Floats, sizes: Floats | None = None, quantile: fl
     )
 
 
-def _design(rows: Rows, known: Flags, metric: Metric, sizes: Floats | None) -> tuple[Flags, Design | None]:
-    """The rows that can be tested, and their design if there are such rows of both versions."""
-    tested, having = known.copy(), rows.where(known)
-    tested[known] = inside = side_by_side(having)
-    counted = rows.canary[tested if sizes is None else tested & (sizes > 0)]
-    if mostly_apart(having, inside) or counted.all() or not counted.any():
-        return tested, None
-    return tested, Design(rows.where(tested), metric.correlation, _at(sizes, tested))
-
-
 def _status(harm: Bounds) -> Status:
     if harm.upper < 0:
         return "better"
-    if harm.margin is not None and harm.upper <= harm.margin:
+    if harm.proves_safety:
         return "within_margin"
     return "worse" if harm.lower > 0 else "undecided"
 
 
-def _fields(bounds: Bounds, status: Status) -> dict[str, Any]:
-    lower, upper = (end if np.isfinite(end) else None for end in (bounds.lower, bounds.upper))
+def _fields(bounds: Bounds, status: Status, *, share: bool) -> dict[str, Any]:
+    widest = 1 if share else np.inf
+    lower, upper = (
+        float(np.clip(end, -widest, widest)) if np.isfinite(end) else None for end in (bounds.lower, bounds.upper)
+    )
     interval = None if lower is None and upper is None else (lower, upper)
     return {"difference": bounds.difference, "interval": interval, "p_value": bounds.p_value, "status": status}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from canaryloop.analysis.report import Unit
+from canaryloop.analysis.statistics.design import USER_CORRELATION
 
 Direction = Literal["higher", "lower"]
 
@@ -29,7 +30,7 @@ class Metric:
     default_margin: float | None = None
     """Set on the default guards. Money and time take it as a share of control's value."""
     holds_promotion: bool = True
-    correlation: float = 0.2
+    correlation: float = USER_CORRELATION
     """How far a user's many rows are discounted. Spend is barely discounted, since heavy users' spend is real."""
 
     def is_measured(self, kinds_sent: set[str]) -> bool:
@@ -146,11 +147,24 @@ METRICS = (
 )
 
 
-def score_metric(key: str, better: Direction | None = None) -> Metric:
-    """The metric `score:<name>`. Its SQL has the name's hash, so that no name is too long or can be read as SQL."""
-    digest = hashlib.sha256(key.removeprefix(SCORE_PREFIX).encode()).hexdigest()
-    value = f"arrayFirstOrNull((value, name) -> SHA256(name) = unhex('{digest}'), mapValues(scores), mapKeys(scores))"
+DEFAULT_MARGINS = {metric.key: metric.default_margin for metric in METRICS if metric.default_margin}
+_BY_KEY = {metric.key: metric for metric in METRICS}
+
+
+def metric_named(key: str, better: Direction | None = None) -> Metric:
+    """One of METRICS, or `score:<name>` with the direction given."""
+    if key in _BY_KEY:
+        return _BY_KEY[key]
+    value = entry_sql("scores", key.removeprefix(SCORE_PREFIX))
     return Metric(key, "mean of the sessions' mean scores", value, better, "number", needs=(key,))
+
+
+def entry_sql(column: str, name: str) -> str:
+    """SQL for a map's entry, or NULL. It holds the name's hash, so that no name is too long or can be read as SQL."""
+    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()
+    return (
+        f"arrayFirstOrNull((entry, name) -> SHA256(name) = unhex('{digest}'), mapValues({column}), mapKeys({column}))"
+    )
 
 
 def format_value(value: float | None, unit: Unit, *, signed: bool = False) -> str:

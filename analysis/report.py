@@ -1,11 +1,12 @@
 """The report: one shape for `compare --json`, `/v1/compare` and a rollout. A value with no data is None."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
 Verdict = Literal["rollback", "promote", "wait", "inconclusive"]
 Status = Literal["worse", "better", "within_margin", "undecided", "no_data"]
+SegmentStatus = Literal["harmed", "within_margin", "undecided", "too_small"]
 Unit = Literal["share", "usd", "ms", "number"]
 
 
@@ -49,6 +50,22 @@ class ReportWarning(BaseModel):
     blocks: bool = Field(description="Whether it stands in the way of a promotion.")
     message: str
 
+    @classmethod
+    def block(cls, code: str, message: str) -> Self:
+        return cls(code=code, blocks=True, message=message)
+
+    @classmethod
+    def note(cls, code: str, message: str) -> Self:
+        return cls(code=code, blocks=False, message=message)
+
+
+class Segment(BaseModel):
+    by: str
+    value: str | None = Field(description="Null for the rows that have none.")
+    status: SegmentStatus
+    arms: Arms
+    metrics: dict[str, MetricResult] = Field(description="Intervals and statuses allow for the number of segments.")
+
 
 class Report(BaseModel):
     agent: str
@@ -56,6 +73,8 @@ class Report(BaseModel):
     canary: str
     verdict: Verdict
     reason: str
+    alpha: float
     arms: Arms
     metrics: dict[str, MetricResult]
     warnings: list[ReportWarning]
+    segments: list[Segment]

@@ -6,11 +6,17 @@ from rich.table import Table
 from rich.text import Text
 
 from canaryloop.analysis.metrics import format_value
-from canaryloop.analysis.report import Arm, MetricResult, Report
+from canaryloop.analysis.report import Arm, MetricResult, Report, Segment
 from canaryloop.service.console import counted, printable
 
 _LEAST_WIDTH = 80
-_STATUS_STYLES = {"worse": "bold red", "better": "green", "within_margin": "green", "no_data": "dim"}
+_STATUS_STYLES = {
+    "worse": "bold red",
+    "harmed": "bold red",
+    "better": "green",
+    "within_margin": "green",
+    "no_data": "dim",
+}
 _VERDICT_STYLES = {"rollback": "bold red", "promote": "bold green"}
 # Votes are self-selected, so they are read together with the share of sessions that have any.
 _VOTES = ("thumbs_up", "thumbs_down", "feedback_coverage")
@@ -40,6 +46,8 @@ def render_report(report: Report) -> RenderableType:
         parts += [_table("Guard", guards, {}), ""]
     if others or votes:
         parts += [_table("Other metric", others, votes), ""]
+    for by in dict.fromkeys(segment.by for segment in report.segments):
+        parts += [_segments(by, [segment for segment in report.segments if segment.by == by]), ""]
     notes = _notes(report, measured, unmeasured)
     parts += [*notes, ""] if notes else []
     verdict = _text(f"Verdict: {report.verdict}", _VERDICT_STYLES.get(report.verdict, "bold yellow"))
@@ -81,6 +89,32 @@ def _row(key: str, metric: MetricResult) -> list[Text]:
         numbers.append(format_value(metric.margin, metric.unit, signed=True).removeprefix("+"))
     status = _text(metric.status.replace("_", " "), _STATUS_STYLES.get(metric.status, ""))
     return [_text(key), *map(_text, numbers), status]
+
+
+def _segments(by: str, segments: list[Segment]) -> Table:
+    """Each segment with the guard that stands worst in it. The rest is in --json."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
+    table.add_column(_text(f"By {by}"), overflow="fold")
+    table.add_column("Users", justify="right", no_wrap=True)
+    table.add_column("Worst guard", overflow="fold")
+    for heading in ("Control", "Canary"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("Status", overflow="fold")
+    for segment in segments:
+        users = f"{segment.arms.control.users:,} / {segment.arms.canary.users:,}"
+        guards = {key: each for key, each in segment.metrics.items() if each.margin and each.interval}
+        worst = ["", "", ""]
+        if guards:
+            key, guard = max(guards.items(), key=lambda pair: (pair[1].status == "worse", _harm_in_margins(pair[1])))
+            worst = [key, format_value(guard.control, guard.unit), format_value(guard.canary, guard.unit)]
+        status = "too small to judge" if segment.status == "too_small" else segment.status.replace("_", " ")
+        cells = map(_text, [segment.value or "(none)", users, *worst])
+        table.add_row(*cells, _text(status, _STATUS_STYLES.get(segment.status, "")))
+    return table
+
+
+def _harm_in_margins(guard: MetricResult) -> float:
+    return (guard.difference or 0) / (guard.margin or 1) * (-1 if guard.better == "higher" else 1)
 
 
 def _interval(metric: MetricResult) -> str:

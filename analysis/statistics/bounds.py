@@ -5,13 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from canaryloop.analysis.statistics.design import Design, Floats, Sums
-from canaryloop.analysis.statistics.evidence import Numbers, one_sided_radius, two_sided_p_value, two_sided_radius
+from canaryloop.analysis.statistics.evidence import ANY_SIZE, HARM, SAFETY, Numbers, Side
 
+FEWEST_USERS = 20
 SMALLEST_COST_MARGIN = 0.0001
+# A session that costs this many times control's mean is a runaway.
+_RUNAWAY = 30
 # Rounding leaves a trace in the variance of values that are all the same.
 _ROUNDING = 1e-12
 # Multiples of the data so far, among which to look for the first that would decide.
-_GROWTHS = np.geomspace(1.02, 1000, 200)
+_GROWTHS = np.geomspace(1.02, 1000, 100)
 
 
 @dataclass(frozen=True)
@@ -26,21 +29,20 @@ class Bounds:
     growth: float | None = None
     """For a guard: how many times the data so far would decide it, if the estimate held. None if over 1,000."""
 
+    @property
+    def past_margin(self) -> bool:
+        return self.margin is not None and self.difference > self.margin
+
+    @property
+    def proves_harm(self) -> bool:
+        return self.lower > 0 and self.past_margin
+
+    @property
+    def proves_safety(self) -> bool:
+        return self.margin is not None and self.upper <= self.margin
+
     def mirrored(self) -> "Bounds":
         return replace(self, difference=0.0 - self.difference, lower=0.0 - self.upper, upper=0.0 - self.lower)
-
-
-@dataclass(frozen=True)
-class Side:
-    """One of a guard's two one-sided tests."""
-
-    variance: float
-    scale: float
-    alpha: float
-
-    def radius(self, growth: Numbers = 1.0) -> Numbers:
-        """How far an estimate must lie from a value to rule it out, with `growth` times the data so far."""
-        return one_sided_radius(self.variance / growth, self.scale, self.alpha)
 
 
 @dataclass(frozen=True)
@@ -53,11 +55,24 @@ class Risk:
     @classmethod
     def shared(cls, alpha: float, guards: int) -> "Risk":
         """Any guard can roll back, so they split alpha. All must pass to promote, so there each may use all of it."""
-        return cls(alpha / guards, alpha)
+        return cls(alpha / max(1, guards), alpha)
 
 
-def mean_sides(harm: Sums, margin: float, risk: Risk, *, share: bool) -> tuple[Side, Side]:
-    """The tests that roll back and that promote, on values of which more is worse."""
+def cost_margin(share: float, control: Numbers) -> Numbers:
+    return np.maximum(share * control, SMALLEST_COST_MARGIN)
+
+
+def runaway_cost(control: Numbers, margin: Numbers) -> Numbers:
+    """The level at which the canary's costs are cut, for the test that rolls back.
+
+    One runaway session would otherwise swell the variance and hide a plain rise. Cutting only the canary's can only
+    understate its harm, so what is proven of the cut costs holds of the real ones.
+    """
+    return _RUNAWAY * np.maximum(control, margin)
+
+
+def mean_sides(harm: Sums, margin: Numbers, risk: Risk, *, share: bool) -> tuple[Side, Side]:
+    """The tests that roll back (on the difference) and that promote (on the margin less it). More is worse."""
     if share:
         # A canary on the margin has this variance, even if it has had no event so far.
         rate = np.minimum(harm.control + margin, 1 - margin / 2)
@@ -65,48 +80,56 @@ def mean_sides(harm: Sums, margin: float, risk: Risk, *, share: bool) -> tuple[S
         pooled = np.where(harm.pooled_variance > _ROUNDING, harm.pooled_variance, on_margin)
     else:
         pooled = on_margin = np.maximum(harm.pooled_variance, margin**2)
-    return Side(harm.variance(pooled), 1.5 * margin, risk.rollback), Side(
-        harm.variance(on_margin), margin, risk.promotion
+    return (
+        Side(harm.variance(pooled), margin, HARM, risk.rollback),
+        Side(harm.variance(on_margin), margin, SAFETY, risk.promotion),
     )
 
 
-def guard_mean(harm: Sums, margin: float, risk: Risk, *, share: bool) -> Bounds:
-    rollback, promotion = mean_sides(harm, margin, risk, share=share)
+def guard_mean(harm: Sums, margin: float, risk: Risk, *, share: bool, cut: Sums | None = None) -> Bounds:
+    """`cut` are the sums with the canary's runaway costs cut, where it has any."""
+    cut = cut or harm
+    rollback, _ = mean_sides(cut, margin, risk, share=share)
+    _, promotion = mean_sides(harm, margin, risk, share=share)
+    past = harm.difference > margin
     return Bounds(
         harm.difference,
-        float(harm.difference - rollback.radius()),
+        float(cut.difference - rollback.radius()),
         float(harm.difference + promotion.radius()),
-        float(two_sided_p_value(harm.difference, rollback.variance, rollback.scale)),
+        float(rollback.p_value(max(cut.difference, 0) if harm.difference > 0 else harm.difference)),
         margin,
-        _growth(rollback, harm.difference)
-        if harm.difference > margin
-        else _growth(promotion, margin - harm.difference),
+        _growth(rollback, cut.difference) if past else _growth(promotion, margin - harm.difference),
     )
+
+
+def watch_side(sums: Sums, alpha: float) -> Side:
+    """Either half of the two-sided test of a metric that has no margin. Its values must vary."""
+    return Side(sums.variance(sums.pooled_variance), np.sqrt(sums.pooled_variance), ANY_SIZE, alpha / 2)
 
 
 def watch_mean(sums: Sums, alpha: float) -> Bounds:
     """For a metric that guards nothing. Values that never vary give no bounds: nothing says how far they could."""
-    spread = np.sqrt(sums.pooled_variance)
-    if spread <= _ROUNDING * abs(sums.pooled_mean):
+    if np.sqrt(sums.pooled_variance) <= _ROUNDING * max(abs(sums.pooled_mean), _ROUNDING):
         return Bounds(0.0)
-    variance = sums.variance(sums.pooled_variance)
-    # A score that is centred on zero has no size of its own to take a tenth of.
-    scale = max(abs(sums.pooled_mean) / 10, spread / 1000)
-    radius = float(two_sided_radius(variance, scale, alpha))
-    p_value = float(two_sided_p_value(sums.difference, variance, scale))
-    return Bounds(sums.difference, sums.difference - radius, sums.difference + radius, p_value)
+    side = watch_side(sums, alpha)
+    radius = float(side.radius())
+    return Bounds(
+        sums.difference, sums.difference - radius, sums.difference + radius, float(side.p_value(sums.difference))
+    )
 
 
 def tail_sides(slow: Sums, past_margin: Sums, tail: float, risk: Risk) -> tuple[Side, Side]:
     """The tests that roll back and that promote a quantile with the share `tail` above it.
 
-    `slow` counts the values above control's quantile. `past_margin` allows the canary its margin on top of that.
+    `slow` counts the values above control's quantile, and the first test is that the canary has over `tail` of them.
+    `past_margin` allows the canary its margin on top of that, and the second is that it then has under `tail`.
     """
     floor = tail * (1 - tail)
+    # With typical latencies, a margin of 15% moves the share above the 95th percentile up by 3 points or down by 2.
     stretch = np.sqrt(floor / (0.05 * 0.95))
     return (
-        Side(slow.variance(np.maximum(slow.pooled_variance, floor)), 0.03 * stretch, risk.rollback),
-        Side(past_margin.variance(floor), 0.02 * stretch, risk.promotion),
+        Side(slow.variance(np.maximum(slow.pooled_variance, floor)), 0.03 * stretch, HARM, risk.rollback),
+        Side(past_margin.variance(floor), 0.02 * stretch, SAFETY, risk.promotion),
     )
 
 
@@ -123,20 +146,21 @@ def bound_quantile(
     level = _Distribution(values[~on_canary], -design.contrast[~on_canary]).with_tail(tail)
     canary = _Distribution(values[on_canary], design.contrast[on_canary])
     slow = design.sums(values > level)
-    excess = slow.control + slow.difference - tail
     margin = growth = None
     if margin_share is None:
-        variance, scale = slow.variance(max(slow.pooled_variance, tail * quantile)), tail / 10
-        below = above = float(two_sided_radius(variance, scale, risk.promotion))
+        floored = replace(slow, pooled_variance=max(slow.pooled_variance, tail * quantile))
+        rollback = promotion = watch_side(floored, risk.promotion)
     else:
         margin = margin_share * level
         past_margin = design.sums(values > level + margin * on_canary)
         rollback, promotion = tail_sides(slow, past_margin, tail, risk)
-        variance, scale = rollback.variance, rollback.scale
-        below, above = float(rollback.radius()), float(promotion.radius())
-        room = tail - past_margin.control - past_margin.difference
-        growth = _growth(rollback, excess) if room < 0 else _growth(promotion, room)
-    p_value = float(two_sided_p_value(slow.difference, variance, scale))
+        room = tail - past_margin.canary
+        growth = _growth(rollback, slow.canary - tail) if room < 0 else _growth(promotion, room)
+    below, above, p_value = (
+        float(rollback.radius()),
+        float(promotion.radius()),
+        float(rollback.p_value(slow.difference)),
+    )
     difference, lower, upper = (canary.with_tail(share) - level for share in (tail, tail + below, tail - above))
     return (
         Bounds(difference, lower, upper, p_value, margin, growth),
@@ -148,7 +172,7 @@ class _Distribution:
     """Values whose weights add up to one."""
 
     def __init__(self, values: Floats, weights: Floats) -> None:
-        order = np.argsort(values, kind="stable")
+        order = np.argsort(values)
         self._values = values[order]
         self._up_to = np.cumsum(weights[order])
 

@@ -4,7 +4,7 @@ Versions are compared only within periods of time, so a ramp over a drifting bas
 Variance is taken between users, so a user's many rows do not pass for independent evidence.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,8 +18,8 @@ Flags = NDArray[np.bool_]
 
 BUCKET_SECONDS = 300
 ROWS_PER_PERIOD = 5
-# The correlation within a user that the floor under the variance assumes.
-FLOOR_CORRELATION = 0.2
+# The correlation within a user that weights assume by default, and the floor under the variance always.
+USER_CORRELATION = 0.2
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,14 @@ class Sums:
     variance_factor: float
     """Times a row's variance, this gives the variance that the difference should have."""
 
+    @property
+    def canary(self) -> float:
+        return self.control + self.difference
+
+    def mirrored(self) -> "Sums":
+        """The sums of one minus each value, which turns a metric of which more is better into a harm."""
+        return replace(self, control=1 - self.control, difference=0.0 - self.difference)
+
     def variance(self, row_variance: Numbers) -> Numbers:
         """The floor matters: a small arm with few events looks more certain than it is."""
         return np.maximum(self.observed_variance, row_variance * self.variance_factor)
@@ -69,7 +77,7 @@ class Design:
         self.rows = rows
         self._sizes = sizes
         self._period = _periods(rows, None if sizes is None else sizes > 0)
-        self._weight = (1 / (1 + correlation * np.maximum(np.bincount(rows.user) - 1, 0)))[rows.user]
+        self._weight = user_weights(rows, correlation)
         mass = self._weight if sizes is None else self._weight * sizes
         self._period_mass = np.bincount(self._period, mass)
         share = np.bincount(self._period, mass * rows.canary) / self._period_mass
@@ -78,7 +86,7 @@ class Design:
         self.contrast: Floats = self._weight * (rows.canary - share[self._period]) / information
         by_user = np.bincount(rows.user, self.contrast)
         self._variance_factor = float(
-            (1 - FLOOR_CORRELATION) * np.sum(self.contrast**2) + FLOOR_CORRELATION * np.sum(by_user**2)
+            (1 - USER_CORRELATION) * np.sum(self.contrast**2) + USER_CORRELATION * np.sum(by_user**2)
         )
 
     def sums(self, values: Floats | Flags) -> Sums:
@@ -96,6 +104,12 @@ class Design:
             observed_variance=float(np.sum(scores**2)),
             variance_factor=self._variance_factor,
         )
+
+
+def user_weights(rows: Rows, correlation: float) -> Floats:
+    """A user's rows say less the more there are of them, so that no one user decides or blocks a verdict."""
+    weights: Floats = (1 / (1 + correlation * np.maximum(np.bincount(rows.user) - 1, 0)))[rows.user]
+    return weights
 
 
 def _periods(rows: Rows, counted: Flags | None) -> Indexes:

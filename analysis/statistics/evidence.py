@@ -1,41 +1,63 @@
-"""Evidence that holds however often it is read: normal mixtures over the size of an effect.
+"""Evidence that holds however often it is read: a likelihood ratio, averaged over sizes of effect.
 
-The guarantee is large-sample (Waudby-Smith et al., arXiv 2103.06476). `scale` is the size of effect that a test finds
-soonest; it changes how long a proof takes, never how often one is wrong. Every function takes numbers or arrays.
+Where there is no effect, the evidence ever reaches 1/alpha with chance at most alpha (Ville's inequality). The ratio
+is a normal one, so the guarantee is large-sample (Waudby-Smith et al., arXiv 2103.06476).
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import log_ndtr
 
 Numbers = Any  # A float or an array of them; numpy's stubs cannot say "the same shape as was given".
 
+Prior = dict[float, float]
+"""Weights that add up to one, by size of effect. They set how long a proof takes, never how often one is wrong."""
 
-def log_evidence(effect: Numbers, variance: Numbers, scale: Numbers) -> Numbers:
-    """Log evidence that the effect is positive. Where it is not, 1/alpha is ever reached with chance alpha at most."""
-    gain = scale**2 / variance
-    score = effect * np.sqrt(gain / (1 + gain) / variance)
-    return np.log(2) + log_ndtr(score) + score**2 / 2 - np.log1p(gain) / 2
-
-
-def one_sided_radius(variance: Numbers, scale: Numbers, alpha: Numbers) -> Numbers:
-    """The estimate at which `log_evidence` reaches 1/alpha. For alpha up to a half."""
-    gain = scale**2 / variance
-    level = np.log1p(gain) - 2 * np.log(2 * alpha)
-    score = np.sqrt(level + 2 * np.log(2))
-    for _ in range(6):  # Newton's method on score^2 + 2 log Phi(score) = level, from above.
-        log_phi = log_ndtr(score)
-        slope = 2 * score + 2 * np.exp(-(score**2) / 2 - log_phi) / np.sqrt(2 * np.pi)
-        score = score - (score**2 + 2 * log_phi - level) / slope
-    return score * np.sqrt(variance * (1 + 1 / gain))
+# In margins. Most weight is where a verdict is hardest to reach and matters most. The large sizes catch a broken
+# canary within dozens of users, and the small ones let an interval go on narrowing.
+HARM: Prior = {1 / 16: 0.01, 1 / 4: 0.01, 1 / 2: 0.02, 1: 0.1, 1.5: 0.56, 2.5: 0.15, 5: 0.08, 10: 0.04, 20: 0.03}
+SAFETY: Prior = {1 / 16: 0.01, 1 / 8: 0.02, 1 / 4: 0.04, 1 / 2: 0.14, 1: 0.62, 2: 0.1, 4: 0.04, 10: 0.03}
+# In standard deviations of a row, for metrics that have no margin.
+ANY_SIZE: Prior = {2.0**power: 1 / 10 for power in range(-8, 2)}
 
 
-def two_sided_radius(variance: Numbers, scale: Numbers, alpha: Numbers) -> Numbers:
-    gain = scale**2 / variance
-    return np.sqrt(variance * (1 + 1 / gain) * (np.log1p(gain) - 2 * np.log(alpha)))
+@dataclass(frozen=True)
+class Side:
+    """A one-sided test that an effect is positive. Its numbers may be arrays, to hold many looks at once."""
 
+    variance: Numbers
+    unit: Numbers
+    """What the prior's sizes are multiples of."""
+    prior: Prior
+    alpha: float
 
-def two_sided_p_value(effect: Numbers, variance: Numbers, scale: Numbers) -> Numbers:
-    gain = scale**2 / variance
-    return np.exp(np.minimum(0, np.log1p(gain) / 2 - effect**2 * gain / (1 + gain) / variance / 2))
+    def log_evidence(self, effect: Numbers) -> Numbers:
+        slopes, offsets = self._lines(1)
+        return np.logaddexp.reduce(slopes * np.expand_dims(effect / self.unit, -1) + offsets, axis=-1)
+
+    def proves(self, effect: Numbers) -> Numbers:
+        """The same as `effect > radius()`, and cheaper."""
+        return self.log_evidence(effect) > -np.log(self.alpha)
+
+    def p_value(self, effect: Numbers) -> Numbers:
+        """Two-sided."""
+        return np.exp(np.minimum(0, np.log(2) - self.log_evidence(np.abs(effect))))
+
+    def radius(self, growth: Numbers = 1.0) -> Numbers:
+        """The least estimate that is proof, with `growth` times the data so far."""
+        slopes, offsets = self._lines(growth)
+        level = -np.log(self.alpha)
+        # Log evidence is convex, so Newton's method falls to the root from where any one size would suffice.
+        effect = np.min((level - offsets) / slopes, axis=-1, keepdims=True)
+        for _ in range(6):
+            terms = slopes * effect + offsets
+            total = np.logaddexp.reduce(terms, axis=-1, keepdims=True)
+            effect = effect - (total - level) / np.sum(slopes * np.exp(terms - total), axis=-1, keepdims=True)
+        return effect[..., 0] * self.unit
+
+    def _lines(self, growth: Numbers) -> tuple[Numbers, Numbers]:
+        """Each size's log likelihood ratio is a line in the estimate. The sizes are the last axis."""
+        sizes, weights = np.array(list(self.prior.items())).T
+        slopes = sizes * np.expand_dims(growth * self.unit**2 / self.variance, -1)
+        return slopes, np.log(weights) - slopes * sizes / 2

@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Option, echo
 
 from canaryloop.errors import InputError
+from canaryloop.service.commands import flags
 from canaryloop.service.commands.flags import Config, Files, Json, Maps, Sets, TimeZone
 from canaryloop.service.console import counted, progress_bar, tell
 
@@ -18,12 +19,17 @@ def compare(
     maps: Maps = None,
     sets: Sets = None,
     time_zone: TimeZone = None,
-    maturity_minutes: Annotated[
-        float | None, Option(metavar="MINUTES", help="How long after its start a session counts. Default: 30.")
-    ] = None,
-    before_after: Annotated[
-        bool, Option("--before-after", help="Compare versions that ran at different times, accepting any drift.")
-    ] = False,
+    since: Annotated[str | None, Option(metavar="TIME", help="Leave out what began before this.")] = None,
+    until: Annotated[str | None, Option(metavar="TIME", help="Leave out what began from this time on.")] = None,
+    guards: flags.Guards = None,
+    margins: flags.Margins = None,
+    directions: flags.Directions = None,
+    alpha: flags.Alpha = None,
+    maturity_minutes: flags.Maturity = None,
+    deadline: flags.Deadline = None,
+    share: flags.ShareFlag = None,
+    by: flags.By = None,
+    before_after: flags.BeforeAfter = False,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
@@ -46,8 +52,10 @@ def compare(
 
     settings = load_settings(config)
     field_map = FieldMap.parse(maps or [], sets or [], time_zone=time_zone)
+    rules = flags.given(guards=guards, margins=margins, directions=directions, alpha=alpha, deadline=deadline)
+    rules |= flags.given(maturity_minutes=maturity_minutes, share=share, by=by, before_after=before_after)
     try:
-        options = Options(maturity_minutes=maturity_minutes, before_after=before_after)
+        options = Options.model_validate(rules | flags.given(since=since, until=until), context=field_map.time_zone)
     except ValidationError as error:
         raise InputError.from_validation("option", error) from error
     now = utc_now()

@@ -1,7 +1,7 @@
 """The arguments and flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -28,3 +28,43 @@ DataDir = Annotated[Path | None, Option("--data-dir", metavar="DIR", help="The d
 Host = Annotated[str | None, Option("--host", metavar="HOST", help="The address to listen on. Default: 127.0.0.1.")]
 Port = Annotated[int | None, Option("--port", metavar="PORT", help="The port; 0 picks a free one. Default: 8470.")]
 Url = Annotated[str | None, Option("--url", metavar="URL", help="The service. Default: http://127.0.0.1:8470.")]
+
+Guards = Annotated[
+    list[str] | None,
+    Option("--guard", metavar="METRIC", help="A metric that decides, in place of the defaults. Repeatable."),
+]
+Margins = Annotated[
+    list[str] | None,
+    Option("--margin", metavar="METRIC=MARGIN", help="Such as handoff=1pt or cost=10%. Makes it a guard. Repeatable."),
+]
+Directions = Annotated[
+    list[str] | None,
+    Option("--direction", metavar="score:NAME=WAY", help="Whether higher or lower is better for a score. Repeatable."),
+]
+Alpha = Annotated[
+    str | None, Option("--alpha", metavar="SHARE", help="The most that either error may be. Default: 5%.")
+]
+Maturity = Annotated[
+    float | None,
+    Option("--maturity-minutes", metavar="MINUTES", help="How long after its start a session counts. Default: 30."),
+]
+Deadline = Annotated[
+    str | None, Option("--deadline", metavar="WHEN", help="When wait becomes inconclusive: a time, or such as 48h.")
+]
+ShareFlag = Annotated[
+    str | None, Option("--share", metavar="SHARE", help="The canary's intended share of users, such as 10% or 0.1.")
+]
+By = Annotated[
+    list[str] | None,
+    Option(
+        "--by", metavar="FIELD", help="Segment by scenario (default), user_role, model or an attribute. Repeatable."
+    ),
+]
+BeforeAfter = Annotated[
+    bool, Option("--before-after", help="Compare versions that ran at different times, accepting any drift.")
+]
+
+
+def given(**values: object) -> dict[str, Any]:
+    """The flags that were given."""
+    return {name: value for name, value in values.items() if value is not None and value is not False}

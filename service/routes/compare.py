@@ -1,23 +1,20 @@
 """The report on any two versions."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Query, Request
-from pydantic import ConfigDict, Field
+from fastapi import APIRouter, Request
+from pydantic import Field
 
 from canaryloop.analysis.compare import compare
 from canaryloop.analysis.options import Options
 from canaryloop.analysis.report import Report
 from canaryloop.clock import utc_now
 from canaryloop.service.problems import problems
+from canaryloop.service.queries import describe_query, read_query
 from canaryloop.service.state import service_of
 
 router = APIRouter(tags=["reports"])
 
 
 class CompareQuery(Options):
-    model_config = ConfigDict(extra="forbid")
-
     agent: str | None = Field(None, description="May be left out where only one agent has these versions.")
     control: str = Field(description="The version to compare against.")
     canary: str = Field(description="The version on trial.")
@@ -32,10 +29,11 @@ class CompareQuery(Options):
             503: "ClickHouse failed.",
         }
     ),
+    openapi_extra=describe_query(CompareQuery),
 )
-def compare_versions(request: Request, query: Annotated[CompareQuery, Query()]) -> Report:
+def compare_versions(request: Request) -> Report:
     """Compare a canary with its control. The status is 200 whatever the verdict."""
-    service = service_of(request)
+    service, query = service_of(request), read_query(request, CompareQuery)
     # If settling is behind or failing, the caller waits or gets an error, and never a verdict on old numbers.
     service.settle()
     return compare(

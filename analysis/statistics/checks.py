@@ -1,0 +1,44 @@
+"""Tests of the telemetry itself, since a broken canary often breaks its own. Each may be read at any time."""
+
+import numpy as np
+from scipy.special import betaln
+
+from canaryloop.analysis.statistics.bounds import FEWEST_USERS, watch_mean
+from canaryloop.analysis.statistics.design import USER_CORRELATION, Design, Flags, Rows, user_weights
+
+COVERAGE_ALPHA = 0.01
+SPLIT_ALPHA = 0.001
+# Silence is suspect once this many events are overdue. A false alarm ends with the next one, and only delays.
+OVERDUE_HANDOFFS = 6
+OVERDUE_USERS = 10
+
+
+def coverage_differs(design: Design, has_field: Flags) -> bool:
+    """Whether the share of rows that carry a field provably differs between the versions."""
+    bounds = watch_mean(design.sums(has_field), COVERAGE_ALPHA)
+    return min(design.rows.users) >= FEWEST_USERS and not bounds.lower <= 0 <= bounds.upper
+
+
+def overdue_handoffs(rows: Rows, handed_off: Flags) -> float:
+    """How many handoffs the canary should have had since the bucket of its last one, or in all if it has had none.
+
+    The rate is control's in the same time, or the canary's own until then if that is lower.
+    """
+    weight = user_weights(rows, USER_CORRELATION)
+    since = rows.bucket > rows.bucket[rows.canary & handed_off].max(initial=-1)
+    rates = [
+        np.average(handed_off[part], weights=weight[part]) if part.any() else otherwise
+        for part, otherwise in ((since & ~rows.canary, 0.0), (~since & rows.canary, 1.0))
+    ]
+    return float(weight[since & rows.canary].sum() * min(rates))
+
+
+def split_differs(canary: int, total: int, share: float, stretches: int) -> bool:
+    """Whether `canary` of `total` users rules out the declared share, which is one of `stretches` declared.
+
+    A Bayes factor, after Lindon and Malek (arXiv 2011.03567).
+    """
+    first, second = np.array([share, 1 - share]) * 4 / min(share, 1 - share)
+    mixed = betaln(first + canary, second + total - canary) - betaln(first, second)
+    declared = canary * np.log(share) + (total - canary) * np.log1p(-share)
+    return bool(mixed - declared > np.log(stretches / SPLIT_ALPHA))
