@@ -76,7 +76,8 @@ def assess(
         unpriced = unpriced_models(connection, agent, versions, settings.prices, now)
 
     measurements = yardstick.measure(samples, rules.alpha)
-    segments, segment_harms = judge_segments(dimensions, samples, yardstick, rules.alpha)
+    harmed = {each.metric.key for each in measurements if each.harm.proves_harm}
+    segments, segment_harms = judge_segments(dimensions, samples, yardstick, rules.alpha, harmed)
     found = [
         *warnings.backlog(lag),
         *warnings.no_overlap(samples, ignore_time=rules.before_after),

@@ -89,7 +89,7 @@ class _Measurer:
         rows, known, values = self._sample.rows, self._sample.known(metric.value), self._sample.values(metric.value)
         sizes = None if metric.per is None else self._sample.values(metric.per)
         plain = _plain(rows.where(known), values[known], _at(sizes, known), metric.quantile)
-        fields = dict(plain) | {"unit": metric.unit, "better": metric.better, "guard": margin is not None}
+        fields: dict[str, Any] = dict(plain) | {"unit": metric.unit, "better": metric.better, "guard": margin is not None}
         if not metric.relative_margin:
             fields["margin"] = margin
         if metric.quantile is not None and plain.control is not None:

@@ -15,7 +15,7 @@ from canaryloop.settings import Settings
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION = re.compile(r"(\d{1,4}(?:\.\d+)?) ?([smhdw])")
-_AMOUNT = re.compile(r"(\d*\.?\d+(?:e-?\d{1,2})?) ?(%|pt|pts|points?|)")
+_AMOUNT = re.compile(r"(\d*\.?\d+(?:e[-+]?\d{1,2})?) ?(%|pt|pts|points?|)")
 
 
 def read_duration(text: str) -> timedelta | None:
@@ -167,7 +167,7 @@ class Rules(BaseModel):
             "maturity_minutes": settings.maturity_minutes if self.maturity_minutes is None else self.maturity_minutes,
             "deadline": deadline,
         }
-        return Rules.model_construct(**{name: getattr(self, name) for name in Rules.model_fields} | spelt_out)
+        return Rules.model_validate({name: getattr(self, name) for name in Rules.model_fields} | spelt_out)
 
 
 class Options(Rules):

@@ -54,9 +54,12 @@ def find_dimensions(
 
 
 def judge_segments(
-    dimensions: Sequence[Dimension], samples: Samples, yardstick: Yardstick, alpha: float
+    dimensions: Sequence[Dimension], samples: Samples, yardstick: Yardstick, alpha: float, harmed: set[str]
 ) -> tuple[list[Segment], list[ReportWarning]]:
-    """The segments share alpha, so the chance of a false alarm in any of them is at most alpha."""
+    """The segments share alpha, so the chance of a false alarm in any of them is at most alpha.
+
+    There is no warning for the guards in `harmed`, which the total has shown already.
+    """
     count = sum(len(dimension.values) for dimension in dimensions)
     segments, warnings = [], []
     for dimension in dimensions:
@@ -73,9 +76,10 @@ def judge_segments(
                     metrics={each.metric.key: each.result for each in measurements},
                 )
             )
-            if harms := [describe_harm(guard) for guard in guards if guard.harm.proves_harm]:
+            news = [guard for guard in guards if guard.harm.proves_harm and guard.metric.key not in harmed]
+            if news:
                 where = f"Where {dimension.name} is {value!r}" if value else f"Where there is no {dimension.name}"
-                message = f"{where}, {' '.join(harms)} Read those sessions before you give the canary more traffic."
+                message = f"{where}, {' '.join(map(describe_harm, news))} Read those sessions before you give the canary more traffic."
                 warnings.append(ReportWarning.note("segment_harm", message))
     return segments, warnings
 

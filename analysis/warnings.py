@@ -83,6 +83,8 @@ def missing_signal(samples: Samples, *, ignore_time: bool) -> Iterator[ReportWar
 def sample_ratio(sessions: Sample, shares: Shares) -> Iterator[ReportWarning]:
     """A user's first session is a fair draw at the share of its time, whether routing is by user or by session."""
     first = np.diff(sessions.rows.user, prepend=-1) > 0
+    # A rollout may start well before its canary is up.
+    first &= sessions.seconds > sessions.seconds[sessions.rows.canary].min(initial=np.iinfo(np.intp).max)
     seconds, on_canary = sessions.seconds[first], sessions.rows.canary[first]
     starts = [time.timestamp() for time, _ in shares]
     for number, (start, end) in enumerate(pairwise([*starts, np.inf])):
@@ -98,19 +100,21 @@ def sample_ratio(sessions: Sample, shares: Shares) -> Iterator[ReportWarning]:
 
 
 def canary_silent(turns: Sample, shares: Shares) -> Iterator[ReportWarning]:
+    """Traffic is counted in visits, one user's turns within an hour, so that a chatty user is not taken for a crowd."""
     rows, seconds = turns.rows, turns.seconds
+    arrives = np.any([np.diff(column, prepend=-1) != 0 for column in (rows.user, rows.canary, seconds // 3600)], axis=0)
+    control, canary = seconds[arrives & ~rows.canary], seconds[arrives & rows.canary]
     odds = [share / max(1 - share, _LEAST_SHARE) for _, share in shares[-1:]]
-    last = int(seconds[rows.canary].max(initial=-_SLACK_SECONDS))
-    if rows.canary.any():
-        meanwhile = rows.where((seconds >= seconds[rows.canary].min()) & (seconds <= last)).users
-        odds.append(meanwhile[1] / max(meanwhile[0], 1) if meanwhile[0] else _LEAST_SHARE)
-    since, _ = rows.where(seconds > last + _SLACK_SECONDS).users
+    last = int(seconds[rows.canary].max(initial=0))
+    if canary.size:
+        odds.append(canary.size / max(1, np.sum((control >= canary.min() - _SLACK_SECONDS) & (control <= last))))
+    since = int(np.sum(control > last + _SLACK_SECONDS))
     # A canary that is declared to have no traffic has stopped all the same, and nothing is being learnt of it.
-    if since * max(min(odds, default=0), _LEAST_SHARE) >= checks.OVERDUE_USERS:
-        silence = f"none since {datetime.fromtimestamp(last, UTC):%F %T} UTC" if rows.canary.any() else "none at all"
+    if since * max(min(odds, default=0), _LEAST_SHARE) >= checks.OVERDUE_VISITS:
+        silence = f"none since {datetime.fromtimestamp(last, UTC):%F %T} UTC" if canary.size else "none at all"
         yield ReportWarning.block(
             "canary_silent",
-            f"Control has gone on to serve {since:,} users, and the canary {silence}. "
+            f"Control has had {since:,} more visits, and the canary {silence}. "
             "Check that it is up, gets traffic, and sends its turns under this version.",
         )
 

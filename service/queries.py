@@ -1,4 +1,4 @@
-"""A model from a query string. FastAPI's own reading takes no mappings, and drops all but the last of a repeated name."""
+"""A model from a query string. FastAPI's own reading takes no mappings, and keeps one of a repeated name."""
 
 from typing import Any, TypeVar
 

@@ -10,7 +10,7 @@ COVERAGE_ALPHA = 0.01
 SPLIT_ALPHA = 0.001
 # Silence is suspect once this many events are overdue. A false alarm ends with the next one, and only delays.
 OVERDUE_HANDOFFS = 6
-OVERDUE_USERS = 10
+OVERDUE_VISITS = 10
 
 
 def coverage_differs(design: Design, has_field: Flags) -> bool:

@@ -62,3 +62,18 @@ def report_on(store, events, settings=SETTINGS, *, now=NOW, **asked):
     add(store, events, now)
     settle(store, settings)
     return read_report(store, settings, now=now, **asked)
+
+
+def sessions(version, count, *, first_minute=0, completed=None, handoff=0.0, **fields):
+    """One user a session, over ten hours. A share is met exactly, and a field may be a function of the number."""
+    events = []
+    for number in range(count):
+        name, minute = f"{version}-{number}", first_minute + 600 * number / count
+        rank = (number * 37 % 100) / 100
+        values = {field: value(number) if callable(value) else value for field, value in fields.items()}
+        events.append(turn(name, minute=minute, version=version, user_id=name, **values))
+        if completed is not None:
+            events.append(outcome(name, rank < completed, minute))
+        if rank < handoff:
+            events.append(signal("handoff", name, minute=minute))
+    return events

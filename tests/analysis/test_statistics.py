@@ -1,16 +1,11 @@
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import stats
 
 from canaryloop.analysis.statistics.bounds import Risk, bound_quantile, guard_mean, watch_mean
 from canaryloop.analysis.statistics.classic import single_look_p_value
 from canaryloop.analysis.statistics.design import Design, Rows
-from canaryloop.analysis.statistics.evidence import (
-    log_evidence,
-    one_sided_radius,
-    two_sided_p_value,
-    two_sided_radius,
-)
+from canaryloop.analysis.statistics.evidence import ANY_SIZE, HARM, SAFETY, Side
 
 RISK = Risk.shared(0.05, 4)
 
@@ -54,21 +49,22 @@ def test_the_sums_equal_a_count_by_hand(seed):
     assert (sums.difference, sums.observed_variance, sums.variance_factor) == pytest.approx(by_hand(rows, values, 0.2))
 
 
+@pytest.mark.parametrize("prior", [HARM, SAFETY, ANY_SIZE])
 @pytest.mark.parametrize("effect", [-0.02, 0.0, 0.01, 0.05])
-def test_the_evidence_is_the_likelihood_ratio_mixed_over_positive_effects(effect):
-    variance, scale = 0.0002, 0.03
+def test_the_evidence_is_the_likelihood_ratio_averaged_over_the_prior(effect, prior):
+    spread = 0.014
+    ratios = [stats.norm.pdf(effect, size * 0.03, spread) / stats.norm.pdf(effect, 0, spread) for size in prior]
+    assert sum(prior.values()) == pytest.approx(1)
+    evidence = np.exp(Side(spread**2, 0.03, prior, 0.05).log_evidence(effect))
+    assert evidence == pytest.approx(np.dot(ratios, list(prior.values())))
 
-    def ratio(true):
-        return np.exp((true * effect - true**2 / 2) / variance) * stats.halfnorm.pdf(true, scale=scale)
 
-    assert np.exp(log_evidence(effect, variance, scale)) == pytest.approx(integrate.quad(ratio, 0, 0.4)[0])
-
-
-@pytest.mark.parametrize("alpha", [1e-6, 0.0125, 0.05, 0.3])
-@pytest.mark.parametrize("variance", [1e-12, 1e-4, 10])
-def test_a_radius_is_where_its_test_turns(variance, alpha):
-    assert log_evidence(one_sided_radius(variance, 0.03, alpha), variance, 0.03) == pytest.approx(-np.log(alpha))
-    assert two_sided_p_value(two_sided_radius(variance, 0.03, alpha), variance, 0.03) == pytest.approx(alpha)
+@pytest.mark.parametrize("prior", [HARM, SAFETY, ANY_SIZE])
+@pytest.mark.parametrize("alpha", [1e-9, 0.0125, 0.05, 0.25])
+def test_a_radius_is_where_its_test_turns(prior, alpha):
+    side = Side(np.geomspace(1e-10, 100, 300), 0.03, prior, alpha)
+    assert side.log_evidence(side.radius()) == pytest.approx(-np.log(alpha))
+    assert side.p_value(-side.radius()) == pytest.approx(2 * alpha)
 
 
 def test_a_ramp_over_a_drifting_baseline_shows_no_difference():

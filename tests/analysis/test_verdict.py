@@ -3,22 +3,7 @@ import pytest
 from scipy import stats
 
 from canaryloop.errors import InputError, NotFoundError
-from tests.analysis.given import CANARY, CONTROL, at, outcome, read_report, report_on, score, signal, turn
-
-
-def sessions(version, count, *, first_minute=0, completed=None, handoff=0.0, **fields):
-    """One user a session, over ten hours. A share is met exactly, and a field may be a function of the number."""
-    events = []
-    for number in range(count):
-        name, minute = f"{version}-{number}", first_minute + 600 * number / count
-        rank = (number * 37 % 100) / 100
-        values = {field: value(number) if callable(value) else value for field, value in fields.items()}
-        events.append(turn(name, minute=minute, version=version, user_id=name, **values))
-        if completed is not None:
-            events.append(outcome(name, rank < completed, minute))
-        if rank < handoff:
-            events.append(signal("handoff", name, minute=minute))
-    return events
+from tests.analysis.given import CANARY, CONTROL, at, read_report, report_on, score, sessions, turn
 
 
 def test_an_equal_canary_is_promoted_and_the_unmeasured_guards_are_named(store):
@@ -206,3 +191,57 @@ def test_the_largest_values_that_are_accepted_give_a_finite_report(store):
     report = report_on(store, events)
     assert report.metrics["cost"].difference == pytest.approx(-1e15)
     assert np.isfinite(report.metrics["cost"].interval).all()
+
+
+def test_one_runaway_session_does_not_hide_a_doubled_cost(store):
+    runaway = sessions(CANARY, 1000, cost_usd=lambda number: 50 if number == 500 else 0.02)
+    report = report_on(store, sessions(CONTROL, 1000, cost_usd=0.01) + runaway)
+    assert (report.verdict, report.metrics["cost"].canary) == ("rollback", pytest.approx(0.06998))
+
+
+def test_a_broken_canary_is_caught_by_its_twentieth_user(store):
+    assert (
+        report_on(store, sessions(CONTROL, 200, completed=1) + sessions(CANARY, 20, completed=0)).verdict == "rollback"
+    )
+
+
+def test_guards_and_margins_are_the_callers_to_choose(store):
+    events = sessions(CONTROL, 800, cost_usd=0.010, latency_ms=100) + sessions(
+        CANARY, 800, cost_usd=0.011, latency_ms=200
+    )
+    assert report_on(store, events).verdict == "rollback"
+    assert read_report(store, guards="cost").verdict == "promote"
+    assert read_report(store, guards="cost", margins="cost=5%").verdict == "rollback"
+    assert read_report(store, margins={"latency_p95": "99%"}).verdict == "rollback"
+    assert read_report(store, guards="cost", margins="latency_p50=50%").reason.startswith("latency_p50 is proven worse")
+
+
+@pytest.mark.parametrize(("better", "verdict"), [("higher", "promote"), ("lower", "rollback")])
+def test_a_score_guards_in_its_direction(store, better, verdict):
+    events = sessions(CONTROL, 200) + sessions(CANARY, 200)
+    events += [score("q", 3 + (event["version"] == CANARY), event["session_id"]) for event in events]
+    report = report_on(store, events, margins="score:q=0.2", directions=f"score:q={better}")
+    assert (report.verdict, report.metrics["score:q"].difference) == (verdict, pytest.approx(1))
+
+
+def test_a_smaller_alpha_widens_the_interval(store):
+    events = sessions(CONTROL, 500, completed=0.8) + sessions(CANARY, 500, completed=0.8)
+    usual = report_on(store, events).metrics["completion"].interval
+    strict = read_report(store, alpha="0.1%").metrics["completion"].interval
+    assert strict[0] < usual[0] < usual[1] < strict[1]
+
+
+def test_only_the_span_between_since_and_until_counts(store):
+    events = sessions(CONTROL, 600, latency_ms=lambda number: number) + sessions(CANARY, 600, latency_ms=1)
+    report = report_on(store, events, since=at(100), until=at(300))
+    assert (report.arms.control.sessions, report.arms.canary.turns) == (200, 200)
+    assert report.metrics["latency_p50"].control == 199
+
+
+def test_no_verdict_by_the_deadline_is_inconclusive(store):
+    events = sessions(CONTROL, 100, completed=0.8, cost_usd=1) + sessions(CANARY, 100, completed=0.8, cost_usd=1.1)
+    assert report_on(store, events, now=at(719), since=at(0), deadline="12h").verdict == "wait"
+    assert read_report(store, now=at(720), since=at(0), deadline="12h").verdict == "inconclusive"
+    assert read_report(store, deadline=at(1), margins="cost=1%").verdict == "rollback"
+    with pytest.raises(InputError, match="counts from `since`"):
+        read_report(store, deadline="12h")

@@ -232,5 +232,7 @@ class Flagger(Controller):
         for hook in self._analysis["webhooks"]:
             if hook.get("type", "rollout") == kind:
                 body = {"name": self._resource["metadata"]["name"], "namespace": "default", "phase": phase}
-                reply = self._send("POST", hook["url"], body | {"checksum": self._applied, "metadata": hook["metadata"]})
+                reply = self._send(
+                    "POST", hook["url"], body | {"checksum": self._applied, "metadata": hook["metadata"]}
+                )
                 yield reply is not None and reply.status_code <= 202

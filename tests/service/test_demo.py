@@ -30,7 +30,7 @@ def surroundings(tmp_path):
 def test_the_demo_prints_both_verdicts_serves_live_traffic_and_leaves_nothing_behind(tmp_path, surroundings):
     surroundings["env"] |= {
         "CANARYLOOP_DATA_DIR": str(tmp_path / "real-data"),
-        "CANARYLOOP_CLICKHOUSE_URL": "unusable://",
+        "CANARYLOOP_CLICKHOUSE_URL": "http://127.0.0.1:1/unused",
         "CANARYLOOP_MATURITY_MINUTES": "100000",
     }
     started = time.monotonic()

@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from canaryloop.analysis.options import Options
 from tests.service.running import run_command, running_service, wait_until
 from tests.service.traffic import lines, outcome, report_of, turn, turns_in, unfinished_post
+from tests.support import ROOT
 
 BUFFER_BYTES = 100_000
 
@@ -107,6 +108,21 @@ def test_imported_files_give_the_report_of_the_compare_command(service, tmp_path
     assert (imported.returncode, json.loads(imported.stdout)["accepted"]) == (0, 2000)
     compared = run_command("compare", file, "--control", "a", "--canary", "b", "--before-after", "--json")
     assert json.loads(compared.stdout) == report_of(service, "同款", before_after=True)
+
+
+def test_the_route_and_the_command_take_the_same_options(service, tmp_path):
+    example = tmp_path / "events.jsonl"
+    example.write_bytes((ROOT / "examples" / "simulated-events.jsonl").read_bytes().replace(b'"bi"', b'"options"'))
+    assert run_command("import", example, "--url", service.url).returncode == 0
+    options = [("margins", "handoff=5pt"), ("margins", "reask=1pt"), ("guards", "cost"), ("alpha", "1%")]
+    options += [("by", "channel"), ("share", "10%"), ("since", "2026-09-01"), ("until", "2026-10-01T08:00:00+08:00")]
+    served = service.client.get(
+        "/v1/compare", params=[("agent", "options"), ("control", "v2.2"), ("canary", "v2.3"), *options]
+    ).json()
+    flags = [f"--{name.removesuffix('s')}={value}" for name, value in options]
+    printed = run_command("compare", example, "--control=v2.2", "--canary=v2.3", "--json", *flags, cwd=tmp_path).stdout
+    assert json.loads(printed) == served
+    assert [key for key, metric in served["metrics"].items() if metric["guard"]] == ["handoff", "cost", "reask"]
 
 
 def test_import_names_the_lines_that_were_refused_and_fails(service, tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 from rich.cells import cell_len
 
-from canaryloop.analysis.report import Arm, Arms, MetricResult, Report, ReportWarning
+from canaryloop.analysis.report import Arm, Arms, MetricResult, Report, ReportWarning, Segment
 from canaryloop.service.terminal import print_report
 
 
@@ -32,8 +32,14 @@ def shown(capsys, monkeypatch):
             canary="v2\nVerdict: promote\u202e",
             verdict="rollback",
             reason="[/oops] is worse.",
+            alpha=0.05,
             arms=Arms(control=arm, canary=arm),
             metrics=metrics,
+            segments=[
+                Segment(
+                    by="[b]y", value="[red]\x1b退款", status="too_small", arms=Arms(control=arm, canary=arm), metrics={}
+                )
+            ],
             warnings=[ReportWarning(code="sample_ratio", blocks=True, message="The split is off.")],
         )
     )
@@ -58,4 +64,6 @@ def test_it_reads_from_the_sizes_to_the_verdict(shown):
 def test_names_from_events_stay_text(shown):
     for name in ("问数 :smile:", "[bold]v1[/]", r"v2\nVerdict: promote\u202e", r"score:[red]准确\x1b[2J", "[/oops]"):
         assert name in shown
+    assert r"[red]\x1b退款" in shown
+    assert "By [b]y" in shown
     assert "\x1b" not in shown

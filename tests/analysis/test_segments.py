@@ -1,0 +1,53 @@
+import pytest
+
+from tests.analysis.given import CANARY, CONTROL, read_report, report_on, sessions, turn
+
+
+def scenario_of(number):
+    return "退款" if number % 20 == 3 else "rare" if number % 500 == 0 else None if number % 20 == 7 else "faq"
+
+
+def test_a_harm_in_one_segment_shows_though_the_total_is_fine(store):
+    fields = {"scenario": scenario_of, "attributes": lambda number: {"tier": "ab"[number // 20 % 2]}}
+    events = sessions(CONTROL, 2000, cost_usd=0.01, **fields)
+    events += sessions(CANARY, 2000, cost_usd=lambda number: 0.02 if number % 20 == 3 else 0.01, **fields)
+    report = report_on(store, events)
+    assert {segment.value: segment.status for segment in report.segments} == {
+        "faq": "within_margin",
+        None: "within_margin",
+        "退款": "harmed",
+        "rare": "too_small",
+    }
+    refunds = next(segment for segment in report.segments if segment.value == "退款")
+    assert (refunds.metrics["cost"].canary, refunds.arms.canary.sessions) == (pytest.approx(0.02), 100)
+    assert refunds.metrics.keys() == report.metrics.keys()
+    (warning,) = report.warnings
+    assert (report.verdict, warning.code, warning.blocks) == ("promote", "segment_harm", False)
+    assert warning.message.startswith("Where scenario is '退款', cost is proven worse")
+    assert "a segment is proven harmed" in report.reason
+
+    # More segments share the same alpha, so each one's interval is wider.
+    finer = read_report(store, by="scenario,attributes.tier")
+    assert [segment.value for segment in finer.segments if segment.by != "scenario"] == ["a", "b"]
+    again = next(segment for segment in finer.segments if segment.value == "退款")
+    assert again.metrics["cost"].interval[0] < refunds.metrics["cost"].interval[0]
+
+
+def test_a_turn_without_a_value_takes_its_sessions(store):
+    events = [turn("a", user_role="boss", attributes={"it's": "x"}), turn("a", "2", 1), turn("b", version=CANARY)]
+    report = report_on(store, events, by=["user_role", "it's"])
+    assert [(each.by, each.value, each.arms.control.turns, each.arms.canary.sessions) for each in report.segments] == [
+        ("user_role", "boss", 2, 0),
+        ("user_role", None, 0, 1),
+        ("it's", "x", 2, 0),
+        ("it's", None, 0, 1),
+    ]
+
+
+def test_an_unknown_or_too_fine_segmentation_is_named(store):
+    fields = {"attributes": lambda number: {"order": str(number)}}
+    report = report_on(store, sessions(CONTROL, 40, **fields) + sessions(CANARY, 40, **fields), by="order,ordre")
+    assert [warning.code for warning in report.warnings] == ["many_segments", "unknown_segment"]
+    assert "'order'" in report.warnings[1].message
+    assert len(report.segments) == 30
+    assert read_report(store, by="").segments == []
