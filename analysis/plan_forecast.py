@@ -1,0 +1,114 @@
+"""From simulated runs to users and days, and to the margins that a small population can prove."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from canaryloop.analysis.plan_paths import LOOKS, Baseline, GuardPaths, Proofs, first_verdicts
+from canaryloop.analysis.plan_request import Routing
+from canaryloop.analysis.plan_result import Forecast, Point, Shortfall
+from canaryloop.analysis.plan_traffic import Crowd, Traffic
+from canaryloop.analysis.statistics.bounds import FEWEST_USERS, Risk
+
+MOST = 0.9
+
+
+@dataclass(frozen=True)
+class Setup:
+    traffic: Traffic
+    baselines: Sequence[Baseline]
+    """One for each guard."""
+    margins: Mapping[str, float]
+    alpha: float
+    share: float
+    routing: Routing
+    deadline_days: float
+    maturity_days: float
+
+    @property
+    def counted_days(self) -> float:
+        """Of traffic that is mature by the deadline."""
+        return self.deadline_days - self.maturity_days
+
+    def paths(self, crowd: Crowd) -> dict[str, GuardPaths]:
+        risk = Risk.shared(self.alpha, len(self.baselines))
+        return {each.metric.key: GuardPaths(each, crowd, risk) for each in self.baselines}
+
+    def at_deadline(self) -> Crowd:
+        return Crowd(self.traffic, np.array([self.counted_days]), self.share, self.routing)
+
+
+def forecast(setup: Setup, harms: Mapping[str, float]) -> list[Forecast]:
+    """An equal canary, then each harm alone."""
+    # No verdict can come before the smaller version has a session for each user that it needs.
+    first = (FEWEST_USERS - 1) / min(setup.share, 1 - setup.share) / setup.traffic.sessions_per_day
+    days = np.geomspace(min(first, setup.counted_days / 2), setup.counted_days, LOOKS)
+    crowd = Crowd(setup.traffic, days, setup.share, setup.routing)
+    paths = setup.paths(crowd)
+    equal = {key: each.proofs(setup.margins[key]) for key, each in paths.items()}
+
+    def summarise(key: str | None, harm: float, proofs: dict[str, Proofs]) -> Forecast:
+        looks, rolled_back = first_verdicts([(paths[name].baseline.metric, each) for name, each in proofs.items()])
+        # Turns count at once, and sessions once they are mature.
+        at_once = key is not None and paths[key].baseline.metric.table == "turns" and rolled_back.mean() > 0.5
+        median, most = (
+            _point(crowd, int(look), 0 if at_once else setup.maturity_days) if np.isfinite(look) else None
+            for look in np.quantile(looks, [0.5, MOST], method="inverted_cdf")
+        )
+        promoted = float(np.mean(np.isfinite(looks) & ~rolled_back))
+        return Forecast(
+            metric=key, harm=harm, promoted=promoted, rolled_back=float(rolled_back.mean()), median=median, p90=most
+        )
+
+    return [
+        summarise(None, 0, equal),
+        *(
+            summarise(key, harm, equal | {key: paths[key].proofs(setup.margins[key], harm)})
+            for key, harm in harms.items()
+        ),
+    ]
+
+
+def shortfall(setup: Setup, harms: Mapping[str, float]) -> Shortfall:
+    share, margins = setup.share, _provable_margins(setup)
+    if margins is None:
+        share, margins = 0.5, _provable_margins(replace(setup, share=0.5))
+    return Shortfall(
+        at_deadline=_point(setup.at_deadline(), 0, setup.maturity_days),
+        share=share,
+        provable_margins=margins,
+        by_session=forecast(replace(setup, routing="session"), harms) if setup.routing == "user" else None,
+    )
+
+
+def _point(crowd: Crowd, look: int, wait_days: float) -> Point:
+    return Point(
+        canary_users=round(crowd.canary_users[look]),
+        users=round(crowd.users[look]),
+        sessions=round(crowd.traffic.sessions_per_day * crowd.days[look]),
+        days=float(f"{crowd.days[look] + wait_days:.4g}"),
+    )
+
+
+def _provable_margins(setup: Setup) -> dict[str, float] | None:
+    """Each guard's margin, widened until all pass together at the deadline in most runs."""
+    holding = {
+        key: each for key, each in setup.paths(setup.at_deadline()).items() if each.baseline.metric.holds_promotion
+    }
+    margins = {}
+    for key, paths in holding.items():
+        margin, widest = setup.margins[key], 1e15 if paths.baseline.metric.unit == "number" else 1
+        while margin < widest and paths.proofs(margin).safety.mean() < MOST ** (1 / len(holding)):
+            margin = _next_round_number(margin)
+        if margin >= widest:
+            return None
+        margins[key] = margin
+    return margins
+
+
+def _next_round_number(number: float) -> float:
+    """Of two digits, and about a twentieth greater."""
+    step = 10 ** (math.floor(math.log10(number * 1.05)) - 1)
+    return float(f"{math.ceil(number * 1.05 / step) * step:.2g}")

@@ -1,0 +1,80 @@
+"""A plan, as `--json` and the route give it."""
+
+from pydantic import BaseModel, Field
+
+from canaryloop.analysis.plan_request import Routing
+from canaryloop.analysis.report import Unit
+
+
+class Point(BaseModel):
+    """How far a rollout has come."""
+
+    canary_users: int
+    users: int = Field(description="Different users, on both versions together.")
+    sessions: int
+    days: float
+
+
+class Forecast(BaseModel):
+    """Simulated rollouts of one canary, up to the deadline."""
+
+    metric: str | None = Field(description="The one that is harmed. Null for an equal canary.")
+    harm: float = Field(description="In the unit of the metric's margin.")
+    promoted: float
+    rolled_back: float
+    median: Point | None = Field(description="By when half have a verdict. Null if that is past the deadline.")
+    p90: Point | None = Field(description="By when 90% have a verdict. Null if that is past the deadline.")
+
+
+class PlannedGuard(BaseModel):
+    unit: Unit
+    margin: float = Field(description="On money or time, a share of control's value.")
+    baseline: float | None = Field(description="Null for money or time that was neither given nor measured.")
+    spread: float | None
+    correlation: float
+
+
+class PlannedTraffic(BaseModel):
+    users_per_day: float
+    sessions_per_user: float
+    turns_per_session: float
+    returning: float
+    activity_spread: float
+    population: int | None
+    measured_days: float | None = Field(description="The span of the events that were measured, if any.")
+
+
+class Shortfall(BaseModel):
+    """What can be done where over a tenth of equal canaries would have no verdict by the deadline."""
+
+    at_deadline: Point
+    share: float = Field(description="At which the provable margins hold: 50% if the plan's leaves too few users.")
+    provable_margins: dict[str, float] | None = Field(
+        description="With these, 90% of equal canaries are promoted by the deadline. Null if no margins would do."
+    )
+    by_session: list[Forecast] | None = Field(description="The forecasts if the router split sessions, and not users.")
+
+
+class FixedSample(BaseModel):
+    """The size of a two-sided test that is read once."""
+
+    metric: str
+    control: float
+    canary: float
+    per_group: int = Field(description="Independent sessions, or turns for a metric of turns.")
+
+
+class Plan(BaseModel):
+    summary: list[str]
+    agent: str | None
+    share: float
+    routing: Routing
+    alpha: float
+    power: float
+    deadline_days: float
+    guards: dict[str, PlannedGuard]
+    traffic: PlannedTraffic | None = Field(description="Null if only a fixed-sample size was asked for.")
+    forecasts: list[Forecast] = Field(description="An equal canary, then each harm alone.")
+    too_small: Shortfall | None
+    fixed_samples: list[FixedSample]
+    notes: list[str]

@@ -1,0 +1,102 @@
+"""A plan's conclusions, in words."""
+
+from canaryloop.analysis.metrics import metric_named
+from canaryloop.analysis.plan_result import FixedSample, Forecast, Plan, Shortfall
+from canaryloop.analysis.statistics.bounds import FEWEST_USERS
+
+
+def summarise(plan: Plan) -> list[str]:
+    sentences = []
+    if plan.too_small:
+        sentences += _describe_shortfall(plan, plan.too_small)
+    elif plan.forecasts and (median := plan.forecasts[0].median) and (most := plan.forecasts[0].p90):
+        sentences.append(
+            f"At a share of {percent(plan.share)}, an equal canary is promoted after about "
+            f"{rounded(median.canary_users)} canary users, or {duration(median.days)}. "
+            f"Allow {duration(most.days)}, by when 90% have a verdict."
+        )
+    for each in plan.forecasts:
+        if each.metric and each.harm <= plan.guards[each.metric].margin:
+            sentences.append(
+                f"A harm of {canary_name(each)} is not past its margin of "
+                f"{amount(each.metric, plan.guards[each.metric].margin)}, so it may be promoted. "
+                "To catch it, narrow the margin."
+            )
+    if plan.fixed_samples:
+        sizes = "; ".join(map(_describe_fixed_sample, plan.fixed_samples))
+        sentences.append(
+            f"A fixed-sample test, read once at alpha {percent(plan.alpha)} (two-sided) and power "
+            f"{percent(plan.power)}, needs {sizes}. That takes each to be from a different user."
+        )
+    return sentences
+
+
+def percent(share: float) -> str:
+    return f"{float(f'{share * 100:.3g}'):g}%"
+
+
+def rounded(count: float) -> str:
+    """To no more digits than a forecast deserves."""
+    return f"{float(f'{count:.{2 if count < 1000 else 3}g}'):,.0f}"
+
+
+def duration(days: float) -> str:
+    size, unit = (days, "day") if days >= 1 else (days * 24, "hour") if days >= 1 / 24 else (days * 1440, "minute")
+    number = round(size, 1) if size < 10 and unit != "minute" else max(1, round(size))
+    return f"{number:,g} {unit}{'' if number == 1 else 's'}"
+
+
+def amount(key: str, size: float) -> str:
+    """A margin or a harm, as its flag takes it."""
+    metric = metric_named(key)
+    if metric.unit == "number":
+        return f"{size:g}"
+    return percent(size) if metric.relative_margin else percent(size).replace("%", "pt")
+
+
+def canary_name(forecast: Forecast) -> str:
+    if forecast.metric is None:
+        return "equal"
+    metric = metric_named(forecast.metric)
+    size = amount(metric.key, forecast.harm)
+    return f"{metric.key} " + {"higher": f"-{size}", "lower": f"+{size}", None: f"{size} worse"}[metric.better]
+
+
+def _describe_shortfall(plan: Plan, shortfall: Shortfall) -> list[str]:
+    reach, deadline = shortfall.at_deadline, duration(plan.deadline_days)
+    few = f" A verdict needs {FEWEST_USERS} users a version." if reach.canary_users < FEWEST_USERS else ""
+    sentences = [
+        f"The population is too small for these margins: in {deadline}, {rounded(reach.users)} users come, "
+        f"{rounded(reach.canary_users)} of them to the canary, and {plan.forecasts[0].promoted:.0%} of equal canaries "
+        f"are promoted.{few}"
+    ]
+    if shortfall.provable_margins:
+        margins = ",".join(f"{key}={amount(key, margin)}" for key, margin in shortfall.provable_margins.items())
+        sentences.append(f"At a share of {percent(shortfall.share)}, the margins that can be proven are {margins}.")
+    else:
+        sentences.append(f"No margins can be proven in {deadline}, even at a share of 50%.")
+    if shortfall.by_session:
+        equal = shortfall.by_session[0]
+        if equal.median:
+            effect = f"promote an equal canary in about {duration(equal.median.days)}"
+            effect += "" if equal.p90 else f", though only {equal.promoted:.0%} of them by the deadline"
+        else:
+            effect = f"not be enough either: it promotes {equal.promoted:.0%} of equal canaries by the deadline"
+        sentences.append(
+            f"Routing by session, at a share of {percent(plan.share)}, would {effect}. Users then meet both versions."
+        )
+    if plan.share < 0.4 and not (shortfall.by_session and shortfall.by_session[0].p90):
+        gain = 0.25 / (plan.share * (1 - plan.share))
+        sentences.append(f"A share of 50% would give {gain:,.1f} times the evidence from the same traffic.")
+    return sentences
+
+
+def _describe_fixed_sample(sample: FixedSample) -> str:
+    metric = metric_named(sample.metric)
+    if metric.relative_margin:
+        change = f"+{percent(sample.canary / sample.control - 1)}"
+    elif metric.unit == "share":
+        change = f"{percent(sample.control)} to {percent(sample.canary)}"
+    else:
+        change = f"{sample.control:.3g} to {sample.canary:.3g}"
+    return f"{sample.per_group:,} {metric.table} a group for {metric.key} {change}"

@@ -1,0 +1,99 @@
+"""How users and their sessions add up over a rollout, and how precise an estimate they give."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln, ndtri, xlogy
+
+from canaryloop.analysis.plan_request import Routing
+from canaryloop.analysis.statistics.design import Floats
+
+# Users come in kinds, by activity. The steps are finer among the busiest, who hold many of the sessions.
+_EDGES = np.concatenate([np.linspace(0, 0.9, 19), 1 - np.geomspace(0.1, 0.001, 9)[1:], [1]])
+_KIND_SHARES = np.diff(_EDGES)
+_KIND_SCORES = ndtri((_EDGES[:-1] + _EDGES[1:]) / 2)
+# Further sessions are counted one by one up to here. A kind that expects over a third of it is taken at its mean.
+_COUNTS = np.arange(25.0)
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Both versions' together."""
+
+    sessions_per_day: float
+    turns_per_session: float
+    activity_spread: float
+    reach: tuple[tuple[float, float], ...]
+    """Days, and the different users in so many days: two points or more. The last trend goes on beyond them."""
+    population: int | None = None
+
+    @classmethod
+    def assumed(
+        cls,
+        *,
+        users_per_day: float,
+        sessions_per_user: float,
+        turns_per_session: float,
+        returning: float,
+        activity_spread: float,
+        population: int | None,
+    ) -> "Traffic":
+        """Each doubling of the time multiplies the users by 2 less `returning`, until the population runs out."""
+        days = 2.0 ** np.arange(-20, 20)
+        users = users_per_day * days ** np.log2(2 - returning)
+        if population:
+            daily_share = min(users_per_day / population, 0.999)
+            users = -population * np.expm1(np.log1p(-daily_share) * users / users_per_day)
+        reach = tuple(zip(days.tolist(), users.tolist(), strict=True))
+        return cls(users_per_day * sessions_per_user, turns_per_session, activity_spread, reach, population)
+
+    def users(self, days: Floats) -> Floats:
+        known_days, known_users = np.log(self.reach).T
+        trend = (known_users[-1] - known_users[-2]) / (known_days[-1] - known_days[-2])
+        beyond = np.maximum(np.log(days) - known_days[-1], 0)
+        users = np.exp(np.interp(np.log(days), known_days, known_users) + trend * beyond)
+        capped: Floats = np.minimum(np.minimum(users, self.sessions_per_day * days), self.population or np.inf)
+        return capped
+
+
+def session_counts(mean: Floats, activity_spread: float) -> tuple[Floats, Floats]:
+    """For each mean, numbers of sessions and the share of users with each.
+
+    A user has one session, and a Poisson number more at a rate that is lognormal among users.
+    """
+    activity = np.exp(activity_spread * _KIND_SCORES)
+    rates = np.outer(np.maximum(mean - 1, 0), activity / (activity @ _KIND_SHARES))
+    busy = rates > _COUNTS.size / 3
+    poisson = np.exp(xlogy(_COUNTS, rates[..., None]) - rates[..., None] - gammaln(_COUNTS + 1))
+    counted = np.einsum("lk,lkc->lc", _KIND_SHARES * ~busy, poisson)
+    return 1 + np.hstack([np.broadcast_to(_COUNTS, counted.shape), rates]), np.hstack([counted, _KIND_SHARES * busy])
+
+
+class Crowd:
+    """Who has come by each of some looks, and to which version."""
+
+    def __init__(self, traffic: Traffic, days: Floats, share: float, routing: Routing) -> None:
+        self.traffic, self.days, self.share, self._routing = traffic, days, share, routing
+        self.users = traffic.users(days)
+        self._sessions, self._shares = session_counts(
+            traffic.sessions_per_day * days / self.users, traffic.activity_spread
+        )
+        self.control_users, self.canary_users = (
+            self._total(1 - (1 - part) ** self._sessions) if routing == "session" else self.users * part
+            for part in (1 - share, share)
+        )
+
+    def variance_factor(self, rows_per_session: float, discount: float, correlation: float) -> Floats:
+        """Times a row's variance, the variance of the difference, where users' weights assume `discount`."""
+        rows = self._sessions * max(rows_per_session, 1)
+        coverage = min(rows_per_session, 1)
+        others = (rows - 1) * coverage
+        # Only rows that must go to the same version can pull the estimate the same way.
+        together = others if self._routing == "user" else max(rows_per_session - 1, 0)
+        weight = 1 / (1 + discount * others)
+        noise = self._total(weight**2 * rows * coverage * (1 + correlation * together))
+        return noise / (self.share * (1 - self.share) * self._total(weight * rows * coverage) ** 2)
+
+    def _total(self, by_count: Floats) -> Floats:
+        total: Floats = self.users * np.sum(self._shares * by_count, axis=1)
+        return total
