@@ -11,6 +11,7 @@ from pydantic import (
     Field,
     HttpUrl,
     NonNegativeFloat,
+    PositiveFloat,
     PositiveInt,
     SecretStr,
     ValidationError,
@@ -44,6 +45,7 @@ class Settings(BaseModel):
     retry_seconds: NonNegativeFloat = Field(30, description="How long `import` retries a body that is not taken.")
     buffer_bytes: PositiveInt = Field(64 * 2**20, description="How much may wait to be written before callers get 503.")
     maturity_minutes: NonNegativeFloat = Field(30, description="How long after its start a session counts.")
+    evaluate_seconds: PositiveFloat = Field(10, description="How often each open rollout is evaluated.")
     anonymous_users: tuple[str, ...] = Field(
         ("anonymous", "anon", "guest", "unknown", "none", "null", "undefined", "匿名", "游客"),
         description="User ids that mean no user, in any letter case.",

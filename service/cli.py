@@ -13,8 +13,10 @@ from canaryloop.errors import CanaryloopError
 from canaryloop.service.commands.compare import compare
 from canaryloop.service.commands.demo import demo
 from canaryloop.service.commands.flags import Config
+from canaryloop.service.commands.gate import gate
 from canaryloop.service.commands.import_files import import_files
 from canaryloop.service.commands.rebuild import rebuild
+from canaryloop.service.commands.rollout import rollout
 from canaryloop.service.commands.serve import serve
 from canaryloop.service.console import tell
 
@@ -28,6 +30,8 @@ app = typer.Typer(
 app.command()(compare)
 app.command()(serve)
 app.command("import")(import_files)
+app.add_typer(rollout, name="rollout")
+app.command()(gate)
 app.command()(rebuild)
 app.command()(demo)
 

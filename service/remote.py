@@ -7,11 +7,12 @@ from typing import Any
 
 import httpx2
 
-from canaryloop.errors import CanaryloopError, InputError, UnavailableError
+from canaryloop.errors import CanaryloopError, ConflictError, InputError, NotFoundError, UnavailableError
 from canaryloop.settings import Settings
 
 # Besides the service's own 503, what a proxy in front of it answers while it is busy or restarting.
 _RETRIED_STATUSES = {408, 429, 502, 503, 504}
+_REFUSALS = {404: NotFoundError, 409: ConflictError, 413: InputError, 422: InputError}
 _LOOPBACK = {"127.0.0.1", "::1", "localhost"}
 
 
@@ -23,6 +24,26 @@ class Remote:
         # Without any password, since it is shown.
         self._address = f"{client.base_url.scheme}://{client.base_url.netloc.decode()}"
         self.delivered = 0
+
+    def call(
+        self, method: str, path: str, *, json: object = None, params: dict[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """One request, which is not retried. A refusal is raised as the error that the service made it from."""
+        try:
+            reply = self._client.request(method, path, json=json, params=params)
+        except httpx2.TransportError as error:
+            raise UnavailableError(self._unreachable(error)) from error
+        except UnicodeEncodeError:
+            raise InputError("An argument is not valid text. Check that the terminal uses UTF-8.") from None
+        content = _json_object(reply)
+        if reply.is_success and content:
+            return content
+        detail = content.get("detail")
+        # A path that the service lacks is answered with the bare name of the status.
+        if reply.status_code in _REFUSALS and isinstance(detail, str) and detail != "Not Found":
+            raise _REFUSALS[reply.status_code](detail)
+        kind = UnavailableError if reply.status_code in _RETRIED_STATUSES else CanaryloopError
+        raise kind(self._complaint(reply))
 
     def send_events(self, body: bytes) -> dict[str, Any]:
         """Post JSON Lines and return the receipt. A body that is too large for the service goes in halves."""

@@ -4,11 +4,13 @@ import errno
 import logging
 import socket
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from functools import partial
 from types import FrameType
 
 import uvicorn
 
+from canaryloop.analysis.rollouts.evaluator import Evaluator
 from canaryloop.errors import ConflictError, InputError
 from canaryloop.service.app import create_app
 from canaryloop.service.state import Service
@@ -19,21 +21,33 @@ from canaryloop.store.writer import Buffer, Writer
 from canaryloop.streams.jobs import Job, running_jobs
 
 _SETTLE_EVERY_SECONDS = 0.5
+_LOOK_FOR_DUE_ROLLOUTS_SECONDS = 0.25
 # Within the 30 seconds that Kubernetes allows before it sends SIGKILL.
 _LONGEST_DRAIN_SECONDS = 20
 
 
 def run_service(
-    store: Store, settings: Settings, on_ready: Callable[[str], None] | None = None, extra_jobs: Sequence[Job] = ()
+    store: Store,
+    settings: Settings,
+    on_ready: Callable[[str], None] | None = None,
+    extra_jobs: Sequence[Job] = (),
+    running_since: datetime | None = None,
 ) -> None:
     """Serve until SIGTERM or Ctrl-C, then answer the requests under way and return.
 
     `on_ready` gets the base URL once requests are taken. None is answered until it returns.
+    `running_since` is for a process that has evaluated rollouts before it serves, so that those are not stale.
     """
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("canaryloop").setLevel(logging.INFO)
-    service = Service(store, settings, Buffer(settings.buffer_bytes), Writer(partial(insert_events, store)))
-    jobs = [Job("settle", _SETTLE_EVERY_SECONDS, service.settle), *extra_jobs]
+    sink = Writer(partial(insert_events, store))
+    service = Service(store, settings, Buffer(settings.buffer_bytes), sink, running_since)
+    evaluator = Evaluator(service.rollouts, service.settle, sink.failing_since, lambda: service.stopping)
+    jobs = [
+        Job("settle", _SETTLE_EVERY_SECONDS, service.settle),
+        Job("evaluate", _LOOK_FOR_DUE_ROLLOUTS_SECONDS, evaluator.evaluate_due),
+        *extra_jobs,
+    ]
     with _listen(settings.host, settings.port) as listener, running_jobs(jobs):
         _Server(service, partial(on_ready, _url(listener)) if on_ready else None).run([listener])
 

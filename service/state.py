@@ -2,9 +2,11 @@
 
 import threading
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from starlette.requests import Request
 
+from canaryloop.analysis.rollouts.book import Rollouts
 from canaryloop.analysis.settling.settle import rebuild, settle
 from canaryloop.errors import ConflictError, UnavailableError
 from canaryloop.settings import Settings
@@ -18,9 +20,14 @@ class Service:
     settings: Settings
     buffer: Buffer
     sink: Sink
+    running_since: datetime | None = None
     stopping: bool = False
+    rollouts: Rollouts = field(init=False)
     _settling: threading.Lock = field(default_factory=threading.Lock)
     _rebuilding: threading.Lock = field(default_factory=threading.Lock)
+
+    def __post_init__(self) -> None:
+        self.rollouts = Rollouts(self.store, self.settings, settle=self.settle, running_since=self.running_since)
 
     def settle(self) -> None:
         """Settle what is pending. Callers take turns, since two at once would do the same work twice."""

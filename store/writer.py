@@ -8,8 +8,10 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from typing import NamedTuple, Protocol, Self
 
+from canaryloop.clock import utc_now
 from canaryloop.errors import InputError, UnavailableError
 
 _log = logging.getLogger(__name__)
@@ -70,6 +72,9 @@ class Sink(Protocol):
     def trouble(self) -> str | None:
         """Why a write is likely to fail just now, if it is."""
 
+    def failing_since(self) -> datetime | None:
+        """When writes began to fail, if none has succeeded since. Any thread may ask."""
+
     async def close(self) -> None:
         """Finish the writes that have begun, and refuse any more."""
 
@@ -101,6 +106,7 @@ class Writer:
         self._flushing: asyncio.Task[None] | None = None
         self._failure: str | None = None
         self._failed_at = 0.0
+        self._failing_since: datetime | None = None
         self._closed = False
 
     async def write(self, rows: bytes) -> None:
@@ -114,6 +120,9 @@ class Writer:
 
     def trouble(self) -> str | None:
         return self._failure if time.monotonic() - self._failed_at < _FAILURE_MEMORY_SECONDS else None
+
+    def failing_since(self) -> datetime | None:
+        return self._failing_since
 
     async def close(self) -> None:
         self._closed = True
@@ -147,6 +156,7 @@ class Writer:
             if self.trouble() is None:
                 _log.error("Events could not be stored: %s", error)
             self._failure, self._failed_at = f"The last insert failed. {error}", time.monotonic()
+            self._failing_since = self._failing_since or utc_now()
             return error
-        self._failure = None
+        self._failure = self._failing_since = None
         return None

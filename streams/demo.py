@@ -1,10 +1,11 @@
 """Fills a store with simulated traffic, and keeps more coming."""
 
 from datetime import datetime, timedelta
+from functools import partial
 
-from canaryloop.analysis.compare import compare
-from canaryloop.analysis.options import Options
-from canaryloop.analysis.report import Report
+from canaryloop.analysis.rollouts.book import Rollouts
+from canaryloop.analysis.rollouts.evaluator import Evaluator
+from canaryloop.analysis.rollouts.models import RolloutReport, RolloutRequest
 from canaryloop.analysis.settling.settle import settle
 from canaryloop.clock import Clock
 from canaryloop.ingest.batch import check_events
@@ -21,26 +22,28 @@ HISTORY_HOURS = 6
 class Demo:
     def __init__(self, store: Store, settings: Settings, seed: int, clock: Clock) -> None:
         self._store, self._settings, self._clock = store, settings, clock
-        self._opened = clock()
-        start = self._opened - timedelta(hours=HISTORY_HOURS)
-        self._traffic = [Traffic(release, seed, start) for release in RELEASES]
+        self.opened = clock()
+        self._start = self.opened - timedelta(hours=HISTORY_HOURS)
+        self._traffic = [Traffic(release, seed, self._start) for release in RELEASES]
 
-    def backfill(self) -> list[Report]:
-        """Store the history, and report on each release."""
-        self._store_until(self._opened)
-        settle(self._store, self._settings)
-        return [
-            compare(
-                self._store,
-                self._settings,
+    def backfill(self) -> list[RolloutReport]:
+        """Store the history, start a rollout of each release under its agent's name, and evaluate them."""
+        self._store_until(self.opened)
+        settle_events = partial(settle, self._store, self._settings)
+        settle_events()
+        rollouts = Rollouts(self._store, self._settings, self._clock)
+        for release in RELEASES:
+            request = RolloutRequest(
+                name=release.agent,
                 agent=release.agent,
                 control=release.control.name,
                 canary=release.canary.name,
-                options=Options(),
-                now=self._opened,
+                started_at=self._start,
+                share=release.canary_share,
             )
-            for release in RELEASES
-        ]
+            rollouts.start(request)
+        Evaluator(rollouts, settle_events).evaluate_due()
+        return [rollouts.report(release.agent) for release in RELEASES]
 
     def live_traffic(self) -> Job:
         """Carries on where the history ends, with the same users at the same pace."""

@@ -13,8 +13,8 @@ def demo(
 ) -> None:
     """Judge a harmful and a healthy canary on simulated traffic, then keep serving. Nothing is kept."""
     from canaryloop.clock import utc_now
+    from canaryloop.service.rollout_terminal import print_status
     from canaryloop.service.server import run_service
-    from canaryloop.service.terminal import print_report
     from canaryloop.settings import Settings, load_settings
     from canaryloop.store.opening import scratch_store
     from canaryloop.streams.demo import HISTORY_HOURS, Demo
@@ -27,14 +27,19 @@ def demo(
         simulated = Demo(store, settings, seed, utc_now)
         reports = simulated.backfill()
         for report in reports:
-            print_report(report)
+            print_status(report)
             echo()
 
         def announce(url: str) -> None:
             echo(f"Serving simulated traffic at {url}. Try:")
             for report in reports:
+                echo(f"  {url}/v1/rollouts/{report.rollout}/report")
+            for report in reports:
                 query = urlencode(report.model_dump(include={"agent", "control", "canary"}))
                 echo(f"  {url}/v1/compare?{query}")
-            echo(f"  {url}/docs\nPress Ctrl-C to stop. The simulated data is then deleted.")
+            echo(f"  {url}/docs\n  canaryloop rollout list --url {url}")
+            echo("Press Ctrl-C to stop. The simulated data is then deleted.")
 
-        run_service(store, settings, on_ready=announce, extra_jobs=[simulated.live_traffic()])
+        run_service(
+            store, settings, on_ready=announce, extra_jobs=[simulated.live_traffic()], running_since=simulated.opened
+        )

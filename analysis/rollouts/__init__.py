@@ -1,0 +1,1 @@
+"""Rollouts: a comparison that is evaluated again and again, and remembered."""

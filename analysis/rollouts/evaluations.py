@@ -1,0 +1,80 @@
+"""The table of evaluations."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from canaryloop.analysis.report import Report
+from canaryloop.analysis.rollouts.models import Rollout
+from canaryloop.store.database import Connection
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`report` has the verdict that was measured, or kept. Staleness and overrides are applied when it is read."""
+
+    step: int
+    time: datetime
+    round_seconds: float
+    report: Report
+
+
+def store_evaluation(connection: Connection, rollout: Rollout, evaluation: Evaluation) -> None:
+    row = {
+        "rollout": rollout.id,
+        "step": evaluation.step,
+        "time": evaluation.time,
+        "round_seconds": evaluation.round_seconds,
+        "verdict": evaluation.report.verdict,
+        "report": evaluation.report.model_dump_json(),
+    }
+    connection.insert("rollout_evaluations", {column: [value] for column, value in row.items()})
+
+
+def last_evaluation(connection: Connection, rollout: Rollout) -> Evaluation | None:
+    rows = connection.rows(
+        """
+        SELECT step, time, round_seconds, report
+        FROM rollout_evaluations
+        WHERE rollout = {rollout:String}
+        ORDER BY rollout DESC, step DESC, time DESC
+        LIMIT 1
+        """,
+        rollout=rollout.id,
+    )
+    return _evaluation(*rows[0]) if rows else None
+
+
+def count_evaluations(connection: Connection, rollout: Rollout) -> int:
+    return int(connection.value("SELECT count() FROM rollout_evaluations WHERE rollout = {id:String}", id=rollout.id))
+
+
+def thinned_evaluations(connection: Connection, rollout: Rollout, limit: int) -> list[Evaluation]:
+    """Up to `limit`, evenly spaced from the first to the last, and besides those every one that changed the verdict."""
+    rows = connection.rows(
+        """
+        SELECT step, time, round_seconds, report
+        FROM rollout_evaluations
+        WHERE rollout = {rollout:String} AND (step, time) IN (
+            SELECT step, time
+            FROM (
+                SELECT
+                    step,
+                    time,
+                    toString(verdict) != lagInFrame(toString(verdict)) OVER (ORDER BY step, time) AS changed,
+                    toInt64(row_number() OVER (ORDER BY step, time)) - 1 AS position,
+                    greatest(toInt64(count() OVER ()) - 1, 1) AS last
+                FROM rollout_evaluations
+                WHERE rollout = {rollout:String}
+            )
+            WHERE changed OR intDiv(position * {gaps:Int64}, last) != intDiv((position - 1) * {gaps:Int64}, last)
+        )
+        ORDER BY step, time
+        """,
+        rollout=rollout.id,
+        gaps=limit - 1,
+    )
+    return [_evaluation(*row) for row in rows]
+
+
+def _evaluation(step: int, time: datetime, round_seconds: float, report: str) -> Evaluation:
+    return Evaluation(step, time, round_seconds, Report.model_validate_json(report))

@@ -1,0 +1,71 @@
+"""A rollout's past, for drawing and for audit."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+
+from canaryloop.analysis.report import Status, Unit, Verdict
+from canaryloop.analysis.rollouts.actions import Action, Log
+from canaryloop.analysis.rollouts.evaluations import Evaluation, count_evaluations, thinned_evaluations
+from canaryloop.analysis.rollouts.models import Rollout
+from canaryloop.store.database import Connection
+
+DEFAULT_POINTS = 200
+MOST_POINTS = 2000
+
+
+class GuardPoint(BaseModel):
+    unit: Unit
+    difference: float | None
+    interval: tuple[float | None, float | None] | None
+    margin: float | None
+    status: Status
+
+
+class Users(BaseModel):
+    control: int
+    canary: int
+
+
+class Point(BaseModel):
+    time: datetime
+    verdict: Verdict = Field(description="As measured or kept. Decisions by hand are among the actions.")
+    reason: str
+    users: Users
+    guards: dict[str, GuardPoint]
+    warnings: list[str] = Field(description="Their codes.")
+
+
+class History(BaseModel):
+    rollout: Rollout
+    latest_number: int = Field(description="Each number from 1 to this has a history.")
+    actions: list[Action]
+    total_evaluations: int = Field(description="How many are stored.")
+    evaluations: list[Point] = Field(description="Oldest first, evenly thinned. Every change of verdict is among them.")
+
+
+def read_history(connection: Connection, log: Log, rollout: Rollout, limit: int) -> History:
+    points = [_point(evaluation) for evaluation in thinned_evaluations(connection, rollout, limit)]
+    return History(
+        rollout=rollout,
+        latest_number=len(log.rollouts),
+        actions=log.actions[rollout.number],
+        total_evaluations=count_evaluations(connection, rollout),
+        evaluations=points,
+    )
+
+
+def _point(evaluation: Evaluation) -> Point:
+    report = evaluation.report
+    return Point(
+        time=evaluation.time,
+        verdict=report.verdict,
+        reason=report.reason,
+        users=Users(control=report.arms.control.users, canary=report.arms.canary.users),
+        guards={
+            key: GuardPoint.model_validate(metric, from_attributes=True)
+            for key, metric in report.metrics.items()
+            if metric.guard
+        },
+        warnings=[warning.code for warning in report.warnings],
+    )

@@ -1,0 +1,127 @@
+"""What is asked of rollouts, and what is answered."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+
+from canaryloop.analysis.options import Moment, Rules, Share
+from canaryloop.analysis.report import Report, Verdict
+from canaryloop.analysis.rollouts.names import NAME_RULE, is_rollout_name
+
+ChosenVerdict = Literal["promote", "rollback", "wait"]
+
+
+def _spell_whole_number(value: object) -> object:
+    """Any other number is refused, since the version 1.10 would already have become 1.1."""
+    return str(value) if type(value) is int else value
+
+
+def _blank_is_none(value: object) -> object:
+    """A controller's template fills in what it does not know with nothing."""
+    return None if isinstance(value, str) and not value.strip() else value
+
+
+def _check_name(name: str) -> str:
+    if not is_rollout_name(name):
+        raise ValueError(NAME_RULE)
+    return name
+
+
+Label = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000), BeforeValidator(_spell_whole_number)
+]
+OptionalLabel = Annotated[Label | None, BeforeValidator(_blank_is_none)]
+Remark = Annotated[str, StringConstraints(strip_whitespace=True, max_length=4000)]
+
+
+class RolloutRequest(Rules):
+    name: Annotated[Label, AfterValidator(_check_name)] = Field(description="Reused release after release.")
+    agent: Label
+    canary: Label = Field(description="The version on trial. It need not have been seen yet.")
+    control: OptionalLabel = Field(None, description="By default, the version that is serving.")
+    started_at: Moment | None = Field(None, description="Traffic counts from this time. By default, now.")
+
+    def rules(self) -> Rules:
+        return Rules.model_validate(self.model_dump(include=self.model_fields_set & set(Rules.model_fields)))
+
+
+class _Change(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    canary: OptionalLabel = Field(None, description="If given, a rollout of any other canary is left as it is.")
+
+
+class ShareRequest(_Change):
+    share: Share = Field(description="The canary's share of traffic from now on.")
+
+
+class CloseRequest(_Change):
+    promoted: bool | None = Field(None, description="Whether the canary is left serving, if that is known.")
+    reason: Remark = ""
+
+
+class DecisionRequest(_Change):
+    verdict: ChosenVerdict | Literal["withdraw"] = Field(description="`withdraw` goes back to the measured verdict.")
+    reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
+    by: OptionalLabel = Field(None, description="Who decided. It is recorded as given.")
+
+
+class DeclaredShare(BaseModel):
+    since: datetime
+    share: float
+
+
+class Decision(BaseModel):
+    verdict: ChosenVerdict
+    reason: str
+    by: str | None
+    at: datetime
+
+
+class KeptRollback(BaseModel):
+    reason: str
+    at: datetime
+
+
+class Rollout(BaseModel):
+    id: str = Field(description="Never shared with another rollout.")
+    name: str
+    number: int = Field(description="Rollouts of one name count 1, 2, 3.")
+    agent: str
+    control: str
+    canary: str
+    created_at: datetime
+    started_at: datetime = Field(description="Traffic counts from this time.")
+    rules: Rules = Field(description="As fixed at the start, with every default spelled out.")
+    share: float | None = Field(None, description="The share that was declared last.")
+    shares: list[DeclaredShare] = []
+    rollback: KeptRollback | None = Field(None, description="The first rollback that was measured.")
+    decision: Decision | None = Field(None, description="The decision by hand that stands.")
+    closed_at: datetime | None = None
+    promoted: bool | None = Field(None, description="What the one who closed it said.")
+    close_reason: str = ""
+
+
+class Override(Decision):
+    measured_verdict: Verdict = Field(description="What the verdict would be now, without this decision.")
+    measured_reason: str
+
+
+class RolloutReport(Report):
+    rollout: str = Field(description="The rollout's name.")
+    number: int
+    started_at: datetime
+    share: float | None = Field(description="The share that was declared last.")
+    evaluated_at: datetime | None = Field(description="Null until the first evaluation.")
+    stale: bool = Field(description="The numbers are too old to act on.")
+    rollback_at: datetime | None = Field(description="When a rollback was first measured.")
+    closed_at: datetime | None
+    override: Override | None
+
+
+class ListedRollout(Rollout):
+    verdict: Verdict
+    reason: str
+    evaluated_at: datetime | None
+    stale: bool
