@@ -61,8 +61,8 @@ def _latest_turns(connection: Connection, agent: str, canary: str, since: dateti
         """,
         agent=agent,
         canary=canary,
-        since=since.isoformat(),
-        until=until.isoformat(),
+        since=since,
+        until=until,
         turns=_LATEST_TURNS,
     )
     return {version: served for version, served in rows}  # noqa: C416 (a row is not typed as a pair)
