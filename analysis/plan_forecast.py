@@ -73,13 +73,19 @@ def forecast(setup: Setup, harms: Mapping[str, float]) -> list[Forecast]:
 
 def shortfall(setup: Setup, harms: Mapping[str, float]) -> Shortfall:
     share, margins = setup.share, _provable_margins(setup)
-    if margins is None:
+    if None in margins.values():
         share, margins = 0.5, _provable_margins(replace(setup, share=0.5))
+    session_share, by_session = setup.share, None
+    if setup.routing == "user":
+        by_session = forecast(replace(setup, routing="session"), harms)
+        if by_session[0].p90 is None and setup.share != 0.5:
+            session_share, by_session = 0.5, forecast(replace(setup, routing="session", share=0.5), harms)
     return Shortfall(
         at_deadline=_point(setup.at_deadline(), 0, setup.maturity_days),
         share=share,
         provable_margins=margins,
-        by_session=forecast(replace(setup, routing="session"), harms) if setup.routing == "user" else None,
+        session_share=session_share,
+        by_session=by_session,
     )
 
 
@@ -92,20 +98,24 @@ def _point(crowd: Crowd, look: int, wait_days: float) -> Point:
     )
 
 
-def _provable_margins(setup: Setup) -> dict[str, float] | None:
-    """Each guard's margin, widened until all pass together at the deadline in most runs."""
-    holding = {
-        key: each for key, each in setup.paths(setup.at_deadline()).items() if each.baseline.metric.holds_promotion
-    }
-    margins = {}
-    for key, paths in holding.items():
-        margin, widest = setup.margins[key], 1e15 if paths.baseline.metric.unit == "number" else 1
-        while margin < widest and paths.proofs(margin).safety.mean() < MOST ** (1 / len(holding)):
-            margin = _next_round_number(margin)
+def _provable_margins(setup: Setup) -> dict[str, float | None]:
+    """Each guard's margin, widened until all pass together at the deadline in most runs. None where none would do."""
+    paths = setup.paths(setup.at_deadline())
+    holding = {key: each for key, each in paths.items() if each.baseline.metric.holds_promotion}
+    return {key: _widen(each, setup.margins[key], MOST ** (1 / len(holding))) for key, each in holding.items()}
+
+
+def _widen(paths: GuardPaths, margin: float, chance: float) -> float | None:
+    # Past this a margin rules nothing out, or is more than a rollout takes.
+    baseline = paths.baseline
+    widest = max(10 * baseline.spread, 10 * margin) if baseline.metric.unit == "number" else 1.0
+    if baseline.metric.unit == "share":
+        widest = baseline.level if baseline.metric.better == "higher" else 1 - baseline.level
+    while paths.proofs(margin).safety.mean() < chance:
+        margin = _next_round_number(margin)
         if margin >= widest:
             return None
-        margins[key] = margin
-    return margins
+    return margin
 
 
 def _next_round_number(number: float) -> float:

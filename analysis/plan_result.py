@@ -49,9 +49,10 @@ class Shortfall(BaseModel):
 
     at_deadline: Point
     share: float = Field(description="At which the provable margins hold: 50% if the plan's leaves too few users.")
-    provable_margins: dict[str, float] | None = Field(
-        description="With these, 90% of equal canaries are promoted by the deadline. Null if no margins would do."
+    provable_margins: dict[str, float | None] = Field(
+        description="With these, 90% of equal canaries are promoted by the deadline. Null where no margin would do."
     )
+    session_share: float = Field(description="At which `by_session` holds: 50% if the plan's is too little.")
     by_session: list[Forecast] | None = Field(description="The forecasts if the router split sessions, and not users.")
 
 

@@ -26,7 +26,7 @@ def summarise(plan: Plan) -> list[str]:
         sizes = "; ".join(map(_describe_fixed_sample, plan.fixed_samples))
         sentences.append(
             f"A fixed-sample test, read once at alpha {percent(plan.alpha)} (two-sided) and power "
-            f"{percent(plan.power)}, needs {sizes}. That takes each to be from a different user."
+            f"{percent(plan.power)}, needs {sizes}. It assumes one from each user."
         )
     return sentences
 
@@ -70,22 +70,26 @@ def _describe_shortfall(plan: Plan, shortfall: Shortfall) -> list[str]:
         f"{rounded(reach.canary_users)} of them to the canary, and {plan.forecasts[0].promoted:.0%} of equal canaries "
         f"are promoted.{few}"
     ]
-    if shortfall.provable_margins:
-        margins = ",".join(f"{key}={amount(key, margin)}" for key, margin in shortfall.provable_margins.items())
+    if provable := {key: margin for key, margin in shortfall.provable_margins.items() if margin}:
+        margins = ", ".join(f"{key}={amount(key, margin)}" for key, margin in provable.items())
         sentences.append(f"At a share of {percent(shortfall.share)}, the margins that can be proven are {margins}.")
+        if hopeless := [key for key in shortfall.provable_margins if key not in provable]:
+            sentences[-1] += f" None can for {' or '.join(hopeless)}, which must be left out of the guards."
     else:
         sentences.append(f"No margins can be proven in {deadline}, even at a share of 50%.")
     if shortfall.by_session:
         equal = shortfall.by_session[0]
         if equal.median:
             effect = f"promote an equal canary in about {duration(equal.median.days)}"
-            effect += "" if equal.p90 else f", though only {equal.promoted:.0%} of them by the deadline"
+            effect += "" if equal.p90 else f" ({equal.promoted:.0%} of them by the deadline)"
         else:
             effect = f"not be enough either: it promotes {equal.promoted:.0%} of equal canaries by the deadline"
+        if len(shortfall.by_session) == 2 and (harmed := shortfall.by_session[1]).median and harmed.rolled_back >= 0.5:
+            effect += f". It would catch {canary_name(harmed)} in about {duration(harmed.median.days)}"
         sentences.append(
-            f"Routing by session, at a share of {percent(plan.share)}, would {effect}. Users then meet both versions."
+            f"Routing by session, at a share of {percent(shortfall.session_share)}, would {effect}. Users then meet both versions."
         )
-    if plan.share < 0.4 and not (shortfall.by_session and shortfall.by_session[0].p90):
+    if plan.share < 0.4 and shortfall.share == plan.share:
         gain = 0.25 / (plan.share * (1 - plan.share))
         sentences.append(f"A share of 50% would give {gain:,.1f} times the evidence from the same traffic.")
     return sentences

@@ -10,7 +10,7 @@ from fastapi_offline import FastAPIOffline
 
 from canaryloop.events import event_schema
 from canaryloop.service.problems import answer_errors
-from canaryloop.service.routes import compare, events, flagger, gates, operations, rollouts
+from canaryloop.service.routes import compare, events, flagger, gates, operations, plan, rollouts
 from canaryloop.service.state import Service
 
 
@@ -33,7 +33,7 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     answer_errors(app)
-    for routes in (events, compare, rollouts, gates, flagger, operations):
+    for routes in (events, compare, plan, rollouts, gates, flagger, operations):
         app.include_router(routes.router)
     _describe_events(app)
     return app

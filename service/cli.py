@@ -15,6 +15,7 @@ from canaryloop.service.commands.demo import demo
 from canaryloop.service.commands.flags import Config
 from canaryloop.service.commands.gate import gate
 from canaryloop.service.commands.import_files import import_files
+from canaryloop.service.commands.plan import plan
 from canaryloop.service.commands.rebuild import rebuild
 from canaryloop.service.commands.rollout import rollout
 from canaryloop.service.commands.serve import serve
@@ -28,6 +29,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(compare)
+app.command()(plan)
 app.command()(serve)
 app.command("import")(import_files)
 app.add_typer(rollout, name="rollout")

@@ -1,0 +1,162 @@
+"""An agent's recent traffic, measured for a plan: its rates and spreads, and how its users come and come back."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from canaryloop.analysis.inventory import find_agent, kinds_sent, listed, versions_by_agent
+from canaryloop.analysis.metrics import Metric, metric_named
+from canaryloop.analysis.plan import Measured, PlanError
+from canaryloop.analysis.plan_paths import Baseline
+from canaryloop.analysis.plan_request import PlanRequest
+from canaryloop.analysis.plan_sentences import duration
+from canaryloop.analysis.plan_traffic import Traffic, session_counts
+from canaryloop.analysis.samples import Sample, Selection
+from canaryloop.analysis.statistics.design import USER_CORRELATION, Floats, Indexes, Rows, user_weights
+from canaryloop.errors import InputError, NotFoundError
+from canaryloop.settings import Settings
+from canaryloop.store.database import Connection, Store
+
+RECENT = timedelta(days=14)
+FEWEST_SESSIONS = 50
+# Beyond this, a fixed part of the users stands for all.
+MOST_SESSIONS = 200_000
+_DAY = 86400
+_TIME = {"sessions": "started", "turns": "time"}
+
+
+def measure_agent(store: Store, settings: Settings, request: PlanRequest, now: datetime) -> Measured:
+    """From what is settled: the span asked for, or else the 14 days up to the agent's last mature session."""
+    minutes = settings.maturity_minutes if request.maturity_minutes is None else request.maturity_minutes
+    until = min(now - timedelta(minutes=minutes), request.until or now)
+    with store.connection() as connection:
+        agent = _find(connection, request)
+        kinds = kinds_sent(connection, agent, settings.prices, now)
+        keys = (*request.guard_margins(), *request.lifts)
+        metrics = [each for key in keys if (each := metric_named(key, request.directions.get(key))).is_measured(kinds)]
+        _, last = _count(connection, Selection(agent, "", "", until, request.since, until))
+        selection = Selection(agent, request.control or "", "", until, request.since or last - RECENT, until)
+        one_in = max(1, -(-_count(connection, selection)[0] // MOST_SESSIONS))
+        samples = {table: _read(connection, selection, table, metrics, one_in) for table in _TIME}
+
+    sessions = samples["sessions"]
+    if sessions.seconds.size < FEWEST_SESSIONS or not np.ptp(sessions.seconds):
+        raise InputError(
+            f"The agent {agent!r} has {sessions.seconds.size} mature sessions in the span, and measuring takes "
+            f"{FEWEST_SESSIONS}, at different times. Widen the span, or leave the agent out and give its rates."
+        )
+    traffic = measure_traffic(sessions.rows.user, sessions.seconds, samples["turns"].seconds.size, one_in)
+    baselines = {each.key: found for each in metrics if (found := _baseline(each, samples[each.table]))}
+    days = float(np.ptp(sessions.seconds)) / _DAY
+    notes = []
+    if days < 6:
+        notes.append(
+            f"The events span only {duration(days)}, so nights, weekends and returning users may be misjudged."
+        )
+    if sessions.rows.user[-1] + 1 == sessions.seconds.size:
+        notes.append(
+            "No user has a second session. If users do come back, send `user_id`, or this plan is too hopeful."
+        )
+    return Measured(agent, days, traffic, baselines, notes)
+
+
+def measure_traffic(user: Indexes, seconds: Indexes, turns: int, one_in: int = 1) -> Traffic:
+    """From sessions in the order of their users, numbered from zero, then of time."""
+    span = float(np.ptp(seconds))
+    # A session brings a new user to the windows that open after that user's previous one. Time is joined into a ring,
+    # so that every length of window is averaged over every start.
+    counts = np.bincount(user)
+    lasts = np.cumsum(counts) - 1
+    firsts = lasts - counts + 1
+    gaps = np.diff(seconds, prepend=0).astype(float)
+    gaps[firsts] = span - (seconds[lasts] - seconds[firsts])
+    reach = tuple(
+        (window / _DAY, one_in * float(np.minimum(gaps, window).sum()) / span)
+        for window in (span / 2**halvings for halvings in range(24, -1, -1))
+    )
+    # The spread of activity at which the model gives users the same typical number of sessions.
+    spreads = np.arange(31) / 10
+    modelled = (session_counts(np.array([counts.mean()]), spread) for spread in spreads)
+    misses = [abs(np.sum(np.log(sessions) * shares) - np.log(counts).mean()) for sessions, shares in modelled]
+    return Traffic(
+        one_in * user.size * _DAY / span, max(turns / user.size, 1), float(spreads[np.argmin(misses)]), reach
+    )
+
+
+def measure_baseline(metric: Metric, rows: Rows, values: Floats, coverage: float = 1.0) -> Baseline:
+    """With the weights that the verdict gives users."""
+    weight = user_weights(rows, metric.correlation)
+    if metric.quantile:
+        # Only the slope near the quantile matters, so the lognormal is fitted there.
+        near = ndtr(ndtri(metric.quantile) + np.array([-0.4, 0, 0.4]))
+        low, level, high = np.quantile(values, near, weights=weight, method="inverted_cdf")
+        spread = float((max(high, 1) / max(low, 1)) ** (ndtri(0.95) / 0.8))
+        values = (values > level).astype(float)
+    residuals = values - np.average(values, weights=weight)
+    variance = float(np.average(residuals**2, weights=weight))
+    if not metric.quantile:
+        level = np.average(values, weights=weight)
+        spread = variance**0.5 / (level if metric.relative_margin and level else 1)
+
+    def over_pairs(terms: Floats) -> float:
+        """The sum of the products of two different rows of one user."""
+        return float(np.sum(np.bincount(rows.user, terms) ** 2) - np.sum(terms**2))
+
+    scale = over_pairs(weight) * variance
+    correlation = over_pairs(weight * residuals) / scale if scale > 0 else USER_CORRELATION
+    return Baseline(metric, float(level), float(spread), float(np.clip(correlation, 0, 1)), coverage)
+
+
+def _baseline(metric: Metric, sample: Sample) -> Baseline | None:
+    chosen = ~sample.rows.canary
+    known = sample.known(metric.value) & chosen
+    values = sample.values(metric.value)[known]
+    if not values.size:
+        return None
+    if metric.per:
+        # To first order a ratio of totals is a mean of these.
+        sizes = sample.values(metric.per)[known]
+        if not sizes.any():
+            return None
+        ratio = values.sum() / sizes.sum()
+        values = ratio + (values - ratio * sizes) / sizes.mean()
+    return measure_baseline(metric, sample.rows.where(known), values, values.size / int(chosen.sum()))
+
+
+def _find(connection: Connection, request: PlanRequest) -> str:
+    agents = list(versions_by_agent(connection))
+    if not agents:
+        raise NotFoundError("There are no events yet, so there is no traffic to measure.")
+    if request.agent is None and len(agents) > 1:
+        raise PlanError("agent", f"is needed, to choose among {listed(agents)}.")
+    return find_agent(connection, request.agent, [request.control] if request.control else [])
+
+
+def _count(connection: Connection, selection: Selection) -> tuple[int, datetime]:
+    """The sessions in the span, and when the last began."""
+    ((count, last),) = connection.rows(
+        f"SELECT count(), toUInt32(max(started)) FROM sessions FINAL WHERE {selection.span('sessions')}",
+        **selection.parameters,
+    )
+    return count, datetime.fromtimestamp(last, UTC)
+
+
+def _read(connection: Connection, selection: Selection, table: str, metrics: Iterable[Metric], one_in: int) -> Sample:
+    """Every version counts as traffic. Those whose rates are not wanted stand as the sample's canary."""
+    wanted = sorted({sql for each in metrics if each.table == table for sql in (each.value, each.per) if sql})
+    result = connection.table(
+        f"""
+        SELECT
+            unit, toUInt32({_TIME[table]}) AS second,
+            toBool({{control:String}} != '' AND version != {{control:String}}) AS on_canary, true AS mature
+            {"".join(f", {sql} AS value_{number}" for number, sql in enumerate(wanted))}
+        FROM {table} FINAL
+        WHERE {selection.span(table)} AND unit % {{one_in:UInt64}} = 0
+        ORDER BY unit, second, session_id
+        """,
+        one_in=one_in,
+        **selection.parameters,
+    )
+    return Sample(result.rename_columns([*result.column_names[:4], *wanted]))
