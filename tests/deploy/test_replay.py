@@ -1,0 +1,174 @@
+"""Each controller's requests, replayed against a real service. The traffic is simulated, and follows the route."""
+
+import hashlib
+import itertools
+import json
+import re
+import time
+from functools import cache
+
+import pytest
+
+from tests.deploy.controllers import Argo, Flagger
+from tests.deploy.manifests import build
+from tests.service.running import running_service, wait_until
+from tests.service.traffic import lines
+
+ADDRESS = "http://canaryloop.canaryloop.svc:8470"
+CONTROLLERS = {"argo": Argo, "flagger": Flagger}
+# Far more than any of the controllers' default limits.
+LONG = 12
+
+built = cache(build)
+names = (f"agent{number}" for number in itertools.count())
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    with running_service(tmp_path_factory.mktemp("service"), evaluate_seconds=0.2, maturity_minutes=0) as service:
+        yield service
+
+
+def bucket(identifier):
+    return f"{int.from_bytes(hashlib.sha256(identifier.encode()).digest()[:8]) % 100:02}"
+
+
+class Cluster:
+    """One workload under its controller, renamed so that tests can share the service."""
+
+    def __init__(self, service, variant):
+        self.client, self.variant, self.name = service.client, variant, next(names)
+        self.unreachable = lambda url: False
+        self.sessions = itertools.count()
+        self.controller = CONTROLLERS[variant.split("/")[0]](self.resources("v1"), self._send)
+        self.serve(20)
+
+    def release(self, tag, *, changed_setting=False):
+        """Apply, and go on until the canary has traffic."""
+        resources = self.resources(tag)
+        if changed_setting:
+            for each in resources:
+                if each["kind"] in ("Deployment", "Rollout"):
+                    each["spec"]["template"]["metadata"]["annotations"] = {"setting": "changed"}
+        self.controller.apply(resources)
+        return self.tick(3)
+
+    def tick(self, times):
+        for _ in range(times):
+            self.controller.tick()
+        return self.controller.state
+
+    def run_to_end(self):
+        wait_until(lambda: self.tick(1) != "progressing", seconds=40)
+        return self.controller.state
+
+    def serve(self, sessions, *, canary_fails=False):
+        events, now = [], time.time()
+        for number in itertools.islice(self.sessions, sessions):
+            user, session = f"u{number // 2}", f"s{number}"
+            version = self.controller.version_for({"x-user-bucket": bucket(user), "x-session-bucket": bucket(session)})
+            common = {"agent": self.name, "session_id": session, "time": now}
+            failed = number % 100 == 0 or (canary_fails and version == self.controller.canary and number % 2 == 0)
+            events.append(common | {"type": "turn", "version": version, "turn_id": "1", "user_id": user})
+            events.append(common | {"type": "outcome", "completed": not failed})
+        assert self.client.post("/v1/events", content=lines(events)).json()["accepted"] == len(events)
+
+    def rollout(self, part="", **query):
+        return self.client.get(f"/v1/rollouts/{self.name}{part}", params=query).json()
+
+    def decide(self, verdict):
+        body = {"verdict": verdict, "reason": "A test."}
+        self.client.post(f"/v1/rollouts/{self.name}/decision", json=body).raise_for_status()
+
+    def resources(self, tag):
+        return json.loads(re.sub(r'(?<=["/])bi(?=["/])', self.name, json.dumps(built(self.variant, tag))))
+
+    def _send(self, method, url, body):
+        assert url.startswith(ADDRESS + "/")
+        return None if self.unreachable(url) else self.client.request(method, url.removeprefix(ADDRESS), json=body)
+
+
+each_controller = pytest.mark.parametrize("variant", ["argo/by-session", "flagger/by-session"])
+
+
+# Each controller and each routing once. The variants differ only in what test_manifests.py checks.
+@pytest.mark.parametrize("variant", ["argo/by-user", "flagger/by-session"])
+def test_a_good_a_bad_and_another_good_release(service, variant):
+    cluster = Cluster(service, variant)
+    enough_to_promote = 16_000 if variant.endswith("user") else 4_000
+    for number, (tag, good) in enumerate([("v2", True), ("v3", False), ("v4", True)], 1):
+        control = cluster.controller.control
+        cluster.release(tag)
+        cluster.serve(20)
+        wait_until(lambda: cluster.rollout("/report")["arms"]["control"]["sessions"])
+        assert cluster.tick(5 * LONG) == "progressing"
+        assert cluster.controller.route
+
+        cluster.serve(enough_to_promote if good else 2_000, canary_fails=not good)
+        assert cluster.run_to_end() == ("promoted" if good else "rolled back")
+        rollout = cluster.rollout()
+        assert (rollout["number"], rollout["control"], rollout["canary"]) == (
+            number,
+            control,
+            cluster.controller.canary,
+        )
+        assert rollout["closed_at"] and rollout["promoted"] is good
+        assert rollout["share"] == (0.1 if variant.endswith("user") else 0.5)
+        assert [each["code"] for each in cluster.rollout("/report")["warnings"] if each["blocks"]] == []
+
+
+@each_controller
+def test_an_outage_neither_promotes_nor_rolls_back_and_lets_no_release_begin(service, variant):
+    cluster = Cluster(service, variant)
+    cluster.unreachable = lambda url: True
+    cluster.release("v2")
+    assert (cluster.tick(100 * LONG), cluster.controller.route) == ("progressing", None)
+
+    cluster.unreachable = lambda url: False
+    cluster.tick(3)
+    cluster.unreachable = lambda url: True
+    assert cluster.tick(100 * LONG) == "progressing"
+    assert cluster.controller.route
+
+    cluster.unreachable = lambda url: False
+    cluster.decide("promote")
+    assert cluster.run_to_end() == "promoted"
+
+
+@each_controller
+@pytest.mark.parametrize("verdict", ["promote", "rollback"])
+def test_a_release_that_overtakes_another_does_not_get_its_verdict(service, variant, verdict):
+    cluster = Cluster(service, variant)
+    control = cluster.controller.control
+    cluster.release("v2")
+    cluster.decide(verdict)
+    cluster.release("v3")
+    assert cluster.tick(LONG) == "progressing"
+    rollout = cluster.rollout()
+    assert (rollout["number"], rollout["control"], rollout["canary"]) == (2, control, cluster.controller.canary)
+    assert cluster.rollout(number=1)["closed_at"]
+
+
+@each_controller
+def test_a_retry_is_judged_afresh_even_if_the_last_close_was_lost(service, variant):
+    cluster = Cluster(service, variant)
+    cluster.release("v2")
+    cluster.decide("rollback")
+    cluster.unreachable = lambda url: url.endswith("/close")
+    assert cluster.run_to_end() == "rolled back"
+    assert cluster.rollout()["closed_at"] is None
+
+    cluster.release("v2", changed_setting=True)
+    assert cluster.tick(LONG) == "progressing"
+    assert (cluster.rollout()["number"], cluster.rollout("/report")["verdict"]) == (2, "wait")
+
+
+@each_controller
+def test_an_inconclusive_rollout_holds_until_a_person_decides(service, variant):
+    cluster = Cluster(service, variant)
+    cluster.controller.apply(json.loads(json.dumps(cluster.resources("v2")).replace('"72h"', '"0.1s"')))
+    cluster.tick(3)
+    wait_until(lambda: cluster.rollout("/report")["verdict"] == "inconclusive")
+    assert cluster.tick(LONG) == "progressing"
+    cluster.decide("rollback")
+    assert cluster.run_to_end() == "rolled back"

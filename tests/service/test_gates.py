@@ -1,0 +1,170 @@
+"""The gate's route and command, and Flagger's hooks. Verdicts are set by hand here: tests/deploy measures them."""
+
+import itertools
+import json
+import os
+import subprocess
+from contextlib import contextmanager
+from subprocess import PIPE
+
+import pytest
+from typer import Exit
+
+from canaryloop.errors import CanaryloopError, UnavailableError
+from canaryloop.service.commands import gate as command
+from tests.service.running import environment, run_command, running_service, wait_until
+from tests.service.traffic import lines, turn
+from tests.support import CANARYLOOP
+
+names = (f"发布-{number}" for number in itertools.count())
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    with running_service(tmp_path_factory.mktemp("service"), evaluate_seconds=0.2) as service:
+        yield service
+
+
+def start(service, verdict="wait", *, name=None, canary="b"):
+    name = name or next(names)
+    body = {"name": name, "agent": "bi", "control": "a", "canary": canary}
+    deadline = {"deadline": "0.1s"} if verdict == "inconclusive" else {}
+    service.client.post("/v1/rollouts", json=body | deadline).raise_for_status()
+    if verdict in ("promote", "rollback"):
+        decide(service, name, verdict)
+    wait_until(lambda: service.client.get(f"/v1/rollouts/{name}/report").json()["verdict"] == verdict)
+    return name
+
+
+def decide(service, name, verdict):
+    service.client.post(f"/v1/rollouts/{name}/decision", json={"verdict": verdict, "reason": "测试"}).raise_for_status()
+
+
+def hook(service, name, action, phase="Progressing", **metadata):
+    body = {"name": "bi", "namespace": "default", "phase": phase, "checksum": "85d557f47b"}
+    return service.client.post(f"/v1/flagger/{name}/{action}", json=body | ({"metadata": metadata} if metadata else {}))
+
+
+@contextmanager
+def waiting_gate(service, name):
+    arguments = [CANARYLOOP, "gate", name, "--wait", "--timeout", "90s", "--url", service.url]
+    with subprocess.Popen(arguments, env=environment(), stdout=PIPE, stderr=PIPE, text=True) as process:
+        try:
+            assert process.stderr.readline().startswith("Waiting: ")
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(("verdict", "code"), [("promote", 0), ("rollback", 1), ("wait", 3), ("inconclusive", 4)])
+def test_every_gate_gives_the_verdict_in_its_callers_terms(service, verdict, code):
+    name = start(service, verdict)
+    reply = service.client.get(f"/v1/rollouts/{name}/gate", params={"canary": "b"})
+    assert (reply.status_code, reply.json()["verdict"]) == (200, verdict)
+    for action in ("promote", "rollback"):
+        status = 200 if action == verdict else 409
+        assert hook(service, name, action).status_code == status
+        assert hook(service, name, action, canary="b", token="secret").status_code == status
+        assert service.client.post(f"/v1/flagger/{name}/{action}").status_code == status
+    done = run_command("gate", name, "--canary", "b", "--json", url=service.url)
+    assert (done.returncode, json.loads(done.stdout)["verdict"]) == (code, verdict)
+
+
+@pytest.mark.parametrize("verdict", ["promote", "rollback"])
+def test_another_canary_and_a_closed_rollout_get_no_verdict(service, verdict):
+    name = start(service, verdict)
+    for canary in ("c", ""):
+        assert hook(service, name, verdict, canary=canary).status_code == 409
+        assert service.client.get(f"/v1/rollouts/{name}/gate", params={"canary": canary}).json()["verdict"] == "wait"
+        assert hook(service, name, "close", "Failed", canary=canary).json()["closed_at"] is None
+    other = run_command("gate", name, "--canary", "c", url=service.url)
+    assert (other.returncode, other.stdout) == (2, "") and "'b', not 'c'" in other.stderr
+
+    closed = hook(service, name, "close", "Succeeded" if verdict == "promote" else "Failed", canary="b").json()
+    assert closed["closed_at"] and closed["promoted"] is (verdict == "promote")
+    assert hook(service, name, verdict).status_code == 409
+    done = run_command("gate", name, "--wait", url=service.url)
+    assert done.returncode == 2 and "was closed" in done.stderr
+
+
+def test_an_unknown_rollout_or_parameter_is_an_error(service):
+    assert {hook(service, "none", action).status_code for action in ("promote", "rollback", "close")} == {404}
+    assert service.client.get(f"/v1/rollouts/{start(service)}/gate?canry=b").status_code == 422
+    done = run_command("gate", "none", "--wait", url=service.url)
+    assert done.returncode == 2 and "no rollout 'none'" in done.stderr
+
+
+def test_flagger_starts_a_rollout_from_strings_and_never_shows_the_token(service):
+    name = next(names)
+    options = {"agent": "bi", "control": "a", "canary": "1.10", "margins": "handoff=1pt", "token": "secret"}
+    first = hook(service, name, "start", "Waiting", **options)
+    assert (first.json()["canary"], first.json()["rules"]["margins"]["handoff"]) == ("1.10", 0.01)
+    assert "secret" not in first.text
+    assert hook(service, name, "start", "Waiting", **options).json()["number"] == 1
+    shared = hook(service, name, "start", share="10%", **options).json()
+    assert (shared["number"], shared["share"], shared["notes"]) == (1, 0.1, [])
+
+    wrong = hook(service, name, "start", "Failed", margin="handoff=1pt", **options)
+    assert wrong.status_code == 422 and "'margin'" in wrong.text and "secret" not in wrong.text
+    assert service.client.get(f"/v1/rollouts/{name}").json()["closed_at"] is None
+
+
+def test_a_start_that_had_to_wait_does_not_take_over_a_rollout_whose_canary_has_served(service):
+    name, options = next(names), {"agent": "left-over", "control": "a", "canary": "b"}
+    started = hook(service, name, "start", **options).json()
+    service.client.post("/v1/events", content=lines([turn(1, "left-over", time=started["started_at"])]))
+    wait_until(lambda: service.client.get(f"/v1/rollouts/{name}/report").json()["arms"]["canary"]["turns"])
+    assert hook(service, name, "start", **options).json()["number"] == 1
+    assert hook(service, name, "start", "Waiting", **options).json()["number"] == 2
+
+
+def test_the_timeout_exits_as_wait(service):
+    done = run_command("gate", start(service), "--wait", "--timeout", "1s", url=service.url)
+    assert done.returncode == 3 and done.stdout.startswith("wait: ") and "Waiting: " in done.stderr
+
+
+def test_a_waiting_gate_does_not_slide_onto_the_next_rollout(service):
+    name = start(service)
+    with waiting_gate(service, name) as process:
+        start(service, "promote", name=name, canary="c")
+        assert process.wait(20) == 2
+        assert "'c' has taken its name" in process.stderr.read()
+
+
+def test_a_waiting_gate_rides_out_a_restart(tmp_path):
+    with running_service(tmp_path) as first, waiting_gate(first, name := start(first)) as process:
+        first.stop()
+        assert "Trying again" in process.stderr.readline()
+        assert run_command("gate", name, url=first.url).returncode == 2
+        with running_service(tmp_path, port=first.client.base_url.port) as second:
+            decide(second, name, "promote")
+            assert process.wait(20) == 0
+
+
+def test_a_closed_pipe_is_not_a_rollback(service):
+    reading, writing = os.pipe()
+    os.close(reading)
+    arguments = [CANARYLOOP, "gate", start(service), "--url", service.url]
+    done = subprocess.run(arguments, env=environment(), stdout=writing, stderr=writing)
+    os.close(writing)
+    assert done.returncode not in (0, 1)
+
+
+def test_a_crash_exits_as_an_error(monkeypatch, capsys):
+    monkeypatch.setattr(command, "await_verdict", lambda *_: 1 / 0)
+    with pytest.raises(Exit) as leaving:
+        command.gate("bi")
+    assert leaving.value.exit_code == 2 and "ZeroDivisionError" in capsys.readouterr().err
+
+
+def test_an_address_that_never_answers_is_not_waited_on_for_ever():
+    def ask():
+        raise UnavailableError("Away.")
+
+    with pytest.raises(UnavailableError):
+        command.await_verdict(ask, float("inf"), 0)
+
+
+def test_a_reply_of_something_else_is_no_verdict():
+    with pytest.raises(CanaryloopError, match="not a reply of canaryloop"):
+        command.await_verdict(lambda: {"verdict": "promote"}, 0, 0)
