@@ -81,6 +81,8 @@ class Rollouts:
         notes = []
         if rollout.started_at > rollout.created_at:
             notes.append(f"Nothing counts until {rollout.started_at:%Y-%m-%d %H:%M:%S} UTC, which is still to come.")
+        if isinstance(deadline := rollout.rules.deadline, datetime) and deadline <= rollout.created_at:
+            notes.append(f"The deadline, {deadline:%Y-%m-%d %H:%M:%S} UTC, has already passed.")
         return Started(rollout, True, notes)
 
     def get(self, name: str, number: int | None = None) -> Rollout:

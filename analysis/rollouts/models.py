@@ -1,9 +1,10 @@
 """What is asked of rollouts, and what is answered."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic_core import PydanticSerializationError
 
 from canaryloop.analysis.options import Moment, Rules, Share
 from canaryloop.analysis.report import Report, Verdict
@@ -41,6 +42,14 @@ class RolloutRequest(Rules):
     canary: Label = Field(description="The version on trial. It need not have been seen yet.")
     control: OptionalLabel = Field(None, description="By default, the version that is serving.")
     started_at: Moment | None = Field(None, description="Traffic counts from this time. By default, now.")
+
+    @model_validator(mode="after")
+    def _can_be_stored(self) -> Self:
+        try:
+            self.model_dump_json()
+        except PydanticSerializationError:
+            raise ValueError("A name among the rules is not valid Unicode") from None
+        return self
 
     def rules(self) -> Rules:
         return Rules.model_validate(self.model_dump(include=self.model_fields_set & set(Rules.model_fields)))

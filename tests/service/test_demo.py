@@ -40,6 +40,7 @@ def test_the_demo_prints_both_verdicts_serves_live_traffic_and_leaves_nothing_be
         assert re.search(r"v2\.3.*\brollback\b.*v1\.9.*\bpromote\b", printed, re.DOTALL | re.IGNORECASE)
 
         harmful, healthy, *pages = urls
+        assert (harmful.endswith("/v1/rollouts/bi/report"), get(harmful).json()["share"]) == (True, 0.25)
         assert [get(url).json()["verdict"] for url in (harmful, healthy)] == ["rollback", "promote"]
         assert {get(url).status_code for url in pages} == {200}
 

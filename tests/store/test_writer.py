@@ -78,3 +78,14 @@ def test_a_buffer_tells_full_from_too_small_and_gets_its_room_back():
             second.resize(101)
         assert buffer.used == 100
     assert buffer.used == 0
+
+
+def test_the_writer_knows_since_when_it_has_been_failing(store):
+    writer = Writer(partial(insert_events, store))
+    assert writer.failing_since() is None
+    write_together(writer, [b"not a row\n"])
+    since = writer.failing_since()
+    write_together(writer, [b"not a row\n"])
+    assert since is not None and writer.failing_since() == since
+    write_together(writer, [row(0)])
+    assert writer.failing_since() is None
