@@ -1,6 +1,7 @@
 """What a plan can be told. Each field also reads from one string, as flags and query parameters need."""
 
 import math
+import re
 from datetime import timedelta
 from typing import Annotated, Literal, Self
 
@@ -18,11 +19,12 @@ _SUFFIXES = ("%", "points", "point", "pts", "pt")
 
 
 def _without_commas(value: object) -> object:
-    return value.replace(",", "") if isinstance(value, str) else value
+    """Only those that part thousands: 2,5 may mean two and a half."""
+    return re.sub(r",(?=\d{3}\b)", "", value) if isinstance(value, str) else value
 
 
 class PlanRequest(Options):
-    """A rollout's rules, the harms to catch, and what is known of the traffic. What is given overrides what is measured."""
+    """A rollout's rules, the harms to catch, and what is known of the traffic."""
 
     agent: str | None = Field(None, description="Measure this agent's recent traffic.")
     control: str | None = Field(None, description="Take rates from this version alone. By default, from all.")

@@ -87,7 +87,8 @@ def _describe_shortfall(plan: Plan, shortfall: Shortfall) -> list[str]:
         if len(shortfall.by_session) == 2 and (harmed := shortfall.by_session[1]).median and harmed.rolled_back >= 0.5:
             effect += f". It would catch {canary_name(harmed)} in about {duration(harmed.median.days)}"
         sentences.append(
-            f"Routing by session, at a share of {percent(shortfall.session_share)}, would {effect}. Users then meet both versions."
+            f"Routing by session, at a share of {percent(shortfall.session_share)}, would {effect}. "
+            "Users then meet both versions."
         )
     if plan.share < 0.4 and shortfall.share == plan.share:
         gain = 0.25 / (plan.share * (1 - plan.share))
