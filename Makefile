@@ -3,7 +3,7 @@ BIN := .venv/bin
 FOLDERS := store ingest analysis streams service
 TREE := build/tree/canaryloop
 
-.PHONY: setup demo test lint tree lock bench
+.PHONY: setup demo test lint tree lock bench calibrate
 
 setup: .venv/.installed
 
@@ -37,3 +37,6 @@ lock:
 
 bench: setup
 	$(BIN)/python -m benchmarks.compare
+
+calibrate: setup
+	$(BIN)/python -m benchmarks.calibration

@@ -40,6 +40,9 @@ async def _answer(request: Request, error: CanaryloopError) -> JSONResponse:
 
 
 async def _answer_wrong_parameter(request: Request, error: RequestValidationError) -> JSONResponse:
+    for fault in error.errors():
+        if fault["type"] == "json_invalid":
+            return await _answer(request, InputError(f"The body is not JSON: {fault['ctx']['error']}."))
     # FastAPI lists faults as pydantic does, with "query" or "body" in front of each name.
     faults = RequestValidationError([fault | {"loc": fault["loc"][1:]} for fault in error.errors()])
     return await _answer(request, InputError.from_validation("parameter", cast(ValidationError, faults)))

@@ -184,5 +184,5 @@ class _Distribution:
 
 
 def _growth(side: Side, effect: float) -> float | None:
-    enough = np.flatnonzero(side.radius(_GROWTHS) < effect)
-    return float(_GROWTHS[enough[0]]) if enough.size else None
+    enough = side.radius(_GROWTHS) < effect
+    return float(_GROWTHS[int(enough.argmax())]) if enough.any() else None

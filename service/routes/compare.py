@@ -44,4 +44,5 @@ def compare_versions(request: Request) -> Report:
         canary=query.canary,
         options=query,
         now=utc_now(),
+        stalled_since=service.sink.failing_since(),
     )
