@@ -44,7 +44,7 @@ class Baseline:
     def tail(self, ratio: float) -> float:
         """The share of values above control's quantile, once all are multiplied by `ratio`. They are lognormal."""
         sigma = max(np.log(self.spread) / ndtri(0.95), 1e-9)
-        return float(ndtr(np.log(ratio) / sigma - ndtri(self.metric.quantile)))
+        return float(ndtr(np.log(ratio) / sigma - ndtri(self.metric.quantile or 0.5)))
 
 
 @dataclass(frozen=True)
@@ -140,9 +140,8 @@ def _noise(key: str) -> Floats:
     return np.vstack([half, -half])
 
 
-def _radius(side: Side) -> Floats:
+def _radius(side: Side) -> Numbers:
     """`side.radius()`, which is smooth in the variance, read off a table since there are so many."""
     variance = np.log(side.variance)
     table = np.linspace(variance.min(), variance.max(), 200)
-    radius: Floats = np.interp(variance, table, replace(side, variance=np.exp(table)).radius())
-    return radius
+    return np.interp(variance, table, replace(side, variance=np.exp(table)).radius())

@@ -35,6 +35,11 @@ def percent(share: float) -> str:
     return f"{float(f'{share * 100:.3g}'):g}%"
 
 
+def chance(share: float) -> str:
+    """Rounded down, so that 100% means every run."""
+    return f"{int(share * 100 + 1e-9)}%"
+
+
 def rounded(count: float) -> str:
     """To no more digits than a forecast deserves."""
     return f"{float(f'{count:.{2 if count < 1000 else 3}g}'):,.0f}"
@@ -67,8 +72,8 @@ def _describe_shortfall(plan: Plan, shortfall: Shortfall) -> list[str]:
     few = f" A verdict needs {FEWEST_USERS} users a version." if reach.canary_users < FEWEST_USERS else ""
     sentences = [
         f"The population is too small for these margins: in {deadline}, {rounded(reach.users)} users come, "
-        f"{rounded(reach.canary_users)} of them to the canary, and {plan.forecasts[0].promoted:.0%} of equal canaries "
-        f"are promoted.{few}"
+        f"{rounded(reach.canary_users)} of them to the canary, and {chance(plan.forecasts[0].promoted)} of equal "
+        f"canaries are promoted.{few}"
     ]
     if provable := {key: margin for key, margin in shortfall.provable_margins.items() if margin}:
         margins = ", ".join(f"{key}={amount(key, margin)}" for key, margin in provable.items())
@@ -81,9 +86,9 @@ def _describe_shortfall(plan: Plan, shortfall: Shortfall) -> list[str]:
         equal = shortfall.by_session[0]
         if equal.median:
             effect = f"promote an equal canary in about {duration(equal.median.days)}"
-            effect += "" if equal.p90 else f" ({equal.promoted:.0%} of them by the deadline)"
+            effect += "" if equal.p90 else f" ({chance(equal.promoted)} of them by the deadline)"
         else:
-            effect = f"not be enough either: it promotes {equal.promoted:.0%} of equal canaries by the deadline"
+            effect = f"not be enough either: it promotes {chance(equal.promoted)} of equal canaries by the deadline"
         if len(shortfall.by_session) == 2 and (harmed := shortfall.by_session[1]).median and harmed.rolled_back >= 0.5:
             effect += f". It would catch {canary_name(harmed)} in about {duration(harmed.median.days)}"
         sentences.append(

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from canaryloop.analysis.metrics import format_value
 from canaryloop.analysis.plan_result import Forecast, Plan, PlannedTraffic, Point
-from canaryloop.analysis.plan_sentences import amount, canary_name, duration, percent, rounded
+from canaryloop.analysis.plan_sentences import amount, canary_name, chance, duration, percent, rounded
 from canaryloop.service.console import printable
 
 _LEGEND = "By when half of rollouts have a verdict (and 90%). A dash is past the deadline."
@@ -42,11 +42,10 @@ def _table(title: str, forecasts: list[Forecast]) -> Table:
     for heading in ("Canary users", "All users", "Time"):
         table.add_column(heading, justify="right")
     for each in forecasts:
-        verdict, chance = max(("promote", each.promoted), ("rollback", each.rolled_back), key=lambda pair: pair[1])
+        verdict, runs = max(("promote", each.promoted), ("rollback", each.rolled_back), key=lambda pair: pair[1])
         half, most = _cells(each.median), _cells(each.p90)
         cells = [f"{one} ({other})" for one, other in zip(half, most, strict=True)] if each.median else half
-        # Rounded down, so that 100% means every run.
-        outcome = f"{verdict} {int(chance * 100 + 1e-9)}%" if chance >= 0.01 else "none"
+        outcome = f"{verdict} {chance(runs)}" if runs >= 0.01 else "none"
         table.add_row(*map(_text, [canary_name(each), outcome, *cells]))
     return table
 
