@@ -1,0 +1,65 @@
+"""What `plan` forecasts for a simulated world."""
+
+import numpy as np
+
+from benchmarks.calibration import product
+from benchmarks.calibration.traffic import (
+    COMPLETION,
+    COMPLETION_CORRELATION,
+    COST_SIGMAS,
+    HANDOFF_CORRELATION,
+    LATENCY_SIGMAS,
+    LOOKS,
+    MATURITY_SECONDS,
+    Traffic,
+)
+from benchmarks.calibration.worlds import ALPHA, MARGINS
+from canaryloop.analysis.metrics import metric_named
+from canaryloop.analysis.plan import Measured, plan
+from canaryloop.analysis.plan_measure import measure_baseline, measure_traffic
+from canaryloop.analysis.plan_request import PlanRequest
+from canaryloop.settings import Settings
+
+_DAY = 86400
+
+
+def from_given_rates(traffic: Traffic) -> float:
+    """The plan is told the world's true rates, and what a dashboard would show of the first two days' users."""
+    sessions, (between, within) = traffic.sessions, np.square(COST_SIGMAS)
+    first, second = (sessions.user[sessions.second // _DAY == day] for day in (0, 1))
+    users = np.unique(first)
+    return _median_users(
+        traffic,
+        None,
+        baselines={"completion": COMPLETION, "handoff": traffic.world.handoff},
+        spreads={"cost": np.sqrt(np.expm1(between + within)), "latency_p95": np.exp(1.645 * np.hypot(*LATENCY_SIGMAS))},
+        correlations={
+            "completion": COMPLETION_CORRELATION,
+            "handoff": HANDOFF_CORRELATION,
+            "cost": np.expm1(between) / np.expm1(between + within),
+        },
+        users_per_day=users.size,
+        sessions_per_user=first.size / users.size,
+        turns_per_session=traffic.turns.user.size / sessions.user.size,
+        returning=np.isin(np.unique(second), users).mean(),
+    )
+
+
+def from_own_traffic(traffic: Traffic) -> float:
+    """The plan measures one run's traffic, and takes its rates from control."""
+    samples, baselines = product.samples_at(traffic, LOOKS - 1), {}
+    for metric in map(metric_named, MARGINS):
+        rows, values = samples[metric.table].rows, samples[metric.table].values(metric.value)
+        baselines[metric.key] = measure_baseline(metric, rows.where(~rows.canary), values[~rows.canary])
+    sessions = samples["sessions"]
+    turns = traffic.turns.counts[-1] * sessions.seconds.size // traffic.sessions.user.size
+    measured = measure_traffic(sessions.rows.user, sessions.seconds, int(turns))
+    return _median_users(traffic, Measured("simulated", traffic.world.seconds / _DAY, measured, baselines))
+
+
+def _median_users(traffic: Traffic, measured: Measured | None, **given: object) -> float:
+    world = traffic.world
+    rules = {"guards": tuple(MARGINS), "alpha": ALPHA, "maturity_minutes": MATURITY_SECONDS / 60}
+    request = PlanRequest(share=world.shares[0], harms=world.harm, **rules, **given)
+    median = plan(request, Settings(), measured).forecasts[len(world.harm)].median
+    return median.canary_users if median else np.inf

@@ -1,0 +1,206 @@
+"""The product's `Sums` at many looks, in compiled loops. The tests hold it equal to `Design`.
+
+It leaves out one rule, that a version's long pause is not tested, since no world here has such a pause.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from numba import njit
+
+from benchmarks.calibration.traffic import Table
+from canaryloop.analysis.statistics.bounds import FEWEST_USERS
+from canaryloop.analysis.statistics.design import (
+    BUCKET_SECONDS,
+    ROWS_PER_PERIOD,
+    USER_CORRELATION,
+    Flags,
+    Floats,
+    Indexes,
+    Sums,
+)
+
+_compiled = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+
+
+class Reducer:
+    """Its methods take looks in order, and only ones that are `testable`."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        buckets = int(max(table.bucket[-1] + 1, table.counted_until[-1] // BUCKET_SECONDS))
+        sizes = np.bincount(table.bucket * 2 + table.canary, minlength=2 * buckets)
+        # A cell is one version's rows in one bucket. Cell c is the rows from starts[c] to starts[c + 1].
+        starts = np.concatenate([[0], np.cumsum(sizes)])
+        present = sizes.reshape(-1, 2) > 0
+        first = int(present.argmax(axis=0).max())
+        latest = np.maximum.accumulate(np.where(present, np.arange(1, buckets + 1)[:, None], 0)).min(axis=1)
+        self._ends = np.concatenate([[0], latest])[table.counted_until // BUCKET_SECONDS] - first
+        self._starts = starts[2 * first :].astype(np.uint32)
+        self._user = table.user.astype(np.uint32)
+        enough = _row_with_enough_users(self._user, table.canary, starts[2 * first], FEWEST_USERS)
+        self.testable: Flags = self._starts[2 * np.maximum(self._ends, 0)] > enough
+
+    def sums(
+        self,
+        column: str,
+        looks: Indexes,
+        correlation: float = USER_CORRELATION,
+        *,
+        variance: bool = True,
+        cut_at: Floats | None = None,
+        above: tuple[Floats, Floats] | None = None,
+    ) -> Sums:
+        """`cut_at` caps the canary's values. With `above`, a value is whether it exceeds its version's level.
+
+        Without `variance`, which is most of the work, the two fields on the difference's variance are NaN.
+        """
+        levels = np.full((looks.size, 2), np.inf)
+        if above:
+            levels[:, 0], levels[:, 1] = above
+        elif cut_at is not None:
+            levels[:, 1] = cut_at
+        values, settings = self.table.columns[column], (correlation, ROWS_PER_PERIOD, USER_CORRELATION)
+        return Sums(
+            *_sums(self._user, self._starts, self._ends[looks], values, levels, bool(above), variance, *settings)
+        )
+
+    def tail(self, looks: Indexes, tail: float, margin: float) -> tuple[Floats, Floats]:
+        """Control's latency with the share `tail` above it, and the canary's share above that plus the margin."""
+        settings = (tail, margin, USER_CORRELATION, ROWS_PER_PERIOD)
+        level, past = _tail(self._user, self._starts, self._ends[looks], *self._slowest_first, *settings)
+        return level, past
+
+    @cached_property
+    def _slowest_first(self) -> tuple[np.ndarray, ...]:
+        table = self.table
+        # Latencies fit 32 bits, whose order is that of integers. Sorting them with their row is quicker than argsort.
+        bits = table.columns["latency_p95"].astype(np.float32).view(np.int32).astype(np.int64)
+        order = np.sort(bits << 32 | np.arange(bits.size))[::-1] & 0xFFFFFFFF
+        cell = table.bucket * 2 + table.canary - 2 * table.bucket[self._starts[0]]
+        return table.columns["latency_p95"][order], self._user[order], cell[order]
+
+
+@_compiled
+def _row_with_enough_users(user, canary, start, fewest):
+    seen, users = np.zeros((user.max() + 1, 2), np.bool_), np.zeros(2, np.intp)
+    for row in range(start, user.size):
+        arm = int(canary[row])
+        users[arm] += not seen[user[row], arm]
+        seen[user[row], arm] = True
+        if users.min() >= fewest:
+            return row
+    return user.size
+
+
+@_compiled
+def _reweigh(user, start, stop, counts, weight, correlation):
+    for row in range(start, stop):
+        weight[user[row]] = 1 / (1 + correlation * counts[user[row]])
+        counts[user[row]] += 1
+
+
+@_compiled
+def _periods(starts, buckets, least):
+    period = np.empty(buckets, np.intp)
+    number = control = canary = opened = 0
+    for bucket in range(buckets):
+        period[bucket] = number
+        control += int(starts[2 * bucket + 1]) - int(starts[2 * bucket])
+        canary += int(starts[2 * bucket + 2]) - int(starts[2 * bucket + 1])
+        if control >= least and canary >= least:
+            number, control, canary, opened = number + 1, 0, 0, bucket + 1
+    period[opened:] = max(number - 1, 0)
+    return period
+
+
+@_compiled
+def _by_period(cells, period):
+    """Totals of control and of the canary."""
+    totals = np.zeros((2, period[-1] + 1))
+    for cell in range(cells.size):
+        totals[cell & 1, period[cell >> 1]] += cells[cell]
+    return totals
+
+
+@_compiled
+def _contrasts(mass):
+    """What a row's weight is multiplied by, for each version in each period."""
+    share = mass[1] / (mass[0] + mass[1])
+    return np.stack((-share, 1 - share)) / np.sum(mass[0] * share)
+
+
+@_compiled
+def _sums(user, starts, ends, values, levels, indicator, variance, correlation, least, floor_correlation):
+    people = user.max() + 1
+    counts, weight, counted = np.zeros(people), np.zeros(people), starts[0]
+    fields = np.full((6, ends.size), np.nan)
+    for look, buckets in enumerate(ends):
+        _reweigh(user, counted, starts[2 * buckets], counts, weight, correlation)
+        counted = starts[2 * buckets]
+        cell_mass, cell_total, squares = np.empty(2 * buckets), np.empty(2 * buckets), 0.0
+        for cell in range(2 * buckets):
+            level, weights, weighted = levels[look, cell & 1], 0.0, 0.0
+            for row in range(starts[cell], starts[cell + 1]):
+                value = np.float64(values[row] > level) if indicator else min(values[row], level)
+                weights += weight[user[row]]
+                weighted += weight[user[row]] * value
+                squares += weight[user[row]] * value * value
+            cell_mass[cell], cell_total[cell] = weights, weighted
+        period = _periods(starts, buckets, least)
+        mass, total = _by_period(cell_mass, period), _by_period(cell_total, period)
+        contrast, mean = _contrasts(mass), total.sum() / mass.sum()
+        fields[0, look] = -np.sum(contrast[0] * total[0])
+        fields[1, look] = np.sum(contrast * total)
+        fields[2, look] = mean
+        fields[3, look] = max(squares / mass.sum() - mean**2, 0.0)
+        if not variance:
+            continue
+        means, by_user = (total[0] + total[1]) / (mass[0] + mass[1]), np.zeros((people, 3))
+        for cell in range(2 * buckets):
+            level, factor = levels[look, cell & 1], contrast[cell & 1, period[cell >> 1]]
+            usual = means[period[cell >> 1]]
+            for row in range(starts[cell], starts[cell + 1]):
+                value = np.float64(values[row] > level) if indicator else min(values[row], level)
+                by_user[user[row], 0] += factor * (value - usual)
+                by_user[user[row], 1] += factor
+                by_user[user[row], 2] += factor * factor
+        observed = expected = 0.0
+        for person in range(people):
+            score, together, apart = by_user[person, 0], by_user[person, 1], by_user[person, 2]
+            observed += (weight[person] * score) ** 2
+            expected += weight[person] ** 2 * ((1 - floor_correlation) * apart + floor_correlation * together**2)
+        fields[4, look], fields[5, look] = observed, expected
+    return fields
+
+
+@_compiled
+def _tail(user, starts, ends, slowest, their_user, their_cell, tail, margin, correlation, least):
+    people = user.max() + 1
+    counts, weight, counted = np.zeros(people), np.zeros(people), starts[0]
+    found = np.zeros((2, ends.size))
+    for look, buckets in enumerate(ends):
+        _reweigh(user, counted, starts[2 * buckets], counts, weight, correlation)
+        counted = starts[2 * buckets]
+        cell_mass = np.empty(2 * buckets)
+        for cell in range(2 * buckets):
+            weights = 0.0
+            for row in range(starts[cell], starts[cell + 1]):
+                weights += weight[user[row]]
+            cell_mass[cell] = weights
+        period = _periods(starts, buckets, least)
+        contrast = _contrasts(_by_period(cell_mass, period))
+        # The last place is for the rows that do not count at this look.
+        of_cell = np.zeros((2, 2 * buckets + 1))
+        for cell in range(2 * buckets):
+            of_cell[cell & 1, cell] = abs(contrast[cell & 1, period[cell >> 1]])
+        rank, above = -1, 0.0
+        while above <= tail + 1e-9:
+            rank += 1
+            above += weight[their_user[rank]] * of_cell[0, min(max(their_cell[rank], -1), 2 * buckets)]
+        level, rank, above = slowest[rank], 0, 0.0
+        while slowest[rank] > level + margin * level:
+            above += weight[their_user[rank]] * of_cell[1, min(max(their_cell[rank], -1), 2 * buckets)]
+            rank += 1
+        found[0, look], found[1, look] = level, above
+    return found
