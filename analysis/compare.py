@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from canaryloop.analysis import warnings
+from canaryloop.analysis import traffic_warnings, warnings
 from canaryloop.analysis.backlog import measure_lag
 from canaryloop.analysis.inventory import find_agent, kinds_sent, score_keys, unpriced_models
 from canaryloop.analysis.measure import Yardstick
@@ -26,7 +26,7 @@ class Question:
     control: str
     canary: str
     options: Options
-    shares: warnings.Shares = ()
+    shares: traffic_warnings.Shares = ()
     """How the declared share has changed. Without it, the options' share holds throughout."""
 
 
@@ -72,18 +72,26 @@ def assess(
             table: read_sample(connection, selection, table, yardstick.expressions(table) | checked | numbers)
             for table, checked in warnings.EXPRESSIONS.items()
         }
-        mixed = list(warnings.mixed_sessions(connection, selection))
+        mixed = list(traffic_warnings.mixed_sessions(connection, selection))
+        stopped = list(warnings.outcomes_stopped(connection, selection, samples["sessions"]))
         unpriced = unpriced_models(connection, agent, versions, settings.prices, now)
 
     measurements = yardstick.measure(samples, rules.alpha)
-    harmed = {each.metric.key for each in measurements if each.harm.proves_harm}
+    guards = [each for each in measurements if each.result.guard]
+    harmed = {each.metric.key for each in guards if each.harm.proves_harm}
+    if harmed and warnings.only_canary_declares(samples["sessions"], ignore_time=rules.before_after):
+        # Declared completion is lower than inferred, whatever the canary does. `missing_signal` says why it waits.
+        guards = [each.unproven() if "outcome" in each.metric.needs else each for each in guards]
     segments, segment_harms = judge_segments(dimensions, samples, yardstick, rules.alpha, harmed)
+    apart = list(warnings.no_overlap(samples, ignore_time=rules.before_after))
     found = [
         *warnings.backlog(lag),
-        *warnings.no_overlap(samples, ignore_time=rules.before_after),
-        *warnings.canary_silent(samples["turns"], shares),
+        *apart,
+        *traffic_warnings.canary_silent(samples["turns"], shares, now),
+        *(() if apart else traffic_warnings.control_silent(samples, guards, now)),
         *warnings.missing_signal(samples, ignore_time=rules.before_after),
-        *warnings.sample_ratio(samples["sessions"], shares),
+        *stopped,
+        *traffic_warnings.sample_ratio(samples["sessions"], shares),
         *mixed,
         *segment_harms,
         *warnings.unpriced_model(unpriced),
@@ -92,7 +100,7 @@ def assess(
     ]
     seconds = samples["turns"].seconds[samples["turns"].rows.canary]
     verdict, reason = decide(
-        [each for each in measurements if each.result.guard],
+        guards,
         yardstick.unmeasured_guards,
         found,
         span=timedelta(seconds=int(np.ptp(seconds)) if seconds.size else 0),

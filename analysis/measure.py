@@ -33,6 +33,9 @@ class Measurement:
     users: tuple[int, int] = (0, 0)
     """Of control and of the canary, among the rows that were tested."""
 
+    def unproven(self) -> "Measurement":
+        return replace(self, harm=Bounds(self.harm.difference, margin=self.harm.margin))
+
 
 @dataclass(frozen=True)
 class Yardstick:
@@ -89,7 +92,11 @@ class _Measurer:
         rows, known, values = self._sample.rows, self._sample.known(metric.value), self._sample.values(metric.value)
         sizes = None if metric.per is None else self._sample.values(metric.per)
         plain = _plain(rows.where(known), values[known], _at(sizes, known), metric.quantile)
-        fields: dict[str, Any] = dict(plain) | {"unit": metric.unit, "better": metric.better, "guard": margin is not None}
+        fields: dict[str, Any] = dict(plain) | {
+            "unit": metric.unit,
+            "better": metric.better,
+            "guard": margin is not None,
+        }
         if not metric.relative_margin:
             fields["margin"] = margin
         if metric.quantile is not None and plain.control is not None:

@@ -1,8 +1,8 @@
 """Signs that the data cannot be trusted as it stands. Each message says what to do."""
 
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
-from itertools import pairwise
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
 
 import humanize
 import numpy as np
@@ -12,12 +12,9 @@ from canaryloop.analysis.measure import tested_design
 from canaryloop.analysis.report import ReportWarning
 from canaryloop.analysis.samples import Sample, Samples, Selection
 from canaryloop.analysis.statistics import checks
-from canaryloop.analysis.statistics.design import USER_CORRELATION
+from canaryloop.analysis.statistics.design import USER_CORRELATION, Flags, Rows
 from canaryloop.analysis.statistics.overlap import mostly_apart, side_by_side
 from canaryloop.store.database import Connection
-
-Shares = Sequence[tuple[datetime, float]]
-"""The canary's declared share from each time on, in order."""
 
 EXPRESSIONS = {"sessions": {"outcome", "cost_usd", "handoff"}, "turns": {"latency_ms"}}
 """What the samples must hold."""
@@ -27,11 +24,6 @@ _COVERED = (
     ("sessions", "cost_usd", "a known cost"),
     ("turns", "latency_ms", "a latency"),
 )
-_MOST_MIXED = 0.05
-# A share is declared a little before or after the router takes it up, and one version's events may come a little late.
-_SLACK_SECONDS = 120
-# For a canary that has never been seen and has no declared share.
-_LEAST_SHARE = 0.01
 
 
 def backlog(lag: Lag) -> Iterator[ReportWarning]:
@@ -62,10 +54,7 @@ def missing_signal(samples: Samples, *, ignore_time: bool) -> Iterator[ReportWar
     faults = []
     for table, expression, field in _COVERED:
         rows, has = samples[table].rows, samples[table].known(expression)
-        if has.all() or not has.any():
-            continue
-        tested, design = tested_design(rows, np.ones_like(has), USER_CORRELATION, ignore_time=ignore_time)
-        if design and checks.coverage_differs(design, has[tested]):
+        if _coverage_differs(rows, has, ignore_time):
             faults.append(
                 f"{has[rows.canary].mean():.1%} of the canary's {table} have {field}, "
                 f"against {has[~rows.canary].mean():.1%} of control's."
@@ -80,60 +69,36 @@ def missing_signal(samples: Samples, *, ignore_time: bool) -> Iterator[ReportWar
         yield ReportWarning.block("missing_signal", " ".join([*faults, advice]))
 
 
-def sample_ratio(sessions: Sample, shares: Shares) -> Iterator[ReportWarning]:
-    """A user's first session is a fair draw at the share of its time, whether routing is by user or by session."""
-    first = np.diff(sessions.rows.user, prepend=-1) > 0
-    # A rollout may start well before its canary is up.
-    first &= sessions.seconds > sessions.seconds[sessions.rows.canary].min(initial=np.iinfo(np.intp).max)
-    seconds, on_canary = sessions.seconds[first], sessions.rows.canary[first]
-    starts = [time.timestamp() for time, _ in shares]
-    for number, (start, end) in enumerate(pairwise([*starts, np.inf])):
-        share = shares[number][1]
-        drawn = on_canary[(seconds >= start + _SLACK_SECONDS * bool(number)) & (seconds < end - _SLACK_SECONDS)]
-        if 0 < share < 1 and checks.split_differs(int(drawn.sum()), drawn.size, share, len(shares)):
-            yield ReportWarning.block(
-                "sample_ratio",
-                f"The canary got {drawn.mean():.1%} of {drawn.size:,} new users while its declared share was "
-                f"{share * 100:g}%. Check the router, and whether one version loses events.",
-            )
-            return
-
-
-def canary_silent(turns: Sample, shares: Shares) -> Iterator[ReportWarning]:
-    """Traffic is counted in visits, one user's turns within an hour, so that a chatty user is not taken for a crowd."""
-    rows, seconds = turns.rows, turns.seconds
-    arrives = np.any([np.diff(column, prepend=-1) != 0 for column in (rows.user, rows.canary, seconds // 3600)], axis=0)
-    control, canary = seconds[arrives & ~rows.canary], seconds[arrives & rows.canary]
-    odds = [share / max(1 - share, _LEAST_SHARE) for _, share in shares[-1:]]
-    last = int(seconds[rows.canary].max(initial=0))
-    if canary.size:
-        odds.append(canary.size / max(1, np.sum((control >= canary.min() - _SLACK_SECONDS) & (control <= last))))
-    since = int(np.sum(control > last + _SLACK_SECONDS))
-    # A canary that is declared to have no traffic has stopped all the same, and nothing is being learnt of it.
-    if since * max(min(odds, default=0), _LEAST_SHARE) >= checks.OVERDUE_VISITS:
-        silence = f"none since {datetime.fromtimestamp(last, UTC):%F %T} UTC" if canary.size else "none at all"
+def outcomes_stopped(connection: Connection, selection: Selection, sessions: Sample) -> Iterator[ReportWarning]:
+    """When outcomes stop on both versions, failures are inferred to be completions, and any canary looks equal."""
+    declared = sessions.known("outcome")[np.argsort(sessions.seconds, kind="stable")]
+    tenth = declared.size // 10
+    if tenth < checks.OVERDUE_OUTCOMES or declared[-tenth:].mean() >= checks.COLLAPSE:
+        return
+    usual = max(declared[:tenth].mean(), declared.mean())
+    if selection.since:
+        before = replace(selection, since=selection.since - timedelta(days=7), until=selection.since)
+        sql = f"SELECT ifNotFinite(avg(outcome IS NOT NULL), 0) FROM sessions FINAL WHERE {before.span('sessions')}"
+        usual = max(usual, connection.value(sql, **before.parameters))
+    if usual * tenth >= checks.OVERDUE_OUTCOMES and declared[-tenth:].mean() < checks.COLLAPSE * usual:
         yield ReportWarning.block(
-            "canary_silent",
-            f"Control has had {since:,} more visits, and the canary {silence}. "
-            "Check that it is up, gets traffic, and sends its turns under this version.",
+            "missing_signal",
+            f"Only {declared[-tenth:].mean():.1%} of both versions' latest sessions have a declared outcome, against "
+            f"{usual:.1%} before. Check what sends them. If they are only late, lengthen the maturity.",
         )
 
 
-def mixed_sessions(connection: Connection, selection: Selection) -> Iterator[ReportWarning]:
-    touching, mixed = connection.rows(
-        f"""
-        SELECT count(), countIf(has(versions, {{control:String}}))
-        FROM sessions FINAL
-        WHERE {selection.span("sessions")} AND has(versions, {{canary:String}})
-        """,
-        **selection.parameters,
-    )[0]
-    if mixed > _MOST_MIXED * touching:
-        yield ReportWarning.block(
-            "mixed_sessions",
-            f"{mixed:,} of the {touching:,} sessions that touch the canary also touch control, which blurs any harm. "
-            "Route by user or by session, not by request.",
-        )
+def only_canary_declares(sessions: Sample, *, ignore_time: bool) -> bool:
+    """Whether the canary provably declares more outcomes. Its failures are then seen where control's are not."""
+    has, canary = sessions.known("outcome"), sessions.rows.canary
+    return _coverage_differs(sessions.rows, has, ignore_time) and has[canary].mean() > has[~canary].mean()
+
+
+def _coverage_differs(rows: Rows, has: Flags, ignore_time: bool) -> bool:
+    if has.all() or not has.any():
+        return False
+    tested, design = tested_design(rows, np.ones_like(has), USER_CORRELATION, ignore_time=ignore_time)
+    return design is not None and checks.coverage_differs(design, has[tested])
 
 
 def unpriced_model(models: str) -> Iterator[ReportWarning]:

@@ -11,6 +11,9 @@ SPLIT_ALPHA = 0.001
 # Silence is suspect once this many events are overdue. A false alarm ends with the next one, and only delays.
 OVERDUE_HANDOFFS = 6
 OVERDUE_VISITS = 10
+OVERDUE_OUTCOMES = 20
+# Outcomes have stopped when they fall to this part of their usual share.
+COLLAPSE = 0.25
 
 
 def coverage_differs(design: Design, has_field: Flags) -> bool:
@@ -33,11 +36,23 @@ def overdue_handoffs(rows: Rows, handed_off: Flags) -> float:
     return float(weight[since & rows.canary].sum() * min(rates))
 
 
+def routed_by_session(sessions: Rows) -> bool:
+    """Whether users change version between sessions about as often as fresh draws would make them."""
+    returns = np.diff(sessions.user) == 0
+    switches = np.sum(returns & np.diff(sessions.canary))
+    if switches < FEWEST_USERS:
+        return False
+    share = sessions.canary.mean()
+    return bool(switches > 0.8 * returns.sum() * 2 * share * (1 - share))
+
+
 def split_differs(canary: int, total: int, share: float, stretches: int) -> bool:
-    """Whether `canary` of `total` users rules out the declared share, which is one of `stretches` declared.
+    """Whether `canary` of `total` draws rules out the declared share, which is one of `stretches` declared.
 
     A Bayes factor, after Lindon and Malek (arXiv 2011.03567).
     """
+    if not 1e-6 < share < 1 - 1e-6:
+        return False
     first, second = np.array([share, 1 - share]) * 4 / min(share, 1 - share)
     mixed = betaln(first + canary, second + total - canary) - betaln(first, second)
     declared = canary * np.log(share) + (total - canary) * np.log1p(-share)

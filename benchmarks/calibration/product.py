@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from benchmarks.calibration.traffic import MATURITY_SECONDS, Table, Traffic
 from benchmarks.calibration.worlds import ALPHA, MARGINS
-from canaryloop.analysis import warnings
+from canaryloop.analysis import traffic_warnings, warnings
 from canaryloop.analysis.compare import Question, assess
 from canaryloop.analysis.measure import Measurement, Yardstick
 from canaryloop.analysis.metrics import metric_named
@@ -55,9 +55,9 @@ def warnings_at(traffic: Traffic, look: int) -> list[ReportWarning]:
     mixed = mostly_mixed(traffic, np.array([look])).all()
     return [
         *warnings.no_overlap(samples, ignore_time=False),
-        *warnings.canary_silent(samples["turns"], shares),
+        *traffic_warnings.canary_silent(samples["turns"], shares),
         *warnings.missing_signal(samples, ignore_time=False),
-        *warnings.sample_ratio(samples["sessions"], shares),
+        *traffic_warnings.sample_ratio(samples["sessions"], shares),
         *([ReportWarning.block("mixed_sessions", "")] if mixed else []),
     ]
 
@@ -136,7 +136,7 @@ def _sample(table: Table, look: int, values: dict[str, np.ndarray]) -> Sample:
     return Sample(pa.table(columns | {name: pa.array(each[order], from_pandas=True) for name, each in values.items()}))
 
 
-def _shares(traffic: Traffic, look: int) -> warnings.Shares:
+def _shares(traffic: Traffic, look: int) -> traffic_warnings.Shares:
     """Those declared by that look."""
     world = traffic.world
     starts = [number * world.seconds / len(world.shares) for number in range(len(world.shares))]

@@ -1,5 +1,6 @@
 """Each warning blocks a canary that would otherwise be promoted."""
 
+import random
 from datetime import timedelta
 
 import pytest
@@ -89,6 +90,44 @@ def test_silence_is_judged_rightly_among_sixty_users_routed_by_session(store, la
         for on_canary in [number % 10 == 0 and number <= last_canary]
     ]
     assert outcome_of(report_on(store, events))[1] == codes
+
+
+def test_lost_sessions_upset_the_split_of_sixty_users_routed_by_session(store):
+    draws = random.Random(1)
+    events = [
+        turn(f"s{number}", minute=number, user_id=f"u{number % 60}", version=draws.choice([CONTROL, CANARY]))
+        for number in range(3000)
+    ]
+    kept = [event for number, event in enumerate(events) if event["version"] == CONTROL or number < 60 or number % 4]
+    assert outcome_of(report_on(store, kept, share=0.5))[1] == ["sample_ratio"]
+    assert outcome_of(report_on(store, events, share=0.5))[1] == []
+
+
+@pytest.mark.parametrize("since", [None, at(100)])
+def test_outcomes_that_stop_on_both_versions_block(store, since):
+    events = [event for event in CONTROL_EVENTS + CANARY_EVENTS if event["type"] != "outcome" or event["time"] < at(60)]
+    report = report_on(store, events, since=since, **EASY)
+    assert outcome_of(report) == ("wait", ["missing_signal"])
+    assert "0.0% of both versions' latest sessions" in report.reason
+
+
+def test_the_first_version_to_declare_outcomes_is_not_rolled_back_for_it(store):
+    events = sessions(CONTROL, 500, cost_usd=0.01) + sessions(CANARY, 500, completed=0.7, cost_usd=0.011)
+    assert outcome_of(report_on(store, events)) == ("wait", ["missing_signal"])
+    assert read_report(store, margins="cost=1%").reason.startswith("cost is proven worse")
+
+
+@pytest.mark.parametrize(("later_cost", "verdict"), [(0.01, "promote"), (0.02, "wait")])
+def test_what_the_canary_does_after_control_stops_is_not_promoted_unseen(store, later_cost, verdict):
+    control = [event for event in CONTROL_EVENTS if event["time"] < at(400)]
+    canary = sessions(CANARY, 1000, **HEALTHY | {"cost_usd": lambda number: 0.01 if number < 680 else later_cost})
+    assert outcome_of(report_on(store, control + canary, **EASY)) == (verdict, ["control_silent"])
+
+
+def test_a_turn_dated_ahead_does_not_hide_a_silent_canary(store):
+    canary = [event for event in CANARY_EVENTS if event["time"] < at(560)]
+    ahead = turn("ahead", minute=1100, version=CANARY, cost_usd=0.01, latency_ms=100)
+    assert outcome_of(report_on(store, [*CONTROL_EVENTS, *canary, ahead], now=at(640), **EASY))[1] == ["canary_silent"]
 
 
 def test_one_heavy_user_does_not_upset_the_split(store):
