@@ -79,7 +79,8 @@ def judge_segments(
             news = [guard for guard in guards if guard.harm.proves_harm and guard.metric.key not in harmed]
             if news:
                 where = f"Where {dimension.name} is {value!r}" if value else f"Where there is no {dimension.name}"
-                message = f"{where}, {' '.join(map(describe_harm, news))} Read those sessions before you give the canary more traffic."
+                advice = "Read those sessions before you give the canary more traffic."
+                message = " ".join([f"{where},", *map(describe_harm, news), advice])
                 warnings.append(ReportWarning.note("segment_harm", message))
     return segments, warnings
 

@@ -39,7 +39,8 @@ def sample_ratio(sessions: Sample, shares: Shares) -> Iterator[ReportWarning]:
             yield ReportWarning.block(
                 "sample_ratio",
                 f"The canary got {drawn.mean():.1%} of {drawn.size:,} {'sessions' if by_session else 'new users'} "
-                f"while its declared share was {share * 100:g}%. Check the router, and whether one version loses events.",
+                f"while its declared share was {share * 100:g}%. "
+                "Check the router, and whether one version loses events.",
             )
             return
 
