@@ -25,7 +25,7 @@ def planned(**fields):
 
 @pytest.mark.parametrize("harm", [None, *direct.HARMS])
 def test_a_plan_from_measured_traffic_is_within_a_quarter_of_rollouts_simulated_row_by_row(harm):
-    world = replace(direct.OPEN, population=6_000, days=12, share=0.5)
+    world = replace(direct.OPEN, population=10_000, share=0.5)
     (users, _), _ = direct.simulated(world, harm, runs=40, step=1.12)
     assert direct.planned(world)[harm].median.canary_users == pytest.approx(users, rel=0.25)
 
