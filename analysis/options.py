@@ -53,7 +53,7 @@ def _read_list(value: object) -> object:
     return tuple(dict.fromkeys(item.strip() for part in parts for item in part.split(",") if item.strip()))
 
 
-def _read_pairs(value: object) -> object:
+def read_pairs(value: object) -> object:
     items = _read_list(value)
     if not isinstance(items, tuple):
         return value
@@ -82,7 +82,7 @@ def _read_margin(metric: Metric, given: object) -> float:
     return margin
 
 
-def _known(keys: Iterable[str]) -> None:
+def require_metrics(keys: Iterable[str]) -> None:
     names = [metric.key for metric in METRICS]
     for key in keys:
         if key not in names and not (key.startswith(SCORE_PREFIX) and key != SCORE_PREFIX):
@@ -104,7 +104,7 @@ class Rules(BaseModel):
     margins: dict[str, float] = Field(
         {}, description="The harm tolerated, as in `handoff=1pt,cost=10%`. A metric with a margin is a guard."
     )
-    directions: Annotated[dict[str, Direction], BeforeValidator(_read_pairs)] = Field(
+    directions: Annotated[dict[str, Direction], BeforeValidator(read_pairs)] = Field(
         {}, description="Which way a score is better, as in `score:helpful=higher`."
     )
     alpha: Annotated[float, Field(ge=1e-9, le=0.25), BeforeValidator(_read_share)] = Field(
@@ -125,16 +125,16 @@ class Rules(BaseModel):
     @field_validator("guards", "directions")
     @classmethod
     def _name_metrics(cls, keys: Any) -> Any:
-        _known(keys or ())
+        require_metrics(keys or ())
         return keys
 
     @field_validator("margins", mode="before")
     @classmethod
     def _read_margins(cls, value: object) -> object:
-        pairs = _read_pairs(value)
+        pairs = read_pairs(value)
         if not isinstance(pairs, dict):
             return value
-        _known(map(str, pairs))
+        require_metrics(map(str, pairs))
         return {key: _read_margin(metric_named(key), given) for key, given in pairs.items()}
 
     @model_validator(mode="after")

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from canaryloop.analysis.metrics import Metric, metric_named
-from canaryloop.analysis.options import Options, Share, _known, _read_pairs
+from canaryloop.analysis.options import Options, Share, read_pairs, require_metrics
 
 Routing = Literal["user", "session"]
 Amounts = dict[str, float]
@@ -56,10 +56,10 @@ class PlanRequest(Options):
     @field_validator("harms", "baselines", "spreads", "correlations", "lifts", mode="before")
     @classmethod
     def _read_amounts(cls, value: object, info: ValidationInfo) -> object:
-        pairs = _read_pairs(value)
+        pairs = read_pairs(value)
         if not isinstance(pairs, dict):
             return value
-        _known(map(str, pairs))
+        require_metrics(map(str, pairs))
         return {key: _read_amount(str(info.field_name), metric_named(key), given) for key, given in pairs.items()}
 
     @field_validator("share")
