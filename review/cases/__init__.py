@@ -1,0 +1,1 @@
+"""The case set: regression cases, and every revision of each."""

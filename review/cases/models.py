@@ -1,0 +1,245 @@
+"""A case, and what it expects. Every way in (a review, a form, a route, a file) is checked by these models alone."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import from_json
+
+from canaryloop.errors import InputError
+from canaryloop.events import Time, WrittenNumber
+
+Cause = Literal["data", "retrieval", "tool", "model", "prompt", "other"]
+
+
+def _number_as_text(value: object) -> object:
+    if isinstance(value, WrittenNumber):
+        return value.text
+    return str(value) if type(value) is int else value
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("should not be blank")
+    return text
+
+
+def _blank_as_none(value: object) -> object:
+    return None if isinstance(value, str) and not value.strip() else value
+
+
+def _none_as(empty: Callable[[], object]) -> BeforeValidator:
+    return BeforeValidator(lambda value: empty() if value is None else value)
+
+
+def _as_list(value: object) -> object:
+    if _blank_as_none(value) is None:
+        return []
+    return [value] if isinstance(value, str) else value
+
+
+def _usable_id(text: str) -> str:
+    if len(text) > 200 or not text.isprintable() or text in (".", ".."):
+        raise ValueError("should be at most 200 printable characters, and not just dots")
+    return text
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+    return pattern
+
+
+def _plain_json(value: object) -> Any:
+    """Sorted keys, and nothing that JSON in UTF-8 cannot hold, so that equal values are written alike."""
+    text = json.dumps(value, ensure_ascii=False, sort_keys=True, default=str).encode(errors="replace")
+    return from_json(json.dumps(json.loads(text, parse_constant=lambda _: None)))
+
+
+Text = Annotated[str, Field(min_length=0), BeforeValidator(_number_as_text)]
+Filled = Annotated[Text, AfterValidator(_not_blank)]
+Name = Annotated[Filled, AfterValidator(str.strip)]
+CaseId = Annotated[Name, AfterValidator(_usable_id)]
+Label = Annotated[Name | None, BeforeValidator(_blank_as_none)]
+Texts = Annotated[list[Filled], BeforeValidator(_as_list), AfterValidator(lambda texts: list(dict.fromkeys(texts)))]
+Names = Annotated[list[Name], BeforeValidator(_as_list), AfterValidator(lambda names: list(dict.fromkeys(names)))]
+Json = Annotated[Any, AfterValidator(_plain_json)]
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Exact(_Model):
+    """Passes when the answer is equal, outer spaces aside."""
+
+    type: Literal["exact"]
+    answer: Filled
+
+
+class Keywords(_Model):
+    """Passes when all of `include` and none of `exclude` appear."""
+
+    type: Literal["keywords"]
+    include: Texts = []
+    exclude: Texts = []
+
+    @model_validator(mode="after")
+    def _can_pass_and_fail(self) -> Self:
+        if not self.include and not self.exclude:
+            raise ValueError("needs at least one keyword to include or to exclude")
+        for unwanted in self.exclude:
+            if wanted := next((word for word in self.include if unwanted in word), None):
+                raise ValueError(f"can never pass, since it includes {wanted!r} and excludes {unwanted!r}")
+        return self
+
+
+class Regex(_Model):
+    """Passes when the pattern, in Python's syntax, matches anywhere in the answer."""
+
+    type: Literal["regex"]
+    pattern: Annotated[Filled, AfterValidator(_compiles)]
+
+
+class ResultMatch(_Model):
+    """Passes when the agent's rows equal the reference query's."""
+
+    type: Literal["result_match"]
+    reference_sql: Filled
+    tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    database: Label = None
+
+
+class Rubric(_Model):
+    """Passes when the judge passes it."""
+
+    type: Literal["rubric"]
+    answer: Annotated[Filled | None, BeforeValidator(_blank_as_none)] = None
+    criteria: Texts = []
+    evidence: Texts = []
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not (self.answer or self.criteria or self.evidence):
+            raise ValueError("needs an answer, criteria or evidence to judge by")
+        return self
+
+
+class Refusal(_Model):
+    """Passes when the agent declines."""
+
+    type: Literal["refusal"]
+
+
+class Clarification(_Model):
+    """Passes when the agent asks back."""
+
+    type: Literal["clarification"]
+
+
+Expected = Annotated[
+    Exact | Keywords | Regex | ResultMatch | Rubric | Refusal | Clarification, Field(discriminator="type")
+]
+
+
+class Message(_Model):
+    role: Literal["user", "assistant"]
+    content: Text
+
+
+class RecordedCall(_Model):
+    name: Name
+    args: Json = None
+    result: Json = None
+    error: Json = None
+
+
+class Provenance(_Model):
+    """Where in the online traffic a case came from."""
+
+    item: Text | None = None
+    session_id: Text | None = None
+    turn_id: Text | None = None
+    version: Text | None = None
+    reasons: Names = []
+    review: Text | None = None
+    reviewer: Text | None = None
+
+
+class _Settable(_Model):
+    scenario: Label = None
+    difficulty: Label = None
+    history: Annotated[list[Message], _none_as(list)] = Field([], description="What was said before the question.")
+    variations: Texts = Field([], description="Other wordings of the question, with the same expectation.")
+    user_role: Label = None
+    asked_at: Time | None = Field(None, description='Pins what "last month" meant.')
+    expected: Expected | None = Field(None, description="A case with none is a draft.")
+    expected_intent: Label = None
+    expected_tools: Names = []
+    expected_tool_args: Annotated[dict[Name, dict[str, Json]], _none_as(dict)] = Field({}, description="By tool.")
+    expected_evidence: Texts = []
+    max_steps: Annotated[int, Field(ge=0, le=10**9)] | None = None
+    must_pass: Annotated[bool, _none_as(bool)] = False
+    recorded_tools: Annotated[list[RecordedCall], _none_as(list)] = []
+    tags: Names = []
+    cause: Cause | None = None
+    source: Label = None
+
+
+class CaseEdit(_Settable):
+    """Only the fields that are given change. A null clears one."""
+
+    question: Filled | None = None
+
+
+class Case(_Settable):
+    case_id: CaseId
+    agent: Label = None
+    question: Filled
+    provenance: Provenance | None = None
+
+    def record(self) -> dict[str, Any]:
+        """The case as it is written to a file: in a fixed order, and without the rarer fields that say nothing."""
+        fields = self.model_dump(mode="json", exclude_none=True)
+        fields["expected_tool_args"] = _plain_json(self.expected_tool_args)
+        return {
+            name: fields[name]
+            for name in FIELDS
+            if name in fields and (name in _ALWAYS_WRITTEN or getattr(self, name) != Case.model_fields[name].default)
+        }
+
+    def line(self) -> str:
+        """One line of JSON, with no line ending. Two cases are the same when their lines are."""
+        return json.dumps(self.record(), ensure_ascii=False).translate(_ESCAPES)
+
+
+FIELDS = tuple(dict.fromkeys(["case_id", "agent", "scenario", "difficulty", "question", *Case.model_fields]))
+_ALWAYS_WRITTEN = ("history", "variations", "expected_tools", "tags")
+# JSON allows these as they are, but some readers end a line at them, and a terminal obeys them.
+_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
+
+
+def make_case(fields: dict[str, Any]) -> Case:
+    """Raises InputError, which names each wrong field."""
+    try:
+        return Case.model_validate(fields)
+    except ValidationError as error:
+        raise InputError.from_validation("field", error) from None
+
+
+def apply_edit(case: Case, edit: CaseEdit) -> Case:
+    """Takes a subclass too, whose own fields it leaves aside. Raises InputError if the result is no valid case."""
+    changes = {name: getattr(edit, name) for name in CaseEdit.model_fields if name in edit.model_fields_set}
+    return make_case(dict(case) | changes)

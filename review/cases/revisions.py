@@ -1,0 +1,135 @@
+"""Cases as they are stored: one row for each change, and the last one stands."""
+
+import threading
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field, computed_field
+
+from canaryloop.errors import ConflictError, NotFoundError
+from canaryloop.review.cases.models import Case
+from canaryloop.store.database import Connection
+
+Status = Literal["active", "draft", "retired"]
+
+# Held from reading a case to writing its next revision. Between processes, `append` finds a collision afterwards.
+WRITING = threading.RLock()
+
+_COLUMNS = "body, revision, revised_at, revised_by, note, retired"
+
+
+class StoredCase(BaseModel):
+    """A case as one revision left it."""
+
+    case: Case
+    revision: int = Field(description="From 1.")
+    revised_at: datetime
+    revised_by: str
+    note: str = Field(description="Why it was changed, or retired.")
+    retired: bool
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def status(self) -> Status:
+        return "retired" if self.retired else "active" if self.case.expected else "draft"
+
+
+def read_case(connection: Connection, case_id: str) -> StoredCase | None:
+    revisions = read_revisions(connection, case_id)
+    return revisions[-1] if revisions else None
+
+
+def read_revisions(connection: Connection, case_id: str, as_of: datetime | None = None) -> list[StoredCase]:
+    """The oldest first."""
+    rows = connection.records(
+        f"SELECT {_COLUMNS} FROM case_revisions WHERE case_id = {{id:String}} ORDER BY revision, received", id=case_id
+    )
+    return [_stored(row) for row in rows if as_of is None or row["revised_at"] <= as_of]
+
+
+def read_cases(connection: Connection, agent: str | None = None, as_of: datetime | None = None) -> list[StoredCase]:
+    """Every case as it stands, or stood, drafts and retired ones too, in the order of their ids."""
+    rows = connection.records(
+        f"""
+        SELECT {_COLUMNS}
+        FROM (
+            SELECT *
+            FROM case_revisions
+            WHERE {{as_of:String}} = '' OR revised_at <= parseDateTime64BestEffortOrNull({{as_of:String}}, 6)
+            ORDER BY case_id, revision DESC, received DESC
+            LIMIT 1 BY case_id
+        )
+        WHERE {{agent:String}} IN ('', agent)
+        ORDER BY case_id
+        """,
+        agent=agent or "",
+        as_of=as_of.isoformat() if as_of and as_of.year < 2200 else "",
+    )
+    return [_stored(row) for row in rows]
+
+
+def write_case(connection: Connection, case: Case, *, by: str, note: str, now: datetime) -> StoredCase:
+    """Adds a revision, unless the case stands so already. A retired case comes back."""
+    with WRITING:
+        last = read_case(connection, case.case_id)
+        if last and not last.retired and last.case.line() == case.line():
+            return last
+        revision = following(last, case, by=by, note=note, now=now)
+        append(connection, [revision])
+        return revision
+
+
+def retire_case(connection: Connection, case_id: str, *, by: str, reason: str, now: datetime) -> StoredCase:
+    """Does nothing to a case that is retired already."""
+    with WRITING:
+        if (last := read_case(connection, case_id)) is None:
+            raise NotFoundError(f"There is no case {case_id!r}.")
+        if last.retired:
+            return last
+        revision = following(last, last.case, by=by, note=reason, now=now).model_copy(update={"retired": True})
+        append(connection, [revision])
+        return revision
+
+
+def following(last: StoredCase | None, case: Case, *, by: str, note: str, now: datetime) -> StoredCase:
+    number = last.revision + 1 if last else 1
+    return StoredCase(case=case, revision=number, revised_at=now, revised_by=by, note=note, retired=False)
+
+
+def append(connection: Connection, revisions: Sequence[StoredCase]) -> None:
+    """One insert, so all or none. Raises ConflictError if another process wrote one of the same revisions meanwhile."""
+    if not revisions:
+        return
+    connection.insert(
+        "case_revisions",
+        {
+            "case_id": [each.case.case_id for each in revisions],
+            "agent": [each.case.agent or "" for each in revisions],
+            "body": [each.case.line() for each in revisions],
+        }
+        | {
+            name: [getattr(each, name) for each in revisions]
+            for name in ("revision", "revised_at", "revised_by", "note", "retired")
+        },
+    )
+    written = {(each.case.case_id, each.revision) for each in revisions}
+    for case_id, number in connection.rows(
+        """
+        SELECT case_id, revision
+        FROM case_revisions
+        WHERE {only:String} IN ('', case_id)
+        GROUP BY case_id, revision
+        HAVING count() > 1
+        """,
+        only=revisions[0].case.case_id if len(revisions) == 1 else "",
+    ):
+        if (case_id, number) in written:
+            raise ConflictError(
+                f"Someone else changed the case {case_id!r} at the same moment. Both changes are kept as its "
+                f"revision {number}, and the later one stands. Look at it again."
+            )
+
+
+def _stored(row: dict[str, object]) -> StoredCase:
+    return StoredCase.model_validate(row | {"case": Case.model_validate_json(str(row["body"]))})
