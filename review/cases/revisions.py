@@ -69,6 +69,11 @@ def read_cases(connection: Connection, agent: str | None = None, as_of: datetime
     return [_stored(row) for row in rows]
 
 
+def read_lines(connection: Connection) -> set[str]:
+    """`Case.line` of every revision of every case."""
+    return {body for (body,) in connection.rows("SELECT body FROM case_revisions")}
+
+
 def write_case(connection: Connection, case: Case, *, by: str, note: str, now: datetime) -> StoredCase:
     """Adds a revision, unless the case stands so already. A retired case comes back."""
     with WRITING:

@@ -1,0 +1,97 @@
+"""What is asked of the case set, and what it replies."""
+
+from typing import Annotated, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from canaryloop.events import Time
+from canaryloop.review.cases.models import CaseEdit, CaseId, Filled, Label, Name, Text
+from canaryloop.review.cases.revisions import Status, StoredCase
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+
+def _read_statuses(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return STATUSES if value in ("all", "") else [word.strip() for word in value.split(",")]
+
+
+Statuses = Annotated[tuple[Status, ...], BeforeValidator(_read_statuses)]
+
+
+class Selection(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    agent: Label = Field(None, description="Only this agent's cases.")
+    status: Statuses = Field(STATUSES, description="`active`, `draft`, `retired`, several with commas, or `all`.")
+    scenario: Label = Field(None, description="Only cases of this scenario.")
+    difficulty: Label = Field(None, description="Only cases of this difficulty.")
+    tag: Label = Field(None, description="Only cases with this tag.")
+    as_of: Time | None = Field(None, description="The set as it stood at this time. No zone means UTC.")
+
+    def takes(self, stored: StoredCase) -> bool:
+        case = stored.case
+        return (
+            stored.status in self.status
+            and self.scenario in (None, case.scenario)
+            and self.difficulty in (None, case.difficulty)
+            and self.tag in (None, *case.tags)
+        )
+
+
+class Signed(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    by: Name = Field(description="Who makes the change.")
+    note: Text = Field("", description="Why, for the case's revisions.")
+
+
+class AddRequest(CaseEdit, Signed):
+    case_id: CaseId | None = Field(None, description="By default, made from the agent, question, history and role.")
+    agent: Label = None
+    question: Filled
+
+
+class EditRequest(CaseEdit, Signed):
+    """Only the fields that are given change. A null clears one."""
+
+    revision: int = Field(description="The revision that you saw. If the case has moved on, nothing is saved.")
+
+
+class RetireRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    by: Name
+    reason: Name
+    revision: int | None = Field(None, description="Retire it only if it is still at this revision.")
+
+
+class CaseDetail(StoredCase):
+    revisions: list[StoredCase] = Field(description="The oldest first.")
+
+
+class Changed(StoredCase):
+    changed: bool = Field(description="False if the case stood so already, and no revision was added.")
+
+
+class Imported(BaseModel):
+    """Case ids, by what became of them."""
+
+    added: list[str] = []
+    changed: list[str] = []
+    unchanged: list[str] = []
+    kept: list[str] = Field([], description="Left as they stand: retired, or the file has an earlier revision.")
+    drafts: list[str] = Field([], description="Those added or changed that have no expectation.")
+
+    def sentences(self) -> list[str]:
+        said = [f"{len(self.added):,} added, {len(self.changed):,} changed, {len(self.unchanged):,} unchanged."]
+        if self.kept:
+            said.append(f"Left as they stand, since they were edited or retired later: {_some(self.kept)}.")
+        if self.drafts:
+            said.append(f"Drafts until they have an expectation: {_some(self.drafts)}.")
+        return said
+
+
+def _some(ids: list[str], most: int = 10) -> str:
+    return ", ".join(ids[:most]) + (f" and {len(ids) - most:,} more" if len(ids) > most else "")
