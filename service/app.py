@@ -9,6 +9,7 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from canaryloop.events import event_schema
+from canaryloop.service.pages.site import add_pages
 from canaryloop.service.problems import answer_errors
 from canaryloop.service.routes import compare, events, flagger, gates, operations, plan, rollouts
 from canaryloop.service.state import Service
@@ -35,6 +36,7 @@ def create_app(service: Service) -> FastAPI:
     answer_errors(app)
     for routes in (events, compare, plan, rollouts, gates, flagger, operations):
         app.include_router(routes.router)
+    add_pages(app)
     _describe_events(app)
     return app
 

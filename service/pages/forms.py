@@ -1,0 +1,92 @@
+"""Reads forms, and the fields of an expectation that `_expectation.html` shows.
+
+A form's `values` are the texts of its fields by name, so a refused form is shown again just as it was typed.
+Its `errors` are sentences by the same names.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+from pydantic import TypeAdapter, ValidationError
+from starlette.datastructures import ImmutableMultiDict
+
+from canaryloop.errors import InputError
+from canaryloop.review.cases.models import Expected
+
+_FIELDS = {
+    "exact": ("answer",),
+    "keywords": ("include", "exclude"),
+    "regex": ("pattern",),
+    "result_match": ("reference_sql", "tolerance", "database"),
+    "rubric": ("answer", "criteria", "evidence"),
+    "refusal": (),
+    "clarification": (),
+}
+_ONE_A_LINE = {"include", "exclude", "criteria", "evidence"}
+_expected: TypeAdapter[Expected] = TypeAdapter(Expected)
+
+
+class FormError(InputError):
+    def __init__(self, errors: dict[str, str]) -> None:
+        super().__init__(" ".join(errors.values()))
+        self.errors = errors
+
+
+async def _read_form(request: Request) -> ImmutableMultiDict[str, str]:
+    """A browser sends each line break as CR LF."""
+    async with request.form() as form:
+        fields = [(name, text.replace("\r\n", "\n")) for name, text in form.multi_items() if isinstance(text, str)]
+    return ImmutableMultiDict(fields)
+
+
+Posted = Annotated[ImmutableMultiDict[str, str], Depends(_read_form)]
+"""A route's parameter for the posted form's texts."""
+
+
+def expectation_values(expected: Expected | None) -> dict[str, str]:
+    if expected is None:
+        return {"expected_type": ""}
+    given = expected.model_dump(exclude_none=True)
+    return {"expected_type": expected.type} | {
+        f"{expected.type}_{name}": "\n".join(given[name]) if name in _ONE_A_LINE else str(given[name])
+        for name in _FIELDS[expected.type]
+        if name in given
+    }
+
+
+def read_expectation(values: Mapping[str, str]) -> Expected | None:
+    """None where no type is chosen. Raises FormError."""
+    kind = values.get("expected_type", "")
+    if not kind:
+        return None
+    if kind not in _FIELDS:
+        raise FormError({"expected_type": f"Choose one of {', '.join(_FIELDS)}."})
+    typed = {name: values.get(f"{kind}_{name}", "") for name in _FIELDS[kind]}
+    given: dict[str, Any] = {
+        name: lines(text) if name in _ONE_A_LINE else text for name, text in typed.items() if text.strip()
+    }
+    try:
+        return _expected.validate_python({"type": kind} | given)
+    except ValidationError as error:
+        # A fault of the expectation as a whole is shown at its first field.
+        names = [next((part for part in fault["loc"] if part in typed), _FIELDS[kind][0]) for fault in error.errors()]
+        raise FormError(
+            {f"{kind}_{name}": sentence(fault) for name, fault in zip(names, error.errors(), strict=True)}
+        ) from error
+
+
+def sentence(fault: Mapping[str, Any]) -> str:
+    """One of pydantic's faults, to stand beside its field."""
+    text = "is needed" if fault["type"] == "missing" else fault["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"This {text}." if text[:1].islower() else f"{text}."
+
+
+def lines(text: str) -> list[str]:
+    return [line.strip() for line in text.split("\n") if line.strip()]
+
+
+def names(text: str) -> list[str]:
+    """A list typed on one line, with English or Chinese commas."""
+    return list(dict.fromkeys(name.strip() for name in re.split("[,，、]", text) if name.strip()))

@@ -1,0 +1,11 @@
+"""Adds the pages and their assets to the application."""
+
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+
+from canaryloop.service.pages.rendering import FOLDER
+
+
+def add_pages(app: FastAPI) -> None:
+    """Each module of pages has a `router` from `page_router()`."""
+    app.mount("/static", StaticFiles(directory=FOLDER / "static"))
