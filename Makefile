@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-FOLDERS := store ingest analysis streams service
+FOLDERS := store ingest analysis review streams service
 TREE := build/tree/canaryloop
 
 .PHONY: setup demo test lint tree lock bench calibrate

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from canaryloop.analysis.settling.batches import pending_batches
+from canaryloop.analysis.settling.batches import EVENT_BATCHES
 from canaryloop.store.database import Connection
 
 # Any event waits a moment. Old ones that are merely on their way in, as during an import, are no backlog.
@@ -23,7 +23,7 @@ def measure_lag(
 ) -> Lag:
     """`stalled_since` is since when events, of unknown age, have waited to be stored."""
     waits = [] if stalled_since is None else [(now - stalled_since, True)]
-    pending = pending_batches(connection)
+    pending = EVENT_BATCHES.pending(connection)
     if pending.events:
         # Batches are settled in order, so the agent's events wait behind the oldest, whoever's that is.
         waited, oldest = connection.rows(

@@ -4,6 +4,7 @@ import os
 import tomllib
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from pydantic import (
     BaseModel,
@@ -55,6 +56,15 @@ class Settings(BaseModel):
         description="Tools whose call is a handoff.",
     )
     handoff_exempt_scenarios: tuple[str, ...] = Field((), description="Scenarios in which a handoff is the policy.")
+    score_thresholds: dict[str, float] = Field(
+        {}, description="A score under its threshold queues its turn for review."
+    )
+    review_budget: int = Field(100, ge=1, le=2000, description="How many items a week's batch holds.")
+    review_sample: int = Field(5, ge=0, le=100, description="Random unflagged sessions to review, per agent and week.")
+    review_time_zone: ZoneInfo = Field(ZoneInfo("UTC"), description="The zone in which review weeks begin.")
+    second_review_share: float = Field(
+        0, ge=0, le=1, description="The share of decided items that a second reviewer gets."
+    )
     prices: dict[str, Price] = Field({}, description="Prices by model name, over those of the price library.")
 
     @field_validator("data_dir")

@@ -21,6 +21,7 @@ from canaryloop.store.writer import Buffer, Writer
 from canaryloop.streams.jobs import Job, running_jobs
 
 _SETTLE_EVERY_SECONDS = 0.5
+_QUEUE_EVERY_SECONDS = 1
 _LOOK_FOR_DUE_ROLLOUTS_SECONDS = 0.25
 # Within the 30 seconds that Kubernetes allows before it sends SIGKILL.
 _LONGEST_DRAIN_SECONDS = 20
@@ -46,6 +47,7 @@ def run_service(
     jobs = [
         Job("settle", _SETTLE_EVERY_SECONDS, service.settle),
         Job("evaluate", _LOOK_FOR_DUE_ROLLOUTS_SECONDS, evaluator.evaluate_due),
+        Job("queue", _QUEUE_EVERY_SECONDS, service.fill_queue),
         *extra_jobs,
     ]
     with _listen(settings.host, settings.port) as listener, running_jobs(jobs):

@@ -1,8 +1,9 @@
-"""Which inserts have not been settled yet."""
+"""Which inserts into a table have not been worked on yet."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,19 +15,10 @@ _EVENTS_PER_PASS = 250_000
 # A pass's batches travel as a query parameter, which a server limits to 128 KiB.
 _BATCHES_PER_PASS = 4_000
 
-_ALL = "SELECT received, count() AS size FROM events GROUP BY received"
-
-# Passes go oldest first, so a batch that is stamped before a settled one can be pending only because its insert was
-# still under way then. Looking back further than any acknowledged insert takes finds it.
-PENDING = f"""
-    WITH (
-        SELECT least(max(received), now64(6)) - INTERVAL {2 * LONGEST_INSERT_SECONDS} SECOND FROM settled_batches
-    ) AS horizon
-    SELECT received, count() AS size
-    FROM events
-    WHERE received >= horizon
-    GROUP BY received
-    HAVING (received, size) NOT IN (SELECT received, size FROM settled_batches WHERE received >= horizon)
+# SQL for the rows of some batches, given their `parameters`. The range lets the index skip all other parts.
+IN_BATCHES = """
+    received BETWEEN fromUnixTimestamp64Micro({first:Int64}) AND fromUnixTimestamp64Micro({last:Int64})
+    AND toUnixTimestamp64Micro(received) IN {received:Array(Int64)}
 """
 
 
@@ -41,6 +33,11 @@ class Batches:
     def events(self) -> int:
         return int(self.sizes.sum())
 
+    @property
+    def parameters(self) -> dict[str, Any]:
+        received = self.received.tolist()
+        return {"first": received[0], "last": received[-1], "received": received}
+
     def passes(self) -> Iterator["Batches"]:
         """Split into runs that are small enough to settle in memory."""
         count = len(self.sizes)
@@ -50,25 +47,54 @@ class Batches:
             yield Batches(self.received[start:end], self.sizes[start:end])
 
 
-def pending_batches(connection: Connection) -> Batches:
-    return _read(connection, PENDING)
+@dataclass(frozen=True)
+class Ledger:
+    """The rows of one insert into `table` share a time `received`. The table `done` lists those that are dealt with."""
 
+    table: str
+    done: str
 
-def all_batches(connection: Connection) -> Batches:
-    return _read(connection, _ALL)
+    def pending(self, connection: Connection) -> Batches:
+        """Work goes oldest first, so a batch that is stamped before a finished one can be pending only because its
+        insert was still under way then. Looking back further than any acknowledged insert takes finds it.
 
-
-def mark_settled(connection: Connection, batches: Batches) -> None:
-    """Call this in the order of the batches, oldest first: the search for pending ones relies on it."""
-    connection.execute(
+        A batch that has grown was seen only in part. One that has shrunk has lost rows to later copies of them.
         """
-        INSERT INTO settled_batches (received, size, settled)
-        SELECT fromUnixTimestamp64Micro(batch.1, 'UTC'), batch.2, now64(6)
-        FROM (SELECT arrayJoin(arrayZip({received:Array(Int64)}, {sizes:Array(UInt64)})) AS batch)
-        """,
-        received=batches.received.tolist(),
-        sizes=batches.sizes.tolist(),
-    )
+        return _read(
+            connection,
+            f"""
+            WITH (
+                SELECT least(max(received), now64(6)) - INTERVAL {2 * LONGEST_INSERT_SECONDS} SECOND FROM {self.done}
+            ) AS horizon
+            SELECT received, sum(stored) AS size
+            FROM (
+                SELECT received, count() AS stored, toUInt64(0) AS finished
+                FROM {self.table} WHERE received >= horizon GROUP BY received
+                UNION ALL
+                SELECT received, toUInt64(0) AS stored, size AS finished FROM {self.done} WHERE received >= horizon
+            )
+            GROUP BY received
+            HAVING size > max(finished)
+            """,
+        )
+
+    def everything(self, connection: Connection) -> Batches:
+        return _read(connection, f"SELECT received, count() AS size FROM {self.table} GROUP BY received")
+
+    def mark(self, connection: Connection, batches: Batches) -> None:
+        """Call this in the order of the batches, oldest first: the search for pending ones relies on it."""
+        connection.execute(
+            f"""
+            INSERT INTO {self.done} (received, size, settled)
+            SELECT fromUnixTimestamp64Micro(batch.1, 'UTC'), batch.2, now64(6)
+            FROM (SELECT arrayJoin(arrayZip({{received:Array(Int64)}}, {{sizes:Array(UInt64)}})) AS batch)
+            """,
+            received=batches.received.tolist(),
+            sizes=batches.sizes.tolist(),
+        )
+
+
+EVENT_BATCHES = Ledger("events", "settled_batches")
 
 
 def _read(connection: Connection, select: str) -> Batches:

@@ -63,6 +63,7 @@ _REACTIONS = f"""
             arraySort(arrayZip(groupArrayIf(name, scored), groupArrayIf(value, scored))),
             'Array(Tuple(name String, value Float64))'
         ) AS scores,
+        arrayDistinct(groupArrayIf(content, stands AND kind != 'retract' AND (name = '' OR scored))) AS attached,
         arrayUniq(groupArray(content)) AS reactions
     FROM (
         SELECT turn, stands, toString(kind) AS kind, completed, toString(name) AS name, value, content,

@@ -1,9 +1,9 @@
 """From new batches to the sessions that they can change."""
 
-from canaryloop.analysis.settling.batches import Batches
+from canaryloop.analysis.settling.batches import IN_BATCHES, Batches
 from canaryloop.analysis.settling.workspace import SETTLED, Workspace, among, known_user, link_key
 
-_FRESH = """
+_FRESH = f"""
     SELECT
         type, agent, version, session_id, turn_id, user_id, score_id, time, revision, content,
         kind, name, model, asked, tools_sent,
@@ -11,10 +11,9 @@ _FRESH = """
         latency_ms IS NOT NULL AS latency_sent,
         cost_usd IS NOT NULL AS cost_sent,
         NOT cost_sent AND model != '' AND input_tokens IS NOT NULL AND output_tokens IS NOT NULL AS tokens_sent,
-        hasAny(tools.name, {handoff_tools:Array(String)}) AS handoff_called
+        hasAny(tools.name, {{handoff_tools:Array(String)}}) AS handoff_called
     FROM events
-    WHERE received BETWEEN fromUnixTimestamp64Micro({first:Int64}) AND fromUnixTimestamp64Micro({last:Int64})
-        AND toUnixTimestamp64Micro(received) IN {received:Array(Int64)}
+    WHERE {IN_BATCHES}
 """
 
 _SEEN = f"""
@@ -81,8 +80,7 @@ _SCOPE = f"""
 
 def stage_scope(workspace: Workspace, batches: Batches) -> None:
     """Stage the batches' events as `fresh`, index them, and stage the sessions that they name as `scope`."""
-    received = batches.received.tolist()
-    workspace.stage("fresh", _FRESH, first=received[0], last=received[-1], received=received)
+    workspace.stage("fresh", _FRESH, **batches.parameters)
     workspace.execute(_SEEN)
     workspace.execute(_LINKS)
     workspace.stage("scope", _SCOPE)

@@ -20,7 +20,7 @@ _SETTLED_TURNS = f"""
         has(kinds, 'thumbs_up') AS thumbs_up,
         has(kinds, 'thumbs_down') AS thumbs_down,
         has(kinds, 'correction') AS correction,
-        outcome, scores, reactions.reactions AS reactions, session_attributes,
+        outcome, scores, attached, reactions.reactions AS reactions, session_attributes,
         if(empty(revision_days), [toDate(time)], revision_days) AS days
     FROM (
         SELECT *, toUInt32({PRICE_SLOT}) AS price_slot, ifNull(input_tokens, 0) AS tier_tokens FROM current_turns
@@ -48,14 +48,14 @@ _TURNS = f"""
         agent, day, session_id, turn_id, time, position, content, version, unit,
         scenario, user_role, model, attributes, latency_ms, cost_usd,
         failed, handoff, reasked, copy, manual_query, thumbs_up, thumbs_down, correction, scores, reactions,
-        settled, deleted
+        repeats_earlier, attached, settled, deleted
     )
     SELECT
         agent, day, session_id, turn_id, time, position, content, version, unit,
         if(scenario = '', session_scenario, scenario), if(user_role = '', session_role, user_role),
         model, mapUpdate(session_attributes, attributes), latency_ms, cost,
         failed, handoff, reasked, copy, manual_query, thumbs_up, thumbs_down, correction, scores, reactions,
-        {SETTLED}, day != toDate(time)
+        repeats_earlier, attached, {SETTLED}, day != toDate(time)
     FROM settled_turns
     ARRAY JOIN days AS day
 """

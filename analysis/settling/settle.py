@@ -9,7 +9,7 @@ from contextlib import closing
 from functools import partial
 
 from canaryloop.analysis.settling import manual_queries
-from canaryloop.analysis.settling.batches import Batches, all_batches, mark_settled, pending_batches
+from canaryloop.analysis.settling.batches import EVENT_BATCHES, Batches
 from canaryloop.analysis.settling.costs import stage_rates
 from canaryloop.analysis.settling.reactions import stage_reactions
 from canaryloop.analysis.settling.reasks import stage_repeats
@@ -31,7 +31,7 @@ def settle(store: Store, settings: Settings, progress: Progress | None = None) -
     Calls may overlap, in one process or several. One that fails leaves its events pending.
     """
     with store.connection() as connection:
-        return _settle_batches(store, settings, pending_batches(connection), progress)
+        return _settle_batches(store, settings, EVENT_BATCHES.pending(connection), progress)
 
 
 def rebuild(store: Store, settings: Settings, progress: Progress | None = None) -> int:
@@ -41,8 +41,8 @@ def rebuild(store: Store, settings: Settings, progress: Progress | None = None) 
     """
     with store.connection() as connection:
         began = connection.value("SELECT toUnixTimestamp64Micro(now64(6))")
-        events = _settle_batches(store, settings, all_batches(connection), progress)
-        _settle_batches(store, settings, pending_batches(connection), None)
+        events = _settle_batches(store, settings, EVENT_BATCHES.everything(connection), progress)
+        _settle_batches(store, settings, EVENT_BATCHES.pending(connection), None)
         for table in DERIVED_TABLES:
             connection.execute(
                 f"ALTER TABLE {table} DELETE WHERE toUnixTimestamp64Micro(settled) < {{began:Int64}} "
@@ -61,7 +61,7 @@ def _settle_batches(store: Store, settings: Settings, batches: Batches, progress
     try:
         for some in pool.map(partial(_settle_pass, store, settings), batches.passes()):
             with store.connection() as connection:
-                mark_settled(connection, some)
+                EVENT_BATCHES.mark(connection, some)
             done += some.events
             report(done, total)
     finally:

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 _DIALECTS = ("mysql", "postgres", "tsql", "clickhouse")
 _LONGEST = 20_000
+_QUERY_OPENING = re.compile(r"(?:[\s(]|--[^\n]*+|/\*(?:(?!\*/).)*+\*/)*+(?:select|with)\b", re.IGNORECASE | re.DOTALL)
 _LITERAL = re.compile(r"'[^']*'|(?<![\w.])\d+(?:\.\d+)?(?![\w.])")
 
 # sqlglot quotes what it cannot parse in a warning, and end users' queries do not belong in a log.
@@ -18,6 +19,11 @@ def share_no_table(first: str, second: str) -> bool:
         return False
     first_tables, second_tables = _tables(first), _tables(second)
     return bool(first_tables and second_tables) and first_tables.isdisjoint(second_tables)
+
+
+def is_query(text: str) -> bool:
+    """Whether it is SQL that opens as a query does and names a table. Whoever runs it must still keep it from writing."""
+    return bool(_QUERY_OPENING.match(text) and _tables(text))
 
 
 def _tables(sql: str) -> frozenset[str]:

@@ -30,6 +30,9 @@ CREATE TABLE IF NOT EXISTS turns
     scores Array(Tuple(name String, value Float64)),
     -- How many events of the other four types found this turn.
     reactions UInt32,
+    repeats_earlier Bool,
+    -- Those of them that stand, by content.
+    attached Array(UInt64),
     settled DateTime64(6, 'UTC'),
     deleted UInt8
 )
@@ -68,7 +71,10 @@ CREATE TABLE IF NOT EXISTS sessions
     call_failed Bool,
     scores Map(String, Float64),
     settled DateTime64(6, 'UTC'),
-    deleted UInt8
+    deleted UInt8,
+    -- As in `events`, so that the review can follow the changes.
+    received DateTime64(6, 'UTC') MATERIALIZED now64(6),
+    INDEX by_received received TYPE minmax GRANULARITY 1
 )
 ENGINE = ReplacingMergeTree(settled, deleted)
 ORDER BY (agent, day, session_id)
@@ -115,7 +121,7 @@ ENGINE = ReplacingMergeTree(settled)
 ORDER BY (agent, version, kind)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
--- The batches that are done. With the size in the key, a batch that was seen only in part is pending again.
+-- The batches that are done. With its size on record, a batch that was seen only in part is pending again.
 CREATE TABLE IF NOT EXISTS settled_batches
 (
     received DateTime64(6, 'UTC'),

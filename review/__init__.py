@@ -1,0 +1,1 @@
+"""The weekly review, and the cases that it makes."""

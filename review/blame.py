@@ -1,0 +1,53 @@
+"""Which turns of a session failed. A user who asks for a human is reacting to an earlier turn."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from canaryloop.review.models import Reason
+from canaryloop.text.grouping import asks_for_human, asks_something
+
+
+class TurnFacts(NamedTuple):
+    question: str
+    reasons: Sequence[Reason]
+    """The evidence that landed on this turn."""
+    repeats_earlier: bool = False
+
+
+def blame(turns: Sequence[TurnFacts], *, failed_outcome: bool) -> dict[int, set[Reason]]:
+    """The reasons, by the index of the turn that they count against."""
+    blamed: dict[int, set[Reason]] = {}
+    for index, turn in enumerate(turns):
+        if own := {reason for reason in turn.reasons if reason != "handoff"}:
+            blamed.setdefault(_first_asked(turns, _before_asking_for_human(turns, index)), set()).update(own)
+    # These say that the conversation went wrong, and not where.
+    vague: list[tuple[int, Reason]] = [
+        (index, "handoff") for index, turn in enumerate(turns) if "handoff" in turn.reasons
+    ]
+    if failed_outcome:
+        vague.append((len(turns) - 1, "failed_outcome"))
+    for index, reason in vague:
+        known = max((earlier for earlier in blamed if earlier <= index), default=None)
+        blamed.setdefault(last_question(turns, index) if known is None else known, set()).add(reason)
+    return blamed
+
+
+def last_question(turns: Sequence[TurnFacts], index: int) -> int:
+    """The last turn up to `index` that asks for something other than a human, where it was first asked."""
+    for earlier in range(index, -1, -1):
+        if asks_something(turns[earlier].question) and not asks_for_human(turns[earlier].question):
+            return _first_asked(turns, earlier)
+    return _before_asking_for_human(turns, index)
+
+
+def _before_asking_for_human(turns: Sequence[TurnFacts], index: int) -> int:
+    return next((earlier for earlier in range(index, -1, -1) if not asks_for_human(turns[earlier].question)), 0)
+
+
+def _first_asked(turns: Sequence[TurnFacts], index: int) -> int:
+    """A question that was asked three times is one failure."""
+    while turns[index].repeats_earlier:
+        index = next((earlier for earlier in range(index - 1, -1, -1) if turns[earlier].question), 0)
+        if index == 0:
+            break
+    return index

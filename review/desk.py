@@ -1,0 +1,185 @@
+"""All that a reviewer can do. Pages, routes and commands come through here."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import uuid4
+
+from canaryloop.clock import Clock, utc_now
+from canaryloop.errors import UnavailableError
+from canaryloop.review.batch import line_up
+from canaryloop.review.cases.models import Case, apply_edit
+from canaryloop.review.details import read_detail
+from canaryloop.review.leases import read_leases, write_lease
+from canaryloop.review.models import (
+    Batch,
+    Choices,
+    Filters,
+    Item,
+    ItemDetail,
+    ItemPage,
+    ItemStatus,
+    Review,
+    Reviewed,
+    ReviewRequest,
+    SplitRequest,
+)
+from canaryloop.review.promotion import promote, promote_interrupted
+from canaryloop.review.queue import Queue, as_item
+from canaryloop.review.reviews import request_text, standing_reviews, write_review, write_undo
+from canaryloop.review.splits import split_item
+from canaryloop.review.weeks import Week
+from canaryloop.settings import Settings
+from canaryloop.store.database import Store
+
+
+class Desk:
+    """All state is in ClickHouse, so several processes may each have one. An unknown item raises NotFoundError."""
+
+    def __init__(self, store: Store, settings: Settings, clock: Clock = utc_now) -> None:
+        self.store, self.settings, self.clock = store, settings, clock
+        self._writing = threading.Lock()
+        self._promotions_finished = False
+
+    @property
+    def week(self) -> Week:
+        return Week.at(self.clock(), self.settings.review_time_zone)
+
+    def items(self, filters: Filters, status: ItemStatus = "open", limit: int = 1000, offset: int = 0) -> ItemPage:
+        with self.queue() as queue:
+            return queue.page(filters, status, limit, offset)
+
+    def batch(self, filters: Filters, reviewer: str | None = None) -> Batch:
+        week, budget = self.week, self.settings.review_budget
+        with self.queue() as queue:
+            ids, reviewed = line_up(queue, filters, week, budget, reviewer=reviewer)
+            backlog = queue.count(filters, "open")
+            return Batch(week=week.name, budget=budget, reviewed=reviewed, items=queue.items(ids), backlog=backlog)
+
+    def choices(self, agent: str | None = None) -> Choices:
+        with self.queue() as queue:
+            return queue.choices(agent)
+
+    def detail(
+        self, item_id: str, session_id: str | None = None, turn_id: str | None = None, version: str | None = None
+    ) -> ItemDetail:
+        """Raises ConflictError if the item has been withdrawn."""
+        with self.queue() as queue:
+            return read_detail(queue, self.settings, item_id, session_id, turn_id, version)
+
+    def next_item(self, reviewer: str, filters: Filters, *, past_budget: bool = False) -> Item | None:
+        """The first item of the batch that nobody else holds, which is then this reviewer's for a while.
+
+        They get the same one until they review or skip it. None when the batch has nothing left for them.
+        """
+        now, budget = self.clock(), self.settings.review_budget
+        with self._writing, self.queue() as queue:
+            leases = read_leases(queue.connection, reviewer, now)
+            passed = leases.skipped | {item for item, holder in leases.holders.items() if holder != reviewer}
+            ids, _ = line_up(
+                queue, filters, self.week, budget, reviewer=reviewer, without=passed, past_budget=past_budget
+            )
+            for item_id in sorted(ids, key=lambda each: each not in leases.holders):
+                write_lease(queue.connection, reviewer, item_id, now)
+                # Another process may have handed it out at the same moment.
+                if read_leases(queue.connection, reviewer, now).holders.get(item_id) == reviewer:
+                    return as_item(queue.row(item_id))
+        return None
+
+    def skip(self, item_id: str, reviewer: str) -> None:
+        """Leave it to others, and to this reviewer on another day."""
+        with self.queue() as queue:
+            queue.row(item_id)
+            write_lease(queue.connection, reviewer, item_id, self.clock(), skipped=True)
+
+    def review(self, item_id: str, request: ReviewRequest) -> Reviewed:
+        """A reviewer's new decision replaces their own, and never another's. Sent twice, it changes nothing.
+
+        Raises InputError, and stores nothing, if the case would be invalid.
+        """
+        with self._changing() as queue:
+            row = queue.row(item_id)
+            item = as_item(row)
+            number = max(1, row["last_round"] + (item.came_back or item.reopened))
+            standing = [each for each in standing_reviews(queue.connection, item_id) if each.review.round == number]
+            changed = request_text(request) not in [each.request for each in standing]
+            if changed:
+                detail = read_detail(queue, self.settings, item_id, request.session_id, request.turn_id)
+                said = request.model_dump(include={"reviewer", "decision", "cause", "note"})
+                review = Review(id=uuid4().hex, item=item_id, round=number, time=self.clock(), **said)
+                write_review(queue.connection, review, request, detail, _case_of(detail, request, review))
+            return self._finish(queue, item, request.reviewer, changed=changed)
+
+    def undo(self, item_id: str, reviewer: str) -> Reviewed:
+        """Withdraw this reviewer's review, and retire the case if it rested on that. With none, nothing changes."""
+        with self._changing() as queue:
+            item, now = as_item(queue.row(item_id)), self.clock()
+            standing = standing_reviews(queue.connection, item_id)
+            # Only in the latest round that anyone has reviewed, so that a repeated call does not reach further back.
+            latest = queue.connection.value("SELECT max(round) FROM reviews WHERE item = {item:String}", item=item_id)
+            own = [each for each in standing if (each.review.reviewer, each.review.round) == (reviewer, latest)]
+            for each in own:
+                write_undo(queue.connection, each, now)
+            return self._finish(queue, item, reviewer, changed=bool(own), undone=True)
+
+    def split(self, item_id: str, request: SplitRequest) -> tuple[Item, Item]:
+        """What is left of the item, and the new one."""
+        with self._writing, self.queue() as queue:
+            left, new = queue.items([item_id, split_item(queue, self.settings, item_id, request, self.clock())])
+            return left, new
+
+    def finish_promotions(self) -> None:
+        """For a periodic job. It does nothing unless this is the first call, or a promotion has failed since."""
+        with self._writing, self.store.connection() as connection:
+            if not self._promotions_finished:
+                promote_interrupted(connection, self.clock())
+                self._promotions_finished = True
+
+    @contextmanager
+    def queue(self) -> Iterator[Queue]:
+        with self.store.connection() as connection:
+            yield Queue(connection, self.settings, self.week.name)
+
+    @contextmanager
+    def _changing(self) -> Iterator[Queue]:
+        with self._writing:
+            try:
+                with self.queue() as queue:
+                    yield queue
+            except UnavailableError:
+                self._promotions_finished = False
+                raise
+
+    def _finish(self, queue: Queue, item: Item, reviewer: str, *, changed: bool, undone: bool = False) -> Reviewed:
+        connection, now = queue.connection, self.clock()
+        case = promote(connection, item.agent, item.id, reviewer, now)
+        reviews = [each.review for each in standing_reviews(connection, item.id)]
+        own = None if undone else next(each for each in reversed(reviews) if each.reviewer == reviewer)
+        if changed:
+            # An undone item is the reviewer's again. One that they are unsure of is left to others.
+            write_lease(connection, reviewer, item.id, now, skipped=not undone)
+        notes = [
+            f"{other.reviewer} has {other.decision} this item too."
+            if other.decision == own.decision
+            else f"{other.reviewer} has {other.decision} this item. Both reviews are kept, and a confirmation prevails."
+            for other in reviews
+            if own
+            and other.round == own.round
+            and other.reviewer != reviewer
+            and "unsure" not in (other.decision, own.decision)
+        ]
+        if case and own and case.expected is None:
+            notes.append(f"The case {case.case_id} is a draft until it has an expectation.")
+        return Reviewed(item=as_item(queue.row(item.id)), review=own, changed=changed, case=case, notes=notes)
+
+
+def _case_of(detail: ItemDetail, request: ReviewRequest, review: Review) -> Case | None:
+    if request.decision != "confirmed" and not request.make_case:
+        return None
+    draft = detail.draft
+    if "sample" in detail.shown.reasons and request.decision == "confirmed":
+        # The draft of a random session expects the answer that was given, which has just been found wrong.
+        draft = draft.model_copy(update={"expected": None})
+    case = apply_edit(draft, request)
+    origin = dict(case.provenance or {}) | {"item": review.item, "review": review.id, "reviewer": review.reviewer}
+    return Case.model_validate(case.model_dump() | {"provenance": origin})

@@ -1,0 +1,151 @@
+"""Reads sessions' turns, and writes the failing ones under their groups."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import orjson
+
+from canaryloop.analysis.settling.workspace import SETTLED, Workspace, among
+from canaryloop.review.blame import TurnFacts, blame, last_question
+from canaryloop.review.models import SEVERITY, Reason
+from canaryloop.text.grouping import group_key
+
+Row = dict[str, Any]
+
+_OWN_REASONS = """
+    arrayFilter(reason -> reason != '', [
+        if(thumbs_down, 'thumbs_down', ''),
+        if(correction, 'correction', ''),
+        if(handoff, 'handoff', ''),
+        if(reasked, 'reask', ''),
+        if(manual_query, 'manual_query', ''),
+        if(failed, 'error', ''),
+        if(
+            arrayExists(
+                score -> has({scored:Array(String)}, score.name)
+                    AND score.value < {thresholds:Array(Float64)}[indexOf({scored:Array(String)}, score.name)],
+                scores
+            ),
+            'low_score',
+            ''
+        )
+    ])
+"""
+
+_CHOSEN_TURNS = f"""
+    SELECT
+        agent, session_id, turn_id, time, position, content, version, unit, scenario, user_role, repeats_earlier,
+        arrayFilter(reason -> reason != 'handoff' OR NOT exempt, {_OWN_REASONS}) AS reasons,
+        failed_outcome
+    FROM (
+        SELECT * FROM turns FINAL WHERE day >= (SELECT min(day) FROM chosen) AND {among("chosen", "session_id")}
+    ) AS turn
+    JOIN (
+        SELECT agent, session_id, handoff IS NULL AS exempt, ifNull(NOT outcome, false) AS failed_outcome FROM chosen
+    ) AS session USING (agent, session_id)
+"""
+
+# Text is read only for the sessions that need it.
+_WITH_QUESTIONS = f"""
+    SELECT wanted.*, question
+    FROM wanted
+    ANY LEFT JOIN (
+        SELECT content, question FROM events WHERE type = 'turn' AND {among("wanted", "session_id")}
+    ) AS text USING content
+    ORDER BY agent, session_id, position
+"""
+
+_COLUMNS = (
+    "group_id",
+    "session_id",
+    "turn_id",
+    "agent",
+    "time",
+    "version",
+    "unit",
+    "scenario",
+    "user_role",
+    "question",
+)
+_STRUCTURE = """
+    group_id String, session_id String, turn_id String, agent String, time DateTime64(6, 'UTC'), version String,
+    unit UInt64, scenario String, user_role String, question String, reasons Array(String), sample_week String
+"""
+
+
+def short_id(*parts: str) -> str:
+    return hashlib.blake2b(orjson.dumps(parts), digest_size=8).hexdigest()
+
+
+def stage_sessions(workspace: Workspace, condition: str, **parameters: Any) -> None:
+    """Stage the sessions that meet `condition` as `chosen`, and their turns as `chosen_turns`."""
+    thresholds = workspace.settings.score_thresholds
+    sessions = f"SELECT agent, day, session_id, handoff, outcome FROM sessions FINAL WHERE {condition}"
+    workspace.stage("chosen", sessions, **parameters)
+    workspace.stage("chosen_turns", _CHOSEN_TURNS, scored=list(thresholds), thresholds=list(thresholds.values()))
+
+
+def find_failures(workspace: Workspace) -> list[Row]:
+    """A row of `failures` for each failing turn among `chosen_turns`."""
+    found = []
+    for turns, facts in _read_sessions(workspace, flagged=True):
+        for index, reasons in blame(facts, failed_outcome=turns[0]["failed_outcome"]).items():
+            turn = turns[index]
+            key = group_key(turn["question"], opens_session=index == 0)
+            # A question that only its conversation explains is a group of its own.
+            group = (
+                ("turn", turn["session_id"], turn["turn_id"]) if key is None else ("question", turn["user_role"], key)
+            )
+            found.append(turn | {"group_id": short_id(turn["agent"], *group), "reasons": _most_severe_first(reasons)})
+    return found
+
+
+def find_unflagged(workspace: Workspace) -> list[Row]:
+    """The last question of each session among `chosen_turns` that shows no sign of failure."""
+    return [turns[last_question(facts, len(facts) - 1)] for turns, facts in _read_sessions(workspace, flagged=False)]
+
+
+def stage_failures(workspace: Workspace, rows: Sequence[Row], sample_week: str = "") -> None:
+    """Stage rows as `found`."""
+    lines = (
+        orjson.dumps({name: row[name] for name in (*_COLUMNS, "reasons")} | {"sample_week": sample_week})
+        for row in rows
+    )
+    workspace.upload("found", _STRUCTURE, {})
+    if rows:
+        workspace.connection.insert_json("found", b"\n".join(lines))
+
+
+def write_failures(workspace: Workspace) -> None:
+    """Write `found`, and withdraw whatever else is in `former` (group_id, session_id, turn_id)."""
+    columns = ", ".join([*_COLUMNS, "reasons", "sample_week"])
+    workspace.execute(f"INSERT INTO failures ({columns}, settled) SELECT {columns}, {SETTLED} FROM found")
+    workspace.execute(
+        f"""
+        INSERT INTO failures (group_id, session_id, turn_id, settled, deleted)
+        SELECT group_id, session_id, turn_id, {SETTLED}, 1
+        FROM former
+        WHERE (group_id, session_id, turn_id) NOT IN (SELECT group_id, session_id, turn_id FROM found)
+        """
+    )
+
+
+def _read_sessions(workspace: Workspace, *, flagged: bool) -> Iterator[tuple[list[Row], list[TurnFacts]]]:
+    workspace.stage(
+        "wanted",
+        f"""
+        SELECT * FROM chosen_turns
+        WHERE (agent, session_id) {"IN" if flagged else "NOT IN"} (
+            SELECT agent, session_id FROM chosen_turns WHERE notEmpty(reasons) OR failed_outcome
+        )
+        """,
+    )
+    for _, session in groupby(workspace.records(_WITH_QUESTIONS), lambda row: (row["agent"], row["session_id"])):
+        turns = list(session)
+        yield turns, [TurnFacts(turn["question"], turn["reasons"], turn["repeats_earlier"]) for turn in turns]
+
+
+def _most_severe_first(reasons: set[Reason]) -> list[Reason]:
+    return [reason for reason in SEVERITY if reason in reasons]

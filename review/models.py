@@ -1,0 +1,194 @@
+"""What the review shows, and what a reviewer sends."""
+
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+from canaryloop.review.cases.models import Case, CaseEdit, Cause
+
+Reason = Literal[
+    "correction", "thumbs_down", "manual_query", "failed_outcome", "handoff", "error", "low_score", "reask", "sample"
+]
+Decision = Literal["confirmed", "dismissed", "unsure"]
+ItemStatus = Literal["open", "confirmed", "dismissed", "withdrawn"]
+Reviewer = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+
+# How sure each reason is to mean a real and harmful failure. An item takes the highest of its reasons.
+SEVERITY: dict[Reason, float] = {
+    "correction": 3,
+    "manual_query": 2.5,
+    "thumbs_down": 2,
+    "failed_outcome": 2,
+    "handoff": 1.5,
+    "error": 1.5,
+    "low_score": 1.5,
+    "reask": 1,
+    "sample": 0,
+}
+
+
+class Filters(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    agent: str | None = None
+    version: str | None = Field(None, description="Items with a failure on this version.")
+    reason: Reason | None = Field(None, description="`sample` gives the week's random sessions, else left out.")
+    scenario: str | None = None
+
+
+class Wording(BaseModel):
+    text: str
+    count: int
+
+
+class Item(BaseModel):
+    """The same failing question, from however many sessions."""
+
+    id: str
+    agent: str
+    session_id: str = Field(description="The session that shows the failure best.")
+    turn_id: str = Field(description="Its failing turn.")
+    version: str = Field(description="That turn's version.")
+    question: str
+    scenario: str | None
+    user_role: str | None
+    reasons: list[Reason] = Field(description="Of all its sessions, the most severe first.")
+    group_size: int = Field(description="How many sessions failed on it.")
+    users: int
+    wordings: list[Wording] = Field(description="The commonest, up to 50.")
+    versions: list[str]
+    first_seen: datetime
+    last_seen: datetime
+    status: ItemStatus
+    priority: float
+    new_in_canary: bool = Field(description="It has failed on a canary and on no other version.")
+    came_back: bool = Field(description="It was confirmed, and has since failed on a later version.")
+    reopened: bool = Field(description="It was dismissed, and has since grown sharply.")
+    second_review: bool = Field(description="One reviewer has decided it, and it waits for another.")
+
+
+class ItemPage(BaseModel):
+    items: list[Item]
+    total: int
+
+
+class Batch(BaseModel):
+    week: str = Field(description="The ISO week, such as 2026-W38.")
+    budget: int
+    reviewed: int = Field(description="Items decided in this week. They count toward the budget.")
+    items: list[Item] = Field(description="What is left of the batch, in the order in which to review it.")
+    backlog: int = Field(description="All open items, in the batch or not.")
+
+
+class Choices(BaseModel):
+    """What the filters can be set to."""
+
+    agents: list[str]
+    versions: list[str]
+    scenarios: list[str]
+    reasons: list[Reason]
+
+
+class ToolCall(BaseModel):
+    name: str
+    args: str
+    result: str
+    error: str
+
+
+class Reaction(BaseModel):
+    """Standing feedback, a signal or a score."""
+
+    kind: str = Field(description="The feedback's or signal's kind, or `score`.")
+    time: datetime
+    text: str
+    name: str
+    value: float | None
+
+
+class ShownTurn(BaseModel):
+    turn_id: str
+    time: datetime
+    version: str
+    failing: bool
+    question: str
+    answer: str
+    error: str | None
+    tools: list[ToolCall]
+    sql: str
+    evidence: list[str]
+    trace_url: str
+    model: str
+    latency_ms: float | None
+    cost_usd: float | None
+    scenario: str
+    user_role: str
+    attributes: dict[str, str]
+    reasked: bool
+    reactions: list[Reaction]
+
+
+class Member(BaseModel):
+    """One of an item's failing turns."""
+
+    session_id: str
+    turn_id: str
+    time: datetime
+    version: str
+    question: str
+    reasons: list[Reason]
+
+
+class ReviewRequest(CaseEdit):
+    """A decision, and any field of the case that is to differ from the item's `draft`."""
+
+    reviewer: Reviewer
+    decision: Decision
+    note: Annotated[str, StringConstraints(max_length=4000)] = ""
+    make_case: bool = Field(False, description="Make a case of a dismissed item too: a good answer, to be kept good.")
+    session_id: str | None = Field(None, description="The session that was read, if not the item's own.")
+    turn_id: str | None = None
+
+    @model_validator(mode="after")
+    def _unsure_makes_no_case(self) -> Self:
+        if self.make_case and self.decision == "unsure":
+            raise ValueError("An unsure review makes no case. Confirm the item, or dismiss it with make_case")
+        return self
+
+
+class Review(BaseModel):
+    id: str
+    item: str
+    round: int = Field(description="From 1. A new one begins when a decided item opens again.")
+    reviewer: str
+    time: datetime
+    decision: Decision
+    cause: Cause | None
+    note: str
+
+
+class ItemDetail(BaseModel):
+    item: Item
+    shown: Member = Field(description="The failing turn whose conversation this is.")
+    conversation: list[ShownTurn]
+    outcome: bool | None = Field(description="The session's declared outcome.")
+    members: list[Member] = Field(description="The latest, up to 50.")
+    draft: Case = Field(description="The case that confirming would make, with nothing changed.")
+    reviews: list[Review] = Field(description="Those that stand. A page hides them from a second reviewer.")
+
+
+class Reviewed(BaseModel):
+    item: Item
+    review: Review | None = Field(description="The reviewer's review that now stands, if any.")
+    changed: bool = Field(description="False if the same had been sent before.")
+    case: Case | None = Field(description="The item's case, unless it has none or that is retired.")
+    notes: list[str] = Field(description="What the reviewer should know, such as that another decided otherwise.")
+
+
+class SplitRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    reviewer: Reviewer
+    wordings: list[str] = Field([], description="Every failure with one of these questions moves, now and later.")
+    sessions: list[str] = Field([], description="These sessions move.")

@@ -1,0 +1,72 @@
+"""The log of reviews."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from canaryloop.review.cases.models import Case
+from canaryloop.review.models import ItemDetail, Review, ReviewRequest
+from canaryloop.review.queue import STANDING_REVIEWS
+from canaryloop.store.database import Connection
+
+
+@dataclass(frozen=True)
+class StoredReview:
+    review: Review
+    agent: str
+    request: str
+    promoted: Case | None
+
+
+def request_text(request: ReviewRequest) -> str:
+    """The same for two requests that say the same."""
+    return json.dumps(request.model_dump(mode="json", exclude_unset=True), sort_keys=True)
+
+
+def standing_reviews(connection: Connection, item_id: str) -> list[StoredReview]:
+    """Oldest first."""
+    sql = STANDING_REVIEWS.replace("FROM reviews", "FROM reviews WHERE item = {item:String}")
+    return [
+        StoredReview(
+            Review.model_validate(
+                row | {"cause": row["cause"] or None, "note": json.loads(row["request"]).get("note", "")}
+            ),
+            row["agent"],
+            row["request"],
+            Case.model_validate_json(row["promoted"]) if row["promoted"] else None,
+        )
+        for row in connection.records(f"{sql} ORDER BY round, step, time, id", item=item_id)
+    ]
+
+
+def write_review(
+    connection: Connection, review: Review, request: ReviewRequest, detail: ItemDetail, promoted: Case | None
+) -> None:
+    item = detail.item
+    _append(
+        connection,
+        review.model_dump(exclude={"note"})
+        | {
+            "cause": review.cause or "",
+            "request": request_text(request),
+            "promoted": promoted.model_dump_json() if promoted else "",
+            "agent": item.agent,
+            "session_id": detail.shown.session_id,
+            "turn_id": detail.shown.turn_id,
+            "version": detail.shown.version,
+            "versions": item.versions,
+            "reasons": detail.shown.reasons,
+            "size": item.group_size,
+        },
+    )
+
+
+def write_undo(connection: Connection, undone: StoredReview, now: datetime) -> None:
+    same = undone.review.model_dump(include={"item", "round", "reviewer", "id"})
+    _append(connection, same | {"time": now, "decision": "undone", "agent": undone.agent})
+
+
+def _append(connection: Connection, row: dict[str, Any]) -> None:
+    step = connection.value("SELECT max(step) + 1 FROM reviews WHERE item = {item:String}", item=row["item"])
+    connection.insert("reviews", {name: [value] for name, value in (row | {"step": step}).items()})

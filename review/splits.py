@@ -1,0 +1,54 @@
+"""Takes part of an item out into one of its own."""
+
+from contextlib import closing
+from datetime import datetime
+
+from canaryloop.analysis.settling.workspace import Workspace
+from canaryloop.errors import InputError
+from canaryloop.review.failures import short_id
+from canaryloop.review.items import SESSION, WORDING, members_of, sum_up_items
+from canaryloop.review.models import SplitRequest
+from canaryloop.review.queue import Queue
+from canaryloop.settings import Settings
+
+_MOVING = f"""
+    SELECT
+        count(),
+        countIf(question IN {{wordings:Array(String)}} OR session_id IN {{sessions:Array(String)}}),
+        groupUniqArrayIf((question, {WORDING}), question IN {{wordings:Array(String)}}),
+        groupUniqArrayIf((session_id, {SESSION}), session_id IN {{sessions:Array(String)}})
+    FROM ({members_of("SELECT {group:String} AS group_id")})
+    WHERE item = {{item:String}}
+"""
+
+
+def split_item(queue: Queue, settings: Settings, item_id: str, request: SplitRequest, now: datetime) -> str:
+    """Returns the new item's id. It is open, whatever was decided of the old one. The same split again is harmless."""
+    connection, group = queue.connection, queue.row(item_id)["group_id"]
+    new_id = short_id(item_id, "split", *sorted(set(request.wordings)), "", *sorted(set(request.sessions)))
+    done = connection.value(
+        "SELECT count() FROM splits WHERE group_id = {group:String} AND item = {new:String}", group=group, new=new_id
+    )
+    if not done:
+        parameters = {"group": group, "item": item_id, "wordings": request.wordings, "sessions": request.sessions}
+        total, moving, wordings, sessions = connection.rows(_MOVING, **parameters)[0]
+        for noun, asked, found in (("wording", request.wordings, wordings), ("session", request.sessions, sessions)):
+            if missing := sorted(set(asked) - {name for name, _ in found}):
+                raise InputError(f"The item has no {noun} {missing[0]!r}. Nothing was split.")
+        if moving in (0, total):
+            raise InputError("Choose some of the item's wordings or sessions, and leave at least one.")
+        connection.execute(
+            """
+            INSERT INTO splits (group_id, member, item, reviewer, time)
+            SELECT {group:String}, arrayJoin({members:Array(UInt64)}), {new:String}, {by:String}, {now:DateTime64(6, 'UTC')}
+            """,
+            group=group,
+            members=[member for _, member in (*wordings, *sessions)],
+            new=new_id,
+            by=request.reviewer,
+            now=now,
+        )
+    with closing(Workspace(connection, settings)) as workspace:
+        workspace.upload("split_group", "group_id String", {"group_id": [group]})
+        sum_up_items(workspace, "SELECT group_id FROM split_group")
+    return new_id

@@ -1,0 +1,40 @@
+import pytest
+
+from canaryloop.analysis.settling.settle import settle
+from canaryloop.review.desk import Desk
+from canaryloop.review.intake import take_in
+from canaryloop.review.models import Filters, ReviewRequest
+from canaryloop.settings import Settings
+from tests.analysis.given import NOW, add
+
+
+class Office:
+    """A desk on a real store, with a clock that a test can set."""
+
+    def __init__(self, store):
+        self.store, self.now = store, NOW
+        self.configure()
+
+    def configure(self, **settings):
+        self.desk = Desk(self.store, Settings(**settings), lambda: self.now)
+
+    def send(self, events):
+        """Returns the open items."""
+        add(self.store, events, NOW)
+        settle(self.store, self.desk.settings)
+        take_in(self.store, self.desk.settings, self.now)
+        return self.items()
+
+    def items(self, status="open", **filters):
+        return self.desk.items(Filters(**filters), status).items
+
+    def review(self, item, decision="confirmed", reviewer="first", **fields):
+        return self.desk.review(item.id, ReviewRequest(reviewer=reviewer, decision=decision, **fields))
+
+    def next(self, reviewer, **filters):
+        return self.desk.next_item(reviewer, Filters(**filters))
+
+
+@pytest.fixture
+def office(store):
+    return Office(store)
