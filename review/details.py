@@ -32,7 +32,7 @@ def read_detail(
     turn_id: str | None = None,
     version: str | None = None,
 ) -> ItemDetail:
-    """Shows the session asked for, else one on `version`, else the item's own. A comeback is shown on its new version."""
+    """Shows the session asked for, else one on `version`, else the item's own. A comeback shows its new version."""
     connection, row = queue.connection, queue.row(item_id)
     item = as_item(row)
     if item.status == "withdrawn":

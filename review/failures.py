@@ -1,6 +1,7 @@
 """Reads sessions' turns, and writes the failing ones under their groups."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -38,7 +39,7 @@ _CHOSEN_TURNS = f"""
     SELECT
         agent, session_id, turn_id, time, position, content, version, unit, scenario, user_role, repeats_earlier,
         arrayFilter(reason -> reason != 'handoff' OR NOT exempt, {_OWN_REASONS}) AS reasons,
-        failed_outcome
+        failed_outcome, '' AS sample_week
     FROM (
         SELECT * FROM turns FINAL WHERE day >= (SELECT min(day) FROM chosen) AND {among("chosen", "session_id")}
     ) AS turn
@@ -57,22 +58,11 @@ _WITH_QUESTIONS = f"""
     ORDER BY agent, session_id, position
 """
 
-_COLUMNS = (
-    "group_id",
-    "session_id",
-    "turn_id",
-    "agent",
-    "time",
-    "version",
-    "unit",
-    "scenario",
-    "user_role",
-    "question",
-)
 _STRUCTURE = """
     group_id String, session_id String, turn_id String, agent String, time DateTime64(6, 'UTC'), version String,
     unit UInt64, scenario String, user_role String, question String, reasons Array(String), sample_week String
 """
+FAILURE_COLUMNS = re.findall(r"(\w+) [A-Z]", _STRUCTURE)
 
 
 def short_id(*parts: str) -> str:
@@ -107,12 +97,9 @@ def find_unflagged(workspace: Workspace) -> list[Row]:
     return [turns[last_question(facts, len(facts) - 1)] for turns, facts in _read_sessions(workspace, flagged=False)]
 
 
-def stage_failures(workspace: Workspace, rows: Sequence[Row], sample_week: str = "") -> None:
+def stage_failures(workspace: Workspace, rows: Sequence[Row]) -> None:
     """Stage rows as `found`."""
-    lines = (
-        orjson.dumps({name: row[name] for name in (*_COLUMNS, "reasons")} | {"sample_week": sample_week})
-        for row in rows
-    )
+    lines = (orjson.dumps({name: row[name] for name in FAILURE_COLUMNS}) for row in rows)
     workspace.upload("found", _STRUCTURE, {})
     if rows:
         workspace.connection.insert_json("found", b"\n".join(lines))
@@ -120,7 +107,7 @@ def stage_failures(workspace: Workspace, rows: Sequence[Row], sample_week: str =
 
 def write_failures(workspace: Workspace) -> None:
     """Write `found`, and withdraw whatever else is in `former` (group_id, session_id, turn_id)."""
-    columns = ", ".join([*_COLUMNS, "reasons", "sample_week"])
+    columns = ", ".join(FAILURE_COLUMNS)
     workspace.execute(f"INSERT INTO failures ({columns}, settled) SELECT {columns}, {SETTLED} FROM found")
     workspace.execute(
         f"""

@@ -1,13 +1,16 @@
 """Sums up each group's failures as items, so that reading the queue does not read the failures."""
 
 from canaryloop.analysis.settling.workspace import SETTLED, Workspace
+from canaryloop.review.failures import FAILURE_COLUMNS
 from canaryloop.review.models import SEVERITY
 
 MOST_WORDINGS = 50
 
 WORDING = "cityHash64('wording', question)"
 SESSION = "cityHash64('session', session_id)"
-SEVERITY_SQL = f"arrayMax(arrayMap(reason -> transform(reason, {list(SEVERITY)}, {[*map(float, SEVERITY.values())]}, 0.), reasons))"
+_WEIGHTS = [float(weight) for weight in SEVERITY.values()]
+_SEVERITY = f"arrayMax(arrayMap(reason -> transform(reason, {list(SEVERITY)}, {_WEIGHTS}, 0.), reasons))"
+_MEMBER_COLUMNS = ", ".join(f"failure.{column} AS {column}" for column in FAILURE_COLUMNS)
 
 
 def members_of(groups: str) -> str:
@@ -18,7 +21,7 @@ def members_of(groups: str) -> str:
     """
     return f"""
         SELECT
-            failure.*,
+            {_MEMBER_COLUMNS},
             multiIf(
                 by_session.item != '' AND by_session.moved >= by_wording.moved, by_session.item,
                 by_wording.item != '', by_wording.item,
@@ -29,27 +32,22 @@ def members_of(groups: str) -> str:
         ) AS failure
         LEFT JOIN ({moves}) AS by_wording ON failure.group_id = by_wording.group_id AND wording = by_wording.member
         LEFT JOIN ({moves}) AS by_session ON failure.group_id = by_session.group_id AND session = by_session.member
-    """.replace("failure.*", ", ".join(f"failure.{column} AS {column}" for column in _MEMBER_COLUMNS))
+    """
 
-
-_MEMBER_COLUMNS = (
-    *("group_id", "session_id", "turn_id", "agent", "time", "version", "unit"),
-    *("scenario", "user_role", "question", "reasons", "sample_week"),
-)
 
 _SUMMARIES = f"""
     WITH
         -- The most telling failure stands for the item, since a correction or a manual query brings an expectation.
         argMax(
             (agent, session_id, turn_id, version, question, scenario, user_role, sample_week),
-            ({SEVERITY_SQL}, time, session_id, turn_id)
+            ({_SEVERITY}, time, session_id, turn_id)
         ) AS best,
         arrayDistinct(groupArrayArray(reasons)) AS all_reasons,
         sumMap([question], [toUInt64(1)]) AS asked
     SELECT
         item, best.1, best.2, best.3, best.4, best.5, best.6, best.7, best.8,
         arrayFilter(reason -> has(all_reasons, reason), {list(SEVERITY)}),
-        max({SEVERITY_SQL}),
+        max({_SEVERITY}),
         arrayUniq(groupArray(session_id)),
         arrayUniq(groupArray(unit)),
         arraySort(arrayDistinct(groupArray(version))),
@@ -61,7 +59,8 @@ _SUMMARIES = f"""
         any(group_id),
         {SETTLED}
     FROM members
-    LEFT JOIN (SELECT agent, version, min(debut) AS debut FROM debuts GROUP BY agent, version) AS d USING (agent, version)
+    LEFT JOIN (SELECT agent, version, min(debut) AS debut FROM debuts GROUP BY agent, version) AS debuts
+        USING (agent, version)
     GROUP BY item
 """
 

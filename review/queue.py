@@ -46,7 +46,8 @@ STANDING_ITEMS = f"""
             AND cityHash64(id) % 10000 < {{second_share:Float64}} * 10000
         ) AS second_review,
         toBool(
-            length(versions) = 1 AND sample_week = '' AND (agent, latest_version) IN {{canaries:Array(Tuple(String, String))}}
+            length(versions) = 1 AND sample_week = ''
+            AND (agent, latest_version) IN {{canaries:Array(Tuple(String, String))}}
         ) AS new_in_canary,
         severity * log2(1 + users) * if(new_in_canary, 2, 1) * if(came_back, 2, 1) AS priority
     FROM items FINAL

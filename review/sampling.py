@@ -58,7 +58,7 @@ def draw_samples(store: Store, settings: Settings, now: datetime) -> int:
                 ]
                 former = [(row["id"], row["session_id"], row["turn_id"]) for row in drawn if not row["seen"]]
                 if set(former) != {(turn["group_id"], turn["session_id"], turn["turn_id"]) for turn in wanted}:
-                    stage_failures(workspace, wanted, week)
+                    stage_failures(workspace, [turn | {"sample_week": week} for turn in wanted])
                     columns = dict(zip(("group_id", "session_id", "turn_id"), zip(*former, strict=True), strict=False))
                     workspace.upload("former", "group_id String, session_id String, turn_id String", columns)
                     write_failures(workspace)

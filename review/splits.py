@@ -40,7 +40,8 @@ def split_item(queue: Queue, settings: Settings, item_id: str, request: SplitReq
         connection.execute(
             """
             INSERT INTO splits (group_id, member, item, reviewer, time)
-            SELECT {group:String}, arrayJoin({members:Array(UInt64)}), {new:String}, {by:String}, {now:DateTime64(6, 'UTC')}
+            SELECT {group:String}, arrayJoin({members:Array(UInt64)}), {new:String}, {by:String},
+                {now:DateTime64(6, 'UTC')}
             """,
             group=group,
             members=[member for _, member in (*wordings, *sessions)],

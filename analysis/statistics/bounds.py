@@ -180,7 +180,7 @@ class _Distribution:
         """The least value that has at most this share above it."""
         if not 0 <= share < 1:
             return np.inf if share < 0 else -np.inf
-        return float(self._values[min(np.searchsorted(self._up_to, 1 - share - 1e-9), self._values.size - 1)])
+        return float(self._values[min(int(np.searchsorted(self._up_to, 1 - share - 1e-9)), self._values.size - 1)])
 
 
 def _growth(side: Side, effect: float) -> float | None:

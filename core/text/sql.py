@@ -22,7 +22,7 @@ def share_no_table(first: str, second: str) -> bool:
 
 
 def is_query(text: str) -> bool:
-    """Whether it is SQL that opens as a query does and names a table. Whoever runs it must still keep it from writing."""
+    """Whether it is SQL that opens as a query does and names a table. Whoever runs it must still bar writes."""
     return bool(_QUERY_OPENING.match(text) and _tables(text))
 
 

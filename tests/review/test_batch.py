@@ -43,19 +43,19 @@ def test_users_severity_and_being_new_in_the_canary_set_the_order(office):
 
 
 def test_the_batch_fits_the_budget_spreads_over_scenarios_and_carries_over(office):
-    office.configure(review_budget=6)
+    office.configure(review_budget=7)
     big = [event for user in "ab" for event in distinct(20, "big", scenario="big", user_id=user)]
     big = [event | {"session_id": event["session_id"] + "ab"[number >= 40]} for number, event in enumerate(big)]
     office.send([*big, *distinct(5, "small", scenario="small")])
     first = batch(office)
-    assert (Counter(item.scenario for item in first.items), first.backlog) == ({"big": 4, "small": 2}, 25)
-    for _ in range(6):
+    assert (Counter(item.scenario for item in first.items), first.backlog) == ({"big": 5, "small": 2}, 25)
+    for _ in range(7):
         office.review(office.next("first"), "dismissed")
-    assert (office.next("first"), batch(office).items, batch(office).reviewed) == (None, [], 6)
+    assert (office.next("first"), batch(office).items, batch(office).reviewed) == (None, [], 7)
     assert office.desk.next_item("first", Filters(), past_budget=True)
     office.now += timedelta(weeks=1)
     later = batch(office)
-    assert (len(later.items), later.reviewed, later.backlog, later.week) == (6, 0, 19, "2026-W40")
+    assert (len(later.items), later.reviewed, later.backlog, later.week) == (7, 0, 18, "2026-W40")
 
 
 def test_reviewers_at_once_get_different_items_even_from_different_processes(office):
