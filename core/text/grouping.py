@@ -1,27 +1,171 @@
-"""Gives wordings of one question the same key, so that they are reviewed once."""
+"""Gives wordings of one question the same key, so that they are reviewed once.
+
+A wrong merge hides a failure and a missed one costs a few seconds, so every doubt keeps two questions apart.
+"""
 
 import re
+from collections import Counter
 
-from canaryloop.text.question import read_question
+from canaryloop.text import grouping_words as lists
+from canaryloop.text.handoff import asks_for_human
+from canaryloop.text.tokens import phrase
+from canaryloop.text.wording import DROPPED_KINDS, Word, normalise, pieces_of, read_clauses, without_tense
 
-_HUMAN = re.compile(r"(?i)(?:talk|speak|transfer me) to an? (?:human|person|agent)|转人工|人工客服")
+__all__ = ["asks_for_human", "asks_something", "group_key"]
+
+_CHATTER = frozenset(
+    word for entry in lists.CHATTER.split() for clause in read_clauses(list(phrase(entry))) for word in clause
+) | {Word("topic", "a")}
+_FOLLOW_ON = frozenset(map(phrase, lists.FOLLOW_ON.split()))
+_LATER_FOLLOW_ON = frozenset(map(phrase, lists.LATER_FOLLOW_ON.split()))
+_SUBJECT_KINDS = frozenset({"topic", "action", "measure", "attribute"})
+# Words that only pick among the agent's offers or label a value.
+_NO_SUBJECT = (
+    frozenset(word for word in read_clauses(pieces_of(lists.NO_SUBJECT))[0] if word.kind in _SUBJECT_KINDS) | _CHATTER
+)
+_MOVABLE_KINDS = frozenset({*lists.MOVABLE, "period"})
+_OF, _IN = Word("filler", "of"), Word("filler", "in")
+_FIRST_PERSON = frozenset({"my", "our", "we", "我"})
+_COUNT = Word("operation", "count")
+_COMPARISONS = frozenset({Word("attribute", "difference"), Word("quality", "good"), Word("quality", "better")})
+
+_SENTENCE = re.compile(r"(?:[^.!?。\n]|\.(?=\w))++[.!?。]*+")
+_AGREES = re.compile(r"\W*(?:(?:yes|yeah|yep|yup|sure|i confirm|(?:please )?(?:go ahead|proceed))\b|是的|对的|没错)")
+_ADDS_REQUEST = re.compile(r"[?吗]|\b(?:also|but)\b|另外|还有|但是")
+_COURTESY = re.compile(
+    r"""\b(?:thanks|thank\ you|i\ (?:really\ )?appreciate)
+    \ (?:so\ much\ |very\ much\ |again\ )?(?:for|your|the)\b[^,.!?]*
+    |\bhave\ a\ \w+\ (?:day|night|evening|weekend)|\btake\ care\b(?!\ of)|(?:谢谢|感谢)[你您]的\w{1,4}""",
+    re.VERBOSE,
+)
+_GIVES_VALUE = re.compile(
+    r"\b(?:my|the) (?:\w+ ){0,2}(?:id|number|name|email|code|address) is\b[^,?]*+(?!\?)"
+    r"|(?:我的)?\w{0,3}(?:号|号码|邮箱|id)[是为:] ?[a-z0-9][a-z0-9@._-]*|[a-z0-9._-]{1,64}@[a-z0-9.-]+"
+)
 
 
 def group_key(question: str, *, opens_session: bool) -> str | None:
-    """Equal for wordings of one question. None if it must not be merged across conversations."""
-    read = read_question(question)
-    if not read.asks or asks_for_human(question):
-        return None
-    if not opens_session and (read.cues & {"follow_on", "points_back"} or len(read.terms) < 2):
-        return None
-    return " ".join(token.value for token in read.wording if token.kind != "filler")
+    """Equal for wordings of one question, and the same in every process.
 
-
-def asks_for_human(text: str) -> bool:
-    """Whether the turn is a request to be handed to a person."""
-    return bool(_HUMAN.search(text))
+    None if the turn must not be merged across conversations: a reply, a request for a human, or a follow-up.
+    `opens_session` says that it is its session's first turn, where even one word stands alone.
+    """
+    pieces = pieces_of(question)
+    said = _without_chatter(read_clauses(pieces))
+    words = [word for word in _with_modifier_first(said) if word.kind not in DROPPED_KINDS]
+    if not _stands_alone(pieces, said, words, opens_session) or asks_for_human(question):
+        return None
+    if not opens_session and not asks_something(question):
+        return None
+    return " ".join(word.text for word in _in_standard_order(_without_redundancy(words)))
 
 
 def asks_something(text: str) -> bool:
-    """False for agreement, thanks, goodbye and bare values."""
-    return read_question(text).asks
+    """Whether the turn is a question or request with a topic: not agreement, thanks, goodbye or a bare value."""
+    for sentence in _SENTENCE.findall(normalise(text)):
+        if _AGREES.match(sentence) and not _ADDS_REQUEST.search(sentence):
+            continue
+        rest = _GIVES_VALUE.sub(",", _COURTESY.sub(",", sentence))
+        words = _without_chatter(read_clauses(pieces_of(rest)))
+        if _subject_size(words):
+            return True
+        if rest.endswith(("?", "呢")) and any(word.kind in ("period", "place", "operation") for word in words):
+            return True
+    return False
+
+
+def _without_chatter(clauses: list[list[Word]]) -> list[Word]:
+    telling = [
+        index
+        for index, clause in enumerate(clauses)
+        if any(word.kind not in DROPPED_KINDS and word not in _CHATTER for word in clause)
+    ]
+    return [word for clause in clauses[telling[0] : telling[-1] + 1] for word in clause] if telling else []
+
+
+def _with_modifier_first(said: list[Word]) -> list[Word]:
+    """Turns a closing "hotels in Paris" into "Paris hotels", and "size of the table" into "the table size"."""
+    kept = [word for word in said if word.kind not in DROPPED_KINDS or word in (_OF, _IN)]
+    joints = [index for index, word in enumerate(kept) if word in (_OF, _IN)]
+    if len(joints) != 1 or not joints[0] or any(word.kind == "link" for word in kept):
+        return said
+    *before, head = kept[: joints[0]]
+    joint, *modifier = kept[joints[0] :]
+    if head.kind == "topic" and (joint == _OF or [word.kind for word in modifier] == ["place"]):
+        return [*before, *modifier, head]
+    return said
+
+
+def _subject_size(words: list[Word]) -> float:
+    """Roughly how many words name what is asked about. A Chinese word is about two characters."""
+    return sum(
+        0.5 if len(word.text) == 1 else 1 for word in words if word.kind in _SUBJECT_KINDS and word not in _NO_SUBJECT
+    )
+
+
+def _stands_alone(pieces: list[str], said: list[Word], words: list[Word], opens_session: bool) -> bool:
+    size = _subject_size(words)
+    if size < 1:
+        return False
+    kinds = {word.kind for word in said}
+    openings = _openings(pieces)
+    if not _FOLLOW_ON.isdisjoint(openings) and (size < 3 or not opens_session):
+        return False
+    if opens_session:
+        return size >= 2 or "pointer" not in kinds
+    if "pointer" in kinds or not _LATER_FOLLOW_ON.isdisjoint(openings):
+        return False
+    if "how" in kinds:
+        return size >= 2 or "topic" in kinds
+    is_whole_sentence = not kinds.isdisjoint(("asking", "question", "operation"))
+    if not is_whole_sentence and "呢" in pieces[-2:]:
+        return False
+    # "Where is my order?" needs no earlier turn, as "where is the order?" does.
+    is_own = is_whole_sentence and not _FIRST_PERSON.isdisjoint(pieces)
+    return size + is_whole_sentence + is_own + len(kinds & {"period", "place", "value"}) >= 3
+
+
+def _openings(pieces: list[str]) -> set[tuple[str, ...]]:
+    """The first word or two, also after a short clause such as "ok,"."""
+    starts = [0, *(index + 1 for index, piece in enumerate(pieces[:4]) if piece in ",.!。")]
+    return {tuple(pieces[start : start + length]) for start in starts for length in (1, 2)}
+
+
+def _without_redundancy(words: list[Word]) -> list[Word]:
+    # "Cancel orders" and "cancelled orders" differ, but after "how many" or "why" neither is a command.
+    if _COUNT in words or any(word.kind == "question" for word in words):
+        words = [without_tense(word) for word in words]
+    # 利息多少 asks for the amount, as 利息 does.
+    if len(words) > 1 and words[-1] == _COUNT and words[-2].kind == "measure":
+        return words[:-1]
+    return words
+
+
+def _in_standard_order(words: list[Word]) -> list[Word]:
+    """Puts first the words whose position carries no meaning. The rest, and so every name, keep their order."""
+    if compared := _compared(words):
+        return compared
+    counts = Counter(word.kind for word in words)
+    linked = {index + step for index, word in enumerate(words) if word.kind == "link" for step in (-1, 1)}
+    movable = {"question", "period"} if linked else _MOVABLE_KINDS
+    # With two figures, it matters which of them an operation or a period belongs to.
+    if counts["measure"] > 1 or counts["value"] > 1:
+        movable = {"question"}
+    moved, fixed = [], []
+    for index, word in enumerate(words):
+        if word.kind in movable and counts[word.kind] == 1 and index not in linked:
+            moved.append(word)
+        else:
+            fixed.append(word)
+    return sorted(moved) + fixed
+
+
+def _compared(words: list[Word]) -> list[Word] | None:
+    """A comparison ("the difference between A and B", A和B哪个好) with its sides in a fixed order, or else None."""
+    for comparison, rest in ((words[0], words[1:]), (words[-1], words[:-1])):
+        links = [index for index, word in enumerate(rest) if word.kind == "link"]
+        if comparison in _COMPARISONS and len(links) == 1 and rest[links[0]].text in ("and", "or"):
+            left, right = rest[: links[0]], rest[links[0] + 1 :]
+            first, second = sorted([[word for word in left if word.text != "between"], right])
+            return [comparison, *first, rest[links[0]], *second]
+    return None

@@ -29,7 +29,7 @@ _ORDINAL = re.compile(r"(\d+)(?:st|nd|rd|th)")
 _SUFFIX = re.compile(r"(?<=\w{3})(?:ations?|ments?|ie[sd]|[ey]?(?:ings?|ed|s)|ly|[ey])$")
 _HAN_DIGITS = {digit: value for value, digit in enumerate("零一二三四五六七八九")} | {"两": 2, "〇": 0}
 _HAN_SCALES = {"十": 10, "百": 100, "千": 1000, "万": 10**4, "亿": 10**8}
-_HAN_NUMERALS = frozenset(_HAN_DIGITS) | frozenset(_HAN_SCALES)
+HAN_NUMERALS = frozenset(_HAN_DIGITS) | frozenset(_HAN_SCALES)
 # Alone, these are mostly parts of ordinary words; the neighbours below make them numbers.
 _WEAK_NUMERALS = frozenset("零一百千万亿")
 _BEFORE_NUMBER = frozenset("第前")
@@ -103,6 +103,7 @@ def _build_lexicon() -> dict[tuple[str, ...], Token]:
 
 
 _LEXICON = _build_lexicon()
+PERIODS_AND_PLACES = {pieces: token for pieces, token in _LEXICON.items() if token.kind in ("period", "place")}
 _PHRASE_OPENINGS = frozenset(pieces[:2] for pieces in _LEXICON if len(pieces) > 1)
 _SYNONYM_OF_STEM = {
     stem(pieces[0]): token for pieces, token in _LEXICON.items() if len(pieces) == 1 and token.kind == "term"
@@ -140,8 +141,8 @@ def tokenize(pieces: list[str]) -> list[tuple[int, Token]]:
             token, end = _longest_phrase(pieces, start)
         if token is None:
             token = label(pair[0])
-            if token.kind == "number" or pair[0] in _HAN_NUMERALS:
-                token, end = _number(pieces, start, token)
+            if token.kind == "number" or pair[0] in HAN_NUMERALS:
+                token, end = read_number(pieces, start, token)
         tokens.append((start, token))
     return tokens
 
@@ -157,12 +158,12 @@ def _longest_phrase(pieces: list[str], start: int) -> tuple[Token | None, int]:
     return None, start
 
 
-def _number(pieces: list[str], start: int, token: Token) -> tuple[Token, int]:
+def read_number(pieces: list[str], start: int, token: Token) -> tuple[Token, int]:
     """Reads the number at `start`, which its unit may turn into a month, quarter or year."""
     end = start + 1
     value = token.value
-    if pieces[start] in _HAN_NUMERALS:
-        while end < len(pieces) and pieces[end] in _HAN_NUMERALS:
+    if pieces[start] in HAN_NUMERALS:
+        while end < len(pieces) and pieces[end] in HAN_NUMERALS:
             end += 1
         numeral = "".join(pieces[start:end])
         if numeral in _WEAK_NUMERALS and not (
