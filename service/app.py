@@ -11,7 +11,7 @@ from fastapi_offline import FastAPIOffline
 from canaryloop.events import event_schema
 from canaryloop.service.pages.site import add_pages
 from canaryloop.service.problems import answer_errors
-from canaryloop.service.routes import compare, events, flagger, gates, operations, plan, rollouts
+from canaryloop.service.routes import cases, compare, events, flagger, gates, operations, plan, review, rollouts
 from canaryloop.service.state import Service
 
 
@@ -34,7 +34,7 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     answer_errors(app)
-    for routes in (events, compare, plan, rollouts, gates, flagger, operations):
+    for routes in (events, compare, plan, rollouts, gates, flagger, review, cases, operations):
         app.include_router(routes.router)
     add_pages(app)
     _describe_events(app)

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from canaryloop.errors import CanaryloopError
+from canaryloop.service.commands.cases import cases
 from canaryloop.service.commands.compare import compare
 from canaryloop.service.commands.demo import demo
 from canaryloop.service.commands.flags import Config
@@ -17,6 +18,7 @@ from canaryloop.service.commands.gate import gate
 from canaryloop.service.commands.import_files import import_files
 from canaryloop.service.commands.plan import plan
 from canaryloop.service.commands.rebuild import rebuild
+from canaryloop.service.commands.review import review
 from canaryloop.service.commands.rollout import rollout
 from canaryloop.service.commands.serve import serve
 from canaryloop.service.console import tell
@@ -34,6 +36,8 @@ app.command()(serve)
 app.command("import")(import_files)
 app.add_typer(rollout, name="rollout")
 app.command()(gate)
+app.add_typer(review, name="review")
+app.add_typer(cases, name="cases")
 app.command()(rebuild)
 app.command()(demo)
 

@@ -9,6 +9,9 @@ from canaryloop.analysis.rollouts.models import RolloutReport, RolloutRequest
 from canaryloop.analysis.settling.settle import settle
 from canaryloop.clock import Clock
 from canaryloop.ingest.batch import check_events
+from canaryloop.review.desk import Desk
+from canaryloop.review.filler import Filler
+from canaryloop.review.models import Filters
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.events import insert_events
@@ -44,6 +47,12 @@ class Demo:
             rollouts.start(request)
         Evaluator(rollouts, settle_events).evaluate_due()
         return [rollouts.report(release.agent) for release in RELEASES]
+
+    def fill_queue(self) -> int:
+        """Queue the history's failures for review. Returns how many items are open."""
+        desk = Desk(self._store, self._settings, self._clock)
+        Filler(desk).fill()
+        return desk.items(Filters(), limit=0).total
 
     def live_traffic(self) -> Job:
         """Carries on where the history ends, with the same users at the same pace."""

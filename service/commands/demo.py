@@ -29,6 +29,7 @@ def demo(
         for report in reports:
             print_status(report)
             echo()
+        items = simulated.fill_queue()
 
         def announce(url: str) -> None:
             echo(f"Serving simulated traffic at {url}. Try:")
@@ -38,6 +39,7 @@ def demo(
                 query = urlencode(report.model_dump(include={"agent", "control", "canary"}))
                 echo(f"  {url}/v1/compare?{query}")
             echo(f"  {url}/docs\n  canaryloop rollout list --url {url}")
+            echo(f"Its failures wait for review, grouped into {items:,} items:\n  {url}/review\n  {url}/digest")
             echo("Press Ctrl-C to stop. The simulated data is then deleted.")
 
         run_service(

@@ -1,0 +1,89 @@
+"""Reads a week's digest."""
+
+from canaryloop.analysis.inventory import listed, versions_by_agent
+from canaryloop.errors import NotFoundError
+from canaryloop.review.cases.revisions import read_cases
+from canaryloop.review.desk import Desk
+from canaryloop.review.digest_models import Backlog, CaseCounts, Digest, Draft, OldestItem
+from canaryloop.review.digest_reviews import POOLED_WEEKS, ReviewsUpTo
+from canaryloop.review.digest_traffic import WeekTraffic
+from canaryloop.review.models import Filters
+from canaryloop.review.queue import Queue
+from canaryloop.review.weeks import Week
+from canaryloop.store.database import Connection
+
+_MOST_DRAFTS = 5
+
+_ADDED = """
+    SELECT count(), countIf(reviewed)
+    FROM (
+        SELECT argMin(JSONHas(body, 'provenance', 'review'), (revision, received)) AS reviewed
+        FROM case_revisions
+        WHERE revised_at < {end:DateTime64(6, 'UTC')}
+        GROUP BY case_id
+        HAVING min(revised_at) >= {start:DateTime64(6, 'UTC')}
+            AND NOT argMax(retired, (revision, received))
+            AND {agent:String} IN ('', argMax(agent, (revision, received)))
+    )
+"""
+
+
+def read_digest(desk: Desk, week_name: str | None = None, agent: str | None = None) -> Digest:
+    """`week_name` is an ISO week or `last`, and by default this one. An agent never seen raises NotFoundError."""
+    settings, now, week = desk.settings, desk.clock(), desk.week
+    if week_name:
+        week = week.plus(-1) if week_name.lower() == "last" else Week.named(week_name, week.zone)
+    with desk.queue() as queue:
+        if agent and agent not in (agents := versions_by_agent(queue.connection)):
+            raise NotFoundError(f"There is no agent {agent!r}. The agents are: {listed(list(agents))}.")
+        traffic = WeekTraffic(queue, settings, week, agent, now)
+        reviews = ReviewsUpTo(queue.connection, week, agent)
+        return Digest(
+            week=week.name,
+            monday=week.monday,
+            time_zone=week.zone.key,
+            agent=agent or None,
+            made_at=now,
+            over=week.end <= now,
+            pooled_weeks=POOLED_WEEKS,
+            volume=traffic.volume(),
+            volume_before=WeekTraffic(queue, settings, week.plus(-1), agent, now).volume(),
+            decisions=reviews.decisions(),
+            largest_groups=traffic.largest_groups(),
+            came_back=traffic.came_back(),
+            cases=_count_cases(queue.connection, week, agent),
+            backlog=_read_backlog(queue, agent),
+            signals=reviews.signals(),
+            missed=reviews.missed(traffic.unflagged()),
+            agreement=reviews.agreement(),
+        )
+
+
+def _count_cases(connection: Connection, week: Week, agent: str | None) -> CaseCounts:
+    added, from_reviews = connection.rows(_ADDED, start=week.start, end=week.end, agent=agent or "")[0]
+    drafts = [each for each in read_cases(connection, agent) if each.status == "draft"]
+    oldest = sorted(drafts, key=lambda each: each.revised_at)[:_MOST_DRAFTS]
+    return CaseCounts(
+        added=added,
+        from_reviews=from_reviews,
+        drafts=len(drafts),
+        oldest_drafts=[Draft(case_id=each.case.case_id, question=each.case.question) for each in oldest],
+    )
+
+
+def _read_backlog(queue: Queue, agent: str | None) -> Backlog:
+    (totals,) = queue.select(
+        """
+        count() AS items, sum(size) AS sessions, countIf(came_back) AS returned,
+        argMin(id, (first_seen, id)) AS oldest
+        """,
+        Filters(agent=agent or None),
+        "AND status = 'open' AND sample_week = ''",
+    )
+    oldest = [OldestItem.model_validate(row | {"item": row["id"]}) for row in queue.rows([totals["oldest"]])]
+    return Backlog(
+        items=totals["items"],
+        sessions=totals["sessions"],
+        came_back=totals["returned"],
+        oldest=oldest[0] if oldest else None,
+    )
