@@ -15,7 +15,7 @@ class Target(Enum):
     SPARED = "Identical: at most 5% rolled back"
     HELD = "On or past a margin: at most 5% promoted"
     CAUGHT = "Harmful: at least 95% rolled back"
-    NONE = "Outside the guarantee"
+    NONE = "Known weak spots, where the 5% does not hold"
 
     def is_met(self, rolled_back: float, promoted: float) -> bool:
         return {
@@ -97,6 +97,7 @@ ROWS = [
         ("no-handoffs", "Sends no handoffs", _on_margin(_STEADY, "handoff", stops=("handoff", 0))),
         ("half-handoffs", "Stops sending handoffs half-way", _on_margin(_STEADY, "handoff", stops=("handoff", 0.5))),
     ),
+    Row("heavy-margin", "Cost +15%, all from heavy users", replace(_HEAVY, harm={"cost": 0.15}), Target.NONE),
     Row("heavy-handoff", "Handoff 5 to 8%, all from heavy users", replace(_HEAVY, harm={"handoff": 0.03}), Target.NONE),
     *_rows(
         Target.CAUGHT,
