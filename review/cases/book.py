@@ -97,7 +97,7 @@ class Cases:
             for given in cases:
                 last = standing.get(given.case_id)
                 case = _in_place_of(last.case, given) if last else given
-                if last and case.line() == last.case.line():
+                if last and not last.retired and case.line() == last.case.line():
                     result.unchanged.append(case.case_id)
                 elif last and (last.retired or case.line() in ever):
                     result.kept.append(case.case_id)

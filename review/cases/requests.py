@@ -34,6 +34,7 @@ class Selection(BaseModel):
         case = stored.case
         return (
             stored.status in self.status
+            and self.agent in (None, case.agent)
             and self.scenario in (None, case.scenario)
             and self.difficulty in (None, case.difficulty)
             and self.tag in (None, *case.tags)
@@ -69,6 +70,14 @@ class RetireRequest(BaseModel):
 
 class CaseDetail(StoredCase):
     revisions: list[StoredCase] = Field(description="The oldest first.")
+
+    def changes(self) -> list[tuple[StoredCase, list[str]]]:
+        """Each revision, with the names of the fields that it changed."""
+        earlier = [self.revisions[0], *self.revisions]
+        return [
+            (each, [name for name, value in each.case if value != getattr(before.case, name)])
+            for before, each in zip(earlier, self.revisions, strict=False)
+        ]
 
 
 class Changed(StoredCase):

@@ -1,0 +1,298 @@
+import getpass
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import quote
+
+from typer import Argument, Context, Option, Typer
+
+from canaryloop.errors import InputError
+from canaryloop.service.commands import review_fields as field
+from canaryloop.service.commands.flags import Config, Json, Url, given
+from canaryloop.service.commands.rollout import _call, _print_json, _say
+from canaryloop.service.console import counted, printable, tell
+
+if TYPE_CHECKING:
+    from canaryloop.review.cases.models import Case
+
+cases = Typer(no_args_is_help=True, rich_markup_mode=None, help="Keep the service's set of regression cases.")
+
+CaseId = Annotated[str, Argument(metavar="CASE", help="The case's id.")]
+Agent = Annotated[str | None, Option("--agent", metavar="NAME", help="Only this agent.")]
+Status = Annotated[str, Option(metavar="STATUS", help="active, draft, retired, several with commas, or all.")]
+Scenario = Annotated[str | None, Option("--scenario", metavar="NAME", help="Only this scenario.")]
+Difficulty = Annotated[str | None, Option("--difficulty", metavar="NAME", help="Only this difficulty.")]
+Tag = Annotated[str | None, Option("--tag", metavar="TAG", help="Only cases with this tag.")]
+AsOf = Annotated[str | None, Option("--as-of", metavar="TIME", help="As it stood then; UTC if it has no offset.")]
+By = Annotated[str | None, Option("--by", metavar="NAME", help="Who makes the change. Default: your login name.")]
+Note = Annotated[str | None, Option("--note", metavar="TEXT", help="Why, for the case's revisions.")]
+Tags = Annotated[list[str] | None, Option("--tag", metavar="TAG", help="The case's tags. Repeatable.")]
+Tools = Annotated[list[str] | None, Option("--tool", metavar="NAME", help="The tools that it expects. Repeatable.")]
+
+
+@cases.command("list")
+def list_cases(
+    agent: Agent = None,
+    status: Status = "all",
+    scenario: Scenario = None,
+    difficulty: Difficulty = None,
+    tag: Tag = None,
+    as_of: AsOf = None,
+    url: Url = None,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """List the cases, drafts and retired ones too."""
+    query = given(agent=agent, status=status, scenario=scenario, difficulty=difficulty, tag=tag, as_of=as_of)
+    reply = _call(config, url, "GET", "/v1/case-list", params=query)
+    if as_json:
+        return _print_json(reply)
+    from canaryloop.service.commands.cases_terminal import print_list
+
+    return print_list(reply["cases"])
+
+
+@cases.command()
+def show(case_id: CaseId, as_of: AsOf = None, url: Url = None, as_json: Json = False, config: Config = None) -> None:
+    """Show a case and its revisions."""
+    reply = _call(config, url, "GET", _path(case_id), params=given(as_of=as_of))
+    if as_json:
+        return _print_json(reply)
+    from canaryloop.review.cases.requests import CaseDetail
+    from canaryloop.service.commands.cases_terminal import print_case
+
+    return print_case(CaseDetail.model_validate(reply))
+
+
+@cases.command()
+def add(
+    context: Context,
+    question: Annotated[str, Option(metavar="TEXT", help="What the user asks.")],
+    agent: Annotated[str | None, Option(metavar="NAME", help="The agent that it tests.")] = None,
+    case_id: Annotated[str | None, Option("--id", metavar="CASE", help="Default: made from the question.")] = None,
+    answer: field.Answer = None,
+    criteria: field.Criteria = None,
+    exact: field.Exact = None,
+    include: field.Include = None,
+    exclude: field.Exclude = None,
+    regex: field.Regex = None,
+    sql: field.Sql = None,
+    refusal: field.Refusal = False,
+    clarification: field.Clarification = False,
+    variations: field.Variations = None,
+    scenario: field.Scenario = None,
+    difficulty: field.Difficulty = None,
+    tags: Tags = None,
+    tools: Tools = None,
+    fields: field.Fields = None,
+    by: By = None,
+    note: Note = None,
+    url: Url = None,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Add a case. With no expectation it is a draft."""
+    body = _case_fields(context, agent=agent, case_id=case_id)
+    _report(_call(config, url, "POST", "/v1/cases", json=body), "Added", as_json)
+
+
+@cases.command()
+def edit(
+    context: Context,
+    case_id: CaseId,
+    revision: Annotated[
+        int, Option(metavar="N", help="The revision that you saw. If it has moved on, nothing is saved.")
+    ],
+    question: field.Question = None,
+    answer: field.Answer = None,
+    criteria: field.Criteria = None,
+    exact: field.Exact = None,
+    include: field.Include = None,
+    exclude: field.Exclude = None,
+    regex: field.Regex = None,
+    sql: field.Sql = None,
+    refusal: field.Refusal = False,
+    clarification: field.Clarification = False,
+    draft: Annotated[bool, Option("--draft", help="Take its expectation away.")] = False,
+    variations: field.Variations = None,
+    scenario: field.Scenario = None,
+    difficulty: field.Difficulty = None,
+    tags: Tags = None,
+    tools: Tools = None,
+    fields: field.Fields = None,
+    by: By = None,
+    note: Note = None,
+    url: Url = None,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Change the fields that are given. A list, or an expectation, takes the place of the old one."""
+    body = _case_fields(context, revision=revision)
+    _report(_call(config, url, "PATCH", _path(case_id), json=body), "Edited", as_json)
+
+
+@cases.command()
+def retire(
+    case_id: CaseId,
+    reason: Annotated[str, Option(metavar="TEXT", help="Why it no longer holds.")],
+    revision: Annotated[int | None, Option(metavar="N", help="Only if it is still at this revision.")] = None,
+    by: By = None,
+    url: Url = None,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Take a case out of the set. It keeps its revisions."""
+    body = _signed(by, reason=reason, revision=revision)
+    _report(_call(config, url, "POST", _path(case_id, "/retire"), json=body), "Retired", as_json)
+
+
+@cases.command()
+def restore(
+    case_id: CaseId, by: By = None, note: Note = None, url: Url = None, as_json: Json = False, config: Config = None
+) -> None:
+    """Bring a retired case back."""
+    _report(_call(config, url, "POST", _path(case_id, "/restore"), json=_signed(by, note=note)), "Restored", as_json)
+
+
+@cases.command("import")
+def import_cases(
+    file: Annotated[Path, Argument(metavar="FILE", help="JSON Lines, JSON or CSV.")],
+    agent: Annotated[str | None, Option(metavar="NAME", help="The agent of the records that name none.")] = None,
+    by: By = None,
+    note: Note = None,
+    url: Url = None,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Add a file's cases, or change those with its ids. A bad record is named, and then nothing changes."""
+    from canaryloop.review.cases.files import read_case_file
+    from canaryloop.review.cases.requests import Imported
+
+    records = [case.record() for case in read_case_file(file, agent)]
+    reply = _call(config, url, "POST", "/v1/case-imports", json=records, params=_signed(by, note=note))
+    _say(reply, as_json, " ".join(Imported.model_validate(reply).sentences()))
+    if nameless := sum("agent" not in record for record in records):
+        tell(f"No agent is named for {counted(nameless, 'case')}. A set asked for by --agent has only that agent's.")
+
+
+@cases.command("export")
+def export_cases(
+    form: Annotated[str, Option("--format", metavar="FORMAT", help="jsonl, csv or promptfoo.")] = "jsonl",
+    out: Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")] = None,
+    agent: Agent = None,
+    status: Status = "active",
+    scenario: Scenario = None,
+    difficulty: Difficulty = None,
+    tag: Tag = None,
+    as_of: AsOf = None,
+    url: Url = None,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Write the case set as JSON Lines, CSV or a promptfoo configuration."""
+    from canaryloop.review.cases.exports import FORMATS, export, replace_file
+
+    if not (known := next((each for each in FORMATS if each == form.lower()), None)):
+        raise InputError(f"There is no format {form!r}. Choose one of {', '.join(FORMATS)}.")
+    if as_json and out is None:
+        raise InputError("--json reports on a file that was written, so it needs --out.")
+    query = given(agent=agent, status=status, scenario=scenario, difficulty=difficulty, tag=tag, as_of=as_of)
+    chosen = _fetch(config, url, query)
+    file = export(chosen, known)
+    tell(*(file.notes if chosen else ["No case matches."]))
+    if out is not None:
+        _report_file(out, len(chosen), replace_file(out, file.content), as_json)
+    elif sys.stdout.isatty():
+        print(*map(printable, file.content.decode("utf-8-sig").splitlines()), sep="\n")
+    else:
+        sys.stdout.buffer.write(file.content)
+
+
+@cases.command()
+def pull(
+    file: Annotated[Path, Argument(metavar="FILE", help="Where to write.")] = Path("cases.jsonl"),
+    agent: Agent = None,
+    as_of: AsOf = None,
+    allow_empty: Annotated[bool, Option("--allow-empty", help="Write the file even if there are no cases.")] = False,
+    url: Url = None,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Write the active cases as sorted JSON Lines, for a git repository. A failure leaves the file as it was."""
+    from canaryloop.review.cases.exports import export, replace_file
+
+    chosen = _fetch(config, url, given(agent=agent, status="active", as_of=as_of))
+    if not chosen and not allow_empty:
+        whose = f" of the agent {agent!r}" if agent else ""
+        raise InputError(f"There are no active cases{whose}, so {file} was not written. If so, add --allow-empty.")
+    _report_file(file, len(chosen), replace_file(file, export(chosen, "jsonl").content), as_json)
+
+
+@cases.command()
+def coverage(
+    agent: Agent = None,
+    days: Annotated[int | None, Option(metavar="N", help="How many days of traffic. Default: 28.")] = None,
+    minimum: Annotated[int | None, Option(metavar="N", help="A stratum with fewer cases is thin. Default: 5.")] = None,
+    url: Url = None,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Set the cases beside the recent traffic, by scenario and difficulty, and name the thin strata."""
+    reply = _call(config, url, "GET", "/v1/case-coverage", params=given(agent=agent, days=days, minimum=minimum))
+    if as_json:
+        return _print_json(reply)
+    from canaryloop.review.cases.coverage import Coverage
+    from canaryloop.service.commands.cases_terminal import print_coverage
+
+    return print_coverage(Coverage.model_validate(reply))
+
+
+def _path(case_id: str, leaf: str = "") -> str:
+    if not case_id.strip(". "):
+        raise InputError(f"No case can be called {case_id!r}.")
+    return f"/v1/cases/{quote(case_id.strip(), safe='', errors='replace')}{leaf}"
+
+
+def _signed(by: str | None, **others: object) -> dict[str, Any]:
+    try:
+        return given(by=by or getpass.getuser(), **others)
+    except (KeyError, OSError):
+        raise InputError("This account has no login name. Say who you are with --by.") from None
+
+
+def _case_fields(context: Context, **others: object) -> dict[str, Any]:
+    """What the flags that `add` and `edit` share ask for."""
+    flags = {name: None if value in ((), []) else value for name, value in context.params.items()}
+    plain = {name: flags[name] for name in ("question", "variations", "scenario", "difficulty", "tags", "note")}
+    expected = field.expectation_of(
+        draft=bool(flags.get("draft")),
+        rubric={"answer": flags["answer"], "criteria": flags["criteria"]},
+        exact={"answer": flags["exact"]},
+        keywords={"include": flags["include"], "exclude": flags["exclude"]},
+        regex={"pattern": flags["regex"]},
+        result_match={"reference_sql": flags["sql"]},
+        refusal=bool(flags["refusal"]),
+        clarification=bool(flags["clarification"]),
+    )
+    flagged = _signed(flags["by"], expected_tools=flags["tools"], **plain, **others)
+    return field.with_fields(flagged | expected, flags["fields"])
+
+
+def _fetch(config: Config, url: str | None, query: dict[str, Any]) -> list["Case"]:
+    """From one JSON object, which cannot be cut off unnoticed as lines could."""
+    from canaryloop.review.cases.models import make_case
+
+    reply = _call(config, url, "GET", "/v1/case-list", params=query)
+    if "cases" not in reply:
+        raise InputError("That is not a reply of canaryloop: check --url.")
+    return [make_case(each["case"]) for each in reply["cases"]]
+
+
+def _report(reply: dict[str, Any], verb: str, as_json: bool) -> None:
+    standing = f"{reply['case']['case_id']}, {reply['status']} at revision {reply['revision']}"
+    _say(reply, as_json, f"{verb} {standing}." if reply["changed"] else f"Nothing changed: {standing}.")
+
+
+def _report_file(path: Path, count: int, changed: bool, as_json: bool) -> None:
+    sentence = f"{'Wrote' if changed else 'Unchanged:'} {path}, with {counted(count, 'case')}."
+    _say({"file": str(path), "cases": count, "changed": changed}, as_json, sentence)

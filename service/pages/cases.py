@@ -1,0 +1,144 @@
+"""The case set's pages: the list, one case with its form, the import, and the coverage."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from fastapi import File, Form, Query, Request, Response, UploadFile
+from fastapi.responses import RedirectResponse
+from pydantic import ValidationError
+
+from canaryloop.errors import ConflictError, InputError
+from canaryloop.review.cases.coverage import CoverageQuery
+from canaryloop.review.cases.files import parse_cases
+from canaryloop.review.cases.requests import STATUSES, AddRequest, EditRequest, RetireRequest, Selection, Signed
+from canaryloop.service.pages.cases_form import OTHERS, case_values, read_form
+from canaryloop.service.pages.forms import FormError, Posted
+from canaryloop.service.pages.rendering import link, page_router, remember_reviewer, render, reviewer_of
+from canaryloop.service.queries import read_query
+from canaryloop.service.state import service_of
+
+router = page_router()
+
+_PAGE_SIZE = 100
+_FILTERS = ("agent", "scenario", "difficulty", "tag", "as_of")
+
+
+@router.get("/cases")
+def list_page(request: Request, status: str = "", page: Annotated[int, Query(ge=1)] = 1) -> Response:
+    """With no status, drafts come first and retired cases last."""
+    filters = {name: text for name in _FILTERS if (text := request.query_params.get(name, "").strip())}
+    try:
+        selection = Selection.model_validate(filters | {"status": status})
+    except ValidationError as error:
+        raise InputError.from_validation("parameter", error) from None
+    everything = service_of(request).cases.select(Selection(as_of=selection.as_of))
+    matching = list(filter(selection.model_copy(update={"status": STATUSES}).takes, everything))
+    chosen = sorted(filter(selection.takes, matching), key=lambda each: (each.retired, each.status != "draft"))
+    return render(
+        request,
+        "cases.html",
+        cases=chosen[(page - 1) * _PAGE_SIZE : page * _PAGE_SIZE],
+        page=page,
+        pages=-(-len(chosen) // _PAGE_SIZE),
+        counts=Counter(each.status for each in matching),
+        status=status,
+        filters=filters,
+        choices={name: sorted({getattr(each.case, name) for each in everything} - {None}) for name in _FILTERS[:3]}
+        | {"tag": sorted({tag for each in everything for tag in each.case.tags})},
+    )
+
+
+@router.get("/cases-coverage")
+def coverage_page(request: Request) -> Response:
+    query = read_query(request, CoverageQuery)
+    return render(request, "cases_coverage.html", query=query, coverage=service_of(request).cases.coverage(query))
+
+
+@router.get("/cases-import")
+def import_page(request: Request) -> Response:
+    return _form(request, "cases_import.html", request.query_params)
+
+
+@router.post("/cases-import")
+def import_file(
+    request: Request,
+    file: Annotated[UploadFile, File()],
+    by: Annotated[str, Form()] = "",
+    agent: Annotated[str, Form()] = "",
+) -> Response:
+    values = {"by": by, "agent": agent}
+    try:
+        signed = read_form(Signed, values, None, "by")
+        imported = service_of(request).cases.take_in(parse_cases(file.file.read(), agent.strip() or None), signed)
+    except InputError as error:
+        return _form(request, "cases_import.html", values, error)
+    return _form(request, "cases_import.html", values, imported=imported.sentences())
+
+
+@router.get("/cases-add")
+def add_page(request: Request) -> Response:
+    return _form(request, "cases_add.html", request.query_params)
+
+
+@router.post("/cases-add")
+def add_case(request: Request, values: Posted) -> Response:
+    try:
+        asked = read_form(AddRequest, values, None, "by", "note", "agent", "case_id")
+        return _saved(service_of(request).cases.add(asked).case.case_id, asked.by)
+    except (InputError, ConflictError) as error:
+        return _form(request, "cases_add.html", values, error)
+
+
+@router.get("/cases/{case_id:path}")
+def case_page(request: Request, case_id: str) -> Response:
+    return _case_page(request, case_id, {})
+
+
+@router.post("/cases/{case_id:path}")
+def change_case(request: Request, case_id: str, values: Posted) -> Response:
+    cases, action = service_of(request).cases, values.get("action")
+    revisions = {str(each.revision): each.case for each in cases.get(case_id).revisions}
+    only_signed = {name: values.get(name, "") for name in ("by", "reason", "revision")}
+    try:
+        if action == "retire":
+            cases.retire(case_id, read_form(RetireRequest, only_signed, None, "by", "reason", "revision"))
+        elif action == "restore":
+            cases.restore(case_id, read_form(Signed, only_signed, None, "by"))
+        else:
+            shown = revisions.get(values.get("shown", ""))
+            cases.edit(case_id, read_form(EditRequest, values, shown, "by", "note", "revision"))
+    except ConflictError as error:
+        # They have now been told, so saving again puts the fields that they changed on top of the other's revision.
+        return _case_page(request, case_id, {name: values[name] for name in values if name != "revision"}, error)
+    except InputError as error:
+        return _case_page(request, case_id, values, error)
+    return _saved(case_id, values["by"])
+
+
+def _case_page(request: Request, case_id: str, typed: Mapping[str, str], error: Exception | None = None) -> Response:
+    detail = service_of(request).cases.get(case_id)
+    values = case_values(detail.case) | dict.fromkeys(("shown", "revision"), str(detail.revision)) | dict(typed)
+    return _form(request, "cases_case.html", values, error, detail=detail)
+
+
+def _form(
+    request: Request, template: str, values: Mapping[str, str], error: Exception | None = None, **context: Any
+) -> Response:
+    return render(
+        request,
+        template,
+        200 if error is None else 409 if isinstance(error, ConflictError) else 422,
+        values={"by": reviewer_of(request) or ""} | dict(values),
+        errors=error.errors if isinstance(error, FormError) else {},
+        problem="Nothing was saved. See the marked fields." if isinstance(error, FormError) else str(error or ""),
+        conflict=isinstance(error, ConflictError),
+        others=OTHERS,
+        **context,
+    )
+
+
+def _saved(case_id: str, by: str) -> Response:
+    response = RedirectResponse(link("/cases", case_id), 303)
+    remember_reviewer(response, by.strip())
+    return response
