@@ -50,6 +50,7 @@ class Group(BaseModel):
     item: str
     agent: str
     question: str
+    user_role: str | None = Field(None, description="The same question from another role is another item.")
     sessions: int = Field(description="Of this week.")
     users: int
     status: ItemStatus = Field(description="As it stands now.")

@@ -12,6 +12,7 @@ from canaryloop.review.digest_models import Digest, Group, Rate, Volume
 from canaryloop.review.models import Reason
 
 UNKNOWN = "unknown"
+_INTERVAL = "Share (95% interval)"
 _LONGEST_QUOTE = 140
 _REASONS: dict[Reason, str] = {
     "correction": "Correction",
@@ -38,13 +39,16 @@ class Quote:
         return line if len(line) <= _LONGEST_QUOTE else line[: _LONGEST_QUOTE - 1] + "…"
 
 
+Row = Sequence[str | Quote]
+
+
 @dataclass(frozen=True)
 class Table:
     words: Sequence[str]
     """The headings of the first columns, which hold words."""
     numbers: Sequence[str]
     """The headings of the rest."""
-    rows: Sequence[Sequence[str | Quote]]
+    rows: Sequence[Row]
 
 
 @dataclass(frozen=True)
@@ -111,7 +115,7 @@ def _confirmed(digest: Digest) -> Section:
     causes = [
         ((each.cause or "not given").capitalize(), f"{each.items:,}", f"{each.sessions:,}") for each in made.by_cause
     ]
-    versions = [
+    versions: list[Row] = [
         (*_agent(digest, each.agent), Quote(each.version), f"{each.items:,}", f"{each.only_here:,}")
         for each in made.by_version
     ]
@@ -127,26 +131,31 @@ def _confirmed(digest: Digest) -> Section:
 
 
 def _came_back(digest: Digest) -> Section:
-    if not digest.came_back:
+    if not (groups := digest.came_back):
         return Section("Came back", "No confirmed failure came back on a later version.")
+    headings, names = _naming(digest, groups)
     rows = [
-        (*_named(digest, each), Quote(each.version), each.status, f"{each.sessions:,}") for each in digest.came_back
+        (*name, Quote(each.version), each.status, f"{each.sessions:,}")
+        for name, each in zip(names, groups, strict=True)
     ]
     return Section(
         "Came back",
         f"{_counted(len(rows), 'confirmed failure')} came back on a later version.",
-        [Table(["Question", *_agent_heading(digest), "Version", "Now"], ["Sessions"], rows)],
+        [Table([*headings, "Version", "Now"], ["Sessions"], rows)],
     )
 
 
 def _largest(digest: Digest) -> Section:
     if not (groups := digest.largest_groups):
         return Section("Largest groups", "No question failed in more than one session.")
-    rows = [(*_named(digest, each), each.status, f"{each.sessions:,}", f"{each.users:,}") for each in groups]
+    headings, names = _naming(digest, groups)
+    rows = [
+        (*name, each.status, f"{each.sessions:,}", f"{each.users:,}") for name, each in zip(names, groups, strict=True)
+    ]
     return Section(
         "Largest groups",
         "The questions that failed in the most sessions this week.",
-        [Table(["Question", *_agent_heading(digest), "Now"], ["Sessions", "Users"], rows)],
+        [Table([*headings, "Now"], ["Sessions", "Users"], rows)],
     )
 
 
@@ -165,7 +174,7 @@ def _backlog(digest: Digest) -> Section:
     returned = f" {backlog.came_back:,} of them came back." if backlog.came_back else ""
     since = oldest.first_seen.astimezone(ZoneInfo(digest.time_zone))
     days = max(0, (digest.made_at - oldest.first_seen).days)
-    row = (Quote(oldest.question, oldest.item), *_agent(digest, oldest.agent), f"{since:%Y-%m-%d}", f"{days:,}")
+    row: Row = (Quote(oldest.question, oldest.item), *_agent(digest, oldest.agent), f"{since:%Y-%m-%d}", f"{days:,}")
     return Section(
         "Backlog",
         f"{_counted(backlog.items, 'item')} open now, from {_counted(backlog.sessions, 'failure')}.{returned}",
@@ -177,11 +186,15 @@ def _signals(digest: Digest) -> Section:
     title, weeks = "How often a signal was a real failure", digest.pooled_weeks
     if not digest.signals:
         return Section(title, f"Unknown: no flagged item was decided in the last {weeks} weeks.")
-    rows = [(_REASONS[each.reason], *_rate(each.week), *_rate(each.pooled)) for each in digest.signals]
+    earlier = any(each.pooled != each.week for each in digest.signals)
+    rows = [
+        (_REASONS[each.reason], *_rate(each.week), *(_rate(each.pooled) if earlier else ())) for each in digest.signals
+    ]
+    numbers = ["This week", _INTERVAL, *([f"Last {weeks} weeks", _INTERVAL] if earlier else [])]
     return Section(
         title,
         "Confirmed items, out of those decided.",
-        [Table(["Signal"], ["This week", "Share (95% interval)", f"Last {weeks} weeks", "Share (95% interval)"], rows)],
+        [Table(["Signal"], numbers, rows)],
         "Reviewed items are ranked and not random, so these shares need not hold for all flagged sessions.",
     )
 
@@ -190,7 +203,7 @@ def _missed(digest: Digest) -> Section:
     title, weeks = "What the signals miss", digest.pooled_weeks
     if not any(each.sample.decided for each in digest.missed):
         return Section(title, f"Unknown: no session of the random sample was decided in the last {weeks} weeks.")
-    rows = [
+    rows: list[Row] = [
         (
             *_agent(digest, each.agent),
             *_rate(each.sample),
@@ -199,7 +212,7 @@ def _missed(digest: Digest) -> Section:
         )
         for each in digest.missed
     ]
-    numbers = ["Failed in sample", "Share (95% interval)", "Unflagged this week", "Estimated failures"]
+    numbers = ["Failed in sample", _INTERVAL, "Unflagged this week", "Estimated failures"]
     return Section(
         title,
         "Failures among random sessions that no signal flagged.",
@@ -232,8 +245,14 @@ def _rate(rate: Rate) -> tuple[str, str]:
     return f"{rate.confirmed:,} of {rate.decided:,}", f"{rate.share:.0%} ({low:.0%} to {high:.0%})"
 
 
-def _named(digest: Digest, group: Group) -> list[Quote]:
-    return [Quote(group.question, group.item), *_agent(digest, group.agent)]
+def _naming(digest: Digest, groups: Sequence[Group]) -> tuple[list[str], list[list[str | Quote]]]:
+    """The headings and cells that tell groups apart. Without its role, a question would seem to be listed twice."""
+    headings = ["Question", *_agent_heading(digest), *(["Role"] if any(each.user_role for each in groups) else [])]
+    rows: list[list[str | Quote]] = [
+        [Quote(each.question, each.item), *_agent(digest, each.agent), Quote(each.user_role) if each.user_role else ""]
+        for each in groups
+    ]
+    return headings, [row[: len(headings)] for row in rows]
 
 
 def _agent(digest: Digest, agent: str) -> list[Quote]:

@@ -126,6 +126,6 @@ class WeekTraffic:
 
     def _with_items(self, sql: str) -> list[dict[str, object]]:
         rows = self._queue.connection.records(sql, **self._given)
-        items = {item["id"]: item for item in self._queue.rows([row["item"] for row in rows])}
+        items = {item.id: dict(item) for item in self._queue.items([row["item"] for row in rows])}
         # A failure is written a moment before its item.
         return [items[row["item"]] | row for row in rows if row["item"] in items]

@@ -15,7 +15,7 @@ from canaryloop.service.console import counted, printable
 Entry = tuple[str, str]
 
 _LONGEST_QUESTION, _LONGEST_RESULT, _MOST_LISTED = 120, 400, 8
-_LABEL_WIDTH = 14
+_MOST_REASONS, _LABEL_WIDTH = 2, 14
 _STYLES = {"User": "bold cyan", "Agent": "bold", "Error": "red", "Reaction": "yellow", "Re-asked": "yellow"}
 
 
@@ -135,7 +135,10 @@ def _print_items(items: Sequence[Item]) -> None:
         question = " ".join(item.question.split())
         if cell_len(question) > _LONGEST_QUESTION:
             question = set_cell_size(question, _LONGEST_QUESTION - 1) + "…"
-        cells = (item.id, item.agent, f"{item.group_size:,}", ", ".join([*_marks(item), *item.reasons]), question)
+        question += f" (as {item.user_role})" if item.user_role else ""
+        more = len(item.reasons) - _MOST_REASONS
+        why = ", ".join([*_marks(item), *item.reasons[:_MOST_REASONS]]) + (f" +{more}" if more > 0 else "")
+        cells = (item.id, item.agent, f"{item.group_size:,}", why, question)
         table.add_row(*(Text(printable(cell)) for cell in cells))
     if items:
         _console().print(table)

@@ -123,6 +123,12 @@ def test_groups_follow_a_split_and_the_backlog_names_its_oldest_item(office):
     )
 
 
+def test_the_same_question_from_two_roles_is_told_apart(office):
+    office.send([*many(3, user_role="manager"), *many(2, prefix="other")])
+    markdown = as_markdown(read_digest(office.desk, FIRST))
+    assert f"| `{SALES}` | `bi` | `manager` | open | 3 | 3 |\n| `{SALES}` | `bi` |  | open | 2 | 2 |" in markdown
+
+
 def test_the_sample_is_pooled_over_weeks_and_scaled_for_each_agent_alone(office):
     other = [*quiet(7, agent="other"), signal("handoff", "q0", agent="other")]
     office.send([*quiet(40), *many(3), *other, *quiet(20, "next", minute=7 * DAY - 60)])

@@ -112,7 +112,8 @@ def test_the_list_is_filtered_and_paged_and_refuses_what_it_does_not_know(servic
     for name, value in {"reason": "anger", "limit": "-1", "agnet": "bi", "status": "new"}.items():
         reply = get("/v1/review/items", params={name: value})
         assert (reply.status_code, name in reply.json()["detail"]) == (422, True)
-    for leaf, body in {"reviews": CONFIRMED, **dict.fromkeys(("skip", "undo", "split"), {"reviewer": "a"})}.items():
+    by = {"reviewer": "first"}
+    for leaf, body in {"reviews": CONFIRMED, "skip": by, "undo": by, "split": by}.items():
         assert post(service, {"id": "none"}, leaf, body).status_code == 404
 
 
@@ -236,6 +237,5 @@ def test_the_digest_is_the_same_by_route_command_and_page(service, review, brows
         sentences = page.locator("section p, section h2").all_inner_texts()
         assert "100.0% of 4 sessions were flagged. The week before had no sessions." in sentences
         assert [each for each in sentences if each not in markdown.text] == []
-        page.get_by_role("link", name=SALES).first.click()
-        page.get_by_text("It is 41").first.wait_for()
+        assert "It is 41" in service.client.get(page.get_by_role("link", name=SALES).first.get_attribute("href")).text
         assert page.goto("/digest?week=soon").status == 422
