@@ -16,6 +16,7 @@ from canaryloop.analysis.statistics.bounds import (
     bound_quantile,
     cost_margin,
     guard_mean,
+    promoted_by,
     runaway_cost,
     watch_mean,
 )
@@ -113,6 +114,9 @@ class _Measurer:
             return Measurement(metric, MetricResult(**fields), Bounds(0.0))
 
         harm, tail = self._bound(metric, design, values[tested], margin)
+        if margin is not None and metric.promotion_correlation is not None:
+            stricter = Design(design.rows, metric.promotion_correlation, _at(sizes, tested))
+            harm = promoted_by(harm, self._bound(metric, stricter, values[tested], margin)[0])
         if min(design.rows.users) < FEWEST_USERS:
             harm, tail = Bounds(harm.difference, margin=harm.margin), tail and Bounds(tail.difference)
         status = _status(harm) if metric.better else "undecided"

@@ -31,7 +31,9 @@ class Metric:
     """Set on the default guards. Money and time take it as a share of control's value."""
     holds_promotion: bool = True
     correlation: float = USER_CORRELATION
-    """How far a user's many rows are discounted. Spend is barely discounted, since heavy users' spend is real."""
+    """How far a user's many rows are discounted. Spend is discounted less, since heavy users' spend is real."""
+    promotion_correlation: float | None = None
+    """The same for the test that promotes, where it differs: a discount must not let a rise in total spend pass."""
 
     def is_measured(self, kinds_sent: set[str]) -> bool:
         return not kinds_sent.isdisjoint(self.needs)
@@ -46,6 +48,8 @@ def _share_with(kind: str, meaning: str, better: Direction) -> Metric:
 
 
 _COMPLETION_EVIDENCE = ("outcome", "feedback", "signal", "handoff")
+_SPEND_CORRELATION = 0.02
+_SPEND_PROMOTION_CORRELATION = 0.002
 
 METRICS = (
     Metric(
@@ -65,7 +69,8 @@ METRICS = (
         "usd",
         needs=("cost",),
         default_margin=0.15,
-        correlation=0.02,
+        correlation=_SPEND_CORRELATION,
+        promotion_correlation=_SPEND_PROMOTION_CORRELATION,
     ),
     Metric(
         "latency_p95",
@@ -135,7 +140,8 @@ METRICS = (
         "usd",
         per="completed",
         needs=_COMPLETION_EVIDENCE,
-        correlation=0.02,
+        correlation=_SPEND_CORRELATION,
+        promotion_correlation=_SPEND_PROMOTION_CORRELATION,
     ),
     Metric(
         "declared_outcomes",

@@ -102,6 +102,16 @@ def guard_mean(harm: Sums, margin: float, risk: Risk, *, share: bool, cut: Sums 
     )
 
 
+def promoted_by(shown: Bounds, stricter: Bounds) -> Bounds:
+    """A guard's bounds, where the test that promotes has an estimate and a margin of its own."""
+    assert shown.margin and stricter.margin
+    return replace(
+        shown,
+        upper=max(stricter.upper / stricter.margin * shown.margin, shown.difference),
+        growth=shown.growth if shown.past_margin else None if stricter.past_margin else stricter.growth,
+    )
+
+
 def watch_side(sums: Sums, alpha: float) -> Side:
     """Either half of the two-sided test of a metric that has no margin. Its values must vary."""
     return Side(sums.variance(sums.pooled_variance), np.sqrt(sums.pooled_variance), ANY_SIZE, alpha / 2)

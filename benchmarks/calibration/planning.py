@@ -27,7 +27,7 @@ def from_given_rates(traffic: Traffic) -> float:
     """The plan is told the world's true rates, and what a dashboard would show of the first two days' users."""
     sessions, (between, within) = traffic.sessions, np.square(COST_SIGMAS)
     first, second = (sessions.user[sessions.second // _DAY == day] for day in (0, 1))
-    users = np.unique(first)
+    users, counts = np.unique(first, return_counts=True)
     return _median_users(
         traffic,
         None,
@@ -40,6 +40,7 @@ def from_given_rates(traffic: Traffic) -> float:
         },
         users_per_day=users.size,
         sessions_per_user=first.size / users.size,
+        one_session=np.mean(counts == 1),
         turns_per_session=traffic.turns.user.size / sessions.user.size,
         returning=np.isin(np.unique(second), users).mean(),
     )

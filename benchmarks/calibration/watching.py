@@ -45,13 +45,18 @@ class MeanGuard:
 
     def safe(self, looks: Indexes) -> Indexes:
         looks = looks[self._reducer.testable[looks]]
-        sums = self.sums(looks)
+        sums = self.sums(looks, self._metric.promotion_correlation)
         margin = self._margin(sums)
         _, promotion = mean_sides(sums, margin, _RISK, share=self._metric.unit == "share")
-        return looks[promotion.proves(margin - sums.difference)]
+        looks = looks[promotion.proves(margin - sums.difference)]
+        if self._metric.promotion_correlation is None:
+            return looks
+        shown = self.sums(looks, variance=False)
+        return looks[shown.difference <= self._margin(shown)]
 
-    def sums(self, looks: Indexes, **options: object) -> Sums:
-        sums = self._reducer.sums(self._metric.key, looks, self._metric.correlation, **options)
+    def sums(self, looks: Indexes, correlation: float | None = None, **options: object) -> Sums:
+        correlation = self._metric.correlation if correlation is None else correlation
+        sums = self._reducer.sums(self._metric.key, looks, correlation, **options)
         return sums.mirrored() if self._metric.better == "higher" else sums
 
     def _margin(self, sums: Sums) -> Floats:

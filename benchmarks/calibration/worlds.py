@@ -15,7 +15,7 @@ class Target(Enum):
     SPARED = "Identical: at most 5% rolled back"
     HELD = "On or past a margin: at most 5% promoted"
     CAUGHT = "Harmful: at least 95% rolled back"
-    NONE = "Known weak spots, where the 5% does not hold"
+    NONE = "A known weak spot, where the 5% does not hold"
 
     def is_met(self, rolled_back: float, promoted: float) -> bool:
         return {
@@ -91,13 +91,13 @@ ROWS = [
             (f"drift-{guard}", f"{label}, flattered by drift", _on_margin(_RAMP, guard, drift="improves"))
             for guard, label in _ON_MARGIN.items()
         ),
+        ("heavy-margin", "Cost +15%, all from heavy users", _on_margin(_HEAVY, "cost")),
         ("heavy-cost", "Cost +18%, all from heavy users", replace(_HEAVY, harm={"cost": 0.18})),
         ("no-outcomes", "Sends no outcomes", _on_margin(_STEADY, "completion", stops=("outcome", 0))),
         ("half-outcomes", "Stops sending outcomes half-way", _on_margin(_STEADY, "completion", stops=("outcome", 0.5))),
         ("no-handoffs", "Sends no handoffs", _on_margin(_STEADY, "handoff", stops=("handoff", 0))),
         ("half-handoffs", "Stops sending handoffs half-way", _on_margin(_STEADY, "handoff", stops=("handoff", 0.5))),
     ),
-    Row("heavy-margin", "Cost +15%, all from heavy users", replace(_HEAVY, harm={"cost": 0.15}), Target.NONE),
     Row("heavy-handoff", "Handoff 5 to 8%, all from heavy users", replace(_HEAVY, harm={"handoff": 0.03}), Target.NONE),
     *_rows(
         Target.CAUGHT,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from canaryloop.analysis.statistics.bounds import Risk, bound_quantile, guard_mean, watch_mean
+from canaryloop.analysis.statistics.bounds import Bounds, Risk, bound_quantile, guard_mean, promoted_by, watch_mean
 from canaryloop.analysis.statistics.classic import single_look_p_value
 from canaryloop.analysis.statistics.design import Design, Rows
 from canaryloop.analysis.statistics.evidence import ANY_SIZE, HARM, SAFETY, Side
@@ -118,3 +118,13 @@ def test_the_single_look_test_is_welchs_on_users_means():
         for arm in (rows.canary, ~rows.canary)
     ]
     assert single_look_p_value(rows, values) == pytest.approx(stats.ttest_ind(*means, equal_var=False).pvalue)
+
+
+@pytest.mark.parametrize(
+    ("difference", "own_upper", "upper", "safe"),
+    [(1, 10, 5, True), (1, 20, 10, True), (1, 22, 11, False), (8, 10, 8, True), (12, 10, 12, False)],
+)
+def test_a_promotion_tests_bound_is_shown_against_the_shown_margin(difference, own_upper, upper, safe):
+    bounds = promoted_by(Bounds(difference, -3, difference + 1, margin=10), Bounds(2, -9, own_upper, margin=20))
+    assert (bounds.difference, bounds.lower, bounds.margin) == (difference, -3, 10)
+    assert (bounds.upper, bounds.proves_safety) == (pytest.approx(upper), safe)

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from canaryloop.errors import InputError, NotFoundError
-from tests.analysis.given import CANARY, CONTROL, at, read_report, report_on, score, sessions, turn
+from tests.analysis.given import CANARY, CONTROL, at, outcome, read_report, report_on, score, sessions, turn
 
 
 def test_an_equal_canary_is_promoted_and_the_unmeasured_guards_are_named(store):
@@ -197,6 +197,23 @@ def test_one_runaway_session_does_not_hide_a_doubled_cost(store):
     runaway = sessions(CANARY, 1000, cost_usd=lambda number: 50 if number == 500 else 0.02)
     report = report_on(store, sessions(CONTROL, 1000, cost_usd=0.01) + runaway)
     assert (report.verdict, report.metrics["cost"].canary) == ("rollback", pytest.approx(0.06998))
+
+
+@pytest.mark.parametrize("guard", ["cost", "cost_per_completion"])
+@pytest.mark.parametrize(("heavy_cost", "verdict"), [(0.01, "promote"), (0.0145, "wait")])
+def test_a_rise_in_cost_of_the_margin_is_not_promoted_when_heavy_users_bear_it(store, guard, heavy_cost, verdict):
+    events = []
+    for version, cost in ((CONTROL, 0.01), (CANARY, heavy_cost)):
+        for number in range(3000):
+            name, minute, heavy = f"{version}-{number}", number / 5, number % 3 == 0
+            user = f"{version}-heavy-{number % 10}" if heavy else name
+            events.append(turn(name, minute=minute, version=version, user_id=user, cost_usd=cost if heavy else 0.01))
+            events.append(outcome(name, True, minute))
+    report = report_on(store, events, guards=[guard], margins={guard: 0.15})
+    result = report.metrics[guard]
+    assert report.verdict == verdict
+    assert result.difference < result.margin / 2
+    assert (result.interval[1] <= result.margin) == (verdict == "promote")
 
 
 def test_a_broken_canary_is_caught_by_its_twentieth_user(store):
