@@ -1,0 +1,88 @@
+"""The form of an item: from its draft to the fields, and from the fields to a request."""
+
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import quote, unquote
+
+from pydantic import ValidationError
+from starlette.datastructures import ImmutableMultiDict
+
+from canaryloop.errors import InputError
+from canaryloop.review.cases.models import Case, apply_edit
+from canaryloop.review.models import ReviewRequest, SplitRequest
+from canaryloop.service.pages.forms import FormError, expectation_values, names, read_expectation, sentence
+
+Values = ImmutableMultiDict[str, str]
+
+_READERS: dict[str, Callable[[str], Any]] = {
+    "cause": lambda text: text or None,
+    "scenario": str,
+    "difficulty": str,
+    "tags": names,
+    "expected_tools": names,
+}
+
+
+def ticket(text: str) -> str:
+    """A checkbox's value. It is encoded, since a browser would alter line breaks and the text must come back exactly."""
+    return quote(text, safe="")
+
+
+def prefill(draft: Case, earlier: ReviewRequest | None = None) -> Values:
+    case = apply_edit(draft, earlier) if earlier else draft
+    texts = expectation_values(case.expected) | {
+        "cause": case.cause or "",
+        "scenario": case.scenario or "",
+        "difficulty": case.difficulty or "",
+        "tags": ", ".join(case.tags),
+        "expected_tools": ", ".join(case.expected_tools),
+        "note": earlier.note if earlier else "",
+    }
+    return ImmutableMultiDict([*texts.items(), *(("variation", ticket(text)) for text in case.variations)])
+
+
+def read_review(typed: Values, draft: Case, reviewer: str) -> ReviewRequest:
+    """Holds only the fields that the reviewer changed, so that the others stay exactly as drafted. Raises FormError."""
+    shown, action = prefill(draft), typed.get("decision")
+    fields: dict[str, Any] = {
+        "reviewer": reviewer,
+        "decision": "dismissed" if action == "kept" else action,
+        "make_case": action == "kept",
+        "note": typed.get("note", ""),
+        "session_id": typed.get("session_id"),
+        "turn_id": typed.get("turn_id"),
+    }
+    fields |= {
+        name: read(typed[name]) for name, read in _READERS.items() if typed.get(name, shown[name]) != shown[name]
+    }
+    if set(typed.getlist("variation")) != set(shown.getlist("variation")):
+        fields["variations"] = _ticked(typed, "variation")
+    if _expectation_changed(typed, shown):
+        try:
+            fields["expected"] = read_expectation(typed)
+        except FormError:
+            # A decision that makes no case is not held up by a half-written expectation.
+            if action in ("confirmed", "kept"):
+                raise
+    try:
+        return ReviewRequest.model_validate(fields)
+    except ValidationError as error:
+        raise FormError({str(next(iter(fault["loc"]), "")): sentence(fault) for fault in error.errors()}) from error
+
+
+def read_split(typed: Values, reviewer: str) -> SplitRequest:
+    wordings, sessions = _ticked(typed, "split_wording"), _ticked(typed, "split_session")
+    if not wordings and not sessions:
+        raise InputError("Tick the wordings or sessions that are to move to a new item.")
+    return SplitRequest(reviewer=reviewer, wordings=wordings, sessions=sessions)
+
+
+def _ticked(typed: Values, name: str) -> list[str]:
+    return [unquote(value) for value in typed.getlist(name)]
+
+
+def _expectation_changed(typed: Values, shown: Values) -> bool:
+    kind = shown["expected_type"]
+    own = ["expected_type", *(name for name in typed if kind and name.startswith(f"{kind}_"))]
+    # Lines are compared, because a browser rewrites the breaks of a text that nobody touched.
+    return any(typed.get(name, kind).splitlines() != shown.get(name, "").splitlines() for name in own)

@@ -1,0 +1,142 @@
+"""One item: read it, decide it, split it, or take the decision back."""
+
+from typing import Any, get_args
+
+from fastapi import Request, Response
+from fastapi.responses import RedirectResponse
+
+from canaryloop.errors import InputError, NotFoundError
+from canaryloop.review.batch import line_up
+from canaryloop.review.cases.models import Cause
+from canaryloop.review.desk import Desk
+from canaryloop.review.models import Filters, ItemDetail, ReviewRequest
+from canaryloop.review.reviews import standing_reviews
+from canaryloop.service.pages.forms import FormError, Posted
+from canaryloop.service.pages.last_step import LastStep, forget_step, last_step_of, remember_step
+from canaryloop.service.pages.rendering import page_router, render, reviewer_of
+from canaryloop.service.pages.review_form import Values, prefill, read_review, read_split, ticket
+from canaryloop.service.pages.review_queue import Chosen, Course, ask_for_name
+from canaryloop.service.state import service_of
+
+router = page_router()
+
+
+@router.get("/review/items/{item_id}")
+def item(request: Request, item_id: str, course: Chosen, session_id: str = "", turn_id: str = "") -> Response:
+    desk, reviewer = service_of(request).desk, reviewer_of(request)
+    if reviewer is None:
+        return ask_for_name(request)
+    detail = desk.detail(item_id, session_id, turn_id, course.version)
+    own = [review for review in detail.reviews if review.reviewer == reviewer]
+    # An item that has opened again is judged afresh.
+    if own and (detail.item.status != "open" or own[-1].decision == "unsure"):
+        sent = _own_request(desk, item_id, reviewer)
+        if sent and session_id in ("", sent.session_id):
+            return _show_as_sent(request, item_id, course, sent)
+    return _show(request, detail, course, prefill(detail.draft))
+
+
+@router.post("/review/items/{item_id}")
+def decide(request: Request, item_id: str, course: Chosen, typed: Posted) -> Response:
+    desk, reviewer = service_of(request).desk, _named(request)
+    detail = desk.detail(item_id, typed.get("session_id"), typed.get("turn_id"))
+    try:
+        reviewed = desk.review(item_id, read_review(typed, detail.draft, reviewer))
+    except InputError as error:
+        errors = error.errors if isinstance(error, FormError) else {"": str(error)}
+        return _show(request, detail, course, typed, 422, errors=errors)
+    step = {"action": typed["decision"], "question": detail.shown.question, "notes": " ".join(reviewed.notes)}
+    return _go_on(course, LastStep.model_validate(step | {"reviewer": reviewer, "item": item_id}))
+
+
+@router.post("/review/items/{item_id}/skip")
+def skip(request: Request, item_id: str, course: Chosen, typed: Posted) -> Response:
+    reviewer = _named(request)
+    service_of(request).desk.skip(item_id, reviewer)
+    return _go_on(course, LastStep(reviewer=reviewer, item=item_id, action="skipped", question=typed.get("title", "")))
+
+
+@router.post("/review/items/{item_id}/undo")
+def undo(request: Request, item_id: str, course: Chosen) -> Response:
+    desk, reviewer = service_of(request).desk, _named(request)
+    sent = _own_request(desk, item_id, reviewer)
+    changed = desk.undo(item_id, reviewer).changed
+    notice = "Your decision is undone." if changed else "You have no decision on this item to undo."
+    response = _show_as_sent(request, item_id, course, sent, notice=notice, last=None)
+    forget_step(response)
+    return response
+
+
+@router.post("/review/items/{item_id}/split")
+def split(request: Request, item_id: str, course: Chosen, typed: Posted) -> Response:
+    desk, shown = service_of(request).desk, (typed.get("session_id"), typed.get("turn_id"))
+    try:
+        left, new = desk.split(item_id, read_split(typed, _named(request)))
+    except InputError as error:
+        return _show(request, desk.detail(item_id, *shown), course, typed, 422, errors={"split": str(error)})
+    # The page stays with the conversation that was being read, so that what was typed still fits.
+    try:
+        return _show(request, desk.detail(left.id, *shown), course, typed, split_off=new)
+    except NotFoundError:
+        return _show(request, desk.detail(new.id, *shown), course, typed, split_off=left)
+
+
+def _named(request: Request) -> str:
+    if reviewer := reviewer_of(request):
+        return reviewer
+    raise InputError("This browser has no reviewer's name. Give one at /review/name, then send the form again.")
+
+
+def _go_on(course: Course, step: LastStep) -> Response:
+    response = RedirectResponse(course.link("/review/next"), 303)
+    remember_step(response, step)
+    return response
+
+
+def _own_request(desk: Desk, item_id: str, reviewer: str) -> ReviewRequest | None:
+    with desk.queue() as queue:
+        own = [each for each in standing_reviews(queue.connection, item_id) if each.review.reviewer == reviewer]
+    return ReviewRequest.model_validate_json(own[-1].request) if own else None
+
+
+def _show_as_sent(
+    request: Request, item_id: str, course: Course, sent: ReviewRequest | None, **context: Any
+) -> Response:
+    desk = service_of(request).desk
+    try:
+        detail = desk.detail(item_id, sent.session_id, sent.turn_id) if sent else desk.detail(item_id)
+    except NotFoundError:
+        # That session has left the item since.
+        detail = desk.detail(item_id)
+    return _show(request, detail, course, prefill(detail.draft, sent), **context)
+
+
+def _show(
+    request: Request, detail: ItemDetail, course: Course, values: Values, status: int = 200, **context: Any
+) -> Response:
+    desk, reviewer = service_of(request).desk, reviewer_of(request)
+    with desk.queue() as queue:
+        # With no room, nothing is lined up, and only the week's decisions are counted.
+        reviewed = line_up(queue, Filters(agent=course.filters.agent), desk.week, budget=0).reviewed
+    latest = max((review.round for review in detail.reviews), default=0)
+    own = [review for review in detail.reviews if (review.reviewer, review.round) == (reviewer, latest)]
+    blind = detail.item.second_review and all(review.decision == "unsure" for review in own)
+    counts = {wording.text: wording.count for wording in detail.item.wordings}
+    page = {
+        "detail": detail,
+        "course": course,
+        "values": values,
+        "causes": get_args(Cause),
+        "ticket": ticket,
+        "wordings": counts | {text: 0 for text in detail.draft.variations if text not in counts},
+        "reviews": own if blind else detail.reviews,
+        "blind": blind,
+        "can_undo": bool(own),
+        "reviewed": reviewed,
+        "budget": desk.settings.review_budget,
+        "last": last_step_of(request),
+        "errors": {},
+        "notice": None,
+        "split_off": None,
+    }
+    return render(request, "review_item.html", status, **page | context)

@@ -1,0 +1,97 @@
+"""The week's batch, the rest of the queue, and the way from there into triage."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from fastapi import Depends, Query, Request, Response
+from fastapi.responses import RedirectResponse
+
+from canaryloop.review.models import Filters, Reason
+from canaryloop.service.pages.forms import Posted
+from canaryloop.service.pages.last_step import last_step_of
+from canaryloop.service.pages.rendering import link, page_router, remember_reviewer, render, reviewer_of
+from canaryloop.service.state import service_of
+
+router = page_router()
+_PAGE_SIZE = 100
+
+
+@dataclass
+class Course:
+    """What a reviewer chose on the queue page. Every link and form of the triage carries it on."""
+
+    agent: str = ""
+    version: str = ""
+    reason: Reason | Literal[""] = ""
+    scenario: str = ""
+    past_budget: bool = False
+
+    @property
+    def filters(self) -> Filters:
+        return Filters.model_validate({name: getattr(self, name) or None for name in Filters.model_fields})
+
+    def link(self, path: str, *parts: str, **query: object) -> str:
+        return link(
+            path, *parts, **self.filters.model_dump(), past_budget="true" if self.past_budget else None, **query
+        )
+
+
+Chosen = Annotated[Course, Depends()]
+
+
+@router.get("/")
+def home() -> Response:
+    return RedirectResponse("/review")
+
+
+@router.get("/review")
+def queue(
+    request: Request,
+    course: Chosen,
+    view: Literal["week", "open", "confirmed", "dismissed"] = "week",
+    page: Annotated[int, Query(ge=1, le=10**9)] = 1,
+) -> Response:
+    desk = service_of(request).desk
+    batch = desk.batch(course.filters, reviewer_of(request))
+    context: dict[str, Any] = {"items": batch.items, "pages": 1}
+    if view != "week":
+        listed = desk.items(course.filters, view, _PAGE_SIZE, (page - 1) * _PAGE_SIZE)
+        context = {"items": listed.items, "pages": -(-listed.total // _PAGE_SIZE)}
+    context |= {"choices": desk.choices(course.filters.agent), "last": last_step_of(request)}
+    return render(request, "review_queue.html", batch=batch, course=course, view=view, page=page, **context)
+
+
+@router.get("/review/next")
+def next_item(request: Request, course: Chosen) -> Response:
+    desk, reviewer = service_of(request).desk, reviewer_of(request)
+    if reviewer is None:
+        return ask_for_name(request)
+    if item := desk.next_item(reviewer, course.filters, past_budget=course.past_budget):
+        return RedirectResponse(course.link("/review/items", item.id), 303)
+    batch = desk.batch(course.filters, reviewer)
+    return render(request, "review_done.html", batch=batch, course=course, last=last_step_of(request))
+
+
+def ask_for_name(request: Request) -> Response:
+    """Leads back to the page that was asked for."""
+    path, query = request.scope["raw_path"].decode("latin-1"), request.url.query
+    return RedirectResponse(link("/review/name", then=f"{path}?{query}" if query else path), 303)
+
+
+@router.get("/review/name")
+def name_form(request: Request, then: str = "/review") -> Response:
+    return render(request, "review_name.html", then=then, name=reviewer_of(request) or "", error=None)
+
+
+@router.post("/review/name")
+def give_name(request: Request, typed: Posted) -> Response:
+    name, then = typed.get("name", "").strip(), typed.get("then", "")
+    if not 0 < len(name) <= 200:
+        return render(
+            request, "review_name.html", 422, then=then, name=name, error="Give a name of 1 to 200 characters."
+        )
+    # Only a path of this service: "//host" and "/\host" lead elsewhere.
+    response = RedirectResponse(then if re.match("/[a-z]", then) else "/review", 303)
+    remember_reviewer(response, name)
+    return response
