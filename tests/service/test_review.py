@@ -237,5 +237,6 @@ def test_the_digest_is_the_same_by_route_command_and_page(service, review, brows
         sentences = page.locator("section p, section h2").all_inner_texts()
         assert "100.0% of 4 sessions were flagged. The week before had no sessions." in sentences
         assert [each for each in sentences if each not in markdown.text] == []
-        assert "It is 41" in service.client.get(page.get_by_role("link", name=SALES).first.get_attribute("href")).text
+        linked = page.get_by_role("link", name=SALES).first.get_attribute("href")
+        assert "It is 41" in service.client.get(linked, headers={"Cookie": "canaryloop_reviewer=first"}).text
         assert page.goto("/digest?week=soon").status == 422
