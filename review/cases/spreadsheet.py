@@ -101,7 +101,9 @@ def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
                 if names.count(name) > 1:
                     raise InputError(f"Line {number}: The header has the column {name!r} twice.")
             return number, delimiter, names
-    raise InputError("This is neither JSON, nor CSV with a header that has the column 'question'.")
+    raise InputError(
+        "The file neither starts with { or [ as JSON does, nor has a CSV header with the column 'question'."
+    )
 
 
 def _record(names: list[str], cells: list[str], delimiter: str) -> dict[str, Any]:
