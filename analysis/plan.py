@@ -12,7 +12,7 @@ from canaryloop.analysis.plan_paths import Baseline
 from canaryloop.analysis.plan_request import DEFAULT_SHARE, PlanRequest
 from canaryloop.analysis.plan_result import FixedSample, Plan, PlannedGuard, PlannedTraffic
 from canaryloop.analysis.plan_sentences import summarise
-from canaryloop.analysis.plan_traffic import Traffic
+from canaryloop.analysis.plan_traffic import Traffic, spread_of_activity
 from canaryloop.analysis.statistics.design import USER_CORRELATION
 from canaryloop.errors import InputError
 from canaryloop.settings import Settings
@@ -132,9 +132,16 @@ def _assumed_baseline(request: PlanRequest, metric: Metric) -> Baseline:
 def _traffic(request: PlanRequest, measured: Measured | None) -> Traffic | None:
     names = ("users_per_day", *DEFAULT_TRAFFIC)
     given = {name: value for name in names if (value := getattr(request, name)) is not None}
+    known = _describe_traffic(measured.traffic, measured).model_dump(include=set(names)) if measured else {}
+    if request.one_session is not None:
+        sessions_per_user = (DEFAULT_TRAFFIC | known | given)["sessions_per_user"]
+        if "activity_spread" in given:
+            raise PlanError("one_session", "sets the spread of activity, which was given too. Give only one of them.")
+        if sessions_per_user < 2 - request.one_session - 1e-9:
+            raise PlanError("one_session", f"is too few for a mean of {sessions_per_user:g} sessions a user.")
+        given["activity_spread"] = spread_of_activity(sessions_per_user, request.one_session)
     if measured and not given.keys() & {"users_per_day", "sessions_per_user", "returning"}:
         return replace(measured.traffic, population=request.population, **given)
-    known = _describe_traffic(measured.traffic, measured).model_dump(include=set(names)) if measured else {}
     values = DEFAULT_TRAFFIC | known | given
     if "users_per_day" not in values:
         if request.lifts and not (given or request.harms or request.population):

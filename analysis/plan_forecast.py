@@ -90,11 +90,13 @@ def shortfall(setup: Setup, harms: Mapping[str, float]) -> Shortfall:
 
 
 def _point(crowd: Crowd, look: int, wait_days: float) -> Point:
+    """Users go on coming while the deciding sessions mature."""
+    crowd = crowd.later(wait_days)
     return Point(
         canary_users=round(crowd.canary_users[look]),
         users=round(crowd.users[look]),
         sessions=round(crowd.traffic.sessions_per_day * crowd.days[look]),
-        days=float(f"{crowd.days[look] + wait_days:.4g}"),
+        days=float(f"{crowd.days[look]:.4g}"),
     )
 
 

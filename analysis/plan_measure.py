@@ -12,7 +12,7 @@ from canaryloop.analysis.plan import Measured, PlanError
 from canaryloop.analysis.plan_paths import Baseline
 from canaryloop.analysis.plan_request import PlanRequest
 from canaryloop.analysis.plan_sentences import duration
-from canaryloop.analysis.plan_traffic import Traffic, session_counts
+from canaryloop.analysis.plan_traffic import ACTIVITY_SPREADS, Traffic, session_counts
 from canaryloop.analysis.samples import Sample, Selection
 from canaryloop.analysis.statistics.design import USER_CORRELATION, Floats, Indexes, Rows, user_weights
 from canaryloop.errors import InputError, NotFoundError
@@ -77,11 +77,10 @@ def measure_traffic(user: Indexes, seconds: Indexes, turns: int, one_in: int = 1
         for window in (span / 2**halvings for halvings in range(24, -1, -1))
     )
     # The spread of activity at which the model gives users the same typical number of sessions.
-    spreads = np.arange(31) / 10
-    modelled = (session_counts(np.array([counts.mean()]), spread) for spread in spreads)
+    modelled = (session_counts(np.array([counts.mean()]), spread) for spread in ACTIVITY_SPREADS)
     misses = [abs(np.sum(np.log(sessions) * shares) - np.log(counts).mean()) for sessions, shares in modelled]
     return Traffic(
-        one_in * user.size * _DAY / span, max(turns / user.size, 1), float(spreads[np.argmin(misses)]), reach
+        one_in * user.size * _DAY / span, max(turns / user.size, 1), float(ACTIVITY_SPREADS[np.argmin(misses)]), reach
     )
 
 

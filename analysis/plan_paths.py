@@ -59,11 +59,25 @@ class GuardPaths:
     """One guard's runs. The same seeded noise serves every harm and margin, so that their results can be compared."""
 
     def __init__(self, baseline: Baseline, crowd: Crowd, risk: Risk) -> None:
+        self.baseline, metric = baseline, baseline.metric
+        self._shown = _Estimate(baseline, crowd, risk, metric.correlation)
+        discount = metric.promotion_correlation
+        self._promoting = None if discount is None else _Estimate(baseline, crowd, risk, discount)
+
+    def proofs(self, margin: float, harm: float = 0.0) -> Proofs:
+        shown = self._shown.proofs(margin, harm)
+        return replace(shown, safety=self._promoting.proofs(margin, harm).safety) if self._promoting else shown
+
+
+class _Estimate:
+    """A guard's paths, where users' weights assume the correlation `discount`."""
+
+    def __init__(self, baseline: Baseline, crowd: Crowd, risk: Risk, discount: float) -> None:
         self.baseline, self._share, self._risk = baseline, crowd.share, risk
         metric = baseline.metric
         rows = baseline.coverage * (crowd.traffic.turns_per_session if metric.table == "turns" else 1)
-        self._factor = crowd.variance_factor(rows, metric.correlation, baseline.correlation)
-        self._floor = crowd.variance_factor(rows, metric.correlation, USER_CORRELATION)
+        self._factor = crowd.variance_factor(rows, discount, baseline.correlation)
+        self._floor = crowd.variance_factor(rows, discount, USER_CORRELATION)
         self._enough = np.minimum(crowd.canary_users, crowd.control_users) >= FEWEST_USERS - 0.5
         # An estimate times its information is a Brownian motion in that information.
         information = np.maximum.accumulate(1 / self._factor)

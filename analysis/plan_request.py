@@ -52,6 +52,9 @@ class PlanRequest(Options):
     activity_spread: float | None = Field(
         None, ge=0, le=3, description="How unequal users are: the standard deviation of the log of their activity."
     )
+    one_session: Annotated[Share, Field(lt=1)] | None = Field(
+        None, description="The share of a day's users who have just one session. It sets `activity_spread`."
+    )
 
     @field_validator("harms", "baselines", "spreads", "correlations", "lifts", mode="before")
     @classmethod

@@ -14,6 +14,7 @@ _KIND_SHARES = np.diff(_EDGES)
 _KIND_SCORES = ndtri((_EDGES[:-1] + _EDGES[1:]) / 2)
 # Further sessions are counted one by one up to here. A kind that expects over a third of it is taken at its mean.
 _COUNTS = np.arange(25.0)
+ACTIVITY_SPREADS = np.arange(31) / 10
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,19 @@ class Traffic:
         activity_spread: float,
         population: int | None,
     ) -> "Traffic":
-        """Each doubling of the time multiplies the users by 2 less `returning`, until the population runs out."""
-        days = 2.0 ** np.arange(-20, 20)
+        """Each doubling of the days multiplies the users by 2 less `returning`, until the population runs out.
+
+        Within a day, a user's sessions fall at any time, so a few hours hold fewer of them than the day does.
+        """
+        days = 2.0 ** np.arange(20)
         users = users_per_day * days ** np.log2(2 - returning)
         if population:
             daily_share = min(users_per_day / population, 0.999)
             users = -population * np.expm1(np.log1p(-daily_share) * users / users_per_day)
+        parts = 2.0 ** np.arange(-20, 0, 0.5)
+        (sessions,), (shares,) = session_counts(np.array([sessions_per_user]), activity_spread)
+        seen = -np.expm1(np.outer(np.log1p(-parts), sessions)) @ shares / shares.sum()
+        days, users = np.concatenate([parts, days]), np.concatenate([users[0] * seen, users])
         reach = tuple(zip(days.tolist(), users.tolist(), strict=True))
         return cls(users_per_day * sessions_per_user, turns_per_session, activity_spread, reach, population)
 
@@ -69,6 +77,12 @@ def session_counts(mean: Floats, activity_spread: float) -> tuple[Floats, Floats
     return 1 + np.hstack([np.broadcast_to(_COUNTS, counted.shape), rates]), np.hstack([counted, _KIND_SHARES * busy])
 
 
+def spread_of_activity(sessions_per_user: float, one_session: float) -> float:
+    """The spread at which the share `one_session` of users have no second session, or the nearest to it."""
+    shares = np.array([session_counts(np.array([sessions_per_user]), each)[1][0, 0] for each in ACTIVITY_SPREADS])
+    return float(ACTIVITY_SPREADS[np.argmin(np.abs(shares - one_session))])
+
+
 class Crowd:
     """Who has come by each of some looks, and to which version."""
 
@@ -82,6 +96,9 @@ class Crowd:
             self._total(1 - (1 - part) ** self._sessions) if routing == "session" else self.users * part
             for part in (1 - share, share)
         )
+
+    def later(self, days: float) -> "Crowd":
+        return Crowd(self.traffic, self.days + days, self.share, self._routing)
 
     def variance_factor(self, rows_per_session: float, discount: float, correlation: float) -> Floats:
         """Times a row's variance, the variance of the difference, where users' weights assume `discount`."""

@@ -49,6 +49,10 @@ def plan(
     population: Annotated[
         str | None, Option(metavar="COUNT", help="All the users there are. Default: no limit.")
     ] = None,
+    one_session: Annotated[
+        str | None,
+        Option(metavar="SHARE", help="Of a day's users, those with just one session. It sets --activity-spread."),
+    ] = None,
     activity_spread: Annotated[
         str | None, Option(metavar="SIGMA", help="How unequal users' activity is; 0 is all alike. Default: 1.3.")
     ] = None,

@@ -1,10 +1,8 @@
 """Rollouts simulated row by row and judged by the verdict's own code, to hold a plan against.
 
-`python -m tests.analysis.plan_simulation` prints the manual's table. The worlds share no code or distribution of
-activity with the plan's model.
+The worlds share no code or distribution of activity with the plan's model.
 """
 
-import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,7 +32,6 @@ class World:
 
 
 OPEN = World(30_000, 0.03, 20, 0.1)
-SIXTY = World(60, 4, 90, 0.5, "session")
 
 
 def simulate(world, seed, harm=None, days=None):
@@ -69,14 +66,15 @@ def simulate(world, seed, harm=None, days=None):
     }
 
 
-def judge(key, seconds, rows, values, until):
+def judge(key, seconds, rows, values, until, promoting):
     """The guard's bounds on the rows so far, and the canary's users. No bounds with too few users."""
     count = np.searchsorted(seconds, until)
     rows, values = Rows(rows.user[:count], rows.bucket[:count], rows.canary[:count]), values[:count]
     if min(rows.users) < FEWEST_USERS:
         return None, rows.users[1]
     metric, margin, risk = metric_named(key), DEFAULT_MARGINS[key], Risk.shared(0.05, len(GUARDS))
-    design = Design(rows, metric.correlation)
+    own_discount = promoting and metric.promotion_correlation is not None
+    design = Design(rows, metric.promotion_correlation if own_discount else metric.correlation)
     if metric.quantile:
         return bound_quantile(design, values, metric.quantile, margin, risk)[0], rows.users[1]
     sums = design.sums(values)
@@ -90,7 +88,7 @@ def decide(world, seed, harm, step):
     tables, until = simulate(world, seed, harm), DAY / 10
     while until < world.days * DAY:
         for key in [harm] if harm else GUARDS:
-            bounds, users = judge(key, *tables[key], until)
+            bounds, users = judge(key, *tables[key], until, promoting=not harm)
             if not bounds or not (bounds.proves_harm if harm else bounds.proves_safety):
                 break
         else:
@@ -119,13 +117,3 @@ def planned(world):
     """Each forecast, by the guard that is harmed."""
     request = PlanRequest(guards=GUARDS, harms=HARMS, share=world.share, routing=world.routing, maturity_minutes=0)
     return {each.metric: each for each in plan(request, Settings(), measured(world)).forecasts}
-
-
-if __name__ == "__main__":
-    for name in sys.argv[2:] or ("OPEN", "SIXTY"):
-        world = {"OPEN": OPEN, "SIXTY": SIXTY}[name]
-        for harm, forecast in planned(world).items():
-            found = simulated(world, harm, int(sys.argv[1]) if sys.argv[1:] else 200)
-            for point, (users, days) in zip((forecast.median, forecast.p90), found, strict=True):
-                said = f"{point.canary_users} users, {point.days:.2f} days" if point else "past the deadline"
-                print(f"{name} {harm or 'equal'}: planned {said}; simulated {users:.0f}, {days:.2f}", flush=True)

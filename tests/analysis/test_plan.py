@@ -6,10 +6,13 @@ from pydantic import ValidationError
 from statsmodels.stats.power import NormalIndPower
 from statsmodels.stats.proportion import samplesize_proportions_2indep_onetail
 
+from canaryloop.analysis import plan as plan_module
 from canaryloop.analysis import plan_measure
+from canaryloop.analysis.metrics import metric_named
 from canaryloop.analysis.plan import PlanError, plan
 from canaryloop.analysis.plan_measure import measure_agent
 from canaryloop.analysis.plan_request import PlanRequest
+from canaryloop.analysis.plan_traffic import Traffic
 from canaryloop.analysis.settling.settle import settle
 from canaryloop.analysis.statistics import bounds
 from canaryloop.errors import InputError, NotFoundError
@@ -34,6 +37,37 @@ def test_a_plan_follows_the_verdicts_priors(monkeypatch):
     before = planned().forecasts[0].median.canary_users
     monkeypatch.setattr(bounds, "SAFETY", {0.2: 1.0})
     assert planned().forecasts[0].median.canary_users > 1.5 * before
+
+
+def test_each_of_costs_discounts_moves_its_own_verdict(monkeypatch):
+    def users(**discounts):
+        metric = replace(metric_named("cost"), **discounts)
+        monkeypatch.setattr(plan_module, "metric_named", lambda *_: metric)
+        forecasts = planned(guards="cost", harms="cost=40%", activity_spread=2, sessions_per_user=3).forecasts
+        return [each.median.canary_users for each in forecasts]
+
+    promoted, rolled_back = users(correlation=0.2, promotion_correlation=None)
+    later, same = users(correlation=0.2, promotion_correlation=0.0)
+    assert later > 1.5 * promoted
+    assert same == pytest.approx(rolled_back, rel=0.05)
+    assert users(correlation=0.0, promotion_correlation=0.2)[1] > 1.5 * rolled_back
+
+
+def test_a_days_counts_give_the_spread_of_activity_and_the_users_of_a_few_hours():
+    random = np.random.default_rng(0)
+    counts = 1 + random.poisson(0.5 * random.lognormal(0, 1.6, 100_000))
+    known = {"users_per_day": counts.size, "sessions_per_user": counts.mean()}
+    spread = planned(**known, one_session=np.mean(counts == 1)).traffic.activity_spread
+    assert spread == pytest.approx(1.6, abs=0.11)
+    traffic = Traffic.assumed(**known, turns_per_session=1, returning=0, activity_spread=spread, population=None)
+    parts = np.array([1, 3, 10]) / 24
+    seen = [np.count_nonzero(random.binomial(counts, part)) for part in parts]
+    assert traffic.users(parts) == pytest.approx(seen, rel=0.05)
+
+
+def test_users_who_come_while_sessions_mature_are_counted():
+    once = {"harms": "completion=70pt", "returning": 0, "sessions_per_user": 1}
+    assert planned(**once, maturity_minutes=1440).forecasts[1].median.canary_users == pytest.approx(20 + 200, abs=2)
 
 
 def test_the_same_question_gets_the_same_answer():
@@ -76,7 +110,7 @@ def test_sessions_wait_to_mature_and_turns_do_not():
 
 
 def test_even_a_ruinous_harm_waits_for_twenty_users():
-    assert planned(harms="completion=70pt").forecasts[1].median.canary_users == 20
+    assert planned(harms="completion=70pt", maturity_minutes=0).forecasts[1].median.canary_users == 20
 
 
 def test_a_harm_inside_its_margin_is_promoted_and_the_plan_says_so():
@@ -130,6 +164,8 @@ def test_extreme_traffic_gets_a_finite_answer(fields):
     [
         ({"users_per_day": None}, "users_per_day"),
         ({"population": 60}, "population"),
+        ({"one_session": "60%", "activity_spread": 1}, "one_session"),
+        ({"one_session": "60%", "sessions_per_user": 1.2}, "one_session"),
         ({"harms": "copy=5pt"}, "harms"),
         ({"harms": "completion=80pt"}, "harms"),
         ({"lifts": "completion=50%"}, "lifts"),
