@@ -25,7 +25,7 @@ def case_of(record: object, agent: str | None = None) -> Case:
     if not isinstance(record, dict):
         raise InputError('A case should be an object, such as {"question": "...", "expected": "..."}.')
     fields = {name: value for name, value in record.items() if value is not None}
-    spelled = {}
+    spelled: dict[str, str] = {}
     for theirs, ours in _RENAMED.items():
         if theirs in fields:
             if ours in fields:
