@@ -48,8 +48,8 @@ def _share_with(kind: str, meaning: str, better: Direction) -> Metric:
 
 
 _COMPLETION_EVIDENCE = ("outcome", "feedback", "signal", "handoff")
-_SPEND_CORRELATION = 0.02
-_SPEND_PROMOTION_CORRELATION = 0.002
+_SPEND_CORRELATION = 0.05
+_SPEND_PROMOTION_CORRELATION = 0.004
 
 METRICS = (
     Metric(

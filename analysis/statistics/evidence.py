@@ -16,7 +16,7 @@ Prior = dict[float, float]
 
 # In margins. Most weight is where a verdict is hardest to reach and matters most. The large sizes catch a broken
 # canary within dozens of users, and the small ones let an interval go on narrowing.
-HARM: Prior = {1 / 16: 0.01, 1 / 4: 0.01, 1 / 2: 0.02, 1: 0.1, 1.5: 0.56, 2.5: 0.15, 5: 0.08, 10: 0.04, 20: 0.03}
+HARM: Prior = {1 / 16: 0.005, 1 / 4: 0.005, 1 / 2: 0.01, 1: 0.02, 1.5: 0.84, 2.5: 0.05, 5: 0.03, 10: 0.02, 20: 0.02}
 SAFETY: Prior = {1 / 16: 0.01, 1 / 8: 0.02, 1 / 4: 0.04, 1 / 2: 0.14, 1: 0.62, 2: 0.1, 4: 0.04, 10: 0.03}
 # In standard deviations of a row, for metrics that have no margin.
 ANY_SIZE: Prior = {2.0**power: 1 / 10 for power in range(-8, 2)}

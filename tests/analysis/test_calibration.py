@@ -36,7 +36,7 @@ def test_the_reducer_gives_the_sums_of_the_products_design(key):
     for look in [*range(2, 30), *range(30, LOOKS, 13)]:
         so_far = slice(table.counts[look])
         rows = Rows(table.user[so_far], table.bucket[so_far], table.canary[so_far])
-        for column, correlation in (("handoff", 0.2), ("cost", 0.02)):
+        for column, correlation in (("handoff", 0.2), ("cost", 0.004)):
             tested, design = measure.tested_design(rows, np.ones_like(rows.canary), correlation, ignore_time=False)
             assert reducer.testable[look] == bool(design and min(design.rows.users) >= FEWEST_USERS)
             if reducer.testable[look]:
