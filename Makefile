@@ -37,6 +37,7 @@ lock:
 
 bench: setup
 	$(BIN)/python -m benchmarks.compare
+	$(BIN)/python -m benchmarks.review
 
 calibrate: setup
 	$(BIN)/python -m benchmarks.calibration

@@ -4,15 +4,17 @@ It is worked out whenever it is asked for. So a grave failure on Thursday still 
 is simply there again next week.
 """
 
-from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
 
 from canaryloop.review.models import Filters
-from canaryloop.review.queue import STANDING_REVIEWS, Queue
+from canaryloop.review.queue import Listing, Places, Queue
+from canaryloop.review.standing import STANDING_REVIEWS
 from canaryloop.review.weeks import Week
+from canaryloop.store.database import Connection
 
-_MOST_CANDIDATES = 3000
 # Samples and second reviews take at most a part of what is left, so that a small budget still goes to failures.
 _MOST_EXTRAS = 0.5
 
@@ -20,6 +22,23 @@ _MOST_EXTRAS = 0.5
 class Lineup(NamedTuple):
     ids: list[str]
     reviewed: int
+    backlog: int
+
+
+def count_decisions(connection: Connection, agent: str | None, week: Week) -> int:
+    """What has been spent of the week's budget."""
+    count: int = connection.value(
+        f"""
+        SELECT count()
+        FROM ({STANDING_REVIEWS})
+        WHERE decision != 'unsure' AND ({{agent:String}} = '' OR agent = {{agent:String}})
+            AND time >= {{start:DateTime64(6, 'UTC')}} AND time < {{end:DateTime64(6, 'UTC')}}
+        """,
+        agent=agent or "",
+        start=week.start,
+        end=week.end,
+    )
+    return count
 
 
 def line_up(
@@ -33,50 +52,28 @@ def line_up(
     past_budget: bool = False,
 ) -> Lineup:
     """The ids that are still to be reviewed, in order. A `reviewer` is not asked for a second review of their own."""
-    done = queue.connection.records(
-        f"""
-        SELECT count() AS reviewed, countIf(has(reasons, 'sample')) AS samples
-        FROM ({STANDING_REVIEWS})
-        WHERE decision != 'unsure' AND ({{agent:String}} = '' OR agent = {{agent:String}})
-            AND time >= {{start:DateTime64(6, 'UTC')}} AND time < {{end:DateTime64(6, 'UTC')}}
-        """,
-        agent=filters.agent or "",
-        start=week.start,
-        end=week.end,
-    )[0]
-    room = budget if past_budget else budget - done["reviewed"]
-    if room <= 0:
-        return Lineup([], done["reviewed"])
-    rows = queue.select(
-        "id, agent, scenario, priority, second_review OR sample_week != '' AS extra",
-        filters,
-        f"""
-        AND (status = 'open' OR second_review AND NOT has(deciders, {{reviewer:String}}))
-        AND id NOT IN {{without:Array(String)}}
-        ORDER BY extra DESC, priority DESC, last_seen DESC, id
-        LIMIT {{room:UInt32}} BY agent, scenario, extra
-        LIMIT {_MOST_CANDIDATES}
-        """,
-        reviewer=reviewer or "",
-        without=list(without),
-        room=room,
-    )
-    ranked, extras = (
-        spread([row for row in rows if not row["extra"]], room),
-        [row["id"] for row in rows if row["extra"]],
-    )
+    reviewed, listing = count_decisions(queue.connection, filters.agent, week), queue.listing(filters)
+    room = budget if past_budget else max(0, budget - reviewed)
+    failures, samples = listing.having("open"), listing.having("open", samples=True)
+    waiting = np.array([place for place, standing in listing.reviewed.items() if standing.second_review], np.intp)
+    seconds = [item for item in listing.ids(listing.ranked(waiting)) if reviewer not in queue.decided[item].reviewers]
+    ranked = listing.ids(_spread(listing, failures, room + len(without)))
+    extras = listing.ids(listing.ranked(samples)) + seconds
+    ranked, extras = ([item for item in ids if item not in without] for ids in (ranked, extras))
     extras = extras[: max(int(room * _MOST_EXTRAS), room - len(ranked))]
-    return Lineup(_interleave(ranked[: room - len(extras)], extras, done["reviewed"], budget), done["reviewed"])
+    backlog = (samples if filters.reason == "sample" else failures).size
+    return Lineup(_interleave(ranked[: room - len(extras)], extras, reviewed, budget), reviewed, backlog)
 
 
-def spread(rows: Sequence[dict[str, Any]], room: int) -> list[str]:
-    """Rows come by falling priority. Each counts for less the more of its scenario are ahead of it."""
-    ahead: Counter[tuple[str, str]] = Counter()
-    worth = {}
-    for row in rows:
-        ahead[row["agent"], row["scenario"]] += 1
-        worth[row["id"]] = row["priority"] / ahead[row["agent"], row["scenario"]] ** 0.5
-    return sorted(worth, key=lambda item: -worth[item])[:room]
+def _spread(listing: Listing, places: Places, count: int) -> Places:
+    """The `count` best, where each counts for less the more of its scenario are ahead of it."""
+    places = listing.ranked(places)
+    strata = listing.column("stratum")[places]
+    order = np.argsort(strata, kind="stable")
+    ahead = np.empty_like(order)
+    ahead[order] = np.arange(order.size) - np.searchsorted(strata[order], strata[order])
+    places, ahead = places[ahead < count], ahead[ahead < count]
+    return places[np.argsort(-listing.priority[places] / np.sqrt(1 + ahead), kind="stable")[:count]]
 
 
 def _interleave(ranked: list[str], extras: list[str], reviewed: int, budget: int) -> list[str]:

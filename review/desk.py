@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import UnavailableError
-from canaryloop.review.batch import line_up
+from canaryloop.review.batch import count_decisions, line_up
 from canaryloop.review.cases.models import Case, apply_edit
 from canaryloop.review.details import read_detail
 from canaryloop.review.leases import read_leases, write_lease
@@ -52,9 +52,12 @@ class Desk:
     def batch(self, filters: Filters, reviewer: str | None = None) -> Batch:
         week, budget = self.week, self.settings.review_budget
         with self.queue() as queue:
-            ids, reviewed = line_up(queue, filters, week, budget, reviewer=reviewer)
-            backlog = queue.count(filters, "open")
+            ids, reviewed, backlog = line_up(queue, filters, week, budget, reviewer=reviewer)
             return Batch(week=week.name, budget=budget, reviewed=reviewed, items=queue.items(ids), backlog=backlog)
+
+    def decisions_this_week(self, agent: str | None) -> int:
+        with self.store.connection() as connection:
+            return count_decisions(connection, agent, self.week)
 
     def choices(self, agent: str | None = None) -> Choices:
         with self.queue() as queue:
@@ -76,7 +79,7 @@ class Desk:
         with self._writing, self.queue() as queue:
             leases = read_leases(queue.connection, reviewer, now)
             passed = leases.skipped | {item for item, holder in leases.holders.items() if holder != reviewer}
-            ids, _ = line_up(
+            ids, _, _ = line_up(
                 queue, filters, self.week, budget, reviewer=reviewer, without=passed, past_budget=past_budget
             )
             for item_id in sorted(ids, key=lambda each: each not in leases.holders):
@@ -152,6 +155,7 @@ class Desk:
 
     def _finish(self, queue: Queue, item: Item, reviewer: str, *, changed: bool, undone: bool = False) -> Reviewed:
         connection, now = queue.connection, self.clock()
+        queue.forget_reviews()
         case = promote(connection, item.agent, item.id, reviewer, now)
         reviews = [each.review for each in standing_reviews(connection, item.id)]
         own = None if undone else next(each for each in reversed(reviews) if each.reviewer == reviewer)

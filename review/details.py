@@ -11,16 +11,14 @@ from canaryloop.review.queue import Queue, as_item
 from canaryloop.review.reviews import standing_reviews
 from canaryloop.settings import Settings
 
-_MOST_MEMBERS = 50
-
-_MEMBERS = f"""
+_MEMBERS = """
     SELECT session_id, turn_id, time, version, question, reasons
-    FROM ({members_of("SELECT {group:String} AS group_id")})
+    FROM ({members})
     WHERE item = {{item:String}}
     ORDER BY
         session_id = {{session:String}} AND {{turn:String}} IN ('', turn_id) DESC,
         version = {{version:String}} DESC, time DESC, session_id, turn_id
-    LIMIT {_MOST_MEMBERS}
+    LIMIT 50
 """
 
 
@@ -40,9 +38,9 @@ def read_detail(
     version = version or (row["latest_version"] if item.came_back else item.version)
     own = (item.session_id, item.turn_id) if version == item.version else ("", "")
     session, turn = (session_id, turn_id or "") if session_id else own
-    rows = connection.records(
-        _MEMBERS, group=row["group_id"], item=item_id, session=session, turn=turn, version=version
-    )
+    split = connection.value("SELECT count() FROM splits WHERE group_id = {group:String}", group=row["group_id"])
+    sql = _MEMBERS.format(members=members_of("{group:String}", split=bool(split)))
+    rows = connection.records(sql, group=row["group_id"], item=item_id, session=session, turn=turn, version=version)
     members = [Member.model_validate(member) for member in rows]
     if not members or (session_id and (members[0].session_id != session_id or turn not in ("", members[0].turn_id))):
         raise NotFoundError(f"The item {item_id!r} has no failure in that session, or no longer has. Read it again.")

@@ -72,18 +72,13 @@ def _count_cases(connection: Connection, week: Week, agent: str | None) -> CaseC
 
 
 def _read_backlog(queue: Queue, agent: str | None) -> Backlog:
-    (totals,) = queue.select(
-        """
-        count() AS items, sum(size) AS sessions, countIf(came_back) AS returned,
-        argMin(id, (first_seen, id)) AS oldest
-        """,
-        Filters(agent=agent or None),
-        "AND status = 'open' AND sample_week = ''",
-    )
-    oldest = [OldestItem.model_validate(row | {"item": row["id"]}) for row in queue.rows([totals["oldest"]])]
+    listing = queue.listing(Filters(agent=agent or None))
+    places = listing.having("open")
+    first = places[listing.column("first_seen")[places].argsort(kind="stable")[:1]]
+    oldest = [OldestItem.model_validate(row | {"item": row["id"]}) for row in queue.rows(listing.ids(first))]
     return Backlog(
-        items=totals["items"],
-        sessions=totals["sessions"],
-        came_back=totals["returned"],
+        items=places.size,
+        sessions=int(listing.column("size")[places].sum()),
+        came_back=sum(standing.came_back for standing in listing.reviewed.values()),
         oldest=oldest[0] if oldest else None,
     )

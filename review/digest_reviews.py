@@ -9,7 +9,7 @@ from typing import Any
 
 from canaryloop.review.digest_models import Agreement, CauseCount, Decisions, Missed, Rate, SignalRate, VersionCount
 from canaryloop.review.models import SEVERITY
-from canaryloop.review.queue import STANDING_REVIEWS
+from canaryloop.review.standing import STANDING_REVIEWS
 from canaryloop.review.weeks import Week
 from canaryloop.store.database import Connection
 

@@ -7,7 +7,8 @@ from canaryloop.analysis.metrics import SCORE_PREFIX
 from canaryloop.review.digest_models import Comeback, Group, Volume
 from canaryloop.review.items import members_of
 from canaryloop.review.models import Reason
-from canaryloop.review.queue import STANDING_REVIEWS, Queue
+from canaryloop.review.queue import Queue
+from canaryloop.review.standing import STANDING_REVIEWS
 from canaryloop.review.weeks import Week
 from canaryloop.settings import Settings
 

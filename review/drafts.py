@@ -32,7 +32,7 @@ def draft_case(item: Item, shown: Member, conversation: Sequence[ShownTurn], set
         {
             "case_id": case_id_of(item.agent, item.id),
             "agent": item.agent,
-            "question": turn.question or "(The turn had no question.)",
+            "question": turn.question if turn.question.strip() else "(The turn had no question.)",
             "history": history,
             "scenario": turn.scenario or None,
             "difficulty": turn.attributes.get("difficulty") or shape,

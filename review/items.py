@@ -13,8 +13,13 @@ _SEVERITY = f"arrayMax(arrayMap(reason -> transform(reason, {list(SEVERITY)}, {_
 _MEMBER_COLUMNS = ", ".join(f"failure.{column} AS {column}" for column in FAILURE_COLUMNS)
 
 
-def members_of(groups: str) -> str:
-    """SQL for the failures of the groups that `groups` selects, each with the item that it is in."""
+def members_of(groups: str, *, split: bool = True) -> str:
+    """SQL for the failures of the groups that `groups` selects, each with the item that it is in.
+
+    It is quicker where they are known not to be `split`.
+    """
+    if not split:
+        return f"SELECT *, group_id AS item FROM failures FINAL WHERE group_id IN ({groups})"
     moves = f"""
         SELECT group_id, member, argMax(item, (time, item)) AS item, max(time) AS moved
         FROM splits WHERE group_id IN ({groups}) GROUP BY group_id, member

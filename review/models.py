@@ -12,6 +12,7 @@ Reason = Literal[
 ]
 Decision = Literal["confirmed", "dismissed", "unsure"]
 ItemStatus = Literal["open", "confirmed", "dismissed", "withdrawn"]
+ListedStatus = Literal["open", "confirmed", "dismissed"]
 Reviewer = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 
 # How sure each reason is to mean a real and harmful failure. An item takes the highest of its reasons.

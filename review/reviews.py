@@ -7,7 +7,7 @@ from typing import Any
 
 from canaryloop.review.cases.models import Case
 from canaryloop.review.models import ItemDetail, Review, ReviewRequest
-from canaryloop.review.queue import STANDING_REVIEWS
+from canaryloop.review.standing import STANDING_REVIEWS
 from canaryloop.store.database import Connection
 
 

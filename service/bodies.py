@@ -5,7 +5,7 @@ import asyncio
 from fastapi import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
-from canaryloop.errors import CanaryloopError
+from canaryloop.errors import CanaryloopError, InputError
 from canaryloop.store.writer import Buffer, Reservation
 
 # A caller that stalls holds its part of the buffer for no longer than this.
@@ -40,3 +40,9 @@ async def receive_body(request: Request, buffer: Buffer, reservation: Reservatio
         buffer.check_fits(size)
         raise refusal
     return b"".join(pieces)
+
+
+async def require_json(request: Request) -> None:
+    """`curl -d` calls its body a form. So can a page on any site, which is why such a body is not simply read."""
+    if "json" not in request.headers.get("content-type", "").lower() and await request.body():
+        raise InputError("Send the body as JSON, with the header `Content-Type: application/json`.")

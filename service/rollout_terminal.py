@@ -1,12 +1,6 @@
 """Rollouts in a terminal: the list, the status and the history."""
 
 from collections.abc import Sequence
-from datetime import datetime
-
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from canaryloop.analysis.rollouts.actions import (
     Action,
@@ -18,50 +12,51 @@ from canaryloop.analysis.rollouts.actions import (
 )
 from canaryloop.analysis.rollouts.history import History
 from canaryloop.analysis.rollouts.models import ListedRollout, RolloutReport
-from canaryloop.service.console import counted, printable
+from canaryloop.service.console import counted
+from canaryloop.service.tables import format_time, print_lines, print_table
 from canaryloop.service.terminal import print_report
 
 
 def print_status(report: RolloutReport) -> None:
-    evaluated = f"evaluated {_time(report.evaluated_at)} UTC" if report.evaluated_at else "not evaluated yet"
+    evaluated = f"evaluated {format_time(report.evaluated_at)} UTC" if report.evaluated_at else "not evaluated yet"
     lines = [
         f"Rollout {report.rollout}, number {report.number}, share {_share(report.share)}",
-        f"Counting from {_time(report.started_at)} UTC, {evaluated}",
+        f"Counting from {format_time(report.started_at)} UTC, {evaluated}",
     ]
     if report.stale:
         lines.append("STALE: the numbers below are too old to act on.")
     if report.rollback_at:
-        lines.append(f"A rollback was measured at {_time(report.rollback_at)} UTC, and is kept.")
+        lines.append(f"A rollback was measured at {format_time(report.rollback_at)} UTC, and is kept.")
     if override := report.override:
         lines += [
-            f"OVERRIDE: {override.verdict}, decided{_by(override.by)} at {_time(override.at)} UTC: {override.reason}",
+            f"OVERRIDE: {override.verdict}, decided{_by(override.by)} at {format_time(override.at)} UTC: {override.reason}",
             f"The measured verdict is {override.measured_verdict}. {override.measured_reason}",
         ]
     if report.closed_at:
-        lines.append(f"Closed at {_time(report.closed_at)} UTC. This is its last report.")
-    _print_lines(*lines, "")
+        lines.append(f"Closed at {format_time(report.closed_at)} UTC. This is its last report.")
+    print_lines(*lines, "")
     print_report(report)
 
 
 def print_list(rollouts: Sequence[ListedRollout]) -> None:
     if not rollouts:
-        _print_lines("There are no rollouts. Begin one with `canaryloop rollout start`.")
+        print_lines("There are no rollouts. Begin one with `canaryloop rollout start`.")
         return
     rows = [
         (each.name, str(each.number), each.agent, each.control, each.canary, _share(each.share), *_standing(each))
         for each in rollouts
     ]
-    _print_table(("Name", "No.", "Agent", "Control", "Canary", "Share", "Verdict", "State"), rows)
+    print_table(("Name", "No.", "Agent", "Control", "Canary", "Share", "Verdict", "State"), rows)
 
 
 def print_history(history: History) -> None:
     rollout, points = history.rollout, history.evaluations
-    _print_lines(f"Rollout {rollout.name}, number {rollout.number} of {history.latest_number}. Times are in UTC.", "")
-    _print_lines(*(f"{_time(action.at)}  {_describe(action)}" for action in history.actions), "")
-    _print_lines(f"Showing {len(points):,} of {counted(history.total_evaluations, 'evaluation')}.")
+    print_lines(f"Rollout {rollout.name}, number {rollout.number} of {history.latest_number}. Times are in UTC.", "")
+    print_lines(*(f"{format_time(action.at)}  {_describe(action)}" for action in history.actions), "")
+    print_lines(f"Showing {len(points):,} of {counted(history.total_evaluations, 'evaluation')}.")
     rows = [
         (
-            _time(point.time),
+            format_time(point.time),
             point.verdict,
             f"{point.users.control:,}",
             f"{point.users.canary:,}",
@@ -70,7 +65,7 @@ def print_history(history: History) -> None:
         for point in points
     ]
     if rows:
-        _print_table(("Time", "Verdict", "Control users", "Canary users", "Warnings"), rows)
+        print_table(("Time", "Verdict", "Control users", "Canary users", "Warnings"), rows)
 
 
 def _standing(rollout: ListedRollout) -> tuple[str, str]:
@@ -95,31 +90,9 @@ def _describe(action: Action) -> str:
             return f"close: {outcome}. {action.reason}".rstrip()
 
 
-def _time(time: datetime) -> str:
-    return f"{time:%Y-%m-%d %H:%M:%S}"
-
-
 def _share(share: float | None) -> str:
     return "none" if share is None else f"{share * 100:g}%"
 
 
 def _by(who: str | None) -> str:
     return f" by {who}" if who else ""
-
-
-def _print_lines(*lines: str) -> None:
-    for line in lines:
-        print(printable(line))
-
-
-def _print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        # A name that is folded cannot be found with grep.
-        console.width = 10_000
-    console.print(table)

@@ -8,8 +8,8 @@ from typer import Argument, Context, Option, Typer
 
 from canaryloop.errors import InputError
 from canaryloop.service.commands import review_fields as field
+from canaryloop.service.commands.calls import call_service, print_json, print_reply
 from canaryloop.service.commands.flags import Config, Json, Url, given
-from canaryloop.service.commands.rollout import _call, _print_json, _say
 from canaryloop.service.console import counted, printable, tell
 
 if TYPE_CHECKING:
@@ -44,9 +44,9 @@ def list_cases(
 ) -> None:
     """List the cases, drafts and retired ones too."""
     query = given(agent=agent, status=status, scenario=scenario, difficulty=difficulty, tag=tag, as_of=as_of)
-    reply = _call(config, url, "GET", "/v1/case-list", params=query)
+    reply = call_service(config, url, "GET", "/v1/case-list", params=query)
     if as_json:
-        return _print_json(reply)
+        return print_json(reply)
     from canaryloop.service.commands.cases_terminal import print_list
 
     return print_list(reply["cases"])
@@ -55,9 +55,9 @@ def list_cases(
 @cases.command()
 def show(case_id: CaseId, as_of: AsOf = None, url: Url = None, as_json: Json = False, config: Config = None) -> None:
     """Show a case and its revisions."""
-    reply = _call(config, url, "GET", _path(case_id), params=given(as_of=as_of))
+    reply = call_service(config, url, "GET", _path(case_id), params=given(as_of=as_of))
     if as_json:
-        return _print_json(reply)
+        return print_json(reply)
     from canaryloop.review.cases.requests import CaseDetail
     from canaryloop.service.commands.cases_terminal import print_case
 
@@ -93,7 +93,7 @@ def add(
 ) -> None:
     """Add a case. With no expectation it is a draft."""
     body = _case_fields(context, agent=agent, case_id=case_id)
-    _report(_call(config, url, "POST", "/v1/cases", json=body), "Added", as_json)
+    _report(call_service(config, url, "POST", "/v1/cases", json=body), "Added", as_json)
 
 
 @cases.command()
@@ -128,7 +128,7 @@ def edit(
 ) -> None:
     """Change the fields that are given. A list, or an expectation, takes the place of the old one."""
     body = _case_fields(context, revision=revision)
-    _report(_call(config, url, "PATCH", _path(case_id), json=body), "Edited", as_json)
+    _report(call_service(config, url, "PATCH", _path(case_id), json=body), "Edited", as_json)
 
 
 @cases.command()
@@ -143,7 +143,7 @@ def retire(
 ) -> None:
     """Take a case out of the set. It keeps its revisions."""
     body = _signed(by, reason=reason, revision=revision)
-    _report(_call(config, url, "POST", _path(case_id, "/retire"), json=body), "Retired", as_json)
+    _report(call_service(config, url, "POST", _path(case_id, "/retire"), json=body), "Retired", as_json)
 
 
 @cases.command()
@@ -151,7 +151,9 @@ def restore(
     case_id: CaseId, by: By = None, note: Note = None, url: Url = None, as_json: Json = False, config: Config = None
 ) -> None:
     """Bring a retired case back."""
-    _report(_call(config, url, "POST", _path(case_id, "/restore"), json=_signed(by, note=note)), "Restored", as_json)
+    _report(
+        call_service(config, url, "POST", _path(case_id, "/restore"), json=_signed(by, note=note)), "Restored", as_json
+    )
 
 
 @cases.command("import")
@@ -169,8 +171,8 @@ def import_cases(
     from canaryloop.review.cases.requests import Imported
 
     records = [case.record() for case in read_case_file(file, agent)]
-    reply = _call(config, url, "POST", "/v1/case-imports", json=records, params=_signed(by, note=note))
-    _say(reply, as_json, " ".join(Imported.model_validate(reply).sentences()))
+    reply = call_service(config, url, "POST", "/v1/case-imports", json=records, params=_signed(by, note=note))
+    print_reply(reply, as_json, " ".join(Imported.model_validate(reply).sentences()))
     if nameless := sum("agent" not in record for record in records):
         tell(f"No agent is named for {counted(nameless, 'case')}. A set asked for by --agent has only that agent's.")
 
@@ -238,9 +240,9 @@ def coverage(
     config: Config = None,
 ) -> None:
     """Set the cases beside the recent traffic, by scenario and difficulty, and name the thin strata."""
-    reply = _call(config, url, "GET", "/v1/case-coverage", params=given(agent=agent, days=days, minimum=minimum))
+    reply = call_service(config, url, "GET", "/v1/case-coverage", params=given(agent=agent, days=days, minimum=minimum))
     if as_json:
-        return _print_json(reply)
+        return print_json(reply)
     from canaryloop.review.cases.coverage import Coverage
     from canaryloop.service.commands.cases_terminal import print_coverage
 
@@ -282,7 +284,7 @@ def _fetch(config: Config, url: str | None, query: dict[str, Any]) -> list["Case
     """From one JSON object, which cannot be cut off unnoticed as lines could."""
     from canaryloop.review.cases.models import make_case
 
-    reply = _call(config, url, "GET", "/v1/case-list", params=query)
+    reply = call_service(config, url, "GET", "/v1/case-list", params=query)
     if "cases" not in reply:
         raise InputError("That is not a reply of canaryloop: check --url.")
     return [make_case(each["case"]) for each in reply["cases"]]
@@ -290,9 +292,9 @@ def _fetch(config: Config, url: str | None, query: dict[str, Any]) -> list["Case
 
 def _report(reply: dict[str, Any], verb: str, as_json: bool) -> None:
     standing = f"{reply['case']['case_id']}, {reply['status']} at revision {reply['revision']}"
-    _say(reply, as_json, f"{verb} {standing}." if reply["changed"] else f"Nothing changed: {standing}.")
+    print_reply(reply, as_json, f"{verb} {standing}." if reply["changed"] else f"Nothing changed: {standing}.")
 
 
 def _report_file(path: Path, count: int, changed: bool, as_json: bool) -> None:
     sentence = f"{'Wrote' if changed else 'Unchanged:'} {path}, with {counted(count, 'case')}."
-    _say({"file": str(path), "cases": count, "changed": changed}, as_json, sentence)
+    print_reply({"file": str(path), "cases": count, "changed": changed}, as_json, sentence)

@@ -8,14 +8,14 @@ from typing import Any
 from canaryloop.review.cases.coverage import Coverage
 from canaryloop.review.cases.requests import CaseDetail
 from canaryloop.service.console import counted
-from canaryloop.service.rollout_terminal import _print_lines, _print_table, _time
+from canaryloop.service.tables import format_time, print_lines, print_table
 
 _LONGEST_QUESTION = 60
 
 
 def print_list(listed: Sequence[dict[str, Any]]) -> None:
     if not listed:
-        _print_lines("No case matches. Confirm a failure in the review, or use `canaryloop cases add` or `import`.")
+        print_lines("No case matches. Confirm a failure in the review, or use `canaryloop cases add` or `import`.")
         return
     rows = []
     for each in listed:
@@ -24,28 +24,28 @@ def print_list(listed: Sequence[dict[str, Any]]) -> None:
             question = question[: _LONGEST_QUESTION - 1] + "…"
         expects = case["expected"]["type"] if case["expected"] else "nothing yet"
         rows.append((case["case_id"], str(each["revision"]), each["status"], case["scenario"] or "", expects, question))
-    _print_table(("Case", "Rev.", "Status", "Scenario", "Expects", "Question"), rows)
+    print_table(("Case", "Rev.", "Status", "Scenario", "Expects", "Question"), rows)
     count = Counter(each["status"] for each in listed)
-    _print_lines("", f"{count['active']:,} active, {counted(count['draft'], 'draft')}, {count['retired']:,} retired.")
+    print_lines("", f"{count['active']:,} active, {counted(count['draft'], 'draft')}, {count['retired']:,} retired.")
     if count["draft"]:
-        _print_lines("A draft tests nothing until `canaryloop cases edit` gives it an expectation.")
+        print_lines("A draft tests nothing until `canaryloop cases edit` gives it an expectation.")
 
 
 def print_case(detail: CaseDetail) -> None:
-    _print_lines(f"Case {detail.case.case_id}, {detail.status} at revision {detail.revision}", "")
+    print_lines(f"Case {detail.case.case_id}, {detail.status} at revision {detail.revision}", "")
     for name, value in detail.case.record().items():
         if value != [] and name != "case_id":
-            _print_lines(f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}")
-    _print_lines("")
+            print_lines(f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}")
+    print_lines("")
     rows = [
-        (str(each.revision), _time(each.revised_at), each.revised_by, each.status, ", ".join(changed), each.note)
+        (str(each.revision), format_time(each.revised_at), each.revised_by, each.status, ", ".join(changed), each.note)
         for each, changed in detail.changes()
     ]
-    _print_table(("Rev.", "Time (UTC)", "By", "Status", "Changed", "Note"), rows)
+    print_table(("Rev.", "Time (UTC)", "By", "Status", "Changed", "Note"), rows)
 
 
 def print_coverage(coverage: Coverage) -> None:
-    _print_lines(
+    print_lines(
         f"{counted(coverage.cases, 'active case')} and {counted(coverage.drafts, 'draft')}, beside "
         f"{counted(coverage.sessions, 'session')} of the last {counted(coverage.days, 'day')}."
     )
@@ -60,13 +60,13 @@ def print_coverage(coverage: Coverage) -> None:
             )
             for each in breakdown.strata
         ]
-        _print_lines("")
-        _print_table((breakdown.by.capitalize(), "Cases", "Share", "Drafts", "Sessions", "Share", ""), rows)
+        print_lines("")
+        print_table((breakdown.by.capitalize(), "Cases", "Share", "Drafts", "Sessions", "Share", ""), rows)
         if breakdown.cases_outside or breakdown.sessions_outside:
             outside = counted(breakdown.cases_outside, "case"), counted(breakdown.sessions_outside, "session")
-            _print_lines(f"With no {breakdown.by}: {' and '.join(outside)}.")
+            print_lines(f"With no {breakdown.by}: {' and '.join(outside)}.")
     if coverage.thin:
-        _print_lines("", *coverage.thin)
+        print_lines("", *coverage.thin)
 
 
 def _share(share: float | None) -> str:

@@ -5,8 +5,8 @@ from typer import Argument, Context, Option, Typer, echo
 
 from canaryloop.errors import InputError, NotFoundError
 from canaryloop.service.commands import review_fields as case
+from canaryloop.service.commands.calls import call_service, print_json, print_reply
 from canaryloop.service.commands.flags import Config, Json, Url, given
-from canaryloop.service.commands.rollout import _call, _print_json, _say
 from canaryloop.service.console import counted, tell
 
 review = Typer(no_args_is_help=True, rich_markup_mode=None, help="Review failures on the service, and sum up a week.")
@@ -31,9 +31,7 @@ def list_items(
     version: Version = None,
     reason: Reason = None,
     scenario: Scenario = None,
-    status: Annotated[
-        str, Option("--status", metavar="STATUS", help="open, confirmed, dismissed or withdrawn.")
-    ] = "open",
+    status: Annotated[str, Option("--status", metavar="STATUS", help="open, confirmed or dismissed.")] = "open",
     limit: Annotated[int | None, Option(metavar="N", help="The most items. Default: 30, or 1000 with --json.")] = None,
     offset: Annotated[int, Option(metavar="N", help="How many to pass over first.")] = 0,
     url: Url = None,
@@ -43,9 +41,9 @@ def list_items(
     """List the queue, the highest priority first."""
     query = given(agent=agent, version=version, reason=reason, scenario=scenario, status=status, offset=offset)
     query |= ({} if as_json else {"limit": 30}) | given(limit=limit)
-    reply = _call(config, url, "GET", "/v1/review/items", params=query)
+    reply = call_service(config, url, "GET", "/v1/review/items", params=query)
     if as_json:
-        return _print_json(reply)
+        return print_json(reply)
     from canaryloop.review.models import ItemPage
     from canaryloop.service.review_terminal import print_page
 
@@ -67,9 +65,9 @@ def batch(
 ) -> None:
     """List what is left of this week's batch, in order."""
     query = given(agent=agent, version=version, reason=reason, scenario=scenario, reviewer=reviewer)
-    reply = _call(config, url, "GET", "/v1/review/batch", params=query)
+    reply = call_service(config, url, "GET", "/v1/review/batch", params=query)
     if as_json:
-        return _print_json(reply)
+        return print_json(reply)
     from canaryloop.review.models import Batch
     from canaryloop.service.review_terminal import print_batch
 
@@ -88,9 +86,11 @@ def show(
     config: Config = None,
 ) -> None:
     """Show an item's conversation, and the case that confirming it would make."""
-    reply = _call(config, url, "GET", _path(item), params=given(session_id=session, turn_id=turn, version=version))
+    reply = call_service(
+        config, url, "GET", _path(item), params=given(session_id=session, turn_id=turn, version=version)
+    )
     if as_json:
-        return _print_json(reply)
+        return print_json(reply)
     return _print_detail(reply, full=full)
 
 
@@ -108,11 +108,11 @@ def next_item(
 ) -> None:
     """Take and show the batch's next item. Nobody else is given it meanwhile."""
     body = given(agent=agent, version=version, reason=reason, scenario=scenario, past_budget=past_budget)
-    reply = _call(config, url, "POST", "/v1/review/next", json=body | {"reviewer": reviewer})
+    reply = call_service(config, url, "POST", "/v1/review/next", json=body | {"reviewer": reviewer})
     if as_json or reply["item"] is None:
         more = "" if past_budget else " If the budget is used up, --past-budget goes on."
-        return _say(reply, as_json, f"This week's batch has nothing left for {reviewer}.{more}")
-    return _print_detail(_call(config, url, "GET", _path(reply["item"]["id"])))
+        return print_reply(reply, as_json, f"This week's batch has nothing left for {reviewer}.{more}")
+    return _print_detail(call_service(config, url, "GET", _path(reply["item"]["id"])))
 
 
 @review.command("dismiss", help="Say that an item is no failure. It opens again if it grows sharply.")
@@ -165,7 +165,7 @@ def decide(
         raise InputError("A dismissed item makes no case, so its fields would be lost. Add --make-case, or confirm it.")
     said = given(reviewer=reviewer, cause=cause, note=note, make_case=make_case, session_id=session, turn_id=turn)
     body = case.with_fields(said | edits | {"decision": decision}, fields)
-    _report_review(_call(config, url, "POST", _path(item, "/reviews"), json=body), decision, as_json)
+    _report_review(call_service(config, url, "POST", _path(item, "/reviews"), json=body), decision, as_json)
 
 
 @review.command()
@@ -180,23 +180,23 @@ def unsure(
 ) -> None:
     """Leave an item open for another reviewer, with a note."""
     body = given(reviewer=reviewer, decision="unsure", cause=cause, note=note)
-    _report_review(_call(config, url, "POST", _path(item, "/reviews"), json=body), "marked as unsure", as_json)
+    _report_review(call_service(config, url, "POST", _path(item, "/reviews"), json=body), "marked as unsure", as_json)
 
 
 @review.command()
 def skip(item: ItemId, reviewer: Reviewer, url: Url = None, as_json: Json = False, config: Config = None) -> None:
     """Leave an item to others, and to this reviewer on another day."""
-    reply = _call(config, url, "POST", _path(item, "/skip"), json={"reviewer": reviewer})
-    _say(reply, as_json, f"Skipped item {item}.")
+    reply = call_service(config, url, "POST", _path(item, "/skip"), json={"reviewer": reviewer})
+    print_reply(reply, as_json, f"Skipped item {item}.")
 
 
 @review.command()
 def undo(item: ItemId, reviewer: Reviewer, url: Url = None, as_json: Json = False, config: Config = None) -> None:
     """Withdraw this reviewer's review, and retire the case that rested on it."""
-    reply = _call(config, url, "POST", _path(item, "/undo"), json={"reviewer": reviewer})
+    reply = call_service(config, url, "POST", _path(item, "/undo"), json={"reviewer": reviewer})
     done = "Undid the review" if reply["changed"] else f"Nothing changed, since {reviewer} has no review"
     kept = f"its case {reply['case']['case_id']} stands" if reply["case"] else "has no case"
-    _say(reply, as_json, f"{done} of item {item}. It is {reply['item']['status']}, and {kept}.")
+    print_reply(reply, as_json, f"{done} of item {item}. It is {reply['item']['status']}, and {kept}.")
 
 
 @review.command()
@@ -215,9 +215,9 @@ def split(
 ) -> None:
     """Move some of an item's wordings or sessions into a new item."""
     body = given(reviewer=reviewer, wordings=wordings, sessions=sessions)
-    reply = _call(config, url, "POST", _path(item, "/split"), json=body)
+    reply = call_service(config, url, "POST", _path(item, "/split"), json=body)
     new, left = (counted(reply[key]["group_size"], "session") for key in ("new_item", "item"))
-    _say(reply, as_json, f"The new item {reply['new_item']['id']} has {new}, and item {item} keeps {left}.")
+    print_reply(reply, as_json, f"The new item {reply['new_item']['id']} has {new}, and item {item} keeps {left}.")
 
 
 @review.command()
@@ -231,9 +231,9 @@ def digest(
     config: Config = None,
 ) -> None:
     """Print a week's digest as Markdown."""
-    reply = _call(config, url, "GET", "/v1/review/digest", params=given(week=week, agent=agent))
+    reply = call_service(config, url, "GET", "/v1/review/digest", params=given(week=week, agent=agent))
     if as_json:
-        return _print_json(reply)
+        return print_json(reply)
     from canaryloop.review.digest_markdown import as_markdown
     from canaryloop.review.digest_models import Digest
 
@@ -256,4 +256,6 @@ def _print_detail(reply: dict[str, Any], *, full: bool = False) -> None:
 def _report_review(reply: dict[str, Any], done: str, as_json: bool) -> None:
     tell(*reply["notes"])
     made = f" Its case is {reply['case']['case_id']}." if reply["case"] else ""
-    _say(reply, as_json, f"Item {reply['item']['id']} {'is' if reply['changed'] else 'was already'} {done}.{made}")
+    print_reply(
+        reply, as_json, f"Item {reply['item']['id']} {'is' if reply['changed'] else 'was already'} {done}.{made}"
+    )

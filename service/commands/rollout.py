@@ -1,9 +1,10 @@
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer, echo
+from typer import Argument, Option, Typer
 
 from canaryloop.analysis.rollouts.names import NAME_RULE, is_rollout_name
 from canaryloop.errors import InputError
+from canaryloop.service.commands.calls import call_service, print_json, print_reply
 from canaryloop.service.commands.flags import (
     Alpha,
     BeforeAfter,
@@ -19,7 +20,7 @@ from canaryloop.service.commands.flags import (
     Url,
     given,
 )
-from canaryloop.service.console import printable, tell
+from canaryloop.service.console import tell
 
 rollout = Typer(no_args_is_help=True, rich_markup_mode=None, help="Start, watch and close rollouts on the service.")
 
@@ -71,17 +72,17 @@ def start(
         by=by,
         before_after=before_after,
     )
-    reply = _call(config, url, "POST", "/v1/rollouts", json=body)
+    reply = call_service(config, url, "POST", "/v1/rollouts", json=body)
     tell(*reply["notes"])
-    _say(reply, as_json, f"{'Started' if reply['created'] else 'Already open:'} {_described(reply)}.")
+    print_reply(reply, as_json, f"{'Started' if reply['created'] else 'Already open:'} {_described(reply)}.")
 
 
 @rollout.command("list")
 def list_rollouts(url: Url = None, as_json: Json = False, config: Config = None) -> None:
     """List the latest rollout of each name."""
-    reply = _call(config, url, "GET", "/v1/rollouts")
+    reply = call_service(config, url, "GET", "/v1/rollouts")
     if as_json:
-        return _print_json(reply)
+        return print_json(reply)
     from canaryloop.analysis.rollouts.models import ListedRollout
     from canaryloop.service.rollout_terminal import print_list
 
@@ -91,9 +92,9 @@ def list_rollouts(url: Url = None, as_json: Json = False, config: Config = None)
 @rollout.command()
 def status(name: Name, number: Number = None, url: Url = None, as_json: Json = False, config: Config = None) -> None:
     """Show a rollout's report. The exit code is 0 whatever the verdict: in CI, use `gate`."""
-    reply = _call(config, url, "GET", _path(name, "report"), params=given(number=number))
+    reply = call_service(config, url, "GET", _path(name, "report"), params=given(number=number))
     if as_json:
-        return _print_json(reply)
+        return print_json(reply)
     from canaryloop.analysis.rollouts.models import RolloutReport
     from canaryloop.service.rollout_terminal import print_status
 
@@ -110,8 +111,10 @@ def change_share(
     config: Config = None,
 ) -> None:
     """Declare the canary's share from now on. This moves no traffic."""
-    reply = _call(config, url, "POST", _path(name, "share"), json=given(share=share, canary=canary))
-    _say(reply, as_json, _left_alone(reply, canary) or f"The share is {reply['share'] * 100:g}%: {_described(reply)}.")
+    reply = call_service(config, url, "POST", _path(name, "share"), json=given(share=share, canary=canary))
+    print_reply(
+        reply, as_json, _left_alone(reply, canary) or f"The share is {reply['share'] * 100:g}%: {_described(reply)}."
+    )
 
 
 @rollout.command()
@@ -128,8 +131,8 @@ def close(
 ) -> None:
     """Stop evaluating a rollout. It keeps its last report."""
     body = {"promoted": promoted, "reason": reason, "canary": canary}
-    reply = _call(config, url, "POST", _path(name, "close"), json=body)
-    _say(reply, as_json, _left_alone(reply, canary) or f"Closed {_described(reply)}.")
+    reply = call_service(config, url, "POST", _path(name, "close"), json=body)
+    print_reply(reply, as_json, _left_alone(reply, canary) or f"Closed {_described(reply)}.")
 
 
 @rollout.command()
@@ -147,9 +150,11 @@ def decide(
 ) -> None:
     """Decide a rollout by hand. The gates follow the decision."""
     body = given(verdict=verdict, reason=reason, by=by, canary=canary)
-    reply = _call(config, url, "POST", _path(name, "decision"), json=body)
+    reply = call_service(config, url, "POST", _path(name, "decision"), json=body)
     measured = f"by hand; measured: {reply['override']['measured_verdict']}" if reply["override"] else "as measured"
-    _say(reply, as_json, f"The verdict of {name} on the canary {reply['canary']} is {reply['verdict']} ({measured}).")
+    print_reply(
+        reply, as_json, f"The verdict of {name} on the canary {reply['canary']} is {reply['verdict']} ({measured})."
+    )
 
 
 @rollout.command()
@@ -166,9 +171,9 @@ def history(
 ) -> None:
     """Show a rollout's evaluations, and all that was done to it."""
     query = ({} if as_json else {"limit": 20}) | given(number=number, limit=limit)
-    reply = _call(config, url, "GET", _path(name, "history"), params=query)
+    reply = call_service(config, url, "GET", _path(name, "history"), params=query)
     if as_json:
-        return _print_json(reply)
+        return print_json(reply)
     from canaryloop.analysis.rollouts.history import History
     from canaryloop.service.rollout_terminal import print_history
 
@@ -181,14 +186,6 @@ def _path(name: str, leaf: str) -> str:
     return f"/v1/rollouts/{name}/{leaf}"
 
 
-def _call(config: Config, url: str | None, method: str, path: str, **sent: Any) -> dict[str, Any]:
-    from canaryloop.service.remote import reach_service
-    from canaryloop.settings import load_settings
-
-    with reach_service(load_settings(config, url=url), on_retry=tell) as remote:
-        return remote.call(method, path, **sent)
-
-
 def _described(reply: dict[str, Any]) -> str:
     return "{name} number {number} (agent {agent}, canary {canary} against control {control})".format_map(reply)
 
@@ -196,16 +193,3 @@ def _described(reply: dict[str, Any]) -> str:
 def _left_alone(reply: dict[str, Any], canary: str | None) -> str | None:
     other = canary is not None and canary.strip() not in ("", reply["canary"])
     return f"Nothing was changed, since the latest is of another canary: {_described(reply)}." if other else None
-
-
-def _say(reply: dict[str, Any], as_json: bool, sentence: str) -> None:
-    if as_json:
-        _print_json(reply)
-    else:
-        print(printable(sentence))
-
-
-def _print_json(reply: dict[str, Any]) -> None:
-    import orjson
-
-    echo(orjson.dumps(reply, option=orjson.OPT_INDENT_2))

@@ -15,18 +15,18 @@ from canaryloop.review.models import (
     Item,
     ItemDetail,
     ItemPage,
-    ItemStatus,
+    ListedStatus,
     Reviewed,
     Reviewer,
     ReviewRequest,
     SplitRequest,
 )
+from canaryloop.service.bodies import require_json
 from canaryloop.service.problems import problems
-from canaryloop.service.routes.rollouts import _require_json
 from canaryloop.service.state import service_of
 
 router = APIRouter(
-    dependencies=[Depends(_require_json)],
+    dependencies=[Depends(require_json)],
     prefix="/v1/review",
     tags=["review"],
     responses=problems({422: "A parameter is missing, unknown or wrong.", 503: "ClickHouse failed."}),
@@ -52,7 +52,7 @@ class _Filtered(_Parameters, Filters):
 
 
 class ItemsQuery(_Filtered):
-    status: ItemStatus = "open"
+    status: ListedStatus = "open"
     limit: int = Field(1000, ge=0, le=10_000)
     offset: int = Field(0, ge=0, lt=2**32)
 

@@ -15,19 +15,12 @@ from canaryloop.analysis.rollouts.models import (
     RolloutRequest,
     ShareRequest,
 )
-from canaryloop.errors import InputError
+from canaryloop.service.bodies import require_json
 from canaryloop.service.problems import problems
 from canaryloop.service.state import service_of
 
-
-async def _require_json(request: Request) -> None:
-    """`curl -d` calls its body a form. So can a page on any site, which is why such a body is not simply read."""
-    if "json" not in request.headers.get("content-type", "").lower() and await request.body():
-        raise InputError("Send the body as JSON, with the header `Content-Type: application/json`.")
-
-
 router = APIRouter(
-    dependencies=[Depends(_require_json)],
+    dependencies=[Depends(require_json)],
     prefix="/v1/rollouts",
     tags=["rollouts"],
     responses=problems({422: "A parameter is missing, unknown or wrong.", 503: "ClickHouse failed."}),
