@@ -29,7 +29,8 @@ def print_status(report: RolloutReport) -> None:
         lines.append(f"A rollback was measured at {format_time(report.rollback_at)} UTC, and is kept.")
     if override := report.override:
         lines += [
-            f"OVERRIDE: {override.verdict}, decided{_by(override.by)} at {format_time(override.at)} UTC: {override.reason}",
+            f"OVERRIDE: {override.verdict}, decided{_by(override.by)} at {format_time(override.at)} UTC: "
+            f"{override.reason}",
             f"The measured verdict is {override.measured_verdict}. {override.measured_reason}",
         ]
     if report.closed_at:
