@@ -24,7 +24,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
 
 
 def ticket(text: str) -> str:
-    """A checkbox's value. It is encoded, since a browser would alter line breaks and the text must come back exactly."""
+    """A checkbox's value. The text must come back exactly, and a browser would alter its line breaks."""
     return quote(text, safe="")
 
 
