@@ -17,7 +17,7 @@ demo: setup
 	$(BIN)/canaryloop demo
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: setup tree
 	$(BIN)/ruff check .

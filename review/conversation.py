@@ -8,6 +8,7 @@ from canaryloop.store.database import Connection
 
 _SESSION = "agent = {agent:String} AND session_id = {session:String}"
 _SENT = ("question", "answer", "error", "tools", "sql", "evidence", "trace_url")
+_COLUMNS = ", ".join(("content", "type", "time", "kind", "text", "name", "value", "completed", *_SENT))
 # A manual query that names only its user comes within ten minutes of its turn.
 _QUERY_WINDOW = timedelta(minutes=10)
 
@@ -17,7 +18,9 @@ def read_conversation(
 ) -> tuple[list[ShownTurn], bool | None]:
     """The turns in order, and the declared outcome."""
     key = {"agent": agent, "session": session_id}
-    events = {row["content"]: row for row in connection.records(f"SELECT * FROM events WHERE {_SESSION}", **key)}
+    events = {
+        row["content"]: row for row in connection.records(f"SELECT {_COLUMNS} FROM events WHERE {_SESSION}", **key)
+    }
     days = sorted({row["time"].date() for row in events.values() if row["type"] == "turn"})
     turns = connection.records(
         f"SELECT * FROM turns FINAL WHERE {_SESSION} AND day IN {{days:Array(Date)}} ORDER BY position",
@@ -46,8 +49,9 @@ def _without_session(
     connection: Connection, agent: str, turns: list[dict[str, Any]], contents: list[int]
 ) -> list[dict[str, Any]]:
     return connection.records(
-        """
-        SELECT *
+        "SELECT "
+        + _COLUMNS
+        + """
         FROM events
         WHERE agent = {agent:String} AND session_id = '' AND content IN {contents:Array(UInt64)} AND (
             turn_id IN {turns:Array(String)}

@@ -10,6 +10,7 @@ from canaryloop.errors import UnavailableError
 from canaryloop.review.batch import count_decisions, line_up
 from canaryloop.review.cases.models import Case, apply_edit
 from canaryloop.review.details import read_detail
+from canaryloop.review.index import ItemIndex
 from canaryloop.review.leases import read_leases, write_lease
 from canaryloop.review.models import (
     Batch,
@@ -39,6 +40,7 @@ class Desk:
     def __init__(self, store: Store, settings: Settings, clock: Clock = utc_now) -> None:
         self.store, self.settings, self.clock = store, settings, clock
         self._writing = threading.Lock()
+        self._index = ItemIndex()
         self._promotions_finished = False
 
     @property
@@ -58,6 +60,17 @@ class Desk:
     def decisions_this_week(self, agent: str | None) -> int:
         with self.store.connection() as connection:
             return count_decisions(connection, agent, self.week)
+
+    def own_request(self, item_id: str, reviewer: str) -> ReviewRequest | None:
+        """What the reviewer sent with their latest review that stands."""
+        with self.store.connection() as connection:
+            own = [each for each in standing_reviews(connection, item_id) if each.review.reviewer == reviewer]
+        return ReviewRequest.model_validate_json(own[-1].request) if own else None
+
+    def catch_up(self) -> None:
+        """Read what has changed in the queue now, so that the next page need not."""
+        with self.store.connection() as connection:
+            self._index.read(connection)
 
     def choices(self, agent: str | None = None) -> Choices:
         with self.queue() as queue:
@@ -141,7 +154,7 @@ class Desk:
     @contextmanager
     def queue(self) -> Iterator[Queue]:
         with self.store.connection() as connection:
-            yield Queue(connection, self.settings, self.week.name)
+            yield Queue(connection, self.settings, self.week.name, self._index)
 
     @contextmanager
     def _changing(self) -> Iterator[Queue]:
@@ -159,7 +172,7 @@ class Desk:
         case = promote(connection, item.agent, item.id, reviewer, now)
         reviews = [each.review for each in standing_reviews(connection, item.id)]
         own = None if undone else next(each for each in reversed(reviews) if each.reviewer == reviewer)
-        if changed:
+        if changed or undone:
             # An undone item is the reviewer's again. One that they are unsure of is left to others.
             write_lease(connection, reviewer, item.id, now, skipped=not undone)
         notes = [

@@ -26,6 +26,7 @@ class Filler:
             now, week = desk.clock(), desk.week.name
             if take_in(desk.store, desk.settings, now, self._stopping):
                 self._drawn_for = ""
+                desk.catch_up()
             if self._drawn_for != week and (self._drawn_at is None or abs(now - self._drawn_at) >= _DRAW_EVERY):
                 # An empty store's first sessions should not wait for the next draw.
                 self._drawn_at = now if draw_samples(desk.store, desk.settings, now) else None

@@ -87,7 +87,8 @@ def sum_up_items(workspace: Workspace, groups: str) -> None:
     workspace.execute(
         f"""
         INSERT INTO items (id, settled)
-        SELECT id, {SETTLED}
+        -- Its own stamp, by which the index tells one insert from another.
+        SELECT id, {SETTLED} + INTERVAL 1 MICROSECOND
         FROM (SELECT group_id AS id FROM ({groups}) UNION DISTINCT SELECT item FROM splits WHERE group_id IN ({groups}))
         WHERE id NOT IN (SELECT item FROM members)
         """

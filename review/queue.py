@@ -7,59 +7,50 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from canaryloop.analysis.rollouts.actions import read_logs
 from canaryloop.errors import NotFoundError
+from canaryloop.review.index import RANKING, ItemIndex
 from canaryloop.review.models import SEVERITY, Choices, Filters, Item, ItemPage, ItemStatus
 from canaryloop.review.standing import Decided, Standing, read_decided, standing_of
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
 
-_COMEBACK_WEIGHT = 2
-_PRIORITY = """
-    toBool(
-        length(versions) = 1 AND sample_week = '' AND (agent, latest_version) IN {canaries:Array(Tuple(String, String))}
-    ) AS new_in_canary,
-    severity * log2(1 + users) * if(new_in_canary, 2, 1) AS priority
-"""
-
-_CONDITIONS = {
-    "agent": "agent = {agent:String}",
-    "version": "has(versions, {version:String})",
-    "reason": "has(reasons, {reason:String})",
-    "scenario": "has(scenarios, {scenario:String})",
-}
+_LIST_OF = {"version": "versions", "reason": "reasons", "scenario": "scenarios"}
 
 Places = NDArray[np.intp]
+Flags = NDArray[np.bool_]
+
+
+def _priority(worth: Any, new_in_canary: Any, came_back: Any) -> Any:
+    """Of one item, or of arrays."""
+    return worth * (1 + new_in_canary) * (1 + came_back)
 
 
 @dataclass(frozen=True)
 class Listing:
-    """All items that pass some filters, as a few numbers each. A place is an item's index in them."""
+    """All items, as a few numbers each, and which of them pass some filters. A place is an item's index in them."""
 
     table: pa.Table
+    passing: Flags
+    priority: NDArray[np.float64]
     reviewed: dict[int, Standing]
-    """By place. The other items have no decision, and are open."""
+    """By place. The other items that pass have no decision, and are open."""
 
     def column(self, name: str) -> NDArray[Any]:
         return self.table[name].to_numpy()
 
-    @cached_property
-    def priority(self) -> NDArray[np.float64]:
-        priority = self.column("priority").copy()
-        priority[[place for place, standing in self.reviewed.items() if standing.came_back]] *= _COMEBACK_WEIGHT
-        return priority
-
     def having(self, status: ItemStatus, *, samples: bool = False) -> Places:
-        """The places of the failures, or else of the samples, that have this status."""
+        """The places of the failures, or else of the samples, that pass and have this status."""
         wanted = np.full(self.table.num_rows, status == "open")
         wanted[list(self.reviewed)] = [standing.status == status for standing in self.reviewed.values()]
-        return np.flatnonzero(wanted & (self.column("sample") == samples))
+        return np.flatnonzero(wanted & self.passing & (_among(self.table["sample_week"], [""]) != samples))
 
     def ranked(self, places: Places) -> Places:
         """The highest priority first, then the latest."""
-        return places[np.lexsort((self.column("recency")[places], -self.priority[places]))]
+        return places[np.argsort(-self.priority[places], kind="stable")]
 
     def ids(self, places: Places) -> list[str]:
         return [str(item_id) for item_id in self.table["id"].take(places).to_pylist()]
@@ -68,10 +59,11 @@ class Listing:
 class Queue:
     """One request's view of the queue. `forget_reviews` makes it see those that were written since."""
 
-    def __init__(self, connection: Connection, settings: Settings, week: str) -> None:
+    def __init__(self, connection: Connection, settings: Settings, week: str, index: ItemIndex) -> None:
         self.connection = connection
         self._second_share = settings.second_review_share
         self._week = week
+        self._index = index
 
     @cached_property
     def decided(self) -> dict[str, Decided]:
@@ -82,38 +74,30 @@ class Queue:
 
     def listing(self, filters: Filters) -> Listing:
         """Withdrawn items and earlier weeks' samples never pass."""
-        given = {name: value for name, value in filters if name in _CONDITIONS and value is not None}
-        table = self.connection.table(
-            f"""
-            SELECT
-                id, size, first_seen, toBool(sample_week != '') AS sample, {_PRIORITY},
-                -- The id's hash settles ties, so that the order is the same at every reading.
-                bitNot(toUInt64(toUInt32(last_seen)) * 0x100000000 + cityHash64(id) % 0x100000000) AS recency,
-                cityHash64(agent, scenario) AS stratum,
-                toBool(id IN (SELECT item FROM reviews)) AS reviewed,
-                if(reviewed, latest_version, '') AS reviewed_version
-            FROM items FINAL
-            WHERE size > 0 AND sample_week IN ('', {{week:String}})
-                {"".join(f" AND {_CONDITIONS[name]}" for name in given)}
-            """,
-            week=self._week,
-            canaries=self._canaries,
-            **given,
-        )
-        places = np.flatnonzero(table["reviewed"].to_numpy())
-        rows = table.select(["id", "size", "reviewed_version"]).rename_columns(["id", "size", "latest_version"])
-        return Listing(
-            table, dict(zip(places.tolist(), map(self._standing, rows.take(places).to_pylist()), strict=True))
-        )
+        table = self._index.read(self.connection)
+        passing = (table["size"].to_numpy() > 0) & _among(table["sample_week"], ["", self._week])
+        if filters.agent is not None:
+            passing &= _among(table["agent"], [filters.agent])
+        for name, column in _LIST_OF.items():
+            if (value := getattr(filters, name)) is not None:
+                passing &= _holding(table[column], value)
+        places = np.flatnonzero(passing & _among(table["id"], list(self.decided)))
+        rows = table.select(["id", "size", "latest_version"]).take(places).to_pylist()
+        reviewed = dict(zip(places.tolist(), map(self._standing, rows), strict=True))
+        new_in_canary, came_back = np.zeros_like(passing), np.zeros_like(passing)
+        for agent, canary in self._canaries:
+            new_in_canary |= _among(table["agent"], [agent]) & _among(table["only_version"], [canary])
+        came_back[places] = [standing.came_back for standing in reviewed.values()]
+        return Listing(table, passing, _priority(table["worth"].to_numpy(), new_in_canary, came_back), reviewed)
 
     def rows(self, ids: Sequence[str]) -> list[dict[str, Any]]:
         """With their standing. In the order given, less those that do not exist."""
-        sql = f"SELECT *, {_PRIORITY} FROM items FINAL WHERE id IN {{ids:Array(String)}}"
+        sql = f"SELECT *, {RANKING} FROM items WHERE id IN {{ids:Array(String)}} ORDER BY settled"
         found = {}
-        for row in self.connection.records(sql, canaries=self._canaries, ids=list(ids)) if ids else ():
-            standing = self._standing(row)
-            weight = _COMEBACK_WEIGHT if standing.came_back else 1
-            found[row["id"]] = row | vars(standing) | {"priority": row["priority"] * weight}
+        for row in self.connection.records(sql, ids=list(ids)) if ids else ():
+            standing, new = self._standing(row), (row["agent"], row["only_version"]) in self._canaries
+            priority = _priority(row["worth"], new, standing.came_back)
+            found[row["id"]] = row | vars(standing) | {"new_in_canary": new, "priority": priority}
         return [found[item_id] for item_id in ids if item_id in found]
 
     def row(self, item_id: str) -> dict[str, Any]:
@@ -168,6 +152,17 @@ class Queue:
             *((rollout.agent, rollout.canary) for rollout in rollouts),
             *((agent, version) for agent, version in latest if agent not in watched),
         ]
+
+
+def _among(column: Any, values: list[str]) -> Flags:
+    found: Flags = pc.is_in(column, pa.array(values, pa.string())).to_numpy(zero_copy_only=False)
+    return found
+
+
+def _holding(lists: Any, value: str) -> Flags:
+    found = np.zeros(len(lists), bool)
+    found[np.asarray(pc.list_parent_indices(lists))[_among(pc.list_flatten(lists), [value])]] = True
+    return found
 
 
 def as_item(row: dict[str, Any]) -> Item:

@@ -6,11 +6,8 @@ from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
 from canaryloop.errors import InputError, NotFoundError
-from canaryloop.review.batch import line_up
 from canaryloop.review.cases.models import Cause
-from canaryloop.review.desk import Desk
-from canaryloop.review.models import Filters, ItemDetail, ReviewRequest
-from canaryloop.review.reviews import standing_reviews
+from canaryloop.review.models import ItemDetail, ReviewRequest
 from canaryloop.service.pages.forms import FormError, Posted
 from canaryloop.service.pages.last_step import LastStep, forget_step, last_step_of, remember_step
 from canaryloop.service.pages.rendering import page_router, render, reviewer_of
@@ -30,7 +27,7 @@ def item(request: Request, item_id: str, course: Chosen, session_id: str = "", t
     own = [review for review in detail.reviews if review.reviewer == reviewer]
     # An item that has opened again is judged afresh.
     if own and (detail.item.status != "open" or own[-1].decision == "unsure"):
-        sent = _own_request(desk, item_id, reviewer)
+        sent = desk.own_request(item_id, reviewer)
         if sent and session_id in ("", sent.session_id):
             return _show_as_sent(request, item_id, course, sent)
     return _show(request, detail, course, prefill(detail.draft))
@@ -59,7 +56,7 @@ def skip(request: Request, item_id: str, course: Chosen, typed: Posted) -> Respo
 @router.post("/review/items/{item_id}/undo")
 def undo(request: Request, item_id: str, course: Chosen) -> Response:
     desk, reviewer = service_of(request).desk, _named(request)
-    sent = _own_request(desk, item_id, reviewer)
+    sent = desk.own_request(item_id, reviewer)
     changed = desk.undo(item_id, reviewer).changed
     notice = "Your decision is undone." if changed else "You have no decision on this item to undo."
     response = _show_as_sent(request, item_id, course, sent, notice=notice, last=None)
@@ -93,12 +90,6 @@ def _go_on(course: Course, step: LastStep) -> Response:
     return response
 
 
-def _own_request(desk: Desk, item_id: str, reviewer: str) -> ReviewRequest | None:
-    with desk.queue() as queue:
-        own = [each for each in standing_reviews(queue.connection, item_id) if each.review.reviewer == reviewer]
-    return ReviewRequest.model_validate_json(own[-1].request) if own else None
-
-
 def _show_as_sent(
     request: Request, item_id: str, course: Course, sent: ReviewRequest | None, **context: Any
 ) -> Response:
@@ -115,9 +106,6 @@ def _show(
     request: Request, detail: ItemDetail, course: Course, values: Values, status: int = 200, **context: Any
 ) -> Response:
     desk, reviewer = service_of(request).desk, reviewer_of(request)
-    with desk.queue() as queue:
-        # With no room, nothing is lined up, and only the week's decisions are counted.
-        reviewed = line_up(queue, Filters(agent=course.filters.agent), desk.week, budget=0).reviewed
     latest = max((review.round for review in detail.reviews), default=0)
     own = [review for review in detail.reviews if (review.reviewer, review.round) == (reviewer, latest)]
     blind = detail.item.second_review and all(review.decision == "unsure" for review in own)
@@ -132,7 +120,7 @@ def _show(
         "reviews": own if blind else detail.reviews,
         "blind": blind,
         "can_undo": bool(own),
-        "reviewed": reviewed,
+        "reviewed": desk.decisions_this_week(course.filters.agent),
         "budget": desk.settings.review_budget,
         "last": last_step_of(request),
         "errors": {},

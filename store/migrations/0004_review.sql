@@ -93,7 +93,7 @@ CREATE TABLE IF NOT EXISTS items
 )
 ENGINE = ReplacingMergeTree(settled)
 ORDER BY id
-SETTINGS index_granularity = 256, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+SETTINGS index_granularity = 64, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
 -- A wording, or a session, that a reviewer took out of its group's item into another. Both are hashed. The latest wins.
 CREATE TABLE IF NOT EXISTS splits
