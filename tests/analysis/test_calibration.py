@@ -103,7 +103,7 @@ def test_identical_versions_are_seldom_rolled_back_where_the_t_test_often_would(
 
 
 def test_an_identical_canary_is_promoted():
-    assert share(result_in("same-25", 20).promotions) >= 0.9
+    assert share(result_in("same-10", 20).promotions) >= 0.9
 
 
 def test_a_canary_on_its_margin_or_hiding_a_signal_is_seldom_promoted():
