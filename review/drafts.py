@@ -8,7 +8,10 @@ from typing import Any
 from canaryloop.review.cases.models import Case
 from canaryloop.review.models import Item, Member, ShownTurn
 from canaryloop.settings import Settings
+from canaryloop.text.grouping import asks_for_human
 from canaryloop.text.sql import is_query
+
+_DEEPEST = 32
 
 
 def case_id_of(agent: str, item_id: str) -> str:
@@ -58,8 +61,10 @@ def draft_case(item: Item, shown: Member, conversation: Sequence[ShownTurn], set
 
 
 def _expectation(turns: Sequence[ShownTurn], *, good: bool) -> dict[str, Any] | None:
-    """What the user supplied, on the failing turn or on the turns that asked the same again."""
-    last = next((index for index, turn in enumerate(turns) if not turn.reasked), len(turns) - 1)
+    """What the user supplied, on the failing turn or on those that went on to ask the same again, or for a human."""
+    last = 0
+    while last + 1 < len(turns) and (turns[last].reasked or asks_for_human(turns[last + 1].question)):
+        last += 1
     reactions = [reaction for turn in turns[: last + 1] for reaction in turn.reactions if reaction.text.strip()]
     for reaction in reversed(reactions):
         if reaction.kind == "manual_query" and is_query(reaction.text):
@@ -71,8 +76,13 @@ def _expectation(turns: Sequence[ShownTurn], *, good: bool) -> dict[str, Any] | 
 
 
 def _as_sent(text: str) -> Any:
-    """A call's objects and lists are stored as JSON text."""
+    """A call's objects and lists are stored as JSON text. One nested too deeply for a case to hold stays text."""
     try:
-        return json.loads(text) if text.startswith(("{", "[")) else text
+        value = json.loads(text) if text.startswith(("{", "[")) else text
     except (ValueError, RecursionError):
         return text
+    level = [value]
+    for _ in range(_DEEPEST):
+        nested = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        level = [inner for each in nested for inner in each]
+    return text if level else value

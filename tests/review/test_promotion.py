@@ -107,3 +107,15 @@ def test_a_promotion_that_was_cut_short_is_finished_by_the_job(office, monkeypat
     assert stored(office, draft) is None
     office.desk.finish_promotions()
     assert stored(office, draft).case.expected.answer == "7"
+
+
+def test_a_correction_after_asking_for_a_human_is_still_the_expectation(office):
+    events = [turn("s", question="退货要几天？"), turn("s", "2", 1, question="转人工")]
+    (item,) = office.send([*events, feedback("correction", "s", "2", text="应该是7天")])
+    assert (item.turn_id, office.review(item).case.expected.answer) == ("1", "应该是7天")
+
+
+def test_a_deeply_nested_tool_result_stays_text_in_the_case(office):
+    deep = "[" * 199 + "1" + "]" * 199
+    (item,) = office.send(disliked("s", tools=[{"name": "t", "result": deep}]))
+    assert stored(office, office.review(item).case).case.recorded_tools[0].result == deep
