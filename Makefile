@@ -36,8 +36,8 @@ lock:
 		--custom-compile-command "make lock" --output-file requirements.txt pyproject.toml
 
 bench: setup
-	$(BIN)/python -m benchmarks.compare
 	$(BIN)/python -m benchmarks.review
+	$(BIN)/python -m benchmarks.compare
 
 calibrate: setup
 	$(BIN)/python -m benchmarks.calibration
