@@ -1,15 +1,17 @@
 """Settings. A flag wins over a CANARYLOOP_* variable, which wins over the TOML file."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    FilePath,
     HttpUrl,
     NonNegativeFloat,
     PositiveFloat,
@@ -17,12 +19,15 @@ from pydantic import (
     SecretStr,
     ValidationError,
     field_validator,
+    model_validator,
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from canaryloop.errors import InputError
 
 DEFAULT_FILE = Path("canaryloop.toml")
+
+KafkaName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 
 
 class Price(BaseModel):
@@ -40,6 +45,24 @@ class Settings(BaseModel):
 
     data_dir: Path = Field(Path("canaryloop-data"), description="The folder of the embedded ClickHouse.")
     clickhouse_url: SecretStr | None = Field(None, description="A ClickHouse server to use instead.")
+    clickhouse_password: SecretStr | None = Field(None, description="Its password, to keep it out of the URL.")
+    clickhouse_ca_file: FilePath | None = Field(None, description="The authority that signed its certificate, as PEM.")
+    kafka_servers: str | None = Field(None, description="Brokers, as host:port,host:port. Events then go by Kafka.")
+    kafka_topic: KafkaName = Field("canaryloop-events", description="The topic of events.")
+    kafka_group: KafkaName = Field("canaryloop", description="The workers' consumer group.")
+    kafka_partitions: PositiveInt = Field(12, description="For a topic of events that has to be created.")
+    kafka_replicas: PositiveInt | None = Field(None, description="For a new topic. Default: one a broker, up to 3.")
+    kafka_retention_hours: PositiveInt = Field(168, description="For a topic of events that has to be created.")
+    kafka_dead_letter_hours: PositiveInt = Field(720, description="The retention of a new topic of dead letters.")
+    kafka_event_bytes: int = Field(1_000_000, ge=10_000, le=50_000_000, description="The largest event on Kafka.")
+    kafka_tls: bool = Field(False, description="Reach the brokers over TLS.")
+    kafka_ca_file: FilePath | None = Field(None, description="The authority that signed their certificates, as PEM.")
+    kafka_cert_file: FilePath | None = Field(None, description="A client certificate, as PEM.")
+    kafka_key_file: FilePath | None = Field(None, description="Its key, unless the same file holds that.")
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    kafka_username: str | None = None
+    kafka_password: SecretStr | None = None
+    worker_port: int | None = Field(None, ge=0, le=65535, description="Where `worker` answers probes and scrapes.")
     host: str = Field("127.0.0.1", description="The address that `serve` listens on.")
     port: int = Field(8470, ge=0, le=65535, description="The port that `serve` listens on.")
     url: str = Field("http://127.0.0.1:8470", description="Where commands find the service.")
@@ -84,6 +107,29 @@ class Settings(BaseModel):
                 "it must look like https://user:password@host:8443/database, with the password percent-encoded"
             ) from None
         return url
+
+    @field_validator("kafka_servers", mode="before")
+    @classmethod
+    def _check_brokers(cls, servers: object) -> str | None:
+        if servers is None:
+            return None
+        brokers = re.findall(r"[^\s,;]+", ",".join(map(str, servers)) if isinstance(servers, list) else str(servers))
+        if not brokers or not all(re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", each) for each in brokers):
+            raise ValueError("it must look like kafka-1:9092,kafka-2:9092, with ports and no scheme")
+        return ",".join(brokers)
+
+    @model_validator(mode="after")
+    def _check_kafka(self) -> Self:
+        if self.kafka_servers and not self.clickhouse_url:
+            raise ValueError("Kafka needs clickhouse_url too, since embedded ClickHouse admits one process")
+        signing_in = (self.kafka_sasl_mechanism, self.kafka_username, self.kafka_password)
+        if any(signing_in) and not all(signing_in):
+            raise ValueError("SASL needs all three of kafka_sasl_mechanism, kafka_username and kafka_password")
+        if (self.kafka_ca_file or self.kafka_cert_file or self.kafka_key_file) and not self.kafka_tls:
+            raise ValueError("A certificate is set for Kafka, but kafka_tls is off")
+        if self.kafka_key_file and not self.kafka_cert_file:
+            raise ValueError("kafka_key_file needs kafka_cert_file")
+        return self
 
     @property
     def engine_dir(self) -> Path:
