@@ -1,24 +1,20 @@
-"""Connections to ClickHouse, embedded or on a server."""
+"""Connections to ClickHouse, embedded or on a server, and their pool."""
 
 import queue
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
 
-import clickhouse_connect
 import pyarrow as pa
 from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError
 
-from canaryloop.errors import InputError, UnavailableError
-from canaryloop.settings import Settings
-from canaryloop.store.lock import hold_folder
+from canaryloop.errors import CanaryloopError, UnavailableError
 
 DATABASE = "canaryloop"
 
-_QUERY_SETTINGS = {
+QUERY_SETTINGS = {
     "date_time_input_format": "best_effort",
     "session_timezone": "UTC",
     # An insert that returns is on disk, whatever the server's own default.
@@ -32,99 +28,134 @@ _QUERY_SETTINGS = {
     "compile_sort_description": 0,
 }
 
+# For how many seconds a server may stay silent. The embedded engine is always waited for.
+GREETING_SECONDS = 5
+QUERY_SECONDS = 120
+STATEMENT_SECONDS = 900
+
 
 class Connection:
     """One ClickHouse session, for one thread at a time. Values go in as `{name:Type}` parameters."""
 
     def __init__(self, client: Client) -> None:
         self.client = client
+        self.failed = False
+        self.patience: float | None = None
 
     def execute(self, sql: str, **parameters: Any) -> None:
-        self.client.command(sql, parameters)
+        with self._call(STATEMENT_SECONDS):
+            self.client.command(sql, parameters)
 
     def rows(self, sql: str, **parameters: Any) -> Sequence[Sequence[Any]]:
-        return self.client.query(sql, parameters).result_rows
+        with self._call(QUERY_SECONDS):
+            return self.client.query(*self._bind(sql, parameters)).result_rows
 
     def records(self, sql: str, **parameters: Any) -> list[dict[str, Any]]:
-        return list(self.client.query(sql, parameters).named_results())
+        with self._call(QUERY_SECONDS):
+            return list(self.client.query(*self._bind(sql, parameters)).named_results())
 
     def value(self, sql: str, **parameters: Any) -> Any:
         return self.rows(sql, **parameters)[0][0]
 
     def table(self, sql: str, **parameters: Any) -> pa.Table:
         """For results too large to make a Python object of each value."""
-        result: pa.Table = self.client.query_arrow(sql, parameters, use_strings=True)
-        return result
+        with self._call(QUERY_SECONDS):
+            result: pa.Table = self.client.query_arrow(*self._bind(sql, parameters), use_strings=True)
+            return result
 
     def insert(self, table: str, columns: Mapping[str, Any]) -> None:
-        """Insert whole columns, each a list or an array, by name."""
+        """Insert whole columns, each a list or an array, by name. No insert is sent twice, whatever fails."""
         block = pa.table(dict(columns))
         if block.num_rows:
-            self.client.insert_arrow(table, block)
+            with self._call(QUERY_SECONDS, uploading=True):
+                self.client.insert_arrow(table, block)
 
     def insert_json(self, table: str, lines: bytes) -> None:
-        self.client.raw_insert(table, insert_block=lines, fmt="JSONEachRow")
+        with self._call(QUERY_SECONDS, uploading=True):
+            # The client sends `bytes` again when the reply is lost, which would double the rows. A view it does not.
+            self.client.raw_insert(table, insert_block=memoryview(lines), fmt="JSONEachRow")  # type: ignore[arg-type]
+
+    def check(self) -> None:
+        """Called at each borrowing, to fail early if the connection is of no use."""
+
+    def _bind(self, sql: str, parameters: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        return sql, parameters
+
+    @contextmanager
+    def _call(self, seconds: float, *, uploading: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.failed = True
+            raise
+
+
+def describe_failure(error: Exception) -> UnavailableError:
+    return UnavailableError(f"ClickHouse failed: {error}")
 
 
 class Store:
     """A pool of connections, safe to share between threads. `canaryloop.store.opening.open_store` makes one."""
 
-    def __init__(self, connect: Callable[[], Client]) -> None:
+    def __init__(
+        self, connect: Callable[[], Connection], describe: Callable[[Exception], UnavailableError] = describe_failure
+    ) -> None:
         self._connect = connect
-        self._idle: queue.LifoQueue[Client] = queue.LifoQueue()
+        self._describe = describe
+        self._idle: queue.LifoQueue[Connection] = queue.LifoQueue()
+        self._prepare: Callable[[], None] | None = None
+        self._preparing = threading.Lock()
 
     @contextmanager
-    def connection(self) -> Iterator[Connection]:
-        """Borrow a connection. Whatever goes wrong in ClickHouse or on its disk comes out as UnavailableError."""
+    def connection(self, patience: float | None = None) -> Iterator[Connection]:
+        """Borrow a connection. Whatever goes wrong in ClickHouse or on its disk comes out as UnavailableError.
+
+        `patience` is for how many seconds a server may stay silent in each call, in place of the usual minutes.
+        """
+        if self._prepare:
+            self._catch_up()
         try:
             try:
-                client = self._idle.get_nowait()
+                connection = self._idle.get_nowait()
             except queue.Empty:
-                client = self._connect()
+                connection = self._connect()
             try:
-                yield Connection(client)
+                connection.check()
+                connection.patience = patience
+                yield connection
             finally:
-                self._idle.put(client)
+                # A server may still be running the call that failed, and keeps its session locked meanwhile.
+                if connection.failed:
+                    connection.client.close()
+                else:
+                    self._idle.put(connection)
         except (ClickHouseError, OSError) as error:
-            raise UnavailableError(f"ClickHouse failed: {error}") from error
+            raise self._describe(error) from error
 
     def ping(self) -> None:
-        """Raise UnavailableError unless ClickHouse answers."""
-        with self.connection() as connection:
+        """Raise UnavailableError unless ClickHouse answers, within seconds."""
+        with self.connection(GREETING_SECONDS) as connection:
             connection.value("SELECT 1")
+
+    def put_off(self, prepare: Callable[[], None]) -> None:
+        """Lend no connection until `prepare`, which is tried at each borrowing, has once succeeded."""
+        self._prepare = prepare
 
     def close(self) -> None:
         while not self._idle.empty():
-            self._idle.get_nowait().close()
+            self._idle.get_nowait().client.close()
 
-
-@contextmanager
-def connect(settings: Settings) -> Iterator[Store]:
-    """Reach the database that the settings name, and create it if it is missing."""
-    with ExitStack() as stack:
-        if settings.clickhouse_url is None:
-            path = _engine_path(settings)
-            stack.enter_context(hold_folder(settings.data_dir))
-            database = DATABASE
-            client = partial(clickhouse_connect.get_client, interface="chdb", path=path)
-        else:
-            url = urlsplit(settings.clickhouse_url.get_secret_value())
-            database = url.path.strip("/") or DATABASE
-            client = partial(clickhouse_connect.get_client, dsn=url._replace(path="").geturl(), interface=url.scheme)
-        # This one stays open, since the embedded engine shuts down with its last connection.
-        bare = Store(client)
-        stack.callback(bare.close)
-        with bare.connection() as connection:
-            if not connection.value("EXISTS DATABASE {database:Identifier}", database=database):
-                connection.execute("CREATE DATABASE IF NOT EXISTS {database:Identifier}", database=database)
-        store = Store(partial(client, database=database, settings=_QUERY_SETTINGS, tz_mode="aware"))
-        stack.callback(store.close)
-        yield store
-
-
-def _engine_path(settings: Settings) -> str:
-    """The engine reads `file:` as a scheme and `?` as the start of its options, and would write somewhere else."""
-    path = settings.engine_dir.resolve()
-    if "?" in str(path):
-        raise InputError(f"Embedded ClickHouse cannot use {path.parent}, whose path has a '?'. Choose another folder.")
-    return str(path)
+    def _catch_up(self) -> None:
+        if not self._preparing.acquire(timeout=GREETING_SECONDS):
+            raise UnavailableError("ClickHouse is not ready yet: its database is still to be reached and set up.")
+        try:
+            if self._prepare:
+                self._prepare()
+                self._prepare = None
+        except UnavailableError:
+            raise
+        except CanaryloopError as error:
+            # It is no fault of this caller, who should keep its work and try again.
+            raise UnavailableError(str(error)) from error
+        finally:
+            self._preparing.release()

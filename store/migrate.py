@@ -1,8 +1,10 @@
 """Numbered SQL migrations. The highest number applied is the stored format's version.
 
 ClickHouse has no transactions around DDL, so every statement of a migration must be safe to run twice.
+Processes that start together take no lock, so it must also be safe beside itself, and after any later statement.
 """
 
+import re
 from importlib.resources import files
 
 from canaryloop.errors import ConflictError
@@ -14,6 +16,11 @@ _MIGRATIONS = {
     if script.name.endswith(".sql")
 }
 FORMAT_VERSION = max(_MIGRATIONS)
+TABLES = {"migrations"} | {
+    name
+    for script in _MIGRATIONS.values()
+    for name in re.findall(r"CREATE TABLE IF NOT EXISTS (\w+)", script.read_text(encoding="utf-8"))
+}
 
 _LEDGER = """
     CREATE TABLE IF NOT EXISTS migrations (version UInt32, applied DateTime64(6, 'UTC') DEFAULT now64(6))

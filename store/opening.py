@@ -1,22 +1,63 @@
 """Opens a store that is ready to use."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import clickhouse_connect
+
+from canaryloop.errors import InputError, UnavailableError
 from canaryloop.settings import Settings
-from canaryloop.store.database import Store, connect
+from canaryloop.store.database import DATABASE, GREETING_SECONDS, QUERY_SETTINGS, Connection, Store
+from canaryloop.store.lock import hold_folder
 from canaryloop.store.migrate import migrate
+from canaryloop.store.server import Server, ServerRefusedError
+from canaryloop.store.suitability import check_engines, check_server
+
+_MIGRATION_SECONDS = 60
 
 
 @contextmanager
-def open_store(settings: Settings) -> Iterator[Store]:
-    """Connect and migrate. A process can have one embedded store open at a time."""
-    with connect(settings) as store:
-        with store.connection() as connection:
-            migrate(connection)
+def open_store(settings: Settings, *, patient: bool = False) -> Iterator[Store]:
+    """Connect, create the database if it is missing, and migrate. A process can have one embedded store open at a time.
+
+    With `patient`, a server that is merely away is no error here: the store does all that at its first use after the
+    server is back, and raises UnavailableError until then. A server that answers and will not do is refused either way.
+    """
+    if settings.clickhouse_url is None:
+        with connect_embedded(settings) as store:
+            with store.connection() as connection:
+                migrate(connection)
+            yield store
+        return
+    server = Server(settings.clickhouse_url.get_secret_value(), settings)
+    with ExitStack() as stack:
+        stack.callback(server.close_sockets)
+        store = stack.enter_context(closing(Store(server.connect, server.describe)))
+        try:
+            _prepare(server)
+        except ServerRefusedError as error:
+            raise InputError(str(error)) from error
+        except UnavailableError:
+            if not patient:
+                raise
+            store.put_off(partial(_prepare, server))
         yield store
+
+
+@contextmanager
+def connect_embedded(settings: Settings) -> Iterator[Store]:
+    """The embedded database as it is, not migrated."""
+    client = partial(clickhouse_connect.get_client, interface="chdb", path=_engine_path(settings))
+    # `bare` stays open, since the engine shuts down with its last connection.
+    with hold_folder(settings.data_dir), closing(Store(lambda: Connection(client()))) as bare:
+        with bare.connection() as connection:
+            _create_database(connection, DATABASE)
+        configured = partial(client, database=DATABASE, settings=QUERY_SETTINGS, tz_mode="aware")
+        with closing(Store(lambda: Connection(configured()))) as store:
+            yield store
 
 
 @contextmanager
@@ -38,3 +79,30 @@ def single_use_store() -> Iterator[Store]:
                     "parts_to_delay_insert = 100000, parts_to_throw_insert = 100000"
                 )
         yield store
+
+
+def _prepare(server: Server) -> None:
+    with closing(Store(server.connect_bare, server.describe)) as bare:
+        with bare.connection(GREETING_SECONDS) as connection:
+            check_server(server, connection)
+        with bare.connection(_MIGRATION_SECONDS) as connection:
+            _create_database(connection, server.database)
+            check_engines(connection, server.database)
+    with closing(Store(server.connect, server.describe)) as store, store.connection(_MIGRATION_SECONDS) as connection:
+        migrate(connection)
+        # Again, since a managed server may put its own engine in place of the one asked for.
+        check_engines(connection, server.database)
+
+
+def _create_database(connection: Connection, database: str) -> None:
+    """Asking first spares a user whose database exists the privilege to create one."""
+    if not connection.value("EXISTS DATABASE {database:Identifier}", database=database):
+        connection.execute("CREATE DATABASE IF NOT EXISTS {database:Identifier}", database=database)
+
+
+def _engine_path(settings: Settings) -> str:
+    """The engine reads `file:` as a scheme and `?` as the start of its options, and would write somewhere else."""
+    path = settings.engine_dir.resolve()
+    if "?" in str(path):
+        raise InputError(f"Embedded ClickHouse cannot use {path.parent}, whose path has a '?'. Choose another folder.")
+    return str(path)

@@ -22,6 +22,9 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from urllib.parse import parse_qsl, quote
 
+import lz4.frame
+from backports import zstd
+
 USER, PASSWORD = "canaryloop", "s3cret/p@ss word"
 
 # The server's defaults, under its names for them.
@@ -113,7 +116,7 @@ class _Session:
 
 class _Engine:
     def __init__(self, folder):
-        import chdb  # noqa: PLC0415 (only the front's own process loads the engine)
+        import chdb  # Here, so that only the front's own process loads the engine.
 
         self._connect = lambda: chdb.connect(str(folder / "engine"))
         # The engine shuts down with its last connection.
@@ -237,9 +240,6 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _decompress(encoding, body):
-    import lz4.frame  # noqa: PLC0415
-    from backports import zstd  # noqa: PLC0415
-
     whole = {"gzip": gzip, "deflate": zlib, "zstd": zstd}
     if encoding in whole:
         return whole[encoding].decompress(body)

@@ -6,10 +6,9 @@ import pytest
 
 from canaryloop.errors import ConflictError, InputError, UnavailableError
 from canaryloop.settings import Settings
-from canaryloop.store.database import connect
 from canaryloop.store.events import insert_events
 from canaryloop.store.migrate import FORMAT_VERSION, migrate
-from canaryloop.store.opening import open_store
+from canaryloop.store.opening import connect_embedded, open_store
 from tests.service.running import run_command
 
 ROW = b'{"type": "turn", "agent": "bi", "time": "2026-01-01"}\n'
@@ -30,7 +29,7 @@ def test_a_newer_format_is_refused_untouched(tmp_path):
         before = contents(connection)
     with pytest.raises(ConflictError, match=f"format {FORMAT_VERSION + 1}.*upgrade"), open_store(settings):
         pass
-    with connect(settings) as store, store.connection() as connection:
+    with connect_embedded(settings) as store, store.connection() as connection:
         assert contents(connection) == before
 
 

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from canaryloop.errors import UnavailableError
-from canaryloop.store.events import insert_events
+from canaryloop.store.events import RowsRefusedError, insert_events
 from canaryloop.store.writer import Buffer, Reservation, TooLargeError, Writer
 
 
@@ -32,7 +32,7 @@ def test_writes_that_wait_together_share_one_insert(store):
 
 def test_rows_that_clickhouse_refuses_fail_only_their_own_caller(store):
     results = write_together(Writer(partial(insert_events, store)), [row(0), b'{"type": "none"}\n', row(1), row(2)])
-    assert [type(result) for result in results] == [type(None), UnavailableError, type(None), type(None)]
+    assert [type(result) for result in results] == [type(None), RowsRefusedError, type(None), type(None)]
     assert stored(store)[0] == 3
 
 
