@@ -1,0 +1,9 @@
+<clickhouse>
+    <send_crash_reports>
+        <enabled>false</enabled>
+        <send_logical_errors>false</send_logical_errors>
+    </send_crash_reports>
+    <logger>
+        <level>information</level>
+    </logger>
+</clickhouse>

@@ -1,0 +1,15 @@
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+
+scrape_configs:
+  - job_name: canaryloop
+    static_configs:
+      - targets: ["front-end:8470"]
+  # Compose's DNS gives one address for each worker. A static target would reach one of them at random.
+  - job_name: canaryloop-worker
+    dns_sd_configs:
+      - names: [worker]
+        type: A
+        port: 8471
+        refresh_interval: 15s

@@ -1,0 +1,27 @@
+{{- if and (not .Values.kafka.servers) (gt (int .Values.replicaCount) 1) -}}
+  {{- fail "Embedded ClickHouse admits one process, so replicaCount cannot be above 1. To run several pods, set kafka.servers and clickhouse.url." -}}
+{{- end -}}
+
+{{- $variables := list -}}
+{{- range .Values.extraEnv -}}
+  {{- $variables = append $variables .name -}}
+{{- end -}}
+{{- if and .Values.kafka.servers (not (or .Values.clickhouse.url .Values.existingSecret (has "CANARYLOOP_CLICKHOUSE_URL" $variables))) -}}
+  {{- fail "Kafka needs a ClickHouse server. Set clickhouse.url, or an existingSecret that has CANARYLOOP_CLICKHOUSE_URL." -}}
+{{- end -}}
+
+{{- $elsewhere := dict
+  "clickhouse_url" "set clickhouse.url, which is kept in a Secret"
+  "clickhouse_password" "set clickhouse.password, which is kept in a Secret"
+  "kafka_password" "set kafka.password, which is kept in a Secret"
+  "kafka_servers" "set kafka.servers, which also starts the workers"
+  "data_dir" "the data is on the volume that persistence describes"
+  "host" "the pods listen on all their addresses"
+  "port" "set service.port"
+  "worker_port" "workers listen on 8471"
+-}}
+{{- range $name, $advice := $elsewhere -}}
+  {{- if hasKey ($.Values.settings | default dict) $name -}}
+    {{- fail (printf "The chart does not take settings.%s: %s." $name $advice) -}}
+  {{- end -}}
+{{- end -}}

@@ -1,0 +1,91 @@
+# The default is embedded: one pod with a volume. Setting kafka.servers gives front ends and workers instead.
+
+# No image is published. Build deploy/Dockerfile, push it to your registry, and name it here.
+image:
+  repository: canaryloop
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The name of the Service and the stem of all others. Default: the release's name, with "canaryloop" in it.
+fullnameOverride: ""
+
+# Any of canaryloop's settings, such as maturity_minutes or kafka_tls. They go into a ConfigMap, so no passwords.
+settings: {}
+
+kafka:
+  # host:port,host:port. It needs a ClickHouse server too.
+  servers: ""
+  # Goes with settings.kafka_sasl_mechanism and settings.kafka_username. Kept in a Secret.
+  password: ""
+
+# Both are kept in a Secret.
+clickhouse:
+  # https://user@host:8443/database
+  url: ""
+  password: ""
+
+# A Secret of your own, with any of the keys CANARYLOOP_CLICKHOUSE_URL, CANARYLOOP_CLICKHOUSE_PASSWORD and
+# CANARYLOOP_KAFKA_PASSWORD. It wins over the values above.
+existingSecret: ""
+# Secrets that hold certificates. Each key becomes the file /etc/canaryloop/secrets/SECRET/KEY.
+mountedSecrets: []
+# More variables, as in a container's env. They win over all of the above.
+extraEnv: []
+
+# The pods that run `canaryloop serve`: the embedded one, or the front ends. Above 1 needs Kafka.
+replicaCount: 1
+resources:
+  requests: {cpu: 500m, memory: 1Gi}
+  limits: {memory: 4Gi}
+
+# With Kafka only. Workers beyond the topic's partitions get no events.
+worker:
+  replicaCount: 2
+  resources:
+    requests: {cpu: "1", memory: 512Mi}
+    limits: {memory: 2Gi}
+
+# The embedded pod's volume. Kubernetes refuses a change to these after the install.
+persistence:
+  size: 20Gi
+  # Default: the cluster's. It must be a disk, not a network file system.
+  storageClass: ""
+  accessMode: ReadWriteOnce
+
+# canaryloop has no authentication, so the Service is reachable inside the cluster only.
+service:
+  port: 8470
+  annotations: {}
+
+# Needs the Prometheus Operator. Its Prometheus may select monitors by a label, often `release`.
+serviceMonitor:
+  enabled: false
+  interval: 15s
+  labels: {}
+
+# One at a time, for front ends and for workers, where there are several.
+podDisruptionBudget:
+  enabled: true
+
+# How long a start may take, migrations included, before the container is restarted.
+startupSeconds: 600
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}

@@ -1,0 +1,122 @@
+"""The chart as Helm renders it, and Kubernetes' own schemas, which Go fetches and caches."""
+
+import json
+from base64 import b64decode
+from functools import cache
+from pathlib import Path
+
+from jsonschema import Draft7Validator
+
+from tests.deploy.containers import output, run_tool
+from tests.deploy.manifests import _go, _strict, documents, one
+from tests.support import ROOT
+
+CHART = ROOT / "deploy/helm/canaryloop"
+KUBERNETES = "k8s.io/kubernetes@v1.33.0"
+OPERATOR = "github.com/prometheus-operator/prometheus-operator@v0.85.0"
+
+
+def template(values, release="canaryloop"):
+    arguments = ["template", release, CHART, "--namespace", "canaryloop", "--values", "-"]
+    return run_tool("helm", *arguments, text=json.dumps(values, ensure_ascii=False))
+
+
+def render(values, release="canaryloop"):
+    return documents(output(template(values, release)))
+
+
+def of_kind(resources, *kinds):
+    return [each for each in resources if each["kind"] in kinds]
+
+
+def pods(resources):
+    """The pods' templates, by the name of their workload."""
+    workloads = of_kind(resources, "StatefulSet", "Deployment")
+    return {each["metadata"]["name"]: each["spec"]["template"] for each in workloads}
+
+
+def container(pod):
+    (only,) = pod["spec"]["containers"]
+    return only
+
+
+def selected(resources, labels):
+    """The names of the pods that have these labels, with as many as each workload would make."""
+    found = []
+    for workload in of_kind(resources, "StatefulSet", "Deployment"):
+        for number in range(workload["spec"]["replicas"]):
+            name = f"{workload['metadata']['name']}-{number}"
+            has = dict(workload["spec"]["template"]["metadata"]["labels"])
+            if workload["kind"] == "StatefulSet":
+                has["statefulset.kubernetes.io/pod-name"] = name
+            if labels.items() <= has.items():
+                found.append(name)
+    return found
+
+
+def lay_out(resources, pod, root, secrets=None):
+    """Does the kubelet's part: writes the pod's volumes under `root`, and returns its variables.
+
+    `secrets` are those that the user made, by name. Paths under a mount are moved to `root` with it.
+    """
+    secrets = (secrets or {}) | {
+        each["metadata"]["name"]: {key: b64decode(value).decode() for key, value in each["data"].items()}
+        for each in of_kind(resources, "Secret")
+    }
+    volumes = {volume["name"]: volume for volume in pod["spec"]["volumes"]}
+    mounts = container(pod)["volumeMounts"]
+
+    def moved(text):
+        for mount in mounts:
+            text = text.replace(f'"{mount["mountPath"]}', f'"\0{mount["mountPath"]}')
+        return text.replace("\0", str(root))
+
+    for mount in mounts:
+        folder, volume = Path(f"{root}{mount['mountPath']}"), volumes.get(mount["name"], {})
+        folder.mkdir(parents=True, exist_ok=True)
+        files = secrets[volume["secret"]["secretName"]] if "secret" in volume else {}
+        if "configMap" in volume:
+            files = one(resources, "ConfigMap", volume["configMap"]["name"])["data"]
+        for name, text in files.items():
+            (folder / name).write_text(moved(text), encoding="utf-8")
+
+    variables = {}
+    for source in container(pod).get("envFrom", []):
+        variables |= secrets[source["secretRef"]["name"]]
+    for each in container(pod)["env"]:
+        if source := each.get("valueFrom", {}).get("secretKeyRef"):
+            variables[each["name"]] = secrets[source["name"]][source["key"]]
+        else:
+            variables[each["name"]] = moved(f'"{each["value"]}')[1:]
+    return variables
+
+
+def faults(resource):
+    validator = _validators()[resource["apiVersion"], resource["kind"]]
+    return [f"{resource['kind']} {error.json_path}: {error.message}" for error in validator.iter_errors(resource)]
+
+
+@cache
+def _validators():
+    swagger = json.loads((_module(KUBERNETES) / "api/openapi-spec/swagger.json").read_text())
+    definitions = {name: _strict(schema) for name, schema in swagger["definitions"].items()}
+    # Swagger 2 cannot say "either", and calls both of these a string.
+    definitions["io.k8s.apimachinery.pkg.util.intstr.IntOrString"] = {"type": ["integer", "string"]}
+    definitions["io.k8s.apimachinery.pkg.api.resource.Quantity"] = {"type": ["number", "string"]}
+    schemas = {
+        (f"{kind['group']}/{kind['version']}".lstrip("/"), kind["kind"]): schema | {"definitions": definitions}
+        for schema in definitions.values()
+        for kind in schema.get("x-kubernetes-group-version-kind", [])
+    }
+    file = _module(OPERATOR) / "example/prometheus-operator-crd/monitoring.coreos.com_servicemonitors.yaml"
+    # PyYAML has no value for a bare `=`.
+    (monitor,) = documents(file.read_text().replace("- =\n", '- "="\n'))
+    (version,) = monitor["spec"]["versions"]
+    schemas[f"monitoring.coreos.com/{version['name']}", "ServiceMonitor"] = _strict(
+        version["schema"]["openAPIV3Schema"]
+    )
+    return {key: Draft7Validator(schema) for key, schema in schemas.items()}
+
+
+def _module(name):
+    return Path(json.loads(_go("mod", "download", "-json", name))["Dir"])
