@@ -1,10 +1,10 @@
-"""Which turns of a session failed. A user who asks for a human is reacting to an earlier turn."""
+"""Which turns of a session failed. A user who only asks for a human is reacting to an earlier turn."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from canaryloop.review.models import Reason
-from canaryloop.text.grouping import asks_for_human, asks_something
+from canaryloop.text.grouping import asks_for_human, asks_something, changes_subject, only_asks_for_human
 
 
 class TurnFacts(NamedTuple):
@@ -35,13 +35,16 @@ def blame(turns: Sequence[TurnFacts], *, failed_outcome: bool) -> dict[int, set[
 def last_question(turns: Sequence[TurnFacts], index: int) -> int:
     """The last turn up to `index` that asks for something other than a human, where it was first asked."""
     for earlier in range(index, -1, -1):
-        if asks_something(turns[earlier].question) and not asks_for_human(turns[earlier].question):
+        question = turns[earlier].question
+        # A plea for a transfer often restates what was refused, and the failure is where that was asked.
+        before = (turn.question for turn in turns[:earlier])
+        if changes_subject(question, before) if asks_for_human(question) else asks_something(question):
             return _first_asked(turns, earlier)
     return _before_asking_for_human(turns, index)
 
 
 def _before_asking_for_human(turns: Sequence[TurnFacts], index: int) -> int:
-    return next((earlier for earlier in range(index, -1, -1) if not asks_for_human(turns[earlier].question)), 0)
+    return next((earlier for earlier in range(index, -1, -1) if not only_asks_for_human(turns[earlier].question)), 0)
 
 
 def _first_asked(turns: Sequence[TurnFacts], index: int) -> int:

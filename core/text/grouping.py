@@ -5,13 +5,14 @@ A wrong merge hides a failure and a missed one costs a few seconds, so every dou
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 from canaryloop.text import grouping_words as lists
-from canaryloop.text.handoff import asks_for_human
+from canaryloop.text.handoff import asks_for_human, beside_request
 from canaryloop.text.tokens import phrase
 from canaryloop.text.wording import DROPPED_KINDS, Word, normalise, pieces_of, read_clauses, without_tense
 
-__all__ = ["asks_for_human", "asks_something", "group_key"]
+__all__ = ["asks_for_human", "asks_something", "changes_subject", "group_key", "only_asks_for_human"]
 
 _CHATTER = frozenset(
     word for entry in lists.CHATTER.split() for clause in read_clauses(list(phrase(entry))) for word in clause
@@ -22,6 +23,12 @@ _SUBJECT_KINDS = frozenset({"topic", "action", "measure", "attribute"})
 # Words that only pick among the agent's offers or label a value.
 _NO_SUBJECT = (
     frozenset(word for word in read_clauses(pieces_of(lists.NO_SUBJECT))[0] if word.kind in _SUBJECT_KINDS) | _CHATTER
+)
+_PLEADING = frozenset(
+    without_tense(word)
+    for entry in lists.PLEADING.split()
+    for words in read_clauses(pieces_of(entry))
+    for word in words
 )
 _MOVABLE_KINDS = frozenset({*lists.MOVABLE, "period"})
 _OF, _IN = Word("filler", "of"), Word("filler", "in")
@@ -72,6 +79,28 @@ def asks_something(text: str) -> bool:
         if rest.endswith(("?", "呢")) and any(word.kind in ("period", "place", "operation") for word in words):
             return True
     return False
+
+
+def only_asks_for_human(text: str) -> bool:
+    """Whether the turn asks for a person, and has nothing else but courtesy, complaint and pleading."""
+    rest = beside_request(text)
+    return rest is not None and _subject_size(_substance(rest)) < 1
+
+
+def changes_subject(text: str, earlier: Iterable[str]) -> bool:
+    """Whether a turn that asks for a person also brings up something that no earlier question named."""
+    if _AGREES.match(normalise(text)):
+        # It takes up an offer of a transfer, which was made for what came before.
+        return False
+    subject = _substance(beside_request(text) or [])
+    named = set(_substance(map(normalise, earlier)))
+    return _subject_size(subject) >= 1 and _subject_size([word for word in subject if word in named]) < 1
+
+
+def _substance(texts: Iterable[str]) -> list[Word]:
+    clauses = (clause for text in texts for clause in read_clauses(pieces_of(_COURTESY.sub(",", text))))
+    words = (without_tense(word) for clause in clauses for word in clause if word not in _NO_SUBJECT)
+    return list(dict.fromkeys(word for word in words if word not in _PLEADING))
 
 
 def _without_chatter(clauses: list[list[Word]]) -> list[Word]:

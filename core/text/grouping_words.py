@@ -146,3 +146,22 @@ first second third fourth fifth last next option both neither either take with l
 dollars yuan days weeks months years hours am pm twenty thirty forty fifty hundred thousand did mean work know remember
 第 最后 选 项 种 元 块 天 日 号 点 年 月 前 后 者
 """
+
+# Beside a request for a person, these speak of the conversation or the user's mood, and name no matter of their own.
+PLEADING = """
+if cannot can't don't doesn't didn't won't isn't aren't i'm i'd i've i'll you're you've that's it's there's
+something escalation process
+otherwise unable possible impossible way option chance further anymore longer enough yet already at all as such
+bot robot chatbot machine ai assistant human person people agent someone supervisor manager team service support
+useless stupid dumb terrible awful horrible ridiculous unacceptable pointless hopeless nonsense joke bad worst unhelpful
+frustrated frustrating annoyed annoying angry upset disappointed disappointing unhappy happy satisfied tired sick fed
+waste time circles going getting nowhere keep repeating giving give up forget whatever seriously honestly clearly
+obviously urgent urgently important quickly immediately today hurry helping helped assist resolve resolved solve solved
+fix fixed sort sorted out handle deal issue problem situation matter case thing request concern explain explanation
+understanding misunderstanding mistake think believe feel hope hoping guess seems seem might may must rather prefer
+trying tried effort patience following policy rule position exception ready quite truly certain grateful
+say saying ask asking talk talking speak listening telling told make making making sense needs needed
+机器人 智能 人工 客服 服务 态度 垃圾 废物 没用 笨 傻 蠢 烂 差 差劲 糟糕 无语 服了 烦 气死 生气 失望 满意 着急 浪费 时间
+听不懂 看不懂 听 说 讲 话 聊 答 解决 处理 查不到 办不了 帮不上忙 不了 清楚 根本 完全 一点 实在 真 简直 半天
+如果 要是 不然 否则 别 废话 重复 东西 玩意 乱七八糟 胡说八道 跟 你们 办法 用 快 赶紧 马上 投诉
+"""

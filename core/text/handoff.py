@@ -27,6 +27,7 @@ _ENGLISH = re.compile(
     )""",
     re.VERBOSE,
 )
+_ABOUT = re.compile(r"\b(?:about|regarding|because)\b")
 _CHINESE = re.compile(
     r"""(?:请问|请|麻烦|你好|帮我|帮忙|给我|我|你们|你|要|想|需要|能不能|可不可以|能否|能|可以|怎么|怎样|如何|才能|快点?|赶紧|马上
         |直接|还是|那|就|有没有|有|为我|不行|算了){0,6}
@@ -39,13 +40,28 @@ _CHINESE = re.compile(
 
 def asks_for_human(text: str) -> bool:
     """Whether a clause of the turn asks to be handed to a person, and does not merely mention one."""
+    return beside_request(text) is not None
+
+
+def beside_request(text: str) -> list[str] | None:
+    """The clauses that a request for a person leaves of the turn, or None if it makes no such request."""
     clauses = [clause for part in _CLAUSE_BREAK.split(normalise(text)) if (clause := " ".join(part.split()))]
-    for clause in clauses:
-        found = _ENGLISH.match(clause)
-        # A bare title in a longer turn is mostly an entry of a list: "sales by region, agent and manager".
-        if found and (not found["bare"] or len(clauses) == 1 or re.search(r"human|real|live|want|need", clause)):
-            return True
-        for part in clause.split():
-            if _CHINESE.fullmatch(part) and (part not in ("客服", "人工") or set(clauses) == {part}):
-                return True
-    return False
+    rests = [_rest_of(clause, clauses) for clause in clauses]
+    if all(rest is None for rest in rests):
+        return None
+    return [clause if rest is None else rest for clause, rest in zip(clauses, rests, strict=True)]
+
+
+def _rest_of(clause: str, clauses: list[str]) -> str | None:
+    found = _ENGLISH.match(clause)
+    # A bare title in a longer turn is mostly an entry of a list: "sales by region, agent and manager".
+    if found and (not found["bare"] or len(clauses) == 1 or re.search(r"human|real|live|want|need", clause)):
+        about = _ABOUT.search(clause, found.end())
+        return clause[about.end() :] if about else ""
+    parts = clause.split()
+    others = [
+        part
+        for part in parts
+        if not _CHINESE.fullmatch(part) or (part in ("客服", "人工") and any(each != part for each in clauses))
+    ]
+    return " ".join(others) if len(others) < len(parts) else None
