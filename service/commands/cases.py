@@ -1,10 +1,14 @@
 import getpass
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
 
-from typer import Argument, Context, Option, Typer
+from typer import Argument, Option, Typer
 
 from canaryloop.errors import InputError
 from canaryloop.service.commands import review_fields as field
@@ -64,71 +68,86 @@ def show(case_id: CaseId, as_of: AsOf = None, url: Url = None, as_json: Json = F
     return print_case(CaseDetail.model_validate(reply))
 
 
+@dataclass(frozen=True)
+class _CaseFlags:
+    """The flags that `add` and `edit` share."""
+
+    answer: field.Answer = None
+    criteria: field.Criteria = None
+    exact: field.Exact = None
+    include: field.Include = None
+    exclude: field.Exclude = None
+    regex: field.Regex = None
+    sql: field.Sql = None
+    refusal: field.Refusal = False
+    clarification: field.Clarification = False
+    variations: field.Variations = None
+    scenario: field.Scenario = None
+    difficulty: field.Difficulty = None
+    tags: Tags = None
+    tools: Tools = None
+    fields: field.Fields = None
+    by: By = None
+    note: Note = None
+    url: Url = None
+    as_json: Json = False
+    config: Config = None
+
+    def body(self, *, draft: bool = False, **others: object) -> dict[str, Any]:
+        expected = field.expectation_of(
+            draft=draft,
+            rubric={"answer": self.answer, "criteria": self.criteria},
+            exact={"answer": self.exact},
+            keywords={"include": self.include, "exclude": self.exclude},
+            regex={"pattern": self.regex},
+            result_match={"reference_sql": self.sql},
+            refusal=self.refusal,
+            clarification=self.clarification,
+        )
+        plain = {name: getattr(self, name) for name in ("variations", "scenario", "difficulty", "tags", "note")}
+        return field.with_fields(_signed(self.by, expected_tools=self.tools, **plain, **others) | expected, self.fields)
+
+
+def _with_case_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer reads flags from a signature, so the shared ones are put there in place of the first parameter."""
+    _, *own = signature(command).parameters.values()
+    shared = signature(_CaseFlags).parameters
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        command(_CaseFlags(**{name: values.pop(name) for name in shared}), **values)
+
+    vars(run)["__signature__"] = Signature([*own, *shared.values()])
+    return run
+
+
 @cases.command()
+@_with_case_flags
 def add(
-    context: Context,
+    flags: _CaseFlags,
     question: Annotated[str, Option(metavar="TEXT", help="What the user asks.")],
     agent: Annotated[str | None, Option(metavar="NAME", help="The agent that it tests.")] = None,
     case_id: Annotated[str | None, Option("--id", metavar="CASE", help="Default: made from the question.")] = None,
-    answer: field.Answer = None,
-    criteria: field.Criteria = None,
-    exact: field.Exact = None,
-    include: field.Include = None,
-    exclude: field.Exclude = None,
-    regex: field.Regex = None,
-    sql: field.Sql = None,
-    refusal: field.Refusal = False,
-    clarification: field.Clarification = False,
-    variations: field.Variations = None,
-    scenario: field.Scenario = None,
-    difficulty: field.Difficulty = None,
-    tags: Tags = None,
-    tools: Tools = None,
-    fields: field.Fields = None,
-    by: By = None,
-    note: Note = None,
-    url: Url = None,
-    as_json: Json = False,
-    config: Config = None,
 ) -> None:
     """Add a case. With no expectation it is a draft."""
-    body = _case_fields(context, agent=agent, case_id=case_id)
-    _report(call_service(config, url, "POST", "/v1/cases", json=body), "Added", as_json)
+    body = flags.body(question=question, agent=agent, case_id=case_id)
+    _report(call_service(flags.config, flags.url, "POST", "/v1/cases", json=body), "Added", flags.as_json)
 
 
 @cases.command()
+@_with_case_flags
 def edit(
-    context: Context,
+    flags: _CaseFlags,
     case_id: CaseId,
     revision: Annotated[
         int, Option(metavar="N", help="The revision that you saw. If it has moved on, nothing is saved.")
     ],
     question: field.Question = None,
-    answer: field.Answer = None,
-    criteria: field.Criteria = None,
-    exact: field.Exact = None,
-    include: field.Include = None,
-    exclude: field.Exclude = None,
-    regex: field.Regex = None,
-    sql: field.Sql = None,
-    refusal: field.Refusal = False,
-    clarification: field.Clarification = False,
     draft: Annotated[bool, Option("--draft", help="Take its expectation away.")] = False,
-    variations: field.Variations = None,
-    scenario: field.Scenario = None,
-    difficulty: field.Difficulty = None,
-    tags: Tags = None,
-    tools: Tools = None,
-    fields: field.Fields = None,
-    by: By = None,
-    note: Note = None,
-    url: Url = None,
-    as_json: Json = False,
-    config: Config = None,
 ) -> None:
     """Change the fields that are given. A list, or an expectation, takes the place of the old one."""
-    body = _case_fields(context, revision=revision)
-    _report(call_service(config, url, "PATCH", _path(case_id), json=body), "Edited", as_json)
+    body = flags.body(question=question, draft=draft, revision=revision)
+    _report(call_service(flags.config, flags.url, "PATCH", _path(case_id), json=body), "Edited", flags.as_json)
 
 
 @cases.command()
@@ -260,24 +279,6 @@ def _signed(by: str | None, **others: object) -> dict[str, Any]:
         return given(by=by or getpass.getuser(), **others)
     except (KeyError, OSError):
         raise InputError("This account has no login name. Say who you are with --by.") from None
-
-
-def _case_fields(context: Context, **others: object) -> dict[str, Any]:
-    """What the flags that `add` and `edit` share ask for."""
-    flags = {name: None if value in ((), []) else value for name, value in context.params.items()}
-    plain = {name: flags[name] for name in ("question", "variations", "scenario", "difficulty", "tags", "note")}
-    expected = field.expectation_of(
-        draft=bool(flags.get("draft")),
-        rubric={"answer": flags["answer"], "criteria": flags["criteria"]},
-        exact={"answer": flags["exact"]},
-        keywords={"include": flags["include"], "exclude": flags["exclude"]},
-        regex={"pattern": flags["regex"]},
-        result_match={"reference_sql": flags["sql"]},
-        refusal=bool(flags["refusal"]),
-        clarification=bool(flags["clarification"]),
-    )
-    flagged = _signed(flags["by"], expected_tools=flags["tools"], **plain, **others)
-    return field.with_fields(flagged | expected, flags["fields"])
 
 
 def _fetch(config: Config, url: str | None, query: dict[str, Any]) -> list["Case"]:
