@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from uuid import uuid4
 
 from canaryloop.clock import Clock, utc_now
-from canaryloop.errors import UnavailableError
+from canaryloop.errors import ConflictError, UnavailableError
 from canaryloop.review.batch import count_decisions, line_up
-from canaryloop.review.cases.models import Case, apply_edit
+from canaryloop.review.cases.models import Case, Rubric, apply_edit
 from canaryloop.review.details import read_detail
 from canaryloop.review.index import ItemIndex
 from canaryloop.review.leases import read_leases, write_lease
@@ -25,9 +25,10 @@ from canaryloop.review.models import (
     ReviewRequest,
     SplitRequest,
 )
+from canaryloop.review.notes import notes_for
 from canaryloop.review.promotion import promote, promote_interrupted
 from canaryloop.review.queue import Queue, as_item
-from canaryloop.review.reviews import request_text, standing_reviews, write_review, write_undo
+from canaryloop.review.reviews import StoredReview, request_text, standing_reviews, write_review, write_undo
 from canaryloop.review.splits import split_item
 from canaryloop.review.weeks import Week
 from canaryloop.settings import Settings
@@ -41,7 +42,8 @@ class Desk:
         self.store, self.settings, self.clock = store, settings, clock
         self._writing = threading.Lock()
         self._index = ItemIndex()
-        self._promotions_finished = False
+        # The items whose case may lag behind their reviews. None stands for any of them.
+        self._unpromoted: set[str] | None = None
 
     @property
     def week(self) -> Week:
@@ -61,11 +63,11 @@ class Desk:
         with self.store.connection() as connection:
             return count_decisions(connection, agent, self.week)
 
-    def own_request(self, item_id: str, reviewer: str) -> ReviewRequest | None:
-        """What the reviewer sent with their latest review that stands."""
+    def own_review(self, item_id: str, reviewer: str) -> StoredReview | None:
+        """The reviewer's latest that stands."""
         with self.store.connection() as connection:
             own = [each for each in standing_reviews(connection, item_id) if each.review.reviewer == reviewer]
-        return ReviewRequest.model_validate_json(own[-1].request) if own else None
+        return own[-1] if own else None
 
     def catch_up(self) -> None:
         """Read what has changed in the queue now, so that the next page need not."""
@@ -77,11 +79,16 @@ class Desk:
             return queue.choices(agent)
 
     def detail(
-        self, item_id: str, session_id: str | None = None, turn_id: str | None = None, version: str | None = None
+        self,
+        item_id: str,
+        session_id: str | None = None,
+        turn_id: str | None = None,
+        version: str | None = None,
+        reviewer: str | None = None,
     ) -> ItemDetail:
         """Raises ConflictError if the item has been withdrawn."""
         with self.queue() as queue:
-            return read_detail(queue, self.settings, item_id, session_id, turn_id, version)
+            return read_detail(queue, self.settings, item_id, session_id, turn_id, version, reviewer)
 
     def next_item(self, reviewer: str, filters: Filters, *, past_budget: bool = False) -> Item | None:
         """The first item of the batch that nobody else holds, which is then this reviewer's for a while.
@@ -108,23 +115,37 @@ class Desk:
             queue.row(item_id)
             write_lease(queue.connection, reviewer, item_id, self.clock(), skipped=True)
 
-    def review(self, item_id: str, request: ReviewRequest) -> Reviewed:
+    def review(self, item_id: str, request: ReviewRequest, detail: ItemDetail | None = None) -> Reviewed:
         """A reviewer's new decision replaces their own, and never another's. Sent twice, it changes nothing.
 
-        Raises InputError, and stores nothing, if the case would be invalid.
+        A caller that has just read the `detail` for this reviewer and session passes it, to spare a second reading.
+        Stores nothing, and raises InputError if the case would be invalid, or ConflictError if its round is over.
         """
         with self._changing() as queue:
-            row = queue.row(item_id)
-            item = as_item(row)
-            number = max(1, row["last_round"] + (item.came_back or item.reopened))
-            standing = [each for each in standing_reviews(queue.connection, item_id) if each.review.round == number]
-            changed = request_text(request) not in [each.request for each in standing]
+            item, reviewer, text = as_item(queue.row(item_id)), request.reviewer, request_text(request)
+            own = [each for each in standing_reviews(queue.connection, item_id) if each.review.reviewer == reviewer]
+            current = next((each for each in own if each.review.round == item.round), None)
+            if current and current.request == text:
+                return self._finish(queue, item, reviewer, changed=False)
+            resent = any(each.request == text for each in own)
+            is_late = resent if request.round is None else request.round < item.round
+            if is_late:
+                again = f"Read it, and to decide it anew give the round, which is now {item.round}."
+                if not resent:
+                    raise ConflictError(f"The item has opened again since round {request.round}. {again}")
+                note = f"Nothing changed: this review was sent before the item opened again. {again}"
+                return self._finish(queue, item, reviewer, changed=False).model_copy(update={"notes": [note]})
+            detail = detail or read_detail(
+                queue, self.settings, item_id, request.session_id, request.turn_id, reviewer=reviewer
+            )
+            said = request.model_dump(include={"reviewer", "decision", "cause", "note"})
+            review = Review(id=uuid4().hex, item=item_id, round=item.round, time=self.clock(), **said)
+            if case := _case_of(detail, request, review):
+                review.cause = case.cause
+            changed = not (current and _says_the_same(current, review, case))
             if changed:
-                detail = read_detail(queue, self.settings, item_id, request.session_id, request.turn_id)
-                said = request.model_dump(include={"reviewer", "decision", "cause", "note"})
-                review = Review(id=uuid4().hex, item=item_id, round=number, time=self.clock(), **said)
-                write_review(queue.connection, review, request, detail, _case_of(detail, request, review))
-            return self._finish(queue, item, request.reviewer, changed=changed)
+                write_review(queue.connection, review, request, detail, case)
+            return self._finish(queue, item, reviewer, changed=changed)
 
     def undo(self, item_id: str, reviewer: str) -> Reviewed:
         """Withdraw this reviewer's review, and retire the case if it rested on that. With none, nothing changes."""
@@ -139,7 +160,7 @@ class Desk:
             return self._finish(queue, item, reviewer, changed=bool(own), undone=True)
 
     def split(self, item_id: str, request: SplitRequest) -> tuple[Item, Item]:
-        """What is left of the item, and the new one."""
+        """What is left of the item, and the new one. Raises ConflictError if a reviewed session would move."""
         with self._writing, self.queue() as queue:
             left, new = queue.items([item_id, split_item(queue, self.settings, item_id, request, self.clock())])
             return left, new
@@ -147,9 +168,8 @@ class Desk:
     def finish_promotions(self) -> None:
         """For a periodic job. It does nothing unless this is the first call, or a promotion has failed since."""
         with self._writing, self.store.connection() as connection:
-            if not self._promotions_finished:
-                promote_interrupted(connection, self.clock())
-                self._promotions_finished = True
+            if self._unpromoted is None or self._unpromoted:
+                self._unpromoted = promote_interrupted(connection, self.clock(), self._unpromoted)
 
     @contextmanager
     def queue(self) -> Iterator[Queue]:
@@ -163,38 +183,40 @@ class Desk:
                 with self.queue() as queue:
                     yield queue
             except UnavailableError:
-                self._promotions_finished = False
+                self._unpromoted = None
                 raise
 
     def _finish(self, queue: Queue, item: Item, reviewer: str, *, changed: bool, undone: bool = False) -> Reviewed:
         connection, now = queue.connection, self.clock()
         queue.forget_reviews()
-        case = promote(connection, item.agent, item.id, reviewer, now)
-        reviews = [each.review for each in standing_reviews(connection, item.id)]
-        own = None if undone else next(each for each in reversed(reviews) if each.reviewer == reviewer)
+        stored = promote(connection, item.agent, item.id, reviewer, now)
+        standing = standing_reviews(connection, item.id)
+        own = None if undone else next(each for each in reversed(standing) if each.review.reviewer == reviewer)
         if changed or undone:
             # An undone item is the reviewer's again. One that they are unsure of is left to others.
             write_lease(connection, reviewer, item.id, now, skipped=not undone)
-        notes = [
-            f"{other.reviewer} has {other.decision} this item too."
-            if other.decision == own.decision
-            else f"{other.reviewer} has {other.decision} this item. Both reviews are kept, and a confirmation prevails."
-            for other in reviews
-            if own
-            and other.round == own.round
-            and other.reviewer != reviewer
-            and "unsure" not in (other.decision, own.decision)
-        ]
-        if case and own and case.expected is None:
-            notes.append(f"The case {case.case_id} is a draft until it has an expectation.")
-        return Reviewed(item=as_item(queue.row(item.id)), review=own, changed=changed, case=case, notes=notes)
+        return Reviewed(
+            item=as_item(queue.row(item.id)),
+            review=own.review if own else None,
+            changed=changed,
+            case=stored.case if stored and not stored.retired else None,
+            notes=notes_for(own, standing, stored) if own else [],
+        )
+
+
+def _says_the_same(earlier: StoredReview, review: Review, case: Case | None) -> bool:
+    """A form that is posted twice makes two requests, because the second is read against the case of the first."""
+    cases = [each and each.model_dump(exclude={"provenance": {"review"}}) for each in (earlier.promoted, case)]
+    reviews = [each.model_dump(exclude={"id", "time"}) for each in (earlier.review, review)]
+    return case is not None and cases[0] == cases[1] and reviews[0] == reviews[1]
 
 
 def _case_of(detail: ItemDetail, request: ReviewRequest, review: Review) -> Case | None:
     if request.decision != "confirmed" and not request.make_case:
         return None
-    draft = detail.draft
-    if "sample" in detail.shown.reasons and request.decision == "confirmed":
+    draft, given = detail.draft, next(turn.answer for turn in detail.conversation if turn.failing)
+    expects_the_given = isinstance(draft.expected, Rubric) and draft.expected.answer == given
+    if "sample" in detail.shown.reasons and request.decision == "confirmed" and expects_the_given:
         # The draft of a random session expects the answer that was given, which has just been found wrong.
         draft = draft.model_copy(update={"expected": None})
     case = apply_edit(draft, request)

@@ -29,6 +29,7 @@ def read_detail(
     session_id: str | None = None,
     turn_id: str | None = None,
     version: str | None = None,
+    reviewer: str | None = None,
 ) -> ItemDetail:
     """Shows the session asked for, else one on `version`, else the item's own. A comeback shows its new version."""
     connection, row = queue.connection, queue.row(item_id)
@@ -53,12 +54,14 @@ def read_detail(
         conversation=conversation,
         outcome=outcome,
         members=sorted(members, key=lambda member: member.time, reverse=True),
-        draft=_standing_case(queue, item) or draft_case(item, members[0], conversation, settings),
+        draft=_standing_case(queue, item, reviewer) or draft_case(item, members[0], conversation, settings),
         reviews=[stored.review for stored in standing_reviews(connection, item_id)],
     )
 
 
-def _standing_case(queue: Queue, item: Item) -> Case | None:
-    """A failure that came back already has a case, which may have been improved by hand since."""
-    stored = read_case(queue.connection, case_id_of(item.agent, item.id)) if item.came_back else None
+def _standing_case(queue: Queue, item: Item, reviewer: str | None) -> Case | None:
+    """It may have been improved by hand. A second reviewer is not shown it, since it tells what the first decided."""
+    if item.second_review and reviewer not in queue.decided[item.id].reviewers:
+        return None
+    stored = read_case(queue.connection, case_id_of(item.agent, item.id))
     return stored.case if stored and not stored.retired else None

@@ -62,6 +62,7 @@ class Item(BaseModel):
     first_seen: datetime
     last_seen: datetime
     status: ItemStatus
+    round: int = Field(description="The round that a decision now belongs to. It rises when the item opens again.")
     priority: float
     new_in_canary: bool = Field(description="It has failed on a canary and on no other version.")
     came_back: bool = Field(description="It was confirmed, and has since failed on a later version.")
@@ -150,6 +151,9 @@ class ReviewRequest(CaseEdit):
     make_case: bool = Field(False, description="Make a case of a dismissed item too: a good answer, to be kept good.")
     session_id: str | None = Field(None, description="The session that was read, if not the item's own.")
     turn_id: str | None = None
+    round: int | None = Field(
+        None, ge=1, description="The item's `round` when it was read, so that a late copy cannot decide a later one."
+    )
 
     @model_validator(mode="after")
     def _unsure_makes_no_case(self) -> Self:
@@ -175,7 +179,7 @@ class ItemDetail(BaseModel):
     conversation: list[ShownTurn]
     outcome: bool | None = Field(description="The session's declared outcome.")
     members: list[Member] = Field(description="The latest, up to 50.")
-    draft: Case = Field(description="The case that confirming would make, with nothing changed.")
+    draft: Case = Field(description="What confirming would make, with nothing changed: its case, if one stands.")
     reviews: list[Review] = Field(description="Those that stand. A page hides them from a second reviewer.")
 
 

@@ -1,35 +1,53 @@
 """Keeps an item's case in step with the reviews that stand. Doing so twice changes nothing."""
 
+import logging
+from collections.abc import Collection, Sequence
 from datetime import datetime
+from itertools import pairwise
+from typing import Any
 
-from canaryloop.review.cases.models import Case
-from canaryloop.review.cases.revisions import read_case, retire_case, write_case
+from canaryloop.review.cases.models import Provenance
+from canaryloop.review.cases.revisions import WRITING, StoredCase, read_case, read_revisions, retire_case, write_case
 from canaryloop.review.drafts import case_id_of
-from canaryloop.review.reviews import standing_reviews
+from canaryloop.review.reviews import StoredReview, standing_reviews
 from canaryloop.store.database import Connection
 
-
-def promote(connection: Connection, agent: str, item_id: str, by: str, now: datetime) -> Case | None:
-    """Returns the case as it then stands. Edits by hand stay until another review takes the place of the case's own."""
-    promoting = [each for each in standing_reviews(connection, item_id) if each.promoted]
-    # The first in the latest round, so that nobody overwrites another, unless that left a draft to be filled.
-    chosen = min(
-        promoting, key=lambda each: (-each.review.round, not (each.promoted and each.promoted.expected)), default=None
-    )
-    stored = read_case(connection, case_id_of(agent, item_id))
-    origin = stored.case.provenance if stored else None
-    if chosen is None or chosen.promoted is None:
-        if stored and not stored.retired and origin and origin.review:
-            retire_case(connection, stored.case.case_id, by=by, reason="Its review was undone.", now=now)
-            return None
-    elif origin is None or origin.review != chosen.review.id:
-        write_case(connection, chosen.promoted, by=chosen.review.reviewer, note="Promoted by a review.", now=now)
-        return chosen.promoted
-    return stored.case if stored and not stored.retired else None
+_log = logging.getLogger(__name__)
+_UNDONE = "Its review was undone."
 
 
-def promote_interrupted(connection: Connection, now: datetime) -> None:
-    """Finish what a crash left between a review and its case."""
+def promote(connection: Connection, agent: str, item_id: str, by: str, now: datetime) -> StoredCase | None:
+    """Returns the case as it then stands.
+
+    A field that was edited by hand changes only if a later review names it, and a case retired by hand stays retired.
+    """
+    with WRITING:
+        revisions = read_revisions(connection, case_id_of(agent, item_id))
+        stored = revisions[-1] if revisions else None
+        if stored and retired_by_hand(stored):
+            return stored
+        chosen = _prevailing(standing_reviews(connection, item_id), stored)
+        if chosen is None or chosen.promoted is None:
+            origin = origin_of(stored).review
+            restored_by_hand = any(each.note == _UNDONE and origin_of(each).review == origin for each in revisions)
+            if stored and origin and not restored_by_hand:
+                return retire_case(connection, stored.case.case_id, by=by, reason=_UNDONE, now=now)
+            return stored
+        if stored and origin_of(stored).review == chosen.review.id:
+            return stored
+        edits = _edits_by_hand(revisions)
+        if earlier := [each for each in revisions if origin_of(each).review == chosen.review.id]:
+            case, note = earlier[-1].case, "A later review was withdrawn."
+        else:
+            case, note, by = chosen.promoted, "Promoted by a review.", chosen.review.reviewer
+            if stored and stored.revised_at <= chosen.review.time:
+                edits = {name: value for name, value in edits.items() if name not in chosen.sent.model_fields_set}
+        return write_case(connection, case.model_copy(update=edits), by=by, note=note, now=now)
+
+
+def promote_interrupted(connection: Connection, now: datetime, only: Collection[str] | None = None) -> set[str]:
+    """Finish what a crash left between a review and its case. Returns the items that failed, to be tried again."""
+    failed = set()
     for agent, item_id, by, reviewed in connection.rows(
         """
         SELECT any(agent), item, argMax(reviewer, step), max(time)
@@ -38,6 +56,42 @@ def promote_interrupted(connection: Connection, now: datetime) -> None:
         HAVING max(promoted != '')
         """
     ):
-        stored = read_case(connection, case_id_of(agent, item_id))
-        if stored is None or stored.revised_at < reviewed:
-            promote(connection, agent, item_id, by, now)
+        if only is not None and item_id not in only:
+            continue
+        try:
+            stored = read_case(connection, case_id_of(agent, item_id))
+            if stored is None or stored.revised_at < reviewed:
+                promote(connection, agent, item_id, by, now)
+        except Exception:
+            failed.add(item_id)
+            if only is None:
+                _log.exception("The case of the review item %s could not be written. It will be tried again.", item_id)
+    return failed
+
+
+def origin_of(stored: StoredCase | None) -> Provenance:
+    return (stored and stored.case.provenance) or Provenance()
+
+
+def retired_by_hand(stored: StoredCase) -> bool:
+    return stored.retired and stored.note != _UNDONE
+
+
+def _prevailing(standing: Sequence[StoredReview], stored: StoredCase | None) -> StoredReview | None:
+    """The first confirmer's in the latest round, so that nobody overwrites another, unless that left a draft."""
+    origin = origin_of(stored)
+
+    def rank(each: StoredReview) -> tuple[int, bool, bool]:
+        case = stored.case if stored and each.review.id == origin.review else each.promoted
+        return -each.review.round, not (case and case.expected), each.review.reviewer != origin.reviewer
+
+    return min((each for each in standing if each.promoted), key=rank, default=None)
+
+
+def _edits_by_hand(revisions: Sequence[StoredCase]) -> dict[str, Any]:
+    """Those that the last revision still has. Only a promotion changes the provenance."""
+    edits: dict[str, Any] = {}
+    for before, after in pairwise(each.case for each in revisions):
+        if before.provenance == after.provenance:
+            edits |= {name: value for name, value in after if value != getattr(before, name)}
+    return {name: value for name, value in edits.items() if value == getattr(revisions[-1].case, name)}

@@ -166,6 +166,6 @@ def _holding(lists: Any, value: str) -> Flags:
 
 
 def as_item(row: dict[str, Any]) -> Item:
-    return Item.model_validate(
-        row | {"group_size": row["size"], "scenario": row["scenario"] or None, "user_role": row["user_role"] or None}
-    )
+    number = max(1, row["last_round"] + (row["came_back"] or row["reopened"]))
+    labels = {name: row[name] or None for name in ("scenario", "user_role")}
+    return Item.model_validate(row | labels | {"group_size": row["size"], "round": number})

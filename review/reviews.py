@@ -7,8 +7,10 @@ from typing import Any
 
 from canaryloop.review.cases.models import Case
 from canaryloop.review.models import ItemDetail, Review, ReviewRequest
-from canaryloop.review.standing import STANDING_REVIEWS
+from canaryloop.review.standing import standing_among
 from canaryloop.store.database import Connection
+
+_OF_ITEM = standing_among("(SELECT * FROM reviews WHERE item = {item:String})")
 
 
 @dataclass(frozen=True)
@@ -17,16 +19,21 @@ class StoredReview:
     agent: str
     request: str
     promoted: Case | None
+    session_id: str
+    """The session that was read."""
+
+    @property
+    def sent(self) -> ReviewRequest:
+        return ReviewRequest.model_validate_json(self.request)
 
 
 def request_text(request: ReviewRequest) -> str:
     """The same for two requests that say the same."""
-    return json.dumps(request.model_dump(mode="json", exclude_unset=True), sort_keys=True)
+    return json.dumps(request.model_dump(mode="json", exclude_unset=True, exclude={"round"}), sort_keys=True)
 
 
 def standing_reviews(connection: Connection, item_id: str) -> list[StoredReview]:
     """Oldest first."""
-    sql = STANDING_REVIEWS.replace("FROM reviews", "FROM reviews WHERE item = {item:String}")
     return [
         StoredReview(
             Review.model_validate(
@@ -35,8 +42,9 @@ def standing_reviews(connection: Connection, item_id: str) -> list[StoredReview]
             row["agent"],
             row["request"],
             Case.model_validate_json(row["promoted"]) if row["promoted"] else None,
+            row["session_id"],
         )
-        for row in connection.records(f"{sql} ORDER BY round, step, time, id", item=item_id)
+        for row in connection.records(f"{_OF_ITEM} ORDER BY round, step, time, id", item=item_id)
     ]
 
 

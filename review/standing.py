@@ -6,11 +6,17 @@ from typing import Any, NamedTuple
 from canaryloop.review.models import ItemStatus
 from canaryloop.store.database import Connection
 
-STANDING_REVIEWS = """
-    SELECT *
-    FROM (SELECT * FROM reviews ORDER BY step DESC, time DESC, id LIMIT 1 BY item, round, reviewer)
-    WHERE decision != 'undone'
-"""
+
+def standing_among(reviews: str) -> str:
+    """SQL for those that stand, of the table or subquery `reviews`."""
+    return f"""
+        SELECT *
+        FROM (SELECT * FROM {reviews} ORDER BY step DESC, time DESC, id LIMIT 1 BY item, round, reviewer)
+        WHERE decision != 'undone'
+    """
+
+
+STANDING_REVIEWS = standing_among("reviews")
 
 # Within a round, one reviewer's confirmation outweighs another's dismissal: a failure that was seen is not lost.
 _DECIDED = f"""

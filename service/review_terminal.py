@@ -39,6 +39,7 @@ def print_detail(detail: ItemDetail, *, full: bool) -> None:
         ("Agent", f"{item.agent}, on {', '.join(item.versions)}"),
         ("Reasons", ", ".join(item.reasons)),
         ("Size", f"{counted(item.group_size, 'session')}, {counted(item.users, 'user')}"),
+        ("Round", str(item.round)),
         ("Session", f"{shown.session_id} ({outcome})"),
     ]
     _print_block(console, f"Item {item.id}: {', '.join([item.status, *_marks(item)])}", about)

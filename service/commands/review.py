@@ -21,6 +21,9 @@ Reason = Annotated[
 Scenario = Annotated[str | None, Option("--scenario", metavar="NAME", help="Only this scenario.")]
 Session = Annotated[str | None, Option("--session", metavar="ID", help="One of the item's sessions, if not its own.")]
 Turn = Annotated[str | None, Option("--turn", metavar="ID", help="Which turn, if that session failed on it twice.")]
+Round = Annotated[
+    int | None, Option("--round", metavar="N", help="The round that `show` gave, so that no later one is decided.")
+]
 
 _DECISIONS = {"confirm": "confirmed", "dismiss": "dismissed", "unsure": "unsure"}
 
@@ -145,6 +148,7 @@ def decide(
     make_case: Annotated[bool, Option("--make-case", help="Make a case of a dismissed item too.")] = False,
     session: Session = None,
     turn: Turn = None,
+    number: Round = None,
     url: Url = None,
     as_json: Json = False,
     config: Config = None,
@@ -164,7 +168,7 @@ def decide(
     if decision == "dismissed" and (edits or fields) and not make_case:
         raise InputError("A dismissed item makes no case, so its fields would be lost. Add --make-case, or confirm it.")
     said = given(reviewer=reviewer, cause=cause, note=note, make_case=make_case, session_id=session, turn_id=turn)
-    body = case.with_fields(said | edits | {"decision": decision}, fields)
+    body = case.with_fields(said | edits | given(round=number) | {"decision": decision}, fields)
     _report_review(call_service(config, url, "POST", _path(item, "/reviews"), json=body), decision, as_json)
 
 
@@ -174,12 +178,13 @@ def unsure(
     reviewer: Reviewer,
     cause: Annotated[str | None, Option("--cause", metavar="CAUSE", help="The likeliest, if it is a failure.")] = None,
     note: Annotated[str | None, Option(metavar="TEXT", help="What the next reviewer should know.")] = None,
+    number: Round = None,
     url: Url = None,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
     """Leave an item open for another reviewer, with a note."""
-    body = given(reviewer=reviewer, decision="unsure", cause=cause, note=note)
+    body = given(reviewer=reviewer, decision="unsure", cause=cause, note=note, round=number)
     _report_review(call_service(config, url, "POST", _path(item, "/reviews"), json=body), "marked as unsure", as_json)
 
 

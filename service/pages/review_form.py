@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlencode
 
 from pydantic import ValidationError
-from starlette.datastructures import ImmutableMultiDict
+from starlette.datastructures import ImmutableMultiDict, QueryParams
 
 from canaryloop.errors import InputError
-from canaryloop.review.cases.models import Case, apply_edit
+from canaryloop.review.cases.models import Case
 from canaryloop.review.models import ReviewRequest, SplitRequest
 from canaryloop.service.pages.forms import FormError, expectation_values, names, read_expectation, sentence
 
@@ -28,22 +28,27 @@ def ticket(text: str) -> str:
     return quote(text, safe="")
 
 
-def prefill(draft: Case, earlier: ReviewRequest | None = None) -> Values:
-    case = apply_edit(draft, earlier) if earlier else draft
+def prefill(case: Case, note: str = "") -> Values:
     texts = expectation_values(case.expected) | {
         "cause": case.cause or "",
         "scenario": case.scenario or "",
         "difficulty": case.difficulty or "",
         "tags": ", ".join(case.tags),
         "expected_tools": ", ".join(case.expected_tools),
-        "note": earlier.note if earlier else "",
+        "note": note,
     }
     return ImmutableMultiDict([*texts.items(), *(("variation", ticket(text)) for text in case.variations)])
 
 
+def snapshot(draft: Case) -> str:
+    """The form carries what it started from, so that a field left alone does not undo an edit made meanwhile."""
+    return urlencode(prefill(draft).multi_items())
+
+
 def read_review(typed: Values, draft: Case, reviewer: str) -> ReviewRequest:
     """Holds only the fields that the reviewer changed, so that the others stay exactly as drafted. Raises FormError."""
-    shown, action = prefill(draft), typed.get("decision")
+    shown = ImmutableMultiDict(QueryParams(typed.get("drafted") or snapshot(draft)).multi_items())
+    action = typed.get("decision")
     fields: dict[str, Any] = {
         "reviewer": reviewer,
         "decision": "dismissed" if action == "kept" else action,
@@ -51,9 +56,10 @@ def read_review(typed: Values, draft: Case, reviewer: str) -> ReviewRequest:
         "note": typed.get("note", ""),
         "session_id": typed.get("session_id"),
         "turn_id": typed.get("turn_id"),
+        "round": typed.get("round"),
     }
     fields |= {
-        name: read(typed[name]) for name, read in _READERS.items() if typed.get(name, shown[name]) != shown[name]
+        name: read(typed[name]) for name, read in _READERS.items() if name in typed and typed[name] != shown.get(name)
     }
     if set(typed.getlist("variation")) != set(shown.getlist("variation")):
         fields["variations"] = _ticked(typed, "variation")
@@ -82,7 +88,7 @@ def _ticked(typed: Values, name: str) -> list[str]:
 
 
 def _expectation_changed(typed: Values, shown: Values) -> bool:
-    kind = shown["expected_type"]
+    kind = shown.get("expected_type", "")
     own = ["expected_type", *(name for name in typed if kind and name.startswith(f"{kind}_"))]
     # Lines are compared, because a browser rewrites the breaks of a text that nobody touched.
     return any(typed.get(name, kind).splitlines() != shown.get(name, "").splitlines() for name in own)

@@ -1,17 +1,19 @@
 """One item: read it, decide it, split it, or take the decision back."""
 
+from functools import partial
 from typing import Any, get_args
 
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
-from canaryloop.errors import InputError, NotFoundError
-from canaryloop.review.cases.models import Cause
-from canaryloop.review.models import ItemDetail, ReviewRequest
+from canaryloop.errors import ConflictError, InputError, NotFoundError
+from canaryloop.review.cases.models import Cause, apply_edit
+from canaryloop.review.models import ItemDetail
+from canaryloop.review.reviews import StoredReview
 from canaryloop.service.pages.forms import FormError, Posted
 from canaryloop.service.pages.last_step import LastStep, forget_step, last_step_of, remember_step
 from canaryloop.service.pages.rendering import page_router, render, reviewer_of
-from canaryloop.service.pages.review_form import Values, prefill, read_review, read_split, ticket
+from canaryloop.service.pages.review_form import Values, prefill, read_review, read_split, snapshot, ticket
 from canaryloop.service.pages.review_queue import Chosen, Course, ask_for_name
 from canaryloop.service.state import service_of
 
@@ -23,22 +25,27 @@ def item(request: Request, item_id: str, course: Chosen, session_id: str = "", t
     desk, reviewer = service_of(request).desk, reviewer_of(request)
     if reviewer is None:
         return ask_for_name(request)
-    detail = desk.detail(item_id, session_id, turn_id, course.version)
+    detail = desk.detail(item_id, session_id, turn_id, course.version, reviewer)
     own = [review for review in detail.reviews if review.reviewer == reviewer]
     # An item that has opened again is judged afresh.
     if own and (detail.item.status != "open" or own[-1].decision == "unsure"):
-        sent = desk.own_request(item_id, reviewer)
-        if sent and session_id in ("", sent.session_id):
-            return _show_as_sent(request, item_id, course, sent)
+        earlier = desk.own_review(item_id, reviewer)
+        if earlier and session_id in ("", earlier.session_id):
+            return _show_as_sent(request, item_id, course, earlier)
     return _show(request, detail, course, prefill(detail.draft))
 
 
 @router.post("/review/items/{item_id}")
 def decide(request: Request, item_id: str, course: Chosen, typed: Posted) -> Response:
     desk, reviewer = service_of(request).desk, _named(request)
-    detail = desk.detail(item_id, typed.get("session_id"), typed.get("turn_id"))
+    detail = desk.detail(item_id, typed.get("session_id"), typed.get("turn_id"), reviewer=reviewer)
     try:
-        reviewed = desk.review(item_id, read_review(typed, detail.draft, reviewer))
+        reviewed = desk.review(item_id, read_review(typed, detail.draft, reviewer), detail)
+    except ConflictError:
+        # The conversation that opened the item again is the one to read.
+        detail = desk.detail(item_id, reviewer=reviewer)
+        errors = {"": "The item has changed since this page was opened. Read it again, then decide."}
+        return _show(request, detail, course, typed, 409, errors=errors)
     except InputError as error:
         errors = error.errors if isinstance(error, FormError) else {"": str(error)}
         return _show(request, detail, course, typed, 422, errors=errors)
@@ -56,26 +63,28 @@ def skip(request: Request, item_id: str, course: Chosen, typed: Posted) -> Respo
 @router.post("/review/items/{item_id}/undo")
 def undo(request: Request, item_id: str, course: Chosen) -> Response:
     desk, reviewer = service_of(request).desk, _named(request)
-    sent = desk.own_request(item_id, reviewer)
+    earlier = desk.own_review(item_id, reviewer)
     changed = desk.undo(item_id, reviewer).changed
     notice = "Your decision is undone." if changed else "You have no decision on this item to undo."
-    response = _show_as_sent(request, item_id, course, sent, notice=notice, last=None)
+    response = _show_as_sent(request, item_id, course, earlier, notice=notice, last=None)
     forget_step(response)
     return response
 
 
 @router.post("/review/items/{item_id}/split")
 def split(request: Request, item_id: str, course: Chosen, typed: Posted) -> Response:
-    desk, shown = service_of(request).desk, (typed.get("session_id"), typed.get("turn_id"))
+    desk, reviewer = service_of(request).desk, _named(request)
+    read = partial(desk.detail, session_id=typed.get("session_id"), turn_id=typed.get("turn_id"), reviewer=reviewer)
     try:
-        left, new = desk.split(item_id, read_split(typed, _named(request)))
-    except InputError as error:
-        return _show(request, desk.detail(item_id, *shown), course, typed, 422, errors={"split": str(error)})
+        left, new = desk.split(item_id, read_split(typed, reviewer))
+    except (InputError, ConflictError) as error:
+        status = 422 if isinstance(error, InputError) else 409
+        return _show(request, read(item_id), course, typed, status, errors={"split": str(error)})
     # The page stays with the conversation that was being read, so that what was typed still fits.
     try:
-        return _show(request, desk.detail(left.id, *shown), course, typed, split_off=new)
+        return _show(request, read(left.id), course, typed, split_off=new)
     except NotFoundError:
-        return _show(request, desk.detail(new.id, *shown), course, typed, split_off=left)
+        return _show(request, read(new.id), course, typed, split_off=left)
 
 
 def _named(request: Request) -> str:
@@ -91,15 +100,19 @@ def _go_on(course: Course, step: LastStep) -> Response:
 
 
 def _show_as_sent(
-    request: Request, item_id: str, course: Course, sent: ReviewRequest | None, **context: Any
+    request: Request, item_id: str, course: Course, earlier: StoredReview | None, **context: Any
 ) -> Response:
-    desk = service_of(request).desk
+    read = partial(service_of(request).desk.detail, item_id, reviewer=reviewer_of(request))
     try:
-        detail = desk.detail(item_id, sent.session_id, sent.turn_id) if sent else desk.detail(item_id)
+        detail = read(earlier.session_id, earlier.sent.turn_id) if earlier else read()
     except NotFoundError:
         # That session has left the item since.
-        detail = desk.detail(item_id)
-    return _show(request, detail, course, prefill(detail.draft, sent), **context)
+        detail = read()
+    case, origin = detail.draft, detail.draft.provenance
+    # A case that rests on this review has its fields already, or an edit by hand in their place.
+    if earlier and not (origin and origin.review == earlier.review.id):
+        case = earlier.promoted or apply_edit(case, earlier.sent)
+    return _show(request, detail, course, prefill(case, earlier.review.note if earlier else ""), **context)
 
 
 def _show(
@@ -114,6 +127,7 @@ def _show(
         "detail": detail,
         "course": course,
         "values": values,
+        "drafted": (None if context.get("split_off") else values.get("drafted")) or snapshot(detail.draft),
         "causes": get_args(Cause),
         "ticket": ticket,
         "wordings": counts | {text: 0 for text in detail.draft.variations if text not in counts},

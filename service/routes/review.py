@@ -34,6 +34,7 @@ router = APIRouter(
 
 _UNKNOWN = problems({404: "No such item."})
 _UNKNOWN_OR_WITHDRAWN = problems({404: "No such item, or no such session in it.", 409: "The item is withdrawn."})
+_ROUND_OVER = problems({409: "The item is withdrawn, or has opened again since the round that was given."})
 
 
 class _Parameters(BaseModel):
@@ -107,7 +108,7 @@ def get_item(request: Request, item_id: str, query: Annotated[DetailQuery, Query
     return service_of(request).desk.detail(item_id, **dict(query))
 
 
-@router.post("/items/{item_id}/reviews", responses=_UNKNOWN_OR_WITHDRAWN)
+@router.post("/items/{item_id}/reviews", responses=_UNKNOWN_OR_WITHDRAWN | _ROUND_OVER)
 def review_item(request: Request, item_id: str, body: ReviewRequest) -> Reviewed:
     """Decide an item. A confirmed one becomes a case. Sent twice, it changes nothing."""
     return service_of(request).desk.review(item_id, body)
@@ -126,7 +127,7 @@ def undo_review(request: Request, item_id: str, body: ByReviewer) -> Reviewed:
     return service_of(request).desk.undo(item_id, body.reviewer)
 
 
-@router.post("/items/{item_id}/split", responses=_UNKNOWN)
+@router.post("/items/{item_id}/split", responses=_UNKNOWN | problems({409: "A reviewed session would move."}))
 def split_item(request: Request, item_id: str, body: SplitRequest) -> Split:
     """Move some wordings or sessions into an item of their own."""
     left, new = service_of(request).desk.split(item_id, body)

@@ -105,7 +105,7 @@ def test_a_failure_comes_back_in_the_week_it_first_fails_on_a_later_version(offi
         [*many(2, prefix="new", version="v2", minute=DAY), *disliked("on", version="v2", minute=7 * DAY - 60)]
     )
     assert read_digest(office.desk).backlog.came_back == 1
-    office.review(item)
+    office.review(item, round=item.round)
     (back,) = read_digest(office.desk, FIRST).came_back
     assert (back.item, back.version, back.sessions, back.status) == (item.id, "v2", 2, "confirmed")
     assert read_digest(office.desk, SECOND).came_back == []

@@ -1,10 +1,11 @@
 import pytest
 
-from canaryloop.errors import UnavailableError
-from canaryloop.review import desk
-from canaryloop.review.cases.revisions import read_case, write_case
-from tests.analysis.given import at, feedback, signal, turn
-from tests.review.failing import SALES, disliked
+from canaryloop.errors import ConflictError, UnavailableError
+from canaryloop.review import desk, promotion
+from canaryloop.review.cases.revisions import read_case, retire_case, write_case
+from canaryloop.review.models import SplitRequest
+from tests.analysis.given import CANARY, at, feedback, signal, turn
+from tests.review.failing import SALES, disliked, distinct
 
 SEVEN = {"type": "exact", "answer": "7"}
 
@@ -12,6 +13,17 @@ SEVEN = {"type": "exact", "answer": "7"}
 def stored(office, case):
     with office.store.connection() as connection:
         return read_case(connection, case.case_id)
+
+
+def edit_by_hand(office, case, **fields):
+    edited = stored(office, case).case.model_copy(update=fields)
+    with office.store.connection() as connection:
+        return write_case(connection, edited, by="editor", note="", now=office.now).case
+
+
+def come_back(office):
+    (item,) = office.send(disliked("later", minute=7, version=CANARY))
+    return item
 
 
 def test_a_confirmed_item_becomes_a_case_with_all_that_is_needed_to_replay_it(office):
@@ -119,3 +131,110 @@ def test_a_deeply_nested_tool_result_stays_text_in_the_case(office):
     deep = "[" * 199 + "1" + "]" * 199
     (item,) = office.send(disliked("s", tools=[{"name": "t", "result": deep}]))
     assert stored(office, office.review(item).case).case.recorded_tools[0].result == deep
+
+
+def test_a_correction_of_another_question_that_also_asks_for_a_human_is_not_the_expectation(office):
+    other = [turn("s", "2", 2, question="我的退款还没到，转人工"), feedback("correction", "s", "2", 3, text="已到账")]
+    items = office.send([*disliked("s"), *other])
+    expected = {item.turn_id: office.desk.detail(item.id).draft.expected for item in items}
+    assert {turn_id: each and each.answer for turn_id, each in expected.items()} == {"1": None, "2": "已到账"}
+
+
+def test_an_edit_by_hand_gives_way_only_to_a_later_review_that_names_its_field(office):
+    (item,) = office.send(disliked("s"))
+    edited = edit_by_hand(office, office.review(item, expected=SEVEN).case, tags=["edited"], scenario="edited")
+    assert office.desk.detail(item.id).draft == edited
+    case = office.review(item, cause="model", scenario="named").case
+    assert (case.tags, case.scenario, case.cause, case.expected) == (["edited"], "named", "model", edited.expected)
+    assert office.review(item, note="Still so").review.cause == "model"
+    office.desk.undo(item.id, "first")
+    assert office.review(item).case.tags == ["edited"]
+
+
+def test_undoing_the_review_of_a_comeback_restores_the_revision_before_it_and_keeps_later_edits(office):
+    (item,) = office.send(disliked("s"))
+    edited = edit_by_hand(office, office.review(item, expected=SEVEN).case, tags=["edited"])
+    office.review(come_back(office), tags=["named"])
+    assert office.desk.undo(item.id, "first").case == edited
+    edit_by_hand(office, office.review(item, cause="tool").case, must_pass=True)
+    assert office.desk.undo(item.id, "first").case == edited.model_copy(update={"must_pass": True})
+
+
+def test_a_second_reviewer_is_not_shown_the_case_and_takes_it_over_with_its_edits(office):
+    office.configure(second_review_share=1)
+    (item,) = office.send(disliked("s"))
+    edit_by_hand(office, office.review(item, expected=SEVEN).case, tags=["edited"])
+    drafts = [office.desk.detail(item.id, reviewer=name).draft for name in ("first", "second")]
+    assert [draft.tags for draft in drafts] == [["edited"], ["thumbs_down"]]
+    office.review(item, reviewer="second", expected={"type": "refusal"})
+    case = office.desk.undo(item.id, "first").case
+    assert (case.expected.type, case.tags) == ("refusal", ["edited"])
+
+
+def test_a_second_confirmer_is_told_which_fields_were_not_applied_and_the_first_keeps_the_case(office):
+    (item,) = office.send(disliked("s"))
+    office.review(item, expected=SEVEN)
+    second = office.review(item, reviewer="second", expected=SEVEN, tags=["mine"])
+    assert second.notes[0].startswith("Not applied: tags. ")
+    again = office.review(item, cause="data")
+    assert (again.case.cause, again.case.tags, len(again.notes)) == ("data", ["thumbs_down"], 1)
+
+
+@pytest.mark.parametrize("reviewer", ["first", "second"])
+def test_a_case_retired_by_hand_stays_so_and_the_confirmer_is_told_how_to_restore_it(office, reviewer):
+    (item,) = office.send(disliked("s"))
+    case = office.review(item).case
+    with office.store.connection() as connection:
+        retire_case(connection, case.case_id, by="editor", reason="Obsolete", now=office.now)
+    result = office.review(item, reviewer=reviewer, expected=SEVEN)
+    assert (result.case, stored(office, case).retired) == (None, True)
+    assert f"cases restore {case.case_id}" in result.notes[0]
+
+
+def test_a_late_copy_of_a_review_does_not_decide_a_comeback(office):
+    (item,) = office.send(disliked("s"))
+    office.review(item, cause="data", round=1)
+    assert come_back(office).round == 2
+    for given in ({}, {"round": 1}):
+        late = office.review(item, cause="data", **given)
+        assert (late.changed, late.item.came_back, "now 2" in late.notes[0]) == (False, True, True)
+    with pytest.raises(ConflictError, match="opened again"):
+        office.review(item, "dismissed", "second", round=1)
+    assert office.review(item, cause="data", round=2).item.status == "confirmed"
+    office.review(item, cause="tool")
+    assert office.review(item, cause="data").case.cause == "tool"
+
+
+@pytest.mark.parametrize("decision", ["confirmed", "dismissed"])
+@pytest.mark.parametrize("moved", [{"sessions": ["a"]}, {"wordings": [SALES]}])
+def test_the_session_that_was_reviewed_is_not_split_off_until_the_review_is_undone(office, decision, moved):
+    (item,) = office.send([*disliked("a"), *disliked("b", SALES.lower()), *disliked("c", SALES.upper())])
+    office.review(item, decision, session_id="a")
+    with pytest.raises(ConflictError, match="undo the review"):
+        office.desk.split(item.id, SplitRequest(reviewer="first", **moved))
+    left, new = office.desk.split(item.id, SplitRequest(reviewer="first", sessions=["b"]))
+    assert (left.status, left.group_size, new.status) == (decision, 2, "open")
+    office.desk.undo(item.id, "first")
+    assert office.desk.split(item.id, SplitRequest(reviewer="first", **moved))[1].session_id == "a"
+
+
+def test_an_item_whose_promotion_fails_holds_up_no_other_and_is_tried_again(office, monkeypatch, caplog):
+    def fail_once(connection, case, **said):
+        attempts.append(case)
+        if case == attempts[0]:
+            raise ValueError("a bad case")
+        return write_case(connection, case, **said)
+
+    items, attempts = office.send(distinct(3)), []
+    with monkeypatch.context() as patch:
+        patch.setattr(desk, "promote", lambda *_: None)
+        for item in items:
+            office.review(item, expected=SEVEN)
+    with monkeypatch.context() as patch:
+        patch.setattr(promotion, "write_case", fail_once)
+        office.desk.finish_promotions()
+        office.desk.finish_promotions()
+    assert [stored(office, case) is not None for case in attempts] == [False, True, True, False]
+    assert caplog.text.count("could not be written") == 1
+    office.desk.finish_promotions()
+    assert stored(office, attempts[0]).status == "active"

@@ -128,7 +128,7 @@ def test_a_dismissed_item_reopens_when_it_grows_sharply(office):
     assert office.send(many(5)) == []
     (again,) = office.send(many(6))
     assert (again.id, again.reopened) == (item.id, True)
-    assert office.review(again, "dismissed").review.round == 2
+    assert office.review(again, "dismissed", round=again.round).review.round == 2
     assert office.send(many(9)) == []
 
 
