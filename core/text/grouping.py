@@ -37,6 +37,8 @@ _COUNT = Word("operation", "count")
 _COMPARISONS = frozenset({Word("attribute", "difference"), Word("quality", "good"), Word("quality", "better")})
 
 _SENTENCE = re.compile(r"(?:[^.!?。\n]|\.(?=\w))++[.!?。]*+")
+# "How much is it there?" points back, and "how many are there?" does not.
+_ENDS_IN_PLACE = re.compile(r"(?<!\bis )(?<!\bare )(?<!\bwas )(?<!\bwere )\bthere\W*$")
 _AGREES = re.compile(r"\W*(?:(?:yes|yeah|yep|yup|sure|i confirm|(?:please )?(?:go ahead|proceed))\b|是的|对的|没错)")
 _ADDS_REQUEST = re.compile(r"[?吗]|\b(?:also|but)\b|另外|还有|但是")
 _COURTESY = re.compile(
@@ -142,7 +144,8 @@ def _stands_alone(pieces: list[str], said: list[Word], words: list[Word], opens_
         return False
     if opens_session:
         return size >= 2 or "pointer" not in kinds
-    if "pointer" in kinds or not _LATER_FOLLOW_ON.isdisjoint(openings):
+    points_back = "pointer" in kinds or _ENDS_IN_PLACE.search(" ".join(pieces[-4:]))
+    if points_back or not _LATER_FOLLOW_ON.isdisjoint(openings):
         return False
     if "how" in kinds:
         return size >= 2 or "topic" in kinds

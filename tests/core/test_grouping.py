@@ -142,6 +142,11 @@ def test_a_whole_question_has_one_key_wherever_it_stands(text):
     assert group_key(text, opens_session=False) == key(text) is not None
 
 
+def test_a_closing_there_points_back_unless_it_asks_what_exists():
+    assert group_key("How much is the coffee maker there?", opens_session=False) is None
+    assert group_key("How many open refund requests are there?", opens_session=False)
+
+
 def test_keys_are_the_same_in_another_process():
     question = "上月华东 average price of iPhone 15"
     script = (
