@@ -1,9 +1,10 @@
-"""Times the review page and the next item with a million simulated sessions stored, and with a tenth of that.
+"""Times the review's pages with a million simulated sessions stored, and with a tenth of that.
 
-A tenth of the sessions are flagged. Exits 1 if a target is missed.
+A tenth of the sessions are flagged. Exits 1 if a target is missed. A decision and the digest have none.
 """
 
 import argparse
+import html
 import random
 import re
 import statistics
@@ -30,8 +31,10 @@ from tests.service.running import running_service
 
 MOST_TIMES_THE_SMALLER = 2
 MOST_MILLISECONDS = 200
+_WITH_TARGET = ("queue page", "next item")
 _ROUNDS = 30
 _READING_SECONDS = 0.2
+_HIDDEN_FIELD = re.compile(r'type="hidden" name="(\w+)" value="([^"]*)"')
 _QUESTIONS = ("What were the sales of store {} last month?", "{} 号门店上个月的退款是多少？", "Where is order {}?")
 _EVIDENCE = (("feedback", "thumbs_down"), ("feedback", "correction"), ("signal", "handoff"), ("signal", "reask"))
 
@@ -74,26 +77,29 @@ def fill(data_dir: Path, sessions: int) -> float:
 
 
 def measure(folder: Path, sessions: int) -> dict[str, float]:
-    """Medians, through HTTP, while the service's own jobs run. Each round dismisses its item, as a reviewer would."""
-    timings: dict[str, list[float]] = {"queue page": [], "next item": []}
+    """Medians, through HTTP, while the service's own jobs run. Each round decides its item, as a reviewer would."""
+    timings: dict[str, list[float]] = {name: [] for name in (*_WITH_TARGET, "decision", "digest")}
 
-    def timed(name: str, path: str) -> httpx2.Response:
+    def timed(name: str, path: str, form: dict[str, str] | None = None) -> httpx2.Response:
         started = time.perf_counter()
-        reply = service.client.get(path, follow_redirects=True).raise_for_status()
+        # A decision leads on to the next item, which is timed by itself.
+        reply = service.client.request("POST" if form else "GET", path, data=form, follow_redirects=not form)
         timings[name].append(1000 * (time.perf_counter() - started))
-        return reply
+        return reply if reply.status_code == httpx2.codes.SEE_OTHER else reply.raise_for_status()
 
     if not (folder / "data").exists():
         print(f"Queued {sessions // 10:,} flagged sessions in {fill(folder / 'data', sessions):.1f} s")
     with running_service(folder) as service:
         service.client.cookies.set("canaryloop_reviewer", "benchmark")
         items = service.client.get("/v1/review/items", params={"limit": 1}).json()["total"]
-        for _ in range(_ROUNDS):
+        for number in range(_ROUNDS):
             time.sleep(_READING_SECONDS)
             timed("queue page", "/review")
-            (item,) = re.findall(r"/items/(\w+)", timed("next item", "/review/next").url.path)
-            review = {"reviewer": "benchmark", "decision": "dismissed"}
-            service.client.post(f"/v1/review/items/{item}/reviews", json=review).raise_for_status()
+            page = timed("next item", "/review/next")
+            hidden = {name: html.unescape(value) for name, value in _HIDDEN_FIELD.findall(page.text)}
+            timed("decision", page.url.path, hidden | {"decision": "dismissed" if number % 2 else "confirmed"})
+        for _ in range(_ROUNDS):
+            timed("digest", "/digest?week=last")
     print(f"{sessions:,} sessions, {sessions // 10:,} flagged, {items:,} items")
     return {name: statistics.median(each) for name, each in timings.items()}
 
@@ -110,10 +116,12 @@ def main() -> None:
         smaller, larger = (measure(Path(given.keep or scratch, f"review-{size}"), size) for size in sizes)
     missed = False
     for name, took in larger.items():
-        met = took <= min(MOST_MILLISECONDS, MOST_TIMES_THE_SMALLER * smaller[name])
-        missed |= not met
         figures = f"{smaller[name]:.0f} ms, then {took:.0f} ms, {took / smaller[name]:.2f} times"
-        print(f"{name}: {figures}: {'met' if met else 'MISSED'}")
+        if name in _WITH_TARGET:
+            met = took <= min(MOST_MILLISECONDS, MOST_TIMES_THE_SMALLER * smaller[name])
+            missed |= not met
+            figures += ": met" if met else ": MISSED"
+        print(f"{name}: {figures}")
     sys.exit(missed)
 
 

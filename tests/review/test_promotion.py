@@ -3,7 +3,7 @@ import pytest
 from canaryloop.errors import ConflictError, UnavailableError
 from canaryloop.review import desk, promotion
 from canaryloop.review.cases.revisions import read_case, retire_case, write_case
-from canaryloop.review.models import SplitRequest
+from canaryloop.review.models import ReviewRequest, SplitRequest
 from tests.analysis.given import CANARY, at, feedback, signal, turn
 from tests.review.failing import SALES, disliked, distinct
 
@@ -238,3 +238,12 @@ def test_an_item_whose_promotion_fails_holds_up_no_other_and_is_tried_again(offi
     assert caplog.text.count("could not be written") == 1
     office.desk.finish_promotions()
     assert stored(office, attempts[0]).status == "active"
+
+
+def test_a_detail_that_was_just_read_is_not_read_again_and_an_edit_since_then_stays(office, monkeypatch):
+    (item,) = office.send(disliked("s"))
+    case, detail = office.review(item).case, office.desk.detail(item.id)
+    edit_by_hand(office, case, tags=["edited"])
+    monkeypatch.setattr(desk, "read_detail", lambda *_, **__: pytest.fail("It was read again."))
+    case = office.desk.review(item.id, ReviewRequest(reviewer="first", decision="confirmed", cause="tool"), detail).case
+    assert (case.cause, case.tags) == ("tool", ["edited"])
