@@ -16,6 +16,8 @@ class Topic:
     question: Pair
     other_words: Pair
     answer: Pair
+    # What a user who knows better says that the answer is.
+    correction: Pair
     tool: str
     arguments: dict[str, str]
     result: str
@@ -23,6 +25,8 @@ class Topic:
     follow_up: Pair | None = None
     follow_up_slot: str = ""
     sql: str = ""
+    # What a user runs instead. It has what `sql` gets wrong.
+    manual_sql: str = ""
     evidence: Pair | None = None
 
 
@@ -70,6 +74,11 @@ def vary_slots(random: Random, language: int, slots: dict[str, str], name: str) 
     return varied
 
 
+def true_figures(slots: dict[str, str]) -> dict[str, str]:
+    """What a correction says in place of the answer's figures."""
+    return {"true_amount": str(int(slots["amount"]) * 9 // 10), "true_store": str(100 + int(slots["store"]) % 900)}
+
+
 def _draw(random: Random, language: int, name: str) -> dict[str, str]:
     """A choice also fills `{name}_key` and `{name}_number`, which SQL and tools use whatever the language."""
     if name not in _CHOICES:
@@ -79,6 +88,7 @@ def _draw(random: Random, language: int, name: str) -> dict[str, str]:
     return {name: pair[language], f"{name}_key": pair[ENGLISH], f"{name}_number": f"{index + 1:02}"}
 
 
+_SALES_OF = "city = '{city_key}' AND item = '{product_key}' AND NOT cancelled"
 _DAYS = "day BETWEEN '2026-{month_number}-{first:0>2}' AND '2026-{month_number}-{last}'"
 
 BI_TOPICS = (
@@ -102,6 +112,11 @@ BI_TOPICS = (
         arguments={"metric": "{measure_key}", "city": "{city_key}"},
         result="{amount}",
         sql="SELECT sum({measure_key}) FROM sales WHERE city = '{city_key}' AND item = '{product_key}' AND " + _DAYS,
+        correction=(
+            "已取消的订单不算，{city}{product}的{measure}应为 {true_amount} 元。",
+            "Without cancelled orders, {measure} in {city} came to ¥{true_amount}.",
+        ),
+        manual_sql="SELECT sum({measure_key}) FROM sales WHERE " + _SALES_OF + " AND " + _DAYS,
     ),
     Topic(
         scenario="排行榜",
@@ -124,6 +139,13 @@ BI_TOPICS = (
         result="{store},{amount}",
         sql="SELECT store, sum({measure_key}) FROM sales WHERE city = '{city_key}' AND item = '{product_key}' "
         "AND month = '2026-{month_number}' GROUP BY 1 ORDER BY 2 DESC LIMIT {top}",
+        correction=(
+            "剔除已取消的订单后，居首的是 {true_store} 号店。",
+            "Without cancelled orders, store {true_store} leads.",
+        ),
+        manual_sql="SELECT store, sum({measure_key}) FROM sales WHERE "
+        + _SALES_OF
+        + " AND month = '2026-{month_number}' GROUP BY 1 ORDER BY 2 DESC LIMIT {top}",
     ),
     Topic(
         scenario="库存查询",
@@ -143,6 +165,12 @@ BI_TOPICS = (
         result="{days}",
         sql="SELECT units / daily_units FROM stock WHERE store = {store} AND item = '{product_key}'",
         evidence=("可售天数 = 库存 / 日均销量", "Days of stock = units / daily sales"),
+        correction=(
+            "扣掉已预订的库存，只够卖 1 天。",
+            "Less the reserved units, there is stock for 1 day.",
+        ),
+        manual_sql="SELECT (units - reserved) / daily_units FROM stock "
+        "WHERE store = {store} AND item = '{product_key}'",
     ),
 )
 
@@ -164,6 +192,11 @@ BI_HARD_TOPICS = (
         result="{percent}",
         sql="SELECT avg(orders > 1) FROM customers WHERE region = 'east' AND quarter = '2026-Q2'",
         evidence=("财年从 2 月 1 日开始。", "The fiscal year starts on 1 February."),
+        correction=(
+            "上个财季是 5 月到 7 月，华东区的复购率为 63%。",
+            "The last fiscal quarter ran from May to July, and the rate in the east was 63%.",
+        ),
+        manual_sql="SELECT avg(orders > 1) FROM customers WHERE region = 'east' AND fiscal_quarter = 'FY2026-Q2'",
     ),
     Topic(
         scenario="智能问数",
@@ -174,6 +207,11 @@ BI_HARD_TOPICS = (
         arguments={"metric": "revenue"},
         result="{percent}",
         sql="SELECT year, sum(revenue) FROM sales WHERE year >= 2025 GROUP BY year",
+        correction=(
+            "剔除退款后，今年销售额同比只增长 1.4%。",
+            "Net of refunds, revenue is up only 1.4% on last year.",
+        ),
+        manual_sql="SELECT year, sum(revenue - refunds) FROM sales WHERE year >= 2025 GROUP BY year",
     ),
 )
 
@@ -191,6 +229,10 @@ SUPPORT_TOPICS = (
         tool="track_order",
         arguments={"order_id": "{order}"},
         result="shipped, due in {days} days",
+        correction=(
+            "订单 {order} 还在仓库，没有发货。",
+            "Order {order} is still in the warehouse and has not shipped.",
+        ),
     ),
     Topic(
         scenario="退款",
@@ -212,6 +254,10 @@ SUPPORT_TOPICS = (
         arguments={"order_id": "{order}", "item": "{product_key}"},
         result="refunded {price}",
         evidence=("质量问题可在签收后 30 天内全额退款。", "Faulty goods are refunded in full within 30 days."),
+        correction=(
+            "{product}的退款还应包含运费。",
+            "The refund for the {product} should include the shipping fee.",
+        ),
     ),
     Topic(
         scenario="商品咨询",
@@ -226,6 +272,10 @@ SUPPORT_TOPICS = (
         tool="find_product",
         arguments={"item": "{product_key}", "store": "{store}"},
         result="in stock, {price}",
+        correction=(
+            "{store} 号店的{product}已经卖完了。",
+            "The {product} is sold out at store {store}.",
+        ),
     ),
 )
 
@@ -242,6 +292,10 @@ SUPPORT_HARD_TOPICS = (
         arguments={"query": "refund"},
         result="1 passage",
         evidence=("退款原路退回。", "Refunds go back to the original means of payment."),
+        correction=(
+            "优惠券按商品金额分摊，退的是分摊后的实付金额。",
+            "The coupon is shared among the items by price, and the refund is what was paid for the item.",
+        ),
     ),
     Topic(
         scenario="发票",
@@ -252,6 +306,10 @@ SUPPORT_HARD_TOPICS = (
         arguments={"query": "invoice"},
         result="1 passage",
         evidence=("发票可在订单页面申请。", "Invoices are requested on the order page."),
+        correction=(
+            "可以改，开票后 30 天内作废重开即可。",
+            "It can be changed: within 30 days the invoice is voided and issued again.",
+        ),
     ),
 )
 
@@ -263,4 +321,5 @@ CORRECTIONS: tuple[Pair, ...] = (
     ("和系统里看到的对不上，请重新核对", "That does not match what the system shows"),
     ("漏掉了我说的条件", "You left out one of my conditions"),
 )
+CORRECTION_OPENINGS: tuple[Pair, ...] = (("", ""), ("更正：", "Correction: "))
 TOOL_ERRORS = ("timed out", "invalid argument", "permission denied")
