@@ -36,7 +36,7 @@ def check_version(version: str) -> None:
 def check_engines(connection: Connection, database: str) -> None:
     engine = connection.value("SELECT engine FROM system.databases WHERE name = {name:String}", name=database)
     tables = connection.rows("SELECT name, engine FROM system.tables WHERE database = {name:String}", name=database)
-    refuse_engines(database, engine, {name: each for name, each in tables})
+    refuse_engines(database, engine, {row[0]: row[1] for row in tables})
 
 
 def refuse_engines(database: str, engine: str, tables: dict[str, str]) -> None:

@@ -4,13 +4,26 @@ from pathlib import Path
 import pytest
 from hypothesis import settings as hypothesis_settings
 
-from canaryloop.store.opening import scratch_store
+from canaryloop.settings import Settings
+from canaryloop.store.opening import open_store, scratch_store
+from tests import backends
 from tests.support import empty
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
 REAL_DATA = Path(os.environ.get("REAL_DATA_DIR") or Path(__file__).parents[2] / "shared" / "data")
+
+
+def pytest_runtest_setup(item):
+    if backends.SERVER and item.path.name == "test_durability.py":
+        pytest.skip("It reads the embedded engine's folder")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_databases_left_behind():
+    with backends.leftovers:
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -34,13 +47,14 @@ def real_data():
 
 
 @pytest.fixture(scope="module")
-def module_store():
-    with scratch_store() as store:
+def module_store(request):
+    url = backends.SERVER and backends.database_url(request.path)
+    with open_store(Settings(clickhouse_url=url)) if url else scratch_store() as store:
         yield store
 
 
 @pytest.fixture
 def store(module_store):
-    """An empty embedded store. It stays open for the module, whose tests can then open no other in this process."""
+    """An empty store. It stays open for the module, whose tests can then open no other embedded one in this process."""
     empty(module_store)
     return module_store

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import httpx2
 
+from tests import backends
 from tests.support import CANARYLOOP
 
 
@@ -32,6 +33,8 @@ class RunningService:
 def running_service(folder, *, port=0, **settings):
     """Serve from `folder / "data"`, so that the same folder again is a restart. Settings are passed as variables."""
     folder.mkdir(parents=True, exist_ok=True)
+    if backends.SERVER and "clickhouse_url" not in settings:
+        settings["clickhouse_url"] = backends.database_url(folder)
     data_dir, log = folder / "data", folder / "service.log"
     command = [CANARYLOOP, "serve", "--data-dir", str(data_dir), "--port", str(port)]
     with log.open("wb") as output:

@@ -1,0 +1,44 @@
+"""Where the suite keeps its data: embedded, or on the server that TEST_CLICKHOUSE_URL names.
+
+`TEST_CLICKHOUSE_URL=front` starts the stand-in in `tests/clickhouse_front.py`.
+"""
+
+import os
+from contextlib import ExitStack, closing
+from functools import cache
+from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+from canaryloop.settings import Settings
+from canaryloop.store.database import Store
+from canaryloop.store.server import Server
+from tests.clickhouse_front import running_clickhouse
+
+SERVER = os.environ.get("TEST_CLICKHOUSE_URL")
+
+# Closed when the run ends.
+leftovers = ExitStack()
+
+
+@cache
+def database_url(owner):
+    """A database that does not exist yet and is dropped when the run ends. The same owner gets the same one."""
+    url = urlsplit(_server_url())._replace(path=f"/canaryloop_test_{uuid4().hex}").geturl()
+    leftovers.callback(_drop, url)
+    return url
+
+
+@cache
+def _server_url():
+    if SERVER != "front":
+        return SERVER
+    folder = leftovers.enter_context(TemporaryDirectory(prefix="canaryloop-front-"))
+    return leftovers.enter_context(running_clickhouse(folder)).url()
+
+
+def _drop(url):
+    server = Server(url, Settings())
+    with closing(Store(server.connect_bare)) as store, store.connection() as connection:
+        connection.execute("DROP DATABASE IF EXISTS {name:Identifier} SYNC", name=server.database)
+    server.close_sockets()

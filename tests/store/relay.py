@@ -1,0 +1,34 @@
+"""A TCP relay on loopback, to stand for a load balancer or a network that loses replies."""
+
+import select
+import socket
+import threading
+from contextlib import contextmanager, suppress
+from itertools import cycle
+from socketserver import BaseRequestHandler, ThreadingTCPServer
+
+
+@contextmanager
+def relay(*ports, lose_reply_to=None):
+    """Yields its port. Each socket goes to the next of `ports`, and is cut in place of the reply to those bytes."""
+    turns = cycle(ports)
+
+    class Handler(BaseRequestHandler):
+        def handle(self):
+            with suppress(OSError), socket.create_connection(("127.0.0.1", next(turns))) as server:
+                losing = False
+                while True:
+                    source = select.select([self.request, server], [], [])[0][0]
+                    data = source.recv(65536)
+                    if not data or (losing and source is server):
+                        return
+                    losing = losing or (lose_reply_to is not None and lose_reply_to in data)
+                    (self.request if source is server else server).sendall(data)
+
+    with ThreadingTCPServer(("127.0.0.1", 0), Handler) as listener:
+        listener.daemon_threads = True
+        threading.Thread(target=listener.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield listener.server_address[1]
+        finally:
+            listener.shutdown()
