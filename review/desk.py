@@ -1,14 +1,14 @@
 """All that a reviewer can do. Pages, routes and commands come through here."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from uuid import uuid4
 
 from canaryloop.clock import Clock, utc_now
-from canaryloop.errors import ConflictError, UnavailableError
+from canaryloop.errors import ConflictError
 from canaryloop.review.batch import count_decisions, line_up
 from canaryloop.review.cases.models import Case, Rubric, apply_edit
+from canaryloop.review.claims import Subject, claimed
 from canaryloop.review.details import read_detail
 from canaryloop.review.index import ItemIndex
 from canaryloop.review.leases import read_leases, write_lease
@@ -26,7 +26,7 @@ from canaryloop.review.models import (
     SplitRequest,
 )
 from canaryloop.review.notes import notes_for
-from canaryloop.review.promotion import promote, promote_interrupted
+from canaryloop.review.promotion import promote
 from canaryloop.review.queue import Queue, as_item
 from canaryloop.review.reviews import StoredReview, request_text, standing_reviews, write_review, write_undo
 from canaryloop.review.splits import split_item
@@ -40,10 +40,7 @@ class Desk:
 
     def __init__(self, store: Store, settings: Settings, clock: Clock = utc_now) -> None:
         self.store, self.settings, self.clock = store, settings, clock
-        self._writing = threading.Lock()
         self._index = ItemIndex()
-        # The items whose case may lag behind their reviews. None stands for any of them.
-        self._unpromoted: set[str] | None = None
 
     @property
     def week(self) -> Week:
@@ -96,18 +93,17 @@ class Desk:
         They get the same one until they review or skip it. None when the batch has nothing left for them.
         """
         now, budget = self.clock(), self.settings.review_budget
-        with self._writing, self.queue() as queue:
+        with self._changing("leases") as queue:
             leases = read_leases(queue.connection, reviewer, now)
             passed = leases.skipped | {item for item, holder in leases.holders.items() if holder != reviewer}
             ids, _, _ = line_up(
                 queue, filters, self.week, budget, reviewer=reviewer, without=passed, past_budget=past_budget
             )
-            for item_id in sorted(ids, key=lambda each: each not in leases.holders):
-                write_lease(queue.connection, reviewer, item_id, now)
-                # Another process may have handed it out at the same moment.
-                if read_leases(queue.connection, reviewer, now).holders.get(item_id) == reviewer:
-                    return as_item(queue.row(item_id))
-        return None
+            if not ids:
+                return None
+            item_id = min(ids, key=lambda each: each not in leases.holders)
+            write_lease(queue.connection, reviewer, item_id, now)
+            return as_item(queue.row(item_id))
 
     def skip(self, item_id: str, reviewer: str) -> None:
         """Leave it to others, and to this reviewer on another day."""
@@ -135,9 +131,10 @@ class Desk:
                     raise ConflictError(f"The item has opened again since round {request.round}. {again}")
                 note = f"Nothing changed: this review was sent before the item opened again. {again}"
                 return self._finish(queue, item, reviewer, changed=False).model_copy(update={"notes": [note]})
-            detail = detail or read_detail(
-                queue, self.settings, item_id, request.session_id, request.turn_id, reviewer=reviewer
-            )
+            # A split, say, may have come between the caller's reading and the claim.
+            if detail is None or detail.item != item:
+                read = detail.shown if detail else request
+                detail = read_detail(queue, self.settings, item_id, read.session_id, read.turn_id, reviewer=reviewer)
             said = request.model_dump(include={"reviewer", "decision", "cause", "note"})
             review = Review(id=uuid4().hex, item=item_id, round=item.round, time=self.clock(), **said)
             if case := _case_of(detail, request, review):
@@ -161,15 +158,9 @@ class Desk:
 
     def split(self, item_id: str, request: SplitRequest) -> tuple[Item, Item]:
         """What is left of the item, and the new one. Raises ConflictError if a reviewed session would move."""
-        with self._writing, self.queue() as queue:
+        with self._changing() as queue:
             left, new = queue.items([item_id, split_item(queue, self.settings, item_id, request, self.clock())])
             return left, new
-
-    def finish_promotions(self) -> None:
-        """For a periodic job. It does nothing unless this is the first call, or a promotion has failed since."""
-        with self._writing, self.store.connection() as connection:
-            if self._unpromoted is None or self._unpromoted:
-                self._unpromoted = promote_interrupted(connection, self.clock(), self._unpromoted)
 
     @contextmanager
     def queue(self) -> Iterator[Queue]:
@@ -177,14 +168,9 @@ class Desk:
             yield Queue(connection, self.settings, self.week.name, self._index)
 
     @contextmanager
-    def _changing(self) -> Iterator[Queue]:
-        with self._writing:
-            try:
-                with self.queue() as queue:
-                    yield queue
-            except UnavailableError:
-                self._unpromoted = None
-                raise
+    def _changing(self, subject: Subject = "reviews") -> Iterator[Queue]:
+        with claimed(self.store, subject) as connection:
+            yield Queue(connection, self.settings, self.week.name, self._index)
 
     def _finish(self, queue: Queue, item: Item, reviewer: str, *, changed: bool, undone: bool = False) -> Reviewed:
         connection, now = queue.connection, self.clock()

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from canaryloop.review.desk import Desk
 from canaryloop.review.intake import take_in
+from canaryloop.review.promotion import Promoter
 from canaryloop.review.sampling import draw_samples
 
 # Drawing reads a week of sessions, which is too much to do for every change.
@@ -16,6 +17,7 @@ class Filler:
     def __init__(self, desk: Desk, stopping: Callable[[], bool] = lambda: False) -> None:
         self._desk, self._stopping = desk, stopping
         self._filling = threading.Lock()
+        self._promoter = Promoter(desk.store, desk.clock)
         self._drawn_for = ""
         self._drawn_at: datetime | None = None
 
@@ -31,4 +33,4 @@ class Filler:
                 # An empty store's first sessions should not wait for the next draw.
                 self._drawn_at = now if draw_samples(desk.store, desk.settings, now) else None
                 self._drawn_for = week
-            desk.finish_promotions()
+            self._promoter.finish()

@@ -52,7 +52,10 @@ def split_item(queue: Queue, settings: Settings, item_id: str, request: SplitReq
             """
             INSERT INTO splits (group_id, member, item, reviewer, time)
             SELECT {group:String}, arrayJoin({members:Array(UInt64)}), {new:String}, {by:String},
-                {now:DateTime64(6, 'UTC')}
+                -- The latest split wins, so it must be the latest even if the writers' clocks disagree.
+                greatest({now:DateTime64(6, 'UTC')}, max(time) + INTERVAL 1 MICROSECOND)
+            FROM splits
+            WHERE group_id = {group:String}
             """,
             group=group,
             members=[member for _, member in (*wordings, *sessions)],

@@ -19,7 +19,6 @@ from canaryloop.review.cases.requests import (
     Signed,
 )
 from canaryloop.review.cases.revisions import (
-    WRITING,
     StoredCase,
     append,
     following,
@@ -30,6 +29,7 @@ from canaryloop.review.cases.revisions import (
     retire_case,
     write_case,
 )
+from canaryloop.review.claims import claimed
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection, Store
 
@@ -56,7 +56,7 @@ class Cases:
     def add(self, request: AddRequest) -> Changed:
         """The same case again changes nothing. Raises ConflictError if its id is another's."""
         case = with_id({name: value for name, value in request if name in Case.model_fields})
-        with WRITING, self.store.connection() as connection:
+        with claimed(self.store, "reviews") as connection:
             last = read_case(connection, case.case_id)
             if last and (last.retired or last.case.line() != case.line()):
                 remedy = "Restore it" if last.retired else "Edit it"
@@ -65,7 +65,7 @@ class Cases:
 
     def edit(self, case_id: str, request: EditRequest) -> Changed:
         """Raises ConflictError if the case is retired, or is past the revision that the editor saw."""
-        with WRITING, self.store.connection() as connection:
+        with claimed(self.store, "reviews") as connection:
             last = _find(connection, case_id)
             case = apply_edit(last.case, request)
             if last.retired:
@@ -76,7 +76,7 @@ class Cases:
             return self._write(connection, last, case, request, "Edited.")
 
     def retire(self, case_id: str, request: RetireRequest) -> Changed:
-        with WRITING, self.store.connection() as connection:
+        with claimed(self.store, "reviews") as connection:
             last = _find(connection, case_id)
             if request.revision is not None and not last.retired:
                 _require_revision(last, request.revision)
@@ -84,14 +84,14 @@ class Cases:
         return Changed(**dict(stored), changed=not last.retired)
 
     def restore(self, case_id: str, request: Signed) -> Changed:
-        with WRITING, self.store.connection() as connection:
+        with claimed(self.store, "reviews") as connection:
             last = _find(connection, case_id)
             return self._write(connection, last, last.case, request, "Restored.")
 
     def take_in(self, cases: Sequence[Case], request: Signed) -> Imported:
         """All or none. A file never undoes later work: it revives no case, and brings no old revision back."""
         result, revisions, now = Imported(), [], self.clock()
-        with WRITING, self.store.connection() as connection:
+        with claimed(self.store, "reviews") as connection:
             standing = {each.case.case_id: each for each in read_cases(connection)}
             ever = read_lines(connection)
             for given in cases:

@@ -1,6 +1,5 @@
-"""Cases as they are stored: one row for each change, and the last one stands."""
+"""Cases as they are stored: one row for each change, and the last one stands. Writers hold a claim."""
 
-import threading
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
@@ -12,9 +11,6 @@ from canaryloop.review.cases.models import Case
 from canaryloop.store.database import Connection
 
 Status = Literal["active", "draft", "retired"]
-
-# Held from reading a case to writing its next revision. Between processes, `append` finds a collision afterwards.
-WRITING = threading.RLock()
 
 _COLUMNS = "body, revision, revised_at, revised_by, note, retired"
 
@@ -76,34 +72,33 @@ def read_lines(connection: Connection) -> set[str]:
 
 def write_case(connection: Connection, case: Case, *, by: str, note: str, now: datetime) -> StoredCase:
     """Adds a revision, unless the case stands so already. A retired case comes back."""
-    with WRITING:
-        last = read_case(connection, case.case_id)
-        if last and not last.retired and last.case.line() == case.line():
-            return last
-        revision = following(last, case, by=by, note=note, now=now)
-        append(connection, [revision])
-        return revision
+    last = read_case(connection, case.case_id)
+    if last and not last.retired and last.case.line() == case.line():
+        return last
+    revision = following(last, case, by=by, note=note, now=now)
+    append(connection, [revision])
+    return revision
 
 
 def retire_case(connection: Connection, case_id: str, *, by: str, reason: str, now: datetime) -> StoredCase:
     """Does nothing to a case that is retired already."""
-    with WRITING:
-        if (last := read_case(connection, case_id)) is None:
-            raise NotFoundError(f"There is no case {case_id!r}.")
-        if last.retired:
-            return last
-        revision = following(last, last.case, by=by, note=reason, now=now).model_copy(update={"retired": True})
-        append(connection, [revision])
-        return revision
+    if (last := read_case(connection, case_id)) is None:
+        raise NotFoundError(f"There is no case {case_id!r}.")
+    if last.retired:
+        return last
+    revision = following(last, last.case, by=by, note=reason, now=now).model_copy(update={"retired": True})
+    append(connection, [revision])
+    return revision
 
 
 def following(last: StoredCase | None, case: Case, *, by: str, note: str, now: datetime) -> StoredCase:
-    number = last.revision + 1 if last else 1
+    # In order of time even if the writers' clocks disagree, or a reading as of some time could skip a revision.
+    number, now = (last.revision + 1, max(now, last.revised_at)) if last else (1, now)
     return StoredCase(case=case, revision=number, revised_at=now, revised_by=by, note=note, retired=False)
 
 
 def append(connection: Connection, revisions: Sequence[StoredCase]) -> None:
-    """One insert, so all or none. Raises ConflictError if another process wrote one of the same revisions meanwhile."""
+    """One insert, so all or none. Raises ConflictError if the claim lapsed and another wrote the same revision."""
     if not revisions:
         return
     connection.insert(

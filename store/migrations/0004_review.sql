@@ -136,6 +136,16 @@ ENGINE = MergeTree
 ORDER BY (item, round, reviewer, step)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
+-- How many rows an item had in `reviews` when its case was last found to be in step with them.
+CREATE TABLE IF NOT EXISTS promotions
+(
+    item String,
+    steps UInt64
+)
+ENGINE = ReplacingMergeTree(steps)
+ORDER BY item
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
 -- Which item a reviewer is looking at, and which they have skipped. Losing these costs nothing.
 CREATE TABLE IF NOT EXISTS leases
 (
@@ -148,3 +158,15 @@ CREATE TABLE IF NOT EXISTS leases
 ENGINE = MergeTree
 ORDER BY time
 TTL toDateTime(received) + INTERVAL 8 DAY;
+
+-- Who is about to change reviews, cases or leases. A claim stands until it is released or lapses.
+CREATE TABLE IF NOT EXISTS claims
+(
+    subject LowCardinality(String),
+    id String,
+    released Bool,
+    received DateTime64(6, 'UTC') DEFAULT now64(6)
+)
+ENGINE = MergeTree
+ORDER BY (subject, received)
+TTL toDateTime(received) + INTERVAL 1 DAY;

@@ -111,13 +111,14 @@ def test_a_promotion_that_was_cut_short_is_finished_by_the_job(office, monkeypat
         raise OSError("disk full")
 
     (item,) = office.send(disliked("s"))
-    office.desk.finish_promotions()
+    job = promotion.Promoter(office.store, office.desk.clock)
+    job.finish()
     with monkeypatch.context() as patch, pytest.raises(UnavailableError):
         patch.setattr(desk, "promote", fail)
         office.review(item, expected=SEVEN)
     draft = office.desk.detail(item.id).draft
     assert stored(office, draft) is None
-    office.desk.finish_promotions()
+    job.finish()
     assert stored(office, draft).case.expected.answer == "7"
 
 
@@ -225,18 +226,18 @@ def test_an_item_whose_promotion_fails_holds_up_no_other_and_is_tried_again(offi
             raise ValueError("a bad case")
         return write_case(connection, case, **said)
 
-    items, attempts = office.send(distinct(3)), []
+    items, attempts, job = office.send(distinct(3)), [], promotion.Promoter(office.store, office.desk.clock)
     with monkeypatch.context() as patch:
         patch.setattr(desk, "promote", lambda *_: None)
         for item in items:
             office.review(item, expected=SEVEN)
     with monkeypatch.context() as patch:
         patch.setattr(promotion, "write_case", fail_once)
-        office.desk.finish_promotions()
-        office.desk.finish_promotions()
+        job.finish()
+        job.finish()
     assert [stored(office, case) is not None for case in attempts] == [False, True, True, False]
     assert caplog.text.count("could not be written") == 1
-    office.desk.finish_promotions()
+    job.finish()
     assert stored(office, attempts[0]).status == "active"
 
 
