@@ -43,7 +43,8 @@ class Rollouts:
     """A name means its latest rollout, unless a `number` is given. An unknown one raises NotFoundError.
 
     A change is on disk when its method returns. `settle` brings the turns up to date before a control is looked for.
-    An evaluation from before `running_since`, which by default is now, is stale.
+    On embedded ClickHouse, an evaluation from before `running_since`, which by default is now, is stale. On a server
+    only its age counts, so that all processes give one answer, whenever each of them started.
     """
 
     def __init__(
@@ -57,7 +58,8 @@ class Rollouts:
     ) -> None:
         self.store, self.settings, self.clock = store, settings, clock
         self._settle = settle
-        self._freshness = Freshness(settings.evaluate_seconds, running_since or clock())
+        restarted = None if settings.clickhouse_url else running_since or clock()
+        self._freshness = Freshness(settings.evaluate_seconds, restarted)
         # The log is right without it. It spares the callers of one process from acting on what has just changed.
         self._writing = threading.Lock()
 

@@ -17,7 +17,7 @@ _LONGEST_ROUND_SECONDS = 100
 @dataclass(frozen=True)
 class Freshness:
     evaluate_seconds: float
-    running_since: datetime
+    running_since: datetime | None
 
     def staleness(self, rollout: Rollout, evaluation: Evaluation | None, now: datetime) -> str | None:
         """Why the numbers are too old to act on, if they are. A closed rollout stays as old as it was at its close."""
@@ -31,7 +31,7 @@ class Freshness:
                 f"The rollout has not been evaluated {since}, so its numbers are too old to act on. "
                 "Check the service's log and ClickHouse, or wait if a large import is being settled."
             )
-        if evaluation and not rollout.closed_at and last < self.running_since:
+        if evaluation and self.running_since and not rollout.closed_at and last < self.running_since:
             return "The service has restarted, and has not evaluated the rollout since. Ask again in a few seconds."
         return None
 

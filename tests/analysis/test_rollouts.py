@@ -181,6 +181,16 @@ def test_a_promotion_that_is_old_or_from_before_a_restart_reads_wait_even_once_c
     assert (process.report().verdict, process.report().stale) == ("wait", True)
 
 
+def test_on_a_server_a_process_that_has_just_started_answers_as_its_neighbours_do(store, process):
+    good(store)
+    process.start()
+    process.evaluate()
+    process.now += timedelta(seconds=20)
+    front_end = Process(store, process.now, SETTINGS.model_copy(update={"clickhouse_url": "a server"}))
+    assert (front_end.report().verdict, front_end.report()) == ("promote", process.report())
+    assert front_end.report(after=20).stale
+
+
 @pytest.mark.parametrize(("seconds", "stale"), [(60, False), (3600, True)])
 def test_a_slow_evaluation_is_allowed_for_but_one_that_hung_is_not(process, monkeypatch, seconds, stale):
     process.start()
