@@ -28,7 +28,14 @@ from canaryloop.review.models import (
 from canaryloop.review.notes import notes_for
 from canaryloop.review.promotion import promote
 from canaryloop.review.queue import Queue, as_item
-from canaryloop.review.reviews import StoredReview, request_text, standing_reviews, write_review, write_undo
+from canaryloop.review.reviews import (
+    StoredReview,
+    request_text,
+    standing_reviews,
+    was_sent_before,
+    write_review,
+    write_undo,
+)
 from canaryloop.review.splits import split_item
 from canaryloop.review.weeks import Week
 from canaryloop.settings import Settings
@@ -123,7 +130,7 @@ class Desk:
             current = next((each for each in own if each.review.round == item.round), None)
             if current and current.request == text:
                 return self._finish(queue, item, reviewer, changed=False)
-            resent = any(each.request == text for each in own)
+            resent = was_sent_before(queue.connection, item_id, text, item.round)
             is_late = resent if request.round is None else request.round < item.round
             if is_late:
                 again = f"Read it, and to decide it anew give the round, which is now {item.round}."
@@ -177,7 +184,7 @@ class Desk:
         queue.forget_reviews()
         stored = promote(connection, item.agent, item.id, reviewer, now)
         standing = standing_reviews(connection, item.id)
-        own = None if undone else next(each for each in reversed(standing) if each.review.reviewer == reviewer)
+        own = next((each for each in reversed(standing) if each.review.reviewer == reviewer and not undone), None)
         if changed or undone:
             # An undone item is the reviewer's again. One that they are unsure of is left to others.
             write_lease(connection, reviewer, item.id, now, skipped=not undone)

@@ -48,6 +48,12 @@ def standing_reviews(connection: Connection, item_id: str) -> list[StoredReview]
     ]
 
 
+def was_sent_before(connection: Connection, item_id: str, text: str, round_number: int) -> bool:
+    """Whether an earlier round had this `request_text`, even if it was replaced or undone since."""
+    sql = "SELECT request FROM reviews WHERE item = {item:String} AND round < {round:UInt32}"
+    return any(request == text for (request,) in connection.rows(sql, item=item_id, round=round_number))
+
+
 def write_review(
     connection: Connection, review: Review, request: ReviewRequest, detail: ItemDetail, promoted: Case | None
 ) -> None:

@@ -1,9 +1,9 @@
 """Desks and case sets that share nothing but the store, as those of several processes do."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
-from threading import Barrier
+from threading import Barrier, BrokenBarrierError
 
 import pytest
 
@@ -24,11 +24,18 @@ def other(store):
 
 @pytest.fixture
 def slow(monkeypatch):
-    """Holds back a write, so that a rival would have read the same by then if nothing kept it out."""
+    """Holds back a write until the rival is about to write too, or has evidently been kept out."""
+    both = Barrier(2, timeout=0.3)
 
     def hold_back(owner, name):
         write = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *given, **named: (time.sleep(0.1), write(*given, **named))[1])
+
+        def held(*given, **named):
+            with suppress(BrokenBarrierError):
+                both.wait()
+            return write(*given, **named)
+
+        monkeypatch.setattr(owner, name, held)
 
     return hold_back
 

@@ -1,9 +1,14 @@
+from types import SimpleNamespace
+from unittest.mock import Mock
+
 import pytest
+from fastapi.testclient import TestClient
 
 from canaryloop.errors import ConflictError, UnavailableError
 from canaryloop.review import desk, promotion
 from canaryloop.review.cases.revisions import read_case, retire_case, write_case
 from canaryloop.review.models import ReviewRequest, SplitRequest
+from canaryloop.service.app import create_app
 from tests.analysis.given import CANARY, at, feedback, signal, turn
 from tests.review.failing import SALES, disliked, distinct
 
@@ -206,6 +211,17 @@ def test_a_late_copy_of_a_review_does_not_decide_a_comeback(office):
     assert office.review(item, cause="data").case.cause == "tool"
 
 
+def test_nor_does_a_late_copy_of_a_review_that_was_replaced_or_undone(office):
+    (item,) = office.send(disliked("s"))
+    office.review(item, cause="data")
+    office.review(item, cause="tool")
+    office.review(item, "dismissed", "second")
+    office.desk.undo(item.id, "second")
+    come_back(office)
+    for late in (office.review(item, cause="data"), office.review(item, "dismissed", "second")):
+        assert (late.changed, late.item.came_back, late.case.cause) == (False, True, "tool")
+
+
 @pytest.mark.parametrize("decision", ["confirmed", "dismissed"])
 @pytest.mark.parametrize("moved", [{"sessions": ["a"]}, {"wordings": [SALES]}])
 def test_the_session_that_was_reviewed_is_not_split_off_until_the_review_is_undone(office, decision, moved):
@@ -248,3 +264,12 @@ def test_a_detail_that_was_just_read_is_not_read_again_and_an_edit_since_then_st
     monkeypatch.setattr(desk, "read_detail", lambda *_, **__: pytest.fail("It was read again."))
     case = office.desk.review(item.id, ReviewRequest(reviewer="first", decision="confirmed", cause="tool"), detail).case
     assert (case.cause, case.tags) == ("tool", ["edited"])
+
+
+def test_a_decision_on_the_page_reads_the_detail_once(office, monkeypatch):
+    (item,) = office.send(disliked("s"))
+    monkeypatch.setattr(desk, "read_detail", read := Mock(wraps=desk.read_detail))
+    app = create_app(SimpleNamespace(desk=office.desk, settings=office.desk.settings))
+    client = TestClient(app, cookies={"canaryloop_reviewer": "first"}, follow_redirects=False)
+    reply = client.post(f"/review/items/{item.id}", data={"decision": "confirmed"})
+    assert (reply.status_code, read.call_count, len(office.items("confirmed"))) == (303, 1, 1)
