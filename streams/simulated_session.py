@@ -6,7 +6,7 @@ from typing import Any
 
 from canaryloop.streams import simulated_topics as words
 from canaryloop.streams.simulated_releases import Release, Version
-from canaryloop.streams.simulated_topics import Pair, draw_slots, vary_slots
+from canaryloop.streams.simulated_topics import Pair, draw_slots, true_figures, vary_slots
 
 Fields = dict[str, Any]
 
@@ -95,7 +95,8 @@ class _Session:
         if self._chance(0.3):
             self._feedback("thumbs_down", text=self._say(self.random.choice(words.COMPLAINTS)))
         if self._chance(0.12):
-            self._feedback("correction", text=self._say(self.random.choice(words.CORRECTIONS)))
+            opening = self._say(self.random.choice(words.CORRECTION_OPENINGS))
+            self._feedback("correction", text=opening + self._say(self.topic.correction))
         if self.turns < _MOST_TURNS and self._chance(0.35):
             if self._chance(0.75):
                 return self.topic.other_words
@@ -103,10 +104,11 @@ class _Session:
             return question
         if self._chance(self.release.handoff_rate):
             self._hand_off()
-        elif self.topic.sql and self._chance(0.5):
+        elif self.topic.manual_sql and self._chance(0.5):
             # The SQL console knows the user, and nothing of the session.
             self.seconds += self.random.uniform(30, 300)
-            self._emit("signal", user_id=self.user.user_id, kind="manual_query", text=self._fill(self.topic.sql))
+            query = self._fill(self.topic.manual_sql)
+            self._emit("signal", user_id=self.user.user_id, kind="manual_query", text=query)
         return None
 
     def _hand_off(self) -> None:
@@ -158,7 +160,7 @@ class _Session:
         return self._fill(pair[self.user.language])
 
     def _fill(self, template: str) -> str:
-        return template.format_map(self.slots)
+        return template.format_map(self.slots | true_figures(self.slots))
 
     def _chance(self, probability: float) -> bool:
         return self.random.random() < probability

@@ -317,9 +317,5 @@ APOLOGY: Pair = ("抱歉，查询失败了，请稍后再试。", "Sorry, the lo
 ASK_FOR_PERSON: Pair = ("请帮我转人工客服", "Please put me through to a person")
 HANDING_OFF: Pair = ("正在为您转接人工客服。", "I am putting you through now.")
 COMPLAINTS: tuple[Pair, ...] = (("答非所问", "Not what I asked"), ("结果不对", "This is wrong"))
-CORRECTIONS: tuple[Pair, ...] = (
-    ("和系统里看到的对不上，请重新核对", "That does not match what the system shows"),
-    ("漏掉了我说的条件", "You left out one of my conditions"),
-)
 CORRECTION_OPENINGS: tuple[Pair, ...] = (("", ""), ("更正：", "Correction: "))
 TOOL_ERRORS = ("timed out", "invalid argument", "permission denied")

@@ -88,3 +88,13 @@ def test_users_give_every_kind_of_feedback_and_signal_by_every_kind_of_target():
         *("copy", "handoff", "reask", "manual_query"),
     }
     assert targets == {("session_id", "turn_id"), ("session_id",), ("turn_id",), ("user_id",)}
+
+
+def test_corrections_and_manual_queries_say_something_that_the_agent_did_not(events, turns):
+    texts = defaultdict(set)
+    for event in events:
+        texts[event.get("kind")].add(event.get("text"))
+    assert len(texts["correction"]) > 10
+    assert not (texts["correction"] | texts["manual_query"]) & {
+        turn.get(name) for turn in turns for name in ("sql", "answer")
+    }
