@@ -82,6 +82,8 @@ def page(browser, service):  # noqa: F811
 
 
 def ready(page):
+    """Skips the moment for which a new page ignores deciding keys."""
+    page.clock.fast_forward(1000)
     page.wait_for_selector("body[data-ready]")
 
 
