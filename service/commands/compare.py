@@ -1,4 +1,3 @@
-import gc
 from typing import Annotated
 
 from typer import Option, echo
@@ -42,13 +41,11 @@ def compare(
     from canaryloop.analysis.compare import compare as compare_versions
     from canaryloop.analysis.inventory import count_orphans, versions_by_agent
     from canaryloop.analysis.options import Options
-    from canaryloop.analysis.settling.settle import settle
     from canaryloop.clock import utc_now
-    from canaryloop.ingest.load import load_files
     from canaryloop.ingest.mapping import FieldMap
+    from canaryloop.service.commands.event_files import settled_files
     from canaryloop.service.terminal import print_report
     from canaryloop.settings import load_settings
-    from canaryloop.store.opening import single_use_store
 
     settings = load_settings(config)
     field_map = FieldMap.parse(maps or [], sets or [], time_zone=time_zone)
@@ -59,15 +56,7 @@ def compare(
     except ValidationError as error:
         raise InputError.from_validation("option", error) from error
     now = utc_now()
-    gc.freeze()  # Or the collector walks every imported module again and again while events stream past.
-    with single_use_store() as store:
-        with progress_bar("Reading events") as progress:
-            summary = load_files(store, files, field_map, now, progress)
-        if summary.rejected:
-            tell(f"Skipped {summary.rejected:,} of {counted(summary.accepted + summary.rejected, 'event')}:")
-        tell(*summary.messages())
-        with progress_bar("Settling sessions") as progress:
-            settle(store, settings, progress)
+    with settled_files(files, field_map, settings, now) as store:
         with store.connection() as connection:
             agents = versions_by_agent(connection)
         # Of every agent, since a misspelt agent is one way to make orphans.

@@ -6,7 +6,7 @@ from typer import Argument, Context, Option, echo
 
 from canaryloop.errors import InputError
 from canaryloop.service.commands import flags
-from canaryloop.service.console import progress_bar, tell
+from canaryloop.service.console import tell
 
 if TYPE_CHECKING:
     from canaryloop.analysis.plan import Measured
@@ -149,18 +149,9 @@ def _measure_files(
     files: list[Path], field_map: "FieldMap", request: "PlanRequest", settings: "Settings"
 ) -> "Measured":
     from canaryloop.analysis.plan_measure import measure_agent
-    from canaryloop.analysis.settling.settle import settle
     from canaryloop.clock import utc_now
-    from canaryloop.ingest.load import load_files
-    from canaryloop.store.opening import single_use_store
+    from canaryloop.service.commands.event_files import settled_files
 
     now = utc_now()
-    with single_use_store() as store:
-        with progress_bar("Reading events") as progress:
-            summary = load_files(store, files, field_map, now, progress)
-        if summary.rejected:
-            tell(f"Skipped {summary.rejected:,} of {summary.accepted + summary.rejected:,} events:")
-        tell(*summary.messages())
-        with progress_bar("Settling sessions") as progress:
-            settle(store, settings, progress)
+    with settled_files(files, field_map, settings, now) as store:
         return measure_agent(store, settings, request, now)

@@ -1,0 +1,30 @@
+"""Event files as a settled store, for the commands that need no service. Slow to import."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from canaryloop.analysis.settling.settle import settle
+from canaryloop.ingest.load import load_files
+from canaryloop.ingest.mapping import FieldMap
+from canaryloop.service.console import counted, progress_bar, tell
+from canaryloop.settings import Settings
+from canaryloop.store.database import Store
+from canaryloop.store.opening import single_use_store
+
+
+@contextmanager
+def settled_files(files: list[Path], field_map: FieldMap, settings: Settings, now: datetime) -> Iterator[Store]:
+    """Shows its progress, and tells what was skipped."""
+    gc.freeze()  # Or the collector walks every imported module again and again while events stream past.
+    with single_use_store() as store:
+        with progress_bar("Reading events") as progress:
+            summary = load_files(store, files, field_map, now, progress)
+        if summary.rejected:
+            tell(f"Skipped {summary.rejected:,} of {counted(summary.accepted + summary.rejected, 'event')}:")
+        tell(*summary.messages())
+        with progress_bar("Settling sessions") as progress:
+            settle(store, settings, progress)
+        yield store
