@@ -1,9 +1,10 @@
 PYTHON ?= python3
+KAFKA_PORT ?= 9092
 BIN := .venv/bin
 FOLDERS := store ingest analysis review streams service
 TREE := build/tree/canaryloop
 
-.PHONY: setup demo test lint tree lock bench calibrate
+.PHONY: setup demo kafka test test-kafka lint tree lock bench calibrate
 
 setup: .venv/.installed
 
@@ -16,8 +17,14 @@ setup: .venv/.installed
 demo: setup
 	$(BIN)/canaryloop demo
 
+kafka: setup
+	$(BIN)/python -m tests.kafka.broker $(KAFKA_PORT)
+
 test: setup
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-kafka: setup
+	$(BIN)/pytest -m kafka
 
 lint: setup tree
 	$(BIN)/ruff check .

@@ -7,7 +7,7 @@ from canaryloop.analysis.settling.batches import EVENT_BATCHES
 from canaryloop.store.database import Connection
 
 # Any event waits a moment. Old ones that are merely on their way in, as during an import, are no backlog.
-_NORMAL_WAIT = timedelta(seconds=10)
+NORMAL_WAIT = timedelta(seconds=10)
 _LONGEST_WAIT = timedelta(minutes=2)
 
 
@@ -39,5 +39,5 @@ def measure_lag(
             waits.append((timedelta(microseconds=waited), oldest < now - maturity))
     return Lag(
         max([timedelta(0), *(waited for waited, _ in waits)]),
-        any(waited > (_NORMAL_WAIT if mature else _LONGEST_WAIT) for waited, mature in waits),
+        any(waited > (NORMAL_WAIT if mature else _LONGEST_WAIT) for waited, mature in waits),
     )

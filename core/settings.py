@@ -120,8 +120,6 @@ class Settings(BaseModel):
 
     @model_validator(mode="after")
     def _check_kafka(self) -> Self:
-        if self.kafka_servers and not self.clickhouse_url:
-            raise ValueError("Kafka needs clickhouse_url too, since embedded ClickHouse admits one process")
         signing_in = (self.kafka_sasl_mechanism, self.kafka_username, self.kafka_password)
         if any(signing_in) and not all(signing_in):
             raise ValueError("SASL needs all three of kafka_sasl_mechanism, kafka_username and kafka_password")

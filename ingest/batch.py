@@ -35,6 +35,7 @@ Record = bytes | Mapping[str, Any] | BadEvent
 
 FURTHEST_AHEAD = timedelta(days=1)
 MOST_NOTES = 50
+_TOOLS_SENT = b',"tools_sent":true}\n'
 
 
 @dataclass
@@ -73,10 +74,19 @@ _VALIDATOR = SchemaValidator(
 class Checker:
     """Checks the records of one body or one run of files.
 
-    With `for_store` off, a batch's rows are events in their plain form, to be sent to a service.
+    With `for_store` off, a batch's rows are events in their plain form, to be sent to a service or to Kafka.
+    An event whose plain form is over `largest_bytes` is refused.
     """
 
-    def __init__(self, now: datetime, field_map: FieldMap | None = None, *, for_store: bool = True) -> None:
+    def __init__(
+        self,
+        now: datetime,
+        field_map: FieldMap | None = None,
+        *,
+        for_store: bool = True,
+        largest_bytes: int | None = None,
+    ) -> None:
+        self._largest_bytes = largest_bytes
         self._latest = now + FURTHEST_AHEAD
         self._field_map = field_map or FieldMap()
         self._zone = self._field_map.time_zone
@@ -97,9 +107,13 @@ class Checker:
             except BadEvent as fault:
                 rejected.append(fault.at(position))
                 continue
+            row = orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE)
+            if self._largest_bytes and len(row) > self._largest_bytes:
+                rejected.append(refusals.too_large(len(row), self._largest_bytes).at(position))
+                continue
+            rows += row
             if self._for_store and event.get("tools") is not None:
-                event["tools_sent"] = True
-            rows += orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE)
+                rows[-2:] = _TOOLS_SENT
             types.append(event["type"])
         return Batch(bytes(rows), Counter(types), rejected, list(self._notes))
 

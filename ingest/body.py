@@ -6,24 +6,26 @@ import zlib
 from datetime import datetime
 
 from canaryloop.errors import InputError
-from canaryloop.ingest.batch import Batch, check_events
+from canaryloop.ingest.batch import Batch, Checker
 from canaryloop.ingest.json_text import refuse_other_than_text, split_json
 
 GZIP_MAGIC = b"\x1f\x8b"
 LARGEST_UNPACKED_BYTES = 256 * 2**20
 
 
-def read_body(body: bytes, now: datetime) -> Batch:
-    """JSON Lines, an array or one object, gzipped or not. InputError if the whole is unreadable.
+def read_body(body: bytes, now: datetime, *, for_store: bool = True, largest_bytes: int | None = None) -> Batch:
+    """A refusal's position is the event's index, which empty lines do not advance. The options are `Checker`'s."""
+    return Checker(now, for_store=for_store, largest_bytes=largest_bytes).check(enumerate(split_body(body)))
 
-    A refusal's position is the event's index, which empty lines do not advance.
-    """
+
+def split_body(body: bytes) -> list[bytes]:
+    """Each event's text, from JSON Lines, an array or one object, gzipped or not. InputError if it is unreadable."""
     if body.startswith(GZIP_MAGIC):
         body = _unpack(body)
     if not body or body.isspace():
         raise InputError("The body is empty. Send JSON Lines, an array of events or one event.")
     refuse_other_than_text(body)
-    return check_events((text for _, text in split_json(iter([body]))), now)
+    return [text for _, text in split_json(iter([body]))]
 
 
 def _unpack(body: bytes) -> bytes:

@@ -8,7 +8,9 @@ from pydantic import ValidationError
 
 from canaryloop.ingest.names import FIELDS_BY_TYPE, KINDS_BY_TYPE, nearest, quote
 
-Code = Literal["unreadable", "unknown_type", "unknown_kind", "missing_field", "invalid_value", "future_time"]
+Code = Literal[
+    "unreadable", "unknown_type", "unknown_kind", "missing_field", "invalid_value", "future_time", "too_large"
+]
 CODES: tuple[str, ...] = get_args(Code)
 
 
@@ -38,6 +40,10 @@ class BadEvent(Exception):
 
 def not_utf8() -> BadEvent:
     return BadEvent("unreadable", "The text is not UTF-8, or is cut off within a character. Save it as UTF-8.")
+
+
+def too_large(size: int, largest: int) -> BadEvent:
+    return BadEvent("too_large", f"The event has {size:,} bytes, and the setting kafka_event_bytes allows {largest:,}.")
 
 
 def wrong_value(field: str, value: object, fault: object, code: Code = "invalid_value") -> BadEvent:

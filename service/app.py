@@ -19,7 +19,7 @@ def create_app(service: Service) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
-        await service.sink.close()
+        await service.entrance.sink.close()
 
     app = FastAPIOffline(
         title="canaryloop",

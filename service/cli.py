@@ -12,6 +12,7 @@ import typer
 from canaryloop.errors import CanaryloopError
 from canaryloop.service.commands.cases import cases
 from canaryloop.service.commands.compare import compare
+from canaryloop.service.commands.dead_letters import dead_letters
 from canaryloop.service.commands.demo import demo
 from canaryloop.service.commands.flags import Config
 from canaryloop.service.commands.gate import gate
@@ -21,6 +22,7 @@ from canaryloop.service.commands.rebuild import rebuild
 from canaryloop.service.commands.review import review
 from canaryloop.service.commands.rollout import rollout
 from canaryloop.service.commands.serve import serve
+from canaryloop.service.commands.worker import worker
 from canaryloop.service.console import tell
 
 app = typer.Typer(
@@ -33,6 +35,8 @@ app = typer.Typer(
 app.command()(compare)
 app.command()(plan)
 app.command()(serve)
+app.command()(worker)
+app.add_typer(dead_letters, name="dead-letters")
 app.command("import")(import_files)
 app.add_typer(rollout, name="rollout")
 app.command()(gate)

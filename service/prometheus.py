@@ -1,5 +1,7 @@
 """The catalogue of what /metrics serves."""
 
+from collections import Counter as Tally
+
 from prometheus_client import CollectorRegistry, Counter, disable_created_metrics
 
 from canaryloop.ingest.batch import Batch
@@ -16,11 +18,25 @@ EVENTS_REJECTED = Counter(
     "canaryloop_events_rejected_total", "Events that were refused as invalid.", ["reason"], registry=REGISTRY
 )
 
+WORKER_REGISTRY = CollectorRegistry()
+EVENTS_CONSUMED = Counter(
+    "canaryloop_events_consumed_total",
+    "Valid events that a worker took from Kafka.",
+    ["type"],
+    registry=WORKER_REGISTRY,
+)
+DEAD_LETTERS = Counter(
+    "canaryloop_dead_letters_total", "Dead letters that a worker wrote.", ["reason"], registry=WORKER_REGISTRY
+)
+
 # Prometheus sees no increase in a series that first appears above zero.
 for _type in FIELDS_BY_TYPE:
     EVENTS_ACCEPTED.labels(_type)
+    EVENTS_CONSUMED.labels(_type)
 for _code in CODES:
     EVENTS_REJECTED.labels(_code)
+for _code in (*CODES, "unstorable"):
+    DEAD_LETTERS.labels(_code)
 
 
 def count_events(batch: Batch) -> None:
@@ -28,3 +44,9 @@ def count_events(batch: Batch) -> None:
         EVENTS_ACCEPTED.labels(event_type).inc(count)
     for refusal in batch.rejected:
         EVENTS_REJECTED.labels(refusal.code).inc()
+
+
+def count_consumed(events: Tally[str], letters: Tally[str]) -> None:
+    for counter, tally in ((EVENTS_CONSUMED, events), (DEAD_LETTERS, letters)):
+        for label, count in tally.items():
+            counter.labels(label).inc(count)

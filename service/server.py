@@ -1,28 +1,23 @@
 """Runs the service: the socket, the periodic jobs and an orderly stop."""
 
-import errno
-import logging
 import socket
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from datetime import datetime
 from functools import partial
 from types import FrameType
 
 import uvicorn
 
-from canaryloop.analysis.rollouts.evaluator import Evaluator
-from canaryloop.errors import ConflictError, InputError
 from canaryloop.service.app import create_app
+from canaryloop.service.listening import listen, url_of
+from canaryloop.service.log import start_log
 from canaryloop.service.state import Service
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
-from canaryloop.store.events import insert_events
-from canaryloop.store.writer import Buffer, Writer
-from canaryloop.streams.jobs import Job, running_jobs
+from canaryloop.streams.entrance import open_entrance
+from canaryloop.streams.jobs import Job
 
-_SETTLE_EVERY_SECONDS = 0.5
-_QUEUE_EVERY_SECONDS = 1
-_LOOK_FOR_DUE_ROLLOUTS_SECONDS = 0.25
 # Within the 30 seconds that Kubernetes allows before it sends SIGKILL.
 _LONGEST_DRAIN_SECONDS = 20
 
@@ -39,19 +34,11 @@ def run_service(
     `on_ready` gets the base URL once requests are taken. None is answered until it returns.
     `running_since` is for a process that has evaluated rollouts before it serves, so that those are not stale.
     """
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("canaryloop").setLevel(logging.INFO)
-    sink = Writer(partial(insert_events, store))
-    service = Service(store, settings, Buffer(settings.buffer_bytes), sink, running_since)
-    evaluator = Evaluator(service.rollouts, service.settle, sink.failing_since, lambda: service.stopping)
-    jobs = [
-        Job("settle", _SETTLE_EVERY_SECONDS, service.settle),
-        Job("evaluate", _LOOK_FOR_DUE_ROLLOUTS_SECONDS, evaluator.evaluate_due),
-        Job("queue", _QUEUE_EVERY_SECONDS, service.fill_queue),
-        *extra_jobs,
-    ]
-    with _listen(settings.host, settings.port) as listener, running_jobs(jobs):
-        _Server(service, partial(on_ready, _url(listener)) if on_ready else None).run([listener])
+    start_log()
+    with closing(open_entrance(store, settings)) as entrance, listen(settings.host, settings.port) as listener:
+        service = Service(store, settings, entrance, running_since)
+        with service.running([*entrance.jobs, *extra_jobs]):
+            _Server(service, partial(on_ready, url_of(listener)) if on_ready else None).run([listener])
 
 
 class _Server(uvicorn.Server):
@@ -74,20 +61,5 @@ class _Server(uvicorn.Server):
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Uvicorn's own handler raises the signal again after the drain, which would make a clean stop look failed."""
-        self.should_exit = self._service.stopping = True
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise ConflictError(
-                f"Port {port} on {host} is in use. Stop what holds it, or choose another with --port (0 picks one)."
-            ) from None
-        raise InputError(f"The service cannot listen on {host}, port {port}: {error.strerror}.") from error
-
-
-def _url(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self.should_exit = True
+        self._service.stopping.set()

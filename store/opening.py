@@ -27,6 +27,8 @@ def open_store(settings: Settings, *, patient: bool = False) -> Iterator[Store]:
     server is back, and raises UnavailableError until then. A server that answers and will not do is refused either way.
     """
     if settings.clickhouse_url is None:
+        if settings.kafka_servers:
+            raise InputError("Kafka needs clickhouse_url too, since embedded ClickHouse admits one process.")
         with connect_embedded(settings) as store:
             with store.connection() as connection:
                 migrate(connection)

@@ -141,7 +141,7 @@ class Writer:
                     write.finish(error)
 
     async def _retry_apart(self, group: list[_Write]) -> None:
-        """Rows that ClickHouse will not take must not keep failing the callers who share their insert."""
+        """Rows that the store will not take must not keep failing the callers who share their insert."""
         error, failures = None, 0
         for write in group:
             if failures < _FAILURES_IN_AN_OUTAGE:
@@ -155,7 +155,7 @@ class Writer:
         except Exception as error:
             if self.trouble() is None:
                 _log.error("Events could not be stored: %s", error)
-            self._failure, self._failed_at = f"The last insert failed. {error}", time.monotonic()
+            self._failure, self._failed_at = f"The last write failed. {error}", time.monotonic()
             self._failing_since = self._failing_since or utc_now()
             return error
         self._failure = self._failing_since = None

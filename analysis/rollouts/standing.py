@@ -10,6 +10,8 @@ from canaryloop.analysis.rollouts.models import Override, Rollout, RolloutReport
 
 _ROUNDS_UNTIL_STALE = 3
 _GRACE_SECONDS = 5
+# A server's restart, and the move of the jobs to another process, should not take a verdict away.
+_SERVER_GRACE_SECONDS = 35
 # Or one evaluation that hung for an hour would make its own old numbers look fresh.
 _LONGEST_ROUND_SECONDS = 100
 
@@ -18,18 +20,20 @@ _LONGEST_ROUND_SECONDS = 100
 class Freshness:
     evaluate_seconds: float
     running_since: datetime | None
+    """None on a server, where this process's start says nothing of the evaluations."""
 
     def staleness(self, rollout: Rollout, evaluation: Evaluation | None, now: datetime) -> str | None:
         """Why the numbers are too old to act on, if they are. A closed rollout stays as old as it was at its close."""
         last, took = (evaluation.time, evaluation.round_seconds) if evaluation else (rollout.created_at, 0)
-        limit = _ROUNDS_UNTIL_STALE * (self.evaluate_seconds + min(took, _LONGEST_ROUND_SECONDS)) + _GRACE_SECONDS
+        grace = _GRACE_SECONDS if self.running_since else _SERVER_GRACE_SECONDS
+        limit = _ROUNDS_UNTIL_STALE * (self.evaluate_seconds + min(took, _LONGEST_ROUND_SECONDS)) + grace
         since = f"since {last:%Y-%m-%d %H:%M:%S} UTC"
         if abs(((rollout.closed_at or now) - last).total_seconds()) > limit:
             if rollout.closed_at:
                 return f"When it was closed, the rollout had not been evaluated {since}. Do not act on its numbers."
             return (
                 f"The rollout has not been evaluated {since}, so its numbers are too old to act on. "
-                "Check the service's log and ClickHouse, or wait if a large import is being settled."
+                "Check ClickHouse, and the log of the service or of its workers."
             )
         if evaluation and self.running_since and not rollout.closed_at and last < self.running_since:
             return "The service has restarted, and has not evaluated the rollout since. Ask again in a few seconds."

@@ -27,6 +27,9 @@ Config = Annotated[
 DataDir = Annotated[Path | None, Option("--data-dir", metavar="DIR", help="The data folder. Default: canaryloop-data.")]
 Host = Annotated[str | None, Option("--host", metavar="HOST", help="The address to listen on. Default: 127.0.0.1.")]
 Port = Annotated[int | None, Option("--port", metavar="PORT", help="The port; 0 picks a free one. Default: 8470.")]
+Kafka = Annotated[
+    str | None, Option("--kafka", metavar="HOST:PORT,...", help="Kafka's brokers. Default: the setting kafka_servers.")
+]
 Url = Annotated[str | None, Option("--url", metavar="URL", help="The service. Default: http://127.0.0.1:8470.")]
 
 Guards = Annotated[

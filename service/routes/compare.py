@@ -26,7 +26,7 @@ class CompareQuery(Options):
         {
             404: "No such agent or version. The sentence lists those that exist.",
             422: "A parameter is missing, unknown or wrong.",
-            503: "ClickHouse failed.",
+            503: "ClickHouse failed, or Kafka has not been reached.",
         }
     ),
     openapi_extra=describe_query(CompareQuery),
@@ -35,6 +35,8 @@ def compare_versions(request: Request) -> Report:
     """Compare a canary with its control. The status is 200 whatever the verdict."""
     service, query = service_of(request), read_query(request, CompareQuery)
     # If settling is behind or failing, the caller waits or gets an error, and never a verdict on old numbers.
+    service.entrance.catch_up()
+    stalled_since = service.stalled_since()
     service.settle()
     return compare(
         service.store,
@@ -44,5 +46,5 @@ def compare_versions(request: Request) -> Report:
         canary=query.canary,
         options=query,
         now=utc_now(),
-        stalled_since=service.sink.failing_since(),
+        stalled_since=stalled_since,
     )

@@ -6,16 +6,16 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
-from canaryloop.clock import utc_now
 from canaryloop.errors import InputError
 from canaryloop.events import event_schema
 from canaryloop.ingest.batch import Batch
-from canaryloop.ingest.body import GZIP_MAGIC, read_body
+from canaryloop.ingest.body import GZIP_MAGIC
 from canaryloop.service.bodies import receive_body
 from canaryloop.service.problems import Problem, problems
 from canaryloop.service.prometheus import count_events
 from canaryloop.service.state import service_of
 from canaryloop.store.writer import Reservation
+from canaryloop.streams.entrance import Entrance
 
 router = APIRouter(tags=["events"])
 
@@ -48,7 +48,7 @@ class Rejected(BaseModel):
 
 
 class Receipt(BaseModel):
-    accepted: int = Field(description="How many events are now on disk.")
+    accepted: int = Field(description="How many events are now on disk, or in Kafka.")
     rejected: list[Rejected]
     notes: list[str] = Field(description="One sentence for each unknown field.")
 
@@ -62,20 +62,20 @@ class Receipt(BaseModel):
             {
                 408: "The body took too long to arrive.",
                 413: "The body can never fit the buffer.",
-                503: "The buffer is full or ClickHouse failed. Send the same body again after Retry-After.",
+                503: "The buffer is full, or ClickHouse or Kafka failed. Send the same body again after Retry-After.",
             }
         ),
     },
     openapi_extra={"requestBody": _REQUEST_BODY},
 )
 async def send_events(request: Request) -> Response:
-    """Store events, and reply once they are on disk. A bad event is refused alone. Sending one twice is harmless."""
+    """Store events, and reply once they are durable. A bad event is refused alone. Sending one twice is harmless."""
     service = service_of(request)
     with Reservation(service.buffer) as reservation:
-        batch = await _parse(await receive_body(request, service.buffer, reservation))
+        batch = await _parse(service.entrance, await receive_body(request, service.buffer, reservation))
         if batch.rows:
             reservation.resize(len(batch.rows))
-            await service.sink.write(batch.rows)
+            await service.entrance.sink.write(batch.rows)
     count_events(batch)
     receipt = Receipt(
         accepted=batch.accepted.total(),
@@ -91,11 +91,11 @@ def get_event_schema() -> dict[str, Any]:
     return event_schema()
 
 
-async def _parse(body: bytes) -> Batch:
+async def _parse(entrance: Entrance, body: bytes) -> Batch:
     if len(body) <= _SMALL_BODY_BYTES and not body.startswith(GZIP_MAGIC):
-        batch = read_body(body, utc_now())
+        batch = entrance.read(body)
     else:
-        batch = await asyncio.to_thread(read_body, body, utc_now())
+        batch = await asyncio.to_thread(entrance.read, body)
     if not batch.rows and not batch.rejected:
         raise InputError("The body holds no events. Send JSON Lines, an array or one object.")
     return batch

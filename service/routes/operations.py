@@ -1,19 +1,14 @@
 """What an operator calls: probes, Prometheus and the rebuild."""
 
-import asyncio
-
 from fastapi import APIRouter, Request, Response
 from prometheus_client.exposition import choose_encoder
 from pydantic import BaseModel, Field
 
-from canaryloop.errors import UnavailableError
 from canaryloop.service.problems import problems
 from canaryloop.service.prometheus import REGISTRY
 from canaryloop.service.state import service_of
 
 router = APIRouter(tags=["operations"])
-
-_LONGEST_PING_SECONDS = 3
 
 
 class Probe(BaseModel):
@@ -32,14 +27,8 @@ async def check_health() -> Probe:
 
 @router.get("/readyz", responses=problems({503: "Not ready. The sentence says why."}))
 async def check_readiness(request: Request) -> Probe:
-    """The service can store events."""
-    service = service_of(request)
-    if trouble := service.sink.trouble():
-        raise UnavailableError(trouble)
-    try:
-        await asyncio.wait_for(asyncio.to_thread(service.store.ping), _LONGEST_PING_SECONDS)
-    except TimeoutError:
-        raise UnavailableError(f"ClickHouse did not answer within {_LONGEST_PING_SECONDS} seconds.") from None
+    """The service can take events."""
+    await service_of(request).entrance.check_ready()
     return Probe()
 
 

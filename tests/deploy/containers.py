@@ -8,22 +8,19 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 import httpx2
-import pytest
 from markdown_it import MarkdownIt
 from typer.main import get_command
 
 from canaryloop.service.cli import app
 from canaryloop.settings import Settings, load_settings
 from tests.service.running import wait_until
-from tests.support import CANARYLOOP, ROOT
+from tests.support import CANARYLOOP, ROOT, need
 
 
 def run_tool(name, *arguments, text=None, **variables):
     """Runs helm or docker-compose, with nothing of this machine's clusters, engines or passwords."""
     program = shutil.which(name, path=os.pathsep.join([str(ROOT / "build/tools/deploy/bin"), os.environ["PATH"]]))
-    if not program:
-        missing = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        missing(f"{name} is not installed. Run .ci/install-deploy-tools.")
+    need(program, f"{name} is not installed. Run .ci/install-deploy-tools.")
     alone = {"KUBECONFIG": os.devnull, "OTEL_SDK_DISABLED": "true", "HOME": str(ROOT / "build/tools/deploy")}
     command = [program, *map(str, arguments)]
     return subprocess.run(command, cwd=ROOT, env=alone | variables, input=text, capture_output=True, text=True)

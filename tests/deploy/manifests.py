@@ -8,10 +8,9 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-import pytest
 import yaml
 
-from tests.support import ROOT
+from tests.support import ROOT, need
 
 KUSTOMIZE = "sigs.k8s.io/kustomize/kustomize/v5@v5.7.1"
 DEFINITIONS = {
@@ -79,9 +78,7 @@ def _kustomize():
 
 
 def _go(*arguments, **variables):
-    if not shutil.which("go"):
-        missing = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        missing("Go is not installed. It fetches kustomize and the controllers' schemas.")
+    need(shutil.which("go"), "Go is not installed. It fetches kustomize and the controllers' schemas.")
     return _run("go", *arguments, **variables)
 
 

@@ -62,11 +62,11 @@ def environment(**settings):
     return os.environ | {f"CANARYLOOP_{name.upper()}": str(value) for name, value in settings.items()}
 
 
-def wait_until(condition, seconds=20):
+def wait_until(condition, seconds=20, every=0.02):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, f"Still not so after {seconds} seconds"
-        time.sleep(0.02)
+        time.sleep(every)
 
 
 def _announced(log):

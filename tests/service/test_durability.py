@@ -95,7 +95,7 @@ def test_a_failing_insert_gives_503_and_readyz_says_why(tmp_path):
         assert (reply.status_code, reply.headers["Retry-After"]) == (503, "1")
         ready = service.client.get("/readyz")
         assert ready.status_code == 503
-        assert "The last insert failed" in ready.json()["detail"]
+        assert "The last write failed" in ready.json()["detail"]
         assert 'canaryloop_events_accepted_total{type="turn"} 0.0' in service.client.get("/metrics").text
         assert service.client.post("/v1/events", content=lines([turn(0, "other")])).status_code == 200
         assert service.client.get("/readyz").status_code == 200

@@ -1,0 +1,80 @@
+"""Where the service puts the events that it accepts: straight into ClickHouse, or into Kafka."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+from typing import Protocol
+
+from canaryloop.clock import utc_now
+from canaryloop.errors import UnavailableError
+from canaryloop.ingest.batch import Batch
+from canaryloop.ingest.body import read_body
+from canaryloop.settings import Settings
+from canaryloop.store.database import Store
+from canaryloop.store.events import insert_events
+from canaryloop.store.writer import Sink, Writer
+from canaryloop.streams.jobs import Job
+
+_LONGEST_PING_SECONDS = 3
+
+
+class Entrance(Protocol):
+    sink: Sink
+    jobs: Sequence[Job]
+    """They must run for as long as it is used."""
+
+    def read(self, body: bytes) -> Batch:
+        """Check a body. Its rows are in the form that `sink` takes."""
+
+    async def check_ready(self) -> None:
+        """Raise UnavailableError, within seconds, if a write is likely to fail just now."""
+
+    def catch_up(self) -> None:
+        """Wait, for a few seconds at most, until the events accepted so far are in ClickHouse."""
+
+    def stalled_since(self) -> datetime | None:
+        """Since when events have waited to get into ClickHouse, if they have. Any thread may ask."""
+
+    def close(self) -> None:
+        """Call it once the sink is closed and the jobs have ended."""
+
+
+class DirectEntrance:
+    jobs: Sequence[Job] = ()
+
+    def __init__(self, store: Store) -> None:
+        self.sink: Sink = Writer(partial(insert_events, store))
+        self._store = store
+
+    def read(self, body: bytes) -> Batch:
+        return read_body(body, utc_now())
+
+    async def check_ready(self) -> None:
+        if trouble := self.sink.trouble():
+            raise UnavailableError(trouble)
+        await check_store(self._store)
+
+    def catch_up(self) -> None:
+        """An accepted event is there already."""
+
+    def stalled_since(self) -> datetime | None:
+        return self.sink.failing_since()
+
+    def close(self) -> None:
+        """The store is its opener's to close."""
+
+
+def open_entrance(store: Store, settings: Settings) -> Entrance:
+    if not settings.kafka_servers:
+        return DirectEntrance(store)
+    from canaryloop.streams.kafka.entrance import KafkaEntrance
+
+    return KafkaEntrance(settings)
+
+
+async def check_store(store: Store) -> None:
+    try:
+        await asyncio.wait_for(asyncio.to_thread(store.ping), _LONGEST_PING_SECONDS)
+    except TimeoutError:
+        raise UnavailableError(f"ClickHouse did not answer within {_LONGEST_PING_SECONDS} seconds.") from None

@@ -1,0 +1,117 @@
+"""kafka-python's clients, with our credentials and time limits, and failures that say why."""
+
+import logging
+import ssl
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Any
+
+from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.net.compat import KafkaNetClient
+
+from canaryloop.errors import InputError, UnavailableError
+from canaryloop.settings import Settings
+
+PATIENCE_SECONDS = 5
+_CONNECT_SECONDS = 3
+_REST_SECONDS = 1
+
+
+class _LastCause(logging.Handler):
+    """kafka-python raises the same timeout for a closed port, a wrong password and an untrusted certificate.
+
+    Only its log tells them apart. That log is otherwise silenced, since it repeats each failure many times a second.
+    """
+
+    cause: Exception | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for argument in record.args if isinstance(record.args, tuple) else ():
+            if isinstance(argument, Exception) and not isinstance(argument, KafkaTimeoutError):
+                self.cause = argument
+
+
+_last = _LastCause(logging.WARNING)
+logging.getLogger("kafka").addHandler(_last)
+logging.getLogger("kafka").propagate = False
+
+
+def tls_context(settings: Settings) -> ssl.SSLContext | None:
+    if not settings.kafka_tls:
+        return None
+    try:
+        context = ssl.create_default_context(cafile=settings.kafka_ca_file)
+        if settings.kafka_cert_file:
+            # An empty password, or OpenSSL would ask the terminal for that of an encrypted key.
+            context.load_cert_chain(settings.kafka_cert_file, settings.kafka_key_file, password="")
+    except OSError as error:
+        raise InputError(f"Kafka's certificates and key must be PEM files with no password: {error}") from error
+    return context
+
+
+class Client:
+    """One kafka-python client, for one thread at a time. It connects at its first use, and again after any failure.
+
+    A client that has failed is never kept: it would hold on to unsent records, and send them long afterwards.
+    """
+
+    def __init__(self, kind: type, settings: Settings, **options: Any) -> None:
+        self._kind, self._servers = kind, settings.kafka_servers
+        self._options = _options(settings) | options
+        self._client: Any = None
+        self._failure, self._rest_until = "", 0.0
+
+    @contextmanager
+    def use(self) -> Iterator[Any]:
+        """Whatever goes wrong in Kafka comes out as UnavailableError, and does so at once for the next second."""
+        if time.monotonic() < self._rest_until:
+            raise UnavailableError(self._failure)
+        try:
+            if self._client is None:
+                self._client = self._connect()
+            yield self._client
+        except KafkaError as error:
+            cause = _last.cause if self._client is None and _last.cause else error
+            self._failure = f"Kafka at {self._servers} cannot be used: {str(cause).rstrip('.: ')}."
+            self.close()
+            self._rest_until = time.monotonic() + _REST_SECONDS
+            raise UnavailableError(self._failure) from error
+
+    def close(self) -> None:
+        client, self._client = self._client, None
+        if client is not None:
+            with suppress(KafkaError):
+                client.close(**{"timeout": 0} if hasattr(client, "flush") else {})
+
+    def _connect(self) -> Any:
+        """A constructor that cannot connect leaves its network thread running, so that is closed from here."""
+        _last.cause = None
+        with ExitStack() as unless_connected:
+
+            def open_network(**options: Any) -> Any:
+                return unless_connected.enter_context(closing(KafkaNetClient(**options)))
+
+            client = self._kind(kafka_client=open_network, **self._options)
+            unless_connected.pop_all()
+        return client
+
+
+def _options(settings: Settings) -> dict[str, Any]:
+    options: dict[str, Any] = {
+        "bootstrap_servers": settings.kafka_servers,
+        "client_id": "canaryloop",
+        "bootstrap_timeout_ms": _CONNECT_SECONDS * 1000,
+        "request_timeout_ms": PATIENCE_SECONDS * 1000,
+        "reconnect_backoff_max_ms": 1000,
+        "security_protocol": "SSL" if settings.kafka_tls else "PLAINTEXT",
+        "ssl_context": tls_context(settings),
+    }
+    if settings.kafka_password:
+        options |= {
+            "security_protocol": f"SASL_{options['security_protocol']}",
+            "sasl_mechanism": settings.kafka_sasl_mechanism,
+            "sasl_plain_username": settings.kafka_username,
+            "sasl_plain_password": settings.kafka_password.get_secret_value(),
+        }
+    return options

@@ -1,0 +1,135 @@
+"""What a worker could not use: kept on a topic of its own, with the reason and the origin, until it is dealt with.
+
+A letter's key is its id, so the copies that a replay of the events makes fold into one. A record with that key and no
+headers says that the letter is dealt with.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from pydantic import BaseModel, Field, ValidationError
+
+from canaryloop.clock import utc_now
+from canaryloop.errors import InputError, NotFoundError
+from canaryloop.ingest.body import split_body
+from canaryloop.settings import Settings
+from canaryloop.streams.kafka.checking import Refused, check_record
+from canaryloop.streams.kafka.producer import Outgoing, Producer
+from canaryloop.streams.kafka.reader import Reader, Record
+from canaryloop.streams.kafka.topics import dead_letter_topic
+
+# Under the limit of any topic with Kafka's defaults: a letter that could not be written would block its partition.
+_LARGEST_VALUE_BYTES = 900_000
+_LONGEST_REASON = 2000
+_PREVIEW_BYTES = 200
+
+
+class Label(BaseModel):
+    """A letter's headers."""
+
+    code: str
+    reason: str
+    topic: str
+    partition: int
+    offset: int
+    index: int | None = Field(None, description="The event's place in its record. None for the whole record.")
+    size: int = Field(description="In bytes. A value that was cut is shorter.")
+
+    @property
+    def id(self) -> str:
+        return ":".join(str(part) for part in (self.partition, self.offset, self.index) if part is not None)
+
+
+@dataclass(frozen=True)
+class Letter:
+    label: Label
+    time: datetime
+    preview: str
+    partition: int
+    offset: int
+
+
+@dataclass(frozen=True)
+class Replay:
+    sent: list[Letter]
+    refused: list[Letter]
+    """With the reason as it is now."""
+
+
+def address(topic: str, origin: Record, refused: Refused) -> Outgoing:
+    label = Label(
+        code=refused.code,
+        reason=refused.reason[:_LONGEST_REASON],
+        topic=topic,
+        partition=origin.partition,
+        offset=origin.offset,
+        index=refused.index,
+        size=len(refused.value),
+    )
+    fields = label.model_dump(exclude_none=True)
+    headers = [(name, str(value).encode(errors="backslashreplace")) for name, value in fields.items()]
+    return Outgoing(refused.value[:_LARGEST_VALUE_BYTES], label.id.encode(), headers)
+
+
+class DeadLetters:
+    """For one thread at a time."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._topic = settings, dead_letter_topic(settings)
+        self._reader, self._producer = Reader(settings), Producer(settings)
+
+    def open(self, ids: Sequence[str] = ()) -> list[Letter]:
+        """Those not dealt with, oldest first: all of them, or those named."""
+        letters: dict[bytes | None, Letter] = {}
+        for partition, span in self._reader.spans(self._topic).items():
+            for record in self._reader.read(self._topic, partition, span.first, span.end):
+                letters.pop(record.key, None)
+                with suppress(ValidationError):
+                    preview = (record.value or b"")[:_PREVIEW_BYTES].decode(errors="replace")
+                    label = Label.model_validate(dict(record.headers))
+                    letters[record.key] = Letter(label, record.time, preview, partition, record.offset)
+        found = {letter.label.id: letter for letter in sorted(letters.values(), key=lambda letter: letter.time)}
+        if unknown := [each for each in ids if each not in found]:
+            raise NotFoundError(f"No open dead letter has the id {unknown[0]!r}. `dead-letters list` gives the ids.")
+        return [found[each] for each in dict.fromkeys(ids)] if ids else list(found.values())
+
+    def value(self, letter: Letter) -> bytes:
+        """The bytes as they were sent. Those of a letter that was cut are read from its origin."""
+        label = letter.label
+        value = self._value_at(self._topic, letter.partition, letter.offset)
+        if value is not None and len(value) == label.size:
+            return value
+        if (value := self._value_at(label.topic, label.partition, label.offset)) is None:
+            raise NotFoundError(f"The dead letter {label.id} was cut, and Kafka has deleted the record it came from.")
+        return value if label.index is None else split_body(value)[label.index]
+
+    def replay(self, letters: Sequence[Letter]) -> Replay:
+        """Check them again under these settings, and send on the events that pass. A letter that passes is closed."""
+        replay = Replay([], [])
+        for letter in letters:
+            try:
+                batch, refusals = check_record(self.value(letter), utc_now(), self._settings, for_store=False)
+            except (NotFoundError, InputError) as error:
+                reason = str(error)
+            else:
+                self._producer.send_events(batch.rows)
+                if not refusals:
+                    self.clear([letter])
+                    replay.sent.append(letter)
+                    continue
+                reason = refusals[0].reason
+            replay.refused.append(replace(letter, label=letter.label.model_copy(update={"reason": reason})))
+        return replay
+
+    def clear(self, letters: Sequence[Letter]) -> None:
+        self._producer.send(self._topic, [Outgoing(None, letter.label.id.encode()) for letter in letters])
+
+    def close(self) -> None:
+        self._reader.close()
+        self._producer.close()
+
+    def _value_at(self, topic: str, partition: int, offset: int) -> bytes | None:
+        record = next(self._reader.read(topic, partition, offset, offset + 1), None)
+        return None if record is None else record.value or b""

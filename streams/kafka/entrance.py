@@ -1,0 +1,45 @@
+"""A front end's entrance. It needs Kafka alone, so events are taken while ClickHouse and the workers are away."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from canaryloop.clock import utc_now
+from canaryloop.errors import UnavailableError
+from canaryloop.ingest.batch import Batch
+from canaryloop.ingest.body import read_body
+from canaryloop.settings import Settings
+from canaryloop.store.writer import Sink, Writer
+from canaryloop.streams.jobs import Job
+from canaryloop.streams.kafka.lag import LagWatch
+from canaryloop.streams.kafka.producer import Producer
+
+
+class KafkaEntrance:
+    def __init__(self, settings: Settings) -> None:
+        self._largest_bytes = settings.kafka_event_bytes
+        self._producer, self._watch = Producer(settings), LagWatch(settings)
+        self.sink: Sink = Writer(self._produce)
+        self.jobs: Sequence[Job] = [self._watch.job]
+
+    def read(self, body: bytes) -> Batch:
+        return read_body(body, utc_now(), for_store=False, largest_bytes=self._largest_bytes)
+
+    async def check_ready(self) -> None:
+        if trouble := self._watch.trouble or self.sink.trouble():
+            raise UnavailableError(trouble)
+
+    def catch_up(self) -> None:
+        self._watch.catch_up()
+
+    def stalled_since(self) -> datetime | None:
+        return min(filter(None, (self._watch.stored_until(), self.sink.failing_since())))
+
+    def close(self) -> None:
+        self._producer.close()
+        self._watch.close()
+
+    def _produce(self, lines: bytes) -> None:
+        if self._watch.last is None:
+            # The first measurement makes the topic, if it is missing.
+            self._watch.measure()
+        self._producer.send_events(lines)

@@ -1,0 +1,71 @@
+"""Writes to Kafka, and returns only once every replica in sync has the records."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from kafka import KafkaProducer
+
+from canaryloop.settings import Settings
+from canaryloop.streams.kafka.clients import PATIENCE_SECONDS, Client
+from canaryloop.streams.kafka.topics import largest_batch_bytes
+
+# Faust's cost is by the record, and its buffers count records, so they are large and of a like size.
+_RECORD_BYTES = 256 * 2**10
+_SLOWEST_BYTES_A_SECOND = 8 * 2**20
+
+
+class Outgoing(NamedTuple):
+    value: bytes | None
+    key: bytes | None = None
+    headers: Sequence[tuple[str, bytes]] = ()
+
+
+class _Closable(KafkaProducer):  # type: ignore[misc]
+    def flush(self, timeout: float | None = None) -> None:
+        """`close` flushes first and gives up if that times out, which would leave the unsent records being retried."""
+
+
+class Producer:
+    """For one thread at a time. Nothing stays in flight once a call has ended, so the caller bounds the bytes."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._topic = settings.kafka_topic
+        self._client = Client(
+            _Closable,
+            settings,
+            enable_idempotence=True,
+            acks="all",
+            compression_type="lz4",
+            max_request_size=largest_batch_bytes(settings),
+            max_block_ms=PATIENCE_SECONDS * 1000 // 2,
+            allow_auto_create_topics=False,
+            metrics_enabled=False,
+        )
+
+    def send_events(self, lines: bytes) -> None:
+        self.send(self._topic, [Outgoing(value) for value in pack(lines)])
+
+    def send(self, topic: str, records: Sequence[Outgoing]) -> None:
+        """On UnavailableError, which comes within seconds, any of the records may have been written all the same."""
+        if not records:
+            return
+        size = sum(len(record.value or b"") for record in records)
+        # kafka-python's own delivery timeout does not fire while a request to a dead broker is under way.
+        deadline = time.monotonic() + PATIENCE_SECONDS + size / _SLOWEST_BYTES_A_SECOND
+        with self._client.use() as producer:
+            sent = [producer.send(topic, value, key, list(headers)) for value, key, headers in records]
+            for future in sent:
+                future.get(max(0.001, deadline - time.monotonic()))
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def pack(lines: bytes) -> Iterator[bytes]:
+    """Cut JSON Lines into records, between lines. A line that is longer than a record goes alone."""
+    start = 0
+    while start < len(lines):
+        end = lines.rfind(b"\n", start, start + _RECORD_BYTES) + 1 or lines.find(b"\n", start) + 1 or len(lines)
+        yield lines[start:end]
+        start = end

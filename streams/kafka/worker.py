@@ -1,0 +1,150 @@
+"""The Faust app. Faust finds the worker its partitions and fetches them; what is committed is decided here."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import faust
+from faust.types import TP
+
+from canaryloop.errors import UnavailableError
+from canaryloop.settings import Settings
+from canaryloop.streams.kafka.clients import tls_context
+from canaryloop.streams.kafka.lag import LagWatch
+from canaryloop.streams.kafka.reader import Record, record_time
+from canaryloop.streams.kafka.storing import LARGEST_INSERT_BYTES, StoppedError, Storer
+
+# Fewer, larger inserts make fewer parts for ClickHouse to merge.
+_SHORTEST_ROUND_SECONDS = 0.25
+# What a record costs in memory beside its value, so that empty ones fill the inbox too.
+_RECORD_BYTES = 400
+_LONGEST_DRAIN_SECONDS = 8
+_LONGEST_IDLE_SECONDS = 60
+
+
+class _Inbox:
+    """Records that wait for the insert under way. Faust's own buffers count records, and this one counts bytes."""
+
+    def __init__(self) -> None:
+        self._records: list[Record] = []
+        self._size = 0
+        self._room = asyncio.Event()
+        self._full = asyncio.Event()
+
+    async def put(self, record: Record) -> None:
+        self._records.append(record)
+        self._size += len(record.value or b"") + _RECORD_BYTES
+        if self._size >= LARGEST_INSERT_BYTES // 2:
+            self._room.clear()
+            self._full.set()
+            await self._room.wait()
+
+    async def take(self) -> list[Record]:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._full.wait(), _SHORTEST_ROUND_SECONDS)
+        records, self._records, self._size = self._records, [], 0
+        self._full.clear()
+        self._room.set()
+        return records
+
+
+async def consume(
+    settings: Settings,
+    storer: Storer,
+    watch: LagWatch,
+    stopping: threading.Event,
+    folder: str,
+    on_joined: Callable[[], None],
+) -> None:
+    """Store the topic's records until `stopping` is set. After any error, the process must end.
+
+    `folder` is for Faust, which makes a data folder although it keeps nothing there.
+    """
+    app, inbox = _create_app(settings, folder), _Inbox()
+    # With acknowledgements on, Faust would also commit the records that it skips during a rebalance.
+    topic = app.topic(settings.kafka_topic, key_serializer="raw", value_serializer="raw", acks=False)
+
+    @app.agent(topic, name="store")
+    async def receive(stream: Any) -> None:
+        async for event in stream.events():
+            message = event.message
+            await inbox.put(Record(message.partition, message.offset, message.value, record_time(message.timestamp)))
+
+    @app.on_rebalance_complete.connect
+    async def announce(*arguments: Any, **keywords: Any) -> None:
+        on_joined()
+
+    running = asyncio.create_task(_run(app))
+    in_step_at = time.monotonic()
+    with suppress(StoppedError):
+        while not stopping.is_set():
+            if running.done():
+                raise UnavailableError(f"The consumer failed: {running.exception() or app.crash_reason!r}.")
+            if records := await inbox.take():
+                offsets = await asyncio.to_thread(storer.store, records)
+                await _commit(app, {TP(settings.kafka_topic, each): offset for each, offset in offsets.items()})
+            if records or not _has_records_waiting(app, watch):
+                in_step_at = time.monotonic()
+            elif time.monotonic() - in_step_at > _LONGEST_IDLE_SECONDS:
+                raise UnavailableError("Records wait in this worker's partitions, but Faust has stopped delivering.")
+    with suppress(TimeoutError):
+        # Leaving the group hands the partitions on at once.
+        await asyncio.wait_for(app.stop(), _LONGEST_DRAIN_SECONDS)
+
+
+async def _run(app: faust.App) -> None:
+    await app.start()
+    await app.wait_until_stopped()
+
+
+def _has_records_waiting(app: faust.App, watch: LagWatch) -> bool:
+    if watch.trouble or not watch.last or not app.consumer_generation_id:
+        return False
+    return any(each.partition in watch.last.records for each in app.consumer.assignment())
+
+
+async def _commit(app: faust.App, offsets: dict[TP, int]) -> None:
+    """A commit that a rebalance or an outage defeats only makes records come twice, so it is not waited out."""
+    if app.rebalancing:
+        # The group would refuse it, and that would set off another rebalance.
+        return
+    consumer: Any = app.consumer
+    # Faust has no public call that commits a given offset.
+    await asyncio.wait([asyncio.ensure_future(consumer._commit(offsets))], timeout=_LONGEST_DRAIN_SECONDS)
+
+
+def _create_app(settings: Settings, folder: str) -> faust.App:
+    return faust.App(
+        settings.kafka_group,
+        broker=[f"kafka://{server}" for server in str(settings.kafka_servers).split(",")],
+        broker_client_id="canaryloop",
+        broker_credentials=_credentials(settings),
+        broker_session_timeout=10,
+        broker_heartbeat_interval=1,
+        broker_max_poll_records=500,
+        stream_buffer_maxsize=64,
+        stream_recovery_delay=0,
+        consumer_max_fetch_size=256 * 2**10,
+        consumer_auto_offset_reset="earliest",
+        consumer_metadata_max_age_ms=30_000,
+        table_standby_replicas=0,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        web_enabled=False,
+        datadir=folder,
+    )
+
+
+def _credentials(settings: Settings) -> faust.SASLCredentials | faust.SSLCredentials | None:
+    context = tls_context(settings)
+    if settings.kafka_password:
+        return faust.SASLCredentials(
+            username=settings.kafka_username,
+            password=settings.kafka_password.get_secret_value(),
+            mechanism=settings.kafka_sasl_mechanism,
+            ssl_context=context,
+        )
+    return faust.SSLCredentials(context) if context else None

@@ -1,0 +1,86 @@
+"""What turns stored events into sessions, verdicts and the queue, in a front end and in a worker alike."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+
+from canaryloop.analysis.backlog import NORMAL_WAIT
+from canaryloop.analysis.rollouts.book import Rollouts
+from canaryloop.analysis.rollouts.evaluator import Evaluator
+from canaryloop.analysis.settling.settle import rebuild, settle
+from canaryloop.errors import ConflictError, UnavailableError
+from canaryloop.review.desk import Desk
+from canaryloop.review.filler import Filler
+from canaryloop.settings import Settings
+from canaryloop.store.database import Store
+from canaryloop.streams.election import Election
+from canaryloop.streams.jobs import Job, running_jobs
+
+_SETTLE_EVERY_SECONDS = 0.5
+_QUEUE_EVERY_SECONDS = 1
+_LOOK_FOR_DUE_ROLLOUTS_SECONDS = 0.25
+
+
+class Upkeep:
+    """`stalled_since` says since when accepted events have waited to be stored, if they have.
+
+    `running_since` is for a process that has evaluated rollouts before now, so that those are not stale.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        stalled_since: Callable[[], datetime | None],
+        running_since: datetime | None = None,
+    ) -> None:
+        self.store, self.settings, self.stalled_since = store, settings, stalled_since
+        self.stopping = threading.Event()
+        self.rollouts = Rollouts(store, settings, settle=self.settle, running_since=running_since)
+        self.desk = Desk(store, settings)
+        self._settling, self._rebuilding = threading.Lock(), threading.Lock()
+
+    @contextmanager
+    def running(self, other_jobs: Sequence[Job], *, is_worker: bool = False) -> Iterator[None]:
+        """Run `other_jobs` during the block, and the periodic jobs whenever this process is their owner."""
+        aside = ThreadPoolExecutor(1, "settle-first")
+
+        def settle_first() -> None:
+            """What takes longer than this shows as a backlog, which holds a verdict. Waiting on would make it stale."""
+            wait([aside.submit(self.settle)], NORMAL_WAIT.total_seconds() + 1)
+
+        evaluator = Evaluator(self.rollouts, settle_first, self.stalled_since, self.stopping.is_set)
+        jobs = [
+            Job("settle", _SETTLE_EVERY_SECONDS, self.settle),
+            Job("evaluate", _LOOK_FOR_DUE_ROLLOUTS_SECONDS, evaluator.evaluate_due),
+            Job("queue", _QUEUE_EVERY_SECONDS, Filler(self.desk, self.stopping.is_set).fill),
+        ]
+        with ExitStack() as stack:
+            stack.callback(aside.shutdown, cancel_futures=True)
+            if self.settings.clickhouse_url:
+                election = Election(self.store, is_worker=is_worker)
+                stack.callback(election.resign)
+                jobs = election.jobs(jobs)
+            stack.enter_context(running_jobs([*jobs, *other_jobs]))
+            stack.callback(self.stopping.set)
+            yield
+
+    def settle(self) -> None:
+        """Settle what is pending. Callers take turns, since two at once would do the same work twice."""
+        with self._settling:
+            settle(self.store, self.settings, self._give_way)
+
+    def rebuild(self) -> int:
+        if not self._rebuilding.acquire(blocking=False):
+            raise ConflictError("A rebuild is already under way. Wait for it to end.")
+        try:
+            return rebuild(self.store, self.settings, self._give_way)
+        finally:
+            self._rebuilding.release()
+
+    def _give_way(self, done: int, total: int) -> None:
+        """Long work ends between two of its steps, so that it does not hold up a shutdown."""
+        if self.stopping.is_set() and 0 < done < total:
+            raise UnavailableError(f"The service is stopping, with {done:,} of {total:,} events settled.")

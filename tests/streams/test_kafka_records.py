@@ -1,0 +1,77 @@
+"""The rules for records, which need no broker."""
+
+import gzip
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from canaryloop.clock import utc_now
+from canaryloop.errors import InputError
+from canaryloop.ingest.body import read_body
+from canaryloop.settings import Settings, load_settings
+from canaryloop.streams.kafka.checking import check_record
+from canaryloop.streams.kafka.producer import pack
+from tests.service.running import run_command
+from tests.support import ROOT
+
+EXAMPLE = (ROOT / "examples" / "simulated-events.jsonl").read_bytes()
+
+
+@given(st.lists(st.sampled_from([0, 1, 100_000, 262_143, 262_144, 300_000]), max_size=8))
+def test_records_are_whole_lines_and_no_larger_than_they_must_be(sizes):
+    lines = b"".join(b"x" * size + b"\n" for size in sizes)
+    records = list(pack(lines))
+    assert b"".join(records) == lines
+    assert all(each.endswith(b"\n") and (len(each) <= 262_144 or each.count(b"\n") == 1) for each in records)
+
+
+def test_a_worker_makes_the_same_rows_of_a_front_ends_records_as_the_embedded_service_of_the_body():
+    now = utc_now()
+    records = pack(read_body(EXAMPLE, now, for_store=False).rows)
+    assert b"".join(check_record(each, now, Settings())[0].rows for each in records) == read_body(EXAMPLE, now).rows
+
+
+@given(st.binary(max_size=200) | st.text('[]{}",:\n 1a\\', max_size=40).map(str.encode), st.booleans())
+def test_any_bytes_become_a_dead_letter(value, packed):
+    batch, refused = check_record(gzip.compress(value) if packed else value, utc_now(), Settings())
+    assert (batch.rows, bool(refused)) == (b"", True)
+
+
+def test_the_embedded_service_imports_no_kafka_library():
+    code = "import sys, canaryloop.service.cli, canaryloop.service.server; print({'kafka', 'faust'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"kafka_servers": "kafka://broker"}, "with ports and no scheme"),
+        ({"kafka_username": "me"}, "all three"),
+        ({"kafka_ca_file": __file__}, "kafka_tls is off"),
+        ({"kafka_topic": "事件"}, "kafka_topic"),
+    ],
+)
+def test_wrong_settings_are_named(given, cause):
+    with pytest.raises(InputError, match=cause):
+        load_settings(**given)
+
+
+def test_brokers_may_be_a_list_or_spaced_out():
+    for servers in (["a:1", "b:2"], " a:1, b:2 "):
+        assert load_settings(kafka_servers=servers).kafka_servers == "a:1,b:2"
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        (["worker"], "give --kafka"),
+        (["dead-letters", "list"], "give --kafka"),
+        (["serve", "--kafka", "127.0.0.1:1"], "needs clickhouse_url"),
+    ],
+)
+def test_a_command_says_which_address_it_lacks(command, cause, tmp_path):
+    done = run_command(*command, cwd=tmp_path)
+    assert (done.returncode, cause in done.stderr) == (2, True)
