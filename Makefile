@@ -44,6 +44,7 @@ lock:
 
 bench: setup
 	$(BIN)/python -m benchmarks.review
+	$(BIN)/python -m benchmarks.kafka
 	$(BIN)/python -m benchmarks.compare
 
 calibrate: setup

@@ -38,7 +38,8 @@ class Election:
 
     def jobs(self, owned: list[Job]) -> list[Job]:
         """The heartbeat, and the given jobs changed to run only while this process is the owner."""
-        return [Job("heartbeat", _BEAT_SECONDS, self.beat), *map(self._while_owning, owned)]
+        heartbeat = Job("heartbeat", _BEAT_SECONDS, self.beat)
+        return [heartbeat, *(replace(job, wanted=lambda: self.owns) for job in owned)]
 
     def beat(self) -> None:
         began = time.monotonic()
@@ -64,9 +65,6 @@ class Election:
         self._owner = None
         with suppress(UnavailableError), self._store.connection(GREETING_SECONDS) as connection:
             self._write(connection, gone=True)
-
-    def _while_owning(self, job: Job) -> Job:
-        return replace(job, run=lambda: job.run() if self.owns else None)
 
     def _write(self, connection: Connection, *, gone: bool) -> None:
         row = {"process": self.process, "is_worker": self._is_worker, "started": self._started, "gone": gone}

@@ -13,11 +13,15 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Job:
-    """`run` is called at once, then `every_seconds` after each call ends, whether it returned or raised."""
+    """`run` is called at once, then `every_seconds` after each call ends, whether it returned or raised.
+
+    A call is left out unless `wanted` says so.
+    """
 
     name: str
     every_seconds: float
     run: Callable[[], object]
+    wanted: Callable[[], bool] = lambda: True
 
 
 @contextmanager
@@ -39,6 +43,9 @@ def _repeat(job: Job, stop: threading.Event) -> None:
     # Failures are told apart by type, since ClickHouse words the same one differently each time.
     failure: type[Exception] | None = None
     while not stop.is_set():
+        if not job.wanted():
+            stop.wait(job.every_seconds)
+            continue
         try:
             job.run()
         except Exception as error:

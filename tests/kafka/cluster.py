@@ -55,7 +55,7 @@ class Cluster(ExitStack):
             "clickhouse_url": clickhouse_url,
         } | settings
         self.settings = Settings(**self.variables)
-        self._folder, self._broker, self._numbers = folder, broker, count(1)
+        self._folder, self.broker, self._numbers = folder, broker, count(1)
         self.reader = self.enter_context(closing(Reader(self.settings)))
 
     def front_end(self, port=0, **settings):
@@ -82,7 +82,7 @@ class Cluster(ExitStack):
     def application(self, **options):
         """A producer that is not ours, of a topic that exists."""
         self.spans()
-        with closing(KafkaProducer(bootstrap_servers=self._broker.address(), **options)) as producer:
+        with closing(KafkaProducer(bootstrap_servers=self.broker.address(), **options)) as producer:
             yield producer
 
     def spans(self):
@@ -98,15 +98,20 @@ class Cluster(ExitStack):
 
 
 class Load:
-    """Sends each body until it is acknowledged and never again, as a client would. `urls` are tried in turn."""
+    """Sends each body until it is acknowledged and never again, as a client would. `urls` are tried in turn.
 
-    def __init__(self, bodies, *urls, pause=0.0, callers=4):
+    With `every`, a body is due that many seconds after the one before.
+    """
+
+    def __init__(self, bodies, *urls, every=0.0, callers=4):
         self.acknowledged, self.failures = 0, []
-        self._urls, self._pause, self._counting = urls, pause, threading.Lock()
+        self._urls, self._counting = urls, threading.Lock()
         self._client = httpx2.Client(timeout=30, trust_env=False)
         self._deadline = time.monotonic() + 240
         self._pool = ThreadPoolExecutor(callers)
-        self._sending = [self._pool.submit(self._send, body) for body in bodies]
+        self._sending = [
+            self._pool.submit(self._send, body, time.monotonic() + every * number) for number, body in enumerate(bodies)
+        ]
 
     def __enter__(self):
         return self
@@ -124,10 +129,10 @@ class Load:
     def under_way(self):
         return not all(each.done() for each in self._sending)
 
-    def _send(self, body):
+    def _send(self, body, due):
         for attempt in count():
             assert time.monotonic() < self._deadline, f"Never acknowledged: {self.failures[-1:]}"
-            time.sleep(0.2 if attempt else self._pause)
+            time.sleep(0.2 if attempt else max(0, due - time.monotonic()))
             reply, began = None, time.monotonic()
             with suppress(httpx2.TransportError):
                 reply = self._client.post(f"{self._urls[attempt % len(self._urls)]}/v1/events", content=body)
@@ -135,5 +140,6 @@ class Load:
                 assert (reply.status_code, reply.json().get("rejected")) == (200, []), reply.text
                 with self._counting:
                     self.acknowledged += reply.json()["accepted"]
+                    self.ended = time.perf_counter()
                 return
             self.failures.append((reply, time.monotonic() - began))

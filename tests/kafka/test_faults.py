@@ -67,7 +67,7 @@ def assert_as_embedded(cluster, front_end, world):
 
 def test_a_worker_is_killed_in_mid_batch(cluster, world, clickhouse):
     front_end, worker = cluster.front_end(), cluster.worker()
-    with Load(world.bodies, front_end.url, pause=0.2) as load:
+    with Load(world.bodies, front_end.url, every=0.05) as load:
         wait_until(lambda: worker.consumed() > 10_000, 60)
         # With ClickHouse frozen, the worker is certain to hold a batch that it has fetched and cannot finish.
         clickhouse.process.send_signal(signal.SIGSTOP)
@@ -85,7 +85,7 @@ def test_a_worker_is_killed_in_mid_batch(cluster, world, clickhouse):
 
 def test_a_second_worker_joins_and_leaves(cluster, world):
     front_end, first = cluster.front_end(), cluster.worker()
-    with Load(world.bodies, front_end.url, pause=0.6) as load:
+    with Load(world.bodies, front_end.url, every=0.12) as load:
         wait_until(lambda: first.consumed() > 0, 60)
         second = cluster.worker()
         wait_until(lambda: second.consumed() > 2_000, 60)
@@ -107,7 +107,7 @@ def test_a_front_end_is_killed(cluster, world):
 
 def test_the_broker_is_killed_and_restarted(cluster, world, broker):
     front_end, worker = cluster.front_end(), cluster.worker()
-    with Load(world.bodies, front_end.url, pause=0.05) as load:
+    with Load(world.bodies, front_end.url, every=0.025) as load:
         wait_until(lambda: worker.consumed() > 20_000, 60)
         broker.kill()
         try:
@@ -183,7 +183,7 @@ def test_garbage_empty_and_oversized_records_block_nothing(cluster, world):
     oversized = json.loads(world.harmful[0].splitlines()[0]) | {"answer": "长" * 3_000_000}
     bad = [random.Random(0).randbytes(5000), b"", None, b"{]", json.dumps(oversized).encode(), b"x\n" * 200_000]
     application = cluster.application(compression_type="gzip", max_request_size=50_000_000)
-    with application as producer, Load(world.bodies, front_end.url, pause=0.05) as load:
+    with application as producer, Load(world.bodies, front_end.url, every=0.025) as load:
         wait_until(lambda: load.acknowledged > 10_000, 60)
         sent = [producer.send(cluster.topic, value, b"\xff", partition=number % 3) for number, value in enumerate(bad)]
         origins = {(place.partition, place.offset) for place in (future.get(30) for future in sent)}

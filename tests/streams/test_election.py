@@ -22,10 +22,8 @@ def test_the_oldest_worker_owns_the_jobs_and_a_front_end_only_without_one(store)
 
 def test_an_owner_that_falls_silent_gives_up_as_another_takes_over(store):
     silent, other = (Election(store, is_worker=True, silent_seconds=1.5) for _ in range(2))
-    ran = []
-    _, job = silent.jobs([Job("count", 1, lambda: ran.append(True))])
+    _, job = silent.jobs([Job("count", 1, print)])
     assert owners(other, silent) == [False, True]
-    job.run()
+    assert job.wanted()
     time.sleep(1.6)
-    job.run()
-    assert (owners(other), len(ran)) == ([True], 1)
+    assert (owners(other), job.wanted()) == ([True], False)
