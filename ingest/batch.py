@@ -74,7 +74,7 @@ _VALIDATOR = SchemaValidator(
 class Checker:
     """Checks the records of one body or one run of files.
 
-    With `for_store` off, a batch's rows are events in their plain form, to be sent to a service or to Kafka.
+    With `for_store` off, a batch's rows are events in their plain form, to be sent to a service.
     An event whose plain form is over `largest_bytes` is refused.
     """
 

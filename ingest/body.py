@@ -13,9 +13,9 @@ GZIP_MAGIC = b"\x1f\x8b"
 LARGEST_UNPACKED_BYTES = 256 * 2**20
 
 
-def read_body(body: bytes, now: datetime, *, for_store: bool = True, largest_bytes: int | None = None) -> Batch:
-    """A refusal's position is the event's index, which empty lines do not advance. The options are `Checker`'s."""
-    return Checker(now, for_store=for_store, largest_bytes=largest_bytes).check(enumerate(split_body(body)))
+def read_body(body: bytes, now: datetime, *, largest_bytes: int | None = None) -> Batch:
+    """A refusal's position is the event's index, which empty lines do not advance."""
+    return Checker(now, largest_bytes=largest_bytes).check(enumerate(split_body(body)))
 
 
 def split_body(body: bytes) -> list[bytes]:

@@ -1,6 +1,6 @@
 """The catalogue of what /metrics serves."""
 
-from collections import Counter as Tally
+from collections.abc import Mapping
 
 from prometheus_client import CollectorRegistry, Counter, disable_created_metrics
 
@@ -22,7 +22,6 @@ WORKER_REGISTRY = CollectorRegistry()
 EVENTS_CONSUMED = Counter(
     "canaryloop_events_consumed_total",
     "Valid events that a worker took from Kafka.",
-    ["type"],
     registry=WORKER_REGISTRY,
 )
 DEAD_LETTERS = Counter(
@@ -32,7 +31,6 @@ DEAD_LETTERS = Counter(
 # Prometheus sees no increase in a series that first appears above zero.
 for _type in FIELDS_BY_TYPE:
     EVENTS_ACCEPTED.labels(_type)
-    EVENTS_CONSUMED.labels(_type)
 for _code in CODES:
     EVENTS_REJECTED.labels(_code)
 for _code in (*CODES, "unstorable"):
@@ -46,7 +44,7 @@ def count_events(batch: Batch) -> None:
         EVENTS_REJECTED.labels(refusal.code).inc()
 
 
-def count_consumed(events: Tally[str], letters: Tally[str]) -> None:
-    for counter, tally in ((EVENTS_CONSUMED, events), (DEAD_LETTERS, letters)):
-        for label, count in tally.items():
-            counter.labels(label).inc(count)
+def count_consumed(events: int, letters: Mapping[str, int]) -> None:
+    EVENTS_CONSUMED.inc(events)
+    for code, count in letters.items():
+        DEAD_LETTERS.labels(code).inc(count)

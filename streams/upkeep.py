@@ -17,6 +17,7 @@ from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.streams.election import Election
 from canaryloop.streams.jobs import Job, running_jobs
+from canaryloop.streams.pacing import Pacing
 
 _SETTLE_EVERY_SECONDS = 0.5
 _QUEUE_EVERY_SECONDS = 1
@@ -52,10 +53,11 @@ class Upkeep:
             wait([aside.submit(self.settle)], NORMAL_WAIT.total_seconds() + 1)
 
         evaluator = Evaluator(self.rollouts, settle_first, self.stalled_since, self.stopping.is_set)
+        pacing, filler = Pacing(self.store), Filler(self.desk, self.stopping.is_set)
         jobs = [
-            Job("settle", _SETTLE_EVERY_SECONDS, self.settle),
+            Job("settle", _SETTLE_EVERY_SECONDS, lambda: self.settle() if pacing.settling_is_due() else None),
             Job("evaluate", _LOOK_FOR_DUE_ROLLOUTS_SECONDS, evaluator.evaluate_due),
-            Job("queue", _QUEUE_EVERY_SECONDS, Filler(self.desk, self.stopping.is_set).fill),
+            Job("queue", _QUEUE_EVERY_SECONDS, lambda: filler.fill() if pacing.queue_is_due() else None),
         ]
         with ExitStack() as stack:
             stack.callback(aside.shutdown, cancel_futures=True)

@@ -1,40 +1,50 @@
-"""Reads a record's value as the body of a request is read."""
+"""Reads a record's value as the body of a request is read, unless a front end has done just that."""
 
 from datetime import datetime
 from typing import NamedTuple
 
+from crc32c import crc32c
+
 from canaryloop.errors import InputError
-from canaryloop.ingest.batch import Batch, Checker
+from canaryloop.ingest.batch import Checker
 from canaryloop.ingest.body import split_body
 from canaryloop.settings import Settings
+from canaryloop.store.migrate import FORMAT_VERSION
 
 # Past this, the record is refused as a whole, so that a megabyte of noise does not become a million letters.
 _MOST_REFUSALS = 100
 
 
 class Refused(NamedTuple):
-    """`index` is the event's place in its record, or None where `value` is the whole record."""
+    """`place` is the event's index in its record, or None where `value` is the whole record."""
 
     code: str
     reason: str
     value: bytes
-    index: int | None = None  # type: ignore[assignment]
+    place: int | None = None
+
+
+def seal(rows: bytes) -> tuple[str, bytes]:
+    """The header of a record of checked rows. It fails once they are edited, or reach a worker of another format."""
+    return "canaryloop-checked", b"%d:%08x" % (FORMAT_VERSION, crc32c(rows))
 
 
 def check_record(
-    value: bytes | None, now: datetime, settings: Settings, *, for_store: bool = True
-) -> tuple[Batch, list[Refused]]:
-    """The valid events, and all that is left. Nothing that a record can hold makes it raise."""
+    value: bytes | None, now: datetime, settings: Settings, headers: tuple[tuple[str, bytes], ...] = ()
+) -> tuple[bytes, list[Refused]]:
+    """The rows of the valid events, and all that is left. Nothing that a record can hold makes it raise."""
     value = value or b""
+    if headers and seal(value) in headers:
+        return value, []
     try:
         texts = split_body(value) if value.strip() else []
     except InputError as error:
-        return Batch(), [Refused("unreadable", str(error), value)]
+        return b"", [Refused("unreadable", str(error), value)]
     if not texts:
-        return Batch(), [Refused("unreadable", "The record holds no events.", value)]
-    batch = Checker(now, for_store=for_store, largest_bytes=settings.kafka_event_bytes).check(enumerate(texts))
-    if len(batch.rejected) > _MOST_REFUSALS:
-        first = batch.rejected[0]
-        reason = f"{len(batch.rejected):,} of its {len(texts):,} events were refused. The first: {first.reason}"
-        return batch, [Refused(first.code, reason, value)]
-    return batch, [Refused(each.code, each.reason, texts[each.position], each.position) for each in batch.rejected]
+        return b"", [Refused("unreadable", "The record holds no events.", value)]
+    batch = Checker(now, largest_bytes=settings.kafka_event_bytes).check(enumerate(texts))
+    refusals = batch.rejected
+    if len(refusals) > _MOST_REFUSALS:
+        reason = f"{len(refusals):,} of its {len(texts):,} events were refused. The first: {refusals[0].reason}"
+        return batch.rows, [Refused(refusals[0].code, reason, value)]
+    return batch.rows, [Refused(each.code, each.reason, texts[each.position], each.position) for each in refusals]

@@ -65,7 +65,7 @@ def address(topic: str, origin: Record, refused: Refused) -> Outgoing:
         topic=topic,
         partition=origin.partition,
         offset=origin.offset,
-        index=refused.index,
+        index=refused.place,
         size=len(refused.value),
     )
     fields = label.model_dump(exclude_none=True)
@@ -110,11 +110,11 @@ class DeadLetters:
         replay = Replay([], [])
         for letter in letters:
             try:
-                batch, refusals = check_record(self.value(letter), utc_now(), self._settings, for_store=False)
+                rows, refusals = check_record(self.value(letter), utc_now(), self._settings)
             except (NotFoundError, InputError) as error:
                 reason = str(error)
             else:
-                self._producer.send_events(batch.rows)
+                self._producer.send_events(rows)
                 if not refusals:
                     self.clear([letter])
                     replay.sent.append(letter)

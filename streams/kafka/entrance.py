@@ -22,7 +22,7 @@ class KafkaEntrance:
         self.jobs: Sequence[Job] = [self._watch.job]
 
     def read(self, body: bytes) -> Batch:
-        return read_body(body, utc_now(), for_store=False, largest_bytes=self._largest_bytes)
+        return read_body(body, utc_now(), largest_bytes=self._largest_bytes)
 
     async def check_ready(self) -> None:
         if trouble := self._watch.trouble or self.sink.trouble():
@@ -38,8 +38,8 @@ class KafkaEntrance:
         self._producer.close()
         self._watch.close()
 
-    def _produce(self, lines: bytes) -> None:
+    def _produce(self, rows: bytes) -> None:
         if self._watch.last is None:
             # The first measurement makes the topic, if it is missing.
             self._watch.measure()
-        self._producer.send_events(lines)
+        self._producer.send_events(rows)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kafka import KafkaProducer
 
 from canaryloop.settings import Settings
+from canaryloop.streams.kafka.checking import seal
 from canaryloop.streams.kafka.clients import PATIENCE_SECONDS, Client
 from canaryloop.streams.kafka.topics import largest_batch_bytes
 
@@ -43,8 +44,9 @@ class Producer:
             metrics_enabled=False,
         )
 
-    def send_events(self, lines: bytes) -> None:
-        self.send(self._topic, [Outgoing(value) for value in pack(lines)])
+    def send_events(self, rows: bytes) -> None:
+        """They must be rows of a `Batch`, since workers store them as they are."""
+        self.send(self._topic, [Outgoing(value, headers=[seal(value)]) for value in pack(rows)])
 
     def send(self, topic: str, records: Sequence[Outgoing]) -> None:
         """On UnavailableError, which comes within seconds, any of the records may have been written all the same."""

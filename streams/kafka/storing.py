@@ -34,14 +34,14 @@ class StoppedError(Exception):
 
 
 class Storer:
-    """For one thread at a time. `count` is given the stored events by type, and the dead letters by code."""
+    """For one thread at a time. `count` is given the number of valid events, and the dead letters by code."""
 
     def __init__(
         self,
         store: Store,
         settings: Settings,
         stopping: threading.Event,
-        count: Callable[[Counter[str], Counter[str]], None] = lambda events, letters: None,
+        count: Callable[[int, Counter[str]], None] = lambda events, letters: None,
     ) -> None:
         self.trouble: str | None = None
         self._store, self._settings, self._stopping, self._count = store, settings, stopping, count
@@ -57,17 +57,16 @@ class Storer:
         reached = dict(self._stored)
         checked: list[tuple[Record, bytes]] = []
         refused: list[tuple[Record, Refused]] = []
-        events, size = Counter[str](), 0
+        size = 0
         for record in self._with_skipped(records, reached):
-            batch, refusals = check_record(record.value, utc_now(), self._settings)
-            checked.append((record, batch.rows))
+            rows, refusals = check_record(record.value, utc_now(), self._settings, record.headers)
+            checked.append((record, rows))
             refused += [(record, each) for each in refusals]
-            events += batch.accepted
-            size += len(batch.rows) + sum(len(each.value) for each in refusals)
+            size += len(rows) + sum(len(each.value) for each in refusals)
             if size > LARGEST_INSERT_BYTES:
-                self._write(checked, refused, events)
-                checked, refused, events, size = [], [], Counter(), 0
-        self._write(checked, refused, events)
+                self._write(checked, refused)
+                checked, refused, size = [], [], 0
+        self._write(checked, refused)
         self._stored = reached
         return {record.partition: reached[record.partition] for record in records}
 
@@ -102,16 +101,14 @@ class Storer:
                 return some, record.offset + 1
         return some, end
 
-    def _write(
-        self, checked: list[tuple[Record, bytes]], refused: list[tuple[Record, Refused]], events: Counter[str]
-    ) -> None:
+    def _write(self, checked: list[tuple[Record, bytes]], refused: list[tuple[Record, Refused]]) -> None:
         for record, reason in self._insert(checked).items():
             refused.append((record, Refused("unstorable", reason, record.value or b"")))
         letters = [address(self._settings.kafka_topic, record, each) for record, each in refused]
         self._insist(partial(self._producer.send, dead_letter_topic(self._settings), letters))
         if refused:
             _log.warning("Dead letters: %d. The first: %r", len(refused), refused[0][1].reason)
-        self._count(events, Counter(each.code for _, each in refused))
+        self._count(sum(rows.count(b"\n") for _, rows in checked), Counter(each.code for _, each in refused))
 
     def _insert(self, checked: list[tuple[Record, bytes]]) -> dict[Record, str]:
         """Store every row that ClickHouse can read, and return the records of the others, with its reason."""

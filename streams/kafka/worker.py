@@ -71,7 +71,8 @@ async def consume(
     async def receive(stream: Any) -> None:
         async for event in stream.events():
             message = event.message
-            await inbox.put(Record(message.partition, message.offset, message.value, record_time(message.timestamp)))
+            came, headers = record_time(message.timestamp), tuple(message.headers or ())
+            await inbox.put(Record(message.partition, message.offset, message.value, came, headers=headers))
 
     @app.on_rebalance_complete.connect
     async def announce(*arguments: Any, **keywords: Any) -> None:

@@ -36,7 +36,7 @@ class RunningWorker:
         assert text in self.log.read_text(), self.log.read_text()
 
     def consumed(self):
-        counters = re.findall(r"^canaryloop_events_consumed_total\S+ (\S+)$", self.get("/metrics").text, re.MULTILINE)
+        counters = re.findall(r"^canaryloop_events_consumed_total (\S+)$", self.get("/metrics").text, re.MULTILINE)
         return sum(map(float, counters))
 
     def stop(self, number=signal.SIGTERM):

@@ -12,7 +12,7 @@ from canaryloop.clock import utc_now
 from canaryloop.errors import InputError
 from canaryloop.ingest.body import read_body
 from canaryloop.settings import Settings, load_settings
-from canaryloop.streams.kafka.checking import check_record
+from canaryloop.streams.kafka.checking import check_record, seal
 from canaryloop.streams.kafka.producer import pack
 from tests.service.running import run_command
 from tests.support import ROOT
@@ -30,14 +30,22 @@ def test_records_are_whole_lines_and_no_larger_than_they_must_be(sizes):
 
 def test_a_worker_makes_the_same_rows_of_a_front_ends_records_as_the_embedded_service_of_the_body():
     now = utc_now()
-    records = pack(read_body(EXAMPLE, now, for_store=False).rows)
-    assert b"".join(check_record(each, now, Settings())[0].rows for each in records) == read_body(EXAMPLE, now).rows
+    rows = read_body(EXAMPLE, now).rows
+    for sealed in (True, False):
+        checked = (check_record(each, now, Settings(), (seal(each),) if sealed else ()) for each in pack(rows))
+        assert b"".join(stored for stored, _ in checked) == rows
+
+
+def test_a_record_that_was_edited_under_its_seal_is_checked():
+    rows = read_body(EXAMPLE.splitlines()[0], utc_now()).rows
+    stored, refused = check_record(rows.replace(b'"bi"', b'""'), utc_now(), Settings(), (seal(rows),))
+    assert (stored, [each.code for each in refused]) == (b"", ["invalid_value"])
 
 
 @given(st.binary(max_size=200) | st.text('[]{}",:\n 1a\\', max_size=40).map(str.encode), st.booleans())
 def test_any_bytes_become_a_dead_letter(value, packed):
-    batch, refused = check_record(gzip.compress(value) if packed else value, utc_now(), Settings())
-    assert (batch.rows, bool(refused)) == (b"", True)
+    rows, refused = check_record(gzip.compress(value) if packed else value, utc_now(), Settings())
+    assert (rows, bool(refused)) == (b"", True)
 
 
 def test_the_embedded_service_imports_no_kafka_library():
