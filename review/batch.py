@@ -25,8 +25,12 @@ class Lineup(NamedTuple):
     backlog: int
 
 
-def count_decisions(connection: Connection, agent: str | None, week: Week) -> int:
+def count_decisions(queue: Queue, agent: str | None, week: Week) -> int:
     """What has been spent of the week's budget."""
+    return queue.recall(("decisions", agent, week.name), ("reviews",), lambda: _count(queue.connection, agent, week))
+
+
+def _count(connection: Connection, agent: str | None, week: Week) -> int:
     count: int = connection.value(
         f"""
         SELECT count()
@@ -52,7 +56,7 @@ def line_up(
     past_budget: bool = False,
 ) -> Lineup:
     """The ids that are still to be reviewed, in order. A `reviewer` is not asked for a second review of their own."""
-    reviewed, listing = count_decisions(queue.connection, filters.agent, week), queue.listing(filters)
+    reviewed, listing = count_decisions(queue, filters.agent, week), queue.listing(filters)
     room = budget if past_budget else max(0, budget - reviewed)
     failures, samples = listing.having("open"), listing.having("open", samples=True)
     waiting = np.array([place for place, standing in listing.reviewed.items() if standing.second_review], np.intp)

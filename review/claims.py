@@ -5,10 +5,11 @@ least one finds the other. Ranking them by time would let both win, as inserts n
 """
 
 import random
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Literal
+from typing import Literal, get_args
 from uuid import uuid4
 
 from canaryloop.errors import UnavailableError
@@ -21,11 +22,16 @@ Subject = Literal["leases", "reviews"]
 LAPSE_SECONDS = 30.0
 _LONGEST_WAIT_SECONDS = LAPSE_SECONDS + 10
 _LONGEST_PAUSE_SECONDS = 0.05
+_LOCKS = {subject: threading.Lock() for subject in get_args(Subject)}
 
 
 @contextmanager
 def claimed(store: Store, subject: Subject) -> Iterator[Connection]:
     """Not to be nested. Raises UnavailableError if others keep the subject for too long."""
+    if not store.shared:
+        with _LOCKS[subject], store.connection() as connection:
+            yield connection
+        return
     deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
     while True:
         claim = uuid4().hex

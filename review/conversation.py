@@ -9,6 +9,9 @@ from canaryloop.store.database import Connection
 _SESSION = "agent = {agent:String} AND session_id = {session:String}"
 _SENT = ("question", "answer", "error", "tools", "sql", "evidence", "trace_url")
 _COLUMNS = ", ".join(("content", "type", "time", "kind", "text", "name", "value", "completed", *_SENT))
+_SETTLED = """
+    content, attached, turn_id, time, version, model, latency_ms, cost_usd, scenario, user_role, attributes, reasked
+"""
 # A manual query that names only its user comes within ten minutes of its turn.
 _QUERY_WINDOW = timedelta(minutes=10)
 
@@ -23,7 +26,7 @@ def read_conversation(
     }
     days = sorted({row["time"].date() for row in events.values() if row["type"] == "turn"})
     turns = connection.records(
-        f"SELECT * FROM turns FINAL WHERE {_SESSION} AND day IN {{days:Array(Date)}} ORDER BY position",
+        f"SELECT {_SETTLED} FROM turns FINAL WHERE {_SESSION} AND day IN {{days:Array(Date)}} ORDER BY position",
         days=days,
         **key,
     )

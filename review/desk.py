@@ -40,6 +40,7 @@ from canaryloop.review.splits import split_item
 from canaryloop.review.weeks import Week
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
+from canaryloop.store.memo import Memo
 
 
 class Desk:
@@ -47,7 +48,7 @@ class Desk:
 
     def __init__(self, store: Store, settings: Settings, clock: Clock = utc_now) -> None:
         self.store, self.settings, self.clock = store, settings, clock
-        self._index = ItemIndex()
+        self._index, self._memo = ItemIndex(), Memo()
 
     @property
     def week(self) -> Week:
@@ -64,8 +65,8 @@ class Desk:
             return Batch(week=week.name, budget=budget, reviewed=reviewed, items=queue.items(ids), backlog=backlog)
 
     def decisions_this_week(self, agent: str | None) -> int:
-        with self.store.connection() as connection:
-            return count_decisions(connection, agent, self.week)
+        with self.queue() as queue:
+            return count_decisions(queue, agent, self.week)
 
     def own_review(self, item_id: str, reviewer: str) -> StoredReview | None:
         """The reviewer's latest that stands."""
@@ -95,7 +96,13 @@ class Desk:
             return read_detail(queue, self.settings, item_id, session_id, turn_id, version, reviewer)
 
     def next_item(self, reviewer: str, filters: Filters, *, past_budget: bool = False) -> Item | None:
-        """The first item of the batch that nobody else holds, which is then this reviewer's for a while.
+        """`take_next`, with the item read."""
+        item_id = self.take_next(reviewer, filters, past_budget=past_budget)
+        with self.queue() as queue:
+            return None if item_id is None else as_item(queue.row(item_id))
+
+    def take_next(self, reviewer: str, filters: Filters, *, past_budget: bool = False) -> str | None:
+        """The id of the first item of the batch that nobody else holds, which is then this reviewer's for a while.
 
         They get the same one until they review or skip it. None when the batch has nothing left for them.
         """
@@ -110,7 +117,7 @@ class Desk:
                 return None
             item_id = min(ids, key=lambda each: each not in leases.holders)
             write_lease(queue.connection, reviewer, item_id, now)
-            return as_item(queue.row(item_id))
+            return item_id
 
     def skip(self, item_id: str, reviewer: str) -> None:
         """Leave it to others, and to this reviewer on another day."""
@@ -172,12 +179,12 @@ class Desk:
     @contextmanager
     def queue(self) -> Iterator[Queue]:
         with self.store.connection() as connection:
-            yield Queue(connection, self.settings, self.week.name, self._index)
+            yield Queue(connection, self.settings, self.week.name, self._index, self._memo)
 
     @contextmanager
     def _changing(self, subject: Subject = "reviews") -> Iterator[Queue]:
         with claimed(self.store, subject) as connection:
-            yield Queue(connection, self.settings, self.week.name, self._index)
+            yield Queue(connection, self.settings, self.week.name, self._index, self._memo)
 
     def _finish(self, queue: Queue, item: Item, reviewer: str, *, changed: bool, undone: bool = False) -> Reviewed:
         connection, now = queue.connection, self.clock()

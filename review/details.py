@@ -39,8 +39,8 @@ def read_detail(
     version = version or (row["latest_version"] if item.came_back else item.version)
     own = (item.session_id, item.turn_id) if version == item.version else ("", "")
     session, turn = (session_id, turn_id or "") if session_id else own
-    split = connection.value("SELECT count() FROM splits WHERE group_id = {group:String}", group=row["group_id"])
-    sql = _MEMBERS.format(members=members_of("{group:String}", split=bool(split)))
+    split = queue.recall("split groups", ("splits",), lambda: set(connection.rows("SELECT group_id FROM splits")))
+    sql = _MEMBERS.format(members=members_of("{group:String}", split=(row["group_id"],) in split))
     rows = connection.records(sql, group=row["group_id"], item=item_id, session=session, turn=turn, version=version)
     members = [Member.model_validate(member) for member in rows]
     if not members or (session_id and (members[0].session_id != session_id or turn not in ("", members[0].turn_id))):

@@ -1,9 +1,9 @@
 """Reads items with their standing: open or decided, and how much each matters."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,9 +17,11 @@ from canaryloop.review.models import SEVERITY, Choices, Filters, Item, ItemPage,
 from canaryloop.review.standing import Decided, Standing, read_decided, standing_of
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
+from canaryloop.store.memo import Memo, Sizes, table_sizes
 
 _LIST_OF = {"version": "versions", "reason": "reasons", "scenario": "scenarios"}
 
+_Result = TypeVar("_Result")
 Places = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
@@ -59,22 +61,27 @@ class Listing:
 class Queue:
     """One request's view of the queue. `forget_reviews` makes it see those that were written since."""
 
-    def __init__(self, connection: Connection, settings: Settings, week: str, index: ItemIndex) -> None:
+    def __init__(self, connection: Connection, settings: Settings, week: str, index: ItemIndex, memo: Memo) -> None:
         self.connection = connection
         self._second_share = settings.second_review_share
         self._week = week
-        self._index = index
+        self._index, self._memo = index, memo
 
     @cached_property
     def decided(self) -> dict[str, Decided]:
-        return read_decided(self.connection)
+        return self.recall("decided", ("reviews",), partial(read_decided, self.connection))
 
     def forget_reviews(self) -> None:
         vars(self).pop("decided", None)
+        vars(self).pop("_sizes", None)
+
+    def recall(self, key: Hashable, tables: tuple[str, ...], read: Callable[[], _Result]) -> _Result:
+        """What `read` gave an earlier request, if those tables have not changed since."""
+        return self._memo.recall(key, self._sizes, tables, read)
 
     def listing(self, filters: Filters) -> Listing:
         """Withdrawn items and earlier weeks' samples never pass."""
-        table = self._index.read(self.connection)
+        table = self.recall("index", ("items",), partial(self._index.read, self.connection))
         passing = (table["size"].to_numpy() > 0) & _among(table["sample_week"], ["", self._week])
         if filters.agent is not None:
             passing &= _among(table["agent"], [filters.agent])
@@ -114,6 +121,9 @@ class Queue:
         return ItemPage(items=self.items(listing.ids(places[offset : offset + limit])), total=places.size)
 
     def choices(self, agent: str | None) -> Choices:
+        return self.recall(("choices", agent), ("debuts", "items"), partial(self._read_choices, agent))
+
+    def _read_choices(self, agent: str | None) -> Choices:
         debuts = self.connection.rows(
             "SELECT agent, version FROM debuts GROUP BY agent, version ORDER BY min(debut) DESC"
         )
@@ -136,7 +146,14 @@ class Queue:
         return standing_of(row, self.decided.get(row["id"]), self._second_share)
 
     @cached_property
+    def _sizes(self) -> Sizes:
+        return table_sizes(self.connection)
+
+    @cached_property
     def _canaries(self) -> list[tuple[str, str]]:
+        return self.recall("canaries", ("rollout_actions", "debuts"), self._read_canaries)
+
+    def _read_canaries(self) -> list[tuple[str, str]]:
         """Those of open rollouts. For an agent with none, its latest version, if it has had another."""
         rollouts = [log.latest for log in read_logs(self.connection) if log.latest and not log.latest.closed_at]
         latest = self.connection.rows(

@@ -95,11 +95,19 @@ def describe_failure(error: Exception) -> UnavailableError:
 
 
 class Store:
-    """A pool of connections, safe to share between threads. `canaryloop.store.opening.open_store` makes one."""
+    """A pool of connections, safe to share between threads. `canaryloop.store.opening.open_store` makes one.
+
+    It is `shared` if other processes may be using the same database.
+    """
 
     def __init__(
-        self, connect: Callable[[], Connection], describe: Callable[[Exception], UnavailableError] = describe_failure
+        self,
+        connect: Callable[[], Connection],
+        describe: Callable[[Exception], UnavailableError] = describe_failure,
+        *,
+        shared: bool = True,
     ) -> None:
+        self.shared = shared
         self._connect = connect
         self._describe = describe
         self._idle: queue.LifoQueue[Connection] = queue.LifoQueue()

@@ -58,7 +58,7 @@ def connect_embedded(settings: Settings) -> Iterator[Store]:
         with bare.connection() as connection:
             _create_database(connection, DATABASE)
         configured = partial(client, database=DATABASE, settings=QUERY_SETTINGS, tz_mode="aware")
-        with closing(Store(lambda: Connection(configured()))) as store:
+        with closing(Store(lambda: Connection(configured()), shared=False)) as store:
             yield store
 
 

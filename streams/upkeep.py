@@ -61,7 +61,7 @@ class Upkeep:
         ]
         with ExitStack() as stack:
             stack.callback(aside.shutdown, cancel_futures=True)
-            if self.settings.clickhouse_url:
+            if self.store.shared:
                 election = Election(self.store, is_worker=is_worker)
                 stack.callback(election.resign)
                 jobs = election.jobs(jobs)

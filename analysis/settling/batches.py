@@ -1,15 +1,17 @@
 """Which inserts into a table have not been worked on yet."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from canaryloop.store.database import Connection
 from canaryloop.store.events import LONGEST_INSERT_SECONDS
+from canaryloop.store.memo import table_sizes
 
 _EVENTS_PER_PASS = 250_000
 # A pass's batches travel as a query parameter, which a server limits to 128 KiB.
@@ -53,8 +55,19 @@ class Ledger:
 
     table: str
     done: str
+    _sizes_when_clear: WeakKeyDictionary[Connection, object] = field(default_factory=WeakKeyDictionary, compare=False)
 
     def pending(self, connection: Connection) -> Batches:
+        """It reads no rows while both tables are as they were when this connection last found nothing."""
+        every_size = table_sizes(connection)
+        sizes = every_size[self.table], every_size[self.done]
+        if sizes == self._sizes_when_clear.get(connection):
+            return Batches(np.empty(0, np.int64), np.empty(0, np.uint64))
+        batches = self._search(connection)
+        self._sizes_when_clear[connection] = None if batches.events else sizes
+        return batches
+
+    def _search(self, connection: Connection) -> Batches:
         """Work goes oldest first, so a batch that is stamped before a finished one can be pending only because its
         insert was still under way then. Looking back further than any acknowledged insert takes finds it.
 

@@ -67,8 +67,8 @@ def next_item(request: Request, course: Chosen) -> Response:
     desk, reviewer = service_of(request).desk, reviewer_of(request)
     if reviewer is None:
         return ask_for_name(request)
-    if item := desk.next_item(reviewer, course.filters, past_budget=course.past_budget):
-        return RedirectResponse(course.link("/review/items", item.id), 303)
+    if item_id := desk.take_next(reviewer, course.filters, past_budget=course.past_budget):
+        return RedirectResponse(course.link("/review/items", item_id), 303)
     batch = desk.batch(course.filters, reviewer)
     return render(request, "review_done.html", batch=batch, course=course, last=last_step_of(request))
 

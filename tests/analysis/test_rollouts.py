@@ -188,7 +188,7 @@ def test_on_a_server_a_process_that_has_just_started_answers_as_its_neighbours_d
     process.now += timedelta(seconds=20)
     front_end = Process(store, process.now, SETTINGS.model_copy(update={"clickhouse_url": "a server"}))
     assert (front_end.report().verdict, front_end.report()) == ("promote", process.report())
-    assert front_end.report(after=20).stale
+    assert [front_end.report(after=seconds).stale for seconds in (40, 10)] == [False, True]
 
 
 @pytest.mark.parametrize(("seconds", "stale"), [(60, False), (3600, True)])

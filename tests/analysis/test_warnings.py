@@ -167,7 +167,7 @@ def test_a_pipeline_that_is_behind_or_down_yields_no_verdict(store, monkeypatch,
     add(store, [turn("late", minute=300, cost_usd=0.01)])
     # Old events that have only just come are no backlog.
     assert outcome_of(read_report(store, **EASY)) == (verdict, [])
-    monkeypatch.setattr(backlog, "_NORMAL_WAIT", timedelta(0))
+    monkeypatch.setattr(backlog, "NORMAL_WAIT", timedelta(0))
     assert outcome_of(read_report(store, **EASY)) == ("wait", ["backlog"])
     settle(store, SETTINGS)
     assert outcome_of(read_report(store, **EASY)) == (verdict, [])

@@ -17,6 +17,11 @@ from tests.review.conftest import Office
 from tests.review.failing import disliked, distinct, many
 
 
+@pytest.fixture(autouse=True)
+def as_on_a_server(store, monkeypatch):
+    monkeypatch.setattr(store, "shared", True)
+
+
 @pytest.fixture
 def other(store):
     return Office(store)
