@@ -40,6 +40,13 @@ class Price(BaseModel):
     cached_input: NonNegativeFloat | None = None
 
 
+class Budget(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    daily_usd: PositiveFloat | None = None
+    monthly_usd: PositiveFloat | None = None
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -88,6 +95,11 @@ class Settings(BaseModel):
     second_review_share: float = Field(
         0, ge=0, le=1, description="The share of decided items that a second reviewer gets."
     )
+    overview_seconds: PositiveFloat = Field(
+        15, description="How often agents' quality and spend are measured, at most."
+    )
+    budgets: dict[str, Budget] = Field({}, description="By agent.")
+    budget_time_zone: ZoneInfo = Field(ZoneInfo("UTC"), description="The zone in which a budget's day and month begin.")
     prices: dict[str, Price] = Field({}, description="Prices by model name, over those of the price library.")
 
     @field_validator("data_dir")

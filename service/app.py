@@ -11,7 +11,19 @@ from fastapi_offline import FastAPIOffline
 from canaryloop.events import event_schema
 from canaryloop.service.pages.site import add_pages
 from canaryloop.service.problems import answer_errors
-from canaryloop.service.routes import cases, compare, events, flagger, gates, operations, plan, review, rollouts
+from canaryloop.service.prometheus.counters import TimeRequests
+from canaryloop.service.routes import (
+    cases,
+    compare,
+    events,
+    flagger,
+    gates,
+    operations,
+    overview,
+    plan,
+    review,
+    rollouts,
+)
 from canaryloop.service.state import Service
 
 
@@ -33,8 +45,9 @@ def create_app(service: Service) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service = service
+    app.add_middleware(TimeRequests)
     answer_errors(app)
-    for routes in (events, compare, plan, rollouts, gates, flagger, review, cases, operations):
+    for routes in (events, compare, overview, plan, rollouts, gates, flagger, review, cases, operations):
         app.include_router(routes.router)
     add_pages(app)
     _describe_events(app)

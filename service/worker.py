@@ -15,7 +15,7 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 from canaryloop.errors import CanaryloopError, UnavailableError
 from canaryloop.service.listening import listen, url_of
 from canaryloop.service.log import start_log
-from canaryloop.service.prometheus import WORKER_REGISTRY, count_consumed
+from canaryloop.service.prometheus.counters import WORKER, count_consumed, time_insert
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.streams.entrance import check_store
@@ -33,6 +33,7 @@ def run_worker(store: Store, settings: Settings, on_started: Callable[[str | Non
     Anything unforeseen ends the process at once, with exit code 2: a new one starts from the committed offsets.
     """
     start_log()
+    store.around_insert = time_insert
     with ExitStack() as stack:
         port = settings.worker_port
         listener = None if port is None else stack.enter_context(listen(settings.host, port))
@@ -75,7 +76,7 @@ class _Worker:
         app = web.Application()
         app.router.add_get("/healthz", self._check_health)
         app.router.add_get("/readyz", self._check_readiness)
-        app.router.add_get("/metrics", make_aiohttp_handler(WORKER_REGISTRY))
+        app.router.add_get("/metrics", make_aiohttp_handler(WORKER))
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await runner.setup()
         try:

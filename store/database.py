@@ -3,7 +3,7 @@
 import queue
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import pyarrow as pa
@@ -108,6 +108,8 @@ class Store:
         shared: bool = True,
     ) -> None:
         self.shared = shared
+        self.around_insert: Callable[[], AbstractContextManager[object]] = nullcontext
+        """Entered for each insert of events, so that a service can time them."""
         self._connect = connect
         self._describe = describe
         self._idle: queue.LifoQueue[Connection] = queue.LifoQueue()

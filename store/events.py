@@ -42,7 +42,7 @@ def insert_events(store: Store, rows: bytes) -> None:
     if not rows:
         return
     started = time.monotonic()
-    with store.connection() as connection:
+    with store.around_insert(), store.connection() as connection:
         try:
             connection.insert_json("events", rows)
         except DatabaseError as error:

@@ -12,7 +12,7 @@ from canaryloop.ingest.batch import check_events
 from canaryloop.review.desk import Desk
 from canaryloop.review.filler import Filler
 from canaryloop.review.models import Filters
-from canaryloop.settings import Settings
+from canaryloop.settings import Budget, Settings
 from canaryloop.store.database import Store
 from canaryloop.store.events import insert_events
 from canaryloop.streams.jobs import Job
@@ -20,6 +20,7 @@ from canaryloop.streams.simulated_releases import RELEASES
 from canaryloop.streams.simulation import Traffic
 
 HISTORY_HOURS = 6
+BUDGETS = {"bi": Budget(daily_usd=100, monthly_usd=2500), "support": Budget(daily_usd=150)}
 
 
 class Demo:

@@ -30,6 +30,8 @@ class Election:
         self._started = utc_now()
         self._owner: str | None = None
         self._known_at = 0.0
+        self.speaks = False
+        """Whether this is the oldest front end, as last seen. That one gives Prometheus what all of them share."""
 
     @property
     def owns(self) -> bool:
@@ -47,14 +49,14 @@ class Election:
             self._write(connection, gone=False)
             alive = connection.rows(
                 """
-                SELECT process
+                SELECT process, is_worker
                 FROM heartbeats FINAL
                 WHERE NOT gone AND beat > now64(6) - toIntervalMillisecond({silent:UInt32})
                 ORDER BY is_worker DESC, started, process
-                LIMIT 1
                 """,
                 silent=round(self._silent_seconds * 1000),
             )
+        self.speaks = next((process for process, is_worker in alive if not is_worker), None) == self.process
         owner = alive[0][0] if alive else None
         if owner and owner != self._owner:
             _log.info("The periodic jobs run in %s.", "this process" if owner == self.process else owner)

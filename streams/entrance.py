@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from canaryloop.clock import utc_now
 from canaryloop.errors import UnavailableError
@@ -17,6 +17,13 @@ from canaryloop.store.writer import Sink, Writer
 from canaryloop.streams.jobs import Job
 
 _LONGEST_PING_SECONDS = 3
+
+
+class Waiting(NamedTuple):
+    """What waits to get into ClickHouse, as far as it is known."""
+
+    seconds: float | None
+    records: int | None = None
 
 
 class Entrance(Protocol):
@@ -35,6 +42,9 @@ class Entrance(Protocol):
 
     def stalled_since(self) -> datetime | None:
         """Since when events have waited to get into ClickHouse, if they have. Any thread may ask."""
+
+    def waiting(self) -> Waiting:
+        """It never blocks."""
 
     def close(self) -> None:
         """Call it once the sink is closed and the jobs have ended."""
@@ -60,6 +70,10 @@ class DirectEntrance:
 
     def stalled_since(self) -> datetime | None:
         return self.sink.failing_since()
+
+    def waiting(self) -> Waiting:
+        now = utc_now()
+        return Waiting((now - (self.stalled_since() or now)).total_seconds())
 
     def close(self) -> None:
         """The store is its opener's to close."""

@@ -17,11 +17,13 @@ from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.streams.election import Election
 from canaryloop.streams.jobs import Job, running_jobs
+from canaryloop.streams.overview import Overseer
 from canaryloop.streams.pacing import Pacing
 
 _SETTLE_EVERY_SECONDS = 0.5
 _QUEUE_EVERY_SECONDS = 1
 _LOOK_FOR_DUE_ROLLOUTS_SECONDS = 0.25
+_LOOK_FOR_DUE_OVERVIEW_SECONDS = 0.5
 
 
 class Upkeep:
@@ -42,6 +44,11 @@ class Upkeep:
         self.rollouts = Rollouts(store, settings, settle=self.settle, running_since=running_since)
         self.desk = Desk(store, settings)
         self._settling, self._rebuilding = threading.Lock(), threading.Lock()
+        self._election: Election | None = None
+
+    @property
+    def speaks(self) -> bool:
+        return self._election is None or self._election.speaks
 
     @contextmanager
     def running(self, other_jobs: Sequence[Job], *, is_worker: bool = False) -> Iterator[None]:
@@ -58,11 +65,12 @@ class Upkeep:
             Job("settle", _SETTLE_EVERY_SECONDS, lambda: self.settle() if pacing.settling_is_due() else None),
             Job("evaluate", _LOOK_FOR_DUE_ROLLOUTS_SECONDS, evaluator.evaluate_due),
             Job("queue", _QUEUE_EVERY_SECONDS, lambda: filler.fill() if pacing.queue_is_due() else None),
+            Job("overview", _LOOK_FOR_DUE_OVERVIEW_SECONDS, Overseer(self.desk, self.stalled_since).refresh_if_due),
         ]
         with ExitStack() as stack:
             stack.callback(aside.shutdown, cancel_futures=True)
             if self.store.shared:
-                election = Election(self.store, is_worker=is_worker)
+                election = self._election = Election(self.store, is_worker=is_worker)
                 stack.callback(election.resign)
                 jobs = election.jobs(jobs)
             stack.enter_context(running_jobs([*jobs, *other_jobs]))

@@ -105,6 +105,10 @@ class Rollouts:
             for rollout, report in pairs
         ]
 
+    def open_reports(self, connection: Connection) -> list[RolloutReport]:
+        latest = (log.latest for log in read_logs(connection))
+        return [self._report(connection, rollout) for rollout in latest if rollout and not rollout.closed_at]
+
     def history(self, name: str, number: int | None = None, limit: int = DEFAULT_POINTS) -> History:
         with self.store.connection() as connection:
             return read_history(connection, *_find(connection, name, number), limit)

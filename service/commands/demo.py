@@ -17,11 +17,11 @@ def demo(
     from canaryloop.service.server import run_service
     from canaryloop.settings import Settings, load_settings
     from canaryloop.store.opening import scratch_store
-    from canaryloop.streams.demo import HISTORY_HOURS, Demo
+    from canaryloop.streams.demo import BUDGETS, HISTORY_HOURS, Demo
 
     # Only the address is taken from the user's settings, which describe their real agents and their real store.
     given = load_settings(host=host, port=port)
-    settings = Settings(host=given.host, port=given.port)
+    settings = Settings(host=given.host, port=given.port, budgets=BUDGETS)
     echo(f"Simulating {HISTORY_HOURS} hours of traffic for two agents (seed {seed}). None of it is real.\n")
     with scratch_store() as store:
         simulated = Demo(store, settings, seed, utc_now)

@@ -12,7 +12,7 @@ from canaryloop.ingest.batch import Batch
 from canaryloop.ingest.body import GZIP_MAGIC
 from canaryloop.service.bodies import receive_body
 from canaryloop.service.problems import Problem, problems
-from canaryloop.service.prometheus import count_events
+from canaryloop.service.prometheus.counters import count_events
 from canaryloop.service.state import service_of
 from canaryloop.store.writer import Reservation
 from canaryloop.streams.entrance import Entrance

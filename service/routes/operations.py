@@ -5,7 +5,7 @@ from prometheus_client.exposition import choose_encoder
 from pydantic import BaseModel, Field
 
 from canaryloop.service.problems import problems
-from canaryloop.service.prometheus import REGISTRY
+from canaryloop.service.prometheus.scrape import Scrape
 from canaryloop.service.state import service_of
 
 router = APIRouter(tags=["operations"])
@@ -33,10 +33,10 @@ async def check_readiness(request: Request) -> Probe:
 
 
 @router.get("/metrics", response_class=Response)
-async def scrape_metrics(request: Request) -> Response:
-    """Counters in Prometheus's text format."""
+def scrape_metrics(request: Request) -> Response:
+    """Verdicts, quality and the pipeline, in Prometheus's text format."""
     encode, content_type = choose_encoder(request.headers.get("accept", ""))
-    return Response(encode(REGISTRY), media_type=content_type)
+    return Response(encode(Scrape(service_of(request))), media_type=content_type)
 
 
 @router.post("/v1/rebuild", responses=problems({409: "A rebuild is already under way.", 503: "It did not finish."}))

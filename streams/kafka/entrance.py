@@ -9,6 +9,7 @@ from canaryloop.ingest.batch import Batch
 from canaryloop.ingest.body import read_body
 from canaryloop.settings import Settings
 from canaryloop.store.writer import Sink, Writer
+from canaryloop.streams.entrance import Waiting
 from canaryloop.streams.jobs import Job
 from canaryloop.streams.kafka.lag import LagWatch
 from canaryloop.streams.kafka.producer import Producer
@@ -33,6 +34,12 @@ class KafkaEntrance:
 
     def stalled_since(self) -> datetime | None:
         return min(filter(None, (self._watch.stored_until(), self.sink.failing_since())))
+
+    def waiting(self) -> Waiting:
+        if (lag := self._watch.last) is None:
+            return Waiting(None)
+        seconds = (utc_now() - lag.stored_until).total_seconds()
+        return Waiting(seconds, None if self._watch.trouble else sum(lag.records.values()))
 
     def close(self) -> None:
         self._producer.close()

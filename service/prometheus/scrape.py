@@ -1,0 +1,57 @@
+"""One scrape of a front end. It reads stored results, and never events."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from prometheus_client import Metric
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from canaryloop.clock import utc_now
+from canaryloop.errors import UnavailableError
+from canaryloop.service.prometheus import catalogue as named
+from canaryloop.service.prometheus.catalogue import Series
+from canaryloop.service.prometheus.counters import FRONT_END
+from canaryloop.service.prometheus.gauges import Sample, overview_samples, rollout_samples
+from canaryloop.service.state import Service
+from canaryloop.streams.overview import read_overview
+
+# For each call. Prometheus gives up on a scrape after ten seconds, and would then lose the counters too.
+_PATIENCE_SECONDS = 3
+
+
+class Scrape(Collector):
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def collect(self) -> Iterator[Metric]:
+        yield from FRONT_END.collect()
+        values: dict[Series, dict[tuple[str, ...], float]] = {}
+        for series, labels, value in self._samples():
+            if value is not None:
+                values.setdefault(series, {})[labels] = value.timestamp() if isinstance(value, datetime) else value
+        for series, by_labels in values.items():
+            family = GaugeMetricFamily(series.name, series.help, labels=series.labels)
+            for labels, number in by_labels.items():
+                family.add_metric(labels, float(number))
+            yield family
+
+    def _samples(self) -> Iterator[Sample]:
+        """What all front ends share comes from one of them, so that no sum counts it twice."""
+        service, now = self._service, utc_now()
+        waiting = service.entrance.waiting()
+        yield Sample(named.STORE_LAG, (), waiting.seconds)
+        if service.speaks:
+            yield Sample(named.KAFKA_LAG, (), waiting.records)
+        try:
+            with service.store.connection(_PATIENCE_SECONDS) as connection:
+                overview = read_overview(connection)
+                reports = service.rollouts.open_reports(connection) if service.speaks else []
+        except UnavailableError:
+            yield Sample(named.STORE_UP, (), 0)
+            return
+        yield Sample(named.STORE_UP, (), 1)
+        for report in reports:
+            yield from rollout_samples(report)
+        if overview and service.speaks:
+            yield from overview_samples(overview, now)

@@ -1,0 +1,20 @@
+"""How every agent is doing."""
+
+from fastapi import APIRouter, Request
+
+from canaryloop.errors import UnavailableError
+from canaryloop.service.problems import problems
+from canaryloop.service.state import service_of
+from canaryloop.streams.overview import Overview, read_overview
+
+router = APIRouter(tags=["reports"])
+
+
+@router.get("/v1/overview", responses=problems({503: "There is none yet, or ClickHouse failed."}))
+def get_overview(request: Request) -> Overview:
+    """Each agent's recent quality by version, its spend and its review work, as last measured."""
+    with service_of(request).store.connection() as connection:
+        overview = read_overview(connection)
+    if overview is None:
+        raise UnavailableError("The first overview is still being measured. Ask again in a few seconds.")
+    return overview

@@ -1,0 +1,126 @@
+"""The overview: each agent's recent quality, spend and review work. A job stores it for scrapes and pages."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from pydantic import BaseModel, Field, ValidationError
+
+from canaryloop.analysis.inventory import kinds_sent
+from canaryloop.analysis.orphans import count_recent_orphans
+from canaryloop.analysis.quality import LONGEST_NAME, VersionQuality, measure_versions
+from canaryloop.analysis.settling.batches import EVENT_BATCHES
+from canaryloop.analysis.spend import Spend, measure_spend
+from canaryloop.errors import UnavailableError
+from canaryloop.review.desk import Desk
+from canaryloop.review.workload import Workload, read_workloads
+from canaryloop.store.database import Connection
+
+MOST_AGENTS = 100
+# Measuring takes at most this share of the time, however much traffic a month holds.
+_LARGEST_DUTY = 0.05
+_ROUNDS_UNTIL_STALE = 3
+_GRACE = timedelta(minutes=1)
+
+# A month and a little more, so that an agent is listed for as long as it can have spend.
+_RECENT_AGENTS = f"""
+    SELECT agent, max(time)
+    FROM turns
+    WHERE day >= toDate({{now:DateTime64(6, 'UTC')}}) - 32 AND length(agent) <= {LONGEST_NAME}
+    GROUP BY agent
+    ORDER BY count() DESC, agent
+"""
+
+
+class AgentOverview(BaseModel):
+    agent: str
+    last_turn: datetime | None = Field(description="Null for an agent of which only orphans came.")
+    versions: list[VersionQuality] = Field(description="Those with a turn in the last day, the busiest first.")
+    spend: list[Spend] = Field(description="Empty while the agent's cost is unmeasured.")
+    orphans: int = Field(description="Events received in the last day that have found no turn.")
+
+
+class Overview(BaseModel):
+    time: datetime
+    every_seconds: float = Field(description="When the next is due.")
+    settle_lag_seconds: float = Field(description="How long the oldest stored event has waited to be settled.")
+    agents: list[AgentOverview] = Field(description="Those with a turn in the last month, the busiest first.")
+    reviews: list[Workload]
+
+    def is_stale(self, now: datetime) -> bool:
+        return abs(now - self.time) > timedelta(seconds=_ROUNDS_UNTIL_STALE * self.every_seconds) + _GRACE
+
+
+def read_overview(connection: Connection) -> Overview | None:
+    """None until the first is stored, which is also the case of one that another release wrote in another shape."""
+    for (body,) in connection.rows("SELECT body FROM overviews ORDER BY time DESC LIMIT 1"):
+        with suppress(ValidationError):
+            return Overview.model_validate_json(body)
+    return None
+
+
+class Overseer:
+    """For one thread. `stalled_since` says since when events have waited to be stored."""
+
+    def __init__(self, desk: Desk, stalled_since: Callable[[], datetime | None] = lambda: None) -> None:
+        self._desk, self._stalled_since = desk, stalled_since
+        self._due = 0.0
+
+    def refresh_if_due(self) -> None:
+        if time.monotonic() >= self._due:
+            # Set first, so that a failure is not retried at once.
+            self._due = time.monotonic() + self._desk.settings.overview_seconds
+            overview = self.refresh()
+            self._due = time.monotonic() + overview.every_seconds
+
+    def refresh(self) -> Overview:
+        desk, began, now = self._desk, time.monotonic(), self._desk.clock()
+        reviews = [each for each in read_workloads(desk) if len(each.agent) <= LONGEST_NAME][:MOST_AGENTS]
+        with desk.store.connection() as connection:
+            settle_lag = _settle_lag(connection)
+            agents = self._measure_agents(connection, now, max(settle_lag, self._store_lag(now)))
+            overview = Overview(
+                time=now,
+                every_seconds=max(desk.settings.overview_seconds, (time.monotonic() - began) / _LARGEST_DUTY),
+                settle_lag_seconds=settle_lag.total_seconds(),
+                agents=agents,
+                reviews=reviews,
+            )
+            connection.insert("overviews", {"time": [now], "body": [overview.model_dump_json()]})
+        return overview
+
+    def _measure_agents(self, connection: Connection, now: datetime, lag: timedelta) -> list[AgentOverview]:
+        settings, orphans = self._desk.settings, count_recent_orphans(connection)
+        last_turns = {row[0]: row[1] for row in connection.rows(_RECENT_AGENTS, now=now)}
+        budgeted = [agent for agent in last_turns if agent in settings.budgets]
+        names = [name for name in dict.fromkeys([*last_turns, *orphans]) if len(name) <= LONGEST_NAME]
+        names = list(dict.fromkeys([*names[:MOST_AGENTS], *budgeted]))
+        kinds = {name: kinds_sent(connection, name, settings.prices, now) for name in names}
+        # Sessions whose feedback is still on its way would look better, or worse, than they were.
+        versions = measure_versions(connection, kinds, now, timedelta(minutes=settings.maturity_minutes) + lag)
+        spend = measure_spend(connection, settings, [name for name in names if "cost" in kinds[name]], now)
+        return [
+            AgentOverview(
+                agent=name,
+                last_turn=last_turns.get(name),
+                versions=versions[name],
+                spend=spend.get(name, []),
+                orphans=orphans.get(name, 0),
+            )
+            for name in names
+        ]
+
+    def _store_lag(self, now: datetime) -> timedelta:
+        with suppress(UnavailableError):
+            return now - (self._stalled_since() or now)
+        return timedelta(0)
+
+
+def _settle_lag(connection: Connection) -> timedelta:
+    pending = EVENT_BATCHES.pending(connection)
+    if not pending.events:
+        return timedelta(0)
+    return timedelta(
+        microseconds=connection.value("SELECT toUnixTimestamp64Micro(now64(6))") - int(pending.received[0])
+    )
