@@ -4,7 +4,7 @@ BIN := .venv/bin
 FOLDERS := store ingest analysis review streams service
 TREE := build/tree/canaryloop
 
-.PHONY: setup demo kafka test test-kafka lint tree lock bench calibrate
+.PHONY: setup demo kafka test test-slow test-kafka lint tree lock bench calibrate
 
 setup: .venv/.installed
 
@@ -22,6 +22,9 @@ kafka: setup
 
 test: setup
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-slow: setup
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'slow and not kafka'
 
 test-kafka: setup
 	$(BIN)/pytest -m kafka
