@@ -1,0 +1,106 @@
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from canaryloop.clock import utc_now
+from canaryloop.service.prometheus.catalogue import CATALOGUE, manual_tables
+from tests.clickhouse_front import running_clickhouse
+from tests.service.running import running_service, wait_until
+from tests.service.traffic import lines, outcome, turn
+from tests.support import ROOT
+
+AGENT = '问数 "bi"\\\n{x="1"} 2'
+ROLLOUT = {"name": "first", "agent": AGENT, "control": "a", "canary": "b", "started_at": "2020-01-01"}
+QUICK = {"overview_seconds": 0.5, "evaluate_seconds": 1}
+
+
+def scrape(service):
+    families = text_string_to_metric_families(service.client.get("/metrics").raise_for_status().text)
+    return [sample for family in families for sample in family.samples]
+
+
+def values(samples, name, **labels):
+    return [
+        each.value for each in samples if each.name == f"canaryloop_{name}" and labels.items() <= each.labels.items()
+    ]
+
+
+def start(service, sessions):
+    began = utc_now().timestamp() - 7200
+    events = [each(number, AGENT) | {"time": began + number} for number in range(sessions) for each in (turn, outcome)]
+    assert service.client.post("/v1/events", content=lines(events)).is_success
+    assert service.client.post("/v1/rollouts", json=ROLLOUT).is_success
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    with running_service(tmp_path_factory.mktemp("metrics"), **QUICK) as running:
+        start(running, 600)
+        wait_until(
+            lambda: values(found := scrape(running), "rollout_users") and values(found, "version_turns"), 60, 0.2
+        )
+        yield running
+
+
+def test_the_manual_has_the_catalogue():
+    assert manual_tables() in (ROOT / "docs/metrics.md").read_text(encoding="utf-8")
+
+
+def test_every_series_is_in_the_catalogue_with_its_labels(service):
+    for sample in scrape(service):
+        if not sample.name.startswith("process_"):
+            series = CATALOGUE.get(sample.name) or CATALOGUE[sample.name.rpartition("_")[0]]
+            assert sample.labels.keys() - {"le"} == set(series.labels)
+
+
+def test_a_rollouts_series_are_its_report_in_base_units(service):
+    samples, report = scrape(service), service.client.get("/v1/rollouts/first/report").json()
+    latency, completion = report["metrics"]["latency_p95"], report["metrics"]["completion"]
+    assert values(samples, "rollout_verdict", agent=AGENT, verdict=report["verdict"]) == [1]
+    assert sorted(values(samples, "rollout_verdict")) == [0, 0, 0, 1]
+    assert values(samples, "rollout_users") == [300, 300]
+    assert values(samples, "rollout_value", metric="latency_p95", unit="seconds", version="b") == [
+        latency["canary"] / 1000
+    ]
+    assert values(samples, "rollout_interval", metric="completion") == completion["interval"]
+    assert values(samples, "rollout_margin", metric="completion") == [-0.03]
+    assert values(samples, "rollout_value", metric="handoff") == []
+    assert values(samples, "rollout_status", metric="handoff") == []
+    assert values(samples, "version_ratio", agent=AGENT, metric="completion", window="1d") == [2 / 3, 2 / 3]
+    assert values(samples, "insert_duration_seconds_count") == [1]
+
+
+def test_no_caller_can_add_a_series_of_requests(service):
+    for path in ("/v1/rollouts/one/report", "/v1/rollouts/two/report", "/nothing", "/else"):
+        service.client.get(path)
+    service.client.request("PURGE", "/nothing")
+    samples = scrape(service)
+    assert values(samples, "request_duration_seconds_count", route="/v1/rollouts/{name}/report", status="404") == [2]
+    assert values(samples, "request_duration_seconds_count", route="other") == [2, 1]
+
+
+def test_a_closed_rollout_drops_out(service):
+    service.client.post("/v1/rollouts", json=ROLLOUT | {"name": "brief"})
+    assert values(scrape(service), "rollout_info", rollout="brief") == [1]
+    assert service.client.post("/v1/rollouts/brief/close", json={}).is_success
+    assert [each for each in scrape(service) if each.labels.get("rollout") == "brief"] == []
+
+
+def test_of_two_front_ends_one_gives_the_shared_series_and_neither_fails_without_clickhouse(tmp_path):
+    with running_clickhouse(tmp_path / "clickhouse") as clickhouse:
+        settings = QUICK | {"clickhouse_url": clickhouse.url()}
+        with (
+            running_service(tmp_path / "1", **settings) as first,
+            running_service(tmp_path / "2", **settings) as second,
+        ):
+            start(second, 10)
+            wait_until(lambda: values(scrape(first), "version_turns"), 60, 0.2)
+            both = scrape(first) + scrape(second)
+            assert sum(values(both, "version_turns", window="1d")) == 10
+            assert sum(values(both, "events_accepted_total", type="turn")) == 10
+            assert (values(both, "rollout_info"), values(both, "store_up")) == ([1], [1, 1])
+            first.stop()
+            wait_until(lambda: values(scrape(second), "rollout_info"), 10, 0.2)
+            clickhouse.kill()
+            samples = scrape(second)
+            assert (values(samples, "store_up"), values(samples, "rollout_verdict")) == ([0], [])
+            assert values(samples, "events_accepted_total", type="turn") == [10]
