@@ -18,6 +18,7 @@ from pydantic import (
     PositiveInt,
     SecretStr,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -28,6 +29,7 @@ from canaryloop.errors import InputError
 DEFAULT_FILE = Path("canaryloop.toml")
 
 KafkaName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+_WEBHOOK_SECRET = re.compile(r"(whsec_)?([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
 
 
 class Price(BaseModel):
@@ -45,6 +47,40 @@ class Budget(BaseModel):
 
     daily_usd: PositiveFloat | None = None
     monthly_usd: PositiveFloat | None = None
+
+
+Topic = Literal["verdict", "budget", "digest"]
+
+
+class Channel(BaseModel):
+    """Where notifications go. Whoever has its address can post there, so that is a secret too."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True)
+
+    kind: Literal["webhook", "slack", "feishu", "dingtalk"]
+    url: SecretStr
+    secret: SecretStr | None = None
+    topics: tuple[Topic, ...] = Field(("verdict", "budget", "digest"), min_length=1)
+    agents: tuple[str, ...] = ()
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: SecretStr) -> SecretStr:
+        try:
+            return SecretStr(str(HttpUrl(url.get_secret_value().strip())))
+        except ValidationError:
+            raise ValueError("it must be the whole address, from https:// on") from None
+
+    @field_validator("secret")
+    @classmethod
+    def _check_secret(cls, given: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        if not (secret := given.get_secret_value().strip() if given else ""):
+            return None
+        if info.data.get("kind") == "slack":
+            raise ValueError("Slack's incoming webhooks are not signed, so leave it out")
+        if info.data.get("kind") == "webhook" and not _WEBHOOK_SECRET.fullmatch(secret):
+            raise ValueError("it must be whsec_ and 24 or more bytes in Base64, as from `openssl rand -base64 32`")
+        return SecretStr(secret)
 
 
 class Settings(BaseModel):
@@ -100,6 +136,9 @@ class Settings(BaseModel):
     )
     budgets: dict[str, Budget] = Field({}, description="By agent.")
     budget_time_zone: ZoneInfo = Field(ZoneInfo("UTC"), description="The zone in which a budget's day and month begin.")
+    channels: dict[str, Channel] = Field({}, description="Where notifications go, by a name of your choice.")
+    public_url: HttpUrl | None = Field(None, description="Where people open the pages, for links in notifications.")
+    digest_hour: int = Field(9, ge=0, le=23, description="The hour on Monday at which last week's digest is sent.")
     prices: dict[str, Price] = Field({}, description="Prices by model name, over those of the price library.")
 
     @field_validator("data_dir")
@@ -118,6 +157,21 @@ class Settings(BaseModel):
             raise ValueError(
                 "it must look like https://user:password@host:8443/database, with the password percent-encoded"
             ) from None
+        return url
+
+    @field_validator("channels", mode="before")
+    @classmethod
+    def _check_channel_names(cls, channels: object) -> object:
+        """Before any error can quote a name, which may be an address in the wrong place."""
+        if isinstance(channels, dict) and not all(re.fullmatch(r"[\w-]{1,64}", str(name)) for name in channels):
+            raise ValueError("a channel's name has up to 64 letters, digits, '_' and '-'")
+        return channels
+
+    @field_validator("public_url")
+    @classmethod
+    def _check_public_url(cls, url: HttpUrl | None) -> HttpUrl | None:
+        if url and (url.username or url.password or url.query is not None or url.fragment is not None):
+            raise ValueError("it must look like https://canaryloop.example.com, with no password, '?' or '#'")
         return url
 
     @field_validator("kafka_servers", mode="before")

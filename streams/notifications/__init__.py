@@ -1,0 +1,1 @@
+"""Tells channels of changed verdicts, passed budgets and the weekly digest."""

@@ -1,0 +1,22 @@
+"""Text that a chat shows and does not act on.
+
+Plain-text fields are not enough: chats find addresses in them, and Feishu and DingTalk find mentions too.
+"""
+
+import re
+import unicodedata
+
+_LOOK_ALIKES = str.maketrans("@<>", "＠‹›")
+# Control codes, format codes such as a right-to-left override, and lone surrogates.
+_UNSEEN = {"Cc", "Cf", "Cs"}
+_HOST_DOT = re.compile(r"(?<=[\w-])\.(?=[^\W\d_]{2})")
+_IP_DOT = re.compile(r"(?<!\d)(\d{1,3}\.\d{1,3}\.\d{1,3})\.(?=\d)")
+_SCHEME_COLON = re.compile(r":(?=//)|(?<=mailto):|(?<=\btel):", re.IGNORECASE)
+
+
+def inert(text: str, longest: int) -> str:
+    """One line of at most `longest` characters. Versions such as v2.3, and figures, are left as they are."""
+    line = "".join(each for each in " ".join(text.split()) if unicodedata.category(each) not in _UNSEEN)
+    line = _SCHEME_COLON.sub("[:]", line.translate(_LOOK_ALIKES))
+    line = _IP_DOT.sub(r"\1[.]", _HOST_DOT.sub("[.]", line))
+    return line if len(line) <= longest else line[: longest - 1] + "…"

@@ -1,0 +1,79 @@
+"""Which changes of verdict a channel is told of."""
+
+from datetime import datetime, timedelta
+
+from canaryloop.analysis.rollouts.actions import count_actions, read_logs
+from canaryloop.analysis.rollouts.book import Rollouts
+from canaryloop.analysis.rollouts.evaluations import last_evaluation
+from canaryloop.analysis.rollouts.models import Rollout, RolloutReport
+from canaryloop.analysis.rollouts.standing import standing_report
+from canaryloop.settings import Channel
+from canaryloop.store.database import Connection
+from canaryloop.streams.notifications.messages import verdict_message
+from canaryloop.streams.notifications.outbox import Note, read_states
+
+# A controller may act on a verdict and close its rollout before we have looked.
+_CLOSED_WATCHED_FOR = timedelta(days=1)
+_FIRST_HOLD = timedelta(minutes=15)
+_MOST_DOUBLINGS = 4
+
+
+class VerdictWatch:
+    def __init__(self, rollouts: Rollouts, name: str, channel: Channel) -> None:
+        self._rollouts, self._name, self._agents = rollouts, name, channel.agents
+        self._actions_read = 0
+        self._watched: dict[str, Rollout] = {}
+        self._untold: dict[str, tuple[str, datetime]] = {}
+        self.in_doubt: set[str] = set()
+        """Subjects whose numbers are stale. What was to be said of them may no longer be true."""
+
+    def standing(self, connection: Connection, now: datetime) -> list[Note]:
+        """Staleness is left aside: a channel is added by a restart, after which every verdict is stale."""
+        return [
+            Note(subject, state=standing_report(rollout, last_evaluation(connection, rollout), None).verdict)
+            for subject, rollout in self._read_watched(connection, now).items()
+        ]
+
+    def news(self, connection: Connection, now: datetime) -> list[Note]:
+        watched, notes, untold, in_doubt = dict(self._read_watched(connection, now)), [], {}, set()
+        for subject, told in read_states(connection, self._name, watched).items():
+            rollout, previous = watched[subject], told[-1] if told else "wait"
+            report = self._rollouts.report(rollout.name, rollout.number)
+            if report.stale and not (report.override or report.rollback_at or report.closed_at):
+                in_doubt.add(subject)
+            elif report.verdict != previous:
+                verdict, since = self._untold.get(subject, (report.verdict, now))
+                untold[subject] = (report.verdict, since if verdict == report.verdict else now)
+                if now - untold[subject][1] >= _hold(report, told):
+                    moot = report.closed_at and report.verdict == "wait"
+                    message = None if moot else verdict_message(report, previous, now)
+                    notes.append(Note(subject, len(told), report.verdict, message))
+            elif rollout.closed_at:
+                del self._watched[subject]
+        self._untold, self.in_doubt = untold, in_doubt
+        return notes
+
+    def _read_watched(self, connection: Connection, now: datetime) -> dict[str, Rollout]:
+        if (actions := count_actions(connection)) != self._actions_read:
+            self._watched = {
+                f"verdict {rollout.id}": rollout
+                for log in read_logs(connection)
+                for rollout in log.rollouts
+                if now - (rollout.closed_at or now) < _CLOSED_WATCHED_FOR
+                and (not self._agents or rollout.agent in self._agents)
+            }
+            self._actions_read = actions
+        return self._watched
+
+
+def _hold(report: RolloutReport, told: list[str]) -> timedelta:
+    """For how long a verdict must stand before it is told.
+
+    Advice to move traffic is taken back at once. Flapping is damped on the way back, which it is safe to delay.
+    """
+    times = told.count(report.verdict)
+    if not times or report.verdict == "rollback" or report.override or report.closed_at:
+        return timedelta(0)
+    if told[-1] in ("promote", "rollback"):
+        return timedelta(0)
+    return _FIRST_HOLD * (1 << min(times - 1, _MOST_DOUBLINGS))
