@@ -1,7 +1,6 @@
 """Fills a store with simulated traffic, and keeps more coming."""
 
 from datetime import datetime, timedelta
-from functools import partial
 
 from canaryloop.analysis.rollouts.book import Rollouts
 from canaryloop.analysis.rollouts.evaluator import Evaluator
@@ -20,6 +19,8 @@ from canaryloop.streams.simulated_releases import RELEASES
 from canaryloop.streams.simulation import Traffic
 
 HISTORY_HOURS = 6
+# As shares of the history. They are few, since each delays the start, and closest where intervals narrow fastest.
+_LOOKS = (0.11, 0.14, 0.19, 0.27, 0.42, 0.67, 1)
 BUDGETS = {"bi": Budget(daily_usd=100, monthly_usd=2500), "support": Budget(daily_usd=150)}
 
 
@@ -31,11 +32,9 @@ class Demo:
         self._traffic = [Traffic(release, seed, self._start) for release in RELEASES]
 
     def backfill(self) -> list[RolloutReport]:
-        """Store the history, start a rollout of each release under its agent's name, and evaluate them."""
-        self._store_until(self.opened)
-        settle_events = partial(settle, self._store, self._settings)
-        settle_events()
-        rollouts = Rollouts(self._store, self._settings, self._clock)
+        """Start a rollout of each release under its agent's name, and play the history with a look now and then."""
+        now = self._start
+        rollouts = Rollouts(self._store, self._settings, lambda: now)
         for release in RELEASES:
             request = RolloutRequest(
                 name=release.agent,
@@ -46,7 +45,12 @@ class Demo:
                 share=release.canary_share,
             )
             rollouts.start(request)
-        Evaluator(rollouts, settle_events).evaluate_due()
+        evaluator = Evaluator(rollouts, lambda: None)
+        for share in _LOOKS:
+            now = self._start + share * (self.opened - self._start)
+            self._store_until(now)
+            settle(self._store, self._settings)
+            evaluator.evaluate_due()
         return [rollouts.report(release.agent) for release in RELEASES]
 
     def fill_queue(self) -> int:

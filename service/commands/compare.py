@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option, echo
@@ -29,6 +30,9 @@ def compare(
     share: flags.ShareFlag = None,
     by: flags.By = None,
     before_after: flags.BeforeAfter = False,
+    html: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the report as one HTML file that needs nothing else.")
+    ] = None,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
@@ -55,6 +59,8 @@ def compare(
         options = Options.model_validate(rules | flags.given(since=since, until=until), context=field_map.time_zone)
     except ValidationError as error:
         raise InputError.from_validation("option", error) from error
+    if html:
+        _check_destination(html)
     now = utc_now()
     with settled_files(files, field_map, settings, now) as store:
         with store.connection() as connection:
@@ -71,3 +77,16 @@ def compare(
         echo(report.model_dump_json(indent=2).encode())
     else:
         print_report(report)
+    if html:
+        from canaryloop.service.pages.report_file import write_report
+
+        write_report(report, html, now)
+        tell(f"Wrote {html}.")
+
+
+def _check_destination(html: Path) -> None:
+    """Before the long part. In `--html *.jsonl`, the shell makes an event file the destination."""
+    if html.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The file after --html would be overwritten, so it must end in .html. {html} does not.")
+    if not html.parent.is_dir():
+        raise InputError(f"Cannot write {html}: there is no folder {html.parent}.")

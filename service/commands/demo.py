@@ -40,6 +40,9 @@ def demo(
                 echo(f"  {url}/v1/compare?{query}")
             echo(f"  {url}/docs\n  canaryloop rollout list --url {url}")
             echo(f"Its failures wait for review, grouped into {items:,} items:\n  {url}/review\n  {url}/digest")
+            echo(f"See every agent, and each rollout's page:\n  {url}/")
+            for report in reports:
+                echo(f"  {url}/rollouts/{report.rollout}")
             echo("Press Ctrl-C to stop. The simulated data is then deleted.")
 
         run_service(

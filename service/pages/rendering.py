@@ -13,8 +13,9 @@ from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from canaryloop.analysis.metrics import format_value
 from canaryloop.errors import CanaryloopError
-from canaryloop.service.pages import texts
+from canaryloop.service.pages import guards, texts
 from canaryloop.service.state import service_of
 
 FOLDER = Path(__file__).parent
@@ -23,7 +24,7 @@ _YEAR_SECONDS = 365 * 86400
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
     # With no-referrer, a browser would give our own forms the origin "null".
@@ -47,7 +48,13 @@ _templates = Environment(
 )
 _templates.globals["link"] = link
 _templates.filters |= {"label": texts.label, "counted": texts.counted, "language": texts.language}
+_templates.filters |= {"value": format_value, "utc": texts.utc, "ago": texts.ago, "percent": texts.percent}
+_templates.filters |= {"interval": guards.interval_text, "margin": guards.margin_text, "p": guards.p_text}
 _templates.tests["web_address"] = texts.is_web_address
+
+
+def fill(template: str, /, **context: Any) -> str:
+    return _templates.get_template(template).render(context)
 
 
 def render(request: Request, template: str, status_code: int = 200, **context: Any) -> HTMLResponse:
@@ -58,7 +65,12 @@ def render(request: Request, template: str, status_code: int = 200, **context: A
         return f"{time.astimezone(zone):%Y-%m-%d %H:%M}"
 
     shared = {"request": request, "reviewer": reviewer_of(request), "when": when}
-    return HTMLResponse(_templates.get_template(template).render(shared | context), status_code, _HEADERS)
+    return HTMLResponse(fill(template, **shared | context), status_code, _HEADERS)
+
+
+def url_of(request: Request) -> str:
+    """The service's address as this browser reaches it, for commands to copy."""
+    return str(request.base_url).rstrip("/")
 
 
 def reviewer_of(request: Request) -> str | None:

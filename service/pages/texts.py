@@ -1,6 +1,9 @@
 """Small forms of text that the templates need."""
 
 import re
+from datetime import UTC, datetime
+
+import humanize
 
 _LABELS = {"reask": "re-ask", "sample": "random sample", "thumbs_down": "thumbs-down", "thumbs_up": "thumbs-up"}
 
@@ -12,6 +15,19 @@ def label(name: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """A share that someone chose, with no more digits than they gave."""
+    return f"{share * 100:g}%"
+
+
+def utc(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def ago(time: datetime, now: datetime) -> str:
+    return humanize.naturaltime(now - time)
 
 
 def language(text: str) -> str:

@@ -69,7 +69,7 @@ EVENTS = [
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     with running_service(tmp_path_factory.mktemp("review"), review_budget=500) as running:
-        running.empty_page = running.client.get("/", follow_redirects=True).text
+        running.empty_page = running.client.get("/review").text
         assert running.client.post("/v1/events", content=json.dumps(EVENTS, default=str)).json()["rejected"] == []
         wait_until(lambda: running.client.get("/v1/review/items").json()["total"] == 25, seconds=40)
         yield running
@@ -307,7 +307,7 @@ def test_keys_do_nothing_while_typing_composing_or_reading_the_help(page, servic
 
 def test_the_forms_work_without_javascript(browser, service):  # noqa: F811
     with visitor(browser, service.url, java_script_enabled=False) as page:
-        page.goto("/")
+        page.goto("/review")
         page.get_by_label("Agent").select_option("plain")
         page.get_by_role("button", name="Start triage").click()
         page.get_by_label("What is your name?").fill("plain")

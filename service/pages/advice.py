@@ -1,0 +1,80 @@
+"""How urgent a rollout is, and what to do about it."""
+
+import shlex
+from dataclasses import dataclass
+from enum import IntEnum
+
+from canaryloop.analysis.report import Report
+from canaryloop.analysis.rollouts.models import RolloutReport
+
+
+class Urgency(IntEnum):
+    """The most urgent sorts first."""
+
+    HARM = 0
+    ATTENTION = 1
+    WAITING = 2
+    FINE = 3
+    OVER = 4
+
+
+@dataclass(frozen=True)
+class Advice:
+    urgency: Urgency
+    step: str
+    detail: str
+    command: tuple[str, ...] = ()
+    """What follows `canaryloop rollout`, without the rollout's name."""
+
+    @property
+    def tone(self) -> str:
+        return ("bad", "warn", "info", "good", "")[self.urgency]
+
+
+def advise(report: Report) -> Advice:
+    """On the verdict alone, as for a comparison of files."""
+    control, canary = report.control, report.canary
+    if report.verdict == "rollback":
+        detail = "canaryloop moves no traffic itself, so check that your router has done it."
+        return Advice(Urgency.HARM, f"Send all traffic back to {control}.", detail, ("close", "--not-promoted"))
+    if report.verdict == "inconclusive":
+        detail = f"The data proves neither harm nor safety. If in doubt, keep {control}."
+        return Advice(Urgency.ATTENTION, "Decide by hand.", detail, ("decide", "rollback", "--reason", "Inconclusive"))
+    if any(warning.blocks for warning in report.warnings):
+        detail = "A warning blocks promotion, and says what to check."
+        return Advice(Urgency.ATTENTION, f"Give {canary} no more traffic, and clear the warning.", detail)
+    if any(segment.status == "harmed" for segment in report.segments):
+        detail = "The total does not show it, but a segment is proven harmed."
+        return Advice(Urgency.ATTENTION, f"Read the harmed segment's sessions before {canary} gets more.", detail)
+    if report.verdict == "promote":
+        detail = "While it is watched, a rollback can still follow."
+        return Advice(Urgency.FINE, f"Give {canary} more traffic, or all of it.", detail, ("close", "--promoted"))
+    if worse := [key for key, metric in report.metrics.items() if metric.guard and metric.status == "worse"]:
+        detail = f"It is proven worse on {', '.join(worse)}, and may yet turn out to be within the margin."
+        return Advice(Urgency.ATTENTION, f"Give {canary} no more traffic for now.", detail)
+    return Advice(Urgency.WAITING, "Leave the traffic as it is.", "No harm is proven, and no safety yet.")
+
+
+def advise_on_rollout(report: RolloutReport) -> Advice:
+    if report.closed_at:
+        return Advice(Urgency.OVER, "Nothing: this rollout is closed.", "This is its last report.")
+    override = report.override
+    if override and override.verdict != "rollback" and override.measured_verdict == "rollback":
+        step = f"Check the decision by hand: it hides a measured rollback of {report.canary}."
+        command = ("decide", "withdraw", "--reason", "A rollback was measured")
+        return Advice(Urgency.HARM, step, "The gates follow the decision until it is withdrawn.", command)
+    if report.stale and report.verdict != "rollback":
+        detail = "Evaluation has stopped, so a harm would go unseen."
+        return Advice(Urgency.ATTENTION, "Move no traffic, and get evaluation going again.", detail)
+    if override and override.verdict != "rollback":
+        urgency = min(advise(report).urgency, Urgency.WAITING)
+        command = ("decide", "withdraw", "--reason", "Back to the measured verdict")
+        detail = "The gates follow it until it is withdrawn, even if a rollback is measured."
+        return Advice(urgency, f"Follow the decision by hand, which is to {override.verdict}.", detail, command)
+    return advise(report)
+
+
+def command_line(advice: Advice, report: RolloutReport, url: str) -> str:
+    """For a POSIX shell. It names the canary, so that from an old tab it cannot touch the next release."""
+    verb, *rest = advice.command
+    return shlex.join(["canaryloop", "rollout", verb, report.rollout, *rest, "--canary", report.canary, "--url", url])

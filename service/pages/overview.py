@@ -1,0 +1,80 @@
+"""The first page: every rollout and agent, the worst first."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Literal
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+
+from canaryloop.analysis.rollouts.models import RolloutReport
+from canaryloop.review.workload import Workload
+from canaryloop.service.pages.advice import Advice, Urgency, advise_on_rollout
+from canaryloop.service.pages.rendering import page_router, render, url_of
+from canaryloop.service.pages.report import Row, worst_guard
+from canaryloop.service.state import service_of
+from canaryloop.streams.overview import AgentOverview, Overview, read_overview
+
+router = page_router()
+_CLOSED_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class RolloutRow:
+    report: RolloutReport
+    advice: Advice
+    guard: Row | None
+
+
+@dataclass(frozen=True)
+class AgentRow:
+    overview: AgentOverview
+    review: Workload
+    rollouts: list[RolloutRow]
+
+    @property
+    def place(self) -> tuple[Urgency, float]:
+        """By its worst rollout or budget, then by its worst version's completion."""
+        urgencies = [Urgency.FINE, *(row.advice.urgency for row in self.rollouts)]
+        for spend in self.overview.spend:
+            if spend.budget_usd is not None and spend.forecast_usd > spend.budget_usd:
+                urgencies.append(Urgency.HARM if spend.passed else Urgency.ATTENTION)
+        completions = (version.windows["1d"].metrics.get("completion", 1) for version in self.overview.versions)
+        return min(urgencies), min(completions, default=1)
+
+
+@router.get("/")
+def show_overview(request: Request, window: Literal["1h", "1d", "7d"] = "1d") -> HTMLResponse:
+    service = service_of(request)
+    with service.store.connection() as connection:
+        overview, reports = read_overview(connection), service.rollouts.open_reports(connection)
+    rollouts = [RolloutRow(report, advise_on_rollout(report), worst_guard(report.metrics)) for report in reports]
+    rollouts.sort(key=lambda row: (row.advice.urgency, row.report.rollout))
+    closed = [(each.closed_at, each) for each in service.rollouts.latest() if each.closed_at]
+    agents = _agent_rows(overview, rollouts) if overview else []
+    return render(
+        request,
+        "overview.html",
+        overview=overview,
+        rollouts=rollouts,
+        troubled=sum(row.advice.urgency <= Urgency.ATTENTION for row in rollouts),
+        closed=[each for _, each in sorted(closed, key=lambda pair: pair[0], reverse=True)[:_CLOSED_SHOWN]],
+        agents=agents,
+        unlisted=sorted(set(service.desk.choices().agents) - {row.overview.agent for row in agents}),
+        window=window,
+        url=shlex.quote(url_of(request)),
+        now=service.rollouts.clock(),
+    )
+
+
+def _agent_rows(overview: Overview, rollouts: list[RolloutRow]) -> list[AgentRow]:
+    reviews = {each.agent: each for each in overview.reviews}
+    rows = [
+        AgentRow(
+            each,
+            reviews.get(each.agent) or Workload(agent=each.agent),
+            [row for row in rollouts if row.report.agent == each.agent],
+        )
+        for each in overview.agents
+    ]
+    return sorted(rows, key=lambda row: row.place)
