@@ -173,7 +173,9 @@ class Desk:
     def split(self, item_id: str, request: SplitRequest) -> tuple[Item, Item]:
         """What is left of the item, and the new one. Raises ConflictError if a reviewed session would move."""
         with self._changing() as queue:
-            left, new = queue.items([item_id, split_item(queue, self.settings, item_id, request, self.clock())])
+            new_id = split_item(queue, self.settings, item_id, request, self.clock())
+            queue.look_again()
+            left, new = queue.items([item_id, new_id])
             return left, new
 
     @contextmanager
@@ -188,7 +190,7 @@ class Desk:
 
     def _finish(self, queue: Queue, item: Item, reviewer: str, *, changed: bool, undone: bool = False) -> Reviewed:
         connection, now = queue.connection, self.clock()
-        queue.forget_reviews()
+        queue.look_again()
         stored = promote(connection, item.agent, item.id, reviewer, now)
         standing = standing_reviews(connection, item.id)
         own = next((each for each in reversed(standing) if each.review.reviewer == reviewer and not undone), None)

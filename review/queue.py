@@ -21,6 +21,9 @@ from canaryloop.store.memo import Memo, Sizes, table_sizes
 
 _LIST_OF = {"version": "versions", "reason": "reasons", "scenario": "scenarios"}
 
+_CURRENT_ROWS = f"SELECT *, {RANKING} FROM items WHERE id IN {{ids:Array(String)}} ORDER BY settled DESC LIMIT 1 BY id"
+_MOST_KEPT_ROWS = 5000
+
 _Result = TypeVar("_Result")
 Places = NDArray[np.intp]
 Flags = NDArray[np.bool_]
@@ -59,7 +62,7 @@ class Listing:
 
 
 class Queue:
-    """One request's view of the queue. `forget_reviews` makes it see those that were written since."""
+    """One request's view of the queue. `look_again` makes it see what was written since."""
 
     def __init__(self, connection: Connection, settings: Settings, week: str, index: ItemIndex, memo: Memo) -> None:
         self.connection = connection
@@ -71,7 +74,7 @@ class Queue:
     def decided(self) -> dict[str, Decided]:
         return self.recall("decided", ("reviews",), partial(read_decided, self.connection))
 
-    def forget_reviews(self) -> None:
+    def look_again(self) -> None:
         vars(self).pop("decided", None)
         vars(self).pop("_sizes", None)
 
@@ -99,13 +102,12 @@ class Queue:
 
     def rows(self, ids: Sequence[str]) -> list[dict[str, Any]]:
         """With their standing. In the order given, less those that do not exist."""
-        sql = f"SELECT *, {RANKING} FROM items WHERE id IN {{ids:Array(String)}} ORDER BY settled"
-        found = {}
-        for row in self.connection.records(sql, ids=list(ids)) if ids else ():
+        rows = []
+        for row in self._stored_rows(ids):
             standing, new = self._standing(row), (row["agent"], row["only_version"]) in self._canaries
             priority = _priority(row["worth"], new, standing.came_back)
-            found[row["id"]] = row | vars(standing) | {"new_in_canary": new, "priority": priority}
-        return [found[item_id] for item_id in ids if item_id in found]
+            rows.append(row | vars(standing) | {"new_in_canary": new, "priority": priority})
+        return rows
 
     def row(self, item_id: str) -> dict[str, Any]:
         if rows := self.rows([item_id]):
@@ -122,6 +124,16 @@ class Queue:
 
     def choices(self, agent: str | None) -> Choices:
         return self.recall(("choices", agent), ("debuts", "items"), partial(self._read_choices, agent))
+
+    def _stored_rows(self, ids: Sequence[str]) -> list[dict[str, Any]]:
+        """A page's items lie all over the table, and the next page shows nearly the same ones, so they are kept."""
+        kept: dict[str, dict[str, Any]] = self.recall("rows", ("items",), dict)
+        found = {item_id: kept[item_id] for item_id in ids if item_id in kept}
+        if missing := [item_id for item_id in ids if item_id not in found]:
+            found |= {row["id"]: row for row in self.connection.records(_CURRENT_ROWS, ids=missing)}
+            if len(kept) < _MOST_KEPT_ROWS:
+                kept.update(found)
+        return [found[item_id] for item_id in ids if item_id in found]
 
     def _read_choices(self, agent: str | None) -> Choices:
         debuts = self.connection.rows(
