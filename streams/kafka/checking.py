@@ -1,18 +1,26 @@
 """Reads a record's value as the body of a request is read, unless a front end has done just that."""
 
+import gzip
+import io
+import zlib
+from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
 from crc32c import crc32c
 
 from canaryloop.errors import InputError
-from canaryloop.ingest.batch import Checker
-from canaryloop.ingest.body import split_body
+from canaryloop.ingest.batch import Checker, Refusal
+from canaryloop.ingest.body import GZIP_MAGIC, split_body
 from canaryloop.settings import Settings
 from canaryloop.store.migrate import FORMAT_VERSION
 
 # Past this, the record is refused as a whole, so that a megabyte of noise does not become a million letters.
 _MOST_REFUSALS = 100
+# A few kilobytes can unpack to more than a worker has memory for, and every next worker would die of them too.
+_LARGEST_RECORD_BYTES = 16 * 2**20
+_SMALLEST_FIELD_BYTES = 8
+_GIVE_UP_REFUSALS = 10_000
 
 
 class Refused(NamedTuple):
@@ -36,15 +44,34 @@ def check_record(
     value = value or b""
     if headers and seal(value) in headers:
         return value, []
+    if _is_too_large(value, most := max(_LARGEST_RECORD_BYTES, 2 * settings.kafka_event_bytes)):
+        limits = f"{most:,} bytes, or {most // _SMALLEST_FIELD_BYTES:,} lines and commas"
+        return b"", [Refused("too_large", f"The record unpacks to over {limits}. Send it in parts.", value)]
     try:
         texts = split_body(value) if value.strip() else []
     except InputError as error:
         return b"", [Refused("unreadable", str(error), value)]
     if not texts:
         return b"", [Refused("unreadable", "The record holds no events.", value)]
-    batch = Checker(now, largest_bytes=settings.kafka_event_bytes).check(enumerate(texts))
-    refusals = batch.rejected
+    checker, rows = Checker(now, largest_bytes=settings.kafka_event_bytes), b""
+    refusals: list[Refusal] = []
+    for start in range(0, len(texts), _GIVE_UP_REFUSALS):
+        if len(refusals) >= _GIVE_UP_REFUSALS:
+            counts = f"{len(refusals):,} of its first {start:,} events were refused, and the rest not read"
+            return rows, [Refused(refusals[0].code, f"{counts}. The first: {refusals[0].reason}", value)]
+        batch = checker.check(enumerate(texts[start : start + _GIVE_UP_REFUSALS], start))
+        rows += batch.rows
+        refusals += batch.rejected
     if len(refusals) > _MOST_REFUSALS:
         reason = f"{len(refusals):,} of its {len(texts):,} events were refused. The first: {refusals[0].reason}"
-        return batch.rows, [Refused(refusals[0].code, reason, value)]
-    return batch.rows, [Refused(each.code, each.reason, texts[each.position], each.position) for each in refusals]
+        return rows, [Refused(refusals[0].code, reason, value)]
+    return rows, [Refused(each.code, each.reason, texts[each.position], each.position) for each in refusals]
+
+
+def _is_too_large(value: bytes, most_bytes: int) -> bool:
+    """Splitting costs memory by the piece, so those are counted too. Damaged gzip is left for it to name."""
+    if value.startswith(GZIP_MAGIC):
+        with suppress(OSError, EOFError, zlib.error):
+            value = gzip.GzipFile(fileobj=io.BytesIO(value)).read(most_bytes + 1)
+    most_pieces = most_bytes // _SMALLEST_FIELD_BYTES
+    return len(value) > most_pieces and (len(value) > most_bytes or sum(map(value.count, b"\r\n,")) > most_pieces)

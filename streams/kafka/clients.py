@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
-from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.errors import KafkaError, KafkaTimeoutError, MessageSizeTooLargeError
 from kafka.net.compat import KafkaNetClient
 
 from canaryloop.errors import InputError, UnavailableError
@@ -16,6 +16,10 @@ from canaryloop.settings import Settings
 PATIENCE_SECONDS = 5
 _CONNECT_SECONDS = 3
 _REST_SECONDS = 1
+
+
+class TooLargeError(UnavailableError):
+    """The topic takes no record of this size. A smaller one may pass at once."""
 
 
 class _LastCause(logging.Handler):
@@ -71,6 +75,9 @@ class Client:
             if self._client is None:
                 self._client = self._connect()
             yield self._client
+        except MessageSizeTooLargeError as error:
+            self.close()
+            raise TooLargeError("Kafka refuses a record as too large. Raise the topic's max.message.bytes.") from error
         except KafkaError as error:
             cause = _last.cause if self._client is None and _last.cause else error
             self._failure = f"Kafka at {self._servers} cannot be used: {str(cause).rstrip('.: ')}."

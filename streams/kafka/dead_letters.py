@@ -16,11 +16,12 @@ from canaryloop.errors import InputError, NotFoundError
 from canaryloop.ingest.body import split_body
 from canaryloop.settings import Settings
 from canaryloop.streams.kafka.checking import Refused, check_record
+from canaryloop.streams.kafka.clients import TooLargeError
 from canaryloop.streams.kafka.producer import Outgoing, Producer
 from canaryloop.streams.kafka.reader import Reader, Record
 from canaryloop.streams.kafka.topics import dead_letter_topic
 
-# Under the limit of any topic with Kafka's defaults: a letter that could not be written would block its partition.
+# Under the limit of any topic with Kafka's defaults.
 _LARGEST_VALUE_BYTES = 900_000
 _LONGEST_REASON = 2000
 _PREVIEW_BYTES = 200
@@ -71,6 +72,17 @@ def address(topic: str, origin: Record, refused: Refused) -> Outgoing:
     fields = label.model_dump(exclude_none=True)
     headers = [(name, str(value).encode(errors="backslashreplace")) for name, value in fields.items()]
     return Outgoing(refused.value[:_LARGEST_VALUE_BYTES], label.id.encode(), headers)
+
+
+def post(producer: Producer, topic: str, letters: Sequence[Outgoing]) -> None:
+    """Values are cut until the topic takes them, since a letter that could not be written would block its partition."""
+    while True:
+        try:
+            return producer.send(topic, letters)
+        except TooLargeError:
+            if not (longest := max(len(letter.value or b"") for letter in letters)):
+                raise
+            letters = [letter._replace(value=(letter.value or b"")[: longest // 2]) for letter in letters]
 
 
 class DeadLetters:

@@ -14,6 +14,8 @@ from canaryloop.streams.kafka.topics import largest_batch_bytes
 # Faust's cost is by the record, and its buffers count records, so they are large and of a like size.
 _RECORD_BYTES = 256 * 2**10
 _SLOWEST_BYTES_A_SECOND = 8 * 2**20
+# That share one deadline. Each costs time however small it is, so a flood under one deadline would never get through.
+_MOST_RECORDS = 1000
 
 
 class Outgoing(NamedTuple):
@@ -49,9 +51,14 @@ class Producer:
         self.send(self._topic, [Outgoing(value, headers=[seal(value)]) for value in pack(rows)])
 
     def send(self, topic: str, records: Sequence[Outgoing]) -> None:
-        """On UnavailableError, which comes within seconds, any of the records may have been written all the same."""
-        if not records:
-            return
+        """UnavailableError comes within seconds of the last progress. Any of the records may have been written."""
+        for start in range(0, len(records), _MOST_RECORDS):
+            self._send_some(topic, records[start : start + _MOST_RECORDS])
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _send_some(self, topic: str, records: Sequence[Outgoing]) -> None:
         size = sum(len(record.value or b"") for record in records)
         # kafka-python's own delivery timeout does not fire while a request to a dead broker is under way.
         deadline = time.monotonic() + PATIENCE_SECONDS + size / _SLOWEST_BYTES_A_SECOND
@@ -59,9 +66,6 @@ class Producer:
             sent = [producer.send(topic, value, key, list(headers)) for value, key, headers in records]
             for future in sent:
                 future.get(max(0.001, deadline - time.monotonic()))
-
-    def close(self) -> None:
-        self._client.close()
 
 
 def pack(lines: bytes) -> Iterator[bytes]:

@@ -11,7 +11,10 @@ from kafka.errors import KafkaTimeoutError
 
 from canaryloop.settings import Settings
 from canaryloop.streams.kafka.clients import PATIENCE_SECONDS, Client
+from canaryloop.streams.kafka.header_names import forgive_header_names
 from canaryloop.streams.kafka.topics import ensure_topics, largest_batch_bytes
+
+forgive_header_names()
 
 
 class Record(NamedTuple):
@@ -77,6 +80,14 @@ class Reader:
         return {
             each.partition: Span(firsts[each].offset, committed.get(each), ends[each].offset) for each in partitions
         }
+
+    def topic_id(self) -> str | None:
+        """Of the topic of events. One that is deleted and made again has another, and its offsets start over."""
+        with self._admin.use() as admin:
+            ensure_topics(admin, self._settings)
+            (topic,) = admin.describe_topics([self._settings.kafka_topic])
+        identity: str | None = topic.get("topic_id")
+        return identity
 
     def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[Record]:
         """The records from `start` to before `end`. Not every offset has one: a transaction's marker takes one too."""

@@ -17,7 +17,7 @@ from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.events import RowsRefusedError, insert_events
 from canaryloop.streams.kafka.checking import Refused, check_record
-from canaryloop.streams.kafka.dead_letters import address
+from canaryloop.streams.kafka.dead_letters import address, post
 from canaryloop.streams.kafka.producer import Producer
 from canaryloop.streams.kafka.reader import Reader, Record
 from canaryloop.streams.kafka.topics import dead_letter_topic
@@ -26,11 +26,15 @@ _log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
 
 LARGEST_INSERT_BYTES = 16 * 2**20
+# What a record costs in memory beside its value, so that empty ones count too.
+RECORD_BYTES = 400
 _RETRY_SECONDS = 1
+# What a dead letter costs in memory beside its value.
+_LETTER_BYTES = 2000
 
 
 class StoppedError(Exception):
-    """The worker was told to stop while it waited for ClickHouse or Kafka. The records stay uncommitted."""
+    """The worker was told to stop before it had stored all that it held. The records stay uncommitted."""
 
 
 class Storer:
@@ -48,6 +52,13 @@ class Storer:
         self._reader, self._producer = Reader(settings), Producer(settings)
         # By partition: every record before this offset is stored.
         self._stored: dict[int, int] = {}
+        self._topic_ids: set[str | None] = set()
+
+    def check_topic(self) -> None:
+        """Raise if the topic is not the one of the first call. Offsets of the old one would pass over new records."""
+        self._topic_ids.add(self._insist(self._reader.topic_id))
+        if len(self._topic_ids) > 1:
+            raise UnavailableError(f"The topic {self._settings.kafka_topic} was deleted and made again.")
 
     def store(self, records: Sequence[Record]) -> dict[int, int]:
         """Return each partition's offset to commit, once its events are in ClickHouse and the rest are dead letters.
@@ -62,13 +73,23 @@ class Storer:
             rows, refusals = check_record(record.value, utc_now(), self._settings, record.headers)
             checked.append((record, rows))
             refused += [(record, each) for each in refusals]
-            size += len(rows) + sum(len(each.value) for each in refusals)
+            size += len(rows) + sum(len(each.value) + _LETTER_BYTES for each in refusals)
             if size > LARGEST_INSERT_BYTES:
+                if self._stopping.is_set():
+                    raise StoppedError
                 self._write(checked, refused)
                 checked, refused, size = [], [], 0
         self._write(checked, refused)
+        self.check_topic()
         self._stored = reached
         return {record.partition: reached[record.partition] for record in records}
+
+    def catch_up(self, partition: int) -> dict[int, int]:
+        """As `store`, for some of a partition's uncommitted records, which are fetched without Faust."""
+        self.check_topic()
+        span = self._insist(partial(self._reader.spans, self._settings.kafka_topic))[partition]
+        records, _ = self._insist(partial(self._read_some, partition, span.unstored, span.end))
+        return self.store(records)
 
     def close(self) -> None:
         self._reader.close()
@@ -96,7 +117,7 @@ class Storer:
         some, size = [], 0
         for record in self._reader.read(self._settings.kafka_topic, partition, start, end):
             some.append(record)
-            size += len(record.value or b"")
+            size += len(record.value or b"") + RECORD_BYTES
             if size > LARGEST_INSERT_BYTES:
                 return some, record.offset + 1
         return some, end
@@ -105,7 +126,7 @@ class Storer:
         for record, reason in self._insert(checked).items():
             refused.append((record, Refused("unstorable", reason, record.value or b"")))
         letters = [address(self._settings.kafka_topic, record, each) for record, each in refused]
-        self._insist(partial(self._producer.send, dead_letter_topic(self._settings), letters))
+        self._insist(partial(post, self._producer, dead_letter_topic(self._settings), letters))
         if refused:
             _log.warning("Dead letters: %d. The first: %r", len(refused), refused[0][1].reason)
         self._count(sum(rows.count(b"\n") for _, rows in checked), Counter(each.code for _, each in refused))

@@ -15,14 +15,14 @@ from canaryloop.settings import Settings
 from canaryloop.streams.kafka.clients import tls_context
 from canaryloop.streams.kafka.lag import LagWatch
 from canaryloop.streams.kafka.reader import Record, record_time
-from canaryloop.streams.kafka.storing import LARGEST_INSERT_BYTES, StoppedError, Storer
+from canaryloop.streams.kafka.storing import LARGEST_INSERT_BYTES, RECORD_BYTES, StoppedError, Storer
 
 # Fewer, larger inserts make fewer parts for ClickHouse to merge.
 _SHORTEST_ROUND_SECONDS = 0.25
-# What a record costs in memory beside its value, so that empty ones fill the inbox too.
-_RECORD_BYTES = 400
 _LONGEST_DRAIN_SECONDS = 8
 _LONGEST_IDLE_SECONDS = 60
+# Longer than a measurement of the lag is old, and shorter than the wait that makes a backlog.
+_OVERDUE_SECONDS = 5
 
 
 class _Inbox:
@@ -33,10 +33,11 @@ class _Inbox:
         self._size = 0
         self._room = asyncio.Event()
         self._full = asyncio.Event()
+        self.was_full = False
 
     async def put(self, record: Record) -> None:
         self._records.append(record)
-        self._size += len(record.value or b"") + _RECORD_BYTES
+        self._size += len(record.value or b"") + RECORD_BYTES
         if self._size >= LARGEST_INSERT_BYTES // 2:
             self._room.clear()
             self._full.set()
@@ -46,9 +47,26 @@ class _Inbox:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._full.wait(), _SHORTEST_ROUND_SECONDS)
         records, self._records, self._size = self._records, [], 0
+        self.was_full = self._full.is_set()
         self._full.clear()
         self._room.set()
         return records
+
+
+class _Overdue:
+    """Finds partitions whose records wait while none comes: Faust skipped the last ones, or a commit was lost."""
+
+    def __init__(self) -> None:
+        self._since: dict[int, float] = {}
+
+    def take(self, waiting: set[int], delivered: list[Record]) -> int | None:
+        now, quiet = time.monotonic(), waiting - {record.partition for record in delivered}
+        self._since = {partition: self._since.get(partition, now) for partition in quiet}
+        oldest = min(self._since, key=self._since.__getitem__, default=None)
+        if oldest is None or now - self._since[oldest] < _OVERDUE_SECONDS:
+            return None
+        del self._since[oldest]
+        return oldest
 
 
 async def consume(
@@ -78,16 +96,23 @@ async def consume(
     async def announce(*arguments: Any, **keywords: Any) -> None:
         on_joined()
 
+    try:
+        await asyncio.to_thread(storer.check_topic)
+    except StoppedError:
+        return
     running = asyncio.create_task(_run(app))
-    in_step_at = time.monotonic()
+    in_step_at, overdue = time.monotonic(), _Overdue()
     with suppress(StoppedError):
         while not stopping.is_set():
             if running.done():
                 raise UnavailableError(f"The consumer failed: {running.exception() or app.crash_reason!r}.")
             if records := await inbox.take():
-                offsets = await asyncio.to_thread(storer.store, records)
-                await _commit(app, {TP(settings.kafka_topic, each): offset for each, offset in offsets.items()})
-            if records or not _has_records_waiting(app, watch):
+                await _commit(app, settings.kafka_topic, await asyncio.to_thread(storer.store, records))
+            waiting = _partitions_waiting(app, watch)
+            # While Faust works off a backlog, a partition may merely be waiting for its turn.
+            if not inbox.was_full and (partition := overdue.take(waiting, records)) is not None:
+                await _commit(app, settings.kafka_topic, await asyncio.to_thread(storer.catch_up, partition))
+            if records or not waiting:
                 in_step_at = time.monotonic()
             elif time.monotonic() - in_step_at > _LONGEST_IDLE_SECONDS:
                 raise UnavailableError("Records wait in this worker's partitions, but Faust has stopped delivering.")
@@ -101,20 +126,21 @@ async def _run(app: faust.App) -> None:
     await app.wait_until_stopped()
 
 
-def _has_records_waiting(app: faust.App, watch: LagWatch) -> bool:
+def _partitions_waiting(app: faust.App, watch: LagWatch) -> set[int]:
     if watch.trouble or not watch.last or not app.consumer_generation_id:
-        return False
-    return any(each.partition in watch.last.records for each in app.consumer.assignment())
+        return set()
+    return {each.partition for each in app.consumer.assignment()} & watch.last.records.keys()
 
 
-async def _commit(app: faust.App, offsets: dict[TP, int]) -> None:
+async def _commit(app: faust.App, topic: str, offsets: dict[int, int]) -> None:
     """A commit that a rebalance or an outage defeats only makes records come twice, so it is not waited out."""
-    if app.rebalancing:
-        # The group would refuse it, and that would set off another rebalance.
+    # During a rebalance the group would refuse it, and that would set off another.
+    if app.rebalancing or not offsets:
         return
+    places = {TP(topic, partition): offset for partition, offset in offsets.items()}
     consumer: Any = app.consumer
     # Faust has no public call that commits a given offset.
-    await asyncio.wait([asyncio.ensure_future(consumer._commit(offsets))], timeout=_LONGEST_DRAIN_SECONDS)
+    await asyncio.wait([asyncio.ensure_future(consumer._commit(places))], timeout=_LONGEST_DRAIN_SECONDS)
 
 
 def _create_app(settings: Settings, folder: str) -> faust.App:
