@@ -17,6 +17,7 @@ from canaryloop.service.commands.demo import demo
 from canaryloop.service.commands.flags import Config
 from canaryloop.service.commands.gate import gate
 from canaryloop.service.commands.import_files import import_files
+from canaryloop.service.commands.notify import notify
 from canaryloop.service.commands.plan import plan
 from canaryloop.service.commands.rebuild import rebuild
 from canaryloop.service.commands.review import review
@@ -42,6 +43,7 @@ app.add_typer(rollout, name="rollout")
 app.command()(gate)
 app.add_typer(review, name="review")
 app.add_typer(cases, name="cases")
+app.add_typer(notify, name="notify")
 app.command()(rebuild)
 app.command()(demo)
 

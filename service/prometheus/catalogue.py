@@ -77,6 +77,14 @@ REVIEW_OLDEST = _review.add("review_oldest_item_timestamp_seconds", "", "When th
 REVIEW_LAST = _review.add("review_last_timestamp_seconds", "", "When an item was last reviewed.")
 CASES = _review.add("cases", "status", "Cases that are active, draft or retired.")
 
+_notifications = Section("Notifications", "channel")
+NOTIFICATIONS_SENT = _notifications.add("notifications_sent_total", "", "Those that the channel took.", "counter")
+NOTIFICATIONS_FAILED = _notifications.add("notifications_failed_total", "", "Attempts that failed.", "counter")
+NOTIFICATIONS_ABANDONED = _notifications.add(
+    "notifications_abandoned_total", "", "Those given up after a day of attempts.", "counter"
+)
+NOTIFICATIONS_PENDING = _notifications.add("notifications_pending", "", "Those that wait in the outbox.")
+
 _pipeline = Section("The pipeline")
 SETTLE_LAG = _pipeline.add("settle_lag_seconds", "", "How long the oldest stored event had waited to be settled.")
 KAFKA_LAG = _pipeline.add("kafka_lag_records", "", "Records in Kafka that no worker has committed.")
@@ -100,7 +108,7 @@ _worker = Section("Each worker")
 EVENTS_CONSUMED = _worker.add("events_consumed_total", "", "Valid events taken from Kafka.", "counter")
 DEAD_LETTERS = _worker.add("dead_letters_total", "reason", "Dead letters written.", "counter")
 
-SECTIONS = (_rollouts, _versions, _agents, _review, _pipeline, _process, _writer, _worker)
+SECTIONS = (_rollouts, _versions, _agents, _review, _notifications, _pipeline, _process, _writer, _worker)
 CATALOGUE = {series.name: series for section in SECTIONS for series in section.series}
 
 

@@ -11,6 +11,7 @@ from canaryloop.analysis.rollouts.models import RolloutReport
 from canaryloop.review.workload import Workload
 from canaryloop.service.prometheus import catalogue as named
 from canaryloop.service.prometheus.catalogue import Series
+from canaryloop.streams.notifications.outbox import Tally
 from canaryloop.streams.overview import AgentOverview, Overview
 
 _BASE_UNITS: dict[Unit, tuple[str, float]] = {
@@ -116,3 +117,10 @@ def _review_samples(workload: Workload) -> Iterator[Sample]:
     yield Sample(named.REVIEW_LAST, of, workload.last_review)
     for status, count in workload.cases.items():
         yield Sample(named.CASES, (*of, status), count)
+
+
+def channel_samples(channel: str, tally: Tally) -> Iterator[Sample]:
+    yield Sample(named.NOTIFICATIONS_SENT, (channel,), tally.sent)
+    yield Sample(named.NOTIFICATIONS_FAILED, (channel,), tally.failed)
+    yield Sample(named.NOTIFICATIONS_ABANDONED, (channel,), tally.abandoned)
+    yield Sample(named.NOTIFICATIONS_PENDING, (channel,), tally.pending)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from prometheus_client import Metric
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from canaryloop.clock import utc_now
@@ -12,8 +12,9 @@ from canaryloop.errors import UnavailableError
 from canaryloop.service.prometheus import catalogue as named
 from canaryloop.service.prometheus.catalogue import Series
 from canaryloop.service.prometheus.counters import FRONT_END
-from canaryloop.service.prometheus.gauges import Sample, overview_samples, rollout_samples
+from canaryloop.service.prometheus.gauges import Sample, channel_samples, overview_samples, rollout_samples
 from canaryloop.service.state import Service
+from canaryloop.streams.notifications.outbox import read_tallies
 from canaryloop.streams.overview import read_overview
 
 # For each call. Prometheus gives up on a scrape after ten seconds, and would then lose the counters too.
@@ -31,7 +32,8 @@ class Scrape(Collector):
             if value is not None:
                 values.setdefault(series, {})[labels] = value.timestamp() if isinstance(value, datetime) else value
         for series, by_labels in values.items():
-            family = GaugeMetricFamily(series.name, series.help, labels=series.labels)
+            kind = CounterMetricFamily if series.kind == "counter" else GaugeMetricFamily
+            family = kind(series.name, series.help, labels=series.labels)
             for labels, number in by_labels.items():
                 family.add_metric(labels, float(number))
             yield family
@@ -47,11 +49,14 @@ class Scrape(Collector):
             with service.store.connection(_PATIENCE_SECONDS) as connection:
                 overview = read_overview(connection)
                 reports = service.rollouts.open_reports(connection) if service.speaks else []
+                tallies = read_tallies(connection, list(service.settings.channels)) if service.speaks else {}
         except UnavailableError:
             yield Sample(named.STORE_UP, (), 0)
             return
         yield Sample(named.STORE_UP, (), 1)
         for report in reports:
             yield from rollout_samples(report)
+        for channel, tally in tallies.items():
+            yield from channel_samples(channel, tally)
         if overview and service.speaks:
             yield from overview_samples(overview, now)
