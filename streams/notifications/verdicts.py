@@ -21,6 +21,7 @@ _MOST_DOUBLINGS = 4
 class VerdictWatch:
     def __init__(self, rollouts: Rollouts, name: str, channel: Channel) -> None:
         self._rollouts, self._name, self._agents = rollouts, name, channel.agents
+        self._set_up = rollouts.clock()
         self._actions_read = 0
         self._watched: dict[str, Rollout] = {}
         self._untold: dict[str, tuple[str, datetime]] = {}
@@ -28,10 +29,15 @@ class VerdictWatch:
         """Subjects whose numbers are stale. What was to be said of them may no longer be true."""
 
     def standing(self, connection: Connection, now: datetime) -> list[Note]:
-        """Staleness is left aside: a channel is added by a restart, after which every verdict is stale."""
+        """Staleness is left aside: a channel is added by a restart, after which every verdict is stale.
+
+        What has happened since that restart is news, though it came before this first look.
+        """
         return [
             Note(subject, state=standing_report(rollout, last_evaluation(connection, rollout), None).verdict)
             for subject, rollout in self._read_watched(connection, now).items()
+            if max([rollout.created_at, *(each.at for each in (rollout.rollback, rollout.decision) if each)])
+            <= self._set_up
         ]
 
     def news(self, connection: Connection, now: datetime) -> list[Note]:
