@@ -113,6 +113,7 @@ services:
     volumes:
       - prometheus:/prometheus
       - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ../prometheus/rules.yml:/etc/prometheus/canaryloop-rules.yml:ro
     ports: ["127.0.0.1:9090:9090"]
     healthcheck:
       <<: *checks
@@ -123,6 +124,7 @@ services:
     image: grafana/grafana:12.4.10
     environment:
       GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?Choose a password for Grafana's user admin. See docs/deploy.md.}
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/canaryloop/canaryloop-rollouts.json
       # Everything that would call Grafana's makers.
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
@@ -133,7 +135,9 @@ services:
       GF_SECURITY_DISABLE_GRAVATAR: "true"
     volumes:
       - grafana:/var/lib/grafana
-      - ./grafana-datasource.yaml:/etc/grafana/provisioning/datasources/prometheus.yaml:ro
+      - ../grafana/provisioning/datasource.yaml:/etc/grafana/provisioning/datasources/prometheus.yaml:ro
+      - ../grafana/provisioning/dashboards.yaml:/etc/grafana/provisioning/dashboards/canaryloop.yaml:ro
+      - ../grafana/dashboards:/etc/grafana/canaryloop:ro
     ports: ["127.0.0.1:3000:3000"]
     depends_on: [prometheus]
     healthcheck:

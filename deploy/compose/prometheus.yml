@@ -2,6 +2,8 @@ global:
   scrape_interval: 15s
   evaluation_interval: 15s
 
+rule_files: [canaryloop-rules.yml]
+
 scrape_configs:
   - job_name: canaryloop
     static_configs:

@@ -108,13 +108,12 @@ def _validators():
         for schema in definitions.values()
         for kind in schema.get("x-kubernetes-group-version-kind", [])
     }
-    file = _module(OPERATOR) / "example/prometheus-operator-crd/monitoring.coreos.com_servicemonitors.yaml"
-    # PyYAML has no value for a bare `=`.
-    (monitor,) = documents(file.read_text().replace("- =\n", '- "="\n'))
-    (version,) = monitor["spec"]["versions"]
-    schemas[f"monitoring.coreos.com/{version['name']}", "ServiceMonitor"] = _strict(
-        version["schema"]["openAPIV3Schema"]
-    )
+    for kind in ("ServiceMonitor", "PrometheusRule"):
+        file = _module(OPERATOR) / f"example/prometheus-operator-crd/monitoring.coreos.com_{kind.lower()}s.yaml"
+        # PyYAML has no value for a bare `=`.
+        (definition,) = documents(file.read_text().replace("- =\n", '- "="\n'))
+        (version,) = definition["spec"]["versions"]
+        schemas[f"monitoring.coreos.com/{version['name']}", kind] = _strict(version["schema"]["openAPIV3Schema"])
     return {key: Draft7Validator(schema) for key, schema in schemas.items()}
 
 

@@ -21,6 +21,9 @@ PASSWORD = 'a "密码" $(HOME) \\ #: {{ x }}'
 EVERYTHING = MONITORED | {
     "image": {"repository": "team/canaryloop", "tag": "7"},
     "imagePullSecrets": [{"name": "pull"}],
+    "prometheusRule": {"enabled": True, "labels": {"release": "monitoring"}, "runbookUrl": "https://wiki.example/run"},
+    "dashboards": {"enabled": True, "annotations": {"grafana_folder": "canaryloop"}},
+    "externalUrl": "https://canaryloop.example",
     "replicaCount": 3,
     "kafka": {"servers": ["kafka-1:9093", "kafka-2:9093"], "password": PASSWORD},
     "clickhouse": {"url": "https://me@clickhouse:8443/events", "password": "overruled"},
@@ -93,6 +96,7 @@ def test_a_second_embedded_pod_made_by_hand_gets_no_events():
         ({"settings": {"port": 80}}, "set service.port"),
         ({"persistence": {"accessMode": "ReadWriteMany"}}, "accessMode"),
         ({"replicas": 2}, "replicas"),
+        ({"externalUrl": "canaryloop.example"}, "externalUrl"),
         ({"kafka": {"server": "kafka:9092"}}, "server"),
     ],
 )

@@ -137,6 +137,21 @@ def test_grafana_has_prometheus_under_a_fixed_uid(services):
     assert (source["uid"], source["type"], source["url"]) == ("prometheus", "prometheus", f"http://prometheus:{port}")
 
 
+def test_prometheus_loads_the_rules(services):
+    prometheus = services["prometheus"]
+    (name,) = yaml.safe_load(mounted(prometheus, "/etc/prometheus/prometheus.yml").read_text())["rule_files"]
+    assert mounted(prometheus, Path("/etc/prometheus", name)) == ROOT / "deploy/prometheus/rules.yml"
+
+
+def test_grafana_loads_the_dashboards_and_opens_on_the_rollouts(services):
+    grafana = services["grafana"]
+    (provider,) = yaml.safe_load(mounted(grafana, "/etc/grafana/provisioning/dashboards").read_text())["providers"]
+    folder = mounted(grafana, provider["options"]["path"])
+    assert folder == ROOT / "deploy/grafana/dashboards"
+    home = Path(grafana["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"])
+    assert json.loads((folder / home.relative_to(provider["options"]["path"])).read_text())["uid"].endswith("rollouts")
+
+
 def test_telemetry_is_off(services):
     grafana = services["grafana"]["environment"]
     for name in ("REPORTING_ENABLED", "CHECK_FOR_UPDATES", "CHECK_FOR_PLUGIN_UPDATES"):

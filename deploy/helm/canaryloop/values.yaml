@@ -65,6 +65,23 @@ serviceMonitor:
   interval: 15s
   labels: {}
 
+# The alerts, for this namespace alone. Needs the Prometheus Operator too, which may select rules by a label.
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Where people can read docs/runbook.md. Default: that bare path.
+  runbookUrl: ""
+
+# A ConfigMap for Grafana's sidecar. The dashboards show any namespace, so enable them in one release for each Grafana.
+dashboards:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
+# Where a browser reaches the service, for the links in alerts and dashboards. Default: http://127.0.0.1:8470, which
+# `kubectl port-forward` gives.
+externalUrl: ""
+
 # One at a time, for front ends and for workers, where there are several.
 podDisruptionBudget:
   enabled: true

@@ -21,3 +21,13 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{ include "canaryloop.release" .root }}
 app.kubernetes.io/component: {{ .command }}
 {{- end -}}
+
+{{/* Takes root and path, and gives that file with its links to the service at externalUrl. */}}
+{{- define "canaryloop.linked" -}}
+{{- $default := "http://127.0.0.1:8470" -}}
+{{- $text := .root.Files.Get .path -}}
+{{- if not (contains $default $text) -}}
+  {{- fail (printf "%s is missing, or is a symbolic link that was copied as text. Copy the chart with cp -RL, or clone with core.symlinks=true." .path) -}}
+{{- end -}}
+{{- replace $default (.root.Values.externalUrl | default $default | trimSuffix "/") $text -}}
+{{- end -}}

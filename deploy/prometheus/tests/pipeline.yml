@@ -1,0 +1,238 @@
+rule_files: [../rules.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: the only front end goes away
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_store_up{instance="a"}', values: '1x4 stale'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopDown", alertstate="firing"})
+        eval_time: 7m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopDown", alertstate="firing"})
+        eval_time: 8m
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: no front end was ever scraped
+    interval: 1m
+    input_series: []
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopDown", alertstate="firing"})
+        eval_time: 3m
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: one front end of two is enough
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_store_up{instance="a"}', values: '1 stale'}
+      - {series: 'canaryloop_store_up{instance="b"}', values: '1x10'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopDown", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: []
+
+  - name: staging does not hide that production is down
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_store_up{namespace="production"}', values: '1 stale'}
+      - {series: 'canaryloop_store_up{namespace="staging"}', values: '1x10'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopDown", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{namespace="production"}', value: 1}]
+
+  - name: only our own targets count
+    interval: 1m
+    input_series:
+      - {series: 'up{job="canaryloop-worker", instance="a"}', values: '1 0x10'}
+      - {series: 'up{job="canaryloop", instance="b"}', values: '1x10'}
+      - {series: 'up{job="node", instance="c"}', values: '0x10'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopProcessDown", alertstate="firing"})
+        eval_time: 5m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopProcessDown", alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{job="canaryloop-worker", instance="a"}', value: 1}]
+
+  - name: ClickHouse may restart, and may not stay away
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_store_up{instance="a"}', values: '1 0 0 1 0x5'}
+      - {series: 'canaryloop_store_up{instance="b"}', values: '1x10'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopStoreDown", alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopStoreDown", alertstate="firing"})
+        eval_time: 7m
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: the overview goes stale
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_store_up{instance="a"}', values: '1x30'}
+      - {series: 'canaryloop_overview_stale', values: '0x14 1x15'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopOverviewStale", alertstate="firing"})
+        eval_time: 14m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopOverviewStale", alertstate="firing"})
+        eval_time: 25m
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: the front end that gives the shared series is not scraped
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_store_up{instance="a"}', values: '1x30'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopOverviewStale", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: events wait, and inserts have stopped
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_store_lag_seconds', values: '0+60x10'}
+      - {series: 'canaryloop_insert_duration_seconds_count', values: '7x10'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopIngestStalled", alertstate="firing"})
+        eval_time: 5m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopIngestStalled", alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: events wait, and every worker is gone
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_store_lag_seconds', values: '0+60x10'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopIngestStalled", alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: workers that catch up are not stalled
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_store_lag_seconds', values: '900x10'}
+      - {series: 'canaryloop_insert_duration_seconds_count{instance="worker"}', values: '0+50x10'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopIngestStalled", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: []
+
+  - name: no traffic is no stall
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_store_lag_seconds', values: '0x10'}
+      - {series: 'canaryloop_insert_duration_seconds_count', values: '7x10'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopIngestStalled", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: []
+
+  - name: each stage lags on its own
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_store_lag_seconds', values: '90x10 2x15'}
+      - {series: 'canaryloop_settle_lag_seconds', values: '1x10 200x15'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopIngestLagging", alertstate="firing"})
+        eval_time: 9m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopIngestLagging", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{stage="store"}', value: 1}]
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopIngestLagging", alertstate="firing"})
+        eval_time: 21m
+        exp_samples: [{labels: '{stage="settle"}', value: 1}]
+
+  - name: a fifth of requests fail
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_request_duration_seconds_count{route="/v1/events", status="200"}', values: '0+80x20'}
+      - {series: 'canaryloop_request_duration_seconds_count{route="/v1/events", status="503"}', values: '0+20x20'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopIngestFailing", alertstate="firing"})
+        eval_time: 9m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopIngestFailing", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: one request in a hundred fails
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_request_duration_seconds_count{route="/v1/events", status="200"}', values: '0+990x20'}
+      - {series: 'canaryloop_request_duration_seconds_count{route="/v1/events", status="503"}', values: '0+10x20'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopIngestFailing", alertstate="firing"})
+        eval_time: 20m
+        exp_samples: []
+
+  - name: a trickle of failures does not page
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_request_duration_seconds_count{route="/v1/events", status="200"}', values: '0+1x20'}
+      - {series: 'canaryloop_request_duration_seconds_count{route="/v1/events", status="503"}', values: '0+0.5x20'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopIngestFailing", alertstate="firing"})
+        eval_time: 20m
+        exp_samples: []
+
+  - name: one event in twenty is refused
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_events_accepted_total{type="turn"}', values: '0+95x40'}
+      - {series: 'canaryloop_events_rejected_total{reason="missing_field"}', values: '0+5x40'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopIngestRejecting", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: every event is refused
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_events_accepted_total{type="turn"}', values: '0+0x40'}
+      - {series: 'canaryloop_events_rejected_total{reason="missing_field"}', values: '0+5x40'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopIngestRejecting", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: one event in a thousand is refused
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_events_accepted_total{type="turn"}', values: '0+5000x40'}
+      - {series: 'canaryloop_events_rejected_total{reason="missing_field"}', values: '0+5x40'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopIngestRejecting", alertstate="firing"})
+        eval_time: 40m
+        exp_samples: []
+
+  - name: somebody tries three bad events
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_events_accepted_total{type="turn"}', values: '0+0x40'}
+      - {series: 'canaryloop_events_rejected_total{reason="missing_field"}', values: '0x10 3x30'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopIngestRejecting", alertstate="firing"})
+        eval_time: 20m
+        exp_samples: []
+
+  - name: one dead letter is reported for an hour
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_dead_letters_total{reason="unreadable"}', values: '0x4 1x70'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopDeadLetters", alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopDeadLetters", alertstate="firing"})
+        eval_time: 5m
+        exp_samples: [{labels: '{reason="unreadable"}', value: 1}]
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopDeadLetters", alertstate="firing"})
+        eval_time: 70m
+        exp_samples: []
