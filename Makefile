@@ -4,7 +4,7 @@ BIN := .venv/bin
 FOLDERS := store ingest analysis review streams service
 TREE := build/tree/canaryloop
 
-.PHONY: setup demo kafka test test-slow test-kafka lint tree lock bench calibrate
+.PHONY: setup demo kafka test test-slow test-kafka lint tree lock dashboards bench calibrate
 
 setup: .venv/.installed
 
@@ -44,6 +44,9 @@ tree:
 lock:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate \
 		--custom-compile-command "make lock" --output-file requirements.txt pyproject.toml
+
+dashboards: setup
+	$(BIN)/python -m deploy.grafana
 
 bench: setup
 	$(BIN)/python -m benchmarks.review
