@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from canaryloop.analysis.report import Verdict
 from canaryloop.analysis.rollouts.actions import count_actions, read_logs
 from canaryloop.analysis.rollouts.book import Rollouts
 from canaryloop.analysis.rollouts.evaluations import last_evaluation
@@ -24,7 +25,7 @@ class VerdictWatch:
         self._set_up = rollouts.clock()
         self._actions_read = 0
         self._watched: dict[str, Rollout] = {}
-        self._untold: dict[str, tuple[str, datetime]] = {}
+        self._untold: dict[str, tuple[Verdict, datetime]] = {}
         self.in_doubt: set[str] = set()
         """Subjects whose numbers are stale. What was to be said of them may no longer be true."""
 

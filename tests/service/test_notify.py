@@ -8,6 +8,7 @@ import pytest
 
 from tests.service.running import run_command, running_service, wait_until
 from tests.streams.notifications.receivers import KINDS, TOKEN, receiving
+from tests.support import make_certificate
 
 
 @pytest.fixture
@@ -36,6 +37,17 @@ def test_the_command_tries_every_channel_and_names_those_that_fail(receivers, tm
 def test_the_command_says_when_there_is_nothing_to_try(names, complaint, receivers, tmp_path):
     done = run_command("notify", "test", *names, cwd=tmp_path, channels=channels_of(receivers if names else {}))
     assert (done.returncode, complaint in done.stderr) == (2, True)
+
+
+@pytest.mark.slow
+def test_a_certificate_must_be_trusted(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    certificate = make_certificate(tmp_path, "chat")
+    with receiving("slack", certificate=certificate) as receiver:
+        channels = channels_of({"slack": receiver})
+        assert "not trusted" in run_command("notify", "test", cwd=tmp_path, channels=channels).stdout
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert run_command("notify", "test", cwd=tmp_path, channels=channels).stdout == "slack: sent.\n"
 
 
 @pytest.mark.slow

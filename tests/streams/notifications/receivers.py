@@ -4,6 +4,7 @@ import base64
 import hashlib
 import hmac
 import json
+import ssl
 import threading
 import time
 from contextlib import contextmanager
@@ -91,7 +92,7 @@ class Receiver:
 
 
 @contextmanager
-def receiving(kind, clock=time.time):
+def receiving(kind, clock=time.time, certificate=None):
     receiver = Receiver(kind, clock)
 
     class Handler(BaseHTTPRequestHandler):
@@ -108,7 +109,13 @@ def receiving(kind, clock=time.time):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        receiver.url = f"http://127.0.0.1:{server.server_port}/hook?access_token={TOKEN}"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate, certificate.with_suffix(".key"))
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        receiver.url = (
+            f"{'https' if certificate else 'http'}://127.0.0.1:{server.server_port}/hook?access_token={TOKEN}"
+        )
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield receiver

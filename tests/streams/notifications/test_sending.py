@@ -101,6 +101,14 @@ def test_a_refusal_is_named_without_quoting_the_reply(kind, status, reply, said)
         assert len(receiver.requests) == 1
 
 
+def test_the_proxy_of_the_environment_is_used(monkeypatch):
+    with receiving("slack") as proxy, receiving("slack") as receiver:
+        monkeypatch.setenv("no_proxy", "nothing")
+        monkeypatch.setenv("http_proxy", proxy.url.partition("/hook")[0])
+        post(receiver.channel())
+        assert (proxy.titles, receiver.titles) == (["A test"], [])
+
+
 def test_a_failure_of_the_network_is_named_without_the_address(monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
