@@ -7,7 +7,7 @@ import json
 import ssl
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -102,8 +102,9 @@ def receiving(kind, clock=time.time, certificate=None):
             self.send_response(status)
             for name, value in headers.items():
                 self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(reply.encode())
+            with suppress(ConnectionError):  # The sender may have given up.
+                self.end_headers()
+                self.wfile.write(reply.encode())
 
         def log_message(self, *arguments):
             pass
