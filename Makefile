@@ -1,7 +1,7 @@
 PYTHON ?= python3
 KAFKA_PORT ?= 9092
 BIN := .venv/bin
-FOLDERS := store ingest analysis review streams service
+FOLDERS := store ingest analysis review regression streams service
 TREE := build/tree/canaryloop
 
 .PHONY: setup demo kafka test test-slow test-kafka lint tree lock dashboards bench calibrate

@@ -20,6 +20,7 @@ from canaryloop.service.commands.import_files import import_files
 from canaryloop.service.commands.notify import notify
 from canaryloop.service.commands.plan import plan
 from canaryloop.service.commands.rebuild import rebuild
+from canaryloop.service.commands.regress import regress
 from canaryloop.service.commands.review import review
 from canaryloop.service.commands.rollout import rollout
 from canaryloop.service.commands.serve import serve
@@ -43,6 +44,7 @@ app.add_typer(rollout, name="rollout")
 app.command()(gate)
 app.add_typer(review, name="review")
 app.add_typer(cases, name="cases")
+app.add_typer(regress, name="regress")
 app.add_typer(notify, name="notify")
 app.command()(rebuild)
 app.command()(demo)

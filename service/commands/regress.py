@@ -1,0 +1,3 @@
+from typer import Typer
+
+regress = Typer(no_args_is_help=True, rich_markup_mode=None, help="Run cases against an agent, and compare runs.")
