@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
@@ -17,6 +18,12 @@ def generate() -> dict[str, str]:
         dashboard = source.build().build()
         for number, panel in enumerate(dashboard.panels, 1):
             panel.id_val = number
-        text = json.dumps(dashboard, cls=JSONEncoder, indent=2, sort_keys=True, ensure_ascii=False)
+        plain = json.loads(json.dumps(dashboard, cls=JSONEncoder), object_hook=_in_view)
+        text = json.dumps(plain, indent=2, sort_keys=True, ensure_ascii=False)
         files[f"{dashboard.uid}.json"] = text + "\n"
     return files
+
+
+def _in_view(fields: dict[str, Any]) -> dict[str, Any]:
+    """The SDK tucks every link into a menu, and has no value for the usual place."""
+    return {name: value for name, value in fields.items() if (name, value) != ("placement", "inControlsMenu")}

@@ -124,6 +124,7 @@ def graph(title: str, description: str, unit: str, lines: Mapping[str, str], wid
     return (
         _panel(timeseries.Panel(), title, description, width, 8)
         .unit(unit)
+        .color_scheme(dashboard.FieldColor().mode(model.FieldColorModeId.PALETTE_CLASSIC))
         .legend(legend.placement(LegendPlacement.BOTTOM))
         .tooltip(common.VizTooltipOptions().mode(TooltipDisplayMode.MULTI))
         .targets(targets)

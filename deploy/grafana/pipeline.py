@@ -53,15 +53,20 @@ def _times(series: named.Series, *matchers: str) -> dict[str, str]:
 
 
 def _alerts() -> table.Panel:
-    firing = f'ALERTS{{{NAMESPACE}, alertname=~"Canaryloop.*", alertstate="firing"}}'
+    severities = dict(enumerate([("info", "blue"), ("warning", "orange"), ("critical", "red")]))
+    firing = f'{NAMESPACE}, alertname=~"Canaryloop.*", alertstate="firing"'
+    ranks = " or ".join(
+        f'{rank} * max by (alertname, agent, rollout) (ALERTS{{{firing}, severity="{name}"}})'
+        for rank, (name, _) in severities.items()
+    )
     return listing(
         "Firing alerts",
         "Each has an entry in docs/runbook.md. This is empty too where the data source does not evaluate the rules.",
-        ["severity", "alertname", "agent", "rollout", "Count"],
-        [Column("Count", f"count by (severity, alertname, agent, rollout) ({firing})")],
-        {"severity": coloured({"critical": ("critical", "red"), "warning": ("warning", "orange")})},
+        ["Severity", "alertname", "agent", "rollout"],
+        [Column("Severity", ranks, coloured(severities))],
+        {},
         (21, 6),
-        greatest_first="Count",
+        greatest_first="Severity",
     )
 
 

@@ -12,8 +12,6 @@ from tests.deploy.monitoring import DASHBOARDS, SELECTOR, queries
 each_dashboard = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=DASHBOARDS)
 
 
-# The classic model is the one that every release of Grafana loads.
-@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
 def test_the_files_are_up_to_date():
     assert {file.name: file.read_text() for file in FOLDER.iterdir()} == generate(), "Run make dashboards."
 
