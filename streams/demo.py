@@ -2,9 +2,12 @@
 
 from datetime import datetime, timedelta
 
+from canaryloop.analysis.compare import Question, assess
+from canaryloop.analysis.options import Options
 from canaryloop.analysis.rollouts.book import Rollouts
+from canaryloop.analysis.rollouts.evaluations import Evaluation
 from canaryloop.analysis.rollouts.evaluator import Evaluator
-from canaryloop.analysis.rollouts.models import RolloutReport, RolloutRequest
+from canaryloop.analysis.rollouts.models import Rollout, RolloutReport, RolloutRequest
 from canaryloop.analysis.settling.settle import settle
 from canaryloop.clock import Clock
 from canaryloop.ingest.batch import check_events
@@ -20,7 +23,7 @@ from canaryloop.streams.simulation import Traffic
 
 HISTORY_HOURS = 6
 # As shares of the history. They are few, since each delays the start, and closest where intervals narrow fastest.
-_LOOKS = (0.11, 0.14, 0.19, 0.27, 0.42, 0.67, 1)
+_EARLIER_LOOKS = (0.14, 0.2, 0.3, 0.45, 0.7)
 BUDGETS = {"bi": Budget(daily_usd=100, monthly_usd=2500), "support": Budget(daily_usd=150)}
 
 
@@ -32,26 +35,31 @@ class Demo:
         self._traffic = [Traffic(release, seed, self._start) for release in RELEASES]
 
     def backfill(self) -> list[RolloutReport]:
-        """Start a rollout of each release under its agent's name, and play the history with a look now and then."""
-        now = self._start
-        rollouts = Rollouts(self._store, self._settings, lambda: now)
+        """Store the history, start a rollout of each release under its agent's name, and evaluate them along it."""
+        self._store_until(self.opened)
+        settle(self._store, self._settings)
+        rollouts = Rollouts(self._store, self._settings, self._clock)
+        earlier = Rollouts(self._store, self._settings, lambda: self._start)
         for release in RELEASES:
             request = RolloutRequest(
                 name=release.agent,
                 agent=release.agent,
                 control=release.control.name,
                 canary=release.canary.name,
-                started_at=self._start,
                 share=release.canary_share,
             )
-            rollouts.start(request)
-        evaluator = Evaluator(rollouts, lambda: None)
-        for share in _LOOKS:
-            now = self._start + share * (self.opened - self._start)
-            self._store_until(now)
-            settle(self._store, self._settings)
-            evaluator.evaluate_due()
+            self._look_back(earlier, earlier.start(request).rollout)
+        Evaluator(rollouts, lambda: None).evaluate_due()
         return [rollouts.report(release.agent) for release in RELEASES]
+
+    def _look_back(self, rollouts: Rollouts, rollout: Rollout) -> None:
+        """Store the evaluations of earlier times, each on the traffic that had come by then."""
+        for step, share in enumerate(_EARLIER_LOOKS, 1):
+            then = self._start + share * (self.opened - self._start)
+            options = Options.model_validate(rollout.rules.model_dump() | {"since": self._start, "until": then})
+            shares = [(declared.since, declared.share) for declared in rollout.shares]
+            question = Question(rollout.agent, rollout.control, rollout.canary, options, shares)
+            rollouts.record(rollout, Evaluation(step, then, 0, assess(self._store, self._settings, question, then)))
 
     def fill_queue(self) -> int:
         """Queue the history's failures for review. Returns how many items are open."""

@@ -49,12 +49,14 @@ def interval_chart(harm: Harm, span: tuple[float, float], margin: str, alternati
             axes.plot(ends, [0, 0], gid="interval")
             for end, drawn in zip(harm.interval, ends, strict=True):
                 marker, name = ("|", "end") if end == drawn else ("<" if end < left else ">", "open-end")
-                axes.plot(drawn, 0, marker=marker, markersize=10, gid=name, clip_on=False)
+                axes.plot(drawn, 0, linestyle="", marker=marker, markersize=10, gid=name, clip_on=False)
         if left <= harm.estimate <= right:
-            axes.plot(harm.estimate, 0, marker="o", markersize=10, gid="estimate", clip_on=False)
+            axes.plot(harm.estimate, 0, linestyle="", marker="o", markersize=10, gid="estimate", clip_on=False)
         elif not harm.interval:
             marker = "<" if harm.estimate < left else ">"
-            axes.plot(np.clip(harm.estimate, left, right), 0, marker=marker, gid="open-end", clip_on=False)
+            axes.plot(
+                np.clip(harm.estimate, left, right), 0, linestyle="", marker=marker, gid="open-end", clip_on=False
+            )
         return _svg(axes, alternative)
 
 
@@ -75,14 +77,14 @@ def history_chart(
         axes.plot(days, margins, gid="margin")
         axes.plot(days, estimates, gid="trend")
         last = np.flatnonzero(np.isfinite(estimates))[-1]
-        axes.plot(days[last], estimates[last], marker="o", markersize=7, gid="estimate", clip_on=False)
+        axes.plot(days[last], estimates[last], linestyle="", marker="o", markersize=7, gid="estimate", clip_on=False)
         if rollback_at in times:
             moment = days[times.index(rollback_at)]
             axes.plot([moment, moment], [bottom, top], gid="moment")
         dates = AutoDateLocator(UTC, minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
         axes.xaxis.set_major_locator(dates)
         axes.xaxis.set_major_formatter(_time_labels(dates))
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         unit = points[0].unit
         axes.yaxis.set_major_formatter(lambda value, _: format_value(value, unit, signed=True) if value else "0")
         axes.tick_params(length=0, pad=6)

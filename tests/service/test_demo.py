@@ -44,6 +44,9 @@ def test_the_demo_prints_both_verdicts_serves_live_traffic_and_leaves_nothing_be
         assert [get(url).json()["verdict"] for url in (harmful, healthy)] == ["rollback", "promote"]
         assert {get(url).status_code for url in pages} == {200}
 
+        (page,) = [url for url in pages if url.endswith("/rollouts/bi")]
+        assert "Send all traffic back to v2.2." in get(page).text
+
         (review,) = [url for url in pages if url.endswith("/review")]
         queued = get(review.replace("/review", "/v1/review/items?limit=1")).json()
         assert queued["total"] >= int(re.search(r"into ([\d,]+) items", printed)[1].replace(",", "")) / 2 > 0

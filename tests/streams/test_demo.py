@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from canaryloop.analysis.rollouts.book import Rollouts
 from canaryloop.settings import Settings
 from canaryloop.streams.demo import Demo
 
@@ -17,3 +18,9 @@ def test_the_harmful_canary_is_rolled_back_and_the_healthy_one_promoted(store, s
         assert report.warnings == []
         assert report.arms.control.unknown_cost_share == report.arms.canary.unknown_cost_share == 0
     assert [name for name, metric in harmful.metrics.items() if metric.canary is None] == []
+
+    points = Rollouts(store, Settings()).history("support").evaluations
+    users = [point.users.canary for point in points]
+    widths = [high - low for low, high in (point.guards["completion"].interval for point in points)]
+    assert (users, widths) == (sorted(set(users)), sorted(widths, reverse=True))
+    assert (points[0].verdict, points[-1].time) == ("wait", now)

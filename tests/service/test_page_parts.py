@@ -1,0 +1,177 @@
+"""What the pages advise, and what their charts draw."""
+
+import re
+import shlex
+import subprocess
+import sys
+from datetime import timedelta
+from math import inf
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+import pytest
+
+from canaryloop.analysis.report import Arm, Arms, MetricResult, ReportWarning, Segment
+from canaryloop.analysis.rollouts.history import GuardPoint
+from canaryloop.analysis.rollouts.models import Override, RolloutReport
+from canaryloop.errors import InputError
+from canaryloop.review.models import ItemPage
+from canaryloop.service.pages import guards
+from canaryloop.service.pages.advice import Urgency, advise_on_rollout, command_line
+from canaryloop.service.pages.charts import history_chart
+from canaryloop.service.pages.rendering import fill
+from canaryloop.service.pages.report import figures_of
+from canaryloop.service.pages.report_file import write_report
+from tests.analysis.given import START
+from tests.service.running import run_command
+
+ARM = Arm(users=1, sessions=1, turns=1, immature_sessions=0, unknown_cost_share=None)
+ARMS = Arms(control=ARM, canary=ARM)
+
+
+def guard(difference=None, interval=None, **fields):
+    given = {"unit": "share", "better": "lower", "guard": True, "margin": 0.02, "status": "undecided"}
+    return MetricResult(difference=difference, interval=interval, **given | fields)
+
+
+def report(verdict="wait", **fields):
+    given = {"agent": "bi", "control": "old", "canary": "new", "reason": "", "alpha": 0.05, "arms": ARMS, "metrics": {}}
+    given |= {"warnings": [], "segments": [], "rollout": "r", "number": 1, "started_at": START, "stale": False}
+    given |= dict.fromkeys(["share", "evaluated_at", "rollback_at", "closed_at", "override"])
+    return RolloutReport(verdict=verdict, **given | fields)
+
+
+def by_hand(verdict, measured):
+    override = Override(verdict=verdict, reason="", by=None, at=START, measured_verdict=measured, measured_reason="")
+    return report(verdict, override=override)
+
+
+HARMED = [Segment(by="scenario", value="x", status="harmed", arms=ARMS, metrics={})]
+
+
+@pytest.mark.parametrize(
+    ("given", "urgency", "words"),
+    [
+        (report("rollback"), Urgency.HARM, "back to old"),
+        (report("rollback", stale=True), Urgency.HARM, "back to old"),
+        (by_hand("rollback", "promote"), Urgency.HARM, "back to old"),
+        (by_hand("promote", "rollback"), Urgency.HARM, "hides a measured rollback"),
+        (by_hand("wait", "rollback"), Urgency.HARM, "hides a measured rollback"),
+        (by_hand("promote", "wait"), Urgency.WAITING, "Follow the decision"),
+        (report(stale=True), Urgency.ATTENTION, "Move no traffic"),
+        (report("inconclusive"), Urgency.ATTENTION, "Decide by hand"),
+        (report("promote", warnings=[ReportWarning.block("backlog", "")]), Urgency.ATTENTION, "no more traffic"),
+        (report("promote", segments=HARMED), Urgency.ATTENTION, "harmed segment"),
+        (report(metrics={"error": guard(status="worse")}), Urgency.ATTENTION, "no more traffic"),
+        (report(metrics={"copy": guard(status="worse", guard=False)}), Urgency.WAITING, "as it is"),
+        (report("promote", warnings=[ReportWarning.note("unpriced_model", "")]), Urgency.FINE, "Give new more"),
+        (report("rollback", closed_at=START), Urgency.OVER, "closed"),
+    ],
+)
+def test_what_to_do_follows_from_all_that_is_known(given, urgency, words):
+    advice = advise_on_rollout(given)
+    assert (advice.urgency, words in advice.step) == (urgency, True)
+
+
+def test_a_version_is_one_word_of_a_command():
+    given = report("rollback", canary="it's $(new); `x`")
+    assert shlex.split(command_line(advise_on_rollout(given), given, "http://a"))[-3] == given.canary
+
+
+def test_worse_is_more_whichever_way_a_metric_is_better():
+    assert guards.harm_of(guard(-0.04, (None, -0.02), better="higher")) == (2, (1, inf))
+    assert guards.harm_of(guard(-0.04, (None, -0.02))) == (-2, (-inf, -1))
+
+
+def test_guards_are_ranked_by_status_and_then_by_harm_in_margins():
+    metrics = {
+        "safe": guard(0.019, status="within_margin"),
+        "near": guard(0.03),
+        "far": guard(300, unit="ms", margin=100),
+        "proven": guard(-0.01, status="worse", better="higher"),
+        "watched": guard(1, guard=False),
+    }
+    assert list(guards.worst_first(metrics)) == ["proven", "far", "near", "safe"]
+
+
+def drawn(chart):
+    """The places across of each named part."""
+    parts = {}
+    for group in ElementTree.fromstring(chart).iterfind(".//g[@class]"):
+        marks = [float(use.get("x")) for use in group.findall("g/use")]
+        lines = [float(x) for path in group.findall("path") for x in re.findall(r"[ML] (\S+)", path.get("d"))]
+        parts.setdefault(group.get("class"), []).extend(marks + lines)
+    return parts
+
+
+def chart_of(metric):
+    return figures_of(report(metrics={"handoff": metric})).guards[0].chart
+
+
+def test_an_interval_is_drawn_to_the_scale_of_its_margin():
+    parts = drawn(chart_of(guard(-0.06, (-0.08, -0.01), better="higher")))
+    zero, margin = parts["zero"][0], parts["margin"][0]
+    assert margin > zero
+    assert [(x - zero) / (margin - zero) for x in parts["end"] + parts["estimate"]] == pytest.approx([0.5, 4, 3])
+
+
+@pytest.mark.parametrize(
+    ("metric", "marks", "words"),
+    [
+        (guard(0.01, (-0.01, None)), (1, 1, 1), "-1.0 pt or more"),
+        (guard(0.01, (None, 0.03)), (1, 1, 1), "+3.0 pt or less"),
+        (guard(0.01), (0, 0, 1), "no interval yet"),
+        (guard(0.9, (0.8, 1)), (0, 2, 0), "+80.0 pt to +100.0 pt"),
+        (guard(0.9), (0, 1, 0), "+90.0 pt"),
+        (guard(1, (0.5, 2), unit="usd", margin=1), (2, 0, 1), "+$0.5000 to +$2.00"),
+    ],
+)
+def test_an_end_that_is_open_or_out_of_sight_is_an_arrow_and_is_told(metric, marks, words):
+    chart = chart_of(metric)
+    parts = drawn(chart)
+    assert tuple(len(parts.get(name, [])) for name in ("end", "open-end", "estimate")) == marks
+    assert words in ElementTree.fromstring(chart).get("aria-label")
+    assert "style" not in chart
+
+
+@pytest.mark.parametrize("metric", [guard(), guard(0.1, margin=None), guard(0.1, margin=0)])
+def test_a_guard_with_no_estimate_or_margin_has_no_chart(metric):
+    assert chart_of(metric) is None
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seconds", [0.2, 10, 3600, 40 * 86400])
+def test_a_history_is_drawn_through_gaps_and_open_ends(seconds):
+    metrics = [guard(margin=None), guard(0), guard(0.1, (None, 0.5)), guard(), guard(0, (-0.1, None))]
+    points = [GuardPoint.model_validate(each, from_attributes=True) for each in metrics]
+    times = [START + timedelta(seconds=seconds * step) for step in range(len(points))]
+    chart = history_chart(times, points, 1, times[2], "words")
+    parts = drawn(chart)
+    assert (len(parts["trend"]), parts["moment"][0]) == (3, parts["trend"][1])
+    assert not re.search(r"\b(nan|inf)\b", chart)
+
+
+def test_only_drawing_imports_matplotlib():
+    code = "import sys, canaryloop.service.app, canaryloop.service.cli; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_stale_rollout_says_so_once():
+    stale = report(stale=True, reason="Too old.", warnings=[ReportWarning.block("stale", "Too old.")])
+    context = {"history": SimpleNamespace(latest_number=1, actions=[]), "failures": ItemPage(items=[], total=0)}
+    context |= {"request": SimpleNamespace(url=SimpleNamespace(path="/")), "reviewer": None, "now": START}
+    advice, figures = advise_on_rollout(stale), figures_of(stale)
+    page = fill("rollout.html", report=stale, advice=advice, figures=figures, trends=[], command="", **context)
+    assert (page.count("Too old."), ">stale</span>" in page, "Move no traffic" in page) == (1, True, True)
+
+
+@pytest.mark.parametrize(("name", "words"), [("events.jsonl", "must end in .html"), ("gone/r.html", "no folder gone")])
+def test_compare_refuses_a_wrong_destination_before_it_reads(tmp_path, name, words):
+    (tmp_path / "events.jsonl").write_text("kept")
+    done = run_command("compare", "events.jsonl", "--control", "a", "--canary", "b", "--html", name, cwd=tmp_path)
+    assert (done.returncode, words in done.stderr, (tmp_path / "events.jsonl").read_text()) == (2, True, "kept")
+
+
+def test_a_file_that_cannot_be_written_is_named(tmp_path):
+    with pytest.raises(InputError, match="Is a directory"):
+        write_report(report(), tmp_path, START)

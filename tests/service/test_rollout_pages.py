@@ -1,0 +1,231 @@
+"""The overview, the rollout page and `compare --html` in Chromium."""
+
+import json
+import os
+import subprocess
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from canaryloop.clock import utc_now
+from tests.analysis.given import START, feedback, sessions, turn
+from tests.service.browser import browser, visitor  # noqa: F401
+from tests.service.running import environment, run_command, running_service, wait_until
+from tests.support import CANARYLOOP
+
+pytestmark = pytest.mark.slow
+each_width = pytest.mark.parametrize("width", [1360, 800, 360])
+
+MARKUP = "<img src=x onerror=alert(1)>\"'</svg>{{7*7}}"
+AGENT = f"客服 &a=/#{MARKUP}" + "长" * 60
+CANARY = "-新版 $x^2$ $(false) it's " + MARKUP + "w" * 120
+QUESTION = f"退款去哪了？<script>alert(1)</script>{'x' * 300}"
+HOSTILE = "灰度." + "n" * 200
+SHIFT = utc_now() - timedelta(hours=12) - START
+
+
+def traffic(agent, **completed):
+    """Over ten hours, up to two hours ago."""
+    fields = {"latency_ms": lambda n: 500 + n % 90, "cost_usd": lambda n: 0.01 + n % 5 / 1000, "scenario": MARKUP}
+    events = [each for name, share in completed.items() for each in sessions(name, 300, completed=share, **fields)]
+    for name in ("asked", "asked again"):
+        events += [
+            turn(name, version=list(completed)[-1], question=QUESTION),
+            feedback("correction", name, text="不对"),
+        ]
+    return [event | {"agent": agent, "time": (event["time"] + SHIFT).isoformat()} for event in events]
+
+
+def start(service, name, agent, canary, **more):
+    body = {"name": name, "agent": agent, "control": "v1", "canary": canary, "started_at": (START + SHIFT).isoformat()}
+    service.client.post("/v1/rollouts", json=body | more).raise_for_status()
+
+
+def read(service, path):
+    return service.client.get(path).json()
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    settings = {"evaluate_seconds": 3, "overview_seconds": 3, "budgets": json.dumps({"costly": {"monthly_usd": 1}})}
+    with running_service(tmp_path_factory.mktemp("pages"), **settings) as running:
+        events = traffic("shop", v1=0.6, good=0.95, bad=0.2) + traffic(AGENT, **{"v1": 0.9, CANARY: 0.3})
+        events += [turn("s", agent="costly", cost_usd=2) | {"time": utc_now().isoformat()}]
+        events += [turn("s", agent="retired") | {"time": "2020-01-01T00:00:00Z"}]
+        assert running.client.post("/v1/events", json=events).json()["rejected"] == []
+        start(running, "a-healthy", "shop", "good", guards=["completion"])
+        start(running, "b-unseen", "nobody", "v2")
+        start(running, "z-harmful", "shop", "bad")
+        start(running, HOSTILE, AGENT, CANARY)
+        wait_until(lambda: read(running, "/v1/rollouts/a-healthy/history")["total_evaluations"] > 2, 90, 0.5)
+        wait_until(lambda: len(read(running, "/v1/overview").get("agents", [])) == 3, 120, 0.5)
+        wait_until(lambda: read(running, "/v1/review/items?agent=shop")["total"], 60, 0.5)
+        yield running
+
+
+def viewport(width):
+    return {"viewport": {"width": width, "height": 860}}
+
+
+def assert_fits(page):
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert page.locator("main :is(img, script)").count() == 0
+
+
+def refresh(page):
+    with page.expect_request(page.url):
+        page.clock.fast_forward(10_000)
+
+
+def run_shown(command):
+    variables = environment() | {"PATH": f"{Path(CANARYLOOP).parent}:{os.environ['PATH']}", "no_proxy": "*"}
+    done = subprocess.run(["sh", "-c", command], env=variables, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@each_width
+def test_the_overview_puts_the_worst_first(browser, service, width):  # noqa: F811
+    with visitor(browser, service.url, **viewport(width)) as page:
+        page.goto("/")
+        assert page.locator(".brief h2 a").all_inner_texts() == ["z-harmful", HOSTILE, "b-unseen", "a-healthy"]
+        worst = page.locator(".brief").first
+        for words in ("rollback", "completion 60.0% → 19.9%", "Send all traffic back to v1."):
+            expect(worst).to_contain_text(words)
+        expect(worst).to_be_in_viewport(ratio=1)
+        assert page.locator(".agent h2").all_inner_texts() == ["shop", AGENT, "costly"]
+        expect(page.locator("#agent-costly")).to_contain_text("$2.00 of $1.00 over budget", use_inner_text=True)
+        expect(page.locator("#agent-costly tbody")).to_contain_text("n/a")
+        expect(page.locator("#unlisted")).to_contain_text("retired")
+        backlog = read(service, "/v1/review/items?agent=shop")["total"]
+        expect(page.locator("#agent-shop .beside")).to_contain_text(f"{backlog} item")
+        assert_fits(page)
+        expect(page.locator("#agent-shop tbody td").first).to_have_text("302")
+        page.get_by_role("link", name="Hour", exact=True).click()
+        expect(page.locator("#agent-shop tbody td").first).to_have_text("0")
+
+
+@each_width
+def test_the_first_screen_says_what_is_wrong_how_sure_that_is_and_what_to_do(browser, service, width):  # noqa: F811
+    with visitor(browser, service.url, **viewport(width)) as page:
+        page.goto("/rollouts/z-harmful")
+        for words in ("completion is proven worse", "at most 5% of the time", "Send all traffic back to v1."):
+            expect(page.get_by_text(words)).to_be_in_viewport(ratio=1)
+        expect(page.get_by_role("link", name="Read the canary's bad sessions")).to_be_in_viewport(ratio=1)
+        metrics = read(service, "/v1/rollouts/z-harmful/report")["metrics"]
+        count = sum(metric["guard"] for metric in metrics.values())
+        for section in ("#guards", "#history"):
+            charts = page.locator(section).get_by_role("img")
+            expect(charts).to_have_count(count)
+            assert charts.first.get_attribute("aria-label").startswith("completion")
+            assert f"{metrics['completion']['interval'][0] * 100:.1f} pt" in charts.first.get_attribute("aria-label")
+        expect(page.locator("#guards .margin path").first).to_have_css("stroke-dasharray", "4px, 3px")
+        assert_fits(page)
+
+
+@each_width
+def test_hostile_names_stay_text_and_lead_to_their_conversations(browser, service, width):  # noqa: F811
+    with visitor(browser, service.url, **viewport(width)) as page:
+        page.goto("/")
+        page.get_by_role("link", name=HOSTILE).click()
+        for part, text in [("#head", AGENT), ("#head", CANARY), ("#segments", MARKUP), ("#failures", QUESTION[:60])]:
+            expect(page.locator(part)).to_contain_text(text)
+        assert_fits(page)
+        page.get_by_role("link", name="Read the canary's bad sessions").click()
+        expect(page.get_by_label("Version")).to_have_value(CANARY)
+        expect(page.get_by_label("Agent")).to_have_value(AGENT)
+        expect(page.locator(".queue")).to_contain_text(QUESTION[:60])
+        page.go_back()
+        page.locator("#failures").get_by_role("link", name="退款去哪了").click()
+        page.get_by_label("What is your name?").fill("on-call")
+        page.get_by_role("button", name="Go on").click()
+        expect(page.get_by_text("Failing turn", exact=True)).to_be_visible()
+
+
+@each_width
+def test_a_rollout_with_no_data_and_an_unknown_one_say_so(browser, service, width):  # noqa: F811
+    with visitor(browser, service.url, statuses=[404], **viewport(width)) as page:
+        page.goto("/rollouts/b-unseen")
+        expect(page.locator("#verdict")).to_contain_text("Leave the traffic as it is.")
+        expect(page.locator("#guards")).to_contain_text("No guard is measured yet.")
+        expect(page.locator("svg")).to_have_count(0)
+        assert_fits(page)
+        assert page.goto("/rollouts/nothing").status == 404
+        expect(page.get_by_role("alert")).to_contain_text("'z-harmful'")
+
+
+def test_the_page_follows_a_rollout_and_its_commands_work(browser, service):  # noqa: F811
+    start(service, "moving", AGENT, CANARY)
+    wait_until(lambda: read(service, "/v1/rollouts/moving/report")["verdict"] == "rollback", 60, 0.2)
+    with visitor(browser, service.url) as page:
+        page.clock.install()
+        page.goto("/rollouts/moving")
+        page.locator("#failures a").first.focus()
+        service.client.post("/v1/rollouts/moving/decision", json={"verdict": "promote", "reason": MARKUP, "by": MARKUP})
+        for shown in ("hides a measured rollback", "Send all traffic back"):
+            refresh(page)
+            expect(page.locator(".step")).to_contain_text(shown, timeout=20_000)
+            run_shown(page.locator(".command").inner_text())
+        refresh(page)
+        expect(page.locator(".step")).to_contain_text("closed", timeout=20_000)
+        expect(page.locator("#log")).to_contain_text(MARKUP)
+        expect(page.locator("#failures a").first).to_be_focused()
+        page.goto("/")
+        expect(page.locator("#closed")).to_contain_text("moving")
+
+        start(service, "moving", "nobody", "v3")
+        page.goto("/rollouts/moving")
+        service.client.post("/v1/rollouts/moving/close", json={})
+        page.get_by_role("link", name="The rollout before").click()
+        expect(page.locator("#earlier")).to_contain_text("number 1 of 2")
+
+
+def test_a_page_that_cannot_be_refreshed_says_so_until_it_can(browser, service):  # noqa: F811
+    with visitor(browser, service.url, statuses=[503]) as page:
+        page.clock.install()
+        page.goto("/rollouts/a-healthy")
+        page.route(page.url, lambda route: route.fulfill(status=503), times=1)
+        refresh(page)
+        expect(page.get_by_role("alert")).to_contain_text("Do not act on it")
+        refresh(page)
+        expect(page.get_by_role("alert")).to_be_hidden(timeout=20_000)
+
+
+def test_an_empty_install_shows_a_command_that_fills_it(browser, tmp_path):  # noqa: F811
+    with running_service(tmp_path, overview_seconds=1) as empty, visitor(browser, empty.url) as page:
+        page.clock.install()
+        page.goto("/")
+        for width in (1360, 360):
+            page.set_viewport_size(viewport(width)["viewport"])
+            expect(page.get_by_role("heading", name="No events yet")).to_be_visible()
+            assert_fits(page)
+        reply = json.loads(run_shown(page.locator(".command").inner_text()))
+        assert (reply["accepted"], reply["rejected"], reply.get("notes", [])) == (1, [], [])
+        wait_until(lambda: read(empty, "/v1/overview").get("agents"), 120, 0.2)
+        refresh(page)
+        expect(page.locator("#agent-my-agent")).to_contain_text("$0.0040", timeout=20_000)
+
+
+@pytest.fixture(scope="module")
+def report_file(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    (folder / "events.json").write_text(json.dumps(traffic(AGENT, **{"v1": 0.9, CANARY: 0.3})))
+    flags = ("--control", "v1", "--canary", CANARY, "--html", "报告.html", "--json")
+    done = run_command("compare", "events.json", *flags, cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return folder / "报告.html", json.loads(done.stdout)
+
+
+@each_width
+def test_compare_writes_one_file_that_needs_nothing_else(browser, report_file, width):  # noqa: F811
+    file, report = report_file
+    with visitor(browser, file.as_uri(), **viewport(width)) as page:
+        page.goto(file.as_uri())
+        expect(page.locator("h1")).to_have_text(AGENT)
+        expect(page.locator(".reason")).to_have_text(report["reason"])
+        expect(page.get_by_role("img")).to_have_count(sum(each["guard"] for each in report["metrics"].values()))
+        expect(page.locator("#guards .margin path").first).to_have_css("stroke-dasharray", "4px, 3px")
+        expect(page.locator("a")).to_have_count(0)
+        assert_fits(page)
