@@ -44,7 +44,7 @@ def last_question(turns: Sequence[TurnFacts], index: int) -> int:
 
 
 def _before_asking_for_human(turns: Sequence[TurnFacts], index: int) -> int:
-    return next((earlier for earlier in range(index, -1, -1) if not only_asks_for_human(turns[earlier].question)), 0)
+    return next((earlier for earlier in range(index, 0, -1) if not only_asks_for_human(turns[earlier].question)), 0)
 
 
 def _first_asked(turns: Sequence[TurnFacts], index: int) -> int:

@@ -6,6 +6,7 @@ A wrong merge hides a failure and a missed one costs a few seconds, so every dou
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 from canaryloop.text import grouping_words as lists
 from canaryloop.text.handoff import asks_for_human, beside_request
@@ -51,6 +52,8 @@ _GIVES_VALUE = re.compile(
     r"\b(?:my|the) (?:\w+ ){0,2}(?:id|number|name|email|code|address) is\b[^,?]*+(?!\?)"
     r"|(?:我的)?\w{0,3}(?:号|号码|邮箱|id)[是为:] ?[a-z0-9][a-z0-9@._-]*|[a-z0-9._-]{1,64}@[a-z0-9.-]+"
 )
+# Each way of giving a value has one of these, which are much quicker to look for.
+_HINT_OF_VALUE = re.compile(r" is\b|[号码箱d][是为:]|@")
 
 
 def group_key(question: str, *, opens_session: bool) -> str | None:
@@ -60,7 +63,7 @@ def group_key(question: str, *, opens_session: bool) -> str | None:
     `opens_session` says that it is its session's first turn, where even one word stands alone.
     """
     pieces = pieces_of(question)
-    said = _without_chatter(read_clauses(pieces))
+    said = _read(*pieces)
     words = [word for word in _with_modifier_first(said) if word.kind not in DROPPED_KINDS]
     if not _stands_alone(pieces, said, words, opens_session) or asks_for_human(question):
         return None
@@ -74,8 +77,10 @@ def asks_something(text: str) -> bool:
     for sentence in _SENTENCE.findall(normalise(text)):
         if _AGREES.match(sentence) and not _ADDS_REQUEST.search(sentence):
             continue
-        rest = _GIVES_VALUE.sub(",", _COURTESY.sub(",", sentence))
-        words = _without_chatter(read_clauses(pieces_of(rest)))
+        rest = _COURTESY.sub(",", sentence)
+        if _HINT_OF_VALUE.search(rest):
+            rest = _GIVES_VALUE.sub(",", rest)
+        words = _read(*pieces_of(rest))
         if _subject_size(words):
             return True
         if rest.endswith(("?", "呢")) and any(word.kind in ("period", "place", "operation") for word in words):
@@ -105,6 +110,12 @@ def _substance(texts: Iterable[str]) -> list[Word]:
     return list(dict.fromkeys(word for word in words if word not in _PLEADING))
 
 
+@lru_cache(maxsize=16)
+def _read(*pieces: str) -> list[Word]:
+    """A turn is asked several things in a row. None of the callers may change the list."""
+    return _without_chatter(read_clauses(list(pieces)))
+
+
 def _without_chatter(clauses: list[list[Word]]) -> list[Word]:
     telling = [
         index
@@ -116,6 +127,8 @@ def _without_chatter(clauses: list[list[Word]]) -> list[Word]:
 
 def _with_modifier_first(said: list[Word]) -> list[Word]:
     """Turns a closing "hotels in Paris" into "Paris hotels", and "size of the table" into "the table size"."""
+    if _OF not in said and _IN not in said:
+        return said
     kept = [word for word in said if word.kind not in DROPPED_KINDS or word in (_OF, _IN)]
     joints = [index for index, word in enumerate(kept) if word in (_OF, _IN)]
     if len(joints) != 1 or not joints[0] or any(word.kind == "link" for word in kept):
@@ -195,8 +208,10 @@ def _in_standard_order(words: list[Word]) -> list[Word]:
 def _compared(words: list[Word]) -> list[Word] | None:
     """A comparison ("the difference between A and B", A和B哪个好) with its sides in a fixed order, or else None."""
     for comparison, rest in ((words[0], words[1:]), (words[-1], words[:-1])):
+        if comparison not in _COMPARISONS:
+            continue
         links = [index for index, word in enumerate(rest) if word.kind == "link"]
-        if comparison in _COMPARISONS and len(links) == 1 and rest[links[0]].text in ("and", "or"):
+        if len(links) == 1 and rest[links[0]].text in ("and", "or"):
             left, right = rest[: links[0]], rest[links[0] + 1 :]
             first, second = sorted([[word for word in left if word.text != "between"], right])
             return [comparison, *first, rest[links[0]], *second]

@@ -36,6 +36,11 @@ _CHINESE = re.compile(
     (?:说话?|聊聊?|沟通|对话|来|出来|处理|在吗|在哪里?|一下|谢谢|[吗呢吧啊呀]){0,3}""",
     re.VERBOSE,
 )
+# Every request that the two patterns know has one of these in it, and few other turns do.
+_HINT = re.compile(
+    "human|person|agent|rep|operator|supervisor|manager|customer|support|some|any|transfer|through|escalate"
+    "|人|客服|经理|主管|领导"
+)
 
 
 def asks_for_human(text: str) -> bool:
@@ -45,7 +50,10 @@ def asks_for_human(text: str) -> bool:
 
 def beside_request(text: str) -> list[str] | None:
     """The clauses that a request for a person leaves of the turn, or None if it makes no such request."""
-    clauses = [clause for part in _CLAUSE_BREAK.split(normalise(text)) if (clause := " ".join(part.split()))]
+    text = normalise(text)
+    if not _HINT.search(text):
+        return None
+    clauses = [clause for part in _CLAUSE_BREAK.split(text) if (clause := " ".join(part.split()))]
     rests = [_rest_of(clause, clauses) for clause in clauses]
     if all(rest is None for rest in rests):
         return None

@@ -46,6 +46,7 @@ _AROUND_MODAL = frozenset({"i", "we", "you", "it", "my", "the", "be", "not", "wh
 _AFTER_I = frozenset({"am", "have", "need", "want", "would", "can", "do", "was", "will", "should", "unable"})
 _BEFORE_ARTICLE = frozenset(lists.BEFORE_ARTICLE.split())
 _WEAK_FILLER = frozenset(lists.WEAK_FILLER.split())
+_FILLER_OR_NAME = _WEAK_FILLER | {"a", "i", "will", "may"}
 _FILLER = Word("filler", "")
 
 
@@ -78,7 +79,9 @@ def normalise(text: str) -> str:
 
 def pieces_of(text: str) -> list[str]:
     """The Han characters, words, numbers and signs of `text`."""
-    text = _CONTRACTION.sub(lambda found: _EXPANSIONS.get(found[0], ""), normalise(text))
+    text = normalise(text)
+    if "'" in text or "can" in text or "whats" in text:
+        text = _CONTRACTION.sub(lambda found: _EXPANSIONS.get(found[0], ""), text)
     return _PIECE.findall(_YES_OR_NO.sub("", text) if "不" in text else text)
 
 
@@ -96,7 +99,7 @@ def read_clauses(pieces: list[str]) -> list[list[Word]]:
         elif piece in _QUOTES:
             quoted = not quoted
         else:
-            word, end = _phrase_at(pieces, start) if pair in _PREFIXES else (None, start)
+            word, end = _phrase_at(pieces, start) if pair in _PREFIXES else (_plain_word(piece), start + 1)
             if word is None:
                 word, end = _word_at(pieces, start)
             if quoted and word.kind in DROPPED_KINDS:
@@ -122,15 +125,26 @@ def _phrase_at(pieces: list[str], start: int) -> tuple[Word | None, int]:
     return found
 
 
+@lru_cache(maxsize=1 << 15)
+def _plain_word(piece: str) -> Word | None:
+    """None where the neighbours have a say."""
+    word = _look_up(piece)
+    return None if piece in _FILLER_OR_NAME or _opens_number(piece, word) else word
+
+
+def _opens_number(piece: str, word: Word) -> bool:
+    return piece in HAN_NUMERALS or (word.kind == "value" and word.text.replace(".", "").isdecimal())
+
+
 def _word_at(pieces: list[str], start: int) -> tuple[Word, int]:
     piece, end = pieces[start], start + 1
     word = _look_up(piece)
-    if piece in HAN_NUMERALS or (word.kind == "value" and word.text.replace(".", "").isdecimal()):
+    if _opens_number(piece, word):
         token, end = read_number(pieces, start, Token("number", word.text))
         if _LOOSE_NUMERAL.fullmatch(written := "".join(pieces[start:end])):
             return Word("value", written), end
         return Word("period" if token.kind == "period" else "value", token.value), end
-    if piece in _WEAK_FILLER or piece in ("a", "i", "will", "may"):
+    if piece in _FILLER_OR_NAME:
         before, after = pieces[start - 1] if start else ".", pieces[end] if end < len(pieces) else "."
         if _is_filler_between(before, piece, after):
             return _FILLER, end
