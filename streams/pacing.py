@@ -1,14 +1,17 @@
 """Makes the work behind a flood of events come in fewer, larger passes."""
 
+import math
 import time
 
-from canaryloop.analysis.settling.batches import EVENT_BATCHES
 from canaryloop.store.database import Store
+from canaryloop.store.memo import table_sizes
 
 _FLOOD_EVENTS_A_SECOND = 4_000
 # Well within the wait that makes a backlog, and the half minute in which evidence must reach the queue.
 _LONGEST_SETTLE_WAIT_SECONDS = 2
 _LONGEST_QUEUE_WAIT_SECONDS = 15
+# A flood has lulls, and its last events are still to be settled when it ends. The queue sits out both.
+_LULL_SECONDS = 5
 
 
 class Pacing:
@@ -19,23 +22,27 @@ class Pacing:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._flood = False
-        self._newest = 0
+        self._flooded_at = -math.inf
+        self._stored = math.inf
         self._looked_at = self._settled_at = self._queued_at = time.monotonic()
 
     def settling_is_due(self) -> bool:
+        # The table's size is known without reading it, which the search for pending batches is not.
         with self._store.connection() as connection:
-            pending = EVENT_BATCHES.pending(connection)
-        now, new = time.monotonic(), pending.received > self._newest
-        self._flood = int(pending.sizes[new].sum()) > _FLOOD_EVENTS_A_SECOND * (now - self._looked_at)
-        self._looked_at, self._newest = now, int(pending.received.max(initial=self._newest))
-        if self._flood and now - self._settled_at < _LONGEST_SETTLE_WAIT_SECONDS:
-            return False
+            stored, _ = table_sizes(connection)["events"]
+        now = time.monotonic()
+        flood = stored - self._stored > _FLOOD_EVENTS_A_SECOND * (now - self._looked_at)
+        self._looked_at, self._stored = now, stored
+        if flood:
+            self._flooded_at = now
+            if now - self._settled_at < _LONGEST_SETTLE_WAIT_SECONDS:
+                return False
         self._settled_at = now
-        return pending.events > 0
+        return True
 
     def queue_is_due(self) -> bool:
-        if self._flood and time.monotonic() - self._queued_at < _LONGEST_QUEUE_WAIT_SECONDS:
+        now = time.monotonic()
+        if now - self._flooded_at < _LULL_SECONDS and now - self._queued_at < _LONGEST_QUEUE_WAIT_SECONDS:
             return False
-        self._queued_at = time.monotonic()
+        self._queued_at = now
         return True
