@@ -1,7 +1,5 @@
 """Looks up the rates of the turns that came with tokens and no cost."""
 
-from dataclasses import asdict
-
 from canaryloop.analysis.prices import rates_for
 from canaryloop.analysis.settling.workspace import Workspace
 
@@ -18,7 +16,7 @@ _STRUCTURE = """
 def stage_rates(workspace: Workspace) -> None:
     """Stage `rates`, with no row for a model whose price is unknown."""
     rates = [
-        {"rate_model": model, "slot": int(slot.timestamp()), **asdict(rate)}
+        {"rate_model": model, "slot": int(slot.timestamp()), **vars(rate)}
         for model, slot in workspace.rows(_UNPRICED)
         for rate in rates_for(model, slot, workspace.settings.prices)
     ]
