@@ -23,6 +23,7 @@ from canaryloop.service.routes import (
     plan,
     review,
     rollouts,
+    runs,
 )
 from canaryloop.service.state import Service
 
@@ -47,7 +48,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     app.add_middleware(TimeRequests)
     answer_errors(app)
-    for routes in (events, compare, overview, plan, rollouts, gates, flagger, review, cases, operations):
+    for routes in (events, compare, overview, plan, rollouts, gates, flagger, review, cases, runs, operations):
         app.include_router(routes.router)
     add_pages(app)
     _describe_events(app)

@@ -1,0 +1,1 @@
+"""Compares two runs case by case, and says whether the newer may be released."""

@@ -1,0 +1,100 @@
+"""One case in one run, and one whole run, in a few numbers."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from math import fsum
+from statistics import fmean
+from typing import Self
+
+from pydantic import BaseModel, Field
+
+from canaryloop.regression.results import CaseResult, Result, result_of
+from canaryloop.regression.runs import Attempt, JudgeUsed, Run
+
+
+class Outcome(BaseModel):
+    result: Result
+    passes: int
+    failures: int
+    complete: bool = Field(description="Whether every attempt was made, and no trial waits for a judge.")
+    steps: float | None = Field(description="Tool calls an attempt, on average.")
+    cost: float | None = Field(description="USD an attempt, on average.")
+    question: str = Field(description="The wording of the attempt that is shown.")
+    answer: str | None
+    sql: str | None
+    reasons: list[str]
+
+    @property
+    def trials(self) -> int:
+        """Those that passed or failed."""
+        return self.passes + self.failures
+
+    @classmethod
+    def of(cls, case: CaseResult, shown: Result = "failed") -> Self:
+        """Shows an attempt whose result is `shown`, or else one that explains the case's result."""
+        wordings = case.case.wordings
+        attempts = planned_attempts(case)
+        attempt = min(
+            attempts, key=lambda each: (result_of(each) != shown, result_of(each) != case.result), default=None
+        )
+        reply = attempt.reply if attempt else None
+        replies = [each.reply for each in attempts if each.reply]
+        return cls(
+            result=case.result,
+            passes=case.passes,
+            failures=case.failures,
+            complete=len(attempts) == len(wordings) * len(case.trials) and "not_judged" not in case.trials,
+            steps=mean(len(each.tools) for each in replies if each.tools is not None),
+            cost=mean(each.cost_usd for each in replies),
+            question=wordings[attempt.wording if attempt else 0],
+            answer=reply.answer if reply else None,
+            sql=reply.sql if reply else None,
+            reasons=[
+                f"{check.name}: {check.reason or check.status}"
+                for check in (attempt.checks if attempt else [])
+                if check.status not in (None, "passed")
+            ],
+        )
+
+
+class RunSummary(BaseModel):
+    run_id: str
+    agent: str | None
+    version: str | None
+    started_at: datetime
+    repeats: int
+    judge: JudgeUsed | None
+    cases: int
+    results: dict[Result, int]
+    finished: bool = Field(description="Whether every attempt was made.")
+    pass_rate: float | None = Field(description="Of the cases with a result. Each counts as its share of passes.")
+    cost: float | None = Field(description="USD in all, as the agent reported it.")
+
+    @classmethod
+    def of(cls, run: Run, results: Mapping[str, CaseResult]) -> Self:
+        cases = results.values()
+        attempts = [attempt for case in cases for attempt in planned_attempts(case)]
+        costs = [each.reply.cost_usd for each in attempts if each.reply and each.reply.cost_usd is not None]
+        return cls(
+            **{name: getattr(run, name) for name in ("run_id", "agent", "version", "started_at", "repeats", "judge")},
+            cases=len(cases),
+            results=Counter(case.result for case in cases),
+            finished=len(attempts) == run.repeats * sum(len(case.case.wordings) for case in cases),
+            pass_rate=mean(map(pass_share, cases)),
+            cost=fsum(costs) if costs else None,
+        )
+
+
+def planned_attempts(case: CaseResult) -> list[Attempt]:
+    return [each for each in case.attempts if each.wording < len(case.case.wordings) and each.repeat < len(case.trials)]
+
+
+def pass_share(case: CaseResult | Outcome) -> float | None:
+    return case.passes / (case.passes + case.failures) if case.passes or case.failures else None
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    """Of those that are known."""
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None

@@ -1,0 +1,1 @@
+"""The runs that were sent to the service."""

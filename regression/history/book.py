@@ -1,0 +1,135 @@
+"""Stores and reads runs. A run is on disk, whole, when `save` returns."""
+
+from datetime import datetime
+from typing import Any
+from uuid import uuid4
+
+import orjson
+from pydantic import BaseModel, Field
+
+from canaryloop.errors import ConflictError, InputError, NotFoundError
+from canaryloop.regression.diff.outcomes import Outcome, RunSummary, planned_attempts
+from canaryloop.regression.results import CaseResult, Result, case_results, result_of
+from canaryloop.regression.runs import Run
+from canaryloop.store.database import Connection, Store
+
+_STANDING = "SELECT argMax(sending, (progress, received, sending)) FROM runs GROUP BY run_id"
+_VIEW = f"""
+    CREATE VIEW IF NOT EXISTS eval_result AS
+    SELECT run_id, case_id, scenario, difficulty, is_correct, steps, cost,
+           revision, result, passes, failures, tags, agent, version, started_at
+    FROM run_results
+    WHERE sending IN ({_STANDING})
+"""
+_IS_CORRECT: dict[Result, int] = {"passed": 1, "failed": 0, "unstable": 0}
+
+
+class Saved(BaseModel):
+    run: RunSummary = Field(description="The run as the service now has it.")
+    changed: bool = Field(description="False if the service had this run already, or a later state of it.")
+
+
+class PastResult(BaseModel):
+    """A case in one run."""
+
+    run_id: str
+    version: str | None
+    started_at: datetime
+    revision: str
+    result: Result
+    passes: int
+    failures: int
+    steps: float | None
+    cost: float | None
+
+
+def save_run(store: Store, run: Run) -> Saved:
+    """A resumed run replaces its earlier self, in whichever order they arrive.
+
+    Raises ConflictError if the id is another run's.
+    """
+    if not run.run_id.strip(". ") or len(run.run_id) > 200 or not run.run_id.isprintable():
+        raise InputError("A run's id should be 1 to 200 printable characters, and not just dots.")
+    results = case_results(run)
+    summary, body, sending = RunSummary.of(run, results), run.model_dump_json(), uuid4().hex
+    # An attempt counts once for being made, and again for being judged.
+    progress = sum(
+        1 + (result_of(attempt) in ("passed", "failed"))
+        for case in results.values()
+        for attempt in planned_attempts(case)
+    )
+    with store.connection() as connection:
+        create_view(connection)
+        if last := _standing(connection, run.run_id):
+            stored = RunSummary.model_validate_json(last["summary"])
+            if (stored.agent, stored.version, stored.started_at) != (run.agent, run.version, run.started_at):
+                raise ConflictError(
+                    f"The id {run.run_id!r} belongs to another run, of the version {stored.version!r} and started at "
+                    f"{stored.started_at.isoformat()}. Nothing was changed."
+                )
+            if last["progress"] > progress or last["body"] == body:
+                return Saved(run=stored, changed=False)
+        if results:
+            connection.insert_json("run_results", b"\n".join(_row(run, sending, case) for case in results.values()))
+        row = {"run_id": run.run_id, "sending": sending, "progress": progress, "body": body}
+        connection.insert_json("runs", orjson.dumps(row | {"summary": summary.model_dump_json()}))
+    return Saved(run=summary, changed=True)
+
+
+def list_runs(store: Store, agent: str | None = None) -> list[RunSummary]:
+    """The one that started last comes first."""
+    with store.connection() as connection:
+        rows = connection.rows(f"SELECT summary FROM runs WHERE sending IN ({_STANDING})")
+    runs = (RunSummary.model_validate_json(summary) for (summary,) in rows)
+    chosen = (run for run in runs if agent in (None, run.agent))
+    return sorted(chosen, key=lambda run: (run.started_at.timestamp(), run.run_id), reverse=True)
+
+
+def load_run(store: Store, run_id: str) -> Run:
+    with store.connection() as connection:
+        if last := _standing(connection, run_id):
+            return Run.model_validate_json(last["body"])
+    raise NotFoundError(f"The service has no run {run_id!r}. `canaryloop regress list` names those that it has.")
+
+
+def past_results(store: Store, case_id: str) -> list[PastResult]:
+    """The latest first."""
+    with store.connection() as connection:
+        records = connection.records(
+            f"""
+            SELECT {", ".join(PastResult.model_fields)}
+            FROM run_results
+            WHERE case_id = {{case_id:String}} AND sending IN ({_STANDING})
+            ORDER BY started_at DESC, run_id DESC
+            """,
+            case_id=case_id,
+        )
+    return [PastResult.model_validate(record) for record in records]
+
+
+def create_view(connection: Connection) -> None:
+    """Migrations hold MergeTree tables only, and the view holds no data."""
+    connection.execute(_VIEW)
+
+
+def _standing(connection: Connection, run_id: str) -> dict[str, Any] | None:
+    found = connection.records(
+        """
+        SELECT progress, summary, body
+        FROM runs
+        WHERE run_id = {run_id:String}
+        ORDER BY progress DESC, received DESC, sending DESC
+        LIMIT 1
+        """,
+        run_id=run_id,
+    )
+    return found[0] if found else None
+
+
+def _row(run: Run, sending: str, case: CaseResult) -> bytes:
+    return orjson.dumps(
+        {name: getattr(run, name) for name in ("run_id", "agent", "version", "started_at")}
+        | case.case.model_dump(include={"case_id", "revision", "scenario", "difficulty", "tags"})
+        | Outcome.of(case).model_dump(include={"result", "passes", "failures", "steps", "cost"})
+        | {"sending": sending, "is_correct": _IS_CORRECT.get(case.result)}
+    )

@@ -1,0 +1,71 @@
+"""Regression runs. An id may hold any character, so nothing else has a path under /v1/runs/."""
+
+from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from canaryloop.errors import InputError
+from canaryloop.regression.diff.outcomes import RunSummary
+from canaryloop.regression.history.book import Saved, list_runs, load_run, save_run
+from canaryloop.regression.run_file import parse_run
+from canaryloop.regression.runs import Run
+from canaryloop.review.cases.models import Label
+from canaryloop.service.bodies import receive_body
+from canaryloop.service.problems import problems
+from canaryloop.service.queries import describe_query, read_query
+from canaryloop.service.state import service_of
+from canaryloop.store.writer import Reservation
+
+router = APIRouter(
+    prefix="/v1/runs",
+    tags=["runs"],
+    responses=problems({422: "A parameter or a field is missing, unknown or wrong.", 503: "ClickHouse failed."}),
+)
+
+
+class RunQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    agent: Label = Field(None, description="Only this agent's runs.")
+
+
+class RunList(BaseModel):
+    runs: list[RunSummary]
+
+
+@router.get("", openapi_extra=describe_query(RunQuery))
+def all_runs(request: Request) -> RunList:
+    """Every run in a few numbers, the latest first."""
+    return RunList(runs=list_runs(service_of(request).store, read_query(request, RunQuery).agent))
+
+
+@router.post("", responses=problems({409: "Another run has this id.", 413: "The run is too large."}))
+async def send_run(request: Request) -> Saved:
+    """The body is a run's file, as `application/x-ndjson`. It is stored whole or not at all.
+
+    The same run again changes nothing, and a resumed run replaces its earlier self.
+    """
+    service = service_of(request)
+    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    with Reservation(service.buffer) as reservation:
+        body = await receive_body(request, service.buffer, reservation)
+        return await run_in_threadpool(lambda: save_run(service.store, _parse(body, kind)))
+
+
+@router.get("/{run_id:path}", responses=problems({404: "No such run."}))
+def show_run(request: Request, run_id: str) -> Run:
+    """A whole run, with every attempt. It can be sent again as `application/json`."""
+    return load_run(service_of(request).store, run_id)
+
+
+def _parse(body: bytes, kind: str) -> Run:
+    """A page on any site can send a form or plain text here, so such a body is not read."""
+    if kind in ("application/x-ndjson", "application/jsonl"):
+        return parse_run(body)
+    advice = "Send a run's file with the header `Content-Type: application/x-ndjson`."
+    if kind != "application/json":
+        raise InputError(advice)
+    try:
+        return Run.model_validate_json(body)
+    except ValidationError as error:
+        raise InputError(f"{InputError.from_validation('field', error)} {advice}") from None

@@ -1,0 +1,41 @@
+-- Regression runs. Rows are only ever added. The view `eval_result` reads these two tables.
+
+-- Each sending of a run, written after its results, which count only once it is here.
+-- Of one run's sendings, the one with the most progress stands, and then the latest.
+CREATE TABLE IF NOT EXISTS runs
+(
+    run_id String,
+    sending String,
+    progress UInt32,
+    received DateTime64(6, 'UTC') DEFAULT now64(6),
+    -- Both as JSON.
+    summary String CODEC(ZSTD),
+    body String CODEC(ZSTD)
+)
+ENGINE = MergeTree
+ORDER BY (run_id, sending)
+SETTINGS index_granularity = 16, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+-- One row for each case of a sending.
+CREATE TABLE IF NOT EXISTS run_results
+(
+    run_id String,
+    sending String,
+    case_id String,
+    agent Nullable(String),
+    version Nullable(String),
+    started_at DateTime64(6, 'UTC'),
+    revision String,
+    scenario Nullable(String),
+    difficulty Nullable(String),
+    tags Array(String),
+    result LowCardinality(String),
+    is_correct Nullable(UInt8),
+    passes UInt32,
+    failures UInt32,
+    steps Nullable(Float64),
+    cost Nullable(Float64)
+)
+ENGINE = MergeTree
+ORDER BY (run_id, sending, case_id)
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
