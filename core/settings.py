@@ -25,6 +25,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from canaryloop.errors import InputError
+from canaryloop.judge_settings import JUDGE_SCORE, JudgeSettings
 
 DEFAULT_FILE = Path("canaryloop.toml")
 
@@ -83,7 +84,7 @@ class Channel(BaseModel):
         return SecretStr(secret)
 
 
-class Settings(BaseModel):
+class Settings(JudgeSettings):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     data_dir: Path = Field(Path("canaryloop-data"), description="The folder of the embedded ClickHouse.")
@@ -123,7 +124,7 @@ class Settings(BaseModel):
     )
     handoff_exempt_scenarios: tuple[str, ...] = Field((), description="Scenarios in which a handoff is the policy.")
     score_thresholds: dict[str, float] = Field(
-        {}, description="A score under its threshold queues its turn for review."
+        {}, validate_default=True, description="A score under its threshold queues its turn for review."
     )
     review_budget: int = Field(100, ge=1, le=2000, description="How many items a week's batch holds.")
     review_sample: int = Field(5, ge=0, le=100, description="Random unflagged sessions to review, per agent and week.")
@@ -158,6 +159,11 @@ class Settings(BaseModel):
                 "it must look like https://user:password@host:8443/database, with the password percent-encoded"
             ) from None
         return url
+
+    @field_validator("score_thresholds")
+    @classmethod
+    def _queue_what_the_judge_fails(cls, thresholds: dict[str, float], info: ValidationInfo) -> dict[str, float]:
+        return {JUDGE_SCORE: 1.0} | thresholds if info.data.get("judge_daily_cap") else thresholds
 
     @field_validator("channels", mode="before")
     @classmethod
