@@ -35,7 +35,7 @@ def advise(report: Report) -> Advice:
     """On the verdict alone, as for a comparison of files."""
     control, canary = report.control, report.canary
     if report.verdict == "rollback":
-        detail = "canaryloop moves no traffic itself, so check that your router has done it."
+        detail = "canaryloop moves no traffic: check that your router has."
         return Advice(Urgency.HARM, f"Send all traffic back to {control}.", detail, ("close", "--not-promoted"))
     if report.verdict == "inconclusive":
         detail = f"The data proves neither harm nor safety. If in doubt, keep {control}."

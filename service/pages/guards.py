@@ -12,7 +12,7 @@ Interval = tuple[float | None, float | None]
 
 _WORST_FIRST = ("worse", "undecided", "no_data", "within_margin", "better")
 # In margins. Beyond the widest span, one runaway guard would squeeze the others into a dot.
-_NARROWEST_SPAN, _WIDEST_SPAN = (-1.5, 3.0), (-6.0, 14.0)
+_NARROWEST_SPAN, _WIDEST_SPAN = (-1.5, 3.0), (-7.0, 27.0)
 
 
 class Harm(NamedTuple):

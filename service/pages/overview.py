@@ -10,6 +10,7 @@ from fastapi.responses import HTMLResponse
 from canaryloop.analysis.rollouts.models import RolloutReport
 from canaryloop.review.workload import Workload
 from canaryloop.service.pages.advice import Advice, Urgency, advise_on_rollout
+from canaryloop.service.pages.guards import harm_of
 from canaryloop.service.pages.rendering import page_router, render, url_of
 from canaryloop.service.pages.report import Row, worst_guard
 from canaryloop.service.state import service_of
@@ -24,6 +25,11 @@ class RolloutRow:
     report: RolloutReport
     advice: Advice
     guard: Row | None
+
+    @property
+    def place(self) -> tuple[Urgency, float, str]:
+        harm = self.guard and harm_of(self.guard.result)
+        return self.advice.urgency, -harm.estimate if harm else 0, self.report.rollout
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ def show_overview(request: Request, window: Literal["1h", "1d", "7d"] = "1d") ->
     with service.store.connection() as connection:
         overview, reports = read_overview(connection), service.rollouts.open_reports(connection)
     rollouts = [RolloutRow(report, advise_on_rollout(report), worst_guard(report.metrics)) for report in reports]
-    rollouts.sort(key=lambda row: (row.advice.urgency, row.report.rollout))
+    rollouts.sort(key=lambda row: row.place)
     closed = [(each.closed_at, each) for each in service.rollouts.latest() if each.closed_at]
     agents = _agent_rows(overview, rollouts) if overview else []
     return render(

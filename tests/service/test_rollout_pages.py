@@ -58,7 +58,8 @@ def service(tmp_path_factory):
         start(running, "a-healthy", "shop", "good", guards=["completion"])
         start(running, "b-unseen", "nobody", "v2")
         start(running, "z-harmful", "shop", "bad")
-        start(running, HOSTILE, AGENT, CANARY)
+        start(running, "m-milder", "shop", "bad", margins={"completion": "20pt"})
+        start(running, HOSTILE, AGENT, CANARY, margins={"completion": "10pt"})
         wait_until(lambda: read(running, "/v1/rollouts/a-healthy/history")["total_evaluations"] > 2, 90, 0.5)
         wait_until(lambda: len(read(running, "/v1/overview").get("agents", [])) == 3, 120, 0.5)
         wait_until(lambda: read(running, "/v1/review/items?agent=shop")["total"], 60, 0.5)
@@ -90,7 +91,8 @@ def run_shown(command):
 def test_the_overview_puts_the_worst_first(browser, service, width):  # noqa: F811
     with visitor(browser, service.url, **viewport(width)) as page:
         page.goto("/")
-        assert page.locator(".brief h2 a").all_inner_texts() == ["z-harmful", HOSTILE, "b-unseen", "a-healthy"]
+        names = page.locator(".brief h2 a").all_inner_texts()
+        assert names == ["z-harmful", HOSTILE, "m-milder", "b-unseen", "a-healthy"]
         worst = page.locator(".brief").first
         for words in ("rollback", "completion 60.0% → 19.9%", "Send all traffic back to v1."):
             expect(worst).to_contain_text(words)
