@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
@@ -14,6 +14,9 @@ from canaryloop.review.models import SEVERITY, Reason
 from canaryloop.text.grouping import group_key
 
 Row = dict[str, Any]
+
+# Rows that are all alive at once keep the garbage collector busy.
+_ROWS_AT_A_TIME = 256
 
 _OWN_REASONS = """
     arrayFilter(reason -> reason != '', [
@@ -48,9 +51,9 @@ _CHOSEN_TURNS = f"""
     ) AS session USING (agent, session_id)
 """
 
-# Text is read only for the sessions that need it.
+# Text is read only for the sessions that need it. The time is merely handed back, so it stays text.
 _WITH_QUESTIONS = f"""
-    SELECT wanted.*, question
+    SELECT wanted.* REPLACE (toString(time) AS time), question
     FROM wanted
     ANY LEFT JOIN (
         SELECT content, question FROM events WHERE type = 'turn' AND {among("wanted", "session_id")}
@@ -77,9 +80,8 @@ def stage_sessions(workspace: Workspace, condition: str, **parameters: Any) -> N
     workspace.stage("chosen_turns", _CHOSEN_TURNS, scored=list(thresholds), thresholds=list(thresholds.values()))
 
 
-def find_failures(workspace: Workspace) -> list[Row]:
+def find_failures(workspace: Workspace) -> Iterator[Row]:
     """A row of `failures` for each failing turn among `chosen_turns`."""
-    found = []
     for turns, facts in _read_sessions(workspace, flagged=True):
         for index, reasons in blame(facts, failed_outcome=turns[0]["failed_outcome"]).items():
             turn = turns[index]
@@ -88,8 +90,7 @@ def find_failures(workspace: Workspace) -> list[Row]:
             group = (
                 ("turn", turn["session_id"], turn["turn_id"]) if key is None else ("question", turn["user_role"], key)
             )
-            found.append(turn | {"group_id": short_id(turn["agent"], *group), "reasons": _most_severe_first(reasons)})
-    return found
+            yield turn | {"group_id": short_id(turn["agent"], *group), "reasons": _most_severe_first(reasons)}
 
 
 def find_unflagged(workspace: Workspace) -> list[Row]:
@@ -97,12 +98,14 @@ def find_unflagged(workspace: Workspace) -> list[Row]:
     return [turns[last_question(facts, len(facts) - 1)] for turns, facts in _read_sessions(workspace, flagged=False)]
 
 
-def stage_failures(workspace: Workspace, rows: Sequence[Row]) -> None:
+def stage_failures(workspace: Workspace, rows: Iterable[Row]) -> None:
     """Stage rows as `found`."""
-    lines = (orjson.dumps({name: row[name] for name in FAILURE_COLUMNS}) for row in rows)
+    lines = bytearray()
+    for row in rows:
+        lines += orjson.dumps({name: row[name] for name in FAILURE_COLUMNS}, option=orjson.OPT_APPEND_NEWLINE)
     workspace.upload("found", _STRUCTURE, {})
-    if rows:
-        workspace.connection.insert_json("found", b"\n".join(lines))
+    if lines:
+        workspace.connection.insert_json("found", bytes(lines))
 
 
 def write_failures(workspace: Workspace) -> None:
@@ -129,7 +132,8 @@ def _read_sessions(workspace: Workspace, *, flagged: bool) -> Iterator[tuple[lis
         )
         """,
     )
-    for _, session in groupby(workspace.records(_WITH_QUESTIONS), lambda row: (row["agent"], row["session_id"])):
+    rows = (row for some in workspace.table(_WITH_QUESTIONS).to_batches(_ROWS_AT_A_TIME) for row in some.to_pylist())
+    for _, session in groupby(rows, lambda row: (row["agent"], row["session_id"])):
         turns = list(session)
         yield turns, [TurnFacts(turn["question"], turn["reasons"], turn["repeats_earlier"]) for turn in turns]
 

@@ -40,9 +40,6 @@ class Workspace:
     def rows(self, sql: str) -> Sequence[Sequence[Any]]:
         return self.connection.rows(sql, **self._parameters)
 
-    def records(self, sql: str) -> list[dict[str, Any]]:
-        return self.connection.records(sql, **self._parameters)
-
     def table(self, sql: str) -> pa.Table:
         return self.connection.table(sql, **self._parameters)
 
