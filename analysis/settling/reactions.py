@@ -73,8 +73,6 @@ _REACTIONS = f"""
         SELECT turn, true, 'manual_query', NULL, '', NULL, query, false FROM claims
     )
     GROUP BY turn
-    -- Left to itself, ClickHouse builds its hash table from the events, which are the wider side.
-    SETTINGS query_plan_join_swap_table = false
 """
 
 

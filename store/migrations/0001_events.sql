@@ -58,6 +58,4 @@ CREATE TABLE IF NOT EXISTS events
 ENGINE = ReplacingMergeTree(received)
 ORDER BY (agent, session_id, turn_id, time, content)
 SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1,
-    min_rows_to_fsync_after_merge = 1,
-    -- Ten parts to a merge, not five, so that a flood of events is rewritten about half as often.
-    merge_selector_base = 10;
+    min_rows_to_fsync_after_merge = 1;
