@@ -50,6 +50,7 @@ dashboards: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.review
+	$(BIN)/python -m benchmarks.regress
 	$(BIN)/python -m benchmarks.kafka
 	$(BIN)/python -m benchmarks.compare
 

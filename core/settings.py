@@ -24,6 +24,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
+from canaryloop.check_settings import Checks, Database
 from canaryloop.errors import InputError
 from canaryloop.judge_settings import JUDGE_SCORE, JudgeSettings
 
@@ -141,6 +142,9 @@ class Settings(JudgeSettings):
     public_url: HttpUrl | None = Field(None, description="Where people open the pages, for links in notifications.")
     digest_hour: int = Field(9, ge=0, le=23, description="The hour on Monday at which last week's digest is sent.")
     prices: dict[str, Price] = Field({}, description="Prices by model name, over those of the price library.")
+    databases: dict[str, Database] = Field({}, description="Where the cases' SQL runs, by name.")
+    checks: Checks = Field(Checks(), description="What a regression run asks of every case.")
+    endpoint_headers: dict[str, SecretStr] = Field({}, description="Sent to the agent's endpoint in a regression run.")
 
     @field_validator("data_dir")
     @classmethod

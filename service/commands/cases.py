@@ -1,34 +1,28 @@
-import getpass
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
 from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-from urllib.parse import quote
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
 from canaryloop.errors import InputError
 from canaryloop.service.commands import review_fields as field
 from canaryloop.service.commands.calls import call_service, print_json, print_reply
+from canaryloop.service.commands.cases_flags import Agent, By, CaseId, case_path, signed
+from canaryloop.service.commands.cases_upkeep import check, expand
 from canaryloop.service.commands.flags import Config, Json, Url, given
 from canaryloop.service.console import counted, printable, tell
 
-if TYPE_CHECKING:
-    from canaryloop.review.cases.models import Case
-
 cases = Typer(no_args_is_help=True, rich_markup_mode=None, help="Keep the service's set of regression cases.")
 
-CaseId = Annotated[str, Argument(metavar="CASE", help="The case's id.")]
-Agent = Annotated[str | None, Option("--agent", metavar="NAME", help="Only this agent.")]
 Status = Annotated[str, Option(metavar="STATUS", help="active, draft, retired, several with commas, or all.")]
 Scenario = Annotated[str | None, Option("--scenario", metavar="NAME", help="Only this scenario.")]
 Difficulty = Annotated[str | None, Option("--difficulty", metavar="NAME", help="Only this difficulty.")]
 Tag = Annotated[str | None, Option("--tag", metavar="TAG", help="Only cases with this tag.")]
 AsOf = Annotated[str | None, Option("--as-of", metavar="TIME", help="As it stood then; UTC if it has no offset.")]
-By = Annotated[str | None, Option("--by", metavar="NAME", help="Who makes the change. Default: your login name.")]
 Note = Annotated[str | None, Option("--note", metavar="TEXT", help="Why, for the case's revisions.")]
 Tags = Annotated[list[str] | None, Option("--tag", metavar="TAG", help="The case's tags. Repeatable.")]
 Tools = Annotated[list[str] | None, Option("--tool", metavar="NAME", help="The tools that it expects. Repeatable.")]
@@ -59,7 +53,7 @@ def list_cases(
 @cases.command()
 def show(case_id: CaseId, as_of: AsOf = None, url: Url = None, as_json: Json = False, config: Config = None) -> None:
     """Show a case and its revisions."""
-    reply = call_service(config, url, "GET", _path(case_id), params=given(as_of=as_of))
+    reply = call_service(config, url, "GET", case_path(case_id), params=given(as_of=as_of))
     if as_json:
         return print_json(reply)
     from canaryloop.review.cases.requests import CaseDetail
@@ -105,7 +99,7 @@ class _CaseFlags:
             clarification=self.clarification,
         )
         plain = {name: getattr(self, name) for name in ("variations", "scenario", "difficulty", "tags", "note")}
-        return field.with_fields(_signed(self.by, expected_tools=self.tools, **plain, **others) | expected, self.fields)
+        return field.with_fields(signed(self.by, expected_tools=self.tools, **plain, **others) | expected, self.fields)
 
 
 def _with_case_flags(command: Callable[..., None]) -> Callable[..., None]:
@@ -147,7 +141,7 @@ def edit(
 ) -> None:
     """Change the fields that are given. A list, or an expectation, takes the place of the old one."""
     body = flags.body(question=question, draft=draft, revision=revision)
-    _report(call_service(flags.config, flags.url, "PATCH", _path(case_id), json=body), "Edited", flags.as_json)
+    _report(call_service(flags.config, flags.url, "PATCH", case_path(case_id), json=body), "Edited", flags.as_json)
 
 
 @cases.command()
@@ -161,8 +155,8 @@ def retire(
     config: Config = None,
 ) -> None:
     """Take a case out of the set. It keeps its revisions."""
-    body = _signed(by, reason=reason, revision=revision)
-    _report(call_service(config, url, "POST", _path(case_id, "/retire"), json=body), "Retired", as_json)
+    body = signed(by, reason=reason, revision=revision)
+    _report(call_service(config, url, "POST", case_path(case_id, "/retire"), json=body), "Retired", as_json)
 
 
 @cases.command()
@@ -171,7 +165,9 @@ def restore(
 ) -> None:
     """Bring a retired case back."""
     _report(
-        call_service(config, url, "POST", _path(case_id, "/restore"), json=_signed(by, note=note)), "Restored", as_json
+        call_service(config, url, "POST", case_path(case_id, "/restore"), json=signed(by, note=note)),
+        "Restored",
+        as_json,
     )
 
 
@@ -190,7 +186,7 @@ def import_cases(
     from canaryloop.review.cases.requests import Imported
 
     records = [case.record() for case in read_case_file(file, agent)]
-    reply = call_service(config, url, "POST", "/v1/case-imports", json=records, params=_signed(by, note=note))
+    reply = call_service(config, url, "POST", "/v1/case-imports", json=records, params=signed(by, note=note))
     print_reply(reply, as_json, " ".join(Imported.model_validate(reply).sentences()))
     if nameless := sum("agent" not in record for record in records):
         tell(f"No agent is named for {counted(nameless, 'case')}. A set asked for by --agent has only that agent's.")
@@ -212,13 +208,14 @@ def export_cases(
 ) -> None:
     """Write the case set as JSON Lines, CSV or a promptfoo configuration."""
     from canaryloop.review.cases.exports import FORMATS, export, replace_file
+    from canaryloop.service.commands.cases_source import fetch_cases
 
     if not (known := next((each for each in FORMATS if each == form.lower()), None)):
         raise InputError(f"There is no format {form!r}. Choose one of {', '.join(FORMATS)}.")
     if as_json and out is None:
         raise InputError("--json reports on a file that was written, so it needs --out.")
     query = given(agent=agent, status=status, scenario=scenario, difficulty=difficulty, tag=tag, as_of=as_of)
-    chosen = _fetch(config, url, query)
+    chosen = fetch_cases(config, url, query)
     file = export(chosen, known)
     tell(*(file.notes if chosen else ["No case matches."]))
     if out is not None:
@@ -241,8 +238,9 @@ def pull(
 ) -> None:
     """Write the active cases as sorted JSON Lines, for a git repository. A failure leaves the file as it was."""
     from canaryloop.review.cases.exports import export, replace_file
+    from canaryloop.service.commands.cases_source import fetch_cases
 
-    chosen = _fetch(config, url, given(agent=agent, status="active", as_of=as_of))
+    chosen = fetch_cases(config, url, given(agent=agent, status="active", as_of=as_of))
     if not chosen and not allow_empty:
         whose = f" of the agent {agent!r}" if agent else ""
         raise InputError(f"There are no active cases{whose}, so {file} was not written. If so, add --allow-empty.")
@@ -268,27 +266,8 @@ def coverage(
     return print_coverage(Coverage.model_validate(reply))
 
 
-def _path(case_id: str, leaf: str = "") -> str:
-    if not case_id.strip(". "):
-        raise InputError(f"No case can be called {case_id!r}.")
-    return f"/v1/cases/{quote(case_id.strip(), safe='', errors='replace')}{leaf}"
-
-
-def _signed(by: str | None, **others: object) -> dict[str, Any]:
-    try:
-        return given(by=by or getpass.getuser(), **others)
-    except (KeyError, OSError):
-        raise InputError("This account has no login name. Say who you are with --by.") from None
-
-
-def _fetch(config: Config, url: str | None, query: dict[str, Any]) -> list["Case"]:
-    """From one JSON object, which cannot be cut off unnoticed as lines could."""
-    from canaryloop.review.cases.models import make_case
-
-    reply = call_service(config, url, "GET", "/v1/case-list", params=query)
-    if "cases" not in reply:
-        raise InputError("That is not a reply of canaryloop: check --url.")
-    return [make_case(each["case"]) for each in reply["cases"]]
+cases.command()(check)
+cases.command()(expand)
 
 
 def _report(reply: dict[str, Any], verb: str, as_json: bool) -> None:

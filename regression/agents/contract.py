@@ -1,0 +1,52 @@
+"""What the agent under test gets, and what it must give back."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from canaryloop.errors import InputError
+from canaryloop.regression.calls import CallError, Returned, clip
+from canaryloop.regression.replies import Reply
+from canaryloop.review.cases.models import Case
+
+Request = dict[str, Any]
+_GIVEN = {"case_id", "history", "user_role", "asked_at", "recorded_tools"}
+
+
+class Agent(ABC):
+    # Texts that must not be stored, the longest first.
+    secrets: tuple[str, ...] = ()
+
+    async def open(self) -> None:  # noqa: B027 (Not every way to call needs it.)
+        """Raises InputError if no call could work."""
+
+    @abstractmethod
+    async def call(self, request: Request, seconds: float) -> Returned:
+        """Raises CallError, whatever the agent does wrong. Calls may overlap."""
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Ends whatever `open` and the calls started."""
+
+    def hide(self, text: str) -> str:
+        for secret in self.secrets:
+            text = text.replace(secret, "[hidden]")
+        return text
+
+    def read_reply(self, content: bytes) -> Reply:
+        try:
+            reply = Reply.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
+            # The run's file holds it one level deeper, and must stay readable.
+            from_json(f"[{reply.model_dump_json()}]")
+        except ValueError as error:
+            if isinstance(error, ValidationError) and error.errors()[0]["loc"]:
+                cause = clip(str(InputError.from_validation("field", error)))
+                raise CallError(f"gave a reply that breaks the contract. {cause}") from None
+            shown = clip(self.hide(content.decode(errors="replace")), 200) or "nothing"
+            raise CallError(f'gave no JSON object such as {{"answer": "..."}}, but: {shown}') from None
+        return reply
+
+
+def request_of(case: Case, question: str) -> Request:
+    return case.model_dump(mode="json", include=_GIVEN) | {"question": question}

@@ -1,0 +1,54 @@
+"""Regression runs from Python. These names are public; the package's other modules are not."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from canaryloop.errors import InputError
+from canaryloop.regression.agents.command import Command
+from canaryloop.regression.agents.endpoint import Endpoint
+from canaryloop.regression.agents.function import Function, NamedFunction
+from canaryloop.regression.running import Options, run_cases
+from canaryloop.regression.summary import Summary, summarize
+from canaryloop.review.cases.files import read_case_file
+from canaryloop.review.cases.records import case_of
+from canaryloop.settings import load_settings
+
+__all__ = ["Command", "Endpoint", "Summary", "run", "run_async"]
+
+_Path = str | PathLike[str]
+_Cases = _Path | Iterable[dict[str, Any]]
+_Agent = Callable[[dict[str, Any]], object] | str | Command | Endpoint
+
+
+def run(cases: _Cases, agent: _Agent, out: _Path, *, config: _Path | None = None, **options: Any) -> Summary:
+    """As `regress run`. The agent is a function, "module:function", a Command or an Endpoint.
+
+    The options are `version`, `repeat`, `concurrency`, `timeout`, `max_cost`, `resume` and `overwrite`.
+    Raises CanaryloopError for a mistake of the caller's, and never for one of the agent's.
+    """
+    return asyncio.run(run_async(cases, agent, out, config=config, **options))
+
+
+async def run_async(
+    cases: _Cases, agent: _Agent, out: _Path, *, config: _Path | None = None, **options: Any
+) -> Summary:
+    """`run`, for where an event loop is running already."""
+    try:
+        checked = Options(**options)
+    except ValidationError as error:
+        raise InputError.from_validation("option", error) from None
+    finished = await run_cases(
+        read_case_file(Path(cases)) if isinstance(cases, str | PathLike) else [case_of(each) for each in cases],
+        NamedFunction(agent) if isinstance(agent, str) else Function(agent) if callable(agent) else agent,
+        Path(out),
+        load_settings(Path(config) if config else None),
+        checked,
+        logging.getLogger("canaryloop.regression").warning,
+    )
+    return summarize(finished)

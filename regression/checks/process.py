@@ -1,0 +1,91 @@
+"""The process layer: how the agent came to its answer. Order and further calls are its own affair."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from canaryloop.check_settings import Checks
+from canaryloop.regression.calls import clip
+from canaryloop.regression.checks.outcomes import decided, listed, unreported
+from canaryloop.regression.replies import Call, Reply
+from canaryloop.regression.runs import Check
+from canaryloop.review.cases.models import Case
+
+
+def check_process(case: Case, reply: Reply, limits: Checks) -> Iterator[Check]:
+    if case.expected_intent and reply.intent is None:
+        yield unreported("process", "intent", "intent")
+    elif case.expected_intent and reply.intent:
+        fault = f"The intent is {listed([reply.intent])}, not {listed([case.expected_intent])}."
+        yield decided("process", "intent", fault if reply.intent != case.expected_intent else None)
+    if reply.tools is not None:
+        yield from _check_expected_calls(case, reply.tools)
+        yield from _check_habits(reply.tools, limits)
+        return
+    asked = {
+        "tools": case.expected_tools,
+        "tool_args": case.expected_tool_args,
+        "steps": case.max_steps is not None,
+        "repeated_calls": limits.max_repeated_calls is not None,
+        "recovery": limits.require_recovery,
+    }
+    yield from (unreported("process", name, "tools") for name, wanted in asked.items() if wanted)
+
+
+def _check_expected_calls(case: Case, calls: list[Call]) -> Iterator[Check]:
+    if case.expected_tools:
+        missing = [name for name in case.expected_tools if all(call.name != name for call in calls)]
+        yield decided("process", "tools", f"It did not call {listed(missing)}." if missing else None)
+    if case.expected_tool_args:
+        yield _check_arguments(case.expected_tool_args, calls)
+    if case.max_steps is not None:
+        fault = f"Its steps were {len(calls)}, and the limit is {case.max_steps}."
+        yield decided("process", "steps", fault if len(calls) > case.max_steps else None, len(calls))
+
+
+def _check_arguments(expected: dict[str, dict[str, Any]], calls: list[Call]) -> Check:
+    faults, unknown = [], False
+    for name, wanted in expected.items():
+        given = [_arguments(call) for call in calls if call.name == name]
+        if any(_holds(each or {}, wanted) for each in given):
+            continue
+        if None in given:
+            unknown = True
+        else:
+            faults.append(f"No call of {listed([name])} had {clip(json.dumps(wanted, ensure_ascii=False))}.")
+    if unknown and not faults:
+        return unreported("process", "tool_args", "args")
+    return decided("process", "tool_args", " ".join(faults))
+
+
+def _check_habits(calls: list[Call], limits: Checks) -> Iterator[Check]:
+    repeated = len(calls) - len({(call.name, json.dumps(_arguments(call), sort_keys=True)) for call in calls})
+    if (most := limits.max_repeated_calls) is not None:
+        fault = f"Of its calls, {repeated} repeated an earlier one, and the limit is {most}."
+        yield decided("process", "repeated_calls", fault if repeated > most else None, repeated)
+    elif calls:
+        yield Check(layer="process", name="repeated_calls", status=None, score=repeated)
+    if any(call.error for call in calls):
+        recovered = not calls[-1].error
+        if limits.require_recovery:
+            fault = f"Its call of {listed([calls[-1].name])} failed, and none followed."
+            yield decided("process", "recovery", None if recovered else fault, recovered)
+        else:
+            yield Check(layer="process", name="recovery", status=None, score=recovered)
+
+
+def _arguments(call: Call) -> object:
+    """OpenAI's tool calls hold them as a JSON text."""
+    try:
+        return json.loads(call.args) if isinstance(call.args, str) else call.args
+    except (ValueError, RecursionError):
+        return call.args
+
+
+def _holds(given: object, wanted: object) -> bool:
+    """An object may have further keys, at any depth."""
+    if isinstance(wanted, dict):
+        return isinstance(given, dict) and all(_holds(given.get(key), value) for key, value in wanted.items())
+    if isinstance(wanted, list):
+        return isinstance(given, list) and len(given) == len(wanted) and all(map(_holds, given, wanted))
+    return given == wanted and isinstance(given, bool) == isinstance(wanted, bool)

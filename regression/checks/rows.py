@@ -1,0 +1,141 @@
+"""Whether two tables hold the same rows, whatever their columns are called and however those are ordered."""
+
+import json
+import math
+import re
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import Any
+
+from canaryloop.regression.calls import clip
+
+# Sorts nulls, then numbers, then texts.
+_Cell = tuple[int, Any]
+_Row = tuple[_Cell, ...]
+_NULL, _NUMBER, _TEXT = range(3)
+_NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,40})(\.[0-9]{1,40})?")
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*")
+# Sums of floats differ by this much with the order of their terms.
+_NOISE = 1e-12
+
+
+def difference(
+    reference: Sequence[object], given: Sequence[object], order: list[int] | None, tolerance: float, seconds: float
+) -> str | None:
+    """A sentence, or None if there is none. Rows that tie in the `order` columns may swap. Raises TimeoutError."""
+    wanted, got = [_row(row) for row in reference], [_row(row) for row in given]
+    if len(wanted) != len(got):
+        return f"Rows: the reference has {len(wanted):,}, and the agent {len(got):,}."
+    if not wanted:
+        return None
+    if odd := {len(row) for row in got} - {len(wanted[0])}:
+        return f"Columns: the reference has {len(wanted[0])}, and the agent {min(odd)}."
+    comparison = _Comparison(wanted, got, tolerance, time.monotonic() + seconds)
+    if comparison.fits([], order or []):
+        return None
+    if order and comparison.fits([], []):
+        return "The rows are right, but not in the reference's order."
+    return f"The rows differ. The reference has {_shown(wanted, got)}, and the agent {_shown(got, wanted)}."
+
+
+class _Comparison:
+    def __init__(self, wanted: list[_Row], got: list[_Row], tolerance: float, deadline: float) -> None:
+        self._wanted, self._got = list(zip(*wanted, strict=True)), list(zip(*got, strict=True))
+        self._sorted_wanted, self._sorted_got = [*map(sorted, self._wanted)], [*map(sorted, self._got)]
+        self._tolerance, self._deadline = tolerance, deadline
+
+    def fits(self, chosen: list[int], order: list[int]) -> bool:
+        """Whether the agent's `chosen` columns, which stand for the reference's first ones, extend to all."""
+        if (place := len(chosen)) == len(self._wanted):
+            return True
+        tried = set()
+        for index, column in enumerate(self._got):
+            if index in chosen or not self._alike(self._sorted_wanted[place], self._sorted_got[index]):
+                continue
+            if column in tried or (place in order and not self._alike(self._wanted[place], column)):
+                continue
+            tried.add(column)
+            wanted = sorted(zip(*self._wanted[: place + 1], strict=True))
+            got = sorted(zip(*(self._got[each] for each in [*chosen, index]), strict=True))
+            if self._pair_off(wanted, got) and self.fits([*chosen, index], order):
+                return True
+        return False
+
+    def _pair_off(self, wanted: list[_Row], got: list[_Row]) -> bool:
+        """Sorting pairs most rows. Numbers that are only close can sort apart, so the rest need augmenting paths."""
+        partners = {index: index for index in range(len(got)) if self._alike(wanted[index], got[index])}
+        return all(self._augment(start, wanted, got, partners) for start in set(range(len(got))) - set(partners))
+
+    def _augment(self, start: int, wanted: list[_Row], got: list[_Row], partners: dict[int, int]) -> bool:
+        """`partners` maps each paired row of the agent's to the reference's."""
+        reached_from: dict[int, int | None] = {}
+        queue: deque[int | None] = deque([None])
+        while queue:
+            last = queue.popleft()
+            row = wanted[start if last is None else partners[last]]
+            for index, other in enumerate(got):
+                if index in reached_from or not self._alike(row, other):
+                    continue
+                reached_from[index] = last
+                if index not in partners:
+                    while (before := reached_from[index]) is not None:
+                        partners[index], index = partners[before], before
+                    partners[index] = start
+                    return True
+                queue.append(index)
+        return False
+
+    def _alike(self, first: Sequence[_Cell], second: Sequence[_Cell]) -> bool:
+        if time.monotonic() > self._deadline:
+            raise TimeoutError
+        return first == second or all(map(self._close, first, second))
+
+    def _close(self, first: _Cell, second: _Cell) -> bool:
+        if first == second or first[0] != _NUMBER or second[0] != _NUMBER:
+            return first == second
+        whole = isinstance(first[1], int) and isinstance(second[1], int)
+        noise = 0 if whole else _NOISE * max(abs(first[1]), abs(second[1]), 1)
+        return bool(abs(first[1] - second[1]) <= self._tolerance + noise)
+
+
+def _row(row: object) -> _Row:
+    cells = row.values() if isinstance(row, dict) else row if isinstance(row, list | tuple) else [row]
+    return tuple(map(_cell, cells))
+
+
+def _cell(value: object) -> _Cell:
+    """JSON has no decimals and no times, so they equal the texts that spell them."""
+    if isinstance(value, str) and (numeral := _NUMERAL.fullmatch(value)):
+        value = float(value) if numeral[2] else int(value)
+    elif isinstance(value, str) and _TIME.fullmatch(value):
+        with suppress(ValueError):
+            value = datetime.fromisoformat(value)
+    match value:
+        case None:
+            return _NULL, 0
+        case int() if abs(value) < 10**300:
+            return _NUMBER, int(value)
+        case float() | Decimal() if math.isfinite(value):
+            return _NUMBER, int(value) if isinstance(value, Decimal) and value == int(value) else float(value)
+        case datetime():
+            with suppress(OverflowError):
+                value = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+            return _TEXT, value.isoformat(" ").removesuffix(" 00:00:00")
+        case date():
+            return _TEXT, value.isoformat()
+        case bytes() | memoryview():
+            return _TEXT, value.hex()
+        case dict() | list():
+            return _TEXT, json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
+    return _TEXT, str(value)
+
+
+def _shown(rows: list[_Row], others: list[_Row]) -> str:
+    known = {tuple(sorted(row)) for row in others}
+    telling = [row for row in rows if tuple(sorted(row)) not in known] or rows
+    plain = [[None if kind == _NULL else value for kind, value in row] for row in telling[:3]]
+    return clip(json.dumps(plain, ensure_ascii=False)[1:-1] + ", …" * (len(telling) > 3), 200)

@@ -1,0 +1,27 @@
+"""What the `cases` commands share."""
+
+import getpass
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from typer import Argument, Option
+
+from canaryloop.errors import InputError
+from canaryloop.service.commands.flags import given
+
+CaseId = Annotated[str, Argument(metavar="CASE", help="The case's id.")]
+Agent = Annotated[str | None, Option("--agent", metavar="NAME", help="Only this agent.")]
+By = Annotated[str | None, Option("--by", metavar="NAME", help="Who makes the change. Default: your login name.")]
+
+
+def case_path(case_id: str, leaf: str = "") -> str:
+    if not case_id.strip(". "):
+        raise InputError(f"No case can be called {case_id!r}.")
+    return f"/v1/cases/{quote(case_id.strip(), safe='', errors='replace')}{leaf}"
+
+
+def signed(by: str | None, **others: object) -> dict[str, Any]:
+    try:
+        return given(by=by or getpass.getuser(), **others)
+    except (KeyError, OSError):
+        raise InputError("This account has no login name. Say who you are with --by.") from None
