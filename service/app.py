@@ -18,6 +18,7 @@ from canaryloop.service.routes import (
     events,
     flagger,
     gates,
+    judge,
     operations,
     overview,
     plan,
@@ -48,7 +49,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     app.add_middleware(TimeRequests)
     answer_errors(app)
-    for routes in (events, compare, overview, plan, rollouts, gates, flagger, review, cases, runs, operations):
+    for routes in (events, compare, overview, plan, rollouts, gates, flagger, review, judge, cases, runs, operations):
         app.include_router(routes.router)
     add_pages(app)
     _describe_events(app)

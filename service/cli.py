@@ -17,6 +17,7 @@ from canaryloop.service.commands.demo import demo
 from canaryloop.service.commands.flags import Config
 from canaryloop.service.commands.gate import gate
 from canaryloop.service.commands.import_files import import_files
+from canaryloop.service.commands.judge import judge
 from canaryloop.service.commands.notify import notify
 from canaryloop.service.commands.plan import plan
 from canaryloop.service.commands.rebuild import rebuild
@@ -45,6 +46,7 @@ app.command()(gate)
 app.add_typer(review, name="review")
 app.add_typer(cases, name="cases")
 app.add_typer(regress, name="regress")
+app.add_typer(judge, name="judge")
 app.add_typer(notify, name="notify")
 app.command()(rebuild)
 app.command()(demo)

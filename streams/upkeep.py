@@ -17,6 +17,7 @@ from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.streams.election import Election
 from canaryloop.streams.jobs import Job, running_jobs
+from canaryloop.streams.judging import LiveJudge
 from canaryloop.streams.notifications.notifier import notification_jobs
 from canaryloop.streams.overview import Overseer
 from canaryloop.streams.pacing import Pacing
@@ -67,6 +68,7 @@ class Upkeep:
             Job("evaluate", _LOOK_FOR_DUE_ROLLOUTS_SECONDS, evaluator.evaluate_due),
             Job("queue", _QUEUE_EVERY_SECONDS, lambda: filler.fill() if pacing.queue_is_due() else None),
             Job("overview", _LOOK_FOR_DUE_OVERVIEW_SECONDS, Overseer(self.desk, self.stalled_since).refresh_if_due),
+            *LiveJudge(self.store, self.settings, self.settle, self.stalled_since, self.stopping.is_set).jobs(),
             *notification_jobs(self.rollouts, self.desk),
         ]
         with ExitStack() as stack:
