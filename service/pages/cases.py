@@ -9,6 +9,9 @@ from fastapi.responses import RedirectResponse
 from pydantic import ValidationError
 
 from canaryloop.errors import ConflictError, InputError
+from canaryloop.regression.diff import texts
+from canaryloop.regression.history.book import past_results
+from canaryloop.regression.runs import RunCase
 from canaryloop.review.cases.coverage import CoverageQuery
 from canaryloop.review.cases.files import parse_cases
 from canaryloop.review.cases.requests import STATUSES, AddRequest, EditRequest, RetireRequest, Selection, Signed
@@ -119,7 +122,8 @@ def change_case(request: Request, case_id: str, values: Posted) -> Response:
 def _case_page(request: Request, case_id: str, typed: Mapping[str, str], error: Exception | None = None) -> Response:
     detail = service_of(request).cases.get(case_id)
     values = case_values(detail.case) | dict.fromkeys(("shown", "revision"), str(detail.revision)) | dict(typed)
-    return _form(request, "cases_case.html", values, error, detail=detail)
+    past, revision = past_results(service_of(request).store, case_id), RunCase.of(detail.case).revision
+    return _form(request, "cases_case.html", values, error, detail=detail, past=past, tested=revision, texts=texts)
 
 
 def _form(

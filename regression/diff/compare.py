@@ -1,0 +1,142 @@
+"""Sorts each case by what became of it, and decides."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from canaryloop.regression.diff import chance, measures
+from canaryloop.regression.diff.models import CHANGES, Block, CaseChange, Change, Diff, Paired, Verdict
+from canaryloop.regression.diff.outcomes import Outcome, RunSummary, pass_share
+from canaryloop.regression.diff.texts import count_cases, format_p
+from canaryloop.regression.results import CaseResult, case_results
+from canaryloop.regression.runs import Run
+
+_REASONS: dict[Block, str] = {
+    "right_to_wrong": "{} went from right to wrong.",
+    "must_pass": "{} marked must_pass failed.",
+    "no_old_result": "{} failed, with no result in OLD. Run the old version on what it lacks, and compare again.",
+    "incomplete": "NEW lacks a whole result for {}. Unknown is not a pass: resume the run, or mend what stopped it.",
+}
+
+
+def compare_runs(old_run: Run, new_run: Run) -> Diff:
+    olds, news = case_results(old_run), case_results(new_run)
+    pairs = {name: (olds[name], new) for name, new in news.items() if name in olds and _comparable(olds[name], new)}
+    counts = {
+        name: chance.Counts(old.passes, old.passes + old.failures, new.passes, new.passes + new.failures)
+        for name, (old, new) in pairs.items()
+    }
+    fell = chance.fallen(counts)
+    rose = chance.fallen({name: each.swapped() for name, each in counts.items()})
+    cases: dict[Change, list[CaseChange]] = {change: [] for change in CHANGES}
+    for name, latest in (olds | news).items():
+        old, new = olds.get(name), news.get(name)
+        change: Change = "right_to_wrong" if name in fell else "wrong_to_right" if name in rose else _change(old, new)
+        # Of a case that wavered, the attempts that show the change.
+        before = old and Outcome.of(old, "failed" if name in rose else "passed")
+        after = new and Outcome.of(new, "passed" if name in rose else "failed")
+        cases[change].append(
+            CaseChange(
+                **latest.case.model_dump(include={"case_id", "scenario", "difficulty", "tags"}),
+                blocks=after and _block(change, after, latest.case.must_pass, name in pairs),
+                old=before,
+                new=after,
+            )
+        )
+    for listed in cases.values():
+        listed.sort(key=lambda case: (not case.blocks, -counts[case.case_id].loss if case.case_id in counts else 0))
+    both = [(case.old, case.new) for listed in cases.values() for case in listed if case.case_id in pairs]
+    paired = _paired([(before, after) for before, after in both if before and after], list(counts.values()))
+    summaries = RunSummary.of(old_run, olds), RunSummary.of(new_run, news)
+    verdict, reasons = _decide(cases, paired, summaries[1])
+    return Diff(
+        verdict=verdict,
+        reasons=reasons,
+        warnings=list(_warnings(*summaries, cases)),
+        old=summaries[0],
+        new=summaries[1],
+        cases=cases,
+        paired=paired,
+        strata=measures.strata(pairs, fell, rose),
+        scores=measures.scores(pairs.values()),
+    )
+
+
+def _comparable(old: CaseResult, new: CaseResult) -> bool:
+    return old.case.revision == new.case.revision and None not in (pass_share(old), pass_share(new))
+
+
+def _change(old: CaseResult | None, new: CaseResult | None) -> Change:
+    """Of a case that neither fell nor rose."""
+    if new is None:
+        return "removed"
+    if new.result == "case_fault":
+        return "case_fault"
+    if new.result in ("not_judged", "not_run"):
+        return "unknown_in_new"
+    if old is None:
+        return "added"
+    if old.case.revision != new.case.revision:
+        return "changed"
+    if pass_share(old) is None:
+        return "unknown_in_old"
+    if "unstable" in (old.result, new.result):
+        return "unstable"
+    return "still_failing" if new.failures else "still_passing"
+
+
+def _block(change: Change, new: Outcome, must_pass: bool, paired: bool) -> Block | None:
+    if change == "right_to_wrong":
+        return "right_to_wrong"
+    if new.failures and must_pass:
+        return "must_pass"
+    if new.failures and not paired:
+        return "no_old_result"
+    if not new.complete or (must_pass and new.result != "passed"):
+        return "incomplete"
+    return None
+
+
+def _paired(both: list[tuple[Outcome, Outcome]], counts: list[chance.Counts]) -> Paired:
+    better, worse = sum(each.loss < 0 for each in counts), sum(each.loss > 0 for each in counts)
+    return Paired(
+        pass_rate=measures.means((pass_share(old), pass_share(new)) for old, new in both),
+        steps=measures.means((old.steps, new.steps) for old, new in both),
+        cost=measures.means((old.cost, new.cost) for old, new in both),
+        better=better,
+        worse=worse,
+        p_value=chance.sign_p_value(better, worse),
+        loss_p_value=chance.pooled_p_value(counts),
+    )
+
+
+def _decide(cases: Mapping[Change, list[CaseChange]], paired: Paired, new: RunSummary) -> tuple[Verdict, list[str]]:
+    blocks = Counter(case.blocks for listed in cases.values() for case in listed if case.blocks)
+    reasons = [reason.format(count_cases(blocks[block])) for block, reason in _REASONS.items() if blocks[block]]
+    if paired.loss_p_value <= chance.LEVEL and not blocks["right_to_wrong"]:
+        return "fail", [
+            f"{count_cases(paired.worse)} passed less often. No single fall is beyond chance, but together they are "
+            f"({format_p(paired.loss_p_value)}). The largest come first among the unstable cases.",
+            *reasons,
+        ]
+    if blocks.keys() - {"incomplete"}:
+        return "fail", reasons
+    if blocks or new.pass_rate is None:
+        return "incomplete", reasons or ["No case has a result in NEW, so nothing was tested."]
+    return "pass", ["No case went from right to wrong."]
+
+
+def _warnings(old: RunSummary, new: RunSummary, cases: Mapping[Change, list[CaseChange]]) -> Iterator[str]:
+    """They may hold users' text."""
+    if old.run_id == new.run_id:
+        yield "OLD and NEW are the same run."
+    if old.agent and new.agent and old.agent != new.agent:
+        yield f"OLD tested the agent {old.agent!r}, and NEW {new.agent!r}."
+    if old.judge and new.judge and (old.judge.model, old.judge.rubric) != (new.judge.model, new.judge.rubric):
+        yield "The runs had different judges or rubrics, so a change may be the judge's."
+    for side, run in (("OLD", old), ("NEW", new)):
+        if run.judge and run.judge.warning:
+            yield f"The judge of {side}: {run.judge.warning}"
+    if faults := cases["case_fault"]:
+        yield f"{count_cases(len(faults))} could not test the agent, through the case's own fault."
+    if removed := cases["removed"]:
+        yield f"NEW leaves out {count_cases(len(removed))} of OLD."

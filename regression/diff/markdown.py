@@ -1,0 +1,87 @@
+"""A comparison as a comment on a pull request.
+
+Users' text is always code. Backslashes would not do: hosts find mentions, issue numbers and addresses in anything else.
+"""
+
+import re
+from collections.abc import Iterator
+
+from canaryloop.regression.diff import outline
+from canaryloop.regression.diff.models import Diff
+from canaryloop.regression.diff.texts import excerpt
+
+# GitHub takes 65,536 characters. Counting bytes is safe however it counts, and the rest is for the sender's own words.
+LONGEST_BYTES = 60_000
+# Ever less to show: how many blocking cases of a list, how long a detail, and how many other cases or rows.
+_PLANS = [
+    (1000, 500, 1000),
+    (1000, 500, 20),
+    (1000, 200, 20),
+    (100, 200, 20),
+    (30, 200, 20),
+    (10, 120, 10),
+    (3, 120, 3),
+    (0, 0, 0),
+]
+
+
+def as_markdown(diff: Diff) -> str:
+    """Every list keeps its count, and says how much of it is left out."""
+    for plan in _PLANS:
+        text = "\n\n".join(_blocks(diff, *plan)) + "\n"
+        if len(text.encode()) <= LONGEST_BYTES:
+            break
+    return text
+
+
+def _blocks(diff: Diff, blocking: int, longest: int, others: int) -> Iterator[str]:
+    yield f"## Regression: {diff.verdict}"
+    yield "\n".join(f"- **{reason}**" for reason in diff.reasons)
+    if diff.warnings:
+        yield _fenced([f"Warning: {excerpt(warning, 400)}" for warning in diff.warnings])
+    yield _table(outline.runs_table(diff), 2)
+    yield " ".join(outline.paired_sentences(diff))
+    for change, title, cases in outline.sections(diff):
+        shown = [case for case in cases if case.blocks][:blocking] + [case for case in cases if not case.blocks][
+            :others
+        ]
+        lines = [
+            line
+            for case in shown
+            for line in outline.case_lines(case, longest if outline.needs_details(change, case) else None)
+        ]
+        body = _fenced(lines) + _more(len(cases) - len(shown))
+        yield _folded(f"{title} ({len(cases):,})", body, unfolded=bool(cases[0].blocks))
+    for table in outline.figure_tables(diff):
+        yield _folded(table.title, _table(table, 5 * others), unfolded=False)
+
+
+def _folded(title: str, body: str, unfolded: bool) -> str:
+    return f"<details{' open' if unfolded else ''}><summary><b>{title}</b></summary>\n\n{body}\n\n</details>"
+
+
+def _more(count: int) -> str:
+    return f"\n\nAnd {count:,} more, which `--html` and `--json` list." if count > 0 else ""
+
+
+def _table(table: outline.Table, most: int) -> str:
+    rule = ["---" if column < table.labels else "--:" for column in range(len(table.headings))]
+    lines = (f"| {' | '.join(map(_cell, row))} |" for row in [table.headings, rule, *table.rows[:most]])
+    return "\n".join(lines) + _more(len(table.rows) - most)
+
+
+def _cell(content: str) -> str:
+    if not isinstance(content, outline.Given):
+        return content
+    # Renderers disagree on whether `\\|` ends a cell, so a backslash is kept apart from a pipe's own.
+    text = excerpt(content, 80).replace("\\|", "\\ |").replace("|", "\\|")
+    return text and f"{_fence(text, 1)} {text} {_fence(text, 1)}"
+
+
+def _fenced(lines: list[str]) -> str:
+    text = "\n".join(lines)
+    return text and f"{_fence(text, 3)}text\n{text}\n{_fence(text, 3)}"
+
+
+def _fence(text: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,0 +1,54 @@
+"""Numbers and users' text, as every format shows them."""
+
+import unicodedata
+
+from canaryloop.regression.diff.outcomes import Outcome, RunSummary
+
+UNKNOWN = "-"
+# Control and format codes, surrogates, line separators, and the two other characters that XML forbids.
+_ACTING = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+_NOT_XML = "\ufffe\uffff"
+
+
+def visible(text: str) -> str:
+    """Spells out what a terminal, a browser or a parser would act on. Line feeds stay."""
+    return "".join(
+        ascii(each)[1:-1] if each != "\n" and (unicodedata.category(each) in _ACTING or each in _NOT_XML) else each
+        for each in text.replace("\r\n", "\n").replace("\t", "    ")
+    )
+
+
+def excerpt(text: str, longest: int) -> str:
+    """One line."""
+    line = visible(" ".join(text.split()))
+    return line if len(line) <= longest else line[: longest - 1] + "…"
+
+
+def count_cases(count: int) -> str:
+    return f"{count:,} case{'' if count == 1 else 's'}"
+
+
+def format_rate(share: float | None) -> str:
+    return UNKNOWN if share is None else f"{share:.1%}"
+
+
+def format_number(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def format_cost(usd: float | None) -> str:
+    return UNKNOWN if usd is None else f"${usd:,.2f}" if usd >= 1 or not usd else f"${usd:.4f}"
+
+
+def format_p(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+
+
+def format_result(outcome: Outcome | None) -> str:
+    if outcome is None:
+        return "absent"
+    return outcome.result.replace("_", " ") + (f" {outcome.passes}/{outcome.trials}" if outcome.trials > 1 else "")
+
+
+def format_cases(run: RunSummary) -> str:
+    return f"{run.cases:,}" + (f" ×{run.repeats}" if run.repeats > 1 else "") + ("" if run.finished else ", unfinished")

@@ -1,0 +1,27 @@
+"""SQL on `eval_result`, in a scratch database, since the service's embedded one admits no second process."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from clickhouse_connect.driver.exceptions import ClickHouseError
+
+from canaryloop.errors import InputError
+from canaryloop.regression.history.book import create_view, save_run
+from canaryloop.regression.runs import Run
+from canaryloop.store.opening import single_use_store
+
+
+def query_runs(
+    runs: Iterable[Run], sql: str, parameters: Mapping[str, str]
+) -> tuple[Sequence[str], Sequence[Sequence[Any]]]:
+    """The names of the columns, and the rows."""
+    with single_use_store() as store:
+        for run in runs:
+            save_run(store, run)
+        with store.connection() as connection:
+            create_view(connection)
+            try:
+                result = connection.client.query(sql.strip().rstrip(";"), dict(parameters))
+                return result.column_names, result.result_rows
+            except ClickHouseError as error:
+                raise InputError(f"The query failed: {error}") from None
