@@ -33,6 +33,9 @@ ROLLOUT_START = _rollouts.add("rollout_start_timestamp_seconds", "", "From when 
 ROLLOUT_EVALUATION = _rollouts.add("rollout_evaluation_timestamp_seconds", "", "When it was last evaluated.")
 ROLLOUT_STALE = _rollouts.add("rollout_stale", "", "1 while its numbers are too old to act on, else 0.")
 ROLLOUT_BY_HAND = _rollouts.add("rollout_decided_by_hand", "", "1 while a decision by hand gives the verdict, else 0.")
+ROLLOUT_HIDDEN_ROLLBACK = _rollouts.add(
+    "rollout_hidden_rollback", "", "1 while a decision by hand hides harm that was proven after it, else 0."
+)
 ROLLOUT_SHARE = _rollouts.add("rollout_share_ratio", "", "The canary's declared share of traffic.")
 ROLLOUT_USERS = _rollouts.add("rollout_users", "arm version", "Users of mature sessions. The arm is control or canary.")
 ROLLOUT_SESSIONS = _rollouts.add("rollout_sessions", "arm version", "Mature sessions.")
