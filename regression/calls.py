@@ -75,8 +75,9 @@ async def in_thread(function: Callable[[], _Value]) -> _Value:
 class Hosted:
     """A function in processes of its own, one for each call under way. A thread could not be ended; a process can."""
 
-    def __init__(self, target: str) -> None:
+    def __init__(self, target: str, most: int = sys.maxsize) -> None:
         self._target = target
+        self._room = asyncio.Semaphore(most)
         self._idle: list[_Process] = []
 
     async def load(self) -> None:
@@ -90,10 +91,11 @@ class Hosted:
 
     async def call(self, arguments: list[object], seconds: float) -> Returned:
         """What it returned, as JSON. The time to import it does not count. Raises CallError."""
-        process = self._idle.pop() if self._idle else await self._start()
-        started = time.perf_counter()
-        line = await self._exchange(process, to_json(arguments) + b"\n", seconds)
-        self._idle.append(process)
+        async with self._room:
+            process = self._idle.pop() if self._idle else await self._start()
+            started = time.perf_counter()
+            line = await self._exchange(process, to_json(arguments) + b"\n", seconds)
+            self._idle.append(process)
         return Returned(_unmarked(line), time.perf_counter() - started)
 
     async def aclose(self) -> None:

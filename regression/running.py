@@ -74,6 +74,8 @@ async def run_cases(
             async with aclosing(agent):
                 journal.write(run)
                 made = await _Runner(agent, checker, journal, options, say).work_off(tasks, progress)
+        if earlier and made and not any(attempt.reply for attempt in made):
+            say("Every call that was added failed. If the agent was out of reach, those failures are not its own.")
         standing = {(each.case_id, each.wording, each.repeat): each for each in [*run.attempts, *made]}
         run = run.model_copy(update={"attempts": list(standing.values())})
         if calls < len(tasks):

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from canaryloop.regression.calls import Hosted
+from canaryloop.regression.checks import pattern
 from canaryloop.regression.checks.answer import check_exact, check_keywords, check_regex
 from canaryloop.regression.checks.efficiency import check_efficiency
 from canaryloop.regression.checks.evaluators import evaluate
@@ -92,7 +93,7 @@ class Checker:
 async def open_checker(settings: Settings, cases: Sequence[Case]) -> AsyncIterator[Checker]:
     """Raises InputError for an evaluator that cannot be loaded. The judge is imported only if a case needs it."""
     async with AsyncExitStack() as stack:
-        matcher = await stack.enter_async_context(aclosing(Hosted("canaryloop.regression.checks.pattern:matches")))
+        matcher = await stack.enter_async_context(aclosing(Hosted(f"{pattern.__name__}:matches", most=2)))
         evaluators = {}
         for name, evaluator in settings.checks.evaluators.items():
             evaluators[name] = await stack.enter_async_context(aclosing(Hosted(evaluator.function)))

@@ -17,6 +17,7 @@ from canaryloop.regression.calls import clip, in_thread
 from canaryloop.regression.checks.statements import QueryError, Statement, read_statement
 
 _MOST_CHARACTERS = 200_000_000
+_MOST_CONNECTIONS = 8
 _GUARDED = ("sqlite", "postgresql", "mysql", "mariadb")
 
 
@@ -35,6 +36,7 @@ class Source:
 
     def __init__(self, name: str, url: str, database: Database) -> None:
         self._name, self._database = name, database
+        self._room = asyncio.Semaphore(_MOST_CONNECTIONS)
         try:
             self._engine = _engine(url)
         except ImportError as error:
@@ -52,7 +54,7 @@ class Source:
         """Raises QueryError or DatabaseError."""
         try:
             # The database ends a long query itself. This is for one that does not answer at all.
-            async with asyncio.timeout(2 * self._database.seconds + 10):
+            async with self._room, asyncio.timeout(2 * self._database.seconds + 10):
                 return await in_thread(lambda: self.execute(read_statement(sql, self._backend), asked_at))
         except TimeoutError:
             raise DatabaseError(f"The database {self._name!r} did not answer.") from None

@@ -21,6 +21,8 @@ _ACTING = re.compile(
     | .*\\.*""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
+# MySQL runs what is in the first kind, and the second lifts its time limit.
+_ACTING_COMMENT = re.compile(r"/\*M?!|/\*\+.*(max_execution_time|set_var)", re.IGNORECASE | re.DOTALL)
 
 
 class QueryError(Exception):
@@ -69,9 +71,8 @@ def read_statement(sql: str, backend: str) -> Statement:
         raise QueryError(f"cannot be read as SQL: {clip(cause, 200)}") from None
     if len(trees) != 1:
         raise QueryError(f"was not run, since it has {len(trees)} statements and not one")
-    # MySQL runs what is in such a comment.
-    if not isinstance(trees[0], exp.Query | exp.Values) or trees[0].find(*_WRITING) or re.search(r"/\*M?!", sql):
-        raise QueryError("was not run, since it does more than read")
+    if not isinstance(trees[0], exp.Query | exp.Values) or trees[0].find(*_WRITING) or _ACTING_COMMENT.search(sql):
+        raise QueryError("was not run, since it is not a query that only reads")
     for call in trees[0].find_all(exp.Anonymous, exp.Dot):
         if _ACTING.fullmatch(call.name):
             raise QueryError(f"was not run, since {clip(call.name, 60)}() can do more than read")
