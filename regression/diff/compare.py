@@ -13,13 +13,14 @@ from canaryloop.regression.runs import Run
 _REASONS: dict[Block, str] = {
     "right_to_wrong": "{} went from right to wrong.",
     "must_pass": "{} marked must_pass failed.",
-    "no_old_result": "{} failed, with no result in OLD. Run the old version on what it lacks, and compare again.",
+    "no_old_result": "{} failed, with no result in OLD. `regress run --resume` on the old version adds what it lacks.",
     "incomplete": "NEW lacks a whole result for {}. Unknown is not a pass: resume the run, or mend what stopped it.",
 }
 
 
 def compare_runs(old_run: Run, new_run: Run) -> Diff:
     olds, news = case_results(old_run), case_results(new_run)
+    summaries = RunSummary.of(old_run, olds), RunSummary.of(new_run, news)
     pairs = {name: (olds[name], new) for name, new in news.items() if name in olds and _comparable(olds[name], new)}
     counts = {
         name: chance.Counts(old.passes, old.passes + old.failures, new.passes, new.passes + new.failures)
@@ -37,7 +38,8 @@ def compare_runs(old_run: Run, new_run: Run) -> Diff:
         cases[change].append(
             CaseChange(
                 **latest.case.model_dump(include={"case_id", "scenario", "difficulty", "tags"}),
-                blocks=after and _block(change, after, latest.case.must_pass, name in pairs),
+                blocks=after
+                and _block(change, after, latest.case.must_pass, name in pairs and summaries[0].replies > 0),
                 old=before,
                 new=after,
             )
@@ -46,7 +48,6 @@ def compare_runs(old_run: Run, new_run: Run) -> Diff:
         listed.sort(key=lambda case: (not case.blocks, -counts[case.case_id].loss if case.case_id in counts else 0))
     both = [(case.old, case.new) for listed in cases.values() for case in listed if case.case_id in pairs]
     paired = _paired([(before, after) for before, after in both if before and after], list(counts.values()))
-    summaries = RunSummary.of(old_run, olds), RunSummary.of(new_run, news)
     verdict, reasons = _decide(cases, paired, summaries[1])
     return Diff(
         verdict=verdict,
@@ -84,12 +85,13 @@ def _change(old: CaseResult | None, new: CaseResult | None) -> Change:
     return "still_failing" if new.failures else "still_passing"
 
 
-def _block(change: Change, new: Outcome, must_pass: bool, paired: bool) -> Block | None:
+def _block(change: Change, new: Outcome, must_pass: bool, known_in_old: bool) -> Block | None:
+    """An old run that never reached its agent failed every case, and excuses no failure."""
     if change == "right_to_wrong":
         return "right_to_wrong"
     if new.failures and must_pass:
         return "must_pass"
-    if new.failures and not paired:
+    if new.failures and not known_in_old:
         return "no_old_result"
     if not new.complete or (must_pass and new.result != "passed"):
         return "incomplete"
@@ -120,8 +122,8 @@ def _decide(cases: Mapping[Change, list[CaseChange]], paired: Paired, new: RunSu
         ]
     if blocks.keys() - {"incomplete"}:
         return "fail", reasons
-    if blocks or new.pass_rate is None:
-        return "incomplete", reasons or ["No case has a result in NEW, so nothing was tested."]
+    if blocks or new.pass_rate is None or not new.replies:
+        return "incomplete", reasons or ["NEW tested nothing: no case has a result, or the agent never replied."]
     return "pass", ["No case went from right to wrong."]
 
 
@@ -134,6 +136,8 @@ def _warnings(old: RunSummary, new: RunSummary, cases: Mapping[Change, list[Case
     if old.judge and new.judge and (old.judge.model, old.judge.rubric) != (new.judge.model, new.judge.rubric):
         yield "The runs had different judges or rubrics, so a change may be the judge's."
     for side, run in (("OLD", old), ("NEW", new)):
+        if not run.replies:
+            yield f"In {side}, the agent never replied."
         if run.judge and run.judge.warning:
             yield f"The judge of {side}: {run.judge.warning}"
     if faults := cases["case_fault"]:

@@ -68,6 +68,7 @@ class RunSummary(BaseModel):
     cases: int
     results: dict[Result, int]
     finished: bool = Field(description="Whether every attempt was made.")
+    replies: int = Field(description="With none, the agent was most likely not reached.")
     pass_rate: float | None = Field(description="Of the cases with a result. Each counts as its share of passes.")
     cost: float | None = Field(description="USD in all, as the agent reported it.")
 
@@ -81,6 +82,7 @@ class RunSummary(BaseModel):
             cases=len(cases),
             results=Counter(case.result for case in cases),
             finished=len(attempts) == run.repeats * sum(len(case.case.wordings) for case in cases),
+            replies=sum(each.reply is not None for each in attempts),
             pass_rate=mean(map(pass_share, cases)),
             cost=fsum(costs) if costs else None,
         )

@@ -1,6 +1,7 @@
 """Stores and reads runs. A run is on disk, whole, when `save` returns."""
 
 from datetime import datetime
+from hashlib import sha256
 from typing import Any
 from uuid import uuid4
 
@@ -10,10 +11,10 @@ from pydantic import BaseModel, Field
 from canaryloop.errors import ConflictError, InputError, NotFoundError
 from canaryloop.regression.diff.outcomes import Outcome, RunSummary, planned_attempts
 from canaryloop.regression.results import CaseResult, Result, case_results, result_of
-from canaryloop.regression.runs import Run
+from canaryloop.regression.runs import Run, RunPlan
 from canaryloop.store.database import Connection, Store
 
-_STANDING = "SELECT argMax(sending, (progress, received, sending)) FROM runs GROUP BY run_id"
+_STANDING = "SELECT argMax(sending, (edition, progress, received, sending)) FROM runs GROUP BY run_id"
 _VIEW = f"""
     CREATE VIEW IF NOT EXISTS eval_result AS
     SELECT run_id, case_id, scenario, difficulty, is_correct, steps, cost,
@@ -44,7 +45,7 @@ class PastResult(BaseModel):
 
 
 def save_run(store: Store, run: Run) -> Saved:
-    """A resumed run replaces its earlier self, in whichever order they arrive.
+    """A resumed run replaces its earlier self, which changes nothing if it arrives late or again.
 
     Raises ConflictError if the id is another run's.
     """
@@ -58,21 +59,25 @@ def save_run(store: Store, run: Run) -> Saved:
         for case in results.values()
         for attempt in planned_attempts(case)
     )
+    edition, digest = 0, sha256(body.encode()).hexdigest()
     with store.connection() as connection:
         create_view(connection)
         if last := _standing(connection, run.run_id):
-            stored = RunSummary.model_validate_json(last["summary"])
-            if (stored.agent, stored.version, stored.started_at) != (run.agent, run.version, run.started_at):
-                raise ConflictError(
-                    f"The id {run.run_id!r} belongs to another run, of the version {stored.version!r} and started at "
-                    f"{stored.started_at.isoformat()}. Nothing was changed."
-                )
-            if last["progress"] > progress or last["body"] == body:
-                return Saved(run=stored, changed=False)
+            stored = RunPlan.model_validate_json(last["body"])
+            _require_same_run(stored, run)
+            # A case that changed loses its attempts, so progress compares only within an edition.
+            edition = last["edition"] + (not _revisions(run) <= _revisions(stored))
+            sent_before = connection.value(
+                "SELECT count() FROM runs WHERE run_id = {run_id:String} AND digest = {digest:String}",
+                run_id=run.run_id,
+                digest=digest,
+            )
+            if sent_before or (edition, progress) < (last["edition"], last["progress"]):
+                return Saved(run=RunSummary.model_validate_json(last["summary"]), changed=False)
         if results:
             connection.insert_json("run_results", b"\n".join(_row(run, sending, case) for case in results.values()))
-        row = {"run_id": run.run_id, "sending": sending, "progress": progress, "body": body}
-        connection.insert_json("runs", orjson.dumps(row | {"summary": summary.model_dump_json()}))
+        row = {"run_id": run.run_id, "sending": sending, "edition": edition, "progress": progress, "digest": digest}
+        connection.insert_json("runs", orjson.dumps(row | {"summary": summary.model_dump_json(), "body": body}))
     return Saved(run=summary, changed=True)
 
 
@@ -112,13 +117,26 @@ def create_view(connection: Connection) -> None:
     connection.execute(_VIEW)
 
 
+def _require_same_run(stored: RunPlan, run: RunPlan) -> None:
+    """A version may be named only when the run is resumed."""
+    if stored.started_at != run.started_at or len({stored.version, run.version} - {None}) > 1:
+        raise ConflictError(
+            f"The id {run.run_id!r} belongs to another run, of the version {stored.version!r} and started at "
+            f"{stored.started_at.isoformat()}. Nothing was changed."
+        )
+
+
+def _revisions(run: RunPlan) -> set[tuple[str, str]]:
+    return {(case.case_id, case.revision) for case in run.cases}
+
+
 def _standing(connection: Connection, run_id: str) -> dict[str, Any] | None:
     found = connection.records(
         """
-        SELECT progress, summary, body
+        SELECT edition, progress, summary, body
         FROM runs
         WHERE run_id = {run_id:String}
-        ORDER BY progress DESC, received DESC, sending DESC
+        ORDER BY edition DESC, progress DESC, received DESC, sending DESC
         LIMIT 1
         """,
         run_id=run_id,

@@ -1,12 +1,15 @@
 -- Regression runs. Rows are only ever added. The view `eval_result` reads these two tables.
 
 -- Each sending of a run, written after its results, which count only once it is here.
--- Of one run's sendings, the one with the most progress stands, and then the latest.
+-- Of one run's sendings, that of the highest edition stands, then that with the most progress, then the latest.
 CREATE TABLE IF NOT EXISTS runs
 (
     run_id String,
     sending String,
+    -- It rises when a resumed run takes in new or changed cases.
+    edition UInt32,
     progress UInt32,
+    digest String,
     received DateTime64(6, 'UTC') DEFAULT now64(6),
     -- Both as JSON.
     summary String CODEC(ZSTD),
