@@ -51,7 +51,8 @@ def print_preference(preference: Preference) -> None:
     counts = preference.counts
     print_lines(
         f"New is better in {counted(counts['new'], 'case')}, and old in {counts['old']:,}. Ties: {counts['tie']:,}, "
-        f"{preference.orders_disagree:,} of them because the two orders disagreed. Not judged: {counts['not_judged']:,}."
+        f"{preference.orders_disagree:,} of them because the two orders disagreed. "
+        f"Not judged: {counts['not_judged']:,}."
     )
     if preference.new_share:
         value, interval = _shown(preference.new_share, ".1%")

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 from collections import defaultdict
 from contextlib import suppress
@@ -63,7 +64,9 @@ class Endpoint:
         self._slots = asyncio.Semaphore(settings.judge_concurrency)
         self._under_way: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         # Left to itself, the client would send this endpoint the OPENAI_* credentials of the agent under test.
+        inherited = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
         self._headers: dict[str, str | openai.Omit] = {
+            **{line.partition(":")[0].strip(): openai.omit for line in inherited if ":" in line},
             "Authorization": f"Bearer {self._key}" if self._key else openai.omit,
             "OpenAI-Organization": openai.omit,
             "OpenAI-Project": openai.omit,
