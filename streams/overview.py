@@ -1,6 +1,7 @@
 """The overview: each agent's recent quality, spend and review work. A job stores it for scrapes and pages."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -20,6 +21,8 @@ from canaryloop.store.database import Connection
 MOST_AGENTS = 100
 # Measuring takes at most this share of the time, however much traffic a month holds.
 _LARGEST_DUTY = 0.05
+# One slow pass, as at a start or beside an import, says little of the next. The quickest of this many sets the pace.
+_PACING_PASSES = 3
 _ROUNDS_UNTIL_STALE = 3
 _GRACE = timedelta(minutes=1)
 
@@ -66,6 +69,7 @@ class Overseer:
     def __init__(self, desk: Desk, stalled_since: Callable[[], datetime | None] = lambda: None) -> None:
         self._desk, self._stalled_since = desk, stalled_since
         self._due = 0.0
+        self._took = deque([0.0] * _PACING_PASSES, _PACING_PASSES)
 
     def refresh_if_due(self) -> None:
         if time.monotonic() >= self._due:
@@ -82,13 +86,17 @@ class Overseer:
             agents = self._measure_agents(connection, now, max(settle_lag, self._store_lag(now)))
             overview = Overview(
                 time=now,
-                every_seconds=max(desk.settings.overview_seconds, (time.monotonic() - began) / _LARGEST_DUTY),
+                every_seconds=self._rest_after(time.monotonic() - began),
                 settle_lag_seconds=settle_lag.total_seconds(),
                 agents=agents,
                 reviews=reviews,
             )
             connection.insert("overviews", {"time": [now], "body": [overview.model_dump_json()]})
         return overview
+
+    def _rest_after(self, seconds: float) -> float:
+        self._took.append(seconds)
+        return max(self._desk.settings.overview_seconds, seconds, min(self._took) / _LARGEST_DUTY)
 
     def _measure_agents(self, connection: Connection, now: datetime, lag: timedelta) -> list[AgentOverview]:
         settings, orphans = self._desk.settings, count_recent_orphans(connection)

@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -64,6 +65,14 @@ def test_old_and_surplus_versions_drop_out(store):
     overview = overview_of(store, [*busy, turn("old", 25, version="old"), turn("gone", 24 * 40, agent="gone")])
     (agent,) = overview.agents
     assert [each.version for each in agent.versions] == [f"v{number}" for number in range(12, 2, -1)]
+
+
+def test_only_passes_that_stay_slow_make_the_job_rest_longer(store, monkeypatch):
+    overseer, rests = Overseer(Desk(store, Settings(overview_seconds=10), lambda: NOW)), []
+    for seconds in (3, 0.1, 30, 3, 4, 0.1):
+        monkeypatch.setattr("canaryloop.streams.overview.time", SimpleNamespace(monotonic=iter([0, seconds]).__next__))
+        rests.append(overseer.refresh().every_seconds)
+    assert rests == [10, 10, 30, 10, 60, 10]
 
 
 def test_a_stale_overview_gives_only_its_age(store):
