@@ -92,11 +92,13 @@ def guard_mean(harm: Sums, margin: float, risk: Risk, *, share: bool, cut: Sums 
     rollback, _ = mean_sides(cut, margin, risk, share=share)
     _, promotion = mean_sides(harm, margin, risk, share=share)
     past = harm.difference > margin
+    # Each direction's p-value is of the test that gives the bound on that side, or the two could disagree.
+    p_value = rollback.p_value(max(cut.difference, 0)) if harm.difference > 0 else promotion.p_value(harm.difference)
     return Bounds(
         harm.difference,
         float(cut.difference - rollback.radius()),
         float(harm.difference + promotion.radius()),
-        float(rollback.p_value(max(cut.difference, 0) if harm.difference > 0 else harm.difference)),
+        float(p_value),
         margin,
         _growth(rollback, cut.difference) if past else _growth(promotion, margin - harm.difference),
     )
@@ -108,6 +110,7 @@ def promoted_by(shown: Bounds, stricter: Bounds) -> Bounds:
     return replace(
         shown,
         upper=max(stricter.upper / stricter.margin * shown.margin, shown.difference),
+        p_value=shown.p_value if shown.difference > 0 else stricter.p_value if stricter.difference < 0 else 1.0,
         growth=shown.growth if shown.past_margin else None if stricter.past_margin else stricter.growth,
     )
 
@@ -166,11 +169,10 @@ def bound_quantile(
         rollback, promotion = tail_sides(slow, past_margin, tail, risk)
         room = tail - past_margin.canary
         growth = _growth(rollback, slow.canary - tail) if room < 0 else _growth(promotion, room)
-    below, above, p_value = (
-        float(rollback.radius()),
-        float(promotion.radius()),
-        float(rollback.p_value(slow.difference)),
-    )
+    below, above = float(rollback.radius()), float(promotion.radius())
+    # The quantile has fallen when too few values reach control's. Those that tie with it must count.
+    fall = tail - design.sums(values >= level).canary
+    p_value = float(promotion.p_value(fall) if fall > 0 else rollback.p_value(max(slow.difference, 0)))
     difference, lower, upper = (canary.with_tail(share) - level for share in (tail, tail + below, tail - above))
     return (
         Bounds(difference, lower, upper, p_value, margin, growth),

@@ -128,3 +128,31 @@ def test_a_promotion_tests_bound_is_shown_against_the_shown_margin(difference, o
     bounds = promoted_by(Bounds(difference, -3, difference + 1, margin=10), Bounds(2, -9, own_upper, margin=20))
     assert (bounds.difference, bounds.lower, bounds.margin) == (difference, -3, 10)
     assert (bounds.upper, bounds.proves_safety) == (pytest.approx(upper), safe)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_p_value_agrees_with_the_interval_in_both_directions(seed):
+    rng = np.random.default_rng(seed)
+    design, seen = Design(random_rows(rng, 6000, 3000, 10), 0.2), set()
+    base = rng.lognormal(6, 0.4, 6000)
+    for factor in np.linspace(0.8, 1.2, 41):
+        values = base * np.where(design.rows.canary, factor, 1)
+        tied = np.ceil(values / 400) * 400
+        for bounds in (
+            bound_quantile(design, values, 0.95, 0.15, RISK)[0],
+            bound_quantile(design, tied, 0.95, 0.15, RISK)[0],
+            guard_mean(design.sums(values), 60, RISK, share=False),
+        ):
+            better, worse = bounds.upper < 0, bounds.lower > 0
+            seen.add((better, worse))
+            if bounds.difference < 0:
+                assert better == (bounds.p_value < 2 * RISK.promotion)
+            elif worse:
+                assert bounds.p_value < 2 * RISK.rollback
+    assert len(seen) == 3
+
+
+def test_a_latency_that_never_varies_and_has_fallen_has_a_small_p_value():
+    design = Design(random_rows(np.random.default_rng(0), 6000, 3000, 10), 0.2)
+    bounds, _ = bound_quantile(design, np.where(design.rows.canary, 400.0, 500.0), 0.95, 0.15, RISK)
+    assert (bounds.upper, bounds.p_value < 0.001) == (-100, True)
