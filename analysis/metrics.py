@@ -177,14 +177,15 @@ def format_value(value: float | None, unit: Unit, *, signed: bool = False) -> st
     """A value as people read it. A signed one is a difference, and a difference of shares is in points."""
     if value is None:
         return "n/a"
-    sign = "-" if value < 0 else "+" if signed else ""
     size = abs(value)
     match unit:
         case "share":
-            return f"{sign}{size * 100:.1f}{' pt' if signed else '%'}"
+            text = f"{size * 100:.1f}{' pt' if signed else '%'}"
         case "usd":
-            return f"{sign}${size:,.{2 if size >= 1 else 4 if size >= 0.001 or size == 0 else 6}f}"
+            text = f"${size:,.{2 if size >= 1 else 4 if size >= 0.001 or round(size, 6) == 0 else 6}f}"
         case "ms":
-            return f"{sign}{size:,.0f} ms"
+            text = f"{size:,.0f} ms"
         case "number":
-            return f"{sign}{size:,.2f}"
+            text = f"{size:,.2f}"
+    negative = value < 0 and any(digit in text for digit in "123456789")
+    return f"{'-' if negative else '+' if signed else ''}{text}"
