@@ -60,7 +60,9 @@ def _of_version(series: Series, *matchers: str) -> str:
 
 
 def _by_version(title: str, description: str, unit: str, series: Series, *matchers: str) -> timeseries.Panel:
-    path = "/review?agent=${__field.labels.agent:percentencode}&version=${__field.labels.version:percentencode}"
+    path = (
+        "/review?view=open&agent=${__field.labels.agent:percentencode}&version=${__field.labels.version:percentencode}"
+    )
     panel = graph(
         f"{title}, over $window", description, unit, {"{{agent}} {{version}}": _of_version(series, *matchers)}
     )
@@ -85,7 +87,7 @@ def _versions() -> table.Panel:
         Column("Cost per session", _of_version(named.VERSION_COST, 'per="session"'), _USD),
         Column("Latency p95", _of_version(named.VERSION_LATENCY, 'percentile="95"'), {"unit": "s"}),
     ]
-    path = f"/review?agent={cell('agent')}&version={cell('version')}"
+    path = f"/review?view=open&agent={cell('agent')}&version={cell('version')}"
     return listing(
         "Versions, over $window",
         "Those with a turn in the last day. What is unknown is empty. Click a version for its failing sessions.",

@@ -7,7 +7,7 @@ from grafana_foundation_sdk.builders import dashboard, table, timeseries
 
 from canaryloop.service.prometheus import catalogue as named
 from deploy.grafana.parts import Column, board, cell, coloured, graph, health, links_to, listing, rollout_choice, styled
-from deploy.grafana.queries import NAMESPACE, gauge, labelled, quantile, rate
+from deploy.grafana.queries import NAMESPACE, gauge, labelled, quantile, rate, select
 
 _EVENTS = 'route="/v1/events"'
 
@@ -45,6 +45,8 @@ def build() -> dashboard.Dashboard:
         .with_panel(_review())
         .with_panel(graph("Backlog", named.REVIEW_ITEMS.help, "short", {"{{agent}}": gauge(named.REVIEW_ITEMS)}, 6))
         .with_panel(graph("Cases", named.CASES.help, "short", {"{{agent}} {{status}}": gauge(named.CASES)}, 6))
+        .with_row(dashboard.Row("Notifications"))
+        .with_panel(_notifications())
     )
 
 
@@ -91,4 +93,27 @@ def _review() -> table.Panel:
         {"agent": links_to("The agent's queue", f"/review?agent={cell('agent')}")},
         (12, 8),
         greatest_first="Open items",
+    )
+
+
+def _notifications() -> table.Panel:
+    none = labelled(f"0 * {gauge(named.OVERVIEW_STALE)}", "channel", "none is set")
+
+    def lately(title: str, series: named.Series) -> Column:
+        return Column(title, f"round(sum by (channel) (increase({select(series)}[1d]))) or on () {none}")
+
+    columns = [
+        Column("Waiting", f"{gauge(named.NOTIFICATIONS_PENDING)} or on () {none}"),
+        lately("Sent", named.NOTIFICATIONS_SENT),
+        lately("Failed attempts", named.NOTIFICATIONS_FAILED),
+        lately("Given up", named.NOTIFICATIONS_ABANDONED),
+    ]
+    return listing(
+        "Channels",
+        "What waits now, and the counts of the last day. A message is given up after a day of attempts.",
+        ["channel", *(each.title for each in columns)],
+        columns,
+        {},
+        (24, 5),
+        greatest_first="Waiting",
     )

@@ -69,25 +69,29 @@ def _status(*matchers: str) -> str:
 def _what_to_do() -> table.Panel:
     blocked = gauge(named.ROLLOUT_WARNING, 'blocks="true"', by=_ROLLOUT)
     by_hand = gauge(named.ROLLOUT_BY_HAND) + " == 1"
+    harmed_segment = gauge(named.ROLLOUT_WARNING, 'code="segment_harm"', by=_ROLLOUT)
+    worse = _status('status="worse"')
     # The first that holds is shown, and rows are sorted in this order too.
     states = [
         (_verdict("rollback"), "ROLL BACK: send its traffic to control", "red"),
+        (gauge(named.ROLLOUT_HIDDEN_ROLLBACK) + " == 1", "HIDDEN ROLLBACK: check the decision by hand", "red"),
         (gauge(named.ROLLOUT_STALE) + " == 1", "STALE: hold traffic, check canaryloop", "orange"),
         (f"{by_hand} and {_verdict('promote')}", "Promoted by hand: watch the guards", "purple"),
         (by_hand, "Held by hand: see its page", "purple"),
         (_verdict("inconclusive"), "INCONCLUSIVE: decide by hand", "orange"),
-        (f"{blocked} and {_verdict('wait')}", "BLOCKED: mend the warning", "orange"),
+        (blocked, "BLOCKED: mend the warning", "orange"),
+        (harmed_segment, "SEGMENT HARMED: read its sessions first", "orange"),
+        (f"{_verdict('wait')} and on (rollout) {worse}", "WORSE: give it no more traffic for now", "orange"),
         (_verdict("wait"), "Wait: nothing to do yet", "blue"),
         (_verdict("promote"), "Promote", "green"),
     ]
     ranked = dict(zip(range(len(states), 0, -1), states, strict=True))
     action = " or ".join(f"{rank} * ({query})" for rank, (query, _, _) in ranked.items())
     shown = coloured({rank: (text, colour) for rank, (_, text, colour) in ranked.items()})
-    worse = _status('status="worse"')
     surest = f"bottomk by (rollout) (1, {gauge(named.ROLLOUT_P_VALUE)} and on ({_GUARD}) {worse})"
     none = labelled(f"NaN * {gauge(named.ROLLOUT_INFO, by=_ROLLOUT)}", "metric", "none")
     no_number = model.DashboardSpecialValueMapOptions(model.SpecialValueMatch.NA_N, model.ValueMappingResult("-"))
-    to_sessions = f"/review?agent={cell('agent')}&version={cell('canary')}"
+    to_sessions = f"/review?view=open&agent={cell('agent')}&version={cell('canary')}"
     return listing(
         "What to do",
         "The gravest first. Of the guards that are proven worse, the surest is named. Its p-value holds however often "

@@ -32,9 +32,22 @@ groups:
           runbook_url: docs/runbook.md#canarylooprollback
           page_url: http://127.0.0.1:8470/rollouts/{{ $labels.rollout | urlquery }}
           sessions_url: >-
-            http://127.0.0.1:8470/review?agent={{ $labels.agent | urlquery }}
+            http://127.0.0.1:8470/review?view=open&agent={{ $labels.agent | urlquery }}
             {{- with printf "canaryloop_rollout_info{namespace=%q, rollout=%q}" $labels.namespace $labels.rollout | query -}}
             &version={{ . | first | label "canary" | urlquery }}{{ end }}
+
+      - alert: CanaryloopRollbackHidden
+        expr: |
+          max by (namespace, rollout, agent) (last_over_time(canaryloop_rollout_hidden_rollback[2m])) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: The canary of {{ $labels.rollout }} was proven harmful after a decision by hand, which the gates still follow.
+          action: >-
+            Run `canaryloop rollout decide {{ $labels.rollout }} withdraw --reason "Harm was measured"`, and send the
+            canary's traffic back to control. If the harm is intended, decide again with a new reason.
+          runbook_url: docs/runbook.md#canarylooprollbackhidden
+          page_url: http://127.0.0.1:8470/rollouts/{{ $labels.rollout | urlquery }}
 
       - alert: CanaryloopVerdictStale
         expr: |
@@ -160,7 +173,7 @@ groups:
             of the week, by {{ humanizePercentage $value | reReplaceAll "%" " points" }}, with no rollout under way.
           action: Read the failing sessions, and look for a change in the provider's model, a tool or the data.
           runbook_url: docs/runbook.md#canaryloopqualitydropped
-          page_url: http://127.0.0.1:8470/review?agent={{ $labels.agent | urlquery }}
+          page_url: http://127.0.0.1:8470/review?view=open&agent={{ $labels.agent | urlquery }}
 
       # The same hour last week says whether silence is usual. With no such sample, yesterday's does.
       - alert: CanaryloopAgentSilent
@@ -336,3 +349,27 @@ groups:
           action: Run `canaryloop dead-letters list`, mend the producer, and replay or clear them.
           runbook_url: docs/runbook.md#canaryloopdeadletters
           page_url: http://127.0.0.1:8470/v1/events/schema
+
+      # A message that is only held, as for a stale rollout, has no failures. A channel may ask for an hour's pause.
+      - alert: CanaryloopNotificationsFailing
+        expr: |
+          max by (namespace, channel) (last_over_time(canaryloop_notifications_pending[2m])) > 0
+          and on (namespace, channel) increase(canaryloop_notifications_failed_total[70m]) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The channel {{ $labels.channel }} is not taking notifications, so it would not hear of a rollback.
+          action: Run `canaryloop notify test {{ $labels.channel }}`, which gives the cause. Messages are retried for a day.
+          runbook_url: docs/runbook.md#canaryloopnotificationsfailing
+          page_url: http://127.0.0.1:8470/
+
+      - alert: CanaryloopNotificationAbandoned
+        expr: max by (namespace, channel) (increase(canaryloop_notifications_abandoned_total[1d])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A notification to {{ $labels.channel }} was given up, and will never arrive.
+          action: Mend the channel, and tell its readers of the verdicts and budgets that stand on the overview.
+          runbook_url: docs/runbook.md#canaryloopnotificationabandoned
+          page_url: http://127.0.0.1:8470/

@@ -35,7 +35,7 @@ class Sample(NamedTuple):
     value: float | datetime | None
 
 
-def rollout_samples(report: RolloutReport) -> Iterator[Sample]:
+def rollout_samples(report: RolloutReport, *, hides_rollback: bool) -> Iterator[Sample]:
     of = (report.rollout, report.agent)
     yield Sample(named.ROLLOUT_INFO, (*of, report.control, report.canary), 1)
     for verdict in get_args(Verdict):
@@ -44,6 +44,7 @@ def rollout_samples(report: RolloutReport) -> Iterator[Sample]:
     yield Sample(named.ROLLOUT_EVALUATION, of, report.evaluated_at)
     yield Sample(named.ROLLOUT_STALE, of, report.stale)
     yield Sample(named.ROLLOUT_BY_HAND, of, report.override is not None)
+    yield Sample(named.ROLLOUT_HIDDEN_ROLLBACK, of, hides_rollback)
     yield Sample(named.ROLLOUT_SHARE, of, report.share)
     for warning in report.warnings:
         yield Sample(named.ROLLOUT_WARNING, (*of, warning.code, str(warning.blocks).lower()), 1)

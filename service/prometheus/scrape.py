@@ -7,6 +7,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from canaryloop.analysis.rollouts.hidden import hidden_harm
 from canaryloop.clock import utc_now
 from canaryloop.errors import UnavailableError
 from canaryloop.service.prometheus import catalogue as named
@@ -49,13 +50,14 @@ class Scrape(Collector):
             with service.store.connection(_PATIENCE_SECONDS) as connection:
                 overview = read_overview(connection)
                 reports = service.rollouts.open_reports(connection) if service.speaks else []
+                hiding = {each.rollout for each in reports if hidden_harm(connection, each) is not None}
                 tallies = read_tallies(connection, list(service.settings.channels)) if service.speaks else {}
         except UnavailableError:
             yield Sample(named.STORE_UP, (), 0)
             return
         yield Sample(named.STORE_UP, (), 1)
         for report in reports:
-            yield from rollout_samples(report)
+            yield from rollout_samples(report, hides_rollback=report.rollout in hiding)
         for channel, tally in tallies.items():
             yield from channel_samples(channel, tally)
         if overview and service.speaks:

@@ -44,8 +44,6 @@ class Message(BaseModel):
 def verdict_message(report: RolloutReport, previous: str, now: datetime) -> Message:
     heading, tone, advice = _VERDICTS[report.verdict]
     control, canary, arms = _short(report.control), _short(report.canary), report.arms
-    if report.closed_at:
-        advice = f"The rollout was closed at {report.closed_at:%H:%M} UTC. Check that the right version is serving."
     guards = {key: result for key, result in report.metrics.items() if result.guard and result.status != "no_data"}
     harmed = {key: result for key, result in guards.items() if result.status == "worse"}
     shown = harmed if harmed and report.verdict == "rollback" else harmed | guards
@@ -54,7 +52,7 @@ def verdict_message(report: RolloutReport, previous: str, now: datetime) -> Mess
     lines = [
         f"Agent {_short(report.agent)}, canary {canary} against control {control}. The verdict was {previous}.",
         report.reason,
-        f"What to do: {advice.format(control=control, canary=canary)}",
+        f"What to do: {_after_close(report) or advice.format(control=control, canary=canary)}",
     ]
     if report.override:
         lines.append(f"Without that decision, the verdict would be {report.override.measured_verdict}.")
@@ -70,8 +68,29 @@ def verdict_message(report: RolloutReport, previous: str, now: datetime) -> Mess
         tone=tone,
         title=f"{heading}: {_short(report.rollout)}{cause}",
         lines=lines,
-        page=f"/rollouts/{quote(report.rollout)}?number={report.number}",
-        data=report.model_dump(mode="json", exclude={"segments"}) | {"previous_verdict": previous},
+        page=_page_of(report),
+        data=_data_of(report, previous),
+    )
+
+
+def hidden_rollback_message(report: RolloutReport, harmed: list[str], now: datetime) -> Message:
+    control, canary = _short(report.control), _short(report.canary)
+    advice = f"Withdraw the decision, and send all traffic to {control}. If the harm is intended, decide again."
+    lines = [
+        f"Agent {_short(report.agent)}, canary {canary} against control {control}. The verdict stays {report.verdict}.",
+        report.reason,
+        "Harm has been proven since that decision, and the gates still follow the decision.",
+        f"What to do: {_after_close(report) or advice}",
+        *(_describe_guard(key, report.metrics[key]) for key in harmed[:_MOST_GUARDS] if key in report.metrics),
+    ]
+    return Message(
+        topic="verdict",
+        time=now,
+        tone="bad",
+        title=f"Hidden rollback: {_short(report.rollout)}" + (f" is worse on {', '.join(harmed)}" if harmed else ""),
+        lines=lines,
+        page=_page_of(report),
+        data=_data_of(report, report.verdict) | {"hidden_harm": harmed},
     )
 
 
@@ -119,6 +138,20 @@ def digest_message(digest: Digest) -> Message:
 def trial_message(channel: str, now: datetime) -> Message:
     lines = [f"The channel {channel} works. Someone ran the command that tests it, and nothing needs doing."]
     return Message(topic="test", time=now, tone="plain", title="A test", lines=lines, page="/", data={})
+
+
+def _after_close(report: RolloutReport) -> str | None:
+    if report.closed_at is None:
+        return None
+    return f"The rollout was closed at {report.closed_at:%H:%M} UTC. Check that the right version is serving."
+
+
+def _page_of(report: RolloutReport) -> str:
+    return f"/rollouts/{quote(report.rollout)}?number={report.number}"
+
+
+def _data_of(report: RolloutReport, previous: str) -> dict[str, Any]:
+    return report.model_dump(mode="json", exclude={"segments"}) | {"previous_verdict": previous}
 
 
 def _describe_guard(key: str, result: MetricResult) -> str:

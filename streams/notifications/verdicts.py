@@ -6,11 +6,12 @@ from canaryloop.analysis.report import Verdict
 from canaryloop.analysis.rollouts.actions import count_actions, read_logs
 from canaryloop.analysis.rollouts.book import Rollouts
 from canaryloop.analysis.rollouts.evaluations import last_evaluation
+from canaryloop.analysis.rollouts.hidden import hidden_harm
 from canaryloop.analysis.rollouts.models import Rollout, RolloutReport
 from canaryloop.analysis.rollouts.standing import standing_report
 from canaryloop.settings import Channel
 from canaryloop.store.database import Connection
-from canaryloop.streams.notifications.messages import verdict_message
+from canaryloop.streams.notifications.messages import hidden_rollback_message, verdict_message
 from canaryloop.streams.notifications.outbox import Note, read_states
 
 # A controller may act on a verdict and close its rollout before we have looked.
@@ -34,31 +35,45 @@ class VerdictWatch:
 
         What has happened since that restart is news, though it came before this first look.
         """
-        return [
-            Note(subject, state=standing_report(rollout, last_evaluation(connection, rollout), None).verdict)
-            for subject, rollout in self._read_watched(connection, now).items()
-            if max([rollout.created_at, *(each.at for each in (rollout.rollback, rollout.decision) if each)])
-            <= self._set_up
-        ]
+        notes = []
+        for subject, rollout in self._read_watched(connection, now).items():
+            changed = max([rollout.created_at, *(each.at for each in (rollout.rollback, rollout.decision) if each)])
+            if changed <= self._set_up:
+                report = standing_report(rollout, last_evaluation(connection, rollout), None)
+                notes.append(Note(subject, state=report.verdict))
+                notes += [Note(each.subject) for each in self._hidden_rollback(connection, subject, report, now)]
+        return notes
 
     def news(self, connection: Connection, now: datetime) -> list[Note]:
         watched, notes, untold, in_doubt = dict(self._read_watched(connection, now)), [], {}, set()
         for subject, told in read_states(connection, self._name, watched).items():
             rollout, previous = watched[subject], told[-1] if told else "wait"
             report = self._rollouts.report(rollout.name, rollout.number)
+            hidden = self._hidden_rollback(connection, subject, report, now)
             if report.stale and not (report.override or report.rollback_at or report.closed_at):
                 in_doubt.add(subject)
             elif report.verdict != previous:
                 verdict, since = self._untold.get(subject, (report.verdict, now))
                 untold[subject] = (report.verdict, since if verdict == report.verdict else now)
                 if now - untold[subject][1] >= _hold(report, told):
-                    moot = report.closed_at and report.verdict == "wait"
+                    # Advice to promote must not follow the news that it hides a rollback.
+                    moot = hidden or (report.closed_at and report.verdict == "wait")
                     message = None if moot else verdict_message(report, previous, now)
                     notes.append(Note(subject, len(told), report.verdict, message))
-            elif rollout.closed_at:
+            elif rollout.closed_at and not hidden:
                 del self._watched[subject]
+            notes += hidden
         self._untold, self.in_doubt = untold, in_doubt
         return notes
+
+    def _hidden_rollback(self, connection: Connection, of: str, report: RolloutReport, now: datetime) -> list[Note]:
+        """It changes no verdict, so it is a subject of its own: told once for each decision and set of guards."""
+        if not report.override or (harmed := hidden_harm(connection, report)) is None:
+            return []
+        subject = f"{of} hidden {report.override.at.isoformat()} {' '.join(harmed)}"
+        if read_states(connection, self._name, [subject])[subject]:
+            return []
+        return [Note(subject, message=hidden_rollback_message(report, harmed, now))]
 
     def _read_watched(self, connection: Connection, now: datetime) -> dict[str, Rollout]:
         if (actions := count_actions(connection)) != self._actions_read:

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.slow
 # What Grafana would put in, with All chosen.
 ALL = {"namespace": "", "agent": ".*", "rollout": ".*", "guard": ".*", "window": "1h", "__rate_interval": "5m"}
 ONLY_ON_KAFKA = {each.name for each in (catalogue.KAFKA_LAG, catalogue.EVENTS_CONSUMED, catalogue.DEAD_LETTERS)}
+ONLY_WITH_CHANNELS = {name for name in catalogue.CATALOGUE if name.startswith("canaryloop_notifications_")}
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +105,7 @@ def test_the_harmful_canary_alone_pages_and_the_alert_leads_to_its_sessions(demo
     assert re.search(
         r"completion is proven worse \(p = \de-\d+\): [\d.]+% on v2.3 against [\d.]+% on v2.2", words["description"]
     )
-    assert words["sessions_url"] == "http://127.0.0.1:8470/review?agent=bi&version=v2.3"
+    assert words["sessions_url"] == "http://127.0.0.1:8470/review?view=open&agent=bi&version=v2.3"
 
 
 def test_every_rule_evaluates_and_the_misrouted_rollout_is_noticed(prometheus):
@@ -132,9 +133,9 @@ def test_no_part_of_a_query_is_empty_but_what_the_demo_cannot_have(prometheus):
     """An `or` would hide a part that never matches."""
     selectors = {selector for _, query in queries() for selector in SELECTOR.findall(query)}
     empty = {(name, matchers) for name, matchers in selectors if not ask(prometheus, name + matchers)}
-    assert {name for name, _ in empty} >= ONLY_ON_KAFKA
-    rest = {matchers.split(", ")[-1] for name, matchers in empty if name not in ONLY_ON_KAFKA}
-    assert rest <= {'blocks!="true"}', 'status="no_data"}', 'status="undecided"}'}
+    assert {name for name, _ in empty} >= ONLY_ON_KAFKA | ONLY_WITH_CHANNELS
+    rest = {matchers.split(", ")[-1] for name, matchers in empty if name not in ONLY_ON_KAFKA | ONLY_WITH_CHANNELS}
+    assert rest <= {'blocks!="true"}', 'code="segment_harm"}', 'status="no_data"}', 'status="undecided"}'}
 
 
 def test_variables_offer_the_agents_rollouts_and_guards(prometheus):
@@ -191,5 +192,5 @@ def test_links_lead_to_pages_of_the_service(demo):
         )
         for link in of_dashboards + of_alerts
     }
-    assert {"/rollouts/bi", "/review?agent=bi&version=v2.3"} <= paths
+    assert {"/rollouts/bi", "/review?view=open&agent=bi&version=v2.3"} <= paths
     assert {path: demo.get(path, follow_redirects=True).status_code for path in paths} == dict.fromkeys(paths, 200)

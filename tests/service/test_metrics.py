@@ -3,6 +3,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from canaryloop.clock import utc_now
 from canaryloop.service.prometheus.catalogue import CATALOGUE, manual_tables
+from tests.analysis.given import sessions
 from tests.clickhouse_front import running_clickhouse
 from tests.service.running import running_service, wait_until
 from tests.service.traffic import lines, outcome, turn
@@ -24,9 +25,9 @@ def values(samples, name, **labels):
     ]
 
 
-def start(service, sessions):
+def start(service, count):
     began = utc_now().timestamp() - 7200
-    events = [each(number, AGENT) | {"time": began + number} for number in range(sessions) for each in (turn, outcome)]
+    events = [each(number, AGENT) | {"time": began + number} for number in range(count) for each in (turn, outcome)]
     assert service.client.post("/v1/events", content=lines(events)).is_success
     assert service.client.post("/v1/rollouts", json=ROLLOUT).is_success
 
@@ -83,6 +84,21 @@ def test_a_closed_rollout_drops_out(service):
     assert values(scrape(service), "rollout_info", rollout="brief") == [1]
     assert service.client.post("/v1/rollouts/brief/close", json={}).is_success
     assert [each for each in scrape(service) if each.labels.get("rollout") == "brief"] == []
+
+
+def test_a_rollback_after_a_promotion_by_hand_shows_until_it_is_accepted(service):
+    def decide(reason):
+        decision = {"verdict": "promote", "reason": reason}
+        service.client.post("/v1/rollouts/forced/decision", json=decision).raise_for_status()
+        return values(scrape(service), "rollout_hidden_rollback", rollout="forced")
+
+    service.client.post("/v1/rollouts", json=ROLLOUT | {"name": "forced", "agent": "late"}).raise_for_status()
+    assert decide("In a hurry.") == [0]
+    events = [each for version, share in (("a", 0.9), ("b", 0.2)) for each in sessions(version, 200, completed=share)]
+    service.client.post("/v1/events", json=[each | {"agent": "late", "time": str(each["time"])} for each in events])
+    wait_until(lambda: values(scrape(service), "rollout_hidden_rollback", rollout="forced") == [1], 60, 0.2)
+    assert values(scrape(service), "rollout_verdict", rollout="forced", verdict="promote") == [1]
+    assert decide("That is intended.") == [0]
 
 
 def test_of_two_front_ends_one_gives_the_shared_series_and_neither_fails_without_clickhouse(tmp_path):

@@ -236,3 +236,36 @@ tests:
       - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopDeadLetters", alertstate="firing"})
         eval_time: 70m
         exp_samples: []
+
+  - name: a channel that is down fires, unlike one that failed once or whose message is held
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_notifications_pending{channel="down"}', values: '0 1x14 0'}
+      - {series: 'canaryloop_notifications_failed_total{channel="down"}', values: '0+1x16'}
+      - {series: 'canaryloop_notifications_pending{channel="once"}', values: '0 1 0x14'}
+      - {series: 'canaryloop_notifications_failed_total{channel="once"}', values: '0 1x15'}
+      - {series: 'canaryloop_notifications_pending{channel="held"}', values: '1x16'}
+      - {series: 'canaryloop_notifications_failed_total{channel="held"}', values: '7x16'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopNotificationsFailing", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopNotificationsFailing", alertstate="firing"})
+        eval_time: 11m
+        exp_samples: [{labels: '{channel="down"}', value: 1}]
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopNotificationsFailing", alertstate="firing"})
+        eval_time: 16m
+        exp_samples: []
+
+  - name: a notification that is given up fires, and old ones on a new front end do not
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_notifications_abandoned_total{channel="chat", instance="a"}', values: '3x3 stale'}
+      - {series: 'canaryloop_notifications_abandoned_total{channel="chat", instance="b"}', values: '_x4 3x3 4x3'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopNotificationAbandoned", alertstate="firing"})
+        eval_time: 7m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopNotificationAbandoned", alertstate="firing"})
+        eval_time: 8m
+        exp_samples: [{labels: '{channel="chat"}', value: 1}]

@@ -33,7 +33,7 @@ tests:
               action: Send the canary's traffic back to control, then run `canaryloop rollout close r --not-promoted`.
               runbook_url: docs/runbook.md#canarylooprollback
               page_url: http://127.0.0.1:8470/rollouts/r
-              sessions_url: http://127.0.0.1:8470/review?agent=%E5%AE%A2%E6%9C%8D+%26+co&version=v2%2Bb
+              sessions_url: http://127.0.0.1:8470/review?view=open&agent=%E5%AE%A2%E6%9C%8D+%26+co&version=v2%2Bb
 
   - name: a rollback fires at once, and ends when the rollout is closed
     interval: 1m
@@ -167,3 +167,18 @@ tests:
       - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopRolloutInconclusive", alertstate="firing"})
         eval_time: 15m
         exp_samples: [{labels: '{rollout="r", agent="bi"}', value: 1}]
+
+  - name: a hidden rollback fires at once, and ends when it is acknowledged
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_rollout_hidden_rollback{rollout="r", agent="bi"}', values: '0 0 1 1 0'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopRollbackHidden", alertstate="firing"})
+        eval_time: 1m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopRollbackHidden", alertstate="firing"})
+        eval_time: 2m
+        exp_samples: [{labels: '{rollout="r", agent="bi"}', value: 1}]
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopRollbackHidden", alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []

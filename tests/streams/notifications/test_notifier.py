@@ -4,9 +4,11 @@ from datetime import timedelta
 
 import pytest
 
+from canaryloop.analysis.report import MetricResult
 from canaryloop.analysis.rollouts.book import Rollouts
 from canaryloop.analysis.rollouts.evaluations import Evaluation
 from canaryloop.analysis.rollouts.evaluator import Evaluator
+from canaryloop.analysis.rollouts.hidden import hidden_harm
 from canaryloop.analysis.rollouts.models import DecisionRequest, RolloutRequest
 from canaryloop.analysis.settling.settle import settle
 from canaryloop.errors import UnavailableError
@@ -120,6 +122,38 @@ def test_a_stale_verdict_is_no_change_and_a_decision_by_hand_is_one(world):
     world.rollouts.decide("web", DecisionRequest(verdict="rollback", reason="Seen by eye."))
     assert world.run() == ["Roll back: web"]
     assert "Seen by eye." in world.receiver.texts[-1]
+
+
+def test_a_rollback_under_a_promotion_by_hand_is_sent_once(world):
+    world.rollouts.decide("web", DecisionRequest(verdict="promote", reason="In a hurry."))
+    assert world.run() == ["Promote: web"]
+    world.send(sessions(CONTROL, 300, completed=0.6) + sessions(CANARY, 300, completed=0.2))
+    Evaluator(world.rollouts, lambda: None).evaluate_due()
+    assert world.run() == ["Hidden rollback: web is worse on completion"]
+    assert "Withdraw the decision, and send all traffic to v1" in world.receiver.texts[-1]
+    world.restart()
+    assert world.run() == []
+
+
+def test_harm_that_was_accepted_by_hand_is_no_news_and_harm_to_another_guard_is(world):
+    def harm(*guards):
+        world.now += timedelta(seconds=1)
+        worse = MetricResult(unit="share", better="lower", guard=True, margin=0.1, difference=0.2, status="worse")
+        found = {"verdict": "rollback", "metrics": dict.fromkeys(guards, worse)}
+        report = world.rollouts.report("web").model_copy(update=found)
+        world.rollouts.record(world.rollouts.get("web"), Evaluation(int(world.now.timestamp()), world.now, 0, report))
+        return world.run()
+
+    def accept(reason):
+        world.rollouts.decide("web", DecisionRequest(verdict="promote", reason=reason))
+        return world.run()
+
+    assert harm("cost") == ["Roll back: web is worse on cost"]
+    assert (accept("A dearer model."), harm("cost")) == (["Promote: web"], [])
+    assert (harm("cost", "error"), harm("cost", "error")) == (["Hidden rollback: web is worse on error"], [])
+    assert (accept("Errors are retried."), harm("cost", "error")) == ([], [])
+    with world.store.connection() as connection:
+        assert hidden_harm(connection, world.rollouts.report("web")) is None
 
 
 def test_a_rollback_is_sent_though_the_next_release_has_already_closed_it(world):

@@ -1,0 +1,47 @@
+"""A rollback that a decision by hand hides, and that whoever decided cannot have seen."""
+
+from datetime import datetime
+
+from canaryloop.analysis.report import Report
+from canaryloop.analysis.rollouts.actions import DecisionAction, read_log
+from canaryloop.analysis.rollouts.models import RolloutReport
+from canaryloop.store.database import Connection
+
+
+def hidden_harm(connection: Connection, report: RolloutReport) -> list[str] | None:
+    """The guards that were proven harmed only after the decision. None if it hides nothing new.
+
+    Harm that was known when the decision was made counts as accepted, so deciding again acknowledges it.
+    """
+    if not report.override or report.override.verdict == "rollback" or not report.rollback_at:
+        return None
+    log = read_log(connection, report.rollout)
+    rollout = log.rollouts[report.number - 1].id
+    decision = [each for each in log.actions[report.number] if isinstance(each, DecisionAction)][-1]
+    at_rollback = _harmed_at(connection, rollout, report.rollback_at)
+    if decision.measured_verdict != "rollback":
+        return sorted(at_rollback | _harmed(report))
+    return sorted(_harmed(report) - at_rollback - _harmed_at(connection, rollout, decision.at)) or None
+
+
+def _harmed_at(connection: Connection, rollout: str, time: datetime) -> set[str]:
+    rows = connection.rows(
+        """
+        SELECT report
+        FROM rollout_evaluations
+        WHERE rollout = {rollout:String} AND time <= {time:DateTime64(6, 'UTC')}
+        ORDER BY rollout DESC, step DESC, time DESC
+        LIMIT 1
+        """,
+        rollout=rollout,
+        time=time,
+    )
+    return _harmed(Report.model_validate_json(rows[0][0])) if rows else set()
+
+
+def _harmed(report: Report) -> set[str]:
+    return {
+        key
+        for key, each in report.metrics.items()
+        if each.guard and each.status == "worse" and abs(each.difference or 0) > (each.margin or 0)
+    }
