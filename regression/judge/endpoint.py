@@ -105,7 +105,7 @@ class Endpoint:
 
     def _request(self, prompt: Prompt) -> dict[str, Any]:
         schema = {"name": "verdict", "strict": True, "schema": prompt.shape.model_json_schema()}
-        formats = {
+        formats: dict[str, dict[str, Any]] = {
             "json_schema": {"response_format": {"type": "json_schema", "json_schema": schema}},
             "json_object": {"response_format": {"type": "json_object"}},
             "text": {},

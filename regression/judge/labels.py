@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,11 +31,14 @@ class Labelled(Answer):
     label: Annotated[bool, BeforeValidator(_passes)]
 
 
-def read_labels(path: Path) -> list[Labelled]:
-    """A record with no id is named after its line."""
+def read_labels(path: Path, note: Callable[[str], None]) -> list[Labelled]:
+    """A record with no id is named after its line. `note` is told of other fields, which may be misspelled."""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        records = _read_json(text) if text.lstrip().startswith(("{", "[")) else _read_csv(text)
+        records = list(_read_json(text) if text.lstrip().startswith(("{", "[")) else _read_csv(text))
+        names = {name for _, record in records if isinstance(record, dict) for name in record}
+        if others := sorted(names - Labelled.model_fields.keys()):
+            note(f"Not read: {', '.join(map(repr, others))}. The fields are {', '.join(Labelled.model_fields)}.")
         return [_labelled(line, record) for line, record in records]
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
@@ -50,7 +53,7 @@ def _labelled(line: int, record: object) -> Labelled:
         cause = record if isinstance(record, InputError) else "It should be an object with question, answer and label."
         raise InputError(f"Line {line}: {cause}")
     try:
-        given = {name: value for name, value in record.items() if value is not None}
+        given = {name: value for name, value in record.items() if value is not None and name in Labelled.model_fields}
         return Labelled.model_validate({"id": f"line {line}"} | given)
     except ValidationError as error:
         raise InputError(f"Line {line}: {InputError.from_validation('field', error)}") from None

@@ -51,7 +51,7 @@ def calibrate(
     settings = _settings(config, rubric)
     read_calibrations(settings.judge_calibration_file)  # A damaged file is found before anything is spent.
     if file:
-        source, labelled = file.name, read_labels(file)
+        source, labelled = file.name, read_labels(file, tell)
     else:
         reply = call_service(config, url, "GET", "/v1/judge/labels", params=given(agent=agent, limit=limit))
         source, labelled = "the review decisions", [Labelled.model_validate(each) for each in reply["labels"]]

@@ -124,7 +124,8 @@ RECORDS = [
 )
 def test_a_file_of_labels_reads_the_same_however_it_was_saved(tmp_path, text):
     (tmp_path / "labels").write_bytes(text.encode())
-    read = [(each.question, each.answer, each.label, each.criteria) for each in read_labels(tmp_path / "labels")]
+    labels = read_labels(tmp_path / "labels", pytest.fail)
+    read = [(each.question, each.answer, each.label, each.criteria) for each in labels]
     assert read == [("销售额？", "420, 万", True, ["a", "b"]), ("Sales?", "", False, [])]
 
 
@@ -134,7 +135,6 @@ def test_a_file_of_labels_reads_the_same_however_it_was_saved(tmp_path, text):
         (b"question,answer,label\nq,a,4", "Line 2: Wrong field 'label': should be pass or fail"),
         (b"question,answer,label\nq,a,b,pass", "Line 2: The header has 3 cells"),
         (b'question,answer,label\nq,"a,pass', "Line 2: A quote is not closed"),
-        (b"question,answer,label,refrence\nq,a,pass,r", "'refrence': there is none of that name"),
         (b'{"question": "q", "answer": "a"}', "Line 1: Wrong field 'label'"),
         (b'{"question": "q", "answer": "a", "label": 1}\n{"question', "Line 2: It is not JSON"),
         ("question,answer,label\n问,答,对".encode("gbk"), "not UTF-8"),
@@ -144,4 +144,11 @@ def test_a_file_of_labels_reads_the_same_however_it_was_saved(tmp_path, text):
 def test_a_wrong_file_of_labels_names_the_cause(tmp_path, content, complaint):
     (tmp_path / "labels").write_bytes(content)
     with pytest.raises(InputError, match=complaint):
-        read_labels(tmp_path / "labels")
+        read_labels(tmp_path / "labels", pytest.fail)
+
+
+def test_other_columns_are_named_and_not_read(tmp_path):
+    (tmp_path / "labels").write_text("question,answer,label,refrence,notes\nq,a,pass,r,n")
+    notes = []
+    assert [each.reference for each in read_labels(tmp_path / "labels", notes.append)] == [None]
+    assert notes[0].startswith("Not read: 'notes', 'refrence'.")
