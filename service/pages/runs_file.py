@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
@@ -13,7 +14,7 @@ from canaryloop.service.pages.texts import language
 
 _FOLDER = Path(__file__).parent
 # What the macros of `_runs.html` use, in the file and in the service alike.
-HELPERS = {"outline": outline, "texts": texts, "language": language}
+HELPERS: dict[str, Any] = {"outline": outline, "texts": texts, "language": language}
 
 
 def as_html(diff: Diff) -> str:
