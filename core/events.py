@@ -117,13 +117,13 @@ def _read_name(value: object, info: ValidationInfo) -> str:
     return name
 
 
-def _read_error(value: object) -> str:
+def read_error(value: object) -> str:
     text = as_text(value)
     word = text.strip().lower()
     return "" if word in _NOTHING_FAILED else "true" if word in _FAILED else text
 
 
-def _read_tools(value: object) -> list[dict[str, Any]]:
+def read_tools(value: object) -> list[dict[str, Any]]:
     if not isinstance(value, list | tuple):
         raise ValueError("should be a list of calls")
     calls: list[dict[str, Any]] = []
@@ -140,7 +140,7 @@ def _read_tools(value: object) -> list[dict[str, Any]]:
                 too_long = len(text) > LONGEST_RESULT
                 call["result"] = text[: LONGEST_RESULT - len(CUT_MARK)] + CUT_MARK if too_long else text
             if (error := call.pop("error", None)) is not None:
-                call["error"] = _read_error(error)
+                call["error"] = read_error(error)
         calls.append(call)
     return calls
 
@@ -185,8 +185,8 @@ Time = Annotated[datetime, _ReadBy(lambda value: read_time(value), {"type": ["st
 Name = Annotated[str, _ReadBy(_read_name, {"type": ["string", "number"], "pattern": r"\S"}, _FILLED)]
 Label = Annotated[str, _ReadBy(_read_label, {"type": ["string", "number"]}, _TRIMMED)]
 Text = Annotated[str, _ReadBy(_read_text, {"description": "Text. Any other value is kept as JSON text."}, _STRING)]
-Error = Annotated[str, _ReadBy(_read_error, {"description": "What failed, or true. False or empty: nothing did."})]
-Tools = Annotated[list[ToolCall], _ReadBy(_read_tools, {"type": "array", "items": {"anyOf": [_NAME, _CALL]}})]
+Error = Annotated[str, _ReadBy(read_error, {"description": "What failed, or true. False or empty: nothing did."})]
+Tools = Annotated[list[ToolCall], _ReadBy(read_tools, {"type": "array", "items": {"anyOf": [_NAME, _CALL]}})]
 Evidence = Annotated[
     list[str], _ReadBy(_read_evidence, {"type": "array"}, core_schema.list_schema(_STRING, strict=True))
 ]

@@ -24,6 +24,7 @@ from canaryloop.ingest.names import (
     quote,
     word_named,
 )
+from canaryloop.ingest.plain import plain_row
 from canaryloop.ingest.refusals import BadEvent, Refusal
 from canaryloop.ingest.rows import TableRow, drop_blanks
 from canaryloop.ingest.spelling import mend_text, parse_record, respell
@@ -99,23 +100,26 @@ class Checker:
         # Each dump comes in a buffer many times its size, so they are copied out rather than kept in a list.
         rows = bytearray()
         types, rejected = [], []
-        try_as_sent = self._field_map.spares_events
+        try_as_sent, zone, latest = self._field_map.spares_events, self._zone, self._latest
         for position, record in records:
+            text = record if try_as_sent and type(record) is bytes else None
             try:
-                event = self._as_sent(record) if try_as_sent and type(record) is bytes else None
-                event = event or self._forgiven(record)
+                type_name, row, lists_tools = (text and plain_row(text, zone, latest)) or self._row(record, text)
             except BadEvent as fault:
                 rejected.append(fault.at(position))
                 continue
-            row = orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE)
-            if self._largest_bytes and len(row) > self._largest_bytes:
-                rejected.append(refusals.too_large(len(row), self._largest_bytes).at(position))
+            if self._largest_bytes and len(row) >= self._largest_bytes:
+                rejected.append(refusals.too_large(len(row) + 1, self._largest_bytes).at(position))
                 continue
             rows += row
-            if self._for_store and event.get("tools") is not None:
-                rows[-2:] = _TOOLS_SENT
-            types.append(event["type"])
+            rows[-1:] = _TOOLS_SENT if lists_tools and self._for_store else b"}\n"
+            types.append(type_name)
         return Batch(bytes(rows), Counter(types), rejected, list(self._notes))
+
+    def _row(self, record: Record, text: bytes | None) -> tuple[str, bytes, bool]:
+        """As `plain_row`, by the models."""
+        event = (text and self._as_sent(text)) or self._forgiven(record)
+        return event["type"], orjson.dumps(event, option=orjson.OPT_UTC_Z), event.get("tools") is not None
 
     def _as_sent(self, text: bytes) -> dict[str, Any] | None:
         """The quick way, for JSON that needs no forgiving. None leaves the record to the slow way."""

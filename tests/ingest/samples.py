@@ -5,7 +5,7 @@ from canaryloop.ingest.load import send_files
 from canaryloop.ingest.mapping import FieldMap
 
 NOW = datetime(2026, 9, 20, tzinfo=UTC)
-TIME = "2026-09-14T08:00:00+00:00"
+TIME = "2026-09-14T08:00:00Z"
 
 
 def turn(**fields):

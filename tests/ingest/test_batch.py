@@ -132,7 +132,7 @@ def test_the_store_tells_not_sent_from_nothing(store):
     assert [tuple(row) for row in stored] == [(False, 0, None), (True, 0, ""), (True, 1, "true"), (False, 0, "")]
 
 
-TEXTS = st.text(st.characters() | st.sampled_from("\0\ud83d\udc00\"\\\n '1,."), max_size=6)
+TEXTS = st.text(st.characters() | st.sampled_from("\0\ud83d\udc00\"\\\n \u3000\x1f'1,."), max_size=6)
 EDGES = [2**32 - 1, 2**32, 2**63 - 1, 2**63, -(2**63), 10**400, 5e-324, 1.7976931348623157e308, -0.0, 1789372800.123456]
 TIMES = ["2000-01-01T00:00:00Z", "0001-01-01T00:00+01:00", "2026-09-14T08:00:00.1234567+23:59:59", "2026-W01-1"]
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | TEXTS | st.sampled_from(EDGES + TIMES)
@@ -142,6 +142,7 @@ BASES = [
     turn(),
     turn(),
     event("feedback", kind="correction"),
+    event("signal", kind="manual_query", session_id=None, user_id="u"),
     event("outcome", completed=True),
     event("score", name="n", value=1),
 ]
