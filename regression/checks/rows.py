@@ -4,11 +4,13 @@ import json
 import math
 import re
 import time
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from itertools import pairwise
 from typing import Any
 
 from canaryloop.regression.calls import clip
@@ -47,19 +49,22 @@ class _Comparison:
         self._wanted, self._got = list(zip(*wanted, strict=True)), list(zip(*got, strict=True))
         self._sorted_wanted, self._sorted_got = [*map(sorted, self._wanted)], [*map(sorted, self._got)]
         self._tolerance, self._deadline = tolerance, deadline
+        # Those that tell the most rows apart go first, which leaves each row few possible partners.
+        steps = [sum(not self._close(*pair) for pair in pairwise(column)) for column in self._sorted_wanted]
+        self._places = sorted(range(len(steps)), key=lambda place: -steps[place])
 
     def fits(self, chosen: list[int], order: list[int]) -> bool:
-        """Whether the agent's `chosen` columns, which stand for the reference's first ones, extend to all."""
-        if (place := len(chosen)) == len(self._wanted):
+        """Whether the agent's `chosen` columns, which stand for the first of `_places`, extend to all."""
+        if len(chosen) == len(self._places):
             return True
-        tried = set()
+        place, tried = self._places[len(chosen)], set()
         for index, column in enumerate(self._got):
             if index in chosen or not self._alike(self._sorted_wanted[place], self._sorted_got[index]):
                 continue
             if column in tried or (place in order and not self._alike(self._wanted[place], column)):
                 continue
             tried.add(column)
-            wanted = sorted(zip(*self._wanted[: place + 1], strict=True))
+            wanted = sorted(zip(*(self._wanted[each] for each in self._places[: len(chosen) + 1]), strict=True))
             got = sorted(zip(*(self._got[each] for each in [*chosen, index]), strict=True))
             if self._pair_off(wanted, got) and self.fits([*chosen, index], order):
                 return True
@@ -77,8 +82,8 @@ class _Comparison:
         while queue:
             last = queue.popleft()
             row = wanted[start if last is None else partners[last]]
-            for index, other in enumerate(got):
-                if index in reached_from or not self._alike(row, other):
+            for index in self._near(row[0], got):
+                if index in reached_from or not self._alike(row, got[index]):
                     continue
                 reached_from[index] = last
                 if index not in partners:
@@ -88,6 +93,11 @@ class _Comparison:
                     return True
                 queue.append(index)
         return False
+
+    def _near(self, cell: _Cell, rows: list[_Row]) -> range:
+        """Of sorted rows, those whose first cell is close to this one."""
+        start = bisect_left(rows, True, key=lambda row: row[0] > cell or self._close(row[0], cell))
+        return range(start, bisect_left(rows, True, key=lambda row: row[0] > cell and not self._close(row[0], cell)))
 
     def _alike(self, first: Sequence[_Cell], second: Sequence[_Cell]) -> bool:
         if time.monotonic() > self._deadline:

@@ -1,6 +1,7 @@
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from itertools import permutations
+from random import Random
 
 import pytest
 from hypothesis import given, settings
@@ -53,3 +54,11 @@ def test_it_agrees_with_trying_every_order(pair, tolerance, order):
         for table in turned
     )
     assert (difference(reference, rows, order, tolerance, 5) is None) == same
+
+
+@pytest.mark.parametrize("key", [lambda number: f"name {number}", lambda number: number % 7], ids=["unique", "shared"])
+def test_many_rows_whose_numbers_sort_apart_are_compared_in_time(key):
+    lot = Random(0)
+    reference = [(lot.random(), key(number)) for number in range(5000)]
+    rows = [(name, share + lot.uniform(-0.001, 0.001)) for share, name in reversed(reference)]
+    assert difference(reference, rows, None, 0.001, 20) is None
