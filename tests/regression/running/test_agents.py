@@ -79,7 +79,7 @@ def test_a_function_that_cannot_be_loaded_stops_the_run_before_it_writes(target,
 def test_a_function_of_this_process_may_hang_or_exit(out):
     def agent(request):
         if request["question"] == "hang":
-            time.sleep(30)
+            return time.sleep(30)
         if request["question"] == "exit":
             sys.exit(3)
         return asyncio.sleep(30 * (request["question"] == "wait"), {"answer": "42"})

@@ -118,6 +118,7 @@ def test_a_wrong_template_or_slot_is_refused(template, slot):
         expand([template], read_slots([slot]), 5)
 
 
+@pytest.mark.slow
 def test_the_three_commands_on_the_service(tmp_path):
     with running_service(tmp_path / "service") as service:
         cases = case_file(tmp_path, case("a/b"), WRONG, case("later", expected=None), case("old"))
