@@ -37,7 +37,9 @@ def format_number(value: float | None) -> str:
 
 
 def format_cost(usd: float | None) -> str:
-    return UNKNOWN if usd is None else f"${usd:,.2f}" if usd >= 1 or not usd else f"${usd:.4f}"
+    if usd is None:
+        return UNKNOWN
+    return f"${usd:,.{2 if usd >= 1 or not usd else 4 if usd >= 0.001 else 6}f}"
 
 
 def format_p(p_value: float) -> str:
