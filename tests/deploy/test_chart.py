@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 from importlib.metadata import version
+from typing import get_args
 
 import pytest
 import yaml
@@ -106,9 +107,14 @@ def test_values_that_cannot_work_are_refused_with_their_cause(values, sentence):
     assert sentence in done.stderr
 
 
+def holds_a_secret(annotation):
+    fields = [field.annotation for field in getattr(annotation, "model_fields", {}).values()]
+    return "SecretStr" in str(annotation) or any(map(holds_a_secret, [*get_args(annotation), *fields]))
+
+
 def test_no_secret_setting_is_let_into_the_config_map():
-    secret = [name for name, field in Settings.model_fields.items() if "SecretStr" in str(field.annotation)]
-    assert secret
+    secret = [name for name, field in Settings.model_fields.items() if holds_a_secret(field.annotation)]
+    assert {"channels", "kafka_password"} <= set(secret)
     for name in secret:
         assert "kept in a Secret" in template({"settings": {name: "x"}}).stderr, name
 
