@@ -14,7 +14,7 @@ from canaryloop.service.pages.forms import FormError, Posted
 from canaryloop.service.pages.last_step import LastStep, forget_step, last_step_of, remember_step
 from canaryloop.service.pages.rendering import page_router, render, reviewer_of
 from canaryloop.service.pages.review_form import Values, prefill, read_review, read_split, snapshot, ticket
-from canaryloop.service.pages.review_queue import Chosen, Course, ask_for_name
+from canaryloop.service.pages.review_queue import Chosen, Course
 from canaryloop.service.state import service_of
 
 router = page_router()
@@ -23,12 +23,10 @@ router = page_router()
 @router.get("/review/items/{item_id}")
 def item(request: Request, item_id: str, course: Chosen, session_id: str = "", turn_id: str = "") -> Response:
     desk, reviewer = service_of(request).desk, reviewer_of(request)
-    if reviewer is None:
-        return ask_for_name(request)
     detail = desk.detail(item_id, session_id, turn_id, course.version, reviewer)
     own = [review for review in detail.reviews if review.reviewer == reviewer]
     # An item that has opened again is judged afresh.
-    if own and (detail.item.status != "open" or own[-1].decision == "unsure"):
+    if reviewer and own and (detail.item.status != "open" or own[-1].decision == "unsure"):
         earlier = desk.own_review(item_id, reviewer)
         if earlier and session_id in ("", earlier.session_id):
             return _show_as_sent(request, item_id, course, earlier)

@@ -40,11 +40,6 @@ class Course:
 Chosen = Annotated[Course, Depends()]
 
 
-@router.get("/")
-def home() -> Response:
-    return RedirectResponse("/review")
-
-
 @router.get("/review")
 def queue(
     request: Request,

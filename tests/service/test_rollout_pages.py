@@ -141,9 +141,15 @@ def test_hostile_names_stay_text_and_lead_to_their_conversations(browser, servic
         expect(page.locator(".queue")).to_contain_text(QUESTION[:60])
         page.go_back()
         page.locator("#failures").get_by_role("link", name="退款去哪了").click()
+        expect(page.get_by_text("Failing turn", exact=True)).to_be_visible()
+        expect(page.locator("main form")).to_have_count(0)
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        session = page.locator(".session").first.inner_text()
+        page.get_by_role("link", name="Give a name").click()
         page.get_by_label("What is your name?").fill("on-call")
         page.get_by_role("button", name="Go on").click()
-        expect(page.get_by_text("Failing turn", exact=True)).to_be_visible()
+        expect(page.get_by_role("button", name="Dismiss")).to_be_visible()
+        expect(page.locator(".session").first).to_have_text(session)
 
 
 @each_width

@@ -116,5 +116,5 @@ if (form) {
   // Reloading then reads this conversation again, and never sends a form again.
   history.replaceState(null, "", form.dataset.address);
   restoreTyped();
-  all("#failing[autofocus]").forEach(show);
 }
+all("#failing[autofocus]").forEach(show);
