@@ -22,6 +22,7 @@ from canaryloop.service.pages.charts import history_chart
 from canaryloop.service.pages.rendering import fill
 from canaryloop.service.pages.report import figures_of
 from canaryloop.service.pages.report_file import write_report
+from canaryloop.streams.overview import Overview
 from tests.analysis.given import START
 from tests.service.running import run_command
 
@@ -163,6 +164,18 @@ def test_a_stale_rollout_says_so_once():
     advice, figures = advise_on_rollout(stale), figures_of(stale)
     page = fill("rollout.html", report=stale, advice=advice, figures=figures, trends=[], command="", **context)
     assert (page.count("Too old."), ">stale</span>" in page, "Move no traffic" in page) == (1, True, True)
+
+
+@pytest.mark.parametrize(("age", "stale"), [(90, False), (91, True), (-91, True)])
+@pytest.mark.parametrize("unlisted", [[], ["bi"]], ids=["empty", "with an agent"])
+def test_an_overview_that_is_too_old_says_so_even_if_it_is_empty(age, stale, unlisted):
+    overview = Overview(time=START, every_seconds=10, settle_lag_seconds=0, agents=[], reviews=[])
+    context = {"request": SimpleNamespace(url=SimpleNamespace(path="/")), "reviewer": None, "unlisted": unlisted}
+    context |= {"rollouts": [], "closed": [], "agents": [], "troubled": 0, "window": "1d", "url": ""}
+    page = fill("overview.html", overview=overview, now=START + timedelta(seconds=age), **context)
+    assert ("have not been measured since 2026-09-14 08:00" in page) == stale
+    assert ("No events yet" in page) == (not stale and not unlisted)
+    assert ("No agent has sent a turn yet" in page) is False
 
 
 @pytest.mark.parametrize(("name", "words"), [("events.jsonl", "must end in .html"), ("gone/r.html", "no folder gone")])
