@@ -3,6 +3,7 @@
 It takes only a part of what the models take, and must give the same row for it. All else is left to them.
 """
 
+from collections.abc import Callable
 from datetime import datetime, tzinfo
 from functools import reduce
 from operator import attrgetter, or_
@@ -51,7 +52,7 @@ def _plain_form(type_name: str) -> type[Struct]:
     )
 
 
-_decode = json.Decoder(reduce(or_, map(_plain_form, MODELS))).decode
+_decode: Callable[[bytes], Any] = json.Decoder(reduce(or_, map(_plain_form, MODELS))).decode
 _encode = json.Encoder().encode
 
 
