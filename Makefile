@@ -8,10 +8,11 @@ TREE := build/tree/canaryloop
 
 setup: .venv/.installed
 
-.venv/.installed: pyproject.toml requirements.txt
+.venv/.installed: pyproject.toml client/pyproject.toml requirements.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint requirements.txt uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirement requirements.txt --editable .
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirement requirements.txt \
+		--editable . --editable client
 	touch $@
 
 demo: setup

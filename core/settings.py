@@ -141,6 +141,8 @@ class Settings(JudgeSettings):
     channels: dict[str, Channel] = Field({}, description="Where notifications go, by a name of your choice.")
     public_url: HttpUrl | None = Field(None, description="Where people open the pages, for links in notifications.")
     digest_hour: int = Field(9, ge=0, le=23, description="The hour on Monday at which last week's digest is sent.")
+    browser_secret: SecretStr | None = Field(None, min_length=32, description="Signs the tokens of browsers.")
+    browser_origins: tuple[str, ...] = Field((), description="The origins whose pages may send feedback.")
     prices: dict[str, Price] = Field({}, description="Prices by model name, over those of the price library.")
     databases: dict[str, Database] = Field({}, description="Where the cases' SQL runs, by name.")
     checks: Checks = Field(Checks(), description="What a regression run asks of every case.")
@@ -183,6 +185,19 @@ class Settings(JudgeSettings):
         if url and (url.username or url.password or url.query is not None or url.fragment is not None):
             raise ValueError("it must look like https://canaryloop.example.com, with no password, '?' or '#'")
         return url
+
+    @field_validator("browser_secret", mode="before")
+    @classmethod
+    def _trim_browser_secret(cls, secret: object) -> object:
+        """As the client does: a secret from a file often ends in a line break."""
+        return secret.strip() if isinstance(secret, str) else secret
+
+    @field_validator("browser_origins")
+    @classmethod
+    def _spell_origins_as_browsers_do(cls, origins: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(re.fullmatch(r"(?i)https?://[^\s/?#@*,]+/?", origin.strip()) for origin in origins):
+            raise ValueError("each must look like https://shop.example.com, with no path and no '*'")
+        return tuple(str(HttpUrl(origin)).removesuffix("/") for origin in origins)
 
     @field_validator("kafka_servers", mode="before")
     @classmethod

@@ -13,6 +13,7 @@ from canaryloop.service.pages.site import add_pages
 from canaryloop.service.problems import answer_errors
 from canaryloop.service.prometheus.counters import TimeRequests
 from canaryloop.service.routes import (
+    browser,
     cases,
     compare,
     events,
@@ -47,10 +48,12 @@ def create_app(service: Service) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service = service
+    app.add_middleware(browser.BrowserCors, settings=service.settings)
     app.add_middleware(TimeRequests)
     answer_errors(app)
     for routes in (events, compare, overview, plan, rollouts, gates, flagger, review, judge, cases, runs, operations):
         app.include_router(routes.router)
+    app.include_router(browser.router)
     add_pages(app)
     _describe_events(app)
     return app

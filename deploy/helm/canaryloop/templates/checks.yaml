@@ -18,6 +18,7 @@
   "databases" "give existingSecret the key CANARYLOOP_DATABASES, in JSON, so that they are kept in a Secret"
   "endpoint_headers" "give existingSecret the key CANARYLOOP_ENDPOINT_HEADERS, in JSON, so that they are kept in a Secret"
   "judge_api_key" "give existingSecret the key CANARYLOOP_JUDGE_API_KEY, so that it is kept in a Secret"
+  "browser_secret" "give existingSecret the key CANARYLOOP_BROWSER_SECRET, so that it is kept in a Secret"
   "kafka_servers" "set kafka.servers, which also starts the workers"
   "data_dir" "the data is on the volume that persistence describes"
   "host" "the pods listen on all their addresses"

@@ -1,0 +1,133 @@
+"""One question and the agent's answer to it, while it is being answered."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from datetime import datetime
+from decimal import Decimal
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from canaryloop_client._values import describe, now, snapshot
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_AMOUNTS = ("latency_ms", "cost_usd", "input_tokens", "cached_input_tokens", "output_tokens")
+
+
+class Details(TypedDict, total=False):
+    turn_id: object
+    user_id: object
+    version: str
+    answer: object
+    latency_ms: float | None
+    cost_usd: float | Decimal | None
+    model: str | None
+    input_tokens: int | None
+    cached_input_tokens: int | None
+    output_tokens: int | None
+    tools: Sequence[object] | None
+    error: object
+    sql: str | None
+    evidence: Sequence[object] | None
+    trace_url: str | None
+    scenario: str | None
+    user_role: str | None
+    attributes: Mapping[str, object] | None
+    time: datetime | float | str
+    revision: int
+
+
+class Fields(Details, total=False):
+    session_id: object
+    question: object
+
+
+class Turn:
+    """From `Client.turn`. It is sent when its `with` or `async with` block ends, and an exception passes through."""
+
+    __slots__ = ("__dict__", "_began", "_fields", "_outer", "_send")
+
+    def __init__(self, send: Callable[[dict[str, Any]], None] | None, fields: dict[str, Any]) -> None:
+        self._send, self._fields = send, fields
+        self._outer: Turn | None = None
+        self._began = perf_counter()
+
+    @property
+    def turn_id(self) -> str:
+        """What feedback on this turn names. It is random unless one was given."""
+        if self._fields.get("turn_id") is None:
+            self._fields["turn_id"] = os.urandom(16).hex()
+        return str(self._fields["turn_id"])
+
+    def set(self, **fields: Unpack[Fields]) -> None:
+        """Set fields of the turn. Values are copied at once. `latency_ms`, `error` and `time` replace the measured."""
+        self._update(fields)
+
+    def tool(self, name: str, args: object = None, result: object = None, error: object = None) -> None:
+        """Add a call of a tool."""
+        call = {"name": snapshot(name), "args": snapshot(args), "result": snapshot(result), "error": snapshot(error)}
+        if type(self._fields.setdefault("tools", [])) is not list:
+            self._fields["tools"] = []
+        self._fields["tools"].append(call)
+
+    def __enter__(self) -> Turn:
+        self._outer = current.get()
+        current.set(self)
+        self._begin()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # A block within a generator may end in another context than it began in.
+        if current.get() is self:
+            current.set(self._outer)
+        self._outer = None
+        self._end(error)
+
+    async def __aenter__(self) -> Turn:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
+
+    def _update(self, fields: Mapping[str, object]) -> None:
+        for name, value in fields.items():
+            if value is not None:
+                self._fields[name] = snapshot(value)
+
+    def _begin(self) -> None:
+        self._fields.setdefault("time", now())
+        self._began = perf_counter()
+
+    def _end(self, error: BaseException | None, answer: object = None, ended: float | None = None) -> None:
+        """Only the first call sends."""
+        send, self._send = self._send, None
+        if send is None:
+            return
+        fields = self._fields
+        fields.setdefault("latency_ms", round(((ended or perf_counter()) - self._began) * 1000, 3))
+        # `turn.answer = ...` is an easy slip for `set`, and should lose nothing.
+        self._update(self.__dict__.copy())
+        if answer is not None and "answer" not in fields:
+            fields["answer"] = snapshot(answer)
+        # A reader who stops reading is no failure. A cancellation is one, since that is how a timeout arrives.
+        if error is None or isinstance(error, GeneratorExit):
+            fields.setdefault("error", False)
+        elif not fields.get("error"):
+            fields["error"] = describe(error)
+        fields.setdefault("session_id", self.turn_id)
+        for name in _AMOUNTS:
+            if fields.get(name) in ("nan", "inf", "-inf"):
+                del fields[name]
+        send(fields)
+
+
+current: ContextVar[Turn | None] = ContextVar("canaryloop_turn", default=None)
+
+
+def current_turn() -> Turn:
+    """The turn that this thread or task is within. Outside any, it is one that is never sent."""
+    return current.get() or Turn(None, {})

@@ -1,0 +1,155 @@
+"""Copies whatever the application gives into plain JSON, at once, so that a later change to it is not sent."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+import numbers
+import time
+from collections import deque
+from collections.abc import Mapping
+from datetime import date
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+LONGEST_TEXT = 100_000
+CUT_MARK = "… [cut]"
+# Under the service's default limit for an event on Kafka, and under nginx's for a body.
+_LARGEST_EVENT_BYTES = 900_000
+_MOST_ITEMS = 2000
+_DEEPEST = 20
+_LONGEST_STEP_BACK_MICROSECONDS = 60_000_000
+
+_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
+_last_microsecond = 0
+
+
+def now() -> float:
+    """Unix seconds, later at each call even on a coarse clock, since the later of two votes is the one that stands."""
+    global _last_microsecond
+    microsecond = time.time_ns() // 1000
+    if 0 <= _last_microsecond - microsecond < _LONGEST_STEP_BACK_MICROSECONDS:
+        microsecond = _last_microsecond + 1
+    _last_microsecond = microsecond
+    return microsecond / 1e6
+
+
+def snapshot(value: object) -> Any:
+    """A copy of bounded size that JSON can hold. It never raises, and never advances an iterator."""
+    if value is None or (type(value) is str and len(value) <= LONGEST_TEXT):
+        return value
+    return _copy(value, _DEEPEST, [_MOST_ITEMS])
+
+
+def label(value: object) -> str:
+    return "" if value is None else _as_text(snapshot(value))
+
+
+def encode(event: dict[str, Any]) -> bytes:
+    """One line of JSON, from snapshots. An event that is too large loses text, so that it still counts."""
+    line = _to_json(event).encode(errors="replace")
+    for longest in (8000, 500, 20):
+        if len(line) <= _LARGEST_EVENT_BYTES:
+            break
+        line = _to_json(_shortened(event, longest)).encode(errors="replace")
+    return line
+
+
+def _copy(value: Any, depth: int, room: list[int]) -> Any:
+    """`room` holds how many more items may be copied. With `depth`, it ends a value that contains itself."""
+    kind = type(value)
+    if kind is str:
+        return value if len(value) <= LONGEST_TEXT else _cut(value, LONGEST_TEXT)
+    if value is None or kind is bool:
+        return value
+    try:
+        if kind is int:
+            return value if value.bit_length() <= 64 else str(value)
+        if kind is float:
+            return value if math.isfinite(value) else str(value)
+        if not depth:
+            return CUT_MARK
+        if kind is dict:
+            fields = {}
+            for key, item in value.copy().items() if len(value) <= _MOST_ITEMS else value.items():
+                room[0] -= 1
+                if room[0] < 0:
+                    fields[CUT_MARK] = CUT_MARK
+                    break
+                fields[key if type(key) is str else _as_text(_copy(key, depth - 1, room))] = _copy(
+                    item, depth - 1, room
+                )
+            return fields
+        if kind is list or kind is tuple:
+            items = []
+            for item in value:
+                room[0] -= 1
+                if room[0] < 0:
+                    items.append(CUT_MARK)
+                    break
+                items.append(_copy(item, depth - 1, room))
+            return items
+        return _copy(_simpler(value), depth - 1, room)
+    except Exception:
+        return f"<{kind.__name__}>"
+
+
+def _simpler(value: Any) -> object:
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, (numbers.Real, Decimal)):
+        return float(value)
+    if isinstance(value, (bytes, bytearray)):
+        return value[: 4 * LONGEST_TEXT + 4].decode(errors="replace")
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, BaseException):
+        return describe(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, (list, tuple, deque)):
+        return list(value)
+    if isinstance(value, (set, frozenset)):
+        return sorted(value, key=str)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if hasattr(type(value), "model_dump"):
+        return value.model_dump()
+    return str(value)
+
+
+def describe(error: BaseException) -> str:
+    try:
+        message = str(error)
+    except Exception:
+        message = ""
+    return _cut(f"{type(error).__name__}: {message}" if message else type(error).__name__, LONGEST_TEXT)
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else _to_json(value)
+
+
+def _cut(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - len(CUT_MARK)] + CUT_MARK
+
+
+def _shortened(event: dict[str, Any], longest: int) -> dict[str, Any]:
+    def cut(fields: dict[str, Any], *names: str) -> dict[str, Any]:
+        texts = {name: _cut(_as_text(fields[name]), longest) for name in names if fields.get(name) is not None}
+        return fields | texts
+
+    event = cut(event, "question", "answer", "error", "sql", "text")
+    if isinstance(passages := event.get("evidence"), list):
+        event["evidence"] = [_cut(_as_text(passage), longest) for passage in passages]
+    if isinstance(calls := event.get("tools"), list):
+        event["tools"] = [cut(call, "args", "result", "error") if isinstance(call, dict) else call for call in calls]
+    if isinstance(attributes := event.get("attributes"), dict):
+        event["attributes"] = cut(attributes, *attributes)
+    return event
