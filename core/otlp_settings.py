@@ -1,0 +1,47 @@
+"""The settings for OpenTelemetry's spans, which `Settings` inherits."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field, NonNegativeFloat
+
+SpanField = Literal[
+    "agent",
+    "service",
+    "version",
+    "service_version",
+    "session_id",
+    "user_id",
+    "scenario",
+    "user_role",
+    "trace_url",
+    "offline",
+    "input",
+    "output",
+    "sql",
+    "evidence",
+    "tool_name",
+    "tool_call_id",
+    "tool_args",
+    "tool_result",
+    "tool_sql",
+    "error",
+    "model",
+    "response_id",
+    "input_tokens",
+    "cached_input_tokens",
+    "output_tokens",
+    "cost_usd",
+]
+SpanKind = Literal["agent", "step", "model", "embedding", "tool", "retrieval", "evaluator"]
+
+
+class OtlpSettings(BaseModel):
+    otlp_names: dict[SpanField, tuple[str, ...]] = Field(
+        {}, description="By field, attributes to read before the usual ones."
+    )
+    otlp_kinds: dict[str, dict[str, SpanKind]] = Field(
+        {}, description="By attribute and its value, or `*` for any, what kind of span has it."
+    )
+    otlp_wait_seconds: NonNegativeFloat = Field(
+        120, description="How long a trace without its root must have had no new span before it becomes a turn."
+    )
