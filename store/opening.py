@@ -12,7 +12,7 @@ from canaryloop.errors import InputError, UnavailableError
 from canaryloop.settings import Settings
 from canaryloop.store.database import DATABASE, GREETING_SECONDS, QUERY_SETTINGS, Connection, Store
 from canaryloop.store.lock import hold_folder
-from canaryloop.store.migrate import migrate
+from canaryloop.store.migrate import TABLES, migrate
 from canaryloop.store.server import Server, ServerRefusedError
 from canaryloop.store.suitability import check_engines, check_server
 
@@ -74,7 +74,7 @@ def single_use_store() -> Iterator[Store]:
     """A scratch store that is filled and read once, so it spends nothing on merging parts or surviving a crash."""
     with scratch_store() as store:
         with store.connection() as connection:
-            for (table,) in connection.rows("SHOW TABLES"):
+            for table in TABLES:
                 connection.execute(f"SYSTEM STOP MERGES {table}")
                 connection.execute(
                     f"ALTER TABLE {table} MODIFY SETTING fsync_after_insert = 0, fsync_part_directory = 0, "

@@ -14,14 +14,8 @@ from canaryloop.regression.results import CaseResult, Result, case_results, resu
 from canaryloop.regression.runs import Run, RunPlan
 from canaryloop.store.database import Connection, Store
 
+# The view `eval_result` chooses by the same rule.
 _STANDING = "SELECT argMax(sending, (edition, progress, received, sending)) FROM runs GROUP BY run_id"
-_VIEW = f"""
-    CREATE VIEW IF NOT EXISTS eval_result AS
-    SELECT run_id, case_id, scenario, difficulty, is_correct, steps, cost,
-           revision, result, passes, failures, tags, agent, version, started_at
-    FROM run_results
-    WHERE sending IN ({_STANDING})
-"""
 _IS_CORRECT: dict[Result, int] = {"passed": 1, "failed": 0, "unstable": 0}
 
 
@@ -61,7 +55,6 @@ def save_run(store: Store, run: Run) -> Saved:
     )
     edition, digest = 0, sha256(body.encode()).hexdigest()
     with store.connection() as connection:
-        create_view(connection)
         if last := _standing(connection, run.run_id):
             stored = RunPlan.model_validate_json(last["body"])
             _require_same_run(stored, run)
@@ -110,11 +103,6 @@ def past_results(store: Store, case_id: str) -> list[PastResult]:
             case_id=case_id,
         )
     return [PastResult.model_validate(record) for record in records]
-
-
-def create_view(connection: Connection) -> None:
-    """Migrations hold MergeTree tables only, and the view holds no data."""
-    connection.execute(_VIEW)
 
 
 def _require_same_run(stored: RunPlan, run: RunPlan) -> None:

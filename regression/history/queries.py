@@ -6,7 +6,7 @@ from typing import Any
 from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from canaryloop.errors import InputError
-from canaryloop.regression.history.book import create_view, save_run
+from canaryloop.regression.history.book import save_run
 from canaryloop.regression.runs import Run
 from canaryloop.store.opening import single_use_store
 
@@ -19,7 +19,6 @@ def query_runs(
         for run in runs:
             save_run(store, run)
         with store.connection() as connection:
-            create_view(connection)
             try:
                 result = connection.client.query(sql.strip().rstrip(";"), dict(parameters))
                 return result.column_names, result.result_rows

@@ -1,4 +1,4 @@
--- Regression runs. Rows are only ever added. The view `eval_result` reads these two tables.
+-- Regression runs. Rows are only ever added.
 
 -- Each sending of a run, written after its results, which count only once it is here.
 -- Of one run's sendings, that of the highest edition stands, then that with the most progress, then the latest.
@@ -42,3 +42,10 @@ CREATE TABLE IF NOT EXISTS run_results
 ENGINE = MergeTree
 ORDER BY (run_id, sending, case_id)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+-- For users' own SQL: one row for each case of each run.
+CREATE VIEW IF NOT EXISTS eval_result AS
+SELECT run_id, case_id, scenario, difficulty, is_correct, steps, cost,
+       revision, result, passes, failures, tags, agent, version, started_at
+FROM run_results
+WHERE sending IN (SELECT argMax(sending, (edition, progress, received, sending)) FROM runs GROUP BY run_id);

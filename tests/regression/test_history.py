@@ -13,6 +13,10 @@ def results(store, columns="run_id, case_id, is_correct"):
         return [tuple(row) for row in connection.rows(f"SELECT {columns} FROM eval_result ORDER BY run_id, case_id")]
 
 
+def test_the_view_is_there_before_any_run(store):
+    assert results(store) == []
+
+
 def test_a_run_comes_back_as_it_was_sent_and_counts_once(store):
     run = nasty_run("a", "P")
     assert [save_run(store, run).changed for _ in range(2)] == [True, False]

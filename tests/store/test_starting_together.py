@@ -48,7 +48,7 @@ def found(url):
     with open_store(Settings(clickhouse_url=url)) as store, store.connection() as connection:
         tables = connection.rows(
             "SELECT name, replaceOne(create_table_query, database, '') FROM system.tables "
-            "WHERE database = currentDatabase()"
+            "WHERE database = currentDatabase() AND engine != 'View'"
         )
         versions = connection.value("SELECT arraySort(groupUniqArray(version)) FROM migrations")
         return dict(tables), versions, connection.value("SELECT count() FROM events")
