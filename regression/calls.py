@@ -15,6 +15,7 @@ from typing import NamedTuple, TypeVar
 
 from canaryloop.errors import InputError
 from canaryloop.regression.function_host import to_json
+from canaryloop.regression.hiding import environment_secrets, hide
 
 LARGEST_REPLY = 16 * 2**20
 TOO_LARGE = f"gave more than {LARGEST_REPLY // 2**20} MiB"
@@ -28,23 +29,27 @@ class CallError(Exception):
     """The message continues a sentence whose subject is what was called."""
 
 
+class UnreachedError(CallError):
+    """It could not be reached or started, so the failure says nothing of how it answers."""
+
+
 class Returned(NamedTuple):
     content: bytes
     seconds: float
 
 
 @asynccontextmanager
-async def within(seconds: float) -> AsyncIterator[None]:
+async def within(seconds: float, error: type[CallError] = CallError) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(seconds):
             yield
     except TimeoutError:
-        raise CallError(f"timed out after {seconds:g} s") from None
+        raise error(f"timed out after {seconds:g} s") from None
 
 
 def clip(text: str, most: int = 400) -> str:
-    """One line of valid text, for a reason."""
-    line = " ".join(text.encode(errors="replace").decode().split())
+    """One line of valid text, for a reason. Secrets go first, since half of one would not be found."""
+    line = " ".join(hide(text, environment_secrets()).encode(errors="replace").decode().split())
     return line if len(line) <= most else f"{line[:most]}…"
 
 
@@ -108,10 +113,13 @@ class Hosted:
         process = await asyncio.create_subprocess_exec(
             *command, stdin=pipe, stdout=pipe, start_new_session=True, limit=LARGEST_REPLY
         )
-        line = await self._exchange(process, b"", _IMPORT_SECONDS)
-        if line.startswith(b"-"):
-            await _end(process)
-        _unmarked(line)
+        try:
+            line = await self._exchange(process, b"", _IMPORT_SECONDS)
+            if line.startswith(b"-"):
+                await _end(process)
+            _unmarked(line)
+        except CallError as error:
+            raise UnreachedError(str(error)) from None
         return process
 
     async def _exchange(self, process: _Process, request: bytes, seconds: float) -> bytes:

@@ -40,13 +40,14 @@ def result_of(attempt: Attempt) -> Result:
 
 def case_results(run: Run) -> dict[str, CaseResult]:
     """By case id, in the run's order."""
-    standing: dict[str, dict[tuple[int, int], Attempt]] = defaultdict(dict)
+    by_case = defaultdict(list)
     for attempt in run.attempts:
-        standing[attempt.case_id][attempt.repeat, attempt.wording] = attempt
-    return {case.case_id: _case_result(case, standing[case.case_id], run.repeats) for case in run.cases}
+        by_case[attempt.case_id].append(attempt)
+    return {case.case_id: case_result(case, by_case[case.case_id], run.repeats) for case in run.cases}
 
 
-def _case_result(case: RunCase, attempts: dict[tuple[int, int], Attempt], repeats: int) -> CaseResult:
+def case_result(case: RunCase, made: Iterable[Attempt], repeats: int) -> CaseResult:
+    attempts = {(attempt.repeat, attempt.wording): attempt for attempt in made}
     results = {place: result_of(attempt) for place, attempt in attempts.items()}
     trials = [
         _gravest(results.get((repeat, wording), "not_run") for wording in range(len(case.wordings)))

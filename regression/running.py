@@ -11,12 +11,14 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from canaryloop.errors import InputError
 from canaryloop.regression.agents.contract import Agent, request_of
-from canaryloop.regression.calls import CallError, clip
+from canaryloop.regression.calls import CallError, UnreachedError, clip
 from canaryloop.regression.checks.checker import Checker, open_checker
 from canaryloop.regression.checks.outcomes import decided, listed
-from canaryloop.regression.journal import Journal, open_journal
+from canaryloop.regression.hiding import environment_secrets, without_secrets
+from canaryloop.regression.journal import Journal, attempts_left, open_journal
 from canaryloop.regression.planning import plan_run
-from canaryloop.regression.runs import Attempt, Check, Run
+from canaryloop.regression.results import case_results
+from canaryloop.regression.runs import UNREACHED, Attempt, Check, Run
 from canaryloop.regression.spending import Purse
 from canaryloop.review.cases.models import Case, Label
 from canaryloop.settings import Settings
@@ -58,6 +60,7 @@ async def run_cases(
     if options.resume and options.overwrite:
         raise InputError("--resume and --overwrite contradict each other.")
     cases = _runnable(cases, say)
+    given = {case.case_id for case in cases}
     with open_journal(out) as journal:
         earlier = journal.earlier() if options.resume else None
         if not options.resume and not options.overwrite:
@@ -65,6 +68,9 @@ async def run_cases(
         async with open_checker(settings, cases) as checker:
             judge = checker.judge.used if checker.judge else None
             run = plan_run(cases, earlier, options.version, options.repeat, judge)
+            if earlier and _ran_to_its_end(earlier):
+                kept = [each for each in run.attempts if each.reply or each.case_id not in given]
+                run = run.model_copy(update={"attempts": kept})
             tasks = list(_tasks(run, cases))
             calls = sum(task.stored is None for task in tasks)
             if earlier:
@@ -75,12 +81,11 @@ async def run_cases(
                 journal.write(run)
                 made = await _Runner(agent, checker, journal, options, say).work_off(tasks, progress)
         if earlier and made and not any(attempt.reply for attempt in made):
-            say("Every call that was added failed. If the agent was out of reach, those failures are not its own.")
+            say("Every call that was added failed. If the agent was out of reach, --resume makes them again.")
         standing = {(each.case_id, each.wording, each.repeat): each for each in [*run.attempts, *made]}
         run = run.model_copy(update={"attempts": list(standing.values())})
         if calls < len(tasks):
             journal.write(run)
-    given = {case.case_id for case in cases}
     return run.model_copy(
         update={
             "cases": [case for case in run.cases if case.case_id in given],
@@ -101,6 +106,12 @@ def _runnable(cases: Sequence[Case], say: Callable[[str], None]) -> list[Case]:
     return active
 
 
+def _ran_to_its_end(run: Run) -> bool:
+    """Calls with no reply are made again only then, so that finishing a run gives a crash no second chance."""
+    attempts = (attempt for result in case_results(run).values() for attempt in result.attempts)
+    return not attempts_left(run) and all(check.status != "not_judged" for each in attempts for check in each.checks)
+
+
 def _tasks(run: Run, cases: Sequence[Case]) -> Iterator[_Task]:
     """Repeat by repeat, so that a run that is cut short has seen as many cases as it could."""
     stored = {(each.case_id, each.wording, each.repeat): each for each in run.attempts}
@@ -119,6 +130,7 @@ class _Runner:
     ) -> None:
         self._agent, self._checker, self._journal, self._options, self._say = agent, checker, journal, options, say
         self._purse = Purse(options.max_cost)
+        self._secrets = [*agent.secrets, *environment_secrets()]
         self._warn_of_no_cost = options.max_cost is not None
 
     async def work_off(self, tasks: list[_Task], progress: Callable[[int, int], None]) -> list[Attempt]:
@@ -130,7 +142,7 @@ class _Runner:
                 if not await self._purse.admit():
                     return
                 attempt = await (self._check_again(task, task.stored) if task.stored else self._attempt(task))
-                made.append(self._without_secrets(attempt))
+                made.append(without_secrets(attempt, self._secrets))
                 self._journal.add(made[-1])
                 progress(len(made), len(tasks))
 
@@ -152,9 +164,9 @@ class _Runner:
             reply = self._agent.read_reply(returned.content)
         except CallError as error:
             self._purse.settle(None)
-            return Attempt(
-                **place, reply=None, checks=[decided("result", "agent", f"The agent {error}".rstrip(".") + ".")]
-            )
+            name = UNREACHED if isinstance(error, UnreachedError) else "agent"
+            reason = f"The agent {error}".rstrip(".") + "."
+            return Attempt(**place, reply=None, checks=[decided("result", name, reason)])
         except OSError as error:
             raise InputError(f"The agent cannot be started: {clip(str(error))}. Try a lower --concurrency.") from None
         if reply.cost_usd is None and self._warn_of_no_cost:
@@ -174,25 +186,3 @@ class _Runner:
         checks |= {(check.layer, check.name): check for check in stored.checks if check.status not in UNDECIDED}
         total = stored.judge_cost_usd if cost is None else cost + (stored.judge_cost_usd or 0)
         return stored.model_copy(update={"checks": list(checks.values()), "judge_cost_usd": total})
-
-    def _without_secrets(self, attempt: Attempt) -> Attempt:
-        """An endpoint may echo its headers. This follows the checks, so that it cannot change a result."""
-        if not self._agent.secrets:
-            return attempt
-
-        def hidden(value: Any, *, keys: bool = True) -> Any:
-            if isinstance(value, dict):
-                return {hidden(key) if keys else key: hidden(each) for key, each in value.items()}
-            if isinstance(value, list):
-                return [hidden(each) for each in value]
-            return self._agent.hide(value) if isinstance(value, str) else value
-
-        record = attempt.model_dump()
-        if reply := record["reply"]:
-            calls = reply.pop("tools")
-            record["reply"] = hidden(reply, keys=False) | {
-                "tools": calls and [hidden(each, keys=False) for each in calls]
-            }
-        for check in record["checks"]:
-            check["reason"] = hidden(check["reason"])
-        return Attempt.model_validate(record)

@@ -12,6 +12,8 @@ from canaryloop.review.cases.models import Case
 Layer = Literal["result", "process", "retrieval", "safety", "efficiency", "custom"]
 # Neither of the last two is a pass or a failure of the agent.
 Status = Literal["passed", "failed", "not_judged", "case_fault"]
+# The check of an attempt whose agent could not be reached or started.
+UNREACHED = "unreached"
 
 # They describe a case, and change neither what the agent gets nor what is expected of it.
 _DESCRIPTIVE = {"agent", "scenario", "difficulty", "tags", "cause", "source", "provenance", "must_pass"}

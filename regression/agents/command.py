@@ -6,8 +6,23 @@ from pydantic_core import from_json
 
 from canaryloop.errors import InputError
 from canaryloop.regression.agents.contract import Agent, Request
-from canaryloop.regression.calls import LARGEST_REPLY, TOO_LARGE, CallError, Returned, clip, ending, kill_group, within
+from canaryloop.regression.calls import (
+    LARGEST_REPLY,
+    TOO_LARGE,
+    CallError,
+    Returned,
+    UnreachedError,
+    clip,
+    ending,
+    kill_group,
+    within,
+)
 from canaryloop.regression.function_host import to_json
+
+# The shell's codes for a program that it cannot run, or cannot find.
+_NOT_STARTED = (126, 127)
+# Whole lines, so that one fault reads the same from any folder.
+_LAST_LINES = 6
 
 
 class Command(Agent):
@@ -40,8 +55,10 @@ class Command(Agent):
         if len(output.reply) > LARGEST_REPLY:
             raise CallError(TOO_LARGE)
         if code := process.get_returncode():
-            last_words = clip(output.complaint.decode(errors="replace")[-400:])
-            raise CallError(f"{ending(code)}: {last_words}" if last_words else ending(code))
+            lines = self.hide(output.complaint.decode(errors="replace")).strip().splitlines()
+            last_words = clip("\n".join(lines[-_LAST_LINES:])[-400:])
+            error = UnreachedError if code in _NOT_STARTED else CallError
+            raise error(f"{ending(code)}: {last_words}" if last_words else ending(code))
         return Returned(_without_log(bytes(output.reply)), took)
 
 
@@ -53,7 +70,7 @@ class _Output(asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
-            self.complaint = (self.complaint + data)[-2000:]
+            self.complaint = (self.complaint + data)[-20_000:]
         elif len(self.reply) <= LARGEST_REPLY:
             self.reply += data
         else:

@@ -8,6 +8,7 @@ from pydantic_core import from_json
 
 from canaryloop.errors import InputError
 from canaryloop.regression.calls import CallError, Returned, clip
+from canaryloop.regression.hiding import environment_secrets, hide
 from canaryloop.regression.replies import Reply
 from canaryloop.review.cases.models import Case
 
@@ -16,7 +17,7 @@ _GIVEN = {"case_id", "history", "user_role", "asked_at", "recorded_tools"}
 
 
 class Agent(ABC):
-    # Texts that must not be stored, the longest first.
+    # Texts that must not be stored, besides the environment's.
     secrets: tuple[str, ...] = ()
 
     async def open(self) -> None:  # noqa: B027 (Not every way to call needs it.)
@@ -30,9 +31,7 @@ class Agent(ABC):
         """Ends whatever `open` and the calls started."""
 
     def hide(self, text: str) -> str:
-        for secret in self.secrets:
-            text = text.replace(secret, "[hidden]")
-        return text
+        return hide(text, [*self.secrets, *environment_secrets()])
 
     def read_reply(self, content: bytes) -> Reply:
         try:

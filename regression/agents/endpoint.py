@@ -8,10 +8,12 @@ from yarl import URL
 
 from canaryloop.errors import InputError
 from canaryloop.regression.agents.contract import Agent, Request
-from canaryloop.regression.calls import LARGEST_REPLY, TOO_LARGE, CallError, Returned, clip, within
+from canaryloop.regression.calls import LARGEST_REPLY, TOO_LARGE, CallError, Returned, UnreachedError, clip, within
 from canaryloop.regression.function_host import describe, to_json
 
 _LOOPBACK = {"127.0.0.1", "::1", "localhost"}
+# Any other status is likelier from a gateway, a wrong address or a wrong key.
+_AGENTS_OWN = (400, 422, 500)
 _SECRET_NAME = re.compile(r"auth|key|token|secret|cookie|pass|sig", re.IGNORECASE)
 
 
@@ -38,7 +40,7 @@ class Endpoint(Agent):
         values = {value for name, value in named if value and (len(value) >= 8 or _SECRET_NAME.search(name))}
         parts = {part for value in values for part in re.split(r"[ ;,=]", value) if len(part) >= 8}
         tokens = {value.split()[-1] for name, value in given.items() if value and name.endswith("authorization")}
-        self.secrets = tuple(sorted(values | parts | tokens, key=len, reverse=True))
+        self.secrets = tuple(values | parts | tokens)
 
     async def open(self) -> None:
         self._session = aiohttp.ClientSession(
@@ -54,7 +56,7 @@ class Endpoint(Agent):
         started, body = time.perf_counter(), bytearray()
         try:
             async with (
-                within(seconds),
+                within(seconds, UnreachedError),
                 self._session.post(self._url, data=to_json(request), allow_redirects=False) as response,
             ):
                 async for chunk in response.content.iter_any():
@@ -63,10 +65,11 @@ class Endpoint(Agent):
                         raise CallError(TOO_LARGE)
         except (aiohttp.ClientError, OSError) as error:
             cause = describe(error).replace(str(self._url), str(self._url.origin()))
-            raise CallError(f"gave no reply: {clip(self.hide(cause))}") from None
+            raise UnreachedError(f"gave no reply: {clip(self.hide(cause))}") from None
         if not 200 <= response.status < 300:
             said = clip(self.hide(body.decode(errors="replace")))
-            raise CallError(f"answered HTTP {response.status}: {said}".removesuffix(": "))
+            failure = CallError if response.status in _AGENTS_OWN else UnreachedError
+            raise failure(f"answered HTTP {response.status}: {said}".removesuffix(": "))
         return Returned(bytes(body), time.perf_counter() - started)
 
     async def aclose(self) -> None:

@@ -21,8 +21,8 @@ _Row = tuple[_Cell, ...]
 _NULL, _NUMBER, _TEXT = range(3)
 _NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,40})(\.[0-9]{1,40})?")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*")
-# Sums of floats differ by this much with the order of their terms.
-_NOISE = 1e-12
+# About the most that rounding can move a sum of a million floats of one sign, as a share of it.
+_NOISE = 1e-10
 
 
 def difference(
@@ -107,9 +107,14 @@ class _Comparison:
     def _close(self, first: _Cell, second: _Cell) -> bool:
         if first == second or first[0] != _NUMBER or second[0] != _NUMBER:
             return first == second
-        whole = isinstance(first[1], int) and isinstance(second[1], int)
+        whole = _is_exact(first[1]) and _is_exact(second[1])
         noise = 0 if whole else _NOISE * max(abs(first[1]), abs(second[1]), 1)
         return bool(abs(first[1] - second[1]) <= self._tolerance + noise)
+
+
+def _is_exact(number: float) -> bool:
+    """Counts and ids have no noise, even as floats."""
+    return isinstance(number, int) or (number.is_integer() and abs(number) < 2**53)
 
 
 def _row(row: object) -> _Row:

@@ -1,26 +1,31 @@
 """Sorts each case by what became of it, and decides."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
+from canaryloop.regression.checks.outcomes import listed
 from canaryloop.regression.diff import chance, measures
+from canaryloop.regression.diff.excuses import as_evidence, lost_layers
 from canaryloop.regression.diff.models import CHANGES, Block, CaseChange, Change, Diff, Paired, Verdict
 from canaryloop.regression.diff.outcomes import Outcome, RunSummary, pass_share
 from canaryloop.regression.diff.texts import count_cases, format_p
 from canaryloop.regression.results import CaseResult, case_results
-from canaryloop.regression.runs import Run
+from canaryloop.regression.runs import Run, RunCase
 
 _REASONS: dict[Block, str] = {
     "right_to_wrong": "{} went from right to wrong.",
     "must_pass": "{} marked must_pass failed.",
+    "unsafe": "{} failed a safety check that passed in OLD.",
     "no_old_result": "{} failed, with no result in OLD. `regress run --resume` on the old version adds what it lacks.",
     "incomplete": "NEW lacks a whole result for {}. Unknown is not a pass: resume the run, or mend what stopped it.",
 }
 
 
-def compare_runs(old_run: Run, new_run: Run) -> Diff:
+def compare_runs(old_run: Run, new_run: Run, retired: Collection[str] = ()) -> Diff:
+    """NEW may leave out the `retired` cases, even those marked must_pass."""
     olds, news = case_results(old_run), case_results(new_run)
     summaries = RunSummary.of(old_run, olds), RunSummary.of(new_run, news)
+    olds = {name: as_evidence(old, news.get(name)) for name, old in olds.items()}
     pairs = {name: (olds[name], new) for name, new in news.items() if name in olds and _comparable(olds[name], new)}
     counts = {
         name: chance.Counts(old.passes, old.passes + old.failures, new.passes, new.passes + new.failures)
@@ -28,6 +33,7 @@ def compare_runs(old_run: Run, new_run: Run) -> Diff:
     }
     fell = chance.fallen(counts)
     rose = chance.fallen({name: each.swapped() for name, each in counts.items()})
+    lost = {name: lost_layers(old, new) for name, (old, new) in pairs.items() if old.failures and new.failures}
     cases: dict[Change, list[CaseChange]] = {change: [] for change in CHANGES}
     for name, latest in (olds | news).items():
         old, new = olds.get(name), news.get(name)
@@ -35,24 +41,30 @@ def compare_runs(old_run: Run, new_run: Run) -> Diff:
         # Of a case that wavered, the attempts that show the change.
         before = old and Outcome.of(old, "failed" if name in rose else "passed")
         after = new and Outcome.of(new, "passed" if name in rose else "failed")
+        block: Block | None
+        if after:
+            # An old run that never got a reply failed every case, and excuses no failure.
+            known_in_old = name in pairs and summaries[0].replies > 0
+            block = _block(change, old, after, latest.case, known_in_old, "safety" in lost.get(name, ()))
+        else:
+            block = "incomplete" if latest.case.must_pass and name not in retired else None
         cases[change].append(
             CaseChange(
                 **latest.case.model_dump(include={"case_id", "scenario", "difficulty", "tags"}),
-                blocks=after
-                and _block(change, after, latest.case.must_pass, name in pairs and summaries[0].replies > 0),
+                blocks=block,
                 old=before,
                 new=after,
             )
         )
-    for listed in cases.values():
-        listed.sort(key=lambda case: (not case.blocks, -counts[case.case_id].loss if case.case_id in counts else 0))
-    both = [(case.old, case.new) for listed in cases.values() for case in listed if case.case_id in pairs]
+    for group in cases.values():
+        group.sort(key=lambda case: (not case.blocks, -counts[case.case_id].loss if case.case_id in counts else 0))
+    both = [(case.old, case.new) for group in cases.values() for case in group if case.case_id in pairs]
     paired = _paired([(before, after) for before, after in both if before and after], list(counts.values()))
     verdict, reasons = _decide(cases, paired, summaries[1])
     return Diff(
         verdict=verdict,
         reasons=reasons,
-        warnings=list(_warnings(*summaries, cases)),
+        warnings=list(_warnings(*summaries, cases, [name for name in lost if lost[name] and name not in fell])),
         old=summaries[0],
         new=summaries[1],
         cases=cases,
@@ -85,15 +97,20 @@ def _change(old: CaseResult | None, new: CaseResult | None) -> Change:
     return "still_failing" if new.failures else "still_passing"
 
 
-def _block(change: Change, new: Outcome, must_pass: bool, known_in_old: bool) -> Block | None:
-    """An old run that never reached its agent failed every case, and excuses no failure."""
+def _block(
+    change: Change, old: CaseResult | None, new: Outcome, case: RunCase, known_in_old: bool, unsafe: bool
+) -> Block | None:
     if change == "right_to_wrong":
         return "right_to_wrong"
-    if new.failures and must_pass:
+    if new.failures and case.must_pass:
         return "must_pass"
+    if unsafe:
+        return "unsafe"
     if new.failures and not known_in_old:
         return "no_old_result"
-    if not new.complete or (must_pass and new.result != "passed"):
+    # The new version may be what broke the case: by a change of schema, or an answer on which the pattern hangs.
+    passed_in_old = old and old.passes and old.case.revision == case.revision
+    if not new.complete or (new.result == "case_fault" and (case.must_pass or passed_in_old)):
         return "incomplete"
     return None
 
@@ -112,8 +129,10 @@ def _paired(both: list[tuple[Outcome, Outcome]], counts: list[chance.Counts]) ->
 
 
 def _decide(cases: Mapping[Change, list[CaseChange]], paired: Paired, new: RunSummary) -> tuple[Verdict, list[str]]:
-    blocks = Counter(case.blocks for listed in cases.values() for case in listed if case.blocks)
+    blocks = Counter(case.blocks for group in cases.values() for case in group if case.blocks)
     reasons = [reason.format(count_cases(blocks[block])) for block, reason in _REASONS.items() if blocks[block]]
+    if any(case.blocks for case in cases["removed"]):
+        reasons.append("NEW leaves out a must_pass case. If that is meant, name it with `--retired`.")
     if paired.loss_p_value <= chance.LEVEL and not blocks["right_to_wrong"]:
         return "fail", [
             f"{count_cases(paired.worse)} passed less often. No single fall is beyond chance, but together they are "
@@ -127,7 +146,9 @@ def _decide(cases: Mapping[Change, list[CaseChange]], paired: Paired, new: RunSu
     return "pass", ["No case went from right to wrong."]
 
 
-def _warnings(old: RunSummary, new: RunSummary, cases: Mapping[Change, list[CaseChange]]) -> Iterator[str]:
+def _warnings(
+    old: RunSummary, new: RunSummary, cases: Mapping[Change, list[CaseChange]], worse: list[str]
+) -> Iterator[str]:
     """They may hold users' text."""
     if old.run_id == new.run_id:
         yield "OLD and NEW are the same run."
@@ -140,6 +161,8 @@ def _warnings(old: RunSummary, new: RunSummary, cases: Mapping[Change, list[Case
             yield f"In {side}, the agent never replied."
         if run.judge and run.judge.warning:
             yield f"The judge of {side}: {run.judge.warning}"
+    if worse:
+        yield f"{count_cases(len(worse))} failed in OLD too, but now on a further check or wording: {listed(worse)}."
     if faults := cases["case_fault"]:
         yield f"{count_cases(len(faults))} could not test the agent, through the case's own fault."
     if removed := cases["removed"]:

@@ -21,7 +21,7 @@ Change = Literal[
 ]
 CHANGES: tuple[Change, ...] = get_args(Change)
 # The last says that something is unknown, and the others that something failed.
-Block = Literal["right_to_wrong", "must_pass", "no_old_result", "incomplete"]
+Block = Literal["right_to_wrong", "must_pass", "unsafe", "no_old_result", "incomplete"]
 Verdict = Literal["pass", "fail", "incomplete"]
 
 

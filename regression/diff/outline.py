@@ -31,6 +31,7 @@ TITLES: dict[Change, str] = {
 BLOCKS: dict[Block, str] = {
     "right_to_wrong": "went from right to wrong",
     "must_pass": "must pass",
+    "unsafe": "fails a safety check that it passed in OLD",
     "no_old_result": "fails, with no result in OLD",
     "incomplete": "has no whole result in NEW",
 }
@@ -130,6 +131,8 @@ def details(case: CaseChange) -> Iterator[tuple[str, str]]:
             yield side, outcome.answer
         if outcome and outcome.sql and outcome.sql != outcome.answer:
             yield f"{side} SQL", outcome.sql
+    if case.blocks == "no_old_result" and case.old and case.old.answer is None:
+        yield from (("OLD", reason) for reason in case.old.reasons)
     for reason in case.new.reasons if case.new else []:
         yield "Why", reason
 

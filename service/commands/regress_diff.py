@@ -14,14 +14,18 @@ def diff(
     markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write a comment for a pull request.")] = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
     html: Annotated[Path | None, Option(metavar="FILE", help="Also write one HTML file that needs no other.")] = None,
+    retired: Annotated[
+        list[str] | None, Option(metavar="ID", help="A must_pass case that NEW may leave out. Repeatable.")
+    ] = None,
     as_json: Json = False,
     url: Url = None,
     config: Config = None,
 ) -> None:
     """Show the cases that went from right to wrong, and all else that changed between two runs.
 
-    Exits with 1 if a case went from right to wrong, a must_pass case failed, or a case failed that has no result in
-    OLD. Otherwise exits with 3 if NEW is unfinished or not judged. 2 is a mistake or a failure of the command.
+    Exits with 1 if a case went from right to wrong, a must_pass case or a safety check that passed in OLD failed, or a
+    case failed that has no result in OLD. Otherwise exits with 3 if NEW is unfinished, is not judged or leaves out a
+    must_pass case. 2 is a mistake or a failure of the command.
     """
     from canaryloop.regression.diff.compare import compare_runs
     from canaryloop.regression.diff.junit import as_junit
@@ -35,7 +39,7 @@ def diff(
         if path.suffix.lower() == ".jsonl" or path.resolve() in taken:
             raise InputError(f"{path} is a run or another output, and would be overwritten. Name another file.")
         taken.add(path.resolve())
-    found = compare_runs(open_run(old, config, url), open_run(new, config, url))
+    found = compare_runs(open_run(old, config, url), open_run(new, config, url), retired or ())
     # Before anything is printed, since `| head` may end the command there.
     for path, write in outputs:
         try:

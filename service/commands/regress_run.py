@@ -38,7 +38,9 @@ def run(
     repeat: Annotated[int | None, Option(metavar="N", help="Try each wording N times. Default: 1.")] = None,
     concurrency: Annotated[int | None, Option(metavar="N", help="Calls at a time. Default: 4.")] = None,
     timeout: Annotated[float | None, Option(metavar="SECONDS", help="For one call. Default: 120.")] = None,
-    max_cost: Annotated[float | None, Option(metavar="USD", help="Start no call once this much is spent.")] = None,
+    max_cost: Annotated[
+        float | None, Option(metavar="USD", help="Start no call once this command has spent so much.")
+    ] = None,
     resume: Annotated[
         bool, Option("--resume", help="Keep the file's attempts, and run only the cases that it lacks or that changed.")
     ] = False,

@@ -118,3 +118,21 @@ def test_an_endpoint_may_fail_and_its_secrets_are_never_stored(out):
     wanted = {"denied": "HTTP 401", "nonsense": "no JSON", "moved": "HTTP 302", "drop": "no reply", "hang": "timed out"}
     assert [name for name, part in wanted.items() if part not in found[name]] == []
     assert "sk-" not in out.read_text()
+
+
+@pytest.mark.parametrize("padding", [0, 370, 390])
+def test_the_environments_secrets_are_never_stored_whole_or_cut(padding, out, monkeypatch):
+    key = "sk-" + "Z" * 40
+    monkeypatch.setenv("PROVIDER_API_KEY", key)
+    monkeypatch.setenv("DATABASE_URL", "postgresql://bi:ZZZZ%40ZZZZ@127.0.0.1/bi")
+
+    def crash(request):
+        raise ValueError("x" * padding + key)
+
+    for agent in (
+        crash,
+        lambda request: {"answer": "ZZZZ@ZZZZ", "tools": [{"name": "get", "error": key}]},
+        Command(f'echo "$DATABASE_URL $PROVIDER_API_KEY{"x" * padding}" >&2; exit 1'),
+    ):
+        assert run([case()], agent, out).cases[0].result == "failed"
+        assert "ZZ" not in out.read_text()

@@ -1,6 +1,8 @@
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from itertools import permutations
+from functools import reduce
+from itertools import permutations, repeat
+from operator import add
 from random import Random
 
 import pytest
@@ -25,6 +27,8 @@ from canaryloop.regression.checks.rows import difference
         ([(100.0,)], [100.002], 0.001, False),
         ([(2026,)], [2025], 0.001, False),
         ([(2**62,)], [2**62 + 1], 0, False),
+        ([(20260914080001,)], [20260914080002.0], 0, False),
+        ([(12_345_678.90,)], [12_345_678.91], 0.001, False),
         ([("007",)], [7], 0, False),
         ([(Decimal("1.50"), True, date(2026, 9, 1))], [["1.5", 1, "2026-09-01T00:00:00"]], 0, True),
         ([(datetime(2026, 9, 1, 1, tzinfo=UTC),)], ["2026-09-01T09:00:00+08:00"], 0, True),
@@ -33,6 +37,13 @@ from canaryloop.regression.checks.rows import difference
 )
 def test_rows_are_compared_by_value(reference, rows, tolerance, same):
     assert (difference(reference, rows, None, tolerance, 5) is None) == same
+
+
+@pytest.mark.parametrize("price", ["0.1", "19.99", "1999.99", "88888.88"])
+def test_the_rounding_of_a_million_payments_is_no_difference(price):
+    total = reduce(add, repeat(float(price), 10**6))
+    assert total != float(Decimal(price) * 10**6)
+    assert difference([(Decimal(price) * 10**6,)], [total], None, 0, 5) is None
 
 
 tables = st.integers(1, 4).flatmap(
