@@ -21,14 +21,14 @@ def read_body(body: bytes, now: datetime, *, largest_bytes: int | None = None) -
 def split_body(body: bytes) -> list[bytes]:
     """Each event's text, from JSON Lines, an array or one object, gzipped or not. InputError if it is unreadable."""
     if body.startswith(GZIP_MAGIC):
-        body = _unpack(body)
+        body = unpack(body)
     if not body or body.isspace():
         raise InputError("The body is empty. Send JSON Lines, an array of events or one event.")
     refuse_other_than_text(body)
     return [text for _, text in split_json(iter([body]))]
 
 
-def _unpack(body: bytes) -> bytes:
+def unpack(body: bytes) -> bytes:
     try:
         unpacked = gzip.GzipFile(fileobj=io.BytesIO(body)).read(LARGEST_UNPACKED_BYTES + 1)
     except (OSError, EOFError, zlib.error) as error:

@@ -65,6 +65,10 @@ class EventFile:
             from canaryloop.ingest.parquet import read_parquet
 
             return read_parquet(stream, packed=packed)
+        if head[:1] == b"\0" and head[4:5] in (b"\n", b"("):
+            raise InputError(
+                "This looks like the Collector's binary export. Give it `format: json` and no compression."
+            )
         refuse_other_than_text(head)
         start = head.removeprefix(codecs.BOM_UTF8).lstrip()
         suffix = Path(self.name.lower().removesuffix(".gz")).suffix

@@ -8,9 +8,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from canaryloop.errors import InputError
 from canaryloop.ingest.batch import MOST_NOTES, Batch, Checker, Record
 from canaryloop.ingest.files import EventFile, open_files
 from canaryloop.ingest.mapping import FieldMap
+from canaryloop.ingest.otlp.exports import TakeExport, is_export, signal_of
 from canaryloop.ingest.workers import check_here, check_in_workers
 from canaryloop.store.database import Store
 from canaryloop.store.events import insert_events
@@ -31,18 +33,22 @@ _ROW_BYTES = 1000
 class Summary:
     accepted: int = 0
     rejected: int = 0
+    exports: int = 0
+    """Requests of OTLP that were taken. Their spans count in `rejected`, and not in `accepted`."""
     first_refusals: list[str] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
+    _explained: int = 0
 
     def messages(self) -> list[str]:
         """The first refusals as `file:line: reason`, how many more there are, and each note once."""
-        more = self.rejected - len(self.first_refusals)
+        more = self.rejected - self._explained
         return [*self.first_refusals, *([f"… and {more:,} more refused."] if more else []), *self.notes]
 
-    def refuse(self, file: str, line: int, reason: str) -> None:
-        self.rejected += 1
+    def refuse(self, file: str, line: int, reason: str, count: int = 1) -> None:
+        self.rejected += count
         if len(self.first_refusals) < REFUSALS_SHOWN:
             self.first_refusals.append(f"{file}:{line}: {reason}")
+            self._explained += count
 
     def note(self, sentences: Sequence[str]) -> None:
         if len(self.notes) < MOST_NOTES:
@@ -50,12 +56,21 @@ class Summary:
 
 
 def load_files(
-    store: Store, paths: Sequence[Path | str], field_map: FieldMap, now: datetime, progress: Progress | None = None
+    store: Store,
+    paths: Sequence[Path | str],
+    field_map: FieldMap,
+    now: datetime,
+    progress: Progress | None = None,
+    take_export: TakeExport | None = None,
 ) -> Summary:
-    """On return the accepted events are stored. `progress(done, total)` counts bytes."""
+    """On return the accepted events are stored. `progress(done, total)` counts bytes.
+
+    `take_export` gets each request in the files of the OpenTelemetry Collector.
+    """
     summary = Summary()
     # One insert runs while the next is being checked, which is also all that memory holds.
     with open_files(paths, field_map) as files, ThreadPoolExecutor(1, "insert") as inserter:
+        files = _after_exports(files, take_export, field_map, summary, progress)
         running: Future[None] | None = None
         waiting: list[bytes] = []
         size = 0
@@ -80,11 +95,13 @@ def send_files(
     field_map: FieldMap,
     now: datetime,
     progress: Progress | None = None,
+    take_export: TakeExport | None = None,
 ) -> Summary:
     """`send` posts JSON Lines to /v1/events and returns the reply. What is refused here is never sent."""
     summary = Summary()
     checker = Checker(now, field_map, for_store=False)
     with open_files(paths, field_map) as files:
+        files = _after_exports(files, take_export, field_map, summary, progress)
         for file, lines, batch in _check_files(files, checker, field_map, summary, progress, REQUEST_BYTES):
             for first, body in _bodies(batch.rows):
                 reply = send(body)
@@ -93,6 +110,34 @@ def send_files(
                 for refusal in reply["rejected"]:
                     summary.refuse(file.name, lines[first + refusal["index"]], refusal["reason"])
     return summary
+
+
+def _after_exports(
+    files: list[EventFile], take: TakeExport | None, field_map: FieldMap, summary: Summary, progress: Progress | None
+) -> list[EventFile]:
+    """Give `take` the Collector's files, and return the others."""
+    if take is None:
+        return files
+    exports = [file for file in files if is_export(file)]
+    done, total = 0, sum(file.size for file in exports)
+    if exports and (field_map.columns or field_map.constants):
+        summary.note(["--map and --set do not apply to OpenTelemetry's files. The setting otlp_names does."])
+    for file in exports:
+        for line, record in file.records(field_map):
+            if not (signal := signal_of(record)) or not isinstance(record, bytes):
+                summary.refuse(file.name, line, "This is no request of OTLP, as the file's other lines are.")
+            elif signal != "other":
+                try:
+                    refused, reason = take(signal, record)
+                    summary.exports += 1
+                except InputError as error:
+                    refused, reason = 1, str(error)
+                if refused:
+                    summary.refuse(file.name, line, reason, refused)
+            if progress:
+                progress(done + min(file.progress(), file.size), total)
+        done += file.size
+    return [file for file in files if file not in exports]
 
 
 def _bodies(rows: bytes) -> Iterator[tuple[int, bytes]]:

@@ -21,6 +21,7 @@ from canaryloop.service.routes import (
     gates,
     judge,
     operations,
+    otlp,
     overview,
     plan,
     review,
@@ -51,7 +52,21 @@ def create_app(service: Service) -> FastAPI:
     app.add_middleware(browser.BrowserCors, settings=service.settings)
     app.add_middleware(TimeRequests)
     answer_errors(app)
-    for routes in (events, compare, overview, plan, rollouts, gates, flagger, review, judge, cases, runs, operations):
+    for routes in (
+        events,
+        otlp,
+        compare,
+        overview,
+        plan,
+        rollouts,
+        gates,
+        flagger,
+        review,
+        judge,
+        cases,
+        runs,
+        operations,
+    ):
         app.include_router(routes.router)
     app.include_router(browser.router)
     add_pages(app)

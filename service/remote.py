@@ -64,6 +64,19 @@ class Remote:
             "notes": list(dict.fromkeys(first["notes"] + second["notes"])),
         }
 
+    def send_export(self, signal: str, body: bytes) -> tuple[int, str]:
+        """Post a request of OTLP as JSON. Returns how many of its spans or log records were refused, and why."""
+        reply = self._post_until_taken(f"/v1/{signal}", body, "application/json")
+        content = _json_object(reply)
+        if reply.status_code in (400, 413) and "message" in content:
+            raise InputError(content["message"])
+        if reply.status_code != 200 or not content.keys() <= {"partialSuccess"} or not reply.content.startswith(b"{"):
+            raise CanaryloopError(self._complaint(reply))
+        partial = content.get("partialSuccess", {})
+        return int(partial.get("rejectedSpans") or partial.get("rejectedLogRecords", 0)), partial.get(
+            "errorMessage", ""
+        )
+
     def rebuild(self) -> int:
         try:
             reply = self._client.post("/v1/rebuild", timeout=httpx2.Timeout(10, read=None))
@@ -71,11 +84,11 @@ class Remote:
             raise UnavailableError(self._unreachable(error)) from error
         return int(self._read(reply, "events")["events"])
 
-    def _post_until_taken(self, path: str, body: bytes) -> httpx2.Response:
+    def _post_until_taken(self, path: str, body: bytes, content_type: str = "application/x-ndjson") -> httpx2.Response:
         deadline = None
         while True:
             try:
-                reply = self._client.post(path, content=body, headers={"Content-Type": "application/x-ndjson"})
+                reply = self._client.post(path, content=body, headers={"Content-Type": content_type})
             except httpx2.TransportError as error:
                 trouble, asked = self._unreachable(error), ""
             else:
@@ -97,7 +110,8 @@ class Remote:
         return content
 
     def _complaint(self, reply: httpx2.Response) -> str:
-        detail = _json_object(reply).get("detail")
+        content = _json_object(reply)
+        detail = content.get("detail") or (content.get("message") if reply.status_code == 503 else None)
         if not isinstance(detail, str) or reply.status_code in (404, 405):
             detail = "That is not a reply of canaryloop: check --url."
         return f"{self._address} answered {reply.status_code}. {detail}"

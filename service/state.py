@@ -4,6 +4,7 @@ from datetime import datetime
 
 from starlette.requests import Request
 
+from canaryloop.ingest.otlp.reader import SpanReader
 from canaryloop.review.cases.book import Cases
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
@@ -17,6 +18,7 @@ class Service(Upkeep):
         super().__init__(store, settings, entrance.stalled_since, running_since)
         self.entrance = entrance
         self.buffer = Buffer(settings.buffer_bytes)
+        self.span_reader = SpanReader(settings)
         self.cases = Cases(store, settings)
 
 

@@ -12,7 +12,7 @@ from canaryloop.ingest.batch import Batch
 from canaryloop.ingest.body import read_body
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
-from canaryloop.store.events import insert_events
+from canaryloop.store.spans import insert_rows
 from canaryloop.store.writer import Sink, Writer
 from canaryloop.streams.jobs import Job
 
@@ -54,7 +54,7 @@ class DirectEntrance:
     jobs: Sequence[Job] = ()
 
     def __init__(self, store: Store) -> None:
-        self.sink: Sink = Writer(partial(insert_events, store))
+        self.sink: Sink = Writer(partial(insert_rows, store))
         self._store = store
 
     def read(self, body: bytes) -> Batch:

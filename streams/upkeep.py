@@ -21,8 +21,10 @@ from canaryloop.streams.judging import LiveJudge
 from canaryloop.streams.notifications.notifier import notification_jobs
 from canaryloop.streams.overview import Overseer
 from canaryloop.streams.pacing import Pacing
+from canaryloop.streams.traces import assemble
 
 _SETTLE_EVERY_SECONDS = 0.5
+_ASSEMBLE_EVERY_SECONDS = 1
 _QUEUE_EVERY_SECONDS = 1
 _LOOK_FOR_DUE_ROLLOUTS_SECONDS = 0.25
 _LOOK_FOR_DUE_OVERVIEW_SECONDS = 0.5
@@ -45,7 +47,7 @@ class Upkeep:
         self.stopping = threading.Event()
         self.rollouts = Rollouts(store, settings, settle=self.settle, running_since=running_since)
         self.desk = Desk(store, settings)
-        self._settling, self._rebuilding = threading.Lock(), threading.Lock()
+        self._assembling, self._settling, self._rebuilding = threading.Lock(), threading.Lock(), threading.Lock()
         self._election: Election | None = None
 
     @property
@@ -64,7 +66,8 @@ class Upkeep:
         evaluator = Evaluator(self.rollouts, settle_first, self.stalled_since, self.stopping.is_set)
         pacing, filler = Pacing(self.store), Filler(self.desk, self.stopping.is_set)
         jobs = [
-            Job("settle", _SETTLE_EVERY_SECONDS, lambda: self.settle() if pacing.settling_is_due() else None),
+            Job("assemble", _ASSEMBLE_EVERY_SECONDS, self._assemble),
+            Job("settle", _SETTLE_EVERY_SECONDS, lambda: self._settle_events() if pacing.settling_is_due() else None),
             Job("evaluate", _LOOK_FOR_DUE_ROLLOUTS_SECONDS, evaluator.evaluate_due),
             Job("queue", _QUEUE_EVERY_SECONDS, lambda: filler.fill() if pacing.queue_is_due() else None),
             Job("overview", _LOOK_FOR_DUE_OVERVIEW_SECONDS, Overseer(self.desk, self.stalled_since).refresh_if_due),
@@ -82,7 +85,15 @@ class Upkeep:
             yield
 
     def settle(self) -> None:
-        """Settle what is pending. Callers take turns, since two at once would do the same work twice."""
+        """Settle what is pending, spans included. Callers take turns, since two at once would do the same work."""
+        self._assemble()
+        self._settle_events()
+
+    def _assemble(self) -> None:
+        with self._assembling:
+            assemble(self.store, self.settings, self._give_way)
+
+    def _settle_events(self) -> None:
         with self._settling:
             settle(self.store, self.settings, self._give_way)
 
@@ -90,6 +101,8 @@ class Upkeep:
         if not self._rebuilding.acquire(blocking=False):
             raise ConflictError("A rebuild is already under way. Wait for it to end.")
         try:
+            with self._assembling:
+                assemble(self.store, self.settings, self._give_way, again=True)
             return rebuild(self.store, self.settings, self._give_way)
         finally:
             self._rebuilding.release()

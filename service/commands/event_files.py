@@ -13,6 +13,7 @@ from canaryloop.service.console import counted, progress_bar, tell
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.opening import single_use_store
+from canaryloop.streams.span_files import SpanLoader
 
 
 @contextmanager
@@ -20,9 +21,15 @@ def settled_files(files: list[Path], field_map: FieldMap, settings: Settings, no
     """Shows its progress, and tells what was skipped."""
     gc.freeze()  # Or the collector walks every imported module again and again while events stream past.
     with single_use_store() as store:
+        spans = SpanLoader(store, settings, now)
         with progress_bar("Reading events") as progress:
-            summary = load_files(store, files, field_map, now, progress)
-        if summary.rejected:
+            summary = load_files(store, files, field_map, now, progress, spans.take)
+        if summary.exports:
+            with progress_bar("Assembling traces") as progress:
+                summary.note(spans.finish(progress))
+            if summary.rejected:
+                tell(f"Skipped {summary.rejected:,} of the spans and events:")
+        elif summary.rejected:
             tell(f"Skipped {summary.rejected:,} of {counted(summary.accepted + summary.rejected, 'event')}:")
         tell(*summary.messages())
         with progress_bar("Settling sessions") as progress:

@@ -16,7 +16,7 @@ def import_files(
     as_json: Json = False,
     config: Config = None,
 ) -> None:
-    """Send event files to a running service.
+    """Send event files, or the OpenTelemetry Collector's, to a running service.
 
     Sending a file twice is harmless. The exit code is 1 if any event was refused, and 2 if any was not delivered.
     """
@@ -30,14 +30,17 @@ def import_files(
     with reach_service(load_settings(config, url=url), on_retry=tell) as remote:
         try:
             with progress_bar("Sending events") as progress:
-                summary = send_files(remote.send_events, files, field_map, utc_now(), progress)
+                summary = send_files(remote.send_events, files, field_map, utc_now(), progress, remote.send_export)
         except CanaryloopError:
             tell(f"Stopped with {counted(remote.delivered, 'event')} delivered. Importing the files again is safe.")
             raise
     tell(*summary.messages())
     if as_json:
-        print(json.dumps({"accepted": summary.accepted, "rejected": summary.rejected, "messages": summary.messages()}))
+        counts = {"accepted": summary.accepted, "rejected": summary.rejected}
+        exports = {"otlp_requests": summary.exports} if summary.exports else {}
+        print(json.dumps(counts | exports | {"messages": summary.messages()}))
     else:
-        print(f"Imported {counted(summary.accepted, 'event')}, refused {summary.rejected:,}.")
+        also = f" and {counted(summary.exports, 'OTLP request')}" if summary.exports else ""
+        print(f"Imported {counted(summary.accepted, 'event')}{also}, refused {summary.rejected:,}.")
     if summary.rejected:
         raise Exit(1)

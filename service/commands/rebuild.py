@@ -14,7 +14,7 @@ def rebuild(
     as_json: Json = False,
     config: Config = None,
 ) -> None:
-    """Derive sessions again from the raw events.
+    """Derive sessions again from the raw events and spans.
 
     Run it after changing prices, handoff tools or anonymous users.
     """
@@ -22,6 +22,7 @@ def rebuild(
     from canaryloop.service.remote import reach_service
     from canaryloop.settings import load_settings
     from canaryloop.store.opening import open_store
+    from canaryloop.streams.traces import assemble
 
     if url is not None and data_dir is not None:
         raise InputError("Give --url for a running service or --data-dir for a stopped one, not both.")
@@ -35,5 +36,6 @@ def rebuild(
         )
     else:
         with open_store(settings) as store, progress_bar("Rebuilding") as progress:
+            assemble(store, settings, progress, again=True)
             events = rebuild_sessions(store, settings, progress)
     print(json.dumps({"events": events}) if as_json else f"Rebuilt the sessions of {counted(events, 'event')}.")

@@ -3,12 +3,14 @@
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import product
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from canaryloop.ingest.batch import Batch
 from canaryloop.ingest.names import FIELDS_BY_TYPE
+from canaryloop.ingest.otlp.reader import FATES, Fate
 from canaryloop.ingest.refusals import CODES
 from canaryloop.service.prometheus import catalogue
 from canaryloop.service.prometheus.catalogue import Series
@@ -35,12 +37,15 @@ def _histogram(series: Series) -> Histogram:
 
 _accepted = _counter(catalogue.EVENTS_ACCEPTED, FRONT_END, *FIELDS_BY_TYPE)
 _rejected = _counter(catalogue.EVENTS_REJECTED, FRONT_END, *CODES)
+_otlp_items = _counter(catalogue.OTLP_ITEMS, FRONT_END)
 _requests = _histogram(catalogue.REQUEST_DURATION)
 _inserts, _failed_inserts = _histogram(catalogue.INSERT_DURATION), _counter(catalogue.INSERT_FAILURES, FRONT_END)
 _consumed = _counter(catalogue.EVENTS_CONSUMED, WORKER)
 _dead_letters = _counter(catalogue.DEAD_LETTERS, WORKER, *CODES, "unstorable")
 for _shared in (_inserts, _failed_inserts, ProcessCollector(registry=FRONT_END)):
     WORKER.register(_shared)
+for _labels in product(("traces", "logs"), FATES):
+    _otlp_items.labels(*_labels)
 for _status in ("200", "422", "503"):
     _requests.labels("POST", "/v1/events", _status)
 
@@ -50,6 +55,11 @@ def count_events(batch: Batch) -> None:
         _accepted.labels(event_type).inc(count)
     for refusal in batch.rejected:
         _rejected.labels(refusal.code).inc()
+
+
+def count_spans(signal: str, fates: Mapping[Fate, int]) -> None:
+    for fate, count in fates.items():
+        _otlp_items.labels(signal, fate).inc(count)
 
 
 def count_consumed(events: int, letters: Mapping[str, int]) -> None:

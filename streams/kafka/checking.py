@@ -12,6 +12,7 @@ from crc32c import crc32c
 from canaryloop.errors import InputError
 from canaryloop.ingest.batch import Checker, Refusal
 from canaryloop.ingest.body import GZIP_MAGIC, split_body
+from canaryloop.ingest.otlp.rows import span_in, write_spans
 from canaryloop.settings import Settings
 from canaryloop.store.migrate import FORMAT_VERSION
 
@@ -53,13 +54,20 @@ def check_record(
         return b"", [Refused("unreadable", str(error), value)]
     if not texts:
         return b"", [Refused("unreadable", "The record holds no events.", value)]
-    checker, rows = Checker(now, largest_bytes=settings.kafka_event_bytes), b""
+    # A front end of another format has sealed these in vain, and they are no events.
+    spans = {index: span for index, text in enumerate(texts) if (span := span_in(text))}
+    rows, too_large = write_spans(spans.values(), settings.kafka_event_bytes)
+    if too_large:
+        return b"", [Refused("too_large", "A span is larger than the setting kafka_event_bytes allows.", value)]
+    checker = Checker(now, largest_bytes=settings.kafka_event_bytes)
     refusals: list[Refusal] = []
     for start in range(0, len(texts), _GIVE_UP_REFUSALS):
         if len(refusals) >= _GIVE_UP_REFUSALS:
             counts = f"{len(refusals):,} of its first {start:,} events were refused, and the rest not read"
             return rows, [Refused(refusals[0].code, f"{counts}. The first: {refusals[0].reason}", value)]
-        batch = checker.check(enumerate(texts[start : start + _GIVE_UP_REFUSALS], start))
+        batch = checker.check(
+            pair for pair in enumerate(texts[start : start + _GIVE_UP_REFUSALS], start) if pair[0] not in spans
+        )
         rows += batch.rows
         refusals += batch.rejected
     if len(refusals) > _MOST_REFUSALS:

@@ -15,7 +15,8 @@ from canaryloop.clock import utc_now
 from canaryloop.errors import UnavailableError
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
-from canaryloop.store.events import RowsRefusedError, insert_events
+from canaryloop.store.events import RowsRefusedError
+from canaryloop.store.spans import insert_rows
 from canaryloop.streams.kafka.checking import Refused, check_record
 from canaryloop.streams.kafka.dead_letters import address, post
 from canaryloop.streams.kafka.producer import Producer
@@ -134,7 +135,7 @@ class Storer:
     def _insert(self, checked: list[tuple[Record, bytes]]) -> dict[Record, str]:
         """Store every row that ClickHouse can read, and return the records of the others, with its reason."""
         try:
-            self._insist(partial(insert_events, self._store, b"".join(rows for _, rows in checked)))
+            self._insist(partial(insert_rows, self._store, b"".join(rows for _, rows in checked)))
         except RowsRefusedError as error:
             single = [(record, row) for record, rows in checked for row in rows.splitlines(keepends=True)]
             if len(single) == 1:

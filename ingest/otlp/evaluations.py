@@ -1,0 +1,56 @@
+"""The event `gen_ai.evaluation.result`, as a score or as a user's feedback."""
+
+import math
+import re
+from typing import Any
+
+from canaryloop.events import LARGEST_NUMBER, as_text
+from canaryloop.ingest.names import quote
+from canaryloop.ingest.otlp.rows import Span
+
+EVALUATION_EVENT = "gen_ai.evaluation.result"
+# Before a response's id, this takes the place of a trace id until the span of that response is found.
+RESPONSE_KEY = "response:"
+
+_VOTE_NAMES = frozenset({"userfeedback", "feedback", "thumbs", "thumb", "userthumbs", "vote"})
+_KINDS = {"thumbsup": "thumbs_up", "thumbsdown": "thumbs_down", "retract": "retract", "correction": "correction"}
+_GOOD = ("pass", "passed", "true", "yes", "correct", "relevant", "good", "positive", "up", "like", "赞")
+_BAD = ("fail", "failed", "false", "no", "incorrect", "notrelevant", "irrelevant", "bad", "negative", "down", "dislike")
+_VALUES = dict.fromkeys(_GOOD, 1.0) | dict.fromkeys((*_BAD, "踩"), 0.0)
+_VOTES: dict[float | None, str] = {1: "thumbs_up", 0: "thumbs_down", -1: "thumbs_down"}
+
+
+def read_evaluation(row: Span, attributes: dict[str, Any]) -> None:
+    """Fill in the row. ValueError if it would be neither a score nor feedback."""
+    row.kind = "evaluation"
+    row.name, row.label, row.text = (
+        as_text(attributes.get(f"gen_ai.evaluation.{key}") or "").strip()
+        for key in ("name", "score.label", "explanation")
+    )
+    if not row.name:
+        raise ValueError("An evaluation needs gen_ai.evaluation.name.")
+    if (value := attributes.get("gen_ai.evaluation.score.value")) is not None:
+        try:
+            row.value = float(value)
+        except (TypeError, ValueError):
+            row.value = math.nan
+        if not abs(row.value) <= LARGEST_NUMBER:
+            raise ValueError(f"The score of {quote(row.name)} is {quote(value)}, but should be a finite number.")
+    if reaction(row).get("value", 0) is None:
+        raise ValueError(f"The evaluation {quote(row.name)} needs a value, or a label such as pass or fail.")
+
+
+def reaction(row: Span) -> dict[str, Any]:
+    """The event's own fields, without its target and time."""
+    name, label = _fold(row.name), _fold(row.label)
+    value = _VALUES.get(label) if row.value is None else row.value
+    kind = _KINDS.get(label) or ("correction" if name == "correction" else None)
+    if kind is None and name in _VOTE_NAMES:
+        kind = _VOTES.get(_VALUES.get(label, value))
+    if kind:
+        return {"type": "feedback", "kind": kind, "text": row.text, "user_id": row.user_id}
+    return {"type": "score", "name": row.name, "value": value, "text": row.text}
+
+
+def _fold(word: str) -> str:
+    return re.sub(r"[\s._-]", "", word.lower())

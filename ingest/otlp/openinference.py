@@ -1,0 +1,32 @@
+"""OpenInference writes a list as numbered attributes, and metadata as one JSON text."""
+
+import re
+from typing import Any
+
+from canaryloop.ingest.otlp.messages import structured
+
+_LISTS = ("llm.input_messages.", "llm.output_messages.", "retrieval.documents.")
+_MEMBER = re.compile(r"(\w+\.\w+)\.(\d{1,6})\.\w+\.(.+)")
+_PART = re.compile(r"(contents|tool_calls)\.(\d{1,6})\.\w+\.(?:function\.)?(\w+)")
+
+
+def gather_openinference(attributes: dict[str, Any]) -> None:
+    """Adds each list under its own name, and each key of the metadata as `metadata.KEY`."""
+    lists: dict[str, dict[int, dict[str, Any]]] = {}
+    for key, value in attributes.items():
+        if key.startswith(_LISTS) and (member := _MEMBER.fullmatch(key)):
+            lists.setdefault(member[1], {}).setdefault(int(member[2]), {})[member[3]] = value
+    for name, members in lists.items():
+        attributes[name] = [_with_parts(members[number]) for number in sorted(members)]
+    if isinstance(metadata := structured(attributes.get("metadata")), dict):
+        attributes |= {f"metadata.{key}": value for key, value in metadata.items()}
+
+
+def _with_parts(member: dict[str, Any]) -> dict[str, Any]:
+    lists: dict[str, dict[int, dict[str, Any]]] = {}
+    for key, value in member.items():
+        if "." in key and (part := _PART.fullmatch(key)):
+            lists.setdefault("parts" if part[1] == "contents" else part[1], {}).setdefault(int(part[2]), {})[
+                part[3]
+            ] = value
+    return member | {name: [parts[number] for number in sorted(parts)] for name, parts in lists.items()}

@@ -1,0 +1,119 @@
+"""The row that a span is reduced to, and the one way out for such rows: to Kafka or to the disk."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from msgspec import DecodeError, Struct, json, structs
+
+from canaryloop.events import CUT_MARK, LONGEST_RESULT
+from canaryloop.store.spans import SPAN_START
+
+LONGEST_TEXT = 32_000
+# With what Kafka puts around it, a row must fit the default limit of a topic.
+LARGEST_ROW_BYTES = 900_000
+_SHORTEST_TEXT = 50
+
+
+class Call(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    id: str = ""
+    name: str = ""
+    args: str = ""
+    result: str = ""
+
+
+class Span(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """A row of `spans`, whose migration explains the columns. `trace_id` must stay the first."""
+
+    trace_id: str
+    span_id: str
+    start_us: int
+    end_us: int
+    parent_id: str = ""
+    local_parent: bool = False
+    kind: str = ""
+    agent: str = ""
+    service: str = ""
+    version: str = ""
+    service_version: str = ""
+    session_id: str = ""
+    user_id: str = ""
+    scenario: str = ""
+    user_role: str = ""
+    trace_url: str = ""
+    attributes: dict[str, str] = {}
+    offline: bool = False
+    failed: bool = False
+    model: str = ""
+    response_id: str = ""
+    input_tokens: int | None = None
+    cached_input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    name: str = ""
+    label: str = ""
+    value: float | None = None
+
+    question: str = ""
+    answer: str = ""
+    calls: list[Call] = []
+    sql: str = ""
+    evidence: list[str] = []
+    error: str = ""
+    text: str = ""
+
+
+_encode = json.Encoder().encode
+_decode = json.Decoder(Span).decode
+
+
+def with_texts(span: Span, change: Callable[[str], str]) -> Span:
+    """The span with `change` applied to all that may hold an end user's words."""
+    return structs.replace(
+        span,
+        question=change(span.question),
+        answer=change(span.answer),
+        calls=[Call(call.id, call.name, change(call.args), change(call.result)) for call in span.calls],
+        sql=change(span.sql),
+        evidence=[change(passage) for passage in span.evidence],
+        error=change(span.error),
+        text=change(span.text),
+    )
+
+
+def write_spans(spans: Iterable[Span], largest_bytes: int = LARGEST_ROW_BYTES) -> tuple[bytes, int]:
+    """JSON Lines for `insert_rows`, with long texts cut, and how many spans are too large even without their texts."""
+    rows, too_large = bytearray(), 0
+    for span in spans:
+        row = _encode(span)
+        if len(row) > LONGEST_RESULT:
+            row = _fitted(span, largest_bytes)
+        if len(row) < largest_bytes:
+            rows += row
+            rows += b"\n"
+        else:
+            too_large += 1
+    return bytes(rows), too_large
+
+
+def span_in(line: bytes) -> Span | None:
+    """The span that a line stands for, if it is such a row."""
+    try:
+        return _decode(line) if line.startswith(SPAN_START) else None
+    except (DecodeError, UnicodeDecodeError):
+        return None
+
+
+def _fitted(span: Span, largest_bytes: int) -> bytes:
+    longest = LONGEST_TEXT
+    while len(row := _encode(with_texts(span, partial(_cut, longest)))) >= largest_bytes:
+        if longest >= 2 * _SHORTEST_TEXT:
+            longest //= 2
+        elif len(span.evidence) > 1:
+            span = structs.replace(span, evidence=[*span.evidence[: len(span.evidence) // 2 - 1], CUT_MARK])
+        else:
+            break
+    return row
+
+
+def _cut(longest: int, text: str) -> str:
+    return text if len(text) <= longest else text[: longest - len(CUT_MARK)] + CUT_MARK

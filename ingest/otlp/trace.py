@@ -1,0 +1,156 @@
+"""From the rows of one trace to its turn: a pure function of the set of rows."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from canaryloop.events import read_error
+from canaryloop.ingest.otlp.evaluations import RESPONSE_KEY, reaction
+from canaryloop.ingest.otlp.messages import sql_in
+from canaryloop.ingest.otlp.rows import Call, Span
+from canaryloop.ingest.otlp.tree import Tree
+from canaryloop.ingest.otlp.usage import Rates, usage_of
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_FRAMES = ("agent", "step")
+_WORK = (*_FRAMES, "model", "tool")
+
+
+@dataclass(frozen=True)
+class Trace:
+    """`turn` is an event without its revision, whose agent and version may be empty. `reactions` are events too."""
+
+    turn: dict[str, Any]
+    reactions: list[dict[str, Any]]
+    has_session: bool
+    has_root: bool
+    offline: bool
+    ended: datetime
+
+
+def time_of(microseconds: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=microseconds)
+
+
+def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | None:
+    """None if no agent is at work in it. `rows` include the evaluations that name one of its responses."""
+    tree = Tree(rows)
+    spans = tree.downwards()
+    if not any(span.kind in _WORK for span in spans):
+        return None
+    tops = [span for span in spans if span.kind and not any(above.kind for above in tree.ancestors(span))]
+    tops = [span for span in tops if span.kind in _FRAMES] or tops
+    tops.sort(key=lambda span: (span.kind not in _WORK, span.start_us, span.span_id))
+    around = list(tree.ancestors(tops[0]))
+    if tops[0].kind in _FRAMES:
+        frames, speakers = tops, [*tops, *around, *spans]
+    else:
+        # Bare calls are framed by the application's span around them all, if that is not another service's.
+        shared = [each for each in around if all(any(each is up for up in tree.ancestors(top)) for top in tops)]
+        frames = [each for each in shared if each.service in ("", tops[0].service)][:1] or tops
+        speakers = [*around, *tops, *spans]
+    start, end = min(span.start_us for span in frames), max(span.end_us for span in frames)
+    in_order = sorted(spans, key=lambda span: (span.start_us, span.span_id))
+    agent = _first(speakers, "agent")
+    session = _first(speakers, "session_id")
+    tools = _tools(tree, in_order)
+    target = {
+        "agent": agent or _first([*tops, *spans], "service"),
+        "session_id": session or trace_id,
+        "turn_id": trace_id,
+    }
+    turn = {
+        "type": "turn",
+        **target,
+        "time": time_of(start),
+        "version": _version(tree, speakers, agent, tops[0]),
+        **{name: _first(speakers, name) for name in ("user_id", "scenario", "user_role", "trace_url")},
+        "attributes": {key: value for span in reversed(speakers) for key, value in sorted(span.attributes.items())},
+        **_words(tree, tops, in_order),
+        "latency_ms": (end - start) / 1000,
+        "error": _error(max(tops, key=lambda span: span.end_us)) or next(filter(None, map(_error, around)), ""),
+        "sql": _first(reversed(in_order), "sql") or _sql_of(tools),
+        "evidence": list(dict.fromkeys(passage for span in in_order for passage in span.evidence)),
+        **usage_of(tree, spans, rates),
+    }
+    # Bare calls that show no content do not tell whether tools were used.
+    if tools or frames[0].kind in _FRAMES or turn["question"] or turn["answer"]:
+        turn["tools"] = tools
+    return Trace(
+        turn,
+        [reaction(row) | target | {"time": time_of(row.start_us)} for row in _evaluations(rows, spans)],
+        has_session=bool(session),
+        has_root=any(map(_is_root, tree.children(None))),
+        offline=any(span.offline for span in tree.spans),
+        ended=time_of(max(span.end_us for span in spans)),
+    )
+
+
+def _is_root(span: Span) -> bool:
+    """An agent that knows its own session, and was called from another process, has no need of its caller's span."""
+    return not span.parent_id or (span.kind == "agent" and bool(span.session_id) and not span.local_parent)
+
+
+def _first(spans: Iterable[Span], name: str) -> str:
+    return next((value for span in spans if (value := getattr(span, name))), "")
+
+
+def _version(tree: Tree, speakers: list[Span], agent: str, top: Span) -> str:
+    """Never that of another agent that it calls, nor that of a service in front of it."""
+    own = (span for span in speakers if span.version and _first([span, *tree.ancestors(span)], "agent") in ("", agent))
+    named = next((span for span in speakers if agent and span.agent == agent and span.kind), top)
+    return _first(own, "version") or named.service_version or top.service_version
+
+
+def _words(tree: Tree, tops: list[Span], in_order: list[Span]) -> dict[str, str]:
+    """What the agent's own span says, else its first and last call of a model. A tool's calls are not the user's."""
+    direct = [span for span in in_order if not any(above.kind == "tool" for above in tree.ancestors(span))]
+    outer = [*(span for span in tops if span.kind in _FRAMES), *(span for span in direct if span.kind == "agent")]
+    calls = [span for span in direct if span.kind == "model"]
+    latest_first = [sorted(some, key=lambda span: -span.end_us) for some in (outer, calls)]
+    return {
+        "question": _first([*outer, *calls], "question"),
+        "answer": _first([*latest_first[0], *latest_first[1]], "answer"),
+    }
+
+
+def _error(span: Span) -> str:
+    return (read_error(span.error) or "true") if span.failed else ""
+
+
+def _tools(tree: Tree, in_order: list[Span]) -> list[dict[str, str]]:
+    """The tools' own spans, and for a tool that has none, what the model asked of it and was told."""
+    said = [call for span in in_order if span.kind == "model" for call in span.calls]
+    asked = {call.id: call.args for call in said if call.id and call.name}
+    told = {call.id: call.result for call in said if call.id and not call.name}
+    traced = {span.calls[0].name for span in in_order if span.kind == "tool" and span.calls}
+    tools = []
+    for span in in_order:
+        above = next((each for each in tree.ancestors(span) if each.kind), None)
+        made: list[Call] = []
+        if span.kind == "tool":
+            made = span.calls
+        elif span.kind == "model":
+            made = [call for call in span.calls if call.name and call.name not in traced]
+        for call in made:
+            # A client and a server, or two instrumentations, report the same call.
+            if not (above and above.kind == span.kind and any(each.name == call.name for each in above.calls)):
+                args, result = call.args or asked.get(call.id, ""), call.result or told.get(call.id, "")
+                error = _error(span) if span.kind == "tool" else ""
+                tools.append({"name": call.name, "args": args, "result": result, "error": error})
+    return tools
+
+
+def _sql_of(tools: list[dict[str, str]]) -> str:
+    return next((sql for tool in reversed(tools) if (sql := sql_in(tool["args"]))), "")
+
+
+def _evaluations(rows: Sequence[Span], spans: list[Span]) -> list[Span]:
+    """One that names the response of another trace was only sent from this one."""
+    responses = {span.response_id for span in spans} - {""}
+    return [
+        row
+        for row in rows
+        if row.kind == "evaluation" and (row.trace_id.startswith(RESPONSE_KEY) or not (row.response_id and responses))
+    ]

@@ -1,0 +1,117 @@
+"""OTLP's two encodings, as the official messages."""
+
+import base64
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+import orjson
+from google.protobuf.json_format import ParseDict, ParseError
+from google.protobuf.message import DecodeError, Message
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from canaryloop.errors import InputError
+from canaryloop.ingest.otlp.exports import Signal
+from canaryloop.ingest.refusals import BadEvent
+from canaryloop.ingest.spelling import mend_text, parse_record
+
+# A resource's attributes, and its spans or log records. One that cannot be read is a sentence that says why.
+Group = tuple[dict[str, Any], Iterable[Span | LogRecord | str]]
+_Parsed = TypeVar("_Parsed", bound=Message)
+
+_LEVELS = {
+    "traces": (("resourceSpans", "resource_spans"), ("scopeSpans", "scope_spans"), ("spans",)),
+    "logs": (("resourceLogs", "resource_logs"), ("scopeLogs", "scope_logs"), ("logRecords", "log_records")),
+}
+_IDS = ("traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id")
+_LONGEST_CAUSE = 200
+
+
+def read_protobuf(signal: Signal, body: bytes) -> list[Group]:
+    try:
+        if signal == "traces":
+            return [
+                (plain(each.resource.attributes), [span for scope in each.scope_spans for span in scope.spans])
+                for each in ExportTraceServiceRequest.FromString(body).resource_spans
+            ]
+        return [
+            (plain(each.resource.attributes), [record for scope in each.scope_logs for record in scope.log_records])
+            for each in ExportLogsServiceRequest.FromString(body).resource_logs
+        ]
+    except DecodeError:
+        raise InputError(
+            f"The body is not OTLP {signal} as protobuf. For JSON, send `Content-Type: application/json`."
+        ) from None
+
+
+def read_json(signal: Signal, body: bytes) -> Iterator[Group]:
+    """Each span is parsed alone, so that a bad one does not cost its neighbours."""
+    request = _load(body)
+    resources, scopes, items = _LEVELS[signal]
+    if isinstance(request, dict) and request and request.keys().isdisjoint(resources):
+        raise InputError(f'The body is not OTLP {signal}: it has no "{resources[0]}".')
+    for group in _members(request, resources):
+        sent = [item for scope in _members(group, scopes) for item in _members(scope, items)]
+        resource = _parse(group.get("resource") or {}, Resource())
+        if isinstance(resource, str):
+            yield {}, [resource] * len(sent)
+        elif signal == "traces":
+            yield plain(resource.attributes), (_parse(item, Span()) for item in sent)
+        else:
+            yield plain(resource.attributes), (_parse(item, LogRecord()) for item in sent)
+
+
+def plain(attributes: Iterable[KeyValue]) -> dict[str, Any]:
+    return {each.key: plain_value(each.value) for each in attributes}
+
+
+def plain_value(value: AnyValue) -> Any:
+    if text := value.string_value:
+        return text
+    match value.WhichOneof("value"):
+        case "array_value":
+            return [plain_value(each) for each in value.array_value.values]
+        case "kvlist_value":
+            return plain(value.kvlist_value.values)
+        case "int_value" | "double_value" | "bool_value" as which:
+            return getattr(value, which)
+    return None
+
+
+def _load(body: bytes) -> Any:
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError:
+        pass
+    try:
+        # An exporter that cuts long values leaves halves of emoji.
+        return mend_text(parse_record(body))
+    except BadEvent as fault:
+        raise InputError(fault.reason.replace("The event", "The request")) from None
+    except RecursionError:
+        raise InputError("The JSON is nested too deeply.") from None
+
+
+def _members(parent: object, names: tuple[str, ...]) -> list[Any]:
+    members = next((parent[name] for name in names if parent.get(name)), []) if isinstance(parent, dict) else None
+    if not isinstance(members, list):
+        raise InputError(f'The JSON is not OTLP: "{names[0]}" should be an array within an object.')
+    return members
+
+
+def _parse(item: object, message: _Parsed) -> _Parsed | str:
+    if not isinstance(item, dict):
+        return "It is not a JSON object."
+    try:
+        # OTLP writes ids in hex, where protobuf's own JSON has Base64.
+        ids = {key: base64.b64encode(bytes.fromhex(item[key])).decode() for key in _IDS if item.get(key)}
+    except (ValueError, TypeError):
+        return "An id is not hexadecimal."
+    try:
+        return ParseDict(item | ids | {"links": []}, message, ignore_unknown_fields=True)
+    except (ParseError, TypeError, ValueError) as error:
+        return f"It does not follow OTLP: {str(error)[:_LONGEST_CAUSE].rstrip('.')}."

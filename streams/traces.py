@@ -1,0 +1,237 @@
+"""Assembling: turn a trace into ordinary events again, from all its spans, whenever a new span could change it."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import cache
+from typing import Any
+
+import msgspec
+import orjson
+
+from canaryloop.analysis.backlog import AWAITED_BATCHES, SPAN_BATCHES
+from canaryloop.analysis.prices import Rate, rates_for
+from canaryloop.analysis.settling.batches import IN_BATCHES, Batches, Ledger
+from canaryloop.analysis.settling.withdrawal import Withdrawn, withdraw_turns
+from canaryloop.ingest.batch import Checker
+from canaryloop.ingest.otlp.evaluations import RESPONSE_KEY
+from canaryloop.ingest.otlp.rows import Span
+from canaryloop.ingest.otlp.trace import Trace, read_trace, time_of
+from canaryloop.settings import Settings
+from canaryloop.store.database import Connection, Store
+from canaryloop.store.events import insert_events
+
+Progress = Callable[[int, int], None]
+
+_TRACES_AT_ONCE = 3000
+# A turn's revision is its number of rows times this, plus how often other settings have changed it since.
+_REVISIONS_A_ROW = 1000
+_PRICE_SLOT_US = 30 * 60 * 10**6
+
+_TOUCHED = f"""
+    WITH fresh AS (SELECT trace_id FROM spans WHERE {IN_BATCHES} AND NOT kept)
+    SELECT DISTINCT trace_id FROM spans
+    WHERE trace_id IN (SELECT trace_id FROM fresh) AND kind NOT IN ('', 'evaluation', 'details')
+"""
+_NAMED_RESPONSES = f"""
+    SELECT DISTINCT response_id FROM spans WHERE {IN_BATCHES} AND startsWith(trace_id, '{RESPONSE_KEY}')
+"""
+_OF_RESPONSES = "SELECT DISTINCT trace_id FROM spans WHERE response_id IN {ids:Array(String)} AND kind != 'evaluation'"
+_ROOTLESS = f"""
+    SELECT DISTINCT trace_id FROM traces FINAL
+    WHERE trace_id IN (SELECT trace_id FROM spans WHERE {IN_BATCHES}) AND NOT has_root
+        AND arrived <= fromUnixTimestamp64Micro({{last:Int64}})
+"""
+_AMONG = "trace_id IN {ids:Array(String)}"
+
+
+@dataclass
+class _Stored:
+    """The rows under one trace id, by content."""
+
+    rows: dict[int, Span] = field(default_factory=dict)
+    kept: set[int] = field(default_factory=set)
+    arrived: int = 0
+
+
+def assemble(
+    store: Store, settings: Settings, progress: Progress | None = None, *, again: bool = False, wait: bool = True
+) -> None:
+    """Store the events of every trace that new spans have touched, or whose wait for its root is over.
+
+    With `again`, of all traces. Without `wait`, no more spans are to come. Calls may overlap, in one process or
+    several. One that fails leaves its spans pending.
+    """
+    patience = round(settings.otlp_wait_seconds * 1e6) if wait else 0
+    with store.connection() as connection:
+        assembler = _Assembler(store, connection, settings, patience)
+        batches = SPAN_BATCHES.everything(connection) if again else SPAN_BATCHES.pending(connection)
+        assembler.work_off(SPAN_BATCHES, batches, _touched, progress)
+        if (awaited := AWAITED_BATCHES.pending(connection)).events:
+            # Only what has been assembled has a row in `traces` to be found by.
+            pending = SPAN_BATCHES.pending(connection).received
+            due = awaited.received < min([_now(connection) - patience, *pending[:1]])
+            assembler.work_off(AWAITED_BATCHES, Batches(awaited.received[due], awaited.sizes[due]), _rootless, progress)
+
+
+def _now(connection: Connection) -> int:
+    return int(connection.value("SELECT toUnixTimestamp64Micro(now64(6))"))
+
+
+def _touched(connection: Connection, batches: Batches) -> list[str]:
+    ids = {row[0] for row in connection.rows(_TOUCHED, **batches.parameters)}
+    for responses in _in_parts([row[0] for row in connection.rows(_NAMED_RESPONSES, **batches.parameters)]):
+        ids.update(row[0] for row in connection.rows(_OF_RESPONSES, ids=responses))
+    return sorted(ids)
+
+
+def _rootless(connection: Connection, batches: Batches) -> list[str]:
+    return [row[0] for row in connection.rows(_ROOTLESS, **batches.parameters)]
+
+
+def _in_parts(ids: list[str]) -> Iterator[list[str]]:
+    return (ids[start : start + _TRACES_AT_ONCE] for start in range(0, len(ids), _TRACES_AT_ONCE))
+
+
+class _Assembler:
+    def __init__(self, store: Store, connection: Connection, settings: Settings, patience: int) -> None:
+        self._store, self._connection, self._patience = store, connection, patience
+
+        @cache
+        def rates(model: str, slot: int) -> list[Rate]:
+            return rates_for(model, time_of(slot * _PRICE_SLOT_US), settings.prices)
+
+        self._rates = rates
+
+    def work_off(
+        self,
+        ledger: Ledger,
+        batches: Batches,
+        find: Callable[[Connection, Batches], list[str]],
+        progress: Progress | None,
+    ) -> None:
+        done = 0
+        for some in batches.passes():
+            for ids in _in_parts(find(self._connection, some)):
+                written = self._assemble(ids, [])
+                while written:
+                    written = self._assemble(sorted({row["trace_id"] for row in written}), written)
+            ledger.mark(self._connection, some)
+            done += some.events
+            if progress:
+                progress(done, batches.events)
+
+    def _assemble(self, ids: list[str], written: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Returns what it wrote of the traces that have grown meanwhile, to be given to another call.
+
+        Another process may have assembled those already, without seeing what this one was about to write.
+        """
+        connection = self._connection
+        stamp = _now(connection)
+        # Before the spans, so that none of these rows rests on a span that this pass does not see.
+        known: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        for old in [*connection.records(f"SELECT * FROM traces FINAL WHERE {_AMONG}", ids=ids), *written]:
+            known[old["trace_id"]].append(old)
+        stored = self._read(ids)
+        responses = {RESPONSE_KEY + row.response_id for each in stored.values() for row in each.rows.values()}
+        evaluations = self._read(sorted(responses - {RESPONSE_KEY}))
+
+        checker = Checker(time_of(stamp) + timedelta(days=1))
+        standing, outdated, withdrawn, events = [], [], [], []
+        for trace_id, own in stored.items():
+            keys = sorted({RESPONSE_KEY + row.response_id for row in own.rows.values()} & evaluations.keys())
+            trace = self._trace(trace_id, own, [row for key in keys for row in evaluations[key].rows.values()])
+            row = None
+            if trace:
+                row, rows = self._judge(trace, own, known[trace_id], stamp, checker)
+                standing.append(row)
+                events.append(rows)
+            for old in known[trace_id]:
+                same = row is not None and (old["agent"], old["session_id"]) == (row["agent"], row["session_id"])
+                if old["revision"] and not (same and row and row["fate"] == "turn"):
+                    times = [event["time"] for event in trace.reactions] if trace else []
+                    withdrawn.append(Withdrawn(old["agent"], old["session_id"], trace_id, old["time"], times))
+                if not same:
+                    outdated.append(old | {"assembled": time_of(stamp), "deleted": 1})
+
+        # An identity is on record before its turn is stored and until it is withdrawn, so no crash can strand a turn.
+        withdraw_turns(connection, withdrawn)
+        if standing or outdated:
+            connection.insert_json("traces", b"\n".join(map(orjson.dumps, standing + outdated)))
+        insert_events(self._store, b"".join(events))
+        self._keep(stored)
+        grown = self._grown(stored) if self._store.shared else set()
+        return [row for row in standing if row["trace_id"] in grown]
+
+    def _read(self, ids: list[str]) -> dict[str, _Stored]:
+        stored: dict[str, _Stored] = defaultdict(_Stored)
+        for some in _in_parts(ids):
+            columns = ", ".join(Span.__struct_fields__)
+            table = self._connection.table(
+                f"SELECT {columns}, content, kept, toUnixTimestamp64Micro(received) AS at FROM spans WHERE {_AMONG}",
+                ids=some,
+            )
+            for row in table.to_pylist():
+                content, kept, at = row.pop("content"), row.pop("kept"), row.pop("at")
+                row["attributes"] = dict(row["attributes"])
+                own = stored[row["trace_id"]]
+                own.rows[content] = msgspec.convert(row, Span, strict=False)
+                if kept:
+                    own.kept.add(content)
+                else:
+                    own.arrived = max(own.arrived, at)
+        return stored
+
+    def _trace(self, trace_id: str, own: _Stored, evaluations: Sequence[Span]) -> Trace | None:
+        # Of two accounts of one span the later end stands, then the content's hash.
+        rows = [row for _, _, row in sorted((row.end_us, content, row) for content, row in own.rows.items())]
+        slot = min((row.start_us for row in rows if row.kind), default=0) // _PRICE_SLOT_US
+        return read_trace(trace_id, [*rows, *evaluations], lambda model: self._rates(model, slot))
+
+    def _judge(
+        self, trace: Trace, own: _Stored, known: list[dict[str, Any]], stamp: int, checker: Checker
+    ) -> tuple[dict[str, Any], bytes]:
+        """The trace's row of `traces`, and the rows of its events."""
+        turn = trace.turn
+        row = {name: turn[name] for name in ("agent", "session_id", "user_id", "version", "time")} | {
+            "trace_id": turn["turn_id"],
+            "revision": 0,
+            "digest": 0,
+            "has_session": trace.has_session,
+            "has_root": trace.has_root,
+            "ended": trace.ended,
+            "arrived": time_of(own.arrived),
+            "assembled": time_of(stamp),
+        }
+        # A trace that has been a turn stays one while it grows, since a repeated span must not take it away.
+        if not trace.has_root and own.arrived > stamp - self._patience and not any(old["revision"] for old in known):
+            return row | {"fate": "waiting"}, b""
+        if trace.offline or not turn["agent"] or not turn["version"]:
+            return row | {"fate": "offline" if trace.offline else "no_version" if turn["agent"] else "no_agent"}, b""
+        digest = zlib.crc32(orjson.dumps(turn, option=orjson.OPT_SORT_KEYS))
+        revision = max(
+            [len(own.rows) * _REVISIONS_A_ROW, *(old["revision"] + (old["digest"] != digest) for old in known)]
+        )
+        batch = checker.check(enumerate(map(orjson.dumps, [turn | {"revision": revision}, *trace.reactions])))
+        if not batch.accepted["turn"]:
+            return row | {"fate": "refused", "reason": batch.rejected[0].reason}, b""
+        return row | {"fate": "turn", "revision": revision, "digest": digest}, batch.rows
+
+    def _keep(self, stored: dict[str, _Stored]) -> None:
+        """Spans of no kind expire, unless they are found in an agent's trace."""
+        if ids := [
+            trace_id
+            for trace_id, own in stored.items()
+            if any(not row.kind and content not in own.kept for content, row in own.rows.items())
+        ]:
+            self._connection.execute(
+                f"INSERT INTO spans SELECT * REPLACE (true AS kept) FROM spans WHERE {_AMONG} AND kind = ''", ids=ids
+            )
+
+    def _grown(self, stored: dict[str, _Stored]) -> set[str]:
+        counts = self._connection.rows(
+            f"SELECT trace_id, uniqExact(content) FROM spans WHERE {_AMONG} GROUP BY trace_id", ids=list(stored)
+        )
+        return {trace_id for trace_id, count in counts if count > len(stored[trace_id].rows)}
