@@ -19,7 +19,7 @@ _LOOK_SECONDS = 0.2
 _REQUEST_SECONDS = 30
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 0.25, 30
 _BATCH_BYTES, _LEAST_BATCH_BYTES = 512 * 2**10, 4 * 2**10
-_MOST_STRIKES = 3
+_MOST_STRIKES = 10
 
 
 @dataclass
@@ -56,14 +56,15 @@ class Outbox:
         self._trouble = ""
 
     def put(self, event: bytes) -> None:
+        size = len(event)
         with self._lock:
             if self._endpoint.fault:
                 self._ledger.drop(1, self._endpoint.fault)
-            elif self._waiting_bytes + len(event) > self._queue_bytes:
+            elif self._waiting_bytes + size > self._queue_bytes:
                 self._ledger.drop(1, "The queue is full.")
             else:
                 self._waiting += 1
-                self._waiting_bytes += len(event)
+                self._waiting_bytes += size
                 self._new.append(event)
         if not self._running:
             self._start()
@@ -181,10 +182,11 @@ class Outbox:
         return batch
 
     def _settle(self, batch: _Batch, refusals: list[tuple[str, str]]) -> None:
-        self._ledger.sent += len(batch.events) - len(refusals)
+        count = len(batch.events)
+        self._ledger.sent += count - len(refusals)
         for cause, reason in refusals:
             self._ledger.refuse(cause, reason)
-        self._waiting -= len(batch.events)
+        self._waiting -= count
         self._waiting_bytes -= batch.size
 
     def _split(self, batch: _Batch, failure: Failure) -> None:

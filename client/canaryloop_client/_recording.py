@@ -17,6 +17,8 @@ from canaryloop_client._values import LONGEST_TEXT, describe
 _READ_BY_NAME = ("session_id", "question", "turn_id", "user_id", "version", "scenario", "user_role")
 
 Reader = Callable[..., Mapping[str, object]]
+# Calls the application's function, and gives its turn and its result.
+_Start = Callable[..., tuple[Turn, Any]]
 
 
 def recorded(function: Any, new_turn: Callable[[], Turn], read: Reader | None) -> Any:
@@ -47,19 +49,13 @@ def recorded(function: Any, new_turn: Callable[[], Turn], read: Reader | None) -
     def plain(*args: Any, **kwargs: Any) -> Any:
         return _follow(*start(*args, **kwargs))
 
-    async def coroutine(*args: Any, **kwargs: Any) -> Any:
-        return await _await(*start(*args, **kwargs))
-
-    def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        return (yield from _stream(*start(*args, **kwargs)))
-
     wrapper: Callable[..., Any] = plain
     if inspect.isasyncgenfunction(function):
         wrapper = _async_stream(start)
     elif inspect.isgeneratorfunction(function):
-        wrapper = generator
+        wrapper = _stream(start)
     elif inspect.iscoroutinefunction(function):
-        wrapper = coroutine
+        wrapper = _coroutine(start)
     return functools.wraps(function)(wrapper)
 
 
@@ -81,35 +77,43 @@ def _reader_by_name(function: Any) -> Reader:
 
 def _follow(turn: Turn, result: Any) -> Any:
     """End the turn with its result or, where that is work still to be done, when the work ends."""
+
+    def start() -> tuple[Turn, Any]:
+        never_started.detach()
+        return turn, result
+
     follower: object
     if inspect.isgenerator(result):
-        follower = _stream(turn, result)
+        follower = _stream(start)()
     elif inspect.isasyncgen(result):
-        follower = _async_stream(lambda: (turn, result))()
+        follower = _async_stream(start)()
     elif inspect.iscoroutine(result):
-        follower = _await(turn, result)
+        follower = _coroutine(start)()
     else:
         # A library's own stream has methods that a wrapper would hide, so it is handed on untouched.
         unread = issubclass(type(result), (Iterator, AsyncIterator))
         turn._end(None, None if unread else result)
         return result
-    # One that is never started runs no `finally`.
-    weakref.finalize(follower, turn._end, None, None, perf_counter()).atexit = False
+    never_started = weakref.finalize(follower, turn._end, None, None, perf_counter())
     return follower
 
 
-async def _await(turn: Turn, work: Awaitable[Any]) -> Any:
-    outer = current.get()
-    current.set(turn)
-    try:
-        result = await work
-    except BaseException as error:
-        turn._end(error)
-        raise
-    finally:
-        if current.get() is turn:
-            current.set(outer)
-    return _follow(turn, result)
+def _coroutine(start: _Start) -> Callable[..., Awaitable[Any]]:
+    async def answer(*args: Any, **kwargs: Any) -> Any:
+        turn, work = start(*args, **kwargs)
+        outer = current.get()
+        current.set(turn)
+        try:
+            result = await work
+        except BaseException as error:
+            turn._end(error)
+            raise
+        finally:
+            if current.get() is turn:
+                current.set(outer)
+        return _follow(turn, result)
+
+    return answer
 
 
 class _Pieces:
@@ -141,35 +145,37 @@ class _Pieces:
         self._turn._end(error, "".join(self._texts) or None, ended)
 
 
-def _stream(turn: Turn, inner: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-    pieces = _Pieces(turn)
-    step: Callable[[Any], Any] = inner.send
-    given: object = None
-    try:
-        while True:
-            try:
-                with pieces:
-                    piece = step(given)
-            except StopIteration as stop:
-                pieces.end(None)
-                return stop.value
-            pieces.add(piece)
-            try:
-                step, given = inner.send, (yield piece)
-            except GeneratorExit:
-                with pieces:
-                    inner.close()
-                raise
-            except BaseException as thrown:
-                step, given = inner.throw, thrown
-    except BaseException as error:
-        pieces.end(error)
-        raise
+def _stream(start: _Start) -> Callable[..., Generator[Any, Any, Any]]:
+    def stream(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        turn, inner = start(*args, **kwargs)
+        pieces = _Pieces(turn)
+        step: Callable[[Any], Any] = inner.send
+        given: object = None
+        try:
+            while True:
+                try:
+                    with pieces:
+                        piece = step(given)
+                except StopIteration as stop:
+                    pieces.end(None)
+                    return stop.value
+                pieces.add(piece)
+                try:
+                    step, given = inner.send, (yield piece)
+                except GeneratorExit:
+                    with pieces:
+                        inner.close()
+                    raise
+                except BaseException as thrown:
+                    step, given = inner.throw, thrown
+        except BaseException as error:
+            pieces.end(error)
+            raise
+
+    return stream
 
 
-def _async_stream(start: Callable[..., tuple[Turn, Any]]) -> Callable[..., AsyncGenerator[Any, Any]]:
-    """A factory, since an asynchronous generator has no `yield from` to hand over with."""
-
+def _async_stream(start: _Start) -> Callable[..., AsyncGenerator[Any, Any]]:
     async def stream(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         turn, inner = start(*args, **kwargs)
         pieces = _Pieces(turn)
@@ -190,6 +196,9 @@ def _async_stream(start: Callable[..., tuple[Turn, Any]]) -> Callable[..., Async
                         await inner.aclose()
                     raise
                 except BaseException as thrown:
+                    # Between two pieces a cancellation is not the agent's doing: an ending loop drops a stream so.
+                    if type(thrown).__name__ == "CancelledError":
+                        pieces.end(GeneratorExit())
                     step, given = inner.athrow, thrown
         except BaseException as error:
             pieces.end(error)
