@@ -43,6 +43,7 @@ class Outbox:
         # a generator that holds a turn, can add an event in the middle of any method.
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
+        self._logging = threading.RLock()
         self._wakes: SimpleQueue[None] = SimpleQueue()
         self._ledger = Ledger()
         self._new: deque[bytes] = deque()
@@ -219,7 +220,13 @@ class Outbox:
             self._settle(batch, [(failure.kind, failure.reason)])
 
     def _log_losses(self, *, at_once: bool) -> None:
-        with self._lock:
-            sentences = self._ledger.tell(at_once=at_once)
-        for sentence in sentences:
-            warn(sentence)
+        # A flush waits for the lines that the thread has in hand, or an exit could cut them off.
+        its_turn = self._logging.acquire(timeout=_LOOK_SECONDS)
+        try:
+            with self._lock:
+                sentences = self._ledger.tell(at_once=at_once)
+            for sentence in sentences:
+                warn(sentence)
+        finally:
+            if its_turn:
+                self._logging.release()

@@ -6,7 +6,6 @@
 // `token` is a token from your back end, or a function that gives a fresh one. A copy from within an element of `root`
 // that has `data-canaryloop-turn` is sent by itself. No call throws: `onError` is told of whatever is lost.
 globalThis.canaryloop = function ({url = "", token: source, root = document, onError = console.warn} = {}) {
-  "use strict";
   const MOST_WAITING = 200, MOST_A_REQUEST = 50, LONGEST_TEXT = 8000;
   // A closing page may have 64 KiB under way, and an ordinary request may be part of that.
   const REQUEST_BYTES = 30000;

@@ -1,0 +1,176 @@
+"""The manual's page in Chromium, served from a second loopback origin, against a running service."""
+
+import json
+import re
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import pytest
+
+from tests.client.receiver import serving
+from tests.service.browser import browser  # noqa: F401
+from tests.service.running import running_service, wait_until
+from tests.support import ROOT
+
+pytestmark = pytest.mark.slow
+
+SECRET = "a secret that the tests alone use, 32+"
+RECIPE = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/browser.md").read_text(encoding="utf-8"), re.DOTALL))
+KINDS = ("thumbs_up", "thumbs_down", "correction", "copy")
+
+
+class Shop(BaseHTTPRequestHandler):
+    def do_GET(self):
+        body = self.server.next_token() if self.path == "/feedback-token" else self.server.page
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html; charset=utf-8")
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with serving(ThreadingHTTPServer(("127.0.0.1", 0), Shop)) as shop:
+        shop.url = f"http://127.0.0.1:{shop.server_port}"
+        settings = {"browser_secret": SECRET, "browser_origins": json.dumps([shop.url])}
+        with running_service(tmp_path_factory.mktemp("service"), **settings) as shop.service:
+            shop.page = RECIPE["html"].replace("http://127.0.0.1:8470", shop.service.url)
+            yield shop
+
+
+@pytest.fixture
+def visit(site, browser, request, monkeypatch):  # noqa: F811
+    """A session that is a version by itself, so that the report says what stands for it."""
+    session, http, back_end = request.node.name, site.service.client, {}
+    monkeypatch.setenv("CANARYLOOP_BROWSER_SECRET", SECRET)
+    monkeypatch.setenv("CANARYLOOP_URL", site.service.url)
+    exec(RECIPE["python"], back_end)
+    site.next_token = lambda: back_end["feedback_token"](session, "user")
+    turn = {"type": "turn", "agent": "shop", "turn_id": "t1", "user_id": "user", "time": time.time() - 7200}
+    http.post("/v1/events", json=[turn | {"version": name, "session_id": name} for name in ("other", session)])
+
+    def standing():
+        report = http.get("/v1/compare", params={"agent": "shop", "control": "other", "canary": session}).json()
+        assert not any(report["metrics"][kind]["control"] for kind in KINDS)
+        return {kind for kind in KINDS if report["metrics"][kind]["canary"]}
+
+    def open_page(url=site.url, script=""):
+        page = context.new_page()
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda message: message.type == "warning" and warnings.append(message.text))
+        page.add_init_script(script)
+        page.goto(url, wait_until="networkidle")
+        return page
+
+    def until(page, condition):
+        # Playwright handles its events only while it is called.
+        wait_until(lambda: page.wait_for_timeout(50) or condition())
+
+    errors, warnings = [], []
+    with browser.new_context() as context:
+        yield SimpleNamespace(
+            open=open_page, standing=standing, until=until, warnings=warnings, loop=back_end["loop"], session=session
+        )
+    assert errors == []
+
+
+def test_the_recipe_sends_votes_a_retraction_a_correction_and_a_copy(visit):
+    page = visit.open()
+    for button, wanted in (("Good", {"thumbs_up"}), ("Bad", {"thumbs_down"}), ("Undo", set())):
+        page.get_by_text(button).click()
+        visit.until(page, lambda wanted=wanted: visit.standing() == wanted)
+    page.evaluate("getSelection().selectAllChildren(document.querySelector('button'))")
+    page.keyboard.press("Control+c")
+    page.get_by_label("Correction").fill("应该是后天 </script>")
+    page.keyboard.press("Enter")
+    visit.until(page, lambda: visit.standing() == {"correction"})
+    page.locator("p").click(click_count=3)
+    page.keyboard.press("Control+c")
+    visit.until(page, lambda: visit.standing() == {"correction", "copy"})
+    assert visit.warnings == []
+
+
+def test_quick_votes_keep_their_order_and_a_wrong_clock_pins_none(visit):
+    for years, votes, wanted in (
+        (5, "thumbsDown thumbsUp " * 10, "thumbs_up"),
+        (-5, "thumbsUp thumbsDown", "thumbs_down"),
+    ):
+        page = visit.open()
+        page.clock.set_system_time(time.time() + years * 365 * 86400)
+        page.evaluate("votes => votes.forEach(vote => feedback[vote]('t1'))", votes.split())
+        visit.until(page, lambda wanted=wanted: visit.standing() == {wanted})
+
+
+@pytest.mark.parametrize("leave", ["close", "navigate"])
+def test_what_is_done_as_the_page_goes_arrives(visit, leave):
+    page = visit.open()
+    page.evaluate(
+        "addEventListener('pagehide', () => {feedback.thumbsUp('t1'); feedback.thumbsDown('t1'); feedback.copy('t1')})"
+    )
+    page.close(run_before_unload=True) if leave == "close" else page.goto("about:blank")
+    wait_until(lambda: visit.standing() == {"thumbs_down", "copy"})
+
+
+def test_an_event_that_waits_for_a_retry_leaves_with_the_page(visit):
+    busy = """
+        const real = fetch;
+        globalThis.busy = true;
+        globalThis.fetch = async (url, options) =>
+          options && busy ? new Response("{}", {status: 503, headers: {"Retry-After": "600"}}) : real(url, options);
+    """
+    page = visit.open(script=busy)
+    page.get_by_text("Bad").click()
+    visit.until(page, lambda: visit.warnings)
+    page.evaluate("busy = false")
+    assert visit.standing() == set()
+    page.close(run_before_unload=True)
+    wait_until(lambda: visit.standing() == {"thumbs_down"})
+
+
+def test_a_retry_keeps_the_time_of_its_event(visit):
+    page, bodies = visit.open(), []
+
+    def lose_the_first(route):
+        if events := route.request.post_data_json["events"]:
+            bodies.append(events)
+        route.abort() if events and len(bodies) == 1 else route.continue_()
+
+    page.route("**/v1/browser/events", lose_the_first)
+    page.get_by_text("Good").click()
+    visit.until(page, lambda: visit.standing() == {"thumbs_up"})
+    assert bodies[0] == bodies[1]
+    assert abs(bodies[0][0]["time"] / 1000 - time.time()) < 60
+
+
+def test_an_expired_token_is_renewed_and_a_refusal_is_told(visit, site):
+    tokens, fresh = [visit.loop.browser_token(visit.session, seconds=-600)], site.next_token
+    site.next_token = lambda: tokens.pop() if tokens else fresh()
+    page = visit.open()
+    page.evaluate("feedback.signal('handoff', 't1'); feedback.correct('t1', Object.create(null)); feedback.copy('t1')")
+    visit.until(page, lambda: visit.standing() == {"copy"} and len(visit.warnings) == 2)
+    assert "dropped" in visit.warnings[0]
+    assert "this token allows only" in visit.warnings[1]
+
+
+def test_a_renewed_token_for_another_session_is_not_used(visit, site):
+    tokens = [visit.loop.browser_token(visit.session, seconds=-600)]
+    site.next_token = lambda: tokens.pop() if tokens else visit.loop.browser_token("other")
+    page = visit.open()
+    page.get_by_text("Bad").click()
+    visit.until(page, lambda: "another session" in "".join(visit.warnings))
+    assert visit.standing() == set()
+
+
+def test_a_page_of_another_origin_stores_nothing(visit, site):
+    with serving(ThreadingHTTPServer(("127.0.0.1", 0), Shop)) as stranger:
+        stranger.page, stranger.next_token = site.page, site.next_token
+        page = visit.open(f"http://127.0.0.1:{stranger.server_port}")
+        page.get_by_text("Bad").click()
+        visit.until(page, lambda: visit.warnings)
+        page.evaluate("feedback.close()")
+        page.wait_for_timeout(300)
+    assert visit.standing() == set()
