@@ -106,10 +106,12 @@ class Checker:
             try:
                 type_name, row, lists_tools = (text and plain_row(text, zone, latest)) or self._row(record, text)
             except BadEvent as fault:
-                rejected.append(fault.at(position))
+                rejected.append(fault.at(position, refusals.agent_of(record)))
                 continue
             if self._largest_bytes and len(row) >= self._largest_bytes:
-                rejected.append(refusals.too_large(len(row) + 1, self._largest_bytes).at(position))
+                rejected.append(
+                    refusals.too_large(len(row) + 1, self._largest_bytes).at(position, refusals.agent_of(row))
+                )
                 continue
             rows += row
             rows[-1:] = _TOOLS_SENT if lists_tools and self._for_store else b"}\n"

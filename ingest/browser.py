@@ -84,7 +84,7 @@ def read_submission(body: bytes, secret: str, now: datetime, read: Callable[[byt
             lines.append(json.dumps(_plain_event(sent, claims, latest)))
             positions.append(position)
         except BadEvent as fault:
-            refused.append(fault.at(position))
+            refused.append(fault.at(position, str(claims.agent).strip()))
     batch = read("\n".join(lines).encode()) if lines else Batch()
     refused += [replace(each, position=positions[each.position]) for each in batch.rejected]
     return replace(batch, rejected=sorted(refused, key=lambda each: each.position))

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
+import orjson
 from pydantic import ValidationError
 
-from canaryloop.ingest.names import FIELDS_BY_TYPE, KINDS_BY_TYPE, nearest, quote
+from canaryloop.ingest.names import FIELDS_BY_TYPE, KINDS_BY_TYPE, field_named, nearest, quote
 
 Code = Literal[
     "unreadable", "unknown_type", "unknown_kind", "missing_field", "invalid_value", "future_time", "too_large"
@@ -22,6 +23,7 @@ class Refusal:
     field: str | None
     code: str
     reason: str
+    agent: str = ""
 
 
 class BadEvent(Exception):
@@ -34,8 +36,28 @@ class BadEvent(Exception):
     def __reduce__(self) -> tuple[Any, ...]:
         return BadEvent, (self.code, self.reason, self.field)
 
-    def at(self, position: int) -> Refusal:
-        return Refusal(position, self.field, self.code, self.reason)
+    def at(self, position: int, agent: str = "") -> Refusal:
+        return Refusal(position, self.field, self.code, self.reason, agent)
+
+
+class BadSpan(ValueError):
+    """A span or log record cannot be taken, for a fault in one field."""
+
+    def __init__(self, reason: str, field: str, code: Code = "invalid_value") -> None:
+        super().__init__(reason)
+        self.field, self.code = field, code
+
+
+def agent_of(record: object) -> str:
+    """The agent that a record names, valid or not. Empty where that cannot be told."""
+    try:
+        parsed = orjson.loads(record) if isinstance(record, bytes) else record
+    except orjson.JSONDecodeError:
+        return ""
+    for key, value in parsed.items() if isinstance(parsed, Mapping) else ():
+        if isinstance(value, str | int) and field_named(str(key)) == "agent":
+            return str(value).strip()
+    return ""
 
 
 def not_utf8() -> BadEvent:

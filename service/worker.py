@@ -39,7 +39,7 @@ def run_worker(store: Store, settings: Settings, on_started: Callable[[str | Non
         listener = None if port is None else stack.enter_context(listen(settings.host, port))
         watch = stack.enter_context(closing(LagWatch(settings)))
         upkeep = Upkeep(store, settings, watch.stored_until)
-        storer = stack.enter_context(closing(Storer(store, settings, upkeep.stopping, count_consumed)))
+        storer = stack.enter_context(closing(Storer(store, settings, upkeep.stopping, count_consumed, upkeep.tally)))
         folder = stack.enter_context(TemporaryDirectory(prefix="canaryloop-worker-"))
         stack.enter_context(upkeep.running([watch.job], is_worker=True))
         asyncio.run(_Worker(upkeep, watch, storer).run(listener, folder, on_started))

@@ -21,6 +21,7 @@ from canaryloop.streams.judging import LiveJudge
 from canaryloop.streams.notifications.notifier import notification_jobs
 from canaryloop.streams.overview import Overseer
 from canaryloop.streams.pacing import Pacing
+from canaryloop.streams.tally import Tally
 from canaryloop.streams.traces import assemble
 
 _SETTLE_EVERY_SECONDS = 0.5
@@ -47,6 +48,7 @@ class Upkeep:
         self.stopping = threading.Event()
         self.rollouts = Rollouts(store, settings, settle=self.settle, running_since=running_since)
         self.desk = Desk(store, settings)
+        self.tally = Tally(store)
         self._assembling, self._settling, self._rebuilding = threading.Lock(), threading.Lock(), threading.Lock()
         self._election: Election | None = None
 
@@ -80,7 +82,8 @@ class Upkeep:
                 election = self._election = Election(self.store, is_worker=is_worker)
                 stack.callback(election.resign)
                 jobs = election.jobs(jobs)
-            stack.enter_context(running_jobs([*jobs, *other_jobs]))
+            stack.callback(self.tally.close)
+            stack.enter_context(running_jobs([*jobs, self.tally.job, *other_jobs]))
             stack.callback(self.stopping.set)
             yield
 

@@ -7,6 +7,7 @@ from typing import Any
 from canaryloop.events import LARGEST_NUMBER, as_text
 from canaryloop.ingest.names import quote
 from canaryloop.ingest.otlp.rows import Span
+from canaryloop.ingest.refusals import BadSpan
 
 EVALUATION_EVENT = "gen_ai.evaluation.result"
 # Before a response's id, this takes the place of a trace id until the span of that response is found.
@@ -28,16 +29,16 @@ def read_evaluation(row: Span, attributes: dict[str, Any]) -> None:
         for key in ("name", "score.label", "explanation")
     )
     if not row.name:
-        raise ValueError("An evaluation needs gen_ai.evaluation.name.")
+        raise BadSpan("An evaluation needs gen_ai.evaluation.name.", "name", "missing_field")
     if (value := attributes.get("gen_ai.evaluation.score.value")) is not None:
         try:
             row.value = float(value)
         except (TypeError, ValueError):
             row.value = math.nan
         if not abs(row.value) <= LARGEST_NUMBER:
-            raise ValueError(f"The score of {quote(row.name)} is {quote(value)}, but should be a finite number.")
+            raise BadSpan(f"The score of {quote(row.name)} is {quote(value)}, but should be a finite number.", "value")
     if reaction(row).get("value", 0) is None:
-        raise ValueError(f"The evaluation {quote(row.name)} needs a value, or a label such as pass or fail.")
+        raise BadSpan(f"The evaluation {quote(row.name)} needs a value, or a label such as pass or fail.", "value")
 
 
 def reaction(row: Span) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from canaryloop.ingest.otlp.evaluations import EVALUATION_EVENT, RESPONSE_KEY, r
 from canaryloop.ingest.otlp.exports import Signal
 from canaryloop.ingest.otlp.rows import LARGEST_ROW_BYTES, Call, Span, write_spans
 from canaryloop.ingest.otlp.wire import Group, plain, plain_value, read_json, read_protobuf
+from canaryloop.ingest.refusals import BadSpan
 from canaryloop.otlp_settings import SpanField
 from canaryloop.settings import Settings
 
@@ -48,8 +49,13 @@ class Export:
     fates: Counter[Fate] = field(default_factory=Counter)
     reasons: list[str] = field(default_factory=list)
     """Those of the first refusals."""
+    refused: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    """By code, agent and field."""
+    agents: set[str] = field(default_factory=set)
+    """Those that its rows name, or else their services."""
 
-    def refuse(self, reason: str, count: int = 1) -> None:
+    def refuse(self, reason: str, kind: tuple[str, str, str], count: int = 1) -> None:
+        self.refused[kind] += count
         self.fates["refused"] += count
         if len(self.reasons) < _MOST_REASONS:
             self.reasons.append(reason)
@@ -81,15 +87,27 @@ class SpanReader:
                 for row in rows:
                     _check_times(row, latest_us)
             except ValueError as fault:
-                export.refuse(f"{noun} {index}: {fault}")
+                export.refuse(f"{noun} {index}: {fault}", self._kind_of_refusal(fault, resource, item))
             else:
                 spans += rows
                 export.fates["stored" if used else "dropped"] += 1
+        export.agents = {span.agent or span.service for span in spans} - {""}
         export.rows, too_large = write_spans(spans, self._largest_bytes)
         if too_large:
             export.fates["stored"] = max(0, export.fates["stored"] - too_large)
-            export.refuse(f"{noun}s: {too_large} are over {self._largest_bytes:,} bytes without their text.", too_large)
+            reason = f"{noun}s: {too_large} are over {self._largest_bytes:,} bytes without their text."
+            export.refuse(reason, ("too_large", "", ""), too_large)
         return export
+
+    def _kind_of_refusal(
+        self, fault: ValueError, resource: Attributes, item: trace_pb2.Span | LogRecord | str
+    ) -> tuple[str, str, str]:
+        fields = self._names.fields(resource if isinstance(item, str) else resource | plain(item.attributes))
+        name = fields.get("agent") or fields.get("service")
+        agent = name.strip() if isinstance(name, str) and not name.startswith("unknown_service") else ""
+        if isinstance(fault, BadSpan):
+            return fault.code, agent, fault.field
+        return "unreadable" if isinstance(item, str) else "invalid_value", agent, ""
 
     def _span(self, resource: Attributes, sent: trace_pb2.Span) -> tuple[list[Span], bool]:
         """Its rows, and whether it may have to do with an agent. Any root gives a row, since that ends a wait."""
@@ -141,7 +159,11 @@ class SpanReader:
         fields = self._names.fields(attributes)
         row.response_id, row.user_id = _label(fields.get("response_id")), _label(fields.get("user_id"))
         if not (row.trace_id or row.response_id):
-            raise ValueError("An evaluation needs the trace id of what it judges, or gen_ai.response.id.")
+            raise BadSpan(
+                "An evaluation needs the trace id of what it judges, or gen_ai.response.id.",
+                "trace_id",
+                "missing_field",
+            )
         read_evaluation(row, attributes)
         keys = (row.trace_id, row.response_id and RESPONSE_KEY + row.response_id)
         return [structs.replace(row, trace_id=key) for key in keys if key]
@@ -198,17 +220,17 @@ def _exception(sent: trace_pb2.Span) -> str:
 
 def _id(value: bytes, size: int, noun: str) -> str:
     if len(value) != size or not any(value):
-        raise ValueError(f"Its {noun} id should be {size} bytes, not all of them zero.")
+        raise BadSpan(f"Its {noun} id should be {size} bytes, not all of them zero.", f"{noun}_id")
     return value.hex()
 
 
 def _check_times(row: Span, latest_us: float) -> None:
     if row.start_us < _EARLIEST_US:
-        raise ValueError("Its time should be in nanoseconds since 1970, and in the year 2000 or later.")
+        raise BadSpan("Its time should be in nanoseconds since 1970, and in the year 2000 or later.", "time")
     if row.end_us < row.start_us:
-        raise ValueError("It ends before it starts.")
+        raise BadSpan("It ends before it starts.", "time")
     if row.end_us > latest_us:
-        raise ValueError("Its time should be at most a day ahead.")
+        raise BadSpan("Its time should be at most a day ahead.", "time", "future_time")
 
 
 def _label(value: object) -> str:
@@ -223,5 +245,5 @@ def _amount(name: str, value: Any, most: float) -> float:
     except (TypeError, ValueError):
         number = math.nan
     if not 0 <= number <= most:
-        raise ValueError(f"Its {name} is {quote(value)}, but should be a number from 0 to {most:,}.")
+        raise BadSpan(f"Its {name} is {quote(value)}, but should be a number from 0 to {most:,}.", name)
     return number

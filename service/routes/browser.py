@@ -18,6 +18,7 @@ from canaryloop.service.routes.events import Rejected
 from canaryloop.service.state import service_of
 from canaryloop.settings import Settings
 from canaryloop.store.writer import Buffer, Reservation, TooLargeError
+from canaryloop.streams.tally import Tally
 
 router = APIRouter(tags=["browser"])
 
@@ -69,17 +70,19 @@ class BrowserReceipt(BaseModel):
 async def send_browser_events(request: Request) -> Response:
     """Store feedback and signals for the one session that the token names."""
     service = service_of(request)
-    secret = _admit(request, service.settings)
-    body = await _receive(request)
+    secret = _admit(request, service.settings, service.tally)
     try:
-        batch = read_submission(body, secret, utc_now(), service.entrance.read)
+        with service.tally.counting_body("browser"):
+            batch = read_submission(await _receive(request), secret, utc_now(), service.entrance.read)
     except TokenError as error:
+        service.tally.refuse("browser", "bad_token")
         raise HTTPException(401, str(error)) from None
     if batch.rows:
         with Reservation(service.buffer) as reservation:
             reservation.resize(len(batch.rows))
             await service.entrance.sink.write(batch.rows)
     count_events(batch)
+    service.tally.count_batch("browser", batch)
     receipt = BrowserReceipt(
         accepted=batch.accepted.total(),
         rejected=[Rejected(index=each.position, reason=each.reason, field=each.field) for each in batch.rejected],
@@ -95,11 +98,13 @@ def get_browser_script() -> FileResponse:
     return FileResponse(_SCRIPT, media_type="text/javascript", headers={"Cache-Control": "max-age=3600"})
 
 
-def _admit(request: Request, settings: Settings) -> str:
+def _admit(request: Request, settings: Settings, tally: Tally) -> str:
     """The secret that tokens are signed with, if this request may be read at all."""
     if settings.browser_secret is None:
+        tally.refuse("browser", "browser_off")
         raise NotFoundError("Feedback from browsers is off. Set browser_secret and browser_origins.")
     if request.headers.get("origin") not in settings.browser_origins:
+        tally.refuse("browser", "bad_origin")
         raise HTTPException(403, "The request's Origin is not one of browser_origins.")
     return settings.browser_secret.get_secret_value()
 

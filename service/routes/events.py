@@ -6,6 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
+from canaryloop.analysis.doctor.models import Route
 from canaryloop.errors import InputError
 from canaryloop.events import event_schema
 from canaryloop.ingest.batch import Batch
@@ -71,12 +72,14 @@ class Receipt(BaseModel):
 async def send_events(request: Request) -> Response:
     """Store events, and reply once they are durable. A bad event is refused alone. Sending one twice is harmless."""
     service = service_of(request)
-    with Reservation(service.buffer) as reservation:
+    route: Route = "client" if request.headers.get("user-agent", "").startswith("canaryloop-client") else "events"
+    with service.tally.counting_body(route), Reservation(service.buffer) as reservation:
         batch = await _parse(service.entrance, await receive_body(request, service.buffer, reservation))
         if batch.rows:
             reservation.resize(len(batch.rows))
             await service.entrance.sink.write(batch.rows)
     count_events(batch)
+    service.tally.count_batch(route, batch)
     receipt = Receipt(
         accepted=batch.accepted.total(),
         rejected=[Rejected(index=each.position, reason=each.reason, field=each.field) for each in batch.rejected],

@@ -10,6 +10,7 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from canaryloop.analysis.doctor.models import Route
 from canaryloop.clock import utc_now
 from canaryloop.errors import InputError, UnavailableError
 from canaryloop.ingest.otlp.exports import Signal
@@ -49,8 +50,9 @@ async def send_logs(request: Request) -> Response:
 async def receive_export(request: Request, signal: Signal) -> Response:
     """Replies in the encoding of the request, failures included."""
     service, is_json = service_of(request), "json" in request.headers.get("content-type", "").lower()
+    route: Route = "langfuse" if "/api/public/" in request.url.path else "opentelemetry"
     try:
-        with Reservation(service.buffer) as reservation:
+        with service.tally.counting_body(route), Reservation(service.buffer) as reservation:
             body = await receive_body(request, service.buffer, reservation)
             if (encoding := request.headers.get("content-encoding", "").lower()) not in ("", "identity", "gzip"):
                 raise InputError(f"The body is compressed with {encoding!r}. Use gzip, or no compression.")
@@ -66,6 +68,7 @@ async def receive_export(request: Request, signal: Signal) -> Response:
         # A slow upload may succeed next time, and exporters do not retry a 408.
         return _reply(Status(message=error.detail), is_json, 503)
     count_spans(signal, export.fates)
+    service.tally.count_export(route, export)
     return _reply(_receipt(signal, export), is_json, 200)
 
 

@@ -31,6 +31,8 @@ class Refused(NamedTuple):
     reason: str
     value: bytes
     place: int | None = None
+    agent: str = ""
+    field: str | None = None
 
 
 def seal(rows: bytes) -> tuple[str, bytes]:
@@ -64,7 +66,7 @@ def check_record(
     for start in range(0, len(texts), _GIVE_UP_REFUSALS):
         if len(refusals) >= _GIVE_UP_REFUSALS:
             counts = f"{len(refusals):,} of its first {start:,} events were refused, and the rest not read"
-            return rows, [Refused(refusals[0].code, f"{counts}. The first: {refusals[0].reason}", value)]
+            return rows, [_refused(refusals[0], f"{counts}. The first: {refusals[0].reason}", value)]
         batch = checker.check(
             pair for pair in enumerate(texts[start : start + _GIVE_UP_REFUSALS], start) if pair[0] not in spans
         )
@@ -72,8 +74,12 @@ def check_record(
         refusals += batch.rejected
     if len(refusals) > _MOST_REFUSALS:
         reason = f"{len(refusals):,} of its {len(texts):,} events were refused. The first: {refusals[0].reason}"
-        return rows, [Refused(refusals[0].code, reason, value)]
-    return rows, [Refused(each.code, each.reason, texts[each.position], each.position) for each in refusals]
+        return rows, [_refused(refusals[0], reason, value)]
+    return rows, [_refused(each, each.reason, texts[each.position], each.position) for each in refusals]
+
+
+def _refused(refusal: Refusal, reason: str, value: bytes, place: int | None = None) -> Refused:
+    return Refused(refusal.code, reason, value, place, refusal.agent, refusal.field)
 
 
 def _is_too_large(value: bytes, most_bytes: int) -> bool:

@@ -22,6 +22,7 @@ from canaryloop.streams.kafka.dead_letters import address, post
 from canaryloop.streams.kafka.producer import Producer
 from canaryloop.streams.kafka.reader import Reader, Record
 from canaryloop.streams.kafka.topics import dead_letter_topic
+from canaryloop.streams.tally import Tally
 
 _log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
@@ -47,9 +48,11 @@ class Storer:
         settings: Settings,
         stopping: threading.Event,
         count: Callable[[int, Counter[str]], None] = lambda events, letters: None,
+        tally: Tally | None = None,
     ) -> None:
         self.trouble: str | None = None
         self._store, self._settings, self._stopping, self._count = store, settings, stopping, count
+        self._tally = tally
         self._reader, self._producer = Reader(settings), Producer(settings)
         # By partition: every record before this offset is stored.
         self._stored: dict[int, int] = {}
@@ -130,6 +133,9 @@ class Storer:
         self._insist(partial(post, self._producer, dead_letter_topic(self._settings), letters))
         if refused:
             _log.warning("Dead letters: %d. The first: %r", len(refused), refused[0][1].reason)
+        if self._tally:
+            for _, each in refused:
+                self._tally.refuse("kafka", each.code, each.agent, each.field)
         self._count(sum(rows.count(b"\n") for _, rows in checked), Counter(each.code for _, each in refused))
 
     def _insert(self, checked: list[tuple[Record, bytes]]) -> dict[Record, str]:

@@ -1,0 +1,52 @@
+"""What the doctor says."""
+
+from datetime import datetime
+from typing import Literal, get_args
+
+from pydantic import BaseModel, Field
+
+Route = Literal["events", "client", "opentelemetry", "langfuse", "browser", "kafka"]
+Level = Literal["problem", "warning", "note"]
+LEVELS: tuple[Level, ...] = get_args(Level)
+Arrival = Literal["arrives", "absent", "never"]
+Status = Literal["problem", "warning", "healthy", "waiting"]
+
+
+class Fix(BaseModel):
+    text: str
+    snippet: str = Field("", description="Code or settings to adapt, where words are not enough.")
+    route: Route | None = Field(None, description="The route that it is worded for, if it depends on one.")
+
+
+class Finding(BaseModel):
+    level: Level = Field(description="A problem loses events or a guard. A warning weakens the verdict.")
+    code: str
+    subject: str = Field("", description="The signal, model, cause or kind of refusal.")
+    agent: str | None = Field(None, description="None where it is not known whose it is.")
+    versions: list[str] = Field([], description="Empty where it is about the whole agent.")
+    message: str
+    effect: str = Field(description="What it costs.")
+    unmeasured: list[str] = Field([], description="The metrics that have no value because of it.")
+    count: int | None = None
+    examples: list[str] = []
+    fix: Fix
+
+
+class VersionSignals(BaseModel):
+    version: str
+    signals: dict[str, Arrival] = Field(description="`absent`: the agent has sent it, but not with this version.")
+
+
+class AgentSignals(BaseModel):
+    agent: str
+    routes: list[Route]
+    versions: list[VersionSignals] = Field(description="Those in use, the latest first.")
+    other_versions: int = Field(description="How many are not listed.")
+
+
+class Diagnosis(BaseModel):
+    status: Status
+    summary: str
+    since: datetime
+    findings: list[Finding] = Field(description="The gravest first.")
+    agents: list[AgentSignals]
