@@ -50,6 +50,7 @@ dashboards: setup
 	$(BIN)/python -m deploy.grafana
 
 bench: setup
+	$(BIN)/python -m benchmarks.client
 	$(BIN)/python -m benchmarks.review
 	$(BIN)/python -m benchmarks.regress
 	$(BIN)/python -m benchmarks.kafka

@@ -47,12 +47,10 @@ def test_the_manuals_recipes_store_their_turns(service):
         for code in recipes
     ]
     assert [(run.stdout, run.stderr) for run in runs] == [("", ""), ("It ships tomorrow.\n", "")]
-    with closing(Client("shop", "v2", url=service.url)) as loop, loop.turn():
-        pass
     report = report_of(service, "shop")
-    assert report["arms"]["control"]["turns"] == 2
-    assert report["metrics"]["thumbs_up"]["control"] == report["metrics"]["declared_outcomes"]["control"] == 0.5
-    assert report["metrics"]["cost"]["control"] == pytest.approx((1200 * 2 + 90 * 8) / 1e6)
+    assert [arm["turns"] for arm in report["arms"].values()] == [1, 1]
+    assert report["metrics"]["thumbs_up"]["canary"] == report["metrics"]["declared_outcomes"]["canary"] == 1
+    assert report["metrics"]["cost"]["canary"] == pytest.approx((1200 * 2 + 90 * 8) / 1e6)
 
 
 def test_the_same_conversations_give_the_same_report_as_plain_events(service):
