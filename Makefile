@@ -54,6 +54,7 @@ bench: setup
 	$(BIN)/python -m benchmarks.review
 	$(BIN)/python -m benchmarks.regress
 	$(BIN)/python -m benchmarks.kafka
+	$(BIN)/python -m benchmarks.otlp
 	$(BIN)/python -m benchmarks.compare
 
 calibrate: setup
