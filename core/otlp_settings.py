@@ -15,6 +15,7 @@ SpanField = Literal[
     "user_role",
     "trace_url",
     "offline",
+    "as_root",
     "input",
     "output",
     "sql",

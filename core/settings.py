@@ -27,6 +27,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 from canaryloop.check_settings import Checks, Database
 from canaryloop.errors import InputError
 from canaryloop.judge_settings import JUDGE_SCORE, JudgeSettings
+from canaryloop.langfuse_settings import LangfuseSettings
 from canaryloop.otlp_settings import OtlpSettings
 
 DEFAULT_FILE = Path("canaryloop.toml")
@@ -86,7 +87,7 @@ class Channel(BaseModel):
         return SecretStr(secret)
 
 
-class Settings(OtlpSettings, JudgeSettings):
+class Settings(LangfuseSettings, OtlpSettings, JudgeSettings):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     data_dir: Path = Field(Path("canaryloop-data"), description="The folder of the embedded ClickHouse.")

@@ -20,6 +20,7 @@ from canaryloop.service.routes import (
     flagger,
     gates,
     judge,
+    langfuse,
     operations,
     otlp,
     overview,
@@ -55,6 +56,7 @@ def create_app(service: Service) -> FastAPI:
     for routes in (
         events,
         otlp,
+        langfuse,
         compare,
         overview,
         plan,

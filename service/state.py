@@ -4,6 +4,7 @@ from datetime import datetime
 
 from starlette.requests import Request
 
+from canaryloop.ingest.langfuse.scores import ScoreReader
 from canaryloop.ingest.otlp.reader import SpanReader
 from canaryloop.review.cases.book import Cases
 from canaryloop.settings import Settings
@@ -19,6 +20,7 @@ class Service(Upkeep):
         self.entrance = entrance
         self.buffer = Buffer(settings.buffer_bytes)
         self.span_reader = SpanReader(settings)
+        self.score_reader = ScoreReader(settings)
         self.cases = Cases(store, settings)
 
 

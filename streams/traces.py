@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache
@@ -16,12 +16,14 @@ from canaryloop.analysis.prices import Rate, rates_for
 from canaryloop.analysis.settling.batches import IN_BATCHES, Batches, Ledger
 from canaryloop.analysis.settling.withdrawal import Withdrawn, withdraw_turns
 from canaryloop.ingest.batch import Checker
+from canaryloop.ingest.langfuse.rows import OBSERVATION_KEY, SESSION_KEY
 from canaryloop.ingest.otlp.evaluations import RESPONSE_KEY
 from canaryloop.ingest.otlp.rows import Span
 from canaryloop.ingest.otlp.trace import Trace, read_trace, time_of
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection, Store
 from canaryloop.store.events import insert_events
+from canaryloop.streams.session_scores import session_events, with_session_scores
 
 Progress = Callable[[int, int], None]
 
@@ -39,6 +41,8 @@ _NAMED_RESPONSES = f"""
     SELECT DISTINCT response_id FROM spans WHERE {IN_BATCHES} AND startsWith(trace_id, '{RESPONSE_KEY}')
 """
 _OF_RESPONSES = "SELECT DISTINCT trace_id FROM spans WHERE response_id IN {ids:Array(String)} AND kind != 'evaluation'"
+_NAMED = f"SELECT DISTINCT trace_id FROM spans WHERE {IN_BATCHES} AND startsWith(trace_id, {{prefix:String}})"
+_OF_OBSERVATIONS = "SELECT DISTINCT trace_id FROM spans WHERE span_id IN {ids:Array(String)} AND kind != 'evaluation'"
 _ROOTLESS = f"""
     SELECT DISTINCT trace_id FROM traces FINAL
     WHERE trace_id IN (SELECT trace_id FROM spans WHERE {IN_BATCHES}) AND NOT has_root
@@ -84,7 +88,13 @@ def _touched(connection: Connection, batches: Batches) -> list[str]:
     ids = {row[0] for row in connection.rows(_TOUCHED, **batches.parameters)}
     for responses in _in_parts([row[0] for row in connection.rows(_NAMED_RESPONSES, **batches.parameters)]):
         ids.update(row[0] for row in connection.rows(_OF_RESPONSES, ids=responses))
+    for observations in _in_parts(_named(connection, batches, OBSERVATION_KEY)):
+        ids.update(row[0] for row in connection.rows(_OF_OBSERVATIONS, ids=observations))
     return sorted(ids)
+
+
+def _named(connection: Connection, batches: Batches, prefix: str) -> list[str]:
+    return [row[0].removeprefix(prefix) for row in connection.rows(_NAMED, prefix=prefix, **batches.parameters)]
 
 
 def _rootless(connection: Connection, batches: Batches) -> list[str]:
@@ -118,6 +128,8 @@ class _Assembler:
                 written = self._assemble(ids, [])
                 while written:
                     written = self._assemble(sorted({row["trace_id"] for row in written}), written)
+            if ledger is SPAN_BATCHES:
+                self._score_sessions(_named(self._connection, some, SESSION_KEY))
             ledger.mark(self._connection, some)
             done += some.events
             if progress:
@@ -138,11 +150,15 @@ class _Assembler:
         responses = {RESPONSE_KEY + row.response_id for each in stored.values() for row in each.rows.values()}
         evaluations = self._read(sorted(responses - {RESPONSE_KEY}))
 
+        observed = self._scores(OBSERVATION_KEY, (row.span_id for own in stored.values() for row in own.rows.values()))
+
         checker = Checker(time_of(stamp) + timedelta(days=1))
         standing, outdated, withdrawn, events = [], [], [], []
         for trace_id, own in stored.items():
             keys = sorted({RESPONSE_KEY + row.response_id for row in own.rows.values()} & evaluations.keys())
-            trace = self._trace(trace_id, own, [row for key in keys for row in evaluations[key].rows.values()])
+            judging = [row for key in keys for row in evaluations[key].rows.values()]
+            judging += [score for row in own.rows.values() for score in observed.get(row.span_id, ())]
+            trace = self._trace(trace_id, own, judging)
             row = None
             if trace:
                 row, rows = self._judge(trace, own, known[trace_id], stamp, checker)
@@ -151,19 +167,36 @@ class _Assembler:
             for old in known[trace_id]:
                 same = row is not None and (old["agent"], old["session_id"]) == (row["agent"], row["session_id"])
                 if old["revision"] and not (same and row and row["fate"] == "turn"):
-                    times = [event["time"] for event in trace.reactions] if trace else []
-                    withdrawn.append(Withdrawn(old["agent"], old["session_id"], trace_id, old["time"], times))
+                    reactions = trace.reactions if trace else []
+                    times = [event["time"] for event in reactions]
+                    outcomes = [event["time"] for event in reactions if "turn_id" not in event]
+                    withdrawn.append(Withdrawn(old["agent"], old["session_id"], trace_id, old["time"], times, outcomes))
                 if not same:
                     outdated.append(old | {"assembled": time_of(stamp), "deleted": 1})
 
         # An identity is on record before its turn is stored and until it is withdrawn, so no crash can strand a turn.
-        withdraw_turns(connection, withdrawn)
+        left = [turn.session_id for turn in withdrawn]
+        withdraw_turns(connection, with_session_scores(connection, withdrawn, self._scores(SESSION_KEY, left)))
         if standing or outdated:
             connection.insert_json("traces", b"\n".join(map(orjson.dumps, standing + outdated)))
         insert_events(self._store, b"".join(events))
+        self._score_sessions([*left, *(row["session_id"] for row in standing if row["fate"] == "turn")])
         self._keep(stored)
         grown = self._grown(stored) if self._store.shared else set()
         return [row for row in standing if row["trace_id"] in grown]
+
+    def _scores(self, prefix: str, ids: Iterable[str]) -> dict[str, list[Span]]:
+        """By id, the Langfuse scores that name only that. Most stores have none, which is cheap to find out."""
+        any_such = "SELECT 1 FROM spans WHERE startsWith(trace_id, {prefix:String}) LIMIT 1"
+        if not self._connection.rows(any_such, prefix=prefix):
+            return {}
+        stored = self._read(sorted({prefix + each for each in ids}))
+        return {key.removeprefix(prefix): list(own.rows.values()) for key, own in stored.items()}
+
+    def _score_sessions(self, sessions: list[str]) -> None:
+        if sessions and (events := session_events(self._connection, self._scores(SESSION_KEY, sessions))):
+            checker = Checker(time_of(_now(self._connection)) + timedelta(days=1))
+            insert_events(self._store, checker.check(enumerate(map(orjson.dumps, events))).rows)
 
     def _read(self, ids: list[str]) -> dict[str, _Stored]:
         stored: dict[str, _Stored] = defaultdict(_Stored)

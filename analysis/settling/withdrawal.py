@@ -15,13 +15,17 @@ _AT_ONCE = 500
 
 
 class Withdrawn(NamedTuple):
-    """`reactions` are the times of the scores and feedback that were made up along with the turn."""
+    """`reactions` are the times of the scores and feedback that were made up along with the turn.
+
+    `of_session` are the times of those that name only its session, and are to go with it.
+    """
 
     agent: str
     session_id: str
     turn_id: str
     time: datetime
     reactions: Sequence[datetime]
+    of_session: Sequence[datetime] = ()
 
 
 def withdraw_turns(connection: Connection, turns: Sequence[Withdrawn]) -> None:
@@ -39,7 +43,11 @@ def _withdraw(connection: Connection, turns: Sequence[Withdrawn]) -> None:
         "times": [round(time.timestamp() * 1e6) for turn in turns for time in turn.reactions],
     }
     made_up = "(type = 'turn' OR has({times:Array(Int64)}, toUnixTimestamp64Micro(time)))"
-    _delete(connection, "events", f"{_IS_NAMED} AND {made_up}", named)
+    _delete_events(connection, f"{_IS_NAMED} AND {made_up}", named)
+    for turn in turns:
+        if times := [round(time.timestamp() * 1e6) for time in turn.of_session]:
+            session = {"agents": [turn.agent], "sessions": [turn.session_id], "times": times}
+            _delete_events(connection, f"{_NEAR} AND turn_id = '' AND {made_up}", session)
     links = connection.rows(
         f"SELECT {link_key('turn_id')} FROM (SELECT named.1 AS agent, named.3 AS turn_id FROM "
         f"(SELECT arrayJoin({_TURNS}) AS named))",
@@ -74,6 +82,15 @@ def _withdraw(connection: Connection, turns: Sequence[Withdrawn]) -> None:
     real = connection.rows("SELECT DISTINCT agent FROM events WHERE agent IN {agents:Array(String)}", **named)
     if gone := sorted({turn.agent for turn in turns} - {agent for (agent,) in real}):
         _delete(connection, "seen", "agent IN {agents:Array(String)}", {"agents": gone})
+
+
+def _delete_events(connection: Connection, condition: str, parameters: dict[str, Any]) -> None:
+    """The link of a score's id goes first, or it could outrank that score under its new target."""
+    select = f"SELECT DISTINCT {link_key('score_id')}, content FROM events WHERE {condition} AND score_id != ''"
+    if links := connection.rows(select, **parameters):
+        linked = {"keys": [key for key, _ in links], "contents": [content for _, content in links]}
+        _delete(connection, "links", "key IN {keys:Array(UInt64)} AND content IN {contents:Array(UInt64)}", linked)
+    _delete(connection, "events", condition, parameters)
 
 
 def _delete(connection: Connection, table: str, condition: str, parameters: dict[str, Any]) -> None:

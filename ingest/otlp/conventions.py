@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
+from canaryloop.ingest.langfuse import observations
 from canaryloop.ingest.otlp.openinference import gather_openinference
 from canaryloop.otlp_settings import OtlpSettings, SpanField, SpanKind
 
@@ -106,6 +107,46 @@ OPENINFERENCE = Convention(
     gather_openinference,
 )
 
+LANGFUSE = Convention(
+    {
+        "agent": ("metadata.agent", "langfuse.trace.name"),
+        "version": ("metadata.agent_version", "langfuse.version"),
+        "service_version": ("langfuse.release",),
+        "session_id": ("langfuse.session.id",),
+        "user_id": ("langfuse.user.id",),
+        "offline": ("langfuse.offline", "langfuse.experiment.id", "langfuse.experiment.item.id"),
+        "as_root": ("langfuse.internal.is_app_root", "langfuse.internal.as_root"),
+        "input": (observations.INPUT, "langfuse.trace.input"),
+        "output": (observations.OUTPUT, "langfuse.trace.output"),
+        "evidence": ("langfuse.evidence",),
+        "tool_args": (observations.INPUT,),
+        "tool_result": (observations.OUTPUT,),
+        "error": ("langfuse.error",),
+        "model": ("langfuse.observation.model.name",),
+        "input_tokens": ("langfuse.tokens.input",),
+        "cached_input_tokens": ("langfuse.tokens.cached",),
+        "output_tokens": ("langfuse.tokens.output",),
+        "cost_usd": ("langfuse.cost",),
+    },
+    {
+        observations.TYPE: {
+            "agent": "agent",
+            "generation": "model",
+            "embedding": "embedding",
+            "tool": "tool",
+            "retriever": "retrieval",
+            "evaluator": "evaluator",
+            "span": "step",
+            "chain": "step",
+            "guardrail": "step",
+        },
+        # These give no kind. The SDK puts them on other instrumentations' spans too, which then need preparing.
+        observations.ENVIRONMENT: {},
+        **{observations.TRACE_METADATA + key: {} for key in ("agent", "agent_version", "scenario", "user_role")},
+    },
+    observations.gather_langfuse,
+)
+
 GENERAL = Convention(
     {
         "service": ("service.name",),
@@ -118,7 +159,7 @@ GENERAL = Convention(
     }
 )
 
-CONVENTIONS = (OWN, GEN_AI, OPENINFERENCE, GENERAL)
+CONVENTIONS = (OWN, GEN_AI, OPENINFERENCE, LANGFUSE, GENERAL)
 
 
 class Names:

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from canaryloop.events import LARGEST_NUMBER, as_text
+from canaryloop.ingest.langfuse.rows import SCORE_KEY, score_event
 from canaryloop.ingest.names import quote
 from canaryloop.ingest.otlp.rows import Span
 from canaryloop.ingest.refusals import BadSpan
@@ -13,11 +14,11 @@ EVALUATION_EVENT = "gen_ai.evaluation.result"
 # Before a response's id, this takes the place of a trace id until the span of that response is found.
 RESPONSE_KEY = "response:"
 
-_VOTE_NAMES = frozenset({"userfeedback", "feedback", "thumbs", "thumb", "userthumbs", "vote"})
+VOTE_NAMES = frozenset({"userfeedback", "feedback", "thumbs", "thumb", "userthumbs", "vote"})
 _KINDS = {"thumbsup": "thumbs_up", "thumbsdown": "thumbs_down", "retract": "retract", "correction": "correction"}
 _GOOD = ("pass", "passed", "true", "yes", "correct", "relevant", "good", "positive", "up", "like", "赞")
 _BAD = ("fail", "failed", "false", "no", "incorrect", "notrelevant", "irrelevant", "bad", "negative", "down", "dislike")
-_VALUES = dict.fromkeys(_GOOD, 1.0) | dict.fromkeys((*_BAD, "踩"), 0.0)
+LABEL_VALUES = dict.fromkeys(_GOOD, 1.0) | dict.fromkeys((*_BAD, "踩"), 0.0)
 _VOTES: dict[float | None, str] = {1: "thumbs_up", 0: "thumbs_down", -1: "thumbs_down"}
 
 
@@ -43,15 +44,17 @@ def read_evaluation(row: Span, attributes: dict[str, Any]) -> None:
 
 def reaction(row: Span) -> dict[str, Any]:
     """The event's own fields, without its target and time."""
-    name, label = _fold(row.name), _fold(row.label)
-    value = _VALUES.get(label) if row.value is None else row.value
+    if row.span_id.startswith(SCORE_KEY):
+        return score_event(row)
+    name, label = fold(row.name), fold(row.label)
+    value = LABEL_VALUES.get(label) if row.value is None else row.value
     kind = _KINDS.get(label) or ("correction" if name == "correction" else None)
-    if kind is None and name in _VOTE_NAMES:
-        kind = _VOTES.get(_VALUES.get(label, value))
+    if kind is None and name in VOTE_NAMES:
+        kind = _VOTES.get(LABEL_VALUES.get(label, value))
     if kind:
         return {"type": "feedback", "kind": kind, "text": row.text, "user_id": row.user_id}
     return {"type": "score", "name": row.name, "value": value, "text": row.text}
 
 
-def _fold(word: str) -> str:
+def fold(word: str) -> str:
     return re.sub(r"[\s._-]", "", word.lower())

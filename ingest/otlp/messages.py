@@ -20,7 +20,7 @@ _ROLES = {
     **dict.fromkeys(("tool", "function", "toolmessage"), "tool"),
     **dict.fromkeys(("system", "developer", "systemmessage"), "system"),
 }
-_QUESTION_KEYS = ("messages", "question", "input", "query", "user_input", "message", "prompt", "args", "kwargs")
+QUESTION_KEYS = ("messages", "question", "input", "query", "user_input", "message", "prompt", "args", "kwargs")
 _ANSWER_KEYS = ("messages", "answer", "output", "result", "response", "choices", "message", "content", "text")
 _JSON_START = re.compile(r'\s*(\[\s*[\[{"]|\{\s*")')
 _QUERY = re.compile(r"\s*(select|with)\b.*\bfrom\b", re.IGNORECASE | re.DOTALL)
@@ -46,7 +46,7 @@ def structured(value: object) -> Any:
 def read_input(value: object) -> tuple[str, list[Call]]:
     """The last thing that the user said, and the results of the tools since."""
     results: list[Call] = []
-    for message in reversed(_messages(structured(value), "user", _QUESTION_KEYS)):
+    for message in reversed(_messages(structured(value), "user", QUESTION_KEYS)):
         results[:0] = [call for call in message.calls if call.id and not call.name]
         if message.role == "user" and (message.text or not message.calls):
             return message.text, results

@@ -15,6 +15,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import SpanFlags, Status
 from canaryloop.events import EARLIEST, LARGEST_NUMBER, as_text, read_error
 from canaryloop.ingest.batch import FURTHEST_AHEAD
 from canaryloop.ingest.body import GZIP_MAGIC, unpack
+from canaryloop.ingest.langfuse import observations
 from canaryloop.ingest.names import quote
 from canaryloop.ingest.otlp import messages
 from canaryloop.ingest.otlp.conventions import OWN_ATTRIBUTES, Attributes, Names
@@ -175,6 +176,9 @@ class SpanReader:
                 setattr(span, name, _label(fields[name]))
         if span.service.startswith("unknown_service"):
             span.service = ""
+        span.as_root = bool(read_error(fields.get("as_root", "")))
+        if not span.service and observations.TYPE in attributes and (span.as_root or not span.parent_id):
+            span.service = span_name.strip()  # As Langfuse names a trace, and its SDK names no service.
         span.attributes = {
             key.removeprefix(OWN_ATTRIBUTES): as_text(value)
             for key, value in attributes.items()

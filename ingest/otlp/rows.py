@@ -30,6 +30,7 @@ class Span(Struct, omit_defaults=True, forbid_unknown_fields=True):
     end_us: int
     parent_id: str = ""
     local_parent: bool = False
+    as_root: bool = False
     kind: str = ""
     agent: str = ""
     service: str = ""

@@ -79,7 +79,7 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
         turn["tools"] = tools
     return Trace(
         turn,
-        [reaction(row) | target | {"time": time_of(row.start_us)} for row in _evaluations(rows, spans)],
+        [_aimed(row, target) for row in _evaluations(rows, spans)],
         has_session=bool(session),
         has_root=any(map(_is_root, tree.children(None))),
         offline=any(span.offline for span in tree.spans),
@@ -87,8 +87,17 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
     )
 
 
+def _aimed(row: Span, target: dict[str, str]) -> dict[str, Any]:
+    event = reaction(row) | target | {"time": time_of(row.start_us)}
+    if event["type"] == "outcome":
+        del event["turn_id"]
+    return event
+
+
 def _is_root(span: Span) -> bool:
     """An agent that knows its own session, and was called from another process, has no need of its caller's span."""
+    if span.as_root and span.kind:
+        return True
     return not span.parent_id or (span.kind == "agent" and bool(span.session_id) and not span.local_parent)
 
 

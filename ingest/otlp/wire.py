@@ -50,7 +50,7 @@ def read_protobuf(signal: Signal, body: bytes) -> list[Group]:
 
 def read_json(signal: Signal, body: bytes) -> Iterator[Group]:
     """Each span is parsed alone, so that a bad one does not cost its neighbours."""
-    request = _load(body)
+    request = load_json(body)
     resources, scopes, items = _LEVELS[signal]
     if isinstance(request, dict) and request and request.keys().isdisjoint(resources):
         raise InputError(f'The body is not OTLP {signal}: it has no "{resources[0]}".')
@@ -82,7 +82,7 @@ def plain_value(value: AnyValue) -> Any:
     return None
 
 
-def _load(body: bytes) -> Any:
+def load_json(body: bytes) -> Any:
     try:
         return orjson.loads(body)
     except orjson.JSONDecodeError:

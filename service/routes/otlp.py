@@ -23,7 +23,7 @@ from canaryloop.store.writer import Reservation, TooLargeError
 router = APIRouter(tags=["OpenTelemetry"])
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
-_DESCRIPTION: dict[str, Any] = {
+EXPORT_DESCRIPTION: dict[str, Any] = {
     "response_class": Response,
     "openapi_extra": {"requestBody": {"required": True, "content": {_PROTOBUF: {}, _JSON: {}}}},
     "responses": {
@@ -35,13 +35,13 @@ _DESCRIPTION: dict[str, Any] = {
 }
 
 
-@router.post("/v1/traces", **_DESCRIPTION)
+@router.post("/v1/traces", **EXPORT_DESCRIPTION)
 async def send_traces(request: Request) -> Response:
     """Take spans, as protobuf or JSON, gzipped or not. The trace of an agent becomes a turn."""
     return await receive_export(request, "traces")
 
 
-@router.post("/v1/logs", **_DESCRIPTION)
+@router.post("/v1/logs", **EXPORT_DESCRIPTION)
 async def send_logs(request: Request) -> Response:
     """Take log records. Evaluations become scores or feedback."""
     return await receive_export(request, "logs")

@@ -2,13 +2,17 @@
 CREATE TABLE IF NOT EXISTS spans
 (
     -- For an evaluation that names a response, also 'response:' and that id.
+    -- For a Langfuse score that names no trace, 'observation:' or 'session:' and that id.
     trace_id String,
+    -- For a Langfuse score, 'score:' and its id.
     span_id String,
     start_us Int64,
     end_us Int64,
     parent_id String,
     -- The exporter says that the parent is in the same process, so it is still to come.
     local_parent Bool,
+    -- The exporter says that its trace begins here, since the parent is made up or will not be sent.
+    as_root Bool,
     -- A kind of span, 'details' or 'evaluation' for a log record, or empty for a root or a span that only has context.
     kind LowCardinality(String),
     agent LowCardinality(String),
@@ -46,12 +50,13 @@ CREATE TABLE IF NOT EXISTS spans
         trace_id, span_id, start_us, end_us, parent_id, local_parent, kind, agent, service, version, service_version,
         session_id, user_id, scenario, user_role, trace_url, mapSort(attributes), offline, failed, model, response_id,
         ifNull(input_tokens, -1), ifNull(cached_input_tokens, -1), ifNull(output_tokens, -1), ifNull(cost_usd, -1),
-        name, label, isNull(value), ifNull(value, 0), question, answer, calls, sql, evidence, error, text
+        as_root, name, label, isNull(value), ifNull(value, 0), question, answer, calls, sql, evidence, error, text
     ),
     -- Most rows of no kind belong to no agent, and expire. Those that do belong to one are copied with this set.
     kept Bool,
     received DateTime64(6, 'UTC') MATERIALIZED now64(6),
     INDEX by_received received TYPE minmax GRANULARITY 1,
+    INDEX by_span span_id TYPE bloom_filter(0.001) GRANULARITY 4,
     INDEX by_response response_id TYPE bloom_filter(0.001) GRANULARITY 4
 )
 ENGINE = ReplacingMergeTree(received)
@@ -83,6 +88,7 @@ CREATE TABLE IF NOT EXISTS traces
     arrived DateTime64(6, 'UTC'),
     assembled DateTime64(6, 'UTC'),
     deleted UInt8,
+    INDEX by_session session_id TYPE bloom_filter(0.001) GRANULARITY 1,
     INDEX by_arrival arrived TYPE minmax GRANULARITY 1
 )
 ENGINE = ReplacingMergeTree(assembled, deleted)

@@ -1,0 +1,1 @@
+"""What the Langfuse SDK sends: observations, which are OpenTelemetry spans, and scores."""

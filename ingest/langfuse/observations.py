@@ -1,0 +1,91 @@
+"""Langfuse writes usage, cost and a function's arguments as JSON texts. These become attributes with plain values."""
+
+import math
+from typing import Any
+
+from canaryloop.ingest.otlp.messages import QUESTION_KEYS, structured
+
+TYPE = "langfuse.observation.type"
+INPUT, OUTPUT = "langfuse.observation.input", "langfuse.observation.output"
+TRACE_METADATA = "langfuse.trace.metadata."
+ENVIRONMENT, EXPERIMENTS = "langfuse.environment", "sdk-experiment"
+
+_OWN_METADATA = "langfuse.observation.metadata."
+# The LangChain handler lists these beside the counts that they are part of.
+_COUNTED_ELSEWHERE = ("input_priority", "output_priority", "cache_creation_ephemeral")
+
+
+def gather_langfuse(attributes: dict[str, Any]) -> None:
+    """Adds each key of the metadata as `metadata.KEY`, or as it is if it is one of our own attributes."""
+    for prefix in (_OWN_METADATA, TRACE_METADATA):
+        for key in [key for key in attributes if key.startswith(prefix)]:
+            name = key.removeprefix(prefix)
+            attributes[name if name.startswith("canaryloop.") else f"metadata.{name}"] = _unquoted(attributes[key])
+    if environment := attributes.get(ENVIRONMENT):
+        attributes.setdefault("canaryloop.attributes.environment", environment)
+    if environment == EXPERIMENTS:
+        attributes["langfuse.offline"] = True
+    if attributes.get("langfuse.observation.level") == "ERROR":
+        attributes["langfuse.error"] = attributes.get("langfuse.observation.status_message") or True
+    kind = attributes.get(TYPE)
+    if isinstance(call := structured(attributes.get(INPUT)), dict) and call.keys() == {"args", "kwargs"}:
+        attributes[INPUT] = _tool_arguments(call) if kind == "tool" else _question(call)
+    if kind == "tool" and isinstance(result := structured(attributes.get(OUTPUT)), dict | list):
+        attributes[OUTPUT] = result  # The SDK's JSON has Chinese as escapes.
+    if kind == "retriever":
+        attributes["langfuse.evidence"] = attributes.get(OUTPUT)
+    if isinstance(usage := structured(attributes.get("langfuse.observation.usage_details")), dict):
+        for name, count in zip(("input", "cached", "output"), _tokens(usage), strict=True):
+            attributes[f"langfuse.tokens.{name}"] = count
+    if isinstance(costs := structured(attributes.get("langfuse.observation.cost_details")), dict):
+        attributes["langfuse.cost"] = _sum([costs["total"]] if "total" in costs else list(costs.values()))
+
+
+def _unquoted(value: object) -> object:
+    """Version 5 writes each value as JSON and version 4 leaves texts bare, so a number must stay as it is written."""
+    return structured(value) if isinstance(value, str) and value.startswith('"') else value
+
+
+def _arguments(call: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    args, kwargs = call["args"], call["kwargs"]
+    return args if isinstance(args, list) else [args], kwargs if isinstance(kwargs, dict) else {}
+
+
+def _question(call: dict[str, Any]) -> object:
+    """None where it could be any of several arguments: a session's id in its place would make each turn a re-ask."""
+    args, kwargs = _arguments(call)
+    if not kwargs.keys().isdisjoint(QUESTION_KEYS):
+        return kwargs
+    given = [*args, *(value for name, value in kwargs.items() if not name.endswith("_id"))]
+    candidates = [value for value in given if isinstance(value, str | list | dict)]
+    return candidates if len(candidates) == 1 else None
+
+
+def _tool_arguments(call: dict[str, Any]) -> dict[str, Any]:
+    args, kwargs = _arguments(call)
+    return {str(position): value for position, value in enumerate(args)} | kwargs
+
+
+def _tokens(usage: dict[str, Any]) -> tuple[float | None, float | None, float | None]:
+    """Input with its cached part, that part, and output."""
+    for sent, written in (("prompt_tokens", "completion_tokens"), ("input_tokens", "output_tokens")):
+        details = usage.get(f"{sent}_details")
+        if sent in usage and (sent == "prompt_tokens" or isinstance(details, dict)):
+            # As OpenAI counts, the details are parts of the totals.
+            part = (details if isinstance(details, dict) else usage).get("cached_tokens")
+            return _sum([usage[sent]]), _sum([part]), _sum([usage.get(written)])
+    # As Langfuse counts, each token is under one key only.
+    counts = {key: count for key, count in usage.items() if count is not None and not key.endswith("_details")}
+    cached = [key for key in counts if "cache_read" in key or "cached" in key]
+    apart = {key: count for key, count in counts.items() if not key.startswith(_COUNTED_ELSEWHERE)}
+    return (
+        _sum([count for key, count in apart.items() if "input" in key or key in cached]),
+        _sum([counts[key] for key in cached]),
+        _sum([count for key, count in apart.items() if "output" in key]),
+    )
+
+
+def _sum(amounts: list[Any]) -> float | None:
+    """Unknown if any is no amount, such as "NaN". To refuse the span would make its turn look cheaper."""
+    known = amounts and all(isinstance(amount, int | float) and 0 <= amount < math.inf for amount in amounts)
+    return sum(amounts) if known else None

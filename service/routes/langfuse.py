@@ -1,0 +1,91 @@
+"""The part of Langfuse's public API that its SDK sends traces and scores to."""
+
+import asyncio
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import JSONResponse
+
+from canaryloop.clock import utc_now
+from canaryloop.errors import InputError, NotFoundError, UnavailableError
+from canaryloop.ingest.langfuse.scores import Scores
+from canaryloop.service.bodies import receive_body
+from canaryloop.service.problems import problems
+from canaryloop.service.prometheus.counters import count_spans
+from canaryloop.service.routes.otlp import EXPORT_DESCRIPTION, receive_export
+from canaryloop.service.state import service_of
+from canaryloop.store.writer import Reservation
+
+router = APIRouter(prefix="/api/public", tags=["Langfuse"])
+
+_NAMED = {"id": "canaryloop", "name": "canaryloop"}
+_DESCRIPTION: dict[str, Any] = {
+    "openapi_extra": {"requestBody": {"required": True, "content": {"application/json": {}}}},
+    "responses": problems(
+        {
+            413: "The body can never fit the buffer.",
+            422: "The body is unreadable.",
+            503: "The buffer is full, or ClickHouse or Kafka failed. The SDK sends the body again.",
+        }
+    ),
+}
+
+
+@router.get("/projects")
+async def list_projects() -> dict[str, Any]:
+    """What `auth_check()` reads. There is one project."""
+    return {"data": [_NAMED | {"organization": _NAMED, "metadata": {}}]}
+
+
+@router.post("/otel/v1/traces", **EXPORT_DESCRIPTION)
+async def send_observations(request: Request) -> Response:
+    """The same as `/v1/traces`."""
+    return await receive_export(request, "traces")
+
+
+@router.post("/scores", status_code=202, **_DESCRIPTION)
+async def send_scores(request: Request) -> Response:
+    """Take an array of scores, or one. The status is 207 if some of an array are refused, and the rest is stored."""
+    scores = await _receive(request, service_of(request).score_reader.read_scores)
+    errors = [{"message": receipt.reason} for receipt in scores.receipts if receipt.reason]
+    if not scores.is_batch:
+        if errors:
+            raise InputError(errors[0]["message"])
+        return JSONResponse({"id": scores.receipts[0].id})
+    if errors:
+        counts = {"accepted": len(scores.receipts) - len(errors), "rejected": len(errors)}
+        return JSONResponse(counts | {"errors": errors}, 207)
+    return JSONResponse({"message": "Accepted"}, 202)
+
+
+@router.post("/ingestion", status_code=207, **_DESCRIPTION)
+async def send_score_events(request: Request) -> dict[str, Any]:
+    """Take scores as version 4 of the SDK sends them."""
+    receipts = (await _receive(request, service_of(request).score_reader.read_events)).receipts
+    return {
+        "successes": [{"id": each.id, "status": 201} for each in receipts if not each.reason],
+        "errors": [{"id": each.id, "status": 400, "message": each.reason} for each in receipts if each.reason],
+    }
+
+
+@router.api_route("/{rest:path}", methods=["GET", "POST", "PUT", "PATCH", "DELETE"], include_in_schema=False)
+async def refuse_the_rest() -> None:
+    raise NotFoundError("This is canaryloop, which takes Langfuse's traces and scores and serves no more of its API.")
+
+
+async def _receive(request: Request, read: Callable[[bytes, datetime], Scores]) -> Scores:
+    service = service_of(request)
+    with Reservation(service.buffer) as reservation:
+        try:
+            body = await receive_body(request, service.buffer, reservation)
+        except HTTPException as error:
+            # A slow upload may succeed next time, and the SDK does not retry a 408.
+            raise UnavailableError(error.detail) from None
+        scores = await asyncio.to_thread(read, body, utc_now())
+        if scores.rows:
+            reservation.resize(len(scores.rows))
+            await service.entrance.sink.write(scores.rows)
+    count_spans("scores", scores.fates)
+    return scores
