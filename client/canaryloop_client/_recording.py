@@ -197,6 +197,7 @@ def _async_stream(start: _Start) -> Callable[..., AsyncGenerator[Any, Any]]:
                     raise
                 except BaseException as thrown:
                     # Between two pieces a cancellation is not the agent's doing: an ending loop drops a stream so.
+                    # It goes by name, so that an application without asyncio need not import that.
                     if type(thrown).__name__ == "CancelledError":
                         pieces.end(GeneratorExit())
                     step, given = inner.athrow, thrown

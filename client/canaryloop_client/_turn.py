@@ -10,7 +10,7 @@ from decimal import Decimal
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from canaryloop_client._values import describe, now, snapshot
+from canaryloop_client._values import LONGEST_TEXT, describe, now, snapshot
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -95,7 +95,9 @@ class Turn:
 
     def _update(self, fields: Mapping[str, object]) -> None:
         for name, value in fields.items():
-            if value is not None:
+            if type(value) is str and len(value) <= LONGEST_TEXT:
+                self._fields[name] = value
+            elif value is not None:
                 self._fields[name] = snapshot(value)
 
     def _begin(self) -> None:
@@ -108,9 +110,10 @@ class Turn:
         if send is None:
             return
         fields = self._fields
-        fields.setdefault("latency_ms", round(((ended or perf_counter()) - self._began) * 1000, 3))
+        fields.setdefault("latency_ms", int(((ended or perf_counter()) - self._began) * 1e6) / 1000)
         # `turn.answer = ...` is an easy slip for `set`, and should lose nothing.
-        self._update(self.__dict__.copy())
+        if self.__dict__:
+            self._update(self.__dict__.copy())
         if answer is not None and "answer" not in fields:
             fields["answer"] = snapshot(answer)
         # A reader who stops reading is no failure. A cancellation is one, since that is how a timeout arrives.
@@ -120,7 +123,7 @@ class Turn:
             fields["error"] = describe(error)
         fields.setdefault("session_id", self.turn_id)
         for name in _AMOUNTS:
-            if fields.get(name) in ("nan", "inf", "-inf"):
+            if type(amount := fields.get(name)) is str and amount in ("nan", "inf", "-inf"):
                 del fields[name]
         send(fields)
 

@@ -6,11 +6,12 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
-from canaryloop_client import Client, Counts
+from canaryloop_client import Client, Counts, current_turn
+from tests.adoption.conversations import MODEL, TURNS, assert_same_report
 from tests.service.running import environment, running_service
 from tests.support import ROOT
 
@@ -53,7 +54,29 @@ def test_the_manuals_recipes_store_their_turns(service):
     assert report["metrics"]["cost"]["canary"] == pytest.approx((1200 * 2 + 90 * 8) / 1e6)
 
 
-def test_the_same_conversations_give_the_same_report_as_plain_events(service):
+def test_the_shared_conversations_give_the_same_report_as_plain_events(service):
+    loop = Client("shared", url=service.url, exit_seconds=30)
+
+    @loop.record
+    def answer(session_id, question, user_id, version, script):
+        turn = current_turn()
+        turn.set(model=MODEL, **script.usage)
+        if script.answer is None:
+            raise RuntimeError("The model failed")
+        for call in script.tools:
+            turn.tool(**call)
+        if script.reaction:
+            loop.feedback(script.reaction, session_id, turn.turn_id)
+        yield from script.answer
+
+    with closing(loop):
+        for script in TURNS:
+            with suppress(RuntimeError):
+                list(answer(script.session_id, script.question, script.user_id, script.version, script))
+    assert_same_report(service, "shared")
+
+
+def test_every_type_of_event_gives_the_same_report_as_plain_events(service):
     events = [json.loads(line) for line in (ROOT / "examples/simulated-events.jsonl").read_bytes().splitlines()]
     for start in range(0, len(events), 100):
         service.client.post("/v1/events", json=events[start : start + 100]).raise_for_status()
