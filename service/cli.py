@@ -14,6 +14,7 @@ from canaryloop.service.commands.cases import cases
 from canaryloop.service.commands.compare import compare
 from canaryloop.service.commands.dead_letters import dead_letters
 from canaryloop.service.commands.demo import demo
+from canaryloop.service.commands.doctor import doctor
 from canaryloop.service.commands.flags import Config
 from canaryloop.service.commands.gate import gate
 from canaryloop.service.commands.import_files import import_files
@@ -41,6 +42,7 @@ app.command()(serve)
 app.command()(worker)
 app.add_typer(dead_letters, name="dead-letters")
 app.command("import")(import_files)
+app.command()(doctor)
 app.add_typer(rollout, name="rollout")
 app.command()(gate)
 app.add_typer(review, name="review")

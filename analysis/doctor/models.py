@@ -6,6 +6,14 @@ from typing import Literal, get_args
 from pydantic import BaseModel, Field
 
 Route = Literal["events", "client", "opentelemetry", "langfuse", "browser", "kafka"]
+ROUTE_NAMES: dict[Route, str] = {
+    "events": "events",
+    "client": "the client",
+    "opentelemetry": "OpenTelemetry",
+    "langfuse": "Langfuse",
+    "browser": "browsers",
+    "kafka": "Kafka",
+}
 Level = Literal["problem", "warning", "note"]
 LEVELS: tuple[Level, ...] = get_args(Level)
 Arrival = Literal["arrives", "absent", "never"]

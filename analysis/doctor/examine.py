@@ -1,0 +1,160 @@
+"""Gathers the findings. Every reading is of a small table, or of what has arrived lately."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from canaryloop.analysis.backlog import SPAN_BATCHES
+from canaryloop.analysis.doctor.models import LEVELS, Diagnosis, Finding, Fix, Route, Status
+from canaryloop.analysis.doctor.refusals import check_refusals
+from canaryloop.analysis.doctor.signals import Agent, check_signals, read_agents, signals_of
+from canaryloop.analysis.doctor.traces import agents_with_traces, check_traces
+from canaryloop.analysis.doctor.unmatched import check_orphans
+from canaryloop.analysis.inventory import listed
+from canaryloop.analysis.options import read_duration
+from canaryloop.analysis.orphans import explain_orphans
+from canaryloop.analysis.settling.batches import EVENT_BATCHES
+from canaryloop.errors import InputError
+from canaryloop.settings import Settings
+from canaryloop.store.database import Connection, Store
+
+LONGEST_WINDOW = timedelta(days=7)
+_MOST_AGENTS = 30
+_ORDER = ("backlog", "no_agent_spans", "refused", "traces", "version_lacks", "unpriced_model", "orphans")
+_SENDERS_LAG = timedelta(minutes=6)
+
+
+def read_window(text: str) -> timedelta:
+    window = read_duration(text)
+    if window is None or not timedelta(0) < window <= LONGEST_WINDOW:
+        raise InputError("`last` should be a duration such as 10m or 24h, of at most 7d.")
+    return window
+
+
+def examine(
+    store: Store,
+    settings: Settings,
+    now: datetime,
+    *,
+    agent: str = "",
+    window: timedelta = timedelta(days=1),
+    patience: float = 0,
+) -> Diagnosis:
+    """Of one agent, or of all. It first gives the jobs `patience` seconds to settle what is stored."""
+    since, mature = now - window, now - timedelta(minutes=settings.maturity_minutes)
+    with store.connection() as connection:
+        findings = [] if _await_settling(connection, patience) else [_BACKLOG]
+        agents = read_agents(connection, agent, settings.prices, since, mature, now)
+        known = [name for (name,) in connection.rows("SELECT DISTINCT agent FROM seen WHERE kind = 'turn' ORDER BY 1")]
+        traced, routes = agents_with_traces(connection, since), _routes(connection, now - LONGEST_WINDOW)
+        fresh = _recently_settled(connection, since)
+        names = sorted(
+            (name for name in {*agents, *traced} - {""} if agent in ("", name)),
+            key=lambda name: (name not in fresh | traced, name not in known, name),
+        )
+        shown = [agents.get(name) or Agent(name) for name in names[:_MOST_AGENTS]]
+        for each in shown:
+            if each.name in traced and not {"opentelemetry", "langfuse"} & set(routes[each.name]):
+                routes[each.name].append("opentelemetry")
+            used = routes[each.name]
+            findings += check_signals(each, used)
+            if each.name in traced:
+                findings += check_traces(connection, each.name, used, since)
+            if each.name in fresh:
+                others = [name for name in known if name != each.name][:_MOST_AGENTS]
+                findings += check_orphans(each.name, *explain_orphans(connection, each.name, others, since), used, now)
+        if "" in traced:
+            findings += check_traces(connection, "", routes[""], since)
+        if not traced and not fresh:
+            findings += _check_dropped_spans(connection, since)
+        findings += check_refusals(connection, agent, since, now)
+    working = any(each.in_use for each in shown)
+    if agent and working:
+        # What is nobody's is probably another team's, once this agent's turns arrive.
+        findings = [f if f.agent or f is _BACKLOG else f.model_copy(update={"level": "note"}) for f in findings]
+    findings.sort(key=_place)
+    status, summary = _sum_up(findings, working)
+    if agent and not shown and known:
+        summary += f" The agents that have sent turns are {listed(known)}."
+    if len(names) > len(shown):
+        summary += f" Only {len(shown)} of {len(names):,} agents were examined: name another to see it."
+    return Diagnosis(
+        status=status,
+        summary=summary,
+        since=since,
+        findings=findings,
+        agents=[signals_of(each, sorted(routes[each.name])) for each in shown],
+    )
+
+
+_BACKLOG = Finding(
+    level="warning",
+    code="backlog",
+    message="Stored events are still waiting to be settled.",
+    effect="The latest events are missing from this report, and may show as orphans.",
+    fix=Fix(text="Ask again in a moment. If it lasts, read the log of the service or of its workers."),
+)
+
+
+def _await_settling(connection: Connection, patience: float) -> bool:
+    """The owner of the jobs does the work, so that a backlog is not worked on once more for each caller."""
+    deadline = time.monotonic() + patience
+    for ledger in (SPAN_BATCHES, EVENT_BATCHES):
+        awaited = set(ledger.pending(connection).received)
+        while awaited:
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(0.1)
+            awaited &= set(ledger.pending(connection).received)
+    return True
+
+
+def _routes(connection: Connection, since: datetime) -> dict[str, list[Route]]:
+    rows = connection.rows(
+        "SELECT agent, groupUniqArray(route) FROM senders WHERE time >= {since:DateTime64(6, 'UTC')} GROUP BY agent",
+        since=since,
+    )
+    return defaultdict(list, {agent: list(routes) for agent, routes in rows})
+
+
+def _recently_settled(connection: Connection, since: datetime) -> set[str]:
+    rows = connection.rows("SELECT DISTINCT agent FROM seen WHERE settled >= {since:DateTime64(6, 'UTC')}", since=since)
+    return {agent for (agent,) in rows}
+
+
+def _check_dropped_spans(connection: Connection, since: datetime) -> Iterator[Finding]:
+    if connection.value(
+        "SELECT count() FROM senders WHERE route = 'opentelemetry' AND time >= {since:DateTime64(6, 'UTC')}",
+        since=since - _SENDERS_LAG,
+    ):
+        yield Finding(
+            level="warning",
+            code="no_agent_spans",
+            message="Spans arrive, but none is of an agent, a model or a tool.",
+            effect="They become no turn, and count in no metric.",
+            fix=Fix(
+                text="Instrument the model's library or the agent's framework, or set this on the span of a turn. "
+                "For attributes of your own, use the settings otlp_kinds and otlp_names.",
+                snippet='span.set_attribute("gen_ai.operation.name", "invoke_agent")',
+                route="opentelemetry",
+            ),
+        )
+
+
+def _place(finding: Finding) -> tuple[int, int, int]:
+    """What loses whole turns comes before what loses one measure of them."""
+    kind = _ORDER.index(finding.code) if finding.code in _ORDER else len(_ORDER)
+    return LEVELS.index(finding.level), kind, -(finding.count or 0)
+
+
+def _sum_up(findings: list[Finding], working: bool) -> tuple[Status, str]:
+    counts = Counter(finding.level for finding in findings)
+    found = ", ".join(f"{counts[level]} {level}{'s' * (counts[level] > 1)}" for level in LEVELS if counts[level])
+    if counts["problem"]:
+        return "problem", f"{found}."
+    if not working:
+        return "waiting", "No turn has arrived in this time."
+    if counts["warning"]:
+        return "warning", f"Turns arrive and can be judged, with {found}."
+    return "healthy", "Healthy: turns arrive, every guard is measured, and nothing is being lost."

@@ -1,0 +1,165 @@
+"""The change that sends a signal, in the words of each route."""
+
+import json
+from collections.abc import Sequence
+
+from canaryloop.analysis.doctor.models import Fix, Route
+
+_Wording = dict[Route, tuple[str, str]]
+
+# An application that traces its turns often has a second way for what comes after them.
+_FOR_TURNS: tuple[Route, ...] = ("langfuse", "opentelemetry", "client", "events")
+_FOR_REACTIONS: tuple[Route, ...] = ("client", "events", "langfuse", "opentelemetry")
+
+
+def _event(fields: str) -> str:
+    return f'{{{fields}, "agent": AGENT, "session_id": SESSION_ID, "time": NOW}}'
+
+
+def _evaluation(name: str, score: str) -> str:
+    return f'span.add_event("gen_ai.evaluation.result", {{"gen_ai.evaluation.name": "{name}", {score}}})'
+
+
+def _langfuse_score(arguments: str) -> str:
+    return f"langfuse.create_score(trace_id=trace_id, {arguments})"
+
+
+def _feedback(kind: str, when: str, langfuse: str) -> _Wording:
+    return {
+        "events": (f"{when}, post this to /v1/events.", _event(f'"type": "feedback", "kind": "{kind}"')),
+        "client": (f"{when}, tell the client.", f'loop.feedback("{kind}", session_id, turn_id)'),
+        "opentelemetry": (
+            f"{when}, post this to /v1/events. A turn's id is its trace id.",
+            f'{{"type": "feedback", "kind": "{kind}", "agent": AGENT, "turn_id": TRACE_ID, "time": NOW}}',
+        ),
+        "langfuse": (f"{when}, score the trace.", _langfuse_score(langfuse)),
+    }
+
+
+def _signal(kind: str, when: str, more: str = "") -> _Wording:
+    event = _event(f'"type": "signal", "kind": "{kind}"')
+    return {
+        "events": (f"{when}, post this to /v1/events.{more}", event),
+        "client": (f"{when}, tell the client.{more}", f'loop.signal("{kind}", session_id)'),
+        "opentelemetry": (f"No span says this. {when}, post it to /v1/events.{more}", event),
+        "langfuse": (f"{when}, score the trace.{more}", _langfuse_score(f'name="{kind}", value=1')),
+    }
+
+
+_OUTCOME = _event('"type": "outcome", "completed": true')
+_WORDINGS: dict[str, _Wording] = {
+    "outcome": {
+        "events": ("When a session ends, post to /v1/events whether it did what its user came for.", _OUTCOME),
+        "client": ("When a session ends, say whether it did what its user came for.", "loop.outcome(True, session_id)"),
+        "opentelemetry": ("No span says this. When a session ends, post its outcome to /v1/events.", _OUTCOME),
+        "langfuse": (
+            "When a session ends, score its last trace by whether it did what its user came for.",
+            _langfuse_score('name="outcome", value=1'),
+        ),
+    },
+    "handoff": _signal(
+        "handoff", "When a human takes over", " If a tool does that, add its name to the setting handoff_tools instead."
+    ),
+    "cost": {
+        "events": (
+            "Give each turn `cost_usd`, or all of these three.",
+            '"model": "gpt-4.1", "input_tokens": 1200, "output_tokens": 90',
+        ),
+        "client": (
+            "Give each turn `cost_usd`, or all of these three.",
+            'turn.set(model="gpt-4.1", input_tokens=1200, output_tokens=90)',
+        ),
+        "opentelemetry": (
+            "Every span of a model's call needs gen_ai.request.model, gen_ai.usage.input_tokens and "
+            "gen_ai.usage.output_tokens, or else canaryloop.cost_usd. A streamed call to OpenAI has usage only with this.",
+            'stream_options={"include_usage": True}',
+        ),
+        "langfuse": (
+            "Give every generation its model and usage.",
+            'generation.update(model="gpt-4.1", usage_details={"input": 1200, "output": 90})',
+        ),
+    },
+    # The other routes time their turns themselves.
+    "latency": {"events": ("Give each turn its duration.", '"latency_ms": 850')},
+    "error": {"events": ("Give each turn `error`: what failed, or false.", '"error": false')},
+    "question": {
+        "events": ("Give each turn the user's words, and the answer.", '"question": "...", "answer": "..."'),
+        "client": ("Give each turn the user's words.", "with loop.turn(session_id, question) as turn:"),
+        "opentelemetry": (
+            "Turn on your instrumentation's capture of message content, or set this on the agent's span.",
+            'span.set_attribute("canaryloop.question", question)',
+        ),
+        "langfuse": ("Give the root observation its input and output.", "span.update(input=question, output=answer)"),
+    },
+    "tools": {
+        "events": ("List each turn's calls, or give an empty list.", '"tools": [{"name": "search", "args": {}}]'),
+        "client": ("Record each call within its turn.", "turn.tool(name, args, result=result)"),
+        "opentelemetry": (
+            "Give each call of a tool a span with these attributes.",
+            '{"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}',
+        ),
+        "langfuse": ("Mark each tool's function.", '@observe(as_type="tool")'),
+    },
+    "thumbs_down": _feedback("thumbs_down", "When a user votes down", 'name="user_feedback", value=0'),
+    "thumbs_up": _feedback("thumbs_up", "When a user votes up", 'name="user_feedback", value=1'),
+    "correction": _feedback("correction", "When a user corrects an answer", 'name="correction", value=text'),
+    "copy": _signal("copy", "When a user copies an answer", " The browser script sends this by itself."),
+    "manual_query": _signal("manual_query", "When a user runs their own query instead"),
+    "score": {
+        "events": ("Post your evaluator's results to /v1/events.", _event('"type": "score", "name": NAME, "value": 1')),
+        "client": ("Send your evaluator's results.", "loop.score(name, value, session_id, turn_id)"),
+        "opentelemetry": (
+            "Add your evaluator's results to a span of the trace.",
+            _evaluation("relevance", '"gen_ai.evaluation.score.value": 0.9'),
+        ),
+        "langfuse": ("Send your evaluator's results.", _langfuse_score('name="relevance", value=0.9')),
+    },
+    "agent": {
+        "opentelemetry": (
+            "Set gen_ai.agent.name on the agent's span, or name the service.",
+            "OTEL_SERVICE_NAME=my-agent",
+        ),
+        "langfuse": ("Name the service before the SDK starts.", "OTEL_SERVICE_NAME=my-agent"),
+    },
+    "version": {
+        "opentelemetry": (
+            "Set gen_ai.agent.version on the agent's span, or give the service a version.",
+            "OTEL_RESOURCE_ATTRIBUTES=service.version=v2",
+        ),
+        "langfuse": (
+            "Set LANGFUSE_RELEASE, or give each trace its version.",
+            'with propagate_attributes(version="v2"):',
+        ),
+    },
+    "session": {
+        "opentelemetry": (
+            "Set the conversation's id on any span of the trace. If you have it under another attribute, add that to "
+            "the setting otlp_names.",
+            'span.set_attribute("gen_ai.conversation.id", session_id)',
+        ),
+        "langfuse": ("Give each trace its session.", "with propagate_attributes(session_id=session_id):"),
+    },
+}
+_OF_TURNS = ("cost", "latency", "error", "question", "tools", "agent", "version", "session")
+
+
+def for_signal(kind: str, routes: Sequence[Route]) -> Fix:
+    """Worded for the best of the agent's routes, and for the plainest where none is known."""
+    wording = _WORDINGS[kind]
+    order = _FOR_TURNS if kind in _OF_TURNS else _FOR_REACTIONS
+    route = next((each for each in order if each in routes and each in wording), next(iter(wording)))
+    text, snippet = wording[route]
+    return Fix(text=text, snippet=snippet, route=route)
+
+
+def for_prices(models: Sequence[str]) -> Fix:
+    return Fix(
+        text="Add your prices, in USD per million tokens, to the settings. Then restart, and run `canaryloop rebuild`.",
+        snippet="\n\n".join(f"[prices.{_toml(model)}]\ninput = 0.20\noutput = 0.60" for model in models),
+    )
+
+
+def _toml(name: str) -> str:
+    """JSON's escapes of ASCII are TOML's too, but its surrogate pairs are not."""
+    escaped = (json.dumps(c, ensure_ascii=False)[1:-1] if c.isprintable() else f"\\U{ord(c):08X}" for c in name)
+    return f'"{"".join(escaped)}"'

@@ -1,0 +1,118 @@
+"""Findings on what was refused lately."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import get_args
+
+from canaryloop.analysis.doctor.models import Finding, Fix, Level, Route
+from canaryloop.events import MODELS, Feedback, Signal
+from canaryloop.store.database import Connection
+
+_MOST_KINDS = 50
+_ONGOING = timedelta(hours=1)
+
+_RECENT = f"""
+    SELECT agent, route, code, field, sum(count) AS refused, max(minute) AS last
+    FROM refusals
+    WHERE minute >= toStartOfMinute({{since:DateTime64(6, 'UTC')}})
+        AND ({{only:String}} = '' OR agent IN ({{only:String}}, ''))
+    GROUP BY agent, route, code, field
+    ORDER BY last >= {{ongoing:DateTime64(6, 'UTC')}} DESC, refused DESC, agent, route, code, field
+    LIMIT {_MOST_KINDS}
+"""
+
+_FEEDBACK, _SIGNALS = (", ".join(get_args(model.model_fields["kind"].annotation)) for model in (Feedback, Signal))
+_TRACED = ("opentelemetry", "langfuse")
+_WAYS: dict[Route, str] = {
+    "events": "at /v1/events",
+    "client": "from the client",
+    "opentelemetry": "over OTLP",
+    "langfuse": "from the Langfuse SDK",
+    "browser": "from browsers",
+    "kafka": "on Kafka",
+}
+_WHERE_REASONS_ARE: dict[Route, str] = {
+    "events": "The reply to the request has each reason.",
+    "client": "The logger canaryloop_client has each reason.",
+    "opentelemetry": "The reply to the exporter has the first reasons.",
+    "langfuse": "The reply to the SDK has the first reasons.",
+    "browser": "The script tells `onError` each reason.",
+    "kafka": "`canaryloop dead-letters list` has each reason, and `replay` sends them again.",
+}
+# The fault, and its fix.
+_OF_EVENTS = {
+    "unreadable": ("it cannot be read", "Send each event as one JSON object, in UTF-8."),
+    "unknown_type": ("`type` is unknown", f"Use one of {', '.join(MODELS)}."),
+    "unknown_kind": ("`kind` is unknown", f"Feedback is one of {_FEEDBACK}. A signal is one of {_SIGNALS}."),
+    "missing_field": ("{field} is missing", "Add {field}."),
+    "invalid_value": ("{field} has a wrong value", "Correct {field}."),
+    "future_time": ("the time is over a day ahead", "Check the sender's clock, and the unit of its times."),
+    "too_large": ("it is too large", "Shorten its texts, or raise the setting kafka_event_bytes."),
+    "unstorable": ("ClickHouse would not take it", "Check that ClickHouse is a release that the manual supports."),
+}
+_OF_REQUESTS = {
+    "unreadable_body": ("the body cannot be read", "Send JSON Lines, an array or one object, plain or gzipped."),
+    "large_body": ("the body is too large", "Send smaller batches, or raise the setting buffer_bytes."),
+    "bad_token": (
+        "the token is wrong or has expired",
+        "Give the back end the service's browser_secret, and the script a function that fetches a fresh token.",
+    ),
+    "bad_origin": ("the origin is not allowed", "If the pages are yours, add their origin to browser_origins."),
+    "browser_off": ("feedback from browsers is off", "Set browser_secret and browser_origins."),
+}
+_NUMBER = "Give {field} as a number that is not negative, with no unit."
+_BY_FIELD = {
+    "time": "Give `time` as ISO 8601, or as Unix seconds or milliseconds.",
+    "completed": "Give `completed` as true or false.",
+    "value": "Give `value` as a finite number, or as true or false.",
+    "tools": 'Give `tools` as a list of names, or of objects with a "name".',
+    "cached_input_tokens": "Give `cached_input_tokens` as a whole number, and count them in `input_tokens` too.",
+    **dict.fromkeys(("latency_ms", "cost_usd", "input_tokens", "output_tokens"), _NUMBER),
+}
+_OTLP_BODY = "Export OTLP over HTTP, as protobuf or JSON, plain or gzipped."
+_BY_ROUTE = {
+    ("client", "missing_field", "version"): "Give the client its version: `Client(agent, version=...)`.",
+    ("browser", "unknown_kind", "kind"): "Grant the signal in the token: `browser_token(..., signals=[...])`.",
+    ("browser", "unreadable_body", ""): 'Use the script, or send {{"token": "...", "events": [...]}}.',
+    ("browser", "large_body", ""): "Use the script, or send at most 64 KiB at once.",
+    ("browser", "invalid_value", ""): "Send only `kind`, `turn_id`, `text`, and `time` or `age_ms`.",
+    ("opentelemetry", "unreadable_body", ""): _OTLP_BODY,
+    ("opentelemetry", "unreadable", ""): f"{_OTLP_BODY} In JSON, ids are hex.",
+    ("opentelemetry", "large_body", ""): "Lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE, or raise the setting buffer_bytes.",
+    ("opentelemetry", "invalid_value", "time"): "Give times in nanoseconds since 1970, and no end before its start.",
+    ("opentelemetry", "missing_field", "name"): "Give each evaluation gen_ai.evaluation.name.",
+    ("opentelemetry", "missing_field", "trace_id"): "Emit an evaluation within its trace, or with gen_ai.response.id.",
+    ("opentelemetry", "invalid_value", "value"): "Give gen_ai.evaluation.score.value as a finite number.",
+    ("langfuse", "large_body", ""): "Lower LANGFUSE_FLUSH_AT, or raise the setting buffer_bytes.",
+}
+
+
+def check_refusals(connection: Connection, only: str, since: datetime, now: datetime) -> Iterator[Finding]:
+    rows = connection.rows(_RECENT, only=only, since=since, ongoing=now - _ONGOING)
+    for agent, route, code, field, count, last in rows:
+        fault, advice = (_OF_EVENTS | _OF_REQUESTS).get(code, _OF_EVENTS["invalid_value"])
+        if code == "invalid_value":
+            advice = _BY_FIELD.get(field, advice)
+        advice = _BY_ROUTE.get((route, code, field), advice)
+        named = f"`{field}`" if field else "a field"
+        noun = "request" if code in _OF_REQUESTS else "record" if route in _TRACED else "event"
+        yield Finding(
+            level=_level(route, code) if last >= now - _ONGOING else "note",
+            code="refused",
+            subject=f"{code}:{field}" if field else code,
+            agent=agent or None,
+            message=f"{count:,} {noun}{' was' if count == 1 else 's were'} refused {_WAYS[route]}, the last at "
+            f"{last:%H:%M} UTC: {fault.format(field=named)}.",
+            effect="They wait as dead letters, and count in no metric."
+            if route == "kafka"
+            else "What was refused is lost, unless it is sent again.",
+            count=count,
+            fix=Fix(text=f"{advice.format(field=named)} {_WHERE_REASONS_ARE[route]}", route=route),
+        )
+
+
+def _level(route: Route, code: str) -> Level:
+    if code == "large_body" and route in ("client", "events"):
+        return "note"  # The client and `import` send it again in halves.
+    # Anyone on the internet can be refused there, and that must not fail a script.
+    return "warning" if route == "browser" else "problem"

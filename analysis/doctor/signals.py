@@ -1,0 +1,224 @@
+"""Which signals each version sends, and what a missing one costs."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from canaryloop.analysis.doctor import fixes
+from canaryloop.analysis.doctor.models import AgentSignals, Arrival, Finding, Level, Route, VersionSignals
+from canaryloop.analysis.metrics import DEFAULT_MARGINS, METRICS, metric_named
+from canaryloop.analysis.prices import rates_for
+from canaryloop.settings import Price
+from canaryloop.store.database import Connection
+
+_MOST_VERSIONS = 8
+_MOST_MODELS = 10
+_IN_USE = timedelta(days=1)
+# With this many to be expected at the other versions' rate, none at all is no accident.
+_FEWEST_EXPECTED = 10
+
+
+@dataclass(frozen=True)
+class Signal:
+    """`kind` is its word in `seen`. Where events of their own carry it, `in_session` is SQL on a row of `sessions`."""
+
+    kind: str
+    noun: str
+    level: Level
+    in_session: str = ""
+    effect: str = ""
+    also_unmeasured: tuple[str, ...] = ()
+
+
+SIGNALS = (
+    Signal("outcome", "an outcome", "warning", "outcome IS NOT NULL"),
+    Signal("handoff", "a handoff", "warning", "ifNull(handoff, false)"),
+    Signal("cost", "a cost, or tokens of a priced model", "problem", also_unmeasured=("cost_per_completion",)),
+    Signal("latency", "a latency", "problem"),
+    Signal("error", "the field `error`", "warning"),
+    Signal("question", "a question", "warning", effect="The review has no conversation to show."),
+    Signal("tools", "its tool calls", "note", also_unmeasured=("recovery",)),
+    Signal("thumbs_down", "a thumbs-down", "note", "thumbs_down"),
+    Signal("thumbs_up", "a thumbs-up", "note", "thumbs_up"),
+    Signal("correction", "a correction", "note", "correction"),
+    Signal("copy", "a copy signal", "note", "copy"),
+    Signal("manual_query", "a manual query", "note", "manual_query"),
+    Signal("score", "a score", "note", "length(scores) > 0", "There is no score to compare or to make a guard of."),
+)
+_REACTIONS = [signal for signal in SIGNALS if signal.in_session]
+# Where one version lacks these, the warning `missing_signal` holds its rollout.
+_BLOCKING = ("outcome", "handoff", "cost", "latency")
+# An application may well send these only when there is something to tell.
+_OCCASIONAL = ("error", "tools")
+
+_SEEN = """
+    SELECT agent, version, groupUniqArray(kind), max(settled) FROM seen
+    WHERE NOT startsWith(kind, 'score:') AND ({agent:String} = '' OR agent = {agent:String})
+    GROUP BY agent, version
+"""
+# FINAL would read history. A row that has been replaced still tells that a signal arrived.
+_SESSIONS = f"""
+    SELECT agent, version, max(started), uniqIf(unit, started < {{mature:DateTime64(6, 'UTC')}}),
+        [{", ".join(f"uniqIf(unit, {signal.in_session})" for signal in _REACTIONS)}]
+    FROM sessions
+    WHERE received >= {{since:DateTime64(6, 'UTC')}} AND NOT deleted
+        AND ({{agent:String}} = '' OR agent = {{agent:String}})
+    GROUP BY agent, version
+"""
+
+
+@dataclass
+class Version:
+    """`mature_units` and `units_with`, which is by signal, are of the recent sessions, and approximate."""
+
+    name: str
+    kinds: set[str]
+    unpriced: list[str]
+    latest: datetime
+    recent: bool = False
+    mature_units: int = 0
+    units_with: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class Agent:
+    name: str = ""
+    kinds: set[str] = field(default_factory=set)
+    versions: dict[str, Version] = field(default_factory=dict)
+
+    @property
+    def in_use(self) -> list[Version]:
+        """By its own latest session and not by the clock, so that an imported log is judged too."""
+        recent = sorted((v for v in self.versions.values() if v.recent), key=lambda v: (v.latest, v.name), reverse=True)
+        return [each for each in recent if each.latest >= recent[0].latest - _IN_USE][:_MOST_VERSIONS]
+
+
+def read_agents(
+    connection: Connection, only: str, prices: Mapping[str, Price], since: datetime, mature: datetime, now: datetime
+) -> dict[str, Agent]:
+    agents: dict[str, Agent] = defaultdict(Agent)
+    for name, version, words, settled in connection.rows(_SEEN, agent=only):
+        agent, kinds = agents[name], set(words)
+        models = sorted(kind.removeprefix("model:") for kind in kinds if kind.startswith("model:"))
+        unpriced = [model for model in models if not rates_for(model, now, prices)]
+        if len(unpriced) < len(models):
+            kinds.add("cost")
+        agent.name = name
+        agent.kinds |= kinds
+        if "turn" in kinds:
+            agent.versions[version] = Version(version, kinds, unpriced, settled)
+    for name, version, latest, units, counts in connection.rows(_SESSIONS, agent=only, since=since, mature=mature):
+        if name in agents and (known := agents[name].versions.get(version)):
+            known.latest, known.recent, known.mature_units = latest, True, units
+            known.units_with = {signal.kind: count for signal, count in zip(_REACTIONS, counts, strict=True)}
+    return dict(agents)
+
+
+def signals_of(agent: Agent, routes: list[Route]) -> AgentSignals:
+    shown = agent.in_use
+    versions = [
+        VersionSignals(version=each.name, signals={s.kind: _arrival(s, agent, each) for s in SIGNALS}) for each in shown
+    ]
+    return AgentSignals(
+        agent=agent.name, routes=routes, versions=versions, other_versions=len(agent.versions) - len(shown)
+    )
+
+
+def check_signals(agent: Agent, routes: Sequence[Route]) -> Iterator[Finding]:
+    if not (versions := agent.in_use):
+        return
+    for signal in SIGNALS:
+        # Where a model lacks its price, that is the finding.
+        judged = [each for each in versions if not (signal.kind == "cost" and each.unpriced)]
+        if judged and signal.kind not in agent.kinds:
+            yield _never_sent(signal, agent, routes)
+        elif lacking := [each.name for each in judged if _should_have(signal, agent, each)]:
+            yield _lacking(signal, agent, lacking, routes)
+    yield from _unpriced(agent, versions)
+
+
+def _arrival(signal: Signal, agent: Agent, version: Version) -> Arrival:
+    if signal.kind not in agent.kinds:
+        return "never"
+    return "arrives" if signal.kind in version.kinds or version.units_with.get(signal.kind) else "absent"
+
+
+def _should_have(signal: Signal, agent: Agent, version: Version) -> bool:
+    if not signal.in_session:
+        return _arrival(signal, agent, version) == "absent" and signal.kind not in _OCCASIONAL
+    others = [each for each in agent.in_use if each is not version]
+    having = sum(each.units_with[signal.kind] for each in others)
+    rate = having / max(having, sum(each.mature_units for each in others), 1)
+    return not version.units_with[signal.kind] and rate * version.mature_units >= _FEWEST_EXPECTED
+
+
+def _never_sent(signal: Signal, agent: Agent, routes: Sequence[Route]) -> Finding:
+    gained = agent.kinds | {signal.kind} | ({"feedback"} if signal.kind.startswith(("thumbs", "correction")) else set())
+    # Any reaction lets completion be inferred, but that is told once, with the outcome that measures it.
+    unmeasured = [
+        metric.key
+        for metric in METRICS
+        if not metric.is_measured(agent.kinds)
+        and metric.is_measured(gained)
+        and (signal.kind == "outcome" or "outcome" not in metric.needs)
+    ] + list(signal.also_unmeasured)
+    level, effect = signal.level, signal.effect
+    if "completion" in unmeasured:
+        level = "problem"
+    elif signal.kind == "outcome" and metric_named("completion").is_measured(agent.kinds):
+        effect = "The guard `completion` is only inferred, and then means no more than that nothing visibly failed."
+    return Finding(
+        level=level,
+        code="never_sent",
+        subject=signal.kind,
+        agent=agent.name,
+        message=f"The agent has never sent {signal.noun}.",
+        effect=" ".join(filter(None, [effect, _unmeasured(unmeasured)])),
+        unmeasured=unmeasured,
+        fix=fixes.for_signal(signal.kind, routes),
+    )
+
+
+def _unmeasured(keys: list[str]) -> str:
+    guards = [
+        f"The guard `{key}` is unmeasured, so the verdict leaves it out." for key in keys if key in DEFAULT_MARGINS
+    ]
+    others = ", ".join(f"`{key}`" for key in keys if key not in DEFAULT_MARGINS)
+    return " ".join([*guards, *([f"{'Also unmeasured' if guards else 'Unmeasured'}: {others}."] if others else [])])
+
+
+def _lacking(signal: Signal, agent: Agent, versions: list[str], routes: Sequence[Route]) -> Finding:
+    blocks = signal.kind in _BLOCKING
+    subject = "This version does" if len(versions) == 1 else "These versions do"
+    return Finding(
+        level="problem" if blocks else "warning",
+        code="version_lacks",
+        subject=signal.kind,
+        agent=agent.name,
+        versions=versions,
+        message=f"{subject} not send {signal.noun}, though another has.",
+        effect="Against a version that sends it, the warning `missing_signal` can block promotion."
+        if blocks
+        else "Against a version that sends it, its lack reads as a change in how users behave.",
+        fix=fixes.for_signal(signal.kind, routes),
+    )
+
+
+def _unpriced(agent: Agent, versions: list[Version]) -> Iterator[Finding]:
+    """One finding for all: a model's name that holds a job's id can come in thousands."""
+    lacking = [each for each in versions if each.unpriced]
+    if models := sorted({model for each in lacking for model in each.unpriced}):
+        unmeasured = [] if "cost" in agent.kinds else ["cost", "cost_per_completion"]
+        yield Finding(
+            level="warning" if all("cost" in each.kinds for each in lacking) else "problem",
+            code="unpriced_model",
+            agent=agent.name,
+            versions=[each.name for each in lacking],
+            message="A model has no price." if len(models) == 1 else f"{len(models):,} models have no price.",
+            effect=_unmeasured(unmeasured) or "The guard `cost` leaves out every session that uses such a model.",
+            unmeasured=unmeasured,
+            count=len(models),
+            examples=models[:_MOST_MODELS],
+            fix=fixes.for_prices(models[:_MOST_MODELS]),
+        )

@@ -1,0 +1,89 @@
+"""Findings on traces that became no turn, or a poor one."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from canaryloop.analysis.doctor import fixes
+from canaryloop.analysis.doctor.models import Finding, Fix, Level, Route
+from canaryloop.events import Turn
+from canaryloop.store.database import Connection
+
+_MOST_EXAMINED = 1000
+_MOST_EXAMPLES = 3
+_GRAVE_SHARE = 0.1
+
+# FINAL over a span of time would read every trace, since their ids are in no order.
+_LATEST = f"""
+    SELECT trace_id, version, fate, has_session, has_root, reason
+    FROM traces FINAL
+    WHERE agent = {{agent:String}} AND trace_id IN (
+        SELECT trace_id FROM traces
+        WHERE agent = {{agent:String}} AND arrived >= {{since:DateTime64(6, 'UTC')}}
+        ORDER BY arrived DESC
+        LIMIT {_MOST_EXAMINED}
+    )
+    ORDER BY arrived DESC, trace_id
+"""
+_LOST = "They become no turn, and count in no metric."
+_FAULTS: dict[str, tuple[Level, str, str]] = {
+    "no_agent": ("problem", "No agent is named", _LOST),
+    "no_version": ("problem", "No version is named", _LOST),
+    "refused": ("problem", "The turn is not valid", _LOST),
+    "no_session": (
+        "warning",
+        "No session is named",
+        "Each is a session by itself, so no re-ask is found, `cost` is per turn, and no outcome can name its session.",
+    ),
+    "no_root": ("warning", "The root span never came", "Each turn comes late, and its latency may be too short."),
+    "waiting": ("note", "The root span has not come yet", "Each becomes a turn after `otlp_wait_seconds`."),
+    "offline": ("note", "An offline run is marked", "They stay out of online metrics."),
+}
+_ROOT = Fix(text="Export the outermost span too, or give the agent's span its session's id, which makes it a root.")
+_OFFLINE = Fix(text="Nothing, if they are experiments. Else remove what marks them, such as canaryloop.offline.")
+
+
+def agents_with_traces(connection: Connection, since: datetime) -> set[str]:
+    """The name is empty for the traces that have none."""
+    rows = connection.rows(
+        "SELECT DISTINCT agent FROM traces WHERE arrived >= {since:DateTime64(6, 'UTC')}", since=since
+    )
+    return {agent for (agent,) in rows}
+
+
+def check_traces(connection: Connection, agent: str, routes: Sequence[Route], since: datetime) -> Iterator[Finding]:
+    traces = connection.records(_LATEST, agent=agent, since=since)
+    by_fault = defaultdict(list)
+    for trace in traces:
+        if trace["fate"] != "turn":
+            by_fault[trace["fate"]].append(trace)
+            continue
+        for part in ("session", "root"):
+            if not trace[f"has_{part}"]:
+                by_fault[f"no_{part}"].append(trace)
+    for fault, some in by_fault.items():
+        level, statement, effect = _FAULTS[fault]
+        among = f" of the latest {len(traces):,}" if agent else ""
+        yield Finding(
+            level="warning" if level == "problem" and len(some) < _GRAVE_SHARE * len(traces) else level,
+            code="traces",
+            subject=fault,
+            agent=agent or None,
+            versions=sorted({trace["version"] for trace in some} - {""})[:10],
+            message=f"{statement} in {len(some):,}{among} trace{'s' * (len(traces) > 1)}.",
+            effect=effect,
+            count=len(some),
+            examples=[f"trace {trace['trace_id']}" for trace in some[:_MOST_EXAMPLES]],
+            fix=_fix(fault, some[0]["reason"], routes),
+        )
+
+
+def _fix(fault: str, reason: str, routes: Sequence[Route]) -> Fix:
+    if fault == "refused":
+        # The reason quotes the value, which may be an end user's words.
+        named = re.match(r'Field "(\w+)"', reason)
+        field = f"`{named[1]}`" if named and named[1] in Turn.model_fields else "a field"
+        return Fix(text=f"Correct what the spans give for {field}. The table `traces` has the reason for each.")
+    other = {"no_root": _ROOT, "waiting": _ROOT, "offline": _OFFLINE}
+    return other.get(fault) or fixes.for_signal(fault.removeprefix("no_"), routes)

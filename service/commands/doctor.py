@@ -1,0 +1,42 @@
+from typing import Annotated
+
+from typer import Exit, Option
+
+from canaryloop.errors import CanaryloopError
+from canaryloop.service.commands.flags import Config, Json, Url, given
+from canaryloop.service.console import tell
+
+EXIT_CODES = {"healthy": 0, "warning": 0, "problem": 1, "waiting": 3}
+
+
+def doctor(
+    agent: Annotated[str | None, Option("--agent", metavar="AGENT", help="Only this agent.")] = None,
+    last: Annotated[
+        str | None, Option("--last", metavar="DURATION", help="How far to look back, up to 7d. Default: 24h.")
+    ] = None,
+    url: Url = None,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Say what is missing or wrong in what agents send, and how to fix it.
+
+    Exits with 0 if there is no problem, 1 if there is, 3 if no turn has arrived, and 2 on an error.
+    """
+    from pydantic import ValidationError
+
+    from canaryloop.analysis.doctor.models import Diagnosis
+    from canaryloop.service.doctor_terminal import print_diagnosis
+    from canaryloop.service.remote import reach_service
+    from canaryloop.settings import load_settings
+
+    with reach_service(load_settings(config, url=url), on_retry=tell) as remote:
+        reply = remote.call("GET", "/v1/doctor", params=given(agent=agent, last=last))
+    try:
+        diagnosis = Diagnosis.model_validate(reply)
+    except ValidationError:
+        raise CanaryloopError("That is not a reply of this release of canaryloop: check --url.") from None
+    if as_json:
+        print(diagnosis.model_dump_json(ensure_ascii=True))
+    else:
+        print_diagnosis(diagnosis)
+    raise Exit(EXIT_CODES[diagnosis.status])

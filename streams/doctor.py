@@ -1,0 +1,18 @@
+"""The doctor, as a running service answers it."""
+
+from canaryloop.analysis.doctor.examine import examine, read_window
+from canaryloop.analysis.doctor.models import Diagnosis
+from canaryloop.clock import utc_now
+from canaryloop.streams.entrance import Entrance
+from canaryloop.streams.upkeep import Upkeep
+
+_PATIENCE_SECONDS = 5
+
+
+def diagnose(upkeep: Upkeep, entrance: Entrance, agent: str, last: str) -> Diagnosis:
+    """It reflects what this process has just accepted or refused, so that a script may send and then ask."""
+    window = read_window(last)
+    entrance.catch_up()
+    upkeep.tally.flush()
+    store, settings = upkeep.store, upkeep.settings
+    return examine(store, settings, utc_now(), agent=agent.strip(), window=window, patience=_PATIENCE_SECONDS)
