@@ -107,8 +107,9 @@ def install_phoenix() -> None:
     uv, python = Path(sys.executable).with_name("uv"), _ENVIRONMENT / "bin" / "python"
     if not python.exists():
         subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, _ENVIRONMENT], check=True)
-    wanted = f"arize-phoenix=={PHOENIX_VERSION}"
-    subprocess.run([uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python, wanted], check=True)
+    # Left to itself, the resolver may take a release of the second that is too old to be imported.
+    wanted = [f"arize-phoenix=={PHOENIX_VERSION}", "opentelemetry-instrumentation>=0.60b0"]
+    subprocess.run([uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python, *wanted], check=True)
 
 
 @contextmanager

@@ -70,13 +70,13 @@ def read_arguments(value: object) -> str:
     return "" if value is None else as_text(structured(value))
 
 
-def read_result(value: object) -> tuple[str, bool]:
-    """A tool's result without any message around it, and whether that message says that it failed."""
+def read_result(value: object) -> tuple[str, str, bool]:
+    """A tool's result without any message around it, and from that message the call's id and whether it failed."""
     if isinstance(wrapped := structured(value), dict):
         role, body = _unwrap(wrapped)
         if role == "tool" and "content" in body:
-            return as_text(body["content"]), body.get("status") == "error"
-    return "" if value is None else as_text(value), False
+            return as_text(body["content"]), str(body.get("tool_call_id") or ""), body.get("status") == "error"
+    return "" if value is None else as_text(value), "", False
 
 
 def read_passages(value: object) -> list[str]:
@@ -108,6 +108,8 @@ def _messages(value: Any, role: str, keys: tuple[str, ...], depth: int = 0) -> l
     if isinstance(value, list):
         if len(value) == 2 and isinstance(value[0], str) and value[0] in _ROLES:
             return [_Message(_ROLES[value[0]], as_text(value[1]))]
+        if depth == 0 and value and not any(isinstance(each, list | dict) for each in value):
+            return [_Message(role, as_text(value))]
         return [message for each in value for message in _messages(each, role, keys, depth + 1)]
     if not isinstance(value, dict):
         return []

@@ -208,9 +208,9 @@ class SpanReader:
 
 def _fill_tool(span: Span, fields: dict[SpanField, Any], span_name: str) -> None:
     name = _label(fields.get("tool_name")) or span_name.removeprefix("execute_tool ").strip() or "tool"
-    result, failed = messages.read_result(fields.get("tool_result"))
+    result, call_id, failed = messages.read_result(fields.get("tool_result"))
     arguments = messages.read_arguments(fields.get("tool_args"))
-    span.calls = [Call(_label(fields.get("tool_call_id")), name, arguments, result)]
+    span.calls = [Call(_label(fields.get("tool_call_id")) or call_id, name, arguments, result)]
     span.sql = span.sql or as_text(fields.get("tool_sql", ""))
     if failed:
         span.failed, span.error = True, span.error or result

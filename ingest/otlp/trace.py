@@ -145,7 +145,9 @@ def _tools(tree: Tree, in_order: list[Span]) -> list[dict[str, str]]:
         for call in made:
             # A client and a server, or two instrumentations, report the same call.
             if not (above and above.kind == span.kind and any(each.name == call.name for each in above.calls)):
-                args, result = call.args or asked.get(call.id, ""), call.result or told.get(call.id, "")
+                # OpenInference gives a tool's only argument without its name.
+                args = call.args if call.args.startswith("{") else asked.get(call.id) or call.args
+                result = call.result or told.get(call.id, "")
                 error = _error(span) if span.kind == "tool" else ""
                 tools.append({"name": call.name, "args": args, "result": result, "error": error})
     return tools

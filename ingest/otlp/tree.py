@@ -30,9 +30,15 @@ class Tree:
         for span in self.spans:
             if (parent := spans.get(span.parent_id)) and not self._is_within(parent, span):
                 self._parents[span.span_id] = parent
+        self._roots = [span for span in self.spans if not span.parent_id]
+        self._agents = [span for span in self.spans if span.kind == "agent"]
+        under_way: list[Span] = []
         for span in self.spans:
-            if span.parent_id and span.span_id not in self._parents and (parent := self._likely_parent(span)):
+            under_way = [other for other in under_way if other.end_us >= span.start_us]
+            is_lost = span.parent_id and span.span_id not in self._parents
+            if is_lost and (parent := self._likely_parent(span, under_way)):
                 self._parents[span.span_id] = parent
+            under_way.append(span)
         for span in self.spans:
             self._children.setdefault(parent.span_id if (parent := self.parent(span)) else "", []).append(span)
 
@@ -58,20 +64,14 @@ class Tree:
     def _is_within(self, span: Span, other: Span) -> bool:
         return span is other or any(each is other for each in self.ancestors(span))
 
-    def _likely_parent(self, span: Span) -> Span | None:
+    def _likely_parent(self, span: Span, earlier: list[Span]) -> Span | None:
         """For a span whose parent was dropped or never came: the shortest span that was under way all through it.
 
         Failing that, as when the clocks of two machines differ, the outermost span of the trace.
         """
-        around = [
-            other
-            for other in self.spans
-            if other.end_us >= span.end_us and _order(other) < _order(span) and self._may_hold(other, span)
-        ]
+        around = [other for other in earlier if other.end_us >= span.end_us and self._may_hold(other, span)]
         around.sort(key=lambda other: (other.end_us - other.start_us, -_order(other)[2]))
-        outermost = [other for other in self.spans if not other.parent_id]
-        if span.kind != "agent":
-            outermost[:0] = [other for other in self.spans if other.kind == "agent"][:1]
+        outermost = self._roots if span.kind == "agent" else [*self._agents[:1], *self._roots]
         # A root of no kind is around everything, and says less than an agent does.
         ranked = [*(other for other in around if other.parent_id or other.kind), *outermost]
         return next((other for other in ranked if not self._is_within(other, span)), None)

@@ -245,6 +245,10 @@ def test_long_text_is_cut_and_marked(largest):
     assert (question[0], question.endswith(CUT_MARK), answer.endswith(CUT_MARK)) == ("长", True, True)
 
 
+def test_an_answer_that_is_a_json_list_stays_whole():
+    assert fields(agent(0, output__value='["华东","华南"]'), of="answer") == ('["华东","华南"]',)
+
+
 def test_messages_that_an_exporter_has_cut_give_no_question():
     assert fields(agent(0, gen_ai__input__messages=json.dumps(said("user", "Hi"))[:30]), of="question") == ("",)
 
