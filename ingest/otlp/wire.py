@@ -97,7 +97,9 @@ def load_json(body: bytes) -> Any:
 
 
 def _members(parent: object, names: tuple[str, ...]) -> list[Any]:
-    members = next((parent[name] for name in names if parent.get(name)), []) if isinstance(parent, dict) else None
+    members: object = (
+        next((parent[name] for name in names if parent.get(name)), []) if isinstance(parent, dict) else None
+    )
     if not isinstance(members, list):
         raise InputError(f'The JSON is not OTLP: "{names[0]}" should be an array within an object.')
     return members
