@@ -107,8 +107,8 @@ def install_phoenix() -> None:
     uv, python = Path(sys.executable).with_name("uv"), _ENVIRONMENT / "bin" / "python"
     if not python.exists():
         subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, _ENVIRONMENT], check=True)
-    # Left to itself, the resolver may take a release of the second that is too old to be imported.
-    wanted = [f"arize-phoenix=={PHOENIX_VERSION}", "opentelemetry-instrumentation>=0.60b0"]
+    # Phoenix sets no bounds on these, and does not start with the newest SDK.
+    wanted = [f"arize-phoenix=={PHOENIX_VERSION}", "opentelemetry-sdk==1.44.0", "opentelemetry-instrumentation==0.65b0"]
     subprocess.run([uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python, *wanted], check=True)
 
 
@@ -160,7 +160,7 @@ def time_phoenix(folder: Path, warm_up: bytes, bodies: Sequence[bytes]) -> float
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.otlp", description=__doc__)
-    parser.add_argument("--spans", type=int, default=51_200, help="rounded up to whole requests")
+    parser.add_argument("--spans", type=int, default=20_480, help="rounded up to whole requests")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if not arguments.isolated:
