@@ -8,6 +8,9 @@ import pytest
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from canaryloop.errors import InputError
+from canaryloop.ingest.files import open_files
+from canaryloop.ingest.mapping import FieldMap
 from tests.otlp.spans import agent, evaluation, post, protobuf, request, span, whole_turn
 from tests.service.running import run_command, running_service, wait_until
 from tests.service.traffic import lines, report_of, turn, turns_in, unfinished_post
@@ -105,3 +108,10 @@ def test_compare_and_import_read_the_collectors_file(service, tmp_path):
     assert (imported.returncode, imported.stdout) == (1, "Imported 0 events and 3 OTLP requests, refused 1.\n")
     assert "2.json.gz:2: The request is not valid JSON" in imported.stderr
     assert report_of(service, "filed")["metrics"] == report["metrics"]
+
+
+def test_the_collectors_binary_export_is_named(tmp_path):
+    body = protobuf(whole_turn(0))
+    (tmp_path / "traces").write_bytes(len(body).to_bytes(4) + body)
+    with pytest.raises(InputError, match="format: json"), open_files([tmp_path / "traces"], FieldMap()):
+        pass
