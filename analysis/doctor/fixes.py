@@ -71,7 +71,7 @@ _WORDINGS: dict[str, _Wording] = {
         ),
         "opentelemetry": (
             "Every span of a model's call needs gen_ai.request.model, gen_ai.usage.input_tokens and "
-            "gen_ai.usage.output_tokens, or else canaryloop.cost_usd. A streamed call to OpenAI has usage only with this.",
+            "gen_ai.usage.output_tokens, or else canaryloop.cost_usd. OpenAI's streams have usage only with this.",
             'stream_options={"include_usage": True}',
         ),
         "langfuse": (

@@ -48,6 +48,10 @@ _OF_EVENTS = {
     "invalid_value": ("{field} has a wrong value", "Correct {field}."),
     "future_time": ("the time is over a day ahead", "Check the sender's clock, and the unit of its times."),
     "too_large": ("it is too large", "Shorten its texts, or raise the setting kafka_event_bytes."),
+    "bad_score": (
+        "a score cannot be used",
+        "Give it a name, a finite value, and a trace or session id. Map a text in the setting langfuse_scores.",
+    ),
     "unstorable": ("ClickHouse would not take it", "Check that ClickHouse is a release that the manual supports."),
 }
 _OF_REQUESTS = {
@@ -83,6 +87,7 @@ _BY_ROUTE = {
     ("opentelemetry", "missing_field", "name"): "Give each evaluation gen_ai.evaluation.name.",
     ("opentelemetry", "missing_field", "trace_id"): "Emit an evaluation within its trace, or with gen_ai.response.id.",
     ("opentelemetry", "invalid_value", "value"): "Give gen_ai.evaluation.score.value as a finite number.",
+    ("langfuse", "unreadable_body", ""): "Use version 4 or later of the Python SDK.",
     ("langfuse", "large_body", ""): "Lower LANGFUSE_FLUSH_AT, or raise the setting buffer_bytes.",
 }
 

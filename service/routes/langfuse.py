@@ -77,7 +77,7 @@ async def refuse_the_rest() -> None:
 
 async def _receive(request: Request, read: Callable[[bytes, datetime], Scores]) -> Scores:
     service = service_of(request)
-    with Reservation(service.buffer) as reservation:
+    with service.tally.counting_body("langfuse"), Reservation(service.buffer) as reservation:
         try:
             body = await receive_body(request, service.buffer, reservation)
         except HTTPException as error:
@@ -88,4 +88,6 @@ async def _receive(request: Request, read: Callable[[bytes, datetime], Scores]) 
             reservation.resize(len(scores.rows))
             await service.entrance.sink.write(scores.rows)
     count_spans("scores", scores.fates)
+    if refused := scores.fates["refused"]:
+        service.tally.refuse("langfuse", "bad_score", count=refused)
     return scores
