@@ -9,7 +9,7 @@ import pytest
 from canaryloop_client import Client
 from tests.doctor.sent import HOSTILE, event, export, healthy, span
 from tests.service.browser import browser, visitor  # noqa: F401
-from tests.service.running import run_command, running_service
+from tests.service.running import run_command, running_service, wait_until
 
 SECRET, ORIGIN, WORDS = "s" * 32, "https://shop.example.com", "我的病历号"
 
@@ -107,7 +107,7 @@ def test_refusals_by_every_way_in_survive_a_restart_without_their_values(tmp_pat
 
 @pytest.mark.slow
 def test_the_page_from_an_empty_install_to_trouble(browser, tmp_path):  # noqa: F811
-    with running_service(tmp_path) as service, visitor(browser, service.url) as page:
+    with running_service(tmp_path, overview_seconds=0.5) as service, visitor(browser, service.url) as page:
         page.goto("/")
         page.get_by_role("link", name="The doctor").click()
         assert "No turn has arrived" in page.inner_text("#summary")
@@ -122,9 +122,8 @@ def test_the_page_from_an_empty_install_to_trouble(browser, tmp_path):  # noqa: 
         bad += [event("turn", "shop", version="v2", session_id="s2", turn_id="1", cost_usd=0, question="?")]
         service.client.post("/v1/events", json=bad)
         service.client.post("/v1/traces", json=export(span(1), name="support"))
-        page.goto("/doctor")
+        wait_until(lambda: 'id="doctor"' in service.client.get("/").text, seconds=40, every=0.3)
         page.goto("/")
-        page.wait_for_selector("#doctor")
         page.screenshot(path=tmp_path / "overview.png")
         page.click("#doctor a")
         levels = page.locator(".finding .row > .badge:first-child").all_text_contents()
