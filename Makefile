@@ -52,6 +52,7 @@ dashboards: setup
 bench: setup
 	$(BIN)/python -m benchmarks.client
 	$(BIN)/python -m benchmarks.review
+	$(BIN)/python -m benchmarks.scrape
 	$(BIN)/python -m benchmarks.regress
 	$(BIN)/python -m benchmarks.kafka
 	$(BIN)/python -m benchmarks.otlp
