@@ -73,7 +73,7 @@ class Client:
 
     def turn(self, session_id: object = None, question: object = None, **fields: Unpack[Details]) -> Turn:
         """A turn, for `with` or `async with`. With no `session_id`, it is a session by itself."""
-        turn = Turn(self._send, {"type": "turn", "agent": self._agent, "version": self._version})
+        turn = self._blank_turn()
         turn._update({"session_id": session_id, "question": question, **fields})
         return turn
 
@@ -90,8 +90,8 @@ class Client:
         `fields` is called with the function's arguments, and returns the fields. `current_turn()` gives the turn.
         """
         if function is None:
-            return lambda function: recorded(function, self.turn, fields)
-        return recorded(function, self.turn, fields)
+            return lambda function: recorded(function, self._blank_turn, fields)
+        return recorded(function, self._blank_turn, fields)
 
     def feedback(
         self,
@@ -159,6 +159,9 @@ class Client:
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_outboxes": {}}
+
+    def _blank_turn(self) -> Turn:
+        return Turn(self._send, {"type": "turn", "agent": self._agent, "version": self._version})
 
     def _react(self, event_type: str, fields: dict[str, object]) -> None:
         event = {name: snapshot(value) for name, value in fields.items()}

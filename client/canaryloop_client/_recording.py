@@ -26,17 +26,13 @@ def recorded(function: Any, new_turn: Callable[[], Turn], read: Reader | None) -
         return type(function)(recorded(function.__func__, new_turn, read))
     reader = read or _reader_by_name(function)
 
-    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Turn:
+    def start(*args: Any, **kwargs: Any) -> tuple[Turn, Any]:
         turn = new_turn()
         try:
             turn._update(reader(*args, **kwargs))
         except Exception as error:
             warn_once(f"The `fields` of record() failed, so a turn lacks them: {describe(error)}")
         turn._begin()
-        return turn
-
-    def start(*args: Any, **kwargs: Any) -> tuple[Turn, Any]:
-        turn = begin(args, kwargs)
         outer = current.set(turn)
         try:
             return turn, function(*args, **kwargs)
@@ -47,7 +43,8 @@ def recorded(function: Any, new_turn: Callable[[], Turn], read: Reader | None) -
             current.reset(outer)
 
     def plain(*args: Any, **kwargs: Any) -> Any:
-        return _follow(*start(*args, **kwargs))
+        turn, result = start(*args, **kwargs)
+        return _follow(turn, result)
 
     wrapper: Callable[..., Any] = plain
     if inspect.isasyncgenfunction(function):
@@ -69,7 +66,9 @@ def _reader_by_name(function: Any) -> Reader:
                 wanted.append((name, None if each.kind is each.KEYWORD_ONLY else place, default))
 
     def read(*args: Any, **kwargs: Any) -> dict[str, object]:
-        fields = {name: args[at] if at is not None and at < len(args) else default for name, at, default in wanted}
+        fields = {}
+        for name, at, default in wanted:
+            fields[name] = args[at] if at is not None and at < len(args) else default
         return fields | {name: kwargs[name] for name in _READ_BY_NAME if name in kwargs} if kwargs else fields
 
     return read
@@ -77,6 +76,9 @@ def _reader_by_name(function: Any) -> Reader:
 
 def _follow(turn: Turn, result: Any) -> Any:
     """End the turn with its result or, where that is work still to be done, when the work ends."""
+    if type(result) is str:
+        turn._end(None, result)
+        return result
 
     def start() -> tuple[Turn, Any]:
         never_started.detach()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import datetime
@@ -10,7 +9,7 @@ from decimal import Decimal
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from canaryloop_client._values import LONGEST_TEXT, describe, now, snapshot
+from canaryloop_client._values import LARGEST_NUMBER, LONGEST_TEXT, describe, new_id, now, snapshot
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -60,7 +59,7 @@ class Turn:
     def turn_id(self) -> str:
         """What feedback on this turn names. It is random unless one was given."""
         if self._fields.get("turn_id") is None:
-            self._fields["turn_id"] = os.urandom(16).hex()
+            self._fields["turn_id"] = new_id()
         return str(self._fields["turn_id"])
 
     def set(self, **fields: Unpack[Fields]) -> None:
@@ -93,9 +92,10 @@ class Turn:
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.__exit__(kind, error, traceback)
 
-    def _update(self, fields: Mapping[str, object]) -> None:
+    def _update(self, fields: Mapping[str, Any]) -> None:
         for name, value in fields.items():
-            if type(value) is str and len(value) <= LONGEST_TEXT:
+            kind = type(value)
+            if (kind is str and len(value) <= LONGEST_TEXT) or (kind is int and abs(value) <= LARGEST_NUMBER):
                 self._fields[name] = value
             elif value is not None:
                 self._fields[name] = snapshot(value)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
+import itertools
 import json
 import math
 import numbers
+import os
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -14,7 +17,10 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any
 
+import msgspec
+
 LONGEST_TEXT = 100_000
+LARGEST_NUMBER = 2**63 - 1
 CUT_MARK = "… [cut]"
 # Under the service's default limit for an event on Kafka, and under nginx's for a body.
 _LARGEST_EVENT_BYTES = 900_000
@@ -24,6 +30,7 @@ _LONGEST_STEP_BACK_MICROSECONDS = 60_000_000
 
 _to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 _last_microsecond = 0
+_seed, _serial = os.urandom(16), itertools.count()
 
 
 def now() -> float:
@@ -36,11 +43,37 @@ def now() -> float:
     return microsecond / 1e6
 
 
+def new_id() -> str:
+    """As good as random. `os.urandom` would give up the GIL, and the call would then wait to get it back.
+
+    The process id tells forks apart, and the time tells apart those that get the same id.
+    """
+    unique = b"%b %d %d %d" % (_seed, os.getpid(), time.time_ns(), next(_serial))
+    return hashlib.blake2s(unique, digest_size=16, usedforsecurity=False).hexdigest()
+
+
 def snapshot(value: object) -> Any:
     """A copy of bounded size that JSON can hold. It never raises, and never advances an iterator."""
     if value is None or (type(value) is str and len(value) <= LONGEST_TEXT):
         return value
+    if type(value) is dict and len(value) <= _MOST_ITEMS and _is_flat(fields := value.copy()):
+        return fields
     return _copy(value, _DEEPEST, [_MOST_ITEMS])
+
+
+def _is_flat(fields: dict[Any, Any]) -> bool:
+    """Whether it holds only what cannot change and is sent as it is. Most do, and so need no call for each value."""
+    for name, value in fields.items():
+        kind = type(value)
+        if kind is str:
+            plain = len(value) <= LONGEST_TEXT
+        elif kind is int or kind is float:
+            plain = abs(value) <= LARGEST_NUMBER
+        else:
+            plain = value is None or kind is bool
+        if not plain or type(name) is not str:
+            return False
+    return True
 
 
 def label(value: object) -> str:
@@ -49,12 +82,20 @@ def label(value: object) -> str:
 
 def encode(event: dict[str, Any]) -> bytes:
     """One line of JSON, from snapshots. An event that is too large loses text, so that it still counts."""
-    line = _to_json(event).encode(errors="replace")
+    line = _line(event)
     for longest in (8000, 500, 20):
         if len(line) <= _LARGEST_EVENT_BYTES:
             break
-        line = _to_json(_shortened(event, longest)).encode(errors="replace")
+        line = _line(_shortened(event, longest))
     return line
+
+
+def _line(event: dict[str, Any]) -> bytes:
+    try:
+        return msgspec.json.encode(event)
+    except (TypeError, ValueError):
+        # The slower encoder takes half a surrogate pair, and a field's name that is no plain `str`.
+        return _to_json(event).encode(errors="replace")
 
 
 def _copy(value: Any, depth: int, room: list[int]) -> Any:

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 
 if sys.argv[1] in ("late_handler", "only_at_exit"):
     # Registered before the client's own handler, so it runs after that.
@@ -45,6 +46,18 @@ def fork_while_locked():
     else:
         signal.alarm(30)
         loop.outcome(True, "child")
+
+
+def turns_in_forks():
+    stood = time.time_ns()
+    time.time_ns = lambda: stood
+    plain()
+    for _ in range(2):
+        if not os.fork():
+            break
+        assert os.wait()[1] == 0
+    for _ in range(10):
+        plain()
 
 
 def report(client, name):

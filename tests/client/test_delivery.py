@@ -1,7 +1,9 @@
 import gc
+import math
 import re
 import threading
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from email.utils import formatdate
@@ -96,6 +98,22 @@ def test_with_the_service_down_the_queue_is_bounded_and_each_loss_is_told_once(c
     assert 90 < counts.waiting == 1000 - counts.dropped < 130
     assert (loop.counts(), told(caplog, "dropped")) == (Counts(0, 0, 1000, 0), 1000)
     assert len(caplog.messages) <= 4
+
+
+@pytest.mark.parametrize("length", [1, 200, 5000])
+def test_a_full_queue_takes_at_most_twice_its_size_in_memory(length):
+    with dead_service(accepts=False) as url, closing(Client("shop", "v1", url=url, exit_seconds=0)) as loop:
+        outbox = loop._outbox()
+        outbox._asked_to_wait_until = math.inf
+        tracemalloc.start()
+        try:
+            for _ in range(1000):
+                with loop.turn("s", "问a" * length):
+                    pass
+            held, _ = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+        assert outbox._waiting_bytes < held < 2 * outbox._waiting_bytes
 
 
 @pytest.mark.parametrize(

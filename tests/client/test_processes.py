@@ -36,9 +36,9 @@ def python(tmp_path_factory):
     return folder / "venv/bin/python"
 
 
-def test_it_installs_typed_and_with_nothing_else(python):
+def test_it_installs_typed_and_with_only_its_encoder(python):
     listed = json.loads(run(find_uv_bin(), "pip", "list", "--python", python, "--format", "json").stdout)
-    assert [package["name"] for package in listed] == ["canaryloop-client"]
+    assert [package["name"] for package in listed] == ["canaryloop-client", "msgspec"]
     assert list(python.parents[1].glob("lib/*/site-packages/canaryloop_client/py.typed"))
 
 
@@ -56,6 +56,11 @@ def test_it_installs_typed_and_with_nothing_else(python):
 def test_each_event_is_sent_once_by_the_end(python, receiver, name, sessions):
     done = run(python, "-W", "ignore", APPLICATION, name, "10", env={"CANARYLOOP_URL": receiver.url})
     assert (sorted(event["session_id"] for event in receiver.events), done.stderr) == (sessions, "")
+
+
+def test_forked_children_make_turn_ids_of_their_own_even_on_a_clock_that_stands(python, receiver):
+    run(python, "-W", "ignore", APPLICATION, "turns_in_forks", "10", env={"CANARYLOOP_URL": receiver.url})
+    assert len({event["turn_id"] for event in receiver.events}) == len(receiver.events) == 31
 
 
 @pytest.mark.parametrize("accepts", [False, True])

@@ -3,6 +3,8 @@ import dataclasses
 import enum
 import gc
 import inspect
+import sys
+import threading
 import time
 import uuid
 from datetime import UTC, datetime
@@ -47,15 +49,17 @@ def test_an_exception_is_recorded_and_passes_on(loop, sent):
 
 
 def test_what_changes_after_a_call_is_sent_as_it_was(loop, sent):
-    messages, args = ["hi"], {"ids": [1]}
+    messages, args, flat = ["hi"], {"ids": [1]}, {"rows": 1}
     with loop.turn("s", messages) as turn:
-        turn.tool("find", args)
+        turn.tool("find", args, flat)
+        flat["rows"] = 2
         messages.append("hello")
         args["ids"].append(2)
     loop.feedback("correction", "s", text=args)
     args.clear()
     turn, correction = sent()
     assert (turn["question"], turn["tools"][0]["args"], correction["text"]) == (["hi"], {"ids": [1]}, {"ids": [1, 2]})
+    assert turn["tools"][0]["result"] == {"rows": 1}
 
 
 class Awkward:
@@ -89,8 +93,16 @@ class Order(pydantic.BaseModel):
         (uuid.UUID(int=1), "00000000-0000-0000-0000-000000000001"),
         ("half \ud83d\n\u2028", "half ?\n\u2028"),
         ([10**5000], ["<int>"]),
+        ({"a": 1, "b": -0.5, "c": None, "d": True}, {"a": 1, "b": -0.5, "c": None, "d": True}),
+        ({"a": float("nan")}, {"a": "nan"}),
+        ({"a": -float("inf")}, {"a": "-inf"}),
+        ({"a": 2**64}, {"a": str(2**64)}),
+        ({"a": 1 - 2**64}, {"a": 1 - 2**64}),
+        ({"a": "x" * 100_001}, {"a": "x" * 99_993 + "… [cut]"}),
+        ({(1, 2): 3}, {"[1,2]": 3}),
+        ({"\ud83d": 1}, {"?": 1}),
     ],
-    ids=range(7),
+    ids=range(15),
 )
 def test_any_value_is_written(loop, sent, given, written):
     with loop.turn("s") as turn:
@@ -241,6 +253,31 @@ def test_an_async_stream_is_recorded_however_it_ends(loop, sent):
         ("left", "a", False),
     ]
     assert cleaned == ["whole", "returned", "closed", "slow", "left"]
+
+
+def test_a_turn_does_not_give_up_the_gil(loop, sent):
+    """If it did, it would wait for every busy thread of the application."""
+    answer, done, ticks = loop.record(lambda session_id: "ok"), threading.Event(), []
+
+    def tick():
+        while not done.wait(0.0005):
+            ticks.append(None)
+
+    answer("starts the thread")
+    sent()
+    gc.collect()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(60)
+    try:
+        threading.Thread(target=tick).start()
+        time.sleep(0.05)
+        before = len(ticks)
+        for session in range(3000):
+            answer(session)
+        assert len(ticks) == before
+    finally:
+        done.set()
+        sys.setswitchinterval(interval)
 
 
 def test_votes_keep_their_order_on_a_clock_that_stands_or_steps_back(loop, sent, monkeypatch):
