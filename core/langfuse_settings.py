@@ -5,6 +5,8 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, Field, FiniteFloat, field_validator
 
+from canaryloop.events import LARGEST_NUMBER
+
 Signal = Literal["copy", "handoff", "reask", "manual_query"]
 # What all scores of one name are, with the usual spellings of their values.
 Role = Literal["vote", "correction", "outcome", Signal, "score", "ignore"]
@@ -43,7 +45,9 @@ def _check_table(name: str, table: dict[str, object]) -> None:
             raise ValueError(f'a value of {name!r} that has a dot needs quotes, as in "0.5"')
         if re.fullmatch(r"\d+\s*[-~]\s*\d+", str(key)):
             raise ValueError(f'a range of {name!r} must be written as "1..2"')
-        if meaning not in get_args(Meaning) and not isinstance(meaning, int | float):
+        if meaning not in get_args(Meaning) and not (
+            isinstance(meaning, int | float) and abs(meaning) <= LARGEST_NUMBER
+        ):
             raise ValueError(f"{key!r} of {name!r} must be a number, or one of {', '.join(get_args(Meaning))}")
     last = float("-inf")
     for low, high in sorted(filter(None, (read_range(str(key)) for key in table))):

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from canaryloop.analysis.settling.withdrawal import Withdrawn
-from canaryloop.ingest.langfuse.rows import score_event
+from canaryloop.ingest.langfuse.rows import score_event, with_updates_later
 from canaryloop.ingest.otlp.rows import Span
 from canaryloop.ingest.otlp.trace import time_of
 from canaryloop.store.database import Connection
@@ -27,7 +28,7 @@ def session_events(connection: Connection, scores: SessionScores) -> list[dict[s
     return [
         score_event(row) | {"agent": agent, "session_id": session, "time": time_of(row.start_us)}
         for agent, session in _turns(connection, scores)
-        for row in scores[session]
+        for row in with_updates_later(scores[session])
     ]
 
 
@@ -39,11 +40,13 @@ def with_session_scores(connection: Connection, withdrawn: list[Withdrawn], scor
     return [
         turn
         if staying[turn.agent, turn.session_id]
-        else turn._replace(
-            of_session=[*turn.of_session, *(time_of(row.start_us) for row in scores.get(turn.session_id, ()))]
-        )
+        else turn._replace(of_session=[*turn.of_session, *_times(scores.get(turn.session_id, ()))])
         for turn in withdrawn
     ]
+
+
+def _times(rows: Sequence[Span]) -> list[datetime]:
+    return [time_of(row.start_us) for row in with_updates_later(rows)]
 
 
 def _turns(connection: Connection, sessions: Collection[str]) -> defaultdict[tuple[str, str], set[str]]:

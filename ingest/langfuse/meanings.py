@@ -23,10 +23,12 @@ _USUAL_NAMES: dict[Role, str] = {
     "reask": "reask",
     "manual_query": "manual_query",
 }
+_RETRACTIONS = frozenset({"retract", "neutral", "none", "cleared", "取消", "撤销", "撤回"})
 # A button with a name of its own. Under `thumbs_up`, 0 is as often the other thumb as a click taken back.
+_DOWN_BUTTON: Rule = {"1": "thumbs_down", "0": "retract", **dict.fromkeys(_RETRACTIONS, "retract")}
 _BUTTONS: dict[str, Rule] = {
     **dict.fromkeys(("thumbsup", "like", "upvote", "点赞", "赞"), "vote"),
-    **{name: {"1": "thumbs_down", "0": "retract"} for name in ("thumbsdown", "dislike", "downvote", "点踩", "踩")},
+    **dict.fromkeys(("thumbsdown", "dislike", "downvote", "点踩", "踩"), _DOWN_BUTTON),
 }
 _USUAL_RULES: dict[str, Rule] = {
     **dict.fromkeys(VOTE_NAMES, "vote"),
@@ -42,7 +44,6 @@ _NO = """
     not_completed unresolved unsolved failure 未解决 未完成 失败
 """
 _WORDS = LABEL_VALUES | {fold(word): value for words, value in ((_YES, 1.0), (_NO, 0.0)) for word in words.split()}
-_RETRACTIONS = frozenset({"retract", "neutral", "none", "cleared", "取消", "撤销", "撤回"})
 _SKIN_TONES = re.compile("[\U0001f3fb-\U0001f3ff\ufe0f]")
 _NUMBER = re.compile(r"\s*[-+]?\d{1,15}(\.\d+)?\s*")
 _YES_AND_NO: dict[Role, tuple[Meaning, Meaning]] = {

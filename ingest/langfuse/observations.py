@@ -1,6 +1,5 @@
 """Langfuse writes usage, cost and a function's arguments as JSON texts. These become attributes with plain values."""
 
-import math
 from typing import Any
 
 from canaryloop.ingest.otlp.messages import QUESTION_KEYS, structured
@@ -13,6 +12,8 @@ ENVIRONMENT, EXPERIMENTS = "langfuse.environment", "sdk-experiment"
 _OWN_METADATA = "langfuse.observation.metadata."
 # The LangChain handler lists these beside the counts that they are part of.
 _COUNTED_ELSEWHERE = ("input_priority", "output_priority", "cache_creation_ephemeral")
+# Of tokens or dollars, for one call.
+_IMPLAUSIBLE = 2**32
 
 
 def gather_langfuse(attributes: dict[str, Any]) -> None:
@@ -38,7 +39,10 @@ def gather_langfuse(attributes: dict[str, Any]) -> None:
         for name, count in zip(("input", "cached", "output"), _tokens(usage), strict=True):
             attributes[f"langfuse.tokens.{name}"] = count
     if isinstance(costs := structured(attributes.get("langfuse.observation.cost_details")), dict):
-        attributes["langfuse.cost"] = _sum([costs["total"]] if "total" in costs else list(costs.values()))
+        cost = _sum([costs["total"]] if "total" in costs else list(costs.values()))
+        # The SDK's integrations write 0 for whatever raises or is interrupted, even around calls that did cost.
+        may_be_free = kind in ("generation", "embedding") and "langfuse.error" not in attributes
+        attributes["langfuse.cost"] = cost if cost or may_be_free else None
 
 
 def _unquoted(value: object) -> object:
@@ -87,5 +91,5 @@ def _tokens(usage: dict[str, Any]) -> tuple[float | None, float | None, float | 
 
 def _sum(amounts: list[Any]) -> float | None:
     """Unknown if any is no amount, such as "NaN". To refuse the span would make its turn look cheaper."""
-    known = amounts and all(isinstance(amount, int | float) and 0 <= amount < math.inf for amount in amounts)
-    return sum(amounts) if known else None
+    known = amounts and all(isinstance(amount, int | float) and amount >= 0 for amount in amounts)
+    return sum(amounts) if known and sum(amounts) < _IMPLAUSIBLE else None

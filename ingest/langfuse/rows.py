@@ -1,15 +1,36 @@
 """A score names no agent, so it waits among the spans, as an evaluation, until its trace says whose it is."""
 
+from collections.abc import Iterable
 from typing import Any
+
+from msgspec import structs
 
 from canaryloop.ingest.otlp.rows import Span
 
 # Before an id, these take the place of a trace id, for a score that names none.
 SESSION_KEY, OBSERVATION_KEY = "session:", "observation:"
 # Before a score's id, this takes the place of a span id. Such a row has its meaning as its label, or else a value.
+# Its `start_us` is the score's timestamp, and its `end_us` is when it arrived.
 SCORE_KEY = "score:"
 
 _FEEDBACK = ("thumbs_up", "thumbs_down", "retract", "correction")
+
+
+def with_updates_later(rows: Iterable[Span]) -> list[Span]:
+    """Langfuse updates a score by sending its id and timestamp again. Each update is given a microsecond more.
+
+    Further rows can only add to that number, so the last update also outranks the events made from fewer rows.
+    """
+    found: list[Span] = []
+    updates: dict[tuple[str, int], list[Span]] = {}
+    for row in sorted(rows, key=lambda row: (row.end_us, row.label, row.value or 0, row.text)):
+        if not row.span_id.startswith(SCORE_KEY):
+            found.append(row)
+            continue
+        earlier = updates.setdefault((row.span_id, row.start_us), [])
+        if not earlier or score_event(earlier[-1]) != score_event(row):
+            earlier.append(structs.replace(row, start_us=row.start_us + len(earlier)))
+    return found + [row for some in updates.values() for row in some]
 
 
 def score_event(row: Span) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Reduces the scores of a request to rows. A row depends on nothing but its score and the settings."""
+"""Reduces the scores of a request to rows. A row depends on its score, its arrival and the settings."""
 
 import math
 import re
@@ -20,7 +20,9 @@ from canaryloop.ingest.otlp.rows import LARGEST_ROW_BYTES, Span, write_spans
 from canaryloop.ingest.otlp.wire import load_json
 from canaryloop.settings import Settings
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+# Ids are looked up by query, and one that no query can hold would stop all assembling.
+_LONGEST_LABEL = 1000
 # Version 4 adds tags to a trace by an event with these fields.
 _TAGGING = frozenset({"id", "tags", "timestamp", "environment"})
 
@@ -74,7 +76,7 @@ class ScoreReader:
                     raise ValueError("It is not a JSON object.")
                 name = _label(item, "id")
                 score = _unwrap(item) if wrapped else item
-                row = None if score is None else self._row(score, now)
+                row = None if score is None else self._row(score, now + index * _MICROSECOND)
                 line, too_large = write_spans([row] if row else [], self._largest_bytes)
                 if too_large:
                     raise ValueError(f"It is over {self._largest_bytes:,} bytes without its text.")
@@ -95,8 +97,8 @@ class ScoreReader:
         meaning = self._meanings.read(name, value, is_correction=score.get("dataType") == "CORRECTION")
         if meaning == "ignore":
             return None
-        time = (_time(score.get("timestamp"), now) - _EPOCH) // timedelta(microseconds=1)
-        row = Span(_target(score), SCORE_KEY + _label(score, "id"), time, time, kind="evaluation", name=name)
+        time, arrived = ((each - _EPOCH) // _MICROSECOND for each in (_time(score.get("timestamp"), now), now))
+        row = Span(_target(score), SCORE_KEY + _label(score, "id"), time, arrived, kind="evaluation", name=name)
         row.label, row.value = (meaning, None) if isinstance(meaning, str) else ("", meaning)
         texts = (value if meaning == "correction" and isinstance(value, str) else "", score.get("comment") or "")
         row.text = "\n".join(filter(None, map(as_text, texts)))
@@ -123,7 +125,9 @@ def _label(score: dict[str, Any], key: str) -> str:
     value = score.get(key)
     if isinstance(value, bool) or not isinstance(value, str | int | None):
         raise ValueError(f"Its {key} is {quote(value)}, but should be text.")
-    return "" if value is None else str(value).strip()
+    if len(label := "" if value is None else str(value).strip()) > _LONGEST_LABEL:
+        raise ValueError(f"Its {key} is over {_LONGEST_LABEL:,} characters.")
+    return label
 
 
 def _value(name: str, value: object) -> float | str:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from canaryloop.events import read_error
+from canaryloop.ingest.langfuse.rows import with_updates_later
 from canaryloop.ingest.otlp.evaluations import RESPONSE_KEY, reaction
 from canaryloop.ingest.otlp.messages import sql_in
 from canaryloop.ingest.otlp.rows import Call, Span
@@ -79,7 +80,7 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
         turn["tools"] = tools
     return Trace(
         turn,
-        [_aimed(row, target) for row in _evaluations(rows, spans)],
+        [_aimed(row, target) for row in with_updates_later(_evaluations(rows, spans))],
         has_session=bool(session),
         has_root=any(map(_is_root, tree.children(None))),
         offline=any(span.offline for span in tree.spans),

@@ -7,6 +7,7 @@ CREATE TABLE IF NOT EXISTS spans
     -- For a Langfuse score, 'score:' and its id.
     span_id String,
     start_us Int64,
+    -- For a Langfuse score, when it arrived.
     end_us Int64,
     parent_id String,
     -- The exporter says that the parent is in the same process, so it is still to come.
