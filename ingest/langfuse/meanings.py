@@ -66,6 +66,7 @@ class Meanings:
         key = fold(name)
         rule = self._own.get(key, "correction" if is_correction else _USUAL_RULES.get(key, "score"))
         word = _SKIN_TONES.sub("", fold(value)) if isinstance(value, str) else None
+        number: float | None
         if isinstance(value, str) and _NUMBER.fullmatch(value):
             word, number = None, float(value)
         else:
