@@ -1,4 +1,4 @@
-"""Writes to the table of raw events."""
+"""Writes of raw events, and of spans, whose rows travel among theirs: in one buffer, one sink and one topic."""
 
 import time
 
@@ -10,6 +10,13 @@ from canaryloop.store.database import Store
 # Settling looks back for batches that were stamped earlier than one it has done, but became visible later.
 # It can only look back so far, so an insert that took longer than this is not acknowledged.
 LONGEST_INSERT_SECONDS = 120
+
+# No row of an event starts so, since an event has no such field.
+SPAN_START = b'{"trace_id":'
+# Before an id, these take the place of a trace id in the row of an evaluation or a score that names no trace.
+RESPONSE_KEY, OBSERVATION_KEY, SESSION_KEY = "response:", "observation:", "session:"
+# Before a Langfuse score's id, this takes the place of a span id.
+SCORE_KEY = "score:"
 
 # Only faults of the rows. Lack of memory, disk or time, and a body cut short, may pass.
 _UNREADABLE_CODES = {
@@ -39,15 +46,29 @@ def insert_events(store: Store, rows: bytes) -> None:
     On UnavailableError they may or may not be, and sending them again is always safe.
     After RowsRefusedError it is also useless.
     """
+    _insert(store, "events", rows)
+
+
+def insert_rows(store: Store, rows: bytes) -> None:
+    """As `insert_events`, for rows of `events` and of `spans` in any mixture."""
+    if SPAN_START not in rows:
+        insert_events(store, rows)
+        return
+    lines = rows.splitlines(keepends=True)
+    insert_events(store, b"".join(line for line in lines if not line.startswith(SPAN_START)))
+    _insert(store, "spans", b"".join(line for line in lines if line.startswith(SPAN_START)))
+
+
+def _insert(store: Store, table: str, rows: bytes) -> None:
     if not rows:
         return
     started = time.monotonic()
     with store.around_insert(), store.connection() as connection:
         try:
-            connection.insert_json("events", rows)
+            connection.insert_json(table, rows)
         except DatabaseError as error:
             if error.code in _UNREADABLE_CODES:
-                raise RowsRefusedError(f"ClickHouse cannot read the events: {error}") from error
+                raise RowsRefusedError(f"ClickHouse cannot read the {table}: {error}") from error
             raise
     if time.monotonic() - started > LONGEST_INSERT_SECONDS:
-        raise UnavailableError(f"ClickHouse took over {LONGEST_INSERT_SECONDS} seconds to store the events.")
+        raise UnavailableError(f"ClickHouse took over {LONGEST_INSERT_SECONDS} seconds to store the {table}.")

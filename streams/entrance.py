@@ -12,7 +12,7 @@ from canaryloop.ingest.batch import Batch
 from canaryloop.ingest.body import read_body
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
-from canaryloop.store.spans import insert_rows
+from canaryloop.store.events import insert_rows
 from canaryloop.store.writer import Sink, Writer
 from canaryloop.streams.jobs import Job
 

@@ -8,7 +8,7 @@ from canaryloop.ingest.load import INSERT_BYTES
 from canaryloop.ingest.otlp.exports import Signal
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
-from canaryloop.store.spans import insert_rows
+from canaryloop.store.events import insert_rows
 from canaryloop.streams.traces import Progress, assemble
 
 if TYPE_CHECKING:

@@ -16,13 +16,11 @@ from canaryloop.analysis.prices import Rate, rates_for
 from canaryloop.analysis.settling.batches import IN_BATCHES, Batches, Ledger
 from canaryloop.analysis.settling.withdrawal import Withdrawn, withdraw_turns
 from canaryloop.ingest.batch import Checker
-from canaryloop.ingest.langfuse.rows import OBSERVATION_KEY, SESSION_KEY
-from canaryloop.ingest.otlp.evaluations import RESPONSE_KEY
 from canaryloop.ingest.otlp.rows import Span
 from canaryloop.ingest.otlp.trace import Trace, read_trace, time_of
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection, Store
-from canaryloop.store.events import insert_events
+from canaryloop.store.events import OBSERVATION_KEY, RESPONSE_KEY, SESSION_KEY, insert_events
 from canaryloop.streams.session_scores import session_events, with_session_scores
 
 Progress = Callable[[int, int], None]

@@ -1,4 +1,7 @@
-"""A score names no agent, so it waits among the spans, as an evaluation, until its trace says whose it is."""
+"""A score names no agent, so it waits among the spans, as an evaluation, until its trace says whose it is.
+
+Its row has its meaning as its label, or else a value. `start_us` is its timestamp, and `end_us` is when it arrived.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,12 +9,7 @@ from typing import Any
 from msgspec import structs
 
 from canaryloop.ingest.otlp.rows import Span
-
-# Before an id, these take the place of a trace id, for a score that names none.
-SESSION_KEY, OBSERVATION_KEY = "session:", "observation:"
-# Before a score's id, this takes the place of a span id. Such a row has its meaning as its label, or else a value.
-# Its `start_us` is the score's timestamp, and its `end_us` is when it arrived.
-SCORE_KEY = "score:"
+from canaryloop.store.events import SCORE_KEY
 
 _FEEDBACK = ("thumbs_up", "thumbs_down", "retract", "correction")
 

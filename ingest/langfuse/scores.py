@@ -13,12 +13,12 @@ from canaryloop.ingest.batch import FURTHEST_AHEAD
 from canaryloop.ingest.body import GZIP_MAGIC, unpack
 from canaryloop.ingest.langfuse.meanings import Meanings
 from canaryloop.ingest.langfuse.observations import EXPERIMENTS
-from canaryloop.ingest.langfuse.rows import OBSERVATION_KEY, SCORE_KEY, SESSION_KEY
 from canaryloop.ingest.names import quote
 from canaryloop.ingest.otlp.reader import Fate
 from canaryloop.ingest.otlp.rows import LARGEST_ROW_BYTES, Span, write_spans
 from canaryloop.ingest.otlp.wire import load_json
 from canaryloop.settings import Settings
+from canaryloop.store.events import OBSERVATION_KEY, SCORE_KEY, SESSION_KEY
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 # Ids are looked up by query, and one that no query can hold would stop all assembling.

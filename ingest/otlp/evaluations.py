@@ -5,14 +5,13 @@ import re
 from typing import Any
 
 from canaryloop.events import LARGEST_NUMBER, as_text
-from canaryloop.ingest.langfuse.rows import SCORE_KEY, score_event
+from canaryloop.ingest.langfuse.rows import score_event
 from canaryloop.ingest.names import quote
 from canaryloop.ingest.otlp.rows import Span
 from canaryloop.ingest.refusals import BadSpan
+from canaryloop.store.events import SCORE_KEY
 
 EVALUATION_EVENT = "gen_ai.evaluation.result"
-# Before a response's id, this takes the place of a trace id until the span of that response is found.
-RESPONSE_KEY = "response:"
 
 VOTE_NAMES = frozenset({"userfeedback", "feedback", "thumbs", "thumb", "userthumbs", "vote"})
 _KINDS = {"thumbsup": "thumbs_up", "thumbsdown": "thumbs_down", "retract": "retract", "correction": "correction"}

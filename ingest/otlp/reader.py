@@ -19,13 +19,14 @@ from canaryloop.ingest.langfuse import observations
 from canaryloop.ingest.names import quote
 from canaryloop.ingest.otlp import messages
 from canaryloop.ingest.otlp.conventions import OWN_ATTRIBUTES, Attributes, Names
-from canaryloop.ingest.otlp.evaluations import EVALUATION_EVENT, RESPONSE_KEY, read_evaluation
+from canaryloop.ingest.otlp.evaluations import EVALUATION_EVENT, read_evaluation
 from canaryloop.ingest.otlp.exports import Signal
 from canaryloop.ingest.otlp.rows import LARGEST_ROW_BYTES, Call, Span, write_spans
 from canaryloop.ingest.otlp.wire import Group, plain, plain_value, read_json, read_protobuf
 from canaryloop.ingest.refusals import BadSpan
 from canaryloop.otlp_settings import SpanField
 from canaryloop.settings import Settings
+from canaryloop.store.events import RESPONSE_KEY
 
 Fate = Literal["stored", "dropped", "refused"]
 FATES: tuple[Fate, ...] = get_args(Fate)

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec import DecodeError, Struct, json, structs
 
 from canaryloop.events import CUT_MARK, LONGEST_RESULT
-from canaryloop.store.spans import SPAN_START
+from canaryloop.store.events import SPAN_START
 
 LONGEST_TEXT = 32_000
 # With what Kafka puts around it, a row must fit the default limit of a topic.

@@ -7,11 +7,12 @@ from typing import Any
 
 from canaryloop.events import read_error
 from canaryloop.ingest.langfuse.rows import with_updates_later
-from canaryloop.ingest.otlp.evaluations import RESPONSE_KEY, reaction
+from canaryloop.ingest.otlp.evaluations import reaction
 from canaryloop.ingest.otlp.messages import sql_in
 from canaryloop.ingest.otlp.rows import Call, Span
 from canaryloop.ingest.otlp.tree import Tree
 from canaryloop.ingest.otlp.usage import Rates, usage_of
+from canaryloop.store.events import RESPONSE_KEY
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FRAMES = ("agent", "step")

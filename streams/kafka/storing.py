@@ -15,8 +15,7 @@ from canaryloop.clock import utc_now
 from canaryloop.errors import UnavailableError
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
-from canaryloop.store.events import RowsRefusedError
-from canaryloop.store.spans import insert_rows
+from canaryloop.store.events import RowsRefusedError, insert_rows
 from canaryloop.streams.kafka.checking import Refused, check_record
 from canaryloop.streams.kafka.dead_letters import address, post
 from canaryloop.streams.kafka.producer import Producer

@@ -15,7 +15,7 @@ from canaryloop.clock import utc_now
 from canaryloop.ingest.batch import check_events
 from canaryloop.ingest.otlp.reader import SpanReader
 from canaryloop.settings import Settings
-from canaryloop.store.spans import insert_rows
+from canaryloop.store.events import insert_rows
 from canaryloop.streams.traces import assemble
 from tests.analysis.given import SETTINGS, add, feedback, outcome, read_report, score, sessions, signal, turn
 from tests.doctor.sent import FULL, export, span

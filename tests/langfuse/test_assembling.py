@@ -9,7 +9,7 @@ import pytest
 from canaryloop.clock import utc_now
 from canaryloop.ingest.langfuse.scores import ScoreReader
 from canaryloop.settings import Settings
-from canaryloop.store.spans import insert_rows
+from canaryloop.store.events import insert_rows
 from tests.otlp.spans import START, span, trace_id
 from tests.otlp.test_assembling import HASTY, rows, send, work
 from tests.support import empty

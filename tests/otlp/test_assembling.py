@@ -13,7 +13,7 @@ from canaryloop.ingest.batch import check_events
 from canaryloop.ingest.otlp.reader import SpanReader
 from canaryloop.review.intake import take_in
 from canaryloop.settings import Settings
-from canaryloop.store.spans import insert_rows
+from canaryloop.store.events import insert_rows
 from canaryloop.streams import traces
 from canaryloop.streams.traces import assemble
 from tests.otlp.spans import START, agent, chat, evaluation, request, said, signal_of, span, tool, trace_id, whole_turn
