@@ -1,6 +1,7 @@
 """Joins feedback, signals, outcomes and scores to their turns, and keeps the winner of each identity."""
 
-from canaryloop.analysis.settling.workspace import IN_SCOPE, Workspace, among, known_user, link_key
+from canaryloop.analysis.settling.history import TARGET_KEY
+from canaryloop.analysis.settling.workspace import Workspace, among, known_user, link_key
 
 _COLUMNS = "type, kind, user_id, completed, name, value, score_id, revision, time, content"
 
@@ -8,14 +9,13 @@ _BY_TURN_ID = f"""
     SELECT agent, turn_id, {link_key("turn_id")} AS key, {_COLUMNS}
     FROM events
     WHERE session_id = '' AND {among("current_turns", "turn_id")}
+    LIMIT 1 BY content
 """
 
 _TARGETED = f"""
-    SELECT agent, session_id, turn_id, {_COLUMNS}
-    FROM events
-    WHERE type != 'turn' AND {IN_SCOPE}
+    SELECT agent, target, {_COLUMNS} FROM history WHERE type != 'turn'
     UNION ALL
-    SELECT agent, session_id, turn_id, {_COLUMNS}
+    SELECT agent, {TARGET_KEY}, {_COLUMNS}
     FROM by_turn_id
     JOIN (
         SELECT key, any(holder) AS session_id
@@ -35,7 +35,7 @@ _REACTIONS = f"""
         ),
         -- What names only a session speaks of how it ended, so it lands on the last turn.
         targets AS (
-            SELECT agent, session_id, arrayJoin(if(last, [turn_id, ''], [turn_id])) AS target,
+            SELECT arrayJoin(if(last, [target, cityHash64(session, '')], [target])) AS named,
                 content AS turn, session_user
             FROM current_turns
         ),
@@ -52,25 +52,30 @@ _REACTIONS = f"""
                 )) AS identity,
                 row_number() OVER (PARTITION BY identity ORDER BY revision DESC, time DESC, content DESC) = 1 AS stands
             FROM targeted AS event
-            JOIN targets
-                ON event.agent = targets.agent AND event.session_id = targets.session_id AND event.turn_id = target
+            JOIN targets ON target = named
         )
     SELECT
         turn,
-        groupArrayIf(kind, stands) AS kinds,
+        max(stands AND kind = 'handoff') AS handoff_signalled,
+        max(stands AND kind = 'reask') AS reask_signalled,
+        max(stands AND kind = 'copy') AS copy,
+        max(stands AND kind = 'manual_query') AS manual_query,
+        max(stands AND kind = 'thumbs_up') AS thumbs_up,
+        max(stands AND kind = 'thumbs_down') AS thumbs_down,
+        max(stands AND kind = 'correction') AS correction,
         maxIf(completed, stands) AS outcome,
         CAST(
             arraySort(arrayZip(groupArrayIf(name, scored), groupArrayIf(value, scored))),
             'Array(Tuple(name String, value Float64))'
         ) AS scores,
-        arrayDistinct(groupArrayIf(content, stands AND kind != 'retract' AND (name = '' OR scored))) AS attached,
-        arrayUniq(groupArray(content)) AS reactions
+        groupArrayIf(content, stands AND kind != 'retract' AND (name = '' OR scored)) AS attached,
+        count() AS reactions
     FROM (
-        SELECT turn, stands, toString(kind) AS kind, completed, toString(name) AS name, value, content,
+        SELECT turn, stands, kind, completed, toString(name) AS name, value, content,
             stands AND value IS NOT NULL AND (score_id = '' OR content IN standing_scores) AS scored
         FROM ranked
         UNION ALL
-        SELECT turn, true, 'manual_query', NULL, '', NULL, query, false FROM claims
+        SELECT turn, true, toLowCardinality('manual_query'), NULL, '', NULL, query, false FROM claims
     )
     GROUP BY turn
 """

@@ -12,11 +12,11 @@ _PAIRS = f"""
     FROM (
         SELECT
             content AS later, question,
-            lag(content) OVER session AS earlier,
-            lag(question) OVER session AS previous
+            lag(content) OVER asking AS earlier,
+            lag(question) OVER asking AS previous
         FROM current_turns
         WHERE asked
-        WINDOW session AS (PARTITION BY agent, session_id ORDER BY position)
+        WINDOW asking AS (PARTITION BY session ORDER BY position)
     )
     WHERE earlier != 0
 """
@@ -28,12 +28,16 @@ _KEEP = f"""
 """
 
 
-def stage_repeats(workspace: Workspace) -> None:
-    """Stage `repeats`, and keep them in `reasks`, which stands in for the text of a pair once that is gone."""
+def stage_repeats(workspace: Workspace, *, afresh: bool) -> None:
+    """Stage `repeats`, and keep them in `reasks`, which stands in for the text of a pair once that is gone.
+
+    A repeat takes the longest to read, and each later event of its session brings it back. So one that was found
+    before is read again only with `afresh`.
+    """
     pairs = workspace.table(_PAIRS)
     columns = (pairs[name].to_pylist() for name in ("previous", "question", "found_before"))
     found = [
-        is_reask(previous, question) if previous and question else bool(found_before)
+        is_reask(previous, question) if previous and question and (afresh or not found_before) else bool(found_before)
         for previous, question, found_before in zip(*columns, strict=True)
     ]
     repeats = pairs.select(["earlier", "later"]).filter(pa.array(found, pa.bool_()))

@@ -1,7 +1,7 @@
 """Writes the settled turns and sessions. The definitions of a session's facts are here."""
 
 from canaryloop.analysis.settling.costs import PRICE_SLOT
-from canaryloop.analysis.settling.workspace import IN_SCOPE, SETTLED, Workspace
+from canaryloop.analysis.settling.workspace import SETTLED, Workspace
 
 _SETTLED_TURNS = f"""
     SELECT
@@ -12,16 +12,12 @@ _SETTLED_TURNS = f"""
             per_request + (input_tokens - ifNull(cached_input_tokens, 0)) * per_input
                 + ifNull(cached_input_tokens, 0) * per_cached_input + output_tokens * per_output
         ) AS cost,
-        handoff_called OR has(kinds, 'handoff') AS handoff,
-        content IN (SELECT earlier FROM repeats) OR has(kinds, 'reask') AS reasked,
+        handoff_called OR handoff_signalled AS handoff,
+        content IN (SELECT earlier FROM repeats) OR reask_signalled AS reasked,
         content IN (SELECT later FROM repeats) AS repeats_earlier,
-        has(kinds, 'copy') AS copy,
-        has(kinds, 'manual_query') AS manual_query,
-        has(kinds, 'thumbs_up') AS thumbs_up,
-        has(kinds, 'thumbs_down') AS thumbs_down,
-        has(kinds, 'correction') AS correction,
+        copy, manual_query, thumbs_up, thumbs_down, correction,
         outcome, scores, attached, reactions.reactions AS reactions, session_attributes,
-        if(empty(revision_days), [toDate(time)], revision_days) AS days
+        if(empty(revision_days), [toDate(time)], arrayDistinct(revision_days)) AS days
     FROM (
         SELECT *, toUInt32({PRICE_SLOT}) AS price_slot, ifNull(input_tokens, 0) AS tier_tokens FROM current_turns
     ) AS current_turns
@@ -33,13 +29,12 @@ _SETTLED_TURNS = f"""
         WHERE content = first_with_attributes
     ) AS sources ON first_with_attributes = source
     LEFT JOIN (
-        SELECT cityHash64(agent, session_id, turn_id) AS moved_turn,
-            arrayDistinct(groupArray(toDate(time))) AS revision_days
-        FROM events
-        WHERE type = 'turn' AND {IN_SCOPE}
+        SELECT target AS moved_turn, groupArray(toDate(time)) AS revision_days
+        FROM history
+        WHERE type = 'turn'
         GROUP BY moved_turn
-        HAVING length(revision_days) > 1
-    ) AS moved ON cityHash64(agent, session_id, turn_id) = moved_turn
+        HAVING min(toDate(time)) != max(toDate(time))
+    ) AS moved ON target = moved_turn
 """
 
 # A row goes to every day that it may have been filed under before, and is marked deleted on all but its own.
@@ -94,7 +89,7 @@ _TOTALS = """
             score_names, arrayMap(name -> arrayAvg(arrayFilter(score -> score.1 = name, all_scores).2), score_names)
         ) AS mean_scores
     FROM settled_turns
-    GROUP BY cityHash64(agent, session_id)
+    GROUP BY session
 """
 
 _SESSIONS = f"""

@@ -8,9 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
-from canaryloop.analysis.settling import manual_queries
 from canaryloop.analysis.settling.batches import EVENT_BATCHES, Batches
 from canaryloop.analysis.settling.costs import stage_rates
+from canaryloop.analysis.settling.history import stage_history
+from canaryloop.analysis.settling.manual_queries import stage_claims
 from canaryloop.analysis.settling.reactions import stage_reactions
 from canaryloop.analysis.settling.reasks import stage_repeats
 from canaryloop.analysis.settling.scope import stage_scope
@@ -41,7 +42,7 @@ def rebuild(store: Store, settings: Settings, progress: Progress | None = None) 
     """
     with store.connection() as connection:
         began = connection.value("SELECT toUnixTimestamp64Micro(now64(6))")
-        events = _settle_batches(store, settings, EVENT_BATCHES.everything(connection), progress)
+        events = _settle_batches(store, settings, EVENT_BATCHES.everything(connection), progress, afresh=True)
         _settle_batches(store, settings, EVENT_BATCHES.pending(connection), None)
         for table in DERIVED_TABLES:
             connection.execute(
@@ -52,14 +53,16 @@ def rebuild(store: Store, settings: Settings, progress: Progress | None = None) 
     return events
 
 
-def _settle_batches(store: Store, settings: Settings, batches: Batches, progress: Progress | None) -> int:
+def _settle_batches(
+    store: Store, settings: Settings, batches: Batches, progress: Progress | None, *, afresh: bool = False
+) -> int:
     done, total = 0, batches.events
     report = progress or (lambda done, total: None)
     report(done, total)
     # Two at a time, so that ClickHouse works on one pass while Python reads the questions of another.
     pool = ThreadPoolExecutor(2, "settle")
     try:
-        for some in pool.map(partial(_settle_pass, store, settings), batches.passes()):
+        for some in pool.map(partial(_settle_pass, store, settings, afresh=afresh), batches.passes()):
             with store.connection() as connection:
                 EVENT_BATCHES.mark(connection, some)
             done += some.events
@@ -69,16 +72,16 @@ def _settle_batches(store: Store, settings: Settings, batches: Batches, progress
     return done
 
 
-def _settle_pass(store: Store, settings: Settings, batches: Batches) -> Batches:
+def _settle_pass(store: Store, settings: Settings, batches: Batches, *, afresh: bool) -> Batches:
     with store.connection() as connection, closing(Workspace(connection, settings)) as workspace:
         stage_scope(workspace, batches)
-        manual_queries.widen_scope(workspace)
         # Again, so that any pass with a later stamp also sees the links that this one has just written.
         workspace.stamp()
+        stage_history(workspace)
+        stage_claims(workspace)
         stage_turns(workspace)
-        stage_repeats(workspace)
+        stage_repeats(workspace, afresh=afresh)
         stage_rates(workspace)
-        manual_queries.stage_claims(workspace)
         stage_reactions(workspace)
         write_sessions(workspace)
     return batches

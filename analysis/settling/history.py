@@ -1,0 +1,44 @@
+"""All events of the sessions that a pass derives again.
+
+Sessions with random ids lie all over `events`, so this reading is what slows as the table grows. It is done once.
+"""
+
+from canaryloop.analysis.settling.workspace import IN_SCOPE, Workspace, among
+
+# Sorting, grouping and joining by one number is much quicker than by two or three strings.
+SESSION_KEY = "cityHash64(agent, session_id)"
+TARGET_KEY = f"cityHash64({SESSION_KEY}, turn_id)"
+
+_UNREAD = f"{SESSION_KEY} NOT IN (SELECT session FROM history)"
+
+
+def _events(condition: str) -> str:
+    """Of the copies that are not folded yet, it takes one."""
+    return f"""
+        SELECT
+            type, agent, session_id, turn_id, user_id, time, revision, content,
+            {SESSION_KEY} AS session, {TARGET_KEY} AS target,
+            version, scenario, user_role, attributes, question, asked,
+            latency_ms, cost_usd, model, input_tokens, cached_input_tokens, output_tokens, failed, calls, call_failed,
+            hasAny(tools.name, {{handoff_tools:Array(String)}}) AS handoff_called,
+            kind, completed, name, value, score_id
+        FROM events
+        WHERE {condition}
+        LIMIT 1 BY content
+    """
+
+
+def stage_history(workspace: Workspace) -> None:
+    """Stage `history`: the events of the sessions in `scope`."""
+    workspace.stage("history", _events(IN_SCOPE))
+
+
+def extend_history(workspace: Workspace, sessions: str) -> bool:
+    """Add the sessions of a table with an `agent` and a `session_id`, and tell whether any of them was missing."""
+    workspace.stage("unread", f"SELECT agent, session_id FROM {sessions} WHERE {_UNREAD}")
+    if not workspace.rows("SELECT 1 FROM unread LIMIT 1"):
+        return False
+    events = _events(f"{among('unread', 'session_id')} AND {_UNREAD}")
+    workspace.execute(f"INSERT INTO history {events}")
+    workspace.execute("INSERT INTO scope SELECT agent, session_id FROM unread")
+    return True
