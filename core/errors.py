@@ -28,6 +28,22 @@ class NotFoundError(CanaryloopError):
     """A name matches nothing. The message lists the names that exist."""
 
 
+class UnknownAgentError(NotFoundError):
+    """`brief` is for a caller who may not learn which agents there are."""
+
+    def __init__(self, agent: str, known: str) -> None:
+        self.brief = f"There is no agent {agent!r}."
+        super().__init__(f"{self.brief} The agents are {known}.")
+
+
+class ForbiddenError(CanaryloopError):
+    """The caller may not do this."""
+
+
+class UnknownCallerError(ForbiddenError):
+    """The call has no token, or a wrong one."""
+
+
 class ConflictError(CanaryloopError):
     """The call is valid, but the stored state forbids it."""
 

@@ -24,6 +24,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
+from canaryloop.access_settings import AccessSettings
 from canaryloop.check_settings import Checks, Database
 from canaryloop.errors import InputError
 from canaryloop.judge_settings import JUDGE_SCORE, JudgeSettings
@@ -87,7 +88,7 @@ class Channel(BaseModel):
         return SecretStr(secret)
 
 
-class Settings(LangfuseSettings, OtlpSettings, JudgeSettings):
+class Settings(AccessSettings, LangfuseSettings, OtlpSettings, JudgeSettings):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     data_dir: Path = Field(Path("canaryloop-data"), description="The folder of the embedded ClickHouse.")

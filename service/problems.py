@@ -7,12 +7,22 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field, ValidationError
 
-from canaryloop.errors import CanaryloopError, ConflictError, InputError, NotFoundError, UnavailableError
+from canaryloop.errors import (
+    CanaryloopError,
+    ConflictError,
+    ForbiddenError,
+    InputError,
+    NotFoundError,
+    UnavailableError,
+    UnknownCallerError,
+)
 from canaryloop.store.writer import TooLargeError
 
 _STATUSES: dict[type, int] = {
     TooLargeError: 413,
     InputError: 422,
+    UnknownCallerError: 401,
+    ForbiddenError: 403,
     NotFoundError: 404,
     ConflictError: 409,
     UnavailableError: 503,

@@ -1,0 +1,1 @@
+"""Who may do what: tokens, sign-in, and the checks that every request passes first."""
