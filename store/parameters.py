@@ -1,7 +1,6 @@
 """Fits long query parameters to a server, which takes 128 KiB of each (`http_max_field_value_size`)."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from clickhouse_connect.driver.binding import format_bind_value
@@ -12,7 +11,7 @@ _DIVISIBLE = re.compile(r"\{(\w+):(String|Array\([^{}]*\))\}")
 
 def divide_long_parameters(sql: str, parameters: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """Send each long array or string in pieces, which the statement joins into the same constant again."""
-    long = {name: pieces for name, value in parameters.items() if len(pieces := _pieces(value)) > 1}
+    long = {name for name, value in parameters.items() if _is_long(value)}
     if not long:
         return sql, parameters
     divided = {name: value for name, value in parameters.items() if name not in long}
@@ -21,18 +20,23 @@ def divide_long_parameters(sql: str, parameters: dict[str, Any]) -> tuple[str, d
         name, kind = placeholder.groups()
         if name not in long:
             return placeholder[0]
-        named = {f"{name}__{number}": piece for number, piece in enumerate(long[name])}
-        divided.update(named)
-        arguments = ", ".join(f"{{{each}:{kind}}}" for each in named)
-        return f"{'concat' if kind == 'String' else 'arrayConcat'}({arguments})"
+        return _in_pieces(name, kind, parameters[name], divided)
 
     return _DIVISIBLE.sub(join, sql), divided
 
 
-def _pieces(value: Any) -> Sequence[Any]:
-    if not isinstance(value, str | list) or len(value) < 2:
-        return [value]
-    if len(format_bind_value(value).encode()) <= _LONGEST_BYTES:
-        return [value]
+def _in_pieces(name: str, kind: str, value: Any, divided: dict[str, Any]) -> str:
+    """An expression for the value. Its parameters are added to `divided`."""
+    if not _is_long(value):
+        divided[name] = value
+        return f"{{{name}:{kind}}}"
+    if len(value) == 1:
+        return f"[{_in_pieces(f'{name}__0', kind.removeprefix('Array(').removesuffix(')'), value[0], divided)}]"
     half = len(value) // 2
-    return [*_pieces(value[:half]), *_pieces(value[half:])]
+    first = _in_pieces(f"{name}__0", kind, value[:half], divided)
+    second = _in_pieces(f"{name}__1", kind, value[half:], divided)
+    return f"{'concat' if kind == 'String' else 'arrayConcat'}({first}, {second})"
+
+
+def _is_long(value: Any) -> bool:
+    return isinstance(value, str | list) and len(format_bind_value(value).encode()) > _LONGEST_BYTES

@@ -17,6 +17,8 @@ from canaryloop.store.events import RowsRefusedError, insert_events
 from canaryloop.store.migrate import FORMAT_VERSION
 from canaryloop.store.opening import open_store
 from tests.clickhouse_front import PASSWORD, running_clickhouse
+from tests.otlp.spans import agent, chat, evaluation, whole_turn
+from tests.otlp.test_assembling import rows, send, work
 from tests.store.relay import relay
 
 ROW = b'{"type": "turn", "agent": "bi", "time": "2026-01-01"}\n'
@@ -188,6 +190,25 @@ def test_parameters_beyond_the_servers_limits_arrive_whole(url):
         assert connection.records("SELECT {text:String} AS text", text=text) == [{"text": text}]
         with pytest.raises(DatabaseError, match="Field value too long"):
             connection.client.query("SELECT {text:String}", {"text": text})
+
+
+@pytest.mark.parametrize("neighbours", [[], ["a", "b"]], ids=["alone", "among others"])
+def test_one_member_of_an_array_may_be_beyond_the_servers_limit(url, neighbours):
+    ids = [*neighbours[:1], "长 'id'\\" * 30_000, *neighbours[1:]]
+    with opened(url) as store, store.connection() as connection:
+        connection.execute("CREATE TABLE ids ENGINE = Memory AS SELECT arrayJoin({ids:Array(String)}) AS id", ids=ids)
+        found = connection.rows("SELECT id FROM ids WHERE id IN {ids:Array(String)}", ids=ids)
+        assert [row[0] for row in found] == ids
+
+
+@pytest.mark.slow
+def test_a_span_with_huge_ids_does_not_stop_assembling(url):
+    huge = "长" * 50_000
+    with opened(url) as store:
+        send(store, agent(0, session__id=huge), chat(0, 2, gen_ai__response__id=huge), *whole_turn(1))
+        send(store, evaluation("tone", 0.5, response=huge))
+        work(store)
+        assert rows(store, "SELECT scores.value FROM turns FINAL ORDER BY turn_id") == [([0.5],), ([],)]
 
 
 def test_only_rows_that_cannot_be_read_count_as_refused(url):
