@@ -140,7 +140,7 @@ def test_records_that_were_not_delivered_are_fetched_before_their_offsets_are_pa
 def test_a_row_that_clickhouse_refuses_costs_only_itself(cluster, storer, monkeypatch):
     """No valid event is known that ClickHouse refuses, so one is spoilt on its way there."""
     monkeypatch.setattr(
-        storing, "insert_events", lambda store, rows: stored_events.insert_events(store, rows.replace(b'"s2"', b"]"))
+        storing, "insert_rows", lambda store, rows: stored_events.insert_rows(store, rows.replace(b'"s2"', b"]"))
     )
     records = produce(cluster, lines([turn(0)]), lines([turn(1), turn(2), turn(3)]), lines([turn(4)]))
     for _ in range(2):

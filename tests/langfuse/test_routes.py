@@ -7,8 +7,8 @@ from itertools import product
 import pytest
 
 from tests.otlp.spans import START, post, request, span, trace_id
-from tests.service.running import running_service, wait_until
-from tests.service.traffic import lines, report_of, turn, turns_in, unfinished_post
+from tests.service.running import running_service
+from tests.service.traffic import reply_to_overload, report_of, turns_in
 
 BUFFER_BYTES = 1_000_000
 SCORES, EVENTS, TRACES = (f"/api/public/{route}" for route in ("scores", "ingestion", "otel/v1/traces"))
@@ -120,7 +120,7 @@ def test_no_value_of_an_observation_s_attribute_fails_a_request_or_costs_its_tur
 
 
 @pytest.mark.parametrize("key", ["id", "name", "sessionId"])
-def test_a_label_too_long_for_a_query_is_refused_alone(service, key):
+def test_a_label_that_is_too_long_is_refused_alone(service, key):
     batch = [{"sessionId": "s", "name": "tone", "value": 1} | {key: "长" * 100_000}, score(51)]
     reply = service.client.post(SCORES, content=json.dumps(batch, ensure_ascii=False))
     assert (reply.status_code, reply.json()["accepted"]) == (207, 1)
@@ -130,14 +130,5 @@ def test_a_label_too_long_for_a_query_is_refused_alone(service, key):
 def test_overload_has_a_status_that_the_sdk_retries(service):
     batch = [score(60)] * 10
     assert service.client.post(SCORES, content=b" " * 2 * BUFFER_BYTES).status_code == 413
-
-    def status_beside_a_large_upload():
-        """Either may be first to the buffer, so this takes tries."""
-        with unfinished_post(service, lines([turn(0)]).ljust(BUFFER_BYTES - 100)) as finish:
-            service.client.get("/readyz")
-            status = service.client.post(SCORES, json=batch).status_code
-            finish()
-        return status
-
-    wait_until(lambda: status_beside_a_large_upload() == 503)
+    assert reply_to_overload(service, BUFFER_BYTES, lambda: service.client.post(SCORES, json=batch)).status_code == 503
     assert service.client.post(SCORES, json=batch).status_code == 202

@@ -12,8 +12,8 @@ from canaryloop.errors import InputError
 from canaryloop.ingest.files import open_files
 from canaryloop.ingest.mapping import FieldMap
 from tests.otlp.spans import agent, evaluation, post, protobuf, request, span, whole_turn
-from tests.service.running import run_command, running_service, wait_until
-from tests.service.traffic import lines, report_of, turn, turns_in, unfinished_post
+from tests.service.running import run_command, running_service
+from tests.service.traffic import reply_to_overload, report_of, turns_in
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 BUFFER_BYTES = 100_000
@@ -70,10 +70,8 @@ def test_json_that_is_not_otlp_is_refused(service, body):
 
 def test_overload_has_a_status_that_exporters_retry_soon(service):
     spans = named("busy", whole_turn(20))
-    with unfinished_post(service, lines([turn(0)]).ljust(BUFFER_BYTES - 100)) as finish:
-        wait_until(lambda: post(service, spans).status_code == 503)
-        assert post(service, spans).headers["Retry-After"] == "1"
-        finish()
+    reply = reply_to_overload(service, BUFFER_BYTES, lambda: post(service, spans))
+    assert (reply.status_code, reply.headers["Retry-After"]) == (503, "1")
     assert post(service, spans).status_code == 200
 
 

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import time
 from contextlib import contextmanager
 
 
@@ -52,3 +53,19 @@ def unfinished_post(service, body):
                 return reply.read()
 
         yield finish
+
+
+def reply_to_overload(service, buffer_bytes, send):
+    """The first reply to `send` that is no success, while an upload fills the buffer.
+
+    Either request may be first to the buffer, so this takes tries.
+    """
+    deadline = time.monotonic() + 20
+    while True:
+        with unfinished_post(service, lines([turn(0)]).ljust(buffer_bytes - 100)) as finish:
+            service.client.get("/readyz")
+            reply = send()
+            finish()
+        if not reply.is_success:
+            return reply
+        assert time.monotonic() < deadline, "The buffer was never full"
