@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 _COUNTS = """
     SELECT countIf(fate = 'no_agent'), countIf(fate = 'no_version'), countIf(fate = 'offline'),
-        countIf(fate = 'refused'), countIf(fate = 'turn' AND NOT has_session), count()
+        countIf(fate = 'refused'), countIf(fate = 'turn' AND NOT has_session),
+        countIf(fate = 'turn' AND has_several), count()
     FROM traces FINAL
 """
 _SENTENCES = (
@@ -25,6 +26,7 @@ _SENTENCES = (
     "Traces left out as offline runs: {:,}.",
     "Traces left out, since their turns are not valid: {:,}.",
     "Traces that name no session, and are each taken as one: {:,}. Set session.id or gen_ai.conversation.id.",
+    "Traces that seem to hold several turns, and are each taken as one: {:,}. Start a new trace for each turn.",
 )
 
 

@@ -232,6 +232,7 @@ class _Assembler:
             "digest": 0,
             "has_session": trace.has_session,
             "has_root": trace.has_root,
+            "has_several": trace.has_several,
             "ended": trace.ended,
             "arrived": time_of(own.arrived),
             "assembled": time_of(stamp),

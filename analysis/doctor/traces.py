@@ -16,7 +16,7 @@ _GRAVE_SHARE = 0.1
 
 # FINAL over a span of time would read every trace, since their ids are in no order.
 _LATEST = f"""
-    SELECT trace_id, version, fate, has_session, has_root, reason
+    SELECT trace_id, version, fate, has_session, has_root, has_several, reason
     FROM traces FINAL
     WHERE agent = {{agent:String}} AND trace_id IN (
         SELECT trace_id FROM traces
@@ -37,10 +37,20 @@ _FAULTS: dict[str, tuple[Level, str, str]] = {
         "Each is a session by itself, so no re-ask is found, `cost` is per turn, and no outcome can name its session.",
     ),
     "no_root": ("warning", "The root span never came", "Each turn comes late, and its latency may be too short."),
+    "several_turns": (
+        "warning",
+        "There seem to be several turns",
+        "A trace counts as one turn, with its first question and session, its last answer, and the cost of all.",
+    ),
     "waiting": ("note", "The root span has not come yet", "Each becomes a turn after `otlp_wait_seconds`."),
     "offline": ("note", "An offline run is marked", "They stay out of online metrics."),
 }
 _ROOT = Fix(text="Export the outermost span too, or give the agent's span its session's id, which makes it a root.")
+_SEVERAL = Fix(
+    text="Start a new trace for each turn. If they are steps of one turn, put an agent's span around them.",
+    snippet='tracer.start_as_current_span("turn", context=opentelemetry.context.Context())',
+    route="opentelemetry",
+)
 _OFFLINE = Fix(text="Nothing, if they are experiments. Else remove what marks them, such as canaryloop.offline.")
 
 
@@ -62,6 +72,8 @@ def check_traces(connection: Connection, agent: str, routes: Sequence[Route], si
         for part in ("session", "root"):
             if not trace[f"has_{part}"]:
                 by_fault[f"no_{part}"].append(trace)
+        if trace["has_several"]:
+            by_fault["several_turns"].append(trace)
     for fault, some in by_fault.items():
         level, statement, effect = _FAULTS[fault]
         among = f" of the latest {len(traces):,}" if agent else ""
@@ -85,5 +97,5 @@ def _fix(fault: str, reason: str, routes: Sequence[Route]) -> Fix:
         named = re.match(r'Field "(\w+)"', reason)
         field = f"`{named[1]}`" if named and named[1] in Turn.model_fields else "a field"
         return Fix(text=f"Correct what the spans give for {field}. The table `traces` has the reason for each.")
-    other = {"no_root": _ROOT, "waiting": _ROOT, "offline": _OFFLINE}
+    other = {"no_root": _ROOT, "waiting": _ROOT, "offline": _OFFLINE, "several_turns": _SEVERAL}
     return other.get(fault) or fixes.for_signal(fault.removeprefix("no_"), routes)

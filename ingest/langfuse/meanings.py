@@ -63,8 +63,7 @@ class Meanings:
 
     def read(self, name: str, value: float | str, *, is_correction: bool = False) -> Meaning | float:
         """A number stays a score. ValueError for a text that means nothing."""
-        key = fold(name)
-        rule = self._own.get(key, "correction" if is_correction else _USUAL_RULES.get(key, "score"))
+        rule = self._rule(name, is_correction)
         word = _SKIN_TONES.sub("", fold(value)) if isinstance(value, str) else None
         number: float | None
         if isinstance(value, str) and _NUMBER.fullmatch(value):
@@ -90,6 +89,15 @@ class Meanings:
                 "Say in the setting langfuse_scores what it means, or to ignore it."
             )
         return number
+
+    def is_yes_or_no(self, name: str) -> bool:
+        """Whether 1 under this name is a yes, though no table of the settings lists it."""
+        rule = self._rule(name, False)
+        return rule is _DOWN_BUTTON or (isinstance(rule, str) and rule in _YES_AND_NO)
+
+    def _rule(self, name: str, is_correction: bool) -> Rule:
+        key = fold(name)
+        return self._own.get(key, "correction" if is_correction else _USUAL_RULES.get(key, "score"))
 
 
 def _look_up(table: Mapping[str, Meaning | float], word: str | None, number: float | None) -> Meaning | float | None:

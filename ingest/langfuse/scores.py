@@ -21,7 +21,6 @@ from canaryloop.settings import Settings
 from canaryloop.store.events import OBSERVATION_KEY, SCORE_KEY, SESSION_KEY
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
-# Ids are looked up by query, and one that no query can hold would stop all assembling.
 _LONGEST_LABEL = 1000
 # Version 4 adds tags to a trace by an event with these fields.
 _TAGGING = frozenset({"id", "tags", "timestamp", "environment"})
@@ -100,6 +99,7 @@ class ScoreReader:
         time, arrived = ((each - _EPOCH) // _MICROSECOND for each in (_time(score.get("timestamp"), now), now))
         row = Span(_target(score), SCORE_KEY + _label(score, "id"), time, arrived, kind="evaluation", name=name)
         row.label, row.value = (meaning, None) if isinstance(meaning, str) else ("", meaning)
+        row.on_scale = not row.label and self._meanings.is_yes_or_no(name)
         texts = (value if meaning == "correction" and isinstance(value, str) else "", score.get("comment") or "")
         row.text = "\n".join(filter(None, map(as_text, texts)))
         return row

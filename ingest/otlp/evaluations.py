@@ -37,8 +37,9 @@ def read_evaluation(row: Span, attributes: dict[str, Any]) -> None:
             row.value = math.nan
         if not abs(row.value) <= LARGEST_NUMBER:
             raise BadSpan(f"The score of {quote(row.name)} is {quote(value)}, but should be a finite number.", "value")
-    if reaction(row).get("value", 0) is None:
+    if (event := reaction(row)).get("value", 0) is None:
         raise BadSpan(f"The evaluation {quote(row.name)} needs a value, or a label such as pass or fail.", "value")
+    row.on_scale = event["type"] == "score" and fold(row.name) in VOTE_NAMES
 
 
 def reaction(row: Span) -> dict[str, Any]:

@@ -82,16 +82,22 @@ class SpanReader:
         latest_us = (now + FURTHEST_AHEAD).timestamp() * 1e6
         items = ((resource, item) for resource, group in groups for item in group)
         for index, (resource, item) in enumerate(items):
+            flaws: list[BadSpan] = []
             try:
                 if isinstance(item, str):
                     raise ValueError(item)
-                rows, used = self._log(resource, item) if isinstance(item, LogRecord) else self._span(resource, item)
+                if isinstance(item, LogRecord):
+                    rows, used = self._log(resource, item)
+                else:
+                    rows, used = self._span(resource, item, latest_us, flaws)
                 for row in rows:
                     _check_times(row, latest_us)
+                spans += rows
+                if flaws:
+                    raise flaws[0]
             except ValueError as fault:
                 export.refuse(f"{noun} {index}: {fault}", self._kind_of_refusal(fault, resource, item))
             else:
-                spans += rows
                 export.fates["stored" if used else "dropped"] += 1
         export.agents = {span.agent or span.service for span in spans} - {""}
         export.rows, too_large = write_spans(spans, self._largest_bytes)
@@ -111,8 +117,14 @@ class SpanReader:
             return fault.code, agent, fault.field
         return "unreadable" if isinstance(item, str) else "invalid_value", agent, ""
 
-    def _span(self, resource: Attributes, sent: trace_pb2.Span) -> tuple[list[Span], bool]:
-        """Its rows, and whether it may have to do with an agent. Any root gives a row, since that ends a wait."""
+    def _span(
+        self, resource: Attributes, sent: trace_pb2.Span, latest_us: float, flaws: list[BadSpan]
+    ) -> tuple[list[Span], bool]:
+        """Its rows, and whether it may have to do with an agent. Any root gives a row, since that ends a wait.
+
+        Bad usage or a bad evaluation is left out and added to `flaws`. Without the whole span, its turn would look
+        cheaper or be lost.
+        """
         values = {each.key: each for each in sent.attributes}
         evaluations = [event for event in sent.events if event.name == EVALUATION_EVENT]
         used = bool(evaluations) or not self._names.worth_reading.isdisjoint(values)
@@ -133,13 +145,18 @@ class SpanReader:
         attributes = {key: plain_value(each.value) for key, each in values.items()}
         self._names.prepare(attributes)
         span.kind = self._names.kind(attributes) or ""
-        self._fill(span, resource | attributes, sent.name)
+        self._fill(span, resource | attributes, sent.name, flaws)
         if span.failed:
             span.error = sent.status.message or _exception(sent) or span.error
         rows = [span]
         for event in evaluations:
             time = event.time_unix_nano // 1000 or span.end_us
-            rows += self._evaluation(Span(span.trace_id, span.span_id, time, time), plain(event.attributes))
+            try:
+                judged = self._evaluation(Span(span.trace_id, span.span_id, time, time), plain(event.attributes))
+                _check_times(judged[0], latest_us)
+                rows += judged
+            except BadSpan as flaw:
+                flaws.append(flaw)
         return rows, True
 
     def _log(self, resource: Attributes, record: LogRecord) -> tuple[list[Span], bool]:
@@ -154,7 +171,7 @@ class SpanReader:
         if not trace_id:
             return [], False
         row.kind = "details"
-        self._fill(row, attributes, "")
+        self._fill(row, attributes, "", [])
         return [row], True
 
     def _evaluation(self, row: Span, attributes: Attributes) -> list[Span]:
@@ -170,7 +187,7 @@ class SpanReader:
         keys = (row.trace_id, row.response_id and RESPONSE_KEY + row.response_id)
         return [structs.replace(row, trace_id=key) for key in keys if key]
 
-    def _fill(self, span: Span, attributes: Attributes, span_name: str) -> None:
+    def _fill(self, span: Span, attributes: Attributes, span_name: str, flaws: list[BadSpan]) -> None:
         fields = self._names.fields(attributes)
         for name in _LABELS:
             if name in fields:
@@ -193,11 +210,7 @@ class SpanReader:
         span.evidence = messages.read_passages(fields["evidence"]) if "evidence" in fields else []
         if not span.kind:
             return
-        for name in _TOKENS:
-            if name in fields:
-                setattr(span, name, int(_amount(name, fields[name], _MOST_TOKENS)))
-        if "cost_usd" in fields:
-            span.cost_usd = _amount("cost_usd", fields["cost_usd"], LARGEST_NUMBER)
+        _fill_usage(span, fields, flaws)
         if span.kind == "tool":
             _fill_tool(span, fields, span_name)
         elif span.kind not in ("embedding", "retrieval"):
@@ -205,6 +218,21 @@ class SpanReader:
             span.answer, requests = messages.read_output(fields.get("output"))
             if span.kind in ("model", "details"):
                 span.calls = results + requests
+
+
+def _fill_usage(span: Span, fields: dict[SpanField, Any], flaws: list[BadSpan]) -> None:
+    """With one bad count of tokens, the others would give a wrong price."""
+    try:
+        counts = {name: int(_amount(name, fields[name], _MOST_TOKENS)) for name in _TOKENS if name in fields}
+        for name, count in counts.items():
+            setattr(span, name, count)
+    except BadSpan as flaw:
+        flaws.append(flaw)
+    try:
+        if "cost_usd" in fields:
+            span.cost_usd = _amount("cost_usd", fields["cost_usd"], LARGEST_NUMBER)
+    except BadSpan as flaw:
+        flaws.append(flaw)
 
 
 def _fill_tool(span: Span, fields: dict[SpanField, Any], span_name: str) -> None:

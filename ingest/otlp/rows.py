@@ -53,6 +53,7 @@ class Span(Struct, omit_defaults=True, forbid_unknown_fields=True):
     name: str = ""
     label: str = ""
     value: float | None = None
+    on_scale: bool = False
 
     question: str = ""
     answer: str = ""

@@ -27,6 +27,7 @@ class Trace:
     reactions: list[dict[str, Any]]
     has_session: bool
     has_root: bool
+    has_several: bool
     offline: bool
     ended: datetime
 
@@ -84,6 +85,7 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
         [_aimed(row, target) for row in with_updates_later(_evaluations(rows, spans))],
         has_session=bool(session),
         has_root=any(map(_is_root, tree.children(None))),
+        has_several=_are_several_turns(tops),
         offline=any(span.offline for span in tree.spans),
         ended=time_of(max(span.end_us for span in spans)),
     )
@@ -101,6 +103,12 @@ def _is_root(span: Span) -> bool:
     if span.as_root and span.kind:
         return True
     return not span.parent_id or (span.kind == "agent" and bool(span.session_id) and not span.local_parent)
+
+
+def _are_several_turns(tops: list[Span]) -> bool:
+    """Side by side, they name several sessions, or one agent is asked several questions."""
+    asked = {(span.agent, span.question) for span in tops if span.kind == "agent" and span.question}
+    return len({span.session_id for span in tops} - {""}) > 1 or len(asked) > len({agent for agent, _ in asked})
 
 
 def _first(spans: Iterable[Span], name: str) -> str:

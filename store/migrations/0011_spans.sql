@@ -37,6 +37,8 @@ CREATE TABLE IF NOT EXISTS spans
     name LowCardinality(String),
     label String,
     value Nullable(Float64),
+    -- The value is neither a yes nor a no, though 1 under this name is taken for a yes.
+    on_scale Bool,
 
     -- All that may hold an end user's words. Of `calls`, that is `args` and `result`.
     question String,
@@ -51,7 +53,8 @@ CREATE TABLE IF NOT EXISTS spans
         trace_id, span_id, start_us, end_us, parent_id, local_parent, kind, agent, service, version, service_version,
         session_id, user_id, scenario, user_role, trace_url, mapSort(attributes), offline, failed, model, response_id,
         ifNull(input_tokens, -1), ifNull(cached_input_tokens, -1), ifNull(output_tokens, -1), ifNull(cost_usd, -1),
-        as_root, name, label, isNull(value), ifNull(value, 0), question, answer, calls, sql, evidence, error, text
+        as_root, name, label, isNull(value), ifNull(value, 0), on_scale,
+        question, answer, calls, sql, evidence, error, text
     ),
     -- Most rows of no kind belong to no agent, and expire. Those that do belong to one are copied with this set.
     kept Bool,
@@ -79,6 +82,8 @@ CREATE TABLE IF NOT EXISTS traces
     fate Enum8('turn' = 1, 'waiting' = 2, 'no_agent' = 3, 'no_version' = 4, 'offline' = 5, 'refused' = 6),
     has_session Bool,
     has_root Bool,
+    -- It seems to hold several turns, which count as one.
+    has_several Bool,
     -- Why it was refused.
     reason String,
     -- Those of its turn, and 0 while it has had none under this identity.
