@@ -314,14 +314,15 @@ groups:
 
       - alert: CanaryloopIngestFailing
         expr: |
-          sum by (namespace) (rate(canaryloop_request_duration_seconds_count{route="/v1/events", status=~"5.."}[5m]))
-          / sum by (namespace) (rate(canaryloop_request_duration_seconds_count{route="/v1/events"}[5m])) > 0.05
-          and sum by (namespace) (increase(canaryloop_request_duration_seconds_count{route="/v1/events", status=~"5.."}[5m])) >= 5
+          sum by (namespace, route) (rate(canaryloop_request_duration_seconds_count{status=~"5..",
+            route=~"/v1/(events|traces|logs|browser/events)|/api/public/(otel/v1/traces|scores|ingestion)"}[5m]))
+          / sum by (namespace, route) (rate(canaryloop_request_duration_seconds_count[5m])) > 0.05
+          and sum by (namespace, route) (increase(canaryloop_request_duration_seconds_count{status=~"5.."}[5m])) >= 5
         for: 10m
         labels:
           severity: critical
         annotations:
-          summary: "{{ humanizePercentage $value }} of requests with events fail. Senders that do not retry lose them."
+          summary: "{{ humanizePercentage $value }} of requests to {{ $labels.route }} fail. Senders that do not retry lose them."
           action: Read the reason at /readyz. If it is ready, the buffer is full, so add front ends or raise buffer_bytes.
           runbook_url: docs/runbook.md#canaryloopingestfailing
           page_url: http://127.0.0.1:8470/readyz

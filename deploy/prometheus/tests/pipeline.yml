@@ -160,7 +160,29 @@ tests:
         exp_samples: []
       - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopIngestFailing", alertstate="firing"})
         eval_time: 15m
-        exp_samples: [{labels: '{}', value: 1}]
+        exp_samples: [{labels: '{route="/v1/events"}', value: 1}]
+
+  - name: each way in is watched by itself, and a report is none
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_request_duration_seconds_count{route="/v1/events", status="200"}', values: '0+9000x20'}
+      - {series: 'canaryloop_request_duration_seconds_count{route="/v1/compare", status="503"}', values: '0+5x20'}
+      - {series: 'canaryloop_request_duration_seconds_count{route="/v1/traces", status="503"}', values: '0+5x20'}
+      - {series: 'canaryloop_request_duration_seconds_count{route="/v1/logs", status="503"}', values: '0+5x20'}
+      - {series: 'canaryloop_request_duration_seconds_count{route="/v1/browser/events", status="503"}', values: '0+5x20'}
+      - {series: 'canaryloop_request_duration_seconds_count{route="/api/public/otel/v1/traces", status="503"}', values: '0+5x20'}
+      - {series: 'canaryloop_request_duration_seconds_count{route="/api/public/scores", status="503"}', values: '0+5x20'}
+      - {series: 'canaryloop_request_duration_seconds_count{route="/api/public/ingestion", status="503"}', values: '0+5x20'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopIngestFailing", alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{route="/v1/traces"}', value: 1}
+          - {labels: '{route="/v1/logs"}', value: 1}
+          - {labels: '{route="/v1/browser/events"}', value: 1}
+          - {labels: '{route="/api/public/otel/v1/traces"}', value: 1}
+          - {labels: '{route="/api/public/scores"}', value: 1}
+          - {labels: '{route="/api/public/ingestion"}', value: 1}
 
   - name: one request in a hundred fails
     interval: 1m
