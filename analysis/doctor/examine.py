@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from canaryloop.analysis.backlog import SPAN_BATCHES
+from canaryloop.analysis.doctor.evaluations import check_evaluations
 from canaryloop.analysis.doctor.models import LEVELS, Diagnosis, Finding, Fix, Route, Status
 from canaryloop.analysis.doctor.refusals import check_refusals
 from canaryloop.analysis.doctor.signals import Agent, check_signals, read_agents, signals_of
@@ -21,7 +22,7 @@ from canaryloop.store.database import Connection, Store
 
 LONGEST_WINDOW = timedelta(days=7)
 _MOST_AGENTS = 30
-_ORDER = ("backlog", "no_agent_spans", "refused", "traces", "version_lacks", "unpriced_model", "orphans")
+_ORDER = ("backlog", "no_agent_spans", "refused", "traces", "scale", "version_lacks", "unpriced_model", "orphans")
 _SENDERS_LAG = timedelta(minutes=6)
 
 
@@ -68,6 +69,7 @@ def examine(
             findings += check_traces(connection, "", routes[""], since)
         if not traced and not fresh:
             findings += _check_dropped_spans(connection, since)
+        findings += check_evaluations(connection, agent, since, now)
         findings += check_refusals(connection, agent, since, now)
     working = any(each.in_use for each in shown)
     if agent and working:

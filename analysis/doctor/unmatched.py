@@ -9,9 +9,9 @@ from canaryloop.analysis.doctor.models import Finding, Fix, Level, Route
 from canaryloop.analysis.orphans import Cause, Orphan
 
 # Feedback may come before its turn, and a trace may wait for its root.
-_GRACE = timedelta(minutes=5)
-_GRAVE_SHARE = 0.1
-_MOST_EXAMPLES = 3
+GRACE = timedelta(minutes=5)
+GRAVE_SHARE = 0.1
+MOST_EXAMPLES = 3
 _LONGEST_ID = 80
 
 # The likely cause, what its clue is, and the fix.
@@ -75,10 +75,10 @@ def check_orphans(
     by_cause: dict[Cause, list[Orphan]] = defaultdict(list)
     for orphan in orphans:
         by_cause[orphan.cause].append(orphan)
-    lasting = [o for o in orphans if o.cause not in ("no_turn", "unknown_turn") or o.target.received < now - _GRACE]
+    lasting = [o for o in orphans if o.cause not in ("no_turn", "unknown_turn") or o.target.received < now - GRACE]
     # Most users of a query tool may never have met the agent.
     lasting = [each for each in lasting if each.cause != "unknown_user"]
-    grave: Level = "problem" if len(lasting) >= _GRAVE_SHARE * examined else "warning"
+    grave: Level = "problem" if len(lasting) >= GRAVE_SHARE * examined else "warning"
     for cause, some in by_cause.items():
         lasts = any(each.cause == cause for each in lasting)
         explanation, clue, advice = _CAUSES[cause]
@@ -92,7 +92,7 @@ def check_orphans(
             f"score events. {explanation}{early}",
             effect="They are kept, but count in no metric and reach no review.",
             count=len(some),
-            examples=list(dict.fromkeys(_example(each, clue) for each in some))[:_MOST_EXAMPLES],
+            examples=list(dict.fromkeys(_example(each, clue) for each in some))[:MOST_EXAMPLES],
             fix=_fix(cause, advice, routes),
         )
 
@@ -108,9 +108,9 @@ def _fix(cause: Cause, advice: str, routes: Sequence[Route]) -> Fix:
 def _example(orphan: Orphan, clue: str) -> str:
     target = orphan.target
     ids = {"session": target.session_id, "turn": target.turn_id}
-    named = ", ".join(f"{noun} {_quoted(value)}" for noun, value in ids.items() if value)
-    return f"{target.type} for {named or 'a user'}" + (f"; {clue} {_quoted(orphan.clue)}" if clue else "")
+    named = ", ".join(f"{noun} {quoted(value)}" for noun, value in ids.items() if value)
+    return f"{target.type} for {named or 'a user'}" + (f"; {clue} {quoted(orphan.clue)}" if clue else "")
 
 
-def _quoted(name: str) -> str:
+def quoted(name: str) -> str:
     return json.dumps(name[:_LONGEST_ID] + "…" * (len(name) > _LONGEST_ID), ensure_ascii=False)

@@ -13,12 +13,15 @@ from canaryloop.analysis.doctor.signals import SIGNALS
 from canaryloop.analysis.settling.settle import settle
 from canaryloop.clock import utc_now
 from canaryloop.ingest.batch import check_events
+from canaryloop.ingest.langfuse.scores import ScoreReader
 from canaryloop.ingest.otlp.reader import SpanReader
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_rows
 from canaryloop.streams.traces import assemble
 from tests.analysis.given import SETTINGS, add, feedback, outcome, read_report, score, sessions, signal, turn
 from tests.doctor.sent import FULL, export, span
+from tests.otlp.spans import evaluation, trace_id
+from tests.otlp.test_assembling import send
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 
@@ -167,6 +170,57 @@ def test_a_trace_that_a_later_span_has_mended_is_no_finding(store):
     late = span(1, {"canaryloop.version": "v1", "session.id": "s"}, spanId="f" * 16, parentSpanId=f"{1:016x}")
     trace(store, late, name="bi")
     assert of(diagnose(store), "traces") == {}
+
+
+def langfuse_scores(store, *scores, settings=SETTINGS):
+    insert_rows(store, ScoreReader(settings).read_scores(orjson.dumps(scores), utc_now()).rows)
+    assemble(store, settings)
+
+
+def test_a_score_or_an_evaluation_whose_trace_never_comes_is_an_orphan(store):
+    trace(store, span(1, {"session.id": "s", "gen_ai.response.id": "r"}), name="bi", version="v1")
+    trace(store, span(2, {"canaryloop.offline": "true"}), name="bi", version="v1")
+    found = [{"traceId": trace_id(0)}, {"traceId": trace_id(1)}, {"sessionId": "s"}, {"observationId": f"{1:016x}"}]
+    lost = [{"traceId": trace_id(8)}, {"sessionId": "gone"}, {"observationId": f"{9:016x}"}]
+    send(store, evaluation("tone", 1, trace=7, response="r"), evaluation("tone", 1, trace=8, response="gone"))
+    langfuse_scores(store, *({"name": "tone", "value": 1} | aim for aim in found + lost))
+    assert of(diagnose(store), "orphans")["no_trace"].level == "note"
+    finding = of(diagnose(store, later=6), "orphans")["no_trace"]
+    assert (finding.level, finding.agent, "4 of the latest 9 " in finding.message) == ("problem", None, True)
+    assert finding.examples[:2] == [f'"tone" for trace {trace_id(8)}', '"tone" for session "gone"']
+    trace(store, span(9, {"session.id": "gone", "gen_ai.response.id": "gone"}), name="bi", version="v1")
+    assert of(diagnose(store, later=6), "orphans") == {}
+
+
+def test_stars_under_the_name_of_a_vote_are_a_problem_whose_fix_loads_as_settings(store):
+    trace(store, span(1), name="bi", version="v1")
+    sent = [("用户反馈", 4), ("user_feedback", 1), ("tone", 4), ("like", 0.5)]
+    langfuse_scores(store, *({"traceId": trace_id(0), "name": name, "value": value} for name, value in sent))
+    send(store, evaluation("feedback", 5, trace=0), evaluation("vote", 5, "thumbs_up", trace=0))
+    found = of(diagnose(store), "scale")
+    assert {name: (f.level, f.agent, f.fix.route) for name, f in found.items()} == {
+        "用户反馈": ("problem", "bi", "langfuse"),
+        "like": ("warning", "bi", "langfuse"),
+        "feedback": ("problem", "bi", "opentelemetry"),
+    }
+    assert of(diagnose(store, agent="other"), "scale") == {}
+    reader = ScoreReader(Settings(**tomllib.loads(found["用户反馈"].fix.snippet)))
+    star = orjson.dumps({"traceId": trace_id(0), "name": "用户反馈", "value": 1})
+    assert b"thumbs_down" in reader.read_scores(star, utc_now()).rows
+
+
+def test_a_trace_that_holds_several_turns_is_named(store):
+    def under(root, number, **attributes):
+        own = {f"canaryloop.{name}": value for name, value in attributes.items()}
+        return span(number, own, traceId=f"{root:032x}", parentSpanId="f" * 16)
+
+    questions = [under(1, 1, question="Hi"), under(1, 2, question="And now?")]
+    sessions_apart = [under(2, 3, session_id="a"), under(2, 4, session_id="b")]
+    pipeline = [under(3, 5, agent="bi", question="Plan"), under(3, 6, agent="writer", question="Write")]
+    retry = [under(4, 7, question="Hi"), under(4, 8, question="Hi")]
+    roots = [span(root, spanId="f" * 16) | {"attributes": []} for root in range(1, 5)]
+    trace(store, *questions, *sessions_apart, *pipeline, *retry, *roots, name="bi", version="v1")
+    assert of(diagnose(store), "traces")["several_turns"].examples == [f"trace {root:032x}" for root in (1, 2)]
 
 
 def test_unsettled_events_are_said_to_be_so(store):

@@ -277,6 +277,31 @@ def test_a_bad_item_is_refused_alone(bad, reason):
     assert reason in export.reasons[0]
 
 
+def turn_despite_one_refusal(*spans):
+    export = export_of(spans)
+    assert export.fates["refused"] == 1
+    rows = [span_in(line) for line in export.rows.splitlines()]
+    return read_trace(trace_id(0), rows, lambda model: rates_for(model, WHEN, PRICES)).turn
+
+
+@pytest.mark.parametrize("bad", [{"tokens": (-1, 100)}, {"gen_ai__usage__cache_read__input_tokens": "many"}])
+def test_a_call_with_bad_tokens_makes_its_turn_s_cost_unknown_and_not_lower(bad):
+    turn = turn_despite_one_refusal(agent(0), chat(0, 2), chat(0, 3, at=(3, 4), **bad))
+    assert turn.keys().isdisjoint({"input_tokens", "cost_usd"})
+
+
+def test_a_call_with_a_bad_cost_keeps_its_tokens():
+    turn = turn_despite_one_refusal(agent(0), chat(0, 2), chat(0, 3, at=(3, 4), llm__cost__total="NaN"))
+    assert turn["input_tokens"] == 2000
+
+
+@pytest.mark.parametrize(("value", "time"), [("NaN", 0), (1, 5)])
+def test_a_bad_evaluation_on_a_span_does_not_cost_the_turn(value, time):
+    event = {"name": "gen_ai.evaluation.result", "attributes": evaluation("tone", value)["attributes"]}
+    failed = agent(0, error="Timeout") | {"events": [event | {"timeUnixNano": str(time * 10**9)}]}
+    assert turn_despite_one_refusal(failed)["error"] == "Timeout"
+
+
 def test_a_worker_takes_rows_of_spans_whose_seal_is_of_another_format():
     rows = export_of([agent(0), chat(0, 2)]).rows
     assert check_record(rows, utc_now(), Settings(), (("canaryloop-checked", b"0:0"),)) == (rows, [])
