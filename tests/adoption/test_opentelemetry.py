@@ -42,13 +42,16 @@ def test_a_traced_agent_gives_the_report_and_the_texts_of_plain_events(recipe, t
         turn_ids = [each for version in VERSIONS for each in play(recipe, version, service, model_url)]
         send_reactions(service, "shop", turn_ids)
         assert_same_report(service, "shop")
+        play(recipe, "broken", service, model_url)
+        asked = {"agent": "shop", "control": VERSIONS[0], "canary": "broken", "maturity_minutes": 0}
+        assert service.client.get("/v1/compare", params=asked).json()["metrics"]["error"]["canary"] == 1
     place = {"clickhouse_url": backends.database_url(tmp_path)} if backends.SERVER else {"data_dir": service.data_dir}
     with open_store(Settings(**place)) as store, store.connection() as connection:
         found = connection.rows(
             """
             SELECT question, answer, sql, model, tools.name, tools.args, tools.result
             FROM events
-            WHERE agent = 'shop' AND content IN (SELECT content FROM turns FINAL)
+            WHERE agent = 'shop' AND version != 'broken' AND content IN (SELECT content FROM turns FINAL)
             ORDER BY time
             LIMIT 1 BY turn_id
             """

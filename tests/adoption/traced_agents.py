@@ -1,13 +1,16 @@
 """Plays one version's conversations through a recipe of the manual, and prints the turns' ids.
 
 It is a program, since instrumentation changes its process: `python -m tests.adoption.traced_agents RECIPE VERSION`.
+The first version is played with the span of a turn unmarked, as in an application that was traced before.
+A version that has no conversations gets one turn, which fails before it calls the model.
 """
 
 import json
 import re
 import sys
+from contextlib import suppress
 
-from tests.adoption.conversations import MODEL, TOOL_RESULTS, TURNS, history_of
+from tests.adoption.conversations import MODEL, TOOL_RESULTS, TURNS, VERSIONS, history_of
 from tests.support import ROOT
 
 MANUAL = (ROOT / "docs/opentelemetry.md").read_text(encoding="utf-8")
@@ -47,12 +50,40 @@ def langchain_agent():
     return {"agent": create_agent(ChatOpenAI(model=MODEL), [run_sql, transfer_to_human], system_prompt="Help.")}
 
 
+def unmarked(application):
+    from openinference.instrumentation import using_attributes
+
+    def answer(messages, session_id, user_id):
+        known = {"session.id": session_id, "user.id": user_id} if "run_agent" in application else {}
+        with (
+            application["tracer"].start_as_current_span("turn", attributes=known) as span,
+            using_attributes(session_id=session_id, user_id=user_id),
+        ):
+            if known:
+                reply = application["run_agent"](messages)
+            else:
+                reply = application["agent"].invoke({"messages": messages})["messages"][-1].content
+            return reply, f"{span.get_span_context().trace_id:032x}"
+
+    return answer
+
+
+def fail_before_any_call(application):
+    application.update(run_agent=None, agent=None)
+    with suppress(TypeError, AttributeError):
+        application["answer"]([{"role": "user", "content": "Hello?"}], "broken", "u9")
+
+
 def main(recipe, version):
     from openai import BadRequestError
 
     application = {"openai": openai_agent, "langchain": langchain_agent}[recipe]()
     (code,) = [block for block in re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL) if f".{recipe} import" in block]
     exec(code, application)
+    if version == VERSIONS[0]:
+        application["answer"] = unmarked(application)
+    elif version not in VERSIONS:
+        fail_before_any_call(application)
     turn_ids = []
     for turn in (turn for turn in TURNS if turn.version == version):
         try:
