@@ -62,7 +62,7 @@ def _question(call: dict[str, Any]) -> object:
         return kwargs
     given = [*args, *(value for name, value in kwargs.items() if not name.endswith("_id"))]
     candidates = [value for value in given if isinstance(value, str | list | dict)]
-    return candidates if len(candidates) == 1 else None
+    return {"question": candidates[0]} if len(candidates) == 1 else None
 
 
 def _tool_arguments(call: dict[str, Any]) -> dict[str, Any]:

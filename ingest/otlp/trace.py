@@ -45,6 +45,7 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
     tops = [span for span in spans if span.kind and not any(above.kind for above in tree.ancestors(span))]
     tops = [span for span in tops if span.kind in _FRAMES] or tops
     tops.sort(key=lambda span: (span.kind not in _WORK, span.start_us, span.span_id))
+    tops = _without_afterthoughts(tree, tops, spans)
     around = list(tree.ancestors(tops[0]))
     if tops[0].kind in _FRAMES:
         frames, speakers = tops, [*tops, *around, *spans]
@@ -103,6 +104,15 @@ def _is_root(span: Span) -> bool:
     if span.as_root and span.kind:
         return True
     return not span.parent_id or (span.kind == "agent" and bool(span.session_id) and not span.local_parent)
+
+
+def _without_afterthoughts(tree: Tree, tops: list[Span], spans: list[Span]) -> list[Span]:
+    """A step that joins a finished trace by its id and calls nothing, like a handler of feedback, is not the turn."""
+    if len(tops) == 1 or not any(top.as_root for top in tops):
+        return tops
+    busy = {each.span_id for span in spans if span.kind not in ("", "step") for each in (span, *tree.ancestors(span))}
+    end = max(top.end_us for top in tops if top is tops[0] or top.span_id in busy or not top.as_root)
+    return [top for top in tops if top.start_us <= end]
 
 
 def _are_several_turns(tops: list[Span]) -> bool:

@@ -277,6 +277,25 @@ def test_a_bad_item_is_refused_alone(bad, reason):
     assert reason in export.reasons[0]
 
 
+def observation(number, parent, at, kind="span", **values):
+    return span(0, number, parent, at, langfuse__observation__type=kind, **values)
+
+
+def test_a_step_that_joins_a_finished_trace_changes_neither_its_latency_nor_its_error():
+    joined = {"langfuse__internal__as_root": True}
+    turn = observation(1, 91, (0, 10), error="Timeout", **joined)
+    handler = observation(2, 92, (300, 301), langfuse__observation__output="saved", **joined)
+    assert fields(turn, handler, of="latency_ms error answer") == (10_000, "Timeout", "")
+    assert fields(turn, handler, observation(3, 2, (300, 301), "generation"), of="latency_ms") == (301_000,)
+
+
+@pytest.mark.parametrize("given", ["退款", [{"role": "user", "content": "退款"}], {"question": "退款"}])
+def test_the_only_argument_of_an_observed_function_is_the_question(given):
+    for call in ({"args": [given], "kwargs": {}}, {"args": [], "kwargs": {"said": given, "session_id": "s"}}):
+        observed = observation(1, None, (0, 1), langfuse__observation__input=json.dumps(call))
+        assert fields(observed, of="question") == ("退款",)
+
+
 def turn_despite_one_refusal(*spans):
     export = export_of(spans)
     assert export.fates["refused"] == 1
