@@ -19,6 +19,8 @@ QUERY_SETTINGS = {
     "session_timezone": "UTC",
     # An insert that returns is on disk, whatever the server's own default.
     "async_insert": 0,
+    # Folding copies within an insert adds a fifth or more to its cost, and readers must expect unfolded rows anyway.
+    "optimize_on_insert": 0,
     # The fast parser is off by one in the last digit, and a report must be recountable from the events.
     "precise_float_parsing": 1,
     # Settling runs the same statements on other temporary tables, and none for long enough to repay compiling it.

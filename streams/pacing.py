@@ -8,7 +8,7 @@ from canaryloop.store.memo import table_sizes
 
 _FLOOD_EVENTS_A_SECOND = 4_000
 # Well within the wait that makes a backlog, and the half minute in which evidence must reach the queue.
-_LONGEST_SETTLE_WAIT_SECONDS = 2
+_LONGEST_SETTLE_WAIT_SECONDS = 3
 _LONGEST_QUEUE_WAIT_SECONDS = 15
 # A flood has lulls, and its last events are still to be settled when it ends. The queue sits out both.
 _LULL_SECONDS = 5

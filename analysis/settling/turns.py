@@ -16,8 +16,7 @@ _CURRENT_TURNS = f"""
     FROM (
         SELECT * EXCEPT (type, kind, completed, name, value, score_id)
         FROM history
-        WHERE type = 'turn'
-        {CURRENT_REVISION}
+        WHERE content IN (SELECT content FROM history WHERE type = 'turn' {CURRENT_REVISION})
     )
     -- Logs often give a whole session one time. Then turn 9 comes before turn 10.
     WINDOW whole AS (

@@ -1,5 +1,7 @@
 -- Every accepted event, as it came. All else can be rebuilt from this table.
 -- A row folds only into a copy of itself, so the events that lost to a later revision stay.
+-- Young parts are merged about ten at a time, not five, so that a row is rewritten less often. Parts of up to 64 MiB
+-- keep their columns in one file, which spares a hundred files to write and sync.
 CREATE TABLE IF NOT EXISTS events
 (
     type Enum8('turn' = 1, 'feedback' = 2, 'signal' = 3, 'outcome' = 4, 'score' = 5),
@@ -58,4 +60,4 @@ CREATE TABLE IF NOT EXISTS events
 ENGINE = ReplacingMergeTree(received)
 ORDER BY (agent, session_id, turn_id, time, content)
 SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1,
-    min_rows_to_fsync_after_merge = 1;
+    min_rows_to_fsync_after_merge = 1, merge_selector_base = 10, min_bytes_for_wide_part = 67108864;

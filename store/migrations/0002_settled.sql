@@ -38,7 +38,8 @@ CREATE TABLE IF NOT EXISTS turns
 )
 ENGINE = ReplacingMergeTree(settled, deleted)
 ORDER BY (agent, day, session_id, turn_id)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    merge_selector_base = 10, min_bytes_for_wide_part = 67108864;
 
 -- One row a session, under the day of its first turn, to be read with FINAL.
 CREATE TABLE IF NOT EXISTS sessions
@@ -78,7 +79,8 @@ CREATE TABLE IF NOT EXISTS sessions
 )
 ENGINE = ReplacingMergeTree(settled, deleted)
 ORDER BY (agent, day, session_id)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    merge_selector_base = 10, min_bytes_for_wide_part = 67108864;
 
 -- Finds events by something other than their session: a turn id, a user or a score id, hashed into `key`.
 CREATE TABLE IF NOT EXISTS links
@@ -94,7 +96,8 @@ CREATE TABLE IF NOT EXISTS links
 )
 ENGINE = MergeTree
 ORDER BY key
-SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    merge_selector_base = 10;
 
 -- Pairs of turns, by content, in which the later repeats the earlier one's question.
 CREATE TABLE IF NOT EXISTS reasks

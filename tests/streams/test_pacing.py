@@ -32,7 +32,7 @@ def test_ordinary_traffic_waits_for_nothing(play):
 
 
 def test_a_flood_delays_both_jobs_but_starves_neither(play):
-    assert play([5000] * 16) == ([2, 4, 6, 8, 10, 12, 14, 16], [15])
+    assert play([5000] * 16) == ([3, 6, 9, 12, 15], [15])
 
 
 def test_settling_uses_a_lull_and_the_queue_sits_it_out(play):
