@@ -5,7 +5,7 @@ from datetime import datetime
 
 from canaryloop.analysis.metrics import SCORE_PREFIX
 from canaryloop.analysis.prices import rates_for
-from canaryloop.errors import InputError, NotFoundError
+from canaryloop.errors import InputError, NotFoundError, UnknownAgentError
 from canaryloop.settings import Price
 from canaryloop.store.database import Connection, Store
 
@@ -84,7 +84,7 @@ def find_agent(connection: Connection, agent: str | None, versions: Iterable[str
             raise NotFoundError(f"No agent has the versions {listed(sorted(wanted))}: {each}.")
         agent = having[0]
     if agent not in known:
-        raise NotFoundError(f"There is no agent {agent!r}. The agents are {listed(list(known))}.")
+        raise UnknownAgentError(agent, listed(list(known)))
     if missing := sorted(wanted - set(known[agent])):
         raise NotFoundError(f"The agent {agent!r} has no version {listed(missing)}. It has {listed(known[agent])}.")
     return agent

@@ -1,7 +1,7 @@
 """Reads a week's digest."""
 
 from canaryloop.analysis.inventory import listed, versions_by_agent
-from canaryloop.errors import NotFoundError
+from canaryloop.errors import UnknownAgentError
 from canaryloop.review.cases.revisions import read_cases
 from canaryloop.review.desk import Desk
 from canaryloop.review.digest_models import Backlog, CaseCounts, Digest, Draft, OldestItem
@@ -35,7 +35,7 @@ def read_digest(desk: Desk, week_name: str | None = None, agent: str | None = No
         week = week.plus(-1) if week_name.lower() == "last" else Week.named(week_name, week.zone)
     with desk.queue() as queue:
         if agent and agent not in (agents := versions_by_agent(queue.connection)):
-            raise NotFoundError(f"There is no agent {agent!r}. The agents are: {listed(list(agents))}.")
+            raise UnknownAgentError(agent, listed(list(agents)))
         traffic = WeekTraffic(queue, settings, week, agent, now)
         reviews = ReviewsUpTo(queue.connection, week, agent)
         return Digest(

@@ -10,9 +10,10 @@ from canaryloop.errors import InputError
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def read_query(request: Request, model: type[Model]) -> Model:
+def read_query(request: Request, model: type[Model], **instead: str | None) -> Model:
     """Each field reads from one string. A parameter that is repeated is joined by commas."""
     given = {name: ",".join(request.query_params.getlist(name)) for name in request.query_params}
+    given |= {name: value for name, value in instead.items() if value is not None}
     try:
         return model.model_validate(given)
     except ValidationError as error:

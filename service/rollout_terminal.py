@@ -79,16 +79,16 @@ def _describe(action: Action) -> str:
     match action:
         case StartAction():
             versions = f"agent {action.agent}, canary {action.canary} against control {action.control}"
-            return f"start: {versions}, share {_share(action.rules.share)}"
+            return f"start{_by(action.by)}: {versions}, share {_share(action.rules.share)}"
         case ShareAction():
-            return f"share: {_share(action.share)}"
+            return f"share{_by(action.by)}: {_share(action.share)}"
         case DecisionAction():
             return f"decision: {action.verdict}{_by(action.by)} (measured: {action.measured_verdict}). {action.reason}"
         case RollbackAction():
             return f"rollback: {action.reason}"
         case CloseAction():
             outcome = {True: "promoted", False: "not promoted", None: "outcome not given"}[action.promoted]
-            return f"close: {outcome}. {action.reason}".rstrip()
+            return f"close{_by(action.by)}: {outcome}. {action.reason}".rstrip()
 
 
 def _share(share: float | None) -> str:

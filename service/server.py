@@ -50,6 +50,8 @@ class _Server(uvicorn.Server):
             log_config=None,
             access_log=False,
             ws="none",
+            # It would put X-Forwarded-For in the place of the peer, by which a trusted proxy is known.
+            proxy_headers=False,
             timeout_graceful_shutdown=_LONGEST_DRAIN_SECONDS,
         )
         super().__init__(config)

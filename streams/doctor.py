@@ -9,10 +9,12 @@ from canaryloop.streams.upkeep import Upkeep
 _PATIENCE_SECONDS = 5
 
 
-def diagnose(upkeep: Upkeep, entrance: Entrance, agent: str, last: str) -> Diagnosis:
+def diagnose(upkeep: Upkeep, entrance: Entrance, agent: str, last: str, *, alone: bool = False) -> Diagnosis:
     """It reflects what this process has just accepted or refused, so that a script may send and then ask."""
     window = read_window(last)
     entrance.catch_up()
     upkeep.tally.flush()
     store, settings = upkeep.store, upkeep.settings
-    return examine(store, settings, utc_now(), agent=agent.strip(), window=window, patience=_PATIENCE_SECONDS)
+    return examine(
+        store, settings, utc_now(), agent=agent.strip(), alone=alone, window=window, patience=_PATIENCE_SECONDS
+    )

@@ -51,6 +51,13 @@ class Overview(BaseModel):
     agents: list[AgentOverview] = Field(description="Those with a turn in the last month, the busiest first.")
     reviews: list[Workload]
 
+    def of(self, agent: str | None) -> "Overview":
+        """Of one agent, or of all."""
+        parts = {"agents": self.agents, "reviews": self.reviews}
+        return self.model_copy(
+            update={name: [each for each in some if agent in (None, each.agent)] for name, some in parts.items()}
+        )
+
     def is_stale(self, now: datetime) -> bool:
         return abs(now - self.time) > timedelta(seconds=_ROUNDS_UNTIL_STALE * self.every_seconds) + _GRACE
 

@@ -28,7 +28,7 @@ def session_events(connection: Connection, scores: SessionScores) -> list[dict[s
     return [
         score_event(row) | {"agent": agent, "session_id": session, "time": time_of(row.start_us)}
         for agent, session in _turns(connection, scores)
-        for row in with_updates_later(scores[session])
+        for row in _counting_for(agent, scores[session])
     ]
 
 
@@ -40,13 +40,17 @@ def with_session_scores(connection: Connection, withdrawn: list[Withdrawn], scor
     return [
         turn
         if staying[turn.agent, turn.session_id]
-        else turn._replace(of_session=[*turn.of_session, *_times(scores.get(turn.session_id, ()))])
+        else turn._replace(of_session=[*turn.of_session, *_times(turn.agent, scores.get(turn.session_id, ()))])
         for turn in withdrawn
     ]
 
 
-def _times(rows: Sequence[Span]) -> list[datetime]:
-    return [time_of(row.start_us) for row in with_updates_later(rows)]
+def _counting_for(agent: str, rows: Sequence[Span]) -> list[Span]:
+    return with_updates_later(row for row in rows if row.only_for in ("", agent))
+
+
+def _times(agent: str, rows: Sequence[Span]) -> list[datetime]:
+    return [time_of(row.start_us) for row in _counting_for(agent, rows)]
 
 
 def _turns(connection: Connection, sessions: Collection[str]) -> defaultdict[tuple[str, str], set[str]]:

@@ -39,15 +39,20 @@ def examine(
     now: datetime,
     *,
     agent: str = "",
+    alone: bool = False,
     window: timedelta = timedelta(days=1),
     patience: float = 0,
 ) -> Diagnosis:
-    """Of one agent, or of all. It first gives the jobs `patience` seconds to settle what is stored."""
+    """Of one agent, or of all. It first gives the jobs `patience` seconds to settle what is stored.
+
+    With `alone`, it says nothing of other agents, nor of what names no agent.
+    """
     since, mature = now - window, now - timedelta(minutes=settings.maturity_minutes)
     with store.connection() as connection:
         findings = [] if _await_settling(connection, patience) else [_BACKLOG]
         agents = read_agents(connection, agent, settings.prices, since, mature, now)
         known = [name for (name,) in connection.rows("SELECT DISTINCT agent FROM seen WHERE kind = 'turn' ORDER BY 1")]
+        known = [name for name in known if name == agent or not alone]
         traced, routes = agents_with_traces(connection, since), _routes(connection, now - LONGEST_WINDOW)
         fresh = _recently_settled(connection, since)
         names = sorted(
@@ -71,6 +76,8 @@ def examine(
             findings += _check_dropped_spans(connection, since)
         findings += check_evaluations(connection, agent, since, now)
         findings += check_refusals(connection, agent, since, now)
+    if alone:
+        findings = [each for each in findings if each.agent == agent or each is _BACKLOG]
     working = any(each.in_use for each in shown)
     if agent and working:
         # What is nobody's is probably another team's, once this agent's turns arrive.

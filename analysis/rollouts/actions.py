@@ -26,12 +26,14 @@ class StartAction(BaseModel):
     canary: str
     started_at: datetime
     rules: Rules
+    by: str | None = None
 
 
 class ShareAction(BaseModel):
     action: Literal["share"] = "share"
     at: datetime
     share: float
+    by: str | None = None
 
 
 class DecisionAction(BaseModel):
@@ -56,6 +58,7 @@ class CloseAction(BaseModel):
     at: datetime
     promoted: bool | None = None
     reason: str = ""
+    by: str | None = None
 
 
 Action = Annotated[
@@ -94,7 +97,8 @@ class Log:
 
     def _begin(self, rollout_id: str, start: StartAction) -> Rollout:
         if self.latest:
-            self._change(self.latest, CloseAction(at=start.at, reason=f"The canary {start.canary} took its place."))
+            reason = f"The canary {start.canary} took its place."
+            self._change(self.latest, CloseAction(at=start.at, reason=reason, by=start.by))
         share = start.rules.share
         rollout = Rollout(
             id=rollout_id,

@@ -63,7 +63,7 @@ class Rollouts:
         # The log is right without it. It spares the callers of one process from acting on what has just changed.
         self._writing = threading.Lock()
 
-    def start(self, request: RolloutRequest) -> Started:
+    def start(self, request: RolloutRequest, by: str | None = None) -> Started:
         """The same canary again, while it is open, changes nothing. Any other start closes what is open."""
         if request.control is None:
             with self.store.connection() as connection:
@@ -76,7 +76,7 @@ class Rollouts:
             log = read_log(connection, request.name)
             if standing := log.standing(request.agent, request.canary):
                 return Started(standing, False, self._not_applied(request, standing))
-            start_id = append(connection, log, self._start_action(connection, request, log.latest))
+            start_id = append(connection, log, self._start_action(connection, request, log.latest, by))
             rollout = read_log(connection, request.name).by_id[start_id]
         if rollout.id != start_id:
             return Started(rollout, False, self._not_applied(request, rollout))
@@ -96,13 +96,19 @@ class Rollouts:
         with self.store.connection() as connection:
             return self._report(connection, _find(connection, name, number)[1])
 
-    def latest(self) -> list[ListedRollout]:
+    def agents_of(self, name: str) -> set[str]:
+        """Of all the rollouts of this name. Empty if there is none."""
+        with self.store.connection() as connection:
+            return {rollout.agent for rollout in read_log(connection, name).rollouts}
+
+    def latest(self, agent: str | None = None) -> list[ListedRollout]:
         """The latest rollout of each name, open or closed."""
         with self.store.connection() as connection:
             pairs = [(log.latest, self._report(connection, log.latest)) for log in read_logs(connection) if log.latest]
         return [
             ListedRollout(**dict(rollout), **report.model_dump(include={"verdict", "reason", "evaluated_at", "stale"}))
             for rollout, report in pairs
+            if agent in (None, rollout.agent)
         ]
 
     def open_reports(self, connection: Connection) -> list[RolloutReport]:
@@ -113,7 +119,7 @@ class Rollouts:
         with self.store.connection() as connection:
             return read_history(connection, *_find(connection, name, number), limit)
 
-    def set_share(self, name: str, share: float, *, canary: str | None = None) -> Rollout:
+    def set_share(self, name: str, share: float, *, canary: str | None = None, by: str | None = None) -> Rollout:
         """Does nothing if `canary` is given and is not the rollout's. Raises ConflictError if it is closed."""
         with self._writing, self.store.connection() as connection:
             log, rollout = _find(connection, name)
@@ -122,15 +128,24 @@ class Rollouts:
             _require_open(rollout)
             if share == rollout.share:
                 return rollout
-            return _apply(connection, log, rollout, ShareAction(at=self.clock(), share=share))
+            return _apply(connection, log, rollout, ShareAction(at=self.clock(), share=share, by=by))
 
-    def close(self, name: str, *, canary: str | None = None, promoted: bool | None = None, reason: str = "") -> Rollout:
+    def close(
+        self,
+        name: str,
+        *,
+        canary: str | None = None,
+        promoted: bool | None = None,
+        reason: str = "",
+        by: str | None = None,
+    ) -> Rollout:
         """Does nothing if it is closed already, or if `canary` is given and is not the rollout's."""
         with self._writing, self.store.connection() as connection:
             log, rollout = _find(connection, name)
             if rollout.closed_at or canary not in (None, rollout.canary):
                 return rollout
-            return _apply(connection, log, rollout, CloseAction(at=self.clock(), promoted=promoted, reason=reason))
+            action = CloseAction(at=self.clock(), promoted=promoted, reason=reason, by=by)
+            return _apply(connection, log, rollout, action)
 
     def decide(self, name: str, request: DecisionRequest) -> RolloutReport:
         """Raises ConflictError if the rollout is closed, or is not of the canary that the request names."""
@@ -166,13 +181,16 @@ class Rollouts:
         evaluation = last_evaluation(connection, rollout)
         return standing_report(rollout, evaluation, self._freshness.staleness(rollout, evaluation, self.clock()))
 
-    def _start_action(self, connection: Connection, request: RolloutRequest, previous: Rollout | None) -> StartAction:
+    def _start_action(
+        self, connection: Connection, request: RolloutRequest, previous: Rollout | None, by: str | None
+    ) -> StartAction:
         if request.control == request.canary:
             raise InputError(f"Control and canary are both {request.canary!r}. Name two different versions.")
         now = self.clock()
         started_at = request.started_at or now
         return StartAction(
             at=now,
+            by=by,
             agent=request.agent,
             canary=request.canary,
             started_at=started_at,

@@ -9,31 +9,31 @@ from canaryloop.errors import NotFoundError
 _PROMOTED_BY_PHASE = {"Succeeded": True, "Failed": False}
 
 
-def start_release(rollouts: Rollouts, request: RolloutRequest, phase: str) -> Started:
+def start_release(rollouts: Rollouts, request: RolloutRequest, phase: str, by: str | None) -> Started:
     """Flagger calls this again and again. A later call may bring the share, which is true only once traffic flows."""
     with suppress(NotFoundError):
-        _close_left_over(rollouts, request, phase)
-    started = rollouts.start(request)
+        _close_left_over(rollouts, request, phase, by)
+    started = rollouts.start(request, by)
     if request.share is not None and started.rollout.share is None:
-        rollouts.set_share(request.name, request.share, canary=request.canary)
-        return rollouts.start(request)
+        rollouts.set_share(request.name, request.share, canary=request.canary, by=by)
+        return rollouts.start(request, by)
     return started
 
 
-def close_release(rollouts: Rollouts, name: str, canary: str | None, phase: str) -> Rollout:
+def close_release(rollouts: Rollouts, name: str, canary: str | None, phase: str, by: str | None) -> Rollout:
     reason = f"Flagger ended the release in the phase {phase}." if phase else "Flagger ended the release."
-    return rollouts.close(name, canary=canary, promoted=_PROMOTED_BY_PHASE.get(phase), reason=reason)
+    return rollouts.close(name, canary=canary, promoted=_PROMOTED_BY_PHASE.get(phase), reason=reason, by=by)
 
 
-def _close_left_over(rollouts: Rollouts, request: RolloutRequest, phase: str) -> None:
+def _close_left_over(rollouts: Rollouts, request: RolloutRequest, phase: str, by: str | None) -> None:
     """Flagger does not come back to a close that an outage swallowed, and a retry must not inherit that verdict.
 
     Before a release, its phase is still how the last one ended. If the start had to be repeated it is Waiting, in
     which no traffic is routed: a rollout whose canary has already served is then the last release's.
     """
     if phase in _PROMOTED_BY_PHASE:
-        close_release(rollouts, request.name, None, phase)
+        close_release(rollouts, request.name, None, phase, by)
     elif phase == "Waiting":
         report = rollouts.report(request.name)
         if report.arms.canary.turns and request.started_at is None:
-            close_release(rollouts, request.name, report.canary, "")
+            close_release(rollouts, request.name, report.canary, "", by)

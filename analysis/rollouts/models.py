@@ -73,7 +73,7 @@ class CloseRequest(_Change):
 class DecisionRequest(_Change):
     verdict: ChosenVerdict | Literal["withdraw"] = Field(description="`withdraw` goes back to the measured verdict.")
     reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
-    by: OptionalLabel = Field(None, description="Who decided. It is recorded as given.")
+    by: OptionalLabel = Field(None, description="Who decided. With a token, it is the token's name.")
 
 
 class DeclaredShare(BaseModel):

@@ -6,6 +6,7 @@ from functools import partial
 from msgspec import DecodeError, Struct, json, structs
 
 from canaryloop.events import CUT_MARK, LONGEST_RESULT
+from canaryloop.ingest.redaction import Redactor, without_content
 from canaryloop.store.events import SPAN_START
 
 LONGEST_TEXT = 32_000
@@ -54,6 +55,7 @@ class Span(Struct, omit_defaults=True, forbid_unknown_fields=True):
     label: str = ""
     value: float | None = None
     on_scale: bool = False
+    only_for: str = ""
 
     question: str = ""
     answer: str = ""
@@ -82,13 +84,13 @@ def with_texts(span: Span, change: Callable[[str], str]) -> Span:
     )
 
 
-def write_spans(spans: Iterable[Span], largest_bytes: int = LARGEST_ROW_BYTES) -> tuple[bytes, int]:
-    """JSON Lines for `insert_rows`, with long texts cut, and how many spans are too large even without their texts."""
+def write_spans(spans: Iterable[Span], largest_bytes: int, redactor: Redactor) -> tuple[bytes, int]:
+    """JSON Lines for `insert_rows`, cut and redacted, and how many spans are too large even without their texts."""
     rows, too_large = bytearray(), 0
     for span in spans:
         row = _encode(span)
-        if len(row) > LONGEST_RESULT:
-            row = _fitted(span, largest_bytes)
+        if len(row) > LONGEST_RESULT or len(row := redactor.rows(row)) >= largest_bytes:
+            row = _fitted(span, largest_bytes, redactor)
         if len(row) < largest_bytes:
             rows += row
             rows += b"\n"
@@ -100,14 +102,14 @@ def write_spans(spans: Iterable[Span], largest_bytes: int = LARGEST_ROW_BYTES) -
 def span_in(line: bytes) -> Span | None:
     """The span that a line stands for, if it is such a row."""
     try:
-        return _decode(line) if line.startswith(SPAN_START) else None
+        return _decode(without_content(line)) if line.startswith(SPAN_START) else None
     except (DecodeError, UnicodeDecodeError):
         return None
 
 
-def _fitted(span: Span, largest_bytes: int) -> bytes:
+def _fitted(span: Span, largest_bytes: int, redactor: Redactor) -> bytes:
     longest = LONGEST_TEXT
-    while len(row := _encode(with_texts(span, partial(_cut, longest)))) >= largest_bytes:
+    while len(row := redactor.rows(_encode(with_texts(span, partial(_cut, longest))))) >= largest_bytes:
         if longest >= 2 * _SHORTEST_TEXT:
             longest //= 2
         elif len(span.evidence) > 1:

@@ -30,6 +30,8 @@ class Trace:
     has_several: bool
     offline: bool
     ended: datetime
+    fault: str = ""
+    """Why it may not become a turn, if that is so."""
 
 
 def time_of(microseconds: int) -> datetime:

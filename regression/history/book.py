@@ -90,7 +90,14 @@ def load_run(store: Store, run_id: str) -> Run:
     raise NotFoundError(f"The service has no run {run_id!r}. `canaryloop regress list` names those that it has.")
 
 
-def past_results(store: Store, case_id: str) -> list[PastResult]:
+def agents_of_run(store: Store, run_id: str) -> set[str | None]:
+    """Of all its sendings. Empty if there is no such run."""
+    with store.connection() as connection:
+        rows = connection.rows("SELECT summary FROM runs WHERE run_id = {run_id:String}", run_id=run_id)
+    return {RunSummary.model_validate_json(summary).agent for (summary,) in rows}
+
+
+def past_results(store: Store, case_id: str, agent: str | None = None) -> list[PastResult]:
     """The latest first."""
     with store.connection() as connection:
         records = connection.records(
@@ -98,9 +105,11 @@ def past_results(store: Store, case_id: str) -> list[PastResult]:
             SELECT {", ".join(PastResult.model_fields)}
             FROM run_results
             WHERE case_id = {{case_id:String}} AND sending IN ({_STANDING})
+                AND ({{agent:String}} = '' OR agent = {{agent:String}})
             ORDER BY started_at DESC, run_id DESC
             """,
             case_id=case_id,
+            agent=agent or "",
         )
     return [PastResult.model_validate(record) for record in records]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from canaryloop.clock import Clock, utc_now
-from canaryloop.errors import ConflictError, InputError, NotFoundError
+from canaryloop.errors import ConflictError, ForbiddenError, InputError, NotFoundError
 from canaryloop.review.cases.coverage import Coverage, CoverageQuery, measure_coverage
 from canaryloop.review.cases.models import Case, apply_edit
 from canaryloop.review.cases.records import with_id
@@ -88,7 +88,7 @@ class Cases:
             last = _find(connection, case_id)
             return self._write(connection, last, last.case, request, "Restored.")
 
-    def take_in(self, cases: Sequence[Case], request: Signed) -> Imported:
+    def take_in(self, cases: Sequence[Case], request: Signed, only_agent: str | None = None) -> Imported:
         """All or none. A file never undoes later work: it revives no case, and brings no old revision back."""
         result, revisions, now = Imported(), [], self.clock()
         with claimed(self.store, "reviews") as connection:
@@ -96,6 +96,10 @@ class Cases:
             ever = read_lines(connection)
             for given in cases:
                 last = standing.get(given.case_id)
+                if only_agent and {given.agent, (last.case if last else given).agent} != {only_agent}:
+                    raise ForbiddenError(
+                        f"The case {given.case_id!r} is not of the agent {only_agent!r}. Nothing was imported."
+                    )
                 case = _in_place_of(last.case, given) if last else given
                 if last and not last.retired and case.line() == last.case.line():
                     result.unchanged.append(case.case_id)

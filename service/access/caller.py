@@ -1,14 +1,19 @@
 """Who is behind a request."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 from starlette.requests import HTTPConnection
 
 from canaryloop.access_settings import Grant, Role
-from canaryloop.errors import ForbiddenError
+from canaryloop.errors import ForbiddenError, UnknownCallerError
 
 _INCLUDED: dict[Role, tuple[Role, ...]] = {"review": ("read",), "admin": ("ingest", "read", "review")}
+
+
+def with_included(roles: Iterable[Role]) -> frozenset[Role]:
+    return frozenset(each for role in roles for each in (role, *_INCLUDED.get(role, ())))
 
 
 @dataclass(frozen=True)
@@ -23,8 +28,21 @@ class Caller:
 
     @classmethod
     def granted(cls, name: str | None, grant: Grant) -> Self:
-        roles = frozenset(each for role in grant.roles for each in (role, *_INCLUDED.get(role, ())))
-        return cls(name, roles, grant.agent)
+        return cls(name, with_included(grant.roles), grant.agent)
+
+    def require_known(self) -> None:
+        if self is STRANGER:
+            raise UnknownCallerError(
+                "The token is missing, or is not among the service's tokens. Send it as `Authorization: Bearer`. "
+                "Commands and the client read it from CANARYLOOP_TOKEN."
+            )
+
+    def require(self, role: Role, *, for_all_agents: bool = False) -> None:
+        self.require_known()
+        if role not in self.roles:
+            raise ForbiddenError(f"This needs the role {role}, which {self.name!r} does not have.")
+        if for_all_agents and self.agent:
+            raise ForbiddenError(f"This concerns all agents, and {self.name!r} is for the agent {self.agent!r} alone.")
 
     def sees(self, agent: str | None) -> bool:
         """What belongs to no agent is hidden from a caller who is held to one."""
@@ -35,6 +53,10 @@ class Caller:
         if asked and not self.sees(asked):
             raise ForbiddenError(f"{self.name!r} is for the agent {self.agent!r} alone, not for {asked!r}.")
         return asked or self.agent
+
+    def why_not_ready(self, error: Exception) -> str:
+        """Anyone may probe, and the reason names servers."""
+        return str(error) if "read" in self.roles else "Not ready. A token with the role read is told why."
 
     def signature(self, given: str | None) -> str | None:
         """The name to record. Raises ForbiddenError if a known caller gives another's."""

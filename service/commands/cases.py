@@ -99,7 +99,9 @@ class _CaseFlags:
             clarification=self.clarification,
         )
         plain = {name: getattr(self, name) for name in ("variations", "scenario", "difficulty", "tags", "note")}
-        return field.with_fields(signed(self.by, expected_tools=self.tools, **plain, **others) | expected, self.fields)
+        return field.with_fields(
+            signed(self.config, self.by, expected_tools=self.tools, **plain, **others) | expected, self.fields
+        )
 
 
 def _with_case_flags(command: Callable[..., None]) -> Callable[..., None]:
@@ -155,7 +157,7 @@ def retire(
     config: Config = None,
 ) -> None:
     """Take a case out of the set. It keeps its revisions."""
-    body = signed(by, reason=reason, revision=revision)
+    body = signed(config, by, reason=reason, revision=revision)
     _report(call_service(config, url, "POST", case_path(case_id, "/retire"), json=body), "Retired", as_json)
 
 
@@ -165,7 +167,7 @@ def restore(
 ) -> None:
     """Bring a retired case back."""
     _report(
-        call_service(config, url, "POST", case_path(case_id, "/restore"), json=signed(by, note=note)),
+        call_service(config, url, "POST", case_path(case_id, "/restore"), json=signed(config, by, note=note)),
         "Restored",
         as_json,
     )
@@ -186,7 +188,7 @@ def import_cases(
     from canaryloop.review.cases.requests import Imported
 
     records = [case.record() for case in read_case_file(file, agent)]
-    reply = call_service(config, url, "POST", "/v1/case-imports", json=records, params=signed(by, note=note))
+    reply = call_service(config, url, "POST", "/v1/case-imports", json=records, params=signed(config, by, note=note))
     print_reply(reply, as_json, " ".join(Imported.model_validate(reply).sentences()))
     if nameless := sum("agent" not in record for record in records):
         tell(f"No agent is named for {counted(nameless, 'case')}. A set asked for by --agent has only that agent's.")

@@ -7,11 +7,14 @@ from urllib.parse import quote
 from typer import Argument, Option
 
 from canaryloop.errors import InputError
-from canaryloop.service.commands.flags import given
+from canaryloop.service.commands.flags import Config, given
 
 CaseId = Annotated[str, Argument(metavar="CASE", help="The case's id.")]
 Agent = Annotated[str | None, Option("--agent", metavar="NAME", help="Only this agent.")]
-By = Annotated[str | None, Option("--by", metavar="NAME", help="Who makes the change. Default: your login name.")]
+By = Annotated[
+    str | None,
+    Option("--by", metavar="NAME", help="Who makes the change. Default: your token's name, else your login name."),
+]
 
 
 def case_path(case_id: str, leaf: str = "") -> str:
@@ -20,7 +23,12 @@ def case_path(case_id: str, leaf: str = "") -> str:
     return f"/v1/cases/{quote(case_id.strip(), safe='', errors='replace')}{leaf}"
 
 
-def signed(by: str | None, **others: object) -> dict[str, Any]:
+def signed(config: Config, by: str | None, **others: object) -> dict[str, Any]:
+    """With a token, the service knows the name."""
+    from canaryloop.settings import load_settings
+
+    if load_settings(config).token:
+        return given(by=by, **others)
     try:
         return given(by=by or getpass.getuser(), **others)
     except (KeyError, OSError):

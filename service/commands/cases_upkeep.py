@@ -117,7 +117,7 @@ def expand(
         raise NotFoundError(f"{source} has no case {case_id!r}. Its first are {', '.join(list(cases)[:10])}.")
     added = [wording for wording in wordings if wording not in (case.question, *case.variations)]
     if service and added and not dry_run:
-        body = signed(by, revision=stored["revision"], variations=[*case.variations, *added], note="Expanded")
+        body = signed(config, by, revision=stored["revision"], variations=[*case.variations, *added], note="Expanded")
         call_service(config, service[0], "PATCH", case_path(case_id), json=body)
     elif out and not dry_run:
         cases[case_id] = apply_edit(case, CaseEdit(variations=[*case.variations, *added]))

@@ -13,15 +13,20 @@ def demo(
 ) -> None:
     """Judge a harmful and a healthy canary on simulated traffic, then keep serving. Nothing is kept."""
     from canaryloop.clock import utc_now
+    from canaryloop.service.access.sites import is_loopback, require_tokens
     from canaryloop.service.rollout_terminal import print_status
     from canaryloop.service.server import run_service
     from canaryloop.settings import Settings, load_settings
     from canaryloop.store.opening import scratch_store
     from canaryloop.streams.demo import BUDGETS, HISTORY_HOURS, Demo
 
-    # Only the address is taken from the user's settings, which describe their real agents and their real store.
+    # The user's settings describe their real agents and store. Only the address, and who may reach it, are taken.
     given = load_settings(host=host, port=port)
-    settings = Settings(host=given.host, port=given.port, budgets=BUDGETS)
+    require_tokens(given)
+    tokens = {} if is_loopback(given.host) else given.tokens
+    settings = Settings(
+        host=given.host, port=given.port, tokens=tokens, allowed_hosts=given.allowed_hosts, budgets=BUDGETS
+    )
     echo(f"Simulating {HISTORY_HOURS} hours of traffic for two agents (seed {seed}). None of it is real.\n")
     with scratch_store() as store:
         simulated = Demo(store, settings, seed, utc_now)

@@ -12,7 +12,7 @@ from canaryloop.service.console import counted, tell
 review = Typer(no_args_is_help=True, rich_markup_mode=None, help="Review failures on the service, and sum up a week.")
 
 ItemId = Annotated[str, Argument(metavar="ITEM", help="The item's id.")]
-Reviewer = Annotated[str, Option("--reviewer", metavar="NAME", help="Who reviews.")]
+Reviewer = Annotated[str | None, Option("--reviewer", metavar="NAME", help="Who reviews. With a token, leave it out.")]
 Agent = Annotated[str | None, Option("--agent", metavar="NAME", help="Only this agent.")]
 Version = Annotated[str | None, Option("--version", metavar="VERSION", help="Only failures on this version.")]
 Reason = Annotated[
@@ -99,7 +99,7 @@ def show(
 
 @review.command("next")
 def next_item(
-    reviewer: Reviewer,
+    reviewer: Reviewer = None,
     agent: Agent = None,
     version: Version = None,
     reason: Reason = None,
@@ -111,10 +111,10 @@ def next_item(
 ) -> None:
     """Take and show the batch's next item. Nobody else is given it meanwhile."""
     body = given(agent=agent, version=version, reason=reason, scenario=scenario, past_budget=past_budget)
-    reply = call_service(config, url, "POST", "/v1/review/next", json=body | {"reviewer": reviewer})
+    reply = call_service(config, url, "POST", "/v1/review/next", json=body | given(reviewer=reviewer))
     if as_json or reply["item"] is None:
         more = "" if past_budget else " If the budget is used up, --past-budget goes on."
-        return print_reply(reply, as_json, f"This week's batch has nothing left for {reviewer}.{more}")
+        return print_reply(reply, as_json, f"This week's batch has nothing left for {reviewer or 'you'}.{more}")
     return _print_detail(call_service(config, url, "GET", _path(reply["item"]["id"])))
 
 
@@ -123,7 +123,7 @@ def next_item(
 def decide(
     context: Context,
     item: ItemId,
-    reviewer: Reviewer,
+    reviewer: Reviewer = None,
     cause: Annotated[
         str | None, Option("--cause", metavar="CAUSE", help="data, retrieval, tool, model, prompt or other.")
     ] = None,
@@ -175,7 +175,7 @@ def decide(
 @review.command()
 def unsure(
     item: ItemId,
-    reviewer: Reviewer,
+    reviewer: Reviewer = None,
     cause: Annotated[str | None, Option("--cause", metavar="CAUSE", help="The likeliest, if it is a failure.")] = None,
     note: Annotated[str | None, Option(metavar="TEXT", help="What the next reviewer should know.")] = None,
     number: Round = None,
@@ -189,17 +189,22 @@ def unsure(
 
 
 @review.command()
-def skip(item: ItemId, reviewer: Reviewer, url: Url = None, as_json: Json = False, config: Config = None) -> None:
+def skip(
+    item: ItemId, reviewer: Reviewer = None, url: Url = None, as_json: Json = False, config: Config = None
+) -> None:
     """Leave an item to others, and to this reviewer on another day."""
-    reply = call_service(config, url, "POST", _path(item, "/skip"), json={"reviewer": reviewer})
+    reply = call_service(config, url, "POST", _path(item, "/skip"), json=given(reviewer=reviewer))
     print_reply(reply, as_json, f"Skipped item {item}.")
 
 
 @review.command()
-def undo(item: ItemId, reviewer: Reviewer, url: Url = None, as_json: Json = False, config: Config = None) -> None:
+def undo(
+    item: ItemId, reviewer: Reviewer = None, url: Url = None, as_json: Json = False, config: Config = None
+) -> None:
     """Withdraw this reviewer's review, and retire the case that rested on it."""
-    reply = call_service(config, url, "POST", _path(item, "/undo"), json={"reviewer": reviewer})
-    done = "Undid the review" if reply["changed"] else f"Nothing changed, since {reviewer} has no review"
+    reply = call_service(config, url, "POST", _path(item, "/undo"), json=given(reviewer=reviewer))
+    who = f"{reviewer} has" if reviewer else "you have"
+    done = "Undid the review" if reply["changed"] else f"Nothing changed, since {who} no review"
     kept = f"its case {reply['case']['case_id']} stands" if reply["case"] else "has no case"
     print_reply(reply, as_json, f"{done} of item {item}. It is {reply['item']['status']}, and {kept}.")
 
@@ -207,7 +212,7 @@ def undo(item: ItemId, reviewer: Reviewer, url: Url = None, as_json: Json = Fals
 @review.command()
 def split(
     item: ItemId,
-    reviewer: Reviewer,
+    reviewer: Reviewer = None,
     wordings: Annotated[
         list[str] | None, Option("--wording", metavar="TEXT", help="Move this wording, now and later. Repeatable.")
     ] = None,

@@ -15,11 +15,14 @@ def worker(
     config: Config = None,
 ) -> None:
     """Store and settle the events in Kafka, until Ctrl-C or SIGTERM. Run it under something that restarts it."""
+    from canaryloop.service.access.sites import require_tokens
     from canaryloop.settings import load_settings
 
     settings = load_settings(config, kafka_servers=kafka, host=host, worker_port=port)
     if not settings.kafka_servers:
         raise InputError("A worker reads from Kafka: give --kafka, or set kafka_servers. Without Kafka, run `serve`.")
+    if settings.worker_port is not None:
+        require_tokens(settings)
 
     from canaryloop.service.worker import run_worker
     from canaryloop.store.opening import open_store

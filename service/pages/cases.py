@@ -15,6 +15,7 @@ from canaryloop.regression.runs import RunCase
 from canaryloop.review.cases.coverage import CoverageQuery
 from canaryloop.review.cases.files import parse_cases
 from canaryloop.review.cases.requests import STATUSES, AddRequest, EditRequest, RetireRequest, Selection, Signed
+from canaryloop.service.access.caller import caller_of
 from canaryloop.service.pages.cases_form import OTHERS, case_values, read_form
 from canaryloop.service.pages.forms import FormError, Posted
 from canaryloop.service.pages.rendering import link, page_router, remember_reviewer, render, reviewer_of
@@ -35,7 +36,7 @@ def list_page(request: Request, status: str = "", page: Annotated[int, Query(ge=
         selection = Selection.model_validate(filters | {"status": status})
     except ValidationError as error:
         raise InputError.from_validation("parameter", error) from None
-    everything = service_of(request).cases.select(Selection(as_of=selection.as_of))
+    everything = service_of(request).cases.select(Selection(agent=caller_of(request).agent, as_of=selection.as_of))
     matching = list(filter(selection.model_copy(update={"status": STATUSES}).takes, everything))
     chosen = sorted(filter(selection.takes, matching), key=lambda each: (each.retired, each.status != "draft"))
     return render(
@@ -70,10 +71,12 @@ def import_file(
     by: Annotated[str, Form()] = "",
     agent: Annotated[str, Form()] = "",
 ) -> Response:
-    values = {"by": by, "agent": agent}
+    caller = caller_of(request)
+    values = _signed(request, {"by": by, "agent": caller.own_agent(agent.strip()) or ""})
     try:
         signed = read_form(Signed, values, None, "by")
-        imported = service_of(request).cases.take_in(parse_cases(file.file.read(), agent.strip() or None), signed)
+        cases = parse_cases(file.file.read(), values["agent"] or None)
+        imported = service_of(request).cases.take_in(cases, signed, caller.agent)
     except InputError as error:
         return _form(request, "cases_import.html", values, error)
     return _form(request, "cases_import.html", values, imported=imported.sentences())
@@ -85,7 +88,8 @@ def add_page(request: Request) -> Response:
 
 
 @router.post("/cases-add")
-def add_case(request: Request, values: Posted) -> Response:
+def add_case(request: Request, typed: Posted) -> Response:
+    values = _signed(request, typed) | {"agent": caller_of(request).own_agent(typed.get("agent", "").strip()) or ""}
     try:
         asked = read_form(AddRequest, values, None, "by", "note", "agent", "case_id")
         return _saved(service_of(request).cases.add(asked).case.case_id, asked.by)
@@ -99,8 +103,8 @@ def case_page(request: Request, case_id: str) -> Response:
 
 
 @router.post("/cases/{case_id:path}")
-def change_case(request: Request, case_id: str, values: Posted) -> Response:
-    cases, action = service_of(request).cases, values.get("action")
+def change_case(request: Request, case_id: str, typed: Posted) -> Response:
+    cases, action, values = service_of(request).cases, typed.get("action"), _signed(request, typed)
     revisions = {str(each.revision): each.case for each in cases.get(case_id).revisions}
     only_signed = {name: values.get(name, "") for name in ("by", "reason", "revision")}
     try:
@@ -122,24 +126,33 @@ def change_case(request: Request, case_id: str, values: Posted) -> Response:
 def _case_page(request: Request, case_id: str, typed: Mapping[str, str], error: Exception | None = None) -> Response:
     detail = service_of(request).cases.get(case_id)
     values = case_values(detail.case) | dict.fromkeys(("shown", "revision"), str(detail.revision)) | dict(typed)
-    past, revision = past_results(service_of(request).store, case_id), RunCase.of(detail.case).revision
+    past = past_results(service_of(request).store, case_id, caller_of(request).agent)
+    revision = RunCase.of(detail.case).revision
     return _form(request, "cases_case.html", values, error, detail=detail, past=past, tested=revision, texts=texts)
 
 
 def _form(
     request: Request, template: str, values: Mapping[str, str], error: Exception | None = None, **context: Any
 ) -> Response:
+    values = {"by": reviewer_of(request) or ""} | dict(values)
+    if caller_of(request).name:
+        # The form then asks for no name.
+        del values["by"]
     return render(
         request,
         template,
         200 if error is None else 409 if isinstance(error, ConflictError) else 422,
-        values={"by": reviewer_of(request) or ""} | dict(values),
+        values=values,
         errors=error.errors if isinstance(error, FormError) else {},
         problem="Nothing was saved. See the marked fields." if isinstance(error, FormError) else str(error or ""),
         conflict=isinstance(error, ConflictError),
         others=OTHERS,
         **context,
     )
+
+
+def _signed(request: Request, typed: Mapping[str, str]) -> dict[str, str]:
+    return dict(typed) | {"by": caller_of(request).signature(typed.get("by")) or ""}
 
 
 def _saved(case_id: str, by: str) -> Response:

@@ -6,6 +6,7 @@ from fastapi.responses import HTMLResponse
 from canaryloop.review.digest import read_digest
 from canaryloop.review.digest_outline import headlines_of, period_of, sections_of
 from canaryloop.review.weeks import Week
+from canaryloop.service.access.caller import caller_of
 from canaryloop.service.pages.rendering import page_router, render
 from canaryloop.service.state import service_of
 
@@ -24,7 +25,7 @@ def show_digest(request: Request, week: str = "", agent: str = "") -> HTMLRespon
         period=period_of(digest),
         headlines=headlines_of(digest),
         sections=sections_of(digest),
-        agents=desk.choices().agents,
+        agents=list(filter(caller_of(request).sees, desk.choices().agents)),
         earlier=shown.plus(-1).name,
         later=shown.plus(1).name if digest.over else None,
     )

@@ -9,6 +9,7 @@ from fastapi.responses import HTMLResponse
 
 from canaryloop.analysis.rollouts.models import RolloutReport
 from canaryloop.review.workload import Workload
+from canaryloop.service.access.caller import caller_of
 from canaryloop.service.pages.advice import Advice, Urgency, advise_on_rollout
 from canaryloop.service.pages.guards import harm_of
 from canaryloop.service.pages.rendering import page_router, render, url_of
@@ -51,12 +52,13 @@ class AgentRow:
 
 @router.get("/")
 def show_overview(request: Request, window: Literal["1h", "1d", "7d"] = "1d") -> HTMLResponse:
-    service = service_of(request)
+    service, caller = service_of(request), caller_of(request)
     with service.store.connection() as connection:
         overview, reports = read_overview(connection), service.rollouts.open_reports(connection)
+    overview, reports = overview and overview.of(caller.agent), [each for each in reports if caller.sees(each.agent)]
     rollouts = [RolloutRow(report, advise_on_rollout(report), worst_guard(report.metrics)) for report in reports]
     rollouts.sort(key=lambda row: row.place)
-    closed = [(each.closed_at, each) for each in service.rollouts.latest() if each.closed_at]
+    closed = [(each.closed_at, each) for each in service.rollouts.latest(caller.agent) if each.closed_at]
     agents = _agent_rows(overview, rollouts) if overview else []
     return render(
         request,
@@ -66,7 +68,9 @@ def show_overview(request: Request, window: Literal["1h", "1d", "7d"] = "1d") ->
         troubled=sum(row.advice.urgency <= Urgency.ATTENTION for row in rollouts),
         closed=[each for _, each in sorted(closed, key=lambda pair: pair[0], reverse=True)[:_CLOSED_SHOWN]],
         agents=agents,
-        unlisted=sorted(set(service.desk.choices().agents) - {row.overview.agent for row in agents}),
+        unlisted=sorted(
+            set(filter(caller.sees, service.desk.choices().agents)) - {row.overview.agent for row in agents}
+        ),
         window=window,
         url=shlex.quote(url_of(request)),
         now=service.rollouts.clock(),

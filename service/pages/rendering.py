@@ -1,6 +1,7 @@
 """What every page shares: its templates, its headers, the page for a failure, and who is reading."""
 
 import json
+import re
 from collections.abc import Callable, Coroutine
 from datetime import datetime
 from pathlib import Path
@@ -15,6 +16,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from canaryloop.analysis.metrics import format_value
 from canaryloop.errors import CanaryloopError
+from canaryloop.service.access.caller import ANYONE, caller_of
 from canaryloop.service.pages import guards, texts
 from canaryloop.service.state import service_of
 
@@ -58,13 +60,13 @@ def fill(template: str, /, **context: Any) -> str:
 
 
 def render(request: Request, template: str, status_code: int = 200, **context: Any) -> HTMLResponse:
-    """Templates also get `reviewer`, `link()`, and `when()`, which shows a time in the review's zone."""
+    """Templates also get `caller`, `reviewer`, `link()`, and `when()`, which shows a time in the review's zone."""
     zone = service_of(request).settings.review_time_zone
 
     def when(time: datetime) -> str:
         return f"{time.astimezone(zone):%Y-%m-%d %H:%M}"
 
-    shared = {"request": request, "reviewer": reviewer_of(request), "when": when}
+    shared = {"request": request, "caller": caller_of(request), "reviewer": reviewer_of(request), "when": when}
     return HTMLResponse(fill(template, **shared | context), status_code, _HEADERS)
 
 
@@ -73,8 +75,22 @@ def url_of(request: Request) -> str:
     return str(request.base_url).rstrip("/")
 
 
+def path_of(request: Request) -> str:
+    """With its query, for a form to lead back to."""
+    path, query = request.scope["raw_path"].decode("latin-1"), request.scope["query_string"].decode("latin-1")
+    return f"{path}?{query}" if query else path
+
+
+def own_path(given: str, otherwise: str) -> str:
+    """Only a path of this service: `//host`, and the same with a backslash, lead elsewhere."""
+    return given if re.match(r"/([a-z?]|\Z)", given) else otherwise
+
+
 def reviewer_of(request: Request) -> str | None:
-    """The name that was given in this browser. It says who did what, and is no login."""
+    """Who is reading, if they may review. Where callers are not checked, it is the name given in this browser."""
+    caller = caller_of(request)
+    if caller is not ANYONE:
+        return caller.name if "review" in caller.roles else None
     return unquote(request.cookies.get(_REVIEWER_COOKIE, "")).strip()[:200] or None
 
 
@@ -83,33 +99,25 @@ def remember_reviewer(response: Response, name: str) -> None:
 
 
 def page_router() -> APIRouter:
-    """Its routes show a failure as a page, and refuse a form that another site's page posts."""
-    return APIRouter(route_class=_PageRoute, include_in_schema=False)
+    """Its routes show a failure as a page."""
+    return APIRouter(route_class=PageRoute, include_in_schema=False)
 
 
-class _PageRoute(APIRoute):
+class PageRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def handle_as_page(request: Request) -> Response:
-            if request.method not in ("GET", "HEAD") and _from_another_site(request):
-                message = "This form came from another site's page, so nothing was changed."
-                return render(request, "error.html", 403, status=403, message=message)
             try:
                 return await handle(request)
             except (CanaryloopError, RequestValidationError) as error:
-                # The same status and sentence as a route gives.
                 kind = CanaryloopError if isinstance(error, CanaryloopError) else RequestValidationError
-                answer = await request.app.exception_handlers[kind](request, error)
-                message = json.loads(answer.body)["detail"]
-                return render(request, "error.html", answer.status_code, status=answer.status_code, message=message)
+                return show_failure(request, await request.app.exception_handlers[kind](request, error))
 
         return handle_as_page
 
 
-def _from_another_site(request: Request) -> bool:
-    """Sec-Fetch-Site comes first, as a proxy may rewrite Host. Browsers leave it out over plain HTTP to other hosts."""
-    if site := request.headers.get("sec-fetch-site"):
-        return site not in ("same-origin", "none")
-    origin = request.headers.get("origin")
-    return origin is not None and origin.partition("://")[2] != request.headers.get("host")
+def show_failure(request: Request, answer: Response) -> HTMLResponse:
+    """The same status and sentence as a route gives."""
+    message = json.loads(bytes(answer.body))["detail"]
+    return render(request, "error.html", answer.status_code, status=answer.status_code, message=message)

@@ -1,6 +1,5 @@
 """The week's batch, the rest of the queue, and the way from there into triage."""
 
-import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -8,9 +7,18 @@ from fastapi import Depends, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from canaryloop.review.models import Filters, Reason
+from canaryloop.service.access.caller import caller_of
 from canaryloop.service.pages.forms import Posted
 from canaryloop.service.pages.last_step import last_step_of
-from canaryloop.service.pages.rendering import link, page_router, remember_reviewer, render, reviewer_of
+from canaryloop.service.pages.rendering import (
+    link,
+    own_path,
+    page_router,
+    path_of,
+    remember_reviewer,
+    render,
+    reviewer_of,
+)
 from canaryloop.service.state import service_of
 
 router = page_router()
@@ -53,7 +61,9 @@ def queue(
     if view != "week":
         listed = desk.items(course.filters, view, _PAGE_SIZE, (page - 1) * _PAGE_SIZE)
         context = {"items": listed.items, "pages": -(-listed.total // _PAGE_SIZE)}
-    context |= {"choices": desk.choices(course.filters.agent), "last": last_step_of(request)}
+    choices = desk.choices(course.filters.agent)
+    choices = choices.model_copy(update={"agents": list(filter(caller_of(request).sees, choices.agents))})
+    context |= {"choices": choices, "last": last_step_of(request)}
     return render(request, "review_queue.html", batch=batch, course=course, view=view, page=page, **context)
 
 
@@ -70,12 +80,13 @@ def next_item(request: Request, course: Chosen) -> Response:
 
 def ask_for_name(request: Request) -> Response:
     """Leads back to the page that was asked for."""
-    path, query = request.scope["raw_path"].decode("latin-1"), request.url.query
-    return RedirectResponse(link("/review/name", then=f"{path}?{query}" if query else path), 303)
+    return RedirectResponse(link("/review/name", then=path_of(request)), 303)
 
 
 @router.get("/review/name")
 def name_form(request: Request, then: str = "/review") -> Response:
+    if caller_of(request).name:
+        return RedirectResponse(own_path(then, "/review"), 303)
     return render(request, "review_name.html", then=then, name=reviewer_of(request) or "", error=None)
 
 
@@ -86,7 +97,6 @@ def give_name(request: Request, typed: Posted) -> Response:
         return render(
             request, "review_name.html", 422, then=then, name=name, error="Give a name of 1 to 200 characters."
         )
-    # Only a path of this service: "//host" and "/\host" lead elsewhere.
-    response = RedirectResponse(then if re.match("/[a-z]", then) else "/review", 303)
+    response = RedirectResponse(own_path(then, "/review"), 303)
     remember_reviewer(response, name)
     return response

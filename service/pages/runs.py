@@ -9,6 +9,7 @@ from canaryloop.regression.diff.compare import compare_runs
 from canaryloop.regression.diff.outcomes import RunSummary
 from canaryloop.regression.history.book import list_runs, load_run
 from canaryloop.review.cases.requests import Selection
+from canaryloop.service.access.caller import caller_of
 from canaryloop.service.pages.rendering import page_router, render, url_of
 from canaryloop.service.pages.runs_file import HELPERS
 from canaryloop.service.state import service_of
@@ -20,7 +21,7 @@ _PAGE_SIZE = 100
 
 @router.get("/runs")
 def list_page(request: Request, agent: str = "", page: Annotated[int, Query(ge=1)] = 1) -> Response:
-    everything = list_runs(service_of(request).store)
+    everything = list_runs(service_of(request).store, caller_of(request).agent)
     runs = [run for run in everything if agent in ("", run.agent)]
     previous = _previous(runs)
     shown = runs[(page - 1) * _PAGE_SIZE : page * _PAGE_SIZE]
@@ -45,7 +46,7 @@ def diff_page(request: Request, old: str = "", new: str = "") -> Response:
         raise InputError("Choose an old and a new run to compare.")
     service = service_of(request)
     diff = compare_runs(load_run(service.store, old), load_run(service.store, new))
-    known = {each.case.case_id for each in service.cases.select(Selection())}
+    known = {each.case.case_id for each in service.cases.select(Selection(agent=caller_of(request).agent))}
     return render(request, "runs_diff.html", diff=diff, known=known, **HELPERS)
 
 

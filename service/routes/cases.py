@@ -22,6 +22,7 @@ from canaryloop.review.cases.requests import (
     Statuses,
 )
 from canaryloop.review.cases.revisions import StoredCase
+from canaryloop.service.access.caller import caller_of
 from canaryloop.service.bodies import receive_body
 from canaryloop.service.problems import problems
 from canaryloop.service.queries import describe_query, read_query
@@ -90,16 +91,19 @@ def case_coverage(request: Request) -> Coverage:
 @router.post("/case-imports", openapi_extra=describe_query(ImportQuery))
 async def import_cases(request: Request) -> Imported:
     """The body is a file of cases: JSON Lines, JSON or CSV. A bad record is named, and then nothing changes."""
-    service, query = service_of(request), read_query(request, ImportQuery)
+    service, caller = service_of(request), caller_of(request)
+    query = read_query(request, ImportQuery, by=caller.signature(request.query_params.get("by")))
     with Reservation(service.buffer) as reservation:
         body = await receive_body(request, service.buffer, reservation)
-        return await run_in_threadpool(lambda: service.cases.take_in(parse_cases(body, query.agent), query))
+        return await run_in_threadpool(
+            lambda: service.cases.take_in(parse_cases(body, query.agent), query, caller.agent)
+        )
 
 
 @router.post("/cases", responses=problems({409: "Another case has this id."}))
 def add_case(request: Request, body: AddRequest) -> Changed:
     """Add a case. With no `expected` it is a draft. The same case again changes nothing."""
-    return service_of(request).cases.add(body)
+    return service_of(request).cases.add(body.model_copy(update={"agent": caller_of(request).own_agent(body.agent)}))
 
 
 @router.get("/cases/{case_id:path}", openapi_extra=describe_query(When), responses=_UNKNOWN)

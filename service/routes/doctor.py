@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from canaryloop.analysis.doctor.models import Diagnosis
+from canaryloop.service.access.caller import caller_of
 from canaryloop.service.problems import problems
 from canaryloop.service.state import service_of
 from canaryloop.streams.doctor import diagnose
@@ -20,4 +21,4 @@ def get_diagnosis(
 ) -> Diagnosis:
     """Each version's signals, and each finding with the change that would fix it. It is 200 whatever is found."""
     service = service_of(request)
-    return diagnose(service, service.entrance, agent, last)
+    return diagnose(service, service.entrance, agent, last, alone=bool(caller_of(request).agent))

@@ -10,6 +10,8 @@ from canaryloop.analysis.rollouts.flagger import close_release, start_release
 from canaryloop.analysis.rollouts.gate import GateAnswer, answer_gate
 from canaryloop.analysis.rollouts.models import Rollout, RolloutRequest
 from canaryloop.errors import InputError
+from canaryloop.service.access.caller import caller_of
+from canaryloop.service.access.narrowing import check_start
 from canaryloop.service.problems import problems
 from canaryloop.service.routes.rollouts import StartedRollout
 from canaryloop.service.state import service_of
@@ -35,7 +37,8 @@ class Hook(BaseModel):
 
     phase: str = Field("", max_length=100)
     metadata: dict[str, str] | None = Field(
-        None, description="`canary` names the version being released. `start` reads a rollout's options too."
+        None,
+        description="The `token`, and the `canary` that is being released. `start` reads a rollout's options too.",
     )
 
     @property
@@ -58,7 +61,8 @@ def flagger_start(request: Request, name: str, hook: Posted) -> StartedRollout:
         wanted = RolloutRequest.model_validate(hook.options | {"name": name})
     except ValidationError as error:
         raise InputError.from_validation("metadata key", error) from error
-    rollout, created, notes = start_release(service_of(request).rollouts, wanted, hook.phase)
+    check_start(request, wanted)
+    rollout, created, notes = start_release(service_of(request).rollouts, wanted, hook.phase, caller_of(request).name)
     return StartedRollout(**dict(rollout), created=created, notes=notes)
 
 
@@ -77,7 +81,7 @@ def flagger_rollback(request: Request, response: Response, name: str, hook: Post
 @router.post("/close", responses=_UNKNOWN)
 def flagger_close(request: Request, name: str, hook: Posted) -> Rollout:
     """For a `post-rollout` hook. The phase says whether the canary was promoted."""
-    return close_release(service_of(request).rollouts, name, hook.canary, hook.phase)
+    return close_release(service_of(request).rollouts, name, hook.canary, hook.phase, caller_of(request).name)
 
 
 def _confirm(verdict: Verdict, request: Request, response: Response, name: str, hook: Hook) -> GateAnswer:

@@ -4,6 +4,8 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client.exposition import choose_encoder
 from pydantic import BaseModel, Field
 
+from canaryloop.errors import UnavailableError
+from canaryloop.service.access.caller import caller_of
 from canaryloop.service.problems import problems
 from canaryloop.service.prometheus.scrape import Scrape
 from canaryloop.service.state import service_of
@@ -28,7 +30,10 @@ async def check_health() -> Probe:
 @router.get("/readyz", responses=problems({503: "Not ready. The sentence says why."}))
 async def check_readiness(request: Request) -> Probe:
     """The service can take events."""
-    await service_of(request).entrance.check_ready()
+    try:
+        await service_of(request).entrance.check_ready()
+    except UnavailableError as error:
+        raise UnavailableError(caller_of(request).why_not_ready(error)) from None
     return Probe()
 
 

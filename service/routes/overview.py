@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Request
 
 from canaryloop.errors import UnavailableError
+from canaryloop.service.access.caller import caller_of
 from canaryloop.service.problems import problems
 from canaryloop.service.state import service_of
 from canaryloop.streams.overview import Overview, read_overview
@@ -17,4 +18,4 @@ def get_overview(request: Request) -> Overview:
         overview = read_overview(connection)
     if overview is None:
         raise UnavailableError("The first overview is still being measured. Ask again in a few seconds.")
-    return overview
+    return overview.of(caller_of(request).agent)

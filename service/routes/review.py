@@ -21,6 +21,7 @@ from canaryloop.review.models import (
     ReviewRequest,
     SplitRequest,
 )
+from canaryloop.service.access.caller import caller_of
 from canaryloop.service.bodies import require_json
 from canaryloop.service.problems import problems
 from canaryloop.service.state import service_of
@@ -144,7 +145,8 @@ def get_batch(request: Request, query: Annotated[BatchQuery, Query()]) -> Batch:
 def take_next_item(request: Request, body: NextRequest) -> NextItem:
     """The first item of the batch that nobody else holds. It is then held for this reviewer."""
     desk = service_of(request).desk
-    return NextItem(item=desk.next_item(body.reviewer, body.filters, past_budget=body.past_budget))
+    filters = body.filters.model_copy(update={"agent": caller_of(request).own_agent(body.agent)})
+    return NextItem(item=desk.next_item(body.reviewer, filters, past_budget=body.past_budget))
 
 
 @router.get(

@@ -15,6 +15,8 @@ from canaryloop.analysis.rollouts.models import (
     RolloutRequest,
     ShareRequest,
 )
+from canaryloop.service.access.caller import caller_of
+from canaryloop.service.access.narrowing import check_start
 from canaryloop.service.bodies import require_json
 from canaryloop.service.problems import problems
 from canaryloop.service.state import service_of
@@ -54,14 +56,15 @@ class HistoryQuery(Which):
 @router.post("")
 def start_rollout(request: Request, body: RolloutRequest) -> StartedRollout:
     """Start a rollout. The same canary again changes nothing, and a new one closes the old rollout."""
-    rollout, created, notes = service_of(request).rollouts.start(body)
+    check_start(request, body)
+    rollout, created, notes = service_of(request).rollouts.start(body, caller_of(request).name)
     return StartedRollout(**dict(rollout), created=created, notes=notes)
 
 
 @router.get("")
 def list_rollouts(request: Request) -> RolloutList:
     """The latest rollout of each name, with its verdict."""
-    return RolloutList(rollouts=service_of(request).rollouts.latest())
+    return RolloutList(rollouts=service_of(request).rollouts.latest(caller_of(request).agent))
 
 
 @router.get("/{name}", responses=_UNKNOWN)
@@ -85,13 +88,13 @@ def get_history(request: Request, name: str, query: Annotated[HistoryQuery, Quer
 @router.post("/{name}/share", responses=_UNKNOWN_OR_CLOSED)
 def change_share(request: Request, name: str, body: ShareRequest) -> Rollout:
     """Declare the canary's share from now on. This moves no traffic."""
-    return service_of(request).rollouts.set_share(name, body.share, canary=body.canary)
+    return service_of(request).rollouts.set_share(name, body.share, canary=body.canary, by=caller_of(request).name)
 
 
 @router.post("/{name}/close", responses=_UNKNOWN)
 def close_rollout(request: Request, name: str, body: CloseRequest | None = None) -> Rollout:
     """Stop evaluating it. Closing it again changes nothing."""
-    return service_of(request).rollouts.close(name, **dict(body or CloseRequest()))
+    return service_of(request).rollouts.close(name, **dict(body or CloseRequest()), by=caller_of(request).name)
 
 
 @router.post("/{name}/decision", responses=_UNKNOWN | problems({409: "It is closed, or is of another canary."}))

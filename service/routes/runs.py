@@ -10,6 +10,7 @@ from canaryloop.regression.history.book import Saved, list_runs, load_run, save_
 from canaryloop.regression.run_file import parse_run
 from canaryloop.regression.runs import Run
 from canaryloop.review.cases.models import Label
+from canaryloop.service.access.narrowing import check_run
 from canaryloop.service.bodies import receive_body
 from canaryloop.service.problems import problems
 from canaryloop.service.queries import describe_query, read_query
@@ -49,7 +50,9 @@ async def send_run(request: Request) -> Saved:
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     with Reservation(service.buffer) as reservation:
         body = await receive_body(request, service.buffer, reservation)
-        return await run_in_threadpool(lambda: save_run(service.store, _parse(body, kind)))
+        run = await run_in_threadpool(_parse, body, kind)
+        await run_in_threadpool(check_run, request, run)
+        return await run_in_threadpool(save_run, service.store, run)
 
 
 @router.get("/{run_id:path}", responses=problems({404: "No such run."}))

@@ -39,6 +39,8 @@ CREATE TABLE IF NOT EXISTS spans
     value Nullable(Float64),
     -- The value is neither a yes nor a no, though 1 under this name is taken for a yes.
     on_scale Bool,
+    -- The agent of the token that it came with, if that is for one agent. The row then counts for no other.
+    only_for LowCardinality(String),
 
     -- All that may hold an end user's words. Of `calls`, that is `args` and `result`.
     question String,
@@ -53,7 +55,7 @@ CREATE TABLE IF NOT EXISTS spans
         trace_id, span_id, start_us, end_us, parent_id, local_parent, kind, agent, service, version, service_version,
         session_id, user_id, scenario, user_role, trace_url, mapSort(attributes), offline, failed, model, response_id,
         ifNull(input_tokens, -1), ifNull(cached_input_tokens, -1), ifNull(output_tokens, -1), ifNull(cost_usd, -1),
-        as_root, name, label, isNull(value), ifNull(value, 0), on_scale,
+        as_root, name, label, isNull(value), ifNull(value, 0), on_scale, only_for,
         question, answer, calls, sql, evidence, error, text
     ),
     -- Most rows of no kind belong to no agent, and expire. Those that do belong to one are copied with this set.

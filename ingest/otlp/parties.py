@@ -1,0 +1,32 @@
+"""Keeps apart the rows of one trace that came with different agents' tokens."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from canaryloop.ingest.otlp.rows import Span
+from canaryloop.ingest.otlp.trace import Trace
+
+
+def read_by_party(rows: Sequence[Span], read: Callable[[Sequence[Span]], Trace | None]) -> Iterator[Trace]:
+    """A row that is `only_for` an agent counts for no other, and shows that agent nothing of another's.
+
+    Without such rows, there is one trace at most.
+    """
+    common = [row for row in rows if not row.only_for]
+    agents = sorted({row.only_for for row in rows} - {""})
+    of_common = read(common)
+    owner = of_common.turn["agent"] if of_common else None
+    if of_common and owner not in agents:
+        yield of_common
+    for agent in agents:
+        allowed = (agent, "") if owner in (None, agent) else (agent,)
+        if trace := read([row for row in rows if row.only_for in allowed]):
+            named = trace.turn["agent"] or agent
+            yield replace(
+                trace,
+                turn=trace.turn | {"agent": agent},
+                reactions=[event | {"agent": agent} for event in trace.reactions],
+                fault=""
+                if named == agent
+                else f"Its spans name the agent {named!r}, but their token is for {agent!r}.",
+            )
