@@ -4,6 +4,8 @@ from typing import Self
 
 from pydantic import ValidationError
 
+_MOST_FAULTS = 20
+
 
 class CanaryloopError(Exception):
     """The base of every expected failure."""
@@ -16,12 +18,16 @@ class InputError(CanaryloopError):
     def from_validation(cls, noun: str, error: ValidationError) -> Self:
         """Name each wrong field. Its value is left out, since it may be a secret."""
         sentences = []
-        for fault in error.errors():
+        for fault in error.errors()[:_MOST_FAULTS]:
             field = ".".join(map(str, fault["loc"]))
             cause = "there is none of that name" if fault["type"] == "extra_forbidden" else fault["msg"]
             cause = cause.removeprefix("Value error, ").rstrip(".")
             sentences.append(f"Wrong {noun} {field!r}: {cause}." if field else f"{cause}.")
         return cls(" ".join(sentences))
+
+
+class TooLargeError(InputError):
+    """A request is past a limit, which the message names. Waiting will not help, but sending it in parts may."""
 
 
 class NotFoundError(CanaryloopError):

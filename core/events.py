@@ -28,6 +28,7 @@ from typing_extensions import TypedDict
 EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
 LONGEST_RESULT = 8000
 CUT_MARK = "… [cut]"
+DEEPEST = 100
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # As seconds this is the year 5138 and as milliseconds 1973, so no time that we take is in doubt.
@@ -39,8 +40,15 @@ _FAILED = frozenset({"true", "1", "1.0", "yes", "是"})
 class WrittenNumber(float):
     """A JSON number that remembers how it was written, so that the version 1.10 does not become 1.1."""
 
+    __slots__ = ("text",)
+
     def __init__(self, text: str) -> None:
         self.text = text
+
+
+class TooDeepError(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"is nested more than the limit of {DEEPEST} levels deep")
 
 
 class ToolCall(TypedDict):
@@ -90,6 +98,23 @@ def as_text(value: object) -> str:
         raise ValueError("cannot be written as JSON") from None
 
 
+def _kept_as_text(value: object) -> str:
+    """As `as_text`, for what an event holds. Only a text with that many brackets can be too deep."""
+    if isinstance(value, str):
+        return value
+    text = as_text(value)
+    if len(text) > 2 * DEEPEST and text.count("[") + text.count("{") > DEEPEST and _is_deeper(value, DEEPEST):
+        raise TooDeepError
+    return text
+
+
+def _is_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list | tuple):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return not levels or any(_is_deeper(item, levels - 1) for item in items)
+
+
 def _plain(value: object) -> object:
     return float(value) if isinstance(value, float) else str(value)
 
@@ -99,7 +124,7 @@ def _read_text(value: object, info: ValidationInfo) -> str:
         return value.text
     if isinstance(value, float) and info.mode == "json":
         raise ValueError("should be in quotes, since a number does not keep its trailing zeros")
-    return as_text(value)
+    return _kept_as_text(value)
 
 
 def _read_label(value: object, info: ValidationInfo) -> str:
@@ -118,7 +143,7 @@ def _read_name(value: object, info: ValidationInfo) -> str:
 
 
 def read_error(value: object) -> str:
-    text = as_text(value)
+    text = _kept_as_text(value)
     word = text.strip().lower()
     return "" if word in _NOTHING_FAILED else "true" if word in _FAILED else text
 
@@ -134,9 +159,9 @@ def read_tools(value: object) -> list[dict[str, Any]]:
         call["name"] = name
         if len(call) > 1:
             if (args := call.pop("args", None)) is not None:
-                call["args"] = as_text(args)
+                call["args"] = _kept_as_text(args)
             if (result := call.pop("result", None)) is not None:
-                text = as_text(result)
+                text = _kept_as_text(result)
                 too_long = len(text) > LONGEST_RESULT
                 call["result"] = text[: LONGEST_RESULT - len(CUT_MARK)] + CUT_MARK if too_long else text
             if (error := call.pop("error", None)) is not None:
@@ -148,7 +173,7 @@ def read_tools(value: object) -> list[dict[str, Any]]:
 def _read_evidence(value: object, info: ValidationInfo) -> list[str]:
     if not isinstance(value, list | tuple):
         raise ValueError("should be a list of passages")
-    return [as_text(passage) for passage in value if passage is not None]
+    return [_kept_as_text(passage) for passage in value if passage is not None]
 
 
 def _read_attributes(value: object, info: ValidationInfo) -> dict[str, str]:

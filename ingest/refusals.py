@@ -7,12 +7,21 @@ from typing import Any, Literal, get_args
 import orjson
 from pydantic import ValidationError
 
+from canaryloop.events import TooDeepError
 from canaryloop.ingest.names import FIELDS_BY_TYPE, KINDS_BY_TYPE, field_named, nearest, quote
 
 Code = Literal[
-    "unreadable", "unknown_type", "unknown_kind", "missing_field", "invalid_value", "future_time", "too_large"
+    "unreadable",
+    "unknown_type",
+    "unknown_kind",
+    "missing_field",
+    "invalid_value",
+    "future_time",
+    "too_large",
+    "too_many",
 ]
 CODES: tuple[str, ...] = get_args(Code)
+LIMIT_CODES = frozenset({"too_large", "too_many"})
 
 
 @dataclass(frozen=True)
@@ -55,7 +64,7 @@ def agent_of(record: object) -> str:
     except orjson.JSONDecodeError:
         return ""
     for key, value in parsed.items() if isinstance(parsed, Mapping) else ():
-        if isinstance(value, str | int) and field_named(str(key)) == "agent":
+        if isinstance(value, str | int) and field_named(str(key)[:100]) == "agent":
             return str(value).strip()
     return ""
 
@@ -66,6 +75,11 @@ def not_utf8() -> BadEvent:
 
 def too_large(size: int, largest: int) -> BadEvent:
     return BadEvent("too_large", f"The event has {size:,} bytes, and the setting kafka_event_bytes allows {largest:,}.")
+
+
+def too_deep(field: str | None = None) -> BadEvent:
+    subject = f'Field "{field}"' if field else "The event"
+    return BadEvent("too_large", f"{subject} {TooDeepError()}.", field)
 
 
 def wrong_value(field: str, value: object, fault: object, code: Code = "invalid_value") -> BadEvent:
@@ -94,6 +108,8 @@ def from_validation(record: Mapping[str, Any], error: ValidationError) -> BadEve
     value = record.get(field)
     if value is None:
         return BadEvent("missing_field", f'Field "{field}" is missing, and every {record["type"]} needs it.', field)
+    if isinstance(fault.get("ctx", {}).get("error"), TooDeepError):
+        return too_deep(field)
     if field == "kind":
         kinds = KINDS_BY_TYPE[record["type"]]
         owners = [name for name, others in KINDS_BY_TYPE.items() if value in others]

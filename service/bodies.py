@@ -5,40 +5,48 @@ import asyncio
 from fastapi import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
-from canaryloop.errors import CanaryloopError, InputError
+from canaryloop.errors import InputError, TooLargeError
+from canaryloop.ingest.body import GZIP_MAGIC, unpack_pieces
+from canaryloop.service.uploads import declared_bytes, lift_limit
 from canaryloop.store.writer import Buffer, Reservation
 
-# A caller that stalls holds its part of the buffer for no longer than this.
-_LONGEST_UPLOAD_SECONDS = 60
+# Parsing costs memory and time by the value, and a value can be two bytes long. So each byte that may begin one
+# counts as several against the buffer. In protobuf those are the control bytes, which every short message has.
+_TEXT_SEPARATORS, _TEXT_WEIGHT = b",[{\r\n", 32
+_PROTOBUF_SEPARATORS, _PROTOBUF_WEIGHT = bytes(range(32)), 16
+_WEIGHED_FROM_BYTES = 2**20
 
 
-async def receive_body(request: Request, buffer: Buffer, reservation: Reservation) -> bytes:
-    """Read the body, reserving room for each piece as it arrives. A length that is only declared holds none."""
+async def receive_body(request: Request, buffer: Buffer, reservation: Reservation, *, protobuf: bool = False) -> bytes:
+    """The body, unpacked if it is gzipped, with room reserved for it and for parsing it."""
+    body = await receive_bytes(request, buffer, reservation)
+    if body.startswith(GZIP_MAGIC):
+        body = await _unpack(body, reservation)
+    if len(body) > _WEIGHED_FROM_BYTES:
+        marks, weight = (_PROTOBUF_SEPARATORS, _PROTOBUF_WEIGHT) if protobuf else (_TEXT_SEPARATORS, _TEXT_WEIGHT)
+        values = len(body) - len(await asyncio.to_thread(body.translate, None, marks))
+        if values * weight > buffer.capacity:
+            raise TooLargeError(
+                f"The body has about {values:,} values, and the setting buffer_bytes allows "
+                f"{buffer.capacity // weight:,}. Send it in parts."
+            )
+        reservation.resize(max(len(body), values * weight))
+    return body
+
+
+async def receive_bytes(request: Request, buffer: Buffer, reservation: Reservation) -> bytes:
+    """The body as sent, reserving room for each piece as it arrives. A length that is only declared holds none."""
+    lift_limit(request.scope)
+    buffer.check_fits(declared_bytes(request.scope) or 0)
     pieces: list[bytes] = []
     size = 0
-    refusal: CanaryloopError | None = None
     try:
-        async with asyncio.timeout(_LONGEST_UPLOAD_SECONDS):
-            async for piece in request.stream():
-                size += len(piece)
-                # The rest of a refused body is read and dropped: a client that is cut off
-                # while it is still sending sees a broken connection, and never the reason.
-                if refusal is None:
-                    try:
-                        reservation.resize(size)
-                        pieces.append(piece)
-                    except CanaryloopError as error:
-                        refusal = error
-                        pieces.clear()
-                        reservation.resize(0)
-    except TimeoutError:
-        raise HTTPException(408, f"The body took over {_LONGEST_UPLOAD_SECONDS} seconds to arrive.") from None
+        async for piece in request.stream():
+            size += len(piece)
+            reservation.resize(size)
+            pieces.append(piece)
     except ClientDisconnect:
         raise HTTPException(400, "The connection closed before the whole body arrived.") from None
-    if refusal is not None:
-        # A body that can never fit is told so, even if the buffer happened to be full as well.
-        buffer.check_fits(size)
-        raise refusal
     return b"".join(pieces)
 
 
@@ -46,3 +54,14 @@ async def require_json(request: Request) -> None:
     """`curl -d` calls its body a form. So can a page on any site, which is why such a body is not simply read."""
     if "json" not in request.headers.get("content-type", "").lower() and await request.body():
         raise InputError("Send the body as JSON, with the header `Content-Type: application/json`.")
+
+
+async def _unpack(body: bytes, reservation: Reservation) -> bytes:
+    source, pieces, size = unpack_pieces(body), [], 0
+    while piece := await asyncio.to_thread(next, source, b""):
+        size += len(piece)
+        reservation.resize(max(size, len(body)))
+        pieces.append(piece)
+    if (unpacked := b"".join(pieces)).startswith(GZIP_MAGIC):
+        raise InputError("The body is gzipped twice. Compress it once.")
+    return unpacked

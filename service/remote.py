@@ -48,13 +48,14 @@ class Remote:
     def send_events(self, body: bytes) -> dict[str, Any]:
         """Post JSON Lines and return the receipt. A body that is too large for the service goes in halves."""
         reply = self._post_until_taken("/v1/events", body)
-        if reply.status_code != 413:
+        if reply.status_code != 413 or "accepted" in _json_object(reply):
             receipt = self._read(reply, "accepted")
             self.delivered += receipt["accepted"]
             return receipt
         lines = body.splitlines(keepends=True)
         if len(lines) == 1:
-            too_large = {"index": 0, "field": None, "reason": "This event alone is more than the service takes."}
+            reason = f"This event alone is more than the service takes. {_json_object(reply).get('detail', '')}"
+            too_large = {"index": 0, "field": None, "reason": reason.strip()}
             return {"accepted": 0, "rejected": [too_large], "notes": []}
         half = len(lines) // 2
         first, second = self.send_events(b"".join(lines[:half])), self.send_events(b"".join(lines[half:]))
@@ -111,7 +112,7 @@ class Remote:
 
     def _complaint(self, reply: httpx2.Response) -> str:
         content = _json_object(reply)
-        detail = content.get("detail") or (content.get("message") if reply.status_code == 503 else None)
+        detail = content.get("detail") or (content.get("message") if reply.status_code in (429, 503) else None)
         if not isinstance(detail, str) or reply.status_code in (404, 405):
             detail = "That is not a reply of canaryloop: check --url."
         return f"{self._address} answered {reply.status_code}. {detail}"
@@ -130,9 +131,11 @@ def reach_service(settings: Settings, on_retry: Callable[[str], None]) -> Iterat
         url = httpx2.URL()
     if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
         raise InputError("The service's address must look like http://127.0.0.1:8470: check --url.")
+    token = settings.token and settings.token.get_secret_value()
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
     # A proxy from the environment would look for a loopback address on its own machine.
     with httpx2.Client(
-        base_url=url, timeout=httpx2.Timeout(60, connect=5), trust_env=url.host not in _LOOPBACK
+        base_url=url, headers=headers, timeout=httpx2.Timeout(60, connect=5), trust_env=url.host not in _LOOPBACK
     ) as client:
         yield Remote(client, settings.retry_seconds, on_retry)
 

@@ -12,7 +12,7 @@ from datetime import datetime
 from typing import NamedTuple, Protocol, Self
 
 from canaryloop.clock import utc_now
-from canaryloop.errors import InputError, UnavailableError
+from canaryloop.errors import TooLargeError, UnavailableError
 
 _log = logging.getLogger(__name__)
 
@@ -20,10 +20,6 @@ _log = logging.getLogger(__name__)
 _FAILURES_IN_AN_OUTAGE = 3
 # A failure is soon forgotten: a load balancer sends an unready service none of the writes that could clear it.
 _FAILURE_MEMORY_SECONDS = 5
-
-
-class TooLargeError(InputError):
-    """One request needs more than the whole buffer, so waiting will not help."""
 
 
 class Buffer:

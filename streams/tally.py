@@ -8,13 +8,12 @@ from contextlib import contextmanager
 
 from canaryloop.analysis.doctor.models import Route
 from canaryloop.clock import Clock, utc_now
-from canaryloop.errors import InputError, UnavailableError
+from canaryloop.errors import InputError, TooLargeError, UnavailableError
 from canaryloop.ingest.batch import Batch
 from canaryloop.ingest.names import FIELDS
 from canaryloop.ingest.otlp.reader import Export
 from canaryloop.ingest.refusals import agent_of
 from canaryloop.store.database import GREETING_SECONDS, Store
-from canaryloop.store.writer import TooLargeError
 from canaryloop.streams.jobs import Job
 
 _log = logging.getLogger(__name__)

@@ -47,7 +47,14 @@ _OF_EVENTS = {
     "missing_field": ("{field} is missing", "Add {field}."),
     "invalid_value": ("{field} has a wrong value", "Correct {field}."),
     "future_time": ("the time is over a day ahead", "Check the sender's clock, and the unit of its times."),
-    "too_large": ("it is too large", "Shorten its texts, or raise the setting kafka_event_bytes."),
+    "too_large": (
+        "it is past a limit on size",
+        "Shorten its texts and ids, or send fewer attributes. On Kafka, the setting kafka_event_bytes applies too.",
+    ),
+    "too_many": (
+        "{field} is new, and there are too many already",
+        "Check that {field} is a name, and not an id or a time. Else raise the setting max_agents or max_versions.",
+    ),
     "bad_score": (
         "a score cannot be used",
         "Give it a name, a finite value, and a trace or session id. Map a text in the setting langfuse_scores.",
@@ -57,6 +64,10 @@ _OF_EVENTS = {
 _OF_REQUESTS = {
     "unreadable_body": ("the body cannot be read", "Send JSON Lines, an array or one object, plain or gzipped."),
     "large_body": ("the body is too large", "Send smaller batches, or raise the setting buffer_bytes."),
+    "too_fast": (
+        "one address sends too fast",
+        "Send events in batches, or raise the setting ingest_requests_per_second.",
+    ),
     "bad_token": (
         "the token is wrong or has expired",
         "Give the back end the service's browser_secret, and the script a function that fetches a fresh token.",
@@ -79,6 +90,7 @@ _BY_ROUTE = {
     ("browser", "unknown_kind", "kind"): "Grant the signal in the token: `browser_token(..., signals=[...])`.",
     ("browser", "unreadable_body", ""): 'Use the script, or send {{"token": "...", "events": [...]}}.',
     ("browser", "large_body", ""): "Use the script, or send at most 64 KiB at once.",
+    ("browser", "too_fast", ""): "Name your proxy in FORWARDED_ALLOW_IPS, or raise browser_requests_per_second.",
     ("browser", "invalid_value", ""): "Send only `kind`, `turn_id`, `text`, and `time` or `age_ms`.",
     ("opentelemetry", "unreadable_body", ""): _OTLP_BODY,
     ("opentelemetry", "unreadable", ""): f"{_OTLP_BODY} In JSON, ids are hex.",
@@ -120,4 +132,5 @@ def _level(route: Route, code: str) -> Level:
     if code == "large_body" and route in ("client", "events"):
         return "note"  # The client and `import` send it again in halves.
     # Anyone on the internet can be refused there, and that must not fail a script.
-    return "warning" if route == "browser" else "problem"
+    # What comes too fast is mostly sent again.
+    return "warning" if route == "browser" or code == "too_fast" else "problem"

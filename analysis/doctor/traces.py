@@ -93,6 +93,8 @@ def check_traces(connection: Connection, agent: str, routes: Sequence[Route], si
 
 def _fix(fault: str, reason: str, routes: Sequence[Route]) -> Fix:
     if fault == "refused":
+        if limit := re.search(r"the setting (max_agents|max_versions) allows", reason):
+            return Fix(text=f"Check that the name is not an id. Else raise the setting {limit[1]}, and rebuild.")
         # The reason quotes the value, which may be an end user's words.
         named = re.match(r'Field "(\w+)"', reason)
         field = f"`{named[1]}`" if named and named[1] in Turn.model_fields else "a field"

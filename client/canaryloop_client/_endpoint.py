@@ -56,7 +56,7 @@ class Endpoint:
                 body = reply.read(_LONGEST_REPLY_BYTES)
         except Exception as error:
             return Failure("unavailable", f"{self._url} gave no reply ({describe(error)}).")
-        if status in (200, 422) and (receipt := _receipt(body, len(events))):
+        if status in (200, 413, 422) and (receipt := _receipt(body, len(events))):
             return receipt
         reason = f"{self._url} answered {status}{_detail(body)}."
         if status == 413:

@@ -1,7 +1,8 @@
 """OTLP's two encodings, as the official messages."""
 
 import base64
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 import orjson
@@ -14,7 +15,8 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from canaryloop.errors import InputError
+from canaryloop.errors import InputError, TooLargeError
+from canaryloop.ingest.limits import MOST_EVENTS
 from canaryloop.ingest.otlp.exports import Signal
 from canaryloop.ingest.refusals import BadEvent
 from canaryloop.ingest.spelling import mend_text, parse_record
@@ -29,23 +31,46 @@ _LEVELS = {
 }
 _IDS = ("traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id")
 _LONGEST_CAUSE = 200
+# Each span is read together with its resource, so a resource costs as if each of its spans held a copy.
+_LARGEST_COPIES_BYTES = 256 * 2**20
+_ATTRIBUTE_BYTES = 50
+
+
+class _Load:
+    """Adds up a request's groups, and raises TooLargeError before one that is past a limit is read."""
+
+    def __init__(self) -> None:
+        self._items = self._copied_bytes = 0
+
+    def add(self, resource: Resource, items: int) -> None:
+        self._items += max(1, items)
+        self._copied_bytes += items * (resource.ByteSize() + _ATTRIBUTE_BYTES * len(resource.attributes))
+        if self._items > MOST_EVENTS:
+            raise TooLargeError(f"A request holds at most {MOST_EVENTS:,} spans or log records. Send them in parts.")
+        if self._copied_bytes > _LARGEST_COPIES_BYTES:
+            limit = f"the limit of {_LARGEST_COPIES_BYTES // 2**20} MiB"
+            raise TooLargeError(f"The resources, counted once for each span, are over {limit}. Send it in parts.")
 
 
 def read_protobuf(signal: Signal, body: bytes) -> list[Group]:
+    sent: Iterator[tuple[Resource, Sequence[Sequence[Span | LogRecord]]]]
     try:
         if signal == "traces":
-            return [
-                (plain(each.resource.attributes), [span for scope in each.scope_spans for span in scope.spans])
-                for each in ExportTraceServiceRequest.FromString(body).resource_spans
-            ]
-        return [
-            (plain(each.resource.attributes), [record for scope in each.scope_logs for record in scope.log_records])
-            for each in ExportLogsServiceRequest.FromString(body).resource_logs
-        ]
+            traces = ExportTraceServiceRequest.FromString(body).resource_spans
+            sent = ((each.resource, [scope.spans for scope in each.scope_spans if scope.spans]) for each in traces)
+        else:
+            logs = ExportLogsServiceRequest.FromString(body).resource_logs
+            sent = ((each.resource, [one.log_records for one in each.scope_logs if one.log_records]) for each in logs)
     except DecodeError:
         raise InputError(
             f"The body is not OTLP {signal} as protobuf. For JSON, send `Content-Type: application/json`."
         ) from None
+    groups: list[Group] = []
+    load = _Load()
+    for resource, scopes in sent:
+        load.add(resource, sum(map(len, scopes)))
+        groups.append((plain(resource.attributes), chain.from_iterable(scopes)))
+    return groups
 
 
 def read_json(signal: Signal, body: bytes) -> Iterator[Group]:
@@ -54,9 +79,11 @@ def read_json(signal: Signal, body: bytes) -> Iterator[Group]:
     resources, scopes, items = _LEVELS[signal]
     if isinstance(request, dict) and request and request.keys().isdisjoint(resources):
         raise InputError(f'The body is not OTLP {signal}: it has no "{resources[0]}".')
+    load = _Load()
     for group in _members(request, resources):
         sent = [item for scope in _members(group, scopes) for item in _members(scope, items)]
         resource = _parse(group.get("resource") or {}, Resource())
+        load.add(Resource() if isinstance(resource, str) else resource, len(sent))
         if isinstance(resource, str):
             yield {}, [resource] * len(sent)
         elif signal == "traces":

@@ -9,15 +9,15 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from canaryloop.clock import utc_now
-from canaryloop.errors import NotFoundError
+from canaryloop.errors import NotFoundError, TooLargeError
 from canaryloop.ingest.browser import LARGEST_BODY_BYTES, Submission, TokenError, read_submission
-from canaryloop.service.bodies import receive_body
+from canaryloop.service.bodies import receive_bytes
 from canaryloop.service.problems import Problem, problems
 from canaryloop.service.prometheus.counters import count_events
 from canaryloop.service.routes.events import Rejected
 from canaryloop.service.state import service_of
 from canaryloop.settings import Settings
-from canaryloop.store.writer import Buffer, Reservation, TooLargeError
+from canaryloop.store.writer import Buffer, Reservation
 from canaryloop.streams.tally import Tally
 
 router = APIRouter(tags=["browser"])
@@ -73,7 +73,7 @@ async def send_browser_events(request: Request) -> Response:
     secret = _admit(request, service.settings, service.tally)
     try:
         with service.tally.counting_body("browser"):
-            batch = read_submission(await _receive(request), secret, utc_now(), service.entrance.read)
+            batch = read_submission(await _receive(request), secret, utc_now(), service.read)
     except TokenError as error:
         service.tally.refuse("browser", "bad_token")
         raise HTTPException(401, str(error)) from None
@@ -113,6 +113,6 @@ async def _receive(request: Request) -> bytes:
     """A caller is unknown until its body is read, so it gets no share of the service's buffer before then."""
     allowance = Buffer(LARGEST_BODY_BYTES)
     try:
-        return await receive_body(request, allowance, Reservation(allowance))
+        return await receive_bytes(request, allowance, Reservation(allowance))
     except TooLargeError:
         raise TooLargeError(f"A browser's body has at most {LARGEST_BODY_BYTES:,} bytes.") from None

@@ -26,3 +26,17 @@ ENGINE = ReplacingMergeTree(time)
 ORDER BY (agent, route)
 TTL time + INTERVAL 7 DAY
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+-- The agents and versions that the services have taken, for the limits on how many there are.
+CREATE TABLE IF NOT EXISTS roster
+(
+    agent String,
+    -- Empty for an event that is no turn.
+    version String,
+    -- May be an hour behind.
+    heard DateTime('UTC')
+)
+ENGINE = ReplacingMergeTree(heard)
+ORDER BY (agent, version)
+TTL heard + INTERVAL 7 DAY
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;

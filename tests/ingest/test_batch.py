@@ -67,10 +67,9 @@ def test_a_bad_event_is_refused_alone_with_its_field_and_reason(bad, field, code
         b'{"type": "tu',
         b"[1]",
         text_of(turn()).replace(b"bi", b"\xff"),
-        text_of(turn(), ',"text":' + "[" * 100_000 + "]" * 100_000),
         text_of(turn(), ',"revision":' + "9" * 5000),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_what_is_no_event_is_unreadable(text):
     assert [refusal.code for refusal in check_events([text], NOW).rejected] == ["unreadable"]

@@ -4,9 +4,9 @@ from functools import partial
 
 import pytest
 
-from canaryloop.errors import UnavailableError
+from canaryloop.errors import TooLargeError, UnavailableError
 from canaryloop.store.events import RowsRefusedError, insert_events
-from canaryloop.store.writer import Buffer, Reservation, TooLargeError, Writer
+from canaryloop.store.writer import Buffer, Reservation, Writer
 
 
 def row(number):

@@ -1,0 +1,151 @@
+"""Bounds how many agents and versions there are, so that an id sent in the place of one cannot swamp everything."""
+
+import logging
+import threading
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import timedelta
+from itertools import count
+
+from msgspec import Struct, json
+
+from canaryloop.clock import Clock, utc_now
+from canaryloop.errors import UnavailableError
+from canaryloop.ingest.batch import Batch
+from canaryloop.ingest.names import quote
+from canaryloop.ingest.refusals import BadEvent
+from canaryloop.settings import Settings
+from canaryloop.store.database import GREETING_SECONDS, Store
+from canaryloop.streams.jobs import Job
+
+_log = logging.getLogger(__name__)
+
+_COUNTED_FOR = timedelta(hours=24)
+_KNOWN_FOR = timedelta(days=7)
+# Steady traffic then costs a row an hour for each version.
+_RECORDED_EVERY = timedelta(hours=1)
+_SHARE_EVERY_SECONDS = 5
+_MOST_UNSTORED = 10_000
+
+_HEARD = """
+    SELECT agent, version, max(heard) FROM roster
+    WHERE heard >= {since:DateTime64(6, 'UTC')}
+    GROUP BY agent, version
+"""
+
+
+class _Sender(Struct, frozen=True, gc=False):
+    """Only a turn has a version."""
+
+    agent: str
+    version: str = ""
+
+
+class _Typed(Struct, gc=False):
+    type: str
+
+
+_senders_of = json.Decoder(_Sender).decode_lines
+
+
+class Roster:
+    """The names heard lately, by this process and by others. Any thread may ask, and asking does no I/O.
+
+    Until `share` has once succeeded it cannot tell a known name from a new one, and so refuses none.
+    """
+
+    def __init__(self, store: Store, settings: Settings, clock: Clock = utc_now) -> None:
+        self.job = Job("roster", _SHARE_EVERY_SECONDS, self.share)
+        self._store, self._settings, self._clock = store, settings, clock
+        self._changing, self._sharing = threading.Lock(), threading.Lock()
+        self._informed = False
+        self._known: set[_Sender] = set()
+        self._counted: dict[str, set[str]] = {}
+        self._recorded: set[_Sender] = set()
+        self._unstored: set[_Sender] = set()
+
+    def admit(self, batch: Batch, positions: Iterable[int] | None = None) -> Batch:
+        """The batch without the events of new agents and versions that are past the limits, which it then refuses.
+
+        `positions` are those of the records that it was made of, where they do not simply run from 0.
+        """
+        senders = _senders_of(batch.rows)
+        if self._recorded.issuperset(senders):
+            return batch
+        faults = {each: fault for each in dict.fromkeys(senders) if (fault := self.refusal(each.agent, each.version))}
+        if not faults:
+            return batch
+        refused = {refusal.position for refusal in batch.rejected}
+        taken = (position for position in positions or count() if position not in refused)
+        rows, accepted, rejected = [], batch.accepted.copy(), list(batch.rejected)
+        for row, sender, position in zip(batch.rows.splitlines(keepends=True), senders, taken, strict=False):
+            if fault := faults.get(sender):
+                accepted[json.decode(row, type=_Typed).type] -= 1
+                # The doctor would otherwise list every refused agent.
+                rejected.append(fault.at(position, sender.agent if fault.field == "version" else ""))
+            else:
+                rows.append(row)
+        rejected.sort(key=lambda refusal: refusal.position)
+        return replace(batch, rows=b"".join(rows), accepted=+accepted, rejected=rejected)
+
+    def refusal(self, agent: str, version: str = "") -> BadEvent | None:
+        """Why these names are refused. If they are not, they now count as heard."""
+        sender = _Sender(agent, version)
+        with self._changing:
+            if sender in self._recorded:
+                return None
+            if self._informed and (fault := self._fault(sender)):
+                return fault
+            if self._informed or len(self._unstored) < _MOST_UNSTORED:
+                self._unstored.add(sender)
+                self._note([sender], timedelta(0))
+        return None
+
+    def share(self) -> None:
+        """Store the names that this process has heard, and learn those of the others."""
+        with self._sharing:
+            now = self._clock()
+            with self._changing:
+                new = list(self._unstored)
+            with self._store.connection(GREETING_SECONDS) as connection:
+                columns = {"agent": [each.agent for each in new], "version": [each.version for each in new]}
+                connection.insert("roster", columns | {"heard": [int(now.timestamp())] * len(new)})
+                heard = connection.rows(_HEARD, since=now - _KNOWN_FOR)
+            with self._changing:
+                self._unstored.difference_update(new)
+                self._known, self._counted, self._recorded = set(), {}, set()
+                for agent, version, time in heard:
+                    self._note([_Sender(agent, version)], now - time)
+                self._note(self._unstored, timedelta(0))
+                self._informed = True
+
+    def try_sharing(self) -> None:
+        try:
+            self.share()
+        except UnavailableError as error:
+            _log.warning("The list of agents and versions is not up to date: %s", error)
+
+    def close(self) -> None:
+        if self._unstored:
+            self.try_sharing()
+
+    def _fault(self, sender: _Sender) -> BadEvent | None:
+        if _Sender(sender.agent) not in self._known and len(self._counted) >= self._settings.max_agents:
+            return _too_many("agent", sender.agent, self._settings.max_agents, "agents")
+        versions = self._counted.get(sender.agent, ())
+        if sender.version and sender not in self._known and len(versions) >= self._settings.max_versions:
+            return _too_many("version", sender.version, self._settings.max_versions, "versions of an agent")
+        return None
+
+    def _note(self, senders: Iterable[_Sender], age: timedelta) -> None:
+        for sender in senders:
+            self._known |= {sender, _Sender(sender.agent)}
+            if age < _COUNTED_FOR:
+                self._counted.setdefault(sender.agent, set()).update({sender.version} - {""})
+            if age < _RECORDED_EVERY:
+                self._recorded.add(sender)
+
+
+def _too_many(field: str, name: str, most: int, noun: str) -> BadEvent:
+    limit = f"the setting max_{field}s allows {most:,} {noun} in 24 hours"
+    return BadEvent("too_many", f'Field "{field}" is {quote(name)}, which is new, and {limit}.', field)
