@@ -29,7 +29,9 @@ from canaryloop.check_settings import Checks, Database
 from canaryloop.errors import InputError
 from canaryloop.judge_settings import JUDGE_SCORE, JudgeSettings
 from canaryloop.langfuse_settings import LangfuseSettings
+from canaryloop.limit_settings import LimitSettings
 from canaryloop.otlp_settings import OtlpSettings
+from canaryloop.redaction_settings import RedactionSettings
 
 DEFAULT_FILE = Path("canaryloop.toml")
 
@@ -88,7 +90,7 @@ class Channel(BaseModel):
         return SecretStr(secret)
 
 
-class Settings(AccessSettings, LangfuseSettings, OtlpSettings, JudgeSettings):
+class Settings(AccessSettings, LangfuseSettings, LimitSettings, OtlpSettings, RedactionSettings, JudgeSettings):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     data_dir: Path = Field(Path("canaryloop-data"), description="The folder of the embedded ClickHouse.")

@@ -13,6 +13,7 @@ from pydantic_core import CoreSchema, PydanticCustomError, SchemaValidator, core
 
 from canaryloop.events import MODELS, check_together, read_time
 from canaryloop.ingest import refusals
+from canaryloop.ingest.limits import LONGEST_NAME, check_sizes
 from canaryloop.ingest.mapping import FieldMap
 from canaryloop.ingest.names import (
     ATTRIBUTE,
@@ -25,6 +26,7 @@ from canaryloop.ingest.names import (
     word_named,
 )
 from canaryloop.ingest.plain import plain_row
+from canaryloop.ingest.redaction import MOST_GROWTH, VERBATIM, Redactor
 from canaryloop.ingest.refusals import BadEvent, Refusal
 from canaryloop.ingest.rows import TableRow, drop_blanks
 from canaryloop.ingest.spelling import mend_text, parse_record, respell
@@ -76,7 +78,7 @@ class Checker:
     """Checks the records of one body or one run of files.
 
     With `for_store` off, a batch's rows are events in their plain form, to be sent to a service.
-    An event whose plain form is over `largest_bytes` is refused.
+    An event whose plain form is over `largest_bytes` is refused. Rows that are to be written need a `redactor`.
     """
 
     def __init__(
@@ -86,7 +88,9 @@ class Checker:
         *,
         for_store: bool = True,
         largest_bytes: int | None = None,
+        redactor: Redactor = VERBATIM,
     ) -> None:
+        self._redactor = redactor
         self._largest_bytes = largest_bytes
         self._latest = now + FURTHEST_AHEAD
         self._field_map = field_map or FieldMap()
@@ -105,18 +109,20 @@ class Checker:
             text = record if try_as_sent and type(record) is bytes else None
             try:
                 type_name, row, lists_tools = (text and plain_row(text, zone, latest)) or self._row(record, text)
+                if len(row) > LONGEST_NAME:
+                    check_sizes(row)
             except BadEvent as fault:
                 rejected.append(fault.at(position, refusals.agent_of(record)))
                 continue
-            if self._largest_bytes and len(row) >= self._largest_bytes:
-                rejected.append(
-                    refusals.too_large(len(row) + 1, self._largest_bytes).at(position, refusals.agent_of(row))
-                )
+            # Placeholders can be longer than their values.
+            largest = self._largest_bytes
+            if largest and len(row) * MOST_GROWTH >= largest and (size := len(self._redactor.rows(row))) >= largest:
+                rejected.append(refusals.too_large(size + 1, largest).at(position, refusals.agent_of(row)))
                 continue
             rows += row
             rows[-1:] = _TOOLS_SENT if lists_tools and self._for_store else b"}\n"
             types.append(type_name)
-        return Batch(bytes(rows), Counter(types), rejected, list(self._notes))
+        return Batch(self._redactor.rows(bytes(rows)), Counter(types), rejected, list(self._notes))
 
     def _row(self, record: Record, text: bytes | None) -> tuple[str, bytes, bool]:
         """As `plain_row`, by the models."""
@@ -128,7 +134,7 @@ class Checker:
         try:
             event: dict[str, Any] = _VALIDATOR.validate_json(text)
             if not FIELDS_BY_TYPE[event["type"]].issuperset(event):
-                if any(_is_respelt(key) for key in event):
+                if any(len(key) > LONGEST_NAME or _is_respelt(key) for key in event):
                     return None
                 self._drop_unknown(event)
             return self._finish(event)
@@ -145,13 +151,16 @@ class Checker:
             except ValidationError as error:
                 raise refusals.from_validation(event, error) from None
         except RecursionError:
-            raise BadEvent("unreadable", "The event is nested too deeply.") from None
+            raise refusals.too_deep() from None
 
     def _tidy(self, record: bytes | Mapping[str, Any]) -> dict[str, Any]:
         """The record with our names for its fields, and the models' forms for their values."""
         parsed = parse_record(record) if isinstance(record, bytes) else record
         if not isinstance(parsed, Mapping):
             raise BadEvent("unreadable", f"An event is a JSON object, and this is {quote(parsed)}.")
+        # Names are cached, so their length bounds the process's memory.
+        if any(len(str(key)) > LONGEST_NAME for key in parsed):
+            raise BadEvent("too_large", f"A field's name is over the limit of {LONGEST_NAME:,} characters.")
         sent = mend_text(self._field_map.apply({str(key): value for key, value in parsed.items()}, self._notes))
         event: dict[str, Any] = {}
         for key, value in sent.items():
@@ -201,7 +210,7 @@ class Checker:
         valid = FIELDS_BY_TYPE.get(owner, CALL_FIELDS)
         for name in [name for name in fields if name not in valid]:
             if fields.pop(name) not in (None, "") and len(self._notes) < MOST_NOTES:
-                self._notes[_note(str(name), owner)] = None
+                self._notes[_note(str(name)[:LONGEST_NAME], owner)] = None
 
 
 @lru_cache(4096)

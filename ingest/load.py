@@ -13,6 +13,7 @@ from canaryloop.ingest.batch import MOST_NOTES, Batch, Checker, Record
 from canaryloop.ingest.files import EventFile, open_files
 from canaryloop.ingest.mapping import FieldMap
 from canaryloop.ingest.otlp.exports import TakeExport, is_export, signal_of
+from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.ingest.workers import check_here, check_in_workers
 from canaryloop.store.database import Store
 from canaryloop.store.events import insert_events
@@ -62,6 +63,7 @@ def load_files(
     now: datetime,
     progress: Progress | None = None,
     take_export: TakeExport | None = None,
+    redactor: Redactor = VERBATIM,
 ) -> Summary:
     """On return the accepted events are stored. `progress(done, total)` counts bytes.
 
@@ -74,7 +76,8 @@ def load_files(
         running: Future[None] | None = None
         waiting: list[bytes] = []
         size = 0
-        for _, _, batch in _check_files(files, Checker(now, field_map), field_map, summary, progress, _CHECK_BYTES):
+        checker = Checker(now, field_map, redactor=redactor)
+        for _, _, batch in _check_files(files, checker, field_map, summary, progress, _CHECK_BYTES):
             summary.accepted += batch.accepted.total()
             waiting.append(batch.rows)
             size += len(batch.rows)

@@ -22,7 +22,7 @@ STRUCTURES = frozenset({"tools", "evidence", "attributes"})
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "是"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0", "否"), False
 )
-_PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
+_PLAIN_NUMBER = re.compile(r"[-+]?(\d++\.?\d*|\.\d+)(e[-+]?\d{1,3})?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
 _MARKED_NUMBER = {
     ".": re.compile(r"[-+]?([1-9]\d{0,2}([, '’]\d{3})+|\d*)(\.\d*)?(e[-+]?\d+)?", re.IGNORECASE),
     ",": re.compile(r"[-+]?([1-9]\d{0,2}([. '’]\d{3})+|\d*)(,\d*)?(e[-+]?\d+)?", re.IGNORECASE),

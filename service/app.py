@@ -9,9 +9,12 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from canaryloop.events import event_schema
+from canaryloop.service.access.description import describe_access
+from canaryloop.service.access.guard import Guard
 from canaryloop.service.pages.site import add_pages
 from canaryloop.service.problems import answer_errors
 from canaryloop.service.prometheus.counters import TimeRequests
+from canaryloop.service.rates import UNLIMITED, LimitRates
 from canaryloop.service.routes import (
     browser,
     cases,
@@ -31,6 +34,7 @@ from canaryloop.service.routes import (
     runs,
 )
 from canaryloop.service.state import Service
+from canaryloop.service.uploads import BoundUploads
 
 
 def create_app(service: Service) -> FastAPI:
@@ -51,8 +55,11 @@ def create_app(service: Service) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service = service
+    app.add_middleware(LimitRates, service=service)
+    app.add_middleware(Guard, site=app, settings=service.settings)
     app.add_middleware(browser.BrowserCors, settings=service.settings)
     app.add_middleware(TimeRequests)
+    app.add_middleware(BoundUploads)
     answer_errors(app)
     for routes in (
         events,
@@ -75,7 +82,20 @@ def create_app(service: Service) -> FastAPI:
     app.include_router(browser.router)
     add_pages(app)
     _describe_events(app)
+    describe_access(app)
+    _describe_limits(app)
     return app
+
+
+def _describe_limits(app: FastAPI) -> None:
+    problem = {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    for path, methods in app.openapi()["paths"].items():
+        for operation in methods.values():
+            refusals = {} if UNLIMITED.fullmatch(path) else {"429": "Too fast. Send it again after Retry-After."}
+            if "requestBody" in operation:
+                refusals |= {"400": "The body cannot be parsed.", "413": "The body is too large."}
+            for status, description in refusals.items():
+                operation["responses"].setdefault(status, {"description": description, "content": problem})
 
 
 def _describe_events(app: FastAPI) -> None:

@@ -13,15 +13,16 @@ from canaryloop.errors import (
     ForbiddenError,
     InputError,
     NotFoundError,
+    TooLargeError,
     UnavailableError,
+    UnknownAgentError,
     UnknownCallerError,
 )
-from canaryloop.store.writer import TooLargeError
+from canaryloop.service.access.caller import caller_of
 
 _STATUSES: dict[type, int] = {
     TooLargeError: 413,
     InputError: 422,
-    UnknownCallerError: 401,
     ForbiddenError: 403,
     NotFoundError: 404,
     ConflictError: 409,
@@ -45,6 +46,14 @@ def answer_errors(app: FastAPI) -> None:
 
 
 async def _answer(request: Request, error: CanaryloopError) -> JSONResponse:
+    return answer(request, error)
+
+
+def answer(request: Request, error: CanaryloopError) -> JSONResponse:
+    if isinstance(error, UnknownCallerError):
+        return JSONResponse({"detail": str(error)}, 401, {"WWW-Authenticate": "Bearer"})
+    if isinstance(error, UnknownAgentError) and caller_of(request).agent:
+        error = NotFoundError(error.brief)
     status = next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES)
     return JSONResponse({"detail": str(error)}, status, {"Retry-After": "1"} if status == 503 else None)
 

@@ -4,7 +4,9 @@ from datetime import datetime
 
 from starlette.requests import Request
 
+from canaryloop.ingest.batch import Batch
 from canaryloop.ingest.langfuse.scores import ScoreReader
+from canaryloop.ingest.one_agent import own_events
 from canaryloop.ingest.otlp.reader import SpanReader
 from canaryloop.review.cases.book import Cases
 from canaryloop.settings import Settings
@@ -19,9 +21,13 @@ class Service(Upkeep):
         super().__init__(store, settings, entrance.stalled_since, running_since)
         self.entrance = entrance
         self.buffer = Buffer(settings.buffer_bytes)
-        self.span_reader = SpanReader(settings)
-        self.score_reader = ScoreReader(settings)
+        self.span_reader = SpanReader(settings, self.redactor)
+        self.score_reader = ScoreReader(settings, self.redactor)
         self.cases = Cases(store, settings)
+
+    def read(self, body: bytes, only_agent: str | None = None) -> Batch:
+        """Check a body of events, against the limits on agents and versions too. Any thread may."""
+        return self.roster.admit(own_events(self.entrance.read(body), only_agent))
 
 
 def service_of(request: Request) -> Service:

@@ -10,9 +10,14 @@ from contextlib import ExitStack, asynccontextmanager, closing
 from tempfile import TemporaryDirectory
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from prometheus_client.aiohttp import make_aiohttp_handler
+from starlette.datastructures import Headers
 
-from canaryloop.errors import CanaryloopError, UnavailableError
+from canaryloop.errors import CanaryloopError, ForbiddenError, UnavailableError, UnknownCallerError
+from canaryloop.service.access.caller import Caller
+from canaryloop.service.access.credentials import Credentials
+from canaryloop.service.access.sites import Sites
 from canaryloop.service.listening import listen, url_of
 from canaryloop.service.log import start_log
 from canaryloop.service.prometheus.counters import WORKER, count_consumed, time_insert
@@ -39,7 +44,9 @@ def run_worker(store: Store, settings: Settings, on_started: Callable[[str | Non
         listener = None if port is None else stack.enter_context(listen(settings.host, port))
         watch = stack.enter_context(closing(LagWatch(settings)))
         upkeep = Upkeep(store, settings, watch.stored_until)
-        storer = stack.enter_context(closing(Storer(store, settings, upkeep.stopping, count_consumed, upkeep.tally)))
+        storer = stack.enter_context(
+            closing(Storer(store, settings, upkeep.stopping, count_consumed, upkeep.tally, upkeep.roster))
+        )
         folder = stack.enter_context(TemporaryDirectory(prefix="canaryloop-worker-"))
         stack.enter_context(upkeep.running([watch.job], is_worker=True))
         asyncio.run(_Worker(upkeep, watch, storer).run(listener, folder, on_started))
@@ -49,6 +56,7 @@ class _Worker:
     def __init__(self, upkeep: Upkeep, watch: LagWatch, storer: Storer) -> None:
         self._upkeep, self._watch, self._storer = upkeep, watch, storer
         self._joined = False
+        self._sites, self._credentials = Sites(upkeep.settings), Credentials(upkeep.settings)
 
     async def run(self, listener: socket.socket | None, folder: str, on_started: Callable[[str | None], None]) -> None:
         stopping = self._upkeep.stopping
@@ -73,7 +81,7 @@ class _Worker:
 
     @asynccontextmanager
     async def _answering(self, listener: socket.socket | None) -> AsyncIterator[None]:
-        app = web.Application()
+        app = web.Application(middlewares=[self._guard])
         app.router.add_get("/healthz", self._check_health)
         app.router.add_get("/readyz", self._check_readiness)
         app.router.add_get("/metrics", make_aiohttp_handler(WORKER))
@@ -86,6 +94,23 @@ class _Worker:
         finally:
             await runner.cleanup()
 
+    @web.middleware
+    async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """The same rules as a front end has for these routes."""
+        try:
+            self._sites.check_host(request.headers.get("host", ""))
+            if request.match_info.handler not in (self._check_health, self._check_readiness):
+                self._caller_of(request).require("read", for_all_agents=True)
+        except UnknownCallerError as error:
+            return web.json_response({"detail": str(error)}, status=401, headers={"WWW-Authenticate": "Bearer"})
+        except ForbiddenError as error:
+            return web.json_response({"detail": str(error)}, status=403)
+        return await handler(request)
+
+    def _caller_of(self, request: web.Request) -> Caller:
+        headers = Headers(raw=[(name.lower(), value) for name, value in request.raw_headers])
+        return self._credentials.identify(headers, request.remote)
+
     async def _check_health(self, request: web.Request) -> web.Response:
         return web.json_response({"status": "ok"})
 
@@ -97,5 +122,5 @@ class _Worker:
                 raise UnavailableError("The worker has not joined its group yet.")
             await check_store(self._upkeep.store)
         except UnavailableError as error:
-            return web.json_response({"detail": str(error)}, status=503)
+            return web.json_response({"detail": self._caller_of(request).why_not_ready(error)}, status=503)
         return await self._check_health(request)

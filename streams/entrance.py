@@ -10,6 +10,7 @@ from canaryloop.clock import utc_now
 from canaryloop.errors import UnavailableError
 from canaryloop.ingest.batch import Batch
 from canaryloop.ingest.body import read_body
+from canaryloop.ingest.redaction import Redactor, redactor_for
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.events import insert_rows
@@ -32,7 +33,7 @@ class Entrance(Protocol):
     """They must run for as long as it is used."""
 
     def read(self, body: bytes) -> Batch:
-        """Check a body. Its rows are in the form that `sink` takes."""
+        """Check and redact a body. Its rows are in the form that `sink` takes."""
 
     async def check_ready(self) -> None:
         """Raise UnavailableError, within seconds, if a write is likely to fail just now."""
@@ -53,12 +54,12 @@ class Entrance(Protocol):
 class DirectEntrance:
     jobs: Sequence[Job] = ()
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, redactor: Redactor) -> None:
         self.sink: Sink = Writer(partial(insert_rows, store))
-        self._store = store
+        self._store, self._redactor = store, redactor
 
     def read(self, body: bytes) -> Batch:
-        return read_body(body, utc_now())
+        return read_body(body, utc_now(), redactor=self._redactor)
 
     async def check_ready(self) -> None:
         if trouble := self.sink.trouble():
@@ -81,10 +82,10 @@ class DirectEntrance:
 
 def open_entrance(store: Store, settings: Settings) -> Entrance:
     if not settings.kafka_servers:
-        return DirectEntrance(store)
+        return DirectEntrance(store, redactor_for(settings))
     from canaryloop.streams.kafka.entrance import KafkaEntrance
 
-    return KafkaEntrance(settings)
+    return KafkaEntrance(settings, redactor_for(settings))
 
 
 async def check_store(store: Store) -> None:

@@ -10,6 +10,7 @@ import orjson
 
 from canaryloop.clock import Clock, utc_now
 from canaryloop.ingest.body import read_body
+from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.judge_settings import JUDGE_SCORE
 from canaryloop.regression.judge.draws import Drawn, Slot, draw, record, waiting
 from canaryloop.regression.judge.judging import Grade, open_judge
@@ -41,8 +42,9 @@ class LiveJudge:
         stalled_since: Callable[[], datetime | None],
         stopping: Callable[[], bool],
         clock: Clock = utc_now,
+        redactor: Redactor = VERBATIM,
     ) -> None:
-        self._store, self._settings, self._clock = store, settings, clock
+        self._store, self._settings, self._clock, self._redactor = store, settings, clock, redactor
         self._settle, self._stalled_since, self._stopping = settle, stalled_since, stopping
         self._drawn: Slot | None = None
         self._finished: Slot | None = None
@@ -116,7 +118,7 @@ class LiveJudge:
             return
         now = self._clock()
         if events := [event for judged in self._unsaved for event in _scores(*judged, now)]:
-            insert_events(self._store, read_body(orjson.dumps(events), now).rows)
+            insert_events(self._store, read_body(orjson.dumps(events), now, redactor=self._redactor).rows)
         ended = [
             row._replace(state="not_judged" if grade.passed is None else "judged", cost_usd=grade.cost_usd)
             for row, _, grade in self._unsaved

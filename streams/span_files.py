@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from canaryloop.ingest.load import INSERT_BYTES
 from canaryloop.ingest.otlp.exports import Signal
+from canaryloop.ingest.redaction import Redactor
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.events import insert_rows
@@ -31,15 +32,15 @@ _SENTENCES = (
 
 
 class SpanLoader:
-    def __init__(self, store: Store, settings: Settings, now: datetime) -> None:
-        self._store, self._settings, self._now = store, settings, now
+    def __init__(self, store: Store, settings: Settings, now: datetime, redactor: Redactor) -> None:
+        self._store, self._settings, self._now, self._redactor = store, settings, now, redactor
         self._rows = bytearray()
 
     @cached_property
     def _reader(self) -> "SpanReader":
         from canaryloop.ingest.otlp.reader import SpanReader  # Slow to import, and of no use for events.
 
-        return SpanReader(self._settings)
+        return SpanReader(self._settings, self._redactor)
 
     def take(self, signal: Signal, body: bytes) -> tuple[int, str]:
         export = self._reader.read(signal, body, self._now, is_json=True)

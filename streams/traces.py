@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -16,11 +16,15 @@ from canaryloop.analysis.prices import Rate, rates_for
 from canaryloop.analysis.settling.batches import IN_BATCHES, Batches, Ledger
 from canaryloop.analysis.settling.withdrawal import Withdrawn, withdraw_turns
 from canaryloop.ingest.batch import Checker
+from canaryloop.ingest.limits import cut_to_limits
+from canaryloop.ingest.otlp.parties import read_by_party
 from canaryloop.ingest.otlp.rows import Span
 from canaryloop.ingest.otlp.trace import Trace, read_trace, time_of
+from canaryloop.ingest.redaction import with_content
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection, Store
 from canaryloop.store.events import OBSERVATION_KEY, RESPONSE_KEY, SESSION_KEY, insert_events
+from canaryloop.streams.roster import Roster
 from canaryloop.streams.session_scores import session_events, with_session_scores
 
 Progress = Callable[[int, int], None]
@@ -59,16 +63,22 @@ class _Stored:
 
 
 def assemble(
-    store: Store, settings: Settings, progress: Progress | None = None, *, again: bool = False, wait: bool = True
+    store: Store,
+    settings: Settings,
+    progress: Progress | None = None,
+    *,
+    again: bool = False,
+    wait: bool = True,
+    roster: Roster | None = None,
 ) -> None:
     """Store the events of every trace that new spans have touched, or whose wait for its root is over.
 
     With `again`, of all traces. Without `wait`, no more spans are to come. Calls may overlap, in one process or
-    several. One that fails leaves its spans pending.
+    several. One that fails leaves its spans pending. `roster` may refuse a trace that has not been a turn yet.
     """
     patience = round(settings.otlp_wait_seconds * 1e6) if wait else 0
     with store.connection() as connection:
-        assembler = _Assembler(store, connection, settings, patience)
+        assembler = _Assembler(store, connection, settings, patience, roster)
         batches = SPAN_BATCHES.everything(connection) if again else SPAN_BATCHES.pending(connection)
         assembler.work_off(SPAN_BATCHES, batches, _touched, progress)
         if (awaited := AWAITED_BATCHES.pending(connection)).events:
@@ -104,8 +114,10 @@ def _in_parts(ids: list[str]) -> Iterator[list[str]]:
 
 
 class _Assembler:
-    def __init__(self, store: Store, connection: Connection, settings: Settings, patience: int) -> None:
-        self._store, self._connection, self._patience = store, connection, patience
+    def __init__(
+        self, store: Store, connection: Connection, settings: Settings, patience: int, roster: Roster | None
+    ) -> None:
+        self._store, self._connection, self._patience, self._roster = store, connection, patience, roster
 
         @cache
         def rates(model: str, slot: int) -> list[Rate]:
@@ -156,20 +168,20 @@ class _Assembler:
             keys = sorted({RESPONSE_KEY + row.response_id for row in own.rows.values()} & evaluations.keys())
             judging = [row for key in keys for row in evaluations[key].rows.values()]
             judging += [score for row in own.rows.values() for score in observed.get(row.span_id, ())]
-            trace = self._trace(trace_id, own, judging)
-            row = None
-            if trace:
+            traces, fates = self._traces(trace_id, own, judging), {}
+            for trace in traces:
                 row, rows = self._judge(trace, own, known[trace_id], stamp, checker)
                 standing.append(row)
                 events.append(rows)
+                fates[row["agent"], row["session_id"]] = row["fate"]
             for old in known[trace_id]:
-                same = row is not None and (old["agent"], old["session_id"]) == (row["agent"], row["session_id"])
-                if old["revision"] and not (same and row and row["fate"] == "turn"):
-                    reactions = trace.reactions if trace else []
+                fate = fates.get((old["agent"], old["session_id"]))
+                if old["revision"] and fate != "turn":
+                    reactions = [event for trace in traces for event in trace.reactions]
                     times = [event["time"] for event in reactions]
                     outcomes = [event["time"] for event in reactions if "turn_id" not in event]
                     withdrawn.append(Withdrawn(old["agent"], old["session_id"], trace_id, old["time"], times, outcomes))
-                if not same:
+                if fate is None:
                     outdated.append(old | {"assembled": time_of(stamp), "deleted": 1})
 
         # An identity is on record before its turn is stored and until it is withdrawn, so no crash can strand a turn.
@@ -177,7 +189,7 @@ class _Assembler:
         withdraw_turns(connection, with_session_scores(connection, withdrawn, self._scores(SESSION_KEY, left)))
         if standing or outdated:
             connection.insert_json("traces", b"\n".join(map(orjson.dumps, standing + outdated)))
-        insert_events(self._store, b"".join(events))
+        insert_events(self._store, with_content(b"".join(events)))
         self._score_sessions([*left, *(row["session_id"] for row in standing if row["fate"] == "turn")])
         self._keep(stored)
         grown = self._grown(stored) if self._store.shared else set()
@@ -194,7 +206,7 @@ class _Assembler:
     def _score_sessions(self, sessions: list[str]) -> None:
         if sessions and (events := session_events(self._connection, self._scores(SESSION_KEY, sessions))):
             checker = Checker(time_of(_now(self._connection)) + timedelta(days=1))
-            insert_events(self._store, checker.check(enumerate(map(orjson.dumps, events))).rows)
+            insert_events(self._store, with_content(checker.check(enumerate(map(orjson.dumps, events))).rows))
 
     def _read(self, ids: list[str]) -> dict[str, _Stored]:
         stored: dict[str, _Stored] = defaultdict(_Stored)
@@ -215,17 +227,18 @@ class _Assembler:
                     own.arrived = max(own.arrived, at)
         return stored
 
-    def _trace(self, trace_id: str, own: _Stored, evaluations: Sequence[Span]) -> Trace | None:
+    def _traces(self, trace_id: str, own: _Stored, evaluations: Sequence[Span]) -> list[Trace]:
         # Of two accounts of one span the later end stands, then the content's hash.
         rows = [row for _, _, row in sorted((row.end_us, content, row) for content, row in own.rows.items())]
         slot = min((row.start_us for row in rows if row.kind), default=0) // _PRICE_SLOT_US
-        return read_trace(trace_id, [*rows, *evaluations], lambda model: self._rates(model, slot))
+        read = partial(read_trace, trace_id, rates=lambda model: self._rates(model, slot))
+        return list(read_by_party([*rows, *evaluations], read))
 
     def _judge(
         self, trace: Trace, own: _Stored, known: list[dict[str, Any]], stamp: int, checker: Checker
     ) -> tuple[dict[str, Any], bytes]:
         """The trace's row of `traces`, and the rows of its events."""
-        turn = trace.turn
+        turn = cut_to_limits(trace.turn)
         row = {name: turn[name] for name in ("agent", "session_id", "user_id", "version", "time")} | {
             "trace_id": turn["turn_id"],
             "revision": 0,
@@ -240,6 +253,8 @@ class _Assembler:
         # A trace that has been a turn stays one while it grows, since a repeated span must not take it away.
         if not trace.has_root and own.arrived > stamp - self._patience and not any(old["revision"] for old in known):
             return row | {"fate": "waiting"}, b""
+        if trace.fault and not trace.offline:
+            return row | {"fate": "refused", "reason": trace.fault}, b""
         if trace.offline or not turn["agent"] or not turn["version"]:
             return row | {"fate": "offline" if trace.offline else "no_version" if turn["agent"] else "no_agent"}, b""
         digest = zlib.crc32(orjson.dumps(turn, option=orjson.OPT_SORT_KEYS))
@@ -249,6 +264,9 @@ class _Assembler:
         batch = checker.check(enumerate(map(orjson.dumps, [turn | {"revision": revision}, *trace.reactions])))
         if not batch.accepted["turn"]:
             return row | {"fate": "refused", "reason": batch.rejected[0].reason}, b""
+        is_new = not any(old["revision"] for old in known)
+        if is_new and self._roster and (fault := self._roster.refusal(turn["agent"], turn["version"])):
+            return row | {"fate": "refused", "reason": fault.reason}, b""
         return row | {"fate": "turn", "revision": revision, "digest": digest}, batch.rows
 
     def _keep(self, stored: dict[str, _Stored]) -> None:

@@ -11,6 +11,7 @@ from canaryloop.analysis.rollouts.book import Rollouts
 from canaryloop.analysis.rollouts.evaluator import Evaluator
 from canaryloop.analysis.settling.settle import rebuild, settle
 from canaryloop.errors import ConflictError, UnavailableError
+from canaryloop.ingest.redaction import redactor_for
 from canaryloop.review.desk import Desk
 from canaryloop.review.filler import Filler
 from canaryloop.settings import Settings
@@ -21,6 +22,7 @@ from canaryloop.streams.judging import LiveJudge
 from canaryloop.streams.notifications.notifier import notification_jobs
 from canaryloop.streams.overview import Overseer
 from canaryloop.streams.pacing import Pacing
+from canaryloop.streams.roster import Roster
 from canaryloop.streams.tally import Tally
 from canaryloop.streams.traces import assemble
 
@@ -46,9 +48,10 @@ class Upkeep:
     ) -> None:
         self.store, self.settings, self.stalled_since = store, settings, stalled_since
         self.stopping = threading.Event()
+        self.redactor = redactor_for(settings)
         self.rollouts = Rollouts(store, settings, settle=self.settle, running_since=running_since)
         self.desk = Desk(store, settings)
-        self.tally = Tally(store)
+        self.tally, self.roster = Tally(store), Roster(store, settings)
         self._assembling, self._settling, self._rebuilding = threading.Lock(), threading.Lock(), threading.Lock()
         self._election: Election | None = None
 
@@ -67,13 +70,16 @@ class Upkeep:
 
         evaluator = Evaluator(self.rollouts, settle_first, self.stalled_since, self.stopping.is_set)
         pacing, filler = Pacing(self.store), Filler(self.desk, self.stopping.is_set)
+        judge = LiveJudge(
+            self.store, self.settings, self.settle, self.stalled_since, self.stopping.is_set, redactor=self.redactor
+        )
         jobs = [
             Job("assemble", _ASSEMBLE_EVERY_SECONDS, self._assemble),
             Job("settle", _SETTLE_EVERY_SECONDS, lambda: self._settle_events() if pacing.settling_is_due() else None),
             Job("evaluate", _LOOK_FOR_DUE_ROLLOUTS_SECONDS, evaluator.evaluate_due),
             Job("queue", _QUEUE_EVERY_SECONDS, lambda: filler.fill() if pacing.queue_is_due() else None),
             Job("overview", _LOOK_FOR_DUE_OVERVIEW_SECONDS, Overseer(self.desk, self.stalled_since).refresh_if_due),
-            *LiveJudge(self.store, self.settings, self.settle, self.stalled_since, self.stopping.is_set).jobs(),
+            *judge.jobs(),
             *notification_jobs(self.rollouts, self.desk),
         ]
         with ExitStack() as stack:
@@ -82,8 +88,11 @@ class Upkeep:
                 election = self._election = Election(self.store, is_worker=is_worker)
                 stack.callback(election.resign)
                 jobs = election.jobs(jobs)
+            else:
+                self.roster.try_sharing()
             stack.callback(self.tally.close)
-            stack.enter_context(running_jobs([*jobs, self.tally.job, *other_jobs]))
+            stack.callback(self.roster.close)
+            stack.enter_context(running_jobs([*jobs, self.tally.job, self.roster.job, *other_jobs]))
             stack.callback(self.stopping.set)
             yield
 
@@ -94,7 +103,7 @@ class Upkeep:
 
     def _assemble(self) -> None:
         with self._assembling:
-            assemble(self.store, self.settings, self._give_way)
+            assemble(self.store, self.settings, self._give_way, roster=self.roster)
 
     def _settle_events(self) -> None:
         with self._settling:
@@ -105,7 +114,7 @@ class Upkeep:
             raise ConflictError("A rebuild is already under way. Wait for it to end.")
         try:
             with self._assembling:
-                assemble(self.store, self.settings, self._give_way, again=True)
+                assemble(self.store, self.settings, self._give_way, again=True, roster=self.roster)
             return rebuild(self.store, self.settings, self._give_way)
         finally:
             self._rebuilding.release()

@@ -16,6 +16,8 @@ from canaryloop.store.server import Server
 from tests.clickhouse_front import running_clickhouse
 
 SERVER = os.environ.get("TEST_CLICKHOUSE_URL")
+# Processes that share a server share this too.
+REDACTION_KEY = "a key for the tests and for nothing else"
 
 # Closed when the run ends.
 leftovers = ExitStack()

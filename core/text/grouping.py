@@ -4,14 +4,24 @@ A wrong merge hides a failure and a missed one costs a few seconds, so every dou
 """
 
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
 from canaryloop.text import grouping_words as lists
 from canaryloop.text.handoff import asks_for_human, beside_request
+from canaryloop.text.redaction_view import PLACEHOLDER
 from canaryloop.text.tokens import phrase
-from canaryloop.text.wording import DROPPED_KINDS, Word, normalise, pieces_of, read_clauses, without_tense
+from canaryloop.text.wording import (
+    DROPPED_KINDS,
+    LONGEST_WHOLE,
+    Word,
+    normalise,
+    pieces_of,
+    read_clauses,
+    without_tense,
+)
 
 __all__ = ["asks_for_human", "asks_something", "changes_subject", "group_key", "only_asks_for_human"]
 
@@ -51,9 +61,10 @@ _COURTESY = re.compile(
 _GIVES_VALUE = re.compile(
     r"\b(?:my|the) (?:\w+ ){0,2}(?:id|number|name|email|code|address) is\b[^,?]*+(?!\?)"
     r"|(?:我的)?\w{0,3}(?:号|号码|邮箱|id)[是为:] ?[a-z0-9][a-z0-9@._-]*|[a-z0-9._-]{1,64}@[a-z0-9.-]+"
+    rf"|(?:(?:我的)?\w{{0,3}}(?:号|号码|邮箱|id)[是为:] ?)?{PLACEHOLDER.pattern}"
 )
 # Each way of giving a value has one of these, which are much quicker to look for.
-_HINT_OF_VALUE = re.compile(r" is\b|[号码箱d][是为:]|@")
+_HINT_OF_VALUE = re.compile(r" is\b|[号码箱d][是为:]|[@[]")
 
 
 def group_key(question: str, *, opens_session: bool) -> str | None:
@@ -69,7 +80,9 @@ def group_key(question: str, *, opens_session: bool) -> str | None:
         return None
     if not opens_session and not asks_something(question):
         return None
-    return " ".join(word.text for word in _in_standard_order(_without_redundancy(words)))
+    key = " ".join(word.text for word in _in_standard_order(_without_redundancy(words)))
+    # What was not read may be all that two questions differ in.
+    return key if len(question) <= LONGEST_WHOLE else f"{key} {zlib.crc32(question.encode(errors='replace'))}"
 
 
 def asks_something(text: str) -> bool:

@@ -37,9 +37,12 @@ def _tables(sql: str) -> frozenset[str]:
 def _parse(sql: str) -> frozenset[str]:
     import sqlglot  # Slow to import, and most agents never need it.
 
+    # The parser backtracks, and thirty joins without conditions would take it hours. A count, unlike a time limit,
+    # gives the same answer in every process.
+    most_nodes = 1000 + len(sql)
     for dialect in _DIALECTS:
         try:
-            statements = [statement for statement in sqlglot.parse(sql, dialect) if statement]
+            statements = [statement for statement in sqlglot.parse(sql, dialect, max_nodes=most_nodes) if statement]
         except Exception:  # Text that is not SQL raises more than SqlglotError, and must never stop settling.
             continue
         tables = {table.name.lower() for each in statements for table in each.find_all(sqlglot.exp.Table)}

@@ -9,6 +9,9 @@ from typing import NamedTuple
 from canaryloop.text import grouping_words as lists
 from canaryloop.text.tokens import HAN, HAN_NUMERALS, PERIODS_AND_PLACES, Token, phrase, read_number
 
+# What is longer is pasted material with a request before or after it, and would take the rules seconds to read.
+LONGEST_WHOLE = 4000
+
 
 class Word(NamedTuple):
     """Different spellings of one meaning are equal."""
@@ -72,7 +75,9 @@ _PREFIXES = frozenset(pieces[:end] for pieces in _LEXICON for end in range(2, le
 
 
 def normalise(text: str) -> str:
-    """Lower case, plain width, and one kind of apostrophe."""
+    """Lower case, plain width, and one kind of apostrophe. Of a very long text, only the two ends."""
+    if len(text) > LONGEST_WHOLE:
+        text = f"{text[: LONGEST_WHOLE // 2]}\n{text[-LONGEST_WHOLE // 2 + 1 :]}"
     # A Chinese comma between digits parts two numbers; it does not mark thousands.
     return unicodedata.normalize("NFKC", text.replace("，", ", ").replace("？", "?").replace("’", "'")).casefold()
 

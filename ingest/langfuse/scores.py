@@ -10,18 +10,18 @@ from typing import Any
 from canaryloop.errors import InputError
 from canaryloop.events import LARGEST_NUMBER, as_text, read_time
 from canaryloop.ingest.batch import FURTHEST_AHEAD
-from canaryloop.ingest.body import GZIP_MAGIC, unpack
 from canaryloop.ingest.langfuse.meanings import Meanings
 from canaryloop.ingest.langfuse.observations import EXPERIMENTS
+from canaryloop.ingest.limits import LONGEST_NAME, at_most_a_request
 from canaryloop.ingest.names import quote
 from canaryloop.ingest.otlp.reader import Fate
 from canaryloop.ingest.otlp.rows import LARGEST_ROW_BYTES, Span, write_spans
 from canaryloop.ingest.otlp.wire import load_json
+from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.settings import Settings
 from canaryloop.store.events import OBSERVATION_KEY, SCORE_KEY, SESSION_KEY
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
-_LONGEST_LABEL = 1000
 # Version 4 adds tags to a trace by an event with these fields.
 _TAGGING = frozenset({"id", "tags", "timestamp", "environment"})
 
@@ -49,26 +49,27 @@ class Scores:
 class ScoreReader:
     """Any thread may use it. Both ways of reading raise InputError for a body that cannot be read at all."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, redactor: Redactor = VERBATIM) -> None:
+        self._redactor = redactor
         self._meanings = Meanings(settings.langfuse_scores)
         self._largest_bytes = min(settings.kafka_event_bytes, LARGEST_ROW_BYTES)
 
     def read_scores(self, body: bytes, now: datetime) -> Scores:
         """An array of scores, as from version 5, or one score."""
-        sent = _load(body)
+        sent = load_json(body)
         scores = self._reduce(sent if isinstance(sent, list) else [sent], now, wrapped=False)
         scores.is_batch = isinstance(sent, list)
         return scores
 
     def read_events(self, body: bytes, now: datetime) -> Scores:
         """Scores in the envelopes of version 4."""
-        if not isinstance(sent := _load(body), dict) or not isinstance(sent.get("batch"), list):
+        if not isinstance(sent := load_json(body), dict) or not isinstance(sent.get("batch"), list):
             raise InputError('The body should be an object with the array "batch".')
         return self._reduce(sent["batch"], now, wrapped=True)
 
     def _reduce(self, items: list[Any], now: datetime, *, wrapped: bool) -> Scores:
         rows, receipts = bytearray(), []
-        for index, item in enumerate(items):
+        for index, item in enumerate(at_most_a_request(items, "scores")):
             name = ""
             try:
                 if not isinstance(item, dict):
@@ -76,7 +77,7 @@ class ScoreReader:
                 name = _label(item, "id")
                 score = _unwrap(item) if wrapped else item
                 row = None if score is None else self._row(score, now + index * _MICROSECOND)
-                line, too_large = write_spans([row] if row else [], self._largest_bytes)
+                line, too_large = write_spans([row] if row else [], self._largest_bytes, self._redactor)
                 if too_large:
                     raise ValueError(f"It is over {self._largest_bytes:,} bytes without its text.")
             except ValueError as fault:
@@ -105,10 +106,6 @@ class ScoreReader:
         return row
 
 
-def _load(body: bytes) -> Any:
-    return load_json(unpack(body) if body.startswith(GZIP_MAGIC) else body)
-
-
 def _unwrap(event: dict[str, Any]) -> dict[str, Any] | None:
     kind, body = event.get("type"), event.get("body")
     if not isinstance(body, dict):
@@ -125,8 +122,8 @@ def _label(score: dict[str, Any], key: str) -> str:
     value = score.get(key)
     if isinstance(value, bool) or not isinstance(value, str | int | None):
         raise ValueError(f"Its {key} is {quote(value)}, but should be text.")
-    if len(label := "" if value is None else str(value).strip()) > _LONGEST_LABEL:
-        raise ValueError(f"Its {key} is over {_LONGEST_LABEL:,} characters.")
+    if len(label := "" if value is None else str(value).strip()) > LONGEST_NAME:
+        raise ValueError(f"Its {key} is over {LONGEST_NAME:,} characters.")
     return label
 
 

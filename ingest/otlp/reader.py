@@ -14,7 +14,6 @@ from opentelemetry.proto.trace.v1.trace_pb2 import SpanFlags, Status
 
 from canaryloop.events import EARLIEST, LARGEST_NUMBER, as_text, read_error
 from canaryloop.ingest.batch import FURTHEST_AHEAD
-from canaryloop.ingest.body import GZIP_MAGIC, unpack
 from canaryloop.ingest.langfuse import observations
 from canaryloop.ingest.names import quote
 from canaryloop.ingest.otlp import messages
@@ -23,6 +22,7 @@ from canaryloop.ingest.otlp.evaluations import EVALUATION_EVENT, read_evaluation
 from canaryloop.ingest.otlp.exports import Signal
 from canaryloop.ingest.otlp.rows import LARGEST_ROW_BYTES, Call, Span, write_spans
 from canaryloop.ingest.otlp.wire import Group, plain, plain_value, read_json, read_protobuf
+from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.ingest.refusals import BadSpan
 from canaryloop.otlp_settings import SpanField
 from canaryloop.settings import Settings
@@ -66,14 +66,13 @@ class Export:
 class SpanReader:
     """Any thread may use it."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, redactor: Redactor = VERBATIM) -> None:
+        self._redactor = redactor
         self._names = Names(settings)
         self._largest_bytes = min(settings.kafka_event_bytes, LARGEST_ROW_BYTES)
 
     def read(self, signal: Signal, body: bytes, now: datetime, *, is_json: bool) -> Export:
-        """The body may be gzipped. InputError if it cannot be read at all."""
-        if body.startswith(GZIP_MAGIC):
-            body = unpack(body)
+        """InputError if the body cannot be read at all."""
         groups = read_json(signal, body) if is_json else read_protobuf(signal, body)
         return self._reduce(groups, "Span" if signal == "traces" else "Log record", now)
 
@@ -100,7 +99,7 @@ class SpanReader:
             else:
                 export.fates["stored" if used else "dropped"] += 1
         export.agents = {span.agent or span.service for span in spans} - {""}
-        export.rows, too_large = write_spans(spans, self._largest_bytes)
+        export.rows, too_large = write_spans(spans, self._largest_bytes, self._redactor)
         if too_large:
             export.fates["stored"] = max(0, export.fates["stored"] - too_large)
             reason = f"{noun}s: {too_large} are over {self._largest_bytes:,} bytes without their text."

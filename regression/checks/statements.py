@@ -64,7 +64,9 @@ def read_statement(sql: str, backend: str) -> Statement:
     dialect = Dialect.get(_DIALECTS.get(backend, backend)) or Dialect
     try:
         tokens = dialect().tokenize(sql)
-        trees = [tree for tree in dialect().parser().parse(tokens, sql) if tree and not isinstance(tree, exp.Semicolon)]
+        # The parser backtracks, without end on some texts.
+        parser = dialect().parser(max_nodes=50_000 + 2 * len(sql))
+        trees = [tree for tree in parser.parse(tokens, sql) if tree and not isinstance(tree, exp.Semicolon)]
     except Exception as error:  # Text that is not SQL raises more than SqlglotError.
         where = error.errors[0] if isinstance(error, ParseError) and error.errors else None
         cause = f"near {where['highlight']!r} in line {where['line']}" if where else str(error)

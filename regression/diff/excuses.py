@@ -8,7 +8,7 @@ from canaryloop.regression.results import CaseResult, case_result
 from canaryloop.regression.runs import UNREACHED, Attempt, Layer
 
 # They differ between two checkouts of one fault.
-_PLACES = re.compile(r"\S*/\S*|\bline \d+")
+_PLACES = re.compile(r"(?<!\S)[^\s/]*+/\S*|\bline \d+")
 
 
 def as_evidence(old: CaseResult, new: CaseResult | None) -> CaseResult:

@@ -21,6 +21,10 @@ from canaryloop.events import Time, WrittenNumber
 
 Cause = Literal["data", "retrieval", "tool", "model", "prompt", "other"]
 
+_LONGEST_PATTERN = 10_000
+_MOST_WIDE_RANGES = 32
+_MOST_KEYWORDS = 1000
+
 
 def _number_as_text(value: object) -> object:
     if isinstance(value, WrittenNumber):
@@ -55,6 +59,11 @@ def _usable_id(text: str) -> str:
 
 
 def _compiles(pattern: str) -> str:
+    """The service never matches a pattern, but it compiles one, and that visits every character of every range."""
+    if len(pattern) > _LONGEST_PATTERN:
+        raise ValueError(f"is over the limit of {_LONGEST_PATTERN:,} characters")
+    if len(re.findall(r"-(?:[^\0-\xff]|\\[uUN])", pattern)) > _MOST_WIDE_RANGES:
+        raise ValueError(f"is over the limit of {_MOST_WIDE_RANGES} ranges that end past U+00FF")
     try:
         re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:
@@ -100,6 +109,8 @@ class Keywords(_Model):
     def _can_pass_and_fail(self) -> Self:
         if not self.include and not self.exclude:
             raise ValueError("needs at least one keyword to include or to exclude")
+        if len(self.include) + len(self.exclude) > _MOST_KEYWORDS:
+            raise ValueError(f"is over the limit of {_MOST_KEYWORDS:,} keywords")
         for unwanted in self.exclude:
             if wanted := next((word for word in self.include if unwanted in word), None):
                 raise ValueError(f"can never pass, since it includes {wanted!r} and excludes {unwanted!r}")

@@ -1,3 +1,4 @@
+from secrets import token_hex
 from typing import Annotated
 from urllib.parse import urlencode
 
@@ -12,6 +13,8 @@ def demo(
     seed: Annotated[int, Option(metavar="NUMBER", help="Another number gives other traffic.")] = 0,
 ) -> None:
     """Judge a harmful and a healthy canary on simulated traffic, then keep serving. Nothing is kept."""
+    from pydantic import SecretStr
+
     from canaryloop.clock import utc_now
     from canaryloop.service.access.sites import is_loopback, require_tokens
     from canaryloop.service.rollout_terminal import print_status
@@ -25,7 +28,12 @@ def demo(
     require_tokens(given)
     tokens = {} if is_loopback(given.host) else given.tokens
     settings = Settings(
-        host=given.host, port=given.port, tokens=tokens, allowed_hosts=given.allowed_hosts, budgets=BUDGETS
+        host=given.host,
+        port=given.port,
+        tokens=tokens,
+        allowed_hosts=given.allowed_hosts,
+        budgets=BUDGETS,
+        redaction_key=SecretStr(token_hex()),
     )
     echo(f"Simulating {HISTORY_HOURS} hours of traffic for two agents (seed {seed}). None of it is real.\n")
     with scratch_store() as store:

@@ -9,6 +9,7 @@ from pathlib import Path
 from canaryloop.analysis.settling.settle import settle
 from canaryloop.ingest.load import load_files
 from canaryloop.ingest.mapping import FieldMap
+from canaryloop.ingest.redaction import passing_redactor
 from canaryloop.service.console import counted, progress_bar, tell
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
@@ -21,9 +22,10 @@ def settled_files(files: list[Path], field_map: FieldMap, settings: Settings, no
     """Shows its progress, and tells what was skipped."""
     gc.freeze()  # Or the collector walks every imported module again and again while events stream past.
     with single_use_store() as store:
-        spans = SpanLoader(store, settings, now)
+        redactor = passing_redactor(settings)
+        spans = SpanLoader(store, settings, now, redactor)
         with progress_bar("Reading events") as progress:
-            summary = load_files(store, files, field_map, now, progress, spans.take)
+            summary = load_files(store, files, field_map, now, progress, spans.take, redactor)
         if summary.exports:
             with progress_bar("Assembling traces") as progress:
                 summary.note(spans.finish(progress))

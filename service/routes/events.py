@@ -10,13 +10,13 @@ from canaryloop.analysis.doctor.models import Route
 from canaryloop.errors import InputError
 from canaryloop.events import event_schema
 from canaryloop.ingest.batch import Batch
-from canaryloop.ingest.body import GZIP_MAGIC
+from canaryloop.ingest.refusals import LIMIT_CODES
+from canaryloop.service.access.caller import caller_of
 from canaryloop.service.bodies import receive_body
 from canaryloop.service.problems import Problem, problems
 from canaryloop.service.prometheus.counters import count_events
-from canaryloop.service.state import service_of
+from canaryloop.service.state import Service, service_of
 from canaryloop.store.writer import Reservation
-from canaryloop.streams.entrance import Entrance
 
 router = APIRouter(tags=["events"])
 
@@ -58,11 +58,11 @@ class Receipt(BaseModel):
     "/v1/events",
     response_model=Receipt,
     responses={
+        413: {"model": Receipt | Problem, "description": "The request, or each of its events, is past a limit."},
         422: {"model": Receipt | Problem, "description": "Every event was refused, or the body is unreadable."},
         **problems(
             {
                 408: "The body took too long to arrive.",
-                413: "The body can never fit the buffer.",
                 503: "The buffer is full, or ClickHouse or Kafka failed. Send the same body again after Retry-After.",
             }
         ),
@@ -74,7 +74,9 @@ async def send_events(request: Request) -> Response:
     service = service_of(request)
     route: Route = "client" if request.headers.get("user-agent", "").startswith("canaryloop-client") else "events"
     with service.tally.counting_body(route), Reservation(service.buffer) as reservation:
-        batch = await _parse(service.entrance, await receive_body(request, service.buffer, reservation))
+        batch = await _parse(
+            service, await receive_body(request, service.buffer, reservation), caller_of(request).agent
+        )
         if batch.rows:
             reservation.resize(len(batch.rows))
             await service.entrance.sink.write(batch.rows)
@@ -85,7 +87,7 @@ async def send_events(request: Request) -> Response:
         rejected=[Rejected(index=each.position, reason=each.reason, field=each.field) for each in batch.rejected],
         notes=batch.notes,
     )
-    return Response(receipt.model_dump_json(), 200 if receipt.accepted else 422, media_type="application/json")
+    return Response(receipt.model_dump_json(), _status(batch), media_type="application/json")
 
 
 @router.get("/v1/events/schema")
@@ -94,11 +96,17 @@ def get_event_schema() -> dict[str, Any]:
     return event_schema()
 
 
-async def _parse(entrance: Entrance, body: bytes) -> Batch:
-    if len(body) <= _SMALL_BODY_BYTES and not body.startswith(GZIP_MAGIC):
-        batch = entrance.read(body)
+def _status(batch: Batch) -> int:
+    if batch.rows:
+        return 200
+    return 413 if all(refusal.code in LIMIT_CODES for refusal in batch.rejected) else 422
+
+
+async def _parse(service: Service, body: bytes, only_agent: str | None) -> Batch:
+    if len(body) <= _SMALL_BODY_BYTES:
+        batch = service.read(body, only_agent)
     else:
-        batch = await asyncio.to_thread(entrance.read, body)
+        batch = await asyncio.to_thread(service.read, body, only_agent)
     if not batch.rows and not batch.rejected:
         raise InputError("The body holds no events. Send JSON Lines, an array or one object.")
     return batch

@@ -11,6 +11,8 @@ from fastapi.responses import JSONResponse
 from canaryloop.clock import utc_now
 from canaryloop.errors import InputError, NotFoundError, UnavailableError
 from canaryloop.ingest.langfuse.scores import Scores
+from canaryloop.ingest.one_agent import marked
+from canaryloop.service.access.caller import caller_of
 from canaryloop.service.bodies import receive_body
 from canaryloop.service.problems import problems
 from canaryloop.service.prometheus.counters import count_spans
@@ -25,7 +27,7 @@ _DESCRIPTION: dict[str, Any] = {
     "openapi_extra": {"requestBody": {"required": True, "content": {"application/json": {}}}},
     "responses": problems(
         {
-            413: "The body can never fit the buffer.",
+            413: "The request is past a limit, which the sentence names.",
             422: "The body is unreadable.",
             503: "The buffer is full, or ClickHouse or Kafka failed. The SDK sends the body again.",
         }
@@ -84,6 +86,7 @@ async def _receive(request: Request, read: Callable[[bytes, datetime], Scores]) 
             # A slow upload may succeed next time, and the SDK does not retry a 408.
             raise UnavailableError(error.detail) from None
         scores = await asyncio.to_thread(read, body, utc_now())
+        scores.rows = marked(scores.rows, caller_of(request).agent)
         if scores.rows:
             reservation.resize(len(scores.rows))
             await service.entrance.sink.write(scores.rows)

@@ -12,13 +12,15 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from canaryloop.analysis.doctor.models import Route
 from canaryloop.clock import utc_now
-from canaryloop.errors import InputError, UnavailableError
+from canaryloop.errors import InputError, TooLargeError, UnavailableError
+from canaryloop.ingest.one_agent import own_spans
 from canaryloop.ingest.otlp.exports import Signal
 from canaryloop.ingest.otlp.reader import Export
+from canaryloop.service.access.caller import caller_of
 from canaryloop.service.bodies import receive_body
 from canaryloop.service.prometheus.counters import count_spans
 from canaryloop.service.state import service_of
-from canaryloop.store.writer import Reservation, TooLargeError
+from canaryloop.store.writer import Reservation
 
 router = APIRouter(tags=["OpenTelemetry"])
 
@@ -29,7 +31,8 @@ EXPORT_DESCRIPTION: dict[str, Any] = {
     "responses": {
         200: {"description": "All is durable, but for what `partial_success` counts as refused."},
         400: {"description": "The body is unreadable."},
-        413: {"description": "The body can never fit the buffer."},
+        413: {"description": "The request is past a limit, which the message names."},
+        429: {"description": "This address sends too fast. Exporters send the body again."},
         503: {"description": "The buffer is full, or ClickHouse or Kafka failed. Exporters send the body again."},
     },
 }
@@ -49,27 +52,36 @@ async def send_logs(request: Request) -> Response:
 
 async def receive_export(request: Request, signal: Signal) -> Response:
     """Replies in the encoding of the request, failures included."""
-    service, is_json = service_of(request), "json" in request.headers.get("content-type", "").lower()
+    service, is_json = service_of(request), _is_json(request)
     route: Route = "langfuse" if "/api/public/" in request.url.path else "opentelemetry"
     try:
         with service.tally.counting_body(route), Reservation(service.buffer) as reservation:
-            body = await receive_body(request, service.buffer, reservation)
+            body = await receive_body(request, service.buffer, reservation, protobuf=not is_json)
             if (encoding := request.headers.get("content-encoding", "").lower()) not in ("", "identity", "gzip"):
                 raise InputError(f"The body is compressed with {encoding!r}. Use gzip, or no compression.")
             export = await asyncio.to_thread(service.span_reader.read, signal, body, utc_now(), is_json=is_json)
+            export = own_spans(export, caller_of(request).agent)
             if export.rows:
                 reservation.resize(len(export.rows))
                 await service.entrance.sink.write(export.rows)
     except InputError as error:
-        return _reply(Status(message=str(error)), is_json, 413 if isinstance(error, TooLargeError) else 400)
+        return refuse_export(request, 413 if isinstance(error, TooLargeError) else 400, str(error))
     except UnavailableError as error:
-        return _reply(Status(message=str(error)), is_json, 503)
+        return refuse_export(request, 503, str(error))
     except HTTPException as error:
         # A slow upload may succeed next time, and exporters do not retry a 408.
-        return _reply(Status(message=error.detail), is_json, 503)
+        return refuse_export(request, 503, error.detail)
     count_spans(signal, export.fates)
     service.tally.count_export(route, export)
     return _reply(_receipt(signal, export), is_json, 200)
+
+
+def refuse_export(request: Request, status: int, reason: str) -> Response:
+    return _reply(Status(message=reason), _is_json(request), status)
+
+
+def _is_json(request: Request) -> bool:
+    return "json" in request.headers.get("content-type", "").lower()
 
 
 def _receipt(signal: Signal, export: Export) -> Message:

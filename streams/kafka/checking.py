@@ -13,8 +13,10 @@ from canaryloop.errors import InputError
 from canaryloop.ingest.batch import Checker, Refusal
 from canaryloop.ingest.body import GZIP_MAGIC, split_body
 from canaryloop.ingest.otlp.rows import span_in, write_spans
+from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.settings import Settings
 from canaryloop.store.migrate import FORMAT_VERSION
+from canaryloop.streams.roster import Roster
 
 # Past this, the record is refused as a whole, so that a megabyte of noise does not become a million letters.
 _MOST_REFUSALS = 100
@@ -41,9 +43,14 @@ def seal(rows: bytes) -> tuple[str, bytes]:
 
 
 def check_record(
-    value: bytes | None, now: datetime, settings: Settings, headers: tuple[tuple[str, bytes], ...] = ()
+    value: bytes | None,
+    now: datetime,
+    settings: Settings,
+    headers: tuple[tuple[str, bytes], ...] = (),
+    roster: Roster | None = None,
+    redactor: Redactor = VERBATIM,
 ) -> tuple[bytes, list[Refused]]:
-    """The rows of the valid events, and all that is left. Nothing that a record can hold makes it raise."""
+    """The redacted rows of the valid events, and all that is left, as sent. Nothing that a record can hold makes it raise."""
     value = value or b""
     if headers and seal(value) in headers:
         return value, []
@@ -58,18 +65,19 @@ def check_record(
         return b"", [Refused("unreadable", "The record holds no events.", value)]
     # A front end of another format has sealed these in vain, and they are no events.
     spans = {index: span for index, text in enumerate(texts) if (span := span_in(text))}
-    rows, too_large = write_spans(spans.values(), settings.kafka_event_bytes)
+    rows, too_large = write_spans(spans.values(), settings.kafka_event_bytes, redactor)
     if too_large:
         return b"", [Refused("too_large", "A span is larger than the setting kafka_event_bytes allows.", value)]
-    checker = Checker(now, largest_bytes=settings.kafka_event_bytes)
+    checker = Checker(now, largest_bytes=settings.kafka_event_bytes, redactor=redactor)
     refusals: list[Refusal] = []
     for start in range(0, len(texts), _GIVE_UP_REFUSALS):
         if len(refusals) >= _GIVE_UP_REFUSALS:
             counts = f"{len(refusals):,} of its first {start:,} events were refused, and the rest not read"
             return rows, [_refused(refusals[0], f"{counts}. The first: {refusals[0].reason}", value)]
-        batch = checker.check(
-            pair for pair in enumerate(texts[start : start + _GIVE_UP_REFUSALS], start) if pair[0] not in spans
-        )
+        places = [place for place in range(start, min(start + _GIVE_UP_REFUSALS, len(texts))) if place not in spans]
+        batch = checker.check((place, texts[place]) for place in places)
+        if roster:
+            batch = roster.admit(batch, places)
         rows += batch.rows
         refusals += batch.rejected
     if len(refusals) > _MOST_REFUSALS:

@@ -14,15 +14,15 @@ from pydantic import BaseModel, Field, ValidationError
 from canaryloop.clock import utc_now
 from canaryloop.errors import InputError, NotFoundError
 from canaryloop.ingest.body import split_body
+from canaryloop.ingest.redaction import Redactor, redactor_for
 from canaryloop.settings import Settings
 from canaryloop.streams.kafka.checking import Refused, check_record
 from canaryloop.streams.kafka.clients import TooLargeError
+from canaryloop.streams.kafka.letter_text import LARGEST_VALUE_BYTES, redacted_reason, redacted_value
 from canaryloop.streams.kafka.producer import Outgoing, Producer
 from canaryloop.streams.kafka.reader import Reader, Record
 from canaryloop.streams.kafka.topics import dead_letter_topic
 
-# Under the limit of any topic with Kafka's defaults.
-_LARGEST_VALUE_BYTES = 900_000
 _LONGEST_REASON = 2000
 _PREVIEW_BYTES = 200
 
@@ -36,7 +36,7 @@ class Label(BaseModel):
     partition: int
     offset: int
     index: int | None = Field(None, description="The event's place in its record. None for the whole record.")
-    size: int = Field(description="In bytes. A value that was cut is shorter.")
+    size: int = Field(description="In bytes. A value that was cut or withheld is shorter.")
 
     @property
     def id(self) -> str:
@@ -59,19 +59,20 @@ class Replay:
     """With the reason as it is now."""
 
 
-def address(topic: str, origin: Record, refused: Refused) -> Outgoing:
+def address(topic: str, origin: Record, refused: Refused, redactor: Redactor) -> Outgoing:
+    value = redacted_value(refused.value, redactor)
     label = Label(
         code=refused.code,
-        reason=refused.reason[:_LONGEST_REASON],
+        reason=redacted_reason(refused, redactor)[:_LONGEST_REASON],
         topic=topic,
         partition=origin.partition,
         offset=origin.offset,
         index=refused.place,
-        size=len(refused.value),
+        size=len(refused.value if value is None else value),
     )
     fields = label.model_dump(exclude_none=True)
     headers = [(name, str(value).encode(errors="backslashreplace")) for name, value in fields.items()]
-    return Outgoing(refused.value[:_LARGEST_VALUE_BYTES], label.id.encode(), headers)
+    return Outgoing((value or b"")[:LARGEST_VALUE_BYTES], label.id.encode(), headers)
 
 
 def post(producer: Producer, topic: str, letters: Sequence[Outgoing]) -> None:
@@ -108,21 +109,21 @@ class DeadLetters:
         return [found[each] for each in dict.fromkeys(ids)] if ids else list(found.values())
 
     def value(self, letter: Letter) -> bytes:
-        """The bytes as they were sent. Those of a letter that was cut are read from its origin."""
+        """Its bytes. Those of a letter that was cut or withheld are read from its origin, and are not redacted."""
         label = letter.label
         value = self._value_at(self._topic, letter.partition, letter.offset)
         if value is not None and len(value) == label.size:
             return value
         if (value := self._value_at(label.topic, label.partition, label.offset)) is None:
-            raise NotFoundError(f"The dead letter {label.id} was cut, and Kafka has deleted the record it came from.")
+            raise NotFoundError(f"The dead letter {label.id} is not whole, and Kafka has deleted its origin.")
         return value if label.index is None else split_body(value)[label.index]
 
     def replay(self, letters: Sequence[Letter]) -> Replay:
         """Check them again under these settings, and send on the events that pass. A letter that passes is closed."""
-        replay = Replay([], [])
+        replay, redactor = Replay([], []), redactor_for(self._settings)
         for letter in letters:
             try:
-                rows, refusals = check_record(self.value(letter), utc_now(), self._settings)
+                rows, refusals = check_record(self.value(letter), utc_now(), self._settings, redactor=redactor)
             except (NotFoundError, InputError) as error:
                 reason = str(error)
             else:

@@ -7,6 +7,7 @@ from canaryloop.clock import utc_now
 from canaryloop.errors import UnavailableError
 from canaryloop.ingest.batch import Batch
 from canaryloop.ingest.body import read_body
+from canaryloop.ingest.redaction import Redactor
 from canaryloop.settings import Settings
 from canaryloop.store.writer import Sink, Writer
 from canaryloop.streams.entrance import Waiting
@@ -16,14 +17,14 @@ from canaryloop.streams.kafka.producer import Producer
 
 
 class KafkaEntrance:
-    def __init__(self, settings: Settings) -> None:
-        self._largest_bytes = settings.kafka_event_bytes
+    def __init__(self, settings: Settings, redactor: Redactor) -> None:
+        self._largest_bytes, self._redactor = settings.kafka_event_bytes, redactor
         self._producer, self._watch = Producer(settings), LagWatch(settings)
         self.sink: Sink = Writer(self._produce)
         self.jobs: Sequence[Job] = [self._watch.job]
 
     def read(self, body: bytes) -> Batch:
-        return read_body(body, utc_now(), largest_bytes=self._largest_bytes)
+        return read_body(body, utc_now(), largest_bytes=self._largest_bytes, redactor=self._redactor)
 
     async def check_ready(self) -> None:
         if trouble := self._watch.trouble or self.sink.trouble():

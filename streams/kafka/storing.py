@@ -13,14 +13,17 @@ from typing import TypeVar
 
 from canaryloop.clock import utc_now
 from canaryloop.errors import UnavailableError
+from canaryloop.ingest.redaction import redactor_for
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.events import RowsRefusedError, insert_rows
 from canaryloop.streams.kafka.checking import Refused, check_record
 from canaryloop.streams.kafka.dead_letters import address, post
+from canaryloop.streams.kafka.letter_text import redacted_reason
 from canaryloop.streams.kafka.producer import Producer
 from canaryloop.streams.kafka.reader import Reader, Record
 from canaryloop.streams.kafka.topics import dead_letter_topic
+from canaryloop.streams.roster import Roster
 from canaryloop.streams.tally import Tally
 
 _log = logging.getLogger(__name__)
@@ -48,10 +51,12 @@ class Storer:
         stopping: threading.Event,
         count: Callable[[int, Counter[str]], None] = lambda events, letters: None,
         tally: Tally | None = None,
+        roster: Roster | None = None,
     ) -> None:
         self.trouble: str | None = None
         self._store, self._settings, self._stopping, self._count = store, settings, stopping, count
-        self._tally = tally
+        self._tally, self._roster = tally, roster
+        self._redactor = redactor_for(settings)
         self._reader, self._producer = Reader(settings), Producer(settings)
         # By partition: every record before this offset is stored.
         self._stored: dict[int, int] = {}
@@ -73,7 +78,9 @@ class Storer:
         refused: list[tuple[Record, Refused]] = []
         size = 0
         for record in self._with_skipped(records, reached):
-            rows, refusals = check_record(record.value, utc_now(), self._settings, record.headers)
+            rows, refusals = check_record(
+                record.value, utc_now(), self._settings, record.headers, self._roster, self._redactor
+            )
             checked.append((record, rows))
             refused += [(record, each) for each in refusals]
             size += len(rows) + sum(len(each.value) + _LETTER_BYTES for each in refusals)
@@ -128,10 +135,12 @@ class Storer:
     def _write(self, checked: list[tuple[Record, bytes]], refused: list[tuple[Record, Refused]]) -> None:
         for record, reason in self._insert(checked).items():
             refused.append((record, Refused("unstorable", reason, record.value or b"")))
-        letters = [address(self._settings.kafka_topic, record, each) for record, each in refused]
+        letters = [address(self._settings.kafka_topic, record, each, self._redactor) for record, each in refused]
         self._insist(partial(post, self._producer, dead_letter_topic(self._settings), letters))
         if refused:
-            _log.warning("Dead letters: %d. The first: %r", len(refused), refused[0][1].reason)
+            _log.warning(
+                "Dead letters: %d. The first: %r", len(refused), redacted_reason(refused[0][1], self._redactor)
+            )
         if self._tally:
             for _, each in refused:
                 self._tally.refuse("kafka", each.code, each.agent, each.field)

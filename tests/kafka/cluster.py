@@ -18,6 +18,7 @@ from kafka import KafkaProducer
 from canaryloop.settings import Settings
 from canaryloop.store.opening import open_store
 from canaryloop.streams.kafka.reader import Reader
+from tests.backends import REDACTION_KEY
 from tests.service.running import environment, run_command, running_service, wait_until
 from tests.support import CANARYLOOP
 
@@ -53,6 +54,7 @@ class Cluster(ExitStack):
             "kafka_topic": self.topic,
             "kafka_group": self.topic,
             "clickhouse_url": clickhouse_url,
+            "redaction_key": REDACTION_KEY,
         } | settings
         self.settings = Settings(**self.variables)
         self._folder, self.broker, self._numbers = folder, broker, count(1)

@@ -30,13 +30,18 @@ class RunningService:
 
 
 @contextmanager
-def running_service(folder, *, port=0, **settings):
-    """Serve from `folder / "data"`, so that the same folder again is a restart. Settings are passed as variables."""
+def running_service(folder, *, port=0, within=(), **settings):
+    """Serve from `folder / "data"`, so that the same folder again is a restart. Settings are passed as variables.
+
+    `within` is a command that runs the service in its own place, such as `prlimit`.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     if backends.SERVER and "clickhouse_url" not in settings:
         settings["clickhouse_url"] = backends.database_url(folder)
+    if settings.get("clickhouse_url"):
+        settings.setdefault("redaction_key", backends.REDACTION_KEY)
     data_dir, log = folder / "data", folder / "service.log"
-    command = [CANARYLOOP, "serve", "--data-dir", str(data_dir), "--port", str(port)]
+    command = [*within, CANARYLOOP, "serve", "--data-dir", str(data_dir), "--port", str(port)]
     with log.open("wb") as output:
         process = subprocess.Popen(command, cwd=folder, env=environment(**settings), stdout=output, stderr=output)
     try:

@@ -6,6 +6,7 @@ import pytest
 
 from canaryloop.analysis.settling.settle import settle
 from canaryloop.errors import InputError, UnavailableError
+from canaryloop.ingest.redaction import passing_redactor
 from canaryloop.regression.judge.draws import Slot, draw
 from canaryloop.regression.judge.turns import review_labels
 from canaryloop.review.desk import Desk
@@ -32,7 +33,7 @@ class Live:
         usual = {"judge_daily_cap": 100, "judge_sample_share": 1, "judge_concurrency": 10}
         self.settings = Settings(**self.server.settings(self.folder, **usual | settings))
         hooks = (self.settle, lambda: self.stalled, self.stopping.is_set, lambda: self.now)
-        return LiveJudge(self.store, self.settings, *hooks)
+        return LiveJudge(self.store, self.settings, *hooks, passing_redactor(self.settings))
 
     def settle(self):
         settle(self.store, self.settings)
@@ -55,6 +56,16 @@ def answered(count, version=CONTROL, answer="good", minute=0):
 
 def finish(judge):
     return sum(iter(judge.judge_some, 0))
+
+
+def test_the_judges_reason_is_redacted(store, tmp_path):
+    with judge_server(lambda material: grades(1, "It gives out 13812345678.")) as server:
+        live = Live(store, server, tmp_path)
+        add(store, answered(1))
+        assert finish(live.start()) == 1
+    with store.connection() as connection:
+        (text,) = connection.rows("SELECT text FROM events WHERE name = 'judge'")[0]
+    assert "It gives out [phone_" in text
 
 
 def test_it_is_off_until_there_is_a_cap(live):

@@ -1,0 +1,36 @@
+"""The settings for what is kept of end users' text, which `Settings` inherits."""
+
+import re
+from typing import Literal
+
+from pydantic import BaseModel, Field, SecretStr, field_validator
+
+StoredText = Literal["redacted", "none", "verbatim"]
+
+
+class RedactionSettings(BaseModel):
+    stored_text: StoredText = Field("redacted", description="What is kept of end users' text.")
+    redaction_key: SecretStr | None = Field(
+        None, min_length=32, description="Keys the placeholders. Embedded, the default is one in the data folder."
+    )
+    redaction_patterns: dict[str, str] = Field({}, description="More to redact: RE2 patterns, by a name of yours.")
+
+    @field_validator("redaction_key", mode="before")
+    @classmethod
+    def _trim_redaction_key(cls, key: object) -> object:
+        """A key from a file often ends in a line break."""
+        return key.strip() if isinstance(key, str) else key
+
+    @field_validator("redaction_patterns")
+    @classmethod
+    def _check_redaction_patterns(cls, patterns: dict[str, str]) -> dict[str, str]:
+        for name, pattern in patterns.items():
+            from canaryloop.text.redaction_patterns import compile_pattern  # Most commands never need it.
+
+            if not re.fullmatch(r"[a-z][a-z_]{0,23}", name):
+                raise ValueError("a pattern's name has up to 24 small letters and '_'")
+            try:
+                compile_pattern(pattern)
+            except ValueError as fault:
+                raise ValueError(f"the pattern {name!r} {fault}") from None
+        return patterns

@@ -1,0 +1,171 @@
+"""Walks every route: it has a rule, and the rule holds on a running service."""
+
+import json
+import re
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from canaryloop.service.access.rules import RULES, UNLISTED
+from canaryloop.service.access.table import entries_of
+from canaryloop.service.app import create_app
+from canaryloop.settings import Settings
+from tests.access.tokens import ROLES, bearer
+from tests.regression.made_runs import made_run
+
+ENTRIES = list(entries_of(create_app(SimpleNamespace(settings=Settings())).routes))
+GUARDED = [entry for entry in ENTRIES if entry.rule.role]
+HOLDERS = {
+    "ingest": {"ingest", "admin"},
+    "read": {"read", "review", "admin"},
+    "review": {"review", "admin"},
+    "admin": {"admin"},
+}
+
+
+def each(entries):
+    return pytest.mark.parametrize("entry", entries, ids=lambda entry: entry.key)
+
+
+def call(service, entry, own, token, *, names_agent=True, headers=None):
+    """A request that makes sense for the route, about the things of `own`."""
+    named = {"agent": own.agent} if names_agent else {}
+    start = {"agent": own.agent, "control": own.control, "canary": own.canary}
+    case = {"question": f"Another for {own.agent}?"}
+    file = json.dumps(case | {"case_id": f"{own.agent}-imported"} | named)
+    turn = {"type": "turn", "version": own.control, "session_id": "walk", "turn_id": "1", "time": time.time()}
+    sent = {
+        "POST /v1/events": {"json": turn | {"agent": own.agent}},
+        "GET /v1/compare": {"params": named | {"control": own.control, "canary": own.canary}},
+        "POST /v1/rollouts": {"json": start | {"name": own.rollout}},
+        "POST /v1/rollouts/{name}/share": {"json": {"share": 0.5}},
+        "POST /v1/rollouts/{name}/close": {"json": {"canary": own.canary if own.agent == "zebra" else "none"}},
+        "POST /v1/rollouts/{name}/decision": {"json": {"verdict": "wait", "reason": "A walk."}},
+        "POST /v1/flagger/{name}/start": {"json": {"metadata": start}},
+        "POST /v1/flagger/{name}/close": {"json": {"metadata": {} if own.agent == "zebra" else {"canary": "none"}}},
+        "POST /v1/review/next": {"json": named},
+        "POST /v1/review/items/{item_id}/reviews": {"json": {"decision": "unsure"}},
+        "POST /v1/review/items/{item_id}/split": {"json": {"sessions": ["none"]}},
+        "POST /v1/case-imports": {"content": file, "headers": {"Content-Type": "application/json"}},
+        "POST /v1/cases": {"json": case | named},
+        "PATCH /v1/cases/{case_id:path}": {"json": {"revision": 1, "difficulty": "hard"}},
+        "POST /v1/cases/{case_id:path}/retire": {"json": {"reason": "A walk."}},
+        "POST /v1/runs": {"json": made_run(own.run, {own.case: "P"}, agent=own.agent).model_dump(mode="json")},
+        "POST /review/items/{item_id}": {"data": {"decision": "unsure"}},
+        "POST /cases-import": {"files": {"file": ("cases.jsonl", file)}},
+        "POST /cases-add": {"data": {"question": f"By the form of {own.agent}?"} | named},
+        "POST /cases/{case_id:path}": {"data": {"action": "restore"}},
+        "GET /runs-diff": {"params": {"old": own.run, "new": own.run}},
+    }.get(entry.key)
+    if sent is None and entry.method != "GET":
+        sent = {} if entry.is_page else {"json": {}}
+    elif sent is None:
+        sent = {"params": named if entry.is_page or takes_agent(service, entry) else {}}
+    parts = {"name": own.rollout, "item_id": own.item, "case_id": own.case, "run_id": own.run}
+    path = re.sub(r"{(\w+)(:path)?}", lambda found: parts.get(found[1], "none"), entry.path)
+    headers = sent.pop("headers", {}) | (bearer(token) if token else {}) | (headers or {})
+    return service.client.request(entry.method, path, headers=headers, **sent)
+
+
+def takes_agent(service, entry, described={}):  # noqa: B006
+    if not described:
+        described |= service.client.get("/openapi.json").json()["paths"]
+    parameters = described.get(entry.path, {}).get("get", {}).get("parameters", [])
+    return any(parameter["name"] == "agent" for parameter in parameters)
+
+
+def test_every_route_has_a_rule_and_every_rule_a_route():
+    assert {entry.key for entry in ENTRIES} == set(RULES)
+
+
+def test_a_route_without_a_rule_is_noticed_and_is_for_admins_of_all_agents():
+    app = create_app(SimpleNamespace(settings=Settings()))
+    app.get("/v1/forgotten")(lambda: None)
+    (entry,) = [entry for entry in entries_of(app.routes) if entry.key not in RULES]
+    assert (entry.path, entry.rule, UNLISTED.role, UNLISTED.narrowing) == ("/v1/forgotten", UNLISTED, "admin", None)
+
+
+def test_only_these_routes_are_open_and_a_reader_can_change_nothing():
+    assert {entry.path for entry in ENTRIES if not entry.rule.role} == {
+        *("/healthz", "/readyz", "/sign-in", "/sign-out", "/static/{path:path}", "/v1/events/schema"),
+        *("/openapi.json", "/docs", "/docs/oauth2-redirect", "/docs/assets/{path:path}"),
+        *("/v1/browser/events", "/v1/browser/canaryloop.js"),
+    }
+    posts = {entry.path for entry in GUARDED if entry.method != "GET" and entry.rule.role == "read"}
+    assert posts == {"/v1/flagger/{name}/promote", "/v1/flagger/{name}/rollback"}
+
+
+@each([entry for entry in ENTRIES if not entry.rule.role and entry.method == "GET"])
+def test_an_open_route_answers_a_stranger_and_names_no_agent(service, holdings, entry):
+    reply = call(service, entry, holdings[0], None, names_agent=False)
+    assert reply.status_code == (404 if "{path" in entry.path else 200)
+    assert "zebra" not in reply.text
+
+
+@each(GUARDED)
+def test_a_route_refuses_strangers_and_other_roles(service, holdings, entry):
+    for token in (None, "unknown"):
+        reply = call(service, entry, holdings[0], token)
+        assert (reply.status_code, reply.headers["www-authenticate"]) == (401, "Bearer")
+        assert "hush-" not in reply.text
+    for role in set(ROLES) - HOLDERS[entry.rule.role]:
+        reply = call(service, entry, holdings[0], role)
+        assert reply.status_code == 403
+        assert f"needs the role {entry.rule.role}" in reply.text
+
+
+@each(GUARDED)
+def test_a_route_serves_its_role(service, holdings, entry):
+    reply = call(service, entry, holdings[0], entry.rule.role)
+    assert reply.status_code not in (401, 403, 500), reply.text
+    assert reply.status_code != 404 or entry.path.endswith(("{rest:path}", "/split")), reply.text
+
+
+@each(GUARDED)
+def test_a_token_for_one_agent_gets_its_own_and_sees_no_other(service, holdings, entry):
+    for names_agent in (True, False):
+        reply = call(service, entry, holdings[0], f"{entry.rule.role}-ours", names_agent=names_agent)
+        if entry.rule.narrowing is None:
+            assert (reply.status_code, "concerns all agents" in reply.text) == (403, True)
+        else:
+            assert reply.status_code not in (401, 403, 500), reply.text
+            assert reply.status_code != 404 or entry.path.endswith(("{rest:path}", "/split")), reply.text
+        assert "zebra" not in reply.text
+        assert holdings[1].item not in reply.text + reply.headers.get("location", "")
+
+
+def test_a_token_for_one_agent_neither_reads_nor_changes_what_is_another_s(service, holdings):
+    theirs = holdings[1]
+
+    def state():
+        paths = [f"/v1/rollouts/{theirs.rollout}", f"/v1/cases/{theirs.case}", f"/v1/runs/{theirs.run}"]
+        paths += [f"/v1/review/items/{theirs.item}", "/v1/case-list?agent=zebra", "/v1/runs?agent=zebra"]
+        return [service.client.get(path, headers=bearer("admin")).raise_for_status().json() for path in paths]
+
+    before, served = state(), set()
+    for entry in GUARDED:
+        reply = call(service, entry, theirs, "admin-ours")
+        if reply.status_code not in (403, 404) and "this token is for the agent 'ours' alone" not in reply.text:
+            served.add(entry.key)
+            assert "zebra" not in reply.text, entry.key
+    assert state() == before
+    # These were asked nothing about the other agent. What is sent to the first six is tested with the ways in.
+    assert served == {
+        *("POST /v1/traces", "POST /v1/logs", "POST /api/public/otel/v1/traces"),
+        *("POST /api/public/scores", "POST /api/public/ingestion", "GET /api/public/projects"),
+        *("GET /v1/overview", "GET /v1/rollouts", "GET /", "GET /review/name", "POST /review/name"),
+    }
+
+
+@each([entry for entry in ENTRIES if entry.method != "GET" and entry.path != "/v1/browser/events"])
+def test_no_change_is_taken_from_another_site_s_page(service, holdings, entry):
+    for headers in ({"Sec-Fetch-Site": "cross-site"}, {"Sec-Fetch-Site": "same-site"}, {"Origin": "https://a.example"}):
+        reply = call(service, entry, holdings[0], "admin", headers=headers)
+        assert (reply.status_code, "another site" in reply.text) == (403, True)
+
+
+@each(ENTRIES)
+def test_no_route_answers_under_a_foreign_name(service, holdings, entry):
+    reply = call(service, entry, holdings[0], "admin", headers={"Host": "a.example:8470"})
+    assert (reply.status_code, "allowed_hosts" in reply.text) == (403, True)

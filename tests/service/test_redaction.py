@@ -1,0 +1,88 @@
+"""A running service is sent personal values by every route, and then all that it wrote is searched."""
+
+import json
+import re
+import socket
+import stat
+
+import pytest
+
+from canaryloop.settings import Settings
+from canaryloop.store.opening import open_store
+from tests import backends
+from tests.planted import ROUTES, SETTINGS, VALUES, WORD, all_tables, found_in, full_turn, send_by_every_route
+from tests.service.running import run_command, running_service, wait_until
+from tests.service.traffic import lines, report_of, turn
+
+
+def fill(service, folder):
+    """Returns the queue's items, once every route's session is among them."""
+    send_by_every_route(service, folder)
+    service.client.post("/v1/events", content=lines([turn(1, "shop")]))
+
+    def items():
+        return service.client.get("/v1/review/items").json()["items"]
+
+    wait_until(lambda: sum(item["sessions"] for item in items()) == len(ROUTES), 90, every=0.3)
+    return items()
+
+
+def stored(folder, *queries):
+    place = {"clickhouse_url": backends.database_url(folder)} if backends.SERVER else {"data_dir": folder / "data"}
+    with open_store(Settings(**place)) as store, store.connection() as connection:
+        return all_tables(store), *(connection.rows(query) for query in queries)
+
+
+def test_no_value_is_in_any_table_or_the_log(tmp_path):
+    with running_service(tmp_path, **SETTINGS) as service:
+        fill(service, tmp_path)
+    tables, texts, args = stored(
+        tmp_path,
+        "SELECT DISTINCT session_id, question || text FROM events",
+        "SELECT DISTINCT arrayJoin(tools.args) AS args FROM events WHERE args != ''",
+    )
+    assert found_in(tables | {"log": service.log.read_text()}) == set()
+    assert {"events", "spans", "failures", "items"} <= {table for table, _ in found_in(tables, [WORD])}
+    assert {session for session, text in texts if text} == set(ROUTES)
+    (text,) = {text for _, text in texts if text}
+    placeholders = re.findall(r"\[\w+\]", text)
+    assert len(set(placeholders)) == len(VALUES)
+    assert {json.loads(each)["to"] for (each,) in args} == {placeholders[0]}
+
+
+def test_with_no_text_the_numbers_and_the_pages_remain(tmp_path):
+    with running_service(tmp_path, **SETTINGS, stored_text="none") as service:
+        item = fill(service, tmp_path)[0]["id"]
+        metrics = report_of(service, "shop")["metrics"]
+        assert service.client.post(
+            "/v1/rollouts", json={"name": "r", "agent": "shop", "control": "a", "canary": "b"}
+        ).is_success
+        for page in ("/", "/review", f"/review/items/{item}", "/digest", "/doctor", "/rollouts/r", "/cases"):
+            assert (page, service.client.get(page, follow_redirects=True).status_code) == (page, 200)
+        findings = service.client.get("/v1/doctor").json()["findings"]
+    (tables,) = stored(tmp_path)
+    assert found_in(tables | {"log": service.log.read_text()}, [*VALUES, WORD]) == set()
+    # Two sessions have three calls, one of them a handoff, and four have two. Each repeats one.
+    expected = {"error": 1, "handoff": 2 / 6, "steps": 14 / 6, "repeated_calls": 6 / 14}
+    assert {name: metrics[name]["control"] for name in expected} == pytest.approx(expected)
+    assert "reask" not in metrics
+    assert [each["level"] for each in findings if each["subject"] == "question"] == ["note"]
+
+
+@pytest.mark.skipif(bool(backends.SERVER), reason="With a server the key is a setting")
+def test_the_key_outlives_a_restart_and_others_cannot_read_it(tmp_path):
+    for session in ("before", "after"):
+        with running_service(tmp_path) as service:
+            assert service.client.post("/v1/events", content=lines([full_turn(session)])).is_success
+    assert stored(tmp_path, "SELECT count(), uniqExact(question) FROM events")[1] == [(2, 1)]
+    assert stat.S_IMODE((tmp_path / "data" / "redaction.key").stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize("command", ["serve", "worker"])
+def test_processes_that_share_a_store_do_not_start_without_a_key(command, tmp_path):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unheard.getsockname()[1]}"
+        settings = {"kafka_servers": address, "clickhouse_url": f"http://{address}/db"}
+        done = run_command(command, "--port", 0, cwd=tmp_path, **settings)
+    assert (done.returncode, "CANARYLOOP_REDACTION_KEY" in done.stderr) == (2, True)
