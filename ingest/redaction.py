@@ -14,9 +14,9 @@ import orjson
 from canaryloop.errors import InputError
 from canaryloop.redaction_settings import StoredText
 from canaryloop.settings import Settings
-from canaryloop.text.redaction import HINT, Placeholders
-from canaryloop.text.redaction_patterns import linear
-from canaryloop.text.redaction_view import PLACEHOLDER, TAG_LENGTH, TAG_LETTERS
+from canaryloop.text.redaction.patterns import linear
+from canaryloop.text.redaction.placeholders import HINT, Placeholders
+from canaryloop.text.redaction.view import PLACEHOLDER, TAG_LENGTH, TAG_LETTERS
 
 Row = dict[str, Any]
 

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from canaryloop.text import grouping_words as lists
 from canaryloop.text.handoff import asks_for_human, beside_request
-from canaryloop.text.redaction_view import PLACEHOLDER
+from canaryloop.text.redaction.view import PLACEHOLDER
 from canaryloop.text.tokens import phrase
 from canaryloop.text.wording import (
     DROPPED_KINDS,

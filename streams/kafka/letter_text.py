@@ -12,7 +12,7 @@ from canaryloop.ingest.names import field_named
 from canaryloop.ingest.redaction import Redactor
 from canaryloop.ingest.spelling import NUMBERS
 from canaryloop.streams.kafka.checking import Refused
-from canaryloop.text.redaction import Placeholders
+from canaryloop.text.redaction.placeholders import Placeholders
 
 # Under the limit of any topic with Kafka's defaults.
 LARGEST_VALUE_BYTES = 900_000

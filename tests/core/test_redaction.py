@@ -13,8 +13,8 @@ from canaryloop.events import CUT_MARK
 from canaryloop.settings import load_settings
 from canaryloop.text.grouping import asks_something, group_key
 from canaryloop.text.reask import is_reask
-from canaryloop.text.redaction import Placeholders
-from canaryloop.text.redaction_view import PLACEHOLDER
+from canaryloop.text.redaction.placeholders import Placeholders
+from canaryloop.text.redaction.view import PLACEHOLDER
 
 redact = Placeholders(b"k" * 32, {}).redact
 

@@ -19,7 +19,7 @@ from canaryloop.store.events import insert_rows
 from canaryloop.streams.kafka.checking import check_record
 from canaryloop.streams.kafka.letter_text import redacted_reason, redacted_value
 from canaryloop.streams.traces import assemble
-from canaryloop.text.redaction_view import PLACEHOLDER
+from canaryloop.text.redaction.view import PLACEHOLDER
 from tests.analysis.given import CANARY, NOW, SETTINGS, feedback, read_report, score, turn
 from tests.core.test_redaction import VALUES as SPELLINGS
 from tests.otlp.spans import agent, request

@@ -7,25 +7,25 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from canaryloop.text import redaction_numbers, redaction_secrets
-from canaryloop.text.redaction_numbers import find_numbers
-from canaryloop.text.redaction_patterns import compile_pattern, find_pattern, linear
-from canaryloop.text.redaction_secrets import find_fragments, find_secrets
-from canaryloop.text.redaction_view import TAG_LENGTH, TAG_LETTERS, Found, places_in, view_of
+from canaryloop.text.redaction import numbers, secrets
+from canaryloop.text.redaction.numbers import find_numbers
+from canaryloop.text.redaction.patterns import compile_pattern, find_pattern, linear
+from canaryloop.text.redaction.secrets import find_fragments, find_secrets
+from canaryloop.text.redaction.view import TAG_LENGTH, TAG_LETTERS, Found, places_in, view_of
 
 
 def _escaped(words: Iterable[str]) -> str:
     return "|".join("".join(rf"\\+u{ord(char):04x}" for char in word) for word in words)
 
 
-_PHONE_NAMES, _AFTER_PHONE_NAME = redaction_numbers.PHONE_HINT
+_PHONE_NAMES, _AFTER_PHONE_NAME = numbers.PHONE_HINT
 # For RE2. A text in which the built-in rules find something has a match, and so has that text as a JSON string.
 HINT = "|".join(
     [
-        *redaction_secrets.HINTS,
-        *redaction_numbers.HINTS,
-        f"(?i:{_escaped(redaction_secrets.KEY_WORDS)})",
-        f"(?i:{_PHONE_NAMES}|{_escaped(redaction_numbers.PHONE_WORDS)}){_AFTER_PHONE_NAME}",
+        *secrets.HINTS,
+        *numbers.HINTS,
+        f"(?i:{_escaped(secrets.KEY_WORDS)})",
+        f"(?i:{_PHONE_NAMES}|{_escaped(numbers.PHONE_WORDS)}){_AFTER_PHONE_NAME}",
         r"[０-９＠]|\\u(?i:00[2-7a]|ff(?:0[89bde]|1\d|20)|201[0-4]|3000)",
     ]
 )

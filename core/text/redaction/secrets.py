@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from canaryloop.events import CUT_MARK
-from canaryloop.text.redaction_view import Found
+from canaryloop.text.redaction.view import Found
 
 _LOCAL = "A-Za-z0-9À-ÖØ-öø-ɏ"
 _EMAIL = re.compile(

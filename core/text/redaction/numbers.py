@@ -10,7 +10,7 @@ from typing import NamedTuple
 from stdnum import luhn
 from stdnum.iso7064 import mod_11_2
 
-from canaryloop.text.redaction_view import Found
+from canaryloop.text.redaction.view import Found
 
 _FLAGS = re.ASCII | re.IGNORECASE | re.VERBOSE
 _UUID = re.compile(r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", _FLAGS)

@@ -6,7 +6,7 @@ from typing import Any
 
 import re2
 
-from canaryloop.text.redaction_view import HIDDEN, PLAIN_FORMS, Found
+from canaryloop.text.redaction.view import HIDDEN, PLAIN_FORMS, Found
 
 # Each search may read to the end of the text, so their number is bounded too.
 MOST_MATCHES = 1000

@@ -1,0 +1,1 @@
+"""Finds personal values in a text, and replaces them."""
