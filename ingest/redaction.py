@@ -1,7 +1,6 @@
 """Takes personal values, or all text, out of finished rows of events and spans, before they are written anywhere."""
 
 import hashlib
-import os
 import re
 import secrets
 from collections.abc import Iterator, Mapping
@@ -14,6 +13,7 @@ import orjson
 from canaryloop.errors import InputError
 from canaryloop.redaction_settings import StoredText
 from canaryloop.settings import Settings
+from canaryloop.store.private_files import private_file
 from canaryloop.text.redaction.patterns import linear
 from canaryloop.text.redaction.placeholders import HINT, Placeholders
 from canaryloop.text.redaction.view import PLACEHOLDER, TAG_LENGTH, TAG_LETTERS
@@ -116,7 +116,7 @@ def redactor_for(settings: Settings) -> Redactor:
             "Make one with `openssl rand -hex 32`, and set CANARYLOOP_REDACTION_KEY."
         )
     else:
-        key = _key_in(settings.data_dir / KEY_FILE)
+        key = key_in(settings.data_dir / KEY_FILE)
     return Redactor(settings.stored_text, key, settings.redaction_patterns)
 
 
@@ -135,7 +135,7 @@ def without_content(row: bytes) -> bytes:
     return _OWN_CONTENT.sub(b"}", row)
 
 
-def _key_in(path: Path) -> bytes:
+def key_in(path: Path) -> bytes:
     try:
         if not path.exists():
             _make_key(path)
@@ -150,16 +150,8 @@ def _key_in(path: Path) -> bytes:
 def _make_key(path: Path) -> None:
     """It is whole and on disk before any row depends on it."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_suffix(".part")
-    with open(unfinished, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        print(secrets.token_hex(_SHORTEST_KEY), file=file, flush=True)
-        os.fsync(file.fileno())
-    unfinished.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    with private_file(path) as file:
+        file.write_text(f"{secrets.token_hex(_SHORTEST_KEY)}\n")
 
 
 def _named(row: bytes) -> bytes:

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from canaryloop.errors import CanaryloopError
+from canaryloop.service.commands.backup import backup, restore
 from canaryloop.service.commands.cases import cases
 from canaryloop.service.commands.compare import compare
 from canaryloop.service.commands.dead_letters import dead_letters
@@ -51,6 +52,8 @@ app.add_typer(regress, name="regress")
 app.add_typer(judge, name="judge")
 app.add_typer(notify, name="notify")
 app.command()(rebuild)
+app.command()(backup)
+app.command()(restore)
 app.command()(demo)
 
 

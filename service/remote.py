@@ -1,7 +1,7 @@
 """How commands reach a running service."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,7 +22,7 @@ class Remote:
         self._retry_seconds = retry_seconds
         self._on_retry = on_retry
         # Without any password, since it is shown.
-        self._address = f"{client.base_url.scheme}://{client.base_url.netloc.decode()}"
+        self.address = f"{client.base_url.scheme}://{client.base_url.netloc.decode()}"
         self.delivered = 0
 
     def call(
@@ -85,6 +85,19 @@ class Remote:
             raise UnavailableError(self._unreachable(error)) from error
         return int(self._read(reply, "events")["events"])
 
+    def backup(self) -> Generator[bytes, None, None]:
+        try:
+            with self._client.stream("POST", "/v1/backup", timeout=httpx2.Timeout(10, read=300)) as reply:
+                if reply.headers.get("Content-Type") != "application/zip":
+                    reply.read()
+                    raise CanaryloopError(self._complaint(reply))
+                try:
+                    yield from reply.iter_bytes()
+                except httpx2.TransportError as error:
+                    raise UnavailableError(f"The backup from {self.address} broke off. Its log may say why.") from error
+        except httpx2.TransportError as error:
+            raise UnavailableError(self._unreachable(error)) from error
+
     def _post_until_taken(self, path: str, body: bytes, content_type: str = "application/x-ndjson") -> httpx2.Response:
         deadline = None
         while True:
@@ -115,11 +128,11 @@ class Remote:
         detail = content.get("detail") or (content.get("message") if reply.status_code in (429, 503) else None)
         if not isinstance(detail, str) or reply.status_code in (404, 405):
             detail = "That is not a reply of canaryloop: check --url."
-        return f"{self._address} answered {reply.status_code}. {detail}"
+        return f"{self.address} answered {reply.status_code}. {detail}"
 
     def _unreachable(self, error: httpx2.TransportError) -> str:
         cause = str(error).rstrip(".") or type(error).__name__
-        return f"The service at {self._address} cannot be reached: {cause}. Is `canaryloop serve` running there?"
+        return f"The service at {self.address} cannot be reached: {cause}. Is `canaryloop serve` running there?"
 
 
 @contextmanager

@@ -35,6 +35,8 @@ GREETING_SECONDS = 5
 QUERY_SECONDS = 120
 STATEMENT_SECONDS = 900
 
+_SIGNS_OF_A_FULL_DISK = ("(NOT_ENOUGH_SPACE)", "No space left on device", "Disk quota exceeded")
+
 
 class Connection:
     """One ClickHouse session, for one thread at a time. Values go in as `{name:Type}` parameters."""
@@ -65,6 +67,12 @@ class Connection:
             result: pa.Table = self.client.query_arrow(*self._bind(sql, parameters), use_strings=True)
             return result
 
+    def stream(self, sql: str) -> Iterator[Sequence[Sequence[Any]]]:
+        """For a result of any size: the columns of one block at a time, with strings as bytes."""
+        formats = {"String": "bytes"}
+        with self._call(QUERY_SECONDS), self.client.query_column_block_stream(sql, query_formats=formats) as blocks:
+            yield from blocks
+
     def insert(self, table: str, columns: Mapping[str, Any]) -> None:
         """Insert whole columns, each a list or an array, by name. No insert is sent twice, whatever fails."""
         block = pa.table(dict(columns))
@@ -73,9 +81,12 @@ class Connection:
                 self.client.insert_arrow(table, block)
 
     def insert_json(self, table: str, lines: bytes) -> None:
+        self.insert_encoded(table, lines, "JSONEachRow")
+
+    def insert_encoded(self, table: str, rows: bytes | memoryview, row_format: str) -> None:
         with self._call(QUERY_SECONDS, uploading=True):
             # The client sends `bytes` again when the reply is lost, which would double the rows. A view it does not.
-            self.client.raw_insert(table, insert_block=memoryview(lines), fmt="JSONEachRow")  # type: ignore[arg-type]
+            self.client.raw_insert(table, insert_block=memoryview(rows), fmt=row_format)  # type: ignore[arg-type]
 
     def check(self) -> None:
         """Called at each borrowing, to fail early if the connection is of no use."""
@@ -93,6 +104,8 @@ class Connection:
 
 
 def describe_failure(error: Exception) -> UnavailableError:
+    if any(sign in str(error) for sign in _SIGNS_OF_A_FULL_DISK):
+        return UnavailableError(f"The disk is full. Make room on it. ClickHouse failed: {error}")
     return UnavailableError(f"ClickHouse failed: {error}")
 
 

@@ -14,6 +14,10 @@ from canaryloop.clock import utc_now
 from canaryloop.errors import ConflictError, InputError
 
 
+class FolderHeldError(ConflictError):
+    """Another process has the data folder."""
+
+
 @contextmanager
 def hold_folder(folder: Path) -> Iterator[None]:
     """The system drops the lock when its process dies, so a crash leaves nothing to clean up."""
@@ -26,7 +30,7 @@ def hold_folder(folder: Path) -> Iterator[None]:
         holder.touch()
         lock.acquire()
     except Timeout:
-        raise ConflictError(
+        raise FolderHeldError(
             f"The data folder {folder} is held by {holder.read_text() or 'another process'}. "
             "Embedded ClickHouse admits one process: reach that one with --url, stop it, or choose another --data-dir."
         ) from None

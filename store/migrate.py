@@ -21,7 +21,10 @@ TABLES = {"migrations"} | {
     for script in _MIGRATIONS.values()
     for name in re.findall(r"CREATE TABLE IF NOT EXISTS (\w+)", script.read_text(encoding="utf-8"))
 }
+# This table exists from before a restore's first write until after its last.
+UNFINISHED_RESTORE = "unfinished_restore"
 
+_APPLIED = "SELECT max(version) FROM migrations"
 _LEDGER = """
     CREATE TABLE IF NOT EXISTS migrations (version UInt32, applied DateTime64(6, 'UTC') DEFAULT now64(6))
     ENGINE = ReplacingMergeTree
@@ -31,15 +34,30 @@ _LEDGER = """
 
 
 def migrate(connection: Connection) -> None:
-    """Bring the database to FORMAT_VERSION. One of a newer format is refused untouched."""
-    connection.execute(_LEDGER)
-    stored = connection.value("SELECT max(version) FROM migrations")
+    """Bring the database to FORMAT_VERSION. One of a newer format, or half restored, is refused untouched."""
+    stored_format(connection)
+    apply_migrations(connection, FORMAT_VERSION)
+
+
+def stored_format(connection: Connection) -> int:
+    """0 for an unused database. Raises ConflictError for one that this release must not read."""
+    if connection.value(f"EXISTS TABLE {UNFINISHED_RESTORE}"):
+        raise ConflictError(
+            "A restore into this data folder or database is under way or did not finish, so its data is incomplete. "
+            "Wait for it, or run `canaryloop restore` again."
+        )
+    stored = int(connection.value("EXISTS TABLE migrations") and connection.value(_APPLIED))
     if stored > FORMAT_VERSION:
         raise ConflictError(
             f"The data is in format {stored}, and this canaryloop reads formats up to {FORMAT_VERSION}. "
             "A newer release wrote it: upgrade canaryloop. Nothing was changed."
         )
-    for version in range(stored + 1, FORMAT_VERSION + 1):
+    return stored
+
+
+def apply_migrations(connection: Connection, up_to: int) -> None:
+    connection.execute(_LEDGER)
+    for version in range(connection.value(_APPLIED) + 1, up_to + 1):
         for statement in filter(str.strip, _MIGRATIONS[version].read_text(encoding="utf-8").split(";\n")):
             connection.execute(statement)
         connection.execute("INSERT INTO migrations (version) SELECT {version:UInt32}", version=version)

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import clickhouse_connect
 
-from canaryloop.errors import InputError, UnavailableError
+from canaryloop.errors import InputError, NotFoundError, UnavailableError
 from canaryloop.settings import Settings
 from canaryloop.store.database import DATABASE, GREETING_SECONDS, QUERY_SETTINGS, Connection, Store
 from canaryloop.store.lock import hold_folder
@@ -63,6 +63,22 @@ def connect_embedded(settings: Settings) -> Iterator[Store]:
 
 
 @contextmanager
+def connect_unmigrated(settings: Settings, *, create: bool) -> Iterator[Store]:
+    """The database as it is, embedded or on a server. Without `create`, a missing one raises NotFoundError."""
+    if settings.clickhouse_url is None:
+        if not create and not settings.engine_dir.is_dir():
+            raise NotFoundError(f"There is no data in {settings.data_dir}.")
+        with connect_embedded(settings) as store:
+            yield store
+        return
+    server = Server(settings.clickhouse_url.get_secret_value(), settings)
+    with ExitStack() as stack:
+        stack.callback(server.close_sockets)
+        _prepare_database(server, create=create)
+        yield stack.enter_context(closing(Store(server.connect, server.describe)))
+
+
+@contextmanager
 def scratch_store() -> Iterator[Store]:
     """An empty embedded store that is deleted afterwards."""
     with TemporaryDirectory(prefix="canaryloop-") as folder, open_store(Settings(data_dir=Path(folder))) as store:
@@ -83,13 +99,20 @@ def single_use_store() -> Iterator[Store]:
         yield store
 
 
-def _prepare(server: Server) -> None:
+def _prepare_database(server: Server, *, create: bool) -> None:
     with closing(Store(server.connect_bare, server.describe)) as bare:
         with bare.connection(GREETING_SECONDS) as connection:
             check_server(server, connection)
         with bare.connection(_MIGRATION_SECONDS) as connection:
-            _create_database(connection, server.database)
+            if create:
+                _create_database(connection, server.database)
+            elif not connection.value("EXISTS DATABASE {database:Identifier}", database=server.database):
+                raise NotFoundError(f"There is no database {server.database!r} at {server.address}.")
             check_engines(connection, server.database)
+
+
+def _prepare(server: Server) -> None:
+    _prepare_database(server, create=True)
     with closing(Store(server.connect, server.describe)) as store, store.connection(_MIGRATION_SECONDS) as connection:
         migrate(connection)
         # Again, since a managed server may put its own engine in place of the one asked for.

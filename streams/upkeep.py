@@ -1,7 +1,7 @@
 """What turns stored events into sessions, verdicts and the queue, in a front end and in a worker alike."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
@@ -16,6 +16,7 @@ from canaryloop.review.desk import Desk
 from canaryloop.review.filler import Filler
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
+from canaryloop.streams.backup import read_backup
 from canaryloop.streams.election import Election
 from canaryloop.streams.jobs import Job, running_jobs
 from canaryloop.streams.judging import LiveJudge
@@ -53,6 +54,7 @@ class Upkeep:
         self.desk = Desk(store, settings)
         self.tally, self.roster = Tally(store), Roster(store, settings)
         self._assembling, self._settling, self._rebuilding = threading.Lock(), threading.Lock(), threading.Lock()
+        self._backing_up = threading.Lock()
         self._election: Election | None = None
 
     @property
@@ -118,6 +120,14 @@ class Upkeep:
             return rebuild(self.store, self.settings, self._give_way)
         finally:
             self._rebuilding.release()
+
+    def backup(self) -> Generator[bytes, None, None]:
+        if not self._backing_up.acquire(blocking=False):
+            raise ConflictError("A backup is already under way. Wait for it to end.")
+        try:
+            yield from read_backup(self.store, self.settings)
+        finally:
+            self._backing_up.release()
 
     def _give_way(self, done: int, total: int) -> None:
         """Long work ends between two of its steps, so that it does not hold up a shutdown."""

@@ -59,6 +59,7 @@ RULES: dict[str, Rule] = {
     "GET /readyz": _OPEN,
     "GET /metrics": Rule("read"),
     "POST /v1/rebuild": Rule("admin"),
+    "POST /v1/backup": Rule("admin"),
     # Events in. Browsers have signed tokens and allowed origins of their own.
     "POST /v1/browser/events": Rule(None, cross_site=True),
     "POST /v1/events": _INGEST,

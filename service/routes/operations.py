@@ -1,4 +1,4 @@
-"""What an operator calls: probes, Prometheus and the rebuild."""
+"""What an operator calls: probes, Prometheus, the rebuild and the backup."""
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client.exposition import choose_encoder
@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from canaryloop.errors import UnavailableError
 from canaryloop.service.access.caller import caller_of
+from canaryloop.service.downloads import Download
 from canaryloop.service.problems import problems
 from canaryloop.service.prometheus.scrape import Scrape
 from canaryloop.service.state import service_of
@@ -48,3 +49,14 @@ def scrape_metrics(request: Request) -> Response:
 def rebuild(request: Request) -> Rebuilt:
     """Derive sessions again from the raw events, with the service's settings. Replies when that is done."""
     return Rebuilt(events=service_of(request).rebuild())
+
+
+@router.post(
+    "/v1/backup",
+    response_class=Response,
+    responses={200: {"description": "The file.", "content": {"application/zip": {}}}}
+    | problems({409: "A backup is already under way.", 503: "ClickHouse failed."}),
+)
+def back_up(request: Request) -> Response:
+    """All stored data, as the file that `canaryloop restore` reads. Nothing is written on the server."""
+    return Download(service_of(request).backup(), "application/zip")
