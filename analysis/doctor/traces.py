@@ -95,6 +95,8 @@ def _fix(fault: str, reason: str, routes: Sequence[Route]) -> Fix:
     if fault == "refused":
         if limit := re.search(r"the setting (max_agents|max_versions) allows", reason):
             return Fix(text=f"Check that the name is not an id. Else raise the setting {limit[1]}, and rebuild.")
+        if reason.startswith("Its spans name the agent"):
+            return Fix(text=f"{reason} Correct the name, or send them with a token for that agent.")
         # The reason quotes the value, which may be an end user's words.
         named = re.match(r'Field "(\w+)"', reason)
         field = f"`{named[1]}`" if named and named[1] in Turn.model_fields else "a field"
