@@ -11,14 +11,16 @@ from opentelemetry.sdk.trace import TracerProvider
 
 
 @contextmanager
-def sdk_for(service):
+def sdk_for(service, secret_key="any"):
     """With a provider of its own, it leaves the process's tracing alone. `key` picks it for `@observe`."""
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("LANGFUSE_", "OTEL_"))]:
             patch.delenv(name)
         patch.setenv("no_proxy", "*")
         key, provider = uuid4().hex, TracerProvider(resource=Resource.create())
-        sdk = Langfuse(base_url=service.url, public_key=key, secret_key="any", tracer_provider=provider, timeout=60)
+        sdk = Langfuse(
+            base_url=service.url, public_key=key, secret_key=secret_key, tracer_provider=provider, timeout=60
+        )
         sdk.key = key
         try:
             yield sdk

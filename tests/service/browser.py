@@ -17,11 +17,14 @@ _OFFLINE = [
 
 
 @contextmanager
-def chromium():
+def chromium(*flags):
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if path is None:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("Chromium is not on PATH")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=_OFFLINE) as launched:
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=path, args=[*_OFFLINE, *flags]) as launched,
+    ):
         yield launched
 
 
