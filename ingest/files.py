@@ -19,6 +19,7 @@ from canaryloop.ingest.batch import Record
 from canaryloop.ingest.body import GZIP_MAGIC
 from canaryloop.ingest.csv_text import read_csv
 from canaryloop.ingest.json_text import refuse_other_than_text, split_json
+from canaryloop.ingest.limits import LONGEST_LINE, check_line
 from canaryloop.ingest.mapping import ABSENT, FieldMap, find
 from canaryloop.ingest.names import field_named, quote
 from canaryloop.ingest.refusals import BadEvent
@@ -75,7 +76,7 @@ class EventFile:
         looks_like_json = start.startswith(b"{") or (start.startswith(b"[") and suffix not in (".csv", ".tsv"))
         if looks_like_json or suffix in (".json", ".jsonl", ".ndjson"):
             return split_json(iter(partial(stream.read, _BLOCK_BYTES), b""))
-        return read_csv(io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline=""), field_map)
+        return read_csv(_lines(io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline="")), field_map)
 
 
 @contextmanager
@@ -100,6 +101,12 @@ def open_files(paths: Sequence[Path | str], field_map: FieldMap) -> Iterator[lis
         if field_map.columns:
             _check_columns(files, field_map)
         yield files
+
+
+def _lines(text: IO[str]) -> Iterator[str]:
+    while line := text.readline(LONGEST_LINE + 1):
+        check_line(len(line))
+        yield line
 
 
 def _cannot_read(name: str, error: OSError) -> InputError:

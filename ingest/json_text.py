@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from canaryloop.errors import InputError
+from canaryloop.ingest.limits import check_line
 
 _LONGEST_VALUE_BYTES = 16 * 2**20
 
@@ -47,6 +48,10 @@ def _is_document(head: bytes) -> bool:
 def _split_lines(blocks: Iterator[bytes]) -> Iterator[list[tuple[int, bytes]]]:
     number, unfinished = 1, b""
     for block in blocks:
+        if b"\n" not in block and b"\r" not in block and not unfinished.endswith((b"\n", b"\r")):
+            unfinished += block
+            check_line(len(unfinished))
+            continue
         lines = (unfinished + block).splitlines(keepends=True)
         unfinished = lines.pop() if lines else b""
         yield [pair for pair in enumerate(lines, number) if not pair[1].isspace()]
@@ -71,7 +76,8 @@ def _split_document(blocks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
                 line += text.count(b"\n", start, end)
                 start = end
             elif len(text) - start > _LONGEST_VALUE_BYTES:
-                raise InputError(f"The JSON value on line {line} is too long to be one event. Give an array of events.")
+                limit = f"too long to be one event, which has at most {_LONGEST_VALUE_BYTES // 2**20} MiB"
+                raise InputError(f"The JSON value on line {line} is {limit}. Give an array of events.")
             else:
                 break
     if in_array or start < len(text):

@@ -5,6 +5,7 @@ import re
 import time
 from collections import OrderedDict
 from collections.abc import Callable
+from types import SimpleNamespace
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -70,11 +71,13 @@ class LimitRates:
     def _refuse(self, request: Request, route: Route | None, kind: str, seconds: int) -> Response:
         if route:
             self._tally.refuse(route, "too_fast")
+            # The router is not reached, and the request's metric takes its label from here.
+            request.scope["route"] = SimpleNamespace(path=request.scope["path"])
         reason = (
             f"This address sends more than the {self._allowances[kind].per_second:,g} requests a second that the "
             f"setting {kind}_requests_per_second allows. Send this one again shortly."
         )
-        is_export = route is not None and request.url.path.endswith(("/traces", "/logs"))
+        is_export = route is not None and request.scope["path"].endswith(("/traces", "/logs"))
         response = refuse_export(request, 429, reason) if is_export else JSONResponse({"detail": reason}, 429)
         response.headers["Retry-After"] = str(seconds)
         return response

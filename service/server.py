@@ -12,7 +12,7 @@ import uvicorn
 from canaryloop.service.app import create_app
 from canaryloop.service.listening import listen, url_of
 from canaryloop.service.log import start_log
-from canaryloop.service.prometheus.counters import time_insert
+from canaryloop.service.prometheus.counters import count_refused_name, time_insert
 from canaryloop.service.state import Service
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
@@ -39,6 +39,7 @@ def run_service(
     store.around_insert = time_insert
     with closing(open_entrance(store, settings)) as entrance, listen(settings.host, settings.port) as listener:
         service = Service(store, settings, entrance, running_since)
+        service.roster.on_refusal = count_refused_name
         with service.running([*entrance.jobs, *extra_jobs]):
             _Server(service, partial(on_ready, url_of(listener)) if on_ready else None).run([listener])
 

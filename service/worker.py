@@ -20,7 +20,7 @@ from canaryloop.service.access.credentials import Credentials
 from canaryloop.service.access.sites import Sites
 from canaryloop.service.listening import listen, url_of
 from canaryloop.service.log import start_log
-from canaryloop.service.prometheus.counters import WORKER, count_consumed, time_insert
+from canaryloop.service.prometheus.counters import WORKER, count_consumed, count_refused_name, time_insert
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.streams.entrance import check_store
@@ -44,6 +44,7 @@ def run_worker(store: Store, settings: Settings, on_started: Callable[[str | Non
         listener = None if port is None else stack.enter_context(listen(settings.host, port))
         watch = stack.enter_context(closing(LagWatch(settings)))
         upkeep = Upkeep(store, settings, watch.stored_until)
+        upkeep.roster.on_refusal = count_refused_name
         storer = stack.enter_context(
             closing(Storer(store, settings, upkeep.stopping, count_consumed, upkeep.tally, upkeep.roster))
         )

@@ -2,20 +2,21 @@
 
 import logging
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import timedelta
 from itertools import count
 
 from msgspec import Struct, json
 
+from canaryloop.analysis.rollouts.actions import count_actions, read_logs
 from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import UnavailableError
 from canaryloop.ingest.batch import Batch
 from canaryloop.ingest.names import quote
 from canaryloop.ingest.refusals import BadEvent
 from canaryloop.settings import Settings
-from canaryloop.store.database import GREETING_SECONDS, Store
+from canaryloop.store.database import GREETING_SECONDS, Connection, Store
 from canaryloop.streams.jobs import Job
 
 _log = logging.getLogger(__name__)
@@ -52,10 +53,13 @@ class Roster:
     """The names heard lately, by this process and by others. Any thread may ask, and asking does no I/O.
 
     Until `share` has once succeeded it cannot tell a known name from a new one, and so refuses none.
+    It never refuses the names of an open rollout.
     """
 
     def __init__(self, store: Store, settings: Settings, clock: Clock = utc_now) -> None:
         self.job = Job("roster", _SHARE_EVERY_SECONDS, self.share)
+        self.on_refusal: Callable[[str], None] = lambda field: None
+        """Told "agent" or "version" at each refusal, so that a process can count them."""
         self._store, self._settings, self._clock = store, settings, clock
         self._changing, self._sharing = threading.Lock(), threading.Lock()
         self._informed = False
@@ -63,6 +67,8 @@ class Roster:
         self._counted: dict[str, set[str]] = {}
         self._recorded: set[_Sender] = set()
         self._unstored: set[_Sender] = set()
+        self._watched: set[_Sender] = set()
+        self._actions_read = 0
 
     def admit(self, batch: Batch, positions: Iterable[int] | None = None) -> Batch:
         """The batch without the events of new agents and versions that are past the limits, which it then refuses.
@@ -95,6 +101,7 @@ class Roster:
             if sender in self._recorded:
                 return None
             if self._informed and (fault := self._fault(sender)):
+                self.on_refusal(fault.field or "")
                 return fault
             if self._informed or len(self._unstored) < _MOST_UNSTORED:
                 self._unstored.add(sender)
@@ -111,9 +118,10 @@ class Roster:
                 columns = {"agent": [each.agent for each in new], "version": [each.version for each in new]}
                 connection.insert("roster", columns | {"heard": [int(now.timestamp())] * len(new)})
                 heard = connection.rows(_HEARD, since=now - _KNOWN_FOR)
+                self._follow_rollouts(connection)
             with self._changing:
                 self._unstored.difference_update(new)
-                self._known, self._counted, self._recorded = set(), {}, set()
+                self._known, self._counted, self._recorded = self._watched.copy(), {}, set()
                 for agent, version, time in heard:
                     self._note([_Sender(agent, version)], now - time)
                 self._note(self._unstored, timedelta(0))
@@ -128,6 +136,12 @@ class Roster:
     def close(self) -> None:
         if self._unstored:
             self.try_sharing()
+
+    def _follow_rollouts(self, connection: Connection) -> None:
+        if (actions := count_actions(connection)) != self._actions_read:
+            rollouts = [log.latest for log in read_logs(connection) if log.latest and not log.latest.closed_at]
+            self._watched = {_Sender(each.agent, name) for each in rollouts for name in ("", each.control, each.canary)}
+            self._actions_read = actions
 
     def _fault(self, sender: _Sender) -> BadEvent | None:
         if _Sender(sender.agent) not in self._known and len(self._counted) >= self._settings.max_agents:

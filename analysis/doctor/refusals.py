@@ -90,7 +90,7 @@ _BY_ROUTE = {
     ("browser", "unknown_kind", "kind"): "Grant the signal in the token: `browser_token(..., signals=[...])`.",
     ("browser", "unreadable_body", ""): 'Use the script, or send {{"token": "...", "events": [...]}}.',
     ("browser", "large_body", ""): "Use the script, or send at most 64 KiB at once.",
-    ("browser", "too_fast", ""): "Name your proxy in FORWARDED_ALLOW_IPS, or raise browser_requests_per_second.",
+    ("browser", "too_fast", ""): "Limit each user at your proxy, or raise browser_requests_per_second.",
     ("browser", "invalid_value", ""): "Send only `kind`, `turn_id`, `text`, and `time` or `age_ms`.",
     ("opentelemetry", "unreadable_body", ""): _OTLP_BODY,
     ("opentelemetry", "unreadable", ""): f"{_OTLP_BODY} In JSON, ids are hex.",

@@ -106,6 +106,11 @@ REQUEST_DURATION = _process.add(
     "request_duration_seconds", "method route status", "The time to answer, by the route's pattern.", "histogram"
 )
 
+_taker = Section("Each front end and worker")
+NAMES_REFUSED = _taker.add(
+    "names_refused_total", "field", "Times that a new agent or version was refused as one too many.", "counter"
+)
+
 _writer = Section("Each process that inserts events")
 INSERT_DURATION = _writer.add("insert_duration_seconds", "", "The time of an insert that succeeded.", "histogram")
 INSERT_FAILURES = _writer.add("insert_failures_total", "", "Inserts that failed.", "counter")
@@ -114,7 +119,7 @@ _worker = Section("Each worker")
 EVENTS_CONSUMED = _worker.add("events_consumed_total", "", "Valid events taken from Kafka.", "counter")
 DEAD_LETTERS = _worker.add("dead_letters_total", "reason", "Dead letters written.", "counter")
 
-SECTIONS = (_rollouts, _versions, _agents, _review, _notifications, _pipeline, _process, _writer, _worker)
+SECTIONS = (_rollouts, _versions, _agents, _review, _notifications, _pipeline, _process, _taker, _writer, _worker)
 CATALOGUE = {series.name: series for section in SECTIONS for series in section.series}
 
 

@@ -40,13 +40,14 @@ _rejected = _counter(catalogue.EVENTS_REJECTED, FRONT_END, *CODES)
 _otlp_items = _counter(catalogue.OTLP_ITEMS, FRONT_END)
 _requests = _histogram(catalogue.REQUEST_DURATION)
 _inserts, _failed_inserts = _histogram(catalogue.INSERT_DURATION), _counter(catalogue.INSERT_FAILURES, FRONT_END)
+_names_refused = _counter(catalogue.NAMES_REFUSED, FRONT_END, "agent", "version")
 _consumed = _counter(catalogue.EVENTS_CONSUMED, WORKER)
 _dead_letters = _counter(catalogue.DEAD_LETTERS, WORKER, *CODES, "unstorable")
-for _shared in (_inserts, _failed_inserts, ProcessCollector(registry=FRONT_END)):
+for _shared in (_inserts, _failed_inserts, _names_refused, ProcessCollector(registry=FRONT_END)):
     WORKER.register(_shared)
 for _labels in product(("traces", "logs"), FATES):
     _otlp_items.labels(*_labels)
-for _status in ("200", "422", "503"):
+for _status in ("200", "413", "422", "429", "503"):
     _requests.labels("POST", "/v1/events", _status)
 
 
@@ -60,6 +61,10 @@ def count_events(batch: Batch) -> None:
 def count_spans(signal: str, fates: Mapping[Fate, int]) -> None:
     for fate, count in fates.items():
         _otlp_items.labels(signal, fate).inc(count)
+
+
+def count_refused_name(field: str) -> None:
+    _names_refused.labels(field).inc()
 
 
 def count_consumed(events: int, letters: Mapping[str, int]) -> None:
