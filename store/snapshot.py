@@ -30,8 +30,8 @@ LEFT_OUT = {
 # table that is not named here comes first.
 _LAST = (
     *("items", "failures", "failure_links", "debuts"),
-    *("sessions", "turns", "reasks", "links", "seen"),
-    *("traces", "events", "spans"),
+    *("sessions", "turns", "reasks", "unrelated_queries", "links", "seen"),
+    *("traces", "events", "spans", "origins", "expiries", "tombstones", "erasures"),
     *("case_revisions", "reviews", "splits", "run_results", "rollout_evaluations", "rollout_actions"),
 )
 
