@@ -61,7 +61,7 @@ def assess(
         lag = measure_lag(connection, agent, now, maturity, stalled_since)
         # A session is mature only once all that came in its window has been settled.
         selection = Selection(agent, *versions, now - lag.waited - maturity, options.since, options.until)
-        kinds = kinds_sent(connection, agent, settings.prices, now)
+        kinds = kinds_sent(connection, agent, settings, now)
         scores, scores_left_out = score_keys(connection, agent, versions, kinds)
         keys = dict.fromkeys([*(metric.key for metric in METRICS), *scores, *rules.margins])
         metrics = [metric_named(key, rules.directions.get(key)) for key in keys]
@@ -74,6 +74,7 @@ def assess(
         }
         mixed = list(traffic_warnings.mixed_sessions(connection, selection))
         stopped = list(warnings.outcomes_stopped(connection, selection, samples["sessions"]))
+        expired = list(warnings.expired(connection, selection))
         unpriced = unpriced_models(connection, agent, versions, settings.prices, now)
 
     measurements = yardstick.measure(samples, rules.alpha)
@@ -86,6 +87,7 @@ def assess(
     apart = list(warnings.no_overlap(samples, ignore_time=rules.before_after))
     found = [
         *warnings.backlog(lag),
+        *expired,
         *apart,
         *traffic_warnings.canary_silent(samples["turns"], shares, now),
         *(() if apart else traffic_warnings.control_silent(samples, guards, now)),

@@ -6,7 +6,7 @@ from datetime import datetime
 from canaryloop.analysis.metrics import SCORE_PREFIX
 from canaryloop.analysis.prices import rates_for
 from canaryloop.errors import InputError, NotFoundError, UnknownAgentError
-from canaryloop.settings import Price
+from canaryloop.settings import Price, Settings
 from canaryloop.store.database import Connection, Store
 
 _MOST_NAMES = 30
@@ -20,16 +20,16 @@ def versions_by_agent(connection: Connection) -> dict[str, list[str]]:
     return {agent: list(versions) for agent, versions in rows}
 
 
-def kinds_sent(connection: Connection, agent: str, prices: Mapping[str, Price], now: datetime) -> set[str]:
+def kinds_sent(connection: Connection, agent: str, settings: Settings, now: datetime) -> set[str]:
     """Event types, kinds of feedback and signal, `score:<name>`, and fields such as `latency` and `tools`.
 
-    Tokens count as `cost` once their model has a price.
+    Tokens count as `cost` once their model has a price. Questions from before text was no longer stored do not count.
     """
     kinds = {kind for (kind,) in connection.rows("SELECT kind FROM seen WHERE agent = {agent:String}", agent=agent)}
     models = [kind.removeprefix("model:") for kind in kinds if kind.startswith("model:")]
-    if "cost" not in kinds and any(rates_for(model, now, prices) for model in models):
+    if "cost" not in kinds and any(rates_for(model, now, settings.prices) for model in models):
         kinds.add("cost")
-    return kinds
+    return kinds if settings.keeps_text else kinds - {"question"}
 
 
 def unpriced_models(

@@ -33,7 +33,7 @@ def measure_agent(store: Store, settings: Settings, request: PlanRequest, now: d
     until = min(now - timedelta(minutes=minutes), request.until or now)
     with store.connection() as connection:
         agent = _find(connection, request)
-        kinds = kinds_sent(connection, agent, settings.prices, now)
+        kinds = kinds_sent(connection, agent, settings, now)
         keys = (*request.guard_margins(), *request.lifts)
         metrics = [each for key in keys if (each := metric_named(key, request.directions.get(key))).is_measured(kinds)]
         _, last = _count(connection, Selection(agent, "", "", until, request.since, until))

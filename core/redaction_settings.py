@@ -15,6 +15,10 @@ class RedactionSettings(BaseModel):
     )
     redaction_patterns: dict[str, str] = Field({}, description="More to redact: RE2 patterns, by a name of yours.")
 
+    @property
+    def keeps_text(self) -> bool:
+        return self.stored_text != "none"
+
     @field_validator("redaction_key", mode="before")
     @classmethod
     def _trim_redaction_key(cls, key: object) -> object:

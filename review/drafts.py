@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from canaryloop.review.cases.models import Case
-from canaryloop.review.models import Item, Member, ShownTurn
+from canaryloop.review.models import EXPIRED, Item, Member, ShownTurn
 from canaryloop.settings import Settings
 from canaryloop.text.grouping import only_asks_for_human
 from canaryloop.text.sql import is_query
 
+NO_QUESTION = "(No question was recorded.)"
 _DEEPEST = 32
 
 
@@ -35,7 +36,7 @@ def draft_case(item: Item, shown: Member, conversation: Sequence[ShownTurn], set
         {
             "case_id": case_id_of(item.agent, item.id),
             "agent": item.agent,
-            "question": turn.question if turn.question.strip() else "(The turn had no question.)",
+            "question": turn.question if turn.question.strip() else EXPIRED if turn.expired else NO_QUESTION,
             "history": history,
             "scenario": turn.scenario or None,
             "difficulty": turn.attributes.get("difficulty") or shape,

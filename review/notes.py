@@ -4,8 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from canaryloop.review.cases.models import CaseEdit
 from canaryloop.review.cases.revisions import StoredCase
+from canaryloop.review.drafts import NO_QUESTION
+from canaryloop.review.models import EXPIRED
 from canaryloop.review.promotion import origin_of, retired_by_hand
 from canaryloop.review.reviews import StoredReview
+from canaryloop.text.redaction.view import PLACEHOLDER
 
 
 def notes_for(own: StoredReview, standing: Sequence[StoredReview], stored: StoredCase | None) -> list[str]:
@@ -31,6 +34,10 @@ def _on_case(own: StoredReview, stored: StoredCase) -> Iterator[str]:
         )
     if case.expected is None:
         yield f"The case {case.case_id} is a draft until it has an expectation."
+    if case.question in (NO_QUESTION, EXPIRED):
+        yield f"The case {case.case_id} has no question. Edit the case to give it one."
+    if PLACEHOLDER.search(case.model_dump_json(include={"question", "history", "variations", "expected"})):
+        yield f"The case {case.case_id} has placeholders, which a run takes as they are. Edit in test values if needed."
 
 
 def _on_others(own: StoredReview, standing: Sequence[StoredReview]) -> Iterator[str]:

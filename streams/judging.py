@@ -9,6 +9,8 @@ from datetime import datetime, timedelta
 import orjson
 
 from canaryloop.clock import Clock, utc_now
+from canaryloop.errors import InputError
+from canaryloop.events import CUT_MARK
 from canaryloop.ingest.body import read_body
 from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.judge_settings import JUDGE_SCORE
@@ -53,9 +55,11 @@ class LiveJudge:
         self._warned: str | None = None
 
     def jobs(self) -> list[Job]:
-        """None while it is off. A wrong rubric raises InputError here, as the process starts."""
+        """None while it is off. A wrong rubric or setting raises InputError here, as the process starts."""
         if not self._settings.judge_daily_cap:
             return []
+        if not self._settings.keeps_text:
+            raise InputError('judge_daily_cap is set, but with stored_text = "none" the judge has nothing to read.')
         load_rubric(self._settings.judge_rubric)
         return [Job("judge", _EVERY_SECONDS, self.judge_some)]
 
@@ -141,8 +145,9 @@ def _choose_turn(connection: Connection, row: Drawn) -> tuple[str, Answer] | Non
 def _scores(row: Drawn, turn_id: str, grade: Grade, now: datetime) -> list[dict[str, object]]:
     if grade.passed is None:
         return []
+    reason = grade.reason[:_LONGEST_REASON] + (CUT_MARK if len(grade.reason) > _LONGEST_REASON else "")
     target = {"type": "score", "agent": row.agent, "session_id": row.session_id, "turn_id": turn_id, "time": now}
     return [
-        {**target, "name": JUDGE_SCORE, "value": int(grade.passed), "text": grade.reason[:_LONGEST_REASON]},
+        {**target, "name": JUDGE_SCORE, "value": int(grade.passed), "text": reason},
         *({**target, "name": f"{JUDGE_SCORE}_{name}", "value": score} for name, score in grade.scores.items()),
     ]

@@ -111,7 +111,7 @@ class Overseer:
         budgeted = [agent for agent in last_turns if agent in settings.budgets]
         names = [name for name in dict.fromkeys([*last_turns, *orphans]) if len(name) <= LONGEST_NAME]
         names = list(dict.fromkeys([*names[:MOST_AGENTS], *budgeted]))
-        kinds = {name: kinds_sent(connection, name, settings.prices, now) for name in names}
+        kinds = {name: kinds_sent(connection, name, settings, now) for name in names}
         # Sessions whose feedback is still on its way would look better, or worse, than they were.
         versions = measure_versions(connection, kinds, now, timedelta(minutes=settings.maturity_minutes) + lag)
         spend = measure_spend(connection, settings, [name for name in names if "cost" in kinds[name]], now)

@@ -45,11 +45,11 @@ def send_by_every_route(service, folder):
     reactions = [{"type": "feedback", "kind": "correction"}, {"type": "signal", "kind": "manual_query"}]
     reactions.append({"type": "score", "name": "tone", "value": 0})
     events = [full_turn("events"), *(each | target | {"text": TEXT} for each in reactions)]
-    judged = evaluation("tone", 0.5, trace=0)
+    judged = evaluation("tone", 0.5, TEXT, trace=0)
     judged["attributes"].append({"key": "gen_ai.evaluation.explanation", "value": {"stringValue": TEXT}})
     claims = {"aud": "canaryloop-browser", "exp": time.time() + 600, "agent": "shop", "session_id": "import"}
     token = jwt.encode(claims, SETTINGS["browser_secret"])
-    vote = {"token": token, "events": [{"kind": "thumbs_down", "turn_id": "1", "text": TEXT}]}
+    vote = {"token": token, "events": [{"kind": "thumbs_down", "turn_id": "1", "text": TEXT}, {TEXT: 1}]}
     as_json = {"Content-Type": "application/json"}
     replies = [
         client.post("/v1/events", content=lines([*events, full_turn("refused", time=TEXT)])),

@@ -64,7 +64,7 @@ def examine(
             if each.name in traced and not {"opentelemetry", "langfuse"} & set(routes[each.name]):
                 routes[each.name].append("opentelemetry")
             used = routes[each.name]
-            findings += check_signals(each, used)
+            findings += check_signals(each, used, keeps_text=settings.keeps_text)
             if each.name in traced:
                 findings += check_traces(connection, each.name, used, since)
             if each.name in fresh:
@@ -93,7 +93,7 @@ def examine(
         summary=summary,
         since=since,
         findings=findings,
-        agents=[signals_of(each, sorted(routes[each.name])) for each in shown],
+        agents=[signals_of(each, sorted(routes[each.name]), keeps_text=settings.keeps_text) for each in shown],
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from canaryloop.analysis.doctor import fixes
-from canaryloop.analysis.doctor.models import AgentSignals, Arrival, Finding, Level, Route, VersionSignals
+from canaryloop.analysis.doctor.models import AgentSignals, Arrival, Finding, Fix, Level, Route, VersionSignals
 from canaryloop.analysis.metrics import DEFAULT_MARGINS, METRICS, metric_named
 from canaryloop.analysis.prices import rates_for
 from canaryloop.settings import Price
@@ -46,6 +46,8 @@ SIGNALS = (
     Signal("manual_query", "a manual query", "note", "manual_query"),
     Signal("score", "a score", "note", "length(scores) > 0", "There is no score to compare or to make a guard of."),
 )
+# Where no text is stored, nothing tells whether a question was sent.
+_WITHOUT_TEXT = tuple(signal for signal in SIGNALS if signal.kind != "question")
 _REACTIONS = [signal for signal in SIGNALS if signal.in_session]
 # Where one version lacks these, the warning `missing_signal` holds its rollout.
 _BLOCKING = ("outcome", "handoff", "cost", "latency")
@@ -115,20 +117,22 @@ def read_agents(
     return dict(agents)
 
 
-def signals_of(agent: Agent, routes: list[Route]) -> AgentSignals:
-    shown = agent.in_use
+def signals_of(agent: Agent, routes: list[Route], *, keeps_text: bool) -> AgentSignals:
+    shown, signals = agent.in_use, SIGNALS if keeps_text else _WITHOUT_TEXT
     versions = [
-        VersionSignals(version=each.name, signals={s.kind: _arrival(s, agent, each) for s in SIGNALS}) for each in shown
+        VersionSignals(version=each.name, signals={s.kind: _arrival(s, agent, each) for s in signals}) for each in shown
     ]
     return AgentSignals(
         agent=agent.name, routes=routes, versions=versions, other_versions=len(agent.versions) - len(shown)
     )
 
 
-def check_signals(agent: Agent, routes: Sequence[Route]) -> Iterator[Finding]:
+def check_signals(agent: Agent, routes: Sequence[Route], *, keeps_text: bool) -> Iterator[Finding]:
     if not (versions := agent.in_use):
         return
-    for signal in SIGNALS:
+    if not keeps_text:
+        yield _no_text(agent)
+    for signal in SIGNALS if keeps_text else _WITHOUT_TEXT:
         # Where a model lacks its price, that is the finding.
         judged = [each for each in versions if not (signal.kind == "cost" and each.unpriced)]
         if judged and signal.kind not in agent.kinds:
@@ -177,6 +181,21 @@ def _never_sent(signal: Signal, agent: Agent, routes: Sequence[Route]) -> Findin
         effect=" ".join(filter(None, [effect, _unmeasured(unmeasured)])),
         unmeasured=unmeasured,
         fix=fixes.for_signal(signal.kind, routes),
+    )
+
+
+def _no_text(agent: Agent) -> Finding:
+    unmeasured = [] if "reask" in agent.kinds else ["reask"]
+    effect = "Re-asks are not found, and the review has no conversation to show, to group or to make a case of."
+    return Finding(
+        level="note",
+        code="no_text",
+        subject="question",
+        agent=agent.name,
+        message="No text is stored, since the setting `stored_text` is `none`.",
+        effect=f"{effect} {_unmeasured(unmeasured)}".strip(),
+        unmeasured=unmeasured,
+        fix=Fix(text="Send re-asks as `reask` signals. Or remove the setting, if redacted text may be kept."),
     )
 
 

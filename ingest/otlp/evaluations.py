@@ -28,6 +28,9 @@ def read_evaluation(row: Span, attributes: dict[str, Any]) -> None:
         as_text(attributes.get(f"gen_ai.evaluation.{key}") or "").strip()
         for key in ("name", "score.label", "explanation")
     )
+    # Any other label decides nothing, and may be a user's words.
+    if fold(row.label) not in LABEL_VALUES | _KINDS:
+        row.label = ""
     if not row.name:
         raise BadSpan("An evaluation needs gen_ai.evaluation.name.", "name", "missing_field")
     if (value := attributes.get("gen_ai.evaluation.score.value")) is not None:

@@ -61,12 +61,14 @@ def fill(template: str, /, **context: Any) -> str:
 
 def render(request: Request, template: str, status_code: int = 200, **context: Any) -> HTMLResponse:
     """Templates also get `caller`, `reviewer`, `link()`, and `when()`, which shows a time in the review's zone."""
-    zone = service_of(request).settings.review_time_zone
+    settings = service_of(request).settings
+    zone = settings.review_time_zone
 
     def when(time: datetime) -> str:
         return f"{time.astimezone(zone):%Y-%m-%d %H:%M}"
 
     shared = {"request": request, "caller": caller_of(request), "reviewer": reviewer_of(request), "when": when}
+    shared["keeps_text"] = settings.keeps_text
     return HTMLResponse(fill(template, **shared | context), status_code, _HEADERS)
 
 

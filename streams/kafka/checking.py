@@ -50,7 +50,7 @@ def check_record(
     roster: Roster | None = None,
     redactor: Redactor = VERBATIM,
 ) -> tuple[bytes, list[Refused]]:
-    """The redacted rows of the valid events, and all that is left, as sent. Nothing that a record can hold makes it raise."""
+    """The redacted rows of the valid events, and all that is left, as sent. No record makes it raise."""
     value = value or b""
     if headers and seal(value) in headers:
         return value, []

@@ -7,12 +7,28 @@ import stat
 
 import pytest
 
+from canaryloop.clock import utc_now
+from canaryloop.ingest.mapping import FieldMap
+from canaryloop.service.commands.event_files import settled_files
 from canaryloop.settings import Settings
 from canaryloop.store.opening import open_store
 from tests import backends
-from tests.planted import ROUTES, SETTINGS, VALUES, WORD, all_tables, found_in, full_turn, send_by_every_route
+from tests.otlp.spans import request
+from tests.planted import (
+    ROUTES,
+    SETTINGS,
+    VALUES,
+    WORD,
+    all_tables,
+    found_in,
+    full_trace,
+    full_turn,
+    send_by_every_route,
+)
 from tests.service.running import run_command, running_service, wait_until
 from tests.service.traffic import lines, report_of, turn
+
+pytestmark = pytest.mark.slow
 
 
 def fill(service, folder):
@@ -23,7 +39,7 @@ def fill(service, folder):
     def items():
         return service.client.get("/v1/review/items").json()["items"]
 
-    wait_until(lambda: sum(item["sessions"] for item in items()) == len(ROUTES), 90, every=0.3)
+    wait_until(lambda: sum(item["group_size"] for item in items()) == len(ROUTES), 90, every=0.3)
     return items()
 
 
@@ -57,16 +73,45 @@ def test_with_no_text_the_numbers_and_the_pages_remain(tmp_path):
         assert service.client.post(
             "/v1/rollouts", json={"name": "r", "agent": "shop", "control": "a", "canary": "b"}
         ).is_success
-        for page in ("/", "/review", f"/review/items/{item}", "/digest", "/doctor", "/rollouts/r", "/cases"):
-            assert (page, service.client.get(page, follow_redirects=True).status_code) == (page, 200)
-        findings = service.client.get("/v1/doctor").json()["findings"]
+        service.client.cookies["canaryloop_reviewer"] = "first"
+        explaining = ("/review", f"/review/items/{item}", "/doctor")
+        for path in (*explaining, "/", "/digest", "/rollouts/r", "/cases"):
+            page = service.client.get(path)
+            assert (path, page.status_code, "No text is stored" in page.text) == (path, 200, path in explaining)
+        diagnosis = service.client.get("/v1/doctor").json()
     (tables,) = stored(tmp_path)
     assert found_in(tables | {"log": service.log.read_text()}, [*VALUES, WORD]) == set()
     # Two sessions have three calls, one of them a handoff, and four have two. Each repeats one.
     expected = {"error": 1, "handoff": 2 / 6, "steps": 14 / 6, "repeated_calls": 6 / 14}
     assert {name: metrics[name]["control"] for name in expected} == pytest.approx(expected)
-    assert "reask" not in metrics
-    assert [each["level"] for each in findings if each["subject"] == "question"] == ["note"]
+    assert metrics["reask"]["control"] is None
+    found = [(each["code"], each["level"]) for each in diagnosis["findings"] if each["subject"] == "question"]
+    assert found == [("no_text", "note")]
+    assert "question" not in diagnosis["agents"][0]["versions"][0]["signals"]
+
+
+def test_the_temporary_store_of_compare_holds_no_value(tmp_path):
+    files = [tmp_path / "events.jsonl", tmp_path / "spans.jsonl"]
+    files[0].write_bytes(lines([full_turn("events")]))
+    files[1].write_bytes(request(full_trace(0, "traces")))
+    settings = Settings(redaction_patterns=json.loads(SETTINGS["redaction_patterns"]))
+    with settled_files(files, FieldMap(), settings, utc_now()) as store:
+        tables = all_tables(store)
+    assert found_in(tables) == set()
+    assert {"events", "spans"} <= {table for table, _ in found_in(tables, [WORD])}
+
+
+@pytest.mark.parametrize(
+    ("name", "control", "canary"), [("tau-airline", "run-a", "run-b"), ("intercode-sql", "gpt-3.5", "gpt-4")]
+)
+def test_on_real_traffic_redaction_changes_no_report_and_no_text_costs_only_reasks(real_data, name, control, canary):
+    asked = ("compare", real_data(f"{name}.jsonl"), "--control", control, "--canary", canary, "--json")
+    verbatim, redacted, bare = (
+        json.loads(run_command(*asked, stored_text=mode).stdout) for mode in ("verbatim", "redacted", "none")
+    )
+    assert redacted == verbatim
+    assert bare["metrics"].pop("reask")["control"] is None is not verbatim["metrics"].pop("reask")["control"]
+    assert (bare["verdict"], bare["metrics"]) == (verbatim["verdict"], verbatim["metrics"])
 
 
 @pytest.mark.skipif(bool(backends.SERVER), reason="With a server the key is a setting")

@@ -68,6 +68,11 @@ def test_the_judges_reason_is_redacted(store, tmp_path):
     assert "It gives out [phone_" in text
 
 
+def test_it_does_not_start_where_no_text_is_stored(live):
+    with pytest.raises(InputError, match="nothing to read"):
+        live.start(stored_text="none").jobs()
+
+
 def test_it_is_off_until_there_is_a_cap(live):
     assert live.start(judge_daily_cap=0).jobs() == []
     assert live.settings.score_thresholds == {}

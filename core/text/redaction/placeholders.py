@@ -26,7 +26,7 @@ HINT = "|".join(
         *numbers.HINTS,
         f"(?i:{_escaped(secrets.KEY_WORDS)})",
         f"(?i:{_PHONE_NAMES}|{_escaped(numbers.PHONE_WORDS)}){_AFTER_PHONE_NAME}",
-        r"[０-９＠]|\\u(?i:00[2-7a]|ff(?:0[89bde]|1\d|20)|201[0-4]|3000)",
+        r"[０-９＠]|\\+u(?i:00[2-7a]|ff(?:0[89bde]|1\d|20)|201[0-4]|3000)",
     ]
 )
 
