@@ -18,7 +18,7 @@ from canaryloop.regression.hiding import environment_secrets, without_secrets
 from canaryloop.regression.journal import Journal, attempts_left, open_journal
 from canaryloop.regression.planning import plan_run
 from canaryloop.regression.results import case_results
-from canaryloop.regression.runs import UNREACHED, Attempt, Check, Run
+from canaryloop.regression.runs import MOST_REPEATS, UNREACHED, Attempt, Check, Run
 from canaryloop.regression.spending import Purse
 from canaryloop.review.cases.models import Case, Label
 from canaryloop.settings import Settings
@@ -30,7 +30,7 @@ class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     version: Label = None
-    repeat: int | None = Field(None, ge=1, le=1000)
+    repeat: int | None = Field(None, ge=1, le=MOST_REPEATS)
     concurrency: int = Field(4, ge=1, le=1000)
     timeout: float = Field(120, gt=0, le=86_400)
     max_cost: float | None = Field(None, gt=0)

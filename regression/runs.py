@@ -14,6 +14,7 @@ Layer = Literal["result", "process", "retrieval", "safety", "efficiency", "custo
 Status = Literal["passed", "failed", "not_judged", "case_fault"]
 # The check of an attempt whose agent could not be reached or started.
 UNREACHED = "unreached"
+MOST_REPEATS = 1000
 
 # They describe a case, and change neither what the agent gets nor what is expected of it.
 _DESCRIPTIVE = {"agent", "scenario", "difficulty", "tags", "cause", "source", "provenance", "must_pass"}
@@ -76,7 +77,7 @@ class RunPlan(_Model):
     agent: str | None = None
     version: str | None = None
     started_at: datetime
-    repeats: int = Field(1, ge=1)
+    repeats: int = Field(1, ge=1, le=MOST_REPEATS)
     judge: JudgeUsed | None = None
     cases: list[RunCase]
 

@@ -5,7 +5,7 @@ import shlex
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -25,6 +25,7 @@ def hold_folder(folder: Path) -> Iterator[None]:
     holder = folder / "holder.txt"
     # Only the command's name is recorded: its flags may hold a password.
     command = shlex.join([Path(sys.argv[0]).name, *filter(str.isalpha, sys.argv[1:2])])
+    since = f"{utc_now():%F %T}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         holder.touch()
@@ -37,7 +38,9 @@ def hold_folder(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"The data folder {folder} cannot be used: {error.strerror}.") from error
     try:
-        holder.write_text(f"process {os.getpid()} (`{command}`) on {socket.gethostname()}, since {utc_now():%F %T} UTC")
+        # On a full disk, whatever needs the room will say so.
+        with suppress(OSError):
+            holder.write_text(f"process {os.getpid()} (`{command}`) on {socket.gethostname()}, since {since} UTC")
         yield
     finally:
         lock.release()

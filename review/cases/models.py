@@ -1,7 +1,6 @@
 """A case, and what it expects. Every way in (a review, a form, a route, a file) is checked by these models alone."""
 
 import json
-import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
@@ -18,11 +17,10 @@ from pydantic_core import from_json
 
 from canaryloop.errors import InputError
 from canaryloop.events import Time, WrittenNumber
+from canaryloop.review.cases.patterns import usable_pattern
 
 Cause = Literal["data", "retrieval", "tool", "model", "prompt", "other"]
 
-_LONGEST_PATTERN = 10_000
-_MOST_WIDE_RANGES = 32
 _MOST_KEYWORDS = 1000
 
 
@@ -56,19 +54,6 @@ def _usable_id(text: str) -> str:
     if len(text) > 200 or not text.isprintable() or text in (".", ".."):
         raise ValueError("should be at most 200 printable characters, and not just dots")
     return text
-
-
-def _compiles(pattern: str) -> str:
-    """The service never matches a pattern, but it compiles one, and that visits every character of every range."""
-    if len(pattern) > _LONGEST_PATTERN:
-        raise ValueError(f"is over the limit of {_LONGEST_PATTERN:,} characters")
-    if len(re.findall(r"-(?:[^\0-\xff]|\\[uUN])", pattern)) > _MOST_WIDE_RANGES:
-        raise ValueError(f"is over the limit of {_MOST_WIDE_RANGES} ranges that end past U+00FF")
-    try:
-        re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise ValueError(f"is not a regular expression: {error}") from None
-    return pattern
 
 
 def _plain_json(value: object) -> Any:
@@ -121,7 +106,7 @@ class Regex(_Model):
     """Passes when the pattern, in Python's syntax, matches anywhere in the answer."""
 
     type: Literal["regex"]
-    pattern: Annotated[Filled, AfterValidator(_compiles)]
+    pattern: Annotated[Filled, AfterValidator(usable_pattern)]
 
 
 class ResultMatch(_Model):

@@ -11,9 +11,11 @@ from pathlib import Path
 import pytest
 
 from tests import backends
+from tests.limits.capped import assert_no_traceback
 from tests.otlp import spans
 from tests.service.running import running_service, wait_until
 from tests.service.traffic import lines, report_of, turn, turns_in
+from tests.support import CANARYLOOP
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(bool(backends.SERVER), reason="It fills the embedded engine's disk")]
 
@@ -101,16 +103,23 @@ def test_a_full_disk_gives_503_and_loses_nothing_acknowledged(tmp_path):
             disk.fill(leaving=3 * 2**20)
             caller.send_until_refused(service)
             service.stop(signal.SIGKILL)
+        assert_no_traceback(service)
 
         disk.fill()
-        with pytest.raises(AssertionError, match="(?s)did not start.*disk is full") as failure:
-            with running_service(tmp_path, within=disk.enter):
-                pass
-        assert "Traceback" not in str(failure.value)
-
-        disk.free()
         with running_service(tmp_path, within=disk.enter) as service:
+            assert caller.send(service).status_code == 503
+            disk.free()
+            wait_until(lambda: service.client.get("/readyz").status_code == 200)
             assert turns_in(report_of(service)) == caller.acknowledged
             for body in caller.refused:
                 assert service.client.post("/v1/events", content=body).json()["accepted"] == 100
             assert turns_in(report_of(service)) == caller.acknowledged + 100 * len(caller.refused)
+        assert_no_traceback(service)
+
+
+def test_a_first_start_on_a_full_disk_says_so(tmp_path):
+    with small_disk(tmp_path / "data") as disk:
+        disk.fill()
+        command = [*disk.enter, CANARYLOOP, "serve", "--data-dir", str(tmp_path / "data"), "--port", "0"]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, "disk is full" in done.stderr, "Traceback" in done.stderr) == (2, True, False), done.stderr
