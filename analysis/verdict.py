@@ -10,8 +10,8 @@ from canaryloop.analysis.metrics import format_value
 from canaryloop.analysis.report import ReportWarning, Verdict
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS
 
-# Under these, a difference may be the doing of the clock or the pipeline, and not of the canary.
-_BLOCK_ROLLBACK = {"no_overlap", "backlog"}
+# Under these, a difference may be the doing of the clock, the pipeline or retention, and not of the canary.
+_BLOCK_ROLLBACK = {"no_overlap", "backlog", "expired"}
 
 
 def decide(
@@ -47,7 +47,7 @@ def describe_harm(guard: Measurement) -> str:
 def _decide(
     guards: Sequence[Measurement], warnings: Sequence[ReportWarning], span: timedelta
 ) -> tuple[Verdict, list[str]]:
-    if halts := [warning.message for warning in warnings if warning.code in _BLOCK_ROLLBACK]:
+    if halts := [warning.message for warning in warnings if warning.blocks and warning.code in _BLOCK_ROLLBACK]:
         return "wait", halts
     if harmed := [guard for guard in guards if guard.harm.proves_harm]:
         return "rollback", [describe_harm(guard) for guard in harmed]

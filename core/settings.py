@@ -120,6 +120,8 @@ class Settings(AccessSettings, LangfuseSettings, LimitSettings, OtlpSettings, Re
     buffer_bytes: PositiveInt = Field(64 * 2**20, description="How much may wait to be written before callers get 503.")
     maturity_minutes: NonNegativeFloat = Field(30, description="How long after its start a session counts.")
     evaluate_seconds: PositiveFloat = Field(10, description="How often each open rollout is evaluated.")
+    text_retention_days: float | None = Field(None, gt=0, le=10_000, description="How long end users' text is kept.")
+    number_retention_days: float | None = Field(None, gt=0, le=10_000, description="How long sessions are kept.")
     anonymous_users: tuple[str, ...] = Field(
         ("anonymous", "anon", "guest", "unknown", "none", "null", "undefined", "匿名", "游客"),
         description="User ids that mean no user, in any letter case.",

@@ -7,7 +7,7 @@ from canaryloop.review.models import Reaction, ShownTurn
 from canaryloop.store.database import Connection
 
 _SESSION = "agent = {agent:String} AND session_id = {session:String}"
-_SENT = ("question", "answer", "error", "tools", "sql", "evidence", "trace_url")
+_SENT = ("question", "answer", "error", "tools", "sql", "evidence", "trace_url", "expired")
 _COLUMNS = ", ".join(("content", "type", "time", "kind", "text", "name", "value", "completed", *_SENT))
 _SETTLED = """
     content, attached, turn_id, time, version, model, latency_ms, cost_usd, scenario, user_role, attributes, reasked
@@ -33,9 +33,11 @@ def read_conversation(
     if missing := [content for turn in turns for content in turn["attached"] if content not in events]:
         events |= {row["content"]: row for row in _without_session(connection, agent, turns, missing)}
     shown, outcome = [], None
-    for turn in turns:
+    # While a session is being removed, its events go first.
+    for turn in (turn for turn in turns if turn["content"] in events):
         attached = sorted(
-            (events[content] for content in turn["attached"]), key=lambda row: (row["time"], row["content"])
+            (events[content] for content in turn["attached"] if content in events),
+            key=lambda row: (row["time"], row["content"]),
         )
         outcome = next((row["completed"] for row in attached if row["type"] == "outcome"), outcome)
         reactions = [

@@ -53,10 +53,10 @@ _CHOSEN_TURNS = f"""
 
 # Text is read only for the sessions that need it. The time is merely handed back, so it stays text.
 _WITH_QUESTIONS = f"""
-    SELECT wanted.* REPLACE (toString(time) AS time), question
+    SELECT wanted.* REPLACE (toString(time) AS time), question, expired
     FROM wanted
     ANY LEFT JOIN (
-        SELECT content, question FROM events WHERE type = 'turn' AND {among("wanted", "session_id")}
+        SELECT content, question, expired FROM events WHERE type = 'turn' AND {among("wanted", "session_id")}
     ) AS text USING content
     ORDER BY agent, session_id, position
 """
@@ -81,10 +81,14 @@ def stage_sessions(workspace: Workspace, condition: str, **parameters: Any) -> N
 
 
 def find_failures(workspace: Workspace) -> Iterator[Row]:
-    """A row of `failures` for each failing turn among `chosen_turns`."""
+    """A row of `failures` for each failing turn among `chosen_turns`.
+
+    Those whose text has expired can no longer be grouped. They are left out, and staged as `expired_turns`.
+    """
     for turns, facts in _read_sessions(workspace, flagged=True):
         for index, reasons in blame(facts, failed_outcome=turns[0]["failed_outcome"]).items():
-            turn = turns[index]
+            if (turn := turns[index])["expired"]:
+                continue
             key = group_key(turn["question"], opens_session=index == 0)
             # A question that only its conversation explains is a group of its own.
             group = (
@@ -95,7 +99,8 @@ def find_failures(workspace: Workspace) -> Iterator[Row]:
 
 def find_unflagged(workspace: Workspace) -> list[Row]:
     """The last question of each session among `chosen_turns` that shows no sign of failure."""
-    return [turns[last_question(facts, len(facts) - 1)] for turns, facts in _read_sessions(workspace, flagged=False)]
+    last = [turns[last_question(facts, len(facts) - 1)] for turns, facts in _read_sessions(workspace, flagged=False)]
+    return [turn for turn in last if not turn["expired"]]
 
 
 def stage_failures(workspace: Workspace, rows: Iterable[Row]) -> None:
@@ -109,13 +114,13 @@ def stage_failures(workspace: Workspace, rows: Iterable[Row]) -> None:
 
 
 def write_failures(workspace: Workspace) -> None:
-    """Write `found`, and withdraw whatever else is in `former` (group_id, session_id, turn_id)."""
+    """Write `found`, and withdraw whatever else is in `former` (agent, group_id, session_id, turn_id)."""
     columns = ", ".join(FAILURE_COLUMNS)
     workspace.execute(f"INSERT INTO failures ({columns}, settled) SELECT {columns}, {SETTLED} FROM found")
     workspace.execute(
         f"""
-        INSERT INTO failures (group_id, session_id, turn_id, settled, deleted)
-        SELECT group_id, session_id, turn_id, {SETTLED}, 1
+        INSERT INTO failures (agent, group_id, session_id, turn_id, settled, deleted)
+        SELECT agent, group_id, session_id, turn_id, {SETTLED}, 1
         FROM former
         WHERE (group_id, session_id, turn_id) NOT IN (SELECT group_id, session_id, turn_id FROM found)
         """
@@ -132,7 +137,11 @@ def _read_sessions(workspace: Workspace, *, flagged: bool) -> Iterator[tuple[lis
         )
         """,
     )
-    rows = (row for some in workspace.table(_WITH_QUESTIONS).to_batches(_ROWS_AT_A_TIME) for row in some.to_pylist())
+    table = workspace.table(_WITH_QUESTIONS)
+    expired = table.filter(table["expired"])
+    columns = {name: expired[name] for name in ("agent", "session_id", "turn_id")}
+    workspace.upload("expired_turns", "agent String, session_id String, turn_id String", columns)
+    rows = (row for some in table.to_batches(_ROWS_AT_A_TIME) for row in some.to_pylist())
     for _, session in groupby(rows, lambda row: (row["agent"], row["session_id"])):
         turns = list(session)
         yield turns, [TurnFacts(turn["question"], turn["reasons"], turn["repeats_earlier"]) for turn in turns]

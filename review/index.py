@@ -8,10 +8,11 @@ import threading
 import numpy as np
 import pyarrow as pa
 
+from canaryloop.review.models import EXPIRED
 from canaryloop.store.database import Connection
 
-RANKING = """
-    severity * log2(1 + users) AS worth,
+RANKING = f"""
+    severity * log2(1 + users) * (question != '{EXPIRED}') AS worth,
     if(length(versions) = 1 AND sample_week = '', latest_version, '') AS only_version
 """
 

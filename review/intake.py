@@ -10,6 +10,7 @@ from canaryloop.analysis.settling.workspace import Workspace, among
 from canaryloop.review.failures import find_failures, stage_failures, stage_sessions, write_failures
 from canaryloop.review.items import sum_up_items
 from canaryloop.settings import Settings
+from canaryloop.store.copying import copying
 from canaryloop.store.database import Connection, Store
 
 _QUEUED = Ledger("sessions", "queued_batches")
@@ -20,17 +21,18 @@ def take_in(store: Store, settings: Settings, now: datetime, stopping: Callable[
     """Returns how many sessions were looked at. Calls may overlap, and what one leaves undone the next does."""
     cut = now - timedelta(minutes=settings.maturity_minutes)
     with store.connection() as connection:
-        looked_at = _take_in_matured(connection, settings, cut)
+        looked_at = _take_in_matured(store, connection, settings, cut)
         for batches in _QUEUED.pending(connection).passes():
             if stopping():
                 break
-            _take_in(connection, settings, cut, IN_BATCHES, batches.parameters)
+            with copying(store):
+                _take_in(connection, settings, cut, IN_BATCHES, batches.parameters)
             _QUEUED.mark(connection, batches)
             looked_at += batches.events
     return looked_at
 
 
-def _take_in_matured(connection: Connection, settings: Settings, cut: datetime) -> int:
+def _take_in_matured(store: Store, connection: Connection, settings: Settings, cut: datetime) -> int:
     previous = connection.value("SELECT maxOrNull(started) FROM queued_until")
     since = "{since:DateTime64(6, 'UTC')}"
     condition = f"day BETWEEN toDate({since}) AND toDate({_CUT}) AND started > {since} AND started <= {_CUT}"
@@ -39,7 +41,8 @@ def _take_in_matured(connection: Connection, settings: Settings, cut: datetime) 
     if previous is not None:
         matured = connection.value(f"SELECT count() FROM sessions WHERE {condition}", since=previous, cut=cut)
     if matured:
-        _take_in(connection, settings, cut, condition, {"since": previous})
+        with copying(store):
+            _take_in(connection, settings, cut, condition, {"since": previous})
     if matured or previous is None:
         connection.insert("queued_until", {"started": [cut]})
     return matured
@@ -63,9 +66,10 @@ def _take_in(
         workspace.stage(
             "former",
             f"""
-            SELECT DISTINCT group_id, session_id, turn_id
+            SELECT DISTINCT agent, group_id, session_id, turn_id
             FROM failure_links
             WHERE {among("changed", "session_id")} AND (agent, session_id) IN (SELECT agent, session_id FROM changed)
+                AND (agent, session_id, turn_id) NOT IN expired_turns
             """,
         )
         # Links first, or a crash could leave a failure that nothing would ever withdraw.

@@ -2,7 +2,7 @@
 
 from canaryloop.analysis.settling.workspace import SETTLED, Workspace
 from canaryloop.review.failures import FAILURE_COLUMNS
-from canaryloop.review.models import SEVERITY
+from canaryloop.review.models import EXPIRED, SEVERITY
 
 MOST_WORDINGS = 50
 
@@ -33,7 +33,7 @@ def members_of(groups: str, *, split: bool = True) -> str:
                 failure.group_id
             ) AS item
         FROM (
-            SELECT *, {WORDING} AS wording, {SESSION} AS session FROM failures FINAL WHERE group_id IN ({groups})
+            SELECT *, {SESSION} AS session FROM failures FINAL WHERE group_id IN ({groups})
         ) AS failure
         LEFT JOIN ({moves}) AS by_wording ON failure.group_id = by_wording.group_id AND wording = by_wording.member
         LEFT JOIN ({moves}) AS by_session ON failure.group_id = by_session.group_id AND session = by_session.member
@@ -45,10 +45,10 @@ _SUMMARIES = f"""
         -- The most telling failure stands for the item, since a correction or a manual query brings an expectation.
         argMax(
             (agent, session_id, turn_id, version, question, scenario, user_role, sample_week),
-            ({_SEVERITY}, time, session_id, turn_id)
+            (question != '{EXPIRED}', {_SEVERITY}, time, session_id, turn_id)
         ) AS best,
         arrayDistinct(groupArrayArray(reasons)) AS all_reasons,
-        sumMap([question], [toUInt64(1)]) AS asked
+        sumMapIf([question], [toUInt64(1)], question != '{EXPIRED}') AS asked
     SELECT
         item, best.1, best.2, best.3, best.4, best.5, best.6, best.7, best.8,
         arrayFilter(reason -> has(all_reasons, reason), {list(SEVERITY)}),

@@ -15,6 +15,9 @@ ItemStatus = Literal["open", "confirmed", "dismissed", "withdrawn"]
 ListedStatus = Literal["open", "confirmed", "dismissed"]
 Reviewer = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 
+# In the queue, this takes the place of a question that retention has removed.
+EXPIRED = "(The text has expired.)"
+
 # How sure each reason is to mean a real and harmful failure. An item takes the highest of its reasons.
 SEVERITY: dict[Reason, float] = {
     "correction": 3,
@@ -114,6 +117,7 @@ class ShownTurn(BaseModel):
     time: datetime
     version: str
     failing: bool
+    expired: bool = Field(False, description="Retention has removed its text.")
     question: str
     answer: str
     error: str | None

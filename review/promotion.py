@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from canaryloop.clock import Clock
+from canaryloop.review.cases.erased import ERASED_NOTE
 from canaryloop.review.cases.models import Provenance
 from canaryloop.review.cases.revisions import StoredCase, read_revisions, retire_case, write_case
 from canaryloop.review.claims import claimed
@@ -86,7 +87,7 @@ def origin_of(stored: StoredCase | None) -> Provenance:
 
 
 def retired_by_hand(stored: StoredCase) -> bool:
-    return stored.retired and stored.note != _UNDONE
+    return stored.retired and stored.note not in (_UNDONE, ERASED_NOTE)
 
 
 def _prevailing(standing: Sequence[StoredReview], stored: StoredCase | None) -> StoredReview | None:

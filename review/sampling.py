@@ -1,5 +1,6 @@
 """The week's random sample of sessions that showed no sign of failure. Most unhappy users say nothing."""
 
+from collections.abc import Callable
 from contextlib import closing
 from datetime import datetime, timedelta
 
@@ -8,6 +9,7 @@ from canaryloop.review.failures import find_unflagged, short_id, stage_failures,
 from canaryloop.review.items import sum_up_items
 from canaryloop.review.weeks import Week
 from canaryloop.settings import Settings
+from canaryloop.store.copying import copying
 from canaryloop.store.database import Store
 
 # Enough are read to find the unflagged among them, unless nearly all are flagged.
@@ -32,16 +34,18 @@ _DRAWN = """
 """
 
 
-def draw_samples(store: Store, settings: Settings, now: datetime) -> int:
+def draw_samples(store: Store, settings: Settings, now: datetime, stopping: Callable[[], bool] = lambda: False) -> int:
     """Each agent's sample is the sessions with the lowest lots, so it does not favour those that arrived first.
 
     A session that a reviewer has been shown keeps its place. Returns the number of agents.
     """
     week, cut = Week.at(now, settings.review_time_zone).name, now - timedelta(minutes=settings.maturity_minutes)
-    with store.connection() as connection:
+    with copying(store), store.connection() as connection:
         latest = "SELECT agent, max(day) FROM sessions WHERE day <= toDate({cut:DateTime64(6, 'UTC')}) GROUP BY agent"
         agents = connection.rows(latest, cut=cut)
         for agent, last_day in agents:
+            if stopping():
+                break
             given = {"agent": agent, "week": week, "cut": cut, "last_day": last_day}
             drawn = connection.records(_DRAWN, **given)
             kept = {row["session_id"] for row in drawn if row["seen"]}
@@ -60,7 +64,8 @@ def draw_samples(store: Store, settings: Settings, now: datetime) -> int:
                 if set(former) != {(turn["group_id"], turn["session_id"], turn["turn_id"]) for turn in wanted}:
                     stage_failures(workspace, [turn | {"sample_week": week} for turn in wanted])
                     columns = dict(zip(("group_id", "session_id", "turn_id"), zip(*former, strict=True), strict=False))
-                    workspace.upload("former", "group_id String, session_id String, turn_id String", columns)
+                    structure = "agent String, group_id String, session_id String, turn_id String"
+                    workspace.upload("former", structure, columns | {"agent": [agent] * len(former)})
                     write_failures(workspace)
                     sum_up_items(workspace, "SELECT group_id FROM found UNION ALL SELECT group_id FROM former")
     return len(agents)

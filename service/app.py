@@ -20,6 +20,7 @@ from canaryloop.service.routes import (
     cases,
     compare,
     doctor,
+    erasures,
     events,
     flagger,
     gates,
@@ -76,6 +77,7 @@ def create_app(service: Service) -> FastAPI:
         judge,
         cases,
         runs,
+        erasures,
         operations,
     ):
         app.include_router(routes.router)

@@ -16,6 +16,7 @@ from canaryloop.service.commands.compare import compare
 from canaryloop.service.commands.dead_letters import dead_letters
 from canaryloop.service.commands.demo import demo
 from canaryloop.service.commands.doctor import doctor
+from canaryloop.service.commands.erase import erase
 from canaryloop.service.commands.flags import Config
 from canaryloop.service.commands.gate import gate
 from canaryloop.service.commands.import_files import import_files
@@ -52,6 +53,7 @@ app.add_typer(regress, name="regress")
 app.add_typer(judge, name="judge")
 app.add_typer(notify, name="notify")
 app.command()(rebuild)
+app.command()(erase)
 app.command()(backup)
 app.command()(restore)
 app.command()(demo)

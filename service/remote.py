@@ -26,11 +26,12 @@ class Remote:
         self.delivered = 0
 
     def call(
-        self, method: str, path: str, *, json: object = None, params: dict[str, Any] | None = None
+        self, method: str, path: str, *, json: object = None, params: dict[str, Any] | None = None, slow: bool = False
     ) -> dict[str, Any]:
         """One request, which is not retried. A refusal is raised as the error that the service made it from."""
+        timeout = httpx2.Timeout(10, read=None) if slow else self._client.timeout
         try:
-            reply = self._client.request(method, path, json=json, params=params)
+            reply = self._client.request(method, path, json=json, params=params, timeout=timeout)
         except httpx2.TransportError as error:
             raise UnavailableError(self._unreachable(error)) from error
         except UnicodeEncodeError:

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from canaryloop.review.models import Batch, Item, ItemDetail, ItemPage, Reaction, ShownTurn
+from canaryloop.review.models import EXPIRED, Batch, Item, ItemDetail, ItemPage, Reaction, ShownTurn
 from canaryloop.service.console import counted, printable
 
 Entry = tuple[str, str]
@@ -67,14 +67,15 @@ def print_detail(detail: ItemDetail, *, full: bool) -> None:
 
 
 def _entries(turn: ShownTurn, full: bool) -> Iterator[Entry]:
-    yield "User", turn.question or "(no text)"
+    absent = EXPIRED if turn.expired else "(no text)"
+    yield "User", turn.question or absent
     for call in turn.tools:
         yield "Tool", f"{call.name} {_shortened(call.args, full)}"
         yield "  result", _shortened(call.result, full)
         yield "  error", call.error
     yield "SQL", turn.sql
     yield from _some([("Evidence", _shortened(passage, full)) for passage in turn.evidence], full)
-    yield "Agent", turn.answer or "(no text)"
+    yield "Agent", turn.answer or absent
     yield "Error", turn.error or ""
     yield from (("Reaction", _describe(reaction)) for reaction in turn.reactions)
     yield "Re-asked", "The user asked this again." if turn.reasked else ""

@@ -5,7 +5,9 @@ import time
 from clickhouse_connect.driver.exceptions import DatabaseError
 
 from canaryloop.errors import UnavailableError
+from canaryloop.store.copying import copying_here
 from canaryloop.store.database import Store
+from canaryloop.store.tombstones import sieve_of
 
 # Settling looks back for batches that were stamped earlier than one it has done, but became visible later.
 # It can only look back so far, so an insert that took longer than this is not acknowledged.
@@ -41,7 +43,7 @@ class RowsRefusedError(UnavailableError):
 
 
 def insert_events(store: Store, rows: bytes) -> None:
-    """Store rows of `events`, as JSON Lines. On return they are on disk.
+    """Store rows of `events`, as JSON Lines. On return they are on disk, except those that have been erased.
 
     On UnavailableError they may or may not be, and sending them again is always safe.
     After RowsRefusedError it is also useless.
@@ -63,9 +65,10 @@ def _insert(store: Store, table: str, rows: bytes) -> None:
     if not rows:
         return
     started = time.monotonic()
-    with store.around_insert(), store.connection() as connection:
+    with store.around_insert(), copying_here(store), store.connection() as connection:
         try:
-            connection.insert_json(table, rows)
+            if rows := sieve_of(store).sift(connection, rows):
+                connection.insert_json(table, rows)
         except DatabaseError as error:
             if error.code in _UNREADABLE_CODES:
                 raise RowsRefusedError(f"ClickHouse cannot read the {table}: {error}") from error

@@ -29,6 +29,7 @@ def session_events(connection: Connection, scores: SessionScores) -> list[dict[s
         score_event(row) | {"agent": agent, "session_id": session, "time": time_of(row.start_us)}
         for agent, session in _turns(connection, scores)
         for row in _counting_for(agent, scores[session])
+        if not row.expired
     ]
 
 

@@ -22,6 +22,7 @@ from canaryloop.ingest.otlp.rows import Span
 from canaryloop.ingest.otlp.trace import Trace, read_trace, time_of
 from canaryloop.ingest.redaction import with_content
 from canaryloop.settings import Settings
+from canaryloop.store.copying import copying
 from canaryloop.store.database import Connection, Store
 from canaryloop.store.events import OBSERVATION_KEY, RESPONSE_KEY, SESSION_KEY, insert_events
 from canaryloop.streams.roster import Roster
@@ -135,9 +136,10 @@ class _Assembler:
         done = 0
         for some in batches.passes():
             for ids in _in_parts(find(self._connection, some)):
-                written = self._assemble(ids, [])
-                while written:
-                    written = self._assemble(sorted({row["trace_id"] for row in written}), written)
+                with copying(self._store):
+                    written = self._assemble(ids, [])
+                    while written:
+                        written = self._assemble(sorted({row["trace_id"] for row in written}), written)
             if ledger is SPAN_BATCHES:
                 self._score_sessions(_named(self._connection, some, SESSION_KEY))
             ledger.mark(self._connection, some)
@@ -168,6 +170,9 @@ class _Assembler:
             keys = sorted({RESPONSE_KEY + row.response_id for row in own.rows.values()} & evaluations.keys())
             judging = [row for key in keys for row in evaluations[key].rows.values()]
             judging += [score for row in own.rows.values() for score in observed.get(row.span_id, ())]
+            if any(row.expired for row in own.rows.values()) and any(old["revision"] for old in known[trace_id]):
+                events.append(self._late_reactions(trace_id, own, judging, known[trace_id], checker))
+                continue
             traces, fates = self._traces(trace_id, own, judging), {}
             for trace in traces:
                 row, rows = self._judge(trace, own, known[trace_id], stamp, checker)
@@ -233,6 +238,23 @@ class _Assembler:
         slot = min((row.start_us for row in rows if row.kind), default=0) // _PRICE_SLOT_US
         read = partial(read_trace, trace_id, rates=lambda model: self._rates(model, slot))
         return list(read_by_party([*rows, *evaluations], read))
+
+    def _late_reactions(
+        self, trace_id: str, own: _Stored, judging: list[Span], known: list[dict[str, Any]], checker: Checker
+    ) -> bytes:
+        """Without its text a trace would make another turn, so its turn stands, and only new reactions are added."""
+        expired = _Stored({content: row for content, row in own.rows.items() if row.expired})
+        before = self._traces(trace_id, expired, [row for row in judging if row.expired])
+        stored = [event for trace in before for event in trace.reactions]
+        turns = {(old["agent"], old["session_id"]) for old in known if old["revision"]}
+        late = [
+            event
+            for trace in self._traces(trace_id, own, judging)
+            if (trace.turn["agent"], trace.turn["session_id"]) in turns
+            for event in trace.reactions
+            if event not in stored
+        ]
+        return checker.check(enumerate(map(orjson.dumps, late))).rows
 
     def _judge(
         self, trace: Trace, own: _Stored, known: list[dict[str, Any]], stamp: int, checker: Checker

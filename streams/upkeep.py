@@ -23,6 +23,7 @@ from canaryloop.streams.judging import LiveJudge
 from canaryloop.streams.notifications.notifier import notification_jobs
 from canaryloop.streams.overview import Overseer
 from canaryloop.streams.pacing import Pacing
+from canaryloop.streams.retention.keeper import Keeper
 from canaryloop.streams.roster import Roster
 from canaryloop.streams.tally import Tally
 from canaryloop.streams.traces import assemble
@@ -52,6 +53,7 @@ class Upkeep:
         self.redactor = redactor_for(settings)
         self.rollouts = Rollouts(store, settings, settle=self.settle, running_since=running_since)
         self.desk = Desk(store, settings)
+        self.keeper = Keeper(store, settings, self.settle)
         self.tally, self.roster = Tally(store), Roster(store, settings)
         self._assembling, self._settling, self._rebuilding = threading.Lock(), threading.Lock(), threading.Lock()
         self._backing_up = threading.Lock()
@@ -81,6 +83,7 @@ class Upkeep:
             Job("evaluate", _LOOK_FOR_DUE_ROLLOUTS_SECONDS, evaluator.evaluate_due),
             Job("queue", _QUEUE_EVERY_SECONDS, lambda: filler.fill() if pacing.queue_is_due() else None),
             Job("overview", _LOOK_FOR_DUE_OVERVIEW_SECONDS, Overseer(self.desk, self.stalled_since).refresh_if_due),
+            *self.keeper.jobs(),
             *judge.jobs(),
             *notification_jobs(self.rollouts, self.desk),
         ]

@@ -61,12 +61,15 @@ def thinned_evaluations(connection: Connection, rollout: Rollout, limit: int) ->
                     step,
                     time,
                     toString(verdict) != lagInFrame(toString(verdict)) OVER (ORDER BY step, time) AS changed,
-                    toInt64(row_number() OVER (ORDER BY step, time)) - 1 AS position,
-                    greatest(toInt64(count() OVER ()) - 1, 1) AS last
+                    toInt64(min(step) OVER ()) AS first,
+                    -- By step, since the stored ones are further apart where they have been thinned.
+                    toInt64(step) - first AS position,
+                    toInt64(lagInFrame(step, 1, step) OVER (ORDER BY step, time)) - first AS before,
+                    greatest(toInt64(max(step) OVER ()) - first, 1) AS last
                 FROM rollout_evaluations
                 WHERE rollout = {rollout:String}
             )
-            WHERE changed OR intDiv(position * {gaps:Int64}, last) != intDiv((position - 1) * {gaps:Int64}, last)
+            WHERE changed OR intDiv(position * {gaps:Int64}, last) != intDiv(before * {gaps:Int64}, last)
         )
         ORDER BY step, time
         """,

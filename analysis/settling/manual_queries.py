@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from canaryloop.analysis.settling.history import TARGET_KEY, extend_history
 from canaryloop.analysis.settling.turns import CURRENT_REVISION
-from canaryloop.analysis.settling.workspace import Workspace, among, known_user, link_key
+from canaryloop.analysis.settling.workspace import SETTLED, Workspace, among, known_user, link_key
 from canaryloop.text.sql import share_no_table
 
 _WINDOW = "INTERVAL 10 MINUTE"
@@ -42,7 +42,11 @@ _CANDIDATES = f"""
 """
 
 _LAST_TURNS = f"""
-    SELECT turn.content AS turn, query.content AS query, turn.sql AS turn_sql, query.text AS query_sql
+    SELECT
+        turn.content AS turn, query.content AS query, turn.sql AS turn_sql, query.text AS query_sql,
+        (turn_sql = '' OR query_sql = '') AND (turn.content, query.content) IN (
+            SELECT known.turn, known.query FROM unrelated_queries AS known WHERE {among("rivals", "session_id")}
+        ) AS was_unrelated
     FROM queries AS query
     ASOF JOIN (
         SELECT agent, user_id, time, content, sql
@@ -59,20 +63,35 @@ _LAST_TURNS = f"""
     WHERE query.time <= turn.time + {_WINDOW}
 """
 
+# It stands in for the text of a pair once that has expired.
+_KEEP_UNRELATED = f"""
+    INSERT INTO unrelated_queries (agent, session_id, turn, query, settled)
+    SELECT agent, session_id, turn, query, {SETTLED} FROM history JOIN unrelated ON content = turn
+"""
+
 
 def stage_claims(workspace: Workspace) -> None:
     """Add to `history` the sessions that may gain or lose a query, and stage `claims`: turns and their queries.
 
     Both are named by content. Every query of a turn in `history` is there.
     """
-    claimed = []
+    claimed: list[tuple[int, int]] = []
+    unrelated: list[tuple[int, int]] = []
     if workspace.rows(_ANY_SENT) and _stage_rivals(workspace):
         if extend_history(workspace, "rivals"):
             # Those sessions are derived whole, so their other queries are needed too.
             _stage_rivals(workspace)
-        claimed = [row for row in workspace.rows(_LAST_TURNS) if not share_no_table(row[2], row[3])]
-    columns = {name: pa.array([row[at] for row in claimed], pa.uint64()) for at, name in enumerate(("turn", "query"))}
-    workspace.upload("claims", "turn UInt64, query UInt64", columns)
+        for turn, query, turn_sql, query_sql, was_unrelated in workspace.rows(_LAST_TURNS):
+            (unrelated if was_unrelated or share_no_table(turn_sql, query_sql) else claimed).append((turn, query))
+    _upload_pairs(workspace, "claims", claimed)
+    if unrelated:
+        _upload_pairs(workspace, "unrelated", unrelated)
+        workspace.execute(_KEEP_UNRELATED)
+
+
+def _upload_pairs(workspace: Workspace, table: str, pairs: list[tuple[int, int]]) -> None:
+    columns = {name: pa.array([pair[at] for pair in pairs], pa.uint64()) for at, name in enumerate(("turn", "query"))}
+    workspace.upload(table, "turn UInt64, query UInt64", columns)
 
 
 def _stage_rivals(workspace: Workspace) -> bool:

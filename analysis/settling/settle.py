@@ -19,11 +19,12 @@ from canaryloop.analysis.settling.sessions import write_sessions
 from canaryloop.analysis.settling.turns import stage_turns
 from canaryloop.analysis.settling.workspace import Workspace
 from canaryloop.settings import Settings
+from canaryloop.store.copying import copying
 from canaryloop.store.database import Store
 
 Progress = Callable[[int, int], None]
 
-DERIVED_TABLES = ("turns", "sessions", "links", "reasks", "seen", "settled_batches")
+DERIVED_TABLES = ("turns", "sessions", "links", "reasks", "unrelated_queries", "seen", "settled_batches")
 
 
 def settle(store: Store, settings: Settings, progress: Progress | None = None) -> int:
@@ -73,7 +74,7 @@ def _settle_batches(
 
 
 def _settle_pass(store: Store, settings: Settings, batches: Batches, *, afresh: bool) -> Batches:
-    with store.connection() as connection, closing(Workspace(connection, settings)) as workspace:
+    with copying(store), store.connection() as connection, closing(Workspace(connection, settings)) as workspace:
         stage_scope(workspace, batches)
         # Again, so that any pass with a later stamp also sees the links that this one has just written.
         workspace.stamp()

@@ -64,6 +64,7 @@ class Span(Struct, omit_defaults=True, forbid_unknown_fields=True):
     evidence: list[str] = []
     error: str = ""
     text: str = ""
+    expired: bool = False
 
 
 _encode = json.Encoder().encode

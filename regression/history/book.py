@@ -8,12 +8,16 @@ from uuid import uuid4
 import orjson
 from pydantic import BaseModel, Field
 
-from canaryloop.errors import ConflictError, InputError, NotFoundError
+from canaryloop.errors import ConflictError, InputError, NotFoundError, TooLargeError
 from canaryloop.regression.diff.outcomes import Outcome, RunSummary, planned_attempts
+from canaryloop.regression.history.erased import without_erased
 from canaryloop.regression.results import CaseResult, Result, case_results, result_of
 from canaryloop.regression.runs import Run, RunPlan
+from canaryloop.store.copying import copying
 from canaryloop.store.database import Connection, Store
 
+# Each costs time and memory, whether or not it was made.
+_MOST_ATTEMPTS = 500_000
 # The view `eval_result` chooses by the same rule.
 _STANDING = "SELECT argMax(sending, (edition, progress, received, sending)) FROM runs GROUP BY run_id"
 _IS_CORRECT: dict[Result, int] = {"passed": 1, "failed": 0, "unstable": 0}
@@ -45,6 +49,15 @@ def save_run(store: Store, run: Run) -> Saved:
     """
     if not run.run_id.strip(". ") or len(run.run_id) > 200 or not run.run_id.isprintable():
         raise InputError("A run's id should be 1 to 200 printable characters, and not just dots.")
+    if (planned := run.repeats * sum(len(case.wordings) for case in run.cases)) > _MOST_ATTEMPTS:
+        raise TooLargeError(f"The run plans {planned:,} attempts, and the limit is {_MOST_ATTEMPTS:,}.")
+    with copying(store):
+        with store.connection() as connection:
+            run = without_erased(connection, run)
+        return _save(store, run)
+
+
+def _save(store: Store, run: Run) -> Saved:
     results = case_results(run)
     summary, body, sending = RunSummary.of(run, results), run.model_dump_json(), uuid4().hex
     # An attempt counts once for being made, and again for being judged.

@@ -6,6 +6,7 @@ from datetime import datetime
 from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import ConflictError, ForbiddenError, InputError, NotFoundError
 from canaryloop.review.cases.coverage import Coverage, CoverageQuery, measure_coverage
+from canaryloop.review.cases.erased import erased_quotes, without_variations
 from canaryloop.review.cases.models import Case, apply_edit
 from canaryloop.review.cases.records import with_id
 from canaryloop.review.cases.requests import (
@@ -89,21 +90,22 @@ class Cases:
             return self._write(connection, last, last.case, request, "Restored.")
 
     def take_in(self, cases: Sequence[Case], request: Signed, only_agent: str | None = None) -> Imported:
-        """All or none. A file never undoes later work: it revives no case, and brings no old revision back."""
+        """All or none. A file never undoes later work: it brings back no case, old revision or erased wording."""
         result, revisions, now = Imported(), [], self.clock()
         with claimed(self.store, "reviews") as connection:
             standing = {each.case.case_id: each for each in read_cases(connection)}
             ever = read_lines(connection)
+            erased = erased_quotes(connection, {each.case_id: [each.question, *each.variations] for each in cases})
             for given in cases:
                 last = standing.get(given.case_id)
                 if only_agent and {given.agent, (last.case if last else given).agent} != {only_agent}:
                     raise ForbiddenError(
                         f"The case {given.case_id!r} is not of the agent {only_agent!r}. Nothing was imported."
                     )
-                case = _in_place_of(last.case, given) if last else given
+                case = without_variations(_in_place_of(last.case, given) if last else given, erased[given.case_id])
                 if last and not last.retired and case.line() == last.case.line():
                     result.unchanged.append(case.case_id)
-                elif last and (last.retired or case.line() in ever):
+                elif last and (last.retired or case.line() in ever or case.question in erased[case.case_id]):
                     result.kept.append(case.case_id)
                 else:
                     (result.changed if last else result.added).append(case.case_id)

@@ -60,6 +60,11 @@ RULES: dict[str, Rule] = {
     "GET /metrics": Rule("read"),
     "POST /v1/rebuild": Rule("admin"),
     "POST /v1/backup": Rule("admin"),
+    # Erasure.
+    "DELETE /v1/users/{user_id:path}": Rule("admin", _QUERY),
+    "DELETE /v1/sessions/{session_id:path}": Rule("admin", _QUERY),
+    "GET /v1/erasures": Rule("admin", _QUERY),
+    "POST /v1/erasures": Rule("admin"),
     # Events in. Browsers have signed tokens and allowed origins of their own.
     "POST /v1/browser/events": Rule(None, cross_site=True),
     "POST /v1/events": _INGEST,

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from canaryloop.errors import InputError
 from canaryloop.service.commands.flags import Config, DataDir, Json
+from canaryloop.service.commands.places import own_store, place_of, settings_for
 from canaryloop.service.console import counted, printable, progress_bar, tell
 
 if TYPE_CHECKING:
@@ -26,9 +26,7 @@ def backup(
     """Write all stored data to one file, whether or not the service is running."""
     from canaryloop.streams.backup import save_backup
 
-    if url is not None and data_dir is not None:
-        raise InputError("Give --url for a running service or --data-dir for a stopped one, not both.")
-    settings = _load(config, data_dir, url=url)
+    settings = settings_for(config, data_dir, url)
     with ExitStack() as stack, progress_bar("Backing up"):
         source, content = _source(stack, settings, data_dir, url)
         manifest = save_backup(stack.enter_context(closing(content)), file)
@@ -47,45 +45,24 @@ def restore(
     """Fill a new data folder or database from a backup. It overwrites nothing."""
     from canaryloop.streams.backup import restore_backup
 
-    settings = _load(config, data_dir)
+    settings = settings_for(config, data_dir)
     with progress_bar("Restoring") as progress:
         manifest = restore_backup(file, settings, progress, other_key=other_key)
-    sentence = f"Restored {_events(manifest)} to {_place(settings)}, as of {manifest.taken:%F %T} UTC."
+    sentence = f"Restored {_events(manifest)} to {place_of(settings)}, as of {manifest.taken:%F %T} UTC."
     print(_summary(manifest) if as_json else printable(sentence))
-
-
-def _load(config: Path | None, data_dir: Path | None, url: str | None = None) -> "Settings":
-    from canaryloop.settings import load_settings
-
-    settings = load_settings(config, data_dir=data_dir, url=url)
-    if data_dir is not None and settings.clickhouse_url is not None:
-        raise InputError("The setting clickhouse_url names a server, so --data-dir would not be used. Leave one out.")
-    return settings
 
 
 def _source(
     stack: ExitStack, settings: "Settings", data_dir: Path | None, url: str | None
 ) -> tuple[str, "Generator[bytes, None, None]"]:
-    """With no flag, a folder that is missing or held leaves the service to ask."""
     from canaryloop.service.remote import reach_service
-    from canaryloop.store.lock import FolderHeldError
     from canaryloop.store.opening import connect_unmigrated
     from canaryloop.streams.backup import read_backup
 
-    named = data_dir is not None or settings.clickhouse_url is not None
-    if url is None and (named or ("url" not in settings.model_fields_set and settings.engine_dir.is_dir())):
-        try:
-            store = stack.enter_context(connect_unmigrated(settings, create=False))
-            return _place(settings), read_backup(store, settings)
-        except FolderHeldError:
-            if named:
-                raise
+    if store := own_store(stack, settings, data_dir, url, connect_unmigrated(settings, create=False)):
+        return place_of(settings), read_backup(store, settings)
     remote = stack.enter_context(reach_service(settings, on_retry=tell))
     return remote.address, remote.backup()
-
-
-def _place(settings: "Settings") -> str:
-    return "the ClickHouse server" if settings.clickhouse_url else str(settings.data_dir)
 
 
 def _events(manifest: "Manifest") -> str:

@@ -29,7 +29,11 @@ def signed(config: Config, by: str | None, **others: object) -> dict[str, Any]:
 
     if load_settings(config).token:
         return given(by=by, **others)
+    return given(by=by or login_name(), **others)
+
+
+def login_name() -> str:
     try:
-        return given(by=by or getpass.getuser(), **others)
+        return getpass.getuser()
     except (KeyError, OSError):
         raise InputError("This account has no login name. Say who you are with --by.") from None

@@ -53,6 +53,8 @@ CREATE TABLE IF NOT EXISTS events
         tools, tools_sent, isNull(error), ifNull(error, ''), sql, evidence, trace_url, scenario, user_role,
         mapSort(attributes), kind, text, ifNull(completed, false), name, isNull(value), ifNull(value, 0), score_id
     ),
+    -- Retention has emptied its text.
+    expired Bool,
     -- The rows of one insert share this, which makes them a batch that is settled as a whole.
     received DateTime64(6, 'UTC') MATERIALIZED now64(6),
     INDEX by_received received TYPE minmax GRANULARITY 1
@@ -60,4 +62,6 @@ CREATE TABLE IF NOT EXISTS events
 ENGINE = ReplacingMergeTree(received)
 ORDER BY (agent, session_id, turn_id, time, content)
 SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1,
-    min_rows_to_fsync_after_merge = 1, merge_selector_base = 10, min_bytes_for_wide_part = 67108864;
+    min_rows_to_fsync_after_merge = 1, merge_selector_base = 10, min_bytes_for_wide_part = 67108864,
+    old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0,
+    finished_mutations_to_keep = 1;

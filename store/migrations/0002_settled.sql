@@ -39,7 +39,8 @@ CREATE TABLE IF NOT EXISTS turns
 ENGINE = ReplacingMergeTree(settled, deleted)
 ORDER BY (agent, day, session_id, turn_id)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    merge_selector_base = 10, min_bytes_for_wide_part = 67108864;
+    merge_selector_base = 10, min_bytes_for_wide_part = 67108864,
+    old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0;
 
 -- One row a session, under the day of its first turn, to be read with FINAL.
 CREATE TABLE IF NOT EXISTS sessions
@@ -80,7 +81,8 @@ CREATE TABLE IF NOT EXISTS sessions
 ENGINE = ReplacingMergeTree(settled, deleted)
 ORDER BY (agent, day, session_id)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    merge_selector_base = 10, min_bytes_for_wide_part = 67108864;
+    merge_selector_base = 10, min_bytes_for_wide_part = 67108864,
+    old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0;
 
 -- Finds events by something other than their session: a turn id, a user or a score id, hashed into `key`.
 CREATE TABLE IF NOT EXISTS links
@@ -97,7 +99,9 @@ CREATE TABLE IF NOT EXISTS links
 ENGINE = MergeTree
 ORDER BY key
 SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    merge_selector_base = 10;
+    merge_selector_base = 10,
+    old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0,
+    finished_mutations_to_keep = 1;
 
 -- Pairs of turns, by content, in which the later repeats the earlier one's question.
 CREATE TABLE IF NOT EXISTS reasks
@@ -110,7 +114,22 @@ CREATE TABLE IF NOT EXISTS reasks
 )
 ENGINE = ReplacingMergeTree(settled)
 ORDER BY (agent, session_id, earlier, later)
-SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0;
+
+-- Manual queries that follow a turn and share no table with its SQL, both by content.
+CREATE TABLE IF NOT EXISTS unrelated_queries
+(
+    agent LowCardinality(String),
+    session_id String,
+    turn UInt64,
+    query UInt64,
+    settled DateTime64(6, 'UTC')
+)
+ENGINE = ReplacingMergeTree(settled)
+ORDER BY (agent, session_id, turn, query)
+SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0;
 
 -- The kinds of event and field that each agent has ever sent. Only turns have a version.
 CREATE TABLE IF NOT EXISTS seen

@@ -1,4 +1,4 @@
--- Rollouts. Neither table can be derived from events, and rows are only ever added.
+-- Rollouts. Neither table can be derived from events, and no row is ever changed.
 
 -- What was done to the rollouts of a name. Their state is the fold of these rows, in the order of the key.
 CREATE TABLE IF NOT EXISTS rollout_actions
@@ -17,7 +17,7 @@ ENGINE = MergeTree
 ORDER BY (name, step, received, id)
 SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
--- Every evaluation. The granules are small, since a gate reads only the last row.
+-- The evaluations, of which old ones are thinned. The granules are small, since a gate reads only the last row.
 CREATE TABLE IF NOT EXISTS rollout_evaluations
 (
     rollout String,

@@ -13,6 +13,8 @@ CREATE TABLE IF NOT EXISTS failures
     scenario LowCardinality(String),
     user_role LowCardinality(String),
     question String,
+    -- Names the question for splits and erasures, also once it has expired.
+    wording UInt64 DEFAULT cityHash64('wording', question),
     reasons Array(LowCardinality(String)),
     -- The ISO week that a session was drawn for at random, and empty for a real failure.
     sample_week LowCardinality(String),
@@ -21,7 +23,8 @@ CREATE TABLE IF NOT EXISTS failures
 )
 ENGINE = ReplacingMergeTree(settled, deleted)
 ORDER BY (group_id, session_id, turn_id)
-SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0;
 
 -- Where a session has ever had a row in `failures`, so that the row can be withdrawn.
 CREATE TABLE IF NOT EXISTS failure_links
@@ -33,7 +36,8 @@ CREATE TABLE IF NOT EXISTS failure_links
 )
 ENGINE = ReplacingMergeTree
 ORDER BY (agent, session_id, turn_id, group_id)
-SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0;
 
 -- When each version first served, which says which of two is the later.
 CREATE TABLE IF NOT EXISTS debuts
@@ -93,7 +97,8 @@ CREATE TABLE IF NOT EXISTS items
 )
 ENGINE = ReplacingMergeTree(settled)
 ORDER BY id
-SETTINGS index_granularity = 64, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+SETTINGS index_granularity = 64, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0;
 
 -- A wording, or a session, that a reviewer took out of its group's item into another. Both are hashed. The latest wins.
 CREATE TABLE IF NOT EXISTS splits
@@ -134,7 +139,8 @@ CREATE TABLE IF NOT EXISTS reviews
 )
 ENGINE = MergeTree
 ORDER BY (item, round, reviewer, step)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0;
 
 -- How many rows an item had in `reviews` when its case was last found to be in step with them.
 CREATE TABLE IF NOT EXISTS promotions

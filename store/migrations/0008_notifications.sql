@@ -1,4 +1,4 @@
--- The outbox. Rows are only ever added, and none holds a channel's address.
+-- The outbox. No row is ever removed, and none holds a channel's address.
 
 -- What each channel is to be told about a subject: one rollout, one period of a budget, or one digest.
 -- Two writers that notice the same thing give it the same id, and the first row stands.
@@ -17,7 +17,8 @@ CREATE TABLE IF NOT EXISTS notifications
 )
 ENGINE = MergeTree
 ORDER BY (channel, subject, step)
-SETTINGS index_granularity = 256, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+SETTINGS index_granularity = 256, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0;
 
 -- An attempt to send a notification has a row from before its request, and one from after it.
 CREATE TABLE IF NOT EXISTS deliveries

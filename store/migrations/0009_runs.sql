@@ -1,4 +1,4 @@
--- Regression runs. Rows are only ever added.
+-- Regression runs. Only an erasure changes a row.
 
 -- Each sending of a run, written after its results, which count only once it is here.
 -- Of one run's sendings, that of the highest edition stands, then that with the most progress, then the latest.
@@ -17,7 +17,8 @@ CREATE TABLE IF NOT EXISTS runs
 )
 ENGINE = MergeTree
 ORDER BY (run_id, sending)
-SETTINGS index_granularity = 16, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+SETTINGS index_granularity = 16, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0;
 
 -- One row for each case of a sending.
 CREATE TABLE IF NOT EXISTS run_results

@@ -17,4 +17,5 @@ CREATE TABLE IF NOT EXISTS judgements
 ENGINE = ReplacingMergeTree(step)
 ORDER BY (day, place)
 TTL toDateTime(received) + INTERVAL 35 DAY
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0;

@@ -50,6 +50,8 @@ CREATE TABLE IF NOT EXISTS spans
     evidence Array(String),
     error String,
     text String,
+    -- Retention has emptied those.
+    expired Bool,
 
     content UInt64 DEFAULT cityHash64(
         trace_id, span_id, start_us, end_us, parent_id, local_parent, kind, agent, service, version, service_version,
@@ -68,7 +70,8 @@ CREATE TABLE IF NOT EXISTS spans
 ENGINE = ReplacingMergeTree(received)
 ORDER BY (trace_id, span_id, content, kept)
 TTL toDateTime(received) + INTERVAL 7 DAY DELETE WHERE kind = '' AND NOT kept
-SETTINGS index_granularity = 512, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+SETTINGS index_granularity = 512, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0;
 
 -- What became of each trace of an agent, to be read with FINAL.
 -- The row of an identity that a later span has corrected is marked deleted once its turn is withdrawn.
@@ -101,7 +104,8 @@ CREATE TABLE IF NOT EXISTS traces
 )
 ENGINE = ReplacingMergeTree(assembled, deleted)
 ORDER BY (trace_id, agent, session_id)
-SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0;
 
 -- As `settled_batches`: the inserts of spans whose traces have been assembled.
 CREATE TABLE IF NOT EXISTS assembled_batches

@@ -1,0 +1,66 @@
+"""Changes that rewrite parts on disk. A plain DELETE only masks its rows.
+
+ClickHouse keeps the text of each such statement in a file, so none may hold an end user's id or words.
+"""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import orjson
+
+from canaryloop.store.database import Connection, Store
+
+Row = dict[str, Any]
+
+_WAITED = "SETTINGS mutations_sync = 2"
+_LONGEST_WAIT_SECONDS = 15
+_POLL_SECONDS = 0.1
+
+
+def mutate(connection: Connection, table: str, change: str, condition: str, **parameters: Any) -> None:
+    """`change` is DELETE, or UPDATE and its assignments. It returns once that is done."""
+    if connection.rows(f"SELECT 1 FROM {table} WHERE {condition} LIMIT 1", **parameters):
+        connection.execute(f"ALTER TABLE {table} {change} WHERE {condition} {_WAITED}", **parameters)
+
+
+def drop_masked_rows(connection: Connection, table: str) -> None:
+    connection.execute(f"ALTER TABLE {table} APPLY DELETED MASK {_WAITED}")
+
+
+def rewrite(connection: Connection, table: str, where: str, change: Callable[[Row], Row], **parameters: Any) -> None:
+    """Put `change` of each row in its place. It must leave its own results alone, and the caller must hold a claim.
+
+    Both rows stand for a moment, and after a crash until the next call.
+    """
+    columns = ", ".join(name for name, *_ in connection.rows(f"DESCRIBE TABLE {table}"))
+    digest = f"cityHash64({columns})"
+    rows = connection.records(f"SELECT {digest} AS row_digest, {columns} FROM {table} WHERE {where}", **parameters)
+    stored = {row.pop("row_digest"): row for row in rows}
+    changed = {each: new for each, row in stored.items() if (new := change(row)) != row}
+    if missing := [new for new in changed.values() if new not in rows]:
+        connection.insert_json(table, b"\n".join(map(orjson.dumps, missing)))
+    if changed:
+        mutate(connection, table, "DELETE", f"{digest} IN {{digests:Array(UInt64)}}", digests=list(changed))
+
+
+def wait_for_files(store: Store) -> None:
+    """Until the embedded engine, which may be about to stop, has deleted the parts that were replaced.
+
+    A server does so by itself. A long reading, such as a backup, holds on to its parts, and is not waited out.
+    """
+    if store.shared:
+        return
+    outdated = """
+        SELECT table, name, _state FROM system.parts
+        WHERE database = currentDatabase() AND NOT active AND table IN (
+            SELECT name FROM system.tables
+            WHERE database = currentDatabase() AND engine_full LIKE '%old_parts_lifetime = 0%'
+        )
+    """
+    deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
+    with store.connection() as connection:
+        parts = {(table, name) for table, name, _ in connection.rows(outdated)}
+        while parts and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+            parts &= {(table, name) for table, name, _ in connection.rows(outdated)}

@@ -1,0 +1,1 @@
+"""Erasure and retention: all that takes stored rows or their text away."""

@@ -1,0 +1,106 @@
+"""The erasures that were asked for: who erased what, by its hash."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from canaryloop.errors import ConflictError, InputError, NotFoundError
+from canaryloop.events import Time
+from canaryloop.settings import Settings
+from canaryloop.store.database import Connection
+from canaryloop.store.tombstones import key_of, key_sql
+
+Subject = Literal["user", "session"]
+
+_ERASURES = """
+    SELECT time, agent, subject, key, until, erased_by AS by FROM erasures
+    WHERE {agent:String} IN ('', agent)
+    ORDER BY time, key
+"""
+
+
+class Erasure(BaseModel):
+    """It names nobody, and is all that it takes to do the same again."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    time: Time
+    agent: str = Field(min_length=1, max_length=1000)
+    subject: Subject
+    key: str = Field(pattern=r"^[0-9a-f]{16}$", description="A hash of the subject, the agent and the id.")
+    until: Time = Field(description="A user's later conversations are kept. An erased session stays closed.")
+    by: str = Field(max_length=1000, description="Who asked for it. Empty if that is unknown.")
+
+
+class Erasures(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    erasures: list[Erasure] = Field(description="The oldest first.")
+
+
+class Erased(BaseModel):
+    erasure: Erasure
+    sessions: int = Field(description="How many were stored.")
+
+
+def _holders(subject: Subject) -> str:
+    """SQL for each agent that has or had the id, with its number of sessions and its latest time."""
+    column, key = f"{subject}_id", key_sql(subject, "agent", "{id:String}")
+    return f"""
+        SELECT agent, uniqExactIf(session_id, is_turn), max(time)
+        FROM (
+            SELECT agent, session_id, type = 'turn' AS is_turn, time FROM events WHERE {column} = {{id:String}}
+            UNION ALL SELECT agent, '', false, time FROM traces WHERE {column} = {{id:String}} AND agent != ''
+            UNION ALL SELECT agent, '', false, started FROM origins WHERE {subject} = {key}
+            UNION ALL SELECT agent, '', false, until FROM erasures WHERE key = {key}
+        )
+        GROUP BY agent
+        ORDER BY agent
+    """
+
+
+def record_erasure(
+    connection: Connection, settings: Settings, subject: Subject, name: str, agent: str | None, by: str
+) -> Erased:
+    """From here on the erasure will be finished, whatever happens to this process."""
+    name, agent = name.strip(), (agent or "").strip()
+    if not name:
+        raise InputError(f"The {subject}'s id is empty.")
+    if subject == "user" and name.lower() in {user.strip().lower() for user in settings.anonymous_users}:
+        raise InputError(f"{name!r} is among anonymous_users, and names no one user. Erase the session instead.")
+    held = {holder: rest for holder, *rest in connection.rows(_holders(subject), id=name)}
+    if not agent and not held:
+        raise NotFoundError(f"No agent has this {subject}. Name the agent to keep out what is still on its way.")
+    if not agent and len(held) > 1:
+        agents = ", ".join(map(repr, held))
+        raise ConflictError(f"The agents {agents} each have this {subject}. Name the agent. Nothing was erased.")
+    agent, now = agent or next(iter(held)), connection.value("SELECT now64(6, 'UTC')")
+    sessions, latest = held.get(agent, (0, now))
+    key = f"{key_of(subject, agent, name):016x}"
+    # A sender's clock may be ahead.
+    asked = {"time": now, "agent": agent, "subject": subject, "key": key, "until": max(now, latest), "by": by}
+    try:
+        erasure = Erasure.model_validate(asked)
+    except ValidationError as error:
+        raise InputError.from_validation("parameter", error) from None
+    _append(connection, [erasure])
+    return Erased(erasure=erasure, sessions=sessions)
+
+
+def store_erasures(connection: Connection, erasures: Sequence[Erasure]) -> None:
+    """One that is on record is not recorded twice."""
+    known = set(read_erasures(connection).erasures)
+    _append(connection, [each for each in dict.fromkeys(erasures) if each not in known])
+
+
+def _append(connection: Connection, erasures: Sequence[Erasure]) -> None:
+    rows = [each.model_dump(exclude={"by"}) | {"key": int(each.key, 16), "erased_by": each.by} for each in erasures]
+    if rows:
+        connection.insert_json("erasures", b"\n".join(map(orjson.dumps, rows)))
+
+
+def read_erasures(connection: Connection, agent: str | None = None) -> Erasures:
+    rows = connection.records(_ERASURES, agent=agent or "")
+    return Erasures(erasures=[Erasure.model_validate(row | {"key": f"{row['key']:016x}"}) for row in rows])

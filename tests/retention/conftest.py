@@ -1,0 +1,3 @@
+from tests.review.conftest import office
+
+__all__ = ["office"]

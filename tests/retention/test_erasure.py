@@ -1,0 +1,242 @@
+"""Erasure on a real store, proved by planted values."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+
+from canaryloop.analysis.settling import settle as settling
+from canaryloop.clock import utc_now
+from canaryloop.errors import ConflictError, InputError, NotFoundError, UnavailableError
+from canaryloop.regression.history.book import list_runs, load_run, save_run
+from canaryloop.review import intake
+from canaryloop.review.cases.erased import ERASED
+from canaryloop.review.cases.requests import Selection, Signed
+from canaryloop.review.models import SplitRequest
+from canaryloop.store import copying, mutations
+from canaryloop.store.database import Connection, Store
+from canaryloop.streams.retention import sweep
+from canaryloop.streams.retention.keeper import Keeper
+from tests import backends
+from tests.analysis.given import AGENT, add, feedback, signal, turn
+from tests.otlp import spans
+from tests.otlp.test_assembling import HASTY, send, work
+from tests.retention.scene import (
+    OWN,
+    SESSION,
+    USER,
+    WORD,
+    WORDING,
+    cases,
+    files_with,
+    folder_of,
+    keeper,
+    rows,
+    send_hers,
+    set_scene,
+    tables_with,
+    their_events,
+)
+from tests.review.failing import SALES, disliked
+
+HOLDING = {
+    *("events", "spans", "traces", "turns", "sessions", "links", "reasks", "unrelated_queries", "judgements"),
+    *("failures", "failure_links", "items", "reviews", "case_revisions", "runs", "notifications"),
+}
+
+
+@pytest.fixture(autouse=True)
+def no_tombstones_remembered(store):
+    sweep.sieve_of(store).look_again()
+
+
+def erase(office, name=USER, subject="user", agent=None):
+    return keeper(office).erase(subject, name, agent, "dpo")
+
+
+def sessions(office):
+    return sorted(session for (session,) in rows(office.store, "SELECT session_id FROM sessions FINAL"))
+
+
+@pytest.mark.slow
+def test_a_user_leaves_every_table_and_the_disk_and_a_replay_brings_nothing_back(office):
+    store, run = office.store, set_scene(office)
+    exported, summaries = [each.case for each in cases(office).select(Selection())], list_runs(store)
+    assert tables_with(store) == HOLDING
+    assert backends.SERVER or len(files_with(folder_of(store))) >= len(HOLDING)
+
+    erased = erase(office)
+    assert (erased.sessions, erased.erasure.by, erased.erasure.agent) == (4, "dpo", AGENT)
+    assert tables_with(store) == set()
+    assert backends.SERVER or files_with(folder_of(store)) == set()
+
+    (group,) = office.items("confirmed")
+    assert (group.group_size, [each.text for each in group.wordings]) == (2, [SALES])
+    assert office.desk.detail(group.id).conversation
+    hers, theirs = sorted(cases(office).select(Selection()), key=lambda each: each.status, reverse=True)
+    assert (hers.status, {each.case.question for each in cases(office).get(hers.case.case_id).revisions}) == (
+        "retired",
+        {ERASED},
+    )
+    assert (theirs.status, theirs.case.variations) == ("active", ["East sales?"])
+    assert list_runs(store) == summaries
+    answers = sorted(attempt.reply.answer for attempt in load_run(store, "r1").attempts)
+    assert answers == [ERASED, ERASED, "East sales?", SALES]
+
+    send_hers(office)
+    save_run(store, run.model_copy(update={"run_id": "r2"}))
+    cases(office).take_in(exported, Signed(by="someone"))
+    settling.rebuild(store, office.desk.settings)
+    assert tables_with(store) == set()
+    assert sessions(office) == ["theirs-0", "theirs-1"]
+    assert rows(store, "SELECT max(thumbs_up) FROM sessions FINAL") == [(False,)]
+    assert erase(office).sessions == 0
+
+
+@pytest.mark.slow
+def test_a_session_goes_with_what_names_only_its_turn_or_user_and_the_user_s_others_stay(office):
+    set_scene(office)
+    assert erase(office, SESSION, "session").sessions == 1
+    add(office.store, [signal("manual_query", minute=1.5, user_id=USER, text=f"SELECT 1 FROM orders -- {WORD}")])
+    assert tables_with(office.store, [OWN, "turn-Hd3Pn", "FROM orders", f"'{SESSION}'"]) == set()
+    assert sessions(office) == [f"{SESSION}-{number}" for number in (2, 3, 4)] + ["theirs-0", "theirs-1"]
+
+
+@pytest.mark.slow
+def test_the_user_s_later_conversations_are_kept_but_an_erased_session_stays_closed(office):
+    office.send(disliked("old", user_id=USER))
+    erase(office)
+    later = {"time": utc_now() + timedelta(seconds=1), "user_id": USER}
+    add(office.store, [turn("old", "2") | later, turn("new") | later], utc_now())
+    work(office.store)
+    assert sessions(office) == ["new"]
+    assert erase(office).sessions == 1
+    assert tables_with(office.store) == set()
+
+
+@pytest.mark.slow
+def test_what_was_still_on_its_way_is_kept_out_or_swept_up(office):
+    erase(office, agent=AGENT)
+    add(office.store, [feedback("correction", SESSION, text=WORD)])
+    send_hers(office)
+    assert "spans" in tables_with(office.store)
+    keeper(office).finish_erasures()
+    assert tables_with(office.store) == set()
+
+
+@pytest.mark.slow
+def test_a_turn_that_was_withdrawn_and_only_masked_leaves_the_disk(office):
+    send(office.store, spans.chat(0, 2, gen_ai__input__messages=spans.said("user", WORD)), *spans.whole_turn(1))
+    work(office.store, HASTY)
+    send(office.store, spans.agent(0, session__id=SESSION))
+    work(office.store)
+    erase(office, SESSION, "session")
+    assert tables_with(office.store, [WORD, SESSION, spans.trace_id(0)]) == set()
+    assert backends.SERVER or files_with(folder_of(office.store), [WORD, spans.trace_id(0)]) == set()
+
+
+@pytest.mark.slow
+def test_a_group_whose_case_was_erased_can_make_another_and_a_split_item_goes_too(office):
+    (item,) = office.send([*their_events(), *disliked(SESSION, minute=50), *disliked("other", WORDING, user_id=USER)])
+    office.desk.split(item.id, SplitRequest(reviewer="first", wordings=[WORDING]))
+    assert office.review(item).case.provenance.session_id == SESSION
+    erase(office, SESSION, "session")
+    erase(office)
+    assert (tables_with(office.store), office.items()) == (set(), [])
+    assert office.review(item, reviewer="second").case.provenance.session_id == "theirs-1"
+
+
+@pytest.mark.slow
+def test_an_agent_is_needed_only_where_several_have_the_id(office):
+    office.send([*disliked("s", user_id=USER), turn("s", user_id=USER, agent="shop")])
+    with pytest.raises(ConflictError, match="'bi', 'shop'"):
+        erase(office)
+    with pytest.raises(NotFoundError):
+        erase(office, "nobody")
+    with pytest.raises(InputError, match="anonymous_users"):
+        erase(office, " Guest")
+    with pytest.raises(InputError, match="empty"):
+        erase(office, " ", "session", AGENT)
+    erase(office, agent="shop")
+    add(office.store, [turn("t", user_id=USER)])
+    work(office.store)
+    assert rows(office.store, "SELECT DISTINCT agent FROM events") == [(AGENT,)]
+    assert sessions(office) == ["s", "t"]
+
+
+@pytest.mark.slow
+def test_an_erasure_that_fails_at_every_write_in_turn_is_finished_by_the_job(office, monkeypatch):
+    set_scene(office)
+    failures, seen = 0, set()
+
+    def failing(write):
+        def attempt(connection, *given, **named):
+            lasting = write.__name__ != "execute" or given[0].split()[0] in ("ALTER", "INSERT")
+            write(connection, *given, **named)
+            if lasting and given[0] != "claims" and given[0] not in seen:
+                seen.add(given[0])
+                raise UnavailableError("The process dies here.")
+
+        return attempt
+
+    for name in ("execute", "insert", "insert_json"):
+        monkeypatch.setattr(Connection, name, failing(getattr(Connection, name)))
+    monkeypatch.setattr(mutations, "_LONGEST_WAIT_SECONDS", 0)
+    with pytest.raises(UnavailableError):
+        erase(office)
+    while True:
+        try:
+            Keeper(office.store, office.desk.settings, lambda: None).finish_erasures()
+            break
+        except UnavailableError:
+            failures += 1
+    assert failures > len(HOLDING)
+    assert tables_with(office.store) == set()
+    assert rows(office.store, "SELECT count(), uniqExact(case_id, revision) FROM case_revisions") == [(3, 3)]
+    assert rows(office.store, "SELECT (SELECT count() FROM runs), (SELECT count() FROM reviews)") == [(1, 2)]
+    assert [item.group_size for item in office.items("confirmed")] == [2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("module", "write"), [(settling, "write_sessions"), (intake, "write_failures")])
+@pytest.mark.parametrize("waited_for", [True, False])
+def test_another_process_that_has_read_the_rows_does_not_bring_them_back(
+    office, monkeypatch, module, write, waited_for
+):
+    """One that is too slow to be waited for is caught when the job looks again."""
+    store, settings = office.store, office.desk.settings
+    monkeypatch.setattr(store, "shared", True)
+    other = Store(store._connect)
+    add(store, [*their_events(), *disliked(SESSION, WORDING, user_id=USER)])
+    if module is intake:
+        settling.settle(store, settings)
+    has_read, may_write, original = threading.Event(), threading.Event(), getattr(module, write)
+
+    def held(workspace):
+        has_read.set()
+        may_write.wait(60)
+        original(workspace)
+
+    monkeypatch.setattr(module, write, held)
+    if not waited_for:
+        monkeypatch.setattr(copying, "LAPSE_SECONDS", 0)
+    alone = Keeper(store, settings, lambda: None)
+    with ThreadPoolExecutor() as pool:
+        given = (other, settings) if module is settling else (other, settings, office.now)
+        working = pool.submit(settling.settle if module is settling else intake.take_in, *given)
+        assert has_read.wait(60)
+        erasing = pool.submit(alone.erase, "user", USER, None, "dpo")
+        if waited_for:
+            with pytest.raises(TimeoutError):
+                erasing.result(6)
+        else:
+            erasing.result()
+        may_write.set()
+        working.result(), erasing.result()
+    other.close()
+    if not waited_for:
+        assert tables_with(store)
+        monkeypatch.setattr(sweep, "_LOOK_AGAIN_AFTER", (timedelta(seconds=1),))
+        alone.finish_erasures()
+    assert tables_with(store) == set()
