@@ -35,6 +35,25 @@ def backlog(lag: Lag) -> Iterator[ReportWarning]:
         )
 
 
+def expired(connection: Connection, selection: Selection) -> Iterator[ReportWarning]:
+    """The error rates hold for data that only grows. Over a span whose start moves, each day would be a new chance."""
+    until = connection.value(
+        "SELECT maxOrNull(until) FROM expiries WHERE agent = {agent:String} AND version IN {versions:Array(String)}",
+        agent=selection.agent,
+        versions=[selection.control, selection.canary],
+    )
+    if until is None or (selection.since and selection.since > until):
+        return
+    gone = f"Sessions up to {until:%Y-%m-%d %H:%M} UTC have expired, by number_retention_days"
+    if selection.since:
+        advice = (
+            "Count from a later time, which for a rollout means closing it and starting another, or decide by hand."
+        )
+        yield ReportWarning.block("expired", f"{gone}, so part of what this verdict is to count is missing. {advice}")
+    else:
+        yield ReportWarning.note("expired", f"{gone}, and are not counted.")
+
+
 def no_overlap(samples: Samples, *, ignore_time: bool) -> Iterator[ReportWarning]:
     if ignore_time:
         yield ReportWarning.note(
