@@ -19,4 +19,5 @@ WORKDIR /tmp
 VOLUME /var/lib/canaryloop
 EXPOSE 8470 8471
 ENTRYPOINT ["canaryloop"]
+# On this address it refuses to start without CANARYLOOP_TOKENS, or a settings file that has tokens.
 CMD ["serve", "--host", "0.0.0.0"]

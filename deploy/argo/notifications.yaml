@@ -2,6 +2,7 @@
 # ConfigMap, once for each cluster:
 #   kubectl -n argo-rollouts patch configmap argo-rollouts-notification-configmap --patch-file notifications.yaml
 # Where that ConfigMap does not exist yet: kubectl -n argo-rollouts create -f notifications.yaml
+# The token is the key canaryloop-token of the Secret argo-rollouts-notification-secret, in the same namespace.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -12,6 +13,8 @@ data:
     headers:
       - name: Content-Type
         value: application/json
+      - name: Authorization
+        value: Bearer $canaryloop-token
   trigger.on-canaryloop-abort: |
     - when: rollout.status.abort == true
       send: [canaryloop-close]

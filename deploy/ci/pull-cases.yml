@@ -42,6 +42,7 @@ jobs:
       - name: Pull the cases
         env:
           CANARYLOOP_URL: ${{ secrets.CANARYLOOP_URL }}
+          CANARYLOOP_TOKEN: ${{ secrets.CANARYLOOP_TOKEN }}
         run: canaryloop cases pull "$CASES_FILE" --agent "$AGENT"
 
       - name: Open, update or close the pull request

@@ -1,4 +1,4 @@
-# canaryloop on Kafka, on one machine. It needs two passwords, in the environment or in .env: see docs/deploy.md.
+# canaryloop on Kafka, on one machine. It needs six secrets, in the environment or in .env: see docs/deploy.md.
 name: canaryloop
 
 x-service: &service
@@ -23,6 +23,14 @@ x-canaryloop: &canaryloop
     CANARYLOOP_KAFKA_SERVERS: kafka:19092
     CANARYLOOP_CLICKHOUSE_URL: http://canaryloop@clickhouse:8123/canaryloop
     CANARYLOOP_CLICKHOUSE_PASSWORD: &clickhouse-password ${CLICKHOUSE_PASSWORD:?Choose a password for ClickHouse. See docs/deploy.md.}
+    CANARYLOOP_REDACTION_KEY: ${REDACTION_KEY:?Choose a key for the placeholders of redaction. See docs/deploy.md.}
+    # Add a line for each further application and person. See docs/access.md.
+    CANARYLOOP_TOKENS: |
+      {
+        "ingest": {"roles": ["ingest"], "secret": "${INGEST_TOKEN:?Choose a token for your agents. See docs/deploy.md.}"},
+        "prometheus": {"roles": ["read"], "secret": "${PROMETHEUS_TOKEN:?Choose a token for Prometheus. See docs/deploy.md.}"},
+        "admin": {"roles": ["admin"], "secret": "${ADMIN_TOKEN:?Choose a token for yourself. See docs/deploy.md.}"}
+      }
   volumes:
     - ./canaryloop.toml:/etc/canaryloop/canaryloop.toml:ro
   read_only: true
@@ -114,6 +122,7 @@ services:
       - prometheus:/prometheus
       - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
       - ../prometheus/rules.yml:/etc/prometheus/canaryloop-rules.yml:ro
+    secrets: [prometheus-token]
     ports: ["127.0.0.1:9090:9090"]
     healthcheck:
       <<: *checks
@@ -143,6 +152,10 @@ services:
     healthcheck:
       <<: *checks
       test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:3000/api/health"]
+
+secrets:
+  prometheus-token:
+    environment: PROMETHEUS_TOKEN
 
 volumes:
   kafka:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jsonschema import Draft7Validator
 
+from tests.access.tokens import TOKENS, secret
 from tests.deploy.containers import output, run_tool
 from tests.deploy.manifests import _go, _strict, documents, one
 from tests.support import ROOT
@@ -14,11 +15,17 @@ from tests.support import ROOT
 CHART = ROOT / "deploy/helm/canaryloop"
 KUBERNETES = "k8s.io/kubernetes@v1.33.0"
 OPERATOR = "github.com/prometheus-operator/prometheus-operator@v0.85.0"
+# What every install must be given.
+SECRETS = {
+    "tokens": TOKENS | {"prometheus": {"secret": secret("prometheus"), "roles": ["read"]}},
+    "redactionKey": "k" * 32,
+}
+POD_ADDRESS = "10.244.1.7"
 
 
 def template(values, release="canaryloop"):
     arguments = ["template", release, CHART, "--namespace", "canaryloop", "--values", "-"]
-    return run_tool("helm", *arguments, text=json.dumps(values, ensure_ascii=False))
+    return run_tool("helm", *arguments, text=json.dumps(SECRETS | values, ensure_ascii=False))
 
 
 def render(values, release="canaryloop"):
@@ -54,15 +61,37 @@ def selected(resources, labels):
     return found
 
 
+def secrets_in(resources):
+    return {
+        each["metadata"]["name"]: {key: b64decode(value).decode() for key, value in each["data"].items()}
+        for each in of_kind(resources, "Secret")
+    }
+
+
+def probe(client, pod):
+    """The status of each probe, as the kubelet sends it: to the pod's address, with no token."""
+    host = {"Host": f"{POD_ADDRESS}:{container(pod)['ports'][0]['containerPort']}"}
+    paths = [container(pod)[f"{kind}Probe"]["httpGet"]["path"] for kind in ("startup", "liveness", "readiness")]
+    return [client.get(path, headers=host).status_code for path in paths]
+
+
+def scrape(client, resources, pod):
+    """As the operator's Prometheus sends it: to the pod's address, with the ServiceMonitor's token."""
+    (endpoint,) = one(resources, "ServiceMonitor")["spec"]["endpoints"]
+    source = endpoint["authorization"]["credentials"]
+    headers = {
+        "Host": f"{POD_ADDRESS}:{container(pod)['ports'][0]['containerPort']}",
+        "Authorization": f"Bearer {secrets_in(resources)[source['name']][source['key']]}",
+    }
+    return client.get(endpoint["path"], headers=headers).raise_for_status().text
+
+
 def lay_out(resources, pod, root, secrets=None):
     """Does the kubelet's part: writes the pod's volumes under `root`, and returns its variables.
 
     `secrets` are those that the user made, by name. Paths under a mount are moved to `root` with it.
     """
-    secrets = (secrets or {}) | {
-        each["metadata"]["name"]: {key: b64decode(value).decode() for key, value in each["data"].items()}
-        for each in of_kind(resources, "Secret")
-    }
+    secrets = (secrets or {}) | secrets_in(resources)
     volumes = {volume["name"]: volume for volume in pod["spec"]["volumes"]}
     mounts = container(pod)["volumeMounts"]
 

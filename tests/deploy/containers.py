@@ -47,15 +47,17 @@ def parsed(arguments):
 
 @contextmanager
 def serving(arguments, variables, folder):
-    """Runs a container's `serve`, with only its address changed, and gives a client. It must then stop cleanly."""
-    log = folder / "serve.log"
+    """Runs a container's command, with only its address changed, and gives a client. It must then stop cleanly."""
+    log = folder / f"{arguments[0]}.log"
     command = [CANARYLOOP, *arguments, "--host", "127.0.0.1", "--port", "0"]
     with log.open("wb") as file:
         process = subprocess.Popen(command, cwd=folder, env=variables, stdout=file, stderr=file)
     try:
-        wait_until(lambda: re.search(r"serving at \S+\n", log.read_text()) or process.poll() is not None, seconds=60)
+        wait_until(
+            lambda: re.search(r"(serving|probes) at \S+\n", log.read_text()) or process.poll() is not None, seconds=60
+        )
         assert process.poll() is None, log.read_text()
-        url = re.search(r"serving at (\S+)", log.read_text())[1]
+        url = re.search(r"(?:serving|probes) at (\S+)", log.read_text())[1]
         with httpx2.Client(base_url=url, timeout=30, trust_env=False) as client:
             yield client
         process.terminate()

@@ -1,7 +1,7 @@
 """Models of the two controllers, written from their source: what they send, and what they make of each reply.
 
-Everything they send comes from the manifests, and goes to `send(method, url, body)`, which gives a reply, or None
-while the service cannot be reached. `tick` is one interval.
+Everything they send comes from the manifests, and goes to `send(method, url, body, headers)`, which gives a reply, or
+None while the service cannot be reached. `tick` is one interval. `secrets` are those that docs/gates.md says to make.
 """
 
 import hashlib
@@ -45,8 +45,11 @@ class Controller:
 class AnalysisRun:
     """One web metric, after analysis/analysis.go, utils/evaluate and metricproviders/webmetric of Argo Rollouts."""
 
-    def __init__(self, template, given):
+    def __init__(self, template, given, secrets):
         arguments = {each["name"]: each.get("value") for each in template["spec"]["args"]} | given
+        for each in template["spec"]["args"]:
+            if source := each.get("valueFrom", {}).get("secretKeyRef"):
+                arguments[each["name"]] = secrets[source["name"]][source["key"]]
         (metric,) = template["spec"]["metrics"]
         self.metric = json.loads(re.sub(r"{{args\.(\w+)}}", lambda found: arguments[found[1]], json.dumps(metric)))
         self.counts = Counter()
@@ -54,7 +57,8 @@ class AnalysisRun:
     def measure(self, send):
         """Take one measurement, and give the phase of the run."""
         web, counts = self.metric["provider"]["web"], self.counts
-        phase = self._judge(send(web.get("method", "GET"), web["url"], web.get("jsonBody")))
+        headers = {each["key"]: each["value"] for each in web.get("headers", [])}
+        phase = self._judge(send(web.get("method", "GET"), web["url"], web.get("jsonBody"), headers))
         counts[phase] += 1
         counts["taken"] += phase != "Error"
         counts["errors in a row"] = counts["errors in a row"] + 1 if phase == "Error" else 0
@@ -100,8 +104,8 @@ class AnalysisRun:
 class Argo(Controller):
     """A Rollout's steps, after rollout/analysis.go and rollout/canary.go."""
 
-    def __init__(self, resources, send):
-        self._send = send
+    def __init__(self, resources, send, secrets):
+        self._send, self._secrets = send, secrets
         self._read(resources)
         self.control, self._stable_hash = self.canary, self._hash
 
@@ -137,7 +141,8 @@ class Argo(Controller):
         if self._run is None:
             (reference,) = step["templates"]
             template = one(self._resources, "AnalysisTemplate", reference["templateName"])
-            self._run = AnalysisRun(template, {each["name"]: self._argument(each) for each in step["args"]})
+            given = {each["name"]: self._argument(each) for each in step["args"]}
+            self._run = AnalysisRun(template, given, self._secrets)
         phase = self._run.measure(self._send)
         if phase == "Successful":
             self._run = None
@@ -169,8 +174,12 @@ class Argo(Controller):
             assert condition["when"] == "rollout.status.abort == true"
             for template in condition["send"]:
                 call = filled[f"template.{template}"]["webhook"][service]
-                url = filled[f"service.webhook.{service}"]["url"] + call["path"]
-                self._send(call["method"], url, json.loads(call["body"]))
+                webhook, keys = filled[f"service.webhook.{service}"], self._secrets["argo-rollouts-notification-secret"]
+                headers = {
+                    each["name"]: re.sub(r"\$([\w-]+)", lambda found, keys=keys: keys[found[1]], each["value"])
+                    for each in webhook["headers"]
+                }
+                self._send(call["method"], webhook["url"] + call["path"], json.loads(call["body"]), headers)
 
 
 class Flagger(Controller):
@@ -233,6 +242,6 @@ class Flagger(Controller):
             if hook.get("type", "rollout") == kind:
                 body = {"name": self._resource["metadata"]["name"], "namespace": "default", "phase": phase}
                 reply = self._send(
-                    "POST", hook["url"], body | {"checksum": self._applied, "metadata": hook["metadata"]}
+                    "POST", hook["url"], body | {"checksum": self._applied, "metadata": hook["metadata"]}, {}
                 )
                 yield reply is not None and reply.status_code <= 202

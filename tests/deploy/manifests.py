@@ -12,6 +12,7 @@ import yaml
 
 from tests.support import ROOT, need
 
+TOKEN = "0" * 24
 KUSTOMIZE = "sigs.k8s.io/kustomize/kustomize/v5@v5.7.1"
 DEFINITIONS = {
     "github.com/argoproj/argo-rollouts@v1.9.0": [
@@ -23,10 +24,11 @@ DEFINITIONS = {
 }
 
 
-def build(variant, tag="v1"):
+def build(variant, tag="v1", token=TOKEN):
     """What `kubectl apply -k deploy/VARIANT` sends, after a release has changed the image's tag and nothing else."""
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(ROOT / "deploy", folder, dirs_exist_ok=True)
+        Path(folder, "flagger/by-user/token.env").write_text(f"token={token}\n")
         for file in Path(folder).rglob("*.yaml"):
             file.write_text(file.read_text().replace("/bi-agent:v1\n", f"/bi-agent:{tag}\n"))
         return documents(_run(_kustomize(), "build", Path(folder) / variant))

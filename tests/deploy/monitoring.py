@@ -44,11 +44,11 @@ def promtool(*arguments, text=None):
 
 @contextmanager
 def running_prometheus(folder, jobs):
-    """Scrapes each job's address and evaluates the rules, every second. Gives a function that reads its API."""
+    """Runs the scrape jobs and evaluates the rules, every second. Gives a function that reads its API."""
     config = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
         "rule_files": [str(RULES)],
-        "scrape_configs": [{"job_name": job, "static_configs": [{"targets": [at]}]} for job, at in jobs.items()],
+        "scrape_configs": jobs,
     }
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -11,7 +11,22 @@ import yaml
 
 from canaryloop.service.server import _LONGEST_DRAIN_SECONDS
 from canaryloop.settings import Settings
-from tests.deploy.chart import CHART, container, faults, lay_out, of_kind, pods, render, selected, template
+from tests.access.tokens import SETTING, TOKENS, bearer
+from tests.deploy.chart import (
+    CHART,
+    SECRETS,
+    container,
+    faults,
+    lay_out,
+    of_kind,
+    pods,
+    probe,
+    render,
+    scrape,
+    secrets_in,
+    selected,
+    template,
+)
 from tests.deploy.containers import documented, output, parsed, run_tool, serving, settings_from
 from tests.deploy.manifests import documents, one
 from tests.support import ROOT
@@ -54,7 +69,8 @@ each_mode = pytest.mark.parametrize("values", MODES.values(), ids=MODES)
 
 @each_mode
 def test_helm_finds_no_fault(values):
-    output(run_tool("helm", "lint", "--strict", CHART, "--values", "-", text=json.dumps(values, ensure_ascii=False)))
+    text = json.dumps(SECRETS | values, ensure_ascii=False)
+    output(run_tool("helm", "lint", "--strict", CHART, "--values", "-", text=text))
 
 
 @each_mode
@@ -71,7 +87,7 @@ def test_the_schemas_catch_a_misspelled_field():
 
 def test_the_default_is_one_pod_whose_data_folder_is_its_volume(tmp_path):
     resources = render({})
-    assert sorted(each["kind"] for each in resources) == ["ConfigMap", "Service", "StatefulSet"]
+    assert sorted(each["kind"] for each in resources) == ["ConfigMap", "Secret", "Service", "StatefulSet"]
     spec = one(resources, "StatefulSet")["spec"]
     (claim,) = spec["volumeClaimTemplates"]
     mounts = {mount["name"]: mount["mountPath"] for mount in container(spec["template"])["volumeMounts"]}
@@ -97,6 +113,15 @@ def test_a_second_embedded_pod_made_by_hand_gets_no_events():
         ({"settings": {"port": 80}}, "set service.port"),
         ({"persistence": {"accessMode": "ReadWriteMany"}}, "accessMode"),
         ({"replicas": 2}, "replicas"),
+        ({"tokens": {}}, "do not start without tokens"),
+        ({"tokens": {"a": {"secret": "hush-short", "roles": ["read"]}}}, "/tokens/a/secret"),
+        ({"tokens": {"a": TOKENS["read"] | {"roles": ["reader"]}}}, "/tokens/a/roles"),
+        (KAFKA | {"redactionKey": ""}, "Set redactionKey"),
+        ({"clickhouse": KAFKA["clickhouse"], "redactionKey": ""}, "Set redactionKey"),
+        ({"redactionKey": "hush-short"}, "redactionKey"),
+        (MONITORED | {"tokens": TOKENS}, "Prometheus needs a token"),
+        (MONITORED | {"tokens": {"prometheus": TOKENS["ingest"]}}, "Prometheus needs a token"),
+        (MONITORED | {"tokens": {"prometheus": TOKENS["read-ours"]}}, "Prometheus needs a token"),
         ({"externalUrl": "canaryloop.example"}, "externalUrl"),
         ({"kafka": {"server": "kafka:9092"}}, "server"),
     ],
@@ -105,6 +130,27 @@ def test_values_that_cannot_work_are_refused_with_their_cause(values, sentence):
     done = template(values)
     assert done.returncode != 0
     assert sentence in done.stderr
+    assert "hush-" not in done.stderr
+
+
+def test_every_secret_can_come_from_the_user_s_own(tmp_path):
+    credentials = {"name": "mine", "key": "prometheus"}
+    own = {"existingSecret": "mine", "serviceMonitor": {"enabled": True, "credentials": credentials}}
+    resources = render(own | {"kafka": KAFKA["kafka"], "tokens": {}, "redactionKey": ""})
+    assert [fault for resource in resources for fault in faults(resource)] == []
+    assert secrets_in(resources) == {}
+    assert one(resources, "ServiceMonitor")["spec"]["endpoints"][0]["authorization"] == {"credentials": credentials}
+    made = {"mine": {"CANARYLOOP_TOKENS": SETTING}}
+    for pod in pods(resources).values():
+        assert settings_from(lay_out(resources, pod, tmp_path, made)).tokens.keys() == TOKENS.keys()
+
+
+@pytest.mark.parametrize(("url", "names"), [("https://Loop.example:8443/a", ["loop.example"]), ("http://[::1]:80", [])])
+def test_the_pods_answer_to_the_names_of_the_service_and_those_given(tmp_path, url, names):
+    resources = render({"externalUrl": url, "settings": {"allowed_hosts": ["*.mine.example"]}}, release="a")
+    hosts = settings_from(lay_out(resources, pods(resources)["a-canaryloop"], tmp_path)).allowed_hosts
+    own = [f"a-canaryloop{rest}" for rest in ("", ".canaryloop", ".canaryloop.svc", ".canaryloop.svc.cluster.local")]
+    assert list(hosts) == [*own, *names, "*.mine.example"]
 
 
 def holds_a_secret(annotation):
@@ -132,7 +178,13 @@ def test_settings_arrive_as_they_were_typed(tmp_path):
     }
     resources = render({"settings": typed | {"kafka_replicas": None}})
     loaded = settings_from(lay_out(resources, pods(resources)["canaryloop"], tmp_path))
-    assert loaded == Settings(**typed, data_dir=loaded.data_dir)
+    assert loaded == Settings(
+        **typed,
+        data_dir=loaded.data_dir,
+        allowed_hosts=loaded.allowed_hosts,
+        tokens=SECRETS["tokens"],
+        redaction_key=SECRETS["redactionKey"],
+    )
 
 
 def test_front_ends_and_workers_load_the_same_settings_and_secrets(tmp_path):
@@ -145,7 +197,7 @@ def test_front_ends_and_workers_load_the_same_settings_and_secrets(tmp_path):
     assert worker.clickhouse_password.get_secret_value() == "wins"
     assert worker.kafka_ca_file.read_text() == "PEM"
     assert not of_kind(resources, "StatefulSet")
-    assert not re.search("overruled|HOME|clickhouse:8443", output(template(EVERYTHING)))
+    assert not re.search("overruled|hush-|kkkk|HOME|clickhouse:8443", output(template(EVERYTHING)))
 
 
 @pytest.mark.parametrize(
@@ -153,6 +205,7 @@ def test_front_ends_and_workers_load_the_same_settings_and_secrets(tmp_path):
     [
         ({"settings": {"maturity_minutes": 5}}, True),
         ({"clickhouse": KAFKA["clickhouse"] | {"password": "new"}}, True),
+        ({"tokens": {"prometheus": TOKENS["read"]}}, True),
         ({"replicaCount": 4, **MONITORED}, False),
     ],
 )
@@ -220,7 +273,8 @@ def test_the_image_is_tagged_with_the_version_of_the_package():
 
 def test_the_documented_install_gives_the_address_that_argo_and_flagger_call():
     (line,) = re.findall(r"^helm upgrade --install (.*)", "".join(documented("text")).replace("\\\n", ""), re.MULTILINE)
-    service = one(documents(output(run_tool("helm", "template", *shlex.split(line)))), "Service")
+    arguments = shlex.split(line.replace("tokens.yaml", "-"))
+    service = one(documents(output(run_tool("helm", "template", *arguments, text=documented("yaml")[0]))), "Service")
     address = "{name}.{namespace}.svc:{port}".format(**service["metadata"], port=service["spec"]["ports"][0]["port"])
     for folder in ("argo", "flagger"):
         text = "".join(file.read_text() for file in (ROOT / "deploy" / folder).rglob("*.yaml"))
@@ -232,9 +286,10 @@ def test_the_documented_values_load_as_settings(tmp_path):
         "canaryloop-passwords": {"CANARYLOOP_CLICKHOUSE_PASSWORD": "a", "CANARYLOOP_KAFKA_PASSWORD": "b"},
         "kafka-authority": {"ca.crt": "PEM"},
     }
-    assert documented("yaml")
-    for values in map(yaml.safe_load, documented("yaml")):
-        resources = render(values)
+    tokens, *examples = map(yaml.safe_load, documented("yaml"))
+    assert examples
+    for values in examples:
+        resources = render(tokens | {"redactionKey": ""} | values)
         for pod in pods(resources).values():
             assert settings_from(lay_out(resources, pod, tmp_path, made)).model_fields_set >= values["settings"].keys()
 
@@ -246,11 +301,11 @@ def test_the_embedded_pod_answers_its_probes_and_keeps_events_across_a_restart(t
     events = b"".join((ROOT / "examples/simulated-events.jsonl").read_bytes().splitlines(keepends=True)[:300])
     report = "/v1/compare?agent=bi&control=v2.2&canary=v2.3"
     with serving(container(pod)["args"], variables, tmp_path / "tmp") as client:
-        for kind in ("startup", "liveness", "readiness"):
-            assert client.get(container(pod)[f"{kind}Probe"]["httpGet"]["path"]).status_code == 200
-        assert client.post("/v1/events", content=events).json()["accepted"] == 300
-        scrape = client.get(one(resources, "ServiceMonitor")["spec"]["endpoints"][0]["path"])
-        assert "canaryloop_events_accepted_total" in scrape.text
-        before = client.get(report).raise_for_status().json()
+        assert probe(client, pod) == [200, 200, 200]
+        sender = bearer("ingest") | {"Host": "canaryloop.canaryloop.svc.cluster.local:8470"}
+        assert client.post("/v1/events", content=events, headers=sender).json()["accepted"] == 300
+        assert "canaryloop_events_accepted_total" in scrape(client, resources, pod)
+        assert client.get(report).status_code == 401
+        before = client.get(report, headers=bearer("read")).raise_for_status().json()
     with serving(container(pod)["args"], variables, tmp_path) as client:
-        assert client.get(report).raise_for_status().json()["metrics"] == before["metrics"]
+        assert client.get(report, headers=bearer("read")).raise_for_status().json()["metrics"] == before["metrics"]

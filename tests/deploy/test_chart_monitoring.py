@@ -13,7 +13,7 @@ from tests.deploy.manifests import documents, one
 from tests.deploy.monitoring import DASHBOARDS, RULE_TESTS, alerts, promtool, rules
 
 ENABLED = {"prometheusRule": {"enabled": True}, "dashboards": {"enabled": True}}
-FLAGS = ["--set", "prometheusRule.enabled=true,dashboards.enabled=true"]
+FLAGS = ["--set", "prometheusRule.enabled=true,dashboards.enabled=true,existingSecret=mine"]
 
 
 def dashboards(resources):

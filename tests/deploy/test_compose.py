@@ -1,7 +1,6 @@
 """The Compose file is resolved by Compose, and its parts are checked against each other and the real program."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -12,16 +11,13 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
-from tests.deploy.containers import output, parsed, run_tool, serving, settings_from
+from tests.deploy.compose import PASSWORDS, config, mounted, scrape_jobs, variables_of
+from tests.deploy.containers import documented, output, parsed, serving, settings_from
+from tests.deploy.monitoring import running_prometheus
+from tests.service.running import wait_until
 from tests.support import ROOT
 
-PASSWORDS = {"CLICKHOUSE_PASSWORD": "p@ss/word #1: 密码", "GRAFANA_PASSWORD": "another"}
 OURS = ("front-end", "worker")
-
-
-def config(**variables):
-    files = ["--file", "deploy/compose/compose.yaml", "--env-file", os.devnull]
-    return run_tool("docker-compose", *files, "config", "--format", "json", **variables)
 
 
 @pytest.fixture(scope="module")
@@ -31,15 +27,8 @@ def services():
     return json.loads(output(done))["services"]
 
 
-def mounted(service, folder):
-    """The one file of ours that the service sees at or under that path."""
-    (file,) = [each["source"] for each in service["volumes"] if Path(each["target"]).is_relative_to(folder)]
-    return Path(file)
-
-
 def settings_of(service):
-    variables = service["environment"]
-    return settings_from(variables | {"CANARYLOOP_CONFIG": str(mounted(service, variables["CANARYLOOP_CONFIG"]))})
+    return settings_from(variables_of(service))
 
 
 def listeners(kafka, name):
@@ -51,6 +40,7 @@ def test_no_password_has_a_default(name):
     done = config(**PASSWORDS | {name: ""})
     assert done.returncode != 0
     assert name in done.stderr
+    assert name in "".join(documented("text"))
 
 
 def test_every_service_is_checked_restarted_and_published_on_loopback_only(services):
@@ -81,6 +71,12 @@ def test_front_end_and_workers_load_the_same_settings_which_name_the_servers(ser
     assert (url.hostname, url.username) == ("clickhouse", server["CLICKHOUSE_USER"])
     password = worker.clickhouse_password.get_secret_value()
     assert password == server["CLICKHOUSE_PASSWORD"] == PASSWORDS["CLICKHOUSE_PASSWORD"]
+    assert worker.redaction_key.get_secret_value() == PASSWORDS["REDACTION_KEY"]
+    assert {token.secret.get_secret_value(): token.roles for token in worker.tokens.values()} == {
+        PASSWORDS["ADMIN_TOKEN"]: ("admin",),
+        PASSWORDS["INGEST_TOKEN"]: ("ingest",),
+        PASSWORDS["PROMETHEUS_TOKEN"]: ("read",),
+    }
 
 
 def test_kafka_advertises_ports_that_it_listens_on_and_publishes(services):
@@ -120,9 +116,35 @@ def test_commands_exist_and_listen_where_they_are_checked_and_scraped(services):
     assert (lookup["names"], lookup["type"], lookup["port"]) == (["worker"], "A", ports["worker"])
 
 
+def embedded(front_end, folder):
+    """With all its settings but the two servers."""
+    variables = variables_of(front_end) | {"CANARYLOOP_KAFKA_SERVERS": "", "CANARYLOOP_CLICKHOUSE_URL": ""}
+    return serving(front_end["command"], variables, folder)
+
+
+@pytest.mark.slow
+def test_a_real_prometheus_scrapes_the_front_end_under_its_name_with_its_token(services, tmp_path):
+    job = scrape_jobs(tmp_path)["canaryloop"]
+    with embedded(services["front-end"], tmp_path) as client:
+        # As its proxy, the service gets the request whatever the target's name, and with that name as Host.
+        job["proxy_url"] = str(client.base_url)
+        without_token = {key: value for key, value in job.items() if key != "authorization"} | {"job_name": "stranger"}
+        renamed = job | {"job_name": "renamed", "static_configs": [{"targets": ["other.invalid:8470"]}]}
+        with running_prometheus(tmp_path, [job, without_token, renamed]) as read:
+
+            def targets():
+                return [each for each in read("targets")["activeTargets"] if each["health"] != "unknown"]
+
+            wait_until(lambda: len(targets()) == 3, 60, 0.5)
+            errors = {
+                each["labels"]["job"]: re.sub(r".*status (\d+).*", r"\1", each["lastError"]) for each in targets()
+            }
+    assert errors == {"canaryloop": "", "stranger": "401", "renamed": "403"}
+
+
 def test_the_health_check_passes_on_a_ready_service_and_fails_on_an_error(services, tmp_path):
     _, _, *code, url = services["front-end"]["healthcheck"]["test"]
-    with serving(services["front-end"]["command"], {}, tmp_path) as client:
+    with embedded(services["front-end"], tmp_path) as client:
         codes = [
             subprocess.run([sys.executable, *code, str(client.base_url.join(path))], capture_output=True).returncode
             for path in (urlsplit(url).path, "/nothing")

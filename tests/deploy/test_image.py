@@ -8,6 +8,7 @@ from pathlib import Path
 
 import yaml
 
+from tests.access.tokens import SETTING, bearer
 from tests.deploy.containers import parsed, serving, settings_from
 from tests.support import ROOT
 
@@ -62,7 +63,7 @@ def test_the_default_command_serves_on_an_exposed_port_and_writes_only_to_the_vo
     root = tmp_path / "root"
     root.mkdir()
     places = {"CANARYLOOP_DATA_DIR": str(tmp_path / "data"), "TMPDIR": str(tmp_path), "HOME": str(root)}
-    with serving(arguments, variables() | places, root) as client:
+    with serving(arguments, variables() | places | {"CANARYLOOP_TOKENS": SETTING}, root) as client:
         turn = {"type": "turn", "agent": "a", "version": "1", "session_id": "s", "turn_id": "t", "time": 1750000000}
-        assert client.post("/v1/events", json=turn).json()["accepted"] == 1
+        assert client.post("/v1/events", json=turn, headers=bearer("ingest")).json()["accepted"] == 1
     assert [file.name for file in root.iterdir()] == ["serve.log"]

@@ -9,7 +9,7 @@ import pytest
 from jsonschema import Draft4Validator
 
 from tests.deploy.controllers import AnalysisRun
-from tests.deploy.manifests import build, one, schemas
+from tests.deploy.manifests import TOKEN, build, one, schemas
 
 VARIANTS = ["argo/by-user", "argo/by-session", "flagger/by-user", "flagger/by-session"]
 BUILT_INTO_KUBERNETES = {"Service", "Deployment"}
@@ -62,10 +62,12 @@ def test_flagger_names_the_images_tag_as_text_in_every_hook_and_to_the_agent(tag
     hooks = one(resources, "Canary")["spec"]["analysis"]["webhooks"]
     (container,) = one(resources, "Deployment")["spec"]["template"]["spec"]["containers"]
     assert {hook["metadata"]["canary"] for hook in hooks} == {container["env"][0]["value"]} == {tag}
+    assert {hook["metadata"]["token"] for hook in hooks} == {TOKEN}
 
 
 def phases_of_argos_gate(reply, measurements, without=None):
-    run = AnalysisRun(one(built("argo/by-user"), "AnalysisTemplate", "canaryloop-gate"), {"name": "bi", "canary": "b"})
+    template = one(built("argo/by-user"), "AnalysisTemplate", "canaryloop-gate")
+    run = AnalysisRun(template, {"name": "bi", "canary": "b"}, {"canaryloop-token": {"token": TOKEN}})
     run.metric.pop(without, None)
     for taken in range(1, measurements + 1):
         if (phase := run.measure(lambda *_: reply)) != "Running":

@@ -44,9 +44,8 @@ def prometheus(demo, tmp_path_factory):
     started = demo.get("/v1/rollouts/support/report").json()
     same = {key: started[key] for key in ("agent", "control", "canary", "started_at")}
     demo.post("/v1/rollouts", json=same | {"name": "misrouted", "share": 0.1}).raise_for_status()
-    with running_prometheus(
-        tmp_path_factory.mktemp("prometheus"), {"canaryloop": demo.base_url.netloc.decode()}
-    ) as read:
+    job = {"job_name": "canaryloop", "static_configs": [{"targets": [demo.base_url.netloc.decode()]}]}
+    with running_prometheus(tmp_path_factory.mktemp("prometheus"), [job]) as read:
         wait_until(lambda: ask(read, "canaryloop_store_up"), seconds=60, every=0.5)
         turn = {"type": "turn", "agent": "bi", "version": "v2.2", "session_id": "s", "turn_id": "1"}
         demo.post("/v1/events", json=[turn | {"time": utc_now().isoformat()}, turn]).raise_for_status()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from tests.access.tokens import SETTING, bearer, secret
 from tests.service.running import environment, running_service
 from tests.support import CANARYLOOP, ROOT
 
@@ -42,9 +43,12 @@ def test_a_pull_request_is_opened_once_follows_the_set_and_is_closed_when_it_is_
 
     shell("git init -b main first; git -C first -c user.name=a -c user.email=a@example.com commit --allow-empty -m a")
     shell("git clone --bare first remote")
-    with running_service(tmp_path / "service") as service:
-        variables["CANARYLOOP_URL"] = service.url
-        fields = {"by": "lead", "agent": "bi", "expected": {"type": "refusal"}}
+    with running_service(tmp_path / "service", tokens=SETTING) as service:
+        secrets = {"${{ secrets.CANARYLOOP_URL }}": service.url, "${{ secrets.CANARYLOOP_TOKEN }}": secret("read")}
+        (given,) = [step["env"] for step in WORKFLOW["jobs"]["pull"]["steps"] if step.get("run") == pull]
+        variables |= {name: secrets[value] for name, value in given.items()}
+        service.client.headers.update(bearer("review"))
+        fields = {"agent": "bi", "expected": {"type": "refusal"}}
         service.client.post("/v1/cases", json=fields | {"question": "别人的工资？"}).raise_for_status()
         assert run_workflow(1) == run_workflow(2)
 

@@ -1,4 +1,4 @@
-"""Each controller's requests, replayed against a real service. The traffic is simulated, and follows the route."""
+"""Each controller's requests, replayed against the chart's pod. The traffic is simulated, and follows the route."""
 
 import hashlib
 import itertools
@@ -6,27 +6,37 @@ import json
 import re
 import time
 from functools import cache
+from urllib.parse import urlsplit
 
 import pytest
 
+from tests.access.tokens import TOKENS, bearer, secret
+from tests.deploy.chart import container, lay_out, pods, render
+from tests.deploy.containers import serving
 from tests.deploy.controllers import Argo, Flagger
-from tests.deploy.manifests import build
-from tests.service.running import running_service, wait_until
+from tests.deploy.manifests import TOKEN, build
+from tests.service.running import wait_until
 from tests.service.traffic import lines
 
 ADDRESS = "http://canaryloop.canaryloop.svc:8470"
-CONTROLLERS = {"argo": Argo, "flagger": Flagger}
 # Far more than any of the controllers' default limits.
 LONG = 12
 
 built = cache(build)
-names = (f"agent{number}" for number in itertools.count())
+AGENTS = [f"agent{number}" for number in range(20)]
+names = iter(AGENTS)
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with running_service(tmp_path_factory.mktemp("service"), evaluate_seconds=0.2, maturity_minutes=0) as service:
-        yield service
+    """Each workload's controller has a token for its agent alone."""
+    tokens = TOKENS | {name: {"secret": secret(name), "roles": ["admin"], "agent": name} for name in AGENTS}
+    settings = {"evaluate_seconds": 0.2, "maturity_minutes": 0}
+    resources, folder = render({"tokens": tokens, "settings": settings}), tmp_path_factory.mktemp("service")
+    pod = pods(resources)["canaryloop"]
+    with serving(container(pod)["args"], lay_out(resources, pod, folder), folder) as client:
+        yield client
+    assert "hush-" not in (folder / "serve.log").read_text()
 
 
 def bucket(identifier):
@@ -37,10 +47,13 @@ class Cluster:
     """One workload under its controller, renamed so that tests can share the service."""
 
     def __init__(self, service, variant):
-        self.client, self.variant, self.name = service.client, variant, next(names)
+        self.client, self.variant, self.name = service, variant, next(names)
+        self.token = secret(self.name)
         self.unreachable = lambda url: False
         self.sessions = itertools.count()
-        self.controller = CONTROLLERS[variant.split("/")[0]](self.resources("v1"), self._send)
+        self.secrets = {"argo-rollouts-notification-secret": {"canaryloop-token": secret("admin")}}
+        first = self.resources("v1")
+        self.controller = Argo(first, self._send, self.secrets) if "argo" in variant else Flagger(first, self._send)
         self.serve(20)
 
     def release(self, tag, *, changed_setting=False):
@@ -71,21 +84,27 @@ class Cluster:
             failed = number % 100 == 0 or (canary_fails and version == self.controller.canary and number % 2 == 0)
             events.append(common | {"type": "turn", "version": version, "turn_id": "1", "user_id": user})
             events.append(common | {"type": "outcome", "completed": not failed})
-        assert self.client.post("/v1/events", content=lines(events)).json()["accepted"] == len(events)
+        receipt = self.client.post("/v1/events", content=lines(events), headers=bearer("ingest"))
+        assert receipt.json()["accepted"] == len(events)
 
     def rollout(self, part="", **query):
-        return self.client.get(f"/v1/rollouts/{self.name}{part}", params=query).json()
+        return self.client.get(f"/v1/rollouts/{self.name}{part}", params=query, headers=bearer("read")).json()
 
     def decide(self, verdict):
         body = {"verdict": verdict, "reason": "A test."}
-        self.client.post(f"/v1/rollouts/{self.name}/decision", json=body).raise_for_status()
+        self.client.post(f"/v1/rollouts/{self.name}/decision", json=body, headers=bearer("admin")).raise_for_status()
 
     def resources(self, tag):
-        return json.loads(re.sub(r'(?<=["/])bi(?=["/])', self.name, json.dumps(built(self.variant, tag))))
+        self.secrets["canaryloop-token"] = {"token": self.token}
+        text = json.dumps(built(self.variant, tag)).replace(TOKEN, self.token)
+        return json.loads(re.sub(r'(?<=["/])bi(?=["/])', self.name, text))
 
-    def _send(self, method, url, body):
+    def _send(self, method, url, body, headers):
         assert url.startswith(ADDRESS + "/")
-        return None if self.unreachable(url) else self.client.request(method, url.removeprefix(ADDRESS), json=body)
+        if self.unreachable(url):
+            return None
+        headers = headers | {"Host": urlsplit(url).netloc}
+        return self.client.request(method, url.removeprefix(ADDRESS), json=body, headers=headers)
 
 
 each_controller = pytest.mark.parametrize("variant", ["argo/by-session", "flagger/by-session"])
@@ -115,6 +134,19 @@ def test_a_good_a_bad_and_another_good_release(service, variant):
         assert rollout["closed_at"] and rollout["promoted"] is good
         assert rollout["share"] == (0.1 if variant.endswith("user") else 0.5)
         assert [each["code"] for each in cluster.rollout("/report")["warnings"] if each["blocks"]] == []
+        actors = {each["action"]: each["by"] for each in cluster.rollout("/history")["actions"]}
+        closer = "admin" if "argo" in variant and not good else cluster.name
+        assert (actors["start"], actors["close"]) == (cluster.name, closer)
+
+
+@each_controller
+@pytest.mark.parametrize("token", ["unknown", "read", "admin-ours"])
+def test_a_token_that_is_refused_lets_no_release_begin(service, variant, token):
+    cluster = Cluster(service, variant)
+    cluster.token = secret(token)
+    cluster.release("v2")
+    assert (cluster.tick(LONG), cluster.controller.route) == ("progressing", None)
+    assert "number" not in cluster.rollout()
 
 
 @each_controller

@@ -8,6 +8,7 @@ import threading
 import time
 from contextlib import closing
 
+import httpx2
 import psutil
 import pytest
 from kafka import KafkaAdminClient
@@ -17,6 +18,7 @@ from canaryloop.errors import UnavailableError
 from canaryloop.settings import Settings
 from canaryloop.streams.kafka.producer import Producer
 from canaryloop.streams.kafka.reader import Reader
+from tests.access.tokens import SETTING, bearer
 from tests.kafka.broker import PASSWORD, USER
 from tests.service.running import wait_until
 from tests.service.traffic import lines, report_of, turn, turns_in
@@ -86,6 +88,23 @@ def test_processes_start_without_kafka_say_why_and_stop_cleanly(cluster, nowhere
     wait_until(lambda: nowhere in front_end.client.get("/readyz").text and nowhere in worker.get("/readyz").text)
     assert worker.get("/healthz").status_code == 200
     assert (front_end.stop(), worker.stop()) == (0, 0)
+
+
+def test_a_worker_guards_its_routes_as_a_front_end_does(cluster, nowhere):
+    given = {"kafka_servers": nowhere, "tokens": SETTING}
+    front_end, worker = cluster.front_end(**given), cluster.worker(joined=False, **given)
+    for process in (front_end, worker):
+        with httpx2.Client(base_url=process.url, trust_env=False, timeout=30) as client:
+            wait_until(lambda: nowhere in client.get("/readyz", headers=bearer("read")).text)
+            stranger = client.get("/readyz")
+            assert (stranger.status_code, nowhere in stranger.text) == (503, False)
+            assert client.get("/healthz").status_code == 200
+            assert (client.get("/metrics").status_code, client.get("/nothing").status_code) == (401, 401)
+            expected = {"unknown": 401, "ingest": 403, "admin-ours": 403, "read": 200}
+            assert {name: client.get("/metrics", headers=bearer(name)).status_code for name in expected} == expected
+            for path in ("/healthz", "/readyz", "/metrics"):
+                assert client.get(path, headers=bearer("admin") | {"Host": "a.example"}).status_code == 403
+        assert "hush-" not in process.log.read_text()
 
 
 def test_a_broker_that_hangs_gives_503_within_seconds(cluster, broker):

@@ -1,5 +1,6 @@
 # Needs Argo Rollouts 1.8 or later, for consecutiveSuccessLimit.
 # Keep `url` on the cluster's own Service: Argo takes any 2xx reply that is not JSON, such as a login page, as a success.
+# They need the Secret canaryloop-token beside the Rollout. See docs/gates.md.
 apiVersion: argoproj.io/v1alpha1
 kind: AnalysisTemplate
 metadata:
@@ -8,6 +9,9 @@ spec:
   args:
     - name: url
       value: http://canaryloop.canaryloop.svc:8470
+    - name: token
+      valueFrom:
+        secretKeyRef: {name: canaryloop-token, key: token}
     - name: name
     - name: agent
     - name: control
@@ -23,6 +27,8 @@ spec:
         web:
           method: POST
           url: "{{args.url}}/v1/rollouts"
+          headers:
+            - {key: Authorization, value: "Bearer {{args.token}}"}
           # Guards, margins and the other options of a rollout go here.
           jsonBody:
             name: "{{args.name}}"
@@ -41,6 +47,9 @@ spec:
   args:
     - name: url
       value: http://canaryloop.canaryloop.svc:8470
+    - name: token
+      valueFrom:
+        secretKeyRef: {name: canaryloop-token, key: token}
     - name: name
     - name: canary
   metrics:
@@ -61,6 +70,8 @@ spec:
       provider:
         web:
           url: "{{args.url}}/v1/rollouts/{{args.name}}/gate?canary={{args.canary}}"
+          headers:
+            - {key: Authorization, value: "Bearer {{args.token}}"}
           jsonPath: "{$}"
 ---
 apiVersion: argoproj.io/v1alpha1
@@ -71,6 +82,9 @@ spec:
   args:
     - name: url
       value: http://canaryloop.canaryloop.svc:8470
+    - name: token
+      valueFrom:
+        secretKeyRef: {name: canaryloop-token, key: token}
     - name: name
     - name: canary
   metrics:
@@ -81,6 +95,8 @@ spec:
         web:
           method: POST
           url: "{{args.url}}/v1/rollouts/{{args.name}}/close"
+          headers:
+            - {key: Authorization, value: "Bearer {{args.token}}"}
           jsonBody:
             canary: "{{args.canary}}"
             promoted: true

@@ -1,4 +1,4 @@
-# Apply with `kubectl apply -k`: kustomization.yaml writes the image's tag into each `canary` below.
+# Apply with `kubectl apply -k`: kustomization.yaml writes the image's tag into each `canary` below, and fills in `token`.
 # Only hooks whose failure costs nothing are used. A failed `pre-rollout` or `rollout` hook counts toward a rollback.
 apiVersion: flagger.app/v1beta1
 kind: Canary
@@ -33,6 +33,7 @@ spec:
         metadata:
           agent: bi
           canary: ""
+          token: ""
           deadline: 72h
       # The share is true only now that the route is open. This also starts a release that overtakes another,
       # for which Flagger skips confirm-rollout.
@@ -42,6 +43,7 @@ spec:
         metadata:
           agent: bi
           canary: ""
+          token: ""
           deadline: 72h
           share: 10%
       - name: promote
@@ -49,15 +51,18 @@ spec:
         url: http://canaryloop.canaryloop.svc:8470/v1/flagger/bi/promote
         metadata:
           canary: ""
+          token: ""
       # A success here means: roll back.
       - name: rollback
         type: rollback
         url: http://canaryloop.canaryloop.svc:8470/v1/flagger/bi/rollback
         metadata:
           canary: ""
+          token: ""
       - name: close
         type: post-rollout
         url: http://canaryloop.canaryloop.svc:8470/v1/flagger/bi/close
         retries: 3
         metadata:
           canary: ""
+          token: ""

@@ -3,6 +3,13 @@ kind: Kustomization
 resources:
   - deployment.yaml
   - canary.yaml
+# Flagger can set no header and read no Secret for a hook. token.env has the one line token=SECRET, and git ignores it.
+configMapGenerator:
+  - name: canaryloop-token
+    envs: [token.env]
+    options:
+      annotations:
+        config.kubernetes.io/local-config: "true"
 # Flagger tells its hooks nothing of the workload, so the image's tag is copied to them, and to the agent.
 # Set the image in deployment.yaml or with `images` in this file. An overlay's `images` comes too late to be copied.
 replacements:
@@ -25,3 +32,13 @@ replacements:
           name: bi
         fieldPaths:
           - spec.analysis.webhooks.*.metadata.canary
+  - source:
+      kind: ConfigMap
+      name: canaryloop-token
+      fieldPath: data.token
+    targets:
+      - select:
+          kind: Canary
+          name: bi
+        fieldPaths:
+          - spec.analysis.webhooks.*.metadata.token

@@ -14,6 +14,12 @@ fullnameOverride: ""
 # Any of canaryloop's settings, such as maturity_minutes or kafka_tls. They go into a ConfigMap, so no passwords.
 settings: {}
 
+# Required, unless existingSecret has them. Kept in a Secret. By name, as in docs/access.md:
+#   on-call: {secret: "...", roles: [admin]}
+tokens: {}
+# Required in the same way with a ClickHouse server: 32 or more characters that never change. Kept in a Secret.
+redactionKey: ""
+
 kafka:
   # host:port,host:port. It needs a ClickHouse server too.
   servers: ""
@@ -26,8 +32,8 @@ clickhouse:
   url: ""
   password: ""
 
-# A Secret of your own, with any of the keys CANARYLOOP_CLICKHOUSE_URL, CANARYLOOP_CLICKHOUSE_PASSWORD and
-# CANARYLOOP_KAFKA_PASSWORD. It wins over the values above.
+# A Secret of your own, with any of the keys CANARYLOOP_TOKENS (in JSON), CANARYLOOP_REDACTION_KEY,
+# CANARYLOOP_CLICKHOUSE_URL, CANARYLOOP_CLICKHOUSE_PASSWORD and CANARYLOOP_KAFKA_PASSWORD. It wins over the values above.
 existingSecret: ""
 # Secrets that hold certificates. Each key becomes the file /etc/canaryloop/secrets/SECRET/KEY.
 mountedSecrets: []
@@ -54,7 +60,7 @@ persistence:
   storageClass: ""
   accessMode: ReadWriteOnce
 
-# canaryloop has no authentication, so the Service is reachable inside the cluster only.
+# Reachable inside the cluster only. The pods answer to its names, that of externalUrl, and settings.allowed_hosts.
 service:
   port: 8470
   annotations: {}
@@ -64,6 +70,8 @@ serviceMonitor:
   enabled: false
   interval: 15s
   labels: {}
+  # The name and key of a Secret of your own that holds a token with the role read. Default: tokens.prometheus.
+  credentials: {}
 
 # The alerts, for this namespace alone. Needs the Prometheus Operator too, which may select rules by a label.
 prometheusRule:

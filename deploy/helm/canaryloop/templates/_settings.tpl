@@ -13,13 +13,27 @@
 {{- end -}}
 {{- end -}}
 
+{{/* Probes and scrapes name a pod by its address, which is always taken. */}}
+{{- define "canaryloop.hosts" -}}
+{{- $name := include "canaryloop.name" . -}}
+{{- $full := printf "%s.%s" $name .Release.Namespace -}}
+{{- $hosts := list $name $full (print $full ".svc") (print $full ".svc.cluster.local") -}}
+{{- with (urlParse .Values.externalUrl).hostname -}}
+  {{- if not (contains ":" .) -}}
+    {{- $hosts = append $hosts . -}}
+  {{- end -}}
+{{- end -}}
+{{- concat $hosts ((.Values.settings | default dict).allowed_hosts | default list) | toJson -}}
+{{- end -}}
+
 {{- define "canaryloop.settings" -}}
 {{- if .Values.kafka.servers -}}
 kafka_servers = {{ toJson .Values.kafka.servers }}
 {{- else -}}
 data_dir = "/var/lib/canaryloop"
 {{- end }}
-{{- range $name, $value := .Values.settings }}
+allowed_hosts = {{ include "canaryloop.hosts" . }}
+{{- range $name, $value := omit (.Values.settings | default dict) "allowed_hosts" }}
 {{- if not (kindIs "invalid" $value) }}
 {{ toJson $name }} = {{ include "canaryloop.tomlValue" $value }}
 {{- end }}
@@ -28,6 +42,12 @@ data_dir = "/var/lib/canaryloop"
 
 {{/* The data of the chart's own Secret. Empty if it needs none. */}}
 {{- define "canaryloop.secrets" -}}
+{{- with .Values.tokens }}
+CANARYLOOP_TOKENS: {{ toJson . | b64enc | quote }}
+{{- end }}
+{{- with .Values.redactionKey }}
+CANARYLOOP_REDACTION_KEY: {{ b64enc . | quote }}
+{{- end }}
 {{- with .Values.clickhouse.url }}
 CANARYLOOP_CLICKHOUSE_URL: {{ b64enc . | quote }}
 {{- end }}

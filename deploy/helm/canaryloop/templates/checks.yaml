@@ -11,6 +11,9 @@
 {{- end -}}
 
 {{- $elsewhere := dict
+  "tokens" "set tokens, which are kept in a Secret"
+  "token" "give existingSecret the key CANARYLOOP_TOKEN, so that it is kept in a Secret"
+  "redaction_key" "set redactionKey, which is kept in a Secret"
   "clickhouse_url" "set clickhouse.url, which is kept in a Secret"
   "clickhouse_password" "set clickhouse.password, which is kept in a Secret"
   "kafka_password" "set kafka.password, which is kept in a Secret"
@@ -29,4 +32,14 @@
   {{- if hasKey ($.Values.settings | default dict) $name -}}
     {{- fail (printf "The chart does not take settings.%s: %s." $name $advice) -}}
   {{- end -}}
+{{- end -}}
+
+{{- if not (or .Values.tokens .Values.existingSecret (has "CANARYLOOP_TOKENS" $variables)) -}}
+  {{- fail "The pods do not start without tokens. Set tokens, or an existingSecret that has CANARYLOOP_TOKENS. See docs/deploy.md." -}}
+{{- end -}}
+
+{{- $hasServer := or .Values.clickhouse.url (has "CANARYLOOP_CLICKHOUSE_URL" $variables) -}}
+{{- $redacts := ne (toString (.Values.settings | default dict).stored_text) "verbatim" -}}
+{{- if and $hasServer $redacts (not (or .Values.redactionKey .Values.existingSecret (has "CANARYLOOP_REDACTION_KEY" $variables))) -}}
+  {{- fail "With a ClickHouse server, every pod needs the same key for redaction. Set redactionKey, or an existingSecret that has CANARYLOOP_REDACTION_KEY." -}}
 {{- end -}}
