@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.access.tokens import SETTING, bearer
+from tests.access.tokens import PROXY_ADDRESS, SETTING, bearer
 from tests.regression.made_runs import made_run
 from tests.service.running import running_service, wait_until
 from tests.service.traffic import lines
@@ -30,13 +30,27 @@ def service(tmp_path_factory):
         "evaluate_seconds": 1,
         "other_requests_per_second": 100_000,
         "public_url": "https://canaryloop.example.com",
-        "allowed_hosts": '["canaryloop.monitoring.svc", "*.inside.example"]',
+        "allowed_hosts": '["canaryloop.test", "*.inside.example"]',
+        "proxy_addresses": f'["{PROXY_ADDRESS}"]',
+        "proxy_header": "X-User",
+        "proxy_users": '{"质检@example.com": {"roles": ["review"], "agent": "ours"}}',
         "browser_secret": "b" * 32,
         "browser_origins": '["https://shop.example.com"]',
     }
     with running_service(tmp_path_factory.mktemp("service"), **settings) as running:
         yield running
     assert "hush-" not in running.log.read_text()
+
+
+@pytest.fixture(scope="package")
+def without_tokens(tmp_path_factory):
+    with running_service(tmp_path_factory.mktemp("open"), allowed_hosts='["canaryloop.test"]') as running:
+        yield running
+
+
+@pytest.fixture(params=["service", "without_tokens"])
+def either(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="package")

@@ -48,6 +48,7 @@ def test_another_agent_s_event_is_refused_alone_however_it_is_spelt(empty):
     assert "refused" not in [finding["code"] for finding in doctor["findings"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("theirs", ["ingest", "ingest-zebra"])
 def test_spans_evaluations_and_scores_cannot_reach_another_agent_s_trace(empty, theirs):
     first = 10 * len(theirs)

@@ -158,14 +158,23 @@ def test_a_token_for_one_agent_neither_reads_nor_changes_what_is_another_s(servi
     }
 
 
-@each([entry for entry in ENTRIES if entry.method != "GET" and entry.path != "/v1/browser/events"])
-def test_no_change_is_taken_from_another_site_s_page(service, holdings, entry):
+@each(
+    [entry for entry in ENTRIES if (entry.method != "GET" or entry.rule.changes) and entry.path != "/v1/browser/events"]
+)
+def test_no_change_is_taken_from_another_site_s_page(either, holdings, entry):
     for headers in ({"Sec-Fetch-Site": "cross-site"}, {"Sec-Fetch-Site": "same-site"}, {"Origin": "https://a.example"}):
-        reply = call(service, entry, holdings[0], "admin", headers=headers)
+        reply = call(either, entry, holdings[0], "admin", headers=headers)
         assert (reply.status_code, "another site" in reply.text) == (403, True)
 
 
 @each(ENTRIES)
-def test_no_route_answers_under_a_foreign_name(service, holdings, entry):
-    reply = call(service, entry, holdings[0], "admin", headers={"Host": "a.example:8470"})
+def test_no_route_answers_under_a_foreign_name(either, holdings, entry):
+    reply = call(either, entry, holdings[0], "admin", headers={"Host": "a.example:8470"})
     assert (reply.status_code, "allowed_hosts" in reply.text) == (403, True)
+
+
+def test_the_service_answers_to_its_own_names_and_to_none_that_only_looks_so(service):
+    own = ["localhost:1", "a.localhost", "[::1]:8470", "10.1.2.3", "Canaryloop.Example.com.", "a.b.inside.example"]
+    foreign = ["localhost.a.example", "127.0.0.1.a.example", "a.canaryloop.example.com", "notinside.example"]
+    statuses = {name: service.client.get("/healthz", headers={"Host": name}).status_code for name in own + foreign}
+    assert statuses == dict.fromkeys(own, 200) | dict.fromkeys(foreign, 403)

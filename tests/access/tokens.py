@@ -3,6 +3,7 @@
 import json
 
 ROLES = ("ingest", "read", "review", "admin")
+PROXY_ADDRESS = "127.0.0.2"
 
 
 def secret(name):
