@@ -1,5 +1,7 @@
 """The report on two versions of an agent, from what has been settled. Rollouts and `compare` share this one engine."""
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -12,8 +14,8 @@ from canaryloop.analysis.measure import Yardstick
 from canaryloop.analysis.metrics import METRICS, metric_named
 from canaryloop.analysis.options import Options
 from canaryloop.analysis.report import Report
-from canaryloop.analysis.samples import Selection, count_arms, read_sample
-from canaryloop.analysis.segments import find_dimensions, judge_segments
+from canaryloop.analysis.samples import Sample, Samples, Selection, count_arms, read_sample
+from canaryloop.analysis.segments import digest_sql, find_slices, judge_segment, segment_harms
 from canaryloop.analysis.verdict import decide
 from canaryloop.errors import InputError
 from canaryloop.settings import Settings
@@ -66,24 +68,23 @@ def assess(
         keys = dict.fromkeys([*(metric.key for metric in METRICS), *scores, *rules.margins])
         metrics = [metric_named(key, rules.directions.get(key)) for key in keys]
         yardstick = Yardstick(metrics, kinds, rules.margins, rules.before_after)
-        dimensions, segment_notes = find_dimensions(connection, selection, rules.by)
-        numbers = {dimension.number for dimension in dimensions}
-        samples = {
-            table: read_sample(connection, selection, table, yardstick.expressions(table) | checked | numbers)
-            for table, checked in warnings.EXPRESSIONS.items()
-        }
-        mixed = list(traffic_warnings.mixed_sessions(connection, selection))
+        samples = _read_samples(store, selection, yardstick, rules.by)
+        slices, segment_notes = find_slices(connection, selection, rules.by, samples["turns"])
+        mixed = list(traffic_warnings.mixed_sessions(connection, selection, samples["sessions"]))
         stopped = list(warnings.outcomes_stopped(connection, selection, samples["sessions"]))
         expired = list(warnings.expired(connection, selection))
         unpriced = unpriced_models(connection, agent, versions, settings.prices, now)
 
-    measurements = yardstick.measure(samples, rules.alpha)
+    with ThreadPoolExecutor(1, "segments") as pool:
+        # The segments share alpha, so the chance of a false alarm in any of them is at most alpha.
+        judging = pool.map(lambda part: judge_segment(part, samples, yardstick, rules.alpha / len(slices)), slices)
+        measurements = yardstick.measure(samples, rules.alpha)
+        judged = list(judging)
     guards = [each for each in measurements if each.result.guard]
     harmed = {each.metric.key for each in guards if each.harm.proves_harm}
     if harmed and warnings.only_canary_declares(samples["sessions"], ignore_time=rules.before_after):
         # Declared completion is lower than inferred, whatever the canary does. `missing_signal` says why it waits.
         guards = [each.unproven() if "outcome" in each.metric.needs else each for each in guards]
-    segments, segment_harms = judge_segments(dimensions, samples, yardstick, rules.alpha, harmed)
     apart = list(warnings.no_overlap(samples, ignore_time=rules.before_after))
     found = [
         *warnings.backlog(lag),
@@ -95,7 +96,7 @@ def assess(
         *stopped,
         *traffic_warnings.sample_ratio(samples["sessions"], shares),
         *mixed,
-        *segment_harms,
+        *segment_harms(judged, harmed),
         *warnings.unpriced_model(unpriced),
         *warnings.many_scores(scores_left_out),
         *segment_notes,
@@ -118,5 +119,17 @@ def assess(
         arms=count_arms(samples),
         metrics={each.metric.key: each.result for each in measurements},
         warnings=found,
-        segments=segments,
+        segments=[segment for segment, _ in judged],
     )
+
+
+def _read_samples(store: Store, selection: Selection, yardstick: Yardstick, segment_by: Sequence[str]) -> Samples:
+    """Side by side, since each reading ends in a sort on one core."""
+
+    def read(table: str) -> tuple[str, Sample]:
+        wanted = yardstick.expressions(table) | warnings.EXPRESSIONS[table] | set(map(digest_sql, segment_by))
+        with store.connection() as connection:
+            return table, read_sample(connection, selection, table, wanted)
+
+    with ThreadPoolExecutor(len(warnings.EXPRESSIONS), "samples") as pool:
+        return dict(pool.map(read, warnings.EXPRESSIONS))

@@ -21,8 +21,8 @@ from canaryloop.analysis.statistics.bounds import (
     watch_mean,
 )
 from canaryloop.analysis.statistics.classic import plain_value, single_look_p_value
-from canaryloop.analysis.statistics.design import Design, Flags, Floats, Rows
-from canaryloop.analysis.statistics.overlap import mostly_apart, side_by_side
+from canaryloop.analysis.statistics.design import Design
+from canaryloop.analysis.statistics.rows import Floats, Indexes, Rows, Values
 
 
 @dataclass(frozen=True)
@@ -65,20 +65,6 @@ class Yardstick:
         ]
 
 
-def tested_design(
-    rows: Rows, known: Flags, correlation: float, *, ignore_time: bool, sizes: Floats | None = None
-) -> tuple[Flags, Design | None]:
-    """Which of the `known` rows ran side by side, and their design unless too few did."""
-    if ignore_time:
-        rows = replace(rows, bucket=np.zeros_like(rows.bucket))
-    tested, having = known.copy(), rows.where(known)
-    tested[known] = inside = side_by_side(having)
-    counted = rows.canary[tested if sizes is None else tested & (sizes > 0)]
-    if mostly_apart(having, inside) or counted.all() or not counted.any():
-        return tested, None
-    return tested, Design(rows.where(tested), correlation, _at(sizes, tested))
-
-
 class _Measurer:
     """Measures metrics on one sample. Plain values use all its rows, and tests those that ran side by side."""
 
@@ -86,13 +72,13 @@ class _Measurer:
         self._sample = sample
         self._risk = risk
         self._ignore_time = ignore_time
-        self._designs: dict[tuple[str | None, str | None, float], tuple[Flags, Design | None]] = {}
 
     def measure(self, metric: Metric, margin: float | None) -> Measurement:
         """With a margin, the metric is a guard."""
-        rows, known, values = self._sample.rows, self._sample.known(metric.value), self._sample.values(metric.value)
-        sizes = None if metric.per is None else self._sample.values(metric.per)
-        plain = _plain(rows.where(known), values[known], _at(sizes, known), metric.quantile)
+        known, values = self._sample.known(metric.value), self._sample.known_values(metric.value)
+        sizes = None if metric.per is None else self._sample.values(metric.per)[known]
+        trial = self._sample.trial(metric.value, ignore_time=self._ignore_time)
+        plain = _plain(trial.rows, values, sizes, metric.quantile)
         fields: dict[str, Any] = dict(plain) | {
             "unit": metric.unit,
             "better": metric.better,
@@ -101,22 +87,19 @@ class _Measurer:
         if not metric.relative_margin:
             fields["margin"] = margin
         if metric.quantile is not None and plain.control is not None:
-            slow = _plain(rows.where(known), (values[known] > plain.control).astype(float))
+            slow = _plain(trial.rows, values > plain.control)
             fields |= {"tail_share": slow, "single_look_p_value": slow.single_look_p_value}
 
-        key = (None if known.all() else metric.value, metric.per, metric.correlation)
-        if key not in self._designs:
-            self._designs[key] = tested_design(
-                rows, known, metric.correlation, ignore_time=self._ignore_time, sizes=sizes
-            )
-        tested, design = self._designs[key]
+        design = trial.design(metric.correlation, sizes)
         if design is None:
             return Measurement(metric, MetricResult(**fields), Bounds(0.0))
 
-        harm, tail = self._bound(metric, design, values[tested], margin)
+        tested = trial.tested(values)
+        harm, tail = self._bound(metric, design, tested, margin)
         if margin is not None and metric.promotion_correlation is not None:
-            stricter = Design(design.rows, metric.promotion_correlation, _at(sizes, tested))
-            harm = promoted_by(harm, self._bound(metric, stricter, values[tested], margin)[0])
+            stricter = trial.design(metric.promotion_correlation, sizes)
+            assert stricter
+            harm = promoted_by(harm, self._bound(metric, stricter, tested, margin)[0])
         if min(design.rows.users) < FEWEST_USERS:
             harm, tail = Bounds(harm.difference, margin=harm.margin), tail and Bounds(tail.difference)
         status = _status(harm) if metric.better else "undecided"
@@ -127,10 +110,10 @@ class _Measurer:
         return Measurement(metric, MetricResult(**fields), harm, design.rows.users)
 
     def _bound(
-        self, metric: Metric, design: Design, values: Floats, margin: float | None
+        self, metric: Metric, design: Design, values: Values, margin: float | None
     ) -> tuple[Bounds, Bounds | None]:
         if metric.quantile is not None:
-            return bound_quantile(design, values, metric.quantile, margin, self._risk)
+            return bound_quantile(design, values.astype(float, copy=False), metric.quantile, margin, self._risk)
         sums, cut = design.sums(values), None
         if metric.better == "higher":
             sums = sums.mirrored()
@@ -144,12 +127,12 @@ class _Measurer:
         return guard_mean(sums, margin, self._risk, share=metric.unit == "share", cut=cut), None
 
 
-def _at(sizes: Floats | None, kept: Flags) -> Floats | None:
-    return None if sizes is None else sizes[kept]
+def _at(sizes: Floats | None, places: Indexes) -> Floats | None:
+    return None if sizes is None else sizes[places]
 
 
-def _plain(rows: Rows, values: Floats, sizes: Floats | None = None, quantile: float | None = None) -> Comparison:
-    control, canary = (plain_value(values[arm], _at(sizes, arm), quantile) for arm in (~rows.canary, rows.canary))
+def _plain(rows: Rows, values: Values, sizes: Floats | None = None, quantile: float | None = None) -> Comparison:
+    control, canary = (plain_value(values[arm], _at(sizes, arm), quantile) for arm in rows.arms)
     # A user's mean leaves out rows that have no size, and with them a part of the metric.
     testable = quantile is None and (sizes is None or sizes.all())
     return Comparison(

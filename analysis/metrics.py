@@ -146,7 +146,7 @@ METRICS = (
     Metric(
         "declared_outcomes",
         "share of sessions with a declared outcome",
-        "outcome IS NOT NULL",
+        "toBool(outcome IS NOT NULL)",
         "higher",
         needs=("outcome",),
     ),

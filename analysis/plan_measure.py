@@ -14,7 +14,8 @@ from canaryloop.analysis.plan_request import PlanRequest
 from canaryloop.analysis.plan_sentences import duration
 from canaryloop.analysis.plan_traffic import ACTIVITY_SPREADS, Traffic, session_counts
 from canaryloop.analysis.samples import Sample, Selection
-from canaryloop.analysis.statistics.design import USER_CORRELATION, Floats, Indexes, Rows, user_weights
+from canaryloop.analysis.statistics.design import USER_CORRELATION, user_weights
+from canaryloop.analysis.statistics.rows import Floats, Indexes, Rows
 from canaryloop.errors import InputError, NotFoundError
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection, Store

@@ -10,8 +10,9 @@ from scipy.special import ndtr, ndtri
 from canaryloop.analysis.metrics import Metric
 from canaryloop.analysis.plan_traffic import Crowd
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS, Risk, cost_margin, mean_sides, tail_sides
-from canaryloop.analysis.statistics.design import USER_CORRELATION, Flags, Floats, Sums
+from canaryloop.analysis.statistics.design import USER_CORRELATION, Sums
 from canaryloop.analysis.statistics.evidence import Numbers, Side
+from canaryloop.analysis.statistics.rows import Flags, Floats
 
 RUNS = 1000
 LOOKS = 240

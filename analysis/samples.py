@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from canaryloop.analysis.report import Arm, Arms
-from canaryloop.analysis.statistics.design import BUCKET_SECONDS, Flags, Floats, Indexes, Rows
+from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Flags, Floats, Indexes, Rows, Values
+from canaryloop.analysis.statistics.trial import Trial
 from canaryloop.store.database import Connection
 
 _TIME = {"sessions": "started", "turns": "time"}
@@ -51,12 +52,13 @@ class Sample:
     """Rows in the order of their users, then of time, with the value of some SQL expressions on each."""
 
     def __init__(self, table: pa.Table) -> None:
-        self._whole = table
+        self._whole = table = table.combine_chunks()
         mature = table["mature"].to_numpy()
         young = table["on_canary"].to_numpy()[~mature]
         self.immature = (int(np.sum(~young)), int(np.sum(young)))
         """How many rows of control and of the canary are too young to count. The rest of a sample leaves them out."""
         self._table = table.filter(table["mature"]) if young.size else table
+        self._trials: dict[tuple[str | None, bool], Trial] = {}
 
     @cached_property
     def seconds(self) -> Indexes:
@@ -66,7 +68,8 @@ class Sample:
     @cached_property
     def rows(self) -> Rows:
         unit = self._table["unit"].to_numpy()
-        user = np.cumsum(np.diff(unit, prepend=unit[:1]) != 0)
+        user = np.zeros(unit.size, np.intp)
+        np.cumsum(unit[1:] != unit[:-1], out=user[1:])
         return Rows(user, self.seconds // BUCKET_SECONDS, self._table["on_canary"].to_numpy())
 
     def known(self, expression: str) -> Flags:
@@ -78,8 +81,28 @@ class Sample:
         values: Floats = self._table[expression].cast(pa.float64()).to_numpy()
         return values
 
+    def known_values(self, expression: str) -> Values:
+        """Those that are known. Flags stay flags."""
+        column = self._table[expression].drop_null()
+        values: Values = (column if column.type == pa.bool_() else column.cast(pa.float64())).to_numpy()
+        return values
+
+    def trial(self, expression: str | None = None, *, ignore_time: bool) -> Trial:
+        """Of the rows on which that value is known, or of all."""
+        partial = expression if expression and self._table[expression].null_count else None
+        if (key := (partial, ignore_time)) not in self._trials:
+            rows = self.rows.where(self.known(partial)) if partial else self.rows
+            self._trials[key] = Trial(rows, ignore_time=ignore_time)
+        return self._trials[key]
+
+    def commonest(self, expression: str, most: int) -> tuple[dict[int, int], int]:
+        """How often the commonest values occur, and how many values there are. Of a tie, the lesser values are kept."""
+        counted = pa.Table.from_struct_array(self._whole[expression].value_counts())
+        kept = counted.sort_by([("counts", "descending"), ("values", "ascending")])[:most]
+        return dict(zip(*kept.to_pydict().values(), strict=True)), counted.num_rows
+
     def where(self, expression: str, value: int) -> "Sample":
-        return Sample(self._whole.filter(pa.array(self._whole[expression].to_numpy() == value)))
+        return Sample(self._whole.take(np.flatnonzero(self._whole[expression].to_numpy() == value)))
 
 
 Samples = dict[str, Sample]
@@ -99,6 +122,7 @@ def read_sample(connection: Connection, selection: Selection, table: str, expres
         {selection.rows(table)}
         -- A fixed order makes sums of floats the same to the last bit, however the events arrived.
         ORDER BY unit, second, cityHash64(session_id{", turn_id" if table == "turns" else ""})
+        SETTINGS output_format_arrow_compression_method = 'none'
         """,
         **selection.parameters,
     )
@@ -109,11 +133,11 @@ def count_arms(samples: Samples) -> Arms:
     sessions, turns = samples["sessions"], samples["turns"]
 
     def count(canary: bool) -> Arm:
-        priced = sessions.known("cost_usd")[sessions.rows.canary == canary]
+        priced = sessions.known("cost_usd")[sessions.rows.arms[canary]]
         return Arm(
             users=sessions.rows.users[canary],
             sessions=priced.size,
-            turns=int(np.sum(turns.rows.canary == canary)),
+            turns=turns.rows.arms[canary].size,
             immature_sessions=sessions.immature[canary],
             unknown_cost_share=float(np.mean(~priced)) if priced.size else None,
         )

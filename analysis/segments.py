@@ -1,13 +1,13 @@
 """Where it went wrong: the report's metrics again, for each scenario, user role, model or value of an attribute."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from canaryloop.analysis.inventory import listed
 from canaryloop.analysis.measure import Measurement, Yardstick
 from canaryloop.analysis.metrics import entry_sql
 from canaryloop.analysis.report import ReportWarning, Segment, SegmentStatus
-from canaryloop.analysis.samples import Samples, Selection, count_arms
+from canaryloop.analysis.samples import Sample, Samples, Selection, count_arms
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS
 from canaryloop.analysis.verdict import describe_harm
 from canaryloop.store.database import Connection
@@ -17,72 +17,70 @@ _FIELDS = ("scenario", "user_role", "model")
 
 
 @dataclass(frozen=True)
-class Dimension:
-    name: str
-    values: Sequence[str]
-    """The commonest first. The empty one stands for rows that have none."""
-    number: str
-    """SQL for the place of a row's value among them, from 1."""
+class Slice:
+    by: str
+    value: str
+    """The empty one stands for rows that have none."""
+    digest: int
 
 
-def find_dimensions(
-    connection: Connection, selection: Selection, names: Sequence[str]
-) -> tuple[list[Dimension], list[ReportWarning]]:
-    dimensions, warnings = [], []
+def digest_sql(name: str) -> str:
+    """What a sample must hold to be cut by that name."""
+    return f"CAST(cityHash64({_value_sql(name)}), 'UInt64')"
+
+
+def find_slices(
+    connection: Connection, selection: Selection, names: Sequence[str], turns: Sample
+) -> tuple[list[Slice], list[ReportWarning]]:
+    """For each name its commonest values, the commonest first."""
+    slices, warnings = [], []
     for name in names:
-        sql = name if name in _FIELDS else f"ifNull({entry_sql('attributes', name.removeprefix('attributes.'))}, '')"
+        counts, distinct = turns.commonest(digest_sql(name), MOST_SEGMENTS)
+        if not counts:
+            continue
         rows = connection.rows(
             f"""
-            SELECT toString({sql}) AS value, cityHash64(value), count() OVER ()
-            {selection.rows("turns")}
-            GROUP BY value
-            ORDER BY count() DESC, value
-            LIMIT {MOST_SEGMENTS}
+            SELECT DISTINCT {_value_sql(name)}, {digest_sql(name)} AS digest
+            FROM turns
+            WHERE {selection.span("turns")} AND digest IN {{digests:Array(UInt64)}}
+            LIMIT {len(counts)}
             """,
+            digests=list(counts),
             **selection.parameters,
         )
-        values = [value for value, _, _ in rows]
-        if any(values):
-            hashes = ", ".join(f"toUInt64({digest:d})" for _, digest, _ in rows)
-            dimensions.append(Dimension(name, values, f"toUInt8(indexOf([{hashes}], cityHash64(toString({sql}))))"))
-        if rows and rows[0][2] > MOST_SEGMENTS:
-            message = f"{name} has {rows[0][2]:,} values, and only the commonest {MOST_SEGMENTS} are judged. "
-            warnings.append(ReportWarning.note("many_segments", message + "Segment by something coarser."))
-        elif rows and not any(values) and name != "scenario":
+        if any(value for value, _ in rows):
+            slices += [Slice(name, *row) for row in sorted(rows, key=lambda row: (-counts[row[1]], row[0]))]
+        elif name != "scenario":
             warnings.append(_unknown(connection, selection, name))
-    return dimensions, warnings
+        if distinct > MOST_SEGMENTS:
+            message = f"{name} has {distinct:,} values, and only the commonest {MOST_SEGMENTS} are judged. "
+            warnings.append(ReportWarning.note("many_segments", message + "Segment by something coarser."))
+    return slices, warnings
 
 
-def judge_segments(
-    dimensions: Sequence[Dimension], samples: Samples, yardstick: Yardstick, alpha: float, harmed: set[str]
-) -> tuple[list[Segment], list[ReportWarning]]:
-    """The segments share alpha, so the chance of a false alarm in any of them is at most alpha.
+def judge_segment(
+    part: Slice, samples: Samples, yardstick: Yardstick, alpha: float
+) -> tuple[Segment, list[Measurement]]:
+    """The segment and its guards."""
+    samples = {table: sample.where(digest_sql(part.by), part.digest) for table, sample in samples.items()}
+    measurements = yardstick.measure(samples, alpha)
+    guards = [each for each in measurements if each.result.guard]
+    metrics = {each.metric.key: each.result for each in measurements}
+    arms = count_arms(samples)
+    return Segment(by=part.by, value=part.value or None, status=_status(guards), arms=arms, metrics=metrics), guards
 
-    There is no warning for the guards in `harmed`, which the total has shown already.
-    """
-    count = sum(len(dimension.values) for dimension in dimensions)
-    segments, warnings = [], []
-    for dimension in dimensions:
-        for number, value in enumerate(dimension.values, 1):
-            part = {table: sample.where(dimension.number, number) for table, sample in samples.items()}
-            measurements = yardstick.measure(part, alpha / count)
-            guards = [each for each in measurements if each.result.guard]
-            segments.append(
-                Segment(
-                    by=dimension.name,
-                    value=value or None,
-                    status=_status(guards),
-                    arms=count_arms(part),
-                    metrics={each.metric.key: each.result for each in measurements},
-                )
-            )
-            news = [guard for guard in guards if guard.harm.proves_harm and guard.metric.key not in harmed]
-            if news:
-                where = f"Where {dimension.name} is {value!r}" if value else f"Where there is no {dimension.name}"
-                advice = "Read those sessions before you give the canary more traffic."
-                message = " ".join([f"{where},", *map(describe_harm, news), advice])
-                warnings.append(ReportWarning.note("segment_harm", message))
-    return segments, warnings
+
+def segment_harms(judged: Iterable[tuple[Segment, list[Measurement]]], harmed: set[str]) -> Iterator[ReportWarning]:
+    """There is none for the guards in `harmed`, which the total has shown already."""
+    for segment, guards in judged:
+        if news := [guard for guard in guards if guard.harm.proves_harm and guard.metric.key not in harmed]:
+            where = f"Where {segment.by} is {segment.value!r}" if segment.value else f"Where there is no {segment.by}"
+            advice = "Read those sessions before you give the canary more traffic."
+            yield ReportWarning.note("segment_harm", " ".join([f"{where},", *map(describe_harm, news), advice]))
+
+
+def _value_sql(name: str) -> str:
+    return name if name in _FIELDS else f"ifNull({entry_sql('attributes', name.removeprefix('attributes.'))}, '')"
 
 
 def _status(guards: Sequence[Measurement]) -> SegmentStatus:

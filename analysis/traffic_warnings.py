@@ -106,7 +106,14 @@ def _when(second: int) -> str:
     return f"{datetime.fromtimestamp(second, UTC):%F %T} UTC"
 
 
-def mixed_sessions(connection: Connection, selection: Selection) -> Iterator[ReportWarning]:
+def mixed_sessions(connection: Connection, selection: Selection, sessions: Sample) -> Iterator[ReportWarning]:
+    # Without FINAL the count is much quicker, and can only be too high.
+    both = "hasAll(versions, [{control:String}, {canary:String}])"
+    at_most = connection.value(
+        f"SELECT count() FROM sessions WHERE {selection.span('sessions')} AND {both}", **selection.parameters
+    )
+    if at_most <= _MOST_MIXED * np.count_nonzero(sessions.rows.canary):
+        return
     touching, mixed = connection.rows(
         f"""
         SELECT count(), countIf(has(versions, {{control:String}}))

@@ -8,12 +8,11 @@ import humanize
 import numpy as np
 
 from canaryloop.analysis.backlog import Lag
-from canaryloop.analysis.measure import tested_design
 from canaryloop.analysis.report import ReportWarning
 from canaryloop.analysis.samples import Sample, Samples, Selection
 from canaryloop.analysis.statistics import checks
-from canaryloop.analysis.statistics.design import USER_CORRELATION, Flags, Rows
-from canaryloop.analysis.statistics.overlap import mostly_apart, side_by_side
+from canaryloop.analysis.statistics.design import USER_CORRELATION
+from canaryloop.analysis.statistics.rows import Flags
 from canaryloop.store.database import Connection
 
 EXPRESSIONS = {"sessions": {"outcome", "cost_usd", "handoff"}, "turns": {"latency_ms"}}
@@ -61,7 +60,7 @@ def no_overlap(samples: Samples, *, ignore_time: bool) -> Iterator[ReportWarning
             "Time is ignored, so whatever else changed between the versions' runs is counted as the canary's doing. "
             "Run them side by side to be sure.",
         )
-    elif any(mostly_apart(sample.rows, side_by_side(sample.rows)) for sample in samples.values()):
+    elif any(sample.trial(ignore_time=False).ran_apart for sample in samples.values()):
         yield ReportWarning.block(
             "no_overlap",
             "The versions mostly ran at different times, so drift cannot be told from harm. "
@@ -73,13 +72,13 @@ def missing_signal(samples: Samples, *, ignore_time: bool) -> Iterator[ReportWar
     faults = []
     for table, expression, field in _COVERED:
         rows, has = samples[table].rows, samples[table].known(expression)
-        if _coverage_differs(rows, has, ignore_time):
+        if _coverage_differs(samples[table], has, ignore_time):
             faults.append(
                 f"{has[rows.canary].mean():.1%} of the canary's {table} have {field}, "
                 f"against {has[~rows.canary].mean():.1%} of control's."
             )
-    known = samples["sessions"].known("handoff")
-    rows, handed_off = samples["sessions"].rows.where(known), samples["sessions"].values("handoff")[known] > 0
+    sessions = samples["sessions"]
+    rows, handed_off = sessions.trial("handoff", ignore_time=ignore_time).rows, sessions.known_values("handoff") > 0
     if (overdue := checks.overdue_handoffs(rows, handed_off)) >= checks.OVERDUE_HANDOFFS:
         silence = "has stopped handing off" if handed_off[rows.canary].any() else "has never handed off"
         faults.append(f"The canary {silence}, where about {overdue:,.0f} handoffs were due.")
@@ -110,14 +109,15 @@ def outcomes_stopped(connection: Connection, selection: Selection, sessions: Sam
 def only_canary_declares(sessions: Sample, *, ignore_time: bool) -> bool:
     """Whether the canary provably declares more outcomes. Its failures are then seen where control's are not."""
     has, canary = sessions.known("outcome"), sessions.rows.canary
-    return _coverage_differs(sessions.rows, has, ignore_time) and has[canary].mean() > has[~canary].mean()
+    return _coverage_differs(sessions, has, ignore_time) and has[canary].mean() > has[~canary].mean()
 
 
-def _coverage_differs(rows: Rows, has: Flags, ignore_time: bool) -> bool:
+def _coverage_differs(sample: Sample, has: Flags, ignore_time: bool) -> bool:
     if has.all() or not has.any():
         return False
-    tested, design = tested_design(rows, np.ones_like(has), USER_CORRELATION, ignore_time=ignore_time)
-    return design is not None and checks.coverage_differs(design, has[tested])
+    trial = sample.trial(ignore_time=ignore_time)
+    design = trial.design(USER_CORRELATION)
+    return design is not None and checks.coverage_differs(design, trial.tested(has))
 
 
 def unpriced_model(models: str) -> Iterator[ReportWarning]:

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from canaryloop.analysis.statistics.design import Design, Floats, Sums
+from canaryloop.analysis.statistics.design import Design, Sums
 from canaryloop.analysis.statistics.evidence import ANY_SIZE, HARM, SAFETY, Numbers, Side
+from canaryloop.analysis.statistics.rows import Floats
 
 FEWEST_USERS = 20
 SMALLEST_COST_MARGIN = 0.0001
@@ -13,6 +14,8 @@ SMALLEST_COST_MARGIN = 0.0001
 _RUNAWAY = 30
 # Rounding leaves a trace in the variance of values that are all the same.
 _ROUNDING = 1e-12
+# That leaves 128 bands for each doubling.
+_BITS_WITHIN_BAND = 45
 # Multiples of the data so far, among which to look for the first that would decide.
 _GROWTHS = np.geomspace(1.02, 1000, 100)
 
@@ -154,10 +157,9 @@ def bound_quantile(
     The 95th percentile is above T exactly when over 5% of the values are. So the tests are on that share, and their
     bounds are read back through the canary's own distribution.
     """
-    on_canary = design.rows.canary
+    control, canary = (_Distribution(values[arm], np.abs(design.contrast[arm])) for arm in design.rows.arms)
     tail = 1 - quantile
-    level = _Distribution(values[~on_canary], -design.contrast[~on_canary]).with_tail(tail)
-    canary = _Distribution(values[on_canary], design.contrast[on_canary])
+    level = control.with_tail(tail)
     slow = design.sums(values > level)
     margin = growth = None
     if margin_share is None:
@@ -165,7 +167,7 @@ def bound_quantile(
         rollback = promotion = watch_side(floored, risk.promotion)
     else:
         margin = margin_share * level
-        past_margin = design.sums(values > level + margin * on_canary)
+        past_margin = design.sums(values > level + margin * design.rows.canary)
         rollback, promotion = tail_sides(slow, past_margin, tail, risk)
         room = tail - past_margin.canary
         growth = _growth(rollback, slow.canary - tail) if room < 0 else _growth(promotion, room)
@@ -181,18 +183,31 @@ def bound_quantile(
 
 
 class _Distribution:
-    """Values whose weights add up to one."""
+    """Values that are not negative, whose weights add up to one.
+
+    Sorting them all would be slow. They are put in narrow bands by their leading bits, and only one band is sorted.
+    """
 
     def __init__(self, values: Floats, weights: Floats) -> None:
-        order = np.argsort(values)
-        self._values = values[order]
-        self._up_to = np.cumsum(weights[order])
+        self._values, self._weights = values, weights
+        self._band = np.abs(values).view(np.int64) >> _BITS_WITHIN_BAND
+        self._band -= self._band.min()
+        self._up_to = np.cumsum(np.bincount(self._band, weights))
 
     def with_tail(self, share: float) -> float:
         """The least value that has at most this share above it."""
         if not 0 <= share < 1:
             return np.inf if share < 0 else -np.inf
-        return float(self._values[min(int(np.searchsorted(self._up_to, 1 - share - 1e-9)), self._values.size - 1)])
+        wanted = 1 - share - 1e-9
+        band = _first_to_reach(self._up_to, wanted)
+        places = np.flatnonzero(self._band == band)
+        places = places[np.argsort(self._values[places], kind="stable")]
+        up_to = np.cumsum(self._weights[places]) + (self._up_to[band - 1] if band else 0)
+        return float(self._values[places[_first_to_reach(up_to, wanted)]])
+
+
+def _first_to_reach(totals: Floats, wanted: float) -> int:
+    return min(int(np.searchsorted(totals, wanted)), totals.size - 1)
 
 
 def _growth(side: Side, effect: float) -> float | None:

@@ -4,7 +4,8 @@ import numpy as np
 from scipy.special import betaln
 
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS, watch_mean
-from canaryloop.analysis.statistics.design import USER_CORRELATION, Design, Flags, Rows, user_weights
+from canaryloop.analysis.statistics.design import USER_CORRELATION, Design, user_weights
+from canaryloop.analysis.statistics.rows import Flags, Rows
 
 COVERAGE_ALPHA = 0.01
 SPLIT_ALPHA = 0.001

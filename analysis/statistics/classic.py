@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import stdtr
 
-from canaryloop.analysis.statistics.design import Floats, Indexes, Rows
+from canaryloop.analysis.statistics.rows import Rows, Values
 
 
-def plain_value(values: Floats, sizes: Floats | None = None, quantile: float | None = None) -> float | None:
+def plain_value(values: Values, sizes: Values | None = None, quantile: float | None = None) -> float | None:
     """The mean, the ratio of totals, or the quantile by nearest rank. None where there is nothing to divide by."""
     total = values.size if sizes is None else sizes.sum()
     if not total:
@@ -14,12 +14,14 @@ def plain_value(values: Floats, sizes: Floats | None = None, quantile: float | N
     return float(values.sum() / total if quantile is None else np.quantile(values, quantile, method="inverted_cdf"))
 
 
-def single_look_p_value(rows: Rows, values: Floats, sizes: Floats | None = None) -> float | None:
-    """Welch's two-sided test on each user's mean. None with under two users in a version, or no variation."""
-    control, canary = (
-        _user_means(rows.user[arm], values[arm], None if sizes is None else sizes[arm])
-        for arm in (~rows.canary, rows.canary)
-    )
+def single_look_p_value(rows: Rows, values: Values, sizes: Values | None = None) -> float | None:
+    """Welch's two-sided test on each user's mean. None with under two users in a version, or no variation.
+
+    Sizes must be positive.
+    """
+    users = rows.by_user
+    totals, masses = users.totals(values), users.counts if sizes is None else users.totals(sizes)
+    control, canary = (totals[arm][places] / masses[arm][places] for arm, places in enumerate(users.filled))
     counts = np.array([control.size, canary.size])
     if counts.min() < 2:
         return None
@@ -29,9 +31,3 @@ def single_look_p_value(rows: Rows, values: Floats, sizes: Floats | None = None)
     shares = variances / variances.sum()
     statistic = abs(canary.mean() - control.mean()) / np.sqrt(variances.sum())
     return float(2 * stdtr(1 / np.sum(shares**2 / (counts - 1)), -statistic))
-
-
-def _user_means(user: Indexes, values: Floats, sizes: Floats | None) -> Floats:
-    counts = np.bincount(user, sizes)
-    means: Floats = np.bincount(user, values)[counts > 0] / counts[counts > 0]
-    return means

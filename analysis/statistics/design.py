@@ -8,36 +8,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.sparse import coo_array
 
 from canaryloop.analysis.statistics.evidence import Numbers
+from canaryloop.analysis.statistics.rows import Floats, Indexes, Rows, Values
 
-Floats = NDArray[np.float64]
-Indexes = NDArray[np.intp]
-Flags = NDArray[np.bool_]
-
-BUCKET_SECONDS = 300
 ROWS_PER_PERIOD = 5
 # The correlation within a user that weights assume by default, and the floor under the variance always.
 USER_CORRELATION = 0.2
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Sessions or turns, without their values. Users are numbered from zero, and buckets count from any origin."""
-
-    user: Indexes
-    bucket: Indexes
-    canary: Flags
-
-    def where(self, kept: Flags) -> "Rows":
-        return self if kept.all() else Rows(self.user[kept], self.bucket[kept], self.canary[kept])
-
-    @cached_property
-    def users(self) -> tuple[int, int]:
-        """Of control and of the canary. One who met both counts in both."""
-        control, canary = (int(np.count_nonzero(np.bincount(self.user[arm]))) for arm in (~self.canary, self.canary))
-        return control, canary
 
 
 @dataclass(frozen=True)
@@ -73,59 +51,80 @@ class Design:
     With `sizes`, the metric is the ratio of the values' total to the sizes' total.
     """
 
-    def __init__(self, rows: Rows, correlation: float, sizes: Floats | None = None) -> None:
+    def __init__(self, rows: Rows, correlation: float, sizes: Values | None = None) -> None:
         self.rows = rows
         self._sizes = sizes
-        self._period = _periods(rows, None if sizes is None else sizes > 0)
+        buckets = rows.by_bucket
+        self._period = _periods(buckets.counts if sizes is None else buckets.totals(sizes > 0))
         self._weight = user_weights(rows, correlation)
-        mass = self._weight if sizes is None else self._weight * sizes
-        self._period_mass = np.bincount(self._period, mass)
-        share = np.bincount(self._period, mass * rows.canary) / self._period_mass
+        mass = buckets.totals(self._weight if sizes is None else self._weight * sizes)
+        self._period_mass = self._by_period(mass)
+        share = np.bincount(self._period, mass[1]) / self._period_mass
         information = float(np.sum(self._period_mass * share * (1 - share)))
+        self._pull = (np.array([[0], [1]]) - share[self._period]) / information
         # The difference is the sum of the values times these. Each version's add up to one, control's negative.
-        self.contrast: Floats = self._weight * (rows.canary - share[self._period]) / information
-        by_user = np.bincount(rows.user, self.contrast)
-        self._variance_factor = float(
-            (1 - USER_CORRELATION) * np.sum(self.contrast**2) + USER_CORRELATION * np.sum(by_user**2)
+        self.contrast: Floats = self._weight * buckets.spread(self._pull)
+        self._variance_factor = (1 - USER_CORRELATION) * _sum_of_squares(self.contrast) + (
+            USER_CORRELATION * _sum_of_squares(np.bincount(rows.user, self.contrast))
         )
 
-    def sums(self, values: Floats | Flags) -> Sums:
-        totals = np.bincount(self._period, self._weight * values)
-        mean = float(totals.sum() / self._period_mass.sum())
-        sizes = 1 if self._sizes is None else self._sizes
-        scores = np.bincount(
-            self.rows.user, self.contrast * (values - (totals / self._period_mass)[self._period] * sizes)
-        )
+    def sums(self, values: Values) -> Sums:
+        buckets, user = self.rows.by_bucket, self.rows.user
+        # Most flags are seldom set, and then it is much quicker to visit only those rows.
+        places = np.flatnonzero(values) if values.dtype == bool and self._sizes is None else None
+        if places is None:
+            totals = buckets.totals(self._weight * values)
+        else:
+            totals = buckets.totals_at(places, self._weight[places])
+        period_totals = self._by_period(totals)
+        mean = float(period_totals.sum() / self._period_mass.sum())
+        expected = (period_totals / self._period_mass)[self._period]
+        if places is None:
+            sizes = 1 if self._sizes is None else self._sizes
+            scores = np.bincount(user, self.contrast * (values - buckets.spread(expected) * sizes))
+            pooled_variance = float(np.sum((values - mean * sizes) ** 2 * self._weight) / self._weight.sum())
+        else:
+            scores = -(self._contrast_by_user_and_cell @ np.tile(expected, 2))
+            scores += np.bincount(user[places], self.contrast[places], scores.size)
+            pooled_variance = mean * (1 - mean)
         return Sums(
-            control=0.0 - float(np.sum(self.contrast * values, where=~self.rows.canary)),
+            control=0.0 - float(np.sum(self._pull[0] * totals[0])),
             difference=float(scores.sum()),
             pooled_mean=mean,
-            pooled_variance=float(np.average((values - mean * sizes) ** 2, weights=self._weight)),
-            observed_variance=float(np.sum(scores**2)),
+            pooled_variance=pooled_variance,
+            observed_variance=_sum_of_squares(scores),
             variance_factor=self._variance_factor,
         )
+
+    @cached_property
+    def _contrast_by_user_and_cell(self) -> coo_array:
+        users, buckets = self.rows.by_user, self.rows.by_bucket
+        return coo_array((self.contrast, (self.rows.user, buckets.of_row)), (users.keys[-1] + 1, buckets.counts.size))
+
+    def _by_period(self, by_cell: Floats) -> Floats:
+        totals: Floats = np.bincount(self._period, by_cell.sum(axis=0))
+        return totals
 
 
 def user_weights(rows: Rows, correlation: float) -> Floats:
     """A user's rows say less the more there are of them, so that no one user decides or blocks a verdict."""
-    weights: Floats = (1 / (1 + correlation * np.maximum(np.bincount(rows.user) - 1, 0)))[rows.user]
-    return weights
+    return rows.by_user.spread(1 / (1 + correlation * (rows.by_user.counts.sum(axis=0) - 1)))
 
 
-def _periods(rows: Rows, counted: Flags | None) -> Indexes:
-    """Each row's period: neighbouring buckets, merged until they hold enough rows of both versions."""
-    bucket = rows.bucket - rows.bucket.min()
-    count = int(bucket.max()) + 1
-    ends = []
-    for arm in (~rows.canary, rows.canary):
-        before = np.cumsum(np.bincount(bucket[arm if counted is None else arm & counted] + 1, minlength=count + 1))
-        ends.append(np.searchsorted(before, before + ROWS_PER_PERIOD))
-    end_of = np.maximum(*ends)
+def _sum_of_squares(values: Floats) -> float:
+    """Not by a dot product, whose last bit depends on how many threads work it out."""
+    return float(np.einsum("i,i", values, values))
+
+
+def _periods(counts: Indexes) -> Indexes:
+    """Each bucket's period: neighbours are merged until they hold enough rows of both versions."""
+    count = counts.shape[1]
+    befores = np.cumsum(np.pad(counts, ((0, 0), (1, 0))), axis=1)
+    end_of = np.maximum(*(np.searchsorted(before, before + ROWS_PER_PERIOD) for before in befores))
     opens = np.zeros(count, dtype=np.intp)
     start = end_of[0]
     # A last period that never fills joins the one before it.
     while start < count and end_of[start] <= count:
         opens[start] = 1
         start = end_of[start]
-    period: Indexes = np.cumsum(opens)[bucket]
-    return period
+    return np.cumsum(opens)

@@ -17,8 +17,8 @@ from canaryloop.analysis.options import Options
 from canaryloop.analysis.report import Report, ReportWarning, Verdict
 from canaryloop.analysis.samples import Sample, Samples
 from canaryloop.analysis.settling.settle import settle
-from canaryloop.analysis.statistics.design import Flags, Indexes, Rows
 from canaryloop.analysis.statistics.overlap import mostly_apart, side_by_side
+from canaryloop.analysis.statistics.rows import Flags, Indexes, Rows
 from canaryloop.analysis.verdict import decide
 from canaryloop.ingest.batch import check_events
 from canaryloop.settings import Settings

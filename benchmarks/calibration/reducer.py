@@ -10,15 +10,8 @@ from numba import njit
 
 from benchmarks.calibration.traffic import Table
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS
-from canaryloop.analysis.statistics.design import (
-    BUCKET_SECONDS,
-    ROWS_PER_PERIOD,
-    USER_CORRELATION,
-    Flags,
-    Floats,
-    Indexes,
-    Sums,
-)
+from canaryloop.analysis.statistics.design import ROWS_PER_PERIOD, USER_CORRELATION, Sums
+from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Flags, Floats, Indexes
 
 _compiled = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from canaryloop.analysis.statistics.design import BUCKET_SECONDS, Flags, Floats, Indexes
+from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Flags, Floats, Indexes
 
 LOOKS = 200
 MATURITY_SECONDS = 1800

@@ -12,7 +12,8 @@ from canaryloop.analysis.plan import Measured, plan
 from canaryloop.analysis.plan_measure import measure_baseline, measure_traffic
 from canaryloop.analysis.plan_request import PlanRequest
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS, Risk, bound_quantile, guard_mean
-from canaryloop.analysis.statistics.design import BUCKET_SECONDS, Design, Rows
+from canaryloop.analysis.statistics.design import Design
+from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Rows
 from canaryloop.settings import Settings
 
 DAY = 86400

@@ -13,9 +13,9 @@ from benchmarks.calibration.runs import agrees_from_events, run
 from benchmarks.calibration.traffic import HEAVY_SESSIONS, LOOKS, World, simulate
 from benchmarks.calibration.watching import Watcher
 from benchmarks.calibration.worlds import BY_KEY, MARGINS, Target
-from canaryloop.analysis import measure
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS
-from canaryloop.analysis.statistics.design import Rows
+from canaryloop.analysis.statistics.rows import Rows
+from canaryloop.analysis.statistics.trial import Trial
 
 SEED = 1
 
@@ -37,11 +37,13 @@ def test_the_reducer_gives_the_sums_of_the_products_design(key):
         so_far = slice(table.counts[look])
         rows = Rows(table.user[so_far], table.bucket[so_far], table.canary[so_far])
         for column, correlation in (("handoff", 0.2), ("cost", 0.004)):
-            tested, design = measure.tested_design(rows, np.ones_like(rows.canary), correlation, ignore_time=False)
+            trial = Trial(rows, ignore_time=False)
+            design = trial.design(correlation)
             assert reducer.testable[look] == bool(design and min(design.rows.users) >= FEWEST_USERS)
             if reducer.testable[look]:
                 fast = np.ravel(astuple(reducer.sums(column, np.array([look]), correlation)))
-                assert fast == pytest.approx(astuple(design.sums(table.columns[column][so_far][tested])), rel=1e-8)
+                values = trial.tested(table.columns[column][so_far])
+                assert fast == pytest.approx(astuple(design.sums(values)), rel=1e-8)
                 compared += 1
     assert compared > 20
 

@@ -4,8 +4,9 @@ from scipy import stats
 
 from canaryloop.analysis.statistics.bounds import Bounds, Risk, bound_quantile, guard_mean, promoted_by, watch_mean
 from canaryloop.analysis.statistics.classic import single_look_p_value
-from canaryloop.analysis.statistics.design import Design, Rows
+from canaryloop.analysis.statistics.design import Design
 from canaryloop.analysis.statistics.evidence import ANY_SIZE, HARM, SAFETY, Side
+from canaryloop.analysis.statistics.rows import Rows
 
 RISK = Risk.shared(0.05, 4)
 
