@@ -36,6 +36,8 @@ def erase(
     """Erase a user or a session, and the text of the cases made from it. This cannot be undone."""
     if [user is not None, session is not None, listing, repeat is not None].count(True) != 1:
         raise InputError("Give one of --user, --session, --list and --repeat.")
+    if any(0xD800 <= ord(each) <= 0xDFFF for each in f"{user}{session}{agent}{by}"):
+        raise InputError("An argument is not valid text. Check that the terminal uses UTF-8.")
     if repeat and (agent or by):
         raise InputError("--repeat does all of the file's erasures as they were, and takes no --agent or --by.")
     settings, listed = settings_for(config, data_dir, url), _read(repeat) if repeat else None
@@ -68,7 +70,7 @@ class _RemoteKeeper:
         from canaryloop.streams.retention.erasures import Erased
 
         # A dot too, or `..` would be taken for a step in the path.
-        path = f"/v1/{subject}s/{quote(name, safe='', errors='replace').replace('.', '%2E')}"
+        path = f"/v1/{subject}s/{quote(name, safe='').replace('.', '%2E')}"
         asked = signed(self._config, by or None, agent=agent)
         return Erased.model_validate(self._remote.call("DELETE", path, params=asked, slow=True))
 

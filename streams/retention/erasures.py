@@ -1,10 +1,11 @@
 """The erasures that were asked for: who erased what, by its hash."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Literal
 
 import orjson
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from canaryloop.errors import ConflictError, InputError, NotFoundError
 from canaryloop.events import Time
@@ -32,6 +33,13 @@ class Erasure(BaseModel):
     key: str = Field(pattern=r"^[0-9a-f]{16}$", description="A hash of the subject, the agent and the id.")
     until: Time = Field(description="A user's later conversations are kept. An erased session stays closed.")
     by: str = Field(max_length=1000, description="Who asked for it. Empty if that is unknown.")
+
+    @field_validator("time", "until")
+    @classmethod
+    def _can_be_stored(cls, time: datetime) -> datetime:
+        if time.year >= 2200:
+            raise ValueError("should be before the year 2200")
+        return time
 
 
 class Erasures(BaseModel):

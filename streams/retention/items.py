@@ -22,17 +22,15 @@ def wait_for_queue(store: Store) -> None:
         pass
 
 
-def renew_items(store: Store, settings: Settings, groups: str, **parameters: Any) -> list[str]:
-    """For the groups that the SQL `groups` selects. Returns the ids of their items."""
+def renew_items(store: Store, settings: Settings, groups: str, **parameters: Any) -> None:
+    """For the groups that the SQL `groups` selects."""
     wait_for_queue(store)
     with store.connection() as connection, closing(Workspace(connection, settings)) as workspace:
         workspace.stage("renewed", f"SELECT DISTINCT group_id FROM ({groups}) WHERE group_id != ''", **parameters)
         if not (renewed := [group for (group,) in workspace.rows("SELECT group_id FROM renewed")]):
-            return []
-        ids = [item for (item,) in workspace.rows("SELECT DISTINCT id FROM items WHERE group_id IN renewed")]
+            return
         began = connection.value("SELECT toUnixTimestamp64Micro(now64(6))")
         sum_up_items(workspace, "SELECT group_id FROM renewed")
         earlier = "group_id IN {groups:Array(String)} AND settled < fromUnixTimestamp64Micro({began:Int64})"
         for start in range(0, len(renewed), _GROUPS_AT_ONCE):
             mutate(connection, "items", "DELETE", earlier, groups=renewed[start : start + _GROUPS_AT_ONCE], began=began)
-    return ids

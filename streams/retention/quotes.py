@@ -38,8 +38,8 @@ def _erased_variations(table: str, name: str, *bodies: str) -> str:
     return f"SELECT {name}, variation FROM {table} ARRAY JOIN arrayConcat({variations}) AS variation WHERE {is_erased}"
 
 
-def erase_quotes(store: Store, removal: int) -> list[str]:
-    """Returns the ids of the cases that it changed. Cases go last, since they show what to take out of runs."""
+def erase_quotes(store: Store, removal: int) -> None:
+    """Cases go last, since they show what to take out of runs."""
     with claimed(store, "reviews") as connection:
         _erase_from_reviews(connection, removal)
         made = f"SELECT DISTINCT case_id FROM case_revisions WHERE {marked(origin_key('body'))}"
@@ -50,7 +50,7 @@ def erase_quotes(store: Store, removal: int) -> list[str]:
                 quoted[case_id] |= {each.case.question, *each.case.variations} - {ERASED}
         add_tombstones(connection, [quote_key(case_id, text) for case_id, texts in quoted.items() for text in texts])
     if not quoted:
-        return []
+        return
     # A run that is being saved has not seen those tombstones.
     wait_for_copying(store)
     _erase_from_runs(store, quoted)
@@ -59,7 +59,6 @@ def erase_quotes(store: Store, removal: int) -> list[str]:
             _retire(connection, case_id)
         change = partial(_revision_without, whole, quoted)
         rewrite(connection, "case_revisions", "case_id IN {ids:Array(String)}", change, ids=list(quoted))
-    return list(quoted)
 
 
 def _by_name(connection: Connection, select: str, removal: int) -> defaultdict[str, set[str]]:

@@ -9,12 +9,12 @@ from typing import Literal
 from canaryloop.analysis.settling.workspace import Workspace
 from canaryloop.settings import Settings
 from canaryloop.store.copying import wait_for_copying
-from canaryloop.store.database import Connection, Store
+from canaryloop.store.database import Store
 from canaryloop.store.mutations import drop_masked_rows, mutate, wait_for_files
 from canaryloop.store.tombstones import key_sql
 from canaryloop.streams.retention.items import renew_items, wait_for_queue
 from canaryloop.streams.retention.quotes import erase_quotes
-from canaryloop.streams.retention.tables import IN_SESSION, IS_DIGEST, OTHERS, SETTLED, SOURCES, apply, marked
+from canaryloop.streams.retention.tables import IN_SESSION, OTHERS, SETTLED, SOURCES, apply, marked
 
 Cause = Literal["erasure", "numbers"]
 
@@ -62,15 +62,9 @@ def _remove(store: Store, settings: Settings, removal: int, cause: Cause) -> Non
         drop_masked_rows(connection, "links")
         wait_for_queue(store)
         connection.execute(_WITHDRAW_FAILURES, removal=removal)
-        ids = renew_items(store, settings, _GROUPS, removal=removal)
+        renew_items(store, settings, _GROUPS, removal=removal)
         if cause == "erasure":
-            ids += erase_quotes(store, removal)
-        apply(connection, cause, OTHERS, removal=removal, ids=_in_digests(connection, ids))
+            erase_quotes(store, removal)
+        apply(connection, cause, OTHERS, removal=removal)
         connection.execute(_SETTLE_AGAIN, removal=removal)
         mutate(connection, "marks", "DELETE", "removal = {removal:Int64}", removal=removal)
-
-
-def _in_digests(connection: Connection, ids: list[str]) -> list[str]:
-    """All of them could be too many for one statement."""
-    digests = "".join(message for (message,) in connection.rows(f"SELECT message FROM notifications WHERE {IS_DIGEST}"))
-    return [each for each in ids if each in digests]

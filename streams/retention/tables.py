@@ -62,9 +62,7 @@ _EMPTY_SPAN = """
         calls = arrayMap(call -> (call.id, call.name, '', ''), calls), expired = true
 """
 _IS_DONE = "id IN (SELECT notification FROM deliveries WHERE outcome IN ('sent', 'abandoned'))"
-# `ids` are those of the items and cases that have changed.
-_QUOTES = "arrayExists(each -> position(message, each) > 0, {ids:Array(String)})"
-IS_DIGEST = "startsWith(subject, 'digest ') AND message != ''"
+_IS_DIGEST = "startsWith(subject, 'digest ') AND message != ''"
 
 _NO_TEXT = Keep("It holds no text.")
 _OUTLIVES = Keep("Cases, and what people decided and measured, outlive retention.")
@@ -112,11 +110,11 @@ DECISIONS: dict[str, Decision] = {
     "reviews": Decision(erasure=InCode("quotes"), text=_OUTLIVES, numbers=_OUTLIVES),
     "case_revisions": Decision(erasure=InCode("quotes"), text=_OUTLIVES, numbers=_OUTLIVES),
     "runs": Decision(erasure=InCode("quotes"), text=_OUTLIVES, numbers=_OUTLIVES),
-    # Only a digest quotes questions. With no message, a row is merely remembered.
+    # Only a digest quotes questions. With no message, a row is merely remembered, and one still unsent is given up.
     "notifications": Decision(
-        erasure=Mutate("UPDATE message = ''", f"{IS_DIGEST} AND ({_IS_DONE} OR {_QUOTES})"),
-        text=Mutate("UPDATE message = ''", f"{IS_DIGEST} AND ({_IS_DONE} OR received < {CUTOFF})"),
-        numbers=Mutate("UPDATE message = ''", f"{IS_DIGEST} AND ({_IS_DONE} OR {_QUOTES})"),
+        erasure=Mutate("UPDATE message = ''", _IS_DIGEST),
+        text=Mutate("UPDATE message = ''", f"{_IS_DIGEST} AND ({_IS_DONE} OR received < {CUTOFF})"),
+        numbers=Mutate("UPDATE message = ''", _IS_DIGEST),
     ),
     "origins": Decision(erasure=Mutate("DELETE", marked("session")), text=_NO_TEXT, numbers=_OUTLIVES),
     "marks": Decision(erasure=InCode("removal"), text=_NO_TEXT, numbers=InCode("removal")),

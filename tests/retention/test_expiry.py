@@ -10,7 +10,7 @@ from canaryloop.analysis.rollouts.evaluations import Evaluation, store_evaluatio
 from canaryloop.analysis.rollouts.evaluator import Evaluator
 from canaryloop.analysis.rollouts.models import RolloutRequest
 from canaryloop.analysis.rollouts.thinning import thin_evaluations
-from canaryloop.analysis.settling.settle import rebuild
+from canaryloop.analysis.settling.settle import rebuild, settle
 from canaryloop.clock import utc_now
 from canaryloop.review.cases.requests import Selection
 from canaryloop.review.digest import read_digest
@@ -75,6 +75,7 @@ def test_text_leaves_the_disk_and_no_number_changes_even_after_a_rebuild_or_a_re
     with office.store.connection() as connection:
         connection.execute("INSERT INTO deliveries (notification, outcome) SELECT id, 'sent' FROM notifications")
     expire(office, expire_text)
+    assert settle(office.store, office.desk.settings) == 0
     texts = [WORD, WORDING, SALES]
     assert tables_with(office.store, texts) == OUTLIVING
     assert cases(office).select(Selection()) == kept
@@ -129,7 +130,7 @@ def test_sessions_expire_whole_and_an_erasure_still_finds_the_cases_made_from_th
     before, kept = rows(office.store, f"{stays} WHERE session_id = 'long'"), cases(office).select(Selection())
     expire(office, expire_numbers)
     expire(office, expire_text)
-    assert tables_with(office.store) <= OUTLIVING | {"notifications"}
+    assert tables_with(office.store) == OUTLIVING
     assert rows(office.store, "SELECT (SELECT count() FROM events FINAL), (SELECT count() FROM spans)") == [(4, 0)]
     derive_again(office)
     assert (rows(office.store, stays), cases(office).select(Selection())) == (before, kept)

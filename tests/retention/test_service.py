@@ -1,0 +1,157 @@
+"""Erasure and retention as a user meets them: real processes, routes, commands and pages."""
+
+import json
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
+
+import httpx2
+import pytest
+
+from tests import backends
+from tests.access.tokens import SETTING, bearer
+from tests.otlp import spans
+from tests.retention.scene import SESSION, USER, WORD, files_with
+from tests.service.running import run_command, running_service, wait_until
+from tests.service.traffic import lines, outcome, report_of, turn, turns_in
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(bool(backends.SERVER), reason="It reads the data folder")]
+
+PLANTED = (USER, WORD, SESSION)
+OTHERS = [event for number in range(20) for event in (turn(number), outcome(number))]
+HERS = [
+    turn(0, session_id=SESSION, user_id=USER, question=f"Where is my {WORD} order?", answer=WORD),
+    {"type": "feedback", "kind": "thumbs_down", "agent": "bi", "session_id": SESSION, "time": 1_700_000_100},
+]
+
+
+def send(service, events):
+    assert service.client.post("/v1/events", content=lines(events)).json()["accepted"] == len(events)
+
+
+def her_item(service):
+    def find():
+        listed = service.client.get("/v1/review/items").json()["items"]
+        return next((item for item in listed if item["session_id"] == SESSION), None)
+
+    wait_until(find, 90, 0.2)
+    return find()
+
+
+def command(*arguments, **settings):
+    done = run_command(*arguments, **settings)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_an_admin_erases_by_route_while_replays_go_on_and_it_is_on_record(tmp_path):
+    with running_service(tmp_path, tokens=SETTING) as service:
+        client, path = service.client, f"/v1/users/{quote(USER)}"
+        client.headers.update(bearer("admin"))
+        trace = [spans.agent(0, service="bi", user__id=USER, gen_ai__input__messages=spans.said("user", WORD))]
+        send(service, OTHERS + HERS)
+        assert spans.post(service, trace).is_success
+        assert client.post(
+            f"/v1/review/items/{her_item(service)['id']}/reviews", json={"decision": "confirmed"}
+        ).is_success
+        assert files_with(service.data_dir, PLANTED)
+
+        assert client.delete(path, headers=bearer("review")).status_code == 403
+        assert client.delete(path, params={"agent": "bi"}, headers=bearer("admin-ours")).status_code == 403
+        assert client.delete(path, params={"by": "another"}).status_code == 403
+        assert client.delete(path, params={"agnet": "bi"}).status_code == 422
+        assert client.delete("/v1/sessions/unknown").status_code == 404
+        stop = threading.Event()
+
+        def replay():
+            while not stop.wait(0.05):
+                send(service, HERS + OTHERS)
+                spans.post(service, trace)
+
+        with ThreadPoolExecutor() as pool:
+            replaying = pool.submit(replay)
+            try:
+                erased = client.delete(path, timeout=300).json()
+            finally:
+                stop.set()
+            replaying.result()
+        assert (erased["sessions"], erased["erasure"]["by"]) == (2, "admin")
+        assert files_with(tmp_path, PLANTED) == set()
+        assert turns_in(report_of(service)) == 20
+        assert client.get("/v1/erasures").json() == {"erasures": [erased["erasure"]]}
+        assert client.get("/v1/erasures", headers=bearer("admin-ours")).json() == {"erasures": []}
+        assert "The text was erased" in client.get("/cases", params={"status": "retired"}).text
+
+
+def test_an_erasure_that_is_killed_is_finished_at_the_next_start(tmp_path):
+    with running_service(tmp_path) as service, ThreadPoolExecutor() as pool:
+        send(service, OTHERS + HERS)
+        her_item(service)
+        erasing = pool.submit(service.client.delete, f"/v1/sessions/{SESSION}")
+        wait_until(lambda: any(service.data_dir.rglob("mutation_*.txt")), 90, 0.005)
+        service.stop(signal.SIGKILL)
+        with pytest.raises(httpx2.TransportError):
+            erasing.result()
+    assert files_with(tmp_path, PLANTED)
+    with running_service(tmp_path) as service:
+        wait_until(lambda: not files_with(tmp_path, PLANTED), 120, 0.5)
+        assert turns_in(report_of(service)) == 20
+
+
+def test_erasures_are_listed_and_repeated_on_a_restored_backup(tmp_path):
+    backup, listed, restored = tmp_path / "backup.zip", tmp_path / "erasures.json", tmp_path / "restored"
+    with running_service(tmp_path / "first") as service:
+        send(service, [*OTHERS, *HERS, turn(1, session_id="..")])
+        her_item(service)
+        command("backup", backup, "--url", service.url)
+        assert "which had 1 session of it" in command("erase", "--user", USER, "--by", "li", "--url", service.url)
+        assert json.loads(command("erase", "--session", "..", "--json", "--url", service.url))["sessions"] == 1
+    listed.write_text(command("erase", "--list", "--data-dir", service.data_dir))
+    assert json.loads(listed.read_text())["erasures"][0]["by"] == "li"
+    assert USER not in listed.read_text()
+    command("restore", backup, "--data-dir", restored / "data")
+    assert files_with(restored, PLANTED)
+    assert "Repeated 2 erasures" in command("erase", "--repeat", listed, "--data-dir", restored / "data")
+    assert files_with(restored, PLANTED) == set()
+    with running_service(restored) as service:
+        send(service, HERS)
+        command("erase", "--repeat", listed, "--url", service.url)
+        assert service.client.get("/v1/erasures").json() == json.loads(listed.read_text())
+        assert turns_in(report_of(service)) == 20
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ((), "Give one of"),
+        (("--user", "a", "--data-dir", "missing"), "There is no data in missing"),
+        (("--user", "\udcff"), "not valid text"),
+        (("--repeat", "missing.json"), "cannot be read"),
+    ],
+)
+def test_the_command_refuses_what_is_unclear_and_makes_no_folder(tmp_path, arguments, said):
+    done = run_command("erase", *arguments, cwd=tmp_path)
+    assert (done.returncode, said in done.stderr, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_the_settings_expire_text_and_then_numbers_and_the_pages_say_so(tmp_path):
+    with running_service(tmp_path) as service:
+        send(service, OTHERS + HERS)
+        item, report = her_item(service), report_of(service)
+    # About two seconds, so that the job looks every second.
+    with running_service(tmp_path, text_retention_days=0.00002) as service:
+        wait_until(lambda: not files_with(tmp_path, [WORD]), 120, 0.5)
+        assert service.client.post("/v1/rebuild").is_success
+        assert report_of(service) == report
+        for page in ("/review", f"/review/items/{item['id']}"):
+            assert "The text has expired." in service.client.get(page).text
+        assert "The text has expired." in command("review", "show", item["id"], "--url", service.url)
+    with running_service(tmp_path, number_retention_days=0.00002) as service:
+        send(service, [turn(number, time=time.time() + 3600) for number in (100, 101)])
+        wait_until(lambda: not files_with(tmp_path, PLANTED), 120, 0.5)
+        report = report_of(service)
+        assert "expired" in [warning["code"] for warning in report["warnings"]]
+        assert [arm["sessions"] + arm["immature_sessions"] for arm in report["arms"].values()] == [1, 1]
+    assert "failed" not in service.log.read_text()
