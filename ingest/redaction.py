@@ -169,7 +169,7 @@ def _named(row: bytes) -> bytes:
 
 def _without_blanks(row: Row) -> Row:
     """The same for every spelling of an event that the table would store alike."""
-    filled = {
+    filled: Row = {
         name: float(value) if name in ("latency_ms", "cost_usd", "value") else value
         for name, value in row.items()
         if value is not None and (name in _BLANK_COUNTS or value not in ("", [], {}))
