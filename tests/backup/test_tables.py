@@ -15,6 +15,7 @@ import pytest
 from canaryloop.analysis.settling.settle import settle
 from canaryloop.clock import utc_now
 from canaryloop.errors import ConflictError, InputError, NotFoundError, UnavailableError
+from canaryloop.ingest.batch import check_events
 from canaryloop.review.desk import Desk
 from canaryloop.review.intake import take_in
 from canaryloop.review.models import Filters, SplitRequest
@@ -174,11 +175,12 @@ def test_a_split_that_was_caught_half_done_is_finished(unused, tmp_path, monkeyp
         ) == [1, 2]
 
 
+@pytest.mark.slow
 def test_an_older_format_is_backed_up_as_it_is_and_migrated_when_restored(unused, tmp_path):
     with connect_unmigrated(settings := unused(), create=True) as store:
         with store.connection() as connection:
             apply_migrations(connection, 1)
-        add(store, many(3))
+            connection.insert_json("events", check_events(many(3), NOW).rows)
         assert save_backup(read_backup(store, settings), tmp_path / "old.zip").format == 1
     restore_backup(tmp_path / "old.zip", settings := unused())
     with connect_unmigrated(settings, create=False) as store, store.connection() as connection:
@@ -252,6 +254,7 @@ def test_neither_a_used_database_nor_a_file_is_overwritten(original, file):
         assert (derived(again), file.read_bytes()) == before
 
 
+@pytest.mark.slow
 def test_a_database_that_is_half_restored_can_be_neither_opened_nor_backed_up(file, unused, tmp_path):
     with pytest.raises(ZeroDivisionError):
         restore_backup(file, settings := unused(), lambda done, total: 1 / (done - 3))
@@ -263,6 +266,7 @@ def test_a_database_that_is_half_restored_can_be_neither_opened_nor_backed_up(fi
         restore_backup(file, settings)
 
 
+@pytest.mark.slow
 def test_a_key_from_the_settings_stays_out_of_the_file_and_is_asked_for(file, unused):
     assert REDACTION_KEY.encode() not in file.read_bytes()
     for key, word in ((None, "none"), ("k" * 32, "another")):
