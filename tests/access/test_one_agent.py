@@ -85,6 +85,19 @@ def test_spans_evaluations_and_scores_cannot_reach_another_agent_s_trace(empty, 
     assert scored == {f"score:{name}" for name in ("by_trace", "by_response", "traceId", "observationId", "sessionId")}
 
 
+@pytest.mark.slow
+def test_an_erasure_reaches_only_its_token_s_agent(empty):
+    versions = ("kept-a", "kept-b")
+    events = [
+        turn(100 + n, each, version=versions[n % 2], user_id=f"u{n}") for each in ("ours", "zebra") for n in range(4)
+    ]
+    empty.client.post("/v1/events", content=lines(events), headers=bearer("ingest")).raise_for_status()
+    for path in ("/v1/sessions/s100", "/v1/users/u1"):
+        assert empty.client.delete(path, headers=bearer("admin-ours")).json()["erasure"]["by"] == "admin-ours"
+    left = [[arm["turns"] for arm in report(empty, each, *versions)["arms"].values()] for each in ("ours", "zebra")]
+    assert left == [[1, 1], [2, 2]]
+
+
 def test_a_name_or_an_id_that_is_another_agent_s_cannot_be_taken_over(service, holdings):
     theirs, versions = holdings[1], {"agent": "ours", "control": "a", "canary": "b"}
     run = made_run(theirs.run, {"x": "PP"}, agent="ours").model_dump(mode="json")

@@ -58,7 +58,9 @@ def call(service, entry, own, token, *, names_agent=True, headers=None):
         "POST /cases/{case_id:path}": {"data": {"action": "restore"}},
         "GET /runs-diff": {"params": {"old": own.run, "new": own.run}},
     }.get(entry.key)
-    if sent is None and entry.method != "GET":
+    if sent is None and entry.method == "DELETE":
+        sent = {"params": named}
+    elif sent is None and entry.method != "GET":
         sent = {} if entry.is_page else {"json": {}}
     elif sent is None:
         sent = {"params": named if entry.is_page or takes_agent(service, entry) else {}}

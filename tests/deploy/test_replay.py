@@ -134,7 +134,7 @@ def test_a_good_a_bad_and_another_good_release(service, variant):
         assert rollout["closed_at"] and rollout["promoted"] is good
         assert rollout["share"] == (0.1 if variant.endswith("user") else 0.5)
         assert [each["code"] for each in cluster.rollout("/report")["warnings"] if each["blocks"]] == []
-        actors = {each["action"]: each["by"] for each in cluster.rollout("/history")["actions"]}
+        actors = {each["action"]: each.get("by") for each in cluster.rollout("/history")["actions"]}
         closer = "admin" if "argo" in variant and not good else cluster.name
         assert (actors["start"], actors["close"]) == (cluster.name, closer)
 
