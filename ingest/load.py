@@ -121,7 +121,7 @@ def _after_exports(
     """Give `take` the Collector's files, and return the others."""
     if take is None:
         return files
-    exports = [file for file in files if is_export(file)]
+    exports = [file for file in files if is_export(file, field_map)]
     done, total = 0, sum(file.size for file in exports)
     if exports and (field_map.columns or field_map.constants):
         summary.note(["--map and --set do not apply to OpenTelemetry's files. The setting otlp_names does."])

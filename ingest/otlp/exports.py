@@ -23,6 +23,6 @@ def signal_of(record: Record) -> Signal | Literal["other"] | None:
     return _SIGNALS.get(match[1].lower(), "other") if match else None
 
 
-def is_export(file: EventFile) -> bool:
+def is_export(file: EventFile, field_map: FieldMap) -> bool:
     """Its first line may be the end of a request, as in a piece of a larger file."""
-    return any(signal_of(record) for _, record in islice(file.records(FieldMap()), 2))
+    return any(signal_of(record) for _, record in islice(file.records(field_map), 2))

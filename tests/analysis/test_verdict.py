@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from canaryloop.errors import InputError, NotFoundError
+from canaryloop.ingest.limits import LONGEST_NAME
 from tests.analysis.given import CANARY, CONTROL, at, outcome, read_report, report_on, score, sessions, turn
 
 
@@ -180,10 +181,10 @@ def test_a_model_with_no_price_is_named(store):
 def test_thousands_of_score_names_do_not_take_the_verdict_down(store):
     events = sessions(CONTROL, 100, cost_usd=0.01) + sessions(CANARY, 100, cost_usd=0.02)
     events += [score(f"judge_run_{number}", 1, "v1-0") for number in range(3000)]
-    events += [score("长" * 100_000, 0.5, session) for session in ("v1-0", "v2-0")]
+    events += [score("长" * LONGEST_NAME, 0.5, session) for session in ("v1-0", "v2-0")]
     report = report_on(store, events)
     assert (report.verdict, [warning.code for warning in report.warnings]) == ("rollback", ["many_scores"])
-    assert report.metrics["score:" + "长" * 100_000].canary == 0.5
+    assert report.metrics["score:" + "长" * LONGEST_NAME].canary == 0.5
 
 
 def test_the_largest_values_that_are_accepted_give_a_finite_report(store):

@@ -16,6 +16,7 @@ from canaryloop.analysis.rollouts.history import GuardPoint
 from canaryloop.analysis.rollouts.models import Override, RolloutReport
 from canaryloop.errors import InputError
 from canaryloop.review.models import ItemPage
+from canaryloop.service.access.caller import ANYONE
 from canaryloop.service.pages import guards
 from canaryloop.service.pages.advice import Urgency, advise_on_rollout, command_line
 from canaryloop.service.pages.charts import history_chart
@@ -160,7 +161,12 @@ def test_only_drawing_imports_matplotlib():
 def test_a_stale_rollout_says_so_once():
     stale = report(stale=True, reason="Too old.", warnings=[ReportWarning.block("stale", "Too old.")])
     context = {"history": SimpleNamespace(latest_number=1, actions=[]), "failures": ItemPage(items=[], total=0)}
-    context |= {"request": SimpleNamespace(url=SimpleNamespace(path="/")), "reviewer": None, "now": START}
+    context |= {
+        "request": SimpleNamespace(url=SimpleNamespace(path="/")),
+        "caller": ANYONE,
+        "reviewer": None,
+        "now": START,
+    }
     advice, figures = advise_on_rollout(stale), figures_of(stale)
     page = fill("rollout.html", report=stale, advice=advice, figures=figures, trends=[], command="", **context)
     assert (page.count("Too old."), ">stale</span>" in page, "Move no traffic" in page) == (1, True, True)
@@ -170,7 +176,12 @@ def test_a_stale_rollout_says_so_once():
 @pytest.mark.parametrize("unlisted", [[], ["bi"]], ids=["empty", "with an agent"])
 def test_an_overview_that_is_too_old_says_so_even_if_it_is_empty(age, stale, unlisted):
     overview = Overview(time=START, every_seconds=10, settle_lag_seconds=0, agents=[], reviews=[])
-    context = {"request": SimpleNamespace(url=SimpleNamespace(path="/")), "reviewer": None, "unlisted": unlisted}
+    context = {
+        "request": SimpleNamespace(url=SimpleNamespace(path="/")),
+        "caller": ANYONE,
+        "reviewer": None,
+        "unlisted": unlisted,
+    }
     context |= {"rollouts": [], "closed": [], "agents": [], "troubled": 0, "window": "1d", "url": ""}
     page = fill("overview.html", overview=overview, now=START + timedelta(seconds=age), **context)
     assert ("have not been measured since 2026-09-14 08:00" in page) == stale
