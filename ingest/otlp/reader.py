@@ -20,7 +20,7 @@ from canaryloop.ingest.otlp import messages
 from canaryloop.ingest.otlp.conventions import OWN_ATTRIBUTES, Attributes, Names
 from canaryloop.ingest.otlp.evaluations import EVALUATION_EVENT, read_evaluation
 from canaryloop.ingest.otlp.exports import Signal
-from canaryloop.ingest.otlp.rows import LARGEST_ROW_BYTES, Call, Span, write_spans
+from canaryloop.ingest.otlp.rows import LARGEST_ROW_BYTES, MOST_TOKENS, Call, Span, write_spans
 from canaryloop.ingest.otlp.wire import Group, plain, plain_value, read_json, read_protobuf
 from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.ingest.refusals import BadSpan
@@ -38,7 +38,6 @@ _LABELS: tuple[SpanField, ...] = (
     "model", "response_id",
 )  # fmt: skip
 _TOKENS: tuple[SpanField, ...] = ("input_tokens", "cached_input_tokens", "output_tokens")
-_MOST_TOKENS = 2**32 - 1
 _WHERE_PARENT = SpanFlags.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK | SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 _MOST_REASONS = 3
 
@@ -222,7 +221,7 @@ class SpanReader:
 def _fill_usage(span: Span, fields: dict[SpanField, Any], flaws: list[BadSpan]) -> None:
     """With one bad count of tokens, the others would give a wrong price."""
     try:
-        counts = {name: int(_amount(name, fields[name], _MOST_TOKENS)) for name in _TOKENS if name in fields}
+        counts = {name: int(_amount(name, fields[name], MOST_TOKENS)) for name in _TOKENS if name in fields}
         for name, count in counts.items():
             setattr(span, name, count)
     except BadSpan as flaw:

@@ -2,17 +2,24 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Annotated
 
-from msgspec import DecodeError, Struct, json, structs
+from msgspec import DecodeError, Meta, Struct, json, structs
 
-from canaryloop.events import CUT_MARK, LONGEST_RESULT
+from canaryloop.events import CUT_MARK, LARGEST_NUMBER, LONGEST_RESULT
 from canaryloop.ingest.redaction import Redactor, without_content
 from canaryloop.store.events import SPAN_START
 
 LONGEST_TEXT = 32_000
 # With what Kafka puts around it, a row must fit the default limit of a topic.
 LARGEST_ROW_BYTES = 900_000
+MOST_TOKENS = 2**32 - 1
 _SHORTEST_TEXT = 50
+
+# Anyone who can write to the topic can send a row, which must then fit its columns and make a date.
+_Microseconds = Annotated[int, Meta(ge=0, le=2**52)]
+_Tokens = Annotated[int, Meta(ge=0, le=MOST_TOKENS)]
+_Number = Annotated[float, Meta(ge=-float(LARGEST_NUMBER), le=float(LARGEST_NUMBER))]
 
 
 class Call(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -27,8 +34,8 @@ class Span(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
     trace_id: str
     span_id: str
-    start_us: int
-    end_us: int
+    start_us: _Microseconds
+    end_us: _Microseconds
     parent_id: str = ""
     local_parent: bool = False
     as_root: bool = False
@@ -47,13 +54,13 @@ class Span(Struct, omit_defaults=True, forbid_unknown_fields=True):
     failed: bool = False
     model: str = ""
     response_id: str = ""
-    input_tokens: int | None = None
-    cached_input_tokens: int | None = None
-    output_tokens: int | None = None
-    cost_usd: float | None = None
+    input_tokens: _Tokens | None = None
+    cached_input_tokens: _Tokens | None = None
+    output_tokens: _Tokens | None = None
+    cost_usd: _Number | None = None
     name: str = ""
     label: str = ""
-    value: float | None = None
+    value: _Number | None = None
     on_scale: bool = False
     only_for: str = ""
 

@@ -83,7 +83,9 @@ _EXPECTED = [
 
 def case(n):
     more = {"expected_tools": ["t"], "expected_tool_args": {"t": {"a": 1}}, "max_steps": 3, "must_pass": True}
-    return case_full_of("销售额", f"c{n}", expected=_EXPECTED[n % 4], **more).model_dump(mode="json")
+    return case_full_of("销售额", f"c{n}", expected=_EXPECTED[n % 4], **more).model_dump(
+        mode="json", exclude_unset=True
+    )
 
 
 def run(n):

@@ -23,6 +23,7 @@ from canaryloop.review.cases.models import Case
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_rows
 from canaryloop.streams.kafka.checking import check_record
+from canaryloop.streams.upkeep import Upkeep
 from tests import backends
 from tests.adoption.test_browser_route import ORIGIN, token
 from tests.limits import good_input as good
@@ -112,6 +113,9 @@ VIEWS = [
 def service(tmp_path_factory):
     with capped_service(tmp_path_factory.mktemp("service"), **BROWSER) as running:
         yield running
+        for view in VIEWS:
+            reply = running.client.get(view, timeout=60 * SCALE)
+            assert reply.status_code < 500, (view, reply.text, assert_no_traceback(running))
 
 
 @pytest.mark.parametrize(("path", "headers", "make"), BODIES.values(), ids=BODIES)
@@ -123,10 +127,6 @@ def test_no_body_fails_the_service(service, path, headers, make):
         statuses[reply.status_code] += 1
         assert reply.status_code < 500, (reply.text, body, assert_no_traceback(service))
     assert min(statuses) < 300 or make is BODIES["gzip"][2], "No input got past the first check"
-    for view in VIEWS:
-        reply = service.client.get(view)
-        assert reply.status_code < 500, (view, reply.text, assert_no_traceback(service))
-    assert_no_traceback(service)
 
 
 def test_no_query_or_form_fails_a_page(service):
@@ -207,6 +207,7 @@ def test_any_kafka_record_gives_rows_that_can_be_stored_or_letters(store, kind):
         assert rows or refused
         stored.append(rows)
     insert_rows(store, b"".join(stored))
+    Upkeep(store, REDACTING, lambda: None).settle()
 
 
 def span_rows(m, n):

@@ -33,6 +33,8 @@ canaries = {{ values = ["b"] }}
 "query.control" = {{ dictionary = "controls", probability = 0.8 }}
 "query.canary" = {{ dictionary = "canaries", probability = 0.8 }}
 """
+# Its coverage phase makes thousands of calls, the same ones each time.
+_PHASES = "examples,fuzzing" + ",coverage" * (SCALE > 1)
 _CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
 
@@ -46,14 +48,13 @@ def test_no_call_gives_a_500_or_a_reply_that_is_not_described(tmp_path):
         client.post("/v1/case-imports?by=me", json=good.case(0)).raise_for_status()
         client.post("/v1/runs", json=good.run(0)).raise_for_status()
         wait_until(lambda: client.get("/v1/review/items").json()["items"], every=0.5)
-        item = client.get("/v1/review/items").json()["items"][0]["item_id"]
+        item = client.get("/v1/review/items").json()["items"][0]["id"]
         (tmp_path / "schemathesis.toml").write_text(_CONFIG.format(item=item))
         flags = (
-            f"--checks {_CHECKS} --seed {SEED} --max-examples {5 * SCALE} --phases examples,coverage,fuzzing "
+            f"--checks {_CHECKS} --seed {SEED} --max-examples {10 * SCALE} --phases {_PHASES} "
             "--suppress-health-check all --generation-database none --no-shrink --continue-on-failure "
             "--request-timeout 60 --max-redirects 0 --no-color"
         )
         command = [Path(CANARYLOOP).with_name("schemathesis"), "run", f"{service.url}/openapi.json", *flags.split()]
-        done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"no_proxy": "*"}, capture_output=True, text=True)
-        print(done.stdout)
-        assert done.returncode == 0, done.stderr
+        done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"no_proxy": "*"})
+        assert done.returncode == 0
