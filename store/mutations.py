@@ -31,7 +31,7 @@ def drop_masked_rows(connection: Connection, table: str) -> None:
 def rewrite(connection: Connection, table: str, where: str, change: Callable[[Row], Row], **parameters: Any) -> None:
     """Put `change` of each row in its place. It must leave its own results alone, and the caller must hold a claim.
 
-    Both rows stand for a moment, and after a crash until the next call.
+    Both rows stand for a moment, and after a crash until the next call, whose `where` must find both.
     """
     columns = ", ".join(name for name, *_ in connection.rows(f"DESCRIBE TABLE {table}"))
     digest = f"cityHash64({columns})"

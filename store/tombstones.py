@@ -131,7 +131,7 @@ class Sieve:
             if (now := time.monotonic()) - self._read_at < STALE_SECONDS:
                 return
             if (count := connection.value("SELECT count() FROM tombstones")) != self._count:
-                self._keys = frozenset(connection.table("SELECT key FROM tombstones")["key"].to_pylist())
+                self._keys = frozenset(connection.table("SELECT key FROM tombstones")["key"].to_numpy().tolist())
                 users = connection.rows("SELECT key, max(until) FROM tombstones WHERE until > 0 GROUP BY key")
                 self._users = {row[0]: row[1] for row in users}
             self._count, self._read_at = count, now

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from canaryloop.streams.retention.erasures import Erased, Erasures, Subject
     from canaryloop.streams.retention.keeper import Keeper
 
+# Within the service's limit on a body.
+_REPEATED_AT_ONCE = 2000
+
 
 def erase(
     user: Annotated[str | None, Option("--user", metavar="ID", help="Erase this user's sessions so far.")] = None,
@@ -80,8 +83,11 @@ class _RemoteKeeper:
         return Erasures.model_validate(self._remote.call("GET", "/v1/erasures", params=given(agent=agent)))
 
     def repeat(self, listed: "Erasures") -> "Erasures":
-        reply = self._remote.call("POST", "/v1/erasures", json=listed.model_dump(mode="json"), slow=True)
-        return listed.model_validate(reply)
+        erasures = listed.model_dump(mode="json")["erasures"]
+        for start in range(0, len(erasures), _REPEATED_AT_ONCE):
+            some = erasures[start : start + _REPEATED_AT_ONCE]
+            self._remote.call("POST", "/v1/erasures", json={"erasures": some}, slow=True)
+        return self.erasures(None)
 
 
 def _reach(

@@ -82,7 +82,9 @@ def _erase_from_reviews(connection: Connection, removal: int) -> None:
         case = row["promoted"] and without_variations(Case.model_validate_json(row["promoted"]), erased)
         return row | {"request": json.dumps(request, sort_keys=True), "promoted": case and case.model_dump_json()}
 
-    rewrite(connection, "reviews", f"{IN_SESSION} OR {marked(origin_key('promoted'))}", emptied, removal=removal)
+    # With those that are empty already, so that none is written twice after a crash.
+    of_erased = f"{IN_SESSION} OR {marked(origin_key('promoted'))} OR session_id = '' AND request != ''"
+    rewrite(connection, "reviews", of_erased, emptied, removal=removal)
     if quoted := _by_name(connection, _erased_variations("reviews", "item", "request", "promoted"), removal):
         rewrite(connection, "reviews", "item IN {items:Array(String)} AND request != ''", thinned, items=list(quoted))
 

@@ -15,7 +15,7 @@ from canaryloop.review.cases.erased import ERASED
 from canaryloop.review.cases.requests import Selection, Signed
 from canaryloop.review.models import SplitRequest
 from canaryloop.store import copying, mutations
-from canaryloop.store.database import Connection, Store
+from canaryloop.store.database import Store
 from canaryloop.streams.retention import sweep
 from canaryloop.streams.retention.keeper import Keeper
 from tests import backends
@@ -180,8 +180,9 @@ def test_an_erasure_that_fails_at_every_write_in_turn_is_finished_by_the_job(off
 
         return attempt
 
-    for name in ("execute", "insert", "insert_json"):
-        monkeypatch.setattr(Connection, name, failing(getattr(Connection, name)))
+    with office.store.connection() as connection:
+        for name in ("execute", "insert", "insert_json"):
+            monkeypatch.setattr(type(connection), name, failing(getattr(type(connection), name)))
     monkeypatch.setattr(mutations, "_LONGEST_WAIT_SECONDS", 0)
     with pytest.raises(UnavailableError):
         erase(office)
