@@ -53,10 +53,9 @@ class Overview(BaseModel):
 
     def of(self, agent: str | None) -> "Overview":
         """Of one agent, or of all."""
-        parts = {"agents": self.agents, "reviews": self.reviews}
-        return self.model_copy(
-            update={name: [each for each in some if agent in (None, each.agent)] for name, some in parts.items()}
-        )
+        agents = [each for each in self.agents if agent in (None, each.agent)]
+        reviews = [each for each in self.reviews if agent in (None, each.agent)]
+        return self.model_copy(update={"agents": agents, "reviews": reviews})
 
     def is_stale(self, now: datetime) -> bool:
         return abs(now - self.time) > timedelta(seconds=_ROUNDS_UNTIL_STALE * self.every_seconds) + _GRACE

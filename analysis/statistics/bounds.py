@@ -192,7 +192,7 @@ class _Distribution:
         self._values, self._weights = values, weights
         self._band = np.abs(values).view(np.int64) >> _BITS_WITHIN_BAND
         self._band -= self._band.min()
-        self._up_to = np.cumsum(np.bincount(self._band, weights))
+        self._up_to = np.cumsum(np.bincount(self._band, weights), dtype=np.float64)
 
     def with_tail(self, share: float) -> float:
         """The least value that has at most this share above it."""

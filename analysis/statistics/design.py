@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 
 from canaryloop.analysis.statistics.evidence import Numbers
@@ -102,8 +103,7 @@ class Design:
         return coo_array((self.contrast, (self.rows.user, buckets.of_row)), (users.keys[-1] + 1, buckets.counts.size))
 
     def _by_period(self, by_cell: Floats) -> Floats:
-        totals: Floats = np.bincount(self._period, by_cell.sum(axis=0))
-        return totals
+        return np.bincount(self._period, by_cell.sum(axis=0)).astype(float)
 
 
 def user_weights(rows: Rows, correlation: float) -> Floats:
@@ -111,7 +111,7 @@ def user_weights(rows: Rows, correlation: float) -> Floats:
     return rows.by_user.spread(1 / (1 + correlation * (rows.by_user.counts.sum(axis=0) - 1)))
 
 
-def _sum_of_squares(values: Floats) -> float:
+def _sum_of_squares(values: ArrayLike) -> float:
     """Not by a dot product, whose last bit depends on how many threads work it out."""
     return float(np.einsum("i,i", values, values))
 

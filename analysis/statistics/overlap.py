@@ -37,4 +37,5 @@ def _has_company(rows: Rows, *, canary: bool) -> Flags:
     suspects, users = buckets.spread(suspect), int(rows.user.max()) + 1
     visits = np.unique(buckets.spread(gap)[suspects] * users + rows.user[suspects])
     odds_against = -np.bincount(visits // users, minlength=own.size) * np.log(rows.users[not canary] / sum(rows.users))
-    return running & ~(suspect & (odds_against[gap] > _PAUSE_LOG_ODDS))
+    running[suspect & (odds_against[gap] > _PAUSE_LOG_ODDS)] = False
+    return running

@@ -33,7 +33,7 @@ class Guard:
         body = HeldBody(scope, receive)
         scope["caller"] = STRANGER
         try:
-            await self._admit(scope, entry and entry.rule, parameters, body)
+            await self._admit(scope, entry.rule if entry else None, parameters, body)
         except CanaryloopError as error:
             # For the label of the request's metric.
             scope["route"] = entry
