@@ -31,6 +31,6 @@ class Filler:
                 desk.catch_up()
             if self._drawn_for != week and (self._drawn_at is None or abs(now - self._drawn_at) >= _DRAW_EVERY):
                 # An empty store's first sessions should not wait for the next draw.
-                self._drawn_at = now if draw_samples(desk.store, desk.settings, now) else None
+                self._drawn_at = now if draw_samples(desk.store, desk.settings, now, self._stopping) else None
                 self._drawn_for = week
             self._promoter.finish()

@@ -88,7 +88,7 @@ def case_coverage(request: Request) -> Coverage:
     return service_of(request).cases.coverage(read_query(request, CoverageQuery))
 
 
-@router.post("/case-imports", openapi_extra=describe_query(ImportQuery))
+@router.post("/case-imports", openapi_extra=describe_query(ImportQuery), responses=problems({413: "It is too large."}))
 async def import_cases(request: Request) -> Imported:
     """The body is a file of cases: JSON Lines, JSON or CSV. A bad record is named, and then nothing changes."""
     service, caller = service_of(request), caller_of(request)

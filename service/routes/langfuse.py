@@ -23,16 +23,18 @@ from canaryloop.store.writer import Reservation
 router = APIRouter(prefix="/api/public", tags=["Langfuse"])
 
 _NAMED = {"id": "canaryloop", "name": "canaryloop"}
-_DESCRIPTION: dict[str, Any] = {
-    "openapi_extra": {"requestBody": {"required": True, "content": {"application/json": {}}}},
-    "responses": problems(
-        {
-            413: "The request is past a limit, which the sentence names.",
-            422: "The body is unreadable.",
-            503: "The buffer is full, or ClickHouse or Kafka failed. The SDK sends the body again.",
-        }
-    ),
+_BODY = {"requestBody": {"required": True, "content": {"application/json": {}}}}
+_OTHER_SUCCESSES: dict[int | str, dict[str, Any]] = {
+    200: {"description": "One score alone was stored."},
+    207: {"description": "Some of the array were refused, and the rest is stored."},
 }
+_REFUSALS = problems(
+    {
+        413: "The request is past a limit, which the sentence names.",
+        422: "The body is unreadable.",
+        503: "The buffer is full, or ClickHouse or Kafka failed. The SDK sends the body again.",
+    }
+)
 
 
 @router.get("/projects")
@@ -47,7 +49,7 @@ async def send_observations(request: Request) -> Response:
     return await receive_export(request, "traces")
 
 
-@router.post("/scores", status_code=202, **_DESCRIPTION)
+@router.post("/scores", status_code=202, openapi_extra=_BODY, responses=_OTHER_SUCCESSES | _REFUSALS)
 async def send_scores(request: Request) -> Response:
     """Take an array of scores, or one. The status is 207 if some of an array are refused, and the rest is stored."""
     scores = await _receive(request, service_of(request).score_reader.read_scores)
@@ -62,7 +64,7 @@ async def send_scores(request: Request) -> Response:
     return JSONResponse({"message": "Accepted"}, 202)
 
 
-@router.post("/ingestion", status_code=207, **_DESCRIPTION)
+@router.post("/ingestion", status_code=207, openapi_extra=_BODY, responses=_REFUSALS)
 async def send_score_events(request: Request) -> dict[str, Any]:
     """Take scores as version 4 of the SDK sends them."""
     receipts = (await _receive(request, service_of(request).score_reader.read_events)).receipts
