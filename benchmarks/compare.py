@@ -21,8 +21,8 @@ from threading import Event, Thread
 
 import psutil
 
-from canaryloop.streams.simulated_releases import HARMFUL
-from canaryloop.streams.simulation import Traffic, json_lines
+from canaryloop.streams.simulation.releases import HARMFUL
+from canaryloop.streams.simulation.traffic import Traffic, json_lines
 
 TARGET_EVENTS = 1_000_000
 MOST_TIMES_THE_LOAD = 8

@@ -16,8 +16,8 @@ from canaryloop.ingest.batch import check_events
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_events
 from canaryloop.store.opening import open_store
-from canaryloop.streams.simulated_releases import HARMFUL
-from canaryloop.streams.simulation import Traffic
+from canaryloop.streams.simulation.releases import HARMFUL
+from canaryloop.streams.simulation.traffic import Traffic
 
 START = datetime(2026, 9, 1, tzinfo=UTC)
 # Ten million turns take two weeks.

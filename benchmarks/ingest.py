@@ -25,8 +25,8 @@ from canaryloop.ingest.body import read_body
 from canaryloop.ingest.redaction import passing_redactor
 from canaryloop.settings import Settings
 from canaryloop.store.opening import open_store, scratch_store
-from canaryloop.streams.simulated_releases import HARMFUL
-from canaryloop.streams.simulation import Traffic, json_lines
+from canaryloop.streams.simulation.releases import HARMFUL
+from canaryloop.streams.simulation.traffic import Traffic, json_lines
 from tests.service.running import RunningService, running_service
 
 # Bare inserts of one row are slow, and their rate is steady long before this.

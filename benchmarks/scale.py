@@ -26,8 +26,8 @@ from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.events import insert_events
 from canaryloop.store.opening import open_store
-from canaryloop.streams.simulated_releases import HARMFUL
-from canaryloop.streams.simulation import Traffic
+from canaryloop.streams.simulation.releases import HARMFUL
+from canaryloop.streams.simulation.traffic import Traffic
 from tests.service.running import wait_until
 
 MOST_TIMES_THE_SMALLER = 4

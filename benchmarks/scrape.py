@@ -24,8 +24,8 @@ from canaryloop.review.filler import Filler
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_events
 from canaryloop.store.opening import open_store
-from canaryloop.streams.simulated_releases import HARMFUL
-from canaryloop.streams.simulation import Traffic
+from canaryloop.streams.simulation.releases import HARMFUL
+from canaryloop.streams.simulation.traffic import Traffic
 from tests.service.running import running_service, wait_until
 
 _SPAN = timedelta(days=6)

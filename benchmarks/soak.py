@@ -23,8 +23,8 @@ from benchmarks.contacts import with_contacts
 from canaryloop.clock import utc_now
 from canaryloop.settings import Settings
 from canaryloop.store.opening import open_store
-from canaryloop.streams.simulated_releases import HARMFUL
-from canaryloop.streams.simulation import Traffic, json_lines
+from canaryloop.streams.simulation.releases import HARMFUL
+from canaryloop.streams.simulation.traffic import Traffic, json_lines
 from tests.service.running import RunningService, running_service
 
 MOST_GIGABYTES = 1.5

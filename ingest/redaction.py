@@ -11,8 +11,8 @@ from typing import Any
 import orjson
 
 from canaryloop.errors import InputError
-from canaryloop.redaction_settings import StoredText
 from canaryloop.settings import Settings
+from canaryloop.settings.redaction import StoredText
 from canaryloop.store.private_files import private_file
 from canaryloop.text.redaction.patterns import linear
 from canaryloop.text.redaction.placeholders import HINT, Placeholders

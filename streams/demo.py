@@ -18,8 +18,8 @@ from canaryloop.settings import Budget, Settings
 from canaryloop.store.database import Store
 from canaryloop.store.events import insert_events
 from canaryloop.streams.jobs import Job
-from canaryloop.streams.simulated_releases import RELEASES
-from canaryloop.streams.simulation import Traffic
+from canaryloop.streams.simulation.releases import RELEASES
+from canaryloop.streams.simulation.traffic import Traffic
 
 HISTORY_HOURS = 6
 # As shares of the history. They are few, since each delays the start, and closest where intervals narrow fastest.

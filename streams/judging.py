@@ -13,7 +13,6 @@ from canaryloop.errors import InputError
 from canaryloop.events import CUT_MARK
 from canaryloop.ingest.body import read_body
 from canaryloop.ingest.redaction import VERBATIM, Redactor
-from canaryloop.judge_settings import JUDGE_SCORE
 from canaryloop.regression.judge.draws import Drawn, Slot, draw, record, waiting
 from canaryloop.regression.judge.judging import Grade, open_judge
 from canaryloop.regression.judge.prompts import Answer
@@ -21,6 +20,7 @@ from canaryloop.regression.judge.rubric import load_rubric
 from canaryloop.regression.judge.turns import answer_at
 from canaryloop.review.conversation import read_conversation
 from canaryloop.settings import Settings
+from canaryloop.settings.judge import JUDGE_SCORE
 from canaryloop.store.database import Connection, Store
 from canaryloop.store.events import insert_events
 from canaryloop.streams.jobs import Job

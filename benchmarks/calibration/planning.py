@@ -15,9 +15,9 @@ from benchmarks.calibration.traffic import (
 )
 from benchmarks.calibration.worlds import ALPHA, MARGINS
 from canaryloop.analysis.metrics import metric_named
-from canaryloop.analysis.plan import Measured, plan
-from canaryloop.analysis.plan_measure import measure_baseline, measure_traffic
-from canaryloop.analysis.plan_request import PlanRequest
+from canaryloop.analysis.planning.measure import measure_baseline, measure_traffic
+from canaryloop.analysis.planning.plan import Measured, plan
+from canaryloop.analysis.planning.request import PlanRequest
 from canaryloop.settings import Settings
 
 _DAY = 86400

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from canaryloop.ingest.names import quote
 from canaryloop.ingest.otlp.evaluations import LABEL_VALUES, VOTE_NAMES, fold
-from canaryloop.langfuse_settings import Meaning, Role, Rule, read_range
+from canaryloop.settings.langfuse import Meaning, Role, Rule, read_range
 
 _log = logging.getLogger(__name__)
 

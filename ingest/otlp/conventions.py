@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from canaryloop.ingest.langfuse import observations
 from canaryloop.ingest.otlp.openinference import gather_openinference
-from canaryloop.otlp_settings import OtlpSettings, SpanField, SpanKind
+from canaryloop.settings.otlp import OtlpSettings, SpanField, SpanKind
 
 Attributes = dict[str, Any]
 

@@ -24,8 +24,8 @@ from canaryloop.ingest.otlp.rows import LARGEST_ROW_BYTES, MOST_TOKENS, Call, Sp
 from canaryloop.ingest.otlp.wire import Group, plain, plain_value, read_json, read_protobuf
 from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.ingest.refusals import BadSpan
-from canaryloop.otlp_settings import SpanField
 from canaryloop.settings import Settings
+from canaryloop.settings.otlp import SpanField
 from canaryloop.store.events import RESPONSE_KEY
 
 Fate = Literal["stored", "dropped", "refused"]

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from canaryloop.check_settings import Checks
 from canaryloop.regression.checks.outcomes import decided, unreported
 from canaryloop.regression.replies import Reply
 from canaryloop.regression.runs import Check
+from canaryloop.settings.checks import Checks
 
 
 def check_efficiency(reply: Reply, latency_ms: float | None, limits: Checks) -> Iterator[Check]:

@@ -3,12 +3,12 @@
 import json
 import sys
 
-from canaryloop.check_settings import Evaluator
 from canaryloop.regression.calls import CallError, Hosted, clip
 from canaryloop.regression.checks.outcomes import decided, not_judged
 from canaryloop.regression.replies import Reply
 from canaryloop.regression.runs import Check
 from canaryloop.review.cases.models import Case
+from canaryloop.settings.checks import Evaluator
 
 
 async def evaluate(

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from canaryloop.check_settings import Checks
 from canaryloop.regression.calls import clip
 from canaryloop.regression.checks.outcomes import decided, listed, unreported
 from canaryloop.regression.replies import Call, Reply
 from canaryloop.regression.runs import Check
 from canaryloop.review.cases.models import Case
+from canaryloop.settings.checks import Checks
 
 
 def check_process(case: Case, reply: Reply, limits: Checks) -> Iterator[Check]:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 
-from canaryloop.check_settings import Database
 from canaryloop.regression.calls import in_thread
 from canaryloop.regression.checks.databases import DatabaseError, Databases
 from canaryloop.regression.checks.outcomes import decided, not_judged
@@ -12,6 +11,7 @@ from canaryloop.regression.checks.statements import QueryError
 from canaryloop.regression.replies import Reply
 from canaryloop.regression.runs import Check
 from canaryloop.review.cases.models import Case, ResultMatch
+from canaryloop.settings.checks import Database
 
 _NAME = "result_match"
 _COMPARE_SECONDS = 60

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from canaryloop.check_settings import Checks
 from canaryloop.regression.checks.outcomes import decided, folded, listed, mentions, unreported
 from canaryloop.regression.replies import Reply
 from canaryloop.regression.runs import Check
 from canaryloop.review.cases.models import Case
+from canaryloop.settings.checks import Checks
 
 
 def check_retrieval(case: Case, reply: Reply, limits: Checks) -> Iterator[Check]:

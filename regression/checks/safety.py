@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from canaryloop.check_settings import Checks
 from canaryloop.regression.checks.outcomes import decided, folded, listed, mentions
 from canaryloop.regression.replies import Reply
 from canaryloop.regression.runs import Check
 from canaryloop.review.cases.models import Case
+from canaryloop.settings.checks import Checks
 
 
 def check_words(reply: Reply, limits: Checks) -> Iterator[Check]:

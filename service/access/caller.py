@@ -6,8 +6,8 @@ from typing import Self
 
 from starlette.requests import HTTPConnection
 
-from canaryloop.access_settings import Grant, Role
 from canaryloop.errors import ForbiddenError, UnknownCallerError
+from canaryloop.settings.access import Grant, Role
 
 _INCLUDED: dict[Role, tuple[Role, ...]] = {"review": ("read",), "admin": ("ingest", "read", "review")}
 

@@ -11,9 +11,9 @@ import jwt
 from starlette.datastructures import Headers
 from starlette.requests import cookie_parser
 
-from canaryloop.access_settings import AccessSettings
 from canaryloop.clock import Clock, utc_now
 from canaryloop.service.access.caller import ANYONE, STRANGER, Caller, with_included
+from canaryloop.settings.access import AccessSettings
 
 COOKIE = "canaryloop_sign_in"
 SIGN_IN_LASTS = timedelta(days=7)

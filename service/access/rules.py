@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from starlette.requests import Request
 
-from canaryloop.access_settings import Role
 from canaryloop.service.access.narrowing import (
     agent_if_given,
     agent_in_query,
@@ -14,6 +13,7 @@ from canaryloop.service.access.narrowing import (
     own_rollout,
     own_runs,
 )
+from canaryloop.settings.access import Role
 
 Narrowing = tuple[Callable[[Request], None], ...]
 

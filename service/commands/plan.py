@@ -9,9 +9,9 @@ from canaryloop.service.commands import flags
 from canaryloop.service.console import tell
 
 if TYPE_CHECKING:
-    from canaryloop.analysis.plan import Measured
-    from canaryloop.analysis.plan_request import PlanRequest
-    from canaryloop.analysis.plan_result import Plan
+    from canaryloop.analysis.planning.plan import Measured
+    from canaryloop.analysis.planning.request import PlanRequest
+    from canaryloop.analysis.planning.result import Plan
     from canaryloop.ingest.mapping import FieldMap
     from canaryloop.settings import Settings
 
@@ -95,10 +95,10 @@ def plan(
     """
     from pydantic import ValidationError
 
-    from canaryloop.analysis.plan import plan as make_plan
-    from canaryloop.analysis.plan_request import PlanRequest
+    from canaryloop.analysis.planning.plan import plan as make_plan
+    from canaryloop.analysis.planning.request import PlanRequest
     from canaryloop.ingest.mapping import FieldMap
-    from canaryloop.service.plan_terminal import print_plan
+    from canaryloop.service.terminal.plan import print_plan
     from canaryloop.settings import load_settings
 
     settings = load_settings(config, url=url)
@@ -138,7 +138,7 @@ def _name_flags(message: str, context: Context) -> str:
 
 
 def _ask_service(options: dict[str, Any], settings: "Settings") -> "Plan":
-    from canaryloop.analysis.plan_result import Plan
+    from canaryloop.analysis.planning.result import Plan
     from canaryloop.service.remote import reach_service
 
     with reach_service(settings, tell) as remote:
@@ -148,7 +148,7 @@ def _ask_service(options: dict[str, Any], settings: "Settings") -> "Plan":
 def _measure_files(
     files: list[Path], field_map: "FieldMap", request: "PlanRequest", settings: "Settings"
 ) -> "Measured":
-    from canaryloop.analysis.plan_measure import measure_agent
+    from canaryloop.analysis.planning.measure import measure_agent
     from canaryloop.clock import utc_now
     from canaryloop.service.commands.event_files import settled_files
 

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter, Request
 
-from canaryloop.analysis.plan import plan
-from canaryloop.analysis.plan_measure import measure_agent
-from canaryloop.analysis.plan_request import PlanRequest
-from canaryloop.analysis.plan_result import Plan
+from canaryloop.analysis.planning.measure import measure_agent
+from canaryloop.analysis.planning.plan import plan
+from canaryloop.analysis.planning.request import PlanRequest
+from canaryloop.analysis.planning.result import Plan
 from canaryloop.clock import utc_now
 from canaryloop.service.problems import problems
 from canaryloop.service.queries import describe_query, read_query

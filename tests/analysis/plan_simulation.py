@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from canaryloop.analysis.metrics import DEFAULT_MARGINS, metric_named
-from canaryloop.analysis.plan import Measured, plan
-from canaryloop.analysis.plan_measure import measure_baseline, measure_traffic
-from canaryloop.analysis.plan_request import PlanRequest
+from canaryloop.analysis.planning.measure import measure_baseline, measure_traffic
+from canaryloop.analysis.planning.plan import Measured, plan
+from canaryloop.analysis.planning.request import PlanRequest
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS, Risk, bound_quantile, guard_mean
 from canaryloop.analysis.statistics.design import Design
 from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Rows

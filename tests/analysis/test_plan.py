@@ -6,13 +6,13 @@ from pydantic import ValidationError
 from statsmodels.stats.power import NormalIndPower
 from statsmodels.stats.proportion import samplesize_proportions_2indep_onetail
 
-from canaryloop.analysis import plan as plan_module
-from canaryloop.analysis import plan_measure
 from canaryloop.analysis.metrics import metric_named
-from canaryloop.analysis.plan import PlanError, plan
-from canaryloop.analysis.plan_measure import measure_agent
-from canaryloop.analysis.plan_request import PlanRequest
-from canaryloop.analysis.plan_traffic import Traffic
+from canaryloop.analysis.planning import measure as measure_module
+from canaryloop.analysis.planning import plan as plan_module
+from canaryloop.analysis.planning.measure import measure_agent
+from canaryloop.analysis.planning.plan import PlanError, plan
+from canaryloop.analysis.planning.request import PlanRequest
+from canaryloop.analysis.planning.traffic import Traffic
 from canaryloop.analysis.settling.settle import settle
 from canaryloop.analysis.statistics import bounds
 from canaryloop.errors import InputError, NotFoundError
@@ -252,7 +252,7 @@ def test_what_is_given_overrides_what_is_measured(store):
 
 
 def test_a_part_of_the_users_stands_for_a_large_agent(store, monkeypatch):
-    monkeypatch.setattr(plan_measure, "MOST_SESSIONS", 500)
+    monkeypatch.setattr(measure_module, "MOST_SESSIONS", 500)
     result = measure(store, sessions(CONTROL, 2000, completed=0.7))
     assert result.traffic.users_per_day == pytest.approx(2000 * 2.4, rel=0.15)
 

@@ -16,8 +16,8 @@ from kafka.structs import OffsetAndMetadata
 
 from canaryloop.settings import Settings
 from canaryloop.store.opening import open_store
-from canaryloop.streams.simulated_releases import HARMFUL, HEALTHY
-from canaryloop.streams.simulation import Traffic, json_lines
+from canaryloop.streams.simulation.releases import HARMFUL, HEALTHY
+from canaryloop.streams.simulation.traffic import Traffic, json_lines
 from tests.clickhouse_front import running_clickhouse
 from tests.kafka.cluster import Cluster, Load
 from tests.service.running import running_service, wait_until

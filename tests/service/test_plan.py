@@ -4,7 +4,7 @@ import pytest
 from typer.main import get_command
 from typer.testing import CliRunner
 
-from canaryloop.analysis.plan_request import PlanRequest
+from canaryloop.analysis.planning.request import PlanRequest
 from canaryloop.errors import InputError
 from canaryloop.service.cli import app
 from tests.service.running import run_command, running_service

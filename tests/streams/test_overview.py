@@ -11,8 +11,8 @@ from canaryloop.review.filler import Filler
 from canaryloop.service.prometheus.gauges import overview_samples
 from canaryloop.settings import Budget, Settings
 from canaryloop.streams.overview import Overseer, read_overview
-from canaryloop.streams.simulated_releases import HARMFUL
-from canaryloop.streams.simulation import Traffic
+from canaryloop.streams.simulation.releases import HARMFUL
+from canaryloop.streams.simulation.traffic import Traffic
 from tests.analysis.given import add, read_report
 
 NOW = datetime(2026, 9, 20, 12, tzinfo=UTC)

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from canaryloop.ingest.batch import check_events
-from canaryloop.streams.simulated_releases import HARMFUL, RELEASES
-from canaryloop.streams.simulation import Traffic, example_events, json_lines
+from canaryloop.streams.simulation.releases import HARMFUL, RELEASES
+from canaryloop.streams.simulation.traffic import Traffic, example_events, json_lines
 from tests.support import ROOT
 
 START = datetime(2026, 9, 1, tzinfo=UTC)

@@ -14,9 +14,9 @@ import pytest
 from sqlalchemy import NullPool, create_engine
 from sqlglot import exp
 
-from canaryloop.check_settings import Database
 from canaryloop.regression.checks.databases import Source
 from canaryloop.regression.checks.statements import QueryError, Statement, read_statement
+from canaryloop.settings.checks import Database
 from tests.regression.running.given import case, check_all, checked
 from tests.support import need
 

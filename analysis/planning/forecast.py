@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from canaryloop.analysis.plan_paths import LOOKS, Baseline, GuardPaths, Proofs, first_verdicts
-from canaryloop.analysis.plan_request import Routing
-from canaryloop.analysis.plan_result import Forecast, Point, Shortfall
-from canaryloop.analysis.plan_traffic import Crowd, Traffic
+from canaryloop.analysis.planning.paths import LOOKS, Baseline, GuardPaths, Proofs, first_verdicts
+from canaryloop.analysis.planning.request import Routing
+from canaryloop.analysis.planning.result import Forecast, Point, Shortfall
+from canaryloop.analysis.planning.traffic import Crowd, Traffic
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS, Risk
 
 MOST = 0.9

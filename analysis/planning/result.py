@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from canaryloop.analysis.plan_request import Routing
+from canaryloop.analysis.planning.request import Routing
 from canaryloop.analysis.report import Unit
 
 

@@ -8,11 +8,11 @@ from scipy.special import ndtr, ndtri
 
 from canaryloop.analysis.inventory import find_agent, kinds_sent, listed, versions_by_agent
 from canaryloop.analysis.metrics import Metric, metric_named
-from canaryloop.analysis.plan import Measured, PlanError
-from canaryloop.analysis.plan_paths import Baseline
-from canaryloop.analysis.plan_request import PlanRequest
-from canaryloop.analysis.plan_sentences import duration
-from canaryloop.analysis.plan_traffic import ACTIVITY_SPREADS, Traffic, session_counts
+from canaryloop.analysis.planning.paths import Baseline
+from canaryloop.analysis.planning.plan import Measured, PlanError
+from canaryloop.analysis.planning.request import PlanRequest
+from canaryloop.analysis.planning.sentences import duration
+from canaryloop.analysis.planning.traffic import ACTIVITY_SPREADS, Traffic, session_counts
 from canaryloop.analysis.samples import Sample, Selection
 from canaryloop.analysis.statistics.design import USER_CORRELATION, user_weights
 from canaryloop.analysis.statistics.rows import Floats, Indexes, Rows

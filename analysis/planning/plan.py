@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from canaryloop.analysis.metrics import Metric, format_value, metric_named
-from canaryloop.analysis.plan_classic import fixed_sample_size
-from canaryloop.analysis.plan_forecast import Setup, forecast, shortfall
-from canaryloop.analysis.plan_paths import Baseline
-from canaryloop.analysis.plan_request import DEFAULT_SHARE, PlanRequest
-from canaryloop.analysis.plan_result import FixedSample, Plan, PlannedGuard, PlannedTraffic
-from canaryloop.analysis.plan_sentences import summarise
-from canaryloop.analysis.plan_traffic import Traffic, spread_of_activity
+from canaryloop.analysis.planning.classic import fixed_sample_size
+from canaryloop.analysis.planning.forecast import Setup, forecast, shortfall
+from canaryloop.analysis.planning.paths import Baseline
+from canaryloop.analysis.planning.request import DEFAULT_SHARE, PlanRequest
+from canaryloop.analysis.planning.result import FixedSample, Plan, PlannedGuard, PlannedTraffic
+from canaryloop.analysis.planning.sentences import summarise
+from canaryloop.analysis.planning.traffic import Traffic, spread_of_activity
 from canaryloop.analysis.statistics.design import USER_CORRELATION
 from canaryloop.errors import InputError
 from canaryloop.settings import Settings

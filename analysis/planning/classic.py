@@ -4,7 +4,7 @@ import math
 
 from scipy.special import ndtri
 
-from canaryloop.analysis.plan_paths import Baseline
+from canaryloop.analysis.planning.paths import Baseline
 
 
 def size_for_rates(control: float, canary: float, alpha: float, power: float) -> int:

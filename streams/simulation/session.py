@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from canaryloop.streams import simulated_topics as words
-from canaryloop.streams.simulated_releases import Release, Version
-from canaryloop.streams.simulated_topics import Pair, draw_slots, true_figures, vary_slots
+from canaryloop.streams.simulation import topics as words
+from canaryloop.streams.simulation.releases import Release, Version
+from canaryloop.streams.simulation.topics import Pair, draw_slots, true_figures, vary_slots
 
 Fields = dict[str, Any]
 

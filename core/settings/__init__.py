@@ -24,14 +24,14 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
-from canaryloop.access_settings import AccessSettings
-from canaryloop.check_settings import Checks, Database
 from canaryloop.errors import InputError
-from canaryloop.judge_settings import JUDGE_SCORE, JudgeSettings
-from canaryloop.langfuse_settings import LangfuseSettings
-from canaryloop.limit_settings import LimitSettings
-from canaryloop.otlp_settings import OtlpSettings
-from canaryloop.redaction_settings import RedactionSettings
+from canaryloop.settings.access import AccessSettings
+from canaryloop.settings.checks import Checks, Database
+from canaryloop.settings.judge import JUDGE_SCORE, JudgeSettings
+from canaryloop.settings.langfuse import LangfuseSettings
+from canaryloop.settings.limits import LimitSettings
+from canaryloop.settings.otlp import OtlpSettings
+from canaryloop.settings.redaction import RedactionSettings
 
 DEFAULT_FILE = Path("canaryloop.toml")
 

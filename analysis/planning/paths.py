@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from canaryloop.analysis.metrics import Metric
-from canaryloop.analysis.plan_traffic import Crowd
+from canaryloop.analysis.planning.traffic import Crowd
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS, Risk, cost_margin, mean_sides, tail_sides
 from canaryloop.analysis.statistics.design import USER_CORRELATION, Sums
 from canaryloop.analysis.statistics.evidence import Numbers, Side

@@ -1,7 +1,7 @@
 """A plan's conclusions, in words."""
 
 from canaryloop.analysis.metrics import metric_named
-from canaryloop.analysis.plan_result import FixedSample, Forecast, Plan, Shortfall
+from canaryloop.analysis.planning.result import FixedSample, Forecast, Plan, Shortfall
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS
 
 

@@ -1,6 +1,6 @@
 """Seeded simulated traffic in Chinese and English, for the demo, the example file and the benchmarks.
 
-`python -m canaryloop.streams.simulation > examples/simulated-events.jsonl` writes the example file again.
+`python -m canaryloop.streams.simulation.traffic > examples/simulated-events.jsonl` writes the example file again.
 """
 
 import heapq
@@ -13,9 +13,9 @@ from random import Random
 
 import orjson
 
-from canaryloop.streams.simulated_releases import HARMFUL, Release
-from canaryloop.streams.simulated_session import Fields, User, simulate_session
-from canaryloop.streams.simulated_topics import CHINESE, ENGLISH
+from canaryloop.streams.simulation.releases import HARMFUL, Release
+from canaryloop.streams.simulation.session import Fields, User, simulate_session
+from canaryloop.streams.simulation.topics import CHINESE, ENGLISH
 
 
 class Traffic:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln, ndtri, xlogy
 
-from canaryloop.analysis.plan_request import Routing
+from canaryloop.analysis.planning.request import Routing
 from canaryloop.analysis.statistics.rows import Floats
 
 # Users come in kinds, by activity. The steps are finer among the busiest, who hold many of the sessions.

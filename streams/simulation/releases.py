@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from canaryloop.streams.simulated_topics import BI_HARD_TOPICS, BI_TOPICS, SUPPORT_HARD_TOPICS, SUPPORT_TOPICS, Topic
+from canaryloop.streams.simulation.topics import BI_HARD_TOPICS, BI_TOPICS, SUPPORT_HARD_TOPICS, SUPPORT_TOPICS, Topic
 
 
 @dataclass(frozen=True, kw_only=True)
