@@ -12,6 +12,9 @@ from tests.support import empty
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
+# Hundreds of tests start a process, and each would otherwise compile the whole package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 REAL_DATA = Path(os.environ.get("REAL_DATA_DIR") or Path(__file__).parents[2] / "shared" / "data")
 
 

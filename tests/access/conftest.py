@@ -21,7 +21,7 @@ class Holdings:
         return f"{self.agent}-{kind}"
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def service(tmp_path_factory):
     settings = {
         "tokens": SETTING,
@@ -42,7 +42,7 @@ def service(tmp_path_factory):
     assert "hush-" not in running.log.read_text()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def without_tokens(tmp_path_factory):
     with running_service(tmp_path_factory.mktemp("open"), allowed_hosts='["canaryloop.test"]') as running:
         yield running
@@ -53,7 +53,7 @@ def either(request):
     return request.getfixturevalue(request.param)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def holdings(service):
     """Ours and theirs."""
 
