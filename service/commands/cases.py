@@ -45,7 +45,7 @@ def list_cases(
     reply = call_service(config, url, "GET", "/v1/case-list", params=query)
     if as_json:
         return print_json(reply)
-    from canaryloop.service.commands.cases_terminal import print_list
+    from canaryloop.service.terminal.cases import print_list
 
     return print_list(reply["cases"])
 
@@ -57,7 +57,7 @@ def show(case_id: CaseId, as_of: AsOf = None, url: Url = None, as_json: Json = F
     if as_json:
         return print_json(reply)
     from canaryloop.review.cases.requests import CaseDetail
-    from canaryloop.service.commands.cases_terminal import print_case
+    from canaryloop.service.terminal.cases import print_case
 
     return print_case(CaseDetail.model_validate(reply))
 
@@ -263,7 +263,7 @@ def coverage(
     if as_json:
         return print_json(reply)
     from canaryloop.review.cases.coverage import Coverage
-    from canaryloop.service.commands.cases_terminal import print_coverage
+    from canaryloop.service.terminal.cases import print_coverage
 
     return print_coverage(Coverage.model_validate(reply))
 

@@ -40,7 +40,7 @@ def check(
     from canaryloop.regression.run_file import read_run
     from canaryloop.regression.selection import Filters
     from canaryloop.service.commands.cases_source import load_cases, service_in
-    from canaryloop.service.tables import print_lines, print_table
+    from canaryloop.service.terminal.tables import print_lines, print_table
     from canaryloop.settings import load_settings
 
     if file and source:
@@ -98,7 +98,7 @@ def expand(
     from canaryloop.review.cases.files import read_case_file
     from canaryloop.review.cases.models import CaseEdit, apply_edit, make_case
     from canaryloop.service.commands.cases_source import service_in
-    from canaryloop.service.tables import print_lines
+    from canaryloop.service.terminal.tables import print_lines
 
     if any("\ud800" <= each <= "\udfff" for text in [*templates, *(slots or [])] for each in text):
         raise InputError("An argument is not valid text. Check that the terminal uses UTF-8.")

@@ -48,7 +48,7 @@ def compare(
     from canaryloop.clock import utc_now
     from canaryloop.ingest.mapping import FieldMap
     from canaryloop.service.commands.event_files import settled_files
-    from canaryloop.service.terminal import print_report
+    from canaryloop.service.terminal.report import print_report
     from canaryloop.settings import load_settings
 
     settings = load_settings(config)

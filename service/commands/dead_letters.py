@@ -37,7 +37,7 @@ def list_letters(kafka: Kafka = None, as_json: Json = False, config: Config = No
 @dead_letters.command()
 def show(letter_id: Annotated[str, Argument(metavar="ID")], kafka: Kafka = None, config: Config = None) -> None:
     """Print a letter's content, byte for byte unless to a terminal. Mend it in a file, and `import` that."""
-    from canaryloop.service.tables import print_lines
+    from canaryloop.service.terminal.tables import print_lines
 
     with _open(kafka, config) as box:
         value = box.value(box.open([letter_id])[0])
@@ -94,7 +94,7 @@ def _describe(letter: "Letter") -> dict[str, Any]:
 
 
 def _print_letters(letters: Sequence["Letter"]) -> None:
-    from canaryloop.service.tables import format_time, print_table
+    from canaryloop.service.terminal.tables import format_time, print_table
 
     rows = [
         (each.label.id, format_time(each.time), each.label.code, each.label.reason, each.preview[:_LONGEST_PREVIEW])

@@ -17,8 +17,8 @@ def demo(
 
     from canaryloop.clock import utc_now
     from canaryloop.service.access.sites import is_loopback, require_tokens
-    from canaryloop.service.rollout_terminal import print_status
     from canaryloop.service.server import run_service
+    from canaryloop.service.terminal.rollouts import print_status
     from canaryloop.settings import Settings, load_settings
     from canaryloop.store.opening import scratch_store
     from canaryloop.streams.demo import BUDGETS, HISTORY_HOURS, Demo

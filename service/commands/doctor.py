@@ -25,8 +25,8 @@ def doctor(
     from pydantic import ValidationError
 
     from canaryloop.analysis.doctor.models import Diagnosis
-    from canaryloop.service.doctor_terminal import print_diagnosis
     from canaryloop.service.remote import reach_service
+    from canaryloop.service.terminal.doctor import print_diagnosis
     from canaryloop.settings import load_settings
 
     with reach_service(load_settings(config, url=url), on_retry=tell) as remote:

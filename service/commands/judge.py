@@ -44,7 +44,7 @@ def calibrate(
     from canaryloop.regression.judge import calibrating
     from canaryloop.regression.judge.calibrations import read_calibrations, save_calibration
     from canaryloop.regression.judge.labels import Labelled, read_labels
-    from canaryloop.service.judge_terminal import print_calibration
+    from canaryloop.service.terminal.judge import print_calibration
 
     if file and given(agent=agent, limit=limit, url=url):
         raise InputError("--agent, --limit and --url choose review decisions, so they cannot go with a file.")
@@ -86,7 +86,7 @@ def compare(
     from canaryloop.regression.judge.pairwise import compare_runs
     from canaryloop.regression.run_file import read_run
     from canaryloop.review.cases.files import read_case_file
-    from canaryloop.service.judge_terminal import print_preference
+    from canaryloop.service.terminal.judge import print_preference
 
     settings = _settings(config, rubric)
     compared = read_run(old), read_run(new), read_case_file(cases) if cases else None

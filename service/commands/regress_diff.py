@@ -30,8 +30,8 @@ def diff(
     from canaryloop.regression.diff.compare import compare_runs
     from canaryloop.regression.diff.junit import as_junit
     from canaryloop.regression.diff.markdown import as_markdown
-    from canaryloop.service.commands.regress_diff_terminal import print_diff
     from canaryloop.service.pages.runs_file import as_html
+    from canaryloop.service.terminal.diff import print_diff
 
     outputs = [(path, write) for path, write in ((markdown, as_markdown), (junit, as_junit), (html, as_html)) if path]
     taken = {Path(old).resolve(), Path(new).resolve()}

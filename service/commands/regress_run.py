@@ -60,7 +60,7 @@ def run(
     from canaryloop.regression.selection import Filters
     from canaryloop.regression.summary import summarize
     from canaryloop.service.commands.cases_source import load_cases
-    from canaryloop.service.commands.regress_run_terminal import print_summary
+    from canaryloop.service.terminal.run import print_summary
     from canaryloop.settings import load_settings
 
     try:

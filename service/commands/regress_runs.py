@@ -63,7 +63,7 @@ def list_runs(
 
     from canaryloop.regression.diff.outcomes import RunSummary
     from canaryloop.regression.diff.texts import format_cases, format_cost, format_rate
-    from canaryloop.service.tables import format_time, print_table
+    from canaryloop.service.terminal.tables import format_time, print_table
 
     reply = call_service(config, url, "GET", "/v1/runs", params=given(agent=agent))
     if as_json or not reply["runs"]:
@@ -100,7 +100,7 @@ def sql(
     The query runs here, on a copy, so it works beside a running service and cannot change its data.
     """
     from canaryloop.regression.history.queries import query_runs
-    from canaryloop.service.tables import print_table
+    from canaryloop.service.terminal.tables import print_table
 
     if wrong := next((each for each in parameters or [] if "=" not in each), None):
         raise InputError(f"--param takes NAME=VALUE, not {wrong!r}.")

@@ -48,7 +48,7 @@ def list_items(
     if as_json:
         return print_json(reply)
     from canaryloop.review.models import ItemPage
-    from canaryloop.service.review_terminal import print_page
+    from canaryloop.service.terminal.review import print_page
 
     return print_page(ItemPage.model_validate(reply), status)
 
@@ -72,7 +72,7 @@ def batch(
     if as_json:
         return print_json(reply)
     from canaryloop.review.models import Batch
-    from canaryloop.service.review_terminal import print_batch
+    from canaryloop.service.terminal.review import print_batch
 
     return print_batch(Batch.model_validate(reply))
 
@@ -258,7 +258,7 @@ def _path(item: str, leaf: str = "") -> str:
 
 def _print_detail(reply: dict[str, Any], *, full: bool = False) -> None:
     from canaryloop.review.models import ItemDetail
-    from canaryloop.service.review_terminal import print_detail
+    from canaryloop.service.terminal.review import print_detail
 
     print_detail(ItemDetail.model_validate(reply), full=full)
 

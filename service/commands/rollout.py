@@ -84,7 +84,7 @@ def list_rollouts(url: Url = None, as_json: Json = False, config: Config = None)
     if as_json:
         return print_json(reply)
     from canaryloop.analysis.rollouts.models import ListedRollout
-    from canaryloop.service.rollout_terminal import print_list
+    from canaryloop.service.terminal.rollouts import print_list
 
     return print_list([ListedRollout.model_validate(each) for each in reply["rollouts"]])
 
@@ -96,7 +96,7 @@ def status(name: Name, number: Number = None, url: Url = None, as_json: Json = F
     if as_json:
         return print_json(reply)
     from canaryloop.analysis.rollouts.models import RolloutReport
-    from canaryloop.service.rollout_terminal import print_status
+    from canaryloop.service.terminal.rollouts import print_status
 
     return print_status(RolloutReport.model_validate(reply))
 
@@ -175,7 +175,7 @@ def history(
     if as_json:
         return print_json(reply)
     from canaryloop.analysis.rollouts.history import History
-    from canaryloop.service.rollout_terminal import print_history
+    from canaryloop.service.terminal.rollouts import print_history
 
     return print_history(History.model_validate(reply))
 

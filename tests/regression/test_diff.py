@@ -12,8 +12,8 @@ from cmarkgfm.cmark import Options
 from canaryloop.regression.diff.compare import compare_runs
 from canaryloop.regression.diff.junit import as_junit
 from canaryloop.regression.diff.markdown import as_markdown
-from canaryloop.service.commands.regress_diff_terminal import print_diff
 from canaryloop.service.pages.runs_file import as_html
+from canaryloop.service.terminal.diff import print_diff
 from tests.regression.made_runs import NASTY, made_run, nasty_run, written
 from tests.service.running import run_command
 

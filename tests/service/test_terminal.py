@@ -2,7 +2,7 @@ import pytest
 from rich.cells import cell_len
 
 from canaryloop.analysis.report import Arm, Arms, MetricResult, Report, ReportWarning, Segment
-from canaryloop.service.terminal import print_report
+from canaryloop.service.terminal.report import print_report
 
 
 def metric(unit, control, canary, **fields):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from canaryloop.regression.summary import Summary
 from canaryloop.service.console import counted
-from canaryloop.service.tables import print_lines, print_table
+from canaryloop.service.terminal.tables import print_lines, print_table
 
 _MOST_CASES = 20
 _HEADINGS = {

@@ -1,13 +1,14 @@
 """The report as a table for a terminal of 80 columns."""
 
 from rich import box
-from rich.console import Console, Group, RenderableType
+from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from canaryloop.analysis.metrics import format_value
 from canaryloop.analysis.report import Arm, MetricResult, Report, Segment
-from canaryloop.service.console import counted, printable
+from canaryloop.service.console import counted
+from canaryloop.service.terminal.tables import plain_console, plain_text
 
 _LEAST_WIDTH = 80
 _STATUS_STYLES = {
@@ -23,20 +24,20 @@ _VOTES = ("thumbs_up", "thumbs_down", "feedback_coverage")
 
 
 def print_report(report: Report) -> None:
-    console = Console(markup=False, emoji=False, highlight=False)
+    console = plain_console()
     console.width = max(console.width, _LEAST_WIDTH)
-    console.print(render_report(report))
+    console.print(_render(report))
 
 
-def render_report(report: Report) -> RenderableType:
+def _render(report: Report) -> RenderableType:
     measured = {
         key: metric for key, metric in report.metrics.items() if (metric.control, metric.canary) != (None, None)
     }
     unmeasured = [key for key in report.metrics if key not in measured]
     parts: list[RenderableType] = [
-        _text(f"Agent {report.agent}", "bold"),
-        _text(f"control {report.control}: {_size(report.arms.control)}"),
-        _text(f"canary  {report.canary}: {_size(report.arms.canary)}"),
+        plain_text(f"Agent {report.agent}", "bold"),
+        plain_text(f"control {report.control}: {_size(report.arms.control)}"),
+        plain_text(f"canary  {report.canary}: {_size(report.arms.canary)}"),
         "",
     ]
     guards = {key: metric for key, metric in measured.items() if metric.guard}
@@ -50,12 +51,8 @@ def render_report(report: Report) -> RenderableType:
         parts += [_segments(by, [segment for segment in report.segments if segment.by == by]), ""]
     notes = _notes(report, measured, unmeasured)
     parts += [*notes, ""] if notes else []
-    verdict = _text(f"Verdict: {report.verdict}", _VERDICT_STYLES.get(report.verdict, "bold yellow"))
-    return Group(*parts, verdict, _text(report.reason))
-
-
-def _text(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
+    verdict = plain_text(f"Verdict: {report.verdict}", _VERDICT_STYLES.get(report.verdict, "bold yellow"))
+    return Group(*parts, verdict, plain_text(report.reason))
 
 
 def _size(arm: Arm) -> str:
@@ -87,14 +84,14 @@ def _row(key: str, metric: MetricResult) -> list[Text]:
     ]
     if metric.guard:
         numbers.append(format_value(metric.margin, metric.unit, signed=True).removeprefix("+"))
-    status = _text(metric.status.replace("_", " "), _STATUS_STYLES.get(metric.status, ""))
-    return [_text(key), *map(_text, numbers), status]
+    status = plain_text(metric.status.replace("_", " "), _STATUS_STYLES.get(metric.status, ""))
+    return [plain_text(key), *map(plain_text, numbers), status]
 
 
 def _segments(by: str, segments: list[Segment]) -> Table:
     """Each segment with the guard that stands worst in it. The rest is in --json."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
-    table.add_column(_text(f"By {by}"), overflow="fold")
+    table.add_column(plain_text(f"By {by}"), overflow="fold")
     table.add_column("Users", justify="right", no_wrap=True)
     table.add_column("Worst guard", overflow="fold")
     for heading in ("Control", "Canary"):
@@ -108,8 +105,8 @@ def _segments(by: str, segments: list[Segment]) -> Table:
             key, guard = max(guards.items(), key=lambda pair: (pair[1].status == "worse", _harm_in_margins(pair[1])))
             worst = [key, format_value(guard.control, guard.unit), format_value(guard.canary, guard.unit)]
         status = "too small to judge" if segment.status == "too_small" else segment.status.replace("_", " ")
-        cells = map(_text, [segment.value or "(none)", users, *worst])
-        table.add_row(*cells, _text(status, _STATUS_STYLES.get(segment.status, "")))
+        cells = map(plain_text, [segment.value or "(none)", users, *worst])
+        table.add_row(*cells, plain_text(status, _STATUS_STYLES.get(segment.status, "")))
     return table
 
 
@@ -131,14 +128,16 @@ def _interval(metric: MetricResult) -> str:
 def _notes(report: Report, measured: dict[str, MetricResult], unmeasured: list[str]) -> list[Text]:
     notes = []
     if unmeasured:
-        notes.append(_text(f"Unmeasured: {', '.join(unmeasured)}."))
+        notes.append(plain_text(f"Unmeasured: {', '.join(unmeasured)}."))
     unknown = (report.arms.control.unknown_cost_share, report.arms.canary.unknown_cost_share)
     if "cost" in measured and any(unknown):
         control, canary = (format_value(share, "share") for share in unknown)
         notes.append(
-            _text(f"Cost is unknown, and left out, for {control} of control's sessions and {canary} of the canary's.")
+            plain_text(
+                f"Cost is unknown, and left out, for {control} of control's sessions and {canary} of the canary's."
+            )
         )
     for warning in report.warnings:
         effect = ", blocks promotion" if warning.blocks else ""
-        notes.append(_text(f"Warning ({warning.code}{effect}): {warning.message}", "yellow"))
+        notes.append(plain_text(f"Warning ({warning.code}{effect}): {warning.message}", "yellow"))
     return notes

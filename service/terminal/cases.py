@@ -8,7 +8,7 @@ from typing import Any
 from canaryloop.review.cases.coverage import Coverage
 from canaryloop.review.cases.requests import CaseDetail
 from canaryloop.service.console import counted
-from canaryloop.service.tables import format_time, print_lines, print_table
+from canaryloop.service.terminal.tables import format_time, print_lines, print_table
 
 _LONGEST_QUESTION = 60
 

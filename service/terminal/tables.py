@@ -15,6 +15,14 @@ def format_time(time: datetime) -> str:
     return f"{time:%Y-%m-%d %H:%M:%S}"
 
 
+def plain_console() -> Console:
+    return Console(markup=False, emoji=False, highlight=False)
+
+
+def plain_text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
 def print_lines(*lines: str) -> None:
     for line in lines:
         print(printable(line))
@@ -23,10 +31,10 @@ def print_lines(*lines: str) -> None:
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in headings:
-        table.add_column(Text(printable(heading)), overflow="fold")
+        table.add_column(plain_text(heading), overflow="fold")
     for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console(markup=False, emoji=False, highlight=False)
+        table.add_row(*(plain_text(cell) for cell in row))
+    console = plain_console()
     if not console.is_terminal:
         # A name that is folded cannot be found with grep.
         console.width = 10_000

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from canaryloop.review.models import EXPIRED, Batch, Item, ItemDetail, ItemPage, Reaction, ShownTurn
 from canaryloop.service.console import counted, printable
+from canaryloop.service.terminal.tables import plain_console, plain_text
 
 Entry = tuple[str, str]
 
@@ -116,7 +117,7 @@ def _some(entries: list[Entry], full: bool) -> list[Entry]:
 
 def _print_block(console: Console, title: str, entries: Sequence[Entry], style: str = "bold") -> None:
     """Every line of a text stands behind a bar, so that none can pass for a label or a title of ours."""
-    console.print(Text(printable(title), style))
+    console.print(plain_text(title, style))
     for label, text in entries:
         lines = Text("\n".join(printable(line.expandtabs(4)) for line in text.strip().splitlines()))
         for number, line in enumerate(lines.wrap(console, console.width - _LABEL_WIDTH - 2) if lines else []):
@@ -141,13 +142,13 @@ def _print_items(items: Sequence[Item]) -> None:
         more = len(item.reasons) - _MOST_REASONS
         why = ", ".join([*_marks(item), *item.reasons[:_MOST_REASONS]]) + (f" +{more}" if more > 0 else "")
         cells = (item.id, item.agent, f"{item.group_size:,}", why, question)
-        table.add_row(*(Text(printable(cell)) for cell in cells))
+        table.add_row(*(plain_text(cell) for cell in cells))
     if items:
         _console().print(table)
 
 
 def _console() -> Console:
-    console = Console(markup=False, emoji=False, highlight=False)
+    console = plain_console()
     # Text that is folded cannot be found with grep.
     console.width = max(console.width, 40) if console.is_terminal else 10_000
     return console

@@ -2,7 +2,7 @@
 
 from canaryloop.regression.diff import outline
 from canaryloop.regression.diff.models import Diff
-from canaryloop.service.tables import print_lines, print_table
+from canaryloop.service.terminal.tables import print_lines, print_table
 
 _LONGEST = 500
 

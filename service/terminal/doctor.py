@@ -2,7 +2,7 @@
 
 from canaryloop.analysis.doctor.models import ROUTE_NAMES, AgentSignals, Diagnosis, Finding
 from canaryloop.service.console import counted
-from canaryloop.service.tables import format_time, print_lines, print_table
+from canaryloop.service.terminal.tables import format_time, print_lines, print_table
 
 
 def print_diagnosis(diagnosis: Diagnosis) -> None:
