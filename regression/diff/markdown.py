@@ -42,9 +42,8 @@ def _blocks(diff: Diff, blocking: int, longest: int, others: int) -> Iterator[st
     yield _table(outline.runs_table(diff), 2)
     yield " ".join(outline.paired_sentences(diff))
     for change, title, cases in outline.sections(diff):
-        shown = [case for case in cases if case.blocks][:blocking] + [case for case in cases if not case.blocks][
-            :others
-        ]
+        shown = [case for case in cases if case.blocks][:blocking]
+        shown += [case for case in cases if not case.blocks][:others]
         lines = [
             line
             for case in shown

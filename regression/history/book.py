@@ -1,4 +1,4 @@
-"""Stores and reads runs. A run is on disk, whole, when `save` returns."""
+"""Stores and reads runs. A run is on disk, whole, when `save_run` returns."""
 
 from datetime import datetime
 from hashlib import sha256

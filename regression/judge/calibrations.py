@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from canaryloop.errors import InputError
+from canaryloop.review.cases.exports import replace_file
 
 
 class Estimate(BaseModel):
@@ -64,13 +65,7 @@ def read_calibrations(file: Path) -> list[Calibration]:
 def save_calibration(file: Path, calibration: Calibration) -> None:
     """It replaces any of the same judge, and leaves those of others."""
     others = [each for each in read_calibrations(file) if each.fingerprint != calibration.fingerprint]
-    draft = file.with_name(f"{file.name}.draft")
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(_FILE.dump_json([*others, calibration], indent=2) + b"\n")
-        draft.replace(file)
-    except OSError as error:
-        raise InputError(f"{file} cannot be written: {error.strerror or error}.") from error
+    replace_file(file, _FILE.dump_json([*others, calibration], indent=2) + b"\n")
 
 
 def warning_for(file: Path, fingerprint: str, least_agreement: float) -> str | None:

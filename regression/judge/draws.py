@@ -63,9 +63,8 @@ class Drawn(NamedTuple):
 
 def draw(connection: Connection, settings: Settings, slot: Slot) -> None:
     """Again in the same slot, it changes nothing. A draw of none leaves its sessions to the next."""
-    last, used = connection.rows("SELECT max(until), maxIf(place + 1, day = {day:Date}) FROM judgements", day=slot.day)[
-        0
-    ]
+    drawn_so_far = "SELECT max(until), maxIf(place + 1, day = {day:Date}) FROM judgements"
+    last, used = connection.rows(drawn_so_far, day=slot.day)[0]
     span = {"since": max(last.replace(tzinfo=UTC), slot.until - _LOOK_BACK), "until": slot.until}
     if used >= slot.released or span["since"] >= slot.until:
         return

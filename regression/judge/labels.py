@@ -1,6 +1,5 @@
 """Answers that are known to be good or bad, and a file of them: JSON Lines, a JSON list or CSV."""
 
-import csv
 import io
 import json
 from collections.abc import Callable, Iterator
@@ -11,7 +10,8 @@ from pydantic import BeforeValidator, ValidationError
 
 from canaryloop.errors import InputError
 from canaryloop.regression.judge.prompts import Answer
-from canaryloop.review.cases.files import _read_json
+from canaryloop.review.cases.csv_text import Sheet
+from canaryloop.review.cases.json_text import is_json, read_json
 from canaryloop.review.cases.models import Text
 
 _PASSES = {"pass", "passed", "true", "yes", "1", "1.0", "good", "correct", "通过", "正确", "对", "是"}
@@ -35,7 +35,7 @@ def read_labels(path: Path, note: Callable[[str], None]) -> list[Labelled]:
     """A record with no id is named after its line. `note` is told of other fields, which may be misspelled."""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        records = list(_read_json(text) if text.lstrip().startswith(("{", "[")) else _read_csv(text))
+        records = list(read_json(text) if is_json(text) else _read_csv(text))
         names = {name for _, record in records if isinstance(record, dict) for name in record}
         if others := sorted(names - Labelled.model_fields.keys()):
             note(f"Not read: {', '.join(map(repr, others))}. The fields are {', '.join(Labelled.model_fields)}.")
@@ -60,37 +60,13 @@ def _labelled(line: int, record: object) -> Labelled:
 
 
 def _read_csv(text: str) -> Iterator[tuple[int, object]]:
-    """What stands above the header is a title."""
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    lines = list(io.StringIO(text))
-    top, delimiter, names = _find_header(lines)
-    reader = csv.reader(lines[top:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = top + 1
-    try:
-        for cells in reader:
-            if "".join(cells).strip() and _names(cells) != names:
-                yield line, _record(names, [cell.strip() for cell in cells])
-            line = top + reader.line_num + 1
-    except csv.Error:
-        yield line, InputError('A quote is not closed. Within a quoted cell, write a quote twice: "".')
-
-
-def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines, 1):
-        for delimiter in ",;\t|":
-            names = _names(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
-            if set(names) >= _NEEDED:
-                if twice := [name for name in names if name and names.count(name) > 1]:
-                    raise InputError(f"Line {number}: The header has the column {twice[0]!r} twice.")
-                return number, delimiter, names
-    raise InputError("The file is neither JSON, nor CSV with the columns question, answer and label.")
-
-
-def _names(cells: list[str]) -> list[str]:
-    names = [cell.strip('\ufeff"').strip().lower() for cell in cells]
-    while names and not names[-1]:
-        names.pop()
-    return names
+    sheet = Sheet(list(io.StringIO(text)), str.lower)
+    if (header := sheet.find_header(_NEEDED.issubset)) is None:
+        raise InputError("The file is neither JSON, nor CSV with the columns question, answer and label.")
+    if twice := [name for name in header.names if name and header.names.count(name) > 1]:
+        raise InputError(f"Line {header.line}: The header has the column {twice[0]!r} twice.")
+    for line, cells in sheet.rows(header):
+        yield line, cells if isinstance(cells, InputError) else _record(header.names, cells)
 
 
 def _record(names: list[str], cells: list[str]) -> dict[str, Any] | InputError:

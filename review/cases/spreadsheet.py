@@ -9,6 +9,7 @@ from typing import Any
 
 from canaryloop.errors import InputError
 from canaryloop.events import WrittenNumber
+from canaryloop.review.cases.csv_text import Header, Sheet
 from canaryloop.review.cases.models import FIELDS, Case
 from canaryloop.review.cases.records import OTHER_FIELDS
 
@@ -63,47 +64,28 @@ def _unquoted(text: str) -> str:
 
 
 def read_csv(text: str) -> Iterator[tuple[int, dict[str, Any] | InputError]]:
-    """Each row with its first line. What stands above the header is a title."""
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    lines = list(io.StringIO(text, newline=None))
-    top, delimiter, names = _find_header(lines)
-    reader = csv.reader(lines[top:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = top + 1
-    try:
-        for raw in reader:
-            cells = [cell.strip() for cell in raw]
-            if any(cells) and _names(cells) != names:
-                try:
-                    yield line, _record(names, cells, delimiter)
-                except InputError as error:
-                    yield line, error
-            line = top + reader.line_num + 1
-    except csv.Error:
-        yield line, InputError('A quote is not closed. Within a quoted cell, write a quote twice: "".')
+    """Each record with its first line."""
+    sheet = Sheet(list(io.StringIO(text, newline=None)), lambda cell: re.sub(r"[\s-]+", "_", cell.lower()))
+    header = _find_header(sheet)
+    for line, cells in sheet.rows(header):
+        try:
+            yield line, cells if isinstance(cells, InputError) else _record(header.names, cells, header.delimiter)
+        except InputError as error:
+            yield line, error
 
 
-def _names(cells: Sequence[str]) -> list[str]:
-    names = [re.sub(r"[\s-]+", "_", cell.strip('\ufeff"').strip().lower()) for cell in cells]
-    while names and not names[-1]:
-        names.pop()
-    return names
-
-
-def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines[:_HEADER_WITHIN_LINES], 1):
-        for delimiter in ",;\t|":
-            names = _names(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
-            if not {"question", "user_input_variations"} & set(names):
-                continue
-            for name in filter(None, names):
-                if name not in (*FIELDS, *OTHER_FIELDS):
-                    raise InputError(f"Line {number}: A case has no field {name!r}. Rename or remove that column.")
-                if names.count(name) > 1:
-                    raise InputError(f"Line {number}: The header has the column {name!r} twice.")
-            return number, delimiter, names
-    raise InputError(
-        "The file neither starts with { or [ as JSON does, nor has a CSV header with the column 'question'."
-    )
+def _find_header(sheet: Sheet) -> Header:
+    header = sheet.find_header(lambda names: bool(names & {"question", "user_input_variations"}), _HEADER_WITHIN_LINES)
+    if header is None:
+        raise InputError(
+            "The file neither starts with { or [ as JSON does, nor has a CSV header with the column 'question'."
+        )
+    for name in filter(None, header.names):
+        if name not in (*FIELDS, *OTHER_FIELDS):
+            raise InputError(f"Line {header.line}: A case has no field {name!r}. Rename or remove that column.")
+        if header.names.count(name) > 1:
+            raise InputError(f"Line {header.line}: The header has the column {name!r} twice.")
+    return header
 
 
 def _record(names: list[str], cells: list[str], delimiter: str) -> dict[str, Any]:
