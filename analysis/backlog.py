@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from canaryloop.analysis.settling.batches import EVENT_BATCHES, Ledger
+from canaryloop.clock import microseconds_of
 from canaryloop.store.database import Connection
 
 # Any event waits a moment. Old ones that are merely on their way in, as during an import, are no backlog.
@@ -76,7 +77,7 @@ def _waits_of_spans(
             """,
             agent=agent,
             first=int(awaited.received[0]),
-            old=int((now - max(maturity, _SHORTEST_MATURITY)).timestamp() * 1e6),
+            old=microseconds_of(now - max(maturity, _SHORTEST_MATURITY)),
         )
         if waited is not None:
             waits.append((timedelta(microseconds=waited), True))

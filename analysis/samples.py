@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
@@ -12,10 +12,10 @@ import pyarrow as pa
 from canaryloop.analysis.report import Arm, Arms
 from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Flags, Floats, Indexes, Rows, Values
 from canaryloop.analysis.statistics.trial import Trial
+from canaryloop.clock import EPOCH, microseconds_of
 from canaryloop.store.database import Connection
 
-_TIME = {"sessions": "started", "turns": "time"}
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+TIME_COLUMNS = {"sessions": "started", "turns": "time"}
 _END_OF_TIME = datetime(2105, 1, 1, tzinfo=UTC)
 
 
@@ -33,7 +33,7 @@ class Selection:
         since, until = "fromUnixTimestamp64Micro({since:Int64})", "fromUnixTimestamp64Micro({until:Int64})"
         return f"""
             agent = {{agent:String}} AND day BETWEEN toDate({since}) AND toDate({until})
-            AND {_TIME[table]} >= {since} AND {_TIME[table]} < {until}
+            AND {TIME_COLUMNS[table]} >= {since} AND {TIME_COLUMNS[table]} < {until}
         """
 
     def rows(self, table: str) -> str:
@@ -42,9 +42,9 @@ class Selection:
 
     @property
     def parameters(self) -> dict[str, Any]:
-        times = {"since": self.since or _EPOCH, "until": self.until or _END_OF_TIME, "mature": self.mature_before}
+        times = {"since": self.since or EPOCH, "until": self.until or _END_OF_TIME, "mature": self.mature_before}
         return {"agent": self.agent, "control": self.control, "canary": self.canary} | {
-            name: (min(time, _END_OF_TIME) - _EPOCH) // timedelta(microseconds=1) for name, time in times.items()
+            name: microseconds_of(min(time, _END_OF_TIME)) for name, time in times.items()
         }
 
 
@@ -111,7 +111,7 @@ Samples = dict[str, Sample]
 
 def read_sample(connection: Connection, selection: Selection, table: str, expressions: Iterable[str]) -> Sample:
     wanted = sorted(set(expressions))
-    time = _TIME[table]
+    time = TIME_COLUMNS[table]
     mature = f"toUnixTimestamp64Micro({time}) <= {{mature:Int64}}" if table == "sessions" else "true"
     result = connection.table(
         f"""

@@ -25,12 +25,13 @@ from pydantic import (
 from pydantic_core import CoreSchema, PydanticCustomError, core_schema
 from typing_extensions import TypedDict
 
+from canaryloop.clock import EPOCH
+
 EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
 LONGEST_RESULT = 8000
 CUT_MARK = "… [cut]"
 DEEPEST = 100
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # As seconds this is the year 5138 and as milliseconds 1973, so no time that we take is in doubt.
 _FIRST_MILLISECONDS = 1e11
 _NOTHING_FAILED = frozenset({"", "false", "0", "0.0", "no", "none", "null", "{}", "[]", "否", "无"})
@@ -66,7 +67,7 @@ def read_time(value: object, zone: tzinfo = UTC) -> datetime:
         elif isinstance(value, datetime):
             time = value
         elif isinstance(value, int | float) and not isinstance(value, bool):
-            time = _EPOCH + (timedelta(0, value) if value < _FIRST_MILLISECONDS else timedelta(milliseconds=value))
+            time = EPOCH + (timedelta(0, value) if value < _FIRST_MILLISECONDS else timedelta(milliseconds=value))
         else:
             raise ValueError
         in_doubt = False

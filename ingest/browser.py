@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt, St
 from canaryloop.errors import CanaryloopError, InputError
 from canaryloop.events import CUT_MARK
 from canaryloop.ingest.batch import Batch
-from canaryloop.ingest.names import quote
+from canaryloop.ingest.names import KINDS_BY_TYPE, quote
 from canaryloop.ingest.refusals import BadEvent
 from canaryloop.ingest.spelling import mend_text
 
@@ -23,7 +23,7 @@ _LONGEST_TEXT = 8000
 _LONGEST_TOKEN_SECONDS = 3600
 _CLOCK_LEEWAY_SECONDS = 60
 _OLDEST = timedelta(days=1)
-_FEEDBACK = ("thumbs_up", "thumbs_down", "retract", "correction")
+_FEEDBACK = KINDS_BY_TYPE["feedback"]
 
 
 class TokenError(CanaryloopError):

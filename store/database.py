@@ -4,12 +4,14 @@ import queue
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
 from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError
 
+from canaryloop.clock import time_of
 from canaryloop.errors import CanaryloopError, UnavailableError
 
 DATABASE = "canaryloop"
@@ -60,6 +62,13 @@ class Connection:
 
     def value(self, sql: str, **parameters: Any) -> Any:
         return self.rows(sql, **parameters)[0][0]
+
+    def now(self) -> datetime:
+        """By ClickHouse's clock, the one that all processes share."""
+        return time_of(self.now_us())
+
+    def now_us(self) -> int:
+        return int(self.value("SELECT toUnixTimestamp64Micro(now64(6))"))
 
     def table(self, sql: str, **parameters: Any) -> pa.Table:
         """For results too large to make a Python object of each value."""

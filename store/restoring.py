@@ -41,7 +41,7 @@ def _insert(connection: Connection, table: str, columns: Columns, rows: memoryvi
 
 def _check_clock(connection: Connection, manifest: Manifest) -> None:
     """The later stamp wins, so what a slow clock stamped would lose to the backup's rows."""
-    if (now := connection.value("SELECT now64(6, 'UTC')")) < manifest.taken:
+    if (now := connection.now()) < manifest.taken:
         raise ConflictError(
             f"The backup was taken at {manifest.taken:%F %T} UTC, and ClickHouse's clock says {now:%F %T}. "
             "Set the clock right, or wait. Nothing was restored."

@@ -4,13 +4,14 @@ import hashlib
 import threading
 import time
 from collections.abc import Collection
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 import msgspec
 import pyarrow as pa
 
+from canaryloop.clock import microseconds_of
 from canaryloop.events import read_time
 from canaryloop.store.database import Connection, Store
 
@@ -20,7 +21,6 @@ Kind = Literal["user", "session", "turn", "moment", "trace", "quote", "changed"]
 
 # For this long, a process may not know of another's tombstones.
 STALE_SECONDS = 1.0
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def key_of(kind: Kind, agent: str, name: object) -> int:
@@ -118,7 +118,7 @@ class Sieve:
         elif row.turn_id:
             named = key_of("turn", agent, row.turn_id)
         elif row.user_id:
-            named = key_of("moment", agent, f"{row.user_id} {(read_time(row.time) - _EPOCH) // timedelta.resolution}")
+            named = key_of("moment", agent, f"{row.user_id} {microseconds_of(read_time(row.time))}")
         else:
             return False
         if named in keys:

@@ -31,7 +31,7 @@ def read_backup(store: Store, settings: Settings) -> Generator[bytes, None, None
         tables = stored_tables(connection)
         manifest = Manifest(
             format=version,
-            taken=connection.value("SELECT now64(6, 'UTC')"),
+            taken=connection.now(),
             tables={name: Table(columns=columns) for name, columns in tables.items()},
             key_fingerprint=_fingerprint(key) if key else None,
         )

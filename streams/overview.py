@@ -135,6 +135,4 @@ def _settle_lag(connection: Connection) -> timedelta:
     pending = EVENT_BATCHES.pending(connection)
     if not pending.events:
         return timedelta(0)
-    return timedelta(
-        microseconds=connection.value("SELECT toUnixTimestamp64Micro(now64(6))") - int(pending.received[0])
-    )
+    return timedelta(microseconds=connection.now_us() - int(pending.received[0]))

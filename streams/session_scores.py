@@ -6,9 +6,9 @@ from datetime import datetime
 from typing import Any
 
 from canaryloop.analysis.settling.withdrawal import Withdrawn
+from canaryloop.clock import time_of
 from canaryloop.ingest.langfuse.rows import score_event, with_updates_later
 from canaryloop.ingest.otlp.rows import Span
-from canaryloop.ingest.otlp.trace import time_of
 from canaryloop.store.database import Connection
 
 # By session id.

@@ -4,13 +4,14 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from canaryloop.analysis.settling.settle import Progress
 from canaryloop.ingest.load import INSERT_BYTES
 from canaryloop.ingest.otlp.exports import Signal
 from canaryloop.ingest.redaction import Redactor
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.events import insert_rows
-from canaryloop.streams.traces import Progress, assemble
+from canaryloop.streams.traces import assemble
 
 if TYPE_CHECKING:
     from canaryloop.ingest.otlp.reader import SpanReader

@@ -14,12 +14,14 @@ import orjson
 from canaryloop.analysis.backlog import AWAITED_BATCHES, SPAN_BATCHES
 from canaryloop.analysis.prices import Rate, rates_for
 from canaryloop.analysis.settling.batches import IN_BATCHES, Batches, Ledger
+from canaryloop.analysis.settling.settle import Progress
 from canaryloop.analysis.settling.withdrawal import Withdrawn, withdraw_turns
+from canaryloop.clock import time_of
 from canaryloop.ingest.batch import Checker
 from canaryloop.ingest.limits import cut_to_limits
 from canaryloop.ingest.otlp.parties import read_by_party
 from canaryloop.ingest.otlp.rows import Span
-from canaryloop.ingest.otlp.trace import Trace, read_trace, time_of
+from canaryloop.ingest.otlp.trace import Trace, read_trace
 from canaryloop.ingest.redaction import with_content
 from canaryloop.settings import Settings
 from canaryloop.store.copying import copying
@@ -27,8 +29,6 @@ from canaryloop.store.database import Connection, Store
 from canaryloop.store.events import OBSERVATION_KEY, RESPONSE_KEY, SESSION_KEY, insert_events
 from canaryloop.streams.roster import Roster
 from canaryloop.streams.session_scores import session_events, with_session_scores
-
-Progress = Callable[[int, int], None]
 
 _TRACES_AT_ONCE = 3000
 # A turn's revision is its number of rows times this, plus how often other settings have changed it since.
@@ -85,12 +85,8 @@ def assemble(
         if (awaited := AWAITED_BATCHES.pending(connection)).events:
             # Only what has been assembled has a row in `traces` to be found by.
             pending = SPAN_BATCHES.pending(connection).received
-            due = awaited.received < min([_now(connection) - patience, *pending[:1]])
+            due = awaited.received < min([connection.now_us() - patience, *pending[:1]])
             assembler.work_off(AWAITED_BATCHES, Batches(awaited.received[due], awaited.sizes[due]), _rootless, progress)
-
-
-def _now(connection: Connection) -> int:
-    return int(connection.value("SELECT toUnixTimestamp64Micro(now64(6))"))
 
 
 def _touched(connection: Connection, batches: Batches) -> list[str]:
@@ -153,7 +149,7 @@ class _Assembler:
         Another process may have assembled those already, without seeing what this one was about to write.
         """
         connection = self._connection
-        stamp = _now(connection)
+        stamp = connection.now_us()
         # Before the spans, so that none of these rows rests on a span that this pass does not see.
         known: dict[str, list[dict[str, Any]]] = defaultdict(list)
         for old in [*connection.records(f"SELECT * FROM traces FINAL WHERE {_AMONG}", ids=ids), *written]:
@@ -175,7 +171,7 @@ class _Assembler:
                 continue
             traces, fates = self._traces(trace_id, own, judging), {}
             for trace in traces:
-                row, rows = self._judge(trace, own, known[trace_id], stamp, checker)
+                row, rows = self._fate_of(trace, own, known[trace_id], stamp, checker)
                 standing.append(row)
                 events.append(rows)
                 fates[row["agent"], row["session_id"]] = row["fate"]
@@ -210,7 +206,7 @@ class _Assembler:
 
     def _score_sessions(self, sessions: list[str]) -> None:
         if sessions and (events := session_events(self._connection, self._scores(SESSION_KEY, sessions))):
-            checker = Checker(time_of(_now(self._connection)) + timedelta(days=1))
+            checker = Checker(self._connection.now() + timedelta(days=1))
             insert_events(self._store, with_content(checker.check(enumerate(map(orjson.dumps, events))).rows))
 
     def _read(self, ids: list[str]) -> dict[str, _Stored]:
@@ -256,7 +252,7 @@ class _Assembler:
         ]
         return checker.check(enumerate(map(orjson.dumps, late))).rows
 
-    def _judge(
+    def _fate_of(
         self, trace: Trace, own: _Stored, known: list[dict[str, Any]], stamp: int, checker: Checker
     ) -> tuple[dict[str, Any], bytes]:
         """The trace's row of `traces`, and the rows of its events."""

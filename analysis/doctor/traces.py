@@ -7,12 +7,11 @@ from datetime import datetime
 
 from canaryloop.analysis.doctor import fixes
 from canaryloop.analysis.doctor.models import Finding, Fix, Level, Route
+from canaryloop.analysis.doctor.unmatched import GRAVE_SHARE, MOST_EXAMPLES
 from canaryloop.events import Turn
 from canaryloop.store.database import Connection
 
 _MOST_EXAMINED = 1000
-_MOST_EXAMPLES = 3
-_GRAVE_SHARE = 0.1
 
 # FINAL over a span of time would read every trace, since their ids are in no order.
 _LATEST = f"""
@@ -78,7 +77,7 @@ def check_traces(connection: Connection, agent: str, routes: Sequence[Route], si
         level, statement, effect = _FAULTS[fault]
         among = f" of the latest {len(traces):,}" if agent else ""
         yield Finding(
-            level="warning" if level == "problem" and len(some) < _GRAVE_SHARE * len(traces) else level,
+            level="warning" if level == "problem" and len(some) < GRAVE_SHARE * len(traces) else level,
             code="traces",
             subject=fault,
             agent=agent or None,
@@ -86,7 +85,7 @@ def check_traces(connection: Connection, agent: str, routes: Sequence[Route], si
             message=f"{statement} in {len(some):,}{among} trace{'s' * (len(traces) > 1)}.",
             effect=effect,
             count=len(some),
-            examples=[f"trace {trace['trace_id']}" for trace in some[:_MOST_EXAMPLES]],
+            examples=[f"trace {trace['trace_id']}" for trace in some[:MOST_EXAMPLES]],
             fix=_fix(fault, some[0]["reason"], routes),
         )
 

@@ -13,7 +13,7 @@ from canaryloop.analysis.planning.plan import Measured, PlanError
 from canaryloop.analysis.planning.request import PlanRequest
 from canaryloop.analysis.planning.sentences import duration
 from canaryloop.analysis.planning.traffic import ACTIVITY_SPREADS, Traffic, session_counts
-from canaryloop.analysis.samples import Sample, Selection
+from canaryloop.analysis.samples import TIME_COLUMNS, Sample, Selection
 from canaryloop.analysis.statistics.design import USER_CORRELATION, user_weights
 from canaryloop.analysis.statistics.rows import Floats, Indexes, Rows
 from canaryloop.errors import InputError, NotFoundError
@@ -25,7 +25,6 @@ FEWEST_SESSIONS = 50
 # Beyond this, a fixed part of the users stands for all.
 MOST_SESSIONS = 200_000
 _DAY = 86400
-_TIME = {"sessions": "started", "turns": "time"}
 
 
 def measure_agent(store: Store, settings: Settings, request: PlanRequest, now: datetime) -> Measured:
@@ -40,7 +39,7 @@ def measure_agent(store: Store, settings: Settings, request: PlanRequest, now: d
         _, last = _count(connection, Selection(agent, "", "", until, request.since, until))
         selection = Selection(agent, request.control or "", "", until, request.since or last - RECENT, until)
         one_in = max(1, -(-_count(connection, selection)[0] // MOST_SESSIONS))
-        samples = {table: _read(connection, selection, table, metrics, one_in) for table in _TIME}
+        samples = {table: _read(connection, selection, table, metrics, one_in) for table in TIME_COLUMNS}
 
     sessions = samples["sessions"]
     if sessions.seconds.size < FEWEST_SESSIONS or not np.ptp(sessions.seconds):
@@ -149,7 +148,7 @@ def _read(connection: Connection, selection: Selection, table: str, metrics: Ite
     result = connection.table(
         f"""
         SELECT
-            unit, toUInt32({_TIME[table]}) AS second,
+            unit, toUInt32({TIME_COLUMNS[table]}) AS second,
             toBool({{control:String}} != '' AND version != {{control:String}}) AS on_canary, true AS mature
             {"".join(f", {sql} AS value_{number}" for number, sql in enumerate(wanted))}
         FROM {table} FINAL

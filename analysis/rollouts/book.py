@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
+from canaryloop.analysis.inventory import listed
 from canaryloop.analysis.options import Rules
 from canaryloop.analysis.rollouts.actions import (
     Action,
@@ -29,8 +30,6 @@ from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import ConflictError, InputError, NotFoundError, UnavailableError
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection, Store
-
-_MOST_NAMES = 30
 
 
 class Started(NamedTuple):
@@ -218,8 +217,7 @@ def _find(connection: Connection, name: str, number: int | None = None) -> tuple
     log = read_log(connection, name)
     if log.latest is None:
         names = [name for (name,) in connection.rows("SELECT DISTINCT name FROM rollout_actions ORDER BY name")]
-        more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-        known = f"There are {', '.join(map(repr, names[:_MOST_NAMES]))}{more}." if names else "None has been started."
+        known = f"There are {listed(names)}." if names else "None has been started."
         raise NotFoundError(f"There is no rollout {name!r}. {known}")
     if number is None:
         return log, log.latest

@@ -70,20 +70,20 @@ _KEEP_UNRELATED = f"""
 """
 
 
-def stage_claims(workspace: Workspace) -> None:
-    """Add to `history` the sessions that may gain or lose a query, and stage `claims`: turns and their queries.
+def stage_manual_queries(workspace: Workspace) -> None:
+    """Add to `history` the sessions that may gain or lose a query, and stage `related`: turns and their queries.
 
     Both are named by content. Every query of a turn in `history` is there.
     """
-    claimed: list[tuple[int, int]] = []
+    related: list[tuple[int, int]] = []
     unrelated: list[tuple[int, int]] = []
     if workspace.rows(_ANY_SENT) and _stage_rivals(workspace):
         if extend_history(workspace, "rivals"):
             # Those sessions are derived whole, so their other queries are needed too.
             _stage_rivals(workspace)
         for turn, query, turn_sql, query_sql, was_unrelated in workspace.rows(_LAST_TURNS):
-            (unrelated if was_unrelated or share_no_table(turn_sql, query_sql) else claimed).append((turn, query))
-    _upload_pairs(workspace, "claims", claimed)
+            (unrelated if was_unrelated or share_no_table(turn_sql, query_sql) else related).append((turn, query))
+    _upload_pairs(workspace, "related", related)
     if unrelated:
         _upload_pairs(workspace, "unrelated", unrelated)
         workspace.execute(_KEEP_UNRELATED)

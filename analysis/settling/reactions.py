@@ -75,7 +75,7 @@ _REACTIONS = f"""
             stands AND value IS NOT NULL AND (score_id = '' OR content IN standing_scores) AS scored
         FROM ranked
         UNION ALL
-        SELECT turn, true, toLowCardinality('manual_query'), NULL, '', NULL, query, false FROM claims
+        SELECT turn, true, toLowCardinality('manual_query'), NULL, '', NULL, query, false FROM related
     )
     GROUP BY turn
 """

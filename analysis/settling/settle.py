@@ -11,7 +11,7 @@ from functools import partial
 from canaryloop.analysis.settling.batches import EVENT_BATCHES, Batches
 from canaryloop.analysis.settling.costs import stage_rates
 from canaryloop.analysis.settling.history import stage_history
-from canaryloop.analysis.settling.manual_queries import stage_claims
+from canaryloop.analysis.settling.manual_queries import stage_manual_queries
 from canaryloop.analysis.settling.reactions import stage_reactions
 from canaryloop.analysis.settling.reasks import stage_repeats
 from canaryloop.analysis.settling.scope import stage_scope
@@ -42,7 +42,7 @@ def rebuild(store: Store, settings: Settings, progress: Progress | None = None) 
     Old rows go only once the new ones stand, so reports stay whole meanwhile, and after an interruption.
     """
     with store.connection() as connection:
-        began = connection.value("SELECT toUnixTimestamp64Micro(now64(6))")
+        began = connection.now_us()
         events = _settle_batches(store, settings, EVENT_BATCHES.everything(connection), progress, afresh=True)
         _settle_batches(store, settings, EVENT_BATCHES.pending(connection), None)
         for table in DERIVED_TABLES:
@@ -79,7 +79,7 @@ def _settle_pass(store: Store, settings: Settings, batches: Batches, *, afresh: 
         # Again, so that any pass with a later stamp also sees the links that this one has just written.
         workspace.stamp()
         stage_history(workspace)
-        stage_claims(workspace)
+        stage_manual_queries(workspace)
         stage_turns(workspace)
         stage_repeats(workspace, afresh=afresh)
         stage_rates(workspace)

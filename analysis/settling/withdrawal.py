@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from canaryloop.analysis.settling.workspace import link_key
+from canaryloop.clock import microseconds_of
 from canaryloop.store.database import Connection
 
 _TURNS = "arrayZip({agents:Array(String)}, {sessions:Array(String)}, {turns:Array(String)})"
@@ -40,12 +41,12 @@ def _withdraw(connection: Connection, turns: Sequence[Withdrawn]) -> None:
         "sessions": [turn.session_id for turn in turns],
         "turns": [turn.turn_id for turn in turns],
         "days": [turn.time.date().isoformat() for turn in turns],
-        "times": [round(time.timestamp() * 1e6) for turn in turns for time in turn.reactions],
+        "times": [microseconds_of(time) for turn in turns for time in turn.reactions],
     }
     made_up = "(type = 'turn' OR has({times:Array(Int64)}, toUnixTimestamp64Micro(time)))"
     _delete_events(connection, f"{_IS_NAMED} AND {made_up}", named)
     for turn in turns:
-        if times := [round(time.timestamp() * 1e6) for time in turn.of_session]:
+        if times := [microseconds_of(time) for time in turn.of_session]:
             session = {"agents": [turn.agent], "sessions": [turn.session_id], "times": times}
             _delete_events(connection, f"{_NEAR} AND turn_id = '' AND {made_up}", session)
     links = connection.rows(

@@ -32,7 +32,7 @@ class Workspace:
         A pass reads after it stamps, so of two passes that overlap, the one whose rows win has seen all that the
         other was about to mark as done. The time is ClickHouse's, the one clock that all processes share.
         """
-        self._parameters["settled"] = self.connection.value("SELECT toUnixTimestamp64Micro(now64(6))")
+        self._parameters["settled"] = self.connection.now_us()
 
     def execute(self, sql: str, **parameters: Any) -> None:
         self.connection.execute(sql, **self._parameters, **parameters)

@@ -8,10 +8,9 @@ from typing import Any
 
 from msgspec import structs
 
+from canaryloop.ingest.names import KINDS_BY_TYPE
 from canaryloop.ingest.otlp.rows import Span
 from canaryloop.store.events import SCORE_KEY
-
-_FEEDBACK = ("thumbs_up", "thumbs_down", "retract", "correction")
 
 
 def with_updates_later(rows: Iterable[Span]) -> list[Span]:
@@ -38,4 +37,8 @@ def score_event(row: Span) -> dict[str, Any]:
         return {"type": "score", "name": row.name, "value": row.value, "text": row.text, "score_id": score_id}
     if row.label in ("completed", "not_completed"):
         return {"type": "outcome", "completed": row.label == "completed"}
-    return {"type": "feedback" if row.label in _FEEDBACK else "signal", "kind": row.label, "text": row.text}
+    return {
+        "type": "feedback" if row.label in KINDS_BY_TYPE["feedback"] else "signal",
+        "kind": row.label,
+        "text": row.text,
+    }

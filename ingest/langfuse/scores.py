@@ -4,9 +4,10 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
+from canaryloop.clock import microseconds_of
 from canaryloop.errors import InputError
 from canaryloop.events import LARGEST_NUMBER, as_text, read_time
 from canaryloop.ingest.batch import FURTHEST_AHEAD
@@ -21,7 +22,6 @@ from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.settings import Settings
 from canaryloop.store.events import OBSERVATION_KEY, SCORE_KEY, SESSION_KEY
 
-_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 # Version 4 adds tags to a trace by an event with these fields.
 _TAGGING = frozenset({"id", "tags", "timestamp", "environment"})
 
@@ -76,7 +76,7 @@ class ScoreReader:
                     raise ValueError("It is not a JSON object.")
                 name = _label(item, "id")
                 score = _unwrap(item) if wrapped else item
-                row = None if score is None else self._row(score, now + index * _MICROSECOND)
+                row = None if score is None else self._row(score, now + timedelta(microseconds=index))
                 line, too_large = write_spans([row] if row else [], self._largest_bytes, self._redactor)
                 if too_large:
                     raise ValueError(f"It is over {self._largest_bytes:,} bytes without its text.")
@@ -97,7 +97,7 @@ class ScoreReader:
         meaning = self._meanings.read(name, value, is_correction=score.get("dataType") == "CORRECTION")
         if meaning == "ignore":
             return None
-        time, arrived = ((each - _EPOCH) // _MICROSECOND for each in (_time(score.get("timestamp"), now), now))
+        time, arrived = microseconds_of(_time(score.get("timestamp"), now)), microseconds_of(now)
         row = Span(_target(score), SCORE_KEY + _label(score, "id"), time, arrived, kind="evaluation", name=name)
         row.label, row.value = (meaning, None) if isinstance(meaning, str) else ("", meaning)
         row.on_scale = not row.label and self._meanings.is_yes_or_no(name)

@@ -12,6 +12,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1 import trace_pb2
 from opentelemetry.proto.trace.v1.trace_pb2 import SpanFlags, Status
 
+from canaryloop.clock import microseconds_of
 from canaryloop.events import EARLIEST, LARGEST_NUMBER, as_text, read_error
 from canaryloop.ingest.batch import FURTHEST_AHEAD
 from canaryloop.ingest.langfuse import observations
@@ -32,7 +33,7 @@ Fate = Literal["stored", "dropped", "refused"]
 FATES: tuple[Fate, ...] = get_args(Fate)
 
 _DETAILS_EVENT = "gen_ai.client.inference.operation.details"
-_EARLIEST_US = int(EARLIEST.timestamp() * 1e6)
+_EARLIEST_US = microseconds_of(EARLIEST)
 _LABELS: tuple[SpanField, ...] = (
     "agent", "service", "version", "service_version", "session_id", "user_id", "scenario", "user_role", "trace_url",
     "model", "response_id",
@@ -77,7 +78,7 @@ class SpanReader:
 
     def _reduce(self, groups: Iterable[Group], noun: str, now: datetime) -> Export:
         export, spans = Export(), []
-        latest_us = (now + FURTHEST_AHEAD).timestamp() * 1e6
+        latest_us = microseconds_of(now + FURTHEST_AHEAD)
         items = ((resource, item) for resource, group in groups for item in group)
         for index, (resource, item) in enumerate(items):
             flaws: list[BadSpan] = []
@@ -116,7 +117,7 @@ class SpanReader:
         return "unreadable" if isinstance(item, str) else "invalid_value", agent, ""
 
     def _span(
-        self, resource: Attributes, sent: trace_pb2.Span, latest_us: float, flaws: list[BadSpan]
+        self, resource: Attributes, sent: trace_pb2.Span, latest_us: int, flaws: list[BadSpan]
     ) -> tuple[list[Span], bool]:
         """Its rows, and whether it may have to do with an agent. Any root gives a row, since that ends a wait.
 
@@ -255,7 +256,7 @@ def _id(value: bytes, size: int, noun: str) -> str:
     return value.hex()
 
 
-def _check_times(row: Span, latest_us: float) -> None:
+def _check_times(row: Span, latest_us: int) -> None:
     if row.start_us < _EARLIEST_US:
         raise BadSpan("Its time should be in nanoseconds since 1970, and in the year 2000 or later.", "time")
     if row.end_us < row.start_us:

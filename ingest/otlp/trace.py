@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any
 
+from canaryloop.clock import time_of
 from canaryloop.events import read_error
 from canaryloop.ingest.langfuse.rows import with_updates_later
 from canaryloop.ingest.otlp.evaluations import reaction
@@ -14,7 +15,6 @@ from canaryloop.ingest.otlp.tree import Tree
 from canaryloop.ingest.otlp.usage import Rates, usage_of
 from canaryloop.store.events import RESPONSE_KEY
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FRAMES = ("agent", "step")
 _WORK = (*_FRAMES, "model", "tool")
 
@@ -32,10 +32,6 @@ class Trace:
     ended: datetime
     fault: str = ""
     """Why it may not become a turn, if that is so."""
-
-
-def time_of(microseconds: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=microseconds)
 
 
 def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | None:

@@ -84,7 +84,7 @@ def record_erasure(
     if not agent and len(held) > 1:
         agents = ", ".join(map(repr, held))
         raise ConflictError(f"The agents {agents} each have this {subject}. Name the agent. Nothing was erased.")
-    agent, now = agent or next(iter(held)), connection.value("SELECT now64(6, 'UTC')")
+    agent, now = agent or next(iter(held)), connection.now()
     sessions, latest = held.get(agent, (0, now))
     key = f"{key_of(subject, agent, name):016x}"
     # A sender's clock may be ahead.

@@ -4,6 +4,7 @@ from contextlib import closing
 from datetime import datetime
 
 from canaryloop.analysis.settling.workspace import Workspace, among
+from canaryloop.clock import microseconds_of
 from canaryloop.review.models import EXPIRED
 from canaryloop.settings import Settings
 from canaryloop.store.copying import wait_for_copying
@@ -82,7 +83,7 @@ def expire_text(store: Store, settings: Settings, cutoff: datetime, settled: dat
 def expire_numbers(store: Store, settings: Settings, cutoff: datetime, settled: datetime) -> None:
     times = _times(cutoff, settled)
     with store.connection() as connection, closing(Workspace(connection, settings)) as workspace:
-        removal = connection.value("SELECT toUnixTimestamp64Micro(now64(6))")
+        removal = connection.now_us()
         workspace.stage("ended", f"SELECT agent, session_id FROM ({_OLD_SESSIONS}) WHERE ends", **times)
         workspace.stage("ending_keys", _KEYS, **times)
         # Before any row goes, so that no report can miss it.
@@ -105,4 +106,4 @@ def count_old_rows(connection: Connection, cutoff: datetime, settled: datetime) 
 
 
 def _times(cutoff: datetime, settled: datetime) -> dict[str, int]:
-    return {"cutoff": round(cutoff.timestamp() * 1e6), "came": round(settled.timestamp() * 1e6)}
+    return {"cutoff": microseconds_of(cutoff), "came": microseconds_of(settled)}

@@ -29,7 +29,7 @@ def renew_items(store: Store, settings: Settings, groups: str, **parameters: Any
         workspace.stage("renewed", f"SELECT DISTINCT group_id FROM ({groups}) WHERE group_id != ''", **parameters)
         if not (renewed := [group for (group,) in workspace.rows("SELECT group_id FROM renewed")]):
             return
-        began = connection.value("SELECT toUnixTimestamp64Micro(now64(6))")
+        began = connection.now_us()
         sum_up_items(workspace, "SELECT group_id FROM renewed")
         earlier = "group_id IN {groups:Array(String)} AND settled < fromUnixTimestamp64Micro({began:Int64})"
         for start in range(0, len(renewed), _GROUPS_AT_ONCE):

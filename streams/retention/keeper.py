@@ -88,7 +88,7 @@ class Keeper:
         """It costs two counts while nothing is due. The first call looks at everything, in case of a crash."""
         store, settings = self._store, self._settings
         with store.connection() as connection:
-            now = connection.value("SELECT now64(6, 'UTC')")
+            now = connection.now()
             settled = now - timedelta(seconds=self._look_seconds)
             if days := settings.number_retention_days:
                 cutoff = _cutoff(now, days)

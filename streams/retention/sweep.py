@@ -136,7 +136,7 @@ def sweep(store: Store, settings: Settings) -> None:
         if workspace.rows(f"{new} LIMIT 1"):
             workspace.execute(f"INSERT INTO tombstones (key) {new}")
             _wait_for_sieves(store)
-        removal = connection.value("SELECT toUnixTimestamp64Micro(now64(6))")
+        removal = connection.now_us()
         mark(workspace, removal, "erasure", f"SELECT key FROM found UNION ALL {_ONLY_FOR_NOW}")
     remove_marked(store, settings)
     with store.connection() as connection:
