@@ -25,7 +25,7 @@ _NAMES = ("agent", "version", "session_id", "turn_id", "user_id", "name", "score
 # `"":"",` is the least that an attribute takes, so a shorter row can be past no limit but that of a name.
 _ROOMY_ROW_BYTES = 6 * MOST_ATTRIBUTES
 _Name = Annotated[str, Meta(max_length=LONGEST_NAME)] | None
-_check_names = json.Decoder(defstruct("Names", [(name, _Name, None) for name in _NAMES], gc=False)).decode  # type: ignore[misc]
+_check_names = json.Decoder(defstruct("Names", [(name, _Name, None) for name in _NAMES], gc=False)).decode
 
 
 def at_most_a_request(items: Iterable[_Item], noun: str) -> list[_Item]:

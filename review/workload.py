@@ -34,7 +34,8 @@ def read_workloads(desk: Desk) -> list[Workload]:
     names = {*agents, *(agent for agent, _ in reviewed), *(agent for agent, _ in cases)}
     found = {name: Workload(agent=name) for name in sorted(names)}
     for name, count in Counter(agents).items():
-        oldest = np.datetime64(first_seen[agents == name].min(), "us").item()
+        # Of a plain string, numpy would drop a NUL at the end.
+        oldest = np.datetime64(first_seen[agents == np.array(name, object)].min(), "us").item()
         found[name].open_items, found[name].oldest_item = count, oldest.replace(tzinfo=UTC)
     for name, time in reviewed:
         found[name].last_review = time

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any, TypeVar
 
 import orjson
-from google.protobuf.json_format import ParseDict, ParseError
+from google.protobuf.json_format import ParseDict
 from google.protobuf.message import DecodeError, Message
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -142,5 +142,5 @@ def _parse(item: object, message: _Parsed) -> _Parsed | str:
         return "An id is not hexadecimal."
     try:
         return ParseDict(item | ids | {"links": []}, message, ignore_unknown_fields=True)
-    except (ParseError, TypeError, ValueError) as error:
+    except Exception as error:  # A value of the wrong type raises more than ParseError.
         return f"It does not follow OTLP: {str(error)[:_LONGEST_CAUSE].rstrip('.')}."

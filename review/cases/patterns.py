@@ -23,8 +23,10 @@ def usable_pattern(pattern: str) -> str:
 
 def _check_looks_behind(node: object) -> None:
     match node:
-        case (_parser.ASSERT | _parser.ASSERT_NOT, (-1, inner)) if len(set(inner.getwidth())) > 1:
-            raise re.error("look-behind requires fixed-width pattern")
+        case (_parser.ASSERT | _parser.ASSERT_NOT, (-1, _parser.SubPattern() as inner)):
+            if len(set(inner.getwidth())) > 1:
+                raise re.error("look-behind requires fixed-width pattern")
+            _check_looks_behind(inner)
         case _parser.SubPattern(data=children) | [*children]:
             for child in children:
                 _check_looks_behind(child)

@@ -65,7 +65,7 @@ def cheaply(service, seconds=3, mebibytes=400):
 
 def assert_no_traceback(service):
     log = service.log.read_text()
-    assert "Traceback" not in log, log[log.find("Traceback") - 300 :][:12_000]
+    assert "Traceback" not in log, log[:20_000]
 
 
 def counted(service, series):

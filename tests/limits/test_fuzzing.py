@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import math
 from collections import Counter
 from contextlib import suppress
 from urllib.parse import quote
@@ -30,6 +31,7 @@ from tests.limits import good_input as good
 from tests.limits.capped import BROWSER, JSON, PROTOBUF, assert_no_traceback, capped_service
 from tests.limits.mutations import SCALE, Mutator
 from tests.otlp import spans
+from tests.service.running import wait_until
 from tests.service.traffic import lines
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(300 * SCALE)]
@@ -127,6 +129,18 @@ def test_no_body_fails_the_service(service, path, headers, make):
         statuses[reply.status_code] += 1
         assert reply.status_code < 500, (reply.text, body, assert_no_traceback(service))
     assert min(statuses) < 300 or make is BODIES["gzip"][2], "No input got past the first check"
+
+
+def test_what_longer_rounds_have_found(service):
+    endless = spans.agent(0) | {"status": {"code": math.inf}}
+    assert "does not follow OTLP" in spans.post(service, [endless]).text
+
+    service.client.post("/v1/events", content=lines(event | {"agent": "a\0"} for event in good.events(0)))
+
+    def is_measured():
+        return any(each["agent"] == "a\0" for each in service.client.get("/v1/overview").json().get("reviews", ()))
+
+    wait_until(is_measured, 120, 0.5)
 
 
 def test_no_query_or_form_fails_a_page(service):
