@@ -15,8 +15,9 @@ from canaryloop.clock import microseconds_of
 from canaryloop.events import read_time
 from canaryloop.store.database import Connection, Store
 
-# A `moment` is a user and a time, which is all that names some events. A `trace` has no agent, and a `quote` has a
-# case in the agent's place. `changed` is a session that stays, and loses an event.
+# A `moment` is a user and a time, which is all that names some events. With no agent, it names an evaluation among the
+# spans. A `trace` has no agent, and a `quote` has a case in the agent's place. `changed` is a session that stays, and
+# loses an event.
 Kind = Literal["user", "session", "turn", "moment", "trace", "quote", "changed"]
 
 # For this long, a process may not know of another's tombstones.
@@ -38,6 +39,8 @@ USER = key_sql("user", "agent", "user_id")
 SESSION = key_sql("session", "agent", "session_id")
 TURN = key_sql("turn", "agent", "turn_id")
 MOMENT = key_sql("moment", "agent", "user_id, ' ', toString(toUnixTimestamp64Micro(time))")
+EVALUATION = key_sql("moment", "''", "user_id, ' ', toString(start_us)")
+CHANGED = key_sql("changed", "agent", "session_id")
 TRACE = key_sql("trace", "''", "trace_id")
 
 
@@ -64,6 +67,13 @@ class _Row(msgspec.Struct, gc=False):
     user_id: Any = None
     time: Any = None
     trace_id: Any = None
+    kind: Any = None
+    start_us: Any = None
+
+    def moment(self, agent: str) -> int:
+        """The key of its user and time."""
+        time = self.start_us if self.time is None else microseconds_of(read_time(self.time))
+        return key_of("moment", agent, f"{self.user_id} {time}")
 
 
 _decode = msgspec.json.Decoder(_Row).decode
@@ -87,7 +97,8 @@ class Sieve:
     def sift(self, connection: Connection, rows: bytes) -> bytes:
         """JSON Lines, without those that are erased. With no tombstones it costs one count a second.
 
-        An erased turn that no sweep has seen gets tombstones of its own, since other rows may name only it.
+        An erased turn that no sweep has seen gets tombstones of its own, since other rows may name only it. So does an
+        erased user's feedback, which may have been made of a span.
         """
         self._catch_up(connection)
         if not self._count:
@@ -102,6 +113,8 @@ class Sieve:
                 kept.append(line)
             elif row.type == "turn":
                 found |= {key_of("session", row.agent, row.session_id), key_of("turn", row.agent, row.turn_id)}
+            elif row.type == "feedback" and self._is_of_erased_user(row):
+                found.add(row.moment(""))
         if unknown := found - self._keys:
             add_tombstones(connection, unknown, needs_sweep=True)
             self.look_again()
@@ -112,18 +125,20 @@ class Sieve:
         keys, agent = self._keys, row.agent
         if row.trace_id is not None:
             # Whose a span is shows only in its trace's turn.
-            return key_of("trace", "", row.trace_id) in keys
+            is_signed = row.kind == "evaluation" and bool(row.user_id)
+            return key_of("trace", "", row.trace_id) in keys or (is_signed and row.moment("") in keys)
         if row.session_id:
             named = key_of("session", agent, row.session_id)
         elif row.turn_id:
             named = key_of("turn", agent, row.turn_id)
         elif row.user_id:
-            named = key_of("moment", agent, f"{row.user_id} {microseconds_of(read_time(row.time))}")
+            named = row.moment(agent)
         else:
             return False
-        if named in keys:
-            return True
-        until = self._users.get(key_of("user", agent, row.user_id)) if self._users and row.user_id else None
+        return named in keys or self._is_of_erased_user(row)
+
+    def _is_of_erased_user(self, row: _Row) -> bool:
+        until = self._users.get(key_of("user", row.agent, row.user_id)) if self._users and row.user_id else None
         return until is not None and read_time(row.time) <= until
 
     def _catch_up(self, connection: Connection) -> None:

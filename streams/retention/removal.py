@@ -11,18 +11,18 @@ from canaryloop.settings import Settings
 from canaryloop.store.copying import wait_for_copying
 from canaryloop.store.database import Store
 from canaryloop.store.mutations import drop_masked_rows, mutate, wait_for_files
-from canaryloop.store.tombstones import key_sql
+from canaryloop.store.tombstones import CHANGED
 from canaryloop.streams.retention.items import renew_items, wait_for_queue
 from canaryloop.streams.retention.quotes import erase_quotes
 from canaryloop.streams.retention.tables import IN_SESSION, OTHERS, SETTLED, SOURCES, apply, marked
 
-Cause = Literal["erasure", "numbers"]
+RemovalCause = Literal["erasure", "numbers"]
 
 # A copy folds into its original, and until then is a new batch that names the session.
 _SETTLE_AGAIN = f"""
     INSERT INTO events
     SELECT * FROM events
-    WHERE type = 'turn' AND ({IN_SESSION} OR {marked(key_sql("changed", "agent", "session_id"))})
+    WHERE type = 'turn' AND ({IN_SESSION} OR {marked(CHANGED)})
 """
 _WITHDRAW_FAILURES = f"""
     INSERT INTO failures (agent, group_id, session_id, turn_id, settled, deleted)
@@ -31,7 +31,7 @@ _WITHDRAW_FAILURES = f"""
 _GROUPS = " UNION ALL ".join(f"SELECT group_id FROM {table} WHERE {IN_SESSION}" for table in ("failures", "items"))
 
 
-def mark(workspace: Workspace, removal: int, cause: Cause, keys: str) -> None:
+def mark(workspace: Workspace, removal: int, cause: RemovalCause, keys: str) -> None:
     """`keys` is SQL that selects a `key`."""
     workspace.execute(
         f"INSERT INTO marks SELECT DISTINCT {{removal:Int64}}, {{cause:String}}, key FROM ({keys})",
@@ -49,7 +49,7 @@ def remove_marked(store: Store, settings: Settings) -> None:
         wait_for_files(store)
 
 
-def _remove(store: Store, settings: Settings, removal: int, cause: Cause) -> None:
+def _remove(store: Store, settings: Settings, removal: int, cause: RemovalCause) -> None:
     with store.connection() as connection:
         apply(connection, cause, SOURCES, removal=removal)
         # Again, for what was being copied meanwhile. From here on, no work can read these rows.

@@ -9,7 +9,17 @@ from canaryloop.settings import Settings
 from canaryloop.store.copying import wait_for_copying
 from canaryloop.store.database import Connection, Store
 from canaryloop.store.events import OBSERVATION_KEY, RESPONSE_KEY, SESSION_KEY
-from canaryloop.store.tombstones import MOMENT, SESSION, STALE_SECONDS, TURN, USER, key_sql, sieve_of
+from canaryloop.store.tombstones import (
+    CHANGED,
+    EVALUATION,
+    MOMENT,
+    SESSION,
+    STALE_SECONDS,
+    TURN,
+    USER,
+    key_sql,
+    sieve_of,
+)
 from canaryloop.streams.retention.quotes import wording_key
 from canaryloop.streams.retention.removal import mark, remove_marked
 
@@ -80,6 +90,10 @@ _FOUND = f"""
     UNION ALL SELECT {TURN} FROM its_turns
     UNION ALL SELECT {MOMENT} FROM own_events WHERE type != 'turn'
     UNION ALL
+    -- Their feedback may have come as an evaluation, of a trace that stays.
+    SELECT {EVALUATION}
+    FROM (SELECT user_id, toUnixTimestamp64Micro(time) AS start_us FROM own_events WHERE type = 'feedback')
+    UNION ALL
     -- The manual queries that name only a user, and belong to one of the turns.
     SELECT {MOMENT} FROM events
     WHERE session_id = '' AND turn_id = '' AND content IN (
@@ -92,12 +106,11 @@ _FOUND = f"""
     UNION ALL SELECT {key_sql("turn", "agent", "trace_id")} FROM its_traces WHERE agent != ''
 """
 
-_CHANGED = key_sql("changed", "agent", "session_id")
 # A wording that someone else has failed on too is not the erased user's alone, and may stay in a case.
 _ONLY_FOR_NOW = f"""
-    SELECT {_CHANGED} AS key FROM own_events WHERE type != 'turn'
+    SELECT {CHANGED} AS key FROM own_events WHERE type != 'turn'
     UNION ALL
-    SELECT {_CHANGED} FROM events
+    SELECT {CHANGED} FROM events
     WHERE type = 'turn' AND (agent, turn_id) IN (SELECT agent, turn_id FROM own_events WHERE session_id = '')
     UNION ALL
     SELECT arrayJoin([{wording_key("agent", "wording")}, {wording_key("''", "wording")}])

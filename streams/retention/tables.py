@@ -7,7 +7,7 @@ from typing import Any, Literal
 from canaryloop.review.models import EXPIRED
 from canaryloop.store.database import Connection
 from canaryloop.store.mutations import mutate
-from canaryloop.store.tombstones import MOMENT, SESSION, TRACE, TURN
+from canaryloop.store.tombstones import EVALUATION, MOMENT, SESSION, TRACE, TURN
 
 Cause = Literal["erasure", "text", "numbers"]
 
@@ -50,6 +50,9 @@ IN_SESSION = marked(SESSION)
 _EVENT = (
     f"({IN_SESSION} OR session_id = '' AND {marked(TURN)} OR type != 'turn' AND user_id != '' AND {marked(MOMENT)})"
 )
+_SPAN = f"({marked(TRACE)} OR kind = 'evaluation' AND user_id != '' AND {marked(EVALUATION)})"
+# Its turn is still to be made, and the numbers of that depend on its text.
+_AWAITS_ROOT = "trace_id IN (SELECT trace_id FROM traces FINAL WHERE fate = 'waiting')"
 # A session that goes on while it expires keeps what is new.
 _CAME_BEFORE = "received <= fromUnixTimestamp64Micro({removal:Int64})"
 # The names of tools stay, and so does the fact of an error. Assignments all read the row as it was.
@@ -78,8 +81,10 @@ def _untouched(why: str, *tables: str) -> dict[str, Decision]:
 
 DECISIONS: dict[str, Decision] = {
     "spans": Decision(
-        erasure=Mutate("DELETE", marked(TRACE)),
-        text=Mutate(_EMPTY_SPAN, f"NOT expired AND start_us < {{cutoff:Int64}} AND {IS_SETTLED}"),
+        erasure=Mutate("DELETE", _SPAN),
+        text=Mutate(
+            _EMPTY_SPAN, f"NOT expired AND start_us < {{cutoff:Int64}} AND {IS_SETTLED} AND NOT {_AWAITS_ROOT}"
+        ),
         numbers=Mutate("DELETE", marked(TRACE)),
     ),
     "events": Decision(

@@ -126,6 +126,34 @@ def test_what_was_still_on_its_way_is_kept_out_or_swept_up(office):
 
 
 @pytest.mark.slow
+def test_the_user_s_evaluations_of_another_s_trace_go_with_their_feedback(office):
+    def vote(label, user, words, **aim):
+        record = spans.evaluation("user_feedback", label=label, **aim)
+        record["attributes"] += spans.attributes({"user.id": user, "gen_ai.evaluation.explanation": words})
+        return record
+
+    store, values = office.store, [USER, WORD]
+    hers = [vote("thumbs_up", USER, WORD, trace=0), vote("correction", USER, WORD, response="reply-1", at=21)]
+    send(store, spans.agent(0, session__id="theirs"), spans.chat(0, 2, gen_ai__response__id="reply-1"))
+    send(store, vote("thumbs_down", "other", "too slow", trace=0), *hers)
+    work(store)
+    assert tables_with(store, values) == {"events", "spans"}
+
+    erase(office)
+    assert tables_with(store, values) == set()
+    send(store, *hers)
+    assert tables_with(store, values) == set()
+
+    send(store, vote("correction", USER, WORD, trace=0, at=22))
+    work(store)
+    keeper(office).finish_erasures()
+    assert tables_with(store, values) == set()
+    work(store, again=True)
+    assert tables_with(store, ["too slow"]) == {"events", "spans"}
+    assert rows(store, "SELECT thumbs_up, thumbs_down, correction FROM sessions FINAL") == [(False, True, False)]
+
+
+@pytest.mark.slow
 def test_a_turn_that_was_withdrawn_and_only_masked_leaves_the_disk(office):
     send(office.store, spans.chat(0, 2, gen_ai__input__messages=spans.said("user", WORD)), *spans.whole_turn(1))
     work(office.store, HASTY)

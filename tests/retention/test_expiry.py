@@ -23,7 +23,7 @@ from tests import backends
 from tests.analysis import given
 from tests.analysis.given import AGENT, CANARY, CONTROL, NOW, START, at, feedback, read_report, signal, turn
 from tests.otlp import spans
-from tests.otlp.test_assembling import send
+from tests.otlp.test_assembling import HASTY, send, work
 from tests.retention.scene import (
     SECONDS,
     SESSION,
@@ -107,6 +107,18 @@ def test_a_late_event_counts_and_changes_nothing_else(office):
     assert rows(office.store, facts) == before
     assert rows(office.store, "SELECT countIf(copy), max(scores['late']) FROM sessions FINAL") == [(1, 0.25)]
     assert {item.id for item in office.items()} == ids
+
+
+def test_an_old_trace_keeps_its_text_until_its_wait_for_a_root_is_over(office):
+    store = office.store
+    send(store, *(spans.tool(0, each, "find", gen_ai__tool__call__arguments=f"{WORD} {each}") for each in (2, 3)))
+    work(store)
+    expiry_minute = (utc_now() - START) / timedelta(minutes=1)
+    expire(office, expire_text, expiry_minute)
+    work(store, HASTY)
+    assert rows(store, "SELECT steps, repeated_calls FROM sessions FINAL") == [(2, 0)]
+    expire(office, expire_text, expiry_minute)
+    assert tables_with(store, [WORD]) == set()
 
 
 def test_an_item_shows_a_session_that_still_has_its_text_and_else_says_that_it_has_expired(office):
