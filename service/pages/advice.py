@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from canaryloop.analysis.report import Report
+from canaryloop.analysis.rollouts.hidden import hidden_harm
 from canaryloop.analysis.rollouts.models import RolloutReport
+from canaryloop.store.database import Connection
 
 
 class Urgency(IntEnum):
@@ -55,11 +57,17 @@ def advise(report: Report) -> Advice:
     return Advice(Urgency.WAITING, "Leave the traffic as it is.", "No harm is proven, and no safety yet.")
 
 
-def advise_on_rollout(report: RolloutReport) -> Advice:
+def read_advice(connection: Connection, report: RolloutReport) -> Advice:
+    hides_rollback = not report.closed_at and hidden_harm(connection, report) is not None
+    return advise_on_rollout(report, hides_rollback=hides_rollback)
+
+
+def advise_on_rollout(report: RolloutReport, *, hides_rollback: bool = False) -> Advice:
+    """`hides_rollback` is for harm that was proven after a decision by hand. Earlier harm counts as accepted."""
     if report.closed_at:
         return Advice(Urgency.OVER, "Nothing: this rollout is closed.", "This is its last report.")
     override = report.override
-    if override and override.verdict != "rollback" and override.measured_verdict == "rollback":
+    if hides_rollback:
         step = f"Check the decision by hand: it hides a measured rollback of {report.canary}."
         command = ("decide", "withdraw", "--reason", "A rollback was measured")
         return Advice(Urgency.HARM, step, "The gates follow the decision until it is withdrawn.", command)
@@ -70,6 +78,8 @@ def advise_on_rollout(report: RolloutReport) -> Advice:
         urgency = min(advise(report).urgency, Urgency.WAITING)
         command = ("decide", "withdraw", "--reason", "Back to the measured verdict")
         detail = "The gates follow it until it is withdrawn, even if a rollback is measured."
+        if override.measured_verdict == "rollback":
+            detail = "It accepts the harm that was measured before it. The gates follow it until it is withdrawn."
         return Advice(urgency, f"Follow the decision by hand, which is to {override.verdict}.", detail, command)
     return advise(report)
 

@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse
 from canaryloop.analysis.rollouts.models import RolloutReport
 from canaryloop.review.workload import Workload
 from canaryloop.service.access.caller import caller_of
-from canaryloop.service.pages.advice import Advice, Urgency, advise_on_rollout
+from canaryloop.service.pages.advice import Advice, Urgency, read_advice
 from canaryloop.service.pages.guards import harm_of
 from canaryloop.service.pages.rendering import page_router, render, url_of
 from canaryloop.service.pages.report import Row, worst_guard
@@ -54,9 +54,13 @@ class AgentRow:
 def show_overview(request: Request, window: Literal["1h", "1d", "7d"] = "1d") -> HTMLResponse:
     service, caller = service_of(request), caller_of(request)
     with service.store.connection() as connection:
-        overview, reports = read_overview(connection), service.rollouts.open_reports(connection)
-    overview, reports = overview and overview.of(caller.agent), [each for each in reports if caller.sees(each.agent)]
-    rollouts = [RolloutRow(report, advise_on_rollout(report), worst_guard(report.metrics)) for report in reports]
+        overview = read_overview(connection)
+        rollouts = [
+            RolloutRow(report, read_advice(connection, report), worst_guard(report.metrics))
+            for report in service.rollouts.open_reports(connection)
+            if caller.sees(report.agent)
+        ]
+    overview = overview and overview.of(caller.agent)
     rollouts.sort(key=lambda row: row.place)
     closed = [(each.closed_at, each) for each in service.rollouts.latest(caller.agent) if each.closed_at]
     agents = _agent_rows(overview, rollouts) if overview else []

@@ -4,7 +4,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from canaryloop.review.models import Filters
-from canaryloop.service.pages.advice import advise_on_rollout, command_line
+from canaryloop.service.pages.advice import command_line, read_advice
 from canaryloop.service.pages.rendering import page_router, render, url_of
 from canaryloop.service.pages.report import figures_of, trends_of
 from canaryloop.service.state import service_of
@@ -19,7 +19,8 @@ def show_rollout(request: Request, name: str, number: int | None = None) -> HTML
     service = service_of(request)
     report = service.rollouts.report(name, number)
     history = service.rollouts.history(name, report.number, _HISTORY_POINTS)
-    advice = advise_on_rollout(report)
+    with service.store.connection() as connection:
+        advice = read_advice(connection, report)
     return render(
         request,
         "rollout.html",

@@ -57,8 +57,8 @@ HARMED = [Segment(by="scenario", value="x", status="harmed", arms=ARMS, metrics=
         (report("rollback"), Urgency.HARM, "back to old"),
         (report("rollback", stale=True), Urgency.HARM, "back to old"),
         (by_hand("rollback", "promote"), Urgency.HARM, "back to old"),
-        (by_hand("promote", "rollback"), Urgency.HARM, "hides a measured rollback"),
-        (by_hand("wait", "rollback"), Urgency.HARM, "hides a measured rollback"),
+        (by_hand("promote", "rollback"), Urgency.WAITING, "Follow the decision"),
+        (by_hand("wait", "rollback"), Urgency.WAITING, "Follow the decision"),
         (by_hand("promote", "wait"), Urgency.WAITING, "Follow the decision"),
         (report(stale=True), Urgency.ATTENTION, "Move no traffic"),
         (report("inconclusive"), Urgency.ATTENTION, "Decide by hand"),
@@ -73,6 +73,14 @@ HARMED = [Segment(by="scenario", value="x", status="harmed", arms=ARMS, metrics=
 def test_what_to_do_follows_from_all_that_is_known(given, urgency, words):
     advice = advise_on_rollout(given)
     assert (advice.urgency, words in advice.step) == (urgency, True)
+
+
+@pytest.mark.parametrize("decision", ["promote", "wait"])
+def test_a_decision_is_questioned_only_for_harm_that_was_proven_after_it(decision):
+    given = by_hand(decision, "rollback")
+    hidden = advise_on_rollout(given, hides_rollback=True)
+    assert (hidden.urgency, "hides a measured rollback" in hidden.step) == (Urgency.HARM, True)
+    assert "accepts the harm" in advise_on_rollout(given).detail
 
 
 def test_a_version_is_one_word_of_a_command():

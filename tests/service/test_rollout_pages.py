@@ -172,7 +172,7 @@ def test_the_page_follows_a_rollout_and_its_commands_work(browser, service):  # 
         page.goto("/rollouts/moving")
         page.locator("#failures a").first.focus()
         service.client.post("/v1/rollouts/moving/decision", json={"verdict": "promote", "reason": MARKUP, "by": MARKUP})
-        for shown in ("hides a measured rollback", "Send all traffic back"):
+        for shown in ("Follow the decision by hand", "Send all traffic back"):
             refresh(page)
             expect(page.locator(".step")).to_contain_text(shown, timeout=20_000)
             run_shown(page.locator(".command").inner_text())

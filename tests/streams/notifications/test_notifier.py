@@ -14,6 +14,7 @@ from canaryloop.analysis.settling.settle import settle
 from canaryloop.errors import UnavailableError
 from canaryloop.review.desk import Desk
 from canaryloop.review.intake import take_in
+from canaryloop.service.pages.advice import read_advice
 from canaryloop.settings import Settings
 from canaryloop.streams.notifications import notifier, outbox
 from canaryloop.streams.notifications.notifier import Notifier
@@ -148,10 +149,16 @@ def test_harm_that_was_accepted_by_hand_is_no_news_and_harm_to_another_guard_is(
         world.rollouts.decide("web", DecisionRequest(verdict="promote", reason=reason))
         return world.run()
 
+    def page_says_hidden():
+        report = world.rollouts.report("web")
+        with world.store.connection() as connection:
+            return "hides a measured rollback" in read_advice(connection, report).step
+
     assert harm("cost") == ["Roll back: web is worse on cost"]
-    assert (accept("A dearer model."), harm("cost")) == (["Promote: web"], [])
+    assert (accept("A dearer model."), harm("cost"), page_says_hidden()) == (["Promote: web"], [], False)
     assert (harm("cost", "error"), harm("cost", "error")) == (["Hidden rollback: web is worse on error"], [])
-    assert (accept("Errors are retried."), harm("cost", "error")) == ([], [])
+    assert page_says_hidden()
+    assert (accept("Errors are retried."), harm("cost", "error"), page_says_hidden()) == ([], [], False)
     with world.store.connection() as connection:
         assert hidden_harm(connection, world.rollouts.report("web")) is None
 
