@@ -46,9 +46,11 @@ class RunningClickHouse:
     """With `tls`, `ca_file` is the certificate to trust."""
 
     def __init__(self, folder, tls):
+        from tests.support import make_certificate  # Not at the top: the front's own process cannot import `tests`.
+
         self.folder, self.port, self.process = Path(folder), 0, None
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.ca_file = _certificate(self.folder) if tls else None
+        self.ca_file = make_certificate(self.folder, "front") if tls else None
 
     def url(self, database="canaryloop", password=PASSWORD):
         secret = "" if password is None else ":" + quote(password, safe="")
@@ -80,13 +82,6 @@ def running_clickhouse(folder, tls=False):
     finally:
         if server.process:
             server.kill()
-
-
-def _certificate(folder):
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=front"
-    files = "-addext subjectAltName=IP:127.0.0.1 -keyout front.key -out front.pem"
-    subprocess.run([*command.split(), *files.split()], cwd=folder, check=True, capture_output=True)
-    return folder / "front.pem"
 
 
 def _refusal(code, text, name):

@@ -269,7 +269,7 @@ def test_a_detail_that_was_just_read_is_not_read_again_and_an_edit_since_then_st
 def test_a_decision_on_the_page_reads_the_detail_once(office, monkeypatch):
     (item,) = office.send(disliked("s"))
     monkeypatch.setattr(desk, "read_detail", read := Mock(wraps=desk.read_detail))
-    app = create_app(SimpleNamespace(desk=office.desk, settings=office.desk.settings))
-    client = TestClient(app, cookies={"canaryloop_reviewer": "first"}, follow_redirects=False)
+    app = create_app(SimpleNamespace(desk=office.desk, settings=office.desk.settings, tally=Mock()))
+    client = TestClient(app, "http://127.0.0.1", cookies={"canaryloop_reviewer": "first"}, follow_redirects=False)
     reply = client.post(f"/review/items/{item.id}", data={"decision": "confirmed"})
     assert (reply.status_code, read.call_count, len(office.items("confirmed"))) == (303, 1, 1)
