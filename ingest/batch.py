@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import orjson
@@ -49,6 +50,26 @@ class Batch:
     accepted: Counter[str] = field(default_factory=Counter)
     rejected: list[Refusal] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def refusing(
+        self, faults: Iterable[tuple[BadEvent, str] | None], positions: Iterable[int] | None = None
+    ) -> "Batch":
+        """`faults` has for each row None, or why it is refused after all and the agent that this counts for.
+
+        `positions` are those of the records that the batch was made of, where they do not simply run from 0.
+        """
+        refused = {refusal.position for refusal in self.rejected}
+        taken = (position for position in positions or count() if position not in refused)
+        rows, accepted, rejected = [], self.accepted.copy(), list(self.rejected)
+        for row, fault, position in zip(self.rows.splitlines(keepends=True), faults, taken, strict=False):
+            if fault is None:
+                rows.append(row)
+            else:
+                why, agent = fault
+                accepted[orjson.loads(row)["type"]] -= 1
+                rejected.append(why.at(position, agent))
+        rejected.sort(key=lambda refusal: refusal.position)
+        return Batch(b"".join(rows), +accepted, rejected, self.notes)
 
 
 def check_events(records: Iterable[Record], now: datetime) -> Batch:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import replace
-from itertools import count
 
 from msgspec import Struct, json
 
@@ -12,7 +11,6 @@ from canaryloop.ingest.refusals import wrong_value
 
 
 class _Whose(Struct, gc=False):
-    type: str
     agent: str
 
 
@@ -23,24 +21,12 @@ def own_events(batch: Batch, agent: str | None) -> Batch:
     """Another agent's event is refused alone. All refusals count as this agent's, for the doctor."""
     if agent is None:
         return batch
-    events, rejected = _decode(batch.rows), batch.rejected
+    events, fault = _decode(batch.rows), f"this token is for the agent {agent!r} alone"
     if any(event.agent != agent for event in events):
-        taken = {refusal.position for refusal in rejected}
-        positions = (position for position in count() if position not in taken)
-        fault = f"this token is for the agent {agent!r} alone"
-        rejected = rejected + [
-            wrong_value("agent", event.agent, fault).at(position)
-            for event, position in zip(events, positions, strict=False)
-            if event.agent != agent
-        ]
-        rows = zip(events, batch.rows.split(b"\n"), strict=False)
-        batch = replace(
-            batch,
-            rows=b"".join(row + b"\n" for event, row in rows if event.agent == agent),
-            accepted=Counter(event.type for event in events if event.agent == agent),
+        batch = batch.refusing(
+            None if event.agent == agent else (wrong_value("agent", event.agent, fault), agent) for event in events
         )
-    in_order = sorted(rejected, key=lambda refusal: refusal.position)
-    return replace(batch, rejected=[replace(refusal, agent=agent) for refusal in in_order])
+    return replace(batch, rejected=[replace(refusal, agent=agent) for refusal in batch.rejected])
 
 
 def own_spans(export: Export, agent: str | None) -> Export:

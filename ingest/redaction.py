@@ -31,7 +31,8 @@ _WITHIN = r'(?:[^"\\]|\\.)'
 _OPENING = rf'"(?:{"|".join(TEXT_FIELDS)})":\s*"|"(?:evidence|attributes)":\s*[\[{{]\s*(?:"{_WITHIN}*"\s*[:,]\s*)*"'
 _TAG_END = rf"_[{TAG_LETTERS}]{{{TAG_LENGTH}}}\]"
 _TAG = re.compile(_TAG_END.encode())
-_OWN_CONTENT = re.compile(rb',"content":\d+\}$')
+# Not always the last field. Within a text its quotes would be escaped, and an attribute's value is no number.
+_OWN_CONTENT = re.compile(rb',"content":\d+')
 # An empty `error` says that nothing failed, and a `value` of 0 is a score. Other blanks are as good as not sent.
 _BLANK_COUNTS = frozenset({"error", "value"})
 
@@ -132,7 +133,7 @@ def with_content(rows: bytes) -> bytes:
 
 def without_content(row: bytes) -> bytes:
     """A redacted row without the name that redacting gave it."""
-    return _OWN_CONTENT.sub(b"}", row)
+    return _OWN_CONTENT.sub(b"", row)
 
 
 def key_in(path: Path) -> bytes:

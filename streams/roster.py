@@ -3,9 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from datetime import timedelta
-from itertools import count
 
 from msgspec import Struct, json
 
@@ -42,10 +40,6 @@ class _Sender(Struct, frozen=True, gc=False):
     version: str = ""
 
 
-class _Typed(Struct, gc=False):
-    type: str
-
-
 _senders_of = json.Decoder(_Sender).decode_lines
 
 
@@ -71,28 +65,17 @@ class Roster:
         self._actions_read = 0
 
     def admit(self, batch: Batch, positions: Iterable[int] | None = None) -> Batch:
-        """The batch without the events of new agents and versions that are past the limits, which it then refuses.
-
-        `positions` are those of the records that it was made of, where they do not simply run from 0.
-        """
+        """Refuses the events of new agents and versions that are past the limits. See `Batch.refusing`."""
         senders = _senders_of(batch.rows)
         if self._recorded.issuperset(senders):
             return batch
-        faults = {each: fault for each in dict.fromkeys(senders) if (fault := self.refusal(each.agent, each.version))}
-        if not faults:
-            return batch
-        refused = {refusal.position for refusal in batch.rejected}
-        taken = (position for position in positions or count() if position not in refused)
-        rows, accepted, rejected = [], batch.accepted.copy(), list(batch.rejected)
-        for row, sender, position in zip(batch.rows.splitlines(keepends=True), senders, taken, strict=False):
-            if fault := faults.get(sender):
-                accepted[json.decode(row, type=_Typed).type] -= 1
-                # The doctor would otherwise list every refused agent.
-                rejected.append(fault.at(position, sender.agent if fault.field == "version" else ""))
-            else:
-                rows.append(row)
-        rejected.sort(key=lambda refusal: refusal.position)
-        return replace(batch, rows=b"".join(rows), accepted=+accepted, rejected=rejected)
+        faults = {
+            # The doctor would otherwise list every refused agent.
+            each: (fault, each.agent if fault.field == "version" else "")
+            for each in dict.fromkeys(senders)
+            if (fault := self.refusal(each.agent, each.version))
+        }
+        return batch.refusing(map(faults.get, senders), positions) if faults else batch
 
     def refusal(self, agent: str, version: str = "") -> BadEvent | None:
         """Why these names are refused. If they are not, they now count as heard."""

@@ -13,6 +13,7 @@ from canaryloop.analysis.inventory import count_orphans
 from canaryloop.analysis.settling.settle import settle
 from canaryloop.ingest.batch import Checker
 from canaryloop.ingest.body import read_body
+from canaryloop.ingest.one_agent import marked
 from canaryloop.ingest.otlp.reader import SpanReader
 from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.store.events import insert_rows
@@ -74,6 +75,14 @@ def test_a_worker_of_another_format_makes_the_same_rows_of_redacted_ones(mode):
     again, refused = check_record(rows, NOW, SETTINGS, redactor=by)
     assert (list(map(json.loads, again.splitlines())), refused) == (list(map(json.loads, rows.splitlines())), [])
     assert by.rows(rows) == rows
+
+
+def test_a_worker_takes_unsealed_redacted_spans_that_came_with_one_agent_s_token():
+    by = redactor()
+    spans = SpanReader(SETTINGS, by).read("traces", request(full_trace(0, "s")), NOW, is_json=True).rows
+    again, refused = check_record(marked(spans, "shop"), NOW, SETTINGS, redactor=by)
+    assert refused == []
+    assert [json.loads(row)["only_for"] for row in again.splitlines()] == ["shop"] * spans.count(b"\n")
 
 
 def test_every_spelling_of_an_event_has_one_name():
