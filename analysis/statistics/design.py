@@ -113,7 +113,8 @@ def user_weights(rows: Rows, correlation: float) -> Floats:
 
 def _sum_of_squares(values: ArrayLike) -> float:
     """Not by a dot product, whose last bit depends on how many threads work it out."""
-    return float(np.einsum("i,i", values, values))
+    array = np.asarray(values)
+    return float(np.einsum("i,i", array, array))
 
 
 def _periods(counts: Indexes) -> Indexes:

@@ -18,7 +18,7 @@ _CONNECT_SECONDS = 3
 _REST_SECONDS = 1
 
 
-class TooLargeError(UnavailableError):
+class RecordTooLargeError(UnavailableError):
     """The topic takes no record of this size. A smaller one may pass at once."""
 
 
@@ -77,7 +77,9 @@ class Client:
             yield self._client
         except MessageSizeTooLargeError as error:
             self.close()
-            raise TooLargeError("Kafka refuses a record as too large. Raise the topic's max.message.bytes.") from error
+            raise RecordTooLargeError(
+                "Kafka refuses a record as too large. Raise the topic's max.message.bytes."
+            ) from error
         except KafkaError as error:
             cause = _last.cause if self._client is None and _last.cause else error
             self._failure = f"Kafka at {self._servers} cannot be used: {str(cause).rstrip('.: ')}."

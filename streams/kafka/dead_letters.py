@@ -17,7 +17,7 @@ from canaryloop.ingest.body import split_body
 from canaryloop.ingest.redaction import Redactor, redactor_for
 from canaryloop.settings import Settings
 from canaryloop.streams.kafka.checking import Refused, check_record
-from canaryloop.streams.kafka.clients import TooLargeError
+from canaryloop.streams.kafka.clients import RecordTooLargeError
 from canaryloop.streams.kafka.letter_text import LARGEST_VALUE_BYTES, redacted_reason, redacted_value
 from canaryloop.streams.kafka.producer import Outgoing, Producer
 from canaryloop.streams.kafka.reader import Reader, Record
@@ -80,7 +80,7 @@ def post(producer: Producer, topic: str, letters: Sequence[Outgoing]) -> None:
     while True:
         try:
             return producer.send(topic, letters)
-        except TooLargeError:
+        except RecordTooLargeError:
             if not (longest := max(len(letter.value or b"") for letter in letters)):
                 raise
             letters = [letter._replace(value=(letter.value or b"")[: longest // 2]) for letter in letters]
