@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from canaryloop.review.digest_models import Digest, Group, Rate, Volume
 from canaryloop.review.models import Reason
+from canaryloop.text.plurals import counted
 
 UNKNOWN = "unknown"
 _INTERVAL = "Share (95% interval)"
@@ -101,7 +102,7 @@ def _volume(digest: Digest) -> Section:
     unmeasured = ", ".join(_REASONS[reason].lower() for reason in week.reasons if reason not in measured)
     return Section(
         "Volume",
-        f"{week.flagged / week.sessions:.1%} of {_counted(week.sessions, 'session')} were flagged{against}",
+        f"{week.flagged / week.sessions:.1%} of {counted(week.sessions, 'session')} were flagged{against}",
         [Table(["Reason"], ["Sessions", "Share", *(["Week before"] if before.sessions else [])], rows)],
         "A session can have several reasons." + (f" Not measured: {unmeasured}." if unmeasured else ""),
     )
@@ -109,7 +110,7 @@ def _volume(digest: Digest) -> Section:
 
 def _confirmed(digest: Digest) -> Section:
     made = digest.decisions
-    unsure = f" Reviewers were unsure of {_counted(made.unsure, 'item')}." if made.unsure else ""
+    unsure = f" Reviewers were unsure of {counted(made.unsure, 'item')}." if made.unsure else ""
     if not (decided := made.confirmed + made.dismissed):
         return Section("Confirmed failures", f"No item was decided in this week.{unsure}")
     causes = [
@@ -121,7 +122,7 @@ def _confirmed(digest: Digest) -> Section:
     ]
     return Section(
         "Confirmed failures",
-        f"{_counted(decided, 'item')} decided: {made.confirmed:,} confirmed, {made.dismissed:,} dismissed.{unsure}",
+        f"{counted(decided, 'item')} decided: {made.confirmed:,} confirmed, {made.dismissed:,} dismissed.{unsure}",
         [
             Table(["Cause"], ["Items", "Sessions in them"], causes),
             Table([*_agent_heading(digest), "Version"], ["Items", "On it alone"], versions),
@@ -140,7 +141,7 @@ def _came_back(digest: Digest) -> Section:
     ]
     return Section(
         "Came back",
-        f"{_counted(len(rows), 'confirmed failure')} came back on a later version.",
+        f"{counted(len(rows), 'confirmed failure')} came back on a later version.",
         [Table([*headings, "Version", "Now"], ["Sessions"], rows)],
     )
 
@@ -161,8 +162,8 @@ def _largest(digest: Digest) -> Section:
 
 def _cases(digest: Digest) -> Section:
     cases = digest.cases
-    added = f"{_counted(cases.added, 'case')} added, {cases.from_reviews:,} by review" if cases.added else "None added"
-    drafts = f" {_counted(cases.drafts, 'draft')} now waiting for an expectation." if cases.drafts else ""
+    added = f"{counted(cases.added, 'case')} added, {cases.from_reviews:,} by review" if cases.added else "None added"
+    drafts = f" {counted(cases.drafts, 'draft')} now waiting for an expectation." if cases.drafts else ""
     rows = [(Quote(each.question, case_id=each.case_id), Quote(each.case_id)) for each in cases.oldest_drafts]
     return Section("Cases", f"{added}.{drafts}", [Table(["Oldest drafts", "Case"], [], rows)])
 
@@ -177,7 +178,7 @@ def _backlog(digest: Digest) -> Section:
     row: Row = (Quote(oldest.question, oldest.item), *_agent(digest, oldest.agent), f"{since:%Y-%m-%d}", f"{days:,}")
     return Section(
         "Backlog",
-        f"{_counted(backlog.items, 'item')} open now, from {_counted(backlog.sessions, 'failure')}.{returned}",
+        f"{counted(backlog.items, 'item')} open now, from {counted(backlog.sessions, 'failure')}.{returned}",
         [Table(["Oldest item", *_agent_heading(digest), "First seen"], ["Days"], [row])],
     )
 
@@ -227,7 +228,7 @@ def _agreement(digest: Digest) -> Section | None:
     kappa = "undefined, since every decision was the same" if found.kappa is None else f"{found.kappa:.2f}"
     return Section(
         "Agreement",
-        f"The second reviewer agreed with the first on {found.agreed:,} of {_counted(found.pairs, 'item')} "
+        f"The second reviewer agreed with the first on {found.agreed:,} of {counted(found.pairs, 'item')} "
         f"({found.share:.0%}). Cohen's kappa is {kappa}.",
     )
 
@@ -261,7 +262,3 @@ def _agent(digest: Digest, agent: str) -> list[Quote]:
 
 def _agent_heading(digest: Digest) -> list[str]:
     return [] if digest.agent else ["Agent"]
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -1,6 +1,5 @@
-"""The web application: its routes, and their OpenAPI description."""
+"""The web application: its middleware, routes and pages."""
 
-import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -8,13 +7,12 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from canaryloop.events import event_schema
-from canaryloop.service.access.description import describe_access
-from canaryloop.service.access.guard import Guard
+from canaryloop.service.access.admission import AdmitCallers
+from canaryloop.service.description import complete_description
 from canaryloop.service.pages.site import add_pages
 from canaryloop.service.problems import answer_errors
 from canaryloop.service.prometheus.counters import TimeRequests
-from canaryloop.service.rates import UNLIMITED, LimitRates
+from canaryloop.service.rates import LimitRates
 from canaryloop.service.routes import (
     browser,
     cases,
@@ -57,7 +55,7 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.add_middleware(LimitRates, service=service)
-    app.add_middleware(Guard, site=app, settings=service.settings)
+    app.add_middleware(AdmitCallers, site=app, settings=service.settings)
     app.add_middleware(browser.BrowserCors, settings=service.settings)
     app.add_middleware(TimeRequests)
     app.add_middleware(BoundUploads)
@@ -83,26 +81,5 @@ def create_app(service: Service) -> FastAPI:
         app.include_router(routes.router)
     app.include_router(browser.router)
     add_pages(app)
-    _describe_events(app)
-    describe_access(app)
-    _describe_limits(app)
+    complete_description(app)
     return app
-
-
-def _describe_limits(app: FastAPI) -> None:
-    problem = {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    for path, methods in app.openapi()["paths"].items():
-        for operation in methods.values():
-            refusals = {} if UNLIMITED.fullmatch(path) else {"429": "Too fast. Send it again after Retry-After."}
-            if "requestBody" in operation:
-                refusals |= {"400": "The body cannot be parsed.", "413": "The body is too large."}
-            for status, description in refusals.items():
-                operation["responses"].setdefault(status, {"description": description, "content": problem})
-
-
-def _describe_events(app: FastAPI) -> None:
-    """FastAPI never sees the event models, since it would refuse a whole body for one bad event."""
-    schema = json.loads(json.dumps(event_schema()).replace("#/$defs/", "#/components/schemas/"))
-    definitions = schema.pop("$defs")
-    event = {key: value for key, value in schema.items() if key not in ("$schema", "$id")}
-    app.openapi()["components"]["schemas"] |= definitions | {"Event": event}

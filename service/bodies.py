@@ -50,6 +50,10 @@ async def receive_bytes(request: Request, buffer: Buffer, reservation: Reservati
     return b"".join(pieces)
 
 
+def media_type_of(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
 async def require_json(request: Request) -> None:
     """`curl -d` calls its body a form. So can a page on any site, which is why such a body is not simply read."""
     if "json" not in request.headers.get("content-type", "").lower() and await request.body():

@@ -19,10 +19,6 @@ def tell(*messages: str) -> None:
         print(printable(message), file=sys.stderr)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 @contextmanager
 def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
     """Give a `progress(done, total)` function. The bar is drawn only on a terminal, and is gone afterwards."""

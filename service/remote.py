@@ -75,9 +75,8 @@ class Remote:
         if reply.status_code != 200 or not content.keys() <= {"partialSuccess"} or not reply.content.startswith(b"{"):
             raise CanaryloopError(self._complaint(reply))
         partial = content.get("partialSuccess", {})
-        return int(partial.get("rejectedSpans") or partial.get("rejectedLogRecords", 0)), partial.get(
-            "errorMessage", ""
-        )
+        refused = partial.get("rejectedSpans") or partial.get("rejectedLogRecords", 0)
+        return int(refused), partial.get("errorMessage", "")
 
     def rebuild(self) -> int:
         try:

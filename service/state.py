@@ -4,6 +4,10 @@ from datetime import datetime
 
 from starlette.requests import Request
 
+from canaryloop.analysis.compare import compare
+from canaryloop.analysis.options import Options
+from canaryloop.analysis.report import Report
+from canaryloop.clock import utc_now
 from canaryloop.ingest.batch import Batch
 from canaryloop.ingest.langfuse.scores import ScoreReader
 from canaryloop.ingest.one_agent import own_events
@@ -28,6 +32,22 @@ class Service(Upkeep):
     def read(self, body: bytes, only_agent: str | None = None) -> Batch:
         """Check a body of events, against the limits on agents and versions too. Any thread may."""
         return self.roster.admit(own_events(self.entrance.read(body), only_agent))
+
+    def compare(self, agent: str | None, control: str, canary: str, options: Options) -> Report:
+        """If settling is behind or failing, the caller waits or gets an error, and never a verdict on old numbers."""
+        self.entrance.catch_up()
+        stalled_since = self.stalled_since()
+        self.settle()
+        return compare(
+            self.store,
+            self.settings,
+            agent=agent,
+            control=control,
+            canary=canary,
+            options=options,
+            now=utc_now(),
+            stalled_since=stalled_since,
+        )
 
 
 def service_of(request: Request) -> Service:

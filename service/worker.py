@@ -82,7 +82,7 @@ class _Worker:
 
     @asynccontextmanager
     async def _answering(self, listener: socket.socket | None) -> AsyncIterator[None]:
-        app = web.Application(middlewares=[self._guard])
+        app = web.Application(middlewares=[self._admit])
         app.router.add_get("/healthz", self._check_health)
         app.router.add_get("/readyz", self._check_readiness)
         app.router.add_get("/metrics", make_aiohttp_handler(WORKER))
@@ -96,7 +96,7 @@ class _Worker:
             await runner.cleanup()
 
     @web.middleware
-    async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def _admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         """The same rules as a front end has for these routes."""
         try:
             self._sites.check_host(request.headers.get("host", ""))

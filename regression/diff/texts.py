@@ -3,6 +3,7 @@
 import unicodedata
 
 from canaryloop.regression.diff.outcomes import Outcome, RunSummary
+from canaryloop.text.plurals import counted
 
 UNKNOWN = "-"
 # Control and format codes, surrogates, line separators, and the two other characters that XML forbids.
@@ -25,7 +26,7 @@ def excerpt(text: str, longest: int) -> str:
 
 
 def count_cases(count: int) -> str:
-    return f"{count:,} case{'' if count == 1 else 's'}"
+    return counted(count, "case")
 
 
 def format_rate(share: float | None) -> str:

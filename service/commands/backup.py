@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 from canaryloop.service.commands.flags import Config, DataDir, Json
 from canaryloop.service.commands.places import own_store, place_of, settings_for
-from canaryloop.service.console import counted, printable, progress_bar, tell
+from canaryloop.service.console import printable, progress_bar, tell
+from canaryloop.text.plurals import counted
 
 if TYPE_CHECKING:
     from collections.abc import Generator

@@ -9,17 +9,18 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from canaryloop.errors import InputError
-from canaryloop.service.commands import review_fields as field
+from canaryloop.service.commands import case_fields as field
 from canaryloop.service.commands.calls import call_service, print_json, print_reply
-from canaryloop.service.commands.cases_flags import Agent, By, CaseId, case_path, signed
+from canaryloop.service.commands.cases_flags import CaseId, case_path
 from canaryloop.service.commands.cases_upkeep import check, expand
-from canaryloop.service.commands.flags import Config, Json, Url, given
-from canaryloop.service.console import counted, printable, tell
+from canaryloop.service.commands.flags import Agent, Config, Json, Scenario, Url, given
+from canaryloop.service.commands.signing import By, signed
+from canaryloop.service.console import printable, tell
+from canaryloop.text.plurals import counted
 
 cases = Typer(no_args_is_help=True, rich_markup_mode=None, help="Keep the service's set of regression cases.")
 
 Status = Annotated[str, Option(metavar="STATUS", help="active, draft, retired, several with commas, or all.")]
-Scenario = Annotated[str | None, Option("--scenario", metavar="NAME", help="Only this scenario.")]
 Difficulty = Annotated[str | None, Option("--difficulty", metavar="NAME", help="Only this difficulty.")]
 Tag = Annotated[str | None, Option("--tag", metavar="TAG", help="Only cases with this tag.")]
 AsOf = Annotated[str | None, Option("--as-of", metavar="TIME", help="As it stood then; UTC if it has no offset.")]

@@ -9,9 +9,11 @@ from typer import Argument, Exit, Option
 
 from canaryloop.errors import InputError, NotFoundError
 from canaryloop.service.commands.calls import call_service, print_json
-from canaryloop.service.commands.cases_flags import Agent, By, CaseId, case_path, signed
-from canaryloop.service.commands.flags import Config, Json, Url
-from canaryloop.service.console import counted, tell
+from canaryloop.service.commands.cases_flags import CaseId, case_path
+from canaryloop.service.commands.flags import Agent, Config, Json, Url, require_text
+from canaryloop.service.commands.signing import By, signed
+from canaryloop.service.console import tell
+from canaryloop.text.plurals import counted
 
 if TYPE_CHECKING:
     from canaryloop.regression.runs import Run
@@ -100,8 +102,7 @@ def expand(
     from canaryloop.service.commands.cases_source import service_in
     from canaryloop.service.terminal.tables import print_lines
 
-    if any("\ud800" <= each <= "\udfff" for text in [*templates, *(slots or [])] for each in text):
-        raise InputError("An argument is not valid text. Check that the terminal uses UTF-8.")
+    require_text(*templates, *(slots or []))
     wordings, possible = variations.expand(templates, variations.read_slots(slots or []), limit)
     service = service_in(source) if source else (url, {})
     if service:

@@ -6,7 +6,8 @@ from typer import Option, echo
 from canaryloop.errors import InputError
 from canaryloop.service.commands import flags
 from canaryloop.service.commands.flags import Config, Files, Json, Maps, Sets, TimeZone
-from canaryloop.service.console import counted, progress_bar, tell
+from canaryloop.service.console import progress_bar, tell
+from canaryloop.text.plurals import counted
 
 
 def compare(
@@ -28,7 +29,7 @@ def compare(
     maturity_minutes: flags.Maturity = None,
     deadline: flags.Deadline = None,
     share: flags.ShareFlag = None,
-    by: flags.By = None,
+    by: flags.SegmentBy = None,
     before_after: flags.BeforeAfter = False,
     html: Annotated[
         Path | None, Option(metavar="FILE", help="Also write the report as one HTML file that needs nothing else.")

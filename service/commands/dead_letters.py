@@ -9,7 +9,8 @@ from typer import Argument, Exit, Option, Typer
 
 from canaryloop.errors import InputError
 from canaryloop.service.commands.flags import Config, Json, Kafka
-from canaryloop.service.console import counted, tell
+from canaryloop.service.console import tell
+from canaryloop.text.plurals import counted
 
 if TYPE_CHECKING:
     from canaryloop.streams.kafka.dead_letters import DeadLetters, Letter

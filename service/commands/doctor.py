@@ -3,8 +3,8 @@ from typing import Annotated
 from typer import Exit, Option
 
 from canaryloop.errors import CanaryloopError
+from canaryloop.service.commands.calls import call_service
 from canaryloop.service.commands.flags import Config, Json, Url, given
-from canaryloop.service.console import tell
 
 EXIT_CODES = {"healthy": 0, "warning": 0, "problem": 1, "waiting": 3}
 
@@ -25,12 +25,9 @@ def doctor(
     from pydantic import ValidationError
 
     from canaryloop.analysis.doctor.models import Diagnosis
-    from canaryloop.service.remote import reach_service
     from canaryloop.service.terminal.doctor import print_diagnosis
-    from canaryloop.settings import load_settings
 
-    with reach_service(load_settings(config, url=url), on_retry=tell) as remote:
-        reply = remote.call("GET", "/v1/doctor", params=given(agent=agent, last=last))
+    reply = call_service(config, url, "GET", "/v1/doctor", params=given(agent=agent, last=last))
     try:
         diagnosis = Diagnosis.model_validate(reply)
     except ValidationError:

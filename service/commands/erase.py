@@ -7,10 +7,11 @@ from typer import Option
 
 from canaryloop.errors import InputError
 from canaryloop.service.commands.calls import print_json
-from canaryloop.service.commands.cases_flags import By, login_name, signed
-from canaryloop.service.commands.flags import Config, DataDir, Json, given
+from canaryloop.service.commands.flags import Config, DataDir, Json, given, require_text
 from canaryloop.service.commands.places import own_store, place_of, settings_for
-from canaryloop.service.console import counted, printable, progress_bar, tell
+from canaryloop.service.commands.signing import By, login_name, signed
+from canaryloop.service.console import printable, progress_bar, tell
+from canaryloop.text.plurals import counted
 
 if TYPE_CHECKING:
     from canaryloop.service.remote import Remote
@@ -39,8 +40,7 @@ def erase(
     """Erase a user or a session, and the text of the cases made from it. This cannot be undone."""
     if [user is not None, session is not None, listing, repeat is not None].count(True) != 1:
         raise InputError("Give one of --user, --session, --list and --repeat.")
-    if any(0xD800 <= ord(each) <= 0xDFFF for each in f"{user}{session}{agent}{by}"):
-        raise InputError("An argument is not valid text. Check that the terminal uses UTF-8.")
+    require_text(user, session, agent, by)
     if repeat and (agent or by):
         raise InputError("--repeat does all of the file's erasures as they were, and takes no --agent or --by.")
     settings, listed = settings_for(config, data_dir, url), _read(repeat) if repeat else None

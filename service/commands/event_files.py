@@ -10,11 +10,12 @@ from canaryloop.analysis.settling.settle import settle
 from canaryloop.ingest.load import load_files
 from canaryloop.ingest.mapping import FieldMap
 from canaryloop.ingest.redaction import passing_redactor
-from canaryloop.service.console import counted, progress_bar, tell
+from canaryloop.service.console import progress_bar, tell
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.opening import single_use_store
 from canaryloop.streams.span_files import SpanLoader
+from canaryloop.text.plurals import counted
 
 
 @contextmanager

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from canaryloop.errors import InputError
+
 Files = Annotated[
     list[Path], Argument(metavar="FILE...", help="Event files: JSON Lines, JSON, CSV or Parquet, gzipped or not.")
 ]
@@ -32,6 +34,9 @@ Kafka = Annotated[
 ]
 Url = Annotated[str | None, Option("--url", metavar="URL", help="The service. Default: http://127.0.0.1:8470.")]
 
+Agent = Annotated[str | None, Option("--agent", metavar="NAME", help="Only this agent.")]
+Scenario = Annotated[str | None, Option("--scenario", metavar="NAME", help="Only this scenario.")]
+
 Guards = Annotated[
     list[str] | None,
     Option("--guard", metavar="METRIC", help="A metric that decides, in place of the defaults. Repeatable."),
@@ -57,7 +62,7 @@ Deadline = Annotated[
 ShareFlag = Annotated[
     str | None, Option("--share", metavar="SHARE", help="The canary's intended share of users, such as 10% or 0.1.")
 ]
-By = Annotated[
+SegmentBy = Annotated[
     list[str] | None,
     Option(
         "--by", metavar="FIELD", help="Segment by scenario (default), user_role, model or an attribute. Repeatable."
@@ -71,3 +76,9 @@ BeforeAfter = Annotated[
 def given(**values: object) -> dict[str, Any]:
     """The flags that were given."""
     return {name: value for name, value in values.items() if value is not None and value is not False}
+
+
+def require_text(*arguments: str | None) -> None:
+    """Python gives an argument's bytes that are not UTF-8 as lone surrogates."""
+    if any("\ud800" <= each <= "\udfff" for argument in arguments for each in argument or ""):
+        raise InputError("An argument is not valid text. Check that the terminal uses UTF-8.")

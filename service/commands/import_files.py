@@ -4,7 +4,8 @@ from typer import Exit
 
 from canaryloop.errors import CanaryloopError
 from canaryloop.service.commands.flags import Config, Files, Json, Maps, Sets, TimeZone, Url
-from canaryloop.service.console import counted, progress_bar, tell
+from canaryloop.service.console import progress_bar, tell
+from canaryloop.text.plurals import counted
 
 
 def import_files(

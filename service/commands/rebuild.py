@@ -5,7 +5,8 @@ from typer import Option
 
 from canaryloop.errors import InputError, NotFoundError
 from canaryloop.service.commands.flags import Config, DataDir, Json
-from canaryloop.service.console import counted, progress_bar, tell
+from canaryloop.service.console import progress_bar, tell
+from canaryloop.text.plurals import counted
 
 
 def rebuild(

@@ -12,7 +12,8 @@ from typer import Argument, Option, echo
 from canaryloop.errors import InputError
 from canaryloop.service.commands.calls import call_service, print_reply
 from canaryloop.service.commands.flags import Config, Json, Url, given
-from canaryloop.service.console import counted, progress_bar
+from canaryloop.service.console import progress_bar
+from canaryloop.text.plurals import counted
 
 if TYPE_CHECKING:
     from canaryloop.regression.runs import Run

@@ -4,21 +4,20 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option, Typer, echo
 
 from canaryloop.errors import InputError, NotFoundError
-from canaryloop.service.commands import review_fields as case
+from canaryloop.service.commands import case_fields as case
 from canaryloop.service.commands.calls import call_service, print_json, print_reply
-from canaryloop.service.commands.flags import Config, Json, Url, given
-from canaryloop.service.console import counted, tell
+from canaryloop.service.commands.flags import Agent, Config, Json, Scenario, Url, given
+from canaryloop.service.console import tell
+from canaryloop.text.plurals import counted
 
 review = Typer(no_args_is_help=True, rich_markup_mode=None, help="Review failures on the service, and sum up a week.")
 
 ItemId = Annotated[str, Argument(metavar="ITEM", help="The item's id.")]
 Reviewer = Annotated[str | None, Option("--reviewer", metavar="NAME", help="Who reviews. With a token, leave it out.")]
-Agent = Annotated[str | None, Option("--agent", metavar="NAME", help="Only this agent.")]
 Version = Annotated[str | None, Option("--version", metavar="VERSION", help="Only failures on this version.")]
 Reason = Annotated[
     str | None, Option("--reason", metavar="REASON", help="Such as thumbs_down, or sample for the random sessions.")
 ]
-Scenario = Annotated[str | None, Option("--scenario", metavar="NAME", help="Only this scenario.")]
 Session = Annotated[str | None, Option("--session", metavar="ID", help="One of the item's sessions, if not its own.")]
 Turn = Annotated[str | None, Option("--turn", metavar="ID", help="Which turn, if that session failed on it twice.")]
 Round = Annotated[

@@ -19,6 +19,7 @@ from canaryloop.errors import CanaryloopError
 from canaryloop.service.access.caller import ANYONE, caller_of
 from canaryloop.service.pages import guards, texts
 from canaryloop.service.state import service_of
+from canaryloop.text.plurals import counted
 
 FOLDER = Path(__file__).parent
 _REVIEWER_COOKIE = "canaryloop_reviewer"
@@ -49,7 +50,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals["link"] = link
-_templates.filters |= {"label": texts.label, "counted": texts.counted, "language": texts.language}
+_templates.filters |= {"label": texts.label, "counted": counted, "language": texts.language}
 _templates.filters |= {"value": format_value, "utc": texts.utc, "ago": texts.ago, "percent": texts.percent}
 _templates.filters |= {"interval": guards.interval_text, "margin": guards.margin_text, "p": guards.p_text}
 _templates.tests["web_address"] = texts.is_web_address

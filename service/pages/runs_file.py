@@ -1,15 +1,13 @@
 """A comparison of two runs as one HTML file. It keeps clear of `rendering`, which needs the whole service."""
 
-import base64
-import hashlib
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
 
 from canaryloop.regression.diff import outline, texts
 from canaryloop.regression.diff.models import Diff
+from canaryloop.service.pages.inline_styles import inline_styles
 from canaryloop.service.pages.texts import language
 
 _FOLDER = Path(__file__).parent
@@ -18,9 +16,7 @@ HELPERS: dict[str, Any] = {"outline": outline, "texts": texts, "language": langu
 
 
 def as_html(diff: Diff) -> str:
-    styles = "".join((_FOLDER / "static" / name).read_text(encoding="utf-8") for name in ("style.css", "runs.css"))
     templates = Environment(
         loader=FileSystemLoader(_FOLDER / "templates"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    digest = base64.b64encode(hashlib.sha256(styles.encode()).digest()).decode()
-    return templates.get_template("runs_file.html").render(HELPERS, diff=diff, styles=Markup(styles), digest=digest)
+    return templates.get_template("runs_file.html").render(HELPERS, diff=diff, **inline_styles("runs.css"))

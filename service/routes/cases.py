@@ -23,7 +23,7 @@ from canaryloop.review.cases.requests import (
 )
 from canaryloop.review.cases.revisions import StoredCase
 from canaryloop.service.access.caller import caller_of
-from canaryloop.service.bodies import receive_body
+from canaryloop.service.bodies import media_type_of, receive_body
 from canaryloop.service.problems import problems
 from canaryloop.service.queries import describe_query, read_query
 from canaryloop.service.state import service_of
@@ -32,8 +32,7 @@ from canaryloop.store.writer import Reservation
 
 def _require_own_type(request: Request) -> None:
     """A page on any site can send a form or plain text here, so such a body is not read."""
-    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if request.method != "GET" and not kind.endswith(("json", "jsonl", "csv")):
+    if request.method != "GET" and not media_type_of(request).endswith(("json", "jsonl", "csv")):
         raise InputError("Send the header `Content-Type: application/json`, or `text/csv` to import CSV.")
 
 

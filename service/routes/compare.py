@@ -3,10 +3,8 @@
 from fastapi import APIRouter, Request
 from pydantic import Field
 
-from canaryloop.analysis.compare import compare
 from canaryloop.analysis.options import Options
 from canaryloop.analysis.report import Report
-from canaryloop.clock import utc_now
 from canaryloop.service.problems import problems
 from canaryloop.service.queries import describe_query, read_query
 from canaryloop.service.state import service_of
@@ -33,18 +31,5 @@ class CompareQuery(Options):
 )
 def compare_versions(request: Request) -> Report:
     """Compare a canary with its control. The status is 200 whatever the verdict."""
-    service, query = service_of(request), read_query(request, CompareQuery)
-    # If settling is behind or failing, the caller waits or gets an error, and never a verdict on old numbers.
-    service.entrance.catch_up()
-    stalled_since = service.stalled_since()
-    service.settle()
-    return compare(
-        service.store,
-        service.settings,
-        agent=query.agent or None,
-        control=query.control,
-        canary=query.canary,
-        options=query,
-        now=utc_now(),
-        stalled_since=stalled_since,
-    )
+    query = read_query(request, CompareQuery)
+    return service_of(request).compare(query.agent or None, query.control, query.canary, query)

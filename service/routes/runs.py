@@ -11,7 +11,7 @@ from canaryloop.regression.run_file import parse_run
 from canaryloop.regression.runs import Run
 from canaryloop.review.cases.models import Label
 from canaryloop.service.access.narrowing import check_run
-from canaryloop.service.bodies import receive_body
+from canaryloop.service.bodies import media_type_of, receive_body
 from canaryloop.service.problems import problems
 from canaryloop.service.queries import describe_query, read_query
 from canaryloop.service.state import service_of
@@ -47,10 +47,9 @@ async def send_run(request: Request) -> Saved:
     The same run again changes nothing, and a resumed run replaces its earlier self.
     """
     service = service_of(request)
-    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     with Reservation(service.buffer) as reservation:
         body = await receive_body(request, service.buffer, reservation)
-        run = await run_in_threadpool(_parse, body, kind)
+        run = await run_in_threadpool(_parse, body, media_type_of(request))
         await run_in_threadpool(check_run, request, run)
         return await run_in_threadpool(save_run, service.store, run)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from canaryloop.review.cases.coverage import Coverage
 from canaryloop.review.cases.requests import CaseDetail
-from canaryloop.service.console import counted
 from canaryloop.service.terminal.tables import format_time, print_lines, print_table
+from canaryloop.text.plurals import counted
 
 _LONGEST_QUESTION = 60
 

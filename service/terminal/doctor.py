@@ -1,8 +1,8 @@
 """The doctor's findings for a terminal."""
 
 from canaryloop.analysis.doctor.models import ROUTE_NAMES, AgentSignals, Diagnosis, Finding
-from canaryloop.service.console import counted
 from canaryloop.service.terminal.tables import format_time, print_lines, print_table
+from canaryloop.text.plurals import counted
 
 
 def print_diagnosis(diagnosis: Diagnosis) -> None:

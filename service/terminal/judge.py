@@ -3,8 +3,8 @@
 from canaryloop.regression.judge.calibrating import Measured
 from canaryloop.regression.judge.calibrations import Estimate
 from canaryloop.regression.judge.pairwise import Preference
-from canaryloop.service.console import counted
 from canaryloop.service.terminal.tables import print_lines, print_table
+from canaryloop.text.plurals import counted
 
 _MOST_ROWS = 10
 _LONGEST_CELL = 160

@@ -7,8 +7,8 @@ from rich.text import Text
 
 from canaryloop.analysis.metrics import format_value
 from canaryloop.analysis.report import Arm, MetricResult, Report, Segment
-from canaryloop.service.console import counted
 from canaryloop.service.terminal.tables import plain_console, plain_text
+from canaryloop.text.plurals import counted
 
 _LEAST_WIDTH = 80
 _STATUS_STYLES = {

@@ -10,8 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from canaryloop.review.models import EXPIRED, Batch, Item, ItemDetail, ItemPage, Reaction, ShownTurn
-from canaryloop.service.console import counted, printable
+from canaryloop.service.console import printable
 from canaryloop.service.terminal.tables import plain_console, plain_text
+from canaryloop.text.plurals import counted
 
 Entry = tuple[str, str]
 

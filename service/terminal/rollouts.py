@@ -12,9 +12,9 @@ from canaryloop.analysis.rollouts.actions import (
 )
 from canaryloop.analysis.rollouts.history import History
 from canaryloop.analysis.rollouts.models import ListedRollout, RolloutReport
-from canaryloop.service.console import counted
 from canaryloop.service.terminal.report import print_report
 from canaryloop.service.terminal.tables import format_time, print_lines, print_table
+from canaryloop.text.plurals import counted
 
 
 def print_status(report: RolloutReport) -> None:

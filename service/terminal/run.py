@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from canaryloop.regression.summary import Summary
-from canaryloop.service.console import counted
 from canaryloop.service.terminal.tables import print_lines, print_table
+from canaryloop.text.plurals import counted
 
 _MOST_CASES = 20
 _HEADINGS = {

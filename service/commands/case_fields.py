@@ -1,4 +1,4 @@
-"""The flags of a decision that set its case's fields."""
+"""The flags that set a case's fields, in a review or on the case itself."""
 
 import json
 import sys

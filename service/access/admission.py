@@ -18,7 +18,7 @@ from canaryloop.service.problems import answer
 from canaryloop.settings import Settings
 
 
-class Guard:
+class AdmitCallers:
     """Middleware. It leaves the caller in the scope, for `caller_of`."""
 
     def __init__(self, app: ASGIApp, site: FastAPI, settings: Settings) -> None:
