@@ -8,7 +8,7 @@ import numpy as np
 
 from canaryloop.analysis.planning.paths import LOOKS, Baseline, GuardPaths, Proofs, first_verdicts
 from canaryloop.analysis.planning.request import Routing
-from canaryloop.analysis.planning.result import Forecast, Point, Shortfall
+from canaryloop.analysis.planning.result import Forecast, ForecastPoint, Shortfall
 from canaryloop.analysis.planning.traffic import Crowd, Traffic
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS, Risk
 
@@ -89,10 +89,10 @@ def shortfall(setup: Setup, harms: Mapping[str, float]) -> Shortfall:
     )
 
 
-def _point(crowd: Crowd, look: int, wait_days: float) -> Point:
+def _point(crowd: Crowd, look: int, wait_days: float) -> ForecastPoint:
     """Users go on coming while the deciding sessions mature."""
     crowd = crowd.later(wait_days)
-    return Point(
+    return ForecastPoint(
         canary_users=round(crowd.canary_users[look]),
         users=round(crowd.users[look]),
         sessions=round(crowd.traffic.sessions_per_day * crowd.days[look]),

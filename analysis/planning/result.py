@@ -6,7 +6,7 @@ from canaryloop.analysis.planning.request import Routing
 from canaryloop.analysis.report import Unit
 
 
-class Point(BaseModel):
+class ForecastPoint(BaseModel):
     """How far a rollout has come."""
 
     canary_users: int
@@ -22,8 +22,8 @@ class Forecast(BaseModel):
     harm: float = Field(description="In the unit of the metric's margin.")
     promoted: float
     rolled_back: float
-    median: Point | None = Field(description="By when half have a verdict. Null if that is past the deadline.")
-    p90: Point | None = Field(description="By when 90% have a verdict. Null if that is past the deadline.")
+    median: ForecastPoint | None = Field(description="By when half have a verdict. Null if that is past the deadline.")
+    p90: ForecastPoint | None = Field(description="By when 90% have a verdict. Null if that is past the deadline.")
 
 
 class PlannedGuard(BaseModel):
@@ -47,7 +47,7 @@ class PlannedTraffic(BaseModel):
 class Shortfall(BaseModel):
     """What can be done where over a tenth of equal canaries would have no verdict by the deadline."""
 
-    at_deadline: Point
+    at_deadline: ForecastPoint
     share: float = Field(description="At which the provable margins hold: 50% if the plan's leaves too few users.")
     provable_margins: dict[str, float | None] = Field(
         description="With these, 90% of equal canaries are promoted by the deadline. Null where no margin would do."

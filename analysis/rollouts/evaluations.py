@@ -65,11 +65,13 @@ def thinned_evaluations(connection: Connection, rollout: Rollout, limit: int) ->
                     -- By step, since the stored ones are further apart where they have been thinned.
                     toInt64(step) - first AS position,
                     toInt64(lagInFrame(step, 1, step) OVER (ORDER BY step, time)) - first AS before,
-                    greatest(toInt64(max(step) OVER ()) - first, 1) AS last
+                    greatest(toInt64(max(step) OVER ()) - first, 1) AS last,
+                    -- Evaluators that overlap share a step.
+                    count() OVER () <= {gaps:Int64} + 1 AS all_fit
                 FROM rollout_evaluations
                 WHERE rollout = {rollout:String}
             )
-            WHERE changed OR intDiv(position * {gaps:Int64}, last) != intDiv(before * {gaps:Int64}, last)
+            WHERE changed OR all_fit OR intDiv(position * {gaps:Int64}, last) != intDiv(before * {gaps:Int64}, last)
         )
         ORDER BY step, time
         """,

@@ -27,7 +27,7 @@ class Users(BaseModel):
     canary: int
 
 
-class Point(BaseModel):
+class HistoryPoint(BaseModel):
     time: datetime
     verdict: Verdict = Field(description="As measured or kept. Decisions by hand are among the actions.")
     reason: str
@@ -41,7 +41,9 @@ class History(BaseModel):
     latest_number: int = Field(description="Each number from 1 to this has a history.")
     actions: list[Action]
     total_evaluations: int = Field(description="How many are stored.")
-    evaluations: list[Point] = Field(description="Oldest first, evenly thinned. Every change of verdict is among them.")
+    evaluations: list[HistoryPoint] = Field(
+        description="Oldest first, evenly thinned. Every change of verdict is among them."
+    )
 
 
 def read_history(connection: Connection, log: Log, rollout: Rollout, limit: int) -> History:
@@ -55,9 +57,9 @@ def read_history(connection: Connection, log: Log, rollout: Rollout, limit: int)
     )
 
 
-def _point(evaluation: Evaluation) -> Point:
+def _point(evaluation: Evaluation) -> HistoryPoint:
     report = evaluation.report
-    return Point(
+    return HistoryPoint(
         time=evaluation.time,
         verdict=report.verdict,
         reason=report.reason,

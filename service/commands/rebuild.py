@@ -3,8 +3,9 @@ from typing import Annotated
 
 from typer import Option
 
-from canaryloop.errors import InputError, NotFoundError
+from canaryloop.errors import NotFoundError
 from canaryloop.service.commands.flags import Config, DataDir, Json
+from canaryloop.service.commands.places import settings_for
 from canaryloop.service.console import progress_bar, tell
 from canaryloop.text.plurals import counted
 
@@ -21,13 +22,10 @@ def rebuild(
     """
     from canaryloop.analysis.settling.settle import rebuild as rebuild_sessions
     from canaryloop.service.remote import reach_service
-    from canaryloop.settings import load_settings
     from canaryloop.store.opening import open_store
     from canaryloop.streams.traces import assemble
 
-    if url is not None and data_dir is not None:
-        raise InputError("Give --url for a running service or --data-dir for a stopped one, not both.")
-    settings = load_settings(config, data_dir=data_dir, url=url)
+    settings = settings_for(config, data_dir, url)
     if url is not None:
         with reach_service(settings, on_retry=tell) as remote, progress_bar("Rebuilding"):
             events = remote.rebuild()

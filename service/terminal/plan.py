@@ -5,7 +5,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 
 from canaryloop.analysis.metrics import format_value
-from canaryloop.analysis.planning.result import Forecast, Plan, PlannedTraffic, Point
+from canaryloop.analysis.planning.result import Forecast, ForecastPoint, Plan, PlannedTraffic
 from canaryloop.analysis.planning.sentences import amount, canary_name, chance, duration, percent, rounded
 from canaryloop.service.terminal.tables import plain_console, plain_text
 
@@ -45,7 +45,7 @@ def _table(title: str, forecasts: list[Forecast]) -> Table:
     return table
 
 
-def _cells(point: Point | None) -> list[str]:
+def _cells(point: ForecastPoint | None) -> list[str]:
     if point is None:
         return ["-", "-", "-"]
     number, unit = duration(point.days).split()

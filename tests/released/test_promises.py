@@ -37,6 +37,7 @@ def assert_answers_as_it_did(service, name):
 
 def test_nothing_public_has_gone_and_nothing_is_public_by_accident(store):
     now = surface(store)
+    assert not [line for line in now if "canaryloop__" in line], "Two models share a name, so theirs hold their modules"
     assert sorted(promised() - now) == []
     assert sorted(now - promised()) == [], "If these are meant to last, run python -m tests.released.surface"
 
