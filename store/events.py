@@ -7,6 +7,7 @@ from clickhouse_connect.driver.exceptions import DatabaseError
 from canaryloop.errors import UnavailableError
 from canaryloop.store.copying import copying_here
 from canaryloop.store.database import Store
+from canaryloop.store.tombstones import SESSION_KEY as SESSION_KEY
 from canaryloop.store.tombstones import sieve_of
 
 # Settling looks back for batches that were stamped earlier than one it has done, but became visible later.
@@ -16,7 +17,7 @@ LONGEST_INSERT_SECONDS = 120
 # No row of an event starts so, since an event has no such field.
 SPAN_START = b'{"trace_id":'
 # Before an id, these take the place of a trace id in the row of an evaluation or a score that names no trace.
-RESPONSE_KEY, OBSERVATION_KEY, SESSION_KEY = "response:", "observation:", "session:"
+RESPONSE_KEY, OBSERVATION_KEY = "response:", "observation:"
 # Before a Langfuse score's id, this takes the place of a span id.
 SCORE_KEY = "score:"
 

@@ -3,8 +3,8 @@
 import hashlib
 import threading
 import time
-from collections.abc import Collection
-from datetime import datetime
+from collections.abc import Callable, Collection
+from functools import cache
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -15,10 +15,13 @@ from canaryloop.clock import microseconds_of
 from canaryloop.events import read_time
 from canaryloop.store.database import Connection, Store
 
-# A `moment` is a user and a time, which is all that names some events. With no agent, it names an evaluation among the
-# spans. A `trace` has no agent, and a `quote` has a case in the agent's place. `changed` is a session that stays, and
-# loses an event.
-Kind = Literal["user", "session", "turn", "moment", "trace", "quote", "changed"]
+# A `moment` is a user and a time, which is all that names some manual queries. A `reaction` is the same for any event
+# but a turn. In the agent's place, a `trace` and an `evaluation` have that of their token, if any, and a `quote` has a
+# case. A `score` is the event made of an evaluation. `changed` is a session that stays, and loses an event.
+Kind = Literal["user", "session", "turn", "moment", "reaction", "trace", "evaluation", "score", "quote", "changed"]
+
+# Before a session's id, this takes the place of a trace id in the row of a score that names no trace.
+SESSION_KEY = "session:"
 
 # For this long, a process may not know of another's tombstones.
 STALE_SECONDS = 1.0
@@ -38,10 +41,17 @@ def key_sql(kind: Kind, agent: str, name: str) -> str:
 USER = key_sql("user", "agent", "user_id")
 SESSION = key_sql("session", "agent", "session_id")
 TURN = key_sql("turn", "agent", "turn_id")
-MOMENT = key_sql("moment", "agent", "user_id, ' ', toString(toUnixTimestamp64Micro(time))")
-EVALUATION = key_sql("moment", "''", "user_id, ' ', toString(start_us)")
+_MICROSECONDS = "toString(toUnixTimestamp64Micro(time))"
+MOMENT = key_sql("moment", "agent", f"user_id, ' ', {_MICROSECONDS}")
+REACTION = key_sql("reaction", "agent", f"user_id, ' ', {_MICROSECONDS}")
+EVALUATION = key_sql(
+    "evaluation", "only_for", "trace_id, ' ', span_id, ' ', toString(start_us), ' ', user_id, ' ', name"
+)
+# The event has no user, and may have only the start of a long text.
+SCORE = key_sql("score", "agent", f"turn_id, ' ', {_MICROSECONDS}, ' ', name, ' ', left(text, 64)")
 CHANGED = key_sql("changed", "agent", "session_id")
 TRACE = key_sql("trace", "''", "trace_id")
+TRACE_PART = key_sql("trace", "only_for", "trace_id")
 
 
 def add_tombstones(connection: Connection, keys: Collection[int], *, needs_sweep: bool = False) -> None:
@@ -64,19 +74,29 @@ class _Row(msgspec.Struct, gc=False):
     agent: Any = None
     session_id: Any = None
     turn_id: Any = None
-    user_id: Any = None
+    user_id: Any = ""
     time: Any = None
     trace_id: Any = None
     kind: Any = None
     start_us: Any = None
+    span_id: Any = ""
+    name: Any = ""
+    only_for: Any = ""
 
     def moment(self, agent: str) -> int:
         """The key of its user and time."""
-        time = self.start_us if self.time is None else microseconds_of(read_time(self.time))
-        return key_of("moment", agent, f"{self.user_id} {time}")
+        return key_of("moment", agent, f"{self.user_id} {self.microseconds()}")
+
+    def microseconds(self) -> int:
+        return int(self.start_us or 0) if self.time is None else microseconds_of(read_time(self.time))
+
+    def evaluation(self) -> int:
+        name = f"{self.trace_id} {self.span_id} {self.start_us} {self.user_id} {self.name}"
+        return key_of("evaluation", self.only_for, name)
 
 
 _decode = msgspec.json.Decoder(_Row).decode
+_TRACING = "SELECT DISTINCT agent FROM traces WHERE fate = 'turn'"
 
 
 class Sieve:
@@ -87,7 +107,8 @@ class Sieve:
         self._read_at = -float("inf")
         self._count = 0
         self._keys: frozenset[int] = frozenset()
-        self._users: dict[int, datetime] = {}
+        self._users: dict[int, int] = {}
+        self._agents: list[str] = []
 
     def look_again(self) -> None:
         """The next insert knows of all tombstones that are stored by now."""
@@ -98,35 +119,37 @@ class Sieve:
         """JSON Lines, without those that are erased. With no tombstones it costs one count a second.
 
         An erased turn that no sweep has seen gets tombstones of its own, since other rows may name only it. So does an
-        erased user's feedback, which may have been made of a span.
+        erased user's feedback, which may have been made of a span. An evaluation that may be theirs is stored, and
+        calls for a sweep, which finds out whose trace it judges.
         """
         self._catch_up(connection)
         if not self._count:
             return rows
         lines, kept, found = rows.splitlines(keepends=True), [], set()
+        tracing = cache(lambda: [agent for (agent,) in connection.rows(_TRACING)])
         for line in lines:
             try:
                 row = _decode(line)
             except (msgspec.DecodeError, UnicodeDecodeError):
                 row = _Row()  # ClickHouse will say what is wrong with it.
-            if not self._is_erased(row):
+            if not self._is_erased(row, tracing):
                 kept.append(line)
+                if row.kind == "evaluation" and not row.only_for and self._is_of_erased_user(row, *self._agents):
+                    found.add(row.moment(""))
             elif row.type == "turn":
                 found |= {key_of("session", row.agent, row.session_id), key_of("turn", row.agent, row.turn_id)}
-            elif row.type == "feedback" and self._is_of_erased_user(row):
-                found.add(row.moment(""))
+            elif row.type == "feedback" and self._is_of_erased_user(row, row.agent):
+                found.add(row.moment(row.agent))
         if unknown := found - self._keys:
             add_tombstones(connection, unknown, needs_sweep=True)
             self.look_again()
             return self.sift(connection, b"".join(kept))
         return rows if len(kept) == len(lines) else b"".join(kept)
 
-    def _is_erased(self, row: _Row) -> bool:
+    def _is_erased(self, row: _Row, tracing: Callable[[], list[str]]) -> bool:
         keys, agent = self._keys, row.agent
         if row.trace_id is not None:
-            # Whose a span is shows only in its trace's turn.
-            is_signed = row.kind == "evaluation" and bool(row.user_id)
-            return key_of("trace", "", row.trace_id) in keys or (is_signed and row.moment("") in keys)
+            return self._is_erased_span(row, tracing)
         if row.session_id:
             named = key_of("session", agent, row.session_id)
         elif row.turn_id:
@@ -135,11 +158,33 @@ class Sieve:
             named = row.moment(agent)
         else:
             return False
-        return named in keys or self._is_of_erased_user(row)
+        return named in keys or self._is_of_erased_user(row, agent)
 
-    def _is_of_erased_user(self, row: _Row) -> bool:
-        until = self._users.get(key_of("user", row.agent, row.user_id)) if self._users and row.user_id else None
-        return until is not None and read_time(row.time) <= until
+    def _is_erased_span(self, row: _Row, tracing: Callable[[], list[str]]) -> bool:
+        """Without an agent's token, whose a span is shows only in its trace's turn."""
+        keys = self._keys
+        if key_of("trace", row.only_for, row.trace_id) in keys:
+            return True
+        if row.kind != "evaluation":
+            return False
+        if row.evaluation() in keys or (row.only_for and self._is_of_erased_user(row, row.only_for)):
+            return True
+        if (session := str(row.trace_id).removeprefix(SESSION_KEY)) == row.trace_id:
+            return False
+
+        def is_closed(agent: str) -> bool:
+            return key_of("session", agent, session) in keys
+
+        if row.only_for:
+            return is_closed(row.only_for)
+        # The score may come before the other agent's trace.
+        return any(map(is_closed, self._agents)) and all(map(is_closed, tracing()))
+
+    def _is_of_erased_user(self, row: _Row, *agents: str) -> bool:
+        if not (self._users and row.user_id):
+            return False
+        ends = (self._users.get(key_of("user", agent, row.user_id)) for agent in agents)
+        return any(until is not None and row.microseconds() <= until for until in ends)
 
     def _catch_up(self, connection: Connection) -> None:
         with self._reading:
@@ -148,7 +193,8 @@ class Sieve:
             if (count := connection.value("SELECT count() FROM tombstones")) != self._count:
                 self._keys = frozenset(connection.table("SELECT key FROM tombstones")["key"].to_numpy().tolist())
                 users = connection.rows("SELECT key, max(until) FROM tombstones WHERE until > 0 GROUP BY key")
-                self._users = {row[0]: row[1] for row in users}
+                self._users = {row[0]: microseconds_of(row[1]) for row in users}
+                self._agents = [agent for (agent,) in connection.rows("SELECT DISTINCT agent FROM erasures")]
             self._count, self._read_at = count, now
 
 

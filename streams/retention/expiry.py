@@ -41,9 +41,11 @@ _KEYS = f"""
     )
     UNION ALL
     SELECT {MOMENT} FROM events
-    WHERE session_id = '' AND turn_id = '' AND time < {CUTOFF} AND content NOT IN (
+    WHERE session_id = '' AND turn_id = '' AND time < {CUTOFF}
+    GROUP BY agent, user_id, time
+    HAVING min(content NOT IN (
         SELECT arrayJoin(attached) FROM turns FINAL WHERE day <= toDate({CUTOFF}) AND manual_query AND {_STAYS}
-    )
+    ))
     UNION ALL
     SELECT {TRACE} FROM spans
     WHERE trace_id IN (SELECT trace_id FROM spans WHERE start_us < {{cutoff:Int64}} AND {IS_SETTLED})

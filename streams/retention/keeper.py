@@ -118,7 +118,7 @@ class Keeper:
         """Requests that wait for one sweep share the next."""
         with self._removing:
             with self._store.connection() as connection:
-                due = sweep_is_due(connection)
+                due = sweep_is_due(connection, self._settings)
             if due:
                 self._settle()
                 sweep(self._store, self._settings)

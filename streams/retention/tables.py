@@ -7,7 +7,7 @@ from typing import Any, Literal
 from canaryloop.review.models import EXPIRED
 from canaryloop.store.database import Connection
 from canaryloop.store.mutations import mutate
-from canaryloop.store.tombstones import EVALUATION, MOMENT, SESSION, TRACE, TURN
+from canaryloop.store.tombstones import EVALUATION, MOMENT, REACTION, SCORE, SESSION, TRACE, TRACE_PART, TURN, key_sql
 
 Cause = Literal["erasure", "text", "numbers"]
 
@@ -47,10 +47,14 @@ CUTOFF = "fromUnixTimestamp64Micro({cutoff:Int64})"
 IS_SETTLED = "received <= fromUnixTimestamp64Micro({came:Int64})"
 IN_SESSION = marked(SESSION)
 
-_EVENT = (
-    f"({IN_SESSION} OR session_id = '' AND {marked(TURN)} OR type != 'turn' AND user_id != '' AND {marked(MOMENT)})"
-)
-_SPAN = f"({marked(TRACE)} OR kind = 'evaluation' AND user_id != '' AND {marked(EVALUATION)})"
+_EVENT = f"({IN_SESSION} OR session_id = '' AND ({marked(TURN)} OR turn_id = '' AND {marked(MOMENT)}))"
+_OWN_REACTION = f"type != 'turn' AND user_id != '' AND {marked(REACTION)} OR type = 'score' AND {marked(SCORE)}"
+_SPAN = f"({marked(TRACE_PART)} OR kind = 'evaluation' AND {marked(EVALUATION)})"
+# The spans have gone by then, so those with a token that are left are another agent's part of the trace.
+_TRACE = f"""(
+    {marked(key_sql("trace", "agent", "trace_id"))}
+    OR {marked(TRACE)} AND (trace_id, agent) NOT IN (SELECT trace_id, only_for FROM spans WHERE only_for != '')
+)"""
 # Its turn is still to be made, and the numbers of that depend on its text.
 _AWAITS_ROOT = "trace_id IN (SELECT trace_id FROM traces FINAL WHERE fate = 'waiting')"
 # A session that goes on while it expires keeps what is new.
@@ -88,13 +92,15 @@ DECISIONS: dict[str, Decision] = {
         numbers=Mutate("DELETE", marked(TRACE)),
     ),
     "events": Decision(
-        erasure=Mutate("DELETE", _EVENT),
+        erasure=Mutate("DELETE", f"({_EVENT} OR {_OWN_REACTION})"),
         text=Mutate(_EMPTY_EVENT, f"NOT expired AND time < {CUTOFF} AND {IS_SETTLED}"),
         numbers=Mutate("DELETE", f"{_EVENT} AND {_CAME_BEFORE}"),
     ),
     # The reason for a refusal may quote a value.
-    "traces": _deleted(
-        marked(TRACE), Mutate(f"UPDATE reason = '{EXPIRED}'", f"reason NOT IN ('', '{EXPIRED}') AND time < {CUTOFF}")
+    "traces": Decision(
+        erasure=Mutate("DELETE", _TRACE),
+        text=Mutate(f"UPDATE reason = '{EXPIRED}'", f"reason NOT IN ('', '{EXPIRED}') AND time < {CUTOFF}"),
+        numbers=Mutate("DELETE", marked(TRACE)),
     ),
     "turns": _deleted(IN_SESSION),
     "sessions": _deleted(IN_SESSION),
@@ -119,7 +125,7 @@ DECISIONS: dict[str, Decision] = {
     "notifications": Decision(
         erasure=Mutate("UPDATE message = ''", _IS_DIGEST),
         text=Mutate("UPDATE message = ''", f"{_IS_DIGEST} AND ({_IS_DONE} OR received < {CUTOFF})"),
-        numbers=Mutate("UPDATE message = ''", _IS_DIGEST),
+        numbers=Keep("Text is kept no longer than numbers, and its expiry empties the digests."),
     ),
     "origins": Decision(erasure=Mutate("DELETE", marked("session")), text=_NO_TEXT, numbers=_OUTLIVES),
     "marks": Decision(erasure=InCode("removal"), text=_NO_TEXT, numbers=InCode("removal")),

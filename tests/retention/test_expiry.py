@@ -53,6 +53,11 @@ def expire(office, expiry, minute=DAY):
     expiry(office.store, office.desk.settings, at(minute), utc_now())
 
 
+def send_digests(office):
+    with office.store.connection() as connection:
+        connection.execute("INSERT INTO deliveries (notification, outcome) SELECT id, 'sent' FROM notifications")
+
+
 def derive_again(office):
     assemble(office.store, office.desk.settings, again=True)
     rebuild(office.store, office.desk.settings)
@@ -72,8 +77,7 @@ def test_text_leaves_the_disk_and_no_number_changes_even_after_a_rebuild_or_a_re
     set_scene(office)
     before, kept = numbers(office), cases(office).select(Selection())
     assert rows(office.store, "SELECT (SELECT count() FROM reasks) * (SELECT count() FROM unrelated_queries) > 0")[0][0]
-    with office.store.connection() as connection:
-        connection.execute("INSERT INTO deliveries (notification, outcome) SELECT id, 'sent' FROM notifications")
+    send_digests(office)
     expire(office, expire_text)
     assert settle(office.store, office.desk.settings) == 0
     texts = [WORD, WORDING, SALES]
@@ -140,6 +144,7 @@ def test_sessions_expire_whole_and_an_erasure_still_finds_the_cases_made_from_th
     office.send([*going_on, feedback("thumbs_up", None, "first"), signal("manual_query", user_id="long")])
     stays = "SELECT * EXCEPT settled FROM sessions FINAL"
     before, kept = rows(office.store, f"{stays} WHERE session_id = 'long'"), cases(office).select(Selection())
+    send_digests(office)
     expire(office, expire_numbers)
     expire(office, expire_text)
     assert tables_with(office.store) == OUTLIVING
