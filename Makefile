@@ -2,6 +2,7 @@ PYTHON ?= python3
 KAFKA_PORT ?= 9092
 BIN := .venv/bin
 FOLDERS := store ingest analysis review regression streams service
+BENCHMARKS := client review scrape regress ingest scale soak erasure kafka otlp compare
 TREE := build/tree/canaryloop
 
 .PHONY: setup demo kafka test test-slow test-kafka lint tree lock dashboards bench calibrate
@@ -49,14 +50,9 @@ lock:
 dashboards: setup
 	$(BIN)/python -m deploy.grafana
 
+# One that misses its target does not keep the others from running.
 bench: setup
-	$(BIN)/python -m benchmarks.client
-	$(BIN)/python -m benchmarks.review
-	$(BIN)/python -m benchmarks.scrape
-	$(BIN)/python -m benchmarks.regress
-	$(BIN)/python -m benchmarks.kafka
-	$(BIN)/python -m benchmarks.otlp
-	$(BIN)/python -m benchmarks.compare
+	missed=0; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || missed=1; done; exit $$missed
 
 calibrate: setup
 	$(BIN)/python -m benchmarks.calibration
