@@ -205,10 +205,11 @@ def test_one_member_of_an_array_may_be_beyond_the_servers_limit(url, neighbours)
 def test_a_span_with_huge_ids_does_not_stop_assembling(url):
     huge = "长" * 50_000
     with opened(url) as store:
-        send(store, agent(0, session__id=huge), chat(0, 2, gen_ai__response__id=huge), *whole_turn(1))
+        send(store, agent(0), chat(0, 2, gen_ai__response__id=huge), *whole_turn(1), agent(2, session__id=huge))
         send(store, evaluation("tone", 0.5, response=huge))
         work(store)
         assert rows(store, "SELECT scores.value FROM turns FINAL ORDER BY turn_id") == [([0.5],), ([],)]
+        assert value(store, "SELECT countIf(fate = 'refused') FROM traces FINAL") == 1
 
 
 def test_only_rows_that_cannot_be_read_count_as_refused(url):
