@@ -159,6 +159,7 @@ def broken_links(page):
 
 
 @each_page
+@pytest.mark.slow
 def test_commands_run_and_print_what_is_shown(page, tmp_path, service_url):
     run_commands(page, tmp_path, service_url)
 

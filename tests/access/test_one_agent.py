@@ -11,6 +11,8 @@ from tests.regression.made_runs import made_run
 from tests.service.running import running_service
 from tests.service.traffic import lines, turn
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def empty(tmp_path_factory):
@@ -48,7 +50,6 @@ def test_another_agent_s_event_is_refused_alone_however_it_is_spelt(empty):
     assert "refused" not in [finding["code"] for finding in doctor["findings"]]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("theirs", ["ingest", "ingest-zebra"])
 def test_spans_evaluations_and_scores_cannot_reach_another_agent_s_trace(empty, theirs):
     first = 10 * len(theirs)
@@ -85,7 +86,6 @@ def test_spans_evaluations_and_scores_cannot_reach_another_agent_s_trace(empty, 
     assert scored == {f"score:{name}" for name in ("by_trace", "by_response", "traceId", "observationId", "sessionId")}
 
 
-@pytest.mark.slow
 def test_an_erasure_reaches_only_its_token_s_agent(empty):
     versions = ("kept-a", "kept-b")
     events = [

@@ -14,6 +14,8 @@ from canaryloop.settings import Settings
 from tests.access.tokens import ROLES, bearer
 from tests.regression.made_runs import made_run
 
+pytestmark = pytest.mark.slow
+
 ENTRIES = list(entries_of(create_app(SimpleNamespace(settings=Settings())).routes))
 GUARDED = [entry for entry in ENTRIES if entry.rule.role]
 HOLDERS = {

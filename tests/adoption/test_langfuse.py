@@ -26,6 +26,8 @@ from tests.service.running import running_service
 from tests.service.traffic import report_of, turns_in
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def play(library, version, service, model_url):
     exported = dict(re.findall(r"^export (\w+)=(.*)$", MANUAL, re.MULTILINE))
@@ -43,7 +45,6 @@ def play(library, version, service, model_url):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("library", ["openai", "langchain"])
 def test_the_recipe_gives_the_report_and_the_texts_of_plain_events(library, tmp_path):
     with running_service(tmp_path) as service, scripted_model() as model_url:
@@ -161,7 +162,6 @@ def test_a_changed_thumb_under_a_new_id_is_one_vote(sdk, agent, canary, target):
     assert canary("thumbs_up", "thumbs_down", "feedback_coverage") == [0, 0, 0]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("target", ["trace_id", "session_id"])
 def test_of_updates_with_one_id_and_timestamp_the_last_stands(sdk, agent, canary, target):
     """That is how Langfuse's API says to update a score."""

@@ -27,6 +27,7 @@ def planned(**fields):
 
 
 @pytest.mark.parametrize("harm", [None, *direct.HARMS])
+@pytest.mark.slow
 def test_a_plan_from_measured_traffic_is_within_a_quarter_of_rollouts_simulated_row_by_row(harm):
     # A promotion comes later than a rollback, and the world must outlast it by more than the tolerance.
     world = replace(direct.OPEN, population=10_000, share=0.5, days=20 if harm else 36)

@@ -31,6 +31,8 @@ from tests.deploy.containers import documented, output, parsed, run_tool, servin
 from tests.deploy.manifests import documents, one
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 MONITORED = {"serviceMonitor": {"enabled": True, "labels": {"release": "monitoring"}}}
 KAFKA = {"kafka": {"servers": "kafka-1:9092,kafka-2:9092"}, "clickhouse": {"url": "http://clickhouse:8123"}}
 PASSWORD = 'a "密码" $(HOME) \\ #: {{ x }}'

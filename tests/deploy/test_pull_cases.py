@@ -4,11 +4,14 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
 import yaml
 
 from tests.access.tokens import SETTING, bearer, secret
 from tests.service.running import environment, running_service
 from tests.support import CANARYLOOP, ROOT
+
+pytestmark = pytest.mark.slow
 
 WORKFLOW = yaml.safe_load((ROOT / "deploy" / "ci" / "pull-cases.yml").read_text())
 GH = """#!/bin/sh

@@ -18,6 +18,8 @@ from tests.deploy.manifests import TOKEN, build
 from tests.service.running import wait_until
 from tests.service.traffic import lines
 
+pytestmark = pytest.mark.slow
+
 ADDRESS = "http://canaryloop.canaryloop.svc:8470"
 # Far more than any of the controllers' default limits.
 LONG = 12

@@ -11,6 +11,8 @@ from tests.doctor.sent import HOSTILE, event, export, healthy, span
 from tests.service.browser import browser, visitor  # noqa: F401
 from tests.service.running import run_command, running_service, wait_until
 
+pytestmark = pytest.mark.slow
+
 SECRET, ORIGIN, WORDS = "s" * 32, "https://shop.example.com", "我的病历号"
 
 
@@ -105,7 +107,6 @@ def test_refusals_by_every_way_in_survive_a_restart_without_their_values(tmp_pat
     assert WORDS not in json.dumps(diagnosis, ensure_ascii=False)
 
 
-@pytest.mark.slow
 def test_the_page_from_an_empty_install_to_trouble(browser, tmp_path):  # noqa: F811
     with running_service(tmp_path, overview_seconds=0.5) as service, visitor(browser, service.url) as page:
         page.goto("/")

@@ -14,6 +14,8 @@ from tests.review.cases.samples import HOSTILE, case, case_full_of
 from tests.service.browser import browser, visitor  # noqa: F401
 from tests.service.running import running_service
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):

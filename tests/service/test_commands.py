@@ -13,6 +13,8 @@ from tests.service.running import run_command, wait_until
 from tests.service.traffic import lines, outcome, turn, turns_in
 from tests.support import CANARYLOOP
 
+pytestmark = pytest.mark.slow
+
 VERSIONS = ("--control", "a", "--canary", "b")
 
 

@@ -12,6 +12,8 @@ from tests.service.demo_process import running_demo
 from tests.service.running import wait_until
 from tests.support import CANARYLOOP
 
+pytestmark = pytest.mark.slow
+
 
 def get(url):
     return httpx2.get(url, timeout=60, trust_env=False).raise_for_status()

@@ -13,6 +13,8 @@ from tests.service.running import run_command, running_service, wait_until
 from tests.service.traffic import lines, outcome, report_of, turn, turns_in, unfinished_post
 from tests.support import CANARYLOOP
 
+pytestmark = pytest.mark.slow
+
 
 def query(data_dir, sql):
     with open_store(Settings(data_dir=data_dir)) as store, store.connection() as connection:

@@ -16,6 +16,8 @@ from tests.service.running import environment, run_command, running_service, wai
 from tests.service.traffic import lines, turn
 from tests.support import CANARYLOOP
 
+pytestmark = pytest.mark.slow
+
 names = (f"发布-{number}" for number in itertools.count())
 
 

@@ -17,7 +17,7 @@ from tests.service.demo_process import running_demo
 from tests.support import ROOT
 
 # With a cold cache, uv first downloads every dependency.
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 
 def outside_environment():

@@ -9,6 +9,8 @@ from tests.service.running import running_service, wait_until
 from tests.service.traffic import lines, outcome, turn
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 AGENT = '问数 "bi"\\\n{x="1"} 2'
 ROLLOUT = {"name": "first", "agent": AGENT, "control": "a", "canary": "b", "started_at": "2020-01-01"}
 QUICK = {"overview_seconds": 0.5, "evaluate_seconds": 1}

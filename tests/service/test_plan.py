@@ -10,6 +10,8 @@ from canaryloop.service.cli import app
 from tests.service.running import run_command, running_service
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 EVENTS = ROOT / "examples" / "simulated-events.jsonl"
 
 

@@ -14,6 +14,8 @@ from canaryloop.service.cli import app
 from tests.service.browser import browser, visitor  # noqa: F401
 from tests.service.running import run_command, running_service, wait_until
 
+pytestmark = pytest.mark.slow
+
 SALES, RETURNS = "上个月华东区的销售额是多少？", "List the returns of store 7"
 HOSTILE = '<img src=x onerror=alert(1)> [bold]{{ 7 * 7 }}[/bold] \x1b[2J why?\nAgent | "forged"'
 CONFIRMED = {

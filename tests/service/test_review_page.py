@@ -11,6 +11,8 @@ from tests.analysis.given import feedback, signal, turn
 from tests.service.browser import browser, visitor  # noqa: F401
 from tests.service.running import run_command, running_service, wait_until
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = "<script>alert(1)</script><img src=x onerror=alert(2)></textarea>\"'>{{ 7*7 }}{% raw %}"
 WORDINGS = ["What is the refund policy?", "what is the refund policy", "WHAT IS THE REFUND POLICY?"]
 

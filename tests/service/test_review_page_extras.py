@@ -9,6 +9,8 @@ from canaryloop.clock import utc_now
 from tests.analysis.given import feedback, turn
 from tests.service.running import running_service, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):

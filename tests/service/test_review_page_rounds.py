@@ -11,6 +11,8 @@ from tests.analysis.given import CANARY, turn
 from tests.review.failing import disliked, many
 from tests.service.running import run_command, running_service, wait_until
 
+pytestmark = pytest.mark.slow
+
 BADGES = ("came back", "new in canary", "reopened", "random sample")
 
 

@@ -13,6 +13,8 @@ from tests.analysis.given import START, sessions
 from tests.service.running import run_command, running_service, wait_until
 from tests.service.traffic import lines
 
+pytestmark = pytest.mark.slow
+
 
 def send_traffic(service, revision=0, **completed):
     events = [event for version, share in completed.items() for event in sessions(version, 300, completed=share)]

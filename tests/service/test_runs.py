@@ -12,6 +12,8 @@ from tests.service.browser import browser, visitor  # noqa: F401
 from tests.service.running import environment, run_command, running_service
 from tests.support import CANARYLOOP, ROOT
 
+pytestmark = pytest.mark.slow
+
 CASE = {"case_id": "bi/上月", "question": "上月华东销售额是多少？", "expected": {"type": "exact", "answer": "120 万"}}
 ORIGIN = {"provenance": {"session_id": "s-81", "version": "v2.2", "reasons": ["thumbs_down"]}}
 
@@ -86,7 +88,6 @@ def test_pages_answer(service):
     assert [service.client.get(path).status_code for path in ("/runs-diff", "/runs-diff?old=a&new=b")] == [422, 404]
 
 
-@pytest.mark.slow
 def test_intercode_rises_on_average_while_83_cases_break(service, real_data, tmp_path):
     data, versions = real_data("intercode-sql.jsonl"), ("gpt-3.5-handicap", "gpt-4")
     old, new = ({name for name, turn in intercode(data, each).items() if turn["completed"]} for each in versions)
@@ -108,7 +109,6 @@ def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("width", [1360, 375])
 def test_a_reader_goes_from_the_list_to_a_broken_case(service, browser, width, tmp_path):  # noqa: F811
     with visitor(browser, service.url, viewport={"width": width, "height": 860}) as page:
@@ -131,7 +131,6 @@ def test_a_reader_goes_from_the_list_to_a_broken_case(service, browser, width, t
         assert fits(page)
 
 
-@pytest.mark.slow
 def test_the_html_file_needs_nothing_else(service, browser, tmp_path):  # noqa: F811
     file = tmp_path / "diff.html"
     run_command("regress", "diff", "run:nasty-old", "run:nasty-new", "--html", file, url=service.url)

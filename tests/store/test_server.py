@@ -21,6 +21,8 @@ from tests.otlp.spans import agent, chat, evaluation, whole_turn
 from tests.otlp.test_assembling import rows, send, work
 from tests.store.relay import relay
 
+pytestmark = pytest.mark.slow
+
 ROW = b'{"type": "turn", "agent": "bi", "time": "2026-01-01"}\n'
 
 
@@ -201,7 +203,6 @@ def test_one_member_of_an_array_may_be_beyond_the_servers_limit(url, neighbours)
         assert [row[0] for row in found] == ids
 
 
-@pytest.mark.slow
 def test_a_span_with_huge_ids_does_not_stop_assembling(url):
     huge = "长" * 50_000
     with opened(url) as store:

@@ -3,9 +3,13 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import pytest
+
 from canaryloop.settings import Settings
 from canaryloop.store.migrate import FORMAT_VERSION, TABLES
 from canaryloop.store.opening import open_store
+
+pytestmark = pytest.mark.slow
 
 # Waits for a line, so that all start at once. Given a table, it dies just after creating that one.
 STARTER = """

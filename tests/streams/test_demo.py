@@ -6,6 +6,8 @@ from canaryloop.analysis.rollouts.book import Rollouts
 from canaryloop.settings import Settings
 from canaryloop.streams.demo import Demo
 
+pytestmark = pytest.mark.slow
+
 NOON = datetime(2026, 9, 14, 12, tzinfo=UTC)
 
 
