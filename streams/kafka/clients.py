@@ -3,11 +3,12 @@
 import logging
 import ssl
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
-from kafka.errors import KafkaError, KafkaTimeoutError, MessageSizeTooLargeError
+from kafka.errors import KafkaConnectionError, KafkaError, KafkaTimeoutError, MessageSizeTooLargeError
 from kafka.net.compat import KafkaNetClient
 
 from canaryloop.errors import InputError, UnavailableError
@@ -82,7 +83,7 @@ class Client:
             ) from error
         except KafkaError as error:
             cause = _last.cause if self._client is None and _last.cause else error
-            self._failure = f"Kafka at {self._servers} cannot be used: {str(cause).rstrip('.: ')}."
+            self._failure = f"Kafka at {self._servers} cannot be used: {_in_words(cause)}."
             self.close()
             self._rest_until = time.monotonic() + _REST_SECONDS
             raise UnavailableError(self._failure) from error
@@ -104,6 +105,14 @@ class Client:
             client = self._kind(kafka_client=open_network, **self._options)
             unless_connected.pop_all()
         return client
+
+
+def _in_words(cause: Exception) -> str:
+    """A broker refuses a password and hangs up. When both come in one read, kafka-python drops the refusal."""
+    signing_in = any("sasl_authenticate" in frame.name for frame in traceback.extract_tb(cause.__traceback__))
+    if signing_in and isinstance(cause, KafkaConnectionError):
+        return "Authentication failed: the broker hung up when it was given the username and password"
+    return str(cause).rstrip(".: ")
 
 
 def _options(settings: Settings) -> dict[str, Any]:
