@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from canaryloop.analysis.report import Arm, Arms
 from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Flags, Floats, Indexes, Rows, Values
@@ -67,9 +68,7 @@ class Sample:
 
     @cached_property
     def rows(self) -> Rows:
-        unit = self._table["unit"].to_numpy()
-        user = np.zeros(unit.size, np.intp)
-        np.cumsum(unit[1:] != unit[:-1], out=user[1:])
+        user = _numbered(self._table["unit"].to_numpy())
         return Rows(user, self.seconds // BUCKET_SECONDS, self._table["on_canary"].to_numpy())
 
     def known(self, expression: str) -> Flags:
@@ -117,16 +116,38 @@ def read_sample(connection: Connection, selection: Selection, table: str, expres
         f"""
         SELECT
             unit, toUInt32({time}) AS second, toBool(version = {{canary:String}}) AS on_canary,
-            toBool({mature}) AS mature
+            toBool({mature}) AS mature, cityHash64(session_id{", turn_id" if table == "turns" else ""}) AS identity
             {"".join(f", {sql} AS value_{number}" for number, sql in enumerate(wanted))}
         {selection.rows(table)}
-        -- A fixed order makes sums of floats the same to the last bit, however the events arrived.
-        ORDER BY unit, second, cityHash64(session_id{", turn_id" if table == "turns" else ""})
         SETTINGS output_format_arrow_compression_method = 'none'
         """,
         **selection.parameters,
     )
-    return Sample(result.rename_columns([*result.column_names[:4], *wanted]))
+    order = fixed_order(*(result[name].to_numpy() for name in ("unit", "second", "identity")))
+    result = result.drop_columns("identity")
+    return Sample(result.rename_columns([*result.column_names[:4], *wanted]).take(order))
+
+
+def fixed_order(unit: NDArray[np.uint64], second: NDArray[np.uint32], identity: NDArray[np.uint64]) -> Indexes:
+    """By the three in turn, which makes sums of floats the same to the last bit, however the events arrived.
+
+    It is what `np.lexsort` gives, and several times as quick as that or as ClickHouse's ORDER BY.
+    """
+    order = np.argsort(unit)
+    moment = (_numbered(unit[order]) << 32) + second[order]
+    by_moment = np.argsort(moment, kind="stable")
+    order, moment = order[by_moment], moment[by_moment]
+    before_same = np.flatnonzero(moment[1:] == moment[:-1])
+    tied = np.union1d(before_same, before_same + 1)
+    order[tied] = order[tied[np.lexsort((identity[order[tied]], moment[tied]))]]
+    return order
+
+
+def _numbered(units: NDArray[np.uint64]) -> Indexes:
+    """Sorted units, numbered from zero."""
+    user = np.zeros(units.size, np.intp)
+    np.cumsum(units[1:] != units[:-1], out=user[1:])
+    return user
 
 
 def count_arms(samples: Samples) -> Arms:
