@@ -24,6 +24,8 @@ CANARY = "-新版 $x^2$ $(false) it's " + MARKUP + "w" * 120
 QUESTION = f"退款去哪了？<script>alert(1)</script>{'x' * 300}"
 HOSTILE = "灰度." + "n" * 200
 SHIFT = utc_now() - timedelta(hours=12) - START
+# Each version's failed sessions, and the question that was corrected twice.
+SHOP_ITEMS = 120 + 15 + 240 + 1
 
 
 def traffic(agent, **completed):
@@ -47,6 +49,11 @@ def read(service, path):
     return service.client.get(path).json()
 
 
+def backlogs(service):
+    """As of the stored overview, which trails the queue."""
+    return {each["agent"]: each["open_items"] for each in read(service, "/v1/overview")["reviews"]}
+
+
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     settings = {"evaluate_seconds": 3, "overview_seconds": 3, "budgets": json.dumps({"costly": {"monthly_usd": 1}})}
@@ -62,7 +69,7 @@ def service(tmp_path_factory):
         start(running, HOSTILE, AGENT, CANARY, margins={"completion": "10pt"})
         wait_until(lambda: read(running, "/v1/rollouts/a-healthy/history")["total_evaluations"] > 2, 90, 0.5)
         wait_until(lambda: len(read(running, "/v1/overview").get("agents", [])) == 3, 120, 0.5)
-        wait_until(lambda: read(running, "/v1/review/items?agent=shop")["total"], 60, 0.5)
+        wait_until(lambda: backlogs(running).get("shop") == SHOP_ITEMS, 120, 0.5)
         yield running
 
 
@@ -101,8 +108,8 @@ def test_the_overview_puts_the_worst_first(browser, service, width):  # noqa: F8
         expect(page.locator("#agent-costly")).to_contain_text("$2.00 of $1.00 over budget", use_inner_text=True)
         expect(page.locator("#agent-costly tbody")).to_contain_text("n/a")
         expect(page.locator("#unlisted")).to_contain_text("retired")
-        backlog = read(service, "/v1/review/items?agent=shop")["total"]
-        expect(page.locator("#agent-shop .beside")).to_contain_text(f"{backlog} item")
+        assert read(service, "/v1/review/items?agent=shop")["total"] == SHOP_ITEMS
+        expect(page.locator("#agent-shop .beside")).to_contain_text(f"{SHOP_ITEMS} items")
         assert_fits(page)
         expect(page.locator("#agent-shop tbody td").first).to_have_text("302")
         page.get_by_role("link", name="Hour", exact=True).click()
