@@ -20,6 +20,7 @@ from canaryloop.service.access.credentials import Credentials
 from canaryloop.service.access.sites import Sites
 from canaryloop.service.listening import listen, url_of
 from canaryloop.service.log import start_log
+from canaryloop.service.memory import release_job, share_one_heap
 from canaryloop.service.prometheus.counters import WORKER, count_consumed, count_refused_name, time_insert
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
@@ -38,6 +39,7 @@ def run_worker(store: Store, settings: Settings, on_started: Callable[[str | Non
     Anything unforeseen ends the process at once, with exit code 2: a new one starts from the committed offsets.
     """
     start_log()
+    share_one_heap()
     store.around_insert = time_insert
     with ExitStack() as stack:
         port = settings.worker_port
@@ -49,7 +51,7 @@ def run_worker(store: Store, settings: Settings, on_started: Callable[[str | Non
             closing(Storer(store, settings, upkeep.stopping, count_consumed, upkeep.tally, upkeep.roster))
         )
         folder = stack.enter_context(TemporaryDirectory(prefix="canaryloop-worker-"))
-        stack.enter_context(upkeep.running([watch.job], is_worker=True))
+        stack.enter_context(upkeep.running([watch.job, release_job(store)], is_worker=True))
         asyncio.run(_Worker(upkeep, watch, storer).run(listener, folder, on_started))
 
 
