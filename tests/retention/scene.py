@@ -1,6 +1,7 @@
 """Two made-up users whose words reach every table that can hold text, and the search for them."""
 
 import json
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -134,11 +135,16 @@ def tables_with(store, values=PLANTED):
     return {name for name, text in texts.items() if any(value in text for value in values)}
 
 
+def files_under(folder):
+    """`rglob` raises if ClickHouse removes a part meanwhile."""
+    return [Path(parent, name) for parent, _, names in os.walk(folder) for name in names]
+
+
 def files_with(folder, values=PLANTED):
     """The files under a data folder that have one of the values, as it is or within ClickHouse's compressed blocks."""
     found = set()
-    for path in Path(folder).rglob("*"):
-        with suppress(FileNotFoundError, IsADirectoryError):
+    for path in files_under(folder):
+        with suppress(FileNotFoundError):
             content = path.read_bytes()
             content += _unpacked(content)
             if any(value.encode() in content for value in values):

@@ -32,6 +32,7 @@ from tests.retention.scene import (
     WORD,
     WORDING,
     cases,
+    files_under,
     files_with,
     folder_of,
     keeper,
@@ -85,7 +86,7 @@ def test_text_leaves_the_disk_and_no_number_changes_even_after_a_rebuild_or_a_re
     assert cases(office).select(Selection()) == kept
     if not backends.SERVER:
         paths = rows(office.store, f"SELECT data_paths[1] FROM system.tables WHERE name IN {tuple(OUTLIVING)}")
-        outliving = {str(path) for (folder,) in paths for path in folder_of(office.store).joinpath(folder).rglob("*")}
+        outliving = {str(path) for (folder,) in paths for path in files_under(folder_of(office.store) / folder)}
         found = {str(folder_of(office.store) / path) for path in files_with(folder_of(office.store), texts)}
         assert found
         assert found <= outliving

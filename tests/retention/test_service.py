@@ -13,7 +13,7 @@ import pytest
 from tests import backends
 from tests.access.tokens import SETTING, bearer
 from tests.otlp import spans
-from tests.retention.scene import SESSION, USER, WORD, files_with
+from tests.retention.scene import SESSION, USER, WORD, files_under, files_with
 from tests.service.running import run_command, running_service, wait_until
 from tests.service.traffic import lines, outcome, report_of, turn, turns_in
 
@@ -90,7 +90,7 @@ def test_an_erasure_that_is_killed_is_finished_at_the_next_start(tmp_path):
         send(service, OTHERS + HERS)
         her_item(service)
         erasing = pool.submit(service.client.delete, f"/v1/sessions/{SESSION}")
-        wait_until(lambda: any(service.data_dir.rglob("mutation_*.txt")), 90, 0.005)
+        wait_until(lambda: any(path.match("mutation_*.txt") for path in files_under(service.data_dir)), 90, 0.005)
         service.stop(signal.SIGKILL)
         with pytest.raises(httpx2.TransportError):
             erasing.result()
