@@ -131,7 +131,7 @@ def read_sample(connection: Connection, selection: Selection, table: str, expres
 def fixed_order(unit: NDArray[np.uint64], second: NDArray[np.uint32], identity: NDArray[np.uint64]) -> Indexes:
     """By the three in turn, which makes sums of floats the same to the last bit, however the events arrived.
 
-    It is what `np.lexsort` gives, and several times as quick as that or as ClickHouse's ORDER BY.
+    It is what `np.lexsort` gives, in about a third of the time. ClickHouse's ORDER BY is slower too.
     """
     order = np.argsort(unit)
     moment = (_numbered(unit[order]) << 32) + second[order]
