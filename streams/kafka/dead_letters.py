@@ -51,6 +51,9 @@ class Letter:
     partition: int
     offset: int
 
+    def because(self, reason: str) -> "Letter":
+        return replace(self, label=self.label.model_copy(update={"reason": reason}))
+
 
 @dataclass(frozen=True)
 class Replay:
@@ -118,10 +121,16 @@ class DeadLetters:
             raise NotFoundError(f"The dead letter {label.id} is not whole, and Kafka has deleted its origin.")
         return value if label.index is None else split_body(value)[label.index]
 
-    def replay(self, letters: Sequence[Letter]) -> Replay:
-        """Check them again under these settings, and send on the events that pass. A letter that passes is closed."""
+    def replay(self, letters: Sequence[Letter], *, new_names: bool = False) -> Replay:
+        """Check them again under these settings, and send on the events that pass. A letter that passes is closed.
+
+        Agents and versions cannot be counted without ClickHouse, so one too many is sent only with `new_names`.
+        """
         replay, redactor = Replay([], []), redactor_for(self._settings)
         for letter in letters:
+            if letter.label.code == "too_many" and not new_names:
+                replay.refused.append(letter.because(f"{letter.label.reason} To store it anyway, give --new-names."))
+                continue
             try:
                 rows, refusals = check_record(self.value(letter), utc_now(), self._settings, redactor=redactor)
             except (NotFoundError, InputError) as error:
@@ -133,7 +142,7 @@ class DeadLetters:
                     replay.sent.append(letter)
                     continue
                 reason = refusals[0].reason
-            replay.refused.append(replace(letter, label=letter.label.model_copy(update={"reason": reason})))
+            replay.refused.append(letter.because(reason))
         return replay
 
     def clear(self, letters: Sequence[Letter]) -> None:

@@ -129,6 +129,23 @@ def test_dead_letters_are_listed_shown_replayed_and_cleared(cluster):
     assert letters_of(cluster) == {}
 
 
+def test_a_replay_lets_in_a_version_too_many_only_when_told_to(cluster):
+    cluster.worker(max_versions=1)
+    with cluster.application() as producer:
+        producer.send(cluster.topic, lines([turn(1, version="v1"), turn(2, version="req-8f3a")])).get(30)
+    cluster.wait_until_stored()
+    assert [letter["code"] for letter in letters_of(cluster).values()] == ["too_many"]
+
+    held = cluster.command("dead-letters", "replay")
+    assert (held.returncode, "give --new-names" in " ".join(held.stderr.split())) == (1, True)
+    cluster.wait_until_stored()
+    assert sessions_in(cluster) == {"s1"}
+
+    assert cluster.command("dead-letters", "replay", "--new-names").returncode == 0
+    cluster.wait_until_stored()
+    assert (sessions_in(cluster), letters_of(cluster)) == ({"s1", "s2"}, {})
+
+
 def test_records_that_were_not_delivered_are_fetched_before_their_offsets_are_passed(cluster, storer):
     records = produce(cluster, *(lines([turn(number)]) for number in range(6)))
     assert storer.store([records[1]]) == {0: 2}
