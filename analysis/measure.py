@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -20,9 +22,10 @@ from canaryloop.analysis.statistics.bounds import (
     runaway_cost,
     watch_mean,
 )
-from canaryloop.analysis.statistics.classic import plain_value, single_look_p_value
+from canaryloop.analysis.statistics.classic import plain_values, single_look_p_value
 from canaryloop.analysis.statistics.design import Design
-from canaryloop.analysis.statistics.rows import Floats, Indexes, Rows, Values
+from canaryloop.analysis.statistics.distributions import Distributions
+from canaryloop.analysis.statistics.rows import Rows, Values
 
 
 @dataclass(frozen=True)
@@ -56,29 +59,39 @@ class Yardstick:
 
     def measure(self, samples: Samples, alpha: float) -> list[Measurement]:
         risk = Risk.shared(alpha, len(self.margins) - len(self.unmeasured_guards))
-        measurers = {table: _Measurer(sample, risk, self.ignore_time) for table, sample in samples.items()}
+        measured = [each for each in self.metrics if each.is_measured(self.kinds_sent)]
+        found: dict[str, Measurement] = {}
+        # One value at a time, since what a measurer works out is as large as the sample.
+        for (table, value), metrics in groupby(sorted(measured, key=_source), _source):
+            measurer = _Measurer(samples[table], value, risk, self.ignore_time)
+            found |= {metric.key: measurer.measure(metric, self.margins.get(metric.key)) for metric in metrics}
         return [
-            measurers[metric.table].measure(metric, self.margins.get(metric.key))
-            if metric.is_measured(self.kinds_sent)
-            else Measurement(metric, MetricResult(unit=metric.unit, better=metric.better), Bounds(0.0))
+            found.get(metric.key)
+            or Measurement(metric, MetricResult(unit=metric.unit, better=metric.better), Bounds(0.0))
             for metric in self.metrics
         ]
 
 
-class _Measurer:
-    """Measures metrics on one sample. Plain values use all its rows, and tests those that ran side by side."""
+def _source(metric: Metric) -> tuple[str, str]:
+    return metric.table, metric.value
 
-    def __init__(self, sample: Sample, risk: Risk, ignore_time: bool) -> None:
-        self._sample = sample
-        self._risk = risk
-        self._ignore_time = ignore_time
+
+class _Measurer:
+    """Measures the metrics of one value. Plain values use all its rows, and tests those that ran side by side."""
+
+    def __init__(self, sample: Sample, expression: str, risk: Risk, ignore_time: bool) -> None:
+        self._sample, self._risk = sample, risk
+        self._values = sample.known_values(expression)
+        self._trial = sample.trial(expression, ignore_time=ignore_time)
 
     def measure(self, metric: Metric, margin: float | None) -> Measurement:
         """With a margin, the metric is a guard."""
-        known, values = self._sample.known(metric.value), self._sample.known_values(metric.value)
-        sizes = None if metric.per is None else self._sample.values(metric.per)[known]
-        trial = self._sample.trial(metric.value, ignore_time=self._ignore_time)
-        plain = _plain(trial.rows, values, sizes, metric.quantile)
+        values, trial = self._values, self._trial
+        sizes = None if metric.per is None else self._sample.known_values(metric.per, beside=metric.value)
+        if metric.quantile is None:
+            plain = _plain(trial.rows, values, sizes)
+        else:
+            plain = _comparison([self._all.plain(metric.quantile, canary=canary) for canary in (False, True)])
         fields: dict[str, Any] = dict(plain) | {
             "unit": metric.unit,
             "better": metric.better,
@@ -109,11 +122,20 @@ class _Measurer:
             fields["tail_share"] = fields["tail_share"].model_copy(update=_fields(tail, status, share=True))
         return Measurement(metric, MetricResult(**fields), harm, design.rows.users)
 
+    @cached_property
+    def _all(self) -> Distributions:
+        return Distributions(self._trial.rows, self._values.astype(float, copy=False))
+
+    @cached_property
+    def _tested(self) -> Distributions:
+        rows = self._trial.tested_rows
+        return self._all if rows is self._trial.rows else Distributions(rows, self._trial.tested(self._all.values))
+
     def _bound(
         self, metric: Metric, design: Design, values: Values, margin: float | None
     ) -> tuple[Bounds, Bounds | None]:
         if metric.quantile is not None:
-            return bound_quantile(design, values.astype(float, copy=False), metric.quantile, margin, self._risk)
+            return bound_quantile(design, self._tested, metric.quantile, margin, self._risk)
         sums, cut = design.sums(values), None
         if metric.better == "higher":
             sums = sums.mirrored()
@@ -127,20 +149,18 @@ class _Measurer:
         return guard_mean(sums, margin, self._risk, share=metric.unit == "share", cut=cut), None
 
 
-def _at(sizes: Floats | None, places: Indexes) -> Floats | None:
-    return None if sizes is None else sizes[places]
-
-
-def _plain(rows: Rows, values: Values, sizes: Floats | None = None, quantile: float | None = None) -> Comparison:
-    control, canary = (plain_value(values[arm], _at(sizes, arm), quantile) for arm in rows.arms)
+def _plain(rows: Rows, values: Values, sizes: Values | None = None) -> Comparison:
     # A user's mean leaves out rows that have no size, and with them a part of the metric.
-    testable = quantile is None and (sizes is None or sizes.all())
-    return Comparison(
-        control=control,
-        canary=canary,
-        single_look_p_value=single_look_p_value(rows, values, sizes) if testable else None,
-        status="no_data" if control is None or canary is None else "undecided",
+    testable = sizes is None or sizes.all()
+    return _comparison(
+        plain_values(rows, values, sizes), single_look_p_value(rows, values, sizes) if testable else None
     )
+
+
+def _comparison(plain: Sequence[float | None], p_value: float | None = None) -> Comparison:
+    control, canary = plain
+    status: Status = "no_data" if None in plain else "undecided"
+    return Comparison(control=control, canary=canary, single_look_p_value=p_value, status=status)
 
 
 def _status(harm: Bounds) -> Status:

@@ -3,14 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from canaryloop.analysis.columns import Column, Columns, read_columns
+from canaryloop.analysis.ordering import fixed_order, rough_order
 from canaryloop.analysis.report import Arm, Arms
+from canaryloop.analysis.statistics.classic import plain_values
 from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Flags, Floats, Indexes, Rows, Values
 from canaryloop.analysis.statistics.trial import Trial
 from canaryloop.clock import EPOCH, microseconds_of
@@ -50,117 +52,118 @@ class Selection:
 
 
 class Sample:
-    """Rows in the order of their users, then of time, with the value of some SQL expressions on each."""
+    """Rows in the order of their users, then of time, with the value of some SQL expressions on each.
 
-    def __init__(self, table: pa.Table) -> None:
-        self._whole = table = table.combine_chunks()
-        mature = table["mature"].to_numpy()
-        young = table["on_canary"].to_numpy()[~mature]
-        self.immature = (int(np.sum(~young)), int(np.sum(young)))
-        """How many rows of control and of the canary are too young to count. The rest of a sample leaves them out."""
-        self._table = table.filter(table["mature"]) if young.size else table
-        self._trials: dict[tuple[str | None, bool], Trial] = {}
+    The `young` are too young to count, and only their number is told.
+    """
 
-    @cached_property
+    def __init__(self, columns: Columns, young: Columns) -> None:
+        second = columns["second"].values
+        bucket = (second // BUCKET_SECONDS).astype(np.int32)
+        self.rows = Rows(_numbered(columns["unit"].values), bucket, columns["on_canary"].values)
+        self._columns, self._young = columns | {"unit": Column(self.rows.user)}, young
+        on_canary = young["on_canary"].values
+        self.immature = (int(np.sum(~on_canary)), int(np.sum(on_canary)))
+        """Of control and of the canary."""
+        self._trials: dict[bool, Trial] = {}
+
+    @classmethod
+    def of(cls, columns: Columns, order: Indexes) -> "Sample":
+        """There must be `unit`, `second`, `on_canary` and `mature`. It takes each column away, to free its memory."""
+        mature = columns.pop("mature").values
+        young_places = np.flatnonzero(~mature)
+        places = order[mature[order]] if young_places.size else order
+        young = {name: column.at(young_places) for name, column in columns.items()}
+        return cls({name: columns.pop(name).at(places) for name in young}, young)
+
+    @property
     def seconds(self) -> Indexes:
-        seconds: Indexes = self._table["second"].to_numpy().astype(np.intp)
-        return seconds
-
-    @cached_property
-    def rows(self) -> Rows:
-        user = _numbered(self._table["unit"].to_numpy())
-        return Rows(user, self.seconds // BUCKET_SECONDS, self._table["on_canary"].to_numpy())
+        return self._columns["second"].values.astype(np.intp)
 
     def known(self, expression: str) -> Flags:
-        known: Flags = self._table[expression].is_valid().to_numpy()
-        return known
+        known = self._columns[expression].known
+        return np.ones_like(self.rows.canary) if known is None else known
 
     def values(self, expression: str) -> Floats:
         """NaN where the value is not known."""
-        values: Floats = self._table[expression].cast(pa.float64()).to_numpy()
-        return values
+        column = self._columns[expression]
+        values = column.values.astype(float, copy=False)
+        return values if column.known is None else np.where(column.known, values, np.nan)
 
-    def known_values(self, expression: str) -> Values:
-        """Those that are known. Flags stay flags."""
-        column = self._table[expression].drop_null()
-        values: Values = (column if column.type == pa.bool_() else column.cast(pa.float64())).to_numpy()
-        return values
+    def known_values(self, expression: str, *, beside: str | None = None) -> Values:
+        """On the rows where it is known, or where the expression `beside` is. Flags stay flags."""
+        values, known = self._columns[expression].values, self._columns[beside or expression].known
+        values = values if known is None else values.compress(known)
+        return values if values.dtype == bool else values.astype(float, copy=False)
 
     def trial(self, expression: str | None = None, *, ignore_time: bool) -> Trial:
-        """Of the rows on which that value is known, or of all."""
-        partial = expression if expression and self._table[expression].null_count else None
-        if (key := (partial, ignore_time)) not in self._trials:
-            rows = self.rows.where(self.known(partial)) if partial else self.rows
-            self._trials[key] = Trial(rows, ignore_time=ignore_time)
-        return self._trials[key]
+        """Of the rows on which that value is known, or of all. Only the latter is kept, since most metrics share it."""
+        if expression and (known := self._columns[expression].known) is not None:
+            return Trial(self.rows.where(known), ignore_time=ignore_time)
+        if ignore_time not in self._trials:
+            self._trials[ignore_time] = Trial(self.rows, ignore_time=ignore_time)
+        return self._trials[ignore_time]
 
     def commonest(self, expression: str, most: int) -> tuple[dict[int, int], int]:
         """How often the commonest values occur, and how many values there are. Of a tie, the lesser values are kept."""
-        counted = pa.Table.from_struct_array(self._whole[expression].value_counts())
+        counted = pa.Table.from_struct_array(pa.array(self._columns[expression].values).value_counts())
         kept = counted.sort_by([("counts", "descending"), ("values", "ascending")])[:most]
         return dict(zip(*kept.to_pydict().values(), strict=True)), counted.num_rows
 
     def where(self, expression: str, value: int) -> "Sample":
-        return Sample(self._whole.take(np.flatnonzero(self._whole[expression].to_numpy() == value)))
+        def chosen(columns: Columns) -> Columns:
+            places = np.flatnonzero(columns[expression].values == value)
+            return {name: column.at(places) for name, column in columns.items() if name != expression}
+
+        return Sample(chosen(self._columns), chosen(self._young))
 
 
 Samples = dict[str, Sample]
 """By table."""
 
 
-def read_sample(connection: Connection, selection: Selection, table: str, expressions: Iterable[str]) -> Sample:
-    wanted = sorted(set(expressions))
+def read_sample(
+    connection: Connection,
+    selection: Selection,
+    table: str,
+    expressions: Iterable[str],
+    *,
+    on_canary: str = "version = {canary:String}",
+    source: str | None = None,
+) -> Sample:
+    """`on_canary` and `source` are SQL, for other rows than those of the two versions."""
     time = TIME_COLUMNS[table]
     mature = f"toUnixTimestamp64Micro({time}) <= {{mature:Int64}}" if table == "sessions" else "true"
-    result = connection.table(
-        f"""
-        SELECT
-            unit, toUInt32({time}) AS second, toBool(version = {{canary:String}}) AS on_canary,
-            toBool({mature}) AS mature, cityHash64(session_id{", turn_id" if table == "turns" else ""}) AS identity
-            {"".join(f", {sql} AS value_{number}" for number, sql in enumerate(wanted))}
-        {selection.rows(table)}
-        SETTINGS output_format_arrow_compression_method = 'none'
-        """,
-        **selection.parameters,
-    )
-    order = fixed_order(*(result[name].to_numpy() for name in ("unit", "second", "identity")))
-    result = result.drop_columns("identity")
-    return Sample(result.rename_columns([*result.column_names[:4], *wanted]).take(order))
+    wanted = {
+        "unit": "unit",
+        "second": f"toUInt32({time})",
+        "identity": f"cityHash64(session_id{', turn_id' if table == 'turns' else ''})",
+        "on_canary": f"toBool({on_canary})",
+        "mature": f"toBool({mature})",
+    } | {sql: sql for sql in sorted(expressions)}
+    columns = read_columns(connection, wanted, source or selection.rows(table), selection.parameters, rough_order)
+    order = fixed_order(columns["unit"].values, columns["second"].values, columns.pop("identity").values)
+    return Sample.of(columns, order)
 
 
-def fixed_order(unit: NDArray[np.uint64], second: NDArray[np.uint32], identity: NDArray[np.uint64]) -> Indexes:
-    """By the three in turn, which makes sums of floats the same to the last bit, however the events arrived.
-
-    It is what `np.lexsort` gives, in about a third of the time. ClickHouse's ORDER BY is slower too.
-    """
-    order = np.argsort(unit)
-    moment = (_numbered(unit[order]) << 32) + second[order]
-    by_moment = np.argsort(moment, kind="stable")
-    order, moment = order[by_moment], moment[by_moment]
-    before_same = np.flatnonzero(moment[1:] == moment[:-1])
-    tied = np.union1d(before_same, before_same + 1)
-    order[tied] = order[tied[np.lexsort((identity[order[tied]], moment[tied]))]]
-    return order
-
-
-def _numbered(units: NDArray[np.uint64]) -> Indexes:
+def _numbered(units: NDArray[Any]) -> Indexes:
     """Sorted units, numbered from zero."""
-    user = np.zeros(units.size, np.intp)
-    np.cumsum(units[1:] != units[:-1], out=user[1:])
-    return user
+    user = np.zeros(units.size, np.int32)
+    user[1:] = units[1:] != units[:-1]
+    return np.cumsum(user, out=user)
 
 
 def count_arms(samples: Samples) -> Arms:
     sessions, turns = samples["sessions"], samples["turns"]
+    unpriced = plain_values(sessions.rows, ~sessions.known("cost_usd"))
 
     def count(canary: bool) -> Arm:
-        priced = sessions.known("cost_usd")[sessions.rows.arms[canary]]
         return Arm(
             users=sessions.rows.users[canary],
-            sessions=priced.size,
-            turns=turns.rows.arms[canary].size,
+            sessions=sessions.rows.sizes[canary],
+            turns=turns.rows.sizes[canary],
             immature_sessions=sessions.immature[canary],
-            unknown_cost_share=float(np.mean(~priced)) if priced.size else None,
+            unknown_cost_share=unpriced[canary],
         )
 
     return Arms(control=count(False), canary=count(True))

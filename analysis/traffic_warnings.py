@@ -91,10 +91,14 @@ def _silence(turns: Sample, now: datetime | None, *, canary: bool, share: float 
     rows, seconds = turns.rows, turns.seconds
     # One turn from a clock that runs ahead must not hide a silence for hours.
     past = seconds <= (now.timestamp() + _SLACK_SECONDS if now else np.inf)
+    last, others_last = (
+        int(np.max(seconds * (past & (rows.canary == arm)), initial=0)) for arm in (canary, not canary)
+    )
+    if others_last <= last + _SLACK_SECONDS:
+        return None
     arrives = np.any([np.diff(column, prepend=-1) != 0 for column in (rows.user, rows.canary, seconds // 3600)], axis=0)
     own, other = (seconds[past & arrives & (rows.canary == arm)] for arm in (canary, not canary))
     odds = [] if share is None else [share / max(1 - share, _LEAST_SHARE)]
-    last = int(seconds[past & (rows.canary == canary)].max(initial=0))
     if own.size:
         odds.append(own.size / max(1, np.sum((other >= own.min() - _SLACK_SECONDS) & (other <= last))))
     visits = int(np.sum(other > last + _SLACK_SECONDS))

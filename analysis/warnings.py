@@ -89,19 +89,22 @@ def missing_signal(samples: Samples, *, ignore_time: bool) -> Iterator[ReportWar
 
 def outcomes_stopped(connection: Connection, selection: Selection, sessions: Sample) -> Iterator[ReportWarning]:
     """When outcomes stop on both versions, failures are inferred to be completions, and any canary looks equal."""
-    declared = sessions.known("outcome")[np.argsort(sessions.seconds, kind="stable")]
+    declared, seconds = sessions.known("outcome"), sessions.seconds
     tenth = declared.size // 10
-    if tenth < checks.OVERDUE_OUTCOMES or declared[-tenth:].mean() >= checks.COLLAPSE:
+    if tenth < checks.OVERDUE_OUTCOMES:
         return
-    usual = max(declared[:tenth].mean(), declared.mean())
+    lately = declared[seconds >= np.partition(seconds, -tenth)[-tenth]].mean()
+    if lately >= checks.COLLAPSE:
+        return
+    usual = max(declared[seconds <= np.partition(seconds, tenth - 1)[tenth - 1]].mean(), declared.mean())
     if selection.since:
         before = replace(selection, since=selection.since - timedelta(days=7), until=selection.since)
         sql = f"SELECT ifNotFinite(avg(outcome IS NOT NULL), 0) FROM sessions FINAL WHERE {before.span('sessions')}"
         usual = max(usual, connection.value(sql, **before.parameters))
-    if usual * tenth >= checks.OVERDUE_OUTCOMES and declared[-tenth:].mean() < checks.COLLAPSE * usual:
+    if usual * tenth >= checks.OVERDUE_OUTCOMES and lately < checks.COLLAPSE * usual:
         yield ReportWarning.block(
             "missing_signal",
-            f"Only {declared[-tenth:].mean():.1%} of both versions' latest sessions have a declared outcome, against "
+            f"Only {lately:.1%} of both versions' latest sessions have a declared outcome, against "
             f"{usual:.1%} before. Check what sends them. If they are only late, lengthen the maturity.",
         )
 

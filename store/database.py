@@ -76,10 +76,14 @@ class Connection:
             result: pa.Table = self.client.query_arrow(*self._bind(sql, parameters), use_strings=True)
             return result
 
-    def stream(self, sql: str) -> Iterator[Sequence[Sequence[Any]]]:
+    def stream(self, sql: str, **parameters: Any) -> Iterator[Sequence[Sequence[Any]]]:
         """For a result of any size: the columns of one block at a time, with strings as bytes."""
-        formats = {"String": "bytes"}
-        with self._call(QUERY_SECONDS), self.client.query_column_block_stream(sql, query_formats=formats) as blocks:
+        with (
+            self._call(QUERY_SECONDS),
+            self.client.query_column_block_stream(
+                *self._bind(sql, parameters), query_formats={"String": "bytes"}
+            ) as blocks,
+        ):
             yield from blocks
 
     def insert(self, table: str, columns: Mapping[str, Any]) -> None:

@@ -13,7 +13,7 @@ from canaryloop.analysis.planning.plan import Measured, PlanError
 from canaryloop.analysis.planning.request import PlanRequest
 from canaryloop.analysis.planning.sentences import duration
 from canaryloop.analysis.planning.traffic import ACTIVITY_SPREADS, Traffic, session_counts
-from canaryloop.analysis.samples import TIME_COLUMNS, Sample, Selection
+from canaryloop.analysis.samples import TIME_COLUMNS, Sample, Selection, read_sample
 from canaryloop.analysis.statistics.design import USER_CORRELATION, user_weights
 from canaryloop.analysis.statistics.rows import Floats, Indexes, Rows
 from canaryloop.errors import InputError, NotFoundError
@@ -86,7 +86,7 @@ def measure_traffic(user: Indexes, seconds: Indexes, turns: int, one_in: int = 1
 
 def measure_baseline(metric: Metric, rows: Rows, values: Floats, coverage: float = 1.0) -> Baseline:
     """With the weights that the verdict gives users."""
-    weight = user_weights(rows, metric.correlation)
+    weight = user_weights(rows, metric.correlation)[rows.user]
     if metric.quantile:
         # Only the slope near the quantile matters, so the lognormal is fitted there.
         near = ndtr(ndtri(metric.quantile) + np.array([-0.4, 0, 0.4]))
@@ -144,18 +144,11 @@ def _count(connection: Connection, selection: Selection) -> tuple[int, datetime]
 
 def _read(connection: Connection, selection: Selection, table: str, metrics: Iterable[Metric], one_in: int) -> Sample:
     """Every version counts as traffic. Those whose rates are not wanted stand as the sample's canary."""
-    wanted = sorted({sql for each in metrics if each.table == table for sql in (each.value, each.per) if sql})
-    result = connection.table(
-        f"""
-        SELECT
-            unit, toUInt32({TIME_COLUMNS[table]}) AS second,
-            toBool({{control:String}} != '' AND version != {{control:String}}) AS on_canary, true AS mature
-            {"".join(f", {sql} AS value_{number}" for number, sql in enumerate(wanted))}
-        FROM {table} FINAL
-        WHERE {selection.span(table)} AND unit % {{one_in:UInt64}} = 0
-        ORDER BY unit, second, session_id
-        """,
-        one_in=one_in,
-        **selection.parameters,
+    return read_sample(
+        connection,
+        selection,
+        table,
+        {sql for each in metrics if each.table == table for sql in (each.value, each.per) if sql},
+        on_canary="{control:String} != '' AND version != {control:String}",
+        source=f"FROM {table} FINAL WHERE {selection.span(table)} AND unit % {one_in} = 0",
     )
-    return Sample(result.rename_columns([*result.column_names[:4], *wanted]))

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from canaryloop.analysis.statistics.design import Design, Sums
+from canaryloop.analysis.statistics.distributions import Distributions
 from canaryloop.analysis.statistics.evidence import ANY_SIZE, HARM, SAFETY, Numbers, Side
-from canaryloop.analysis.statistics.rows import Floats
 
 FEWEST_USERS = 20
 SMALLEST_COST_MARGIN = 0.0001
@@ -14,8 +14,6 @@ SMALLEST_COST_MARGIN = 0.0001
 _RUNAWAY = 30
 # Rounding leaves a trace in the variance of values that are all the same.
 _ROUNDING = 1e-12
-# That leaves 128 bands for each doubling.
-_BITS_WITHIN_BAND = 45
 # Multiples of the data so far, among which to look for the first that would decide.
 _GROWTHS = np.geomspace(1.02, 1000, 100)
 
@@ -150,24 +148,24 @@ def tail_sides(slow: Sums, past_margin: Sums, tail: float, risk: Risk) -> tuple[
 
 
 def bound_quantile(
-    design: Design, values: Floats, quantile: float, margin_share: float | None, risk: Risk
+    design: Design, distributions: Distributions, quantile: float, margin_share: float | None, risk: Risk
 ) -> tuple[Bounds, Bounds]:
     """Bounds on a quantile, and on the share of values above control's quantile. With a margin it is a guard.
 
     The 95th percentile is above T exactly when over 5% of the values are. So the tests are on that share, and their
     bounds are read back through the canary's own distribution.
     """
-    control, canary = (_Distribution(values[arm], np.abs(design.contrast[arm])) for arm in design.rows.arms)
-    tail = 1 - quantile
-    level = control.with_tail(tail)
-    slow = design.sums(values > level)
+    values, on_canary, tail = distributions.values, design.rows.canary, 1 - quantile
+    level = distributions.with_tail(design, tail, canary=False)
+    is_slow = values > level
+    slow = design.sums(is_slow)
     margin = growth = None
     if margin_share is None:
         floored = replace(slow, pooled_variance=max(slow.pooled_variance, tail * quantile))
         rollback = promotion = watch_side(floored, risk.promotion)
     else:
         margin = margin_share * level
-        past_margin = design.sums(values > level + margin * design.rows.canary)
+        past_margin = design.sums((is_slow & ~on_canary) | (values > level + margin))
         rollback, promotion = tail_sides(slow, past_margin, tail, risk)
         room = tail - past_margin.canary
         growth = _growth(rollback, slow.canary - tail) if room < 0 else _growth(promotion, room)
@@ -175,39 +173,13 @@ def bound_quantile(
     # The quantile has fallen when too few values reach control's. Those that tie with it must count.
     fall = tail - design.sums(values >= level).canary
     p_value = float(promotion.p_value(fall) if fall > 0 else rollback.p_value(max(slow.difference, 0)))
-    difference, lower, upper = (canary.with_tail(share) - level for share in (tail, tail + below, tail - above))
+    difference, lower, upper = (
+        distributions.with_tail(design, share, canary=True) - level for share in (tail, tail + below, tail - above)
+    )
     return (
         Bounds(difference, lower, upper, p_value, margin, growth),
         Bounds(slow.difference, slow.difference - below, slow.difference + above, p_value),
     )
-
-
-class _Distribution:
-    """Values that are not negative, whose weights add up to one.
-
-    Sorting them all would be slow. They are put in narrow bands by their leading bits, and only one band is sorted.
-    """
-
-    def __init__(self, values: Floats, weights: Floats) -> None:
-        self._values, self._weights = values, weights
-        self._band = np.abs(values).view(np.int64) >> _BITS_WITHIN_BAND
-        self._band -= self._band.min()
-        self._up_to = np.cumsum(np.bincount(self._band, weights), dtype=np.float64)
-
-    def with_tail(self, share: float) -> float:
-        """The least value that has at most this share above it."""
-        if not 0 <= share < 1:
-            return np.inf if share < 0 else -np.inf
-        wanted = 1 - share - 1e-9
-        band = _first_to_reach(self._up_to, wanted)
-        places = np.flatnonzero(self._band == band)
-        places = places[np.argsort(self._values[places], kind="stable")]
-        up_to = np.cumsum(self._weights[places]) + (self._up_to[band - 1] if band else 0)
-        return float(self._values[places[_first_to_reach(up_to, wanted)]])
-
-
-def _first_to_reach(totals: Floats, wanted: float) -> int:
-    return min(int(np.searchsorted(totals, wanted)), totals.size - 1)
 
 
 def _growth(side: Side, effect: float) -> float | None:

@@ -28,7 +28,7 @@ def overdue_handoffs(rows: Rows, handed_off: Flags) -> float:
 
     The rate is control's in the same time, or the canary's own until then if that is lower.
     """
-    weight = user_weights(rows, USER_CORRELATION)
+    weight = user_weights(rows, USER_CORRELATION)[rows.user]
     since = rows.bucket > rows.bucket[rows.canary & handed_off].max(initial=-1)
     rates = [
         np.average(handed_off[part], weights=weight[part]) if part.any() else otherwise

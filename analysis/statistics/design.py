@@ -5,14 +5,11 @@ Variance is taken between users, so a user's many rows do not pass for independe
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.sparse import coo_array
 
 from canaryloop.analysis.statistics.evidence import Numbers
-from canaryloop.analysis.statistics.rows import Floats, Indexes, Rows, Values
+from canaryloop.analysis.statistics.rows import Floats, Indexes, Rows, Values, mostly_set, sum_of_products
 
 ROWS_PER_PERIOD = 5
 # The correlation within a user that weights assume by default, and the floor under the variance always.
@@ -54,70 +51,62 @@ class Design:
 
     def __init__(self, rows: Rows, correlation: float, sizes: Values | None = None) -> None:
         self.rows = rows
-        self._sizes = sizes
-        buckets = rows.by_bucket
-        self._period = _periods(buckets.counts if sizes is None else buckets.totals(sizes > 0))
-        self._weight = user_weights(rows, correlation)
-        mass = buckets.totals(self._weight if sizes is None else self._weight * sizes)
+        self._sizes, self._size_matrix = sizes, rows.matrix(sizes)
+        self.weight = user_weights(rows, correlation)
+        counts = rows.cells.counts if sizes is None else rows.matrix(sizes > 0).by_cell(np.ones_like(self.weight))
+        self._period = _periods(counts)
+        mass = self._size_matrix.by_cell(self.weight)
         self._period_mass = self._by_period(mass)
         share = np.bincount(self._period, mass[1]) / self._period_mass
         information = float(np.sum(self._period_mass * share * (1 - share)))
-        self._pull = (np.array([[0], [1]]) - share[self._period]) / information
-        # The difference is the sum of the values times these. Each version's add up to one, control's negative.
-        self.contrast: Floats = self._weight * buckets.spread(self._pull)
-        self._variance_factor = (1 - USER_CORRELATION) * _sum_of_squares(self.contrast) + (
-            USER_CORRELATION * _sum_of_squares(np.bincount(rows.user, self.contrast))
-        )
+        self.pull: Floats = ((np.array([[0], [1]]) - share[self._period]) / information).ravel()
+        """By cell. A row's contrast is this times its user's weight, and the difference is the sum of the values
+        times their contrasts. Each version's contrasts add up to one, control's negative."""
+        ones = rows.matrix(None)
+        by_user = self.weight * ones.by_user(self.pull)
+        apart, together = sum_of_products(self.weight**2, ones.by_user(self.pull**2)), sum_of_products(by_user, by_user)
+        self._variance_factor = (1 - USER_CORRELATION) * apart + USER_CORRELATION * together
 
     def sums(self, values: Values) -> Sums:
-        buckets, user = self.rows.by_bucket, self.rows.user
-        # Most flags are seldom set, and then it is much quicker to visit only those rows.
-        places = np.flatnonzero(values) if values.dtype == bool and self._sizes is None else None
-        if places is None:
-            totals = buckets.totals(self._weight * values)
-        else:
-            totals = buckets.totals_at(places, self._weight[places])
+        flags = values.dtype == bool and self._sizes is None
+        if flags and mostly_set(values):
+            turned = self.sums(np.logical_not(values))
+            return replace(turned.mirrored(), pooled_mean=1 - turned.pooled_mean)
+        matrix = self.rows.matrix(values)
+        totals = matrix.by_cell(self.weight)
         period_totals = self._by_period(totals)
         mean = float(period_totals.sum() / self._period_mass.sum())
-        expected = (period_totals / self._period_mass)[self._period]
-        if places is None:
-            sizes = 1 if self._sizes is None else self._sizes
-            scores = np.bincount(user, self.contrast * (values - buckets.spread(expected) * sizes))
-            pooled_variance = float(np.sum((values - mean * sizes) ** 2 * self._weight) / self._weight.sum())
-        else:
-            scores = -(self._contrast_by_user_and_cell @ np.tile(expected, 2))
-            scores += np.bincount(user[places], self.contrast[places], scores.size)
-            pooled_variance = mean * (1 - mean)
+        expected = np.tile((period_totals / self._period_mass)[self._period], 2)
+        # Each user's part of the difference, less what it would be if every row had its period's mean.
+        scores = matrix.by_user(self.pull)
+        scores -= self._size_matrix.by_user(self.pull * expected)
+        scores *= self.weight
         return Sums(
-            control=0.0 - float(np.sum(self._pull[0] * totals[0])),
+            control=0.0 - float(np.sum(self.pull[: totals.shape[1]] * totals[0])),
             difference=float(scores.sum()),
             pooled_mean=mean,
-            pooled_variance=pooled_variance,
-            observed_variance=_sum_of_squares(scores),
+            pooled_variance=mean * (1 - mean) if flags else self._variance_about(mean, values),
+            observed_variance=sum_of_products(scores, scores),
             variance_factor=self._variance_factor,
         )
 
-    @cached_property
-    def _contrast_by_user_and_cell(self) -> coo_array:
-        users, buckets = self.rows.by_user, self.rows.by_bucket
-        return coo_array((self.contrast, (self.rows.user, buckets.of_row)), (users.keys[-1] + 1, buckets.counts.size))
+    def _variance_about(self, mean: float, values: Values) -> float:
+        squares = values - (mean if self._sizes is None else mean * self._sizes)
+        squares *= squares
+        mass = self._period_mass if self._sizes is None else self.rows.matrix(None).by_cell(self.weight)
+        return float(self.rows.matrix(squares).by_cell(self.weight).sum() / mass.sum())
 
     def _by_period(self, by_cell: Floats) -> Floats:
         return np.bincount(self._period, by_cell.sum(axis=0)).astype(float)
 
 
 def user_weights(rows: Rows, correlation: float) -> Floats:
-    """A user's rows say less the more there are of them, so that no one user decides or blocks a verdict."""
-    return rows.by_user.spread(1 / (1 + correlation * (rows.by_user.counts.sum(axis=0) - 1)))
+    """By user. A user's rows say less the more there are of them, so that no one user decides or blocks a verdict."""
+    control, canary = rows.counts_by_user
+    return 1 / (1 + correlation * np.maximum(control + canary - 1, 0))
 
 
-def _sum_of_squares(values: ArrayLike) -> float:
-    """Not by a dot product, whose last bit depends on how many threads work it out."""
-    array = np.asarray(values)
-    return float(np.einsum("i,i", array, array))
-
-
-def _periods(counts: Indexes) -> Indexes:
+def _periods(counts: Indexes | Floats) -> Indexes:
     """Each bucket's period: neighbours are merged until they hold enough rows of both versions."""
     count = counts.shape[1]
     befores = np.cumsum(np.pad(counts, ((0, 0), (1, 0))), axis=1)

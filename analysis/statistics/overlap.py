@@ -13,9 +13,11 @@ def side_by_side(rows: Rows) -> Flags:
     """The rows in the span that both versions share, less those from a pause of the other version."""
     if rows.canary.all() or not rows.canary.any():
         return np.zeros_like(rows.canary)
-    buckets = rows.by_bucket
+    cells = rows.cells
     inside = _has_company(rows, canary=False) & _has_company(rows, canary=True)
-    flags: Flags = buckets.spread(inside & buckets.counts[:, inside].any(axis=1).all())
+    if inside.all():
+        return np.ones_like(rows.canary)
+    flags: Flags = cells.spread(inside & cells.counts[:, inside].any(axis=1).all())
     return flags
 
 
@@ -27,15 +29,15 @@ def mostly_apart(rows: Rows, inside: Flags) -> bool:
 
 def _has_company(rows: Rows, *, canary: bool) -> Flags:
     """The buckets from times when that version was running."""
-    buckets = rows.by_bucket
-    own = buckets.keys[buckets.filled[canary]]
-    running: Flags = (buckets.keys >= own[0]) & (buckets.keys <= own[-1])
-    gap = np.searchsorted(own, buckets.keys, side="right") - 1
-    suspect = running & (buckets.keys != own[gap]) & (np.diff(own, append=own[-1])[gap] > _PAUSE_BUCKETS)
+    cells = rows.cells
+    own = cells.buckets[cells.counts[int(canary)] > 0]
+    running: Flags = (cells.buckets >= own[0]) & (cells.buckets <= own[-1])
+    gap = np.searchsorted(own, cells.buckets, side="right") - 1
+    suspect = running & (cells.buckets != own[gap]) & (np.diff(own, append=own[-1])[gap] > _PAUSE_BUCKETS)
     if not suspect.any():
         return running
-    suspects, users = buckets.spread(suspect), int(rows.user.max()) + 1
-    visits = np.unique(buckets.spread(gap)[suspects] * users + rows.user[suspects])
+    suspects, users = cells.spread(suspect), int(rows.user.max()) + 1
+    visits = np.unique(cells.spread(gap)[suspects] * users + rows.user[suspects])
     odds_against = -np.bincount(visits // users, minlength=own.size) * np.log(rows.users[not canary] / sum(rows.users))
     running[suspect & (odds_against[gap] > _PAUSE_LOG_ODDS)] = False
     return running

@@ -1,14 +1,16 @@
 """Who a version served and when, in the forms that make totals by user and by time quick."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
 
 Floats = NDArray[np.float64]
-Indexes = NDArray[np.intp]
+Indexes = NDArray[np.signedinteger[Any]]
 Flags = NDArray[np.bool_]
 Values = Floats | Flags
 
@@ -33,52 +35,108 @@ class Rows:
         return Rows(self.user[places], self.bucket[places], self.canary[places])
 
     @cached_property
+    def sizes(self) -> tuple[int, int]:
+        """How many rows control has, and the canary."""
+        canary = int(np.count_nonzero(self.canary))
+        return self.canary.size - canary, canary
+
+    @cached_property
     def users(self) -> tuple[int, int]:
         """Of control and of the canary. One who met both counts in both."""
-        control, canary = self.by_user.filled
-        return control.size, canary.size
+        control, canary = self.counts_by_user
+        return int(np.count_nonzero(control)), int(np.count_nonzero(canary))
 
     @cached_property
-    def arms(self) -> tuple[Indexes, Indexes]:
-        """The places of control's rows, and of the canary's."""
-        return np.flatnonzero(~self.canary), np.flatnonzero(self.canary)
-
-    @cached_property
-    def by_user(self) -> "Cells":
-        return Cells(self.user, self.canary)
-
-    @cached_property
-    def by_bucket(self) -> "Cells":
+    def cells(self) -> "Cells":
         return Cells(self.bucket, self.canary)
+
+    @cached_property
+    def counts_by_user(self) -> list[Indexes]:
+        return [counts.astype(np.int32) for counts in self.matrix(None).by_user_and_version()]
+
+    def matrix(self, values: Values | None) -> "Matrix":
+        """Of these values, or else of ones."""
+        if values is None:
+            return self._ones
+        return self._ones.at(np.flatnonzero(values)) if values.dtype == bool else self._ones.of(values)
+
+    @cached_property
+    def _ones(self) -> "Matrix":
+        places = (self.user.astype(np.int32, copy=False), self.cells.of_row)
+        ones = coo_array((np.ones(self.user.size), places), (self.user.max(initial=-1) + 1, self.cells.counts.size))
+        return Matrix(ones, ones.T)
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """The rows' values by user and by cell. Each weighted total is then one compiled pass that copies no row."""
+
+    _by_user: coo_array
+    _by_cell: coo_array
+
+    @property
+    def values(self) -> Floats:
+        values: Floats = self._by_user.data
+        return values
+
+    def by_user(self, cell_factors: Floats) -> Floats:
+        totals: Floats = self._by_user @ cell_factors
+        return np.atleast_1d(totals)
+
+    def by_user_and_version(self) -> list[Floats]:
+        return [self.by_user(version) for version in version_cells(self._by_cell.shape[0])]
+
+    def by_cell(self, user_factors: Floats) -> Floats:
+        totals: Floats = self._by_cell @ user_factors
+        return totals.reshape(2, -1)
+
+    def at(self, places: Indexes) -> "Matrix":
+        """Of a matrix of ones, those rows alone."""
+        user, cell = self._by_user.coords
+        return self._holding(self.values[: places.size], user[places], cell[places])
+
+    def of(self, values: Values) -> "Matrix":
+        return self._holding(values, *self._by_user.coords)
+
+    def _holding(self, values: Values, user: Indexes, cell: Indexes) -> "Matrix":
+        # scipy's constructor would check every index again.
+        by_user, by_cell = copy(self._by_user), copy(self._by_cell)
+        by_user.data = by_cell.data = values
+        by_user.coords, by_cell.coords = (user, cell), (cell, user)
+        return Matrix(by_user, by_cell)
 
 
 class Cells:
-    """A table of the two versions by the keys that occur, and each row's cell in it."""
+    """A table of the two versions by the buckets that occur, and each row's cell in it."""
 
-    def __init__(self, key: Indexes, canary: Flags) -> None:
-        first = key.min() if key.size else 0
-        place = key - first
-        occurs = np.bincount(place) > 0
-        self.keys: Indexes = np.flatnonzero(occurs) + first
-        self.of_row: Indexes = place if occurs.all() else (np.cumsum(occurs) - 1)[place]
-        self.of_row += canary * self.keys.size
-        self.counts = self.totals_at(slice(None), None)
-
-    @cached_property
-    def filled(self) -> list[Indexes]:
-        """For each version, the places of the keys that it has."""
-        return [np.flatnonzero(counts > 0) for counts in self.counts]
-
-    def totals(self, values: Values) -> NDArray[Any]:
-        if values.dtype == bool:
-            return self.totals_at(np.flatnonzero(values), None)
-        return self.totals_at(slice(None), values)
-
-    def totals_at(self, places: Indexes | slice, values: Values | None) -> NDArray[Any]:
-        """Of the rows at these places, which are counted if they have no values."""
-        return np.bincount(self.of_row[places], values, 2 * self.keys.size).reshape(2, self.keys.size)
+    def __init__(self, bucket: Indexes, canary: Flags) -> None:
+        first, last = (int(bucket.min()), int(bucket.max())) if bucket.size else (0, -1)
+        span = last + 1 - first
+        self.of_row: Indexes = (bucket - first).astype(np.int32, copy=False)
+        self.of_row += canary * np.int32(span)
+        counts = np.bincount(self.of_row, minlength=2 * span).reshape(2, span)
+        occurs = counts.any(axis=0)
+        self.buckets: Indexes = np.flatnonzero(occurs) + first
+        self.counts: Indexes = counts.compress(occurs, axis=1)
+        if self.buckets.size < span:
+            self.of_row = (np.cumsum(np.tile(occurs, 2), dtype=np.int32) - 1)[self.of_row]
 
     def spread(self, table: NDArray[Any]) -> NDArray[Any]:
-        """Each row's entry in a table by cell, or by key alone."""
-        entries: NDArray[Any] = np.broadcast_to(table, self.counts.shape).ravel()[self.of_row]
+        """Each row's entry in a table by bucket."""
+        entries: NDArray[Any] = np.tile(table, 2)[self.of_row]
         return entries
+
+
+def version_cells(count: int) -> Floats:
+    """For control and for the canary, a one in each of its cells, of so many in all."""
+    return np.eye(2).repeat(count // 2, axis=1)
+
+
+def mostly_set(values: Values) -> bool:
+    """Flags are summed by visiting those that are set, so such as these are quicker to sum turned over."""
+    return bool(values.dtype == bool and 2 * np.count_nonzero(values) > values.size)
+
+
+def sum_of_products(first: Floats, second: Floats) -> float:
+    """Not by a dot product, whose last bit depends on how many threads work it out."""
+    return float(np.einsum("i,i", first, second))

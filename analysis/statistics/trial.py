@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from canaryloop.analysis.statistics.design import Design
 from canaryloop.analysis.statistics.overlap import mostly_apart, side_by_side
-from canaryloop.analysis.statistics.rows import Floats, Rows
+from canaryloop.analysis.statistics.rows import Rows, Values
 
 
 class Trial:
@@ -26,9 +26,9 @@ class Trial:
         """Of a value for each row, those of the rows that ran side by side."""
         return values if self._inside.all() else values[self._inside]
 
-    def design(self, correlation: float, sizes: Floats | None = None) -> Design | None:
+    def design(self, correlation: float, sizes: Values | None = None) -> Design | None:
         """None where too few rows ran side by side. `sizes` has one for each row."""
-        rows = self._tested_rows
+        rows = self.tested_rows
         sizes = None if sizes is None else self.tested(sizes)
         counted = rows.canary if sizes is None else rows.canary[sizes > 0]
         if self.ran_apart or counted.all() or not counted.any():
@@ -40,5 +40,5 @@ class Trial:
         return self._designs[correlation]
 
     @cached_property
-    def _tested_rows(self) -> Rows:
+    def tested_rows(self) -> Rows:
         return self._timed.where(self._inside)

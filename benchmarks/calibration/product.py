@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from benchmarks.calibration.traffic import MATURITY_SECONDS, Table, Traffic
 from benchmarks.calibration.worlds import ALPHA, MARGINS
 from canaryloop.analysis import traffic_warnings, warnings
+from canaryloop.analysis.columns import Column
 from canaryloop.analysis.compare import Question, assess
 from canaryloop.analysis.measure import Measurement, Yardstick
 from canaryloop.analysis.metrics import metric_named
@@ -128,12 +128,12 @@ def _sample(table: Table, look: int, values: dict[str, np.ndarray]) -> Sample:
     count = table.counts[look]
     order = np.argsort(table.user[:count] << 32 | table.second[:count])
     columns = {
-        "unit": table.user[order],
-        "second": table.second[order] + int(START.timestamp()),
-        "on_canary": table.canary[order],
-        "mature": np.ones(count, dtype=bool),
+        "unit": Column(table.user),
+        "second": Column(table.second + int(START.timestamp())),
+        "on_canary": Column(table.canary),
+        "mature": Column(np.ones(count, dtype=bool)),
     }
-    return Sample(pa.table(columns | {name: pa.array(each[order], from_pandas=True) for name, each in values.items()}))
+    return Sample.of(columns | {name: Column(each, ~np.isnan(each)) for name, each in values.items()}, order)
 
 
 def _shares(traffic: Traffic, look: int) -> traffic_warnings.Shares:

@@ -13,6 +13,7 @@ from canaryloop.analysis.planning.plan import Measured, plan
 from canaryloop.analysis.planning.request import PlanRequest
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS, Risk, bound_quantile, guard_mean
 from canaryloop.analysis.statistics.design import Design
+from canaryloop.analysis.statistics.distributions import Distributions
 from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Rows
 from canaryloop.settings import Settings
 
@@ -77,7 +78,9 @@ def judge(key, seconds, rows, values, until, promoting):
     own_discount = promoting and metric.promotion_correlation is not None
     design = Design(rows, metric.promotion_correlation if own_discount else metric.correlation)
     if metric.quantile:
-        return bound_quantile(design, values, metric.quantile, margin, risk)[0], rows.users[1]
+        return bound_quantile(design, Distributions(design.rows, values), metric.quantile, margin, risk)[0], rows.users[
+            1
+        ]
     sums = design.sums(values)
     sums = sums.mirrored() if metric.better == "higher" else sums
     margin *= sums.control if metric.relative_margin else 1

@@ -1,3 +1,6 @@
+from dataclasses import astuple
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -5,6 +8,7 @@ from scipy import stats
 from canaryloop.analysis.statistics.bounds import Bounds, Risk, bound_quantile, guard_mean, promoted_by, watch_mean
 from canaryloop.analysis.statistics.classic import single_look_p_value
 from canaryloop.analysis.statistics.design import Design
+from canaryloop.analysis.statistics.distributions import Distributions
 from canaryloop.analysis.statistics.evidence import ANY_SIZE, HARM, SAFETY, Side
 from canaryloop.analysis.statistics.rows import Rows
 
@@ -48,6 +52,24 @@ def test_the_sums_equal_a_count_by_hand(seed):
     rows, values = random_rows(rng, 300, 70, 5 + 20 * seed), rng.lognormal(size=300)
     sums = Design(rows, 0.2).sums(values)
     assert (sums.difference, sums.observed_variance, sums.variance_factor) == pytest.approx(by_hand(rows, values, 0.2))
+
+
+@pytest.mark.parametrize("share_set", [0, 0.1, 0.9, 1])
+def test_flags_have_the_sums_of_the_same_zeros_and_ones(share_set):
+    rng = np.random.default_rng(0)
+    design, flags = Design(random_rows(rng, 300, 70, 20), 0.2), rng.random(300) < share_set
+    assert astuple(design.sums(flags)) == pytest.approx(astuple(design.sums(flags.astype(float))))
+
+
+@pytest.mark.parametrize("count", [1, 2, 20, 60, 5000])
+@pytest.mark.parametrize("choices", [[-0.0, 0.0, 1e-300, 1e12], np.arange(1000, 1010, 0.01), np.geomspace(1, 1e6, 999)])
+def test_a_plain_quantile_is_the_nearest_rank(count, choices):
+    rng = np.random.default_rng(count)
+    rows = Rows(np.arange(2 * count), rng.integers(9, size=2 * count), np.arange(2 * count) % 2 == 1)
+    values = rng.choice(choices, 2 * count)
+    for quantile, canary in product((0.5, 0.95), (False, True)):
+        expected = np.quantile(values[rows.canary == canary], quantile, method="inverted_cdf")
+        assert Distributions(rows, values).plain(quantile, canary=canary) == expected
 
 
 @pytest.mark.parametrize("prior", [HARM, SAFETY, ANY_SIZE])
@@ -106,14 +128,16 @@ def test_latency_is_bounded_in_milliseconds(slowdown, proven_worse, within_margi
     rows = Rows(np.arange(30_000), rng.integers(50, size=30_000), rng.random(30_000) < 0.3)
     values = rng.lognormal(7, 0.5, 30_000) * np.where(rows.canary, slowdown, 1)
     truth = stats.lognorm.ppf(0.95, 0.5, scale=np.exp(7)) * (slowdown - 1)
-    bounds, _ = bound_quantile(Design(rows, 0.2), values, 0.95, 0.15, RISK)
+    bounds, _ = bound_quantile(Design(rows, 0.2), Distributions(rows, values), 0.95, 0.15, RISK)
     assert bounds.lower < truth < bounds.upper
     assert (bounds.lower > 0, bounds.upper <= bounds.margin) == (proven_worse, within_margin)
 
 
-def test_the_single_look_test_is_welchs_on_users_means():
+@pytest.mark.parametrize("share_set", [None, 0.05, 0.9])
+def test_the_single_look_test_is_welchs_on_users_means(share_set):
     rng = np.random.default_rng(3)
-    rows, values = random_rows(rng, 400, 90, 10), rng.normal(size=400)
+    rows = random_rows(rng, 400, 90, 10)
+    values = rng.normal(size=400) if share_set is None else rng.random(400) < share_set
     means = [
         [values[arm & (rows.user == user)].mean() for user in np.unique(rows.user[arm])]
         for arm in (rows.canary, ~rows.canary)
@@ -140,8 +164,8 @@ def test_the_p_value_agrees_with_the_interval_in_both_directions(seed):
         values = base * np.where(design.rows.canary, factor, 1)
         tied = np.ceil(values / 400) * 400
         for bounds in (
-            bound_quantile(design, values, 0.95, 0.15, RISK)[0],
-            bound_quantile(design, tied, 0.95, 0.15, RISK)[0],
+            bound_quantile(design, Distributions(design.rows, values), 0.95, 0.15, RISK)[0],
+            bound_quantile(design, Distributions(design.rows, tied), 0.95, 0.15, RISK)[0],
             guard_mean(design.sums(values), 60, RISK, share=False),
         ):
             better, worse = bounds.upper < 0, bounds.lower > 0
@@ -155,5 +179,7 @@ def test_the_p_value_agrees_with_the_interval_in_both_directions(seed):
 
 def test_a_latency_that_never_varies_and_has_fallen_has_a_small_p_value():
     design = Design(random_rows(np.random.default_rng(0), 6000, 3000, 10), 0.2)
-    bounds, _ = bound_quantile(design, np.where(design.rows.canary, 400.0, 500.0), 0.95, 0.15, RISK)
+    bounds, _ = bound_quantile(
+        design, Distributions(design.rows, np.where(design.rows.canary, 400.0, 500.0)), 0.95, 0.15, RISK
+    )
     assert (bounds.upper, bounds.p_value < 0.001) == (-100, True)

@@ -9,18 +9,22 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 
 @contextmanager
-def relay(*ports, lose_reply_to=None):
-    """Yields its port. Each socket goes to the next of `ports`, and is cut in place of the reply to those bytes."""
+def relay(*ports, lose_reply_to=None, most_bytes=float("inf")):
+    """Yields its port. Each socket goes to the next of `ports`.
+
+    It is cut in place of the reply to those bytes, or once its replies would pass `most_bytes`.
+    """
     turns = cycle(ports)
 
     class Handler(BaseRequestHandler):
         def handle(self):
             with suppress(OSError), socket.create_connection(("127.0.0.1", next(turns))) as server:
-                losing = False
+                losing, replied = False, 0
                 while True:
                     source = select.select([self.request, server], [], [])[0][0]
                     data = source.recv(65536)
-                    if not data or (losing and source is server):
+                    replied += len(data) * (source is server)
+                    if not data or (losing and source is server) or replied > most_bytes:
                         return
                     losing = losing or (lose_reply_to is not None and lose_reply_to in data)
                     (self.request if source is server else server).sendall(data)

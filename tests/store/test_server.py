@@ -180,6 +180,16 @@ def test_an_insert_whose_reply_is_lost_is_not_sent_again(front, url, insert):
         assert value(direct, "SELECT count() FROM log") == 1
 
 
+def test_a_reply_that_is_cut_short_is_no_shorter_result(front, url):
+    with (
+        relay(front.port, most_bytes=3_000_000) as port,
+        opened(url.replace(f":{front.port}/", f":{port}/")) as store,
+        pytest.raises(UnavailableError, match="IncompleteRead"),
+        store.connection() as connection,
+    ):
+        list(connection.stream("SELECT sipHash64(number) FROM numbers(1000000)"))
+
+
 def test_parameters_beyond_the_servers_limits_arrive_whole(url):
     words = [f"第{number}个 'question'\\\n" for number in range(40_000)]
     text = "".join(words[:10_000])
