@@ -12,7 +12,7 @@ import uvicorn
 from canaryloop.service.app import create_app
 from canaryloop.service.listening import listen, url_of
 from canaryloop.service.log import start_log
-from canaryloop.service.memory import release_job, share_one_heap
+from canaryloop.service.memory import release_job
 from canaryloop.service.prometheus.counters import count_refused_name, time_insert
 from canaryloop.service.state import Service
 from canaryloop.settings import Settings
@@ -37,7 +37,6 @@ def run_service(
     `running_since` is for a process that has evaluated rollouts before it serves, so that those are not stale.
     """
     start_log()
-    share_one_heap()
     store.around_insert = time_insert
     with closing(open_entrance(store, settings)) as entrance, listen(settings.host, settings.port) as listener:
         service = Service(store, settings, entrance, running_since)

@@ -20,7 +20,7 @@ from canaryloop.service.access.credentials import Credentials
 from canaryloop.service.access.sites import Sites
 from canaryloop.service.listening import listen, url_of
 from canaryloop.service.log import start_log
-from canaryloop.service.memory import release_job, share_one_heap
+from canaryloop.service.memory import release_job
 from canaryloop.service.prometheus.counters import WORKER, count_consumed, count_refused_name, time_insert
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
@@ -39,7 +39,6 @@ def run_worker(store: Store, settings: Settings, on_started: Callable[[str | Non
     Anything unforeseen ends the process at once, with exit code 2: a new one starts from the committed offsets.
     """
     start_log()
-    share_one_heap()
     store.around_insert = time_insert
     with ExitStack() as stack:
         port = settings.worker_port

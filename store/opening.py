@@ -17,6 +17,8 @@ from canaryloop.store.server import Server, ServerRefusedError
 from canaryloop.store.suitability import check_engines, check_server
 
 _MIGRATION_SECONDS = 60
+# Removing many old parts starts 128 threads, which would otherwise stay, each with its cache of freed memory.
+_ENGINE_OPTIONS = {"max_thread_pool_free_size": 16}
 
 
 @contextmanager
@@ -52,7 +54,9 @@ def open_store(settings: Settings, *, patient: bool = False) -> Iterator[Store]:
 @contextmanager
 def connect_embedded(settings: Settings) -> Iterator[Store]:
     """The embedded database as it is, not migrated."""
-    client = partial(clickhouse_connect.get_client, interface="chdb", path=_engine_path(settings))
+    client = partial(
+        clickhouse_connect.get_client, interface="chdb", path=_engine_path(settings), chdb_options=_ENGINE_OPTIONS
+    )
     # `bare` stays open, since the engine shuts down with its last connection.
     with hold_folder(settings.data_dir), closing(Store(lambda: Connection(client()))) as bare:
         with bare.connection() as connection:

@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 from typer import Option, echo
 
 from canaryloop.service.commands.flags import Host, Port
+from canaryloop.service.heap import share_one_heap
 
 
 def demo(
@@ -13,6 +14,8 @@ def demo(
     seed: Annotated[int, Option(metavar="NUMBER", help="Another number gives other traffic.")] = 0,
 ) -> None:
     """Judge a harmful and a healthy canary on simulated traffic, then keep serving. Nothing is kept."""
+    share_one_heap()
+
     from pydantic import SecretStr
 
     from canaryloop.clock import utc_now

@@ -1,10 +1,13 @@
 from canaryloop.service.commands.flags import Config, DataDir, Host, Kafka, Port
+from canaryloop.service.heap import share_one_heap
 
 
 def serve(
     data_dir: DataDir = None, host: Host = None, port: Port = None, kafka: Kafka = None, config: Config = None
 ) -> None:
     """Take live events and serve reports, until Ctrl-C or SIGTERM."""
+    share_one_heap()
+
     from canaryloop.service.access.sites import require_tokens
     from canaryloop.service.server import run_service
     from canaryloop.settings import load_settings

@@ -4,6 +4,7 @@ from typer import Option
 
 from canaryloop.errors import InputError
 from canaryloop.service.commands.flags import Config, Host, Kafka
+from canaryloop.service.heap import share_one_heap
 
 
 def worker(
@@ -15,6 +16,8 @@ def worker(
     config: Config = None,
 ) -> None:
     """Store and settle the events in Kafka, until Ctrl-C or SIGTERM. Run it under something that restarts it."""
+    share_one_heap()
+
     from canaryloop.service.access.sites import require_tokens
     from canaryloop.settings import load_settings
 

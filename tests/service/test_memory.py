@@ -1,17 +1,26 @@
 import platform
+import re
 import subprocess
 import sys
 
 import pytest
 
+from tests.service.running import running_service
+
+pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Other C libraries keep other heaps.")
+
 # In a process of its own, since the heap's settings cannot be taken back.
 SPIKE = """
 from concurrent.futures import ThreadPoolExecutor
 
+from canaryloop.service.heap import share_one_heap
+
+share_one_heap()
+
 import psutil
 import pyarrow as pa
 
-from canaryloop.service.memory import release_job, share_one_heap
+from canaryloop.service.memory import release_job
 from canaryloop.store.opening import scratch_store
 
 
@@ -20,7 +29,6 @@ def spike():
     return blocks[::100]
 
 
-share_one_heap()
 with scratch_store() as store, ThreadPoolExecutor(1) as pool:
     job, memory = release_job(store), psutil.Process().memory_info
     before = memory().rss
@@ -29,12 +37,25 @@ with scratch_store() as store, ThreadPoolExecutor(1) as pool:
     job.run()
     print(held // 10**6, (memory().rss - before) // 10**6)
 """
+LISTING_HEAPS_AT_EXIT = """
+import atexit, ctypes, runpy, sys
+
+atexit.register(ctypes.CDLL(None).malloc_stats)
+sys.argv.pop(0)
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Other C libraries keep their heaps in other ways.")
 def test_memory_that_another_thread_has_freed_goes_back_to_the_system():
     done = subprocess.run([sys.executable, "-P", "-c", SPIKE], capture_output=True, text=True, timeout=60, check=True)
     held, left = map(int, done.stdout.split())
 
     assert held > 200
     assert left < 50
+
+
+def test_a_service_has_one_heap_for_all_its_threads(tmp_path):
+    with running_service(tmp_path, within=[sys.executable, "-P", "-c", LISTING_HEAPS_AT_EXIT]) as service:
+        service.client.get("/metrics").raise_for_status()
+
+    assert re.findall(r"Arena \d+", service.log.read_text()) == ["Arena 0"]

@@ -1,0 +1,19 @@
+import ctypes
+import platform
+
+# From glibc's malloc.h.
+_M_ARENA_MAX = -8
+
+
+def share_one_heap() -> None:
+    """Have all threads allocate from glibc's main heap, the only one that a trim shrinks in full.
+
+    Call it before Arrow is imported or a store is opened. Both start threads, and a heap that one has made stays in
+    use. Threads gain little from heaps of their own, since the GIL makes them queue.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+    import pyarrow as pa
+
+    pa.set_memory_pool(pa.system_memory_pool())
