@@ -12,7 +12,7 @@ from canaryloop.analysis.report import ReportWarning
 from canaryloop.analysis.samples import Sample, Samples, Selection
 from canaryloop.analysis.statistics import checks
 from canaryloop.analysis.statistics.design import USER_CORRELATION
-from canaryloop.analysis.statistics.rows import Flags
+from canaryloop.analysis.statistics.rows import Flags, Indexes
 from canaryloop.store.database import Connection
 
 EXPRESSIONS = {"sessions": {"outcome", "cost_usd", "handoff"}, "turns": {"latency_ms"}}
@@ -93,10 +93,10 @@ def outcomes_stopped(connection: Connection, selection: Selection, sessions: Sam
     tenth = declared.size // 10
     if tenth < checks.OVERDUE_OUTCOMES:
         return
-    lately = declared[seconds >= np.partition(seconds, -tenth)[-tenth]].mean()
+    lately = _share_at_end(declared, seconds, tenth, latest=True)
     if lately >= checks.COLLAPSE:
         return
-    usual = max(declared[seconds <= np.partition(seconds, tenth - 1)[tenth - 1]].mean(), declared.mean())
+    usual = max(_share_at_end(declared, seconds, tenth, latest=False), declared.mean())
     if selection.since:
         before = replace(selection, since=selection.since - timedelta(days=7), until=selection.since)
         sql = f"SELECT ifNotFinite(avg(outcome IS NOT NULL), 0) FROM sessions FINAL WHERE {before.span('sessions')}"
@@ -107,6 +107,14 @@ def outcomes_stopped(connection: Connection, selection: Selection, sessions: Sam
             f"Only {lately:.1%} of both versions' latest sessions have a declared outcome, against "
             f"{usual:.1%} before. Check what sends them. If they are only late, lengthen the maturity.",
         )
+
+
+def _share_at_end(flags: Flags, seconds: Indexes, count: int, *, latest: bool) -> float:
+    """Among that many of the latest or earliest rows. Rows that tie at the edge share the places that are left."""
+    rank = -count if latest else count - 1
+    edge = np.partition(seconds, rank)[rank]
+    inside = flags[seconds > edge if latest else seconds < edge]
+    return float(inside.sum() + (count - inside.size) * flags[seconds == edge].mean()) / count
 
 
 def only_canary_declares(sessions: Sample, *, ignore_time: bool) -> bool:

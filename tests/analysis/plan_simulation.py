@@ -78,9 +78,8 @@ def judge(key, seconds, rows, values, until, promoting):
     own_discount = promoting and metric.promotion_correlation is not None
     design = Design(rows, metric.promotion_correlation if own_discount else metric.correlation)
     if metric.quantile:
-        return bound_quantile(design, Distributions(design.rows, values), metric.quantile, margin, risk)[0], rows.users[
-            1
-        ]
+        bounds = bound_quantile(design, Distributions(design.rows, values), metric.quantile, margin, risk)[0]
+        return bounds, rows.users[1]
     sums = design.sums(values)
     sums = sums.mirrored() if metric.better == "higher" else sums
     margin *= sums.control if metric.relative_margin else 1

@@ -111,6 +111,17 @@ def test_outcomes_that_stop_on_both_versions_block(store, since):
     assert "0.0% of both versions' latest sessions" in report.reason
 
 
+def test_outcomes_that_stop_block_though_times_are_given_by_the_hour_or_coarser(store):
+    def coarse(event):
+        number = int(event["session_id"].rpartition("-")[2])
+        return event | {"time": at(200 * sum(number >= first for first in (300, 600, 910)))}
+
+    events = map(coarse, CONTROL_EVENTS + CANARY_EVENTS)
+    report = report_on(store, [each for each in events if each["type"] != "outcome" or each["time"] < at(600)], **EASY)
+    assert outcome_of(report) == ("wait", ["missing_signal"])
+    assert "Only 10.0% of both versions' latest sessions" in report.reason
+
+
 def test_the_first_version_to_declare_outcomes_is_not_rolled_back_for_it(store):
     events = sessions(CONTROL, 500, cost_usd=0.01) + sessions(CANARY, 500, completed=0.7, cost_usd=0.011)
     assert outcome_of(report_on(store, events)) == ("wait", ["missing_signal"])
