@@ -16,11 +16,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
+from random import Random
 from tempfile import TemporaryDirectory, TemporaryFile
 from threading import Event, Thread
 
 import psutil
 
+from benchmarks.contacts import with_contacts
 from canaryloop.streams.simulation.releases import HARMFUL
 from canaryloop.streams.simulation.traffic import Traffic, json_lines
 
@@ -30,6 +32,7 @@ MOST_TIMES_THE_SMALLER_FILE = 12
 MOST_GIGABYTES = 1.5
 
 _SAMPLE_SECONDS = 0.05
+_NEVER = datetime.max.replace(tzinfo=UTC)
 _COMPARE = (Path(sys.executable).with_name("canaryloop"), "compare", "--json")
 _VERSIONS = ("--control", HARMFUL.control.name, "--canary", HARMFUL.canary.name)
 
@@ -49,7 +52,7 @@ def events_file(folder: Path, events: int) -> Path:
         traffic = Traffic(HARMFUL, seed=0, start=datetime(2026, 9, 1, tzinfo=UTC))
         unfinished = path.with_suffix(".part")
         with unfinished.open("wb") as file:
-            file.writelines(json_lines(islice(traffic.until(datetime.max.replace(tzinfo=UTC)), events)))
+            file.writelines(json_lines(with_contacts(islice(traffic.until(_NEVER), events), Random(0))))
         unfinished.replace(path)
     return path
 

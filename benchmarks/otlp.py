@@ -22,6 +22,7 @@ from typing import Any
 
 import httpx2
 
+from benchmarks.contacts import with_contacts
 from tests.otlp.spans import protobuf, span
 from tests.service.running import running_service, wait_until
 from tests.service.traffic import report_of, turns_in
@@ -41,6 +42,7 @@ _WORDS = ["上个月", "华东", "销售额", "订单", "退款", "revenue ", "b
 def simulated_trace(number: int, random: Random) -> list[dict[str, Any]]:
     """An agent, two calls of a model and one of a tool, in OpenInference, which is Phoenix's own convention."""
     question, answer, result = ("".join(random.choices(_WORDS, k=count)) for count in (8, 60, 30))
+    (asked,) = with_contacts([{"question": question}], random)
     trace, ids = random.getrandbits(127), [random.getrandbits(63) + 1 for _ in range(_SPANS_A_TRACE)]
 
     def one(place: int, kind: str, **values: Any) -> dict[str, Any]:
@@ -55,7 +57,7 @@ def simulated_trace(number: int, random: Random) -> list[dict[str, Any]]:
         "llm__input_messages__0__message__role": "system",
         "llm__input_messages__0__message__content": "You answer questions about sales. " * 10,
         "llm__input_messages__1__message__role": "user",
-        "llm__input_messages__1__message__content": question,
+        "llm__input_messages__1__message__content": asked["question"],
         "llm__output_messages__0__message__role": "assistant",
     }
     arguments = json.dumps({"sql": f"SELECT sum(amount) FROM orders WHERE shop = {number}"})
@@ -63,7 +65,7 @@ def simulated_trace(number: int, random: Random) -> list[dict[str, Any]]:
         one(1, "LLM", llm__output_messages__0__message__content="I will look.", **call),
         one(2, "TOOL", tool__name="run_sql", input__value=arguments, output__value=result),
         one(3, "LLM", llm__output_messages__0__message__content=answer, **call),
-        one(0, "AGENT", input__value=question, output__value=answer),
+        one(0, "AGENT", input__value=asked["question"], output__value=answer),
     ]
 
 
