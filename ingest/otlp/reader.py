@@ -22,7 +22,7 @@ from canaryloop.ingest.otlp.conventions import OWN_ATTRIBUTES, Attributes, Names
 from canaryloop.ingest.otlp.evaluations import EVALUATION_EVENT, read_evaluation
 from canaryloop.ingest.otlp.exports import Signal
 from canaryloop.ingest.otlp.rows import LARGEST_ROW_BYTES, MOST_TOKENS, Call, Span, write_spans
-from canaryloop.ingest.otlp.wire import Group, plain, plain_value, read_json, read_protobuf
+from canaryloop.ingest.otlp.wire import Group, plain, read_json, read_protobuf, unwrapped
 from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.ingest.refusals import BadSpan
 from canaryloop.settings import Settings
@@ -141,7 +141,7 @@ class SpanReader:
         )
         if not used:
             return [span], False
-        attributes = {key: plain_value(each.value) for key, each in values.items()}
+        attributes = {key: unwrapped(each.value) for key, each in values.items()}
         self._names.prepare(attributes)
         span.kind = self._names.kind(attributes) or ""
         self._fill(span, resource | attributes, sent.name, flaws)

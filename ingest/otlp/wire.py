@@ -93,15 +93,15 @@ def read_json(signal: Signal, body: bytes) -> Iterator[Group]:
 
 
 def plain(attributes: Iterable[KeyValue]) -> dict[str, Any]:
-    return {each.key: plain_value(each.value) for each in attributes}
+    return {each.key: unwrapped(each.value) for each in attributes}
 
 
-def plain_value(value: AnyValue) -> Any:
+def unwrapped(value: AnyValue) -> Any:
     if text := value.string_value:
         return text
     match value.WhichOneof("value"):
         case "array_value":
-            return [plain_value(each) for each in value.array_value.values]
+            return [unwrapped(each) for each in value.array_value.values]
         case "kvlist_value":
             return plain(value.kvlist_value.values)
         case "int_value" | "double_value" | "bool_value" as which:
