@@ -49,16 +49,10 @@ def show(letter_id: Annotated[str, Argument(metavar="ID")], kafka: Kafka = None,
 
 
 @dead_letters.command()
-def replay(
-    ids: Ids = None,
-    new_names: Annotated[bool, Option("--new-names", help="Also agents and versions past their limits.")] = False,
-    kafka: Kafka = None,
-    as_json: Json = False,
-    config: Config = None,
-) -> None:
+def replay(ids: Ids = None, kafka: Kafka = None, as_json: Json = False, config: Config = None) -> None:
     """Check letters again, all by default, and send on those that now pass. Exit code 1 if any is still refused."""
     with _open(kafka, config) as box:
-        result = box.replay(box.open(ids or ()), new_names=new_names)
+        result = box.replay(box.open(ids or ()))
     if as_json:
         sent, refused = [letter.label.id for letter in result.sent], list(map(_describe, result.refused))
         print(json.dumps({"replayed": sent, "refused": refused}))

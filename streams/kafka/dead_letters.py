@@ -19,7 +19,7 @@ from canaryloop.settings import Settings
 from canaryloop.streams.kafka.checking import Refused, check_record
 from canaryloop.streams.kafka.clients import RecordTooLargeError
 from canaryloop.streams.kafka.letter_text import LARGEST_VALUE_BYTES, redacted_reason, redacted_value
-from canaryloop.streams.kafka.producer import Outgoing, Producer
+from canaryloop.streams.kafka.producer import Outgoing, Producer, pack
 from canaryloop.streams.kafka.reader import Reader, Record
 from canaryloop.streams.kafka.topics import dead_letter_topic
 
@@ -50,9 +50,6 @@ class Letter:
     preview: str
     partition: int
     offset: int
-
-    def because(self, reason: str) -> "Letter":
-        return replace(self, label=self.label.model_copy(update={"reason": reason}))
 
 
 @dataclass(frozen=True)
@@ -121,28 +118,25 @@ class DeadLetters:
             raise NotFoundError(f"The dead letter {label.id} is not whole, and Kafka has deleted its origin.")
         return value if label.index is None else split_body(value)[label.index]
 
-    def replay(self, letters: Sequence[Letter], *, new_names: bool = False) -> Replay:
+    def replay(self, letters: Sequence[Letter]) -> Replay:
         """Check them again under these settings, and send on the events that pass. A letter that passes is closed.
 
-        Agents and versions cannot be counted without ClickHouse, so one too many is sent only with `new_names`.
+        They go unsealed, since only a worker can count agents and versions. What it refuses is a letter again.
         """
         replay, redactor = Replay([], []), redactor_for(self._settings)
         for letter in letters:
-            if letter.label.code == "too_many" and not new_names:
-                replay.refused.append(letter.because(f"{letter.label.reason} To store it anyway, give --new-names."))
-                continue
             try:
                 rows, refusals = check_record(self.value(letter), utc_now(), self._settings, redactor=redactor)
             except (NotFoundError, InputError) as error:
                 reason = str(error)
             else:
-                self._producer.send_events(rows)
+                self._producer.send(self._settings.kafka_topic, [Outgoing(value) for value in pack(rows)])
                 if not refusals:
                     self.clear([letter])
                     replay.sent.append(letter)
                     continue
                 reason = refusals[0].reason
-            replay.refused.append(letter.because(reason))
+            replay.refused.append(replace(letter, label=letter.label.model_copy(update={"reason": reason})))
         return replay
 
     def clear(self, letters: Sequence[Letter]) -> None:

@@ -28,7 +28,8 @@ _fields_of = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 def redacted_reason(refused: Refused, redactor: Redactor) -> str:
     """A reason quotes the start of the value at fault."""
-    if redactor.mode == "verbatim":
+    # That one quotes an agent or a version, which are stored as they are, and a replay cannot tell it.
+    if redactor.mode == "verbatim" or refused.code == "too_many":
         return refused.reason
     if redactor.mode == "none":
         return f"Refused as {refused.code}. No text is stored: `dead-letters replay` gives the reason."

@@ -17,7 +17,7 @@ from canaryloop.ingest.one_agent import marked
 from canaryloop.ingest.otlp.reader import SpanReader
 from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.store.events import insert_rows
-from canaryloop.streams.kafka.checking import check_record
+from canaryloop.streams.kafka.checking import Refused, check_record
 from canaryloop.streams.kafka.letter_text import redacted_reason, redacted_value
 from canaryloop.streams.traces import assemble
 from canaryloop.text.redaction.view import PLACEHOLDER
@@ -178,6 +178,11 @@ def test_a_dead_letter_and_its_reason_hold_no_value(value):
         for each in refusals:
             kept = (redacted_value(each.value, by) or b"").replace(b"\0", b"").decode()
             assert found_in({"value": kept, "reason": redacted_reason(each, by)}, planted) == set()
+
+
+def test_a_letter_names_the_version_too_many_though_no_text_is_stored():
+    refused = Refused("too_many", 'Field "version" is "req-8f3a", which is new.', lines([full_turn("s")]))
+    assert redacted_reason(refused, redactor(mode="none")) == refused.reason
 
 
 def test_a_mended_letter_is_the_event_that_was_meant():

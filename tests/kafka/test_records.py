@@ -129,21 +129,26 @@ def test_dead_letters_are_listed_shown_replayed_and_cleared(cluster):
     assert letters_of(cluster) == {}
 
 
-def test_a_replay_lets_in_a_version_too_many_only_when_told_to(cluster):
-    cluster.worker(max_versions=1)
+def test_a_replay_lets_in_no_version_past_the_workers_limit(cluster):
+    worker = cluster.worker(max_versions=1)
+    flood = [{"type": "nope"}, *(turn(number, version=f"req-{number}") for number in range(100, 250))]
     with cluster.application() as producer:
-        producer.send(cluster.topic, lines([turn(1, version="v1"), turn(2, version="req-8f3a")])).get(30)
+        for events in ([turn(1, version="v1"), turn(2, version="v2")], flood):
+            producer.send(cluster.topic, lines(events), partition=0).get(30)
     cluster.wait_until_stored()
-    assert [letter["code"] for letter in letters_of(cluster).values()] == ["too_many"]
+    codes = {name: letter["code"] for name, letter in letters_of(cluster).items()}
+    assert codes == {"0:0:1": "too_many", "0:1": "unknown_type"}
 
-    held = cluster.command("dead-letters", "replay")
-    assert (held.returncode, "give --new-names" in " ".join(held.stderr.split())) == (1, True)
+    assert cluster.command("dead-letters", "replay").stdout == "Replayed 1 letter. Still refused: 1.\n"
     cluster.wait_until_stored()
     assert sessions_in(cluster) == {"s1"}
+    (again,) = [name for name, letter in letters_of(cluster).items() if '"v2"' in letter["reason"]]
 
-    assert cluster.command("dead-letters", "replay", "--new-names").returncode == 0
+    assert worker.stop() == 0
+    cluster.worker(max_versions=2)
+    assert cluster.command("dead-letters", "replay", again).returncode == 0
     cluster.wait_until_stored()
-    assert (sessions_in(cluster), letters_of(cluster)) == ({"s1", "s2"}, {})
+    assert sessions_in(cluster) == {"s1", "s2"}
 
 
 def test_records_that_were_not_delivered_are_fetched_before_their_offsets_are_passed(cluster, storer):
