@@ -17,8 +17,8 @@ from canaryloop.store.server import Server, ServerRefusedError
 from canaryloop.store.suitability import check_engines, check_server
 
 _MIGRATION_SECONDS = 60
-# Removing many old parts starts 128 threads, which would otherwise stay, each with its cache of freed memory.
-_ENGINE_OPTIONS = {"max_thread_pool_free_size": 16}
+# Past this many old parts, 128 threads would remove them. Those never end, and each fills a cache with freed memory.
+_ENGINE_OPTIONS = {"merge_tree.concurrent_part_removal_threshold": 1_000_000}
 
 
 @contextmanager

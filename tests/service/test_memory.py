@@ -59,3 +59,18 @@ def test_a_service_has_one_heap_for_all_its_threads(tmp_path):
         service.client.get("/metrics").raise_for_status()
 
     assert re.findall(r"Arena \d+", service.log.read_text()) == ["Arena 0"]
+
+
+def test_removing_many_parts_leaves_no_crowd_of_threads():
+    code = """
+import psutil
+from canaryloop.store.opening import scratch_store
+
+with scratch_store() as store, store.connection() as connection:
+    connection.execute("CREATE TABLE parts (a UInt32) ENGINE = MergeTree ORDER BY a PARTITION BY a")
+    connection.execute("INSERT INTO parts SELECT * FROM numbers(200) SETTINGS max_partitions_per_insert_block = 200")
+    before = psutil.Process().num_threads()
+    connection.execute("TRUNCATE TABLE parts")
+    print(psutil.Process().num_threads() - before)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", code])) < 10
