@@ -107,7 +107,11 @@ def main() -> None:
         # With the usual half hour, no session would mature, and the verdict and the queue would have nothing to do.
         with running_service(Path(folder), maturity_minutes=1) as service:
             soak = Soak(service, given.rate)
-            timings = soak.run(60 * given.minutes)
+            try:
+                timings = soak.run(60 * given.minutes)
+            except Exception as error:
+                error.add_note(f"The service's exit code: {service.process.poll()}\n{service.log.read_text()}")
+                raise
             asked = {"control": HARMFUL.control.name, "canary": HARMFUL.canary.name}
             arms = service.client.get("/v1/compare", params=asked).raise_for_status().json()["arms"]
         with open_store(Settings(data_dir=service.data_dir)) as store, store.connection() as connection:

@@ -22,6 +22,8 @@ from canaryloop.streams.jobs import Job
 
 # Within the 30 seconds that Kubernetes allows before it sends SIGKILL.
 _LONGEST_DRAIN_SECONDS = 20
+# Longer than clients and load balancers keep an idle connection. A request that crossed our closing it would be reset.
+_KEEP_ALIVE_SECONDS = 120
 
 
 def run_service(
@@ -54,6 +56,7 @@ class _Server(uvicorn.Server):
             ws="none",
             # It would put X-Forwarded-For in the place of the peer, by which a trusted proxy is known.
             proxy_headers=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_LONGEST_DRAIN_SECONDS,
         )
         super().__init__(config)

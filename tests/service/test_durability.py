@@ -2,7 +2,10 @@ import itertools
 import json
 import signal
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import httpx2
 import pytest
@@ -88,6 +91,14 @@ def test_a_signal_lets_the_request_under_way_finish_and_exits_with_0(number, tmp
         assert service.process.wait(30) == 0
     assert service.log.read_text().splitlines() == [f"canaryloop is serving at {service.url}"]
     assert query(service.data_dir, "SELECT count() FROM events")[0][0] == 2
+
+
+def test_a_connection_outlasts_the_five_seconds_for_which_clients_keep_an_idle_one(tmp_path):
+    with running_service(tmp_path) as service, closing(HTTPConnection(service.url.removeprefix("http://"))) as caller:
+        for number, idle_seconds in enumerate((0, 6)):
+            time.sleep(idle_seconds)
+            caller.request("POST", "/v1/events", session(number))
+            assert json.load(caller.getresponse())["accepted"] == 2
 
 
 def test_a_failing_insert_gives_503_and_readyz_says_why(tmp_path):
