@@ -79,23 +79,25 @@ def assess(
         # The segments share alpha, so the chance of a false alarm in any of them is at most alpha.
         judging = pool.map(lambda part: judge_segment(part, samples, yardstick, rules.alpha / len(slices)), slices)
         measurements = yardstick.measure(samples, rules.alpha)
+        guards = [each for each in measurements if each.result.guard]
+        harmed = {each.metric.key for each in guards if each.harm.proves_harm}
+        if harmed and warnings.only_canary_declares(samples["sessions"], ignore_time=rules.before_after):
+            # Declared completion is lower than inferred, whatever the canary does. `missing_signal` says why it waits.
+            guards = [each.unproven() if "outcome" in each.metric.needs else each for each in guards]
+        apart = list(warnings.no_overlap(samples, ignore_time=rules.before_after))
+        found = [
+            *warnings.backlog(lag),
+            *expired,
+            *apart,
+            *traffic_warnings.canary_silent(samples["turns"], shares, now),
+            *(() if apart else traffic_warnings.control_silent(samples, guards, now)),
+            *warnings.missing_signal(samples, ignore_time=rules.before_after),
+            *stopped,
+            *traffic_warnings.sample_ratio(samples["sessions"], shares),
+            *mixed,
+        ]
         judged = list(judging)
-    guards = [each for each in measurements if each.result.guard]
-    harmed = {each.metric.key for each in guards if each.harm.proves_harm}
-    if harmed and warnings.only_canary_declares(samples["sessions"], ignore_time=rules.before_after):
-        # Declared completion is lower than inferred, whatever the canary does. `missing_signal` says why it waits.
-        guards = [each.unproven() if "outcome" in each.metric.needs else each for each in guards]
-    apart = list(warnings.no_overlap(samples, ignore_time=rules.before_after))
-    found = [
-        *warnings.backlog(lag),
-        *expired,
-        *apart,
-        *traffic_warnings.canary_silent(samples["turns"], shares, now),
-        *(() if apart else traffic_warnings.control_silent(samples, guards, now)),
-        *warnings.missing_signal(samples, ignore_time=rules.before_after),
-        *stopped,
-        *traffic_warnings.sample_ratio(samples["sessions"], shares),
-        *mixed,
+    found += [
         *segment_harms(judged, harmed),
         *warnings.unpriced_model(unpriced),
         *warnings.many_scores(scores_left_out),

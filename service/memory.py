@@ -9,7 +9,8 @@ import pyarrow as pa
 from canaryloop.store.database import Store
 from canaryloop.streams.jobs import Job
 
-_RELEASE_EVERY_SECONDS = 2
+# As often as settling runs, each pass of which frees tens of megabytes.
+_RELEASE_EVERY_SECONDS = 0.5
 
 
 def release_job(store: Store) -> Job:

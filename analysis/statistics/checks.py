@@ -28,8 +28,10 @@ def overdue_handoffs(rows: Rows, handed_off: Flags) -> float:
 
     The rate is control's in the same time, or the canary's own until then if that is lower.
     """
-    weight = user_weights(rows, USER_CORRELATION)[rows.user]
     since = rows.bucket > rows.bucket[rows.canary & handed_off].max(initial=-1)
+    if not (since & rows.canary).any():
+        return 0.0
+    weight = user_weights(rows, USER_CORRELATION)[rows.user]
     rates = [
         np.average(handed_off[part], weights=weight[part]) if part.any() else otherwise
         for part, otherwise in ((since & ~rows.canary, 0.0), (~since & rows.canary, 1.0))

@@ -1,7 +1,7 @@
 """Who a version served and when, in the forms that make totals by user and by time quick."""
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,7 @@ class Rows:
     user: Indexes
     bucket: Indexes
     canary: Flags
+    _latest: list[tuple[Values, "Matrix"]] = field(default_factory=list, init=False, repr=False)
 
     def where(self, kept: Flags) -> "Rows":
         if kept.all():
@@ -58,7 +59,15 @@ class Rows:
         """Of these values, or else of ones."""
         if values is None:
             return self._ones
-        return self._ones.at(np.flatnonzero(values)) if values.dtype == bool else self._ones.of(values)
+        if values.dtype != bool:
+            return self._ones.of(values)
+        # A metric's two tests ask for the same flags in turn, and comparing is many times quicker than gathering.
+        for flags, matrix in self._latest:
+            if np.array_equal(flags, values):
+                return matrix
+        matrix = self._ones.at(np.flatnonzero(values))
+        self._latest[:] = [(values.copy(), matrix)]
+        return matrix
 
     @cached_property
     def _ones(self) -> "Matrix":
@@ -93,7 +102,7 @@ class Matrix:
     def at(self, places: Indexes) -> "Matrix":
         """Of a matrix of ones, those rows alone."""
         user, cell = self._by_user.coords
-        return self._holding(self.values[: places.size], user[places], cell[places])
+        return self._holding(self.values[: places.size], user.take(places), cell.take(places))
 
     def of(self, values: Values) -> "Matrix":
         return self._holding(values, *self._by_user.coords)

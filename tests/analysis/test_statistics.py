@@ -183,3 +183,11 @@ def test_a_latency_that_never_varies_and_has_fallen_has_a_small_p_value():
         design, Distributions(design.rows, np.where(design.rows.canary, 400.0, 500.0)), 0.95, 0.15, RISK
     )
     assert (bounds.upper, bounds.p_value < 0.001) == (-100, True)
+
+
+def test_flags_that_are_changed_in_place_are_summed_afresh():
+    user = np.arange(100)
+    design, flags = Design(Rows(user, np.zeros_like(user), user % 2 == 1), 0.2), user < 10
+    assert design.sums(flags).pooled_mean == pytest.approx(0.1)
+    flags[:30] = True
+    assert design.sums(flags).pooled_mean == pytest.approx(0.3)
