@@ -19,6 +19,7 @@ _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
 _SAMPLE_ROWS = 1000
 _LONGEST_CELL = 16 * 2**20
+_LINE_END = re.compile(r"\r\n?|\n")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -103,7 +104,7 @@ def _split_rows(lines: Iterator[str], header: _Header) -> Iterator[tuple[int, li
     while True:
         try:
             for raw in csv.reader(feed(), delimiter=header.delimiter, skipinitialspace=True, strict=True):
-                if len(taken) > 1 and any(_is_whole_row(line, header) for line in taken[1:]):
+                if len(taken) > 1 and _has_swallowed_a_row(raw, taken, header):
                     raise csv.Error
                 cells = [cell.strip() for cell in raw]
                 # Files that were joined repeat their header.
@@ -120,9 +121,20 @@ def _split_rows(lines: Iterator[str], header: _Header) -> Iterator[tuple[int, li
             taken.clear()
 
 
+def _has_swallowed_a_row(cells: list[str], lines: list[str], header: _Header) -> bool:
+    """Whether two stray quotes have joined rows. The line that holds the row's own time may look whole in any case."""
+    if "time" not in header.fields:
+        return False
+    own = 0
+    if len(cells) >= header.width and not any(map(str.strip, cells[header.width :])):
+        own = sum(len(_LINE_END.findall(cell)) for cell in cells[: header.fields.index("time")])
+    # The first line's last quote is the one that it leaves open.
+    before, _, after = lines[0].rpartition('"')
+    return any(_is_whole_row(line, header) for place, line in enumerate([before + after, *lines[1:]]) if place != own)
+
+
 def _is_whole_row(line: str, header: _Header) -> bool:
-    """Whether a line within a quoted cell is in truth a row, swallowed between two stray quotes."""
-    if "time" not in header.fields or len(cells := _cells(line, header.delimiter)) != header.width:
+    if len(cells := _cells(line, header.delimiter)) != header.width:
         return False
     try:
         read_time(spelled_time(cells[header.fields.index("time")]))

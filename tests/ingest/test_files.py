@@ -189,3 +189,28 @@ def test_the_refusals_of_a_service_are_given_their_lines(tmp_path):
 
     summary = load.send_files(send, [path], FieldMap(), NOW)
     assert (summary.accepted, summary.rejected, summary.messages()[1]) == (3, 2, f"{path}:6: No.")
+
+
+def _handoffs(columns, texts, cell):
+    rows = [{"type": "signal", "kind": "handoff", "time": TIME, "text": cell(text)} for text in texts]
+    return "".join(",".join(line) + "\n" for line in [columns, *([row[name] for name in columns] for row in rows)])
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("place", range(4))
+def test_a_cell_of_several_lines_may_be_in_any_column(tmp_path, place, ending):
+    columns, texts = ["type", "time", "kind"], ["a, b\nFROM c\nGROUP BY d", "two\nlines", "one"]
+    columns.insert(place, "text")
+    path = write(tmp_path, "a.csv", _handoffs(columns, texts, '"{}"'.format).replace("\n", ending))
+    events, messages = read(path, sets=["agent=bi", "session_id=s"])
+    assert ([each["text"].splitlines() for each in events], messages) == ([text.splitlines() for text in texts], [])
+
+
+@pytest.mark.parametrize("place", range(4))
+def test_two_stray_quotes_join_no_rows_whatever_their_column(tmp_path, place):
+    columns = ["type", "time", "kind"]
+    columns.insert(place, "text")
+    path = write(tmp_path, "a.csv", _handoffs(columns, ['"opens', 'closes"', "whole"], str))
+    events, (message,) = read(path, sets=["agent=bi", "session_id=s"])
+    assert [each["text"] for each in events] == ['closes"', "whole"]
+    assert "a.csv:2: The row has a quote that is not closed" in message
