@@ -93,10 +93,10 @@ def outcomes_stopped(connection: Connection, selection: Selection, sessions: Sam
     tenth = declared.size // 10
     if tenth < checks.OVERDUE_OUTCOMES:
         return
-    lately = _share_at_end(declared, seconds, tenth, latest=True)
+    lately = _share_of_highest(declared, seconds, tenth)
     if lately >= checks.COLLAPSE:
         return
-    usual = max(_share_at_end(declared, seconds, tenth, latest=False), declared.mean())
+    usual = max(_share_of_highest(declared, -seconds, tenth), declared.mean())
     if selection.since:
         before = replace(selection, since=selection.since - timedelta(days=7), until=selection.since)
         sql = f"SELECT ifNotFinite(avg(outcome IS NOT NULL), 0) FROM sessions FINAL WHERE {before.span('sessions')}"
@@ -109,12 +109,11 @@ def outcomes_stopped(connection: Connection, selection: Selection, sessions: Sam
         )
 
 
-def _share_at_end(flags: Flags, seconds: Indexes, count: int, *, latest: bool) -> float:
-    """Among that many of the latest or earliest rows. Rows that tie at the edge share the places that are left."""
-    rank = -count if latest else count - 1
-    edge = np.partition(seconds, rank)[rank]
-    inside = flags[seconds > edge if latest else seconds < edge]
-    return float(inside.sum() + (count - inside.size) * flags[seconds == edge].mean()) / count
+def _share_of_highest(flags: Flags, keys: Indexes, count: int) -> float:
+    """Among that many rows with the highest keys. Rows that tie at the edge share the places that are left."""
+    edge = np.partition(keys, -count)[-count]
+    inside = flags[keys > edge]
+    return float(inside.sum() + (count - inside.size) * flags[keys == edge].mean()) / count
 
 
 def only_canary_declares(sessions: Sample, *, ignore_time: bool) -> bool:
