@@ -28,10 +28,10 @@ _fields_of = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 def redacted_reason(refused: Refused, redactor: Redactor) -> str:
     """A reason quotes the start of the value at fault."""
-    # That one quotes an agent or a version, which are stored as they are, and a replay cannot tell it.
-    if redactor.mode == "verbatim" or refused.code == "too_many":
+    if redactor.mode == "verbatim":
         return refused.reason
-    if redactor.mode == "none":
+    # A replay cannot tell the reason of `too_many`, which quotes only an agent or a version.
+    if redactor.mode == "none" and refused.code != "too_many":
         return f"Refused as {refused.code}. No text is stored: `dead-letters replay` gives the reason."
     return redactor.placeholders.redact(refused.reason.replace(_CUT_QUOTE, CUT_MARK)).replace(CUT_MARK, _CUT_QUOTE)
 

@@ -185,6 +185,12 @@ def test_a_letter_names_the_version_too_many_though_no_text_is_stored():
     assert redacted_reason(refused, redactor(mode="none")) == refused.reason
 
 
+@pytest.mark.parametrize("mode", ["redacted", "none"])
+def test_the_reason_of_a_version_too_many_is_redacted_as_any_other(mode):
+    refused = Refused("too_many", f'Field "version" is "{PHONE}", which is new.', lines([full_turn("s")]))
+    assert PHONE not in redacted_reason(refused, redactor(mode=mode))
+
+
 def test_a_mended_letter_is_the_event_that_was_meant():
     event = full_turn(PHONE, user_id=VALUES[1], version="1.10")
     letter = redacted_value(lines([event | {"type": "tern"}]), redactor())
