@@ -164,17 +164,20 @@ class Rollouts:
             return self._report(connection, rollout)
 
     def record(self, rollout: Rollout, evaluation: Evaluation) -> None:
-        """Store what was measured, unless the rollout was closed meanwhile."""
+        """Store what was measured, unless the rollout was closed meanwhile.
+
+        A rollback stands from its action, which is written last: whoever reads it finds the numbers that prove it.
+        """
         with self._writing, self.store.connection() as connection:
             log = read_log(connection, rollout.name)
             rollout, measured = log.by_id[rollout.id], evaluation.report
-            if measured.verdict == "rollback" and not rollout.rollback and not rollout.closed_at:
-                rollout = _apply(connection, log, rollout, RollbackAction(at=evaluation.time, reason=measured.reason))
             if rollout.closed_at:
                 return
             previous = self._report(connection, rollout.model_copy(update={"decision": None})).verdict
             report = verdict_to_store(measured, rollout, previous)
             store_evaluation(connection, rollout, replace(evaluation, report=report))
+            if measured.verdict == "rollback" and not rollout.rollback:
+                append(connection, log, RollbackAction(at=evaluation.time, reason=measured.reason), rollout)
 
     def _report(self, connection: Connection, rollout: Rollout) -> RolloutReport:
         evaluation = last_evaluation(connection, rollout)

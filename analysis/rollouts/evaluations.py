@@ -7,6 +7,9 @@ from canaryloop.analysis.report import Report
 from canaryloop.analysis.rollouts.models import Rollout
 from canaryloop.store.database import Connection
 
+# An evaluation that found a rollback is stored before the action that keeps it, and counts only once that is there.
+_STOOD = "rollout = {rollout:String} AND (verdict != 'rollback' OR time >= {kept:Nullable(DateTime64(6, 'UTC'))})"
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -32,29 +35,29 @@ def store_evaluation(connection: Connection, rollout: Rollout, evaluation: Evalu
 
 def last_evaluation(connection: Connection, rollout: Rollout) -> Evaluation | None:
     rows = connection.rows(
-        """
+        f"""
         SELECT step, time, round_seconds, report
         FROM rollout_evaluations
-        WHERE rollout = {rollout:String}
+        WHERE {_STOOD}
         ORDER BY rollout DESC, step DESC, time DESC
         LIMIT 1
         """,
-        rollout=rollout.id,
+        **_of(rollout),
     )
     return _evaluation(*rows[0]) if rows else None
 
 
 def count_evaluations(connection: Connection, rollout: Rollout) -> int:
-    return int(connection.value("SELECT count() FROM rollout_evaluations WHERE rollout = {id:String}", id=rollout.id))
+    return int(connection.value(f"SELECT count() FROM rollout_evaluations WHERE {_STOOD}", **_of(rollout)))
 
 
 def thinned_evaluations(connection: Connection, rollout: Rollout, limit: int) -> list[Evaluation]:
     """Up to `limit`, evenly spaced from the first to the last, and besides those every one that changed the verdict."""
     rows = connection.rows(
-        """
+        f"""
         SELECT step, time, round_seconds, report
         FROM rollout_evaluations
-        WHERE rollout = {rollout:String} AND (step, time) IN (
+        WHERE {_STOOD} AND (step, time) IN (
             SELECT step, time
             FROM (
                 SELECT
@@ -67,18 +70,22 @@ def thinned_evaluations(connection: Connection, rollout: Rollout, limit: int) ->
                     toInt64(lagInFrame(step, 1, step) OVER (ORDER BY step, time)) - first AS before,
                     greatest(toInt64(max(step) OVER ()) - first, 1) AS last,
                     -- Evaluators that overlap share a step.
-                    count() OVER () <= {gaps:Int64} + 1 AS all_fit
+                    count() OVER () <= {{gaps:Int64}} + 1 AS all_fit
                 FROM rollout_evaluations
-                WHERE rollout = {rollout:String}
+                WHERE {_STOOD}
             )
-            WHERE changed OR all_fit OR intDiv(position * {gaps:Int64}, last) != intDiv(before * {gaps:Int64}, last)
+            WHERE changed OR all_fit OR intDiv(position * {{gaps:Int64}}, last) != intDiv(before * {{gaps:Int64}}, last)
         )
         ORDER BY step, time
         """,
-        rollout=rollout.id,
         gaps=limit - 1,
+        **_of(rollout),
     )
     return [_evaluation(*row) for row in rows]
+
+
+def _of(rollout: Rollout) -> dict[str, object]:
+    return {"rollout": rollout.id, "kept": rollout.rollback.at if rollout.rollback else None}
 
 
 def _evaluation(step: int, time: datetime, round_seconds: float, report: str) -> Evaluation:

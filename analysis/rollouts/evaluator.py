@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from canaryloop.analysis.compare import Question, assess
 from canaryloop.analysis.options import Options
@@ -32,6 +32,7 @@ class Evaluator:
         self._rollouts, self._clock = rollouts, rollouts.clock
         self._settle, self._stalled_since, self._stopping = settle, stalled_since, stopping
         self._actions_read = 0
+        self._lag_before_settling = timedelta(0)
         self._open: dict[str, Rollout] = {}
         # By a rollout's id: when its last attempt ended, how long that took, and how it failed.
         self._attempted: dict[str, datetime] = {}
@@ -42,17 +43,23 @@ class Evaluator:
         """Call it often: it costs next to nothing while no rollout is due. A new rollout is due at once."""
         if not self._due():
             return
-        # Settling logs its own failures. What it left undone shows in each report as a backlog.
-        with suppress(Exception):
-            self._settle()
+        self._settle_first()
         done: set[str] = set()
         # Asked again after each, so that a new rollout does not wait for the whole round.
         while not self._stopping() and (due := [each for each in self._due() if each.id not in done]):
             if done and due[0].id not in self._attempted:
-                with suppress(Exception):
-                    self._settle()
+                self._settle_first()
             self._attempt(due[0])
             done.add(due[0].id)
+
+    def _settle_first(self) -> None:
+        # Settling logs its own failures. What it left undone shows in each report as a backlog.
+        with suppress(Exception):
+            self._lag_before_settling = self._lag(self._clock())
+            self._settle()
+
+    def _lag(self, now: datetime) -> timedelta:
+        return now - (self._stalled_since() or now)
 
     def _due(self) -> list[Rollout]:
         """Those never attempted come first, the newest of them ahead."""
@@ -102,7 +109,9 @@ class Evaluator:
             Options.model_validate(rollout.rules.model_dump() | {"since": rollout.started_at}),
             [(declared.since, declared.share) for declared in rollout.shares],
         )
-        report = assess(store, self._rollouts.settings, question, now, stalled_since=self._stalled_since())
+        # What was stored while settling ran is not settled, and no longer shows how long it had waited.
+        lag = max(self._lag(now), self._lag_before_settling)
+        report = assess(store, self._rollouts.settings, question, now, stalled_since=now - lag)
         self._seconds[rollout.id] = max(0, (self._clock() - now).total_seconds())
         step = previous.step + 1 if previous else 1
         self._rollouts.record(rollout, Evaluation(step, now, sum(self._seconds.values()), report))

@@ -149,6 +149,30 @@ def test_a_promotion_can_turn_into_a_rollback_which_then_outlives_restarts_and_r
     assert points[1].guards["completion"].interval == first.metrics["completion"].interval
 
 
+@pytest.mark.parametrize("write", ["store_evaluation", "append"])
+def test_a_rollback_is_never_read_without_the_numbers_that_prove_it(store, process, monkeypatch, write):
+    good(store)
+    process.start()
+    promoted, read = process.evaluate(), []
+    bad(store, revision=1)
+    meanwhile(monkeypatch, book, write, lambda: read.append(process.report()))
+    assert process.evaluate().verdict == "rollback"
+    assert read == [promoted]
+
+
+def test_a_rollback_that_could_not_be_kept_is_in_no_report_and_no_history(store, process, monkeypatch):
+    def fail():
+        raise UnavailableError("The disk is full.")
+
+    bad(store)
+    process.start()
+    meanwhile(monkeypatch, book, "append", fail)
+    assert (process.evaluate().evaluated_at, process.rollouts.history("web").total_evaluations) == (None, 0)
+    kept = process.evaluate()
+    assert (kept.verdict, kept.evaluated_at) == ("rollback", kept.rollback_at)
+    assert [point.time for point in process.rollouts.history("web").evaluations] == [kept.rollback_at]
+
+
 def test_a_slow_evaluator_does_not_undo_its_neighbours_rollback(store, process, monkeypatch):
     good(store)
     process.start()
@@ -212,6 +236,33 @@ def test_a_backlog_holds_the_verdict_where_it_was(store, process):
         assert (report.verdict, codes(report), report.rollback_at) == ("promote", ["backlog"], None)
     process.stalled_since = None
     assert process.evaluate().verdict == "rollback"
+
+
+def test_a_backlog_that_ends_while_settling_runs_holds_that_round(store, process):
+    """What came out of it meanwhile is not settled, and looks as if it had only just arrived."""
+
+    def settle_as_the_rest_is_stored():
+        settle(store, SETTINGS)
+        process.stalled_since = None
+
+    bad(store)
+    process.start()
+    process.stalled_since, process.settle = LONG_AGO, settle_as_the_rest_is_stored
+    held = process.evaluate()
+    assert (held.verdict, codes(held)) == ("wait", ["backlog"])
+    assert process.evaluate().verdict == "rollback"
+
+
+def test_slow_settling_does_not_turn_a_short_lag_into_a_backlog(store, process):
+    def settle_for_a_minute():
+        settle(store, SETTINGS)
+        process.now += timedelta(minutes=1)
+        process.stalled_since = process.now - timedelta(seconds=2)
+
+    bad(store)
+    process.start()
+    process.stalled_since, process.settle = process.now - timedelta(seconds=2), settle_for_a_minute
+    assert process.evaluate(0).verdict == "rollback"
 
 
 def test_a_backlog_does_not_bring_back_a_promotion_that_had_gone_stale(store, process):
