@@ -1,4 +1,5 @@
 import ctypes
+import os
 import platform
 
 # From glibc's malloc.h.
@@ -13,7 +14,5 @@ def share_one_heap() -> None:
     """
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-
-    import pyarrow as pa
-
-    pa.set_memory_pool(pa.system_memory_pool())
+    # `set_memory_pool` would not reach what Arrow allocates by itself.
+    os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"

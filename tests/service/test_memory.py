@@ -41,6 +41,7 @@ LISTING_HEAPS_AT_EXIT = """
 import atexit, ctypes, runpy, sys
 
 atexit.register(ctypes.CDLL(None).malloc_stats)
+atexit.register(lambda: print("Most in Arrow's own heap:", sys.modules["pyarrow"].mimalloc_memory_pool().max_memory()))
 sys.argv.pop(0)
 runpy.run_path(sys.argv[0], run_name="__main__")
 """
@@ -54,11 +55,13 @@ def test_memory_that_another_thread_has_freed_goes_back_to_the_system():
     assert left < 50
 
 
-def test_a_service_has_one_heap_for_all_its_threads(tmp_path):
+def test_a_service_has_one_heap_for_all_its_threads_and_for_arrow(tmp_path):
     with running_service(tmp_path, within=[sys.executable, "-P", "-c", LISTING_HEAPS_AT_EXIT]) as service:
         service.client.get("/metrics").raise_for_status()
+        service.client.get("/v1/review/batch").raise_for_status()
 
     assert re.findall(r"Arena \d+", service.log.read_text()) == ["Arena 0"]
+    assert "Most in Arrow's own heap: 0\n" in service.log.read_text()
 
 
 def test_removing_many_parts_leaves_no_crowd_of_threads():
