@@ -32,7 +32,7 @@ _LAST = (
     *("items", "failures", "failure_links", "debuts"),
     *("sessions", "turns", "reasks", "unrelated_queries", "links", "seen"),
     *("traces", "events", "spans", "origins", "expiries", "tombstones", "erasures"),
-    *("case_revisions", "reviews", "splits", "run_results", "rollout_evaluations", "rollout_actions"),
+    *("case_revisions", "reviews", "splits", "run_results", "rollout_actions", "rollout_evaluations"),
 )
 
 _SETTINGS = """

@@ -12,6 +12,8 @@ from zipfile import ZipFile
 
 import pytest
 
+from canaryloop.analysis.rollouts.actions import read_logs
+from canaryloop.analysis.rollouts.evaluations import last_evaluation
 from canaryloop.analysis.settling.settle import settle
 from canaryloop.clock import utc_now
 from canaryloop.errors import ConflictError, InputError, NotFoundError, UnavailableError
@@ -28,6 +30,7 @@ from canaryloop.store.opening import connect_unmigrated, open_store
 from canaryloop.streams.backup import read_backup, restore_backup, save_backup
 from tests.analysis import awkward
 from tests.analysis.given import NOW, add, feedback, turn
+from tests.analysis.test_rollouts import Process, traffic
 from tests.backends import REDACTION_KEY
 from tests.clickhouse_front import running_clickhouse
 from tests.review.failing import disliked, many
@@ -155,6 +158,29 @@ def test_whole_passes_between_the_reading_of_two_tables_leave_nothing_wrong(unus
     for each in (found, truth):
         each["items"] = [row for row in each["items"] if not row[0].startswith("(''")]
     assert found == truth
+
+
+@pytest.mark.slow
+def test_rollbacks_between_the_reading_of_two_tables_are_restored_with_their_proof(unused, tmp_path, monkeypatch):
+    monkeypatch.setattr(snapshot, "_SETTINGS", snapshot._SETTINGS + ", merge_tree_storage_snapshot_sleep_ms = 300")
+    with open_store(settings := unused()) as store:
+        traffic(store, completed=0.2)
+        process, numbers = Process(store, settings=settings), count()
+        rollout = process.start().rollout
+        process.evaluate()
+        with store.connection() as connection:
+            proof = last_evaluation(connection, process.rollouts.get(rollout.name))
+
+        def roll_back():
+            process.rollouts.record(process.start(f"web-{next(numbers)}").rollout, proof)
+
+        with repeating(roll_back):
+            save_backup(read_backup(store, settings), tmp_path / "backup.zip")
+    restore_backup(tmp_path / "backup.zip", settings := unused())
+    with open_store(settings) as store, store.connection() as connection:
+        kept = [log.latest for log in read_logs(connection) if log.latest.rollback]
+        assert len(kept) > 5
+        assert [each.name for each in kept if last_evaluation(connection, each) is None] == []
 
 
 @pytest.mark.slow
