@@ -173,7 +173,16 @@ def test_clickhouse_is_away_for_thirty_seconds(tmp_path, broker, world):
 
         wait_until(caught_up, 180, every=0.3)
         assert {support["verdict"] for _, support in seen if "verdict" in support} == {"promote"}
-        behind = [bi for bi, _ in seen if any(each["code"] == "backlog" for each in bi.get("warnings", ()))]
+        history = front_end.client.get("/v1/rollouts/bi/history").json()["evaluations"]
+        proof = next(point for point in history if point["verdict"] == "rollback")
+        assert (proof["time"], "backlog" in proof["warnings"]) == (seen[-1][0]["rollback_at"], False)
+        # Both processes may evaluate for a moment. If the other then meets a backlog, the proven rollback stands.
+        behind = [
+            bi
+            for bi, _ in seen
+            if any(each["code"] == "backlog" for each in bi.get("warnings", ()))
+            and datetime.fromisoformat(bi["evaluated_at"]) <= datetime.fromisoformat(proof["time"])
+        ]
         assert {bi["verdict"] for bi in behind} == {"wait"}
         assert_as_embedded(cluster, front_end, world)
 
