@@ -166,7 +166,7 @@ class Rollouts:
     def record(self, rollout: Rollout, evaluation: Evaluation) -> None:
         """Store what was measured, unless the rollout was closed meanwhile.
 
-        A rollback stands from its action, which is written last: whoever reads it finds the numbers that prove it.
+        A rollback stands from its action. That is written last, so no reader sees it with numbers older than its proof.
         """
         with self._writing, self.store.connection() as connection:
             log = read_log(connection, rollout.name)

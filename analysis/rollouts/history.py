@@ -40,7 +40,7 @@ class History(BaseModel):
     rollout: Rollout
     latest_number: int = Field(description="Each number from 1 to this has a history.")
     actions: list[Action]
-    total_evaluations: int = Field(description="How many are stored.")
+    total_evaluations: int = Field(description="How many there are before they are thinned to `limit`.")
     evaluations: list[HistoryPoint] = Field(
         description="Oldest first, evenly thinned. Every change of verdict is among them."
     )
