@@ -119,6 +119,7 @@ def main() -> None:
     memory, parts = quarters(soak.gigabytes), quarters(soak.parts)
     print(f"{soak.sent.total():,} events in {given.minutes:g} minutes, {soak.reviews} reviews")
     print(f"GB, by quarter: {', '.join(f'{each:.2f}' for each in memory)}; at most {max(soak.gigabytes):.2f}")
+    print(f"Memory, the last quarter over the second: {memory[3] / memory[1]:.3f}")
     print(f"Parts on disk, by quarter: {', '.join(f'{each:.0f}' for each in parts)}; at most {max(soak.parts)}")
     for name, took in timings.items():
         print(f"{name}: median {1000 * statistics.median(took):,.0f} ms, longest {1000 * max(took):,.0f} ms")
