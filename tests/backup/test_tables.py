@@ -30,7 +30,7 @@ from canaryloop.store.opening import connect_unmigrated, open_store
 from canaryloop.streams.backup import read_backup, restore_backup, save_backup
 from tests.analysis import awkward
 from tests.analysis.given import NOW, add, feedback, turn
-from tests.analysis.test_rollouts import Process, traffic
+from tests.analysis.rolling import Process, traffic
 from tests.backends import REDACTION_KEY
 from tests.clickhouse_front import running_clickhouse
 from tests.review.failing import disliked, many
