@@ -14,8 +14,9 @@ from canaryloop.analysis.measure import Yardstick
 from canaryloop.analysis.metrics import METRICS, metric_named
 from canaryloop.analysis.options import Options
 from canaryloop.analysis.report import Report
-from canaryloop.analysis.samples import Sample, Samples, Selection, count_arms, read_sample
-from canaryloop.analysis.segments import digest_sql, find_slices, judge_segment, segment_harms
+from canaryloop.analysis.samples import Sample, Samples, Selection, count_arms, read_sample, tally
+from canaryloop.analysis.segments import judging, segment_harms
+from canaryloop.analysis.slices import Cut, find_cut, find_slices
 from canaryloop.analysis.verdict import decide
 from canaryloop.errors import InputError
 from canaryloop.settings import Settings
@@ -68,16 +69,16 @@ def assess(
         keys = dict.fromkeys([*(metric.key for metric in METRICS), *scores, *rules.margins])
         metrics = [metric_named(key, rules.directions.get(key)) for key in keys]
         yardstick = Yardstick(metrics, kinds, rules.margins, rules.before_after)
-        samples = _read_samples(store, selection, yardstick, rules.by)
-        slices, segment_notes = find_slices(connection, selection, rules.by, samples["turns"])
-        mixed = list(traffic_warnings.mixed_sessions(connection, selection, samples["sessions"]))
-        stopped = list(warnings.outcomes_stopped(connection, selection, samples["sessions"]))
-        expired = list(warnings.expired(connection, selection))
-        unpriced = unpriced_models(connection, agent, versions, settings.prices, now)
+        cuts = [find_cut(connection, selection, name) for name in rules.by]
+        samples = _read_samples(store, selection, yardstick, cuts)
+        slices, segment_notes = find_slices(connection, selection, cuts, samples["turns"])
 
-    with ThreadPoolExecutor(1, "segments") as pool:
-        # The segments share alpha, so the chance of a false alarm in any of them is at most alpha.
-        judging = pool.map(lambda part: judge_segment(part, samples, yardstick, rules.alpha / len(slices)), slices)
+    with judging(slices, samples, yardstick, rules.alpha) as finish_segments:
+        with store.connection() as connection:
+            mixed = list(traffic_warnings.mixed_sessions(connection, selection, samples["sessions"]))
+            stopped = list(warnings.outcomes_stopped(connection, selection, samples["sessions"]))
+            expired = list(warnings.expired(connection, selection))
+            unpriced = unpriced_models(connection, agent, versions, settings.prices, now)
         measurements = yardstick.measure(samples, rules.alpha)
         guards = [each for each in measurements if each.result.guard]
         harmed = {each.metric.key for each in guards if each.harm.proves_harm}
@@ -96,14 +97,15 @@ def assess(
             *traffic_warnings.sample_ratio(samples["sessions"], shares),
             *mixed,
         ]
-        judged = list(judging)
+        arms = count_arms(tally(table, sample) for table, sample in samples.items())
+        seconds = samples["turns"].seconds[samples["turns"].rows.canary]
+        judged = finish_segments()
     found += [
         *segment_harms(judged, harmed),
         *warnings.unpriced_model(unpriced),
         *warnings.many_scores(scores_left_out),
         *segment_notes,
     ]
-    seconds = samples["turns"].seconds[samples["turns"].rows.canary]
     verdict, reason = decide(
         guards,
         yardstick.unmeasured_guards,
@@ -118,18 +120,18 @@ def assess(
         verdict=verdict,
         reason=reason,
         alpha=rules.alpha,
-        arms=count_arms(samples),
+        arms=arms,
         metrics={each.metric.key: each.result for each in measurements},
         warnings=found,
         segments=[segment for segment, _ in judged],
     )
 
 
-def _read_samples(store: Store, selection: Selection, yardstick: Yardstick, segment_by: Sequence[str]) -> Samples:
+def _read_samples(store: Store, selection: Selection, yardstick: Yardstick, cuts: Sequence[Cut]) -> Samples:
     """Side by side, since each reading ends in a sort on one core."""
 
     def read(table: str) -> tuple[str, Sample]:
-        wanted = yardstick.expressions(table) | warnings.EXPRESSIONS[table] | set(map(digest_sql, segment_by))
+        wanted = yardstick.expressions(table) | warnings.EXPRESSIONS[table] | {cut.sql for cut in cuts}
         with store.connection() as connection:
             return table, read_sample(connection, selection, table, wanted)
 

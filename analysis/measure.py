@@ -1,9 +1,10 @@
 """Each metric's entry in a report, from the sample of its table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from canaryloop.analysis.metrics import Metric
 from canaryloop.analysis.report import Comparison, MetricResult, Status
 from canaryloop.analysis.samples import Sample, Samples
+from canaryloop.analysis.statistics.arrays import Values
 from canaryloop.analysis.statistics.bounds import (
     FEWEST_USERS,
     Bounds,
@@ -25,7 +27,7 @@ from canaryloop.analysis.statistics.bounds import (
 from canaryloop.analysis.statistics.classic import plain_values, single_look_p_value
 from canaryloop.analysis.statistics.design import Design
 from canaryloop.analysis.statistics.distributions import Distributions
-from canaryloop.analysis.statistics.rows import Rows, Values
+from canaryloop.analysis.statistics.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -58,22 +60,26 @@ class Yardstick:
         return {sql for each in self.metrics if each.table == table for sql in (each.value, each.per) if sql}
 
     def measure(self, samples: Samples, alpha: float) -> list[Measurement]:
+        return self.in_order(self.measure_table(table, sample, alpha) for table, sample in samples.items())
+
+    def measure_table(self, table: str, sample: Sample, alpha: float) -> list[Measurement]:
         risk = Risk.shared(alpha, len(self.margins) - len(self.unmeasured_guards))
-        measured = [each for each in self.metrics if each.is_measured(self.kinds_sent)]
-        found: dict[str, Measurement] = {}
+        measured = [each for each in self.metrics if each.table == table and each.is_measured(self.kinds_sent)]
+        found: list[Measurement] = []
         # One value at a time, since what a measurer works out is as large as the sample.
-        for (table, value), metrics in groupby(sorted(measured, key=_source), _source):
-            measurer = _Measurer(samples[table], value, risk, self.ignore_time)
-            found |= {metric.key: measurer.measure(metric, self.margins.get(metric.key)) for metric in metrics}
+        for value, metrics in groupby(sorted(measured, key=attrgetter("value")), attrgetter("value")):
+            measurer = _Measurer(sample, value, risk, self.ignore_time)
+            found += [measurer.measure(metric, self.margins.get(metric.key)) for metric in metrics]
+        return found
+
+    def in_order(self, tables: Iterable[list[Measurement]]) -> list[Measurement]:
+        """Of every metric, with an empty one for each that no table measured."""
+        found = {each.metric.key: each for table in tables for each in table}
         return [
             found.get(metric.key)
             or Measurement(metric, MetricResult(unit=metric.unit, better=metric.better), Bounds(0.0))
             for metric in self.metrics
         ]
-
-
-def _source(metric: Metric) -> tuple[str, str]:
-    return metric.table, metric.value
 
 
 class _Measurer:

@@ -1,9 +1,11 @@
 """The one order of a sample's rows, which makes sums of floats the same to the last bit, however the events arrived."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
-from canaryloop.analysis.statistics.rows import Indexes
+from canaryloop.analysis.statistics.arrays import Indexes
 
 # So many fit in a processor's cache.
 _ROWS_PER_RANGE = 50_000
@@ -14,36 +16,52 @@ def rough_order(unit: NDArray[np.uint64]) -> Indexes:
     return np.argsort(_first_byte(unit), kind="stable")
 
 
-def fixed_order(unit: NDArray[np.uint64], second: NDArray[np.uint32], identity: NDArray[np.uint64]) -> Indexes:
+def fixed_order(unit: NDArray[np.uint64], second: NDArray[np.uint32], identity: NDArray[np.uint32]) -> Indexes:
     """By the three in turn. Units are hashes, so equal ranges of them hold about as many rows.
 
-    It is what `np.lexsort` gives, several times sooner, since numpy sorts keys of 16 bits with no comparisons.
+    It is what `np.lexsort` gives, several times sooner, since numpy sorts plain numbers with vector instructions.
     ClickHouse's ORDER BY is slower too.
     """
-    order = rough_order(unit)
-    width = max(1, 256 * _ROWS_PER_RANGE // max(1, unit.size))
-    starts = np.searchsorted(_first_byte(unit), np.arange(width, 256, width, dtype=np.uint8), sorter=order)
-    for rows in np.split(order, starts):
-        units, seconds = unit[rows], second[rows]
-        nearly = np.lexsort((*_digits(seconds), *_digits(units)[2:]))
-        # Only units with the same first half are still mixed, and this sort is quick on what is nearly in order.
-        within = nearly[np.argsort(units[nearly], kind="stable")]
-        rows[:] = rows[within]
-        _break_ties(rows, units[within], seconds[within], identity)
+    order, filled = np.empty(unit.size, np.intp), 0
+    for rows in _ranges(unit):
+        units, seconds = unit.take(rows), second.take(rows)
+        within = _by_leading_bits(np.left_shift(seconds, 32, dtype=np.uint64))
+        within = within.take(_by_leading_bits(units.take(within)))
+        # Only units that differ in their last bits alone are still mixed, and this sort is quick on so few.
+        within = within.take(np.argsort(units.take(within), kind="stable"))
+        rows = rows.take(within)
+        _break_ties(rows, units.take(within), seconds.take(within), identity)
+        order[filled : filled + rows.size] = rows
+        filled += rows.size
     return order
+
+
+def _ranges(unit: NDArray[np.uint64]) -> Iterator[Indexes]:
+    """The rows in each range of the first byte. After `rough_order` they lie in long runs, which are found whole."""
+    byte = _first_byte(unit).copy()
+    starts = np.flatnonzero(np.diff(byte, prepend=~byte[:1]) != 0)
+    lengths = np.diff(starts, append=unit.size)
+    width = max(1, 256 * _ROWS_PER_RANGE // max(1, unit.size))
+    range_of_run = byte[starts].astype(np.intp) // width
+    for number in np.unique(range_of_run):
+        start, length = starts[range_of_run == number], lengths[range_of_run == number]
+        yield np.repeat(start - (np.cumsum(length) - length), length) + np.arange(length.sum())
 
 
 def _first_byte(unit: NDArray[np.uint64]) -> NDArray[np.uint8]:
     return unit.view(np.uint8)[7::8]
 
 
-def _digits(numbers: NDArray[np.uint32 | np.uint64]) -> NDArray[np.uint16]:
-    """Of 16 bits, the least first, as on every processor that ClickHouse runs on."""
-    return numbers.view(np.uint16).reshape(-1, numbers.itemsize // 2).T
+def _by_leading_bits(keys: NDArray[np.uint64]) -> Indexes:
+    """A stable order. Each key's last bits make way for its place, of which there are under 2**32."""
+    last_bits = np.uint64(2 ** keys.size.bit_length() - 1)
+    placed = keys & ~last_bits | np.arange(keys.size, dtype=np.uint64)
+    placed.sort()
+    return (placed & last_bits).view(np.intp)
 
 
 def _break_ties(
-    rows: Indexes, units: NDArray[np.uint64], seconds: NDArray[np.uint32], identity: NDArray[np.uint64]
+    rows: Indexes, units: NDArray[np.uint64], seconds: NDArray[np.uint32], identity: NDArray[np.uint32]
 ) -> None:
     before_same = np.flatnonzero((units[1:] == units[:-1]) & (seconds[1:] == seconds[:-1]))
     tied = np.union1d(before_same, before_same + 1)

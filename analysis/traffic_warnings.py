@@ -27,9 +27,9 @@ _LEAST_SHARE = 0.01
 def sample_ratio(sessions: Sample, shares: Shares) -> Iterator[ReportWarning]:
     """A user's first session is a fair draw at the share of its time. Where routing is by session, so is every one."""
     rows, seconds = sessions.rows, sessions.seconds
-    first = np.diff(rows.user, prepend=-1) > 0
+    first = np.diff(rows.user, prepend=rows.user[:1] - 1) > 0
     # A rollout may start well before its canary is up.
-    begun = seconds > seconds[rows.canary].min(initial=np.iinfo(np.intp).max)
+    begun = seconds > seconds[rows.canary].min(initial=np.iinfo(seconds.dtype).max)
     for number, (start, end) in enumerate(pairwise([*(time.timestamp() for time, _ in shares), np.inf])):
         share = shares[number][1]
         stretch = begun & (seconds >= start + _SLACK_SECONDS * bool(number)) & (seconds < end - _SLACK_SECONDS)
@@ -91,16 +91,15 @@ def _silence(turns: Sample, now: datetime | None, *, canary: bool, share: float 
     rows, seconds = turns.rows, turns.seconds
     # One turn from a clock that runs ahead must not hide a silence for hours.
     past = seconds <= (now.timestamp() + _SLACK_SECONDS if now else np.inf)
-    last, others_last = (
-        int(np.max(seconds * (past & (rows.canary == arm)), initial=0)) for arm in (canary, not canary)
-    )
-    if others_last <= last + _SLACK_SECONDS:
+    its_own = past & (rows.canary == canary)
+    if np.any(its_own & (seconds >= int(seconds.max(where=past, initial=0)) - _SLACK_SECONDS)):
         return None
+    last = int(seconds[its_own].max(initial=0))
     arrives = np.any([np.diff(column, prepend=-1) != 0 for column in (rows.user, rows.canary, seconds // 3600)], axis=0)
     own, other = (seconds[past & arrives & (rows.canary == arm)] for arm in (canary, not canary))
     odds = [] if share is None else [share / max(1 - share, _LEAST_SHARE)]
     if own.size:
-        odds.append(own.size / max(1, np.sum((other >= own.min() - _SLACK_SECONDS) & (other <= last))))
+        odds.append(own.size / max(1, np.sum((other >= int(own.min()) - _SLACK_SECONDS) & (other <= last))))
     visits = int(np.sum(other > last + _SLACK_SECONDS))
     overdue = visits * np.clip(min(odds, default=0), _LEAST_SHARE, 1)
     return (visits, last) if overdue >= checks.OVERDUE_VISITS else None

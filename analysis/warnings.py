@@ -6,13 +6,14 @@ from datetime import timedelta
 
 import humanize
 import numpy as np
+from numpy.typing import NDArray
 
 from canaryloop.analysis.backlog import Lag
 from canaryloop.analysis.report import ReportWarning
 from canaryloop.analysis.samples import Sample, Samples, Selection
 from canaryloop.analysis.statistics import checks
+from canaryloop.analysis.statistics.arrays import Flags
 from canaryloop.analysis.statistics.design import USER_CORRELATION
-from canaryloop.analysis.statistics.rows import Flags, Indexes
 from canaryloop.store.database import Connection
 
 EXPRESSIONS = {"sessions": {"outcome", "cost_usd", "handoff"}, "turns": {"latency_ms"}}
@@ -96,7 +97,7 @@ def outcomes_stopped(connection: Connection, selection: Selection, sessions: Sam
     lately = _share_of_highest(declared, seconds, tenth)
     if lately >= checks.COLLAPSE:
         return
-    usual = max(_share_of_highest(declared, -seconds, tenth), declared.mean())
+    usual = max(_share_of_highest(declared, seconds.max() - seconds, tenth), declared.mean())
     if selection.since:
         before = replace(selection, since=selection.since - timedelta(days=7), until=selection.since)
         sql = f"SELECT ifNotFinite(avg(outcome IS NOT NULL), 0) FROM sessions FINAL WHERE {before.span('sessions')}"
@@ -109,7 +110,7 @@ def outcomes_stopped(connection: Connection, selection: Selection, sessions: Sam
         )
 
 
-def _share_of_highest(flags: Flags, keys: Indexes, count: int) -> float:
+def _share_of_highest(flags: Flags, keys: NDArray[np.uint32], count: int) -> float:
     """Among that many rows with the highest keys. Rows that tie at the edge share the places that are left."""
     edge = np.partition(keys, -count)[-count]
     inside = flags[keys > edge]

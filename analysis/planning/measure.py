@@ -14,8 +14,9 @@ from canaryloop.analysis.planning.request import PlanRequest
 from canaryloop.analysis.planning.sentences import duration
 from canaryloop.analysis.planning.traffic import ACTIVITY_SPREADS, Traffic, session_counts
 from canaryloop.analysis.samples import TIME_COLUMNS, Sample, Selection, read_sample
+from canaryloop.analysis.statistics.arrays import Floats, Indexes
 from canaryloop.analysis.statistics.design import USER_CORRELATION, user_weights
-from canaryloop.analysis.statistics.rows import Floats, Indexes, Rows
+from canaryloop.analysis.statistics.rows import Rows
 from canaryloop.errors import InputError, NotFoundError
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection, Store
@@ -47,7 +48,9 @@ def measure_agent(store: Store, settings: Settings, request: PlanRequest, now: d
             f"The agent {agent!r} has {sessions.seconds.size} mature sessions in the span, and measuring takes "
             f"{FEWEST_SESSIONS}, at different times. Widen the span, or leave the agent out and give its rates."
         )
-    traffic = measure_traffic(sessions.rows.user, sessions.seconds, samples["turns"].seconds.size, one_in)
+    traffic = measure_traffic(
+        sessions.rows.user, sessions.seconds.astype(np.intp), samples["turns"].seconds.size, one_in
+    )
     baselines = {each.key: found for each in metrics if (found := _baseline(each, samples[each.table]))}
     days = float(np.ptp(sessions.seconds)) / _DAY
     notes = []

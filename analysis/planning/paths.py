@@ -9,10 +9,10 @@ from scipy.special import ndtr, ndtri
 
 from canaryloop.analysis.metrics import Metric
 from canaryloop.analysis.planning.traffic import Crowd
+from canaryloop.analysis.statistics.arrays import Flags, Floats
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS, Risk, cost_margin, mean_sides, tail_sides
 from canaryloop.analysis.statistics.design import USER_CORRELATION, Sums
 from canaryloop.analysis.statistics.evidence import Numbers, Side
-from canaryloop.analysis.statistics.rows import Flags, Floats
 
 RUNS = 1000
 LOOKS = 240

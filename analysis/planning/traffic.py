@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import gammaln, ndtri, xlogy
 
 from canaryloop.analysis.planning.request import Routing
-from canaryloop.analysis.statistics.rows import Floats
+from canaryloop.analysis.statistics.arrays import Floats
 
 # Users come in kinds, by activity. The steps are finer among the busiest, who hold many of the sessions.
 _EDGES = np.concatenate([np.linspace(0, 0.9, 19), 1 - np.geomspace(0.1, 0.001, 9)[1:], [1]])

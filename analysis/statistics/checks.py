@@ -3,9 +3,11 @@
 import numpy as np
 from scipy.special import betaln
 
+from canaryloop.analysis.statistics.arrays import Flags
+from canaryloop.analysis.statistics.blocks import by_cell
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS, watch_mean
 from canaryloop.analysis.statistics.design import USER_CORRELATION, Design, user_weights
-from canaryloop.analysis.statistics.rows import Flags, Rows
+from canaryloop.analysis.statistics.rows import Rows
 
 COVERAGE_ALPHA = 0.01
 SPLIT_ALPHA = 0.001
@@ -28,15 +30,16 @@ def overdue_handoffs(rows: Rows, handed_off: Flags) -> float:
 
     The rate is control's in the same time, or the canary's own until then if that is lower.
     """
-    since = rows.bucket > rows.bucket[rows.canary & handed_off].max(initial=-1)
-    if not (since & rows.canary).any():
+    if not rows.sizes[True]:
         return 0.0
-    weight = user_weights(rows, USER_CORRELATION)[rows.user]
+    weight = user_weights(rows, USER_CORRELATION)
+    mass, handoffs = by_cell(rows.blocks(), weight), by_cell(rows.blocks(handed_off), weight)
+    since = np.flatnonzero(handoffs[1]).max(initial=-1) + 1
     rates = [
-        np.average(handed_off[part], weights=weight[part]) if part.any() else otherwise
-        for part, otherwise in ((since & ~rows.canary, 0.0), (~since & rows.canary, 1.0))
+        handoffs[part].sum() / mass[part].sum() if mass[part].any() else otherwise
+        for part, otherwise in ((np.s_[0, since:], 0.0), (np.s_[1, :since], 1.0))
     ]
-    return float(weight[since & rows.canary].sum() * min(rates))
+    return float(mass[1, since:].sum() * min(rates))
 
 
 def routed_by_session(sessions: Rows) -> bool:

@@ -1,9 +1,13 @@
 """Plain values and the fixed-sample test, with no weights or periods, so that anyone can check them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import stdtr
 
-from canaryloop.analysis.statistics.rows import Floats, Indexes, Rows, Values, mostly_set, sum_of_products
+from canaryloop.analysis.statistics.arrays import Values, mostly_set, sum_of_products
+from canaryloop.analysis.statistics.blocks import Block, by_cell
+from canaryloop.analysis.statistics.rows import Rows
 
 
 def plain_value(values: Values, sizes: Values | None = None, quantile: float | None = None) -> float | None:
@@ -16,12 +20,8 @@ def plain_value(values: Values, sizes: Values | None = None, quantile: float | N
 
 def plain_values(rows: Rows, values: Values, sizes: Values | None = None) -> list[float | None]:
     """Control's and the canary's."""
-    if values.dtype == bool and sizes is None:
-        on_canary = np.count_nonzero(np.logical_and(values, rows.canary))
-        counts = (np.count_nonzero(values) - on_canary, on_canary)
-        return [float(count / size) if size else None for count, size in zip(counts, rows.sizes, strict=True)]
-    arms = map(np.flatnonzero, (~rows.canary, rows.canary))
-    return [plain_value(values[arm], None if sizes is None else sizes[arm]) for arm in arms]
+    totals, masses = _totals(rows, values), rows.sizes if sizes is None else _totals(rows, sizes)
+    return [float(total / mass) if mass else None for total, mass in zip(totals, masses, strict=True)]
 
 
 def single_look_p_value(rows: Rows, values: Values, sizes: Values | None = None) -> float | None:
@@ -34,9 +34,8 @@ def single_look_p_value(rows: Rows, values: Values, sizes: Values | None = None)
         return None
     if sizes is None and mostly_set(values):
         values = np.logical_not(values)
-    totals = rows.matrix(values).by_user_and_version()
-    masses = rows.counts_by_user if sizes is None else rows.matrix(sizes).by_user_and_version()
-    means, variances = np.transpose([_mean_and_its_variance(totals[arm], masses[arm], counts[arm]) for arm in (0, 1)])
+    blocks, size_blocks = rows.blocks(values), None if sizes is None else rows.blocks(sizes)
+    means, variances = np.transpose([_mean_and_its_variance(rows, blocks, size_blocks, arm) for arm in (0, 1)])
     if np.sqrt(variances.sum()) <= 1e-12 * np.abs(means).max():
         return None
     shares = variances / variances.sum()
@@ -44,11 +43,25 @@ def single_look_p_value(rows: Rows, values: Values, sizes: Values | None = None)
     return float(2 * stdtr(1 / np.sum(shares**2 / (counts - 1)), -statistic))
 
 
-def _mean_and_its_variance(totals: Floats, masses: Floats | Indexes, users: int) -> tuple[float, float]:
+def _totals(rows: Rows, values: Values) -> Sequence[float]:
+    if values.dtype == bool:
+        on_canary = int(np.count_nonzero(np.logical_and(values, rows.canary)))
+        return int(np.count_nonzero(values)) - on_canary, on_canary
+    control, canary = by_cell(rows.blocks(values)).sum(axis=1)
+    return control, canary
+
+
+def _mean_and_its_variance(
+    rows: Rows, values: list[Block], sizes: list[Block] | None, version: int
+) -> tuple[float, float]:
     """Of the users' own means. Those that are zero, as most are, are counted without being visited."""
-    places = np.flatnonzero(totals != 0)
-    own = totals[places]
-    own /= masses[places]
+    cells, users, means = rows.cells.of_version[version], rows.users[version], []
+    for number, block in enumerate(values):
+        totals = block.by_user(cells)
+        masses = rows.counts_by_user[version, block.users] if sizes is None else sizes[number].by_user(cells)
+        places = np.flatnonzero(totals != 0)
+        means.append(totals.take(places) / masses.take(places))
+    own = np.concatenate(means)
     mean = own.sum() / users
     own -= mean
     return mean, (sum_of_products(own, own) + (users - own.size) * mean**2) / (users - 1) / users

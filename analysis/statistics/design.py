@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from canaryloop.analysis.statistics.arrays import Floats, Indexes, Values, mostly_set, sum_of_products
+from canaryloop.analysis.statistics.blocks import Block, by_cell
 from canaryloop.analysis.statistics.evidence import Numbers
-from canaryloop.analysis.statistics.rows import Floats, Indexes, Rows, Values, mostly_set, sum_of_products
+from canaryloop.analysis.statistics.rows import Rows
 
 ROWS_PER_PERIOD = 5
 # The correlation within a user that weights assume by default, and the floor under the variance always.
@@ -51,20 +53,23 @@ class Design:
 
     def __init__(self, rows: Rows, correlation: float, sizes: Values | None = None) -> None:
         self.rows = rows
-        self._sizes, self._size_matrix = sizes, rows.matrix(sizes)
+        self._sizes, self._size_blocks = sizes, rows.blocks(sizes)
         self.weight = user_weights(rows, correlation)
-        counts = rows.cells.counts if sizes is None else rows.matrix(sizes > 0).by_cell(np.ones_like(self.weight))
+        counts = rows.cells.counts if sizes is None else by_cell(rows.blocks(sizes > 0))
         self._period = _periods(counts)
-        mass = self._size_matrix.by_cell(self.weight)
+        mass = by_cell(self._size_blocks, self.weight)
         self._period_mass = self._by_period(mass)
         share = np.bincount(self._period, mass[1]) / self._period_mass
         information = float(np.sum(self._period_mass * share * (1 - share)))
         self.pull: Floats = ((np.array([[0], [1]]) - share[self._period]) / information).ravel()
         """By cell. A row's contrast is this times its user's weight, and the difference is the sum of the values
         times their contrasts. Each version's contrasts add up to one, control's negative."""
-        ones = rows.matrix(None)
-        by_user = self.weight * ones.by_user(self.pull)
-        apart, together = sum_of_products(self.weight**2, ones.by_user(self.pull**2)), sum_of_products(by_user, by_user)
+        apart = together = 0.0
+        for block in rows.blocks():
+            weight = self.weight[block.users]
+            contrasts = weight * block.by_user(self.pull)
+            apart += sum_of_products(weight, weight, block.by_user(self.pull**2))
+            together += sum_of_products(contrasts, contrasts)
         self._variance_factor = (1 - USER_CORRELATION) * apart + USER_CORRELATION * together
 
     def sums(self, values: Values) -> Sums:
@@ -72,38 +77,52 @@ class Design:
         if flags and mostly_set(values):
             turned = self.sums(np.logical_not(values))
             return replace(turned.mirrored(), pooled_mean=1 - turned.pooled_mean)
-        matrix = self.rows.matrix(values)
-        totals = matrix.by_cell(self.weight)
+        blocks = self.rows.blocks(values)
+        totals = by_cell(blocks, self.weight)
         period_totals = self._by_period(totals)
         mean = float(period_totals.sum() / self._period_mass.sum())
         expected = np.tile((period_totals / self._period_mass)[self._period], 2)
-        # Each user's part of the difference, less what it would be if every row had its period's mean.
-        scores = matrix.by_user(self.pull)
-        scores -= self._size_matrix.by_user(self.pull * expected)
-        scores *= self.weight
+        difference = observed_variance = 0.0
+        for block, sizes in zip(blocks, self._size_blocks, strict=True):
+            # Each user's part of the difference, less what it would be if every row had its period's mean.
+            scores = block.by_user(self.pull)
+            scores -= sizes.by_user(self.pull * expected)
+            scores *= self.weight[block.users]
+            difference += float(scores.sum())
+            observed_variance += sum_of_products(scores, scores)
         return Sums(
             control=0.0 - float(np.sum(self.pull[: totals.shape[1]] * totals[0])),
-            difference=float(scores.sum()),
+            difference=difference,
             pooled_mean=mean,
             pooled_variance=mean * (1 - mean) if flags else self._variance_about(mean, values),
-            observed_variance=sum_of_products(scores, scores),
+            observed_variance=observed_variance,
             variance_factor=self._variance_factor,
         )
 
-    def _variance_about(self, mean: float, values: Values) -> float:
-        squares = values - (mean if self._sizes is None else mean * self._sizes)
-        squares *= squares
-        mass = self._period_mass if self._sizes is None else self.rows.matrix(None).by_cell(self.weight)
-        return float(self.rows.matrix(squares).by_cell(self.weight).sum() / mass.sum())
+    def canary_level(self, values: Values) -> float:
+        """The `canary` of their sums, for less work."""
+        return sum_of_products(self.pull.reshape(2, -1)[1], by_cell(self.rows.blocks(values), self.weight)[1])
 
-    def _by_period(self, by_cell: Floats) -> Floats:
-        return np.bincount(self._period, by_cell.sum(axis=0)).astype(float)
+    def _variance_about(self, mean: float, values: Values) -> float:
+        def squared(block: Block) -> Block:
+            gaps = values[block.rows] - (mean if self._sizes is None else mean * self._sizes[block.rows])
+            return block.holding(np.square(gaps, out=gaps))
+
+        ones = self.rows.blocks()
+        mass = self._period_mass if self._sizes is None else by_cell(ones, self.weight)
+        return float(by_cell(map(squared, ones), self.weight).sum() / mass.sum())
+
+    def _by_period(self, totals: Floats) -> Floats:
+        return np.bincount(self._period, totals.sum(axis=0)).astype(float)
 
 
 def user_weights(rows: Rows, correlation: float) -> Floats:
     """By user. A user's rows say less the more there are of them, so that no one user decides or blocks a verdict."""
     control, canary = rows.counts_by_user
-    return 1 / (1 + correlation * np.maximum(control + canary - 1, 0))
+    counts = control + canary
+    by_count = 1 / (1 + correlation * np.maximum(np.arange(counts.max(initial=0) + 1) - 1, 0))
+    weights: Floats = by_count.take(counts)
+    return weights
 
 
 def _periods(counts: Indexes | Floats) -> Indexes:

@@ -3,10 +3,10 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import coo_array
 
+from canaryloop.analysis.statistics.arrays import Floats, Indexes
 from canaryloop.analysis.statistics.design import Design
-from canaryloop.analysis.statistics.rows import Floats, Indexes, Rows, version_cells
+from canaryloop.analysis.statistics.rows import Rows
 
 # A float32's other 15 bits give 128 bands for each doubling.
 _BITS_WITHIN_BAND = 16
@@ -21,18 +21,20 @@ class Distributions:
 
     def __init__(self, rows: Rows, values: Floats) -> None:
         self.rows, self.values = rows, values
-        self._band = values.astype(np.float32).view(np.int32)
-        self._band >>= _BITS_WITHIN_BAND
-        # Negative zero has a sign.
-        self._band &= _BANDS - 1
-        self._weighted: dict[Design, list[Floats]] = {}
+        self._band = np.empty(values.size, np.uint16)
+        """The canary's bands come after control's."""
+        for block in rows.blocks():
+            bits = values[block.rows].astype(np.float32).view(np.int32) >> _BITS_WITHIN_BAND
+            # Negative zero has a sign.
+            self._band[block.rows] = bits & (_BANDS - 1) | rows.canary[block.rows] * np.int32(_BANDS)
+        self._weighted: dict[Design, Floats] = {}
 
     def plain(self, quantile: float, *, canary: bool) -> float | None:
         """By nearest rank. None if that version has no rows."""
         if not self.rows.sizes[canary]:
             return None
         rank = quantile * self.rows.sizes[canary]
-        before, places = self._band_that_reaches(self._counts[canary], rank, canary)
+        before, places = self._band_that_reaches(self._counts[int(canary)], rank, canary)
         return float(self.values[places[_first_to_reach(before + np.arange(1.0, places.size + 1), rank)]])
 
     def with_tail(self, design: Design, share: float, *, canary: bool) -> float:
@@ -40,28 +42,34 @@ class Distributions:
         if not 0 <= share < 1:
             return np.inf if share < 0 else -np.inf
         if design not in self._weighted:
-            self._weighted[design] = self._by_band(design.weight[self.rows.user], np.abs(design.pull))
+            self._weighted[design] = self._by_band(design)
         wanted = 1 - share - 1e-9
-        before, places = self._band_that_reaches(self._weighted[design][canary], wanted, canary)
-        contrast = design.weight[self.rows.user[places]] * design.pull[self.rows.cells.of_row[places]]
-        return float(self.values[places[_first_to_reach(before + np.cumsum(np.abs(contrast)), wanted)]])
+        before, places = self._band_that_reaches(self._weighted[design][int(canary)], wanted, canary)
+        return float(self.values[places[_first_to_reach(before + np.cumsum(self._weights(design, places)), wanted)]])
 
     @cached_property
-    def _counts(self) -> list[Floats]:
-        return self._by_band(self.rows.matrix(None).values, 1)
+    def _counts(self) -> Floats:
+        return self._by_band(None)
 
-    def _by_band(self, weights: Floats, cell_factors: Floats | float) -> list[Floats]:
-        cells = self.rows.cells
-        matrix = coo_array((weights, (self._band, cells.of_row)), (_BANDS, cells.counts.size))
-        return [matrix @ (cell_factors * version) for version in version_cells(cells.counts.size)]
+    def _by_band(self, design: Design | None) -> Floats:
+        """Control's and the canary's. With no design, each row counts once."""
+        totals = np.zeros(2 * _BANDS)
+        for block in self.rows.blocks():
+            weights = None if design is None else self._weights(design, block.rows)
+            totals += np.bincount(self._band[block.rows], weights, totals.size)
+        return totals.reshape(2, -1)
+
+    def _weights(self, design: Design, places: Indexes | slice) -> Floats:
+        weights: Floats = design.weight.take(self.rows.user[places])
+        weights *= np.abs(design.pull).take(self.rows.cells.of_row[places])
+        return weights
 
     def _band_that_reaches(self, by_band: Floats, wanted: float, canary: bool) -> tuple[float, Indexes]:
         """The total of the bands before it, and that version's rows in it, in the order of their values."""
         bands = np.flatnonzero(by_band > 0)
         totals = np.cumsum(by_band[bands])
         reached = _first_to_reach(totals, wanted)
-        places = np.flatnonzero(self._band == int(bands[reached]))
-        places = places[self.rows.canary[places] == canary]
+        places = np.flatnonzero(self._band == int(bands[reached]) + canary * _BANDS)
         return totals[reached - 1] if reached else 0, places[np.argsort(self.values[places], kind="stable")]
 
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Flags, Rows
+from canaryloop.analysis.statistics.arrays import Flags
+from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Rows
 
 # A version has paused if it is gone for this long, while so many users come to the other that chance cannot explain it.
 _PAUSE_BUCKETS = 3600 // BUCKET_SECONDS

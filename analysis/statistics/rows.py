@@ -1,18 +1,14 @@
 """Who a version served and when, in the forms that make totals by user and by time quick."""
 
-from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
 
-Floats = NDArray[np.float64]
-Indexes = NDArray[np.signedinteger[Any]]
-Flags = NDArray[np.bool_]
-Values = Floats | Flags
+from canaryloop.analysis.statistics.arrays import Flags, Floats, Indexes, Values, in_order
+from canaryloop.analysis.statistics.blocks import Block, blocks_of_ones
 
 BUCKET_SECONDS = 300
 
@@ -27,13 +23,15 @@ class Rows:
     user: Indexes
     bucket: Indexes
     canary: Flags
-    _latest: list[tuple[Values, "Matrix"]] = field(default_factory=list, init=False, repr=False)
+    _latest: list[tuple[Values, list[Block]]] = field(default_factory=list, init=False, repr=False)
 
     def where(self, kept: Flags) -> "Rows":
+        """Users are numbered afresh if they are in order, so that those with no row left take no work."""
         if kept.all():
             return self
         places = np.flatnonzero(kept)
-        return Rows(self.user[places], self.bucket[places], self.canary[places])
+        user = self.user.take(places)
+        return Rows(numbered(user) if in_order(user) else user, self.bucket.take(places), self.canary.take(places))
 
     @cached_property
     def sizes(self) -> tuple[int, int]:
@@ -52,67 +50,31 @@ class Rows:
         return Cells(self.bucket, self.canary)
 
     @cached_property
-    def counts_by_user(self) -> list[Indexes]:
-        return [counts.astype(np.int32) for counts in self.matrix(None).by_user_and_version()]
+    def counts_by_user(self) -> Indexes:
+        """Control's and the canary's."""
+        counts = np.empty((2, self._ones[-1].users.stop), np.int32)
+        for block in self._ones:
+            for version, cells in enumerate(self.cells.of_version):
+                counts[version, block.users] = block.by_user(cells)
+        return counts
 
-    def matrix(self, values: Values | None) -> "Matrix":
+    def blocks(self, values: Values | None = None) -> list[Block]:
         """Of these values, or else of ones."""
         if values is None:
             return self._ones
         if values.dtype != bool:
-            return self._ones.of(values)
+            return [block.holding(values[block.rows]) for block in self._ones]
         # A metric's two tests ask for the same flags in turn, and comparing is many times quicker than gathering.
-        for flags, matrix in self._latest:
+        for flags, blocks in self._latest:
             if np.array_equal(flags, values):
-                return matrix
-        matrix = self._ones.at(np.flatnonzero(values))
-        self._latest[:] = [(values.copy(), matrix)]
-        return matrix
+                return blocks
+        blocks = [block.where(cast(Flags, values)) for block in self._ones]
+        self._latest[:] = [(values.copy(), blocks)]
+        return blocks
 
     @cached_property
-    def _ones(self) -> "Matrix":
-        places = (self.user.astype(np.int32, copy=False), self.cells.of_row)
-        ones = coo_array((np.ones(self.user.size), places), (self.user.max(initial=-1) + 1, self.cells.counts.size))
-        return Matrix(ones, ones.T)
-
-
-@dataclass(frozen=True)
-class Matrix:
-    """The rows' values by user and by cell. Each weighted total is then one compiled pass that copies no row."""
-
-    _by_user: coo_array
-    _by_cell: coo_array
-
-    @property
-    def values(self) -> Floats:
-        values: Floats = self._by_user.data
-        return values
-
-    def by_user(self, cell_factors: Floats) -> Floats:
-        totals: Floats = self._by_user @ cell_factors
-        return np.atleast_1d(totals)
-
-    def by_user_and_version(self) -> list[Floats]:
-        return [self.by_user(version) for version in version_cells(self._by_cell.shape[0])]
-
-    def by_cell(self, user_factors: Floats) -> Floats:
-        totals: Floats = self._by_cell @ user_factors
-        return totals.reshape(2, -1)
-
-    def at(self, places: Indexes) -> "Matrix":
-        """Of a matrix of ones, those rows alone."""
-        user, cell = self._by_user.coords
-        return self._holding(self.values[: places.size], user.take(places), cell.take(places))
-
-    def of(self, values: Values) -> "Matrix":
-        return self._holding(values, *self._by_user.coords)
-
-    def _holding(self, values: Values, user: Indexes, cell: Indexes) -> "Matrix":
-        # scipy's constructor would check every index again.
-        by_user, by_cell = copy(self._by_user), copy(self._by_cell)
-        by_user.data = by_cell.data = values
-        by_user.coords, by_cell.coords = (user, cell), (cell, user)
-        return Matrix(by_user, by_cell)
+    def _ones(self) -> list[Block]:
+        return blocks_of_ones(self.user, self.cells.of_row, self.cells.counts.size)
 
 
 class Cells:
@@ -123,10 +85,14 @@ class Cells:
         span = last + 1 - first
         self.of_row: Indexes = (bucket - first).astype(np.int32, copy=False)
         self.of_row += canary * np.int32(span)
-        counts = np.bincount(self.of_row, minlength=2 * span).reshape(2, span)
+        counts = np.zeros((2, span), np.intp)
+        # `bincount` would first copy the rows to wider numbers.
+        np.add.at(counts.ravel(), self.of_row, 1)
         occurs = counts.any(axis=0)
         self.buckets: Indexes = np.flatnonzero(occurs) + first
         self.counts: Indexes = counts.compress(occurs, axis=1)
+        self.of_version: Floats = np.eye(2).repeat(self.buckets.size, axis=1)
+        """For control and for the canary, a one in each of its cells."""
         if self.buckets.size < span:
             self.of_row = (np.cumsum(np.tile(occurs, 2), dtype=np.int32) - 1)[self.of_row]
 
@@ -136,16 +102,8 @@ class Cells:
         return entries
 
 
-def version_cells(count: int) -> Floats:
-    """For control and for the canary, a one in each of its cells, of so many in all."""
-    return np.eye(2).repeat(count // 2, axis=1)
-
-
-def mostly_set(values: Values) -> bool:
-    """Flags are summed by visiting those that are set, so such as these are quicker to sum turned over."""
-    return bool(values.dtype == bool and 2 * np.count_nonzero(values) > values.size)
-
-
-def sum_of_products(first: Floats, second: Floats) -> float:
-    """Not by a dot product, whose last bit depends on how many threads work it out."""
-    return float(np.einsum("i,i", first, second))
+def numbered(units: NDArray[Any]) -> Indexes:
+    """Sorted units, numbered from zero."""
+    user = np.zeros(units.size, np.int32)
+    user[1:] = units[1:] != units[:-1]
+    return np.cumsum(user, out=user)

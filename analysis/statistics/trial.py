@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from canaryloop.analysis.statistics.arrays import Values
 from canaryloop.analysis.statistics.design import Design
 from canaryloop.analysis.statistics.overlap import mostly_apart, side_by_side
-from canaryloop.analysis.statistics.rows import Rows, Values
+from canaryloop.analysis.statistics.rows import Rows
 
 
 class Trial:

@@ -12,8 +12,8 @@ from scipy.special import ndtri, stdtr
 
 from benchmarks.calibration.traffic import LOOKS, Table, Traffic
 from benchmarks.calibration.worlds import ALPHA, MARGINS
+from canaryloop.analysis.statistics.arrays import Flags, Floats
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS
-from canaryloop.analysis.statistics.rows import Flags, Floats
 
 ONE_SIDED = ALPHA / len(MARGINS)
 GBSTATS_SETTINGS = list(product(("absolute", "relative"), (1_250, 2_500, 5_000, 10_000, 20_000, 40_000, 80_000)))

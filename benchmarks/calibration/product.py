@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.calibration.traffic import MATURITY_SECONDS, Table, Traffic
 from benchmarks.calibration.worlds import ALPHA, MARGINS
 from canaryloop.analysis import traffic_warnings, warnings
-from canaryloop.analysis.columns import Column
+from canaryloop.analysis.columns import Columns, known_name
 from canaryloop.analysis.compare import Question, assess
 from canaryloop.analysis.measure import Measurement, Yardstick
 from canaryloop.analysis.metrics import metric_named
@@ -17,8 +17,9 @@ from canaryloop.analysis.options import Options
 from canaryloop.analysis.report import Report, ReportWarning, Verdict
 from canaryloop.analysis.samples import Sample, Samples
 from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.statistics.arrays import Flags, Indexes
 from canaryloop.analysis.statistics.overlap import mostly_apart, side_by_side
-from canaryloop.analysis.statistics.rows import Flags, Indexes, Rows
+from canaryloop.analysis.statistics.rows import Rows
 from canaryloop.analysis.verdict import decide
 from canaryloop.ingest.batch import check_events
 from canaryloop.settings import Settings
@@ -128,12 +129,13 @@ def _sample(table: Table, look: int, values: dict[str, np.ndarray]) -> Sample:
     count = table.counts[look]
     order = np.argsort(table.user[:count] << 32 | table.second[:count])
     columns = {
-        "unit": Column(table.user),
-        "second": Column(table.second + int(START.timestamp())),
-        "on_canary": Column(table.canary),
-        "mature": Column(np.ones(count, dtype=bool)),
+        "unit": table.user,
+        "second": (table.second + int(START.timestamp())).astype(np.uint32),
+        "on_canary": table.canary,
+        "mature": np.ones(count, dtype=bool),
     }
-    return Sample.of(columns | {name: Column(each, ~np.isnan(each)) for name, each in values.items()}, order)
+    known = {known_name(name): ~np.isnan(each) for name, each in values.items()}
+    return Sample.of(Columns(columns | values | known), order)
 
 
 def _shares(traffic: Traffic, look: int) -> traffic_warnings.Shares:

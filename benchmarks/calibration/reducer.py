@@ -9,9 +9,10 @@ import numpy as np
 from numba import njit
 
 from benchmarks.calibration.traffic import Table
+from canaryloop.analysis.statistics.arrays import Flags, Floats, Indexes
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS
 from canaryloop.analysis.statistics.design import ROWS_PER_PERIOD, USER_CORRELATION, Sums
-from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Flags, Floats, Indexes
+from canaryloop.analysis.statistics.rows import BUCKET_SECONDS
 
 _compiled = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
 

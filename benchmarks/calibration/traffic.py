@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Flags, Floats, Indexes
+from canaryloop.analysis.statistics.arrays import Flags, Floats, Indexes
+from canaryloop.analysis.statistics.rows import BUCKET_SECONDS
 
 LOOKS = 200
 MATURITY_SECONDS = 1800

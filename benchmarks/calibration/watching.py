@@ -11,9 +11,10 @@ from benchmarks.calibration.traffic import LOOKS, Traffic
 from benchmarks.calibration.worlds import ALPHA, MARGINS
 from canaryloop.analysis.metrics import metric_named
 from canaryloop.analysis.statistics import checks
+from canaryloop.analysis.statistics.arrays import Floats, Indexes
 from canaryloop.analysis.statistics.bounds import Risk, cost_margin, mean_sides, runaway_cost, tail_sides, watch_side
 from canaryloop.analysis.statistics.design import Sums
-from canaryloop.analysis.statistics.rows import Floats, Indexes, Rows
+from canaryloop.analysis.statistics.rows import Rows
 
 _RISK = Risk.shared(ALPHA, len(MARGINS))
 # Looks are taken this many at a time, so that little is worked out past a rollback.

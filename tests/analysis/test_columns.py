@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from canaryloop.analysis.columns import read_columns
+from canaryloop.analysis.columns import known_name, read_columns
 from canaryloop.errors import UnavailableError
 
 MANY = 300_000
@@ -24,19 +24,34 @@ def test_every_row_comes_with_its_type_and_what_is_unknown(store, count):
     }
     columns = read(store, expressions, count)
 
-    number = columns["number"].values
+    number = columns["number"]
     assert np.array_equal(np.sort(number), np.arange(count))
-    assert [column.values.dtype for column in columns.values()] == ["u8", bool, float, bool, "u8"]
-    assert np.array_equal(columns["flag"].values, number % 2 == 1)
-    assert np.array_equal(columns["digest"].values, ~(number % 2))
-    assert np.array_equal(columns["sometimes"].values, np.where(number % 3, number / 2, 0))
-    assert np.array_equal(columns["sometimes"].known, number % 3 > 0)
-    assert np.array_equal(columns["unsure"].known, number % 5 > 0)
-    assert columns["flag"].known is None
+    assert [columns[name].dtype for name in ("number", *expressions)] == ["u8", bool, float, bool, "u8"]
+    assert np.array_equal(columns["flag"], number % 2 == 1)
+    assert np.array_equal(columns["digest"], ~(number % 2))
+    assert np.array_equal(columns["sometimes"], np.where(number % 3, number / 2, 0))
+    assert np.array_equal(columns[known_name("sometimes")], number % 3 > 0)
+    assert np.array_equal(columns[known_name("unsure")], number % 5 > 0)
+    assert columns.known("flag") is None
+
+
+def test_flags_that_share_bytes_stay_apart_and_move_with_their_rows(store):
+    divisors = range(2, 15)
+    flags = {f"by {each}": f"if(number % {each + 20} = 0, NULL, toBool(number % {each} = 0))" for each in divisors}
+    columns = read(store, flags, 1000)
+    columns.keep(np.arange(1000)[::-1])
+    columns = columns.at(np.arange(500))
+
+    number = np.arange(999, 499, -1)
+    for each in divisors:
+        known = number % (each + 20) > 0
+        assert np.array_equal(columns.known(f"by {each}"), known)
+        assert np.array_equal(columns[f"by {each}"], known & (number % each == 0))
+    assert columns.at(np.array([2])).known("by 2") is None
 
 
 def test_a_failure_after_the_first_blocks_is_no_shorter_result(store):
     with pytest.raises(UnavailableError, match="too far"):
         read(store, {"failing": f"throwIf(number = {MANY - 1}, 'too far')"}, MANY)
 
-    assert read(store, {}, 3)["number"].values.tolist() == [0, 1, 2]
+    assert read(store, {}, 3)["number"].tolist() == [0, 1, 2]

@@ -51,3 +51,32 @@ def test_an_unknown_or_too_fine_segmentation_is_named(store):
     assert "'order'" in report.warnings[1].message
     assert len(report.segments) == 30
     assert read_report(store, by="").segments == []
+
+
+def test_of_too_many_values_the_commonest_are_judged(store):
+    events = [turn(f"{value}-{each}", scenario=f"s{value}") for value in range(1, 36) for each in range(value)]
+    report = report_on(store, [*events, turn("other", version=CANARY, scenario="s35")])
+
+    assert [(each.value, each.arms.control.turns) for each in report.segments] == [
+        (f"s{value}", value) for value in range(35, 5, -1)
+    ]
+    assert "scenario has 35 values" in next(each.message for each in report.warnings if each.code == "many_segments")
+
+
+@pytest.mark.parametrize("count", [2, 30])
+def test_a_value_that_was_revised_away_has_no_segment(store, count):
+    def turns(**fields):
+        return [turn(f"{each}", version=(CONTROL, CANARY)[each % 2], **fields) for each in range(count)]
+
+    with store.connection() as connection:
+        connection.execute("SYSTEM STOP MERGES turns")
+        try:
+            report_on(store, turns(scenario="old"))
+            revised = [event | {"scenario": f"s{each:02}"} for each, event in enumerate(turns(revision=1))]
+            report = report_on(store, revised)
+            assert connection.value("SELECT uniqExact(scenario) FROM turns") == count + 1
+        finally:
+            connection.execute("SYSTEM START MERGES turns")
+
+    assert [each.value for each in report.segments] == [f"s{each:02}" for each in range(count)]
+    assert "many_segments" not in [each.code for each in report.warnings]

@@ -1,0 +1,79 @@
+"""Only samples of hundreds of thousands of rows have several blocks, so these tests make the blocks small."""
+
+from dataclasses import astuple
+
+import numpy as np
+import pytest
+
+from canaryloop.analysis.statistics import blocks
+from canaryloop.analysis.statistics.bounds import Risk, bound_quantile
+from canaryloop.analysis.statistics.checks import overdue_handoffs
+from canaryloop.analysis.statistics.classic import plain_values, single_look_p_value
+from canaryloop.analysis.statistics.design import Design
+from canaryloop.analysis.statistics.distributions import Distributions
+from canaryloop.analysis.statistics.rows import Rows
+
+COUNT = 3000
+
+
+def figures(rows):
+    rng = np.random.default_rng(1)
+    size = rows.user.size
+    money, counts = rng.lognormal(size=size), rng.integers(1, 9, size, dtype="u4")
+    rare, common = rng.random(size) < 0.1, rng.random(size) < 0.9
+    found = [*rows.users, overdue_handoffs(rows, rare & (rows.bucket < 15))]
+    for values, sizes in (
+        (money, None),
+        (counts, None),
+        (rare, None),
+        (common, None),
+        (money, counts),
+        (money, common),
+    ):
+        found += [*astuple(Design(rows, 0.2, sizes).sums(values)), *plain_values(rows, values, sizes)]
+        found += [] if sizes is common else [single_look_p_value(rows, values, sizes)]
+    distributions = Distributions(rows, money)
+    bounds, _ = bound_quantile(Design(rows, 0.2), distributions, 0.95, 0.15, Risk.shared(0.05, 4))
+    return [
+        *found,
+        bounds.difference,
+        bounds.lower,
+        bounds.upper,
+        bounds.p_value,
+        distributions.plain(0.5, canary=True),
+    ]
+
+
+def columns(*, in_order):
+    """Some users have no row, and the first, the last and one between have more than a block holds."""
+    rng = np.random.default_rng(0)
+    user = np.concatenate([rng.integers(3, 1500, COUNT - 900), np.repeat([3, 700, 1500], 300)])
+    return np.sort(user) if in_order else user, rng.integers(20, size=COUNT), rng.random(COUNT) < 0.3
+
+
+@pytest.mark.parametrize("rows_per_block", [7, 128, COUNT - 1])
+@pytest.mark.parametrize("in_order", [True, False])
+def test_no_figure_depends_on_the_size_of_a_block(monkeypatch, rows_per_block, in_order):
+    whole = figures(Rows(*columns(in_order=in_order)))
+    monkeypatch.setattr(blocks, "ROWS_PER_BLOCK", rows_per_block)
+    rows = Rows(*columns(in_order=in_order))
+
+    assert (len(rows.blocks()) > 1) == in_order
+    assert figures(rows) == pytest.approx(whole, rel=1e-9)
+
+
+@pytest.mark.parametrize("in_order", [True, False])
+def test_a_part_of_the_rows_keeps_its_users_apart(in_order):
+    whole, kept = columns(in_order=in_order), np.arange(COUNT) % 3 == 0
+    expected = figures(Rows(*(column[kept] for column in whole)))
+
+    assert figures(Rows(*whole).where(kept)) == pytest.approx(expected, rel=1e-9)
+
+
+def test_counts_are_summed_as_the_same_floats_are_even_past_32_bits():
+    rows, counts = Rows(*columns(in_order=True)), np.random.default_rng(2).integers(2**32, size=COUNT, dtype="u4")
+    design, floats = Design(rows, 0.2), counts.astype(float)
+
+    assert design.sums(counts) == design.sums(floats)
+    assert plain_values(rows, counts) == pytest.approx([floats[~rows.canary].mean(), floats[rows.canary].mean()])
+    assert design.canary_level(counts) == pytest.approx(design.sums(counts).canary)
