@@ -5,8 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-import numpy as np
-
 from canaryloop.analysis import traffic_warnings, warnings
 from canaryloop.analysis.backlog import measure_lag
 from canaryloop.analysis.inventory import find_agent, kinds_sent, score_keys, unpriced_models
@@ -98,7 +96,7 @@ def assess(
             *mixed,
         ]
         arms = count_arms(tally(table, sample) for table, sample in samples.items())
-        seconds = samples["turns"].seconds[samples["turns"].rows.canary]
+        span = samples["turns"].canary_span
         judged = finish_segments()
     found += [
         *segment_harms(judged, harmed),
@@ -110,7 +108,7 @@ def assess(
         guards,
         yardstick.unmeasured_guards,
         found,
-        span=timedelta(seconds=int(np.ptp(seconds)) if seconds.size else 0),
+        span=span,
         overdue=isinstance(rules.deadline, datetime) and now >= rules.deadline,
     )
     return Report(

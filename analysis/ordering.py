@@ -25,9 +25,8 @@ def fixed_order(unit: NDArray[np.uint64], second: NDArray[np.uint32], identity: 
     order, filled = np.empty(unit.size, np.intp), 0
     for rows in _ranges(unit):
         units, seconds = unit.take(rows), second.take(rows)
-        within = _by_leading_bits(np.left_shift(seconds, 32, dtype=np.uint64))
-        within = within.take(_by_leading_bits(units.take(within)))
-        # Only units that differ in their last bits alone are still mixed, and this sort is quick on so few.
+        within = _nearly_in_order(units, seconds)
+        # This sort is quick on what is nearly in order.
         within = within.take(np.argsort(units.take(within), kind="stable"))
         rows = rows.take(within)
         _break_ties(rows, units.take(within), seconds.take(within), identity)
@@ -52,12 +51,16 @@ def _first_byte(unit: NDArray[np.uint64]) -> NDArray[np.uint8]:
     return unit.view(np.uint8)[7::8]
 
 
-def _by_leading_bits(keys: NDArray[np.uint64]) -> Indexes:
-    """A stable order. Each key's last bits make way for its place, of which there are under 2**32."""
-    last_bits = np.uint64(2 ** keys.size.bit_length() - 1)
-    placed = keys & ~last_bits | np.arange(keys.size, dtype=np.uint64)
-    placed.sort()
-    return (placed & last_bits).view(np.intp)
+def _nearly_in_order(units: NDArray[np.uint64], seconds: NDArray[np.uint32]) -> Indexes:
+    """By one key of 64 bits: as many of the unit's leading bits as fit, then the second, then the row's place."""
+    units, since = units - units.min(), (seconds - seconds.min()).astype(np.uint64)
+    place_bits = units.size.bit_length()
+    later_bits = int(since.max()).bit_length() + place_bits
+    keys = units >> max(0, int(units.max()).bit_length() + later_bits - 64) << later_bits
+    keys |= since << place_bits | np.arange(units.size, dtype=np.uint64)
+    keys.sort()
+    places: Indexes = keys.view(np.intp) & 2**place_bits - 1
+    return places
 
 
 def _break_ties(

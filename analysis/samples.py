@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -60,8 +60,7 @@ class Sample:
     """
 
     def __init__(self, columns: Columns, young: Columns) -> None:
-        bucket = np.floor_divide(columns["second"], BUCKET_SECONDS, out=np.empty(columns["second"].size, np.int32))
-        self.rows = Rows(numbered(columns["unit"]), bucket, columns["on_canary"])
+        self.rows = Rows(numbered(columns["unit"]), _buckets(columns["second"]), columns["on_canary"])
         columns.put("unit", self.rows.user)
         self._columns, self._young = columns, young
         on_canary = young["on_canary"]
@@ -81,6 +80,12 @@ class Sample:
     def seconds(self) -> NDArray[np.uint32]:
         """Unsigned, so they cannot be negated or subtracted from each other as they are."""
         return self._columns["second"]
+
+    @property
+    def canary_span(self) -> timedelta:
+        """From the canary's first row to its last."""
+        seconds = self.seconds.compress(self.rows.canary)
+        return timedelta(seconds=int(np.ptp(seconds)) if seconds.size else 0)
 
     def known(self, expression: str) -> Flags:
         known = self._columns.known(expression)
@@ -137,6 +142,13 @@ def read_sample(
     columns = read_columns(connection, wanted, source or selection.rows(table), selection.parameters, rough_order)
     order = fixed_order(columns["unit"], columns["second"], columns.pop("identity"))
     return Sample.of(columns, order)
+
+
+def _buckets(seconds: NDArray[np.uint32]) -> Indexes:
+    """From the first one, so that those of up to 16 weeks take two bytes each."""
+    buckets = seconds // BUCKET_SECONDS
+    buckets -= buckets.min(initial=np.iinfo(buckets.dtype).max)
+    return buckets.astype(np.int16 if buckets.max(initial=0) < 2**15 else np.int32)
 
 
 Tally = list[dict[str, Any]]

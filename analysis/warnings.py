@@ -13,6 +13,7 @@ from canaryloop.analysis.report import ReportWarning
 from canaryloop.analysis.samples import Sample, Samples, Selection
 from canaryloop.analysis.statistics import checks
 from canaryloop.analysis.statistics.arrays import Flags
+from canaryloop.analysis.statistics.classic import plain_values
 from canaryloop.analysis.statistics.design import USER_CORRELATION
 from canaryloop.store.database import Connection
 
@@ -74,10 +75,8 @@ def missing_signal(samples: Samples, *, ignore_time: bool) -> Iterator[ReportWar
     for table, expression, field in _COVERED:
         rows, has = samples[table].rows, samples[table].known(expression)
         if _coverage_differs(samples[table], has, ignore_time):
-            faults.append(
-                f"{has[rows.canary].mean():.1%} of the canary's {table} have {field}, "
-                f"against {has[~rows.canary].mean():.1%} of control's."
-            )
+            control, canary = plain_values(rows, has)
+            faults.append(f"{canary:.1%} of the canary's {table} have {field}, against {control:.1%} of control's.")
     sessions = samples["sessions"]
     rows, handed_off = sessions.trial("handoff", ignore_time=ignore_time).rows, sessions.known_values("handoff") > 0
     if (overdue := checks.overdue_handoffs(rows, handed_off)) >= checks.OVERDUE_HANDOFFS:
@@ -119,8 +118,9 @@ def _share_of_highest(flags: Flags, keys: NDArray[np.uint32], count: int) -> flo
 
 def only_canary_declares(sessions: Sample, *, ignore_time: bool) -> bool:
     """Whether the canary provably declares more outcomes. Its failures are then seen where control's are not."""
-    has, canary = sessions.known("outcome"), sessions.rows.canary
-    return _coverage_differs(sessions, has, ignore_time) and has[canary].mean() > has[~canary].mean()
+    has = sessions.known("outcome")
+    control, canary = plain_values(sessions.rows, has)
+    return (canary or 0) > (control or 0) and _coverage_differs(sessions, has, ignore_time)
 
 
 def _coverage_differs(sample: Sample, has: Flags, ignore_time: bool) -> bool:

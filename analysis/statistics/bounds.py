@@ -171,7 +171,7 @@ def bound_quantile(
         growth = _growth(rollback, slow.canary - tail) if room < 0 else _growth(promotion, room)
     below, above = float(rollback.radius()), float(promotion.radius())
     # The quantile has fallen when too few values reach control's. Those that tie with it must count.
-    fall = tail - design.canary_level(values >= level)
+    fall = tail - distributions.share_from(design, level, canary=True)
     p_value = float(promotion.p_value(fall) if fall > 0 else rollback.p_value(max(slow.difference, 0)))
     difference, lower, upper = (
         distributions.with_tail(design, share, canary=True) - level for share in (tail, tail + below, tail - above)

@@ -1,11 +1,12 @@
 """Plain values and the fixed-sample test, with no weights or periods, so that anyone can check them."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 from scipy.special import stdtr
 
-from canaryloop.analysis.statistics.arrays import Values, mostly_set, sum_of_products
+from canaryloop.analysis.statistics.arrays import Flags, Values, mostly_set, sum_of_products
 from canaryloop.analysis.statistics.blocks import Block, by_cell
 from canaryloop.analysis.statistics.rows import Rows
 
@@ -45,8 +46,7 @@ def single_look_p_value(rows: Rows, values: Values, sizes: Values | None = None)
 
 def _totals(rows: Rows, values: Values) -> Sequence[float]:
     if values.dtype == bool:
-        on_canary = int(np.count_nonzero(np.logical_and(values, rows.canary)))
-        return int(np.count_nonzero(values)) - on_canary, on_canary
+        return rows.count(cast(Flags, values))
     control, canary = by_cell(rows.blocks(values)).sum(axis=1)
     return control, canary
 

@@ -99,10 +99,6 @@ class Design:
             variance_factor=self._variance_factor,
         )
 
-    def canary_level(self, values: Values) -> float:
-        """The `canary` of their sums, for less work."""
-        return sum_of_products(self.pull.reshape(2, -1)[1], by_cell(self.rows.blocks(values), self.weight)[1])
-
     def _variance_about(self, mean: float, values: Values) -> float:
         def squared(block: Block) -> Block:
             gaps = values[block.rows] - (mean if self._sizes is None else mean * self._sizes[block.rows])

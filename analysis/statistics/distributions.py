@@ -24,10 +24,8 @@ class Distributions:
         self._band = np.empty(values.size, np.uint16)
         """The canary's bands come after control's."""
         for block in rows.blocks():
-            bits = values[block.rows].astype(np.float32).view(np.int32) >> _BITS_WITHIN_BAND
-            # Negative zero has a sign.
-            self._band[block.rows] = bits & (_BANDS - 1) | rows.canary[block.rows] * np.int32(_BANDS)
-        self._weighted: dict[Design, Floats] = {}
+            self._band[block.rows] = _bands(values[block.rows]) | rows.canary[block.rows] * np.int32(_BANDS)
+        self._by_design: dict[Design, Floats] = {}
 
     def plain(self, quantile: float, *, canary: bool) -> float | None:
         """By nearest rank. None if that version has no rows."""
@@ -41,11 +39,25 @@ class Distributions:
         """That version's least value that has at most this share above it. The design must be of the same rows."""
         if not 0 <= share < 1:
             return np.inf if share < 0 else -np.inf
-        if design not in self._weighted:
-            self._weighted[design] = self._by_band(design)
         wanted = 1 - share - 1e-9
-        before, places = self._band_that_reaches(self._weighted[design][int(canary)], wanted, canary)
+        before, places = self._band_that_reaches(self._weighted(design, canary), wanted, canary)
         return float(self.values[places[_first_to_reach(before + np.cumsum(self._weights(design, places)), wanted)]])
+
+    def share_from(self, design: Design, level: float, *, canary: bool) -> float:
+        """That version's weighted share of values that are at least this. The design must be of the same rows."""
+        band = int(_bands(np.array([level]))[0])
+        places = self._rows_in(band, canary)
+        reaching = places[self.values[places] >= level]
+        return float(self._weighted(design, canary)[band + 1 :].sum() + self._weights(design, reaching).sum())
+
+    def _weighted(self, design: Design, canary: bool) -> Floats:
+        if design not in self._by_design:
+            self._by_design[design] = self._by_band(design)
+        by_band: Floats = self._by_design[design][int(canary)]
+        return by_band
+
+    def _rows_in(self, band: int, canary: bool) -> Indexes:
+        return np.flatnonzero(self._band == band + canary * _BANDS)
 
     @cached_property
     def _counts(self) -> Floats:
@@ -69,8 +81,13 @@ class Distributions:
         bands = np.flatnonzero(by_band > 0)
         totals = np.cumsum(by_band[bands])
         reached = _first_to_reach(totals, wanted)
-        places = np.flatnonzero(self._band == int(bands[reached]) + canary * _BANDS)
+        places = self._rows_in(int(bands[reached]), canary)
         return totals[reached - 1] if reached else 0, places[np.argsort(self.values[places], kind="stable")]
+
+
+def _bands(values: Floats) -> Indexes:
+    # Negative zero has a sign.
+    return values.astype(np.float32).view(np.int32) >> _BITS_WITHIN_BAND & _BANDS - 1
 
 
 def _first_to_reach(totals: Floats, wanted: float) -> int:

@@ -39,6 +39,11 @@ class Rows:
         canary = int(np.count_nonzero(self.canary))
         return self.canary.size - canary, canary
 
+    def count(self, flags: Flags) -> tuple[int, int]:
+        """How many are set among control's rows, and among the canary's."""
+        canary = int(np.count_nonzero(flags & self.canary))
+        return int(np.count_nonzero(flags)) - canary, canary
+
     @cached_property
     def users(self) -> tuple[int, int]:
         """Of control and of the canary. One who met both counts in both."""
@@ -83,7 +88,7 @@ class Cells:
     def __init__(self, bucket: Indexes, canary: Flags) -> None:
         first, last = (int(bucket.min()), int(bucket.max())) if bucket.size else (0, -1)
         span = last + 1 - first
-        self.of_row: Indexes = (bucket - first).astype(np.int32, copy=False)
+        self.of_row: Indexes = np.subtract(bucket, first, dtype=np.int32)
         self.of_row += canary * np.int32(span)
         counts = np.zeros((2, span), np.intp)
         # `bincount` would first copy the rows to wider numbers.

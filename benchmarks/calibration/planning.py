@@ -54,7 +54,7 @@ def from_own_traffic(traffic: Traffic) -> float:
         baselines[metric.key] = measure_baseline(metric, rows.where(~rows.canary), values[~rows.canary])
     sessions = samples["sessions"]
     turns = traffic.turns.counts[-1] * sessions.seconds.size // traffic.sessions.user.size
-    measured = measure_traffic(sessions.rows.user, sessions.seconds, int(turns))
+    measured = measure_traffic(sessions.rows.user, sessions.seconds.astype(np.intp), int(turns))
     return _median_users(traffic, Measured("simulated", traffic.world.seconds / _DAY, measured, baselines))
 
 

@@ -76,4 +76,3 @@ def test_counts_are_summed_as_the_same_floats_are_even_past_32_bits():
 
     assert design.sums(counts) == design.sums(floats)
     assert plain_values(rows, counts) == pytest.approx([floats[~rows.canary].mean(), floats[rows.canary].mean()])
-    assert design.canary_level(counts) == pytest.approx(design.sums(counts).canary)

@@ -72,6 +72,17 @@ def test_a_plain_quantile_is_the_nearest_rank(count, choices):
         assert Distributions(rows, values).plain(quantile, canary=canary) == expected
 
 
+@pytest.mark.parametrize("choices", [[-0.0, 0.0, 1e-300, 1e12], np.arange(1000, 1010, 0.25), np.geomspace(1, 1e6, 40)])
+def test_the_share_from_a_level_is_that_of_the_sums(choices):
+    rng = np.random.default_rng(0)
+    rows, values = random_rows(rng, 600, 150, 10), rng.choice(choices, 600)
+    design, distributions = Design(rows, 0.2), Distributions(rows, values)
+    for level in choices:
+        sums = design.sums(values >= level)
+        shares = [distributions.share_from(design, level, canary=canary) for canary in (False, True)]
+        assert shares == pytest.approx([sums.control, sums.canary])
+
+
 @pytest.mark.parametrize("prior", [HARM, SAFETY, ANY_SIZE])
 @pytest.mark.parametrize("effect", [-0.02, 0.0, 0.01, 0.05])
 def test_the_evidence_is_the_likelihood_ratio_averaged_over_the_prior(effect, prior):
