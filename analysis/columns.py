@@ -108,7 +108,7 @@ def _packed(flags: Mapping[str, str]) -> tuple[dict[str, tuple[str, str]], dict[
     bits = {}
     for number, (name, sql) in enumerate(flags.items()):
         byte, bit = f"flags: {number // 8}", number % 8
-        terms.setdefault(byte, []).append(f"bitShiftLeft(CAST({sql}, 'UInt8'), {bit})")
+        terms.setdefault(byte, []).append(f"bitShiftLeft({sql} != 0, {bit})")
         bits[name] = byte, 1 << bit
     return {byte: (reduce("bitOr({}, {})".format, each), "UInt8") for byte, each in terms.items()}, bits
 

@@ -20,6 +20,9 @@ from canaryloop.errors import InputError
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 
+# If a new value to segment by is settled during each reading, the last one gets its segment in the next report.
+_MOST_READINGS = 3
+
 
 @dataclass(frozen=True)
 class Question:
@@ -67,8 +70,11 @@ def assess(
         keys = dict.fromkeys([*(metric.key for metric in METRICS), *scores, *rules.margins])
         metrics = [metric_named(key, rules.directions.get(key)) for key in keys]
         yardstick = Yardstick(metrics, kinds, rules.margins, rules.before_after)
-        cuts = [find_cut(connection, selection, name) for name in rules.by]
-        samples = _read_samples(store, selection, yardstick, cuts)
+        for _ in range(_MOST_READINGS):
+            cuts = [find_cut(connection, selection, name) for name in rules.by]
+            samples = _read_samples(store, selection, yardstick, cuts)
+            if not any(cut.is_outdated(samples["turns"]) for cut in cuts):
+                break
         slices, segment_notes = find_slices(connection, selection, cuts, samples["turns"])
 
     with judging(slices, samples, yardstick, rules.alpha) as finish_segments:

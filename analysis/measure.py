@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from propcache import cached_property
 
 from canaryloop.analysis.metrics import Metric
 from canaryloop.analysis.report import Comparison, MetricResult, Status

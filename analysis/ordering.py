@@ -19,6 +19,8 @@ def rough_order(unit: NDArray[np.uint64]) -> Indexes:
 def fixed_order(unit: NDArray[np.uint64], second: NDArray[np.uint32], identity: NDArray[np.uint32]) -> Indexes:
     """By the three in turn. Units are hashes, so equal ranges of them hold about as many rows.
 
+    Two rows of one unit and second have the same identity once in four billion times, and then stay as they were read.
+
     It is what `np.lexsort` gives, several times sooner, since numpy sorts plain numbers with vector instructions.
     ClickHouse's ORDER BY is slower too.
     """

@@ -30,6 +30,10 @@ class Cut:
         # Unlike `indexOf`, this looks up each distinct value of a LowCardinality column once.
         return f"transform({_digest_sql(self.by)}, {digests}::Array(UInt64), {places}::Array(UInt8), toUInt8(0))"
 
+    def is_outdated(self, turns: Sample) -> bool:
+        """Whether the sample has a value that was settled after the cut was found, and would have had a segment."""
+        return self.distinct <= MOST_SEGMENTS and not turns.known_values(self.sql).all()
+
 
 @dataclass(frozen=True)
 class Slice:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from canaryloop.analysis.statistics.design import Design, Sums
-from canaryloop.analysis.statistics.distributions import Distributions
+from canaryloop.analysis.statistics.distributions import SHARE_ROUNDING, Distributions
 from canaryloop.analysis.statistics.evidence import ANY_SIZE, HARM, SAFETY, Numbers, Side
 
 FEWEST_USERS = 20
@@ -168,11 +168,11 @@ def bound_quantile(
         past_margin = design.sums((is_slow & ~on_canary) | (values > level + margin))
         rollback, promotion = tail_sides(slow, past_margin, tail, risk)
         room = tail - past_margin.canary
-        growth = _growth(rollback, slow.canary - tail) if room < 0 else _growth(promotion, room)
+        growth = _growth(rollback, slow.canary - tail) if room < -SHARE_ROUNDING else _growth(promotion, room)
     below, above = float(rollback.radius()), float(promotion.radius())
     # The quantile has fallen when too few values reach control's. Those that tie with it must count.
     fall = tail - distributions.share_from(design, level, canary=True)
-    p_value = float(promotion.p_value(fall) if fall > 0 else rollback.p_value(max(slow.difference, 0)))
+    p_value = float(promotion.p_value(fall) if fall > SHARE_ROUNDING else rollback.p_value(max(slow.difference, 0)))
     difference, lower, upper = (
         distributions.with_tail(design, share, canary=True) - level for share in (tail, tail + below, tail - above)
     )

@@ -1,13 +1,14 @@
 """Each version's quantiles, plain or with its rows weighted as they are in the difference."""
 
-from functools import cached_property
-
 import numpy as np
+from propcache import cached_property
 
 from canaryloop.analysis.statistics.arrays import Floats, Indexes
 from canaryloop.analysis.statistics.design import Design
 from canaryloop.analysis.statistics.rows import Rows
 
+# Weighted shares that are this close are equal, and only their sums' rounding differs.
+SHARE_ROUNDING = 1e-9
 # A float32's other 15 bits give 128 bands for each doubling.
 _BITS_WITHIN_BAND = 16
 _BANDS = 2**15
@@ -39,7 +40,7 @@ class Distributions:
         """That version's least value that has at most this share above it. The design must be of the same rows."""
         if not 0 <= share < 1:
             return np.inf if share < 0 else -np.inf
-        wanted = 1 - share - 1e-9
+        wanted = 1 - share - SHARE_ROUNDING
         before, places = self._band_that_reaches(self._weighted(design, canary), wanted, canary)
         return float(self.values[places[_first_to_reach(before + np.cumsum(self._weights(design, places)), wanted)]])
 

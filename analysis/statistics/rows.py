@@ -1,11 +1,11 @@
 """Who a version served and when, in the forms that make totals by user and by time quick."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
+from propcache import cached_property
 
 from canaryloop.analysis.statistics.arrays import Flags, Floats, Indexes, Values, in_order
 from canaryloop.analysis.statistics.blocks import Block, blocks_of_ones

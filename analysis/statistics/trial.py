@@ -1,11 +1,11 @@
 """The part of some rows on which the versions can be tested against each other."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from propcache import cached_property
 
 from canaryloop.analysis.statistics.arrays import Values
 from canaryloop.analysis.statistics.design import USER_CORRELATION, Design

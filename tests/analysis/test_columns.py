@@ -50,6 +50,11 @@ def test_flags_that_share_bytes_stay_apart_and_move_with_their_rows(store):
     assert columns.at(np.array([2])).known("by 2") is None
 
 
+def test_a_flag_whose_byte_is_over_one_is_set_and_leaves_the_next_alone(store):
+    columns = read(store, {"odd": "reinterpret(toUInt8(number), 'Bool')", "next": "toBool(number > 9)"}, 4)
+    assert (columns["odd"].tolist(), columns["next"].any()) == ([False, True, True, True], False)
+
+
 def test_a_failure_after_the_first_blocks_is_no_shorter_result(store):
     with pytest.raises(UnavailableError, match="too far"):
         read(store, {"failing": f"throwIf(number = {MANY - 1}, 'too far')"}, MANY)

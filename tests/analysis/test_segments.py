@@ -1,6 +1,8 @@
 import pytest
 
-from tests.analysis.given import CANARY, CONTROL, read_report, report_on, sessions, turn
+from canaryloop.analysis import compare
+from canaryloop.analysis.settling.settle import settle
+from tests.analysis.given import CANARY, CONTROL, SETTINGS, add, read_report, report_on, sessions, turn
 
 
 def scenario_of(number):
@@ -80,3 +82,21 @@ def test_a_value_that_was_revised_away_has_no_segment(store, count):
 
     assert [each.value for each in report.segments] == [f"s{each:02}" for each in range(count)]
     assert "many_segments" not in [each.code for each in report.warnings]
+
+
+@pytest.mark.parametrize(("arriving", "shown"), [(["b"], ["a", "b"]), (["b", "c", "d", "e"], ["a", "b", "c"])])
+def test_a_value_that_is_settled_during_a_report_has_its_segment(store, monkeypatch, arriving, shown):
+    """A report still ends if they keep coming."""
+    find_cut, waiting = compare.find_cut, list(arriving)
+
+    def find_then_settle(*given):
+        cut = find_cut(*given)
+        if waiting:
+            add(store, [turn(waiting[0], scenario=waiting.pop(0))])
+            settle(store, SETTINGS)
+        return cut
+
+    monkeypatch.setattr(compare, "find_cut", find_then_settle)
+    report = report_on(store, [turn("a", scenario="a"), turn("other", version=CANARY, scenario="a")])
+
+    assert [each.value for each in report.segments] == shown

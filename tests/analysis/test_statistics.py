@@ -1,13 +1,16 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 from itertools import product
+from threading import Barrier
 
 import numpy as np
 import pytest
 from scipy import stats
 
+from canaryloop.analysis.statistics import trial
 from canaryloop.analysis.statistics.bounds import Bounds, Risk, bound_quantile, guard_mean, promoted_by, watch_mean
 from canaryloop.analysis.statistics.classic import single_look_p_value
-from canaryloop.analysis.statistics.design import Design
+from canaryloop.analysis.statistics.design import USER_CORRELATION, Design
 from canaryloop.analysis.statistics.distributions import Distributions
 from canaryloop.analysis.statistics.evidence import ANY_SIZE, HARM, SAFETY, Side
 from canaryloop.analysis.statistics.rows import Rows
@@ -194,6 +197,27 @@ def test_a_latency_that_never_varies_and_has_fallen_has_a_small_p_value():
         design, Distributions(design.rows, np.where(design.rows.canary, 400.0, 500.0)), 0.95, 0.15, RISK
     )
     assert (bounds.upper, bounds.p_value < 0.001) == (-100, True)
+
+
+@pytest.mark.parametrize("count", range(100, 1100, 100))
+def test_a_tail_share_that_equals_the_quantiles_own_has_not_fallen(count):
+    """Its sum is the quantile's tail but for rounding, which must not choose the test."""
+    user = np.arange(2 * count)
+    design = Design(Rows(user, np.zeros_like(user), user >= count), 0.2)
+
+    def p_value(rest):
+        values = np.where(design.rows.canary, np.where(user % 20 == 0, 2000.0, rest), 1000.0)
+        return bound_quantile(design, Distributions(design.rows, values), 0.95, 0.15, RISK)[1].p_value
+
+    assert p_value(900) == p_value(1000) < 1
+
+
+def test_two_trials_work_out_their_designs_at_the_same_time(monkeypatch):
+    both = Barrier(2, timeout=10)
+    monkeypatch.setattr(trial, "Design", lambda *_: both.wait())
+    trials = [trial.Trial(random_rows(np.random.default_rng(0), 600, 300, 2), ignore_time=False) for _ in range(2)]
+    with ThreadPoolExecutor(2) as pool:
+        assert sorted(pool.map(lambda each: each.design(USER_CORRELATION), trials)) == [0, 1]
 
 
 def test_flags_that_are_changed_in_place_are_summed_afresh():
