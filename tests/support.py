@@ -17,6 +17,11 @@ def need(present, reason):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
+def rows(store, sql):
+    with store.connection() as connection:
+        return [tuple(row) for row in connection.rows(sql)]
+
+
 def empty(store):
     with store.connection() as connection:
         used = "SELECT name FROM system.tables WHERE database = currentDatabase() AND total_rows > 0"

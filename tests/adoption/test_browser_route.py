@@ -4,7 +4,6 @@ import json
 import time
 from datetime import datetime
 
-import jwt
 import pytest
 
 from canaryloop.clock import utc_now
@@ -13,16 +12,8 @@ from canaryloop.ingest.body import read_body
 from canaryloop.ingest.browser import TokenError, read_submission
 from canaryloop.settings import load_settings
 from canaryloop_client import Client
+from tests.adoption.browser_tokens import ORIGIN, SECRET, UP, token
 from tests.service.running import running_service
-
-SECRET = "a secret that the tests alone use, of more than sixty-four characters"
-ORIGIN = "https://shop.example.com"
-UP = {"kind": "thumbs_up", "turn_id": "1"}
-
-
-def token(secret=SECRET, algorithm="HS256", **changes):
-    claims = {"aud": "canaryloop-browser", "exp": time.time() + 600, "agent": "shop", "session_id": "s"} | changes
-    return jwt.encode({name: value for name, value in claims.items() if value is not None}, secret, algorithm)
 
 
 def read(signed, *events):

@@ -20,8 +20,8 @@ from canaryloop.store.events import insert_rows
 from canaryloop.streams.traces import assemble
 from tests.analysis.given import SETTINGS, add, feedback, outcome, read_report, score, sessions, signal, turn
 from tests.doctor.sent import FULL, export, span
+from tests.otlp.assembling import send
 from tests.otlp.spans import evaluation, trace_id
-from tests.otlp.test_assembling import send
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 

@@ -11,11 +11,7 @@ from canaryloop.ingest.batch import check_events
 from canaryloop.settings import Settings
 from canaryloop.streams.tally import MOST_AGENTS, Tally
 from tests.doctor.sent import event, healthy
-
-
-def rows(store, sql):
-    with store.connection() as connection:
-        return [tuple(row) for row in connection.rows(sql)]
+from tests.support import rows
 
 
 def test_the_counts_of_several_processes_add_up_and_cease_to_be_a_problem(store):

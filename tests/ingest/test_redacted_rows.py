@@ -22,7 +22,7 @@ from canaryloop.streams.kafka.letter_text import redacted_reason, redacted_value
 from canaryloop.streams.traces import assemble
 from canaryloop.text.redaction.view import PLACEHOLDER
 from tests.analysis.given import CANARY, NOW, SETTINGS, feedback, read_report, report_on, score, turn
-from tests.core.test_redaction import VALUES as SPELLINGS
+from tests.core.private_values import VALUES as SPELLINGS
 from tests.otlp.spans import agent, request
 from tests.planted import PHONE, TEXT, VALUES, WORD, found_in, full_trace, full_turn
 from tests.service.traffic import lines

@@ -3,9 +3,9 @@
 import pytest
 
 from canaryloop.store.opening import open_store
-from tests.kafka.test_records import letters_of, sessions_in
+from tests.kafka.records import letters_of, sessions_in
 from tests.retention.scene import SESSION, USER, WORD, tables_with
-from tests.retention.test_service import HERS, OTHERS, her_item, send
+from tests.retention.served import HERS, OTHERS, her_item, send
 from tests.service.running import wait_until
 from tests.service.traffic import lines, turn
 

@@ -17,7 +17,7 @@ from canaryloop.streams.kafka.checking import check_record
 from canaryloop.streams.kafka.dead_letters import DeadLetters
 from canaryloop.streams.kafka.lag import LagWatch
 from canaryloop.streams.kafka.storing import Storer
-from tests.kafka.test_records import produce, sessions_in
+from tests.kafka.records import produce, sessions_in
 from tests.service.running import wait_until
 from tests.service.traffic import lines, turn
 

@@ -17,6 +17,7 @@ from canaryloop.streams.kafka import storing
 from canaryloop.streams.kafka.dead_letters import DeadLetters
 from canaryloop.streams.kafka.lag import LagWatch
 from canaryloop.streams.kafka.storing import Storer
+from tests.kafka.records import letters_of, produce, sessions_in
 from tests.service.running import environment, wait_until
 from tests.service.traffic import lines, report_of, turn, turns_in
 from tests.support import CANARYLOOP
@@ -24,26 +25,10 @@ from tests.support import CANARYLOOP
 pytestmark = pytest.mark.kafka
 
 
-def letters_of(cluster):
-    listed = cluster.command("dead-letters", "list", "--json")
-    assert listed.returncode == 0, listed.stderr
-    return {letter["id"]: letter for letter in json.loads(listed.stdout)["letters"]}
-
-
-def sessions_in(cluster):
-    return {session for (session,) in cluster.rows("SELECT session_id FROM events")}
-
-
 @pytest.fixture
 def storer(cluster):
     with open_store(cluster.settings) as store, closing(Storer(store, cluster.settings, threading.Event())) as made:
         yield made
-
-
-def produce(cluster, *values):
-    with cluster.application() as producer:
-        offsets = [producer.send(cluster.topic, value, partition=0).get(30).offset for value in values]
-    return list(cluster.reader.read(cluster.topic, 0, offsets[0], offsets[-1] + 1))
 
 
 def test_applications_produce_plain_events_in_any_form_codec_and_key(cluster):

@@ -10,9 +10,9 @@ from canaryloop.clock import utc_now
 from canaryloop.ingest.langfuse.scores import ScoreReader
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_rows
+from tests.otlp.assembling import HASTY, send, work
 from tests.otlp.spans import START, span, trace_id
-from tests.otlp.test_assembling import HASTY, rows, send, work
-from tests.support import empty
+from tests.support import empty, rows
 
 
 def observation(number=1, parent=None, kind="span", **values):

@@ -6,19 +6,13 @@ from itertools import product
 
 import pytest
 
+from tests.limits.odd_values import ODD_VALUES
 from tests.otlp.spans import START, post, request, span, trace_id
 from tests.service.running import running_service
 from tests.service.traffic import reply_to_overload, report_of, turns_in
 
 BUFFER_BYTES = 1_000_000
 SCORES, EVENTS, TRACES = (f"/api/public/{route}" for route in ("scores", "ingestion", "otel/v1/traces"))
-ODD_VALUES = [
-    *(None, True, 0, -1, 1.5, 1e300, -1e300, 10**30, 10**400, float("nan"), float("inf")),
-    *("", " ", "NaN", "\x00", "\ud83d", "'\\", "²", "٣", "9" * 5000),
-    *("0001-01-01T00:00:00+08:00", "9999-12-31T23:59:59-08:00"),
-    *("{", '"', '{"args": 1, "kwargs": 2}', '{"input": 1e300, "output": -1, "total": []}', '{"prompt_tokens": {}}'),
-    *([], [[1]], {}, {"a": {"b": None}}),
-]  # fmt: skip
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.adoption.test_browser_route import ORIGIN, SECRET
+from tests.adoption.browser_tokens import ORIGIN, SECRET
 from tests.service.running import running_service
 from tests.service.traffic import lines, report_of, turn
 

@@ -4,7 +4,7 @@ import json
 import os
 import random
 
-from tests.langfuse.test_routes import ODD_VALUES
+from tests.limits.odd_values import ODD_VALUES
 
 SCALE, SEED = int(os.environ.get("FUZZ_SCALE", "1")), int(os.environ.get("FUZZ_SEED", "0"))
 

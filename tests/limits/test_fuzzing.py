@@ -26,7 +26,7 @@ from canaryloop.store.events import insert_rows
 from canaryloop.streams.kafka.checking import check_record
 from canaryloop.streams.upkeep import Upkeep
 from tests import backends
-from tests.adoption.test_browser_route import ORIGIN, token
+from tests.adoption.browser_tokens import ORIGIN, token
 from tests.limits import good_input as good
 from tests.limits.capped import BROWSER, JSON, PROTOBUF, assert_no_traceback, capped_service
 from tests.limits.mutations import SCALE, Mutator

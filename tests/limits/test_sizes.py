@@ -6,7 +6,7 @@ import json
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from tests.adoption.test_browser_route import ORIGIN, UP, token
+from tests.adoption.browser_tokens import ORIGIN, UP, token
 from tests.limits.capped import BROWSER, JSON, MIB, PROTOBUF, WAYS_IN, bomb, capped_service, cheaply, counted, findings
 from tests.otlp import spans
 from tests.regression.made_runs import made_run

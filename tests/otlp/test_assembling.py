@@ -10,37 +10,19 @@ from canaryloop.analysis.inventory import count_orphans, versions_by_agent
 from canaryloop.analysis.settling.settle import settle
 from canaryloop.clock import utc_now
 from canaryloop.ingest.batch import check_events
-from canaryloop.ingest.otlp.reader import SpanReader
 from canaryloop.review.intake import take_in
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_rows
 from canaryloop.streams import traces
 from canaryloop.streams.traces import assemble
-from tests.otlp.spans import START, agent, chat, evaluation, request, said, signal_of, span, tool, trace_id, whole_turn
-from tests.support import empty
-
-HASTY, PATIENT = Settings(otlp_wait_seconds=0), Settings()
-
-
-def send(store, *items):
-    for signal in ("traces", "logs"):
-        if some := [item for item in items if signal_of([item]) == signal]:
-            insert_rows(store, SpanReader(PATIENT).read(signal, request(some), utc_now(), is_json=True).rows)
+from tests.otlp.assembling import HASTY, PATIENT, send, work
+from tests.otlp.spans import START, agent, chat, evaluation, said, span, tool, trace_id, whole_turn
+from tests.support import empty, rows
 
 
 def thumb_down(store, trace, name):
     event = {"type": "feedback", "kind": "thumbs_down", "agent": name, "turn_id": trace_id(trace), "time": START + 30}
     insert_rows(store, check_events([event], utc_now()).rows)
-
-
-def work(store, settings=PATIENT, **options):
-    assemble(store, settings, **options)
-    settle(store, settings)
-
-
-def rows(store, sql):
-    with store.connection() as connection:
-        return [tuple(row) for row in connection.rows(sql)]
 
 
 def results(store):

@@ -22,8 +22,9 @@ from canaryloop.streams.retention.keeper import Keeper
 from canaryloop.streams.traces import assemble
 from tests.analysis.given import AGENT, NOW, START, feedback, outcome, score, signal, turn
 from tests.otlp import spans
-from tests.otlp.test_assembling import send
+from tests.otlp.assembling import send
 from tests.review.failing import SALES, disliked
+from tests.support import rows
 
 # Each is in a text, and the first and last in ids too. A file is compressed, so no value repeats a part of another.
 USER, WORD, SESSION = "u/Qx7Zk2Vw", "periwinkle", "s/Jm4Ry8Tb"
@@ -121,11 +122,6 @@ def cases(office):
 
 def keeper(office):
     return Keeper(office.store, office.desk.settings)
-
-
-def rows(store, sql):
-    with store.connection() as connection:
-        return [tuple(row) for row in connection.rows(sql)]
 
 
 def tables_with(store, values=PLANTED):

@@ -21,7 +21,7 @@ from canaryloop.streams.retention.keeper import Keeper
 from tests import backends
 from tests.analysis.given import AGENT, add, feedback, signal, turn
 from tests.otlp import spans
-from tests.otlp.test_assembling import HASTY, send, work
+from tests.otlp.assembling import HASTY, send, work
 from tests.retention.scene import (
     OWN,
     SESSION,
@@ -32,13 +32,13 @@ from tests.retention.scene import (
     files_with,
     folder_of,
     keeper,
-    rows,
     send_hers,
     set_scene,
     tables_with,
     their_events,
 )
 from tests.review.failing import SALES, disliked
+from tests.support import rows
 
 HOLDING = {
     *("events", "spans", "traces", "turns", "sessions", "links", "reasks", "unrelated_queries", "judgements"),

@@ -23,7 +23,8 @@ from tests import backends
 from tests.analysis import given
 from tests.analysis.given import AGENT, CANARY, CONTROL, NOW, START, at, feedback, read_report, signal, turn
 from tests.otlp import spans
-from tests.otlp.test_assembling import HASTY, send, work
+from tests.otlp.assembling import HASTY, send, work
+from tests.retention.expiring import DAY, expire
 from tests.retention.scene import (
     SECONDS,
     SESSION,
@@ -36,22 +37,17 @@ from tests.retention.scene import (
     files_with,
     folder_of,
     keeper,
-    rows,
     send_hers,
     set_scene,
     tables_with,
     their_events,
 )
 from tests.review.failing import SALES, disliked
+from tests.support import rows
 
 pytestmark = pytest.mark.slow
 
-DAY = 24 * 60
 OUTLIVING = {"reviews", "case_revisions", "runs"}
-
-
-def expire(office, expiry, minute=DAY):
-    expiry(office.store, office.desk.settings, at(minute), utc_now())
 
 
 def send_digests(office):

@@ -19,9 +19,10 @@ from canaryloop.streams.retention.expiry import expire_numbers
 from canaryloop.streams.retention.keeper import Keeper
 from tests.analysis.given import NOW, START, feedback, signal, turn
 from tests.otlp import spans
-from tests.otlp.test_assembling import send, work
-from tests.retention.scene import SESSION, USER, WORD, keeper, rows, set_scene, tables_with
-from tests.retention.test_expiry import DAY, expire
+from tests.otlp.assembling import send, work
+from tests.retention.expiring import DAY, expire
+from tests.retention.scene import SESSION, USER, WORD, keeper, set_scene, tables_with
+from tests.support import rows
 
 pytestmark = pytest.mark.slow
 

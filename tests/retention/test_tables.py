@@ -1,6 +1,6 @@
 from canaryloop.store.tombstones import key_of, key_sql
 from canaryloop.streams.retention.tables import DECISIONS, Keep
-from tests.retention.scene import rows
+from tests.support import rows
 
 TABLES = "SELECT name, engine_full FROM system.tables WHERE database = currentDatabase() AND engine != 'View'"
 
