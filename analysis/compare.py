@@ -70,7 +70,10 @@ def assess(
         keys = dict.fromkeys([*(metric.key for metric in METRICS), *scores, *rules.margins])
         metrics = [metric_named(key, rules.directions.get(key)) for key in keys]
         yardstick = Yardstick(metrics, kinds, rules.margins, rules.before_after)
+        samples: Samples = {}
         for _ in range(_MOST_READINGS):
+            # An outdated reading is freed first, since each may take a gigabyte.
+            samples.clear()
             cuts = [find_cut(connection, selection, name) for name in rules.by]
             samples = _read_samples(store, selection, yardstick, cuts)
             if not any(cut.is_outdated(samples["turns"]) for cut in cuts):

@@ -115,7 +115,7 @@ def mixed_sessions(connection: Connection, selection: Selection, sessions: Sampl
     at_most = connection.value(
         f"SELECT count() FROM sessions WHERE {selection.span('sessions')} AND {both}", **selection.parameters
     )
-    if at_most <= _MOST_MIXED * np.count_nonzero(sessions.rows.canary):
+    if at_most <= _MOST_MIXED * sessions.rows.sizes[1]:
         return
     touching, mixed = connection.rows(
         f"""

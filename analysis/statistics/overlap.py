@@ -24,8 +24,8 @@ def side_by_side(rows: Rows) -> Flags:
 
 def mostly_apart(rows: Rows, inside: Flags) -> bool:
     """Whether both versions have rows, and over half of the canary's are not `inside`."""
-    canary = np.count_nonzero(rows.canary)
-    return bool(canary < rows.canary.size and np.count_nonzero(inside & rows.canary) < canary / 2)
+    control, canary = rows.sizes
+    return control > 0 and rows.count(inside)[1] < canary / 2
 
 
 def _has_company(rows: Rows, *, canary: bool) -> Flags:
