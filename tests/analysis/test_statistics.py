@@ -212,6 +212,14 @@ def test_a_tail_share_that_equals_the_quantiles_own_has_not_fallen(count):
     assert p_value(900) == p_value(1000) < 1
 
 
+@pytest.mark.parametrize("count", range(100, 1100, 100))
+def test_a_median_exactly_on_its_margin_has_no_amount_of_data_that_would_decide(count):
+    user = np.arange(2 * count)
+    design = Design(Rows(user, user // 2 % 7, user >= count), 0.2)
+    values = np.where(design.rows.canary, np.where(user % 2 == 0, 2000.0, 1100.0), 1000.0)
+    assert bound_quantile(design, Distributions(design.rows, values), 0.5, 0.15, RISK)[0].growth is None
+
+
 def test_two_trials_work_out_their_designs_at_the_same_time(monkeypatch):
     both = Barrier(2, timeout=10)
     monkeypatch.setattr(trial, "Design", lambda *_: both.wait())
