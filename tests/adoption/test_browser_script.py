@@ -18,6 +18,9 @@ pytestmark = pytest.mark.slow
 SECRET = "a secret that the tests alone use, 32+"
 RECIPE = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/browser.md").read_text(encoding="utf-8"), re.DOTALL))
 KINDS = ("thumbs_up", "thumbs_down", "correction", "copy")
+EVENTS = "**/v1/browser/events"
+# Tells the script that the page is going, but leaves it there, so that a test can hold its requests.
+GOING = "dispatchEvent(new Event('pagehide'))"
 
 
 class Shop(BaseHTTPRequestHandler):
@@ -115,6 +118,68 @@ def test_what_is_done_as_the_page_goes_arrives(visit, leave):
     wait_until(lambda: visit.standing() == {"thumbs_down", "copy"})
 
 
+def test_a_vote_that_is_overtaken_as_the_page_goes_does_not_stand(visit):
+    page, held = visit.open(), []
+
+    def hold_the_first(route):
+        held.append(route) if route.request.post_data_json["events"] and not held else route.continue_()
+
+    page.route(EVENTS, hold_the_first)
+    page.evaluate(f"{GOING}; feedback.thumbsUp('t1')")
+    visit.until(page, lambda: held)
+    page.evaluate("feedback.thumbsDown('t1')")
+    visit.until(page, lambda: visit.standing() == {"thumbs_down"})
+    held[0].continue_()
+    assert held[0].request.response().json()["accepted"] == 1
+    assert visit.standing() == {"thumbs_down"}
+
+
+def test_a_page_with_one_fixed_token_asks_for_the_clock_before_any_vote(visit, site):
+    page = visit.open()
+    with page.expect_response(EVENTS) as asked:
+        page.evaluate("given => void canaryloop(given)", {"url": site.service.url, "token": site.next_token()})
+    assert (asked.value.status, asked.value.request.post_data_json["events"]) == (200, [])
+
+
+def test_votes_made_together_before_the_clock_is_known_leave_together(visit):
+    no_clock = """
+        const real = fetch;
+        globalThis.fetch = (url, options) =>
+          options?.body.includes('"events":[]') ? new Promise(() => {}) : real(url, options);
+    """
+    page = visit.open(script=no_clock)
+    with page.expect_request(EVENTS) as sent:
+        page.evaluate(f"{GOING}; feedback.thumbsUp('t1'); feedback.thumbsDown('t1')")
+    assert [event["kind"] for event in sent.value.post_data_json["events"]] == ["thumbs_up", "thumbs_down"]
+    visit.until(page, lambda: visit.standing() == {"thumbs_down"})
+
+
+@pytest.mark.parametrize("going", ["", GOING], ids=["staying", "going"])
+@pytest.mark.parametrize("hour", ["asleep", "frozen"])
+def test_a_vote_after_an_hour_away_outranks_one_made_elsewhere_meanwhile(visit, hour, going):
+    """Both are simulated. Asleep, performance.now() stands still. Frozen, the page reads its first reply late."""
+    clocks = """
+        const real = {fetch, date: Date.now, page: performance.now.bind(performance)}, HOUR = 3600000;
+        globalThis.asleep = () => (performance.now = () => real.page() - HOUR);
+        globalThis.frozen = () => {};
+    """
+    late_reply = """
+        globalThis.fetch = async (url, options) => {
+          if (!options) return real.fetch.call(globalThis, url);
+          globalThis.fetch = real.fetch;
+          const reply = await (await fetch(url, options)).json();
+          Date.now = () => real.date() + HOUR;
+          performance.now = () => real.page() + HOUR;
+          return Response.json({...reply, now: reply.now - HOUR});
+        };
+    """
+    page = visit.open(script=clocks + (late_reply if hour == "frozen" else ""))
+    visit.open().get_by_text("Good").click()
+    visit.until(page, lambda: visit.standing() == {"thumbs_up"})
+    page.evaluate(f"{hour}(); {going}; feedback.thumbsDown('t1')")
+    visit.until(page, lambda: visit.standing() == {"thumbs_down"})
+
+
 def test_an_event_that_waits_for_a_retry_leaves_with_the_page(visit):
     busy = """
         const real = fetch;
@@ -139,7 +204,7 @@ def test_a_retry_keeps_the_time_of_its_event(visit):
             bodies.append(events)
         route.abort() if events and len(bodies) == 1 else route.continue_()
 
-    page.route("**/v1/browser/events", lose_the_first)
+    page.route(EVENTS, lose_the_first)
     page.get_by_text("Good").click()
     visit.until(page, lambda: visit.standing() == {"thumbs_up"})
     assert bodies[0] == bodies[1]

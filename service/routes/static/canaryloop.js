@@ -9,15 +9,15 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
   const MOST_WAITING = 200, MOST_A_REQUEST = 50, LONGEST_TEXT = 8000;
   // A closing page may have 64 KiB under way, and an ordinary request may be part of that.
   const REQUEST_BYTES = 30000;
-  const REQUEST_MS = 15000, FIRST_BACKOFF_MS = 500, LONGEST_BACKOFF_MS = 30000;
+  const REQUEST_MS = 15000, FIRST_BACKOFF_MS = 500, LONGEST_BACKOFF_MS = 30000, CLOCK_JUMP_MS = 1000;
 
   const address = String(url).replace(/\/+$/, "") + "/v1/browser/events";
   const renewable = typeof source === "function";
   const listening = new AbortController();
   let waiting = [], sending = false, leaving = false, closed = false;
   let token = renewable ? null : source, session, renewal, renewing;
-  // The service's clock less performance.now(). The device's own clock may be wrong, and is never read.
-  let offset = null, lastTime = 0;
+  // The service's clock and the device's at the last reply, each less performance.now().
+  let offsets = null, lastTime = 0;
 
   function report(message) {
     try {
@@ -43,7 +43,7 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
       token = fresh;
       clearTimeout(renewal);
       const seconds = Math.max(claims.exp - claims.iat || 600, 10);
-      if (!closed) renewal = setTimeout(() => renew().catch(() => {}), seconds * 500);
+      if (!closed) renewal = setTimeout(() => renew().then(prepareClock, () => {}), seconds * 500);
     })().finally(() => (renewing = null));
     return renewing;
   }
@@ -52,11 +52,23 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
     return new Promise((resolve) => setTimeout(resolve, milliseconds));
   }
 
+  // The device's clock may be wrong, so it only tells of a sleep, during which performance.now() stands still.
+  function knowsClock() {
+    return offsets !== null && Math.abs(Date.now() - performance.now() - offsets.device) < CLOCK_JUMP_MS;
+  }
+
+  // Asked ahead of need too. An age counts from a request's arrival, so it cannot order votes in different requests.
+  function prepareClock() {
+    if (token && !closed && !sending && !knowsClock()) post([]).catch(() => {});
+  }
+
   // An event keeps the first time that it is given, so a retry or a request that is overtaken changes nothing.
-  function stamped(event) {
-    if (event.time === undefined && offset !== null) {
-      event.time = lastTime = Math.max(event.at + offset, lastTime + 0.01);
-    }
+  function stampWaiting() {
+    if (!knowsClock()) return;
+    for (const event of waiting) event.time ??= lastTime = Math.max(event.at + offsets.service, lastTime + 0.01);
+  }
+
+  function asSent(event) {
     const when = event.time === undefined ? {age_ms: performance.now() - event.at} : {time: event.time};
     return {...event.fields, ...when};
   }
@@ -66,10 +78,11 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
   }
 
   async function post(events) {
+    const sentAt = Date.now();
     // Plain text needs no preflight, and keepalive outlives the page.
     const response = await fetch(address, {
       method: "POST",
-      body: JSON.stringify({token, events: events.map(stamped)}),
+      body: JSON.stringify({token, events: events.map(asSent)}),
       credentials: "omit",
       keepalive: true,
       signal: AbortSignal.timeout(REQUEST_MS),
@@ -79,10 +92,14 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
       const error = new Error(reply.detail ?? `${address} answered ${response.status}.`);
       throw Object.assign(error, {status: response.status, wait: response.headers.get("Retry-After") * 1000 || 0});
     }
+    // A page that was frozen or asleep reads its reply long after the service wrote it.
+    if (Math.abs(Date.now() - sentAt) < REQUEST_MS) {
+      offsets = {service: reply.now - performance.now(), device: Date.now() - performance.now()};
+      stampWaiting();
+    }
     const unsettled = events.map((event) => waiting.includes(event));
     waiting = waiting.filter((event) => !events.includes(event));
     for (const {index, reason} of reply.rejected) if (unsettled[index]) report(`An event was refused. ${reason}`);
-    return reply;
   }
 
   async function sendAll() {
@@ -92,7 +109,7 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
     while (waiting.length) {
       try {
         if (!token && renewable) await renew();
-        if (offset === null) offset = (await post([])).now - performance.now();
+        if (!knowsClock()) await post([]);
         if (waiting.length) await post(firstThatFit(waiting, REQUEST_BYTES));
         backoff = 0;
         renewed = false;
@@ -106,12 +123,9 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
           if (!backoff) report(`Events are kept, to be sent again. ${error?.message}`);
           backoff = Math.min(backoff * 2 || FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS);
           await pause(Math.max(error?.wait || 0, backoff * (0.5 + Math.random() / 2)));
-          // performance.now() stands still while a device sleeps.
-          if (backoff >= LONGEST_BACKOFF_MS) offset = null;
         }
       }
     }
-    offset = null;
     sending = false;
   }
 
@@ -135,8 +149,12 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
       if (text != null) fields.text = String(text);
       if (fields.text?.length > LONGEST_TEXT) fields.text = fields.text.slice(0, LONGEST_TEXT - 7) + "… [cut]";
       waiting.push({fields, at: performance.now(), bytes: new Blob([JSON.stringify(fields)]).size + 40});
-      if (leaving || document.visibilityState === "hidden") sendAtOnce();
-      sendAll();
+      stampWaiting();
+      // Calls that are made together leave in one request, which keeps their order even without the service's clock.
+      queueMicrotask(() => {
+        if (leaving || document.visibilityState === "hidden") sendAtOnce();
+        sendAll();
+      });
     } catch (error) {
       report(`An event was dropped. ${error?.message}`);
     }
@@ -161,7 +179,8 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
   document.addEventListener("visibilitychange", () => document.visibilityState === "hidden" && sendAtOnce(), options);
   addEventListener("pagehide", () => ((leaving = true), sendAtOnce()), options);
   addEventListener("pageshow", () => (leaving = false), options);
-  if (renewable) renew().catch((error) => report(`There is no token yet. ${error?.message}`));
+  if (renewable) renew().then(prepareClock, (error) => report(`There is no token yet. ${error?.message}`));
+  else prepareClock();
 
   return {
     thumbsUp: (turnId, text) => add("thumbs_up", turnId, text),
