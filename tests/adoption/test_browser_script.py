@@ -21,6 +21,13 @@ KINDS = ("thumbs_up", "thumbs_down", "correction", "copy")
 EVENTS = "**/v1/browser/events"
 # Tells the script that the page is going, but leaves it there, so that a test can hold its requests.
 GOING = "dispatchEvent(new Event('pagehide'))"
+# Sets `answered` once the script has read a reply of the service.
+NOTE_REPLY = """
+    const read = Response.prototype.json;
+    Response.prototype.json = function () {
+      return read.call(this).finally(() => setTimeout(() => (globalThis.answered = true)));
+    };
+"""
 
 
 class Shop(BaseHTTPRequestHandler):
@@ -69,6 +76,11 @@ def visit(site, browser, request, monkeypatch):  # noqa: F811
         page.goto(url, wait_until="networkidle")
         return page
 
+    def open_with_clock():
+        page = open_page(script=NOTE_REPLY)
+        page.wait_for_function("globalThis.answered")
+        return page
+
     def until(page, condition):
         # Playwright handles its events only while it is called.
         wait_until(lambda: page.wait_for_timeout(50) or condition())
@@ -76,7 +88,13 @@ def visit(site, browser, request, monkeypatch):  # noqa: F811
     errors, warnings = [], []
     with browser.new_context() as context:
         yield SimpleNamespace(
-            open=open_page, standing=standing, until=until, warnings=warnings, loop=back_end["loop"], session=session
+            open=open_page,
+            open_with_clock=open_with_clock,
+            standing=standing,
+            until=until,
+            warnings=warnings,
+            loop=back_end["loop"],
+            session=session,
         )
     assert errors == []
 
@@ -102,7 +120,7 @@ def test_quick_votes_keep_their_order_and_a_wrong_clock_pins_none(visit):
         (5, "thumbsDown thumbsUp " * 10, "thumbs_up"),
         (-5, "thumbsUp thumbsDown", "thumbs_down"),
     ):
-        page = visit.open()
+        page = visit.open_with_clock()
         page.clock.set_system_time(time.time() + years * 365 * 86400)
         page.evaluate("votes => votes.forEach(vote => feedback[vote]('t1'))", votes.split())
         visit.until(page, lambda wanted=wanted: visit.standing() == {wanted})
@@ -118,8 +136,50 @@ def test_what_is_done_as_the_page_goes_arrives(visit, leave):
     wait_until(lambda: visit.standing() == {"thumbs_down", "copy"})
 
 
+def test_long_texts_sent_as_the_page_closes_are_not_crowded_out_by_their_own_copies(visit):
+    page = visit.open_with_clock()
+    for call in ("correct", "thumbsDown"):
+        page.evaluate(f"addEventListener('pagehide', () => feedback.{call}('t1', '错'.repeat(8000)))")
+    page.close(run_before_unload=True)
+    wait_until(lambda: visit.standing() == {"correction", "thumbs_down"})
+
+
+def test_a_slow_reply_does_not_date_a_vote_before_one_that_left_as_an_age(visit):
+    slow_replies = """
+        const real = fetch;
+        globalThis.unread = [];
+        globalThis.fetch = async (url, options) => {
+          const response = await real(url, options);
+          if (!options) return response;
+          const reply = await response.json();
+          return new Promise((resolve) => unread.push(() => resolve({json: async () => reply})));
+        };
+    """
+    page = visit.open(script=slow_replies)
+    page.wait_for_function("unread.length")
+    page.evaluate(f"{GOING}; feedback.thumbsUp('t1')")
+    visit.until(page, lambda: visit.standing() == {"thumbs_up"})
+    page.evaluate("unread[0]()")
+    page.evaluate("feedback.thumbsDown('t1')")
+    visit.until(page, lambda: visit.standing() == {"thumbs_down"})
+
+
+def test_a_slow_reply_does_not_date_a_vote_before_the_page_was_opened(visit):
+    visit.open().get_by_text("Good").click()
+    wait_until(lambda: visit.standing() == {"thumbs_up"})
+    page = visit.open_with_clock()
+
+    def answer_as_if_a_minute_late(route):
+        response = route.fetch()
+        route.fulfill(response=response, json=response.json() | {"now": response.json()["now"] - 60_000})
+
+    page.route(EVENTS, answer_as_if_a_minute_late, times=1)
+    page.get_by_text("Bad").click()
+    visit.until(page, lambda: visit.standing() == {"thumbs_down"})
+
+
 def test_a_vote_that_is_overtaken_as_the_page_goes_does_not_stand(visit):
-    page, held = visit.open(), []
+    page, held = visit.open_with_clock(), []
 
     def hold_the_first(route):
         held.append(route) if route.request.post_data_json["events"] and not held else route.continue_()
@@ -156,27 +216,26 @@ def test_votes_made_together_before_the_clock_is_known_leave_together(visit):
 
 @pytest.mark.parametrize("going", ["", GOING], ids=["staying", "going"])
 @pytest.mark.parametrize("hour", ["asleep", "frozen"])
-def test_a_vote_after_an_hour_away_outranks_one_made_elsewhere_meanwhile(visit, hour, going):
-    """Both are simulated. Asleep, performance.now() stands still. Frozen, the page reads its first reply late."""
+def test_a_vote_after_an_hour_away_outranks_one_made_elsewhere_meanwhile(visit, site, hour, going):
+    """The hour is simulated: the page's first reply is that old, and was read before a sleep or after a freeze."""
     clocks = """
         const real = {fetch, date: Date.now, page: performance.now.bind(performance)}, HOUR = 3600000;
-        globalThis.asleep = () => (performance.now = () => real.page() - HOUR);
-        globalThis.frozen = () => {};
-    """
-    late_reply = """
+        const wake = () => (Date.now = () => real.date() + HOUR);
         globalThis.fetch = async (url, options) => {
           if (!options) return real.fetch.call(globalThis, url);
           globalThis.fetch = real.fetch;
           const reply = await (await fetch(url, options)).json();
-          Date.now = () => real.date() + HOUR;
-          performance.now = () => real.page() + HOUR;
-          return Response.json({...reply, now: reply.now - HOUR});
+          if (frozen) wake(), (performance.now = () => real.page() + HOUR);
+          setTimeout(() => (wake(), (globalThis.back = true)));
+          return {json: async () => ({...reply, now: reply.now - HOUR})};
         };
     """
-    page = visit.open(script=clocks + (late_reply if hour == "frozen" else ""))
-    visit.open().get_by_text("Good").click()
+    page = visit.open(script=f"const frozen = {json.dumps(hour == 'frozen')}; {clocks}")
+    page.wait_for_function("globalThis.back")
+    vote = {"type": "feedback", "kind": "thumbs_up", "agent": "shop", "turn_id": "t1", "user_id": "user"}
+    site.service.client.post("/v1/events", json=[vote | {"session_id": visit.session, "time": time.time() - 1800}])
     visit.until(page, lambda: visit.standing() == {"thumbs_up"})
-    page.evaluate(f"{hour}(); {going}; feedback.thumbsDown('t1')")
+    page.evaluate(f"{going}; feedback.thumbsDown('t1')")
     visit.until(page, lambda: visit.standing() == {"thumbs_down"})
 
 

@@ -16,8 +16,8 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
   const listening = new AbortController();
   let waiting = [], sending = false, leaving = false, closed = false;
   let token = renewable ? null : source, session, renewal, renewing;
-  // The service's clock and the device's at the last reply, each less performance.now().
-  let offsets = null, lastTime = 0;
+  // What the service's clock, the device's and performance.now() said at the last reply.
+  let clock = null, lastTime = 0, lastAgeSent = 0;
 
   function report(message) {
     try {
@@ -54,7 +54,7 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
 
   // The device's clock may be wrong, so it only tells of a sleep, during which performance.now() stands still.
   function knowsClock() {
-    return offsets !== null && Math.abs(Date.now() - performance.now() - offsets.device) < CLOCK_JUMP_MS;
+    return clock !== null && Math.abs(Date.now() - clock.device - (performance.now() - clock.page)) < CLOCK_JUMP_MS;
   }
 
   // Asked ahead of need too. An age counts from a request's arrival, so it cannot order votes in different requests.
@@ -65,7 +65,9 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
   // An event keeps the first time that it is given, so a retry or a request that is overtaken changes nothing.
   function stampWaiting() {
     if (!knowsClock()) return;
-    for (const event of waiting) event.time ??= lastTime = Math.max(event.at + offsets.service, lastTime + 0.01);
+    for (const event of waiting) {
+      event.time ??= lastTime = Math.max(clock.service + event.at - clock.page, event.earliest, lastTime + 0.01);
+    }
   }
 
   function asSent(event) {
@@ -78,7 +80,9 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
   }
 
   async function post(events) {
-    const sentAt = Date.now();
+    const sent = {device: Date.now(), page: performance.now()};
+    if (events.length) stampWaiting();
+    if (events.some((event) => event.time === undefined)) lastAgeSent = sent.page;
     // Plain text needs no preflight, and keepalive outlives the page.
     const response = await fetch(address, {
       method: "POST",
@@ -92,10 +96,10 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
       const error = new Error(reply.detail ?? `${address} answered ${response.status}.`);
       throw Object.assign(error, {status: response.status, wait: response.headers.get("Retry-After") * 1000 || 0});
     }
-    // A page that was frozen or asleep reads its reply long after the service wrote it.
-    if (Math.abs(Date.now() - sentAt) < REQUEST_MS) {
-      offsets = {service: reply.now - performance.now(), device: Date.now() - performance.now()};
-      stampWaiting();
+    // A reply dates events early by the time until it is read. That is long on a page that was frozen or asleep, and
+    // a reply from before an age was sent could put the next vote before that one.
+    if (Math.abs(Date.now() - sent.device) < REQUEST_MS && sent.page >= lastAgeSent) {
+      clock = {service: reply.now, device: Date.now(), page: performance.now()};
     }
     const unsettled = events.map((event) => waiting.includes(event));
     waiting = waiting.filter((event) => !events.includes(event));
@@ -105,11 +109,13 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
   async function sendAll() {
     if (sending) return;
     sending = true;
-    let backoff = 0, renewed = false;
+    let backoff = 0, renewed = false, asked = false;
     while (waiting.length) {
       try {
         if (!token && renewable) await renew();
-        if (!knowsClock()) await post([]);
+        // Asking first also keeps a closing page from spending its 64 KiB on what sendAtOnce has sent.
+        if (!asked || !knowsClock()) await post([]);
+        asked = true;
         if (waiting.length) await post(firstThatFit(waiting, REQUEST_BYTES));
         backoff = 0;
         renewed = false;
@@ -148,8 +154,8 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
       if (turnId != null) fields.turn_id = String(turnId);
       if (text != null) fields.text = String(text);
       if (fields.text?.length > LONGEST_TEXT) fields.text = fields.text.slice(0, LONGEST_TEXT - 7) + "… [cut]";
-      waiting.push({fields, at: performance.now(), bytes: new Blob([JSON.stringify(fields)]).size + 40});
-      stampWaiting();
+      const bytes = new Blob([JSON.stringify(fields)]).size + 40;
+      waiting.push({fields, bytes, at: performance.now(), earliest: clock?.service ?? 0});
       // Calls that are made together leave in one request, which keeps their order even without the service's clock.
       queueMicrotask(() => {
         if (leaving || document.visibilityState === "hidden") sendAtOnce();
