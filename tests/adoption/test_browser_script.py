@@ -28,6 +28,17 @@ NOTE_REPLY = """
       return read.call(this).finally(() => setTimeout(() => (globalThis.answered = true)));
     };
 """
+# The script reads a reply when the test calls its entry in `unread`.
+SLOW_REPLIES = """
+    const real = fetch;
+    globalThis.unread = [];
+    globalThis.fetch = async (url, options) => {
+      const response = await real(url, options);
+      if (!options) return response;
+      const reply = await response.json();
+      return new Promise((resolve) => unread.push(() => resolve({json: async () => reply})));
+    };
+"""
 
 
 class Shop(BaseHTTPRequestHandler):
@@ -76,8 +87,8 @@ def visit(site, browser, request, monkeypatch):  # noqa: F811
         page.goto(url, wait_until="networkidle")
         return page
 
-    def open_with_clock():
-        page = open_page(script=NOTE_REPLY)
+    def open_with_clock(script=""):
+        page = open_page(script=NOTE_REPLY + script)
         page.wait_for_function("globalThis.answered")
         return page
 
@@ -128,7 +139,7 @@ def test_quick_votes_keep_their_order_and_a_wrong_clock_pins_none(visit):
 
 @pytest.mark.parametrize("leave", ["close", "navigate"])
 def test_what_is_done_as_the_page_goes_arrives(visit, leave):
-    page = visit.open()
+    page = visit.open_with_clock()
     page.evaluate(
         "addEventListener('pagehide', () => {feedback.thumbsUp('t1'); feedback.thumbsDown('t1'); feedback.copy('t1')})"
     )
@@ -144,18 +155,20 @@ def test_long_texts_sent_as_the_page_closes_are_not_crowded_out_by_their_own_cop
     wait_until(lambda: visit.standing() == {"correction", "thumbs_down"})
 
 
+def test_an_event_is_not_sent_as_an_age_twice_for_want_of_one_more_reply(visit):
+    page = visit.open(script=SLOW_REPLIES)
+    page.wait_for_function("unread.length")
+    page.evaluate("feedback.thumbsUp('t1')")
+    page.wait_for_function("unread.length == 2")
+    page.evaluate(GOING)
+    page.wait_for_function("unread.length == 3")
+    with page.expect_request(EVENTS) as sent:
+        page.evaluate("unread[1]()")
+    assert sent.value.post_data_json["events"] == []
+
+
 def test_a_slow_reply_does_not_date_a_vote_before_one_that_left_as_an_age(visit):
-    slow_replies = """
-        const real = fetch;
-        globalThis.unread = [];
-        globalThis.fetch = async (url, options) => {
-          const response = await real(url, options);
-          if (!options) return response;
-          const reply = await response.json();
-          return new Promise((resolve) => unread.push(() => resolve({json: async () => reply})));
-        };
-    """
-    page = visit.open(script=slow_replies)
+    page = visit.open(script=SLOW_REPLIES)
     page.wait_for_function("unread.length")
     page.evaluate(f"{GOING}; feedback.thumbsUp('t1')")
     visit.until(page, lambda: visit.standing() == {"thumbs_up"})
@@ -170,16 +183,35 @@ def test_a_slow_reply_does_not_date_a_vote_before_the_page_was_opened(visit):
     page = visit.open_with_clock()
 
     def answer_as_if_a_minute_late(route):
-        response = route.fetch()
-        route.fulfill(response=response, json=response.json() | {"now": response.json()["now"] - 60_000})
+        if route.request.post_data_json["events"]:
+            route.continue_()
+        else:
+            response = route.fetch()
+            route.fulfill(response=response, json=response.json() | {"now": response.json()["now"] - 60_000})
 
-    page.route(EVENTS, answer_as_if_a_minute_late, times=1)
+    page.route(EVENTS, answer_as_if_a_minute_late)
     page.get_by_text("Bad").click()
     visit.until(page, lambda: visit.standing() == {"thumbs_down"})
 
 
-def test_a_vote_that_is_overtaken_as_the_page_goes_does_not_stand(visit):
-    page, held = visit.open_with_clock(), []
+@pytest.mark.parametrize("days_open", [0, 5])
+def test_a_vote_that_is_overtaken_as_the_page_goes_does_not_stand(visit, days_open):
+    """The days are simulated: the first reply is that old, and the device has gained 4 seconds on each."""
+    old_reply = f"""
+        const real = {{fetch, date: Date.now, page: performance.now.bind(performance)}}, days = {days_open};
+        globalThis.fetch = async (url, options) => {{
+          if (!options) return real.fetch.call(globalThis, url);
+          globalThis.fetch = real.fetch;
+          const reply = JSON.parse(await (await fetch(url, options)).text());
+          return Response.json({{...reply, now: reply.now - days * 86400000}});
+        }};
+        globalThis.age = () => {{
+          Date.now = () => real.date() + days * 86404000;
+          performance.now = () => real.page() + days * 86404000;
+        }};
+    """
+    page, held = visit.open_with_clock(old_reply), []
+    page.evaluate("age()")
 
     def hold_the_first(route):
         held.append(route) if route.request.post_data_json["events"] and not held else route.continue_()
@@ -195,22 +227,21 @@ def test_a_vote_that_is_overtaken_as_the_page_goes_does_not_stand(visit):
 
 
 def test_a_page_with_one_fixed_token_asks_for_the_clock_before_any_vote(visit, site):
-    page = visit.open()
+    page = visit.open_with_clock()
     with page.expect_response(EVENTS) as asked:
         page.evaluate("given => void canaryloop(given)", {"url": site.service.url, "token": site.next_token()})
     assert (asked.value.status, asked.value.request.post_data_json["events"]) == (200, [])
 
 
-def test_votes_made_together_before_the_clock_is_known_leave_together(visit):
-    no_clock = """
-        const real = fetch;
-        globalThis.fetch = (url, options) =>
-          options?.body.includes('"events":[]') ? new Promise(() => {}) : real(url, options);
-    """
-    page = visit.open(script=no_clock)
-    with page.expect_request(EVENTS) as sent:
-        page.evaluate(f"{GOING}; feedback.thumbsUp('t1'); feedback.thumbsDown('t1')")
-    assert [event["kind"] for event in sent.value.post_data_json["events"]] == ["thumbs_up", "thumbs_down"]
+def test_what_is_done_as_a_frame_is_removed_arrives(visit):
+    page = visit.open_with_clock()
+    page.evaluate(
+        """() => new Promise((loaded) =>
+          document.body.append(Object.assign(document.createElement("iframe"), {src: "/frame", onload: loaded})))"""
+    )
+    page.frames[1].wait_for_function("globalThis.answered")
+    page.frames[1].evaluate("addEventListener('pagehide', () => feedback.thumbsDown('t1'))")
+    page.evaluate("document.querySelector('iframe').remove()")
     visit.until(page, lambda: visit.standing() == {"thumbs_down"})
 
 

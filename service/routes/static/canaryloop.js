@@ -10,6 +10,8 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
   // A closing page may have 64 KiB under way, and an ordinary request may be part of that.
   const REQUEST_BYTES = 30000;
   const REQUEST_MS = 15000, FIRST_BACKOFF_MS = 500, LONGEST_BACKOFF_MS = 30000, CLOCK_JUMP_MS = 1000;
+  // A device's clock may gain this share. A time ahead of the service's would be cut to that of its arrival.
+  const MOST_DRIFT = 1e-4;
 
   const address = String(url).replace(/\/+$/, "") + "/v1/browser/events";
   const renewable = typeof source === "function";
@@ -66,7 +68,8 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
   function stampWaiting() {
     if (!knowsClock()) return;
     for (const event of waiting) {
-      event.time ??= lastTime = Math.max(clock.service + event.at - clock.page, event.earliest, lastTime + 0.01);
+      const time = clock.service + (event.at - clock.page) * (1 - MOST_DRIFT);
+      event.time ??= lastTime = Math.max(time, event.earliest, lastTime + 0.01);
     }
   }
 
@@ -114,8 +117,9 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
       try {
         if (!token && renewable) await renew();
         // Asking first also keeps a closing page from spending its 64 KiB on what sendAtOnce has sent.
-        if (!asked || !knowsClock()) await post([]);
+        if (!asked) await post([]);
         asked = true;
+        if (!knowsClock()) await post([]);
         if (waiting.length) await post(firstThatFit(waiting, REQUEST_BYTES));
         backoff = 0;
         renewed = false;
@@ -156,11 +160,8 @@ globalThis.canaryloop = function ({url = "", token: source, root = document, onE
       if (fields.text?.length > LONGEST_TEXT) fields.text = fields.text.slice(0, LONGEST_TEXT - 7) + "… [cut]";
       const bytes = new Blob([JSON.stringify(fields)]).size + 40;
       waiting.push({fields, bytes, at: performance.now(), earliest: clock?.service ?? 0});
-      // Calls that are made together leave in one request, which keeps their order even without the service's clock.
-      queueMicrotask(() => {
-        if (leaving || document.visibilityState === "hidden") sendAtOnce();
-        sendAll();
-      });
+      if (leaving || document.visibilityState === "hidden") sendAtOnce();
+      sendAll();
     } catch (error) {
       report(`An event was dropped. ${error?.message}`);
     }
