@@ -18,6 +18,7 @@ pytestmark = pytest.mark.slow
 SECRET = "a secret that the tests alone use, 32+"
 RECIPE = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/browser.md").read_text(encoding="utf-8"), re.DOTALL))
 KINDS = ("thumbs_up", "thumbs_down", "correction", "copy")
+HOUR_MS = 3_600_000
 EVENTS = "**/v1/browser/events"
 # Tells the script that the page is going, but leaves it there, so that a test can hold its requests.
 GOING = "dispatchEvent(new Event('pagehide'))"
@@ -39,6 +40,24 @@ SLOW_REPLIES = """
       return new Promise((resolve) => unread.push(() => resolve({json: async () => reply})));
     };
 """
+
+
+def old_first_reply(milliseconds, *, frozen=False):
+    """A script that dates the first reply back. `skip` moves the page's clocks on, as a freeze does before it reads."""
+    return f"""
+        const real = {{fetch, date: Date.now, page: performance.now.bind(performance)}}, age = {milliseconds};
+        globalThis.skip = (device, page) => {{
+          Date.now = () => real.date() + device;
+          performance.now = () => real.page() + page;
+        }};
+        globalThis.fetch = async (url, options) => {{
+          if (!options) return real.fetch.call(globalThis, url);
+          globalThis.fetch = real.fetch;
+          const reply = JSON.parse(await (await fetch(url, options)).text());
+          if ({json.dumps(frozen)}) skip(age, age);
+          return Response.json({{...reply, now: reply.now - age}});
+        }};
+    """
 
 
 class Shop(BaseHTTPRequestHandler):
@@ -197,21 +216,8 @@ def test_a_slow_reply_does_not_date_a_vote_before_the_page_was_opened(visit):
 @pytest.mark.parametrize("days_open", [0, 5])
 def test_a_vote_that_is_overtaken_as_the_page_goes_does_not_stand(visit, days_open):
     """The days are simulated: the first reply is that old, and the device has gained 4 seconds on each."""
-    old_reply = f"""
-        const real = {{fetch, date: Date.now, page: performance.now.bind(performance)}}, days = {days_open};
-        globalThis.fetch = async (url, options) => {{
-          if (!options) return real.fetch.call(globalThis, url);
-          globalThis.fetch = real.fetch;
-          const reply = JSON.parse(await (await fetch(url, options)).text());
-          return Response.json({{...reply, now: reply.now - days * 86400000}});
-        }};
-        globalThis.age = () => {{
-          Date.now = () => real.date() + days * 86404000;
-          performance.now = () => real.page() + days * 86404000;
-        }};
-    """
-    page, held = visit.open_with_clock(old_reply), []
-    page.evaluate("age()")
+    page, held = visit.open_with_clock(old_first_reply(days_open * 24 * HOUR_MS)), []
+    page.evaluate("passed => skip(passed, passed)", days_open * (24 * HOUR_MS + 4000))
 
     def hold_the_first(route):
         held.append(route) if route.request.post_data_json["events"] and not held else route.continue_()
@@ -249,20 +255,9 @@ def test_what_is_done_as_a_frame_is_removed_arrives(visit):
 @pytest.mark.parametrize("hour", ["asleep", "frozen"])
 def test_a_vote_after_an_hour_away_outranks_one_made_elsewhere_meanwhile(visit, site, hour, going):
     """The hour is simulated: the page's first reply is that old, and was read before a sleep or after a freeze."""
-    clocks = """
-        const real = {fetch, date: Date.now, page: performance.now.bind(performance)}, HOUR = 3600000;
-        const wake = () => (Date.now = () => real.date() + HOUR);
-        globalThis.fetch = async (url, options) => {
-          if (!options) return real.fetch.call(globalThis, url);
-          globalThis.fetch = real.fetch;
-          const reply = await (await fetch(url, options)).json();
-          if (frozen) wake(), (performance.now = () => real.page() + HOUR);
-          setTimeout(() => (wake(), (globalThis.back = true)));
-          return {json: async () => ({...reply, now: reply.now - HOUR})};
-        };
-    """
-    page = visit.open(script=f"const frozen = {json.dumps(hour == 'frozen')}; {clocks}")
-    page.wait_for_function("globalThis.back")
+    page = visit.open_with_clock(old_first_reply(HOUR_MS, frozen=hour == "frozen"))
+    if hour == "asleep":
+        page.evaluate("passed => skip(passed, 0)", HOUR_MS)
     vote = {"type": "feedback", "kind": "thumbs_up", "agent": "shop", "turn_id": "t1", "user_id": "user"}
     site.service.client.post("/v1/events", json=[vote | {"session_id": visit.session, "time": time.time() - 1800}])
     visit.until(page, lambda: visit.standing() == {"thumbs_up"})
