@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from canaryloop.analysis import traffic_warnings, warnings
 from canaryloop.analysis.backlog import measure_lag
 from canaryloop.analysis.inventory import find_agent, kinds_sent, score_keys, unpriced_models
+from canaryloop.analysis.left_out import left_out_warnings
 from canaryloop.analysis.measure import Yardstick
 from canaryloop.analysis.metrics import METRICS, metric_named
 from canaryloop.analysis.options import Options
@@ -85,6 +86,7 @@ def assess(
             mixed = list(traffic_warnings.mixed_sessions(connection, selection, samples["sessions"]))
             stopped = list(warnings.outcomes_stopped(connection, selection, samples["sessions"]))
             expired = list(warnings.expired(connection, selection))
+            left_out = list(left_out_warnings(connection, settings, selection, samples, now))
             unpriced = unpriced_models(connection, agent, versions, settings.prices, now)
         measurements = yardstick.measure(samples, rules.alpha)
         guards = [each for each in measurements if each.result.guard]
@@ -96,6 +98,7 @@ def assess(
         found = [
             *warnings.backlog(lag),
             *expired,
+            *left_out,
             *apart,
             *traffic_warnings.canary_silent(samples["turns"], shares, now),
             *(() if apart else traffic_warnings.control_silent(samples, guards, now)),
