@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import Annotated, Any, Literal, NotRequired, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, Self
 
 import orjson
 from pydantic import (
@@ -26,6 +26,7 @@ from pydantic_core import CoreSchema, PydanticCustomError, core_schema
 from typing_extensions import TypedDict
 
 from canaryloop.clock import EPOCH
+from canaryloop.signals import FEEDBACK_KINDS, MANUAL_QUERY, SIGNAL_KINDS
 
 EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
 LONGEST_RESULT = 8000
@@ -231,6 +232,13 @@ Value = Annotated[
     WithJsonSchema({"type": ["number", "boolean"], "minimum": -LARGEST_NUMBER, "maximum": LARGEST_NUMBER}),
 ]
 
+# A type checker cannot read a Literal whose values are computed.
+if TYPE_CHECKING:
+    FeedbackKind = str
+    SignalKind = str
+else:
+    FeedbackKind, SignalKind = Literal[FEEDBACK_KINDS], Literal[SIGNAL_KINDS]
+
 
 def check_together(event: Mapping[str, Any]) -> None:
     """The rules that span fields, for an event whose fields are each valid."""
@@ -240,7 +248,7 @@ def check_together(event: Mapping[str, Any]) -> None:
             message = 'Field "cached_input_tokens" should not exceed "input_tokens", which includes them'
             raise PydanticCustomError("invalid_value", message, {"field": "cached_input_tokens"})
     elif not (event.get("session_id") or event.get("turn_id")):
-        if event.get("kind") != "manual_query":
+        if event.get("kind") != MANUAL_QUERY:
             message = 'Field "session_id" or "turn_id" is needed, to say what the event is about'
             raise PydanticCustomError("missing_field", message, {"field": "session_id"})
         if not event.get("user_id"):
@@ -305,7 +313,7 @@ class Feedback(_Targeted):
     """What a user said of a turn or a session."""
 
     type: Literal["feedback"]
-    kind: Literal["thumbs_up", "thumbs_down", "retract", "correction"]
+    kind: FeedbackKind
     user_id: Label | None = None
 
 
@@ -316,13 +324,13 @@ class Signal(_Targeted):
         json_schema_extra={
             "anyOf": [
                 *_needs_one_of("session_id", "turn_id"),
-                {"allOf": [*_needs_one_of("user_id"), {"properties": {"kind": {"const": "manual_query"}}}]},
+                {"allOf": [*_needs_one_of("user_id"), {"properties": {"kind": {"const": MANUAL_QUERY}}}]},
             ]
         }
     )
 
     type: Literal["signal"]
-    kind: Literal["copy", "handoff", "reask", "manual_query"]
+    kind: SignalKind
     user_id: Label | None = None
 
 

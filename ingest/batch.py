@@ -26,7 +26,7 @@ from canaryloop.ingest.names import (
     quote,
     word_named,
 )
-from canaryloop.ingest.plain import plain_row
+from canaryloop.ingest.plain import CheckedRow, plain_row
 from canaryloop.ingest.redaction import MOST_GROWTH, VERBATIM, Redactor
 from canaryloop.ingest.refusals import BadEvent, Refusal
 from canaryloop.ingest.rows import TableRow, drop_blanks
@@ -39,7 +39,9 @@ Record = bytes | Mapping[str, Any] | BadEvent
 
 FURTHEST_AHEAD = timedelta(days=1)
 MOST_NOTES = 50
+# The table cannot tell an empty list or text from one that was not sent, so the end of the row says which it was.
 _TOOLS_SENT = b',"tools_sent":true}\n'
+_ANSWERED = b',"answered":true}'
 
 
 @dataclass
@@ -117,6 +119,7 @@ class Checker:
         self._field_map = field_map or FieldMap()
         self._zone = self._field_map.time_zone
         self._for_store = for_store
+        self._marks_answers = for_store and redactor.mode != "none"
         self._notes: dict[str, None] = {}
 
     def check(self, records: Iterable[tuple[int, Record]]) -> Batch:
@@ -129,7 +132,8 @@ class Checker:
         for position, record in records:
             text = record if try_as_sent and type(record) is bytes else None
             try:
-                type_name, row, lists_tools = (text and plain_row(text, zone, latest)) or self._row(record, text)
+                checked = (text and plain_row(text, zone, latest)) or self._row(record, text)
+                type_name, row, lists_tools, has_empty_answer = checked
                 if len(row) > LONGEST_NAME:
                     check_sizes(row)
             except BadEvent as fault:
@@ -141,14 +145,17 @@ class Checker:
                 rejected.append(refusals.too_large(size + 1, largest).at(position, refusals.agent_of(row)))
                 continue
             rows += row
+            if has_empty_answer and self._marks_answers:
+                rows[-1:] = _ANSWERED
             rows[-1:] = _TOOLS_SENT if lists_tools and self._for_store else b"}\n"
             types.append(type_name)
         return Batch(self._redactor.rows(bytes(rows)), Counter(types), rejected, list(self._notes))
 
-    def _row(self, record: Record, text: bytes | None) -> tuple[str, bytes, bool]:
+    def _row(self, record: Record, text: bytes | None) -> CheckedRow:
         """As `plain_row`, by the models."""
         event = (text and self._as_sent(text)) or self._forgiven(record)
-        return event["type"], orjson.dumps(event, option=orjson.OPT_UTC_Z), event.get("tools") is not None
+        row = orjson.dumps(event, option=orjson.OPT_UTC_Z)
+        return event["type"], row, event.get("tools") is not None, event.get("answer") == ""
 
     def _as_sent(self, text: bytes) -> dict[str, Any] | None:
         """The quick way, for JSON that needs no forgiving. None leaves the record to the slow way."""

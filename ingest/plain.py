@@ -15,6 +15,10 @@ from pydantic import StrictBool
 from canaryloop import events
 from canaryloop.events import LARGEST_NUMBER, MODELS, read_error, read_time, read_tools
 from canaryloop.ingest.names import CALL_FIELDS
+from canaryloop.signals import MANUAL_QUERY
+
+# An event's type, its row without a line ending, whether it lists its tools, and whether its answer is an empty text.
+CheckedRow = tuple[str, bytes, bool, bool]
 
 _PLAIN_FORMS: dict[object, Any] = {
     StrictBool: bool,
@@ -56,8 +60,8 @@ _decode: Callable[[bytes], Any] = json.Decoder(reduce(or_, map(_plain_form, MODE
 _encode = json.Encoder().encode
 
 
-def plain_row(text: bytes, zone: tzinfo, latest: datetime) -> tuple[str, bytes, bool] | None:
-    """The event's type, its row without a line ending, and whether it lists its tools."""
+def plain_row(text: bytes, zone: tzinfo, latest: datetime) -> CheckedRow | None:
+    """Return the event as a row, or None if it is left to the models."""
     try:
         event = _decode(text)
         event.time = read_time(event.time, zone)
@@ -66,7 +70,7 @@ def plain_row(text: bytes, zone: tzinfo, latest: datetime) -> tuple[str, bytes, 
             return None
         if event.type != "turn":
             has_target = event.session_id or event.turn_id or (_is_manual_query(event) and event.user_id)
-            return (event.type, _encode(event), False) if has_target else None
+            return (event.type, _encode(event), False, False) if has_target else None
         if event.cached_input_tokens and event.cached_input_tokens > (event.input_tokens or 0):
             return None
         if event.error not in (UNSET, None):
@@ -75,10 +79,10 @@ def plain_row(text: bytes, zone: tzinfo, latest: datetime) -> tuple[str, bytes, 
             event.tools = read_tools(event.tools)
             if not all(map(CALL_FIELDS.issuperset, event.tools)):
                 return None
-        return "turn", _encode(event), type(event.tools) is list
+        return "turn", _encode(event), type(event.tools) is list, event.answer == ""
     except (ValueError, RecursionError):
         return None
 
 
 def _is_manual_query(event: Any) -> bool:
-    return bool(event.type == "signal" and event.kind == "manual_query")
+    return bool(event.type == "signal" and event.kind == MANUAL_QUERY)

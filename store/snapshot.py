@@ -30,7 +30,7 @@ LEFT_OUT = {
 # table that is not named here comes first.
 _LAST = (
     *("items", "failures", "failure_links", "debuts"),
-    *("sessions", "turns", "reasks", "unrelated_queries", "links", "seen"),
+    *("sessions", "turns", "reasks", "unrelated_queries", "text_findings", "links", "seen"),
     *("traces", "events", "spans", "origins", "expiries", "tombstones", "erasures"),
     *("case_revisions", "reviews", "splits", "run_results", "rollout_actions", "rollout_evaluations"),
 )

@@ -51,10 +51,14 @@ class Batches:
 
 @dataclass(frozen=True)
 class Ledger:
-    """The rows of one insert into `table` share a time `received`. The table `done` lists those that are dealt with."""
+    """The rows of one insert into `table` share a time `received`. The table `done` lists those that are dealt with.
+
+    Where `done` has a column `edition`, a batch that an earlier edition of the work dealt with is pending again.
+    """
 
     table: str
     done: str
+    edition: int | None = None
     _sizes_when_clear: WeakKeyDictionary[Connection, object] = field(default_factory=WeakKeyDictionary, compare=False)
 
     def pending(self, connection: Connection) -> Batches:
@@ -73,18 +77,22 @@ class Ledger:
 
         A batch that has grown was seen only in part. One that has shrunk has lost rows to later copies of them.
         """
+        done = (
+            f"(SELECT received, size FROM {self.done} WHERE edition >= {self.edition})" if self.edition else self.done
+        )
         return _read(
             connection,
             f"""
             WITH (
-                SELECT least(max(received), now64(6)) - INTERVAL {2 * LONGEST_INSERT_SECONDS} SECOND FROM {self.done}
+                SELECT least(max(received), now64(6)) - INTERVAL {2 * LONGEST_INSERT_SECONDS} SECOND
+                FROM (SELECT received FROM {done} ORDER BY received DESC LIMIT 1)
             ) AS horizon
             SELECT received, sum(stored) AS size
             FROM (
                 SELECT received, count() AS stored, toUInt64(0) AS finished
                 FROM {self.table} WHERE received >= horizon GROUP BY received
                 UNION ALL
-                SELECT received, toUInt64(0) AS stored, size AS finished FROM {self.done} WHERE received >= horizon
+                SELECT received, toUInt64(0) AS stored, size AS finished FROM {done} WHERE received >= horizon
             )
             GROUP BY received
             HAVING size > max(finished)
@@ -96,10 +104,11 @@ class Ledger:
 
     def mark(self, connection: Connection, batches: Batches) -> None:
         """Call this in the order of the batches, oldest first: the search for pending ones relies on it."""
+        column, value = (", edition", f", {self.edition}") if self.edition else ("", "")
         connection.execute(
             f"""
-            INSERT INTO {self.done} (received, size, settled)
-            SELECT fromUnixTimestamp64Micro(batch.1, 'UTC'), batch.2, now64(6)
+            INSERT INTO {self.done} (received, size, settled{column})
+            SELECT fromUnixTimestamp64Micro(batch.1, 'UTC'), batch.2, now64(6){value}
             FROM (SELECT arrayJoin(arrayZip({{received:Array(Int64)}}, {{sizes:Array(UInt64)}})) AS batch)
             """,
             received=batches.received.tolist(),
@@ -107,7 +116,8 @@ class Ledger:
         )
 
 
-EVENT_BATCHES = Ledger("events", "settled_batches")
+# Raise the edition when settling derives something new, and all history is settled again after the upgrade.
+EVENT_BATCHES = Ledger("events", "settled_batches", edition=1)
 
 
 def _read(connection: Connection, select: str) -> Batches:

@@ -3,6 +3,7 @@
 Sessions with random ids lie all over `events`, so this reading is what slows as the table grows. It is done once.
 """
 
+from canaryloop.analysis.settling.text_findings import COMPLAINING
 from canaryloop.analysis.settling.workspace import IN_SCOPE, Workspace, among
 
 # Sorting, grouping and joining by one number is much quicker than by two or three strings.
@@ -18,7 +19,8 @@ def _events(condition: str) -> str:
         SELECT
             type, agent, session_id, turn_id, user_id, time, revision, content,
             {SESSION_KEY} AS session, {TARGET_KEY} AS target,
-            version, scenario, user_role, attributes, question, asked,
+            version, scenario, user_role, attributes, question, asked, answered, tools_sent,
+            content IN ({COMPLAINING}) AS complains, error IS NOT NULL AS error_sent,
             latency_ms, cost_usd, model, input_tokens, cached_input_tokens, output_tokens, failed, calls, call_failed,
             hasAny(tools.name, {{handoff_tools:Array(String)}}) AS handoff_called,
             kind, completed, name, value, score_id
@@ -39,6 +41,6 @@ def extend_history(workspace: Workspace, sessions: str) -> bool:
     if not workspace.rows("SELECT 1 FROM unread LIMIT 1"):
         return False
     events = _events(f"{among('unread', 'session_id')} AND {_UNREAD}")
-    workspace.execute(f"INSERT INTO history {events}")
     workspace.execute("INSERT INTO scope SELECT agent, session_id FROM unread")
+    workspace.execute(f"INSERT INTO history {events}")
     return True

@@ -2,7 +2,9 @@
 
 from canaryloop.analysis.settling.history import TARGET_KEY
 from canaryloop.analysis.settling.workspace import Workspace, among, known_user, link_key
+from canaryloop.signals import MANUAL_QUERY, SIGNALS, VOTE_KINDS
 
+_SENT = ", ".join(f"max(stands AND kind = '{each.key}') AS {each.key}_sent" for each in SIGNALS if each.sent_as)
 _COLUMNS = "type, kind, user_id, completed, name, value, score_id, revision, time, content"
 
 _BY_TURN_ID = f"""
@@ -46,7 +48,7 @@ _REACTIONS = f"""
                     type = 'outcome', cityHash64('outcome'),
                     score_id != '', cityHash64('score_id', score_id),
                     type = 'score', cityHash64('score', target, name),
-                    kind IN ('thumbs_up', 'thumbs_down', 'retract'),
+                    kind IN {VOTE_KINDS},
                         cityHash64('vote', target, if({known_user("user_id")} = '', session_user, user_id)),
                     content
                 )) AS identity,
@@ -56,13 +58,7 @@ _REACTIONS = f"""
         )
     SELECT
         turn,
-        max(stands AND kind = 'handoff') AS handoff_signalled,
-        max(stands AND kind = 'reask') AS reask_signalled,
-        max(stands AND kind = 'copy') AS copy,
-        max(stands AND kind = 'manual_query') AS manual_query,
-        max(stands AND kind = 'thumbs_up') AS thumbs_up,
-        max(stands AND kind = 'thumbs_down') AS thumbs_down,
-        max(stands AND kind = 'correction') AS correction,
+        {_SENT},
         maxIf(completed, stands) AS outcome,
         CAST(
             arraySort(arrayZip(groupArrayIf(name, scored), groupArrayIf(value, scored))),
@@ -75,7 +71,7 @@ _REACTIONS = f"""
             stands AND value IS NOT NULL AND (score_id = '' OR content IN standing_scores) AS scored
         FROM ranked
         UNION ALL
-        SELECT turn, true, toLowCardinality('manual_query'), NULL, '', NULL, query, false FROM related
+        SELECT turn, true, toLowCardinality('{MANUAL_QUERY}'), NULL, '', NULL, query, false FROM related
     )
     GROUP BY turn
 """

@@ -5,6 +5,7 @@ import pyarrow as pa
 from canaryloop.analysis.settling.workspace import IN_SCOPE, SETTLED, Workspace
 from canaryloop.text.reask import is_reask
 
+# A complaint asks nothing new, so the question after it is compared with the one that was complained about.
 _PAIRS = f"""
     SELECT
         earlier, later, previous, question,
@@ -12,11 +13,11 @@ _PAIRS = f"""
     FROM (
         SELECT
             content AS later, question,
-            lag(content) OVER asking AS earlier,
-            lag(question) OVER asking AS previous
+            anyLastIf(content, NOT complaint) OVER asking AS earlier,
+            anyLastIf(question, NOT complaint) OVER asking AS previous
         FROM current_turns
         WHERE asked
-        WINDOW asking AS (PARTITION BY session ORDER BY position)
+        WINDOW asking AS (PARTITION BY session ORDER BY position ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
     )
     WHERE earlier != 0
 """

@@ -6,7 +6,7 @@ from canaryloop.analysis.settling.workspace import SETTLED, Workspace, among, kn
 _FRESH = f"""
     SELECT
         type, agent, version, session_id, turn_id, user_id, score_id, time, revision, content,
-        kind, name, model, asked, tools_sent,
+        kind, name, model, asked, answered, tools_sent,
         error IS NOT NULL AS error_sent,
         latency_ms IS NOT NULL AS latency_sent,
         cost_usd IS NOT NULL AS cost_sent,
@@ -14,27 +14,6 @@ _FRESH = f"""
         hasAny(tools.name, {{handoff_tools:Array(String)}}) AS handoff_called
     FROM events
     WHERE {IN_BATCHES}
-"""
-
-_SEEN = f"""
-    INSERT INTO seen (agent, version, kind, settled)
-    SELECT DISTINCT
-        agent,
-        version,
-        arrayJoin(arrayFilter(word -> word != '', [
-            toString(type),
-            toString(kind),
-            if(type = 'score', 'score:' || name, ''),
-            if(tokens_sent, 'model:' || model, ''),
-            if(asked, 'question', ''),
-            if(tools_sent, 'tools', ''),
-            if(error_sent, 'error', ''),
-            if(latency_sent, 'latency', ''),
-            if(cost_sent, 'cost', ''),
-            if(handoff_called, 'handoff', '')
-        ])),
-        {SETTLED}
-    FROM (SELECT DISTINCT * EXCEPT (session_id, turn_id, user_id, score_id, time, revision, content) FROM fresh)
 """
 
 _LINKS = f"""
@@ -81,6 +60,5 @@ _SCOPE = f"""
 def stage_scope(workspace: Workspace, batches: Batches) -> None:
     """Stage the batches' events as `fresh`, index them, and stage the sessions that they name as `scope`."""
     workspace.stage("fresh", _FRESH, **batches.parameters)
-    workspace.execute(_SEEN)
     workspace.execute(_LINKS)
     workspace.stage("scope", _SCOPE)

@@ -15,7 +15,9 @@ from canaryloop.analysis.settling.manual_queries import stage_manual_queries
 from canaryloop.analysis.settling.reactions import stage_reactions
 from canaryloop.analysis.settling.reasks import stage_repeats
 from canaryloop.analysis.settling.scope import stage_scope
+from canaryloop.analysis.settling.seen import record_seen
 from canaryloop.analysis.settling.sessions import write_sessions
+from canaryloop.analysis.settling.text_findings import read_texts
 from canaryloop.analysis.settling.turns import stage_turns
 from canaryloop.analysis.settling.workspace import Workspace
 from canaryloop.settings import Settings
@@ -24,7 +26,16 @@ from canaryloop.store.database import Store
 
 Progress = Callable[[int, int], None]
 
-DERIVED_TABLES = ("turns", "sessions", "links", "reasks", "unrelated_queries", "seen", "settled_batches")
+DERIVED_TABLES = (
+    "turns",
+    "sessions",
+    "links",
+    "reasks",
+    "unrelated_queries",
+    "text_findings",
+    "seen",
+    "settled_batches",
+)
 
 
 def settle(store: Store, settings: Settings, progress: Progress | None = None) -> int:
@@ -76,9 +87,11 @@ def _settle_batches(
 def _settle_pass(store: Store, settings: Settings, batches: Batches, *, afresh: bool) -> Batches:
     with copying(store), store.connection() as connection, closing(Workspace(connection, settings)) as workspace:
         stage_scope(workspace, batches)
-        # Again, so that any pass with a later stamp also sees the links that this one has just written.
+        read_texts(workspace, batches, afresh=afresh)
+        # Again, so that any pass with a later stamp also sees the links and findings that this one has just written.
         workspace.stamp()
         stage_history(workspace)
+        record_seen(workspace)
         stage_manual_queries(workspace)
         stage_turns(workspace)
         stage_repeats(workspace, afresh=afresh)

@@ -12,7 +12,12 @@ _CURRENT_TURNS = f"""
         anyIf(user_id, {known_user("user_id")} != '') OVER whole AS session_user,
         anyIf(scenario, scenario != '') OVER whole AS session_scenario,
         anyIf(user_role, user_role != '') OVER whole AS session_role,
-        anyIf(content, notEmpty(attributes)) OVER whole AS first_with_attributes
+        anyIf(content, notEmpty(attributes)) OVER whole AS first_with_attributes,
+        -- A user's first message cannot be about an answer, whatever it says.
+        anyIf(content, asked) OVER whole AS first_asked,
+        complains AND content != first_asked AS complaint,
+        leadInFrame(if(complains, content, 0)) OVER whole AS next_complaint,
+        next_complaint != 0 AND next_complaint != first_asked AS pushback
     FROM (
         SELECT * EXCEPT (type, kind, completed, name, value, score_id)
         FROM history

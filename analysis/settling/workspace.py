@@ -34,14 +34,19 @@ class Workspace:
         """
         self._parameters["settled"] = self.connection.now_us()
 
+    @property
+    def stamped(self) -> int:
+        """The time that SETTLED names, in microseconds."""
+        return int(self._parameters["settled"])
+
     def execute(self, sql: str, **parameters: Any) -> None:
         self.connection.execute(sql, **self._parameters, **parameters)
 
     def rows(self, sql: str) -> Sequence[Sequence[Any]]:
         return self.connection.rows(sql, **self._parameters)
 
-    def table(self, sql: str) -> pa.Table:
-        return self.connection.table(sql, **self._parameters)
+    def table(self, sql: str, **parameters: Any) -> pa.Table:
+        return self.connection.table(sql, **self._parameters, **parameters)
 
     def stage(self, name: str, select: str, **parameters: Any) -> None:
         self._create(name, f"ENGINE = Memory AS {select}", **parameters)

@@ -130,7 +130,7 @@ def _version(tree: Tree, speakers: list[Span], agent: str, top: Span) -> str:
     return _first(own, "version") or named.service_version or top.service_version
 
 
-def _words(tree: Tree, tops: list[Span], in_order: list[Span]) -> dict[str, str]:
+def _words(tree: Tree, tops: list[Span], in_order: list[Span]) -> dict[str, str | None]:
     """What the agent's own span says, else its first and last call of a model. A tool's calls are not the user's."""
     direct = [span for span in in_order if not any(above.kind == "tool" for above in tree.ancestors(span))]
     outer = [*(span for span in tops if span.kind in _FRAMES), *(span for span in direct if span.kind == "agent")]
@@ -138,7 +138,8 @@ def _words(tree: Tree, tops: list[Span], in_order: list[Span]) -> dict[str, str]
     latest_first = [sorted(some, key=lambda span: -span.end_us) for some in (outer, calls)]
     return {
         "question": _first([*outer, *calls], "question"),
-        "answer": _first([*latest_first[0], *latest_first[1]], "answer"),
+        # Spans often leave their content out, so having no answer differs from having sent an empty one.
+        "answer": _first([*latest_first[0], *latest_first[1]], "answer") or None,
     }
 
 

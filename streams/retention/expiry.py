@@ -7,6 +7,7 @@ from canaryloop.analysis.settling.workspace import Workspace, among
 from canaryloop.clock import microseconds_of
 from canaryloop.review.models import EXPIRED
 from canaryloop.settings import Settings
+from canaryloop.signals import MANUAL_QUERY
 from canaryloop.store.copying import wait_for_copying
 from canaryloop.store.database import Connection, Store
 from canaryloop.store.mutations import drop_masked_rows, wait_for_files
@@ -44,7 +45,7 @@ _KEYS = f"""
     WHERE session_id = '' AND turn_id = '' AND time < {CUTOFF}
     GROUP BY agent, user_id, time
     HAVING min(content NOT IN (
-        SELECT arrayJoin(attached) FROM turns FINAL WHERE day <= toDate({CUTOFF}) AND manual_query AND {_STAYS}
+        SELECT arrayJoin(attached) FROM turns FINAL WHERE day <= toDate({CUTOFF}) AND {MANUAL_QUERY} AND {_STAYS}
     ))
     UNION ALL
     SELECT {TRACE} FROM spans

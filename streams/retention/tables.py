@@ -60,9 +60,11 @@ _AWAITS_ROOT = "trace_id IN (SELECT trace_id FROM traces FINAL WHERE fate = 'wai
 # A session that goes on while it expires keeps what is new.
 _CAME_BEFORE = "received <= fromUnixTimestamp64Micro({removal:Int64})"
 # The names of tools stay, and so does the fact of an error. Assignments all read the row as it was.
+# A part from before the column `answered` works it out from the answer, until it is assigned.
 _EMPTY_EVENT = """
     UPDATE question = '', answer = '', sql = '', evidence = [], text = '', error = if(error != '', 'true', error),
-        tools = arrayMap(tool -> (tool.name, '', '', if(tool.error != '', 'true', '')), tools), expired = true
+        tools = arrayMap(tool -> (tool.name, '', '', if(tool.error != '', 'true', '')), tools),
+        answered = answered, expired = true
 """
 _EMPTY_SPAN = """
     UPDATE question = '', answer = '', sql = '', evidence = [], text = '', error = if(error != '', 'true', ''),
@@ -107,6 +109,7 @@ DECISIONS: dict[str, Decision] = {
     "links": _deleted(f"({IN_SESSION} OR session_id = '' AND {marked(TURN)})"),
     "reasks": _deleted(IN_SESSION),
     "unrelated_queries": _deleted(IN_SESSION),
+    "text_findings": _deleted(IN_SESSION),
     # The row stays, since it fills a place under the day's cap.
     "judgements": Decision(
         erasure=Mutate("UPDATE session_id = ''", IN_SESSION),
@@ -144,7 +147,7 @@ DECISIONS: dict[str, Decision] = {
 
 # Each is derived from those before it, and so is changed after them. Tables that are not named come last.
 SOURCES = ("spans", "events")
-SETTLED = ("traces", "turns", "sessions", "links", "reasks", "unrelated_queries", "judgements")
+SETTLED = ("traces", "turns", "sessions", "links", "reasks", "unrelated_queries", "text_findings", "judgements")
 OTHERS = tuple(table for table in DECISIONS if table not in (*SOURCES, *SETTLED))
 
 

@@ -285,7 +285,7 @@ def test_a_step_that_joins_a_finished_trace_changes_neither_its_latency_nor_its_
     joined = {"langfuse__internal__as_root": True}
     turn = observation(1, 91, (0, 10), error="Timeout", **joined)
     handler = observation(2, 92, (300, 301), langfuse__observation__output="saved", **joined)
-    assert fields(turn, handler, of="latency_ms error answer") == (10_000, "Timeout", "")
+    assert fields(turn, handler, of="latency_ms error answer") == (10_000, "Timeout", None)
     assert fields(turn, handler, observation(3, 2, (300, 301), "generation"), of="latency_ms") == (301_000,)
 
 
