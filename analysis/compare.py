@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from canaryloop.analysis import traffic_warnings, warnings
 from canaryloop.analysis.backlog import measure_lag
+from canaryloop.analysis.filter_warnings import explain_filter
 from canaryloop.analysis.inventory import find_agent, kinds_sent, score_keys, unpriced_models
 from canaryloop.analysis.left_out import left_out_warnings
 from canaryloop.analysis.measure import Yardstick
@@ -16,6 +17,7 @@ from canaryloop.analysis.report import Report
 from canaryloop.analysis.samples import Sample, Samples, Selection, count_arms, read_sample, tally
 from canaryloop.analysis.segments import judging, segment_harms
 from canaryloop.analysis.slices import Cut, find_cut, find_slices
+from canaryloop.analysis.traffic_filter import choose_traffic
 from canaryloop.analysis.verdict import decide
 from canaryloop.errors import InputError
 from canaryloop.settings import Settings
@@ -64,10 +66,11 @@ def assess(
     shares = question.shares or ([] if rules.share is None else [(datetime.fromtimestamp(0, UTC), rules.share)])
     with store.connection() as connection:
         lag = measure_lag(connection, agent, now, maturity, stalled_since)
+        traffic = choose_traffic(connection, settings, agent, rules.where)
         # A session is mature only once all that came in its window has been settled.
-        selection = Selection(agent, *versions, now - lag.waited - maturity, options.since, options.until)
-        kinds = kinds_sent(connection, agent, settings, now)
-        scores, scores_left_out = score_keys(connection, agent, versions, kinds)
+        selection = Selection(agent, *versions, now - lag.waited - maturity, options.since, options.until, traffic)
+        kinds = kinds_sent(connection, agent, settings, now, traffic)
+        scores, scores_left_out = score_keys(connection, agent, versions, kinds, traffic)
         keys = dict.fromkeys([*(metric.key for metric in METRICS), *scores, *rules.margins])
         metrics = [metric_named(key, rules.directions.get(key)) for key in keys]
         yardstick = Yardstick(metrics, kinds, rules.margins, rules.before_after)
@@ -87,7 +90,8 @@ def assess(
             stopped = list(warnings.outcomes_stopped(connection, selection, samples["sessions"]))
             expired = list(warnings.expired(connection, selection))
             left_out = list(left_out_warnings(connection, settings, selection, samples, now))
-            unpriced = unpriced_models(connection, agent, versions, settings.prices, now)
+            unpriced = unpriced_models(connection, agent, versions, settings.prices, now, traffic)
+            excluded, filter_warnings = explain_filter(connection, selection)
         measurements = yardstick.measure(samples, rules.alpha)
         guards = [each for each in measurements if each.result.guard]
         harmed = {each.metric.key for each in guards if each.harm.proves_harm}
@@ -98,6 +102,7 @@ def assess(
         found = [
             *warnings.backlog(lag),
             *expired,
+            *filter_warnings,
             *left_out,
             *apart,
             *traffic_warnings.canary_silent(samples["turns"], shares, now),
@@ -134,6 +139,8 @@ def assess(
         metrics={each.metric.key: each.result for each in measurements},
         warnings=found,
         segments=[segment for segment, _ in judged],
+        where=rules.where,
+        excluded=excluded,
     )
 
 

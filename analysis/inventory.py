@@ -5,6 +5,7 @@ from datetime import datetime
 
 from canaryloop.analysis.metrics import SCORE_PREFIX
 from canaryloop.analysis.prices import rates_for
+from canaryloop.analysis.traffic_filter import ALL_TRAFFIC, TrafficFilter
 from canaryloop.errors import InputError, NotFoundError, UnknownAgentError
 from canaryloop.settings import Price, Settings
 from canaryloop.store.database import Connection, Store
@@ -20,7 +21,9 @@ def versions_by_agent(connection: Connection) -> dict[str, list[str]]:
     return {agent: list(versions) for agent, versions in rows}
 
 
-def kinds_sent(connection: Connection, agent: str, settings: Settings, now: datetime) -> set[str]:
+def kinds_sent(
+    connection: Connection, agent: str, settings: Settings, now: datetime, traffic: TrafficFilter = ALL_TRAFFIC
+) -> set[str]:
     """Event types, kinds of feedback and signal, `score:<name>`, and fields such as `latency` and `tools`.
 
     Tokens count as `cost` once their model has a price. Questions from before text was no longer stored do not count.
@@ -33,7 +36,12 @@ def kinds_sent(connection: Connection, agent: str, settings: Settings, now: date
 
 
 def unpriced_models(
-    connection: Connection, agent: str, versions: Sequence[str], prices: Mapping[str, Price], now: datetime
+    connection: Connection,
+    agent: str,
+    versions: Sequence[str],
+    prices: Mapping[str, Price],
+    now: datetime,
+    traffic: TrafficFilter = ALL_TRAFFIC,
 ) -> str:
     """The models that these versions sent tokens and no cost for, and that have no price, listed for a sentence."""
     rows = connection.rows(
@@ -47,24 +55,42 @@ def unpriced_models(
         versions=list(versions),
     )
     models = [model for (model,) in rows if not rates_for(model, now, prices)]
+    if models and traffic.narrows:
+        rows = connection.rows(
+            f"""
+            SELECT DISTINCT model
+            FROM turns FINAL
+            WHERE agent = {{agent:String}} AND version IN {{versions:Array(String)}} AND {traffic.sql}
+                AND model IN {{models:Array(String)}} AND cost_usd IS NULL
+            LIMIT {len(models)}
+            """,
+            agent=agent,
+            versions=list(versions),
+            models=models,
+            **traffic.parameters,
+        )
+        models = sorted(model for (model,) in rows)
     return listed(models) if models else ""
 
 
-def score_keys(connection: Connection, agent: str, versions: Sequence[str], kinds: set[str]) -> tuple[list[str], int]:
+def score_keys(
+    connection: Connection, agent: str, versions: Sequence[str], kinds: set[str], traffic: TrafficFilter = ALL_TRAFFIC
+) -> tuple[list[str], int]:
     """The scores to report, and how many more these versions have. Names that hold an id can run into thousands."""
     keys = sorted(kind for kind in kinds if kind.startswith(SCORE_PREFIX))
     if len(keys) <= _MOST_SCORES:
         return keys, 0
     rows = connection.rows(
-        """
+        f"""
         SELECT arrayJoin(mapKeys(scores)) AS name
         FROM sessions FINAL
-        WHERE agent = {agent:String} AND version IN {versions:Array(String)}
+        WHERE agent = {{agent:String}} AND version IN {{versions:Array(String)}} AND {traffic.sql}
         GROUP BY name
         ORDER BY count() DESC, name
         """,
         agent=agent,
         versions=list(versions),
+        **traffic.parameters,
     )
     return sorted(SCORE_PREFIX + name for (name,) in rows[:_MOST_SCORES]), len(rows[_MOST_SCORES:])
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from canaryloop.analysis.metrics import DEFAULT_MARGINS, METRICS, SCORE_PREFIX, Direction, Metric, metric_named
+from canaryloop.analysis.where import Where
 from canaryloop.errors import InputError
 from canaryloop.events import read_time
 from canaryloop.settings import Settings
@@ -119,6 +120,9 @@ class Rules(BaseModel):
     share: Share | None = Field(None, description="The canary's intended share of users, to check the router against.")
     by: Names = Field(
         ("scenario",), max_length=8, description="Segment by `scenario`, `user_role`, `model` or an attribute."
+    )
+    where: Where = Field(
+        {}, description="Count only this traffic, as in `scenario=refund`: by scenario, role, model or an attribute."
     )
     before_after: bool = Field(False, description="Ignore time, to compare versions that did not run side by side.")
 

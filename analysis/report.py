@@ -23,6 +23,17 @@ class Arms(BaseModel):
     canary: Arm
 
 
+class ExcludedArm(BaseModel):
+    sessions: int = Field(description="Sessions that began on this version, mature or not.")
+    turns: int
+
+
+class ExcludedTraffic(BaseModel):
+    environments: list[str]
+    control: ExcludedArm
+    canary: ExcludedArm
+
+
 class Comparison(BaseModel):
     control: float | None = Field(None, description="A plain value, which can be recounted from the events.")
     canary: float | None = None
@@ -78,3 +89,5 @@ class Report(BaseModel):
     metrics: dict[str, MetricResult]
     warnings: list[ReportWarning]
     segments: list[Segment]
+    where: dict[str, tuple[str, ...]] = Field({}, description="The filter: the values that count, by field.")
+    excluded: ExcludedTraffic | None = Field(None, description="What test environments sent. It does not count.")

@@ -16,6 +16,7 @@ from canaryloop.analysis.statistics.arrays import Flags, Floats, Indexes, Values
 from canaryloop.analysis.statistics.classic import plain_values
 from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Rows, numbered
 from canaryloop.analysis.statistics.trial import Trial
+from canaryloop.analysis.traffic_filter import ALL_TRAFFIC, TrafficFilter
 from canaryloop.clock import EPOCH, microseconds_of
 from canaryloop.store.database import Connection
 
@@ -31,13 +32,14 @@ class Selection:
     mature_before: datetime
     since: datetime | None = None
     until: datetime | None = None
+    traffic: TrafficFilter = ALL_TRAFFIC
 
     def span(self, table: str) -> str:
-        """SQL for the agent's rows in the span, of any version. The condition on `day` spares the rest of history."""
+        """SQL for the agent's chosen rows in the span, of any version. `day` spares the rest of history."""
         since, until = "fromUnixTimestamp64Micro({since:Int64})", "fromUnixTimestamp64Micro({until:Int64})"
         return f"""
             agent = {{agent:String}} AND day BETWEEN toDate({since}) AND toDate({until})
-            AND {TIME_COLUMNS[table]} >= {since} AND {TIME_COLUMNS[table]} < {until}
+            AND {TIME_COLUMNS[table]} >= {since} AND {TIME_COLUMNS[table]} < {until} AND {self.traffic.sql}
         """
 
     def rows(self, table: str, *, final: bool = True) -> str:
@@ -48,9 +50,9 @@ class Selection:
     @property
     def parameters(self) -> dict[str, Any]:
         times = {"since": self.since or EPOCH, "until": self.until or _END_OF_TIME, "mature": self.mature_before}
-        return {"agent": self.agent, "control": self.control, "canary": self.canary} | {
-            name: microseconds_of(min(time, _END_OF_TIME)) for name, time in times.items()
-        }
+        names = {"agent": self.agent, "control": self.control, "canary": self.canary}
+        microseconds = {name: microseconds_of(min(time, _END_OF_TIME)) for name, time in times.items()}
+        return names | microseconds | self.traffic.parameters
 
 
 class Sample:

@@ -37,6 +37,12 @@ DEFAULT_FILE = Path("canaryloop.toml")
 
 KafkaName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 _WEBHOOK_SECRET = re.compile(r"(whsec_)?([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
+_TEST_ENVIRONMENTS = (
+    *("dev", "develop", "development", "local", "localhost", "sandbox", "preview", "ci", "e2e"),
+    *("test", "tests", "testing", "loadtest", "qa", "uat", "sit", "stage", "staging", "stg"),
+    *("preprod", "pre-prod", "preproduction", "pre-production", "nonprod", "non-prod", "non-production"),
+    *("开发", "本地", "沙箱", "测试", "压测", "联调", "预发", "预生产", "非生产", "測試", "開發"),
+)
 
 
 class Price(BaseModel):
@@ -131,6 +137,9 @@ class Settings(AccessSettings, LangfuseSettings, LimitSettings, OtlpSettings, Re
         description="Tools whose call is a handoff.",
     )
     handoff_exempt_scenarios: tuple[str, ...] = Field((), description="Scenarios in which a handoff is the policy.")
+    test_environments: tuple[str, ...] = Field(
+        _TEST_ENVIRONMENTS, description="Environments that are left out wherever an agent has other traffic too."
+    )
     score_thresholds: dict[str, float] = Field(
         {}, validate_default=True, description="A score under its threshold queues its turn for review."
     )

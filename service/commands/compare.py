@@ -30,6 +30,7 @@ def compare(
     deadline: flags.Deadline = None,
     share: flags.ShareFlag = None,
     by: flags.SegmentBy = None,
+    where: flags.Where = None,
     before_after: flags.BeforeAfter = False,
     html: Annotated[
         Path | None, Option(metavar="FILE", help="Also write the report as one HTML file that needs nothing else.")
@@ -55,7 +56,7 @@ def compare(
     settings = load_settings(config)
     field_map = FieldMap.parse(maps or [], sets or [], time_zone=time_zone)
     rules = flags.given(guards=guards, margins=margins, directions=directions, alpha=alpha, deadline=deadline)
-    rules |= flags.given(maturity_minutes=maturity_minutes, share=share, by=by, before_after=before_after)
+    rules |= flags.given(maturity_minutes=maturity_minutes, share=share, by=by, where=where, before_after=before_after)
     try:
         options = Options.model_validate(rules | flags.given(since=since, until=until), context=field_map.time_zone)
     except ValidationError as error:

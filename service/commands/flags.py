@@ -68,6 +68,14 @@ SegmentBy = Annotated[
         "--by", metavar="FIELD", help="Segment by scenario (default), user_role, model or an attribute. Repeatable."
     ),
 ]
+Where = Annotated[
+    list[str] | None,
+    Option(
+        "--where",
+        metavar="FIELD=VALUE",
+        help="Count only this scenario, role, model or value of an attribute, such as environment. Repeatable.",
+    ),
+]
 BeforeAfter = Annotated[
     bool, Option("--before-after", help="Compare versions that ran at different times, accepting any drift.")
 ]

@@ -18,6 +18,7 @@ from canaryloop.service.commands.flags import (
     SegmentBy,
     ShareFlag,
     Url,
+    Where,
     given,
 )
 from canaryloop.service.console import tell
@@ -50,6 +51,7 @@ def start(
     maturity_minutes: Maturity = None,
     deadline: Deadline = None,
     by: SegmentBy = None,
+    where: Where = None,
     before_after: BeforeAfter = False,
     url: Url = None,
     as_json: Json = False,
@@ -70,6 +72,7 @@ def start(
         maturity_minutes=maturity_minutes,
         deadline=deadline,
         by=by,
+        where=where,
         before_after=before_after,
     )
     reply = call_service(config, url, "POST", "/v1/rollouts", json=body)
