@@ -126,6 +126,7 @@ class _Pieces:
         self._texts: list[str] = []
         self._length = 0
         self._last_step: float | None = None
+        self._only_text = True
 
     def __enter__(self) -> None:
         self._outer = current.get()
@@ -137,14 +138,18 @@ class _Pieces:
 
     def add(self, piece: object) -> None:
         self._last_step = perf_counter()
-        if isinstance(piece, str) and self._length <= LONGEST_TEXT:
+        if not isinstance(piece, str):
+            self._only_text = False
+        elif self._length <= LONGEST_TEXT:
             self._texts.append(piece)
             self._length += len(piece)
 
     def end(self, error: BaseException | None) -> None:
         # An abandoned stream is closed whenever it is collected, which says nothing of the agent's speed.
         ended = self._last_step if isinstance(error, GeneratorExit) else None
-        self._turn._end(error, "".join(self._texts) or None, ended)
+        # A stream that ran to its end and gave nothing has answered with an empty text. Any other may have said more.
+        nothing = "" if error is None and self._only_text else None
+        self._turn._end(error, "".join(self._texts) or nothing, ended)
 
 
 def _stream(start: _Start) -> Callable[..., Generator[Any, Any, Any]]:

@@ -168,6 +168,23 @@ def test_a_stream_keeps_its_protocol_and_its_turn(loop, sent):
     assert [(e["model"], e["answer"], e["error"]) for e in sent()] == [("one", "ab", False), ("two", "a", "OSError")]
 
 
+def test_an_empty_answer_is_sent_as_one_and_an_unread_answer_is_not(loop, sent):
+    @loop.record
+    def answer(session_id):
+        return ""
+
+    @loop.record
+    def stream(session_id, pieces):
+        yield from pieces
+
+    answer("returned")
+    with loop.turn("set") as turn:
+        turn.set(answer="")
+    for name, pieces in {"silent": [], "blank": [""], "objects": [{"not": "text"}]}.items():
+        list(stream(name, pieces))
+    assert [event.get("answer") for event in sent()] == ["", "", "", "", None]
+
+
 def test_a_returned_stream_is_followed_and_an_abandoned_one_is_no_failure(loop, sent):
     answer = loop.record(lambda session_id: (piece for piece in "abc"))
     assert "".join(answer("read")) == "abc"
