@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
+from canaryloop.signals import MANUAL_QUERY
 from canaryloop.streams.simulation import topics as words
 from canaryloop.streams.simulation.releases import Release, Version
 from canaryloop.streams.simulation.topics import Pair, draw_slots, true_figures, vary_slots
@@ -13,6 +14,8 @@ Fields = dict[str, Any]
 _HARD_TOPIC_SHARE = 0.05
 _HARD_TOPIC_WRONG_ANSWER_RATE = 0.65
 _MOST_TURNS = 6
+# Of the answers that do not help, and of the users who then try again in other words.
+_NON_ANSWER_SHARE, _PUSHBACK_SHARE = 0.2, 0.4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +43,8 @@ class _Session:
         self.hard = self._chance(_HARD_TOPIC_SHARE)
         self.topic = random.choice(release.hard_topics if self.hard else release.topics)
         self.slots = draw_slots(random, user.language)
+        # Wording has a generator of its own, so that a change to it changes no session's course.
+        self.wording = Random(f"{session_id} {self.slots}")
         self.events: list[tuple[float, Fields]] = []
         self.seconds = 0.0
         self.turns = 0
@@ -71,6 +76,9 @@ class _Session:
 
         wrong_rate = _HARD_TOPIC_WRONG_ANSWER_RATE if self.hard else version.wrong_answer_rate * self.user.difficulty
         helped = not failed and not self._chance(wrong_rate)
+        if not helped and not failed and self.wording.random() < _NON_ANSWER_SHARE:
+            _, turn = self.events[-1]
+            turn["answer"] = self._say(self.wording.choice(words.NON_ANSWERS))
         if self._chance(0.15):
             value = self.random.betavariate(9, 1.5) if helped else self.random.betavariate(3, 4)
             self._emit("score", **self._target(), name="groundedness", value=round(value, 2))
@@ -99,7 +107,8 @@ class _Session:
             self._feedback("correction", text=opening + self._say(self.topic.correction))
         if self.turns < _MOST_TURNS and self._chance(0.35):
             if self._chance(0.75):
-                return self.topic.other_words
+                pushes_back = self.wording.random() < _PUSHBACK_SHARE
+                return self.wording.choice(words.PUSHBACK) if pushes_back else self.topic.other_words
             self._emit("signal", **self._target(), kind="reask")
             return question
         if self._chance(self.release.handoff_rate):
@@ -108,7 +117,7 @@ class _Session:
             # The SQL console knows the user, and nothing of the session.
             self.seconds += self.random.uniform(30, 300)
             query = self._fill(self.topic.manual_sql)
-            self._emit("signal", user_id=self.user.user_id, kind="manual_query", text=query)
+            self._emit("signal", user_id=self.user.user_id, kind=MANUAL_QUERY, text=query)
         return None
 
     def _hand_off(self) -> None:

@@ -317,5 +317,14 @@ APOLOGY: Pair = ("抱歉，查询失败了，请稍后再试。", "Sorry, the lo
 ASK_FOR_PERSON: Pair = ("请帮我转人工客服", "Please put me through to a person")
 HANDING_OFF: Pair = ("正在为您转接人工客服。", "I am putting you through now.")
 COMPLAINTS: tuple[Pair, ...] = (("答非所问", "Not what I asked"), ("结果不对", "This is wrong"))
+PUSHBACK: tuple[Pair, ...] = (
+    ("不对，这不是我问的", "No, that's not what I asked"),
+    ("不对", "That's wrong"),
+    ("答非所问", "You didn't answer my question"),
+)
+NON_ANSWERS: tuple[Pair, ...] = (
+    ("抱歉，我无法回答这个问题。", "Sorry, I can't answer that."),
+    ("没有找到相关信息。", "I couldn't find any information on that."),
+)
 CORRECTION_OPENINGS: tuple[Pair, ...] = (("", ""), ("更正：", "Correction: "))
 TOOL_ERRORS = ("timed out", "invalid argument", "permission denied")

@@ -1,11 +1,15 @@
 from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
 
+import pyarrow as pa
 import pytest
 
 from canaryloop.ingest.batch import check_events
+from canaryloop.streams.simulation import topics
 from canaryloop.streams.simulation.releases import HARMFUL, RELEASES
 from canaryloop.streams.simulation.traffic import Traffic, example_events, json_lines
+from canaryloop.text.non_answer import find_non_answers
+from canaryloop.text.pushback import find_pushback
 from tests.support import ROOT
 
 START = datetime(2026, 9, 1, tzinfo=UTC)
@@ -78,6 +82,16 @@ def test_questions_are_in_both_languages_and_mostly_distinct_though_some_recur(t
     assert 0.25 < sum(question.isascii() for question in questions) / len(questions) < 0.55
     assert len(questions) > 0.6 * len(turns)
     assert max(opening.values()) >= 10
+
+
+def test_the_rules_find_the_simulated_pushback_and_non_answers_in_both_languages(turns):
+    asking = [turn for turn in turns if "error" not in turn and turn["answer"] not in topics.HANDING_OFF]
+    for name, find, planted in (
+        ("question", find_pushback, topics.PUSHBACK),
+        ("answer", find_non_answers, topics.NON_ANSWERS),
+    ):
+        texts = pa.array([turn[name] for turn in asking])
+        assert set(texts.filter(find(texts)).to_pylist()) == {text for pair in planted for text in pair}
 
 
 def test_users_give_every_kind_of_feedback_and_signal_by_every_kind_of_target():
