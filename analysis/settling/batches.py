@@ -30,6 +30,8 @@ class Batches:
 
     received: NDArray[np.int64]
     sizes: NDArray[np.uint64]
+    again: bool = False
+    """Some of them were dealt with before, perhaps under other rules, so earlier findings are not to be trusted."""
 
     @property
     def events(self) -> int:
@@ -46,7 +48,7 @@ class Batches:
         number = (np.cumsum(self.sizes) - self.sizes) // _EVENTS_PER_PASS + np.arange(count) // _BATCHES_PER_PASS
         starts = np.flatnonzero(np.diff(number, prepend=-1))
         for start, end in pairwise([*starts, count]):
-            yield Batches(self.received[start:end], self.sizes[start:end])
+            yield Batches(self.received[start:end], self.sizes[start:end], self.again)
 
 
 @dataclass(frozen=True)
@@ -77,22 +79,21 @@ class Ledger:
 
         A batch that has grown was seen only in part. One that has shrunk has lost rows to later copies of them.
         """
-        done = (
-            f"(SELECT received, size FROM {self.done} WHERE edition >= {self.edition})" if self.edition else self.done
-        )
+        current = f"edition >= {self.edition}" if self.edition else "true"
         return _read(
             connection,
             f"""
             WITH (
                 SELECT least(max(received), now64(6)) - INTERVAL {2 * LONGEST_INSERT_SECONDS} SECOND
-                FROM (SELECT received FROM {done} ORDER BY received DESC LIMIT 1)
+                FROM (SELECT received FROM {self.done} WHERE {current} ORDER BY received DESC LIMIT 1)
             ) AS horizon
-            SELECT received, sum(stored) AS size
+            SELECT received, sum(stored) AS size, max(outdated) AS again
             FROM (
-                SELECT received, count() AS stored, toUInt64(0) AS finished
+                SELECT received, count() AS stored, toUInt64(0) AS finished, false AS outdated
                 FROM {self.table} WHERE received >= horizon GROUP BY received
                 UNION ALL
-                SELECT received, toUInt64(0) AS stored, size AS finished FROM {done} WHERE received >= horizon
+                SELECT received, toUInt64(0), if({current}, size, 0), NOT ({current})
+                FROM {self.done} WHERE received >= horizon
             )
             GROUP BY received
             HAVING size > max(finished)
@@ -100,7 +101,7 @@ class Ledger:
         )
 
     def everything(self, connection: Connection) -> Batches:
-        return _read(connection, f"SELECT received, count() AS size FROM {self.table} GROUP BY received")
+        return _read(connection, f"SELECT received, count() AS size, true AS again FROM {self.table} GROUP BY received")
 
     def mark(self, connection: Connection, batches: Batches) -> None:
         """Call this in the order of the batches, oldest first: the search for pending ones relies on it."""
@@ -116,10 +117,10 @@ class Ledger:
         )
 
 
-# Raise the edition when settling derives something new, and all history is settled again after the upgrade.
+# Raise the edition when a rule or a definition changes, and all history is read again after the upgrade.
 EVENT_BATCHES = Ledger("events", "settled_batches", edition=1)
 
 
 def _read(connection: Connection, select: str) -> Batches:
-    table = connection.table(f"SELECT toUnixTimestamp64Micro(received) AS at, size FROM ({select}) ORDER BY at")
-    return Batches(table["at"].to_numpy(), table["size"].to_numpy())
+    table = connection.table(f"SELECT toUnixTimestamp64Micro(received) AS at, size, again FROM ({select}) ORDER BY at")
+    return Batches(table["at"].to_numpy(), table["size"].to_numpy(), bool(table["again"].to_numpy().any()))

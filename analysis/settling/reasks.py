@@ -9,7 +9,7 @@ from canaryloop.text.reask import is_reask
 _PAIRS = f"""
     SELECT
         earlier, later, previous, question,
-        (earlier, later) IN (SELECT earlier, later FROM reasks WHERE {IN_SCOPE}) AS found_before
+        (earlier, later) IN (SELECT earlier, later FROM reasks FINAL WHERE stands AND {IN_SCOPE}) AS found_before
     FROM (
         SELECT
             content AS later, question,
@@ -23,8 +23,8 @@ _PAIRS = f"""
 """
 
 _KEEP = f"""
-    INSERT INTO reasks (agent, session_id, earlier, later, settled)
-    SELECT agent, session_id, earlier, later, {SETTLED}
+    INSERT INTO reasks (agent, session_id, earlier, later, stands, settled)
+    SELECT agent, session_id, earlier, later, stands, {SETTLED}
     FROM current_turns JOIN repeats ON content = later
 """
 
@@ -33,7 +33,7 @@ def stage_repeats(workspace: Workspace, *, afresh: bool) -> None:
     """Stage `repeats`, and keep them in `reasks`, which stands in for the text of a pair once that is gone.
 
     A repeat takes the longest to read, and each later event of its session brings it back. So one that was found
-    before is read again only with `afresh`.
+    before is read again only with `afresh`. If it then proves to be none, it is kept as one that no longer `stands`.
     """
     pairs = workspace.table(_PAIRS)
     columns = (pairs[name].to_pylist() for name in ("previous", "question", "found_before"))
@@ -41,7 +41,10 @@ def stage_repeats(workspace: Workspace, *, afresh: bool) -> None:
         is_reask(previous, question) if previous and question and (afresh or not found_before) else bool(found_before)
         for previous, question, found_before in zip(*columns, strict=True)
     ]
-    repeats = pairs.select(["earlier", "later"]).filter(pa.array(found, pa.bool_()))
-    workspace.upload("repeats", "earlier UInt64, later UInt64", {name: repeats[name] for name in repeats.column_names})
+    pairs = pairs.append_column("stands", pa.array(found, pa.bool_()))
+    kept = pairs["stands"].to_numpy() | pairs["found_before"].to_numpy().astype(bool)
+    repeats = pairs.select(["earlier", "later", "stands"]).filter(kept)
+    structure = "earlier UInt64, later UInt64, stands Bool"
+    workspace.upload("repeats", structure, {name: repeats[name] for name in repeats.column_names})
     if repeats.num_rows:
         workspace.execute(_KEEP)

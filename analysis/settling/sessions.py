@@ -21,8 +21,8 @@ _SETTLED_TURNS = f"""
                 + ifNull(cached_input_tokens, 0) * per_cached_input + output_tokens * per_output
         ) AS cost,
         handoff_called OR handoff_sent AS handoff,
-        content IN (SELECT earlier FROM repeats) OR reask_sent AS reasked,
-        content IN (SELECT later FROM repeats) AS repeats_earlier,
+        content IN (SELECT earlier FROM repeats WHERE stands) OR reask_sent AS reasked,
+        content IN (SELECT later FROM repeats WHERE stands) AS repeats_earlier,
         (content IN ({DECLINING}) OR asked AND NOT ifNull(answered, true))
             AND NOT failed AND NOT handoff_called AS non_answer,
         {_ONLY_SENT},

@@ -54,7 +54,7 @@ def rebuild(store: Store, settings: Settings, progress: Progress | None = None) 
     """
     with store.connection() as connection:
         began = connection.now_us()
-        events = _settle_batches(store, settings, EVENT_BATCHES.everything(connection), progress, afresh=True)
+        events = _settle_batches(store, settings, EVENT_BATCHES.everything(connection), progress)
         _settle_batches(store, settings, EVENT_BATCHES.pending(connection), None)
         for table in DERIVED_TABLES:
             connection.execute(
@@ -65,16 +65,14 @@ def rebuild(store: Store, settings: Settings, progress: Progress | None = None) 
     return events
 
 
-def _settle_batches(
-    store: Store, settings: Settings, batches: Batches, progress: Progress | None, *, afresh: bool = False
-) -> int:
+def _settle_batches(store: Store, settings: Settings, batches: Batches, progress: Progress | None) -> int:
     done, total = 0, batches.events
     report = progress or (lambda done, total: None)
     report(done, total)
     # Two at a time, so that ClickHouse works on one pass while Python reads the questions of another.
     pool = ThreadPoolExecutor(2, "settle")
     try:
-        for some in pool.map(partial(_settle_pass, store, settings, afresh=afresh), batches.passes()):
+        for some in pool.map(partial(_settle_pass, store, settings), batches.passes()):
             with store.connection() as connection:
                 EVENT_BATCHES.mark(connection, some)
             done += some.events
@@ -84,17 +82,17 @@ def _settle_batches(
     return done
 
 
-def _settle_pass(store: Store, settings: Settings, batches: Batches, *, afresh: bool) -> Batches:
+def _settle_pass(store: Store, settings: Settings, batches: Batches) -> Batches:
     with copying(store), store.connection() as connection, closing(Workspace(connection, settings)) as workspace:
         stage_scope(workspace, batches)
-        read_texts(workspace, batches, afresh=afresh)
+        read_texts(workspace, batches)
         # Again, so that any pass with a later stamp also sees the links and findings that this one has just written.
         workspace.stamp()
         stage_history(workspace)
         record_seen(workspace)
         stage_manual_queries(workspace)
         stage_turns(workspace)
-        stage_repeats(workspace, afresh=afresh)
+        stage_repeats(workspace, afresh=batches.again)
         stage_rates(workspace)
         stage_reactions(workspace)
         write_sessions(workspace)

@@ -30,10 +30,10 @@ _FOUND_BEFORE = f"""
 """
 
 
-def read_texts(workspace: Workspace, batches: Batches, *, afresh: bool) -> None:
+def read_texts(workspace: Workspace, batches: Batches) -> None:
     """Write the findings of the batches' turns, which must be staged as `fresh`.
 
-    With `afresh`, each earlier finding is written again: as the rules now read its text, or unchanged if that is gone.
+    Where the batches are read again, each earlier finding is replaced, or written unchanged if its text is gone.
     """
     turns = workspace.table(_TEXTS, **batches.parameters)
     readable = ~turns["expired"].to_numpy()
@@ -42,7 +42,7 @@ def read_texts(workspace: Workspace, batches: Batches, *, afresh: bool) -> None:
         "declines": readable & turns["has_answer"].to_numpy() & non_answer.find_non_answers(turns["answer_start"]),
     }
     kept = found["complains"] | found["declines"]
-    if afresh:
+    if batches.again:
         before = workspace.table(_FOUND_BEFORE)
         for name in found:
             had = np.isin(turns["content"].to_numpy(), before.filter(before[name])["content"].to_numpy())

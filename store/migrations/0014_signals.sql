@@ -29,6 +29,9 @@ ORDER BY (agent, session_id, content)
 SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
     old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0;
 
+-- False once the pair has been read again under later rules, and proved to be no re-ask.
+ALTER TABLE reasks ADD COLUMN IF NOT EXISTS stands Bool DEFAULT true;
+
 ALTER TABLE turns
     -- The user's next message pushed back on this turn's answer.
     ADD COLUMN IF NOT EXISTS pushback Bool,

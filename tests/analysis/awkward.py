@@ -31,6 +31,13 @@ QUESTIONS = (
     "yes",
     None,
 )
+COMPLAINTS = (
+    "No, that's wrong.",
+    "不对，这不是我问的",
+    "That's wrong. What was the revenue of the east region last month?",
+)
+# The last is cut within a character when it is read.
+ANSWERS = (None, "", " ", "I'm sorry, but I can't help with that.", "抱歉，我无法回答这个问题。", "." + "销售额" * 2000)
 QUERIES = ("SELECT * FROM orders", "SELECT '\\\\' FROM shop.orders, users", "SELECT 1 FROM 库存", None)
 # One is cheaper at night, and one dearer past 200,000 tokens.
 MODELS = ("deepseek-chat", "gemini-2.5-pro", "gpt-4o-mini", "ours\\1")
@@ -45,7 +52,7 @@ KINDS = {
     feedback: ("thumbs_up", "thumbs_down", "retract", "correction"),
     signal: ("copy", "handoff", "reask", "manual_query"),
 }
-OPTIONAL = ("question", "latency_ms", "cost", "tools", "transfer", "error", "outcome", "score", "untargeted")
+OPTIONAL = ("question", "answer", "latency_ms", "cost", "tools", "transfer", "error", "outcome", "score", "untargeted")
 
 
 def awkward_events(random, agent, *, ties):
@@ -98,7 +105,9 @@ class _Writer:
     def content(self):
         fields = {"sql": self.pick(QUERIES), "scenario": self.mostly(None, ("退款's", "other"))}
         if "question" in self.sends:
-            fields["question"] = self.pick(self.questions)
+            fields["question"] = self.pick(self.mostly(self.questions, (COMPLAINTS,)))
+        if "answer" in self.sends:
+            fields["answer"] = self.pick(("1,550", self.pick(ANSWERS)))
         if "latency_ms" in self.sends:
             fields["latency_ms"] = self.pick((None, 0, 0.1, 800, self.random.uniform(1, 9000)))
         if "error" in self.sends:

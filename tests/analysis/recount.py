@@ -10,8 +10,11 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from fractions import Fraction
 
+import pyarrow as pa
 from genai_prices import Usage, calc_price
 
+from canaryloop.text.non_answer import find_non_answers
+from canaryloop.text.pushback import find_pushback
 from canaryloop.text.reask import is_reask
 from canaryloop.text.sql import share_no_table
 
@@ -20,7 +23,7 @@ VOTES = ("thumbs_up", "thumbs_down", "retract")
 
 @dataclass
 class Session:
-    """`marks` holds (kind, position of the turn) for each standing vote, correction and signal."""
+    """`marks` holds (kind, position of the turn) for each standing vote, correction, signal and complaint."""
 
     turns: list
     user: str | None
@@ -35,8 +38,11 @@ class Session:
     def has(self, *kinds):
         return any(kind in kinds for kind, _ in self.marks)
 
-    def ends_with(self, *kinds):
-        return any((kind, len(self.turns) - 1) in self.marks for kind in kinds)
+    def has_since(self, first, *kinds):
+        return any(kind in kinds and place >= first for kind, place in self.marks)
+
+    def sent(self, name):
+        return any(name in turn for turn in self.turns)
 
 
 class Recount:
@@ -97,10 +103,27 @@ class Recount:
             if score["value"] is not None:
                 self.session_of(score).scores[score["name"]].append(score["value"])
         for session in self.sessions.values():
-            asked = [(place, turn["question"]) for place, turn in enumerate(session.turns) if turn.get("question")]
-            for number in range(1, len(asked)):
-                if is_reask(asked[number - 1][1], asked[number][1]):
-                    session.marks |= {("reask", asked[number - 1][0]), ("repeats", asked[number][0])}
+            self._read(session)
+
+    def _read(self, session):
+        previous = None
+        for place, turn in enumerate(session.turns):
+            question = turn.get("question")
+            if turn.get("error"):
+                session.marks.add(("error", place))
+            elif not self.calls_for_human(turn) and says_nothing(turn):
+                session.marks.add(("non_answer", place))
+            if not question:
+                continue
+            if previous is not None and is_reask(session.turns[previous]["question"], question):
+                session.marks |= {("reask", previous), ("repeats", place)}
+            if previous is not None and find_pushback(pa.array([question]))[0]:
+                session.marks |= {("pushback", place - 1), ("complaint", place)}
+            else:
+                previous = place
+
+    def calls_for_human(self, turn):
+        return any(call["name"] in self.settings.handoff_tools for call in calls_of(turn))
 
     def orphans(self):
         return sum(event["type"] != "turn" and self.turn_of(event) is None for event in self.events)
@@ -109,17 +132,44 @@ class Recount:
         return any(turn.get("scenario") in self.settings.handoff_exempt_scenarios for turn in session.turns)
 
     def handed_off(self, session):
-        return session.has("handoff") or any(call["name"] in self.settings.handoff_tools for call in session.calls)
+        return session.has("handoff") or any(map(self.calls_for_human, session.turns))
 
     def completed(self, session):
-        if session.outcome is not None:
-            return session.outcome
-        if (self.handed_off(session) and not self.exempt(session)) or session.has("manual_query"):
-            return False
-        if session.turns[-1].get("error") or session.ends_with("thumbs_down", "correction"):
-            return False
-        asked_again = session.ends_with("repeats", "reask") or ("reask", len(session.turns) - 2) in session.marks
-        return not asked_again or session.ends_with("copy", "thumbs_up")
+        return not self.failure_signs(session) if session.outcome is None else session.outcome
+
+    def failure_signs(self, session):
+        last = ending = len(session.turns) - 1
+        asked = [place for place, turn in enumerate(session.turns) if turn.get("question")]
+        unresolved = bool(asked) and ("complaint", asked[-1]) in session.marks
+        if unresolved:
+            ending = max(place for place in asked if ("complaint", place) not in session.marks)
+        approved = session.has_since(last, "copy", "thumbs_up")
+        asked_again = session.has_since(ending, "repeats") or session.has_since(ending - 1, "reask")
+        signs = {
+            "handoff": self.handed_off(session) and not self.exempt(session),
+            "manual_query": session.has("manual_query"),
+            "reask": asked_again and not approved,
+            "pushback": unresolved and not approved,
+        }
+        for kind in ("error", "thumbs_down", "correction"):
+            signs[kind] = session.has_since(last if approved else ending, kind)
+        return {kind for kind, shown in signs.items() if shown}
+
+    def facts(self, session_id):
+        """Return what the session's row holds that no report shows as it is."""
+        session = self.sessions[session_id]
+        revisions = [turn for turn in self.sent("turn") if turn["session_id"] == session_id]
+        with_tokens = [turn for turn in session.turns if {"input_tokens", "output_tokens"} & turn.keys()]
+        return {
+            "pushback": session.has("pushback"),
+            "non_answer": session.has("non_answer"),
+            "asked": any(turn.get("question") for turn in session.turns),
+            "answered": session.sent("answer"),
+            "tools_sent": session.sent("tools"),
+            "unpriced": any(turn_cost(turn, self.settings.prices) is None for turn in with_tokens),
+            "users": len(set(filter(None, map(self.user_of, revisions)))),
+            "failure_signs": self.failure_signs(session),
+        }
 
     def cost(self, session):
         costs = [turn_cost(turn, self.settings.prices) for turn in session.turns]
@@ -171,9 +221,7 @@ class Recount:
 
     def unmeasured(self):
         turns = self.sent("turn")
-        handoff = self.sent("signal", "handoff") or any(
-            call["name"] in self.settings.handoff_tools for turn in turns for call in calls_of(turn)
-        )
+        handoff = self.sent("signal", "handoff") or any(map(self.calls_for_human, turns))
         completion = handoff or self.sent("outcome") or self.sent("feedback") or self.sent("signal")
         tools = any("tools" in turn for turn in turns)
         measured = {
@@ -193,8 +241,16 @@ class Recount:
 
 
 def distinct(events):
-    """An empty field is the same as one that was not sent."""
-    return list({repr(sorted(item for item in event.items() if item[1] != "")): event for event in events}.values())
+    """An empty field, other than an answer, is the same as one that was not sent."""
+
+    def filled(event):
+        return repr(sorted((name, value) for name, value in event.items() if value != "" or name == "answer"))
+
+    return list({filled(event): event for event in events}.values())
+
+
+def says_nothing(turn):
+    return find_non_answers(pa.array([turn["answer"]]))[0] if "answer" in turn else bool(turn.get("question"))
 
 
 def winners(events, identity):

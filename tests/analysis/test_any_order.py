@@ -12,6 +12,7 @@ from canaryloop.analysis.inventory import count_orphans
 from canaryloop.analysis.settling import batches
 from canaryloop.analysis.settling.settle import rebuild, settle
 from canaryloop.errors import UnavailableError
+from canaryloop.signals import FAILURE_SIGNS
 from canaryloop.store.database import Connection
 from tests.analysis.awkward import AGENTS, CANARY, CONTROL, NOW, SETTINGS, awkward_events
 from tests.analysis.given import add, read_report
@@ -53,16 +54,33 @@ def deliver(store, random, events):
 def merge(store):
     """Do now what ClickHouse does at a moment of its own choosing: fold copies and replaced rows."""
     with store.connection() as connection:
-        for table in ("events", "turns", "sessions"):
+        for table in ("events", "turns", "sessions", "text_findings"):
             connection.execute("OPTIMIZE TABLE {table:Identifier} FINAL", table=table)
 
 
 def results(store, agents=AGENTS):
     return {
         agent: read_report(store, SETTINGS, agent=agent, control=CONTROL, canary=CANARY, now=NOW).model_dump()
-        | {"orphans": count_orphans(store, agent)}
+        | {"orphans": count_orphans(store, agent), "facts": facts(store, agent), "seen": seen(store, agent)}
         for agent in agents
     }
+
+
+def facts(store, agent):
+    select = """
+        SELECT session_id, pushback, non_answer, asked, answered, tools_sent, unpriced, users, failure_signs
+        FROM sessions FINAL WHERE agent = {agent:String}
+    """
+    with store.connection() as connection:
+        sessions = {row.pop("session_id"): row for row in connection.records(select, agent=agent)}
+    for row in sessions.values():
+        row["failure_signs"] = {key for key, sign in FAILURE_SIGNS.items() if row["failure_signs"] & sign.bit}
+    return sessions
+
+
+def seen(store, agent):
+    with store.connection() as connection:
+        return set(map(tuple, connection.rows("SELECT version, kind FROM seen WHERE agent = {a:String}", a=agent)))
 
 
 def assert_recounted(found, events):
@@ -73,6 +91,7 @@ def assert_recounted(found, events):
             reported |= plain(arm, report["arms"][arm] | {key: m[arm] for key, m in report["metrics"].items()})
             expected |= plain(arm, recount.arm(version, NOW) | recount.metrics(version, NOW))
         assert reported == pytest.approx(expected, rel=1e-9, abs=1e-9), agent
+        assert report["facts"] == {session_id: recount.facts(session_id) for session_id in recount.sessions}, agent
 
 
 def plain(arm, values):

@@ -131,6 +131,15 @@ def test_the_store_tells_not_sent_from_nothing(store):
     assert [tuple(row) for row in stored] == [(False, 0, None), (True, 0, ""), (True, 1, "true"), (False, 0, "")]
 
 
+@pytest.mark.parametrize("form", [dict, text_of])
+def test_the_store_tells_an_empty_answer_from_none(store, form):
+    sent = [turn(), turn(answer=None), turn(attributes={"answer": ""}), turn(answer="", tools=[]), turn(answer="42")]
+    insert_events(store, check_events([form(each | {"turn_id": str(i)}) for i, each in enumerate(sent)], NOW).rows)
+    with store.connection() as connection:
+        stored = connection.rows("SELECT answered FROM events ORDER BY turn_id")
+    assert [answered for (answered,) in stored] == [False, False, False, True, True]
+
+
 TEXTS = st.text(st.characters() | st.sampled_from("\0\ud83d\udc00\"\\\n \u3000\x1f'1,."), max_size=6)
 EDGES = [2**32 - 1, 2**32, 2**63 - 1, 2**63, -(2**63), 10**400, 5e-324, 1.7976931348623157e308, -0.0, 1789372800.123456]
 TIMES = ["2000-01-01T00:00:00Z", "0001-01-01T00:00+01:00", "2026-09-14T08:00:00.1234567+23:59:59", "2026-W01-1"]
