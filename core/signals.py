@@ -59,6 +59,8 @@ class Signal:
     """The table of whose rows its metric is a share."""
     is_vote: bool = False
     """A voter has one vote on a target, and can retract it."""
+    supplies: Literal["answer", "sql"] | None = None
+    """What the event's `text` holds, where that is the user's own solution."""
     failure_sign: FailureSign | None = None
     reviewing: Reviewing | None = None
 
@@ -99,6 +101,7 @@ SIGNALS = (
         better="lower",
         needs=("correction",),
         sent_as="feedback",
+        supplies="answer",
         failure_sign=FailureSign(bit=16, where="ending"),
         reviewing=Reviewing(severity=3, because="the user corrected the answer"),
     ),
@@ -143,6 +146,7 @@ SIGNALS = (
         better="lower",
         needs=("manual_query",),
         sent_as="signal",
+        supplies="sql",
         failure_sign=FailureSign(bit=2, where="anywhere"),
         reviewing=Reviewing(severity=2.5, because="the user then ran a query by hand"),
     ),

@@ -4,13 +4,13 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import jwt
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt, StrictStr, ValidationError
 
 from canaryloop.errors import CanaryloopError, InputError
-from canaryloop.events import CUT_MARK
+from canaryloop.events import CUT_MARK, SignalKind
 from canaryloop.ingest.batch import Batch
 from canaryloop.ingest.names import KINDS_BY_TYPE, quote
 from canaryloop.ingest.refusals import BadEvent
@@ -47,7 +47,7 @@ class _Claims(BaseModel):
     session_id: _Name
     user_id: StrictStr | StrictInt | None = None
     # The others count against a version's guards, so the back end has to grant them.
-    signals: tuple[Literal["copy", "handoff", "reask", "manual_query"], ...] = ("copy",)
+    signals: tuple[SignalKind, ...] = ("copy",)
 
 
 class BrowserEvent(BaseModel):

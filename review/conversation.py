@@ -10,7 +10,8 @@ _SESSION = "agent = {agent:String} AND session_id = {session:String}"
 _SENT = ("question", "answer", "error", "tools", "sql", "evidence", "trace_url", "expired")
 _COLUMNS = ", ".join(("content", "type", "time", "kind", "text", "name", "value", "completed", *_SENT))
 _SETTLED = """
-    content, attached, turn_id, time, version, model, latency_ms, cost_usd, scenario, user_role, attributes, reasked
+    content, attached, turn_id, time, version, model, latency_ms, cost_usd, scenario, user_role, attributes,
+    reasked, pushback, non_answer
 """
 # A manual query that names only its user comes within ten minutes of its turn.
 _QUERY_WINDOW = timedelta(minutes=10)

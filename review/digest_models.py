@@ -5,7 +5,8 @@ from datetime import date, datetime
 from pydantic import BaseModel, Field
 
 from canaryloop.review.cases.models import Cause
-from canaryloop.review.models import ItemStatus, Reason
+from canaryloop.review.models import ItemStatus
+from canaryloop.review.reasons import Reason
 
 
 class Rate(BaseModel):

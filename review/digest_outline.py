@@ -9,22 +9,12 @@ from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 from canaryloop.review.digest_models import Digest, Group, Rate, Volume
-from canaryloop.review.models import Reason
+from canaryloop.review.reasons import REASONS, Reason
 from canaryloop.text.plurals import counted
 
 UNKNOWN = "unknown"
 _INTERVAL = "Share (95% interval)"
 _LONGEST_QUOTE = 140
-_REASONS: dict[Reason, str] = {
-    "correction": "Correction",
-    "manual_query": "Manual query",
-    "thumbs_down": "Thumbs-down",
-    "failed_outcome": "Failed outcome",
-    "handoff": "Handoff",
-    "error": "Error",
-    "low_score": "Low score",
-    "reask": "Re-ask",
-}
 
 
 @dataclass(frozen=True)
@@ -96,10 +86,15 @@ def _volume(digest: Digest) -> Section:
     )
     measured = {reason: count for reason, count in week.reasons.items() if count is not None}
     rows = [
-        (_REASONS[reason], f"{count:,}", _share(week, reason), *([_share(before, reason)] if before.sessions else []))
+        (
+            REASONS[reason].label,
+            f"{count:,}",
+            _share(week, reason),
+            *([_share(before, reason)] if before.sessions else []),
+        )
         for reason, count in sorted(measured.items(), key=lambda pair: -pair[1])
     ]
-    unmeasured = ", ".join(_REASONS[reason].lower() for reason in week.reasons if reason not in measured)
+    unmeasured = ", ".join(REASONS[reason].label.lower() for reason in week.reasons if reason not in measured)
     return Section(
         "Volume",
         f"{week.flagged / week.sessions:.1%} of {counted(week.sessions, 'session')} were flagged{against}",
@@ -189,7 +184,8 @@ def _signals(digest: Digest) -> Section:
         return Section(title, f"Unknown: no flagged item was decided in the last {weeks} weeks.")
     earlier = any(each.pooled != each.week for each in digest.signals)
     rows = [
-        (_REASONS[each.reason], *_rate(each.week), *(_rate(each.pooled) if earlier else ())) for each in digest.signals
+        (REASONS[each.reason].label, *_rate(each.week), *(_rate(each.pooled) if earlier else ()))
+        for each in digest.signals
     ]
     numbers = ["This week", _INTERVAL, *([f"Last {weeks} weeks", _INTERVAL] if earlier else [])]
     return Section(

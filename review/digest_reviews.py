@@ -8,7 +8,7 @@ from statistics import NormalDist
 from typing import Any
 
 from canaryloop.review.digest_models import Agreement, CauseCount, Decisions, Missed, Rate, SignalRate, VersionCount
-from canaryloop.review.models import SEVERITY
+from canaryloop.review.reasons import REASONS
 from canaryloop.review.standing import STANDING_REVIEWS
 from canaryloop.review.weeks import Week
 from canaryloop.store.database import Connection
@@ -72,7 +72,7 @@ class ReviewsUpTo:
         """By the reasons of the session that the reviewer read, since the decision says nothing of the others'."""
         rates = [
             SignalRate(reason=reason, week=_rate_of(self._week, reason), pooled=_rate_of(self._pooled, reason))
-            for reason in SEVERITY
+            for reason in REASONS
             if reason != "sample"
         ]
         return [each for each in rates if each.pooled.decided]

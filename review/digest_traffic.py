@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from canaryloop.analysis.metrics import SCORE_PREFIX
 from canaryloop.review.digest_models import Comeback, Group, Volume
 from canaryloop.review.items import members_of
-from canaryloop.review.models import Reason
 from canaryloop.review.queue import Queue
+from canaryloop.review.reasons import REASONS
 from canaryloop.review.standing import STANDING_REVIEWS
 from canaryloop.review.weeks import Week
 from canaryloop.settings import Settings
@@ -74,18 +74,6 @@ _CAME_BACK = f"""
     ORDER BY sessions DESC, item, version
 """
 
-# A reason is unmeasured until one of these kinds of event or field has been sent.
-_SHOWN_BY: dict[Reason, set[str]] = {
-    "correction": {"correction"},
-    "manual_query": {"manual_query"},
-    "thumbs_down": {"thumbs_down", "thumbs_up"},
-    "failed_outcome": {"outcome"},
-    "handoff": {"handoff"},
-    "error": {"error"},
-    "low_score": set(),
-    "reask": {"reask", "question"},
-}
-
 
 class WeekTraffic:
     """Only mature sessions count, since no other can have been flagged."""
@@ -105,7 +93,8 @@ class WeekTraffic:
     def volume(self) -> Volume:
         seen = self._queue.connection.rows(f"SELECT DISTINCT kind FROM seen WHERE {_OF_AGENT}", agent=self._agent)
         kinds = {kind for (kind,) in seen}
-        shown_by = _SHOWN_BY | {"low_score": {SCORE_PREFIX + name for name in self._settings.score_thresholds}}
+        shown_by = {key: reason.shown_by for key, reason in REASONS.items() if key != "sample"}
+        shown_by["low_score"] = frozenset(SCORE_PREFIX + name for name in self._settings.score_thresholds)
         return Volume(
             sessions=sum(self._sessions.values()),
             flagged=self._flagged.total(),

@@ -8,6 +8,7 @@ from typing import Any
 from canaryloop.review.cases.models import Case
 from canaryloop.review.models import EXPIRED, Item, Member, ShownTurn
 from canaryloop.settings import Settings
+from canaryloop.signals import MANUAL_QUERY
 from canaryloop.text.grouping import only_asks_for_human
 from canaryloop.text.sql import is_query
 
@@ -62,13 +63,15 @@ def draft_case(item: Item, shown: Member, conversation: Sequence[ShownTurn], set
 
 
 def _expectation(turns: Sequence[ShownTurn], *, good: bool) -> dict[str, Any] | None:
-    """What the user supplied, on the failing turn or on those that went on to ask the same again, or for a human."""
+    """Return what the user supplied on the failing turn, or while asking again, complaining or asking for a human."""
     last = 0
-    while last + 1 < len(turns) and (turns[last].reasked or only_asks_for_human(turns[last + 1].question)):
+    while last + 1 < len(turns) and (
+        turns[last].reasked or turns[last].pushback or only_asks_for_human(turns[last + 1].question)
+    ):
         last += 1
     reactions = [reaction for turn in turns[: last + 1] for reaction in turn.reactions if reaction.text.strip()]
     for reaction in reversed(reactions):
-        if reaction.kind == "manual_query" and is_query(reaction.text):
+        if reaction.kind == MANUAL_QUERY and is_query(reaction.text):
             return {"type": "result_match", "reference_sql": reaction.text}
     for reaction in reversed(reactions):
         if reaction.kind == "correction":

@@ -10,7 +10,8 @@ import orjson
 
 from canaryloop.analysis.settling.workspace import SETTLED, Workspace, among
 from canaryloop.review.blame import TurnFacts, blame, last_question
-from canaryloop.review.models import SEVERITY, Reason
+from canaryloop.review.reasons import REASONS, Reason
+from canaryloop.signals import SIGNALS
 from canaryloop.text.grouping import group_key
 
 Row = dict[str, Any]
@@ -18,29 +19,21 @@ Row = dict[str, Any]
 # Rows that are all alive at once keep the garbage collector busy.
 _ROWS_AT_A_TIME = 256
 
-_OWN_REASONS = """
-    arrayFilter(reason -> reason != '', [
-        if(thumbs_down, 'thumbs_down', ''),
-        if(correction, 'correction', ''),
-        if(handoff, 'handoff', ''),
-        if(reasked, 'reask', ''),
-        if(manual_query, 'manual_query', ''),
-        if(failed, 'error', ''),
-        if(
-            arrayExists(
-                score -> has({scored:Array(String)}, score.name)
-                    AND score.value < {thresholds:Array(Float64)}[indexOf({scored:Array(String)}, score.name)],
-                scores
-            ),
-            'low_score',
-            ''
-        )
-    ])
+_LOW_SCORE = """
+    arrayExists(
+        score -> has({scored:Array(String)}, score.name)
+            AND score.value < {thresholds:Array(Float64)}[indexOf({scored:Array(String)}, score.name)],
+        scores
+    )
 """
+_EVIDENCE = {signal.key: signal.column for signal in SIGNALS if signal.reviewing} | {"low_score": _LOW_SCORE}
+_OWN_REASONS = f"arrayFilter((reason, holds) -> holds, {list(_EVIDENCE)}, [{', '.join(_EVIDENCE.values())}])"
 
 _CHOSEN_TURNS = f"""
     SELECT
         agent, session_id, turn_id, time, position, content, version, unit, scenario, user_role, repeats_earlier,
+        -- A turn that was reviewed before it was known to be a complaint keeps its failure, and so its item.
+        complaint AND (agent, session_id, turn_id) NOT IN (SELECT agent, session_id, turn_id FROM reviews) AS complains,
         arrayFilter(reason -> reason != 'handoff' OR NOT exempt, {_OWN_REASONS}) AS reasons,
         failed_outcome, '' AS sample_week
     FROM (
@@ -144,8 +137,8 @@ def _read_sessions(workspace: Workspace, *, flagged: bool) -> Iterator[tuple[lis
     rows = (row for some in table.to_batches(_ROWS_AT_A_TIME) for row in some.to_pylist())
     for _, session in groupby(rows, lambda row: (row["agent"], row["session_id"])):
         turns = list(session)
-        yield turns, [TurnFacts(turn["question"], turn["reasons"], turn["repeats_earlier"]) for turn in turns]
+        yield turns, [TurnFacts(*(turn[name] for name in TurnFacts._fields)) for turn in turns]
 
 
 def _most_severe_first(reasons: set[Reason]) -> list[Reason]:
-    return [reason for reason in SEVERITY if reason in reasons]
+    return [reason for reason in REASONS if reason in reasons]

@@ -2,14 +2,15 @@
 
 from canaryloop.analysis.settling.workspace import SETTLED, Workspace
 from canaryloop.review.failures import FAILURE_COLUMNS
-from canaryloop.review.models import EXPIRED, SEVERITY
+from canaryloop.review.models import EXPIRED
+from canaryloop.review.reasons import REASONS
 
 MOST_WORDINGS = 50
 
 WORDING = "cityHash64('wording', question)"
 SESSION = "cityHash64('session', session_id)"
-_WEIGHTS = [float(weight) for weight in SEVERITY.values()]
-_SEVERITY = f"arrayMax(arrayMap(reason -> transform(reason, {list(SEVERITY)}, {_WEIGHTS}, 0.), reasons))"
+_WEIGHTS = [float(reason.severity) for reason in REASONS.values()]
+_SEVERITY = f"arrayMax(arrayMap(reason -> transform(reason, {list(REASONS)}, {_WEIGHTS}, 0.), reasons))"
 _MEMBER_COLUMNS = ", ".join(f"failure.{column} AS {column}" for column in FAILURE_COLUMNS)
 
 
@@ -51,7 +52,7 @@ _SUMMARIES = f"""
         sumMapIf([question], [toUInt64(1)], question != '{EXPIRED}') AS asked
     SELECT
         item, best.1, best.2, best.3, best.4, best.5, best.6, best.7, best.8,
-        arrayFilter(reason -> has(all_reasons, reason), {list(SEVERITY)}),
+        arrayFilter(reason -> has(all_reasons, reason), {list(REASONS)}),
         max({_SEVERITY}),
         arrayUniq(groupArray(session_id)),
         arrayUniq(groupArray(unit)),

@@ -6,10 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from canaryloop.review.cases.models import Case, CaseEdit, Cause
+from canaryloop.review.reasons import Reason
 
-Reason = Literal[
-    "correction", "thumbs_down", "manual_query", "failed_outcome", "handoff", "error", "low_score", "reask", "sample"
-]
 Decision = Literal["confirmed", "dismissed", "unsure"]
 ItemStatus = Literal["open", "confirmed", "dismissed", "withdrawn"]
 ListedStatus = Literal["open", "confirmed", "dismissed"]
@@ -17,19 +15,6 @@ Reviewer = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1,
 
 # In the queue, this takes the place of a question that retention has removed.
 EXPIRED = "(The text has expired.)"
-
-# How sure each reason is to mean a real and harmful failure. An item takes the highest of its reasons.
-SEVERITY: dict[Reason, float] = {
-    "correction": 3,
-    "manual_query": 2.5,
-    "thumbs_down": 2,
-    "failed_outcome": 2,
-    "handoff": 1.5,
-    "error": 1.5,
-    "low_score": 1.5,
-    "reask": 1,
-    "sample": 0,
-}
 
 
 class Filters(BaseModel):
@@ -132,6 +117,8 @@ class ShownTurn(BaseModel):
     user_role: str
     attributes: dict[str, str]
     reasked: bool
+    pushback: bool = Field(False, description="The user's next message pushed back on this answer.")
+    non_answer: bool = Field(False, description="The agent declined, found nothing or said nothing.")
     reactions: list[Reaction]
 
 

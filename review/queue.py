@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from canaryloop.analysis.rollouts.actions import read_logs
 from canaryloop.errors import NotFoundError
 from canaryloop.review.index import RANKING, ItemIndex
-from canaryloop.review.models import SEVERITY, Choices, Filters, Item, ItemPage, ItemStatus
+from canaryloop.review.models import Choices, Filters, Item, ItemPage, ItemStatus
+from canaryloop.review.reasons import REASONS
 from canaryloop.review.standing import Decided, Standing, read_decided, standing_of
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
@@ -151,7 +152,7 @@ class Queue:
             agents=sorted({name for name, _ in debuts}),
             versions=list(dict.fromkeys(version for name, version in debuts if agent in (None, name)))[:200],
             scenarios=[scenario for (scenario,) in scenarios],
-            reasons=list(SEVERITY),
+            reasons=list(REASONS),
         )
 
     def _standing(self, row: dict[str, Any]) -> Standing:

@@ -1,17 +1,22 @@
 """The settings for the Langfuse SDK's scores, which `Settings` inherits."""
 
 import re
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from pydantic import BaseModel, Field, FiniteFloat, field_validator
 
 from canaryloop.events import LARGEST_NUMBER
+from canaryloop.signals import FEEDBACK_KINDS, SIGNAL_KINDS
 
-Signal = Literal["copy", "handoff", "reask", "manual_query"]
-# What all scores of one name are, with the usual spellings of their values.
-Role = Literal["vote", "correction", "outcome", Signal, "score", "ignore"]
-# What one value stands for.
-Meaning = Literal["thumbs_up", "thumbs_down", "retract", "correction", "completed", "not_completed", Signal, "ignore"]
+# A type checker cannot read a Literal whose values are computed.
+if TYPE_CHECKING:
+    Role = str
+    Meaning = str
+else:
+    # What all scores of one name are, with the usual spellings of their values.
+    Role = Literal["vote", "correction", "outcome", *SIGNAL_KINDS, "score", "ignore"]
+    # What one value stands for.
+    Meaning = Literal[*FEEDBACK_KINDS, "completed", "not_completed", *SIGNAL_KINDS, "ignore"]
 Rule = Role | dict[str, Meaning | FiniteFloat]
 
 _RANGE = re.compile(r"\s*(-?\d+(?:\.\d+)?)\s*(?:\.\.\s*(-?\d+(?:\.\d+)?)\s*)?")

@@ -8,6 +8,7 @@ from functools import lru_cache
 from canaryloop.ingest.names import quote
 from canaryloop.ingest.otlp.evaluations import LABEL_VALUES, VOTE_NAMES, fold
 from canaryloop.settings.langfuse import Meaning, Role, Rule, read_range
+from canaryloop.signals import SIGNAL_KINDS
 
 _log = logging.getLogger(__name__)
 
@@ -18,10 +19,8 @@ _USUAL_NAMES: dict[Role, str] = {
     """,
     "correction": "correction user_correction corrected_output 纠正 纠错 用户纠正",
     "outcome": "outcome task_completed 是否解决 任务完成",
-    "copy": "copy copied user_copy 复制",
-    "handoff": "handoff human_handoff 转人工",
-    "reask": "reask",
-    "manual_query": "manual_query",
+    "copy": "copied user_copy 复制",
+    "handoff": "human_handoff 转人工",
 }
 _RETRACTIONS = frozenset({"retract", "neutral", "none", "cleared", "取消", "撤销", "撤回"})
 # A button with a name of its own. Under `thumbs_up`, 0 is as often the other thumb as a click taken back.
@@ -33,6 +32,7 @@ _BUTTONS: dict[str, Rule] = {
 _USUAL_RULES: dict[str, Rule] = {
     **dict.fromkeys(VOTE_NAMES, "vote"),
     **{fold(name): role for role, names in _USUAL_NAMES.items() for name in names.split()},
+    **{fold(kind): kind for kind in SIGNAL_KINDS},
     **_BUTTONS,
 }
 _YES = """
@@ -50,10 +50,7 @@ _YES_AND_NO: dict[Role, tuple[Meaning, Meaning]] = {
     "vote": ("thumbs_up", "thumbs_down"),
     "outcome": ("completed", "not_completed"),
     "correction": ("correction", "ignore"),
-    "copy": ("copy", "ignore"),
-    "handoff": ("handoff", "ignore"),
-    "reask": ("reask", "ignore"),
-    "manual_query": ("manual_query", "ignore"),
+    **{kind: (kind, "ignore") for kind in SIGNAL_KINDS},
 }
 
 

@@ -53,7 +53,9 @@ _templates.globals["link"] = link
 _templates.filters |= {"label": texts.label, "counted": counted, "language": texts.language}
 _templates.filters |= {"value": format_value, "utc": texts.utc, "ago": texts.ago, "percent": texts.percent}
 _templates.filters |= {"interval": guards.interval_text, "margin": guards.margin_text, "p": guards.p_text}
+_templates.filters |= {"because": texts.because, "tone": texts.tone}
 _templates.tests["web_address"] = texts.is_web_address
+_templates.tests["sql"] = texts.is_sql
 
 
 def fill(template: str, /, **context: Any) -> str:

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 from fastapi import Depends, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from canaryloop.review.models import Filters, Reason
+from canaryloop.review.models import Filters
+from canaryloop.review.reasons import Reason
 from canaryloop.service.access.caller import caller_of
 from canaryloop.service.pages.forms import Posted
 from canaryloop.service.pages.last_step import last_step_of

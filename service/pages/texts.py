@@ -5,12 +5,32 @@ from datetime import UTC, datetime
 
 import humanize
 
-_LABELS = {"reask": "re-ask", "sample": "random sample", "thumbs_down": "thumbs-down", "thumbs_up": "thumbs-up"}
+from canaryloop.review.reasons import REASONS
+from canaryloop.signals import BY_KEY
+
+_LABELS = {key: each.label.lower() for key, each in (BY_KEY | REASONS).items()}
 
 
 def label(name: str) -> str:
     """One of our own names, such as a reason, as words."""
     return _LABELS.get(name, name.replace("_", " "))
+
+
+def because(reason: str) -> str:
+    """Return the end of a sentence that begins "Queued because"."""
+    return REASONS[reason].because
+
+
+def tone(kind: str) -> str:
+    """Return the style of a reaction's badge. A score, which is no signal, has none."""
+    if (signal := BY_KEY.get(kind)) is None:
+        return ""
+    return "good" if signal.better == "higher" else "warn" if signal.supplies else "bad"
+
+
+def is_sql(kind: str) -> bool:
+    """Return whether the text of a reaction of this kind is a query."""
+    return kind in BY_KEY and BY_KEY[kind].supplies == "sql"
 
 
 def percent(share: float) -> str:

@@ -81,6 +81,8 @@ def _entries(turn: ShownTurn, full: bool) -> Iterator[Entry]:
     yield "Error", turn.error or ""
     yield from (("Reaction", _describe(reaction)) for reaction in turn.reactions)
     yield "Re-asked", "The user asked this again." if turn.reasked else ""
+    yield "Pushback", "The user's next message pushed back on this answer." if turn.pushback else ""
+    yield "Non-answer", "The agent declined, found nothing or said nothing." if turn.non_answer else ""
     yield "Trace", turn.trace_url
 
 

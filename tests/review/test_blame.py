@@ -14,6 +14,10 @@ def said(question, *reasons, repeats=False):
     return TurnFacts(question, reasons, repeats)
 
 
+def complained(*reasons, repeats=False):
+    return TurnFacts("No, that's wrong. Show me the right figure", reasons, repeats, complains=True)
+
+
 @pytest.mark.parametrize(
     ("turns", "failed_outcome", "expected"),
     [
@@ -38,6 +42,19 @@ def said(question, *reasons, repeats=False):
         ),
         ([said(""), said("")], True, {1: {"failed_outcome"}}),
         ([said(ASK), said(OTHER)], False, {}),
+        ([said(OTHER), said(ASK, "pushback"), complained("pushback"), complained()], False, {1: {"pushback"}}),
+        (
+            [said(ASK, "pushback"), complained("thumbs_down"), said(HUMAN, "handoff")],
+            True,
+            {0: {"pushback", "thumbs_down", "handoff", "failed_outcome"}},
+        ),
+        ([said(ASK), said("", "pushback"), complained("error")], False, {0: {"pushback", "error"}}),
+        ([said(ASK, "pushback"), complained(), said(OTHER)], True, {0: {"pushback"}, 2: {"failed_outcome"}}),
+        (
+            [said(ASK, "pushback", "reask"), complained(), said(ASK, "error", repeats=True)],
+            False,
+            {0: {"pushback", "reask", "error"}},
+        ),
         ([said(ASK), said(RESTATED, "handoff")], False, {0: {"handoff"}}),
     ],
 )

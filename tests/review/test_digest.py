@@ -44,7 +44,7 @@ def test_volume_counts_sessions_once_against_the_week_before(office):
     assert (digest.week, digest.volume.sessions, digest.volume.flagged) == (FIRST, 8, 3)
     assert (digest.volume_before.sessions, digest.volume_before.flagged) == (4, 1)
     measured = {reason: count for reason, count in digest.volume.reasons.items() if count is not None}
-    assert measured == {"thumbs_down": 3, "error": 1, "reask": 0}
+    assert measured == {"thumbs_down": 3, "error": 1, "reask": 0, "pushback": 0}
     assert [(group.question, group.sessions) for group in digest.largest_groups] == [(SALES, 3)]
     assert "37.5% of 8 sessions were flagged, against 25.0% of 4 the week before." in as_markdown(digest)
 
