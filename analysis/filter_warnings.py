@@ -3,31 +3,45 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from canaryloop.analysis.environments import ENVIRONMENT, ENVIRONMENT_SQL
+from canaryloop.analysis.environments import ENVIRONMENT
 from canaryloop.analysis.inventory import listed
 from canaryloop.analysis.report import ExcludedArm, ExcludedTraffic, ReportWarning
 from canaryloop.analysis.samples import Selection
-from canaryloop.analysis.traffic_filter import TrafficFilter
+from canaryloop.analysis.traffic_filter import ALL_TRAFFIC, TrafficFilter
+from canaryloop.analysis.where import COLUMNS, attribute_field, describe_where
 from canaryloop.store.database import Connection
+from canaryloop.text.plurals import counted
+
+_BY_VERSION = "countIf(version = {control:String}), countIf(version = {canary:String})"
+# A version with no matching turn is told of once this many were due at the other's rate.
+_OVERDUE_MATCHES = 20
+_MOST_VALUES = 20
+_LONGEST_VALUE = 100
 
 
 def explain_filter(connection: Connection, selection: Selection) -> tuple[ExcludedTraffic | None, list[ReportWarning]]:
     """Return the count of the test traffic that was left out, if there was any, and the warnings about the filter."""
     excluded = _count_excluded(connection, selection)
-    return excluded, list(_describe_excluded(excluded))
+    return excluded, [*_where_warnings(connection, selection), *_describe_excluded(excluded)]
+
+
+def describe_no_match(connection: Connection, selection: Selection) -> str:
+    """Return why `where` matches no turn of any version in the span, or nothing if it has a match or is empty."""
+    if not selection.traffic.where or _has_turn(connection, selection, selection.span("turns")):
+        return ""
+    return _no_match(connection, selection, "No turn", _unfiltered(selection).span("turns"))
 
 
 def _count_excluded(connection: Connection, selection: Selection) -> ExcludedTraffic | None:
     if not (names := selection.traffic.excluded):
         return None
     tests = replace(selection, traffic=TrafficFilter({**selection.traffic.where, ENVIRONMENT: names}))
-    counts = "countIf(version = {control:String}), countIf(version = {canary:String})"
     *turns, environments = connection.rows(
-        f"SELECT {counts}, arraySort(groupUniqArray({ENVIRONMENT_SQL})) {tests.rows('turns')}", **tests.parameters
+        f"SELECT {_BY_VERSION}, arraySort(groupUniqArray(environment)) {tests.rows('turns')}", **tests.parameters
     )[0]
-    sessions = connection.rows(f"SELECT {counts} {tests.rows('sessions')}", **tests.parameters)[0]
-    if not any(turns) and not any(sessions):
+    if not any(turns):
         return None
+    sessions = connection.rows(f"SELECT {_BY_VERSION} {tests.rows('sessions')}", **tests.parameters)[0]
     control, canary = (ExcludedArm(sessions=pair[0], turns=pair[1]) for pair in zip(sessions, turns, strict=True))
     return ExcludedTraffic(environments=environments, control=control, canary=canary)
 
@@ -36,7 +50,94 @@ def _describe_excluded(excluded: ExcludedTraffic | None) -> Iterator[ReportWarni
     if excluded:
         yield ReportWarning.note(
             "test_traffic",
-            f"Test traffic from {listed(excluded.environments)} is left out: {excluded.control.sessions:,} of "
-            f"control's sessions and {excluded.canary.sessions:,} of the canary's. "
-            "To judge it, choose it with `--where environment=NAME`.",
+            f"Test traffic from {listed(excluded.environments)} is left out: "
+            f"{counted(excluded.canary.sessions, 'session')} on the canary and {excluded.control.sessions:,} on "
+            "control. To judge it instead, choose it with `--where environment=NAME`.",
         )
+
+
+def _where_warnings(connection: Connection, selection: Selection) -> Iterator[ReportWarning]:
+    if not selection.traffic.where:
+        return
+    span = _unfiltered(selection).span("turns")
+    sides = ("version = {control:String}", "version = {canary:String}")
+    both = f"{span} AND ({' OR '.join(sides)})"
+    matches = [_has_turn(connection, selection, f"{selection.span('turns')} AND {side}") for side in sides]
+    if not any(matches):
+        if _has_turn(connection, selection, both):
+            yield ReportWarning.block("no_match", _no_match(connection, selection, "No turn of these versions", both))
+        # A rollout that has just begun has no turn yet, but its filter can be tried on what came before.
+        elif message := describe_no_match(connection, replace(selection, since=None, until=None)):
+            yield ReportWarning.block("no_match", message)
+    elif not all(matches):
+        lacking = matches.index(False)
+        counts = f"SELECT countIf({sides[lacking]}) * avgIf({selection.traffic.sql}, {sides[1 - lacking]})"
+        if connection.value(f"{counts} FROM turns FINAL WHERE {both}", **selection.parameters) >= _OVERDUE_MATCHES:
+            subject = f"No turn of {('control', 'the canary')[lacking]}"
+            if message := _no_match(connection, selection, subject, f"{span} AND {sides[lacking]}"):
+                yield ReportWarning.block("no_match", message)
+    else:
+        yield from _unused_values(connection, selection, both)
+
+
+def _unused_values(connection: Connection, selection: Selection, among: str) -> Iterator[ReportWarning]:
+    """Yield a note on each field with several values of which some match nothing, as a misspelt one does."""
+    for field, values in selection.traffic.where.items():
+        if len(values) > 1:
+            select = f"SELECT DISTINCT {selection.traffic.field_sql(field)} {selection.rows('turns')}"
+            rows = connection.rows(f"{select} LIMIT {len(values)}", **selection.parameters)
+            if unused := sorted(set(values) - {value for (value,) in rows}):
+                yield ReportWarning.note(
+                    "unmatched_value",
+                    f"No turn that counts has the {field} {listed(unused)}. "
+                    + _existing_values(connection, selection, field, among),
+                )
+
+
+def _no_match(connection: Connection, selection: Selection, subject: str, among: str) -> str:
+    """Return the warning's message. `among` is SQL for the turns whose values it names.
+
+    It is empty if there is no such turn, or if all are left out as tests, since the filter is then not at fault.
+    """
+    traffic = selection.traffic
+    among = f"{among} AND {traffic.environment_sql}"
+    if not _has_turn(connection, selection, among):
+        return ""
+    scope = " outside the test environments" if traffic.excluded else ""
+    existing = " ".join(_existing_values(connection, selection, field, among) for field in traffic.where)
+    return (
+        f"{subject}{scope} matches the filter, by which {describe_where(traffic.where)}. {existing} "
+        "Check the filter: a rollout's is changed by closing it and starting another."
+    )
+
+
+def _existing_values(connection: Connection, selection: Selection, field: str, among: str) -> str:
+    among = f"{among} AND {selection.traffic.environment_sql}"
+    if values := _commonest(connection, selection, selection.traffic.field_sql(field), among):
+        return f"The commonest values of {field} are {listed(values)}."
+    attributes = _commonest(connection, selection, "arrayJoin(mapKeys(attributes))", among)
+    fields = [name for name in (*COLUMNS, *map(attribute_field, attributes)) if name != field]
+    return f"No turn has a value of {field}. The other fields are {listed(fields)}."
+
+
+def _commonest(connection: Connection, selection: Selection, value: str, among: str) -> list[str]:
+    rows = connection.rows(
+        f"""
+        SELECT leftUTF8({value}, {_LONGEST_VALUE}) AS value
+        FROM turns FINAL
+        WHERE {among} AND value != ''
+        GROUP BY value
+        ORDER BY count() DESC, value
+        LIMIT {_MOST_VALUES}
+        """,
+        **selection.parameters,
+    )
+    return [value for (value,) in rows]
+
+
+def _has_turn(connection: Connection, selection: Selection, condition: str) -> bool:
+    return bool(connection.rows(f"SELECT 1 FROM turns FINAL WHERE {condition} LIMIT 1", **selection.parameters))
+
+
+def _unfiltered(selection: Selection) -> Selection:
+    return replace(selection, traffic=ALL_TRAFFIC)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
+from canaryloop.analysis.chosen_kinds import kinds_sent_elsewhere
 from canaryloop.analysis.metrics import SCORE_PREFIX
 from canaryloop.analysis.prices import rates_for
 from canaryloop.analysis.traffic_filter import ALL_TRAFFIC, TrafficFilter
@@ -26,12 +27,15 @@ def kinds_sent(
 ) -> set[str]:
     """Event types, kinds of feedback and signal, `score:<name>`, and fields such as `latency` and `tools`.
 
-    Tokens count as `cost` once their model has a price. Questions from before text was no longer stored do not count.
+    Tokens count as `cost` once their model has a price. Questions from before text was no longer stored do not count,
+    and neither does what was sent only outside `traffic`.
     """
     kinds = {kind for (kind,) in connection.rows("SELECT kind FROM seen WHERE agent = {agent:String}", agent=agent)}
     models = [kind.removeprefix("model:") for kind in kinds if kind.startswith("model:")]
     if "cost" not in kinds and any(rates_for(model, now, settings.prices) for model in models):
         kinds.add("cost")
+    if traffic.narrows:
+        kinds -= kinds_sent_elsewhere(connection, agent, kinds, traffic)
     return kinds if settings.keeps_text else kinds - {"question"}
 
 

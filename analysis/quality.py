@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from canaryloop.analysis.environments import EXCLUDED, Exclusions
 from canaryloop.analysis.metrics import METRICS, Metric
 from canaryloop.store.database import Connection
 
@@ -30,12 +31,14 @@ class VersionQuality(BaseModel):
 
 
 def measure_versions(
-    connection: Connection, kinds: dict[str, set[str]], until: datetime, maturity: timedelta
+    connection: Connection, kinds: dict[str, set[str]], until: datetime, maturity: timedelta, excluded: Exclusions
 ) -> dict[str, list[VersionQuality]]:
     """By agent, the versions with a turn in the last day, the busiest first. `kinds` is what each agent has sent."""
     agents = list(kinds)
-    turns = _read(connection, "turns", "time", agents, until, "max(time) AS last_turn, sum(cost_usd) AS spend_usd")
-    sessions = _read(connection, "sessions", "started", agents, until - maturity, "0")
+    turns = _read(
+        connection, "turns", "time", agents, excluded, until, "max(time) AS last_turn, sum(cost_usd) AS spend_usd"
+    )
+    sessions = _read(connection, "sessions", "started", agents, excluded, until - maturity, "0")
     found: dict[str, list[VersionQuality]] = {agent: [] for agent in agents}
     for (agent, version, name), active in turns.items():
         if name == _ACTIVE_WINDOW and len(found[agent]) < MOST_VERSIONS:
@@ -59,7 +62,7 @@ def _window(turns: dict[str, Any] | None, sessions: dict[str, Any] | None, kinds
 
 
 def _read(
-    connection: Connection, table: str, time: str, agents: list[str], end: datetime, more: str
+    connection: Connection, table: str, time: str, agents: list[str], excluded: Exclusions, end: datetime, more: str
 ) -> dict[tuple[str, str, str], dict[str, Any]]:
     values = (f"{_aggregate(metric)} AS of_{metric.key}" for metric in METRICS if metric.table == table)
     rows = connection.records(
@@ -68,6 +71,7 @@ def _read(
         FROM (
             SELECT * FROM {table} FINAL
             WHERE agent IN {{agents:Array(String)}} AND day >= toDate({_END} - {{longest:UInt32}}) AND {time} <= {_END}
+                AND NOT {EXCLUDED}
         )
         ARRAY JOIN {{names:Array(String)}} AS window, {{seconds:Array(UInt32)}} AS seconds
         WHERE {time} > {_END} - toIntervalSecond(seconds) AND length(version) <= {LONGEST_NAME}
@@ -79,6 +83,7 @@ def _read(
         names=list(WINDOWS),
         seconds=[int(span.total_seconds()) for span in WINDOWS.values()],
         longest=int(max(WINDOWS.values()).total_seconds()),
+        **excluded.parameters,
     )
     return {(row["agent"], row["version"], row["window"]): row for row in rows}
 

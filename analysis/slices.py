@@ -9,10 +9,10 @@ from canaryloop.analysis.inventory import listed
 from canaryloop.analysis.metrics import entry_sql
 from canaryloop.analysis.report import ReportWarning
 from canaryloop.analysis.samples import Sample, Selection
+from canaryloop.analysis.where import ATTRIBUTE_PREFIX, COLUMNS
 from canaryloop.store.database import Connection
 
 MOST_SEGMENTS = 30
-_FIELDS = ("scenario", "user_role", "model")
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def _digest_sql(name: str) -> str:
 
 
 def _value_sql(name: str) -> str:
-    return name if name in _FIELDS else f"ifNull({entry_sql('attributes', name.removeprefix('attributes.'))}, '')"
+    return name if name in COLUMNS else f"ifNull({entry_sql('attributes', name.removeprefix(ATTRIBUTE_PREFIX))}, '')"
 
 
 def _unknown(connection: Connection, selection: Selection, name: str) -> ReportWarning:
@@ -109,5 +109,5 @@ def _unknown(connection: Connection, selection: Selection, name: str) -> ReportW
         f"SELECT DISTINCT arrayJoin(mapKeys(attributes)) AS name {selection.rows('turns')} ORDER BY name LIMIT 100",
         **selection.parameters,
     )
-    choices = listed([*_FIELDS, *(attribute for (attribute,) in rows)])
+    choices = listed([*COLUMNS, *(attribute for (attribute,) in rows)])
     return ReportWarning.note("unknown_segment", f"No turn has {name!r}. Send it, or segment by one of {choices}.")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from canaryloop.analysis.environments import ENVIRONMENT, ENVIRONMENT_SQL, Environments, find_environments
+from canaryloop.analysis.environments import ENVIRONMENT, Environments, find_environments
 from canaryloop.analysis.where import ATTRIBUTE_PREFIX, COLUMNS
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
@@ -33,12 +33,15 @@ class TrafficFilter:
     def sql(self) -> str:
         """The condition, which needs `parameters`."""
         terms = [f"{self.field_sql(name)} IN {{where_values_{n}:Array(String)}}" for n, name in enumerate(self.where)]
+        return " AND ".join([*terms, self.environment_sql])
+
+    @property
+    def environment_sql(self) -> str:
+        """The part of the condition that leaves test environments out."""
         # Naming those that count keeps out a test environment whose first turns are settled during a report.
         if self.environments and len(self.environments.counted) <= _MOST_LISTED:
-            terms.append(f"{ENVIRONMENT_SQL} IN {{environments:Array(String)}}")
-        elif self.excluded:
-            terms.append(f"{ENVIRONMENT_SQL} NOT IN {{environments:Array(String)}}")
-        return " AND ".join(terms) or "true"
+            return "environment IN {environments:Array(String)}"
+        return "environment NOT IN {environments:Array(String)}" if self.excluded else "true"
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -51,9 +54,9 @@ class TrafficFilter:
 
     def field_sql(self, name: str) -> str:
         """Return SQL for the value of one of the fields of `where`, which is empty on a row that has none."""
-        if name == ENVIRONMENT:
-            return ENVIRONMENT_SQL
-        return name if name in COLUMNS else f"attributes[{{where_field_{list(self.where).index(name)}:String}}]"
+        if name in (*COLUMNS, ENVIRONMENT):
+            return name
+        return f"attributes[{{where_field_{list(self.where).index(name)}:String}}]"
 
 
 ALL_TRAFFIC = TrafficFilter()

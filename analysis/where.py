@@ -34,6 +34,12 @@ def describe_where(where: Mapping[str, tuple[str, ...]]) -> str:
     return " and ".join(f"{field} is {' or '.join(map(repr, values))}" for field, values in where.items())
 
 
+def attribute_field(name: str) -> str:
+    """Return how `where` names an attribute: with its prefix only if it would otherwise be read as another field."""
+    is_ambiguous = name in COLUMNS or name in _ALIASES or name.startswith(ATTRIBUTE_PREFIX)
+    return ATTRIBUTE_PREFIX + name if is_ambiguous else name
+
+
 def _pairs(given: object) -> Iterator[tuple[object, object]]:
     if isinstance(given, Mapping):
         for field, values in given.items():
@@ -61,7 +67,7 @@ def _pairs(given: object) -> Iterator[tuple[object, object]]:
 
 
 def _field(given: object) -> str:
-    """Return a field's one spelling. An attribute keeps its prefix only if it would otherwise be read as a column."""
+    """Return a field's one spelling."""
     field = given.strip() if isinstance(given, str) else ""
     bare = field.removeprefix(ATTRIBUTE_PREFIX)
     if not bare:
@@ -69,9 +75,7 @@ def _field(given: object) -> str:
     if bare.endswith(("!", "<", ">", "~")):
         raise ValueError(f"can only choose equal values, so {bare[-1] + '='!r} is not understood")
     _check_text(field)
-    if bare in COLUMNS or bare in _ALIASES or bare.startswith(ATTRIBUTE_PREFIX):
-        return _ALIASES.get(field, field)
-    return bare
+    return _ALIASES.get(field, field) if bare == field else attribute_field(bare)
 
 
 def _value(field: object, given: object) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 from datetime import datetime, timedelta
 
+from canaryloop.analysis.environments import EXCLUDED, find_exclusions
 from canaryloop.analysis.metrics import SCORE_PREFIX
 from canaryloop.review.digest_models import Comeback, Group, Volume
 from canaryloop.review.items import members_of
@@ -20,7 +21,7 @@ _SESSIONS = f"""
     SELECT agent, session_id
     FROM sessions FINAL
     WHERE {_OF_AGENT} AND day BETWEEN toDate({_START}) AND toDate({_END})
-        AND started >= {_START} AND started < {_END} AND started <= {{mature:DateTime64(6, 'UTC')}}
+        AND started >= {_START} AND started < {_END} AND started <= {{mature:DateTime64(6, 'UTC')}} AND NOT {EXCLUDED}
 """
 _IN_WEEK = f"sample_week = '' AND time >= {_START} AND (agent, session_id) IN ({_SESSIONS})"
 
@@ -76,12 +77,13 @@ _CAME_BACK = f"""
 
 
 class WeekTraffic:
-    """Only mature sessions count, since no other can have been flagged."""
+    """Only mature sessions count, and none of an excluded environment, since no other can have been flagged."""
 
     def __init__(self, queue: Queue, settings: Settings, week: Week, agent: str | None, now: datetime) -> None:
         self._queue, self._settings, self._agent = queue, settings, agent or ""
         mature = now - timedelta(minutes=settings.maturity_minutes)
         self._given = {"agent": self._agent, "start": week.start, "end": week.end, "mature": mature}
+        self._given |= find_exclusions(queue.connection, settings).parameters
         by_agent = f"SELECT agent, count() FROM ({_SESSIONS}) GROUP BY agent"
         self._sessions = {row[0]: row[1] for row in queue.connection.rows(by_agent, **self._given)}
         self._flagged: Counter[str] = Counter()

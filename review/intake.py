@@ -5,8 +5,10 @@ from contextlib import closing
 from datetime import datetime, timedelta
 from typing import Any
 
+from canaryloop.analysis.environments import EXCLUDED, Exclusions
 from canaryloop.analysis.settling.batches import IN_BATCHES, Ledger
 from canaryloop.analysis.settling.workspace import Workspace, among
+from canaryloop.review.exclusions import days_in_passes, read_exclusions, record_exclusions
 from canaryloop.review.failures import find_failures, stage_failures, stage_sessions, write_failures
 from canaryloop.review.items import sum_up_items
 from canaryloop.settings import Settings
@@ -15,24 +17,59 @@ from canaryloop.store.database import Connection, Store
 
 _QUEUED = Ledger("sessions", "queued_batches")
 _CUT = "{cut:DateTime64(6, 'UTC')}"
+_DEBUTS = "INSERT INTO debuts SELECT agent, version, min(time) FROM chosen_turns GROUP BY agent, version"
 
 
 def take_in(store: Store, settings: Settings, now: datetime, stopping: Callable[[], bool] = lambda: False) -> int:
     """Returns how many sessions were looked at. Calls may overlap, and what one leaves undone the next does."""
     cut = now - timedelta(minutes=settings.maturity_minutes)
     with store.connection() as connection:
-        looked_at = _take_in_matured(store, connection, settings, cut)
-        for batches in _QUEUED.pending(connection).passes():
+        # In this order, so that the environments of all pending sessions are known.
+        pending = _QUEUED.pending(connection)
+        recorded, excluded = read_exclusions(store, connection, settings)
+        looked_at = _follow_exclusions(store, connection, settings, cut, recorded, excluded, stopping)
+        looked_at += _take_in_matured(store, connection, settings, cut, excluded)
+        for batches in pending.passes():
             if stopping():
                 break
             with copying(store):
-                _take_in(connection, settings, cut, IN_BATCHES, batches.parameters)
+                _take_in(connection, settings, cut, excluded, IN_BATCHES, batches.parameters)
             _QUEUED.mark(connection, batches)
             looked_at += batches.events
+        if looked_at:
+            # A call that overlapped this one may have withdrawn test sessions before this one queued them.
+            _, latest = read_exclusions(store, connection, settings)
+            looked_at += _follow_exclusions(store, connection, settings, cut, excluded, latest, stopping)
     return looked_at
 
 
-def _take_in_matured(store: Store, connection: Connection, settings: Settings, cut: datetime) -> int:
+def _follow_exclusions(
+    store: Store,
+    connection: Connection,
+    settings: Settings,
+    cut: datetime,
+    former: Exclusions,
+    excluded: Exclusions,
+    stopping: Callable[[], bool],
+) -> int:
+    """Take in again all sessions of each environment that has come to be left out, or has ceased to be."""
+    if former == excluded:
+        return 0
+    changed, looked_at = Exclusions(former.pairs ^ excluded.pairs), 0
+    for days, sessions in days_in_passes(connection, changed):
+        if stopping():
+            return looked_at
+        with copying(store):
+            condition = f"day IN {{days:Array(Date)}} AND {EXCLUDED}"
+            _take_in(connection, settings, cut, excluded, condition, changed.parameters | {"days": days})
+        looked_at += sessions
+    record_exclusions(connection, changed, excluded)
+    return looked_at
+
+
+def _take_in_matured(
+    store: Store, connection: Connection, settings: Settings, cut: datetime, excluded: Exclusions
+) -> int:
     previous = connection.value("SELECT maxOrNull(started) FROM queued_until")
     since = "{since:DateTime64(6, 'UTC')}"
     condition = f"day BETWEEN toDate({since}) AND toDate({_CUT}) AND started > {since} AND started <= {_CUT}"
@@ -42,26 +79,37 @@ def _take_in_matured(store: Store, connection: Connection, settings: Settings, c
         matured = connection.value(f"SELECT count() FROM sessions WHERE {condition}", since=previous, cut=cut)
     if matured:
         with copying(store):
-            _take_in(connection, settings, cut, condition, {"since": previous})
+            _take_in(connection, settings, cut, excluded, condition, {"since": previous})
     if matured or previous is None:
         connection.insert("queued_until", {"started": [cut]})
     return matured
 
 
 def _take_in(
-    connection: Connection, settings: Settings, cut: datetime, changed: str, parameters: dict[str, Any]
+    connection: Connection,
+    settings: Settings,
+    cut: datetime,
+    excluded: Exclusions,
+    changed: str,
+    parameters: dict[str, Any],
 ) -> None:
     with closing(Workspace(connection, settings)) as workspace:
         # With the rows that a session left on other days, so its current row is on one of these days or still pending.
         workspace.stage(
-            "changed", f"SELECT agent, day, session_id FROM sessions WHERE {changed}", cut=cut, **parameters
+            "changed",
+            f"SELECT agent, day, session_id, environment FROM sessions WHERE {changed}",
+            cut=cut,
+            **parameters,
         )
         workspace.stamp()
         current = f"day IN (SELECT day FROM changed) AND {among('changed', 'session_id')} AND started <= {_CUT}"
-        stage_sessions(workspace, current, cut=cut)
-        workspace.execute(
-            "INSERT INTO debuts SELECT agent, version, min(time) FROM chosen_turns GROUP BY agent, version"
-        )
+        given = {"cut": cut, **excluded.parameters}
+        if excluded.pairs and connection.value(f"SELECT count() FROM changed WHERE {EXCLUDED}", **given):
+            # A debut is never taken back, so test sessions give theirs whether or not they are left out yet.
+            stage_sessions(workspace, f"{current} AND {EXCLUDED}", **given)
+            workspace.execute(_DEBUTS)
+        stage_sessions(workspace, f"{current} AND NOT {EXCLUDED}", **given)
+        workspace.execute(_DEBUTS)
         stage_failures(workspace, find_failures(workspace))
         workspace.stage(
             "former",

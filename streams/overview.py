@@ -8,11 +8,13 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel, Field, ValidationError
 
+from canaryloop.analysis.environments import EXCLUDED, find_exclusions
 from canaryloop.analysis.inventory import kinds_sent
 from canaryloop.analysis.orphans import count_recent_orphans
 from canaryloop.analysis.quality import LONGEST_NAME, VersionQuality, measure_versions
 from canaryloop.analysis.settling.batches import EVENT_BATCHES
 from canaryloop.analysis.spend import Spend, measure_spend
+from canaryloop.analysis.traffic_filter import choose_traffic
 from canaryloop.errors import UnavailableError
 from canaryloop.review.desk import Desk
 from canaryloop.review.workload import Workload, read_workloads
@@ -28,7 +30,7 @@ _GRACE = timedelta(minutes=1)
 
 # A month and a little more, so that an agent is listed for as long as it can have spend.
 _RECENT_AGENTS = f"""
-    SELECT agent, max(time)
+    SELECT agent, maxOrNullIf(time, NOT {EXCLUDED})
     FROM turns
     WHERE day >= toDate({{now:DateTime64(6, 'UTC')}}) - 32 AND length(agent) <= {LONGEST_NAME}
     GROUP BY agent
@@ -38,7 +40,7 @@ _RECENT_AGENTS = f"""
 
 class AgentOverview(BaseModel):
     agent: str
-    last_turn: datetime | None = Field(description="Null for an agent of which only orphans came.")
+    last_turn: datetime | None = Field(description="Null for an agent of which only orphans or tests came lately.")
     versions: list[VersionQuality] = Field(description="Those with a turn in the last day, the busiest first.")
     spend: list[Spend] = Field(description="Empty while the agent's cost is unmeasured.")
     orphans: int = Field(description="Events received in the last day that have found no turn.")
@@ -106,14 +108,20 @@ class Overseer:
 
     def _measure_agents(self, connection: Connection, now: datetime, lag: timedelta) -> list[AgentOverview]:
         settings, orphans = self._desk.settings, count_recent_orphans(connection)
-        last_turns = {row[0]: row[1] for row in connection.rows(_RECENT_AGENTS, now=now)}
+        excluded = find_exclusions(connection, settings)
+        last_turns = {row[0]: row[1] for row in connection.rows(_RECENT_AGENTS, now=now, **excluded.parameters)}
         budgeted = [agent for agent in last_turns if agent in settings.budgets]
         names = [name for name in dict.fromkeys([*last_turns, *orphans]) if len(name) <= LONGEST_NAME]
         names = list(dict.fromkeys([*names[:MOST_AGENTS], *budgeted]))
         kinds = {name: kinds_sent(connection, name, settings, now) for name in names}
-        # Sessions whose feedback is still on its way would look better, or worse, than they were.
-        versions = measure_versions(connection, kinds, now, timedelta(minutes=settings.maturity_minutes) + lag)
+        # Test traffic costs real money, so it is left out of everything but spend.
         spend = measure_spend(connection, settings, [name for name in names if "cost" in kinds[name]], now)
+        for name in kinds.keys() & {agent for agent, _ in excluded.pairs}:
+            kinds[name] = kinds_sent(connection, name, settings, now, choose_traffic(connection, settings, name))
+        # Sessions whose feedback is still on its way would look better, or worse, than they were.
+        versions = measure_versions(
+            connection, kinds, now, timedelta(minutes=settings.maturity_minutes) + lag, excluded
+        )
         return [
             AgentOverview(
                 agent=name,

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from canaryloop.analysis.filter_warnings import describe_no_match
 from canaryloop.analysis.inventory import find_agent, kinds_sent, listed, versions_by_agent
 from canaryloop.analysis.metrics import Metric, metric_named
 from canaryloop.analysis.planning.paths import Baseline
@@ -17,6 +18,8 @@ from canaryloop.analysis.samples import TIME_COLUMNS, Sample, Selection, read_sa
 from canaryloop.analysis.statistics.arrays import Floats, Indexes
 from canaryloop.analysis.statistics.design import USER_CORRELATION, user_weights
 from canaryloop.analysis.statistics.rows import Rows
+from canaryloop.analysis.traffic_filter import choose_traffic
+from canaryloop.analysis.where import describe_where
 from canaryloop.errors import InputError, NotFoundError
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection, Store
@@ -34,11 +37,15 @@ def measure_agent(store: Store, settings: Settings, request: PlanRequest, now: d
     until = min(now - timedelta(minutes=minutes), request.until or now)
     with store.connection() as connection:
         agent = _find(connection, request)
-        kinds = kinds_sent(connection, agent, settings, now)
+        chosen = choose_traffic(connection, settings, agent, request.where)
+        kinds = kinds_sent(connection, agent, settings, now, chosen)
         keys = (*request.guard_margins(), *request.lifts)
         metrics = [each for key in keys if (each := metric_named(key, request.directions.get(key))).is_measured(kinds)]
-        _, last = _count(connection, Selection(agent, "", "", until, request.since, until))
-        selection = Selection(agent, request.control or "", "", until, request.since or last - RECENT, until)
+        whole_span = Selection(agent, "", "", until, request.since, until, chosen)
+        count, last = _count(connection, whole_span)
+        if not count and (no_match := describe_no_match(connection, whole_span)):
+            raise InputError(no_match)
+        selection = Selection(agent, request.control or "", "", until, request.since or last - RECENT, until, chosen)
         one_in = max(1, -(-_count(connection, selection)[0] // MOST_SESSIONS))
         samples = {table: _read(connection, selection, table, metrics, one_in) for table in TIME_COLUMNS}
 
@@ -54,6 +61,10 @@ def measure_agent(store: Store, settings: Settings, request: PlanRequest, now: d
     baselines = {each.key: found for each in metrics if (found := _baseline(each, samples[each.table]))}
     days = float(np.ptp(sessions.seconds)) / _DAY
     notes = []
+    if chosen.where:
+        notes.append(f"Only the traffic where {describe_where(chosen.where)} is measured.")
+    if chosen.excluded:
+        notes.append(f"Test traffic from {listed(list(chosen.excluded))} is left out.")
     if days < 6:
         notes.append(
             f"The events span only {duration(days)}, so nights, weekends and returning users may be misjudged."

@@ -45,7 +45,7 @@ class Measured:
 
 def plan(request: PlanRequest, settings: Settings, measured: Measured | None = None) -> Plan:
     """What the request does not give is taken from `measured` or, without that, from the defaults."""
-    for option in ("control", "since", "until"):
+    for option in ("control", "where", "since", "until"):
         if getattr(request, option) and not measured:
             raise PlanError(option, "says what to measure, so it needs an agent.")
     margins = request.guard_margins()

@@ -26,6 +26,7 @@ from canaryloop.analysis.rollouts.evaluations import Evaluation, last_evaluation
 from canaryloop.analysis.rollouts.history import DEFAULT_POINTS, History, read_history
 from canaryloop.analysis.rollouts.models import DecisionRequest, ListedRollout, Rollout, RolloutReport, RolloutRequest
 from canaryloop.analysis.rollouts.standing import Freshness, standing_report, verdict_to_store
+from canaryloop.analysis.traffic_filter import choose_traffic
 from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import ConflictError, InputError, NotFoundError, UnavailableError
 from canaryloop.settings import Settings
@@ -190,6 +191,9 @@ class Rollouts:
             raise InputError(f"Control and canary are both {request.canary!r}. Name two different versions.")
         now = self.clock()
         started_at = request.started_at or now
+        if (control := request.control) is None:
+            traffic = choose_traffic(connection, self.settings, request.agent, request.where)
+            control = find_control(connection, request.agent, request.canary, traffic, previous, now)
         return StartAction(
             at=now,
             by=by,
@@ -197,7 +201,7 @@ class Rollouts:
             canary=request.canary,
             started_at=started_at,
             rules=request.rules().fixed(self.settings, started_at),
-            control=request.control or find_control(connection, request.agent, request.canary, previous, now),
+            control=control,
         )
 
     def _not_applied(self, request: RolloutRequest, rollout: Rollout) -> list[str]:

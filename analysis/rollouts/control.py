@@ -3,6 +3,8 @@
 from datetime import datetime, timedelta
 
 from canaryloop.analysis.rollouts.models import Rollout
+from canaryloop.analysis.traffic_filter import TrafficFilter
+from canaryloop.analysis.where import describe_where
 from canaryloop.errors import InputError
 from canaryloop.events import EARLIEST
 from canaryloop.store.database import Connection
@@ -14,12 +16,14 @@ _CLOCK_SKEW = timedelta(minutes=5)
 _STILL_SERVING = 0.05
 
 
-def find_control(connection: Connection, agent: str, canary: str, previous: Rollout | None, now: datetime) -> str:
-    """`previous` is the latest rollout of the same name, open or closed."""
+def find_control(
+    connection: Connection, agent: str, canary: str, traffic: TrafficFilter, previous: Rollout | None, now: datetime
+) -> str:
+    """Return the version that is serving `traffic`. `previous` is the latest rollout of the same name, if any."""
     if previous and previous.agent != agent:
         previous = None
     since = previous.closed_at if previous and previous.closed_at else EARLIEST
-    turns = _latest_turns(connection, agent, canary, since, now + _CLOCK_SKEW)
+    turns = _latest_turns(connection, agent, canary, traffic, since, now + _CLOCK_SKEW)
     left_serving = _left_serving(previous) if previous else None
     # A release that is cut short half way may have the most turns, but its traffic goes back to its control.
     cut_short = previous is not None and previous.closed_at is None
@@ -30,9 +34,11 @@ def find_control(connection: Connection, agent: str, canary: str, previous: Roll
     if left_serving is not None and left_serving != canary:
         return left_serving
     when = " since the last rollout of this name closed" if since != EARLIEST else ""
+    which = f" where {describe_where(traffic.where)}" if traffic.where else ""
+    which += " outside its test environments" if traffic.excluded else ""
     raise InputError(
-        f"The control cannot be told: no version of the agent {agent!r} but the canary has served a turn{when}. "
-        "Check the agent's name, or give `control`."
+        f"The control cannot be told: no version of the agent {agent!r} but the canary has served a turn{which}{when}. "
+        f"Check the agent's name{' and the filter' if traffic.where else ''}, or give `control`."
     )
 
 
@@ -42,19 +48,21 @@ def _left_serving(rollout: Rollout) -> str | None:
     return rollout.canary if rollout.promoted else rollout.control
 
 
-def _latest_turns(connection: Connection, agent: str, canary: str, since: datetime, until: datetime) -> dict[str, int]:
+def _latest_turns(
+    connection: Connection, agent: str, canary: str, traffic: TrafficFilter, since: datetime, until: datetime
+) -> dict[str, int]:
     """Turns by version, the most first."""
     rows = connection.rows(
-        """
+        f"""
         SELECT version, count() AS served
         FROM (
             SELECT version, time
             FROM turns FINAL
-            WHERE agent = {agent:String} AND version != {canary:String}
-                AND day >= toDate({since:DateTime64(6, 'UTC')})
-                AND time BETWEEN {since:DateTime64(6, 'UTC')} AND {until:DateTime64(6, 'UTC')}
+            WHERE agent = {{agent:String}} AND version != {{canary:String}} AND {traffic.sql}
+                AND day >= toDate({{since:DateTime64(6, 'UTC')}})
+                AND time BETWEEN {{since:DateTime64(6, 'UTC')}} AND {{until:DateTime64(6, 'UTC')}}
             ORDER BY time DESC, version
-            LIMIT {turns:UInt32}
+            LIMIT {{turns:UInt32}}
         )
         GROUP BY version
         ORDER BY served DESC, max(time) DESC, version
@@ -64,5 +72,6 @@ def _latest_turns(connection: Connection, agent: str, canary: str, since: dateti
         since=since,
         until=until,
         turns=_LATEST_TURNS,
+        **traffic.parameters,
     )
     return {version: served for version, served in rows}  # noqa: C416 (a row is not typed as a pair)

@@ -93,4 +93,5 @@ def _blank_report(rollout: Rollout) -> Report:
         metrics={metric.key: MetricResult(unit=metric.unit, better=metric.better) for metric in METRICS},
         warnings=[],
         segments=[],
+        where=rollout.rules.where,
     )

@@ -13,6 +13,7 @@ SpanField = Literal[
     "user_id",
     "scenario",
     "user_role",
+    "environment",
     "trace_url",
     "offline",
     "as_root",

@@ -8,6 +8,7 @@ TYPE = "langfuse.observation.type"
 INPUT, OUTPUT = "langfuse.observation.input", "langfuse.observation.output"
 TRACE_METADATA = "langfuse.trace.metadata."
 ENVIRONMENT, EXPERIMENTS = "langfuse.environment", "sdk-experiment"
+UNSET_ENVIRONMENT = "default"
 
 _OWN_METADATA = "langfuse.observation.metadata."
 # The LangChain handler lists these beside the counts that they are part of.
@@ -22,9 +23,7 @@ def gather_langfuse(attributes: dict[str, Any]) -> None:
         for key in [key for key in attributes if key.startswith(prefix)]:
             name = key.removeprefix(prefix)
             attributes[name if name.startswith("canaryloop.") else f"metadata.{name}"] = _unquoted(attributes[key])
-    if environment := attributes.get(ENVIRONMENT):
-        attributes.setdefault("canaryloop.attributes.environment", environment)
-    if environment == EXPERIMENTS:
+    if attributes.get(ENVIRONMENT) == EXPERIMENTS:
         attributes["langfuse.offline"] = True
     if attributes.get("langfuse.observation.level") == "ERROR":
         attributes["langfuse.error"] = attributes.get("langfuse.observation.status_message") or True

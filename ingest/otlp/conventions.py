@@ -33,7 +33,8 @@ class Convention:
 
 OWN = Convention(
     {name: (f"canaryloop.{name}",) for name in (*_WORTH_KEEPING, "cost_usd")}
-    | {"input": ("canaryloop.question",), "output": ("canaryloop.answer",)},
+    | {"input": ("canaryloop.question",), "output": ("canaryloop.answer",)}
+    | {"environment": (OWN_ATTRIBUTES + "environment",)},
     {"canaryloop.question": {ANY_VALUE: "agent"}},
 )
 
@@ -114,6 +115,7 @@ LANGFUSE = Convention(
         "service_version": ("langfuse.release",),
         "session_id": ("langfuse.session.id",),
         "user_id": ("langfuse.user.id",),
+        "environment": (observations.ENVIRONMENT,),
         "offline": ("langfuse.offline", "langfuse.experiment.id", "langfuse.experiment.item.id"),
         "as_root": ("langfuse.internal.is_app_root", "langfuse.internal.as_root"),
         "input": (observations.INPUT, "langfuse.trace.input"),
@@ -154,6 +156,7 @@ GENERAL = Convention(
         "session_id": ("session.id",),
         "user_id": ("user.id", "enduser.id"),
         "user_role": ("user.roles", "enduser.role"),
+        "environment": ("deployment.environment.name", "deployment.environment"),
         "tool_sql": ("db.query.text", "db.statement"),
         "error": ("error.type",),
     }
@@ -171,6 +174,8 @@ class Names:
         for name in get_args(SpanField):
             for rank, key in enumerate(key for each in conventions for key in each.names.get(name, ())):
                 self._fields.setdefault(key, []).append((name, rank))
+        self.environments = tuple(key for each in conventions for key in each.names.get("environment", ()))
+        """The attributes that name an environment, in their order."""
         kinds = [(key, values) for each in conventions for key, values in each.kinds.items()]
         self._kinds = [(key, {value.lower(): kind for value, kind in values.items()}) for key, values in kinds]
         self._hooks = [(each.kinds.keys(), each.prepare) for each in conventions if each.prepare]

@@ -19,6 +19,7 @@ from canaryloop.ingest.langfuse import observations
 from canaryloop.ingest.names import quote
 from canaryloop.ingest.otlp import messages
 from canaryloop.ingest.otlp.conventions import OWN_ATTRIBUTES, Attributes, Names
+from canaryloop.ingest.otlp.environments import read_environment
 from canaryloop.ingest.otlp.evaluations import EVALUATION_EVENT, read_evaluation
 from canaryloop.ingest.otlp.exports import Signal
 from canaryloop.ingest.otlp.rows import LARGEST_ROW_BYTES, MOST_TOKENS, Call, Span, write_spans
@@ -140,11 +141,14 @@ class SpanReader:
             failed=sent.status.code == Status.STATUS_CODE_ERROR,
         )
         if not used:
+            own = {key: unwrapped(values[key].value) for key in self._names.environments if key in values}
+            span.attributes = read_environment(self._names, {}, own) if own else {}
             return [span], False
         attributes = {key: unwrapped(each.value) for key, each in values.items()}
         self._names.prepare(attributes)
         span.kind = self._names.kind(attributes) or ""
         self._fill(span, resource | attributes, sent.name, flaws)
+        span.attributes |= read_environment(self._names, resource, attributes)
         if span.failed:
             span.error = sent.status.message or _exception(sent) or span.error
         rows = [span]

@@ -8,6 +8,7 @@ from typing import Any
 from canaryloop.clock import time_of
 from canaryloop.events import read_error
 from canaryloop.ingest.langfuse.rows import with_updates_later
+from canaryloop.ingest.otlp.environments import with_environment
 from canaryloop.ingest.otlp.evaluations import reaction
 from canaryloop.ingest.otlp.messages import sql_in
 from canaryloop.ingest.otlp.rows import Call, Span
@@ -68,7 +69,9 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
         "time": time_of(start),
         "version": _version(tree, speakers, agent, tops[0]),
         **{name: _first(speakers, name) for name in ("user_id", "scenario", "user_role", "trace_url")},
-        "attributes": {key: value for span in reversed(speakers) for key, value in sorted(span.attributes.items())},
+        "attributes": with_environment(
+            {key: value for span in reversed(speakers) for key, value in sorted(span.attributes.items())}
+        ),
         **_words(tree, tops, in_order),
         "latency_ms": (end - start) / 1000,
         "error": _error(max(tops, key=lambda span: span.end_us)) or next(filter(None, map(_error, around)), ""),

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
+from canaryloop.analysis.environments import EXCLUDED, find_exclusions
 from canaryloop.regression.judge.turns import sends_answers
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
@@ -28,6 +29,7 @@ _LOWEST_LOTS = f"""
     SELECT agent, session_id, version
     FROM sessions FINAL
     WHERE agent IN {{agents:Array(String)}} AND {_STARTED} AND lot <= {{share:Float64}}
+        AND NOT {EXCLUDED}
         AND (agent, session_id) NOT IN (SELECT agent, session_id FROM judgements WHERE day >= {{today:Date}} - 2)
     ORDER BY lot
     LIMIT {{most:UInt64}}
@@ -71,7 +73,8 @@ def draw(connection: Connection, settings: Settings, slot: Slot) -> None:
     active = [agent for (agent,) in connection.rows(f"SELECT DISTINCT agent FROM sessions WHERE {_STARTED}", **span)]
     agents = [each for each in active if each in (settings.judge_agents or active) and sends_answers(connection, each)]
     share, most = settings.judge_sample_share, slot.released - used
-    sessions = connection.rows(_LOWEST_LOTS, agents=agents, share=share, most=most, today=slot.day, **span)
+    excluded = find_exclusions(connection, settings).parameters
+    sessions = connection.rows(_LOWEST_LOTS, agents=agents, share=share, most=most, today=slot.day, **span, **excluded)
     record(connection, [Drawn(slot.day, place, slot.until, *row) for place, row in enumerate(sessions, used)])
 
 

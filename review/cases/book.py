@@ -117,7 +117,7 @@ class Cases:
 
     def coverage(self, query: CoverageQuery) -> Coverage:
         with self.store.connection() as connection:
-            return measure_coverage(connection, query, self.clock())
+            return measure_coverage(connection, self.settings, query, self.clock())
 
     def _write(self, connection: Connection, last: StoredCase | None, case: Case, signed: Signed, note: str) -> Changed:
         stored = write_case(connection, case, by=signed.by, note=signed.note or note, now=self.clock())

@@ -6,8 +6,10 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from canaryloop.analysis.environments import EXCLUDED, find_exclusions
 from canaryloop.review.cases.models import Label
 from canaryloop.review.cases.revisions import read_cases
+from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
 
 # A scenario and a difficulty, either of which may be empty.
@@ -49,11 +51,11 @@ class Coverage(BaseModel):
     thin: list[str] = Field(description="A sentence for each thin scenario and difficulty.")
 
 
-def measure_coverage(connection: Connection, query: CoverageQuery, now: datetime) -> Coverage:
+def measure_coverage(connection: Connection, settings: Settings, query: CoverageQuery, now: datetime) -> Coverage:
     counts: dict[str, Counter[Pair]] = {"active": Counter(), "draft": Counter(), "retired": Counter()}
     for stored in read_cases(connection, query.agent):
         counts[stored.status][stored.case.scenario or "", stored.case.difficulty or ""] += 1
-    traffic = _traffic(connection, query, now)
+    traffic = _traffic(connection, settings, query, now)
     namings: dict[str, Callable[[Pair], str]] = {
         "scenario": lambda pair: pair[0],
         "difficulty": lambda pair: pair[1],
@@ -79,17 +81,18 @@ def measure_coverage(connection: Connection, query: CoverageQuery, now: datetime
     )
 
 
-def _traffic(connection: Connection, query: CoverageQuery, now: datetime) -> Counter[Pair]:
+def _traffic(connection: Connection, settings: Settings, query: CoverageQuery, now: datetime) -> Counter[Pair]:
     rows = connection.rows(
-        """
-        WITH parseDateTime64BestEffort({since:String}, 6) AS since
+        f"""
+        WITH parseDateTime64BestEffort({{since:String}}, 6) AS since
         SELECT scenario, trimBoth(attributes['difficulty']) AS difficulty, count()
         FROM sessions FINAL
-        WHERE {agent:String} IN ('', agent) AND day >= toDate(since) AND started >= since
+        WHERE {{agent:String}} IN ('', agent) AND day >= toDate(since) AND started >= since AND NOT {EXCLUDED}
         GROUP BY scenario, difficulty
         """,
         agent=query.agent or "",
         since=(now - timedelta(days=query.days)).isoformat(),
+        **find_exclusions(connection, settings).parameters,
     )
     return Counter({(scenario, difficulty): count for scenario, difficulty, count in rows})
 

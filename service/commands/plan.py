@@ -79,6 +79,7 @@ def plan(
     control: Annotated[
         str | None, Option(metavar="VERSION", help="Measure rates on this version alone. Default: on all.")
     ] = None,
+    where: flags.Where = None,
     since: Annotated[str | None, Option(metavar="TIME", help="Measure from here. Default: the last 14 days.")] = None,
     until: Annotated[str | None, Option(metavar="TIME", help="Measure up to here.")] = None,
     maps: flags.Maps = None,

@@ -141,6 +141,7 @@ DECISIONS: dict[str, Decision] = {
     **_untouched(
         "It says how far some work has got.",
         *("settled_batches", "assembled_batches", "awaited_batches", "queued_batches", "queued_until"),
+        "queued_exclusions",
         *("sweeps", "claims", "heartbeats", "migrations"),
     ),
 }

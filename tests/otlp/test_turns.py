@@ -370,3 +370,30 @@ def test_any_tangle_of_spans_gives_a_valid_turn_or_none_in_either_order(shapes):
     trace = trace_of(*spans)
     assert trace == trace_of(*reversed(spans))
     assert trace is None or check_events([trace.turn], utc_now()).rejected == []
+
+
+NAME, OLDER = "deployment.environment.name", "deployment.environment"
+
+
+@pytest.mark.parametrize(
+    ("resource", "on_root", "on_agent", "expected"),
+    [
+        ({}, {}, {}, None),
+        ({NAME: "staging"}, {}, {}, "staging"),
+        ({OLDER: "staging"}, {}, {}, "staging"),
+        ({OLDER: "old", NAME: "new"}, {}, {}, "new"),
+        ({NAME: "production"}, {}, {OLDER: "qa"}, "qa"),
+        ({NAME: "production"}, {NAME: "qa"}, {}, "qa"),
+        ({NAME: "production"}, {"canaryloop.attributes.environment": "qa", "session.id": "s"}, {}, "qa"),
+        ({}, {}, {NAME: "a", "langfuse.environment": "b", "canaryloop.attributes.environment": "c"}, "c"),
+        ({"langfuse.environment": "dev"}, {}, {}, "dev"),
+        ({NAME: "staging"}, {}, {"langfuse.environment": "default"}, "staging"),
+        ({}, {}, {"langfuse.environment": "default"}, "default"),
+        ({"env": "uat", NAME: "production"}, {}, {}, "uat"),
+    ],
+)
+def test_the_environment_is_read_from_a_span_or_else_from_the_resource(resource, on_root, on_agent, expected):
+    spans = [span(0, 9, **on_root), agent(0, 1, 9, **on_agent), chat(0, 2)]
+    spans = [each | {"resource": each["resource"] | resource} for each in spans]
+    (found,) = fields(*spans, of="attributes", otlp_names={"environment": ["env"]})
+    assert found == ({"environment": expected} if expected else {})

@@ -189,3 +189,8 @@ def test_review_decisions_are_labels_unless_unsure_undone_or_disputed(store):
         labels = {each.id: (each.label, each.answer, each.reference) for each in review_labels(connection, None, 10)}
         assert labels == {items[0].id: (False, "42", None), items[1].id: (True, "42", None)}
         assert review_labels(connection, "other", 10) == []
+
+
+def test_the_cap_is_not_spent_on_test_traffic(live, store):
+    add(store, answered(2) + [event | {"attributes": {"environment": "qa"}} for event in answered(5, CANARY)])
+    assert finish(live.start()) == 2

@@ -108,3 +108,14 @@ def test_orphans_are_the_events_whose_target_is_missing_or_ambiguous(store):
     lost = [vote(session_id="x"), vote(session_id="s", turn_id="2"), vote(turn_id="1"), vote(turn_id="x")]
     overview = overview_of(store, [*turns, *found, *lost, *lost, vote(agent="typo", session_id="s")])
     assert {each.agent: each.orphans for each in overview.agents} == {"bi": 4, "typo": 1}
+
+
+def test_test_traffic_counts_as_spend_and_in_no_rate(store):
+    qa = {"attributes": {"environment": "qa"}, "cost_usd": 2, "error": "timeout"}
+    events = [turn("real", 3, latency_ms=5), turn("q", 1, **qa), turn("q2", 1, version="next", **qa)]
+    bi, trial = overview_of(store, [*events, turn("q", 1, agent="trial", **qa)]).agents
+    ((version, day),) = [(each.version, each.windows["1d"]) for each in bi.versions]
+    assert (version, day.sessions, day.turns, bi.last_turn) == ("a", 1, 1, NOW - timedelta(hours=3))
+    assert day.metrics.keys().isdisjoint({"error", "cost"})
+    assert {each.usd for each in bi.spend} == {4}
+    assert trial.versions[0].windows["1d"].metrics["error"] == 1
