@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 from canaryloop.analysis.environments import ENVIRONMENT
 from canaryloop.analysis.inventory import listed
@@ -15,6 +16,8 @@ from canaryloop.text.plurals import counted
 _BY_VERSION = "countIf(version = {control:String}), countIf(version = {canary:String})"
 # A version with no matching turn is told of once this many were due at the other's rate.
 _OVERDUE_MATCHES = 20
+# The versions differ in how often they lack a field if they do so by this share, and by this many standard errors.
+_LEAST_GAP, _GAP_ERRORS = 0.02, 5
 _MOST_VALUES = 20
 _LONGEST_VALUE = 100
 
@@ -77,7 +80,35 @@ def _where_warnings(connection: Connection, selection: Selection) -> Iterator[Re
             if message := _no_match(connection, selection, subject, f"{span} AND {sides[lacking]}"):
                 yield ReportWarning.block("no_match", message)
     else:
+        yield from _missing_fields(connection, selection, both)
         yield from _unused_values(connection, selection, both)
+
+
+def _missing_fields(connection: Connection, selection: Selection, among: str) -> Iterator[ReportWarning]:
+    """Yield a warning on each field that one version omits more often, since its failed turns may be the ones."""
+    traffic = selection.traffic
+    shares = ", ".join(f"avg({traffic.field_sql(field)} = '')" for field in traffic.where)
+    rows = connection.rows(
+        f"""
+        SELECT uniq(unit), [{shares}]
+        FROM turns FINAL
+        WHERE {among} AND {traffic.environment_sql}
+        GROUP BY version
+        ORDER BY version = {{canary:String}}
+        """,
+        **selection.parameters,
+    )
+    for (control_users, of_control), (canary_users, of_canary) in pairwise(rows):
+        for field, control, canary in zip(traffic.where, of_control, of_canary, strict=True):
+            # As if each user had one turn, which can only overstate the noise.
+            pooled = (control * control_users + canary * canary_users) / (control_users + canary_users)
+            error = (pooled * (1 - pooled) * (1 / control_users + 1 / canary_users)) ** 0.5
+            if abs(canary - control) >= max(_LEAST_GAP, _GAP_ERRORS * error):
+                yield ReportWarning.block(
+                    "missing_field",
+                    f"{canary:.1%} of the canary's turns have no {field}, against {control:.1%} of control's, and the "
+                    "filter leaves them out. Send it on every turn, failed ones too, or compare without this filter.",
+                )
 
 
 def _unused_values(connection: Connection, selection: Selection, among: str) -> Iterator[ReportWarning]:

@@ -151,6 +151,14 @@ def test_a_filter_that_only_one_version_matches_is_named(store):
     assert "values of model are 'new'" in message
 
 
+def test_failures_that_lack_the_filters_field_are_not_hidden_by_it(store):
+    assert report_on(store, healthy(model="big"), where="model=big").verdict == "promote"
+    report = report_on(store, tagged("crashed", CANARY, 100, completed=0), where="model=big")
+    assert (report.verdict, codes(report)) == ("wait", ["missing_field"])
+    assert "25.0% of the canary's turns have no model, against 0.0% of control's" in report.reason
+    assert codes(report_on(store, tagged("crashed", CONTROL, 90), where="model=big")) == []
+
+
 def test_plain_variants_are_test_environments_and_production_never_is():
     tests = (
         "staging Staging-EU QA2 qa_2 dev development stage testing local sandbox UAT preprod pre-prod ci eu-staging "
