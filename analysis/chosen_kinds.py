@@ -32,7 +32,12 @@ _SHOWN_BY = {
         "answer": "answered",
         "tools": "tools_sent",
     },
-    "turns": {"error": "error_sent", "latency": "latency_ms IS NOT NULL", "cost": "cost_usd IS NOT NULL"},
+    "turns": {
+        "turn": "true",
+        "error": "error_sent",
+        "latency": "latency_ms IS NOT NULL",
+        "cost": "cost_usd IS NOT NULL",
+    },
 }
 
 
@@ -41,6 +46,9 @@ def kinds_sent_elsewhere(connection: Connection, agent: str, kinds: set[str], tr
     # Most kinds show in the first few rows, which spares reading the whole history for them.
     doubtful = kinds - _kinds_shown(connection, agent, kinds, traffic, traffic.sql, most_rows=20_000)
     doubtful -= _kinds_shown(connection, agent, doubtful, traffic, traffic.sql)
+    if "turn" in doubtful:
+        # Nothing is chosen yet. The report then lacks data, and must not ask for events that the agent does send.
+        return set()
     return _kinds_shown(connection, agent, doubtful, traffic, f"NOT ({traffic.sql})")
 
 

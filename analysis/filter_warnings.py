@@ -138,7 +138,7 @@ def _no_match(connection: Connection, selection: Selection, subject: str, among:
     existing = " ".join(_existing_values(connection, selection, field, among) for field in traffic.where)
     return (
         f"{subject}{scope} matches the filter, by which {describe_where(traffic.where)}. {existing} "
-        "Check the filter: a rollout's is changed by closing it and starting another."
+        "Check the filter. To change a rollout's filter, close the rollout and start another."
     )
 
 

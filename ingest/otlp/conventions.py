@@ -33,8 +33,11 @@ class Convention:
 
 OWN = Convention(
     {name: (f"canaryloop.{name}",) for name in (*_WORTH_KEEPING, "cost_usd")}
-    | {"input": ("canaryloop.question",), "output": ("canaryloop.answer",)}
-    | {"environment": (OWN_ATTRIBUTES + "environment",)},
+    | {
+        "input": ("canaryloop.question",),
+        "output": ("canaryloop.answer",),
+        "environment": (OWN_ATTRIBUTES + "environment",),
+    },
     {"canaryloop.question": {ANY_VALUE: "agent"}},
 )
 

@@ -139,6 +139,7 @@ def test_a_filter_that_matches_nothing_names_what_exists(store):
             report = read_report(store, where=where, since=since)
             assert (report.verdict, warning(report, "no_match").blocks) == ("wait", True)
             assert named in report.reason
+            assert report.metrics["completion"].guard
     assert "no_match" not in codes(read_report(store, where="scenario=refund", since=at(1000)))
     note = warning(read_report(store, where="scenario=refund,scenario=biling"), "unmatched_value")
     assert (note.blocks, "'biling'" in note.message) == (False, True)
