@@ -3,9 +3,13 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from canaryloop.analysis.inventory import listed, versions_by_agent
+from canaryloop.analysis.clock_skew import clock_skew
+from canaryloop.analysis.recent_traffic import RecentTraffic
 from canaryloop.analysis.report import ReportWarning
 from canaryloop.analysis.samples import Samples, Selection
+from canaryloop.analysis.shared_sessions import shared_sessions
+from canaryloop.analysis.unknown_names import unknown_names
+from canaryloop.session_ids import SessionIds
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
 
@@ -14,11 +18,8 @@ def left_out_warnings(
     connection: Connection, settings: Settings, selection: Selection, samples: Samples, now: datetime
 ) -> Iterator[ReportWarning]:
     """Yield a warning for each reason why turns of the two versions are missing from the samples."""
-    if samples["turns"].rows.sizes[False]:
-        return
-    versions = versions_by_agent(connection).get(selection.agent)
-    if versions and selection.control not in versions:
-        yield ReportWarning.block(
-            "unknown_control",
-            f"The agent has never sent a turn of the control {selection.control!r}. It has {listed(versions)}.",
-        )
+    recent = RecentTraffic(selection, samples, now)
+    if not samples["turns"].rows.sizes[False]:
+        yield from unknown_names(connection, selection)
+    yield from clock_skew(connection, selection, samples, recent, now)
+    yield from shared_sessions(connection, SessionIds(settings), recent)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from canaryloop.analysis.settling.workspace import among, link_key
 from canaryloop.store.database import Connection
@@ -15,15 +15,13 @@ Cause = Literal[
 
 MOST_EXAMINED = 1000
 
-_ORPHANS = f"""
-    WITH recent AS (
-        SELECT agent, session_id, turn_id, content
-        FROM events
-        WHERE received > now64(6) - INTERVAL 1 DAY AND type != 'turn' AND (session_id != '' OR turn_id != '')
-    )
-    SELECT agent, uniqExact(content)
-    FROM recent
-    WHERE if(
+_OF_LAST_DAY = """
+    SELECT agent, session_id, turn_id, content
+    FROM events
+    WHERE received > now64(6) - INTERVAL 1 DAY AND type != 'turn' AND (session_id != '' OR turn_id != '')
+"""
+_IS_ORPHAN = f"""
+    if(
         session_id = '',
         {link_key("turn_id")} NOT IN (
             SELECT key FROM links
@@ -37,13 +35,18 @@ _ORPHANS = f"""
             WHERE type = 'turn' AND {among("recent", "session_id")}
         )
     )
-    GROUP BY agent
 """
 
 
 def count_recent_orphans(connection: Connection) -> dict[str, int]:
     """By agent, among the events received in the last day. Manual queries that name only a user are left out."""
-    return {row[0]: row[1] for row in connection.rows(_ORPHANS)}
+    return orphans_among(connection, _OF_LAST_DAY, "agent")
+
+
+def orphans_among(connection: Connection, events: str, column: str, **parameters: Any) -> dict[str, int]:
+    """Count by a column the orphans in a query's rows, which also have the agent, the two ids and the content."""
+    sql = f"WITH recent AS ({events}) SELECT {column}, uniqExact(content) FROM recent WHERE {_IS_ORPHAN} GROUP BY 1"
+    return {row[0]: row[1] for row in connection.rows(sql, **parameters)}
 
 
 _LATEST = f"""

@@ -15,6 +15,7 @@ from canaryloop.ingest.batch import Batch
 from canaryloop.ingest.names import KINDS_BY_TYPE, quote
 from canaryloop.ingest.refusals import BadEvent
 from canaryloop.ingest.spelling import mend_text
+from canaryloop.session_ids import SessionIds
 
 AUDIENCE = "canaryloop-browser"
 # As much as a browser will send for a page that is closing.
@@ -67,7 +68,9 @@ class Submission(BaseModel):
     events: list[Any] = Field(max_length=50, description="Each has `kind`, and may have `turn_id` and `text`.")
 
 
-def read_submission(body: bytes, secret: str, now: datetime, read: Callable[[bytes], Batch]) -> Batch:
+def read_submission(
+    body: bytes, secret: str, now: datetime, read: Callable[[bytes], Batch], session_ids: SessionIds
+) -> Batch:
     """Check a browser's body. `read` checks the plain events that it comes to, as it would anyone's."""
     try:
         submission = Submission.model_validate(mend_text(json.loads(body)))
@@ -81,7 +84,7 @@ def read_submission(body: bytes, secret: str, now: datetime, read: Callable[[byt
         # Events that claim no time, or one to come, keep the order of the body.
         latest = now - timedelta(microseconds=len(submission.events) - position)
         try:
-            lines.append(json.dumps(_plain_event(sent, claims, latest)))
+            lines.append(json.dumps(_plain_event(sent, claims, latest, session_ids)))
             positions.append(position)
         except BadEvent as fault:
             refused.append(fault.at(position, str(claims.agent).strip()))
@@ -103,19 +106,22 @@ def _verify(token: str, secret: str, now: datetime) -> _Claims:
     return claims
 
 
-def _plain_event(sent: object, claims: _Claims, latest: datetime) -> dict[str, Any]:
+def _plain_event(sent: object, claims: _Claims, latest: datetime, session_ids: SessionIds) -> dict[str, Any]:
     """It has no revision and no time after `latest`, so the next vote always replaces it."""
     event = _checked(sent)
     if event.kind not in (allowed := _FEEDBACK + claims.signals):
         reason = f'Field "kind" is {quote(event.kind)}, but this token allows only {", ".join(allowed)}.'
         raise BadEvent("unknown_kind", reason, "kind")
     claimed = latest.timestamp() - event.age_ms / 1000 if event.time is None else event.time / 1000
-    text = event.text
+    text, session_id = event.text, str(claims.session_id)
+    if (turn_id := (event.turn_id or "").strip()) and session_ids.is_placeholder(session_id):
+        # Left as it is, the turn id would be looked for in every session of the agent.
+        session_id = session_ids.of_turn(session_id, turn_id, "" if claims.user_id is None else str(claims.user_id))
     return {
         "type": "feedback" if event.kind in _FEEDBACK else "signal",
         "kind": event.kind,
         "agent": claims.agent,
-        "session_id": claims.session_id,
+        "session_id": session_id,
         "user_id": claims.user_id,
         "turn_id": event.turn_id,
         "text": text[: _LONGEST_TEXT - len(CUT_MARK)] + CUT_MARK if text and len(text) > _LONGEST_TEXT else text,

@@ -13,6 +13,8 @@ from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from canaryloop.clock import time_of
 from canaryloop.errors import CanaryloopError, UnavailableError
+from canaryloop.session_ids import SessionIds
+from canaryloop.settings import Settings
 
 DATABASE = "canaryloop"
 
@@ -134,8 +136,11 @@ class Store:
         describe: Callable[[Exception], UnavailableError] = describe_failure,
         *,
         shared: bool = True,
+        session_ids: SessionIds | None = None,
     ) -> None:
         self.shared = shared
+        self.session_ids = session_ids or SessionIds(Settings())
+        """Replaces the placeholder session ids of the events that are inserted."""
         self.around_insert: Callable[[], AbstractContextManager[object]] = nullcontext
         """Entered for each insert of events, so that a service can time them."""
         self._connect = connect

@@ -46,10 +46,12 @@ class RowsRefusedError(UnavailableError):
 def insert_events(store: Store, rows: bytes) -> None:
     """Store rows of `events`, as JSON Lines. On return they are on disk, except those that have been erased.
 
+    A placeholder session id is replaced here, where every way in ends.
+
     On UnavailableError they may or may not be, and sending them again is always safe.
     After RowsRefusedError it is also useless.
     """
-    _insert(store, "events", rows)
+    _insert(store, "events", store.session_ids.separate(rows))
 
 
 def insert_rows(store: Store, rows: bytes) -> None:

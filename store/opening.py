@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import clickhouse_connect
 
 from canaryloop.errors import InputError, NotFoundError, UnavailableError
+from canaryloop.session_ids import SessionIds
 from canaryloop.settings import Settings
 from canaryloop.store.database import DATABASE, GREETING_SECONDS, QUERY_SETTINGS, Connection, Store
 from canaryloop.store.lock import hold_folder
@@ -39,7 +40,7 @@ def open_store(settings: Settings, *, patient: bool = False) -> Iterator[Store]:
     server = Server(settings.clickhouse_url.get_secret_value(), settings)
     with ExitStack() as stack:
         stack.callback(server.close_sockets)
-        store = stack.enter_context(closing(Store(server.connect, server.describe)))
+        store = stack.enter_context(closing(Store(server.connect, server.describe, session_ids=SessionIds(settings))))
         try:
             _prepare(server)
         except ServerRefusedError as error:
@@ -62,7 +63,7 @@ def connect_embedded(settings: Settings) -> Iterator[Store]:
         with bare.connection() as connection:
             _create_database(connection, DATABASE)
         configured = partial(client, database=DATABASE, settings=QUERY_SETTINGS, tz_mode="aware")
-        with closing(Store(lambda: Connection(configured()), shared=False)) as store:
+        with closing(Store(lambda: Connection(configured()), shared=False, session_ids=SessionIds(settings))) as store:
             yield store
 
 

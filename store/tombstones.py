@@ -13,12 +13,16 @@ import pyarrow as pa
 
 from canaryloop.clock import microseconds_of
 from canaryloop.events import read_time
+from canaryloop.session_ids import SessionIds
 from canaryloop.store.database import Connection, Store
 
 # A `moment` is a user and a time, which is all that names some manual queries. A `reaction` is the same for any event
 # but a turn. In the agent's place, a `trace` and an `evaluation` have that of their token, if any, and a `quote` has a
 # case. A `score` is the event made of an evaluation. `changed` is a session that stays, and loses an event.
-Kind = Literal["user", "session", "turn", "moment", "reaction", "trace", "evaluation", "score", "quote", "changed"]
+# A `unique_turn` is a turn id that no other session has, and covers what names it under a placeholder session id.
+Kind = Literal[
+    "user", "session", "turn", "unique_turn", "moment", "reaction", "trace", "evaluation", "score", "quote", "changed"
+]
 
 # Before a session's id, this takes the place of a trace id in the row of a score that names no trace.
 SESSION_KEY = "session:"
@@ -41,6 +45,7 @@ def key_sql(kind: Kind, agent: str, name: str) -> str:
 USER = key_sql("user", "agent", "user_id")
 SESSION = key_sql("session", "agent", "session_id")
 TURN = key_sql("turn", "agent", "turn_id")
+UNIQUE_TURN = key_sql("unique_turn", "agent", "turn_id")
 _MICROSECONDS = "toString(toUnixTimestamp64Micro(time))"
 MOMENT = key_sql("moment", "agent", f"user_id, ' ', {_MICROSECONDS}")
 REACTION = key_sql("reaction", "agent", f"user_id, ' ', {_MICROSECONDS}")
@@ -82,6 +87,7 @@ class _Row(msgspec.Struct, gc=False):
     span_id: Any = ""
     name: Any = ""
     only_for: Any = ""
+    placeholder: Any = ""
 
     def moment(self, agent: str) -> int:
         """The key of its user and time."""
@@ -102,12 +108,14 @@ _TRACING = "SELECT DISTINCT agent FROM traces WHERE fate = 'turn'"
 class Sieve:
     """One for each store, from `sieve_of`. Any thread may use it."""
 
-    def __init__(self) -> None:
+    def __init__(self, session_ids: SessionIds) -> None:
+        self._is_counter = session_ids.is_counter
         self._reading = threading.Lock()
         self._read_at = -float("inf")
         self._count = 0
         self._keys: frozenset[int] = frozenset()
         self._users: dict[int, int] = {}
+        self._sessions: dict[int, int] = {}
         self._agents: list[str] = []
 
     def look_again(self) -> None:
@@ -138,6 +146,8 @@ class Sieve:
                     found.add(row.moment(""))
             elif row.type == "turn":
                 found |= {key_of("session", row.agent, row.session_id), key_of("turn", row.agent, row.turn_id)}
+                if not self._is_counter(row.turn_id):
+                    found.add(key_of("unique_turn", row.agent, row.turn_id))
             elif row.type == "feedback" and self._is_of_erased_user(row, row.agent):
                 found.add(row.moment(row.agent))
         if unknown := found - self._keys:
@@ -150,10 +160,14 @@ class Sieve:
         keys, agent = self._keys, row.agent
         if row.trace_id is not None:
             return self._is_erased_span(row, tracing)
+        # A placeholder is never closed, since others go on using it.
+        if row.placeholder and row.microseconds() <= self._sessions.get(key_of("session", agent, row.placeholder), 0):
+            return True
         if row.session_id:
             named = key_of("session", agent, row.session_id)
         elif row.turn_id:
-            named = key_of("turn", agent, row.turn_id)
+            may_be_shared = row.placeholder and self._is_counter(row.turn_id)
+            named = key_of("unique_turn" if may_be_shared else "turn", agent, row.turn_id)
         elif row.user_id:
             named = row.moment(agent)
         else:
@@ -194,6 +208,8 @@ class Sieve:
                 self._keys = frozenset(connection.table("SELECT key FROM tombstones")["key"].to_numpy().tolist())
                 users = connection.rows("SELECT key, max(until) FROM tombstones WHERE until > 0 GROUP BY key")
                 self._users = {row[0]: microseconds_of(row[1]) for row in users}
+                sessions = connection.rows("SELECT key, max(until) FROM erasures WHERE subject = 'session' GROUP BY 1")
+                self._sessions = {row[0]: microseconds_of(row[1]) for row in sessions}
                 self._agents = [agent for (agent,) in connection.rows("SELECT DISTINCT agent FROM erasures")]
             self._count, self._read_at = count, now
 
@@ -202,4 +218,4 @@ _SIEVES: WeakKeyDictionary[Store, Sieve] = WeakKeyDictionary()
 
 
 def sieve_of(store: Store) -> Sieve:
-    return _SIEVES.get(store) or _SIEVES.setdefault(store, Sieve())
+    return _SIEVES.get(store) or _SIEVES.setdefault(store, Sieve(store.session_ids))

@@ -23,6 +23,7 @@ from canaryloop.ingest.otlp.parties import read_by_party
 from canaryloop.ingest.otlp.rows import Span
 from canaryloop.ingest.otlp.trace import Trace, read_trace
 from canaryloop.ingest.redaction import with_content
+from canaryloop.session_ids import SessionIds
 from canaryloop.settings import Settings
 from canaryloop.store.copying import copying
 from canaryloop.store.database import Connection, Store
@@ -108,6 +109,15 @@ def _rootless(connection: Connection, batches: Batches) -> list[str]:
 
 def _in_parts(ids: list[str]) -> Iterator[list[str]]:
     return (ids[start : start + _TRACES_AT_ONCE] for start in range(0, len(ids), _TRACES_AT_ONCE))
+
+
+def _without_placeholders(rows: list[Span], trace_id: str, session_ids: SessionIds) -> list[Span]:
+    """Replace each placeholder session id by nothing if a span names a real session, and else by the turn's own."""
+    named = {row.session_id for row in rows} - {""}
+    if not (placeholders := set(filter(session_ids.is_placeholder, named))):
+        return rows
+    own = session_ids.of_turn(min(placeholders), trace_id) if placeholders == named else ""
+    return [msgspec.structs.replace(row, session_id=own) if row.session_id in placeholders else row for row in rows]
 
 
 class _Assembler:
@@ -231,6 +241,7 @@ class _Assembler:
     def _traces(self, trace_id: str, own: _Stored, evaluations: Sequence[Span]) -> list[Trace]:
         # Of two accounts of one span the later end stands, then the content's hash.
         rows = [row for _, _, row in sorted((row.end_us, content, row) for content, row in own.rows.items())]
+        rows = _without_placeholders(rows, trace_id, self._store.session_ids)
         slot = min((row.start_us for row in rows if row.kind), default=0) // _PRICE_SLOT_US
         read = partial(read_trace, trace_id, rates=lambda model: self._rates(model, slot))
         return list(read_by_party([*rows, *evaluations], read))

@@ -147,6 +147,13 @@ def read_logs(connection: Connection) -> list[Log]:
     return list(_read(connection, "true").values())
 
 
+def read_starts(connection: Connection, agent: str, canary: str) -> list[tuple[datetime, StartAction]]:
+    """Return each start of a rollout of this canary, after the time when ClickHouse received it."""
+    rows = connection.rows("SELECT received, action FROM rollout_actions WHERE id = rollout")
+    starts = [(received, StartAction.model_validate_json(action)) for received, action in rows]
+    return [(received, start) for received, start in starts if (start.agent, start.canary) == (agent, canary)]
+
+
 def count_actions(connection: Connection) -> int:
     """Grows with every change to any rollout, and costs no scan."""
     return int(connection.value("SELECT count() FROM rollout_actions"))

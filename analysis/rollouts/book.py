@@ -27,6 +27,7 @@ from canaryloop.analysis.rollouts.history import DEFAULT_POINTS, History, read_h
 from canaryloop.analysis.rollouts.models import DecisionRequest, ListedRollout, Rollout, RolloutReport, RolloutRequest
 from canaryloop.analysis.rollouts.standing import Freshness, standing_report, verdict_to_store
 from canaryloop.analysis.traffic_filter import choose_traffic
+from canaryloop.analysis.unknown_names import without_other_agents
 from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import ConflictError, InputError, NotFoundError, UnavailableError
 from canaryloop.settings import Settings
@@ -117,7 +118,7 @@ class Rollouts:
 
     def history(self, name: str, number: int | None = None, limit: int = DEFAULT_POINTS) -> History:
         with self.store.connection() as connection:
-            return read_history(connection, *_find(connection, name, number), limit)
+            return read_history(connection, *_find(connection, name, number), limit, self._as_shown)
 
     def set_share(self, name: str, share: float, *, canary: str | None = None, by: str | None = None) -> Rollout:
         """Does nothing if `canary` is given and is not the rollout's. Raises ConflictError if it is closed."""
@@ -181,8 +182,16 @@ class Rollouts:
                 append(connection, log, RollbackAction(at=evaluation.time, reason=measured.reason), rollout)
 
     def _report(self, connection: Connection, rollout: Rollout) -> RolloutReport:
-        evaluation = last_evaluation(connection, rollout)
+        if evaluation := last_evaluation(connection, rollout):
+            evaluation = self._as_shown(evaluation)
         return standing_report(rollout, evaluation, self._freshness.staleness(rollout, evaluation, self.clock()))
+
+    def _as_shown(self, evaluation: Evaluation) -> Evaluation:
+        """Return an evaluation that names no other agent, if some caller is limited to its own."""
+        grants = [*self.settings.tokens.values(), *self.settings.proxy_users.values()]
+        if not any(grant.agent == evaluation.report.agent for grant in grants):
+            return evaluation
+        return replace(evaluation, report=without_other_agents(evaluation.report))
 
     def _start_action(
         self, connection: Connection, request: RolloutRequest, previous: Rollout | None, by: str | None

@@ -1,5 +1,6 @@
 """A rollout's past, for drawing and for audit."""
 
+from collections.abc import Callable
 from datetime import datetime
 
 from pydantic import BaseModel, Field
@@ -46,8 +47,10 @@ class History(BaseModel):
     )
 
 
-def read_history(connection: Connection, log: Log, rollout: Rollout, limit: int) -> History:
-    points = [_point(evaluation) for evaluation in thinned_evaluations(connection, rollout, limit)]
+def read_history(
+    connection: Connection, log: Log, rollout: Rollout, limit: int, as_shown: Callable[[Evaluation], Evaluation]
+) -> History:
+    points = [_point(as_shown(evaluation)) for evaluation in thinned_evaluations(connection, rollout, limit)]
     return History(
         rollout=rollout,
         latest_number=len(log.rollouts),

@@ -28,7 +28,8 @@ _SETTLED_TURNS = f"""
         {_ONLY_SENT},
         outcome, scores, attached, reactions.reactions AS reactions, session_attributes,
         arrayDistinct(arrayPushBack(revision_days, toDate(time))) AS days,
-        arrayPushBack(revision_users, {known_user("user_id")}) AS user_ids
+        arrayPushBack(revision_users, {known_user("user_id")}) AS user_ids,
+        length(arrayDistinct(arrayPushBack(revision_times, time))) AS times_sent
     FROM (
         SELECT *, toUInt32({PRICE_SLOT}) AS price_slot, ifNull(input_tokens, 0) AS tier_tokens FROM current_turns
     ) AS current_turns
@@ -43,6 +44,7 @@ _SETTLED_TURNS = f"""
         SELECT
             target AS revised_turn,
             groupUniqArray(toDate(time)) AS revision_days,
+            groupUniqArray(time) AS revision_times,
             groupUniqArray({known_user("user_id")}) AS revision_users
         FROM history
         WHERE type = 'turn' AND content NOT IN (SELECT content FROM current_turns)
@@ -114,6 +116,7 @@ _TOTALS = f"""
         max(ifNull(answered, false)) AS any_answered,
         max(tools_sent) AS any_tools_sent,
         arrayCount(id -> id != '', arrayDistinct(groupArrayArray(user_ids))) AS users,
+        sum(times_sent) AS turns_sent,
         sum(length(calls)) AS steps,
         steps - arrayUniq(groupArrayArray(calls)) AS repeated_calls,
         mapFromArrays(
@@ -128,14 +131,14 @@ _SESSIONS = f"""
         agent, day, session_id, started, version, versions, user_id, unit, scenario, user_role, model, attributes,
         outcome, completed, failure_signs, cost_usd, unpriced, asked, answered, tools_sent, users,
         {", ".join(_OF_SESSIONS)},
-        steps, repeated_calls, scores, settled, deleted
+        turns_sent, steps, repeated_calls, scores, settled, deleted
     )
     SELECT
         agent, arrayJoin(all_days) AS day, session_id, time, version, versions, session_user, unit,
         session_scenario, session_role, first_model, session_attributes,
         declared, completed, failure_signs, total_cost, unpriced, any_asked, any_answered, any_tools_sent, users,
         {", ".join(f"any_{column}" for column in _OF_SESSIONS)},
-        steps, repeated_calls, mean_scores, {SETTLED}, day != toDate(time)
+        turns_sent, steps, repeated_calls, mean_scores, {SETTLED}, day != toDate(time)
     FROM settled_turns
     JOIN ({_TOTALS}) AS totals ON content = first_turn
 """

@@ -132,6 +132,14 @@ class Settings(AccessSettings, LangfuseSettings, LimitSettings, OtlpSettings, Re
         ("anonymous", "anon", "guest", "unknown", "none", "null", "undefined", "匿名", "游客"),
         description="User ids that mean no user, in any letter case.",
     )
+    placeholder_sessions: tuple[str, ...] = Field(
+        (
+            *("default", "none", "null", "nil", "undefined", "unknown", "anonymous", "n/a", "nan", "-", "0", "-1"),
+            *("default_session", "default-session", "no_session", "no-session", "<nil>", "[object Object]"),
+            *("00000000-0000-0000-0000-000000000000", "0" * 32, "默认", "默认会话", "无", "空", "未知"),
+        ),
+        description="Session ids that mean no session, in any letter case.",
+    )
     handoff_tools: tuple[str, ...] = Field(
         ("transfer_to_human_agents", "transfer_to_human", "handoff_to_human", "escalate_to_human", "转人工"),
         description="Tools whose call is a handoff.",

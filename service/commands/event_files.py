@@ -11,6 +11,7 @@ from canaryloop.ingest.load import load_files
 from canaryloop.ingest.mapping import FieldMap
 from canaryloop.ingest.redaction import passing_redactor
 from canaryloop.service.console import progress_bar, tell
+from canaryloop.session_ids import SessionIds
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.opening import single_use_store
@@ -23,6 +24,7 @@ def settled_files(files: list[Path], field_map: FieldMap, settings: Settings, no
     """Shows its progress, and tells what was skipped."""
     gc.freeze()  # Or the collector walks every imported module again and again while events stream past.
     with single_use_store() as store:
+        store.session_ids = SessionIds(settings)
         redactor = passing_redactor(settings)
         spans = SpanLoader(store, settings, now, redactor)
         with progress_bar("Reading events") as progress:

@@ -73,7 +73,7 @@ async def send_browser_events(request: Request) -> Response:
     secret = _admit(request, service.settings, service.tally)
     try:
         with service.tally.counting_body("browser"):
-            batch = read_submission(await _receive(request), secret, utc_now(), service.read)
+            batch = read_submission(await _receive(request), secret, utc_now(), service.read, service.store.session_ids)
     except TokenError as error:
         service.tally.refuse("browser", "bad_token")
         raise HTTPException(401, str(error)) from None

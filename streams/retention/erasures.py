@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from canaryloop.errors import ConflictError, InputError, NotFoundError
 from canaryloop.events import Time
+from canaryloop.session_ids import SessionIds
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
 from canaryloop.store.tombstones import key_of, key_sql
@@ -79,6 +80,9 @@ def record_erasure(
     if subject == "user" and name.lower() in {user.strip().lower() for user in settings.anonymous_users}:
         raise InputError(f"{name!r} is among anonymous_users, and names no one user. Erase the session instead.")
     held = {holder: rest for holder, *rest in connection.rows(_holders(subject), id=name)}
+    if subject == "session" and not held and SessionIds(settings).is_placeholder(name):
+        advice = "Erase the user, or the session under the id that the review shows."
+        raise InputError(f"{name!r} is among placeholder_sessions, and names no one session. {advice}")
     if not agent and not held:
         raise NotFoundError(f"No agent has this {subject}. Name the agent to keep out what is still on its way.")
     if not agent and len(held) > 1:

@@ -5,11 +5,11 @@ from contextlib import closing
 from datetime import timedelta
 
 from canaryloop.analysis.backlog import SPAN_BATCHES
-from canaryloop.analysis.settling.workspace import Workspace
+from canaryloop.analysis.settling.workspace import Workspace, link_key
 from canaryloop.settings import Settings
 from canaryloop.store.copying import wait_for_copying
 from canaryloop.store.database import Connection, Store
-from canaryloop.store.tombstones import CHANGED, MOMENT, REACTION, SESSION, STALE_SECONDS, TURN, sieve_of
+from canaryloop.store.tombstones import CHANGED, MOMENT, REACTION, SESSION, STALE_SECONDS, TURN, UNIQUE_TURN, sieve_of
 from canaryloop.streams.retention.ownership import IS_ERASED, RESCORED_SESSIONS, SPAN_KEYS, STAGES, of_users
 from canaryloop.streams.retention.quotes import wording_key
 from canaryloop.streams.retention.removal import mark, remove_marked
@@ -39,6 +39,11 @@ _TURNS = f"""
 _FOUND = f"""
     SELECT key FROM erased
     UNION ALL SELECT {TURN} FROM its_turns
+    UNION ALL
+    SELECT {UNIQUE_TURN} FROM its_turns
+    WHERE {link_key("turn_id")} NOT IN (
+        SELECT key FROM links WHERE key IN (SELECT {link_key("turn_id")} FROM its_turns) AND NOT {IS_ERASED}
+    )
     UNION ALL SELECT {MOMENT} FROM own_events WHERE type != 'turn'
     UNION ALL
     -- The manual queries that name only a user, and belong to one of the turns.

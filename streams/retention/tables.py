@@ -7,7 +7,18 @@ from typing import Any, Literal
 from canaryloop.review.models import EXPIRED
 from canaryloop.store.database import Connection
 from canaryloop.store.mutations import mutate
-from canaryloop.store.tombstones import EVALUATION, MOMENT, REACTION, SCORE, SESSION, TRACE, TRACE_PART, TURN, key_sql
+from canaryloop.store.tombstones import (
+    EVALUATION,
+    MOMENT,
+    REACTION,
+    SCORE,
+    SESSION,
+    TRACE,
+    TRACE_PART,
+    TURN,
+    UNIQUE_TURN,
+    key_sql,
+)
 
 Cause = Literal["erasure", "text", "numbers"]
 
@@ -48,6 +59,8 @@ IS_SETTLED = "received <= fromUnixTimestamp64Micro({came:Int64})"
 IN_SESSION = marked(SESSION)
 
 _EVENT = f"({IN_SESSION} OR session_id = '' AND ({marked(TURN)} OR turn_id = '' AND {marked(MOMENT)}))"
+# Many users' feedback may name the turn `1` under a placeholder session id. Without it, nothing would block promotion.
+_MAY_BE_OF_OTHERS = f"session_id = '' AND turn_id != '' AND placeholder != '' AND NOT {marked(UNIQUE_TURN)}"
 _OWN_REACTION = f"type != 'turn' AND user_id != '' AND {marked(REACTION)} OR type = 'score' AND {marked(SCORE)}"
 _SPAN = f"({marked(TRACE_PART)} OR kind = 'evaluation' AND {marked(EVALUATION)})"
 # The spans have gone by then, so those with a token that are left are another agent's part of the trace.
@@ -94,7 +107,7 @@ DECISIONS: dict[str, Decision] = {
         numbers=Mutate("DELETE", marked(TRACE)),
     ),
     "events": Decision(
-        erasure=Mutate("DELETE", f"({_EVENT} OR {_OWN_REACTION})"),
+        erasure=Mutate("DELETE", f"({_EVENT} AND NOT ({_MAY_BE_OF_OTHERS}) OR {_OWN_REACTION})"),
         text=Mutate(_EMPTY_EVENT, f"NOT expired AND time < {CUTOFF} AND {IS_SETTLED}"),
         numbers=Mutate("DELETE", f"{_EVENT} AND {_CAME_BEFORE}"),
     ),

@@ -10,7 +10,8 @@ from canaryloop.clock import utc_now
 from canaryloop.errors import InputError
 from canaryloop.ingest.body import read_body
 from canaryloop.ingest.browser import TokenError, read_submission
-from canaryloop.settings import load_settings
+from canaryloop.session_ids import SessionIds
+from canaryloop.settings import Settings, load_settings
 from canaryloop_client import Client
 from tests.adoption.browser_tokens import ORIGIN, SECRET, UP, token
 from tests.service.running import running_service
@@ -19,7 +20,7 @@ from tests.service.running import running_service
 def read(signed, *events):
     now = utc_now()
     body = json.dumps({"token": signed, "events": events}).encode()
-    batch = read_submission(body, SECRET, now, lambda lines: read_body(lines, now))
+    batch = read_submission(body, SECRET, now, lambda lines: read_body(lines, now), SessionIds(Settings()))
     return [json.loads(row) for row in batch.rows.splitlines()], batch.rejected
 
 

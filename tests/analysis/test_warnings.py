@@ -107,7 +107,7 @@ def test_lost_sessions_upset_the_split_of_sixty_users_routed_by_session(store):
 def test_outcomes_that_stop_on_both_versions_block(store, since):
     events = [event for event in CONTROL_EVENTS + CANARY_EVENTS if event["type"] != "outcome" or event["time"] < at(60)]
     report = report_on(store, events, since=since, **EASY)
-    assert outcome_of(report) == ("wait", ["missing_signal"])
+    assert outcome_of(report) == ("wait", ["clock_skew", "missing_signal"] if since else ["missing_signal"])
     assert "0.0% of both versions' latest sessions" in report.reason
 
 
@@ -161,8 +161,8 @@ def test_a_canary_whose_traffic_stops_is_not_promoted(store):
     assert "none since 2026-09-14 17:39:36 UTC" in report.reason
 
 
-def test_a_canary_that_never_appears_is_called_silent_and_an_unknown_agent_just_waits(store):
-    assert outcome_of(assessed(store)) == ("wait", [])
+def test_a_canary_that_never_appears_is_called_silent_and_an_unknown_agent_is_named(store):
+    assert outcome_of(assessed(store)) == ("wait", ["unknown_agent"])
     add(store, CONTROL_EVENTS)
     settle(store, SETTINGS)
     assert outcome_of(assessed(store, share=0.1)) == ("wait", ["canary_silent"])
