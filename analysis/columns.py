@@ -30,9 +30,12 @@ class Columns:
         flags: Flags = self._arrays[array] & mask != 0
         return flags
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._arrays or name in self._bits
+
     def known(self, name: str) -> Flags | None:
-        """None if all are."""
-        if (name := known_name(name)) not in self._arrays and name not in self._bits:
+        """Return a mask of the rows whose value is known, or None if every value is."""
+        if (name := known_name(name)) not in self:
             return None
         known = self[name]
         return None if known.all() else known

@@ -7,18 +7,18 @@ from datetime import UTC, datetime, timedelta
 
 from canaryloop.analysis import traffic_warnings, warnings
 from canaryloop.analysis.backlog import measure_lag
+from canaryloop.analysis.evaluate import evaluate, expressions
 from canaryloop.analysis.filter_warnings import explain_filter
+from canaryloop.analysis.guards import choose_guards
 from canaryloop.analysis.inventory import find_agent, kinds_sent, score_keys, unpriced_models
 from canaryloop.analysis.left_out import left_out_warnings
-from canaryloop.analysis.measure import Yardstick
+from canaryloop.analysis.measure import MetricSet
 from canaryloop.analysis.metrics import METRICS, metric_named
 from canaryloop.analysis.options import Options
-from canaryloop.analysis.report import Report
-from canaryloop.analysis.samples import Sample, Samples, Selection, count_arms, read_sample, tally
-from canaryloop.analysis.segments import judging, segment_harms
+from canaryloop.analysis.report import Report, ReportWarning
+from canaryloop.analysis.samples import TIME_COLUMNS, Sample, Samples, Selection, count_arms, read_sample, tally
 from canaryloop.analysis.slices import Cut, find_cut, find_slices
 from canaryloop.analysis.traffic_filter import choose_traffic
-from canaryloop.analysis.verdict import decide
 from canaryloop.errors import InputError
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
@@ -35,6 +35,8 @@ class Question:
     options: Options
     shares: traffic_warnings.Shares = ()
     """How the declared share has changed. Without it, the options' share holds throughout."""
+    calibrated_judge: bool = False
+    """Whether a calibrated judge scores live sessions, which makes its score a default guard."""
 
 
 def compare(
@@ -47,13 +49,15 @@ def compare(
     options: Options,
     now: datetime,
     stalled_since: datetime | None = None,
+    calibrated_judge: bool = False,
 ) -> Report:
     """With no `agent`, it is the one that has these versions. Raises NotFoundError for a name that was never seen."""
     if control == canary:
         raise InputError(f"Control and canary are both {control!r}. Name two different versions.")
     with store.connection() as connection:
         agent = find_agent(connection, agent, (control, canary))
-    return assess(store, settings, Question(agent, control, canary, options), now, stalled_since=stalled_since)
+    question = Question(agent, control, canary, options, calibrated_judge=calibrated_judge)
+    return assess(store, settings, question, now, stalled_since=stalled_since)
 
 
 def assess(
@@ -71,86 +75,68 @@ def assess(
         selection = Selection(agent, *versions, now - lag.waited - maturity, options.since, options.until, traffic)
         kinds = kinds_sent(connection, agent, settings, now, traffic)
         scores, scores_left_out = score_keys(connection, agent, versions, kinds, traffic)
-        keys = dict.fromkeys([*(metric.key for metric in METRICS), *scores, *rules.margins])
-        metrics = [metric_named(key, rules.directions.get(key)) for key in keys]
-        yardstick = Yardstick(metrics, kinds, rules.margins, rules.before_after)
+        guards = choose_guards(rules, calibrated_judge=question.calibrated_judge)
+        keys = dict.fromkeys([*(metric.key for metric in METRICS), *scores, *guards])
+        metrics = [metric_named(key, rules.directions.get(key, "higher" if key in guards else None)) for key in keys]
+        metric_set = MetricSet(metrics, kinds, guards, rules.before_after)
         samples: Samples = {}
         for _ in range(_MOST_READINGS):
             # An outdated reading is freed first, since each may take a gigabyte.
             samples.clear()
             cuts = [find_cut(connection, selection, name) for name in rules.by]
-            samples = _read_samples(store, selection, yardstick, cuts)
+            samples = _read_samples(store, selection, metric_set, cuts)
             if not any(cut.is_outdated(samples["turns"]) for cut in cuts):
                 break
         slices, segment_notes = find_slices(connection, selection, cuts, samples["turns"])
+        unpriced = unpriced_models(connection, agent, versions, settings.prices, now, traffic)
+        excluded, filter_warnings = explain_filter(connection, selection)
 
-    with judging(slices, samples, yardstick, rules.alpha) as finish_segments:
+    def stored_warnings() -> list[ReportWarning]:
         with store.connection() as connection:
-            mixed = list(traffic_warnings.mixed_sessions(connection, selection, samples["sessions"]))
-            stopped = list(warnings.outcomes_stopped(connection, selection, samples["sessions"]))
-            expired = list(warnings.expired(connection, selection))
-            left_out = list(left_out_warnings(connection, settings, selection, samples, now))
-            unpriced = unpriced_models(connection, agent, versions, settings.prices, now, traffic)
-            excluded, filter_warnings = explain_filter(connection, selection)
-        measurements = yardstick.measure(samples, rules.alpha)
-        guards = [each for each in measurements if each.result.guard]
-        harmed = {each.metric.key for each in guards if each.harm.proves_harm}
-        if harmed and warnings.only_canary_declares(samples["sessions"], ignore_time=rules.before_after):
-            # Declared completion is lower than inferred, whatever the canary does. `missing_signal` says why it waits.
-            guards = [each.unproven() if "outcome" in each.metric.needs else each for each in guards]
-        apart = list(warnings.no_overlap(samples, ignore_time=rules.before_after))
-        found = [
-            *warnings.backlog(lag),
-            *expired,
-            *filter_warnings,
-            *left_out,
-            *apart,
-            *traffic_warnings.canary_silent(samples["turns"], shares, now),
-            *(() if apart else traffic_warnings.control_silent(samples, guards, now)),
-            *warnings.missing_signal(samples, ignore_time=rules.before_after),
-            *stopped,
-            *traffic_warnings.sample_ratio(samples["sessions"], shares),
-            *mixed,
-        ]
-        arms = count_arms(tally(table, sample) for table, sample in samples.items())
-        span = samples["turns"].canary_span
-        judged = finish_segments()
-    found += [
-        *segment_harms(judged, harmed),
-        *warnings.unpriced_model(unpriced),
-        *warnings.many_scores(scores_left_out),
-        *segment_notes,
-    ]
-    verdict, reason = decide(
-        guards,
-        yardstick.unmeasured_guards,
-        found,
-        span=span,
-        overdue=isinstance(rules.deadline, datetime) and now >= rules.deadline,
+            return [
+                *warnings.backlog(lag),
+                *warnings.expired(connection, selection),
+                *filter_warnings,
+                *left_out_warnings(connection, settings, selection, samples, now),
+                *warnings.outcomes_stopped(connection, selection, samples["sessions"]),
+                *traffic_warnings.mixed_sessions(connection, selection, samples["sessions"]),
+            ]
+
+    findings = evaluate(
+        samples,
+        metric_set,
+        rules,
+        now,
+        shares=shares,
+        slices=slices,
+        unpriced_models=unpriced,
+        stored_warnings=stored_warnings,
     )
     return Report(
         agent=agent,
         control=question.control,
         canary=question.canary,
-        verdict=verdict,
-        reason=reason,
+        verdict=findings.verdict,
+        reason=findings.reason,
         alpha=rules.alpha,
-        arms=arms,
-        metrics={each.metric.key: each.result for each in measurements},
-        warnings=found,
-        segments=[segment for segment, _ in judged],
+        arms=count_arms(tally(table, sample) for table, sample in samples.items()),
+        metrics={each.metric.key: each.result for each in findings.measurements},
+        warnings=[*findings.warnings, *warnings.many_scores(scores_left_out), *segment_notes],
+        segments=findings.segments,
+        completion_basis=findings.completion_basis,
+        lacks_evidence=findings.lacks_evidence,
         where=rules.where,
         excluded=excluded,
     )
 
 
-def _read_samples(store: Store, selection: Selection, yardstick: Yardstick, cuts: Sequence[Cut]) -> Samples:
+def _read_samples(store: Store, selection: Selection, metric_set: MetricSet, cuts: Sequence[Cut]) -> Samples:
     """Side by side, since each reading ends in a sort on one core."""
 
     def read(table: str) -> tuple[str, Sample]:
-        wanted = yardstick.expressions(table) | warnings.EXPRESSIONS[table] | {cut.sql for cut in cuts}
+        wanted = expressions(metric_set, table) | {cut.sql for cut in cuts}
         with store.connection() as connection:
             return table, read_sample(connection, selection, table, wanted)
 
-    with ThreadPoolExecutor(len(warnings.EXPRESSIONS), "samples") as pool:
-        return dict(pool.map(read, warnings.EXPRESSIONS))
+    with ThreadPoolExecutor(len(TIME_COLUMNS), "samples") as pool:
+        return dict(pool.map(read, TIME_COLUMNS))

@@ -1,7 +1,8 @@
 """Each metric's entry in a report, from the sample of its table."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -9,23 +10,14 @@ from typing import Any
 import numpy as np
 from propcache import cached_property
 
-from canaryloop.analysis.metrics import Metric
-from canaryloop.analysis.report import Comparison, MetricResult, Status
+from canaryloop.analysis.guard_tests import Tester
+from canaryloop.analysis.guards import Guard, share_alpha
+from canaryloop.analysis.metrics import DEFAULT_MARGINS, Metric
+from canaryloop.analysis.report import Comparison, MetricResult, Onset, Status
 from canaryloop.analysis.samples import Sample, Samples
 from canaryloop.analysis.statistics.arrays import Values
-from canaryloop.analysis.statistics.bounds import (
-    FEWEST_USERS,
-    Bounds,
-    Risk,
-    bound_quantile,
-    cost_margin,
-    guard_mean,
-    promoted_by,
-    runaway_cost,
-    watch_mean,
-)
+from canaryloop.analysis.statistics.bounds import Bounds, Risk
 from canaryloop.analysis.statistics.classic import plain_values, single_look_p_value
-from canaryloop.analysis.statistics.design import Design
 from canaryloop.analysis.statistics.distributions import Distributions
 from canaryloop.analysis.statistics.rows import Rows
 
@@ -38,23 +30,37 @@ class Measurement:
     """Turned so that more is worse. Unbounded where nothing was tested."""
     users: tuple[int, int] = (0, 0)
     """Of control and of the canary, among the rows that were tested."""
+    measured_users: tuple[int, int] = (0, 0)
+    """The same among all rows that have a value, at any time."""
+    suspect: bool = False
+    """Whether it is a watched guard that looks harmed, though that may not be proven."""
 
-    def unproven(self) -> "Measurement":
-        return replace(self, harm=Bounds(self.harm.difference, margin=self.harm.margin))
+    @property
+    def holds_promotion(self) -> bool:
+        return self.result.guard and not self.result.watched
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class MetricSet:
     """What a report measures, which is the same for the total and for each segment."""
 
     metrics: Sequence[Metric]
     kinds_sent: set[str]
-    margins: Mapping[str, float]
+    guards: Mapping[str, Guard]
     ignore_time: bool
+
+    @cached_property
+    def measured(self) -> dict[str, Metric]:
+        return {each.key: each for each in self.metrics if each.is_measured(self.kinds_sent)}
 
     @property
     def unmeasured_guards(self) -> list[str]:
-        return [each.key for each in self.metrics if each.key in self.margins and not each.is_measured(self.kinds_sent)]
+        """The keys of the guards that the agent sends nothing for. Few agents send every sign, so signs are omitted."""
+        return [
+            key
+            for key, guard in self.guards.items()
+            if key not in self.measured and (guard.holds_promotion or key in DEFAULT_MARGINS)
+        ]
 
     def expressions(self, table: str) -> set[str]:
         return {sql for each in self.metrics if each.table == table for sql in (each.value, each.per) if sql}
@@ -63,13 +69,16 @@ class Yardstick:
         return self.in_order(self.measure_table(table, sample, alpha) for table, sample in samples.items())
 
     def measure_table(self, table: str, sample: Sample, alpha: float) -> list[Measurement]:
-        risk = Risk.shared(alpha, len(self.margins) - len(self.unmeasured_guards))
-        measured = [each for each in self.metrics if each.table == table and each.is_measured(self.kinds_sent)]
+        risks = share_alpha({key: guard for key, guard in self.guards.items() if key in self.measured}, alpha)
+        measured = [each for each in self.measured.values() if each.table == table]
         found: list[Measurement] = []
         # One value at a time, since what a measurer works out is as large as the sample.
         for value, metrics in groupby(sorted(measured, key=attrgetter("value")), attrgetter("value")):
-            measurer = _Measurer(sample, value, risk, self.ignore_time)
-            found += [measurer.measure(metric, self.margins.get(metric.key)) for metric in metrics]
+            measurer = _Measurer(sample, value, self.ignore_time)
+            found += [
+                measurer.measure(each, self.guards.get(each.key), risks.get(each.key, Risk(alpha, alpha)))
+                for each in metrics
+            ]
         return found
 
     def in_order(self, tables: Iterable[list[Measurement]]) -> list[Measurement]:
@@ -83,76 +92,63 @@ class Yardstick:
 
 
 class _Measurer:
-    """Measures the metrics of one value. Plain values use all its rows, and tests those that ran side by side."""
+    """Measures the metrics of one value. Plain values use all its rows, and tests those that can be compared."""
 
-    def __init__(self, sample: Sample, expression: str, risk: Risk, ignore_time: bool) -> None:
-        self._sample, self._risk = sample, risk
+    def __init__(self, sample: Sample, expression: str, ignore_time: bool) -> None:
+        self._sample, self._for_tests = sample, sample.for_tests(expression)
         self._values = sample.known_values(expression)
-        self._trial = sample.trial(expression, ignore_time=ignore_time)
-
-    def measure(self, metric: Metric, margin: float | None) -> Measurement:
-        """With a margin, the metric is a guard."""
-        values, trial = self._values, self._trial
-        sizes = None if metric.per is None else self._sample.known_values(metric.per, beside=metric.value)
-        if metric.quantile is None:
-            plain = _plain(trial.rows, values, sizes)
+        trial = sample.trial(expression, ignore_time=ignore_time)
+        self._rows = trial.rows
+        if self._for_tests == expression:
+            self._tester = Tester(trial, self._values)
         else:
-            plain = _comparison([self._all.plain(metric.quantile, canary=canary) for canary in (False, True)])
-        fields: dict[str, Any] = dict(plain) | {
-            "unit": metric.unit,
-            "better": metric.better,
-            "guard": margin is not None,
-        }
-        if not metric.relative_margin:
-            fields["margin"] = margin
-        if metric.quantile is not None and plain.control is not None:
-            slow = _plain(trial.rows, values > plain.control)
-            fields |= {"tail_share": slow, "single_look_p_value": slow.single_look_p_value}
+            trial = sample.trial(self._for_tests, ignore_time=ignore_time)
+            self._tester = Tester(trial, sample.known_values(self._for_tests))
 
-        design = trial.design(metric.correlation, sizes)
-        if design is None:
-            return Measurement(metric, MetricResult(**fields), Bounds(0.0))
+    def measure(self, metric: Metric, guard: Guard | None, risk: Risk) -> Measurement:
+        sample, trial = self._sample, self._tester.trial
+        fields: dict[str, Any] = self._plain_fields(metric) | {"unit": metric.unit, "better": metric.better}
+        if guard:
+            fields |= {"guard": True, "watched": not guard.holds_promotion}
+            fields["margin"] = None if metric.relative_margin else float(guard.margin.at(1))
+        if 0 < sum(trial.rows.sizes) < sum(self._rows.sizes):
+            fields["tested_since"] = self._time_of(int(trial.rows.bucket.min()))
 
-        tested = trial.tested(values)
-        harm, tail = self._bound(metric, design, tested, margin)
-        if margin is not None and metric.promotion_correlation is not None:
-            stricter = trial.design(metric.promotion_correlation, sizes)
-            assert stricter
-            harm = promoted_by(harm, self._bound(metric, stricter, tested, margin)[0])
-        if min(design.rows.users) < FEWEST_USERS:
-            harm, tail = Bounds(harm.difference, margin=harm.margin), tail and Bounds(tail.difference)
+        sizes = (
+            None if metric.per is None else sample.known_values(sample.for_tests(metric.per), beside=self._for_tests)
+        )
+        tested = self._tester.test(metric, guard, risk, sizes)
+        if tested is None:
+            return Measurement(metric, MetricResult(**fields), Bounds(0.0), measured_users=self._rows.users)
+        harm = tested.harm
         status = _status(harm) if metric.better else "undecided"
         shown = harm.mirrored() if metric.better == "higher" else harm
         fields |= _fields(shown, status, share=metric.unit == "share") | {"margin": harm.margin}
-        if tail:
-            fields["tail_share"] = fields["tail_share"].model_copy(update=_fields(tail, status, share=True))
-        return Measurement(metric, MetricResult(**fields), harm, design.rows.users)
+        if tested.tail:
+            fields["tail_share"] = fields["tail_share"].model_copy(update=_fields(tested.tail, status, share=True))
+        if late := tested.late:
+            fields["onset"] = Onset(since=self._time_of(late.bucket), control=late.control, canary=late.canary)
+        result = MetricResult(**fields)
+        return Measurement(metric, result, harm, trial.tested_rows.users, self._rows.users, tested.suspect)
+
+    def _plain_fields(self, metric: Metric) -> dict[str, Any]:
+        if metric.quantile is None:
+            sizes = None if metric.per is None else self._sample.known_values(metric.per, beside=metric.value)
+            return dict(_plain(self._rows, self._values, sizes))
+        plain = _comparison([self._all.plain(metric.quantile, canary=canary) for canary in (False, True)])
+        if plain.control is None:
+            return dict(plain)
+        slow = _plain(self._rows, self._values > plain.control)
+        return dict(plain) | {"tail_share": slow, "single_look_p_value": slow.single_look_p_value}
 
     @cached_property
     def _all(self) -> Distributions:
-        return Distributions(self._trial.rows, self._values.astype(float, copy=False))
+        if self._tester.trial.tested_rows is self._rows:
+            return self._tester.distributions
+        return Distributions(self._rows, self._values.astype(float, copy=False))
 
-    @cached_property
-    def _tested(self) -> Distributions:
-        rows = self._trial.tested_rows
-        return self._all if rows is self._trial.rows else Distributions(rows, self._trial.tested(self._all.values))
-
-    def _bound(
-        self, metric: Metric, design: Design, values: Values, margin: float | None
-    ) -> tuple[Bounds, Bounds | None]:
-        if metric.quantile is not None:
-            return bound_quantile(design, self._tested, metric.quantile, margin, self._risk)
-        sums, cut = design.sums(values), None
-        if metric.better == "higher":
-            sums = sums.mirrored()
-        if margin is None:
-            return watch_mean(sums, self._risk.promotion), None
-        if metric.relative_margin:
-            margin = float(cost_margin(margin, sums.control))
-            ceiling = runaway_cost(sums.control, margin)
-            if (runaways := design.rows.canary & (values > ceiling)).any():
-                cut = design.sums(np.where(runaways, ceiling, values))
-        return guard_mean(sums, margin, self._risk, share=metric.unit == "share", cut=cut), None
+    def _time_of(self, bucket: int) -> datetime:
+        return datetime.fromtimestamp(self._sample.second_of(bucket), UTC)
 
 
 def _plain(rows: Rows, values: Values, sizes: Values | None = None) -> Comparison:

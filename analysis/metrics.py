@@ -1,15 +1,18 @@
 """Every metric, declared once. Reports, tables and the manual's list all follow from this file."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from canaryloop.analysis.report import Unit
 from canaryloop.analysis.statistics.design import USER_CORRELATION
+from canaryloop.settings.judge import JUDGE_SCORE
+from canaryloop.signals import BY_KEY, SIGNALS, Signal
 
 Direction = Literal["higher", "lower"]
 
 SCORE_PREFIX = "score:"
+JUDGE_KEY = SCORE_PREFIX + JUDGE_SCORE
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,15 @@ class Metric:
     needs: tuple[str, ...] = ()
     """The agent must have sent one of these kinds of event or field, or the metric is unmeasured."""
     default_margin: float | None = None
-    """Set on the default guards. Money and time take it as a share of control's value."""
+    """Set on the main guards. Money and time take it as a share of control's value."""
+    least_margin: float | None = None
+    """Set on the signs of failure, which are watched by default with a margin that follows control's rate."""
     holds_promotion: bool = True
+    """Whether a promotion waits for proof that the metric is within a margin that was given for it."""
     correlation: float = USER_CORRELATION
-    """How far a user's many rows are discounted. Spend is discounted less, since heavy users' spend is real."""
-    promotion_correlation: float | None = None
-    """The same for the test that promotes, where it differs: a discount must not let a rise in total spend pass."""
+    """How far the test that rolls back discounts a user's many rows. Heavy users' spend is real, so it gets less."""
+    full_rows: int = 20
+    """How many of one user's rows count in full in the test that promotes. More do once there is much traffic."""
 
     def is_measured(self, kinds_sent: set[str]) -> bool:
         return not kinds_sent.isdisjoint(self.needs)
@@ -42,16 +48,31 @@ class Metric:
     def relative_margin(self) -> bool:
         return self.unit in ("usd", "ms")
 
+    @property
+    def is_rate(self) -> bool:
+        """Whether its values lie between 0 and 1, so that their mean says how far they can vary."""
+        return self.unit == "share" or self.key == JUDGE_KEY
 
-def _share_with(kind: str, meaning: str, better: Direction) -> Metric:
-    return Metric(kind, f"share of sessions with {meaning}", kind, better, needs=(kind,))
+
+def _of_signal(signal: Signal) -> Metric:
+    return Metric(
+        signal.key,
+        signal.meaning,
+        signal.column,
+        signal.better,
+        table=signal.counted_in,
+        needs=signal.needs,
+        # Few users give feedback, so a small rise in it stands for a large one.
+        least_margin=None if signal.better == "higher" else 0.005 if signal.sent_as == "feedback" else 0.02,
+    )
 
 
-_COMPLETION_EVIDENCE = ("outcome", "feedback", "signal", "handoff")
+_COMPLETION_EVIDENCE = ("outcome", "feedback", "signal", "handoff", "pushback")
 _SPEND_CORRELATION = 0.05
-_SPEND_PROMOTION_CORRELATION = 0.004
+_FULL_SPENDING_SESSIONS = 100
+_FULL_TURNS = 60
 
-METRICS = (
+_MAIN_GUARDS = (
     Metric(
         "completion",
         "share of sessions completed",
@@ -60,7 +81,7 @@ METRICS = (
         needs=_COMPLETION_EVIDENCE,
         default_margin=0.03,
     ),
-    Metric("handoff", "share of sessions handed off", "handoff", "lower", needs=("handoff",), default_margin=0.02),
+    replace(_of_signal(BY_KEY["handoff"]), default_margin=0.02, least_margin=None),
     Metric(
         "cost",
         "mean USD per session",
@@ -70,7 +91,7 @@ METRICS = (
         needs=("cost",),
         default_margin=0.15,
         correlation=_SPEND_CORRELATION,
-        promotion_correlation=_SPEND_PROMOTION_CORRELATION,
+        full_rows=_FULL_SPENDING_SESSIONS,
     ),
     Metric(
         "latency_p95",
@@ -82,20 +103,37 @@ METRICS = (
         quantile=0.95,
         needs=("latency",),
         default_margin=0.15,
+        full_rows=_FULL_TURNS,
+    ),
+    replace(
+        _of_signal(BY_KEY["error"]),
+        default_margin=0.02,
+        least_margin=None,
+        holds_promotion=False,
+        full_rows=_FULL_TURNS,
+    ),
+)
+DEFAULT_MARGINS = {metric.key: metric.default_margin for metric in _MAIN_GUARDS if metric.default_margin}
+
+METRICS = (
+    *_MAIN_GUARDS,
+    *(_of_signal(signal) for signal in SIGNALS if signal.key not in DEFAULT_MARGINS),
+    Metric(
+        "declared_completion",
+        "share of sessions completed, among those with a declared outcome",
+        "outcome",
+        "higher",
+        needs=("outcome",),
+        least_margin=0.03,
     ),
     Metric(
-        "error",
-        "share of turns that failed",
-        "failed",
-        "lower",
-        table="turns",
-        needs=("error",),
-        default_margin=0.02,
-        holds_promotion=False,
+        "approval",
+        "share of sessions with no thumbs-down, among those with a standing vote",
+        "if(thumbs_up OR thumbs_down, NOT thumbs_down, NULL)",
+        "higher",
+        needs=("thumbs_up",),
+        least_margin=0.1,
     ),
-    _share_with("thumbs_up", "a standing thumbs-up", "higher"),
-    _share_with("thumbs_down", "a standing thumbs-down", "lower"),
-    _share_with("correction", "a correction", "lower"),
     Metric(
         "feedback_coverage",
         "share of sessions with a standing vote or a correction",
@@ -103,9 +141,6 @@ METRICS = (
         "higher",
         needs=("feedback",),
     ),
-    Metric("reask", "share of sessions with a re-ask", "reasked", "lower", needs=("question", "reask")),
-    _share_with("copy", "a copied answer", "higher"),
-    _share_with("manual_query", "a manual query", "lower"),
     Metric("steps", "mean tool calls per session", "steps", "lower", "number", needs=("tools",)),
     Metric(
         "repeated_calls",
@@ -131,6 +166,7 @@ METRICS = (
         table="turns",
         quantile=0.5,
         needs=("latency",),
+        full_rows=_FULL_TURNS,
     ),
     Metric(
         "cost_per_completion",
@@ -141,7 +177,7 @@ METRICS = (
         per="completed",
         needs=_COMPLETION_EVIDENCE,
         correlation=_SPEND_CORRELATION,
-        promotion_correlation=_SPEND_PROMOTION_CORRELATION,
+        full_rows=_FULL_SPENDING_SESSIONS,
     ),
     Metric(
         "declared_outcomes",
@@ -152,8 +188,7 @@ METRICS = (
     ),
 )
 
-
-DEFAULT_MARGINS = {metric.key: metric.default_margin for metric in METRICS if metric.default_margin}
+DEFAULT_GUARDS = tuple(metric.key for metric in METRICS if metric.default_margin or metric.least_margin)
 _BY_KEY = {metric.key: metric for metric in METRICS}
 
 

@@ -8,7 +8,15 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
-from canaryloop.analysis.metrics import DEFAULT_MARGINS, METRICS, SCORE_PREFIX, Direction, Metric, metric_named
+from canaryloop.analysis.metrics import (
+    DEFAULT_GUARDS,
+    DEFAULT_MARGINS,
+    METRICS,
+    SCORE_PREFIX,
+    Direction,
+    Metric,
+    metric_named,
+)
 from canaryloop.analysis.where import Where
 from canaryloop.errors import InputError
 from canaryloop.events import read_time
@@ -144,7 +152,7 @@ class Rules(BaseModel):
     @model_validator(mode="after")
     def _complete_guards(self) -> Self:
         for key in (*(self.guards or ()), *self.margins):
-            if key not in self.margins and key not in DEFAULT_MARGINS:
+            if key not in self.margins and key not in DEFAULT_GUARDS:
                 raise ValueError(f"The guard {key} has no default margin, so give it one")
             if key.startswith(SCORE_PREFIX) and key not in self.directions:
                 raise ValueError(f"The guard {key} needs a direction: {key}=higher, or lower if less is better")
@@ -153,10 +161,14 @@ class Rules(BaseModel):
                 raise ValueError(f"Only a score takes a direction, and {key} is not one")
         return self
 
+    def guard_keys(self) -> tuple[str, ...]:
+        """Return the key of every guard."""
+        return tuple(dict.fromkeys([*(self.guards or DEFAULT_GUARDS), *self.margins]))
+
     def guard_margins(self) -> dict[str, float]:
-        """Every guard, with its margin."""
+        """Return the margin of each guard that has one of its own. That of any other follows control's rate."""
         margins = DEFAULT_MARGINS | self.margins
-        return {key: margins[key] for key in (*(self.guards or DEFAULT_MARGINS), *self.margins)}
+        return {key: margins[key] for key in self.guard_keys() if key in margins}
 
     def fixed(self, settings: Settings, start: datetime | None) -> "Rules":
         """The same rules with nothing left to defaults or settings, which a later release or restart could change."""
@@ -166,7 +178,7 @@ class Rules(BaseModel):
                 raise InputError("A deadline that is a duration counts from `since`. Give that too, or give a time.")
             deadline = start + deadline
         spelt_out = {
-            "guards": tuple(margins),
+            "guards": self.guard_keys(),
             "margins": margins,
             "maturity_minutes": settings.maturity_minutes if self.maturity_minutes is None else self.maturity_minutes,
             "deadline": deadline,

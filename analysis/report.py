@@ -1,5 +1,6 @@
 """The report: one shape for `compare --json`, `/v1/compare` and a rollout. A value with no data is None."""
 
+from datetime import datetime
 from typing import Literal, Self
 
 from pydantic import BaseModel, Field
@@ -46,13 +47,26 @@ class Comparison(BaseModel):
     status: Status = "no_data"
 
 
+class Onset(BaseModel):
+    since: datetime = Field(description="About when the harm began.")
+    control: float | None = Field(description="The plain value since then.")
+    canary: float | None
+
+
 class MetricResult(Comparison):
     unit: Unit
     better: Literal["higher", "lower"] | None = Field(description="Null for a score whose direction was not given.")
     guard: bool = False
+    watched: bool = Field(False, description="Whether it is a guard that a promotion needs no proof of.")
     margin: float | None = Field(None, description="The harm that a guard tolerates, in the metric's unit.")
     tail_share: Comparison | None = Field(
         None, description="For a latency: the share of turns slower than control's value, which is what is tested."
+    )
+    tested_since: datetime | None = Field(
+        None, description="Set where earlier rows are not tested, since the versions did not report them alike."
+    )
+    onset: Onset | None = Field(
+        None, description="Set for a harm that began late. The difference and its interval are then of that time."
     )
 
 
@@ -78,6 +92,12 @@ class Segment(BaseModel):
     metrics: dict[str, MetricResult] = Field(description="Intervals and statuses allow for the number of segments.")
 
 
+class CompletionBasis(BaseModel):
+    declared_share: float = Field(description="The share of both versions' sessions whose declared outcome is tested.")
+    signs: list[str] = Field(description="The signs of failure from which the other sessions' completion is inferred.")
+    description: str = Field(description="The same in words, with the rate among declared outcomes.")
+
+
 class Report(BaseModel):
     agent: str
     control: str
@@ -89,5 +109,7 @@ class Report(BaseModel):
     metrics: dict[str, MetricResult]
     warnings: list[ReportWarning]
     segments: list[Segment]
+    completion_basis: CompletionBasis | None = Field(None, description="What `completion` rests on, if it is measured.")
+    lacks_evidence: bool = Field(False, description="No promotion can come until the agent sends evidence of quality.")
     where: dict[str, tuple[str, ...]] = Field({}, description="The filter: the values that count, by field.")
     excluded: ExcludedTraffic | None = Field(None, description="What test environments sent. It does not count.")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from canaryloop.analysis.columns import Columns, read_columns
+from canaryloop.analysis.columns import Columns, known_name, read_columns
 from canaryloop.analysis.ordering import fixed_order, rough_order
 from canaryloop.analysis.report import Arm, Arms
 from canaryloop.analysis.statistics.arrays import Flags, Floats, Indexes, Values
@@ -111,6 +111,25 @@ class Sample:
             self._trials[ignore_time] = Trial(self.rows, ignore_time=ignore_time)
         return self._trials[ignore_time]
 
+    def second_of(self, bucket: int) -> int:
+        """Return the Unix time at which a bucket of `rows` begins."""
+        return (int(self.seconds[0]) // BUCKET_SECONDS - int(self.rows.bucket[0]) + bucket) * BUCKET_SECONDS
+
+    def flags(self, expression: str) -> Flags:
+        """Return a Bool expression's value on every row. It is false where it is not known."""
+        return self._columns[expression].astype(bool, copy=False)
+
+    def for_tests(self, expression: str) -> str:
+        """Return the name under which the sample holds the values that the tests are to use for an expression."""
+        return name if (name := _tested_name(expression)) in self._columns else expression
+
+    def restrict_tests(self, expression: str, *, rows: Flags | None = None, values: Values | None = None) -> None:
+        """Have the tests of an expression use only these rows, or these other values. Its plain values stay."""
+        source, name = self.for_tests(expression), _tested_name(expression)
+        known = self.known(source)
+        self._columns.put(name, self._columns[source] if values is None else values)
+        self._columns.put(known_name(name), known if rows is None else known & rows)
+
     def where(self, expression: str, value: int) -> "Sample":
         def chosen(columns: Columns) -> Columns:
             return columns.at(np.flatnonzero(columns[expression] == value), without=expression)
@@ -144,6 +163,15 @@ def read_sample(
     columns = read_columns(connection, wanted, source or selection.rows(table), selection.parameters, rough_order)
     order = fixed_order(columns["unit"], columns["second"], columns.pop("identity"))
     return Sample.of(columns, order)
+
+
+def time_text(second: float) -> str:
+    """Return a Unix time as a message gives it."""
+    return f"{datetime.fromtimestamp(second, UTC):%F %T} UTC"
+
+
+def _tested_name(expression: str) -> str:
+    return f"tested: {expression}"
 
 
 def _buckets(seconds: NDArray[np.uint32]) -> Indexes:

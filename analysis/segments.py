@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from canaryloop.analysis.measure import Measurement, Yardstick
+from canaryloop.analysis.measure import Measurement, MetricSet
 from canaryloop.analysis.report import ReportWarning, Segment, SegmentStatus
 from canaryloop.analysis.samples import Samples, Tally, count_arms, tally
 from canaryloop.analysis.sharing import shared
@@ -18,25 +18,25 @@ Judged = tuple[Segment, list[Measurement]]
 
 @contextmanager
 def judging(
-    slices: Sequence[Slice], samples: Samples, yardstick: Yardstick, alpha: float
+    slices: Sequence[Slice], samples: Samples, metric_set: MetricSet, alpha: float
 ) -> Iterator[Callable[[], list[Judged]]]:
     """Starts on the segments in the background, and gives a function that finishes them."""
 
     def measure(part: Slice, table: str) -> tuple[list[Measurement], Tally]:
         sample = part.of(samples[table])
         # The segments share alpha, so the chance of a false alarm in any of them is at most alpha.
-        return yardstick.measure_table(table, sample, alpha / len(slices)), tally(table, sample)
+        return metric_set.measure_table(table, sample, alpha / len(slices)), tally(table, sample)
 
     def finish() -> list[Judged]:
         found = results()
-        return [_judge(part, yardstick, [found[part, table] for table in samples]) for part in slices]
+        return [_judge(part, metric_set, [found[part, table] for table in samples]) for part in slices]
 
     with shared({(part, table): partial(measure, part, table) for table in samples for part in slices}) as results:
         yield finish
 
 
-def _judge(part: Slice, yardstick: Yardstick, tables: Sequence[tuple[list[Measurement], Tally]]) -> Judged:
-    measurements = yardstick.in_order(found for found, _ in tables)
+def _judge(part: Slice, metric_set: MetricSet, tables: Sequence[tuple[list[Measurement], Tally]]) -> Judged:
+    measurements = metric_set.in_order(found for found, _ in tables)
     guards = [each for each in measurements if each.result.guard]
     metrics = {each.metric.key: each.result for each in measurements}
     arms, status = count_arms(counts for _, counts in tables), _status(guards)
@@ -48,8 +48,8 @@ def segment_harms(judged: Iterable[Judged], harmed: set[str]) -> Iterator[Report
     for segment, guards in judged:
         if news := [guard for guard in guards if guard.harm.proves_harm and guard.metric.key not in harmed]:
             where = f"Where {segment.by} is {segment.value!r}" if segment.value else f"Where there is no {segment.by}"
-            advice = "Read those sessions before you give the canary more traffic."
-            yield ReportWarning.note("segment_harm", " ".join([f"{where},", *map(describe_harm, news), advice]))
+            advice = "Read those sessions. If that harm is acceptable, decide by hand."
+            yield ReportWarning.block("segment_harm", " ".join([f"{where},", *map(describe_harm, news), advice]))
 
 
 def _status(guards: Sequence[Measurement]) -> SegmentStatus:
@@ -57,5 +57,6 @@ def _status(guards: Sequence[Measurement]) -> SegmentStatus:
         return "harmed"
     if all(min(guard.users) < FEWEST_USERS for guard in guards):
         return "too_small"
-    holding = [guard.harm.proves_safety for guard in guards if guard.metric.holds_promotion]
-    return "within_margin" if holding and all(holding) else "undecided"
+    holding = [guard.harm.proves_safety for guard in guards if guard.holds_promotion]
+    suspect = any(guard.suspect for guard in guards)
+    return "within_margin" if holding and all(holding) and not suspect else "undecided"

@@ -1,7 +1,7 @@
 """Signs that traffic is not reaching the two versions as it should. Each message says what to do."""
 
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from itertools import pairwise
 
 import humanize
@@ -9,8 +9,10 @@ import numpy as np
 
 from canaryloop.analysis.measure import Measurement
 from canaryloop.analysis.report import ReportWarning
-from canaryloop.analysis.samples import Sample, Samples, Selection
+from canaryloop.analysis.samples import Sample, Samples, Selection, time_text
 from canaryloop.analysis.statistics import checks
+from canaryloop.analysis.statistics.arrays import Flags
+from canaryloop.analysis.statistics.bounds import FEWEST_USERS
 from canaryloop.analysis.statistics.classic import plain_value
 from canaryloop.store.database import Connection
 
@@ -18,6 +20,8 @@ Shares = Sequence[tuple[datetime, float]]
 """The canary's declared share from each time on, in order."""
 
 _MOST_MIXED = 0.05
+_MOST_UNTESTED = 0.02
+_UNTESTED_ERRORS = 3
 # A share is declared a little before or after the router takes it up, and one version's events may come a little late.
 _SLACK_SECONDS = 120
 # For a canary that has never been seen and has no declared share.
@@ -49,7 +53,7 @@ def canary_silent(turns: Sample, shares: Shares, now: datetime | None = None) ->
     # A canary that is declared to have no traffic has stopped all the same, and nothing is being learnt of it.
     if silence := _silence(turns, now, canary=True, share=shares[-1][1] if shares else None):
         visits, last = silence
-        since = f"since {_when(last)}" if last else "at all"
+        since = f"since {time_text(last)}" if last else "at all"
         yield ReportWarning.block(
             "canary_silent",
             f"Control has had {visits:,} more visits, and the canary none {since}. "
@@ -57,30 +61,63 @@ def canary_silent(turns: Sample, shares: Shares, now: datetime | None = None) ->
         )
 
 
-def control_silent(samples: Samples, guards: Sequence[Measurement], now: datetime) -> Iterator[ReportWarning]:
-    """What the canary does after control has stopped cannot be tested, but must not be promoted unseen."""
-    silence = _silence(samples["turns"], now, canary=False, share=None)
-    if not silence or not silence[1]:
-        return
+def untested_traffic(
+    samples: Samples, guards: Sequence[Measurement], now: datetime, *, ignore_time: bool
+) -> Iterator[ReportWarning]:
+    """What the canary does while control has no traffic cannot be tested, but must not be promoted unseen."""
+    last = np.inf
+    if (silence := _silence(samples["turns"], now, canary=False, share=None)) and silence[1]:
+        last = silence[1]
+        worse = _worse_guards(samples, guards, {table: each.seconds > last for table, each in samples.items()}, 0)
+        yield ReportWarning(
+            code="control_silent",
+            blocks=bool(worse),
+            message=f"Control has had no turn since {time_text(silence[1])}, so nothing after that is tested"
+            + (f", and the canary's {worse} got worse by more than the margin. " if worse else ". ")
+            + "Keep some traffic on control, or close the rollout.",
+        )
+    parts = {}
+    for table, sample in samples.items():
+        untested = sample.trial(ignore_time=ignore_time).untested
+        parts[table] = np.zeros_like(sample.rows.canary) if untested is None else untested & (sample.seconds <= last)
+    rows = samples["turns"].rows
+    count = rows.count(parts["turns"])[1]
+    if rows.sizes[0] and count >= max(FEWEST_USERS, _MOST_UNTESTED * rows.sizes[1]):
+        worse = _worse_guards(samples, guards, parts, _UNTESTED_ERRORS)
+        yield ReportWarning(
+            code="untested_traffic",
+            blocks=bool(worse),
+            message=f"{count:,} of the canary's {rows.sizes[1]:,} turns are from times when control had none, so they "
+            + (f"are not tested, and their {worse} is worse by more than the margin. " if worse else "are not tested. ")
+            + "If both versions were running then, check the clock and the time zone of each of the canary's hosts.",
+        )
+
+
+def _worse_guards(samples: Samples, guards: Sequence[Measurement], parts: Mapping[str, Flags], errors: float) -> str:
+    """List the guards on which a part of the canary's rows is worse than its others, by more than the margin.
+
+    A mean must also be worse by so many standard errors.
+    """
     worse = []
     for guard in guards:
         metric, sample = guard.metric, samples[guard.metric.table]
-        known = sample.known(metric.value) & sample.rows.canary
+        known, part = sample.known(metric.value) & sample.rows.canary, parts[metric.table]
         values, sizes = sample.values(metric.value), sample.values(metric.per) if metric.per else None
-        earlier, later = (
-            plain_value(values[part], None if sizes is None else sizes[part], metric.quantile)
-            for part in (known & (sample.seconds <= silence[1]), known & (sample.seconds > silence[1]))
+        others, own = (
+            plain_value(values[rows], None if sizes is None else sizes[rows], metric.quantile)
+            for rows in (known & ~part, known & part)
         )
-        if earlier is not None and later is not None and guard.harm.margin is not None:
-            harm = earlier - later if metric.better == "higher" else later - earlier
-            worse += [metric.key] if harm > guard.harm.margin else []
-    yield ReportWarning(
-        code="control_silent",
-        blocks=bool(worse),
-        message=f"Control has had no turn since {_when(silence[1])}, so nothing after that is tested"
-        + (f", and the canary's {humanize.natural_list(worse)} got worse by more than the margin. " if worse else ". ")
-        + "Keep some traffic on control, or close the rollout.",
-    )
+        if others is None or own is None or guard.harm.margin is None:
+            continue
+        compared = values > others if metric.quantile else values
+        harm, rise = own - others, compared[known & part].mean() - compared[known & ~part].mean()
+        harm, rise = (-harm, -rise) if metric.better == "higher" else (harm, rise)
+        # Watched signs are many and often rare, so one of them would always look worse by chance.
+        needed = errors if guard.holds_promotion else _UNTESTED_ERRORS
+        noise = needed * compared[known].std() / np.sqrt(np.count_nonzero(known & part))
+        if harm > guard.harm.margin and (not needed or rise > noise):
+            worse.append(metric.key)
+    return str(humanize.natural_list(worse)) if worse else ""
 
 
 def _silence(turns: Sample, now: datetime | None, *, canary: bool, share: float | None) -> tuple[int, int] | None:
@@ -103,10 +140,6 @@ def _silence(turns: Sample, now: datetime | None, *, canary: bool, share: float 
     visits = int(np.sum(other > last + _SLACK_SECONDS))
     overdue = visits * np.clip(min(odds, default=0), _LEAST_SHARE, 1)
     return (visits, last) if overdue >= checks.OVERDUE_VISITS else None
-
-
-def _when(second: int) -> str:
-    return f"{datetime.fromtimestamp(second, UTC):%F %T} UTC"
 
 
 def mixed_sessions(connection: Connection, selection: Selection, sessions: Sample) -> Iterator[ReportWarning]:

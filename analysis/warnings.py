@@ -13,18 +13,7 @@ from canaryloop.analysis.report import ReportWarning
 from canaryloop.analysis.samples import Sample, Samples, Selection
 from canaryloop.analysis.statistics import checks
 from canaryloop.analysis.statistics.arrays import Flags
-from canaryloop.analysis.statistics.classic import plain_values
-from canaryloop.analysis.statistics.design import USER_CORRELATION
 from canaryloop.store.database import Connection
-
-EXPRESSIONS = {"sessions": {"outcome", "cost_usd", "handoff"}, "turns": {"latency_ms"}}
-"""What the samples must hold."""
-
-_COVERED = (
-    ("sessions", "outcome", "a declared outcome"),
-    ("sessions", "cost_usd", "a known cost"),
-    ("turns", "latency_ms", "a latency"),
-)
 
 
 def backlog(lag: Lag) -> Iterator[ReportWarning]:
@@ -70,23 +59,6 @@ def no_overlap(samples: Samples, *, ignore_time: bool) -> Iterator[ReportWarning
         )
 
 
-def missing_signal(samples: Samples, *, ignore_time: bool) -> Iterator[ReportWarning]:
-    faults = []
-    for table, expression, field in _COVERED:
-        rows, has = samples[table].rows, samples[table].known(expression)
-        if _coverage_differs(samples[table], has, ignore_time):
-            control, canary = plain_values(rows, has)
-            faults.append(f"{canary:.1%} of the canary's {table} have {field}, against {control:.1%} of control's.")
-    sessions = samples["sessions"]
-    rows, handed_off = sessions.trial("handoff", ignore_time=ignore_time).rows, sessions.known_values("handoff") > 0
-    if (overdue := checks.overdue_handoffs(rows, handed_off)) >= checks.OVERDUE_HANDOFFS:
-        silence = "has stopped handing off" if handed_off[rows.canary].any() else "has never handed off"
-        faults.append(f"The canary {silence}, where about {overdue:,.0f} handoffs were due.")
-    if faults:
-        advice = "Check that both versions report the same things. If the difference is real, decide by hand."
-        yield ReportWarning.block("missing_signal", " ".join([*faults, advice]))
-
-
 def outcomes_stopped(connection: Connection, selection: Selection, sessions: Sample) -> Iterator[ReportWarning]:
     """When outcomes stop on both versions, failures are inferred to be completions, and any canary looks equal."""
     declared, seconds = sessions.known("outcome"), sessions.seconds
@@ -116,27 +88,20 @@ def _share_of_highest(flags: Flags, keys: NDArray[np.uint32], count: int) -> flo
     return float(inside.sum() + (count - inside.size) * flags[keys == edge].mean()) / count
 
 
-def only_canary_declares(sessions: Sample, *, ignore_time: bool) -> bool:
-    """Whether the canary provably declares more outcomes. Its failures are then seen where control's are not."""
-    has = sessions.known("outcome")
-    control, canary = plain_values(sessions.rows, has)
-    return (canary or 0) > (control or 0) and _coverage_differs(sessions, has, ignore_time)
-
-
-def _coverage_differs(sample: Sample, has: Flags, ignore_time: bool) -> bool:
-    if has.all() or not has.any():
-        return False
-    trial = sample.trial(ignore_time=ignore_time)
-    design = trial.design(USER_CORRELATION)
-    return design is not None and checks.coverage_differs(design, trial.tested(has))
-
-
-def unpriced_model(models: str) -> Iterator[ReportWarning]:
-    if models:
-        yield ReportWarning.note(
+def unpriced_model(models: str, blocking_share: float) -> Iterator[ReportWarning]:
+    """`blocking_share` is a version's share of unpriced sessions, where it is so large that it holds a promotion."""
+    advice = "Add it under [prices] in the settings, and rebuild."
+    if blocking_share:
+        cause = f"No price is known for {models}" if models else "Turns have tokens, but no model or no price for it"
+        yield ReportWarning.block(
             "unpriced_model",
-            f"No price is known for {models}, so those sessions are left out of cost. "
-            "Add it under [prices] in the settings, and rebuild.",
+            f"{cause}, so the cost of {blocking_share:.1%} of a version's sessions is unknown. "
+            f"{advice if models else 'Send the model and both counts of tokens, and rebuild if its price is new.'} "
+            "Or send `cost_usd`, or leave cost out of the guards.",
+        )
+    elif models:
+        yield ReportWarning.note(
+            "unpriced_model", f"No price is known for {models}, so those sessions are left out of cost. {advice}"
         )
 
 

@@ -47,6 +47,7 @@ class Service(Upkeep):
             options=options,
             now=utc_now(),
             stalled_since=stalled_since,
+            calibrated_judge=self.calibrated_judge(),
         )
 
 

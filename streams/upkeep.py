@@ -12,6 +12,7 @@ from canaryloop.analysis.rollouts.evaluator import Evaluator
 from canaryloop.analysis.settling.settle import rebuild, settle
 from canaryloop.errors import ConflictError, UnavailableError
 from canaryloop.ingest.redaction import redactor_for
+from canaryloop.regression.judge.judging import judges_live_calibrated
 from canaryloop.review.desk import Desk
 from canaryloop.review.filler import Filler
 from canaryloop.settings import Settings
@@ -72,7 +73,9 @@ class Upkeep:
             """What takes longer than this shows as a backlog, which holds a verdict. Waiting on would make it stale."""
             wait([aside.submit(self.settle)], NORMAL_WAIT.total_seconds() + 1)
 
-        evaluator = Evaluator(self.rollouts, settle_first, self.stalled_since, self.stopping.is_set)
+        evaluator = Evaluator(
+            self.rollouts, settle_first, self.stalled_since, self.stopping.is_set, self.calibrated_judge
+        )
         pacing, filler = Pacing(self.store), Filler(self.desk, self.stopping.is_set)
         judge = LiveJudge(
             self.store, self.settings, self.settle, self.stalled_since, self.stopping.is_set, redactor=self.redactor
@@ -100,6 +103,10 @@ class Upkeep:
             stack.enter_context(running_jobs([*jobs, self.tally.job, self.roster.job, *other_jobs]))
             stack.callback(self.stopping.set)
             yield
+
+    def calibrated_judge(self) -> bool:
+        """Whether a calibrated judge scores live sessions, which makes its score a default guard."""
+        return judges_live_calibrated(self.settings)
 
     def settle(self) -> None:
         """Settle what is pending, spans included. Callers take turns, since two at once would do the same work."""

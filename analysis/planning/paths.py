@@ -7,10 +7,11 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from canaryloop.analysis.guards import guard_on
 from canaryloop.analysis.metrics import Metric
 from canaryloop.analysis.planning.traffic import Crowd
 from canaryloop.analysis.statistics.arrays import Flags, Floats
-from canaryloop.analysis.statistics.bounds import FEWEST_USERS, Risk, cost_margin, mean_sides, tail_sides
+from canaryloop.analysis.statistics.bounds import FEWEST_USERS, Risk, mean_sides, tail_sides
 from canaryloop.analysis.statistics.design import USER_CORRELATION, Sums
 from canaryloop.analysis.statistics.evidence import Numbers, Side
 
@@ -62,8 +63,7 @@ class GuardPaths:
     def __init__(self, baseline: Baseline, crowd: Crowd, risk: Risk) -> None:
         self.baseline, metric = baseline, baseline.metric
         self._shown = _Estimate(baseline, crowd, risk, metric.correlation)
-        discount = metric.promotion_correlation
-        self._promoting = None if discount is None else _Estimate(baseline, crowd, risk, discount)
+        self._promoting = _Estimate(baseline, crowd, risk, 0.4 / metric.full_rows)
 
     def proofs(self, margin: float, harm: float = 0.0) -> Proofs:
         shown = self._shown.proofs(margin, harm)
@@ -93,7 +93,7 @@ class _Estimate:
     def _prove_mean(self, margin: float, harm: float) -> tuple[Flags, Flags]:
         baseline, metric = self.baseline, self.baseline.metric
         if metric.relative_margin:
-            margin, harm = float(cost_margin(margin, baseline.level)), harm * baseline.level
+            margin, harm = float(guard_on(metric, margin).margin.at(baseline.level)), harm * baseline.level
         control = 1 - baseline.level if metric.better == "higher" else baseline.level
         variances = baseline.variance(control), baseline.variance(control + harm)
         difference = harm + self._error(*variances)

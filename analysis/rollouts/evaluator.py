@@ -20,6 +20,7 @@ class Evaluator:
     """For one thread. Evaluators in several processes may overlap, which only repeats work.
 
     `stalled_since` says since when events could not be stored, and `stopping` ends a round early.
+    `calibrated_judge` says whether a calibrated judge scores live sessions.
     """
 
     def __init__(
@@ -28,9 +29,11 @@ class Evaluator:
         settle: Callable[[], object],
         stalled_since: Callable[[], datetime | None] = lambda: None,
         stopping: Callable[[], bool] = lambda: False,
+        calibrated_judge: Callable[[], bool] = lambda: False,
     ) -> None:
         self._rollouts, self._clock = rollouts, rollouts.clock
         self._settle, self._stalled_since, self._stopping = settle, stalled_since, stopping
+        self._calibrated_judge = calibrated_judge
         self._actions_read = 0
         self._lag_before_settling = timedelta(0)
         self._open: dict[str, Rollout] = {}
@@ -108,6 +111,7 @@ class Evaluator:
             rollout.canary,
             Options.model_validate(rollout.rules.model_dump() | {"since": rollout.started_at}),
             [(declared.since, declared.share) for declared in rollout.shares],
+            self._calibrated_judge(),
         )
         # What was stored while settling ran is not settled, and no longer shows how long it had waited.
         lag = max(self._lag(now), self._lag_before_settling)

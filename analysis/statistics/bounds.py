@@ -1,15 +1,19 @@
 """Bounds on a difference. A verdict reads nothing else, so a plot of them cannot disagree with it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from canaryloop.analysis.statistics.arrays import Flags
 from canaryloop.analysis.statistics.design import Design, Sums
 from canaryloop.analysis.statistics.distributions import SHARE_ROUNDING, Distributions
-from canaryloop.analysis.statistics.evidence import ANY_SIZE, HARM, SAFETY, Numbers, Side
+from canaryloop.analysis.statistics.evidence import ANY_SIZE, HARM, LATE_HARM, SAFETY, Numbers, Prior, Side
 
 FEWEST_USERS = 20
-SMALLEST_COST_MARGIN = 0.0001
+# The part of a guard's chance of a wrong rollback that goes to harms that begin late.
+_LATE_SHARE = 0.2
+# An estimate is suspect from this many standard errors above zero.
+_SUSPECT_ERRORS = 2
 # A session that costs this many times control's mean is a runaway.
 _RUNAWAY = 30
 # Rounding leaves a trace in the variance of values that are all the same.
@@ -52,15 +56,34 @@ class Risk:
 
     rollback: float
     promotion: float
+    late: float = 0.0
+    """That of a wrong rollback by the tests of a harm that begins late, all together."""
+    harms: Prior = field(default_factory=lambda: HARM)
 
     @classmethod
-    def shared(cls, alpha: float, guards: int) -> "Risk":
-        """Any guard can roll back, so they split alpha. All must pass to promote, so there each may use all of it."""
-        return cls(alpha / max(1, guards), alpha)
+    def shared(cls, alpha: float, guards: float) -> "Risk":
+        """Any guard can roll back, so they split alpha. All must pass to promote, so there each may use all of it.
+
+        This guard gets one part in `guards`.
+        """
+        own = alpha / max(1, guards)
+        return cls(own * (1 - _LATE_SHARE), alpha, own * _LATE_SHARE)
+
+    def from_start(self, weight: float) -> "Risk":
+        """Return the risk of the test from one late start, which has this share of all starts' weight."""
+        return Risk(self.late * weight, self.promotion, harms=LATE_HARM)
 
 
-def cost_margin(share: float, control: Numbers) -> Numbers:
-    return np.maximum(share * control, SMALLEST_COST_MARGIN)
+@dataclass(frozen=True)
+class Margin:
+    """The harm that a guard tolerates: a share of control's level, within limits. More is worse in that level."""
+
+    least: float
+    most: float = np.inf
+    share: float = 0.0
+
+    def at(self, control: Numbers) -> Numbers:
+        return np.clip(self.share * control, self.least, self.most)
 
 
 def runaway_cost(control: Numbers, margin: Numbers) -> Numbers:
@@ -82,7 +105,7 @@ def mean_sides(harm: Sums, margin: Numbers, risk: Risk, *, share: bool) -> tuple
     else:
         pooled = on_margin = np.maximum(harm.pooled_variance, margin**2)
     return (
-        Side(harm.variance(pooled), margin, HARM, risk.rollback),
+        Side(harm.variance(pooled), margin, risk.harms, risk.rollback),
         Side(harm.variance(on_margin), margin, SAFETY, risk.promotion),
     )
 
@@ -106,14 +129,23 @@ def guard_mean(harm: Sums, margin: float, risk: Risk, *, share: bool, cut: Sums 
 
 
 def promoted_by(shown: Bounds, stricter: Bounds) -> Bounds:
-    """A guard's bounds, where the test that promotes has an estimate and a margin of its own."""
-    assert shown.margin and stricter.margin
+    """Return a guard's bounds, where the test that promotes has an estimate and a margin of its own."""
     return replace(
         shown,
-        upper=max(stricter.upper / stricter.margin * shown.margin, shown.difference),
+        upper=max(on_scale_of(shown, stricter, stricter.upper), shown.difference),
         p_value=shown.p_value if shown.difference > 0 else stricter.p_value if stricter.difference < 0 else 1.0,
         growth=shown.growth if shown.past_margin else None if stricter.past_margin else stricter.growth,
     )
+
+
+def on_scale_of(shown: Bounds, other: Bounds, harm: float) -> float:
+    """Convert a harm from another test of the same guard, so that it is the same number of margins."""
+    return harm * (shown.margin / other.margin) if shown.margin and other.margin else harm
+
+
+def is_suspect(harm: Sums, margin: float) -> bool:
+    """Whether a harm is estimated past a margin, and too far from zero for the usual noise. That is no proof."""
+    return bool(harm.difference > max(margin, _SUSPECT_ERRORS * np.sqrt(harm.variance(harm.pooled_variance))))
 
 
 def watch_side(sums: Sums, alpha: float) -> Side:
@@ -142,15 +174,17 @@ def tail_sides(slow: Sums, past_margin: Sums, tail: float, risk: Risk) -> tuple[
     # With typical latencies, a margin of 15% moves the share above the 95th percentile up by 3 points or down by 2.
     stretch = np.sqrt(floor / (0.05 * 0.95))
     return (
-        Side(slow.variance(np.maximum(slow.pooled_variance, floor)), 0.03 * stretch, HARM, risk.rollback),
+        Side(slow.variance(np.maximum(slow.pooled_variance, floor)), 0.03 * stretch, risk.harms, risk.rollback),
         Side(past_margin.variance(floor), 0.02 * stretch, SAFETY, risk.promotion),
     )
 
 
 def bound_quantile(
     design: Design, distributions: Distributions, quantile: float, margin_share: float | None, risk: Risk
-) -> tuple[Bounds, Bounds]:
-    """Bounds on a quantile, and on the share of values above control's quantile. With a margin it is a guard.
+) -> tuple[Bounds, Bounds, Sums, Flags]:
+    """Return bounds on a quantile and on the share of values above control's, then that share's sums and its rows.
+
+    With a margin, the quantile is a guard.
 
     The 95th percentile is above T exactly when over 5% of the values are. So the tests are on that share, and their
     bounds are read back through the canary's own distribution.
@@ -179,6 +213,8 @@ def bound_quantile(
     return (
         Bounds(difference, lower, upper, p_value, margin, growth),
         Bounds(slow.difference, slow.difference - below, slow.difference + above, p_value),
+        slow,
+        is_slow,
     )
 
 

@@ -5,8 +5,8 @@ from scipy.special import betaln
 
 from canaryloop.analysis.statistics.arrays import Flags
 from canaryloop.analysis.statistics.blocks import by_cell
-from canaryloop.analysis.statistics.bounds import FEWEST_USERS, watch_mean
-from canaryloop.analysis.statistics.design import USER_CORRELATION, Design, user_weights
+from canaryloop.analysis.statistics.bounds import FEWEST_USERS, is_suspect, watch_mean
+from canaryloop.analysis.statistics.design import USER_CORRELATION, Design, Sums, user_weights
 from canaryloop.analysis.statistics.rows import Rows
 
 COVERAGE_ALPHA = 0.01
@@ -15,6 +15,7 @@ SPLIT_ALPHA = 0.001
 OVERDUE_HANDOFFS = 6
 OVERDUE_VISITS = 10
 OVERDUE_OUTCOMES = 20
+OVERDUE_REPORTS = 10
 # Outcomes have stopped when they fall to this part of their usual share.
 COLLAPSE = 0.25
 
@@ -25,18 +26,28 @@ def coverage_differs(design: Design, has_field: Flags) -> bool:
     return min(design.rows.users) >= FEWEST_USERS and not bounds.lower <= 0 <= bounds.upper
 
 
-def overdue_handoffs(rows: Rows, handed_off: Flags) -> float:
-    """How many handoffs the canary should have had since the bucket of its last one, or in all if it has had none.
+def has_fallen(share: Sums, part: float) -> bool:
+    """Whether the canary's share is under this part of control's, and lower by more than the usual noise."""
+    return is_suspect(share.mirrored(), (1 - part) * share.control)
+
+
+def has_risen(share: Sums, factor: float) -> bool:
+    """Whether the canary's share is over this many times control's, and higher by more than the usual noise."""
+    return is_suspect(share, (factor - 1) * share.control)
+
+
+def overdue(rows: Rows, has_signal: Flags) -> float:
+    """How many of a signal the canary should have had since the bucket of its last one, or in all if it has had none.
 
     The rate is control's in the same time, or the canary's own until then if that is lower.
     """
     if not rows.sizes[True]:
         return 0.0
     weight = user_weights(rows, USER_CORRELATION)
-    mass, handoffs = by_cell(rows.blocks(), weight), by_cell(rows.blocks(handed_off), weight)
-    since = np.flatnonzero(handoffs[1]).max(initial=-1) + 1
+    mass, signals = by_cell(rows.blocks(), weight), by_cell(rows.blocks(has_signal), weight)
+    since = np.flatnonzero(signals[1]).max(initial=-1) + 1
     rates = [
-        handoffs[part].sum() / mass[part].sum() if mass[part].any() else otherwise
+        signals[part].sum() / mass[part].sum() if mass[part].any() else otherwise
         for part, otherwise in ((np.s_[0, since:], 0.0), (np.s_[1, :since], 1.0))
     ]
     return float(mass[1, since:].sum() * min(rates))

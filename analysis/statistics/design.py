@@ -4,6 +4,7 @@ Versions are compared only within periods of time, so a ramp over a drifting bas
 Variance is taken between users, so a user's many rows do not pass for independent evidence.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +17,8 @@ from canaryloop.analysis.statistics.rows import Rows
 ROWS_PER_PERIOD = 5
 # The correlation within a user that weights assume by default, and the floor under the variance always.
 USER_CORRELATION = 0.2
+# In the test that promotes, one user counts in full up to this part of the canary's rows.
+_LARGEST_USER = 1 / 700
 
 
 @dataclass(frozen=True)
@@ -45,19 +48,47 @@ class Sums:
         return np.maximum(self.observed_variance, row_variance * self.variance_factor)
 
 
+@dataclass(frozen=True)
+class Periods:
+    """Weighted totals by period, oldest first. The tables have a row for control and one for the canary."""
+
+    mass: Floats
+    totals: Floats
+    canary_rows: Floats
+    variance_factor: float
+    """As in `Sums`."""
+    independent_factor: float
+    """What that factor would be if a user's rows were independent."""
+
+    @property
+    def information(self) -> Floats:
+        information: Floats = self.mass.prod(axis=0) / self.mass.sum(axis=0)
+        return information
+
+    @property
+    def scores(self) -> Floats:
+        """Each period's difference, times its information."""
+        scores: Floats = (self.totals[1] * self.mass[0] - self.totals[0] * self.mass[1]) / self.mass.sum(axis=0)
+        return scores
+
+    def mirrored(self) -> "Periods":
+        """Return the totals of one minus each value."""
+        return replace(self, totals=self.mass - self.totals)
+
+
 class Design:
     """The periods and weights of some rows, which every metric on those rows shares. Both versions must have rows.
 
-    With `sizes`, the metric is the ratio of the values' total to the sizes' total.
+    `weight` has each user's. With `sizes`, the metric is the ratio of the values' total to the sizes' total.
     """
 
-    def __init__(self, rows: Rows, correlation: float, sizes: Values | None = None) -> None:
+    def __init__(self, rows: Rows, weight: Floats, sizes: Values | None = None) -> None:
         self.rows = rows
         self._sizes, self._size_blocks = sizes, rows.blocks(sizes)
-        self.weight = user_weights(rows, correlation)
+        self.weight = weight
         counts = rows.cells.counts if sizes is None else by_cell(rows.blocks(sizes > 0))
         self._period = _periods(counts)
-        mass = by_cell(self._size_blocks, self.weight)
+        mass = self._cell_mass = by_cell(self._size_blocks, self.weight)
         self._period_mass = self._by_period(mass)
         share = np.bincount(self._period, mass[1]) / self._period_mass
         information = float(np.sum(self._period_mass * share * (1 - share)))
@@ -66,10 +97,11 @@ class Design:
         times their contrasts. Each version's contrasts add up to one, control's negative."""
         apart = together = 0.0
         for block in rows.blocks():
-            weight = self.weight[block.users]
-            contrasts = weight * block.by_user(self.pull)
-            apart += sum_of_products(weight, weight, block.by_user(self.pull**2))
+            own = weight[block.users]
+            contrasts = own * block.by_user(self.pull)
+            apart += sum_of_products(own, own, block.by_user(self.pull**2))
             together += sum_of_products(contrasts, contrasts)
+        self._independent_factor = apart
         self._variance_factor = (1 - USER_CORRELATION) * apart + USER_CORRELATION * together
 
     def sums(self, values: Values) -> Sums:
@@ -99,6 +131,19 @@ class Design:
             variance_factor=self._variance_factor,
         )
 
+    def periods(self, values: Values) -> Periods:
+        """Return the values' totals by period, from which the time of a change can be found."""
+        if self._sizes is None and mostly_set(values):
+            return self.periods(np.logical_not(values)).mirrored()
+        mass, totals, rows = (
+            np.array([np.bincount(self._period, each) for each in cells], float)
+            for cells in (self._cell_mass, by_cell(self.rows.blocks(values), self.weight), self.rows.cells.counts)
+        )
+        return Periods(mass, totals, rows[1], self._variance_factor, self._independent_factor)
+
+    def first_bucket(self, period: int) -> int:
+        return int(self.rows.cells.buckets[np.searchsorted(self._period, period)])
+
     def _variance_about(self, mean: float, values: Values) -> float:
         def squared(block: Block) -> Block:
             gaps = values[block.rows] - (mean if self._sizes is None else mean * self._sizes[block.rows])
@@ -113,11 +158,23 @@ class Design:
 
 
 def user_weights(rows: Rows, correlation: float) -> Floats:
-    """By user. A user's rows say less the more there are of them, so that no one user decides or blocks a verdict."""
-    control, canary = rows.counts_by_user
-    counts = control + canary
-    by_count = 1 / (1 + correlation * np.maximum(np.arange(counts.max(initial=0) + 1) - 1, 0))
-    weights: Floats = by_count.take(counts)
+    """Return the weight of each user's rows. They say less the more there are, so no one user decides a rollback."""
+    return _by_count(rows, lambda count: 1 / (1 + correlation * (count - 1)))
+
+
+def capped_weights(rows: Rows, cap: float) -> Floats:
+    """Return weights by user with which every row counts in full, but no user for more than `cap` rows."""
+    return _by_count(rows, lambda count: np.minimum(1, cap / count))
+
+
+def promotion_cap(full_rows: int, canary_rows: Numbers) -> Numbers:
+    """Return the cap of the test that promotes. It grows faster than that test's precision, so it hides no harm."""
+    return np.maximum(full_rows, canary_rows * _LARGEST_USER)
+
+
+def _by_count(rows: Rows, weight_of: Callable[[Indexes], Numbers]) -> Floats:
+    counts = rows.rows_by_user
+    weights: Floats = weight_of(np.maximum(np.arange(counts.max(initial=0) + 1), 1)).take(counts)
     return weights
 
 

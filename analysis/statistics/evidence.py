@@ -18,6 +18,8 @@ Prior = dict[float, float]
 # canary within dozens of users, and the small ones let an interval go on narrowing.
 HARM: Prior = {1 / 16: 0.005, 1 / 4: 0.005, 1 / 2: 0.01, 1: 0.02, 1.5: 0.84, 2.5: 0.05, 5: 0.03, 10: 0.02, 20: 0.02}
 SAFETY: Prior = {1 / 16: 0.01, 1 / 8: 0.02, 1 / 4: 0.04, 1 / 2: 0.14, 1: 0.62, 2: 0.1, 4: 0.04, 10: 0.03}
+# In margins, for a harm that begins late. Its test has so little of alpha that only large harms are worth its weight.
+LATE_HARM: Prior = {1.5: 0.1, 3: 0.2, 5.5: 0.3, 10: 0.15, 18: 0.15, 36: 0.1}
 # In standard deviations of a row, for metrics that have no margin.
 ANY_SIZE: Prior = {2.0**power: 1 / 10 for power in range(-8, 2)}
 

@@ -63,6 +63,19 @@ class Rows:
                 counts[version, block.users] = block.by_user(cells)
         return counts
 
+    @property
+    def rows_by_user(self) -> Indexes:
+        control, canary = self.counts_by_user
+        counts: Indexes = control + canary
+        return counts
+
+    @cached_property
+    def heaviest(self) -> tuple[int, int]:
+        """The rows of the user who has the most, and of the one who has the third most."""
+        users_with_at_least = np.cumsum(np.bincount(self.rows_by_user, minlength=1)[::-1])[::-1]
+        first, third = (max(int(np.count_nonzero(users_with_at_least >= rank)) - 1, 1) for rank in (1, 3))
+        return first, third
+
     def blocks(self, values: Values | None = None) -> list[Block]:
         """Of these values, or else of ones."""
         if values is None:

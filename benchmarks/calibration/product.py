@@ -1,66 +1,95 @@
 """One look at simulated traffic through the product's own path: from its samples, or all the way from events."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
 
-from benchmarks.calibration.traffic import MATURITY_SECONDS, Table, Traffic
+from benchmarks.calibration.traffic import MATURITY_SECONDS, Traffic
 from benchmarks.calibration.worlds import ALPHA, MARGINS
-from canaryloop.analysis import traffic_warnings, warnings
+from canaryloop.analysis import traffic_warnings
 from canaryloop.analysis.columns import Columns, known_name
 from canaryloop.analysis.compare import Question, assess
-from canaryloop.analysis.measure import Measurement, Yardstick
+from canaryloop.analysis.evaluate import Findings, evaluate, expressions
+from canaryloop.analysis.guard_tests import Tester
+from canaryloop.analysis.guards import choose_guards, share_alpha
+from canaryloop.analysis.measure import MetricSet
 from canaryloop.analysis.metrics import metric_named
-from canaryloop.analysis.options import Options
-from canaryloop.analysis.report import Report, ReportWarning, Verdict
-from canaryloop.analysis.samples import Sample, Samples
+from canaryloop.analysis.options import Options, Rules
+from canaryloop.analysis.report import Report, ReportWarning
+from canaryloop.analysis.samples import TIME_COLUMNS, Sample, Samples
 from canaryloop.analysis.settling.settle import settle
 from canaryloop.analysis.statistics.arrays import Flags, Indexes
 from canaryloop.analysis.statistics.overlap import mostly_apart, side_by_side
 from canaryloop.analysis.statistics.rows import Rows
-from canaryloop.analysis.verdict import decide
 from canaryloop.ingest.batch import check_events
 from canaryloop.settings import Settings
+from canaryloop.signals import SIGNALS, failure_bit
 from canaryloop.store.database import Store
 from canaryloop.store.events import insert_events
 
 START = datetime(2026, 9, 1, tzinfo=UTC)
 _VERSIONS = ("control", "canary")
-_YARDSTICK = Yardstick(
-    [metric_named(key) for key in MARGINS], {"outcome", "handoff", "cost", "latency"}, MARGINS, False
+_RULES = Rules(guards=tuple(MARGINS), alpha=ALPHA, maturity_minutes=MATURITY_SECONDS / 60)
+GUARDS = choose_guards(_RULES)
+_METRIC_SET = MetricSet(
+    [metric_named(key) for key in (*MARGINS, "declared_completion")],
+    {"signal", "handoff", "cost", "latency"},
+    GUARDS,
+    ignore_time=False,
 )
 # The product counts mixed sessions in SQL, so only a run from events reaches its own rule.
 _MOST_MIXED = 0.05
 
 
 def samples_at(traffic: Traffic, look: int) -> Samples:
-    sessions = traffic.sessions.columns
-    columns = {"completed": sessions["completion"], "handoff": sessions["handoff"], "cost_usd": sessions["cost"]}
-    outcome = np.where(sessions["declared"] > 0, sessions["completion"], np.nan)
-    return {
-        "sessions": _sample(traffic.sessions, look, columns | {"outcome": outcome}),
-        "turns": _sample(traffic.turns, look, {"latency_ms": traffic.turns.columns["latency_p95"]}),
-    }
+    return {table: _sample_at(traffic, look, table) for table in TIME_COLUMNS}
 
 
-def verdict_at(traffic: Traffic, look: int) -> tuple[Verdict, list[Measurement]]:
-    guards = _YARDSTICK.measure(samples_at(traffic, look), ALPHA)
-    verdict, _ = decide(guards, [], warnings_at(traffic, look), span=timedelta(0))
-    return verdict, guards
-
-
-def warnings_at(traffic: Traffic, look: int) -> list[ReportWarning]:
+def findings_at(traffic: Traffic, look: int) -> Findings:
+    """Return what the product's whole analysis finds at a look."""
+    mixed = [ReportWarning.block("mixed_sessions", "")] if mostly_mixed(traffic, np.array([look])).all() else []
+    now = START + timedelta(seconds=int(traffic.turns.counted_until[look]))
     samples, shares = samples_at(traffic, look), _shares(traffic, look)
-    mixed = mostly_mixed(traffic, np.array([look])).all()
-    return [
-        *warnings.no_overlap(samples, ignore_time=False),
-        *traffic_warnings.canary_silent(samples["turns"], shares),
-        *warnings.missing_signal(samples, ignore_time=False),
-        *traffic_warnings.sample_ratio(samples["sessions"], shares),
-        *([ReportWarning.block("mixed_sessions", "")] if mixed else []),
-    ]
+    return evaluate(samples, _METRIC_SET, _RULES, now, shares=shares, stored_warnings=lambda: mixed)
+
+
+def proves_harm(traffic: Traffic, look: int, key: str) -> bool:
+    """Return whether the product's tests of one guard prove harm at a look."""
+    metric = metric_named(key)
+    sample = _sample_at(traffic, look, metric.table)
+    tester = Tester(sample.trial(ignore_time=False), sample.known_values(metric.value))
+    tested = tester.test(metric, replace(GUARDS[key], holds_promotion=False), share_alpha(GUARDS, ALPHA)[key])
+    return tested is not None and tested.harm.proves_harm
+
+
+def _sample_at(traffic: Traffic, look: int, name: str) -> Sample:
+    table = traffic.turns if name == "turns" else traffic.sessions
+    count = table.counts[look]
+    own = {column: values[:count] for column, values in table.columns.items()}
+    if name == "turns":
+        values = {"latency_ms": own["latency_p95"]}
+    else:
+        completed, handoff = own["completion"] > 0, own["handoff"] > 0
+        values = {"completed": completed, "outcome": completed & (own["declared"] > 0), "handoff": handoff}
+        values |= {"cost_usd": own["cost"], "failure_signs": handoff * np.uint16(failure_bit("handoff"))}
+        values[known_name("outcome")] = own["declared"] > 0
+    return sample_of(name, table.user[:count], table.second[:count], table.canary[:count], values)
+
+
+def sample_of(table: str, user: Indexes, second: Indexes, canary: Flags, values: dict[str, np.ndarray]) -> Sample:
+    """Return mature rows as the product reads them. A flag that `values` lacks is false throughout."""
+    never = np.zeros_like(canary)
+    flags = {signal.column for signal in SIGNALS if signal.counted_in == table} | expressions(_METRIC_SET, table)
+    columns = {
+        "unit": user,
+        "second": (second + int(START.timestamp())).astype(np.uint32),
+        "on_canary": canary,
+        "mature": ~never,
+    }
+    return Sample.of(Columns(dict.fromkeys(flags, never) | columns | values), np.argsort(user << 32 | second))
 
 
 def ran_apart(traffic: Traffic, look: int) -> bool:
@@ -85,7 +114,7 @@ def mostly_mixed(traffic: Traffic, looks: Indexes) -> Flags:
 def reports_from_events(store: Store, traffic: Traffic, agent: str, looks: list[int]) -> Iterator[Report]:
     """Sends what has happened by each look, settles it, and asks what a rollout would ask."""
     settings, sent = Settings(), 0
-    options = Options(alpha=ALPHA, maturity_minutes=MATURITY_SECONDS / 60)
+    options = Options.model_validate(_RULES.model_dump())
     # An agent that has never handed off has no handoff guard, and these agents have a past.
     past = {"agent": agent, "session_id": "past", "time": START - timedelta(days=1)}
     events = [past | {"type": "turn", "turn_id": "0", "version": "old"}, past | {"type": "signal", "kind": "handoff"}]
@@ -123,19 +152,6 @@ def _events(traffic: Traffic, agent: str, rows: range) -> Iterator[dict[str, Any
             yield common | {"type": "outcome", "completed": bool(sessions.columns["completion"][session])}
         if first and sessions.columns["handoff"][session]:
             yield common | {"type": "signal", "kind": "handoff"}
-
-
-def _sample(table: Table, look: int, values: dict[str, np.ndarray]) -> Sample:
-    count = table.counts[look]
-    order = np.argsort(table.user[:count] << 32 | table.second[:count])
-    columns = {
-        "unit": table.user,
-        "second": (table.second + int(START.timestamp())).astype(np.uint32),
-        "on_canary": table.canary,
-        "mature": np.ones(count, dtype=bool),
-    }
-    known = {known_name(name): ~np.isnan(each) for name, each in values.items()}
-    return Sample.of(Columns(columns | values | known), order)
 
 
 def _shares(traffic: Traffic, look: int) -> traffic_warnings.Shares:

@@ -3,6 +3,7 @@
 It leaves out one rule, that a version's long pause is not tested, since no world here has such a pause.
 """
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +12,7 @@ from numba import njit
 from benchmarks.calibration.traffic import Table
 from canaryloop.analysis.statistics.arrays import Flags, Floats, Indexes
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS
-from canaryloop.analysis.statistics.design import ROWS_PER_PERIOD, USER_CORRELATION, Sums
+from canaryloop.analysis.statistics.design import ROWS_PER_PERIOD, USER_CORRELATION, Periods, Sums
 from canaryloop.analysis.statistics.rows import BUCKET_SECONDS
 
 _compiled = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
@@ -41,29 +42,35 @@ class Reducer:
         looks: Indexes,
         correlation: float = USER_CORRELATION,
         *,
+        caps: Floats | None = None,
         variance: bool = True,
         cut_at: Floats | None = None,
         above: tuple[Floats, Floats] | None = None,
-    ) -> Sums:
+    ) -> tuple[Sums, "PeriodTotals"]:
         """`cut_at` caps the canary's values. With `above`, a value is whether it exceeds its version's level.
 
-        Without `variance`, which is most of the work, the two fields on the difference's variance are NaN.
+        With `caps`, users are capped and not discounted. Without `variance`, which is most of the work, the fields on
+        the difference's variance are NaN.
         """
         levels = np.full((looks.size, 2), np.inf)
         if above:
             levels[:, 0], levels[:, 1] = above
         elif cut_at is not None:
             levels[:, 1] = cut_at
-        values, settings = self.table.columns[column], (correlation, ROWS_PER_PERIOD, USER_CORRELATION)
-        return Sums(
-            *_sums(self._user, self._starts, self._ends[looks], values, levels, bool(above), variance, *settings)
-        )
+        rows = (self._user, self._starts, self._ends[looks], self.table.columns[column])
+        settings = (*_weighing(looks, correlation, caps), ROWS_PER_PERIOD, USER_CORRELATION)
+        fields, periods = _sums(*rows, levels, bool(above), variance, *settings)
+        return Sums(*fields[:6]), PeriodTotals(periods, fields[5], fields[6])
 
-    def tail(self, looks: Indexes, tail: float, margin: float) -> tuple[Floats, Floats]:
+    def tail(self, looks: Indexes, tail: float, margin: float, caps: Floats | None = None) -> tuple[Floats, Floats]:
         """Control's latency with the share `tail` above it, and the canary's share above that plus the margin."""
-        settings = (tail, margin, USER_CORRELATION, ROWS_PER_PERIOD)
+        settings = (tail, margin, *_weighing(looks, USER_CORRELATION, caps), ROWS_PER_PERIOD)
         level, past = _tail(self._user, self._starts, self._ends[looks], *self._slowest_first, *settings)
         return level, past
+
+    def canary_rows(self, looks: Indexes) -> Indexes:
+        """How many of the canary's rows are tested at each look."""
+        return np.concatenate([[0], np.cumsum(np.diff(self._starts)[1::2])])[self._ends[looks]]
 
     @cached_property
     def _slowest_first(self) -> tuple[np.ndarray, ...]:
@@ -73,6 +80,43 @@ class Reducer:
         order = np.sort(bits << 32 | np.arange(bits.size))[::-1] & 0xFFFFFFFF
         cell = table.bucket * 2 + table.canary - 2 * table.bucket[self._starts[0]]
         return table.columns["latency_p95"][order], self._user[order], cell[order]
+
+
+@dataclass(frozen=True)
+class PeriodTotals:
+    """The product's `Periods` at many looks."""
+
+    table: Floats
+    """By look: control's mass, the canary's, their two totals and the canary's rows, each by period and then zeros."""
+    variance_factor: Floats
+    independent_factor: Floats
+
+    def at(self, place: int) -> Periods:
+        table = self.table[place][:, self.table[place, 4] > 0]
+        return Periods(table[:2], table[2:4], table[4], self.variance_factor[place], self.independent_factor[place])
+
+    def largest_late_rise(self, sign: int) -> Floats:
+        """By look, the most that any late span's squared harm is over its variance factor, were rows independent."""
+        return _largest_late_rise(self.table, self.independent_factor, sign)
+
+
+def _weighing(looks: Indexes, correlation: float, caps: Floats | None) -> tuple[float, Floats]:
+    return (correlation, np.full(looks.size, np.inf)) if caps is None else (0.0, caps.astype(float))
+
+
+@_compiled
+def _largest_late_rise(table, independent_factor, sign):
+    largest = np.zeros(table.shape[0])
+    for look in range(largest.size):
+        score = information = 0.0
+        for period in range(table.shape[2] - 1, -1, -1):
+            control, canary, on_control, on_canary, rows = table[look, :, period]
+            if rows:
+                score += sign * (on_canary * control - on_control * canary) / (control + canary)
+                information += control * canary / (control + canary)
+                largest[look] = max(largest[look], max(score, 0.0) ** 2 / information)
+        largest[look] /= independent_factor[look] * information
+    return largest
 
 
 @_compiled
@@ -88,10 +132,13 @@ def _row_with_enough_users(user, canary, start, fewest):
 
 
 @_compiled
-def _reweigh(user, start, stop, counts, weight, correlation):
+def _reweigh(user, start, stop, counts, weight, correlation, cap):
     for row in range(start, stop):
         weight[user[row]] = 1 / (1 + correlation * counts[user[row]])
         counts[user[row]] += 1
+    if cap < np.inf:
+        for person in range(counts.size):
+            weight[person] = min(1.0, cap / max(counts[person], 1.0))
 
 
 @_compiled
@@ -125,22 +172,24 @@ def _contrasts(mass):
 
 
 @_compiled
-def _sums(user, starts, ends, values, levels, indicator, variance, correlation, least, floor_correlation):
+def _sums(user, starts, ends, values, levels, indicator, variance, correlation, caps, least, floor_correlation):
     people = user.max() + 1
     counts, weight, counted = np.zeros(people), np.zeros(people), starts[0]
-    fields = np.full((6, ends.size), np.nan)
+    fields, periods = np.full((7, ends.size), np.nan), np.zeros((ends.size, 5, starts.size // 2))
     for look, buckets in enumerate(ends):
-        _reweigh(user, counted, starts[2 * buckets], counts, weight, correlation)
+        _reweigh(user, counted, starts[2 * buckets], counts, weight, correlation, caps[look])
         counted = starts[2 * buckets]
-        cell_mass, cell_total, squares = np.empty(2 * buckets), np.empty(2 * buckets), 0.0
+        cell_mass, cell_total, cell_squares = np.empty((3, 2 * buckets))
+        squares = 0.0
         for cell in range(2 * buckets):
-            level, weights, weighted = levels[look, cell & 1], 0.0, 0.0
+            level, weights, weighted, weight_squares = levels[look, cell & 1], 0.0, 0.0, 0.0
             for row in range(starts[cell], starts[cell + 1]):
                 value = np.float64(values[row] > level) if indicator else min(values[row], level)
                 weights += weight[user[row]]
+                weight_squares += weight[user[row]] ** 2
                 weighted += weight[user[row]] * value
                 squares += weight[user[row]] * value * value
-            cell_mass[cell], cell_total[cell] = weights, weighted
+            cell_mass[cell], cell_total[cell], cell_squares[cell] = weights, weighted, weight_squares
         period = _periods(starts, buckets, least)
         mass, total = _by_period(cell_mass, period), _by_period(cell_total, period)
         contrast, mean = _contrasts(mass), total.sum() / mass.sum()
@@ -148,6 +197,11 @@ def _sums(user, starts, ends, values, levels, indicator, variance, correlation, 
         fields[1, look] = np.sum(contrast * total)
         fields[2, look] = mean
         fields[3, look] = max(squares / mass.sum() - mean**2, 0.0)
+        fields[6, look] = np.sum(contrast**2 * _by_period(cell_squares, period))
+        periods[look, :2, : period[-1] + 1], periods[look, 2:4, : period[-1] + 1] = mass, total
+        periods[look, 4, : period[-1] + 1] = _by_period(np.diff(starts[: 2 * buckets + 1]).astype(np.float64), period)[
+            1
+        ]
         if not variance:
             continue
         means, by_user = (total[0] + total[1]) / (mass[0] + mass[1]), np.zeros((people, 3))
@@ -165,16 +219,16 @@ def _sums(user, starts, ends, values, levels, indicator, variance, correlation, 
             observed += (weight[person] * score) ** 2
             expected += weight[person] ** 2 * ((1 - floor_correlation) * apart + floor_correlation * together**2)
         fields[4, look], fields[5, look] = observed, expected
-    return fields
+    return fields, periods
 
 
 @_compiled
-def _tail(user, starts, ends, slowest, their_user, their_cell, tail, margin, correlation, least):
+def _tail(user, starts, ends, slowest, their_user, their_cell, tail, margin, correlation, caps, least):
     people = user.max() + 1
     counts, weight, counted = np.zeros(people), np.zeros(people), starts[0]
     found = np.zeros((2, ends.size))
     for look, buckets in enumerate(ends):
-        _reweigh(user, counted, starts[2 * buckets], counts, weight, correlation)
+        _reweigh(user, counted, starts[2 * buckets], counts, weight, correlation, caps[look])
         counted = starts[2 * buckets]
         cell_mass = np.empty(2 * buckets)
         for cell in range(2 * buckets):

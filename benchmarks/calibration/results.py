@@ -105,7 +105,7 @@ def race(results: Sequence[Result]) -> list[float]:
 def _cells(result: Result) -> list[str]:
     row = result.row
     cells = [row.label, _rate(result.rollbacks), _rate(result.promotions), count(result.median_users)]
-    cells.append("" if row.target is Target.NONE else judged(result.is_met))
+    cells.append(judged(result.is_met))
     if not row.has_peers:
         return [*cells, "", "", ""]
     for users in (result.gbstats, [run.t_test for run in result.runs], [run.kayenta for run in result.runs]):

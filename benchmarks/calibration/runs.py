@@ -38,7 +38,9 @@ def run(row: Row, seed: int, number: int, *, with_peers: bool, confirm: bool) ->
     users = [*traffic.canary_users.tolist(), math.inf]
     confirmed = None
     if confirm:
-        confirmed = all(product.verdict_at(traffic, look)[0] in allowed for look, allowed in _claims(ending).items())
+        confirmed = all(
+            product.findings_at(traffic, look).verdict in allowed for look, allowed in _claims(ending).items()
+        )
     if not with_peers:
         return Run(users[ending.rollback], users[ending.promotion], confirmed=confirmed)
     alarms = peers.alarms(traffic)
@@ -52,10 +54,10 @@ def agrees_from_events(store: Store, traffic: Traffic, agent: str) -> bool:
     """Whether reports from events have the verdicts that were claimed, and the numbers that they were based on."""
     claims = _claims(Watcher(traffic).ending())
     for look, report in zip(claims, product.reports_from_events(store, traffic, agent, list(claims)), strict=True):
-        verdict, guards = product.verdict_at(traffic, look)
+        findings = product.findings_at(traffic, look)
+        verdict, guards = findings.verdict, [each for each in findings.measurements if each.result.guard]
         blocks = [
-            {warning.code for warning in found if warning.blocks}
-            for found in (report.warnings, product.warnings_at(traffic, look))
+            {warning.code for warning in found if warning.blocks} for found in (report.warnings, findings.warnings)
         ]
         numbers = _numbers([report.metrics[guard.metric.key] for guard in guards])
         if not (

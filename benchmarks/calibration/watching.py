@@ -6,19 +6,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.calibration import product
-from benchmarks.calibration.reducer import Reducer
+from benchmarks.calibration.reducer import PeriodTotals, Reducer
 from benchmarks.calibration.traffic import LOOKS, Traffic
 from benchmarks.calibration.worlds import ALPHA, MARGINS
-from canaryloop.analysis.metrics import metric_named
+from canaryloop.analysis.metrics import Metric, metric_named
 from canaryloop.analysis.statistics import checks
-from canaryloop.analysis.statistics.arrays import Floats, Indexes
-from canaryloop.analysis.statistics.bounds import Risk, cost_margin, mean_sides, runaway_cost, tail_sides, watch_side
-from canaryloop.analysis.statistics.design import Sums
+from canaryloop.analysis.statistics.arrays import Flags, Floats, Indexes
+from canaryloop.analysis.statistics.bounds import Risk, mean_sides, runaway_cost, tail_sides, watch_side
+from canaryloop.analysis.statistics.changes import SCREEN_SLACK, suspect_starts
+from canaryloop.analysis.statistics.design import Sums, promotion_cap
 from canaryloop.analysis.statistics.rows import Rows
 
 _RISK = Risk.shared(ALPHA, len(MARGINS))
 # Looks are taken this many at a time, so that little is worked out past a rollback.
 _BLOCK = 40
+# No start in these worlds has more of the weight than this.
+_HEAVIEST_START = 0.1
+_RUNAWAY_ROOM = 1.5
 
 
 @dataclass(frozen=True)
@@ -30,62 +34,83 @@ class Ending:
 
 
 class MeanGuard:
-    def __init__(self, key: str, reducer: Reducer) -> None:
-        self._metric, self._reducer = metric_named(key), reducer
+    def __init__(self, key: str, reducer: Reducer, traffic: Traffic) -> None:
+        self._metric, self._reducer, self._traffic = metric_named(key), reducer, traffic
+        self._margin = product.GUARDS[key].margin
 
     def harmed(self, looks: Indexes) -> Indexes:
         looks = looks[self._reducer.testable[looks]]
-        sums = self.sums(looks, variance=False)
-        margin = self._margin(sums)
+        sums, periods = self.sums(looks, variance=False)
+        margin = self._margin.at(sums.control)
         past = sums.difference > margin
-        if not past.any():
-            return looks[past]
-        ceiling = runaway_cost(sums.control, margin)[past] if self._metric.relative_margin else None
-        cut = self.sums(looks[past], cut_at=ceiling)
-        rollback, _ = mean_sides(cut, margin[past], _RISK, share=self._metric.unit == "share")
-        return looks[past][rollback.proves(cut.difference)]
+        # Runaway costs, which the product cuts first, can make the variance look several times what it finds.
+        variance = sums.pooled_variance / (_RUNAWAY_ROOM if self._metric.relative_margin else 1)
+        wanted = past | _may_be_late(periods, variance, -1 if self._metric.better == "higher" else 1)
+        if not wanted.any():
+            return looks[wanted]
+        ceiling = runaway_cost(sums.control, margin)[wanted] if self._metric.relative_margin else None
+        cut, periods = self.sums(looks[wanted], cut_at=ceiling)
+        rollback, _ = mean_sides(cut, margin[wanted], _RISK, share=self._metric.is_rate)
+        proven = past[wanted] & rollback.proves(cut.difference)
+        return _with_late_harms(self._traffic, self._metric, looks[wanted], proven, cut, periods)
 
     def safe(self, looks: Indexes) -> Indexes:
+        """Return the looks that pass the test that promotes. The product may still hold some for its estimates."""
         looks = looks[self._reducer.testable[looks]]
-        sums = self.sums(looks, self._metric.promotion_correlation)
-        margin = self._margin(sums)
-        _, promotion = mean_sides(sums, margin, _RISK, share=self._metric.unit == "share")
-        looks = looks[promotion.proves(margin - sums.difference)]
-        if self._metric.promotion_correlation is None:
-            return looks
-        shown = self.sums(looks, variance=False)
-        return looks[shown.difference <= self._margin(shown)]
+        sums, _ = self.sums(looks, caps=promotion_cap(self._metric.full_rows, self._reducer.canary_rows(looks)))
+        margin = self._margin.at(sums.control)
+        _, promotion = mean_sides(sums, margin, _RISK, share=self._metric.is_rate)
+        return looks[promotion.proves(margin - sums.difference)]
 
-    def sums(self, looks: Indexes, correlation: float | None = None, **options: object) -> Sums:
-        correlation = self._metric.correlation if correlation is None else correlation
-        sums = self._reducer.sums(self._metric.key, looks, correlation, **options)
-        return sums.mirrored() if self._metric.better == "higher" else sums
-
-    def _margin(self, sums: Sums) -> Floats:
-        margin = MARGINS[self._metric.key]
-        return cost_margin(margin, sums.control) if self._metric.relative_margin else np.full_like(sums.control, margin)
+    def sums(self, looks: Indexes, **options: object) -> tuple[Sums, PeriodTotals]:
+        sums, periods = self._reducer.sums(self._metric.key, looks, self._metric.correlation, **options)
+        return sums.mirrored() if self._metric.better == "higher" else sums, periods
 
 
 class TailGuard:
-    def __init__(self, key: str, reducer: Reducer) -> None:
-        self._key, self._reducer, self._margin, self._tail = key, reducer, MARGINS[key], 1 - metric_named(key).quantile
+    def __init__(self, key: str, reducer: Reducer, traffic: Traffic) -> None:
+        self._metric, self._reducer, self._traffic = metric_named(key), reducer, traffic
+        self._key, self._margin, self._tail = key, MARGINS[key], 1 - self._metric.quantile
 
     def harmed(self, looks: Indexes) -> Indexes:
         looks = looks[self._reducer.testable[looks]]
         level, past_margin = self._reducer.tail(looks, self._tail, self._margin)
         past = past_margin > self._tail + 1e-9
-        if not past.any():
-            return looks[past]
-        slow = self._reducer.sums(self._key, looks[past], above=(level[past], level[past]))
+        slow, periods = self._reducer.sums(self._key, looks, above=(level, level), variance=False)
+        wanted = past | _may_be_late(periods, slow.pooled_variance, 1)
+        if not wanted.any():
+            return looks[wanted]
+        slow, periods = self._reducer.sums(self._key, looks[wanted], above=(level[wanted], level[wanted]))
         rollback, _ = tail_sides(slow, slow, self._tail, _RISK)
-        return looks[past][rollback.proves(slow.canary - self._tail)]
+        proven = past[wanted] & rollback.proves(slow.canary - self._tail)
+        return _with_late_harms(self._traffic, self._metric, looks[wanted], proven, slow, periods)
 
     def safe(self, looks: Indexes) -> Indexes:
+        """Return the looks that pass the test that promotes. The product may still hold some for its estimates."""
         looks = looks[self._reducer.testable[looks]]
-        level, _ = self._reducer.tail(looks, self._tail, self._margin)
-        past_margin = self._reducer.sums(self._key, looks, above=(level, level + self._margin * level))
+        caps = promotion_cap(self._metric.full_rows, self._reducer.canary_rows(looks))
+        level, _ = self._reducer.tail(looks, self._tail, self._margin, caps)
+        past_margin, _ = self._reducer.sums(self._key, looks, caps=caps, above=(level, level + self._margin * level))
         _, promotion = tail_sides(past_margin, past_margin, self._tail, _RISK)
         return looks[promotion.proves(self._tail - past_margin.canary)]
+
+
+def _may_be_late(periods: PeriodTotals, row_variance: Floats, sign: int) -> Flags:
+    """Return a mask of the looks at which the product's screen for a late harm could pass, at its heaviest start."""
+    needed = -np.log(_RISK.late * _HEAVIEST_START)
+    return SCREEN_SLACK * periods.largest_late_rise(sign) / 2 > needed * row_variance
+
+
+def _with_late_harms(
+    traffic: Traffic, metric: Metric, looks: Indexes, proven: Flags, sums: Sums, periods: PeriodTotals
+) -> Indexes:
+    """Return the proven looks, and those at which the product itself finds a late harm."""
+    is_rate = metric.is_rate or metric.quantile is not None
+    for place in np.flatnonzero(~proven):
+        harm = periods.at(place).mirrored() if metric.better == "higher" else periods.at(place)
+        if suspect_starts(harm, sums.pooled_variance[place], _RISK.late, is_rate=is_rate):
+            proven[place] = product.proves_harm(traffic, looks[place], metric.key)
+    return looks[proven]
 
 
 class Watcher:
@@ -93,7 +118,9 @@ class Watcher:
         self._traffic = traffic
         self._sessions = Reducer(traffic.sessions)
         self.guards = {
-            key: TailGuard(key, Reducer(traffic.turns)) if key == "latency_p95" else MeanGuard(key, self._sessions)
+            key: TailGuard(key, Reducer(traffic.turns), traffic)
+            if key == "latency_p95"
+            else MeanGuard(key, self._sessions, traffic)
             for key in MARGINS
         }
 
@@ -119,19 +146,18 @@ class Watcher:
         # The order only saves time: the guard that is likeliest to fail goes first.
         for key in sorted(self.guards, key=lambda key: key not in self._traffic.world.harm):
             looks = self.guards[key].safe(looks) if looks.size else looks
-        # The cheap checks spare most looks the product's whole list of warnings.
+        # The cheap checks spare most looks the product's whole analysis.
         return (
             int(look)
             for look in looks
-            if not self._handoffs_overdue(look)
-            and not any(warning.blocks for warning in product.warnings_at(self._traffic, look))
+            if not self._handoffs_overdue(look) and product.findings_at(self._traffic, look).verdict == "promote"
         )
 
     def _with_coverage(self, looks: Indexes) -> Indexes:
         looks = looks[self._sessions.testable[looks]]
         if self._traffic.sessions.columns["declared"].all():
             return looks
-        sums = self._sessions.sums("declared", looks)
+        sums, _ = self._sessions.sums("declared", looks)
         with np.errstate(divide="ignore", invalid="ignore"):
             return looks[~watch_side(sums, checks.COVERAGE_ALPHA).proves(np.abs(sums.difference))]
 
@@ -139,7 +165,7 @@ class Watcher:
         table = self._traffic.sessions
         so_far = slice(table.counts[look])
         rows = Rows(table.user[so_far], table.bucket[so_far], table.canary[so_far])
-        return checks.overdue_handoffs(rows, table.columns["handoff"][so_far] > 0) >= checks.OVERDUE_HANDOFFS
+        return checks.overdue(rows, table.columns["handoff"][so_far] > 0) >= checks.OVERDUE_HANDOFFS
 
 
 def _first(looks: Iterable[int]) -> int:

@@ -15,7 +15,6 @@ class Target(Enum):
     SPARED = "Identical: at most 5% rolled back"
     HELD = "On or past a margin: at most 5% promoted"
     CAUGHT = "Harmful: at least 95% rolled back"
-    NONE = "A known weak spot, where the 5% does not hold"
 
     def is_met(self, rolled_back: float, promoted: float) -> bool:
         return {
@@ -23,7 +22,6 @@ class Target(Enum):
             Target.PROMOTED: rolled_back <= ALPHA and promoted >= 0.9,
             Target.HELD: promoted <= ALPHA,
             Target.CAUGHT: rolled_back >= 0.95,
-            Target.NONE: True,
         }[self]
 
 
@@ -91,14 +89,17 @@ ROWS = [
             (f"drift-{guard}", f"{label}, flattered by drift", _on_margin(_RAMP, guard, drift="improves"))
             for guard, label in _ON_MARGIN.items()
         ),
-        ("heavy-margin", "Cost +15%, all from heavy users", _on_margin(_HEAVY, "cost")),
+        *(
+            (f"heavy-margin-{guard}", f"{label}, all from heavy users", _on_margin(_HEAVY, guard))
+            for guard, label in _ON_MARGIN.items()
+        ),
+        ("heavy-handoff", "Handoff 5 to 8%, all from heavy users", replace(_HEAVY, harm={"handoff": 0.03})),
         ("heavy-cost", "Cost +18%, all from heavy users", replace(_HEAVY, harm={"cost": 0.18})),
         ("no-outcomes", "Sends no outcomes", _on_margin(_STEADY, "completion", stops=("outcome", 0))),
         ("half-outcomes", "Stops sending outcomes half-way", _on_margin(_STEADY, "completion", stops=("outcome", 0.5))),
         ("no-handoffs", "Sends no handoffs", _on_margin(_STEADY, "handoff", stops=("handoff", 0))),
         ("half-handoffs", "Stops sending handoffs half-way", _on_margin(_STEADY, "handoff", stops=("handoff", 0.5))),
     ),
-    Row("heavy-handoff", "Handoff 5 to 8%, all from heavy users", replace(_HEAVY, harm={"handoff": 0.03}), Target.NONE),
     *_rows(
         Target.CAUGHT,
         *((f"harm-{guard}", label, replace(_LARGE, harm={guard: harm})) for guard, label, harm in _HARMS),

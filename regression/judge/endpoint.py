@@ -56,6 +56,22 @@ class _Completion(BaseModel):
     usage: _Usage | None = None
 
 
+def fingerprint(settings: Settings, prompt: Prompt) -> str:
+    """Return a hash of all that is sent for a prompt, which leaves out where to."""
+    return _hash([_request(settings, prompt), settings.judge_parameters])
+
+
+def _request(settings: Settings, prompt: Prompt) -> dict[str, Any]:
+    schema = {"name": "verdict", "strict": True, "schema": prompt.shape.model_json_schema()}
+    formats: dict[str, dict[str, Any]] = {
+        "json_schema": {"response_format": {"type": "json_schema", "json_schema": schema}},
+        "json_object": {"response_format": {"type": "json_object"}},
+        "text": {},
+    }
+    messages = [{"role": "system", "content": prompt.instructions}, {"role": "user", "content": prompt.material}]
+    return {"model": settings.judge_model, "messages": messages, **formats[settings.judge_format]}
+
+
 class Endpoint:
     def __init__(self, settings: Settings, cache_dir: Path | None) -> None:
         assert settings.judge_url
@@ -84,15 +100,11 @@ class Endpoint:
     async def aclose(self) -> None:
         await self._client.close()
 
-    def fingerprint(self, prompt: Prompt) -> str:
-        """Of all that is sent, which leaves out where to."""
-        return _hash([self._request(prompt), self._settings.judge_parameters])
-
     async def ask(self, prompt: Prompt) -> Asked:
         """Never raises. A reply from the cache costs nothing."""
         if self._cache_dir is None:
             return await self._ask_afresh(prompt)
-        name = _hash([str(self._settings.judge_url), self.fingerprint(prompt)])
+        name = _hash([str(self._settings.judge_url), fingerprint(self._settings, prompt)])
         file = self._cache_dir / name[:2] / f"{name}.json"
         # Equal answers wait for one reply, or the judge's own wavering would make a case look unstable.
         async with self._under_way[name]:
@@ -103,16 +115,6 @@ class Endpoint:
                 _keep(file, asked.fields)
             return asked
 
-    def _request(self, prompt: Prompt) -> dict[str, Any]:
-        schema = {"name": "verdict", "strict": True, "schema": prompt.shape.model_json_schema()}
-        formats: dict[str, dict[str, Any]] = {
-            "json_schema": {"response_format": {"type": "json_schema", "json_schema": schema}},
-            "json_object": {"response_format": {"type": "json_object"}},
-            "text": {},
-        }
-        messages = [{"role": "system", "content": prompt.instructions}, {"role": "user", "content": prompt.material}]
-        return {"model": self._settings.judge_model, "messages": messages, **formats[self._settings.judge_format]}
-
     async def _ask_afresh(self, prompt: Prompt) -> Asked:
         settings = self._settings
         # The client's timeout is for silence, and would never end a reply that trickles.
@@ -120,7 +122,7 @@ class Endpoint:
         try:
             async with self._slots, asyncio.timeout(deadline):
                 response = await self._client.chat.completions.with_raw_response.create(
-                    **self._request(prompt), extra_body=settings.judge_parameters, extra_headers=self._headers
+                    **_request(settings, prompt), extra_body=settings.judge_parameters, extra_headers=self._headers
                 )
             completion = _Completion.model_validate_json(response.content)
         except Exception as error:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import TYPE_CHECKING, Literal
 
+from canaryloop.errors import InputError
 from canaryloop.regression.judge import prompts
 from canaryloop.regression.judge.calibrations import warning_for
 from canaryloop.regression.judge.prompts import Answer
@@ -39,8 +40,7 @@ class Judge:
 
     def __init__(self, endpoint: "Endpoint", rubric: Rubric, settings: Settings) -> None:
         self._endpoint, self._rubric = endpoint, rubric
-        asked = endpoint.fingerprint(prompts.grading(rubric, _SPECIMEN))
-        self.fingerprint = sha256((asked + rubric.model_dump_json()).encode()).hexdigest()[:16]
+        self.fingerprint = _fingerprint(settings, rubric)
         """Of the model, its parameters, the rubric and the prompt. A calibration holds only for the same."""
         self.used = JudgeUsed(
             model=settings.judge_model or "",
@@ -105,6 +105,24 @@ def answer_to(case: Case, question: str, reply: Reply) -> Answer:
     evidence = case.expected.evidence or [passage for passage in reply.evidence or () if passage.strip()]
     expected = {"reference": case.expected.answer, "criteria": case.expected.criteria, "evidence": evidence}
     return answer.model_copy(update=expected)
+
+
+def judges_live_calibrated(settings: Settings) -> bool:
+    """Whether the judge scores live sessions and has a calibration that holds. The file is read at each call."""
+    if not settings.judge_daily_cap:
+        return False
+    try:
+        own = _fingerprint(settings, load_rubric(settings.judge_rubric))
+    except InputError:
+        return False
+    return warning_for(settings.judge_calibration_file, own, settings.judge_min_agreement) is None
+
+
+def _fingerprint(settings: Settings, rubric: Rubric) -> str:
+    from canaryloop.regression.judge.endpoint import fingerprint  # The client is slow to import.
+
+    asked = fingerprint(settings, prompts.grading(rubric, _SPECIMEN))
+    return sha256((asked + rubric.model_dump_json()).encode()).hexdigest()[:16]
 
 
 @asynccontextmanager

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from canaryloop.analysis.compare import compare
 from canaryloop.analysis.options import Options
 from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.statistics.design import USER_CORRELATION, Design, user_weights
 from canaryloop.ingest.batch import check_events
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_events
@@ -62,6 +63,10 @@ def report_on(store, events, settings=SETTINGS, *, now=NOW, **asked):
     add(store, events, now)
     settle(store, settings)
     return read_report(store, settings, now=now, **asked)
+
+
+def usual_design(rows, sizes=None):
+    return Design(rows, user_weights(rows, USER_CORRELATION), sizes)
 
 
 def sessions(version, count, *, first_minute=0, completed=None, handoff=0.0, **fields):

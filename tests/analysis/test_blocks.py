@@ -7,11 +7,11 @@ import pytest
 
 from canaryloop.analysis.statistics import blocks
 from canaryloop.analysis.statistics.bounds import Risk, bound_quantile
-from canaryloop.analysis.statistics.checks import overdue_handoffs
+from canaryloop.analysis.statistics.checks import overdue
 from canaryloop.analysis.statistics.classic import plain_values, single_look_p_value
-from canaryloop.analysis.statistics.design import Design
 from canaryloop.analysis.statistics.distributions import Distributions
 from canaryloop.analysis.statistics.rows import Rows
+from tests.analysis.given import usual_design
 
 COUNT = 3000
 
@@ -21,7 +21,7 @@ def figures(rows):
     size = rows.user.size
     money, counts = rng.lognormal(size=size), rng.integers(1, 9, size, dtype="u4")
     rare, common = rng.random(size) < 0.1, rng.random(size) < 0.9
-    found = [*rows.users, overdue_handoffs(rows, rare & (rows.bucket < 15))]
+    found = [*rows.users, overdue(rows, rare & (rows.bucket < 15))]
     for values, sizes in (
         (money, None),
         (counts, None),
@@ -30,10 +30,10 @@ def figures(rows):
         (money, counts),
         (money, common),
     ):
-        found += [*astuple(Design(rows, 0.2, sizes).sums(values)), *plain_values(rows, values, sizes)]
+        found += [*astuple(usual_design(rows, sizes).sums(values)), *plain_values(rows, values, sizes)]
         found += [] if sizes is common else [single_look_p_value(rows, values, sizes)]
     distributions = Distributions(rows, money)
-    bounds, _ = bound_quantile(Design(rows, 0.2), distributions, 0.95, 0.15, Risk.shared(0.05, 4))
+    bounds, *_ = bound_quantile(usual_design(rows), distributions, 0.95, 0.15, Risk.shared(0.05, 4))
     return [
         *found,
         bounds.difference,
@@ -72,7 +72,7 @@ def test_a_part_of_the_rows_keeps_its_users_apart(in_order):
 
 def test_counts_are_summed_as_the_same_floats_are_even_past_32_bits():
     rows, counts = Rows(*columns(in_order=True)), np.random.default_rng(2).integers(2**32, size=COUNT, dtype="u4")
-    design, floats = Design(rows, 0.2), counts.astype(float)
+    design, floats = usual_design(rows), counts.astype(float)
 
     assert design.sums(counts) == design.sums(floats)
     assert plain_values(rows, counts) == pytest.approx([floats[~rows.canary].mean(), floats[rows.canary].mean()])

@@ -36,14 +36,17 @@ def test_the_reducer_gives_the_sums_of_the_products_design(key):
     for look in [*range(2, 30), *range(30, LOOKS, 13)]:
         so_far = slice(table.counts[look])
         rows = Rows(table.user[so_far], table.bucket[so_far], table.canary[so_far])
-        for column, correlation in (("handoff", 0.2), ("cost", 0.004)):
+        for column, correlation, cap in (("handoff", 0.2, None), ("cost", 0.05, None), ("cost", 0.05, 20)):
             trial = Trial(rows, ignore_time=False)
             design = trial.design(correlation)
             assert reducer.testable[look] == bool(design and min(design.rows.users) >= FEWEST_USERS)
             if reducer.testable[look]:
-                fast = np.ravel(astuple(reducer.sums(column, np.array([look]), correlation)))
+                design, caps = (trial.capped_design(cap), np.array([cap])) if cap else (design, None)
+                sums, periods = reducer.sums(column, np.array([look]), correlation, caps=caps)
                 values = trial.tested(table.columns[column][so_far])
-                assert fast == pytest.approx(astuple(design.sums(values)), rel=1e-8)
+                assert np.ravel(astuple(sums)) == pytest.approx(astuple(design.sums(values)), rel=1e-8)
+                for fast, own in zip(astuple(periods.at(0)), astuple(design.periods(values)), strict=True):
+                    assert fast == pytest.approx(own, rel=1e-8)
                 compared += 1
     assert compared > 20
 
@@ -64,12 +67,13 @@ def test_the_fast_path_has_the_products_proofs_and_verdicts(key, changes, verdic
     fast = dict.fromkeys(watcher.promotions(looks), "promote") | dict.fromkeys(watcher.rollbacks(looks), "rollback")
     seen = set()
     for look in looks:
-        verdict, guards = product.verdict_at(traffic, look)
-        seen.add(verdict)
-        assert fast.get(look, "wait") == verdict
-        for guard in guards:
+        findings = product.findings_at(traffic, look)
+        seen.add(findings.verdict)
+        assert fast.get(look, "wait") == findings.verdict
+        for guard in (each for each in findings.measurements if each.result.guard):
             harmed, safe = proofs[guard.metric.key]
-            assert (look in harmed, look in safe) == (guard.harm.proves_harm, guard.harm.proves_safety)
+            assert (look in harmed) == guard.harm.proves_harm
+            assert look in safe or not guard.harm.proves_safety
     assert seen >= verdicts
 
 

@@ -7,6 +7,8 @@ from tests.support import ROOT
 def manual_row(metric):
     margin = metric.default_margin
     shown = "" if margin is None else f"{margin:.0%}" if metric.relative_margin else f"{margin * 100:g} points"
+    if metric.least_margin:
+        shown = f"watched: {metric.least_margin * 100:g} points{' or more' * (metric.better == 'lower')}"
     return f"| `{metric.key}` | {metric.meaning} | {metric.better} | {shown} | {', '.join(metric.needs)} |"
 
 

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from pydantic import ValidationError
 
+from canaryloop.analysis.metrics import DEFAULT_GUARDS
 from canaryloop.analysis.options import Options, Rules
 from canaryloop.settings import Settings
 
@@ -34,7 +35,7 @@ def test_options_read_the_same_from_strings_as_from_json():
 
 def test_fixed_rules_depend_on_no_default_and_survive_storage():
     fixed = Rules(margins="reask=1pt,steps=2,cost=0.000001", deadline="48h").fixed(Settings(maturity_minutes=5), START)
-    assert fixed.guards == ("completion", "handoff", "cost", "latency_p95", "error", "reask", "steps")
+    assert fixed.guards == (*DEFAULT_GUARDS, "steps")
     assert (fixed.maturity_minutes, fixed.deadline, fixed.margins["handoff"]) == (5, START + timedelta(days=2), 0.02)
     stored = Rules.model_validate_json(fixed.model_dump_json())
     assert stored.model_dump() == fixed.model_dump() == stored.fixed(Settings(), None).model_dump()
@@ -45,7 +46,7 @@ def test_fixed_rules_depend_on_no_default_and_survive_storage():
     [
         ({"guards": "handof"}, "The nearest is 'handoff'"),
         ({"guards": ""}, "at least 1"),
-        ({"guards": "reask"}, "no default margin"),
+        ({"guards": "steps"}, "no default margin"),
         ({"margins": "score:q=1"}, "needs a direction"),
         ({"margins": "handoff=2"}, "like 2pt or 0.02"),
         ({"margins": "handoff=2%"}, "like 2pt or 0.02"),

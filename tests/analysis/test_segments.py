@@ -9,11 +9,11 @@ def scenario_of(number):
     return "退款" if number % 20 == 3 else "rare" if number % 500 == 0 else None if number % 20 == 7 else "faq"
 
 
-def test_a_harm_in_one_segment_shows_though_the_total_is_fine(store):
+def test_a_harm_in_one_segment_blocks_promotion_though_the_total_is_fine(store):
     fields = {"scenario": scenario_of, "attributes": lambda number: {"tier": "ab"[number // 20 % 2]}}
     events = sessions(CONTROL, 2000, cost_usd=0.01, **fields)
     events += sessions(CANARY, 2000, cost_usd=lambda number: 0.02 if number % 20 == 3 else 0.01, **fields)
-    report = report_on(store, events)
+    report = report_on(store, events, guards="cost")
     assert {segment.value: segment.status for segment in report.segments} == {
         "faq": "within_margin",
         None: "within_margin",
@@ -24,12 +24,12 @@ def test_a_harm_in_one_segment_shows_though_the_total_is_fine(store):
     assert (refunds.metrics["cost"].canary, refunds.arms.canary.sessions) == (pytest.approx(0.02), 100)
     assert refunds.metrics.keys() == report.metrics.keys()
     (warning,) = report.warnings
-    assert (report.verdict, warning.code, warning.blocks) == ("promote", "segment_harm", False)
+    assert (report.verdict, warning.code, warning.blocks) == ("wait", "segment_harm", True)
     assert warning.message.startswith("Where scenario is '退款', cost is proven worse")
-    assert "a segment is proven harmed" in report.reason
+    assert warning.message in report.reason
 
     # More segments share the same alpha, so each one's interval is wider.
-    finer = read_report(store, by="scenario,attributes.tier")
+    finer = read_report(store, by="scenario,attributes.tier", guards="cost")
     assert [segment.value for segment in finer.segments if segment.by != "scenario"] == ["a", "b"]
     again = next(segment for segment in finer.segments if segment.value == "退款")
     assert again.metrics["cost"].interval[0] < refunds.metrics["cost"].interval[0]

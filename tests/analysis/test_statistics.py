@@ -10,10 +10,11 @@ from scipy import stats
 from canaryloop.analysis.statistics import trial
 from canaryloop.analysis.statistics.bounds import Bounds, Risk, bound_quantile, guard_mean, promoted_by, watch_mean
 from canaryloop.analysis.statistics.classic import single_look_p_value
-from canaryloop.analysis.statistics.design import USER_CORRELATION, Design
+from canaryloop.analysis.statistics.design import USER_CORRELATION
 from canaryloop.analysis.statistics.distributions import Distributions
 from canaryloop.analysis.statistics.evidence import ANY_SIZE, HARM, SAFETY, Side
 from canaryloop.analysis.statistics.rows import Rows
+from tests.analysis.given import usual_design
 
 RISK = Risk.shared(0.05, 4)
 
@@ -53,14 +54,14 @@ def by_hand(rows, values, correlation):
 def test_the_sums_equal_a_count_by_hand(seed):
     rng = np.random.default_rng(seed)
     rows, values = random_rows(rng, 300, 70, 5 + 20 * seed), rng.lognormal(size=300)
-    sums = Design(rows, 0.2).sums(values)
+    sums = usual_design(rows).sums(values)
     assert (sums.difference, sums.observed_variance, sums.variance_factor) == pytest.approx(by_hand(rows, values, 0.2))
 
 
 @pytest.mark.parametrize("share_set", [0, 0.1, 0.9, 1])
 def test_flags_have_the_sums_of_the_same_zeros_and_ones(share_set):
     rng = np.random.default_rng(0)
-    design, flags = Design(random_rows(rng, 300, 70, 20), 0.2), rng.random(300) < share_set
+    design, flags = usual_design(random_rows(rng, 300, 70, 20)), rng.random(300) < share_set
     assert astuple(design.sums(flags)) == pytest.approx(astuple(design.sums(flags.astype(float))))
 
 
@@ -79,7 +80,7 @@ def test_a_plain_quantile_is_the_nearest_rank(count, choices):
 def test_the_share_from_a_level_is_that_of_the_sums(choices):
     rng = np.random.default_rng(0)
     rows, values = random_rows(rng, 600, 150, 10), rng.choice(choices, 600)
-    design, distributions = Design(rows, 0.2), Distributions(rows, values)
+    design, distributions = usual_design(rows), Distributions(rows, values)
     for level in choices:
         sums = design.sums(values >= level)
         shares = [distributions.share_from(design, level, canary=canary) for canary in (False, True)]
@@ -110,7 +111,7 @@ def test_a_ramp_over_a_drifting_baseline_shows_no_difference():
     canary = rng.random(bucket.size) < np.array([0.05, 0.25, 0.5])[bucket]
     values = (rng.random(bucket.size) < np.array([0.02, 0.08, 0.16])[bucket]).astype(float)
     assert values[canary].mean() - values[~canary].mean() > 0.035
-    bounds = guard_mean(Design(Rows(np.arange(bucket.size), bucket, canary), 0.2).sums(values), 0.02, RISK, share=True)
+    bounds = guard_mean(usual_design(Rows(np.arange(bucket.size), bucket, canary)).sums(values), 0.02, RISK, share=True)
     assert bounds.lower < 0 < bounds.upper < 0.02
 
 
@@ -119,20 +120,20 @@ def test_one_user_with_hundreds_of_failures_proves_no_harm():
     rows = Rows(user, np.zeros_like(user), (user % 2 == 0))
     values = ((user % 40 < 2) | (user == 2000)).astype(float)
     assert values[rows.canary].mean() > 0.3
-    bounds = guard_mean(Design(rows, 0.2).sums(values), 0.02, RISK, share=True)
+    bounds = guard_mean(usual_design(rows).sums(values), 0.02, RISK, share=True)
     assert bounds.lower < 0 < bounds.difference < 0.006
 
 
 def test_a_small_canary_with_no_events_is_not_yet_within_the_margin():
     user = np.arange(5000)
     rows = Rows(user, np.zeros_like(user), user < 60)
-    bounds = guard_mean(Design(rows, 0.2).sums((user >= 4990).astype(float)), 0.02, RISK, share=True)
+    bounds = guard_mean(usual_design(rows).sums((user >= 4990).astype(float)), 0.02, RISK, share=True)
     assert bounds.upper > 0.02
 
 
 def test_values_that_never_vary_give_no_bounds():
     rows = random_rows(np.random.default_rng(0), 500, 200, 10)
-    bounds = watch_mean(Design(rows, 0.2).sums(np.full(500, 0.1)), 0.05)
+    bounds = watch_mean(usual_design(rows).sums(np.full(500, 0.1)), 0.05)
     assert (bounds.difference, bounds.lower, bounds.upper, bounds.p_value) == (0, -np.inf, np.inf, None)
 
 
@@ -142,7 +143,7 @@ def test_latency_is_bounded_in_milliseconds(slowdown, proven_worse, within_margi
     rows = Rows(np.arange(30_000), rng.integers(50, size=30_000), rng.random(30_000) < 0.3)
     values = rng.lognormal(7, 0.5, 30_000) * np.where(rows.canary, slowdown, 1)
     truth = stats.lognorm.ppf(0.95, 0.5, scale=np.exp(7)) * (slowdown - 1)
-    bounds, _ = bound_quantile(Design(rows, 0.2), Distributions(rows, values), 0.95, 0.15, RISK)
+    bounds, *_ = bound_quantile(usual_design(rows), Distributions(rows, values), 0.95, 0.15, RISK)
     assert bounds.lower < truth < bounds.upper
     assert (bounds.lower > 0, bounds.upper <= bounds.margin) == (proven_worse, within_margin)
 
@@ -172,7 +173,7 @@ def test_a_promotion_tests_bound_is_shown_against_the_shown_margin(difference, o
 @pytest.mark.parametrize("seed", range(4))
 def test_the_p_value_agrees_with_the_interval_in_both_directions(seed):
     rng = np.random.default_rng(seed)
-    design, seen = Design(random_rows(rng, 6000, 3000, 10), 0.2), set()
+    design, seen = usual_design(random_rows(rng, 6000, 3000, 10)), set()
     base = rng.lognormal(6, 0.4, 6000)
     for factor in np.linspace(0.8, 1.2, 41):
         values = base * np.where(design.rows.canary, factor, 1)
@@ -192,8 +193,8 @@ def test_the_p_value_agrees_with_the_interval_in_both_directions(seed):
 
 
 def test_a_latency_that_never_varies_and_has_fallen_has_a_small_p_value():
-    design = Design(random_rows(np.random.default_rng(0), 6000, 3000, 10), 0.2)
-    bounds, _ = bound_quantile(
+    design = usual_design(random_rows(np.random.default_rng(0), 6000, 3000, 10))
+    bounds, *_ = bound_quantile(
         design, Distributions(design.rows, np.where(design.rows.canary, 400.0, 500.0)), 0.95, 0.15, RISK
     )
     assert (bounds.upper, bounds.p_value < 0.001) == (-100, True)
@@ -203,7 +204,7 @@ def test_a_latency_that_never_varies_and_has_fallen_has_a_small_p_value():
 def test_a_tail_share_that_equals_the_quantiles_own_has_not_fallen(count):
     """Its sum is the quantile's tail but for rounding, which must not choose the test."""
     user = np.arange(2 * count)
-    design = Design(Rows(user, np.zeros_like(user), user >= count), 0.2)
+    design = usual_design(Rows(user, np.zeros_like(user), user >= count))
 
     def p_value(rest):
         values = np.where(design.rows.canary, np.where(user % 20 == 0, 2000.0, rest), 1000.0)
@@ -215,7 +216,7 @@ def test_a_tail_share_that_equals_the_quantiles_own_has_not_fallen(count):
 @pytest.mark.parametrize("count", range(100, 1100, 100))
 def test_a_median_exactly_on_its_margin_has_no_amount_of_data_that_would_decide(count):
     user = np.arange(2 * count)
-    design = Design(Rows(user, user // 2 % 7, user >= count), 0.2)
+    design = usual_design(Rows(user, user // 2 % 7, user >= count))
     values = np.where(design.rows.canary, np.where(user % 2 == 0, 2000.0, 1100.0), 1000.0)
     assert bound_quantile(design, Distributions(design.rows, values), 0.5, 0.15, RISK)[0].growth is None
 
@@ -230,7 +231,7 @@ def test_two_trials_work_out_their_designs_at_the_same_time(monkeypatch):
 
 def test_flags_that_are_changed_in_place_are_summed_afresh():
     user = np.arange(100)
-    design, flags = Design(Rows(user, np.zeros_like(user), user % 2 == 1), 0.2), user < 10
+    design, flags = usual_design(Rows(user, np.zeros_like(user), user % 2 == 1)), user < 10
     assert design.sums(flags).pooled_mean == pytest.approx(0.1)
     flags[:30] = True
     assert design.sums(flags).pooled_mean == pytest.approx(0.3)

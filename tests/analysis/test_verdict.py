@@ -37,11 +37,14 @@ def test_each_guard_can_roll_back(store, metric, control, canary):
 
 @pytest.mark.parametrize("fields", [{"cost_usd": 0.01}, {"cost_usd": 0}, {"latency_ms": 800}, {"latency_ms": 0}])
 def test_flat_values_can_be_promoted(store, fields):
-    assert report_on(store, sessions(CONTROL, 600, **fields) + sessions(CANARY, 600, **fields)).verdict == "promote"
+    events = sessions(CONTROL, 600, **fields) + sessions(CANARY, 600, **fields)
+    assert report_on(store, events, guards="cost,latency_p95").verdict == "promote"
 
 
 def test_a_proven_rise_inside_the_margin_is_promoted(store):
-    report = report_on(store, sessions(CONTROL, 3000, cost_usd=0.0100) + sessions(CANARY, 3000, cost_usd=0.0105))
+    report = report_on(
+        store, sessions(CONTROL, 3000, cost_usd=0.0100) + sessions(CANARY, 3000, cost_usd=0.0105), guards="cost"
+    )
     assert (report.verdict, report.metrics["cost"].status) == ("promote", "within_margin")
     assert report.metrics["cost"].interval[0] > 0
 
@@ -49,8 +52,8 @@ def test_a_proven_rise_inside_the_margin_is_promoted(store):
 def test_promotion_does_not_wait_for_errors_and_errors_alone_promote_nothing(store):
     fields = {"error": lambda number: number % 3 == 0}
     events = sessions(CONTROL, 100, **fields) + sessions(CANARY, 100, **fields)
-    assert report_on(store, events).verdict == "wait"
-    report = report_on(store, [event | {"cost_usd": 0.01, "revision": 1} for event in events])
+    assert report_on(store, events, guards="cost,error").verdict == "wait"
+    report = report_on(store, [event | {"cost_usd": 0.01, "revision": 1} for event in events], guards="cost,error")
     assert (report.verdict, report.metrics["error"].status) == ("promote", "undecided")
 
 
@@ -63,7 +66,7 @@ def test_a_canary_that_reports_no_cost_is_not_promoted(store):
 @pytest.mark.parametrize(("users", "verdict"), [(19, "wait"), (20, "promote")])
 def test_a_verdict_needs_twenty_users_a_version(store, users, verdict):
     events = sessions(CONTROL, 200, cost_usd=0.010) + sessions(CANARY, users, cost_usd=0.008)
-    assert report_on(store, events).verdict == verdict
+    assert report_on(store, events, guards="cost").verdict == verdict
 
 
 def test_versions_that_ran_at_different_times_get_plain_values_and_no_verdict(store):

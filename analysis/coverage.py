@@ -1,0 +1,173 @@
+"""Finds what a version has stopped sending, and goes on from the time at which that was mended."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from canaryloop.analysis.first_reports import ANSWERS, ERRORS, QUESTIONS, TOOLS
+from canaryloop.analysis.metrics import metric_named
+from canaryloop.analysis.report import ReportWarning
+from canaryloop.analysis.samples import Sample, Samples, time_text
+from canaryloop.analysis.statistics import checks
+from canaryloop.analysis.statistics.arrays import Flags
+from canaryloop.analysis.statistics.bounds import FEWEST_USERS
+from canaryloop.analysis.statistics.changes import mended_period
+from canaryloop.analysis.statistics.classic import plain_values
+from canaryloop.analysis.statistics.design import USER_CORRELATION, Design
+from canaryloop.analysis.statistics.trial import Trial
+
+# A table, a field of its rows, that field in words, and the other values that are made of it.
+_FIELDS = (
+    ("sessions", "outcome", "a declared outcome", ("completed",)),
+    ("sessions", "cost_usd", "a known cost", ()),
+    ("turns", "latency_ms", "a latency", ()),
+)
+_MOST_MENDS = 3
+# With more sessions than this unpriced, what they cost could change the verdict.
+_MOST_UNPRICED = 0.02
+_FEWEST_PRICED = 200
+# Texts, tool calls and `error` come with most rows, so a longer silence is needed to tell a fault from one odd client.
+_OVERDUE_FIELDS = 30
+
+
+@dataclass
+class Coverage:
+    """Restricts the tests of the samples that it is given to the mended span, and collects the faults that remain."""
+
+    samples: Samples
+    ignore_time: bool
+    faults: list[str] = field(default_factory=list)
+    mends: list[str] = field(default_factory=list)
+
+    def check_fields(self, *, ignores_outcomes: bool) -> None:
+        """Check that the versions have outcomes, costs and latencies on the same share of their rows."""
+        for table, expression, noun, made_of_it in _FIELDS:
+            if expression == "outcome" and ignores_outcomes:
+                continue
+            sample = self.samples[table]
+            has = sample.known(expression)
+            second, differs = _mended_since(sample, has, self.ignore_time)
+            later = sample.seconds >= second
+            if second:
+                self._mend(sample, (expression, *made_of_it), second, f"The versions' {table} have had {noun} alike")
+            if differs:
+                control, canary = plain_values(sample.rows.where(later), has[later])
+                assert control is not None and canary is not None
+                self.faults.append(
+                    f"{canary:.1%} of the canary's {table} have {noun}, against {control:.1%} of control's."
+                )
+                if made_of_it and canary > control:
+                    # Declared completion is lower than inferred, whatever the canary does.
+                    for each in (expression, *made_of_it):
+                        sample.restrict_tests(each, rows=np.zeros_like(has))
+
+    def check_signals(self, guards: Collection[str], *, mostly_inferred: bool) -> None:
+        """Check that the canary still reports the signals that the guards are made of."""
+        sessions = self.samples["sessions"]
+        rows, handed_off = (
+            sessions.trial("handoff", ignore_time=self.ignore_time).rows,
+            sessions.known_values("handoff") > 0,
+        )
+        if (overdue := checks.overdue(rows, handed_off)) >= checks.OVERDUE_HANDOFFS:
+            silence = "has stopped handing off" if handed_off[rows.canary].any() else "has never handed off"
+            self.faults.append(f"The canary {silence}, where about {overdue:,.0f} handoffs were due.")
+        for channel in (QUESTIONS, ANSWERS, TOOLS, ERRORS):
+            if not set(channel.metrics).isdisjoint(guards):
+                sample, reported = self.samples[channel.table], channel.reported(self.samples)
+                # A control that sends `error` only when something fails may simply fail more often.
+                sends_always = channel is not ERRORS or sample.rows.count(reported & ~sample.flags("failed"))[0]
+                if sends_always and not (channel is ERRORS and _sends_only_failures(sample, reported)):
+                    self._check_silence(sample, reported, channel.noun, _OVERDUE_FIELDS)
+        if "completion" in guards and mostly_inferred:
+            self._check_reactions()
+
+    def unpriced_share(self) -> float:
+        """Return the larger of the versions' shares of sessions with tokens and no price, if too many have. Else 0."""
+        sessions = self.samples["sessions"]
+        unpriced = sessions.flags("unpriced")
+        share = max(each or 0 for each in plain_values(sessions.rows, unpriced))
+        if share <= _MOST_UNPRICED:
+            return 0.0
+        # Prices were added after the last unpriced sessions, if enough have come since on each version.
+        second = int(np.quantile(sessions.seconds[unpriced], 0.99, method="higher")) + 1
+        later = sessions.seconds >= second
+        sizes, left = sessions.rows.count(later), sessions.rows.count(unpriced & later)
+        if any(size < _FEWEST_PRICED or count > _MOST_UNPRICED * size for size, count in zip(sizes, left, strict=True)):
+            return share
+        self._mend(sessions, ("cost_usd",), second, "Sessions have had a price")
+        return 0.0
+
+    def warnings(self) -> Iterator[ReportWarning]:
+        if self.faults:
+            advice = (
+                "Check that both versions report the same things: the verdict goes on by itself once they do. "
+                "If the difference is real, decide by hand."
+            )
+            yield ReportWarning.block("missing_signal", " ".join([*self.faults, advice]))
+        if self.mends:
+            yield ReportWarning.note("mended", " ".join(self.mends))
+
+    def _mend(self, sample: Sample, expressions: Collection[str], second: int, what: str) -> None:
+        later = sample.seconds >= second
+        for expression in expressions:
+            sample.restrict_tests(expression, rows=later)
+        control, canary = sample.rows.count(~later)
+        self.mends.append(
+            f"{what} since {time_text(second)}. The tests that need it leave out the {control:,} earlier ones "
+            f"on control and the {canary:,} on the canary."
+        )
+
+    def _check_silence(self, sample: Sample, reported: Flags, noun: str, most_overdue: float) -> None:
+        control, canary = sample.rows.count(reported)
+        if control and canary < sample.rows.sizes[1] and checks.overdue(sample.rows, reported) >= most_overdue:
+            self.faults.append(f"The canary {'has stopped sending' if canary else 'sends no'} {noun}, as control does.")
+
+    def _check_reactions(self) -> None:
+        """Where completion is inferred, a canary that loses its users' reactions looks no worse for it."""
+        sessions = self.samples["sessions"]
+        trial = sessions.trial(ignore_time=self.ignore_time)
+        design = trial.design(USER_CORRELATION)
+        if design is None or min(design.rows.users) < FEWEST_USERS:
+            return
+        for key in ("thumbs_up", "copy"):
+            flags = sessions.flags(metric_named(key).value)
+            if flags.any() and checks.has_fallen(design.sums(trial.tested(flags)), 0.5):
+                control, canary = plain_values(sessions.rows, flags)
+                self.faults.append(f"{key} has fallen to {canary:.1%} of the canary's sessions, from {control:.1%}.")
+        down = sessions.flags("thumbs_down")
+        votes = down | sessions.flags("thumbs_up")
+        if down.any():
+            lost_votes, lost_downs = (-design.sums(trial.tested(flags)).difference for flags in (votes, down))
+            # Voters who have turned from down to up are not lost.
+            if lost_votes > lost_downs / 2:
+                self._check_silence(sessions, down, "thumbs-downs", checks.OVERDUE_REPORTS)
+
+
+def _sends_only_failures(turns: Sample, reported: Flags) -> bool:
+    """Whether the canary sends `error` only when something fails, which says nothing of its other turns."""
+    return bool(turns.rows.count(reported)[1]) and not turns.rows.count(reported & ~turns.flags("failed"))[1]
+
+
+def _mended_since(sample: Sample, has: Flags, ignore_time: bool) -> tuple[int, bool]:
+    """Return the second at which a gap in coverage was last mended, or 0, and whether coverage differs since then."""
+    if has.all() or not has.any():
+        return 0, False
+    trial, second = sample.trial(ignore_time=ignore_time), 0
+    for _ in range(_MOST_MENDS + 1):
+        design = trial.design(USER_CORRELATION)
+        if design is None or not checks.coverage_differs(design, trial.tested(has)):
+            return second, False
+        if (bucket := _mended_bucket(design, trial.tested(has))) is None:
+            break
+        later = trial.rows.bucket >= bucket
+        trial, has, second = Trial(trial.rows.where(later), ignore_time=False), has[later], sample.second_of(bucket)
+    return second, True
+
+
+def _mended_bucket(design: Design, has: Flags) -> int | None:
+    period = mended_period(design.periods(has))
+    if period is None:
+        return None
+    bucket = design.first_bucket(period)
+    return bucket if min(design.rows.where(design.rows.bucket >= bucket).users) >= FEWEST_USERS else None

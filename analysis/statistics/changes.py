@@ -1,0 +1,85 @@
+"""Finds the period in which the difference between the versions changed: a harm began, or a fault was mended."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from canaryloop.analysis.statistics.arrays import Floats
+from canaryloop.analysis.statistics.design import Periods
+from canaryloop.analysis.statistics.evidence import Numbers
+
+# A harm is looked for from every so many canary rows on, or from the next period.
+_ROWS_PER_START = 20
+# The starts after n canary rows together have (1 + n / _EARLY_ROWS) ** -_DECAY of the weight. It falls so slowly that
+# a start after a week needs little more evidence than one after an hour.
+_EARLY_ROWS = 200
+_DECAY = 0.25
+SCREEN_SLACK = 1.3
+"""The test from a start weighs users afresh, and may find this much more evidence than the periods' totals show."""
+_MOST_STARTS = 3
+# Starts whose spans hold information within this factor of each other tell the same story.
+_SAME_SPAN = 3
+_CHANGE_ERRORS = 3
+
+
+class Start(NamedTuple):
+    period: int
+    weight: float
+    """Its share of the chance of a wrong rollback. All starts' weights are fixed ahead, and add up to at most one."""
+    is_change: bool
+    """Whether the harm was clearly smaller before it."""
+
+
+def suspect_starts(harm: Periods, row_variance: float, alpha: float, *, is_rate: bool) -> list[Start]:
+    """Return the few starts from which a test might prove a harm, the likeliest first. More is worse in `harm`.
+
+    This only spares work. Each start's own test decides, and holds its error rate however the start was picked.
+    """
+    information, scores = _from_each(harm.information), _from_each(harm.scores)
+    part = information / information[0]
+    if is_rate:
+        # A few events in a short span are no sign, even where the event is rare.
+        canary_rate = _from_each(harm.totals[1]) / np.maximum(_from_each(harm.mass[1]), 1e-12)
+        variance = np.maximum(row_variance, canary_rate * (1 - canary_rate))
+    else:
+        variance = np.full_like(part, row_variance)
+    # A short span holds few of each user's rows.
+    factor = harm.independent_factor / part + max(harm.variance_factor - harm.independent_factor, 0)
+    differences, variance = scores / information, np.maximum(variance * factor, 1e-300)
+    weights = start_weights(harm.canary_rows)
+    with np.errstate(divide="ignore"):
+        evidence = SCREEN_SLACK * np.maximum(differences, 0) ** 2 / variance / 2 + np.log(weights * alpha)
+    starts: list[Start] = []
+    while len(starts) < _MOST_STARTS and evidence[period := int(evidence.argmax())] > 0:
+        before = (scores[0] - scores[period]) / (information[0] - information[period])
+        error = np.sqrt(variance[period] / (1 - part[period]))
+        starts.append(
+            Start(period, float(weights[period]), bool(differences[period] - before > _CHANGE_ERRORS * error))
+        )
+        evidence[np.abs(np.log(part / part[period])) < np.log(_SAME_SPAN)] = -np.inf
+    return starts
+
+
+def start_weights(canary_rows: Floats) -> Floats:
+    """Return each period's weight as a start. The first has none, since the usual test begins there."""
+    before = (np.cumsum(canary_rows) - canary_rows) // _ROWS_PER_START * _ROWS_PER_START
+    later = (1 + before / _EARLY_ROWS) ** -_DECAY
+    return np.abs(np.diff(later, prepend=1))
+
+
+def mended_period(coverage: Periods) -> int | None:
+    """Return the period from which a gap between the versions' shares of rows with a field has clearly closed."""
+    information, scores = np.cumsum(coverage.information), np.cumsum(coverage.scores)
+    last = int((scores**2 / information).argmax())
+    if last == information.size - 1:
+        return None
+    rest = information[-1] - information[last]
+    gap_before, gap_after = abs(scores[last] / information[last]), abs((scores[-1] - scores[last]) / rest)
+    share = coverage.totals[:, : last + 1].sum() / coverage.mass[:, : last + 1].sum()
+    error = np.sqrt(max(share * (1 - share), 0) * coverage.variance_factor * information[-1] / rest)
+    return last + 1 if gap_after + 2 * error < gap_before / 2 else None
+
+
+def _from_each(values: Floats) -> Numbers:
+    """Return the total from each period to the last."""
+    return np.cumsum(values[::-1])[::-1]
