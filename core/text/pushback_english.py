@@ -1,0 +1,162 @@
+"""How pushback is worded in English. Each table maps an example to its pattern for `scan.wording`."""
+
+from canaryloop.text.scan import EMOJI, END, GAP, IN_CLAUSE, PAUSE
+
+# The end of a statement. A lone question mark is none, since "wrong?" asks.
+_STOP = f"( ?([{END}{PAUSE}{EMOJI})]|[?？][?？!！])| -)"
+# People often run on into their next clause with no punctuation.
+_GOES_ON = rf"({_STOP}| (i|you|it|the|that's|try|please|again|at all|either|and|but|though|because|check)\b)"
+
+_NO = "(no+|nope|nah|not quite|not really)"
+# Words that may stand between the start of a clause and a complaint.
+LEAD = f"""({_NO}|but|and|so|well|ok|okay|yeah|yes|oh|u+h+|u+m+|h+m+|ugh+|argh+|huh|what|wait|hey|look|dude|man|bro
+    |lol|wtf|omg|come on|sorry|i'm sorry|thanks|thank you|please|actually|honestly|seriously|unfortunately|also|now
+    |(try )?again|i (think|believe|guess|feel like)( that)?|i'm (afraid|(pretty )?sure)
+    |(it )?(looks|seems) like){GAP}"""
+_VERY = """((still|just|also|again|all|so|very|really|simply|clearly|obviously|completely|totally|absolutely|entirely
+    |utterly|definitely|actually|literally|plain|flat out|dead|way|quite|pretty|kinda|kind of|a bit|a little|slightly
+    |factually|partly|even|exactly|at all|remotely|probably|certainly|fucking|such) )*"""
+_NOT = "(n't| not)"
+_IS = "('s|'re| is| are| was| were| (looks?|seems?|sounds?)( to be)?)"
+_IS_NOT = f"""({_IS}? {_VERY}not
+    | {_VERY}((is|are|was|were){_NOT}|ain't|(can't|cannot) be|(do|does){_NOT} (look|seem|sound)))"""
+_DOES_NOT = f"{_VERY}(do|does|did){_NOT} {_VERY}"
+
+_YOU = "(you|u)"
+_YOU_ARE = f"(you're|you are|your|ur|u r|u are|you were) {_VERY}"
+_YOU_HAVE = f"{_YOU}('ve| have)? {_VERY}"
+_YOU_DID_NOT = f"{_YOU} {_VERY}((did|do|have){_NOT}|never) {_VERY}"
+
+_OUTPUT = """(answer|response|reply|result|output|query|sql|calculation|math|figure|number|total|sum|count|data|info
+    |information|explanation|solution|suggestion|advice|translation|summary|chart|list|formula|instruction|step)s?"""
+_THE_ANSWER = rf"""((your|ur) (\w+ )?({_OUTPUT}|code|script|link|logic|fix|example|assumption|statement)
+    |(this|that|these|those) ({_OUTPUT}|code|script|link)
+    |the (last |previous |above )?(answer|response|reply|result|output|query|sql|calculation|math|figure|total)s?
+    |the numbers|the above
+    |(what|everything|the \w+( \w+)?)( that)? you (just )?
+        (said|wrote|gave|told|provided|suggested|listed|showed|quoted)( me)?)"""
+_THAT = f"(that|this|those|these|that one|all of (that|this)|{_THE_ANSWER})"
+_NONE_IS = "none of (that|this|these|those) (is|are|was)"
+
+_BAD = """(wrong|incorrect|inaccurate|untrue|mistaken|useless|worthless|unhelpful|irrelevant|nonsense|nonsensical
+    |gibberish|rubbish|bullshit|bs|made(-| )up|(of )?no (help|use|good)|way off|off (base|the mark)|beside the point
+    |a lie|a hallucination)"""
+# These also open an aside or a name, as in "this is unrelated, but" and "that is garbage collection".
+_BAD_AT_END = rf"""(false|garbage|unrelated|off(-| )topic|outdated|out of date|off)
+    ( ?[.!。！\n{END}]|,? (i|you|try|to my)\b)"""
+_GOOD = "(correct|accurate|true|helpful|helping|useful|relevant|an answer|the (point|question|answer))"
+_POOR = "(wrong|bad|terrible|awful|horrible|poor|stupid|dumb|useless|unhelpful|incorrect|irrelevant|worst|lousy|shitty)"
+_FOOLISH = "(useless|stupid|dumb|hopeless|worthless|an idiot|a moron)"
+_REPLY = "(answer|response|reply)s?"
+_BOT = "(bot|chatbot|assistant|ai|robot)"
+
+# What is said of "that", "your answer" or "it".
+_IS_WRONG = rf"""({_IS} {_VERY}(({_BAD}|the wrong|an? {_POOR} {_REPLY})( \w|{_STOP})|{_BAD_AT_END})
+    |{_IS_NOT} {_VERY}({_GOOD}\b|(right|it|close|the one|the case)( to me)?{_GOES_ON}|how (it|that|this) works
+        |the (right|correct) (one|{_OUTPUT}|table|order|product|link)\b)
+    | {_DOES_NOT}(make (any |much )?sense|add up|match (what|my|the|our)\b|help( me)?{_GOES_ON}
+        |(answer|address)( (my|the|what|anything|it)\b|{_STOP}))
+    | {_VERY}(makes? {_VERY}(no|zero) sense|(has|have) nothing to do with (what|my question)
+        |(misses|missed) (the|my) (whole )?point))"""
+_FAILED = rf"""( {_DOES_NOT}((fix|solve)\b|(work|run|compile){_GOES_ON})|{_IS_NOT} working{_GOES_ON}
+    | still ((does{_NOT}|won't) (work|run|compile)|fails)\b)"""
+_I_ASKED = rf"""(i|we)('m| am| was|'ve| have| had)? {_VERY}(ask(ed|ing)?|mean|meant|want(ed)?|need(ed)?|said|requested
+    |(looking|searching) for|talking about|after|had in mind|told you)\b"""
+
+_WRONG = {
+    "that's wrong": f"{_THAT}{_IS_WRONG}",
+    "your code doesn't work": f"(that|{_THE_ANSWER}){_FAILED}",
+    "you're wrong": rf"{_YOU_ARE}(wrong|incorrect)({_GOES_ON}| (about|on|there|here)\b)",
+    "you are making things up": rf"""{_YOU_ARE}(mistaken|hallucinating|lying|way off|not (correct|right)
+        |(making|mixing) (\w+ )?up|confusing \w+ (with|and)|contradicting yourself|talking (nonsense|rubbish)
+        |giving (me )?(the )?wrong)\b""",
+    "you got it wrong": rf"{_YOU_HAVE}got ((it|that|this|them|the \w+) {_VERY}(wrong|backwards)|the wrong)\b",
+    "you keep getting it wrong": f"(why do )?{_YOU} keep getting (it|this|that) wrong",
+    "you made a mistake": rf"""{_YOU_HAVE}(made (an? (mistake|error)|\w+ up)|(messed|mixed|screwed) (\w+ )?up
+        |miscalculated|miscounted|hallucinated|lied)\b""",
+    "you used the wrong table": rf"""{_YOU_HAVE}(gave|given|used|picked|showed|queried|told|looked at)( me)?
+        ( the| an?)? (wrong|incorrect)\b""",
+    "there's a bug in your query": rf"""there('s| is| are) (an? |some )?(mistake|error|bug)s? in your
+        ( \w+)? ({_OUTPUT}|code)\b""",
+    "I don't think that's right": rf"""i (do{_NOT} think|doubt) (that|this|{_THE_ANSWER}){_IS} {_VERY}
+        (right|correct|accurate|true|what i)\b""",
+    "none of that is true": rf"{_NONE_IS} (right|{_GOOD})\b",
+    "terrible answer": f"({_VERY}|what an? |an? ){_POOR} {_REPLY}{_GOES_ON}|not an? (good|great|real) answer",
+    "I'm not happy with this answer": f"""i('m| am) {_VERY}(not (satisfied|happy)|unhappy|disappointed) with
+        ( your| this| that| the) {_REPLY}""",
+    "wrong information": f"(wrong|incorrect|false) (info|information){_STOP}",
+    "still wrong": r"((still|completely|totally) (wrong|incorrect|not (right|correct))|(wrong|incorrect) again)\b",
+    "no, that's not my order": rf"{_NO}{GAP}+(that{_IS_NOT} (my|the (problem|issue))\b|try again{_STOP})",
+}
+
+_MISSED_THE_POINT = {
+    "that's not what I asked": rf"""(({_THAT}|it){_IS_NOT}|{_NONE_IS}) {_VERY}
+        ((what|the (\w+ )?\w+( that)?) {_I_ASKED}|my (question|point)\b)""",
+    "not what I meant": rf"{_VERY}not {_VERY}((what|the {_OUTPUT}) {_I_ASKED}|my question\b)",
+    "you misunderstood": rf"""{_YOU_HAVE}(misunderst(ood|and)|misread|misinterpreted
+        |missed (the|my) (whole |entire )?(point|question)|answered (a different|the wrong|something else))\b""",
+    "you ignored my question": rf"""{_YOU_HAVE}(ignored|keep ignoring)
+        ( my (\w+ )?(question|instruction|request|point)s?| what| me)\b""",
+    "you didn't answer me": rf"""{_YOU_DID_NOT}answer(ed)?( (my|me|the question|what|it|that|anything)\b|{_STOP})
+        |did{_NOT} answer (my|the) question""",
+    "you don't get it": rf"{_YOU_DID_NOT}(listen(ed)?|underst(and|ood)|get (it|me|what|my (point|question)))\b",
+    "you didn't read my message": rf"""{_YOU_DID_NOT}(read|follow(ed)?|address(ed)?|do|done)
+        ( what| my (question|message|instruction|request)s?)\b""",
+    "you forgot to include March": rf"{_YOU} {_VERY}(forgot|failed) to (include|fix|filter|account for|answer)\b",
+    "you're not listening": rf"""({_YOU_ARE}not|{_YOU} are{_NOT}) {_VERY}(answering|listening|understanding|helping
+        |getting (it|me|what)|making (any )?sense|(being )?(very )?helpful)\b""",
+    "you're missing the point": rf"{_YOU_ARE}(missing (the|my) point|misunderstanding|ignoring (me|my|what))\b",
+    "you make no sense": f"{_YOU} (make no sense|do{_NOT} know what {_YOU_ARE}(talking|doing|saying))",
+    "did you even read it?": f"(did|do|can|are) {_YOU} (even (read|listen|understand)|not (read|understand))",
+    "why won't you answer?": f"why (won't|can't|don't|didn't|aren't) {_YOU} (just )?(answer|listen|understand)",
+    "just answer my question": rf"""(just )?answer (my|the) (actual |damn |original )?question{_STOP}
+        |read (my question|what i (wrote|said|asked))\b""",
+    "I didn't ask for that": f"""i (did{_NOT}|never) (ask(ed)? (you|about|(for )?(that|this){_GOES_ON})
+        |(say|said) (that|anything))""",
+    "I'm not asking about fees": rf"i('m| am| was){_NOT} (asking|talking) about\b",
+    "I asked for March, not April": rf"""(i (asked (for|about)|said|was asking|am asking)
+        |{_NO}{GAP}+i (want(ed)?|need(ed)?)) {IN_CLAUSE}*(, ?not|,? you (gave|showed))\b
+        |i asked (for|about) {IN_CLAUSE}* not\b""",
+    "no, I meant the refund": rf"{_NO}{GAP}+i( just|'m| am| was)? (asked|asking|said|meant)\b",
+    "what are you talking about?": rf"""what (the \w+ |on earth )?are {_YOU} (even )?talking about
+        |what (does|has) (that|this) (have|got|has) to do with""",
+    "off topic": f"(a bit )?off(-| )topic ?[.!{END}]",
+}
+
+_GOES_IN_CIRCLES = {
+    "you already said that": f"""{_YOU_HAVE}(already|just) (said|told me|asked( me)?|gave me) (that|this|the same)
+        {_GOES_ON}|{_YOU} (said|asked) that already""",
+    "you're repeating yourself": rf"({_YOU_ARE}|({_YOU} keep|stop) {_VERY})(repeating|changing the subject)\b",
+    "you keep saying the same thing": rf"{_YOU} keep (giving|saying|asking|telling)( me)? the (same|wrong)\b",
+    "I already told you": rf"""i('ve| have)? {_VERY}((already|just) told {_YOU}\b|already said\b
+        |just said( i\b|( that)?{_STOP}))|i told {_YOU} (that )?(already|twice)""",
+    "how many times must I ask?": "how many times (do|must) i (have to |need to )?(tell|say|ask|repeat)",
+}
+
+_ANGRY = {
+    "you're useless": f"{_YOU_ARE}({_FOOLISH}|no help|unhelpful|terrible{_STOP})|are {_YOU} {_FOOLISH}",
+    "stupid bot": f"(what an? |this |you )?({_POOR}|{_FOOLISH}) {_BOT}{_GOES_ON}",
+    "this bot sucks": rf"this {_BOT} (is {_VERY}({_POOR}|{_BAD})|sucks)|({_YOU} suck|(fuck|screw) (you|off))\b",
+    "thanks for nothing": "thanks for nothing|(what|this is|that was) a waste of (my )?time",
+}
+
+# These count at the start of any clause.
+IN_ANY_CLAUSE = _WRONG | _MISSED_THE_POINT | _GOES_IN_CIRCLES | _ANGRY
+
+# Later in a message these are mostly about something that it has named, so they count only at its start.
+AT_THE_START = {
+    "it's wrong": f"it{_IS_WRONG}",
+    "it didn't work": f"(it|this){_FAILED}",
+    "incorrect": f"{_VERY}({_BAD}( wrong)*|not {_VERY}(right|{_GOOD}|close)){_GOES_ON}",
+    "wrong month": f"""wrong (one|table|column|month|year|quarter|period|metric|query|results?|numbers|language
+        |question){_GOES_ON}""",
+    "didn't help": f"{_VERY}((does|did){_NOT} (work|help|make (any )?sense)|makes no sense){_GOES_ON}",
+    "still broken": f"still (not working|broken|failing){_GOES_ON}",
+    "same error": f"(i )?(still )?(get |getting |got )?(the )?same error{_GOES_ON}",
+    "this is ridiculous": f"(that|this){_IS} {_VERY}(ridiculous|stupid|terrible|pointless){_STOP}",
+}
+
+# What follows these words is someone else's.
+REPORTS = r"\b(it|he|she|they|screen|app|page|message|error) (says|said|keeps saying)"
+# The user corrects their own words.
+OWN_MISTAKE = r"\b(my (bad|mistake|fault)|i (misspoke|mistyped|was wrong|made a (mistake|typo)))\b"
