@@ -1,5 +1,6 @@
 """Decides whether a question repeats the one before it."""
 
+from canaryloop.text.alternative import asks_for_another
 from canaryloop.text.compare import same_question
 from canaryloop.text.question import LONGEST_READ, read_question
 from canaryloop.text.sketch import clearly_differ
@@ -7,6 +8,10 @@ from canaryloop.text.sketch import clearly_differ
 
 def is_reask(previous: str, question: str) -> bool:
     """Whether `question` repeats `previous`, the one before it in its session, in the same or other words."""
+    return _repeats(previous, question) and not (len(question) <= LONGEST_READ and asks_for_another(question))
+
+
+def _repeats(previous: str, question: str) -> bool:
     if previous == question:
         return read_question(question).asks
     if len(previous) <= LONGEST_READ and len(question) <= LONGEST_READ and clearly_differ(previous, question):

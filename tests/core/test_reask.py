@@ -209,6 +209,67 @@ def test_a_message_that_asks_nothing_is_never_a_reask(message):
     assert not is_reask("How do I reset my password?", message)
 
 
+@pytest.mark.parametrize(
+    "request_",
+    [
+        "find me another",
+        "Find me another hotel in Paris",
+        "Could you please suggest a different restaurant?",
+        "tell me another joke",
+        "another one please",
+        "a different one",
+        "show me more",
+        "Give me 5 more examples",
+        "more results",
+        "Any other options?",
+        "Is there another flight?",
+        "Too pricey. Show me something else",
+        "what else do you recommend?",
+        "next song",
+        "换一个",
+        "换一家酒店",
+        "帮我换一批吧",
+        "再来一个",
+        "再讲一个笑话",
+        "再推荐几部电影",
+        "还有别的吗？",
+        "有没有其他颜色",
+        "下一首",
+        "還有別的嗎",
+        "換一個",
+    ],
+)
+def test_asking_for_another_is_no_reask_even_twice_in_a_row(request_):
+    assert not is_reask(request_, request_)
+
+
+@pytest.mark.parametrize(
+    ("previous", "question"),
+    [("Find me a hotel in Paris", "Find me another hotel in Paris"), ("推荐一部科幻电影", "再推荐一部科幻电影")],
+)
+def test_asking_for_another_does_not_repeat_the_request_for_the_first(previous, question):
+    assert not is_reask(previous, question)
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "How do I get another card?",
+        "Can I transfer money to another bank?",
+        "How can I earn more money?",
+        "Show more than 5 orders per customer",
+        "Next train to Cambridge?",
+        "next month revenue",
+        "List other income for March",
+        "怎么换一个头像",
+        "我想换个手机号",
+        "再查一次订单状态",
+    ],
+)
+def test_a_repeated_question_that_only_has_such_a_word_is_a_reask(question):
+    assert is_reask(question, question)
+
+
 def test_very_long_text_is_a_reask_only_when_repeated_whole():
     pasted = "The quarterly report says a great deal. " * 25_000
     assert is_reask(f"{pasted}Summarise it. {pasted}", f"{pasted}summarise  it. {pasted}")
