@@ -1,6 +1,6 @@
 """How pushback is worded in English. Each table maps an example to its pattern for `scan.wording`."""
 
-from canaryloop.text.scan import EMOJI, END, GAP, IN_CLAUSE, PAUSE
+from canaryloop.text.scan import EMOJI, END, GAP, IN_CLAUSE, IN_SENTENCE, PAUSE
 
 # The end of a statement. A lone question mark is none, since "wrong?" asks.
 _STOP = f"( ?([{END}{PAUSE}{EMOJI})]|[?？][?？!！])| -)"
@@ -38,11 +38,11 @@ _THE_ANSWER = rf"""((your|ur) (\w+ )?({_OUTPUT}|code|script|link|logic|fix|examp
 _THAT = f"(that|this|those|these|that one|all of (that|this)|{_THE_ANSWER})"
 _NONE_IS = "none of (that|this|these|those) (is|are|was)"
 
-_BAD = """(wrong|incorrect|inaccurate|untrue|mistaken|useless|worthless|unhelpful|irrelevant|nonsense|nonsensical
-    |gibberish|rubbish|bullshit|bs|made(-| )up|(of )?no (help|use|good)|way off|off (base|the mark)|beside the point
-    |a lie|a hallucination)"""
+_BAD = """(wrong|incorrect|inaccurate|untrue|mistaken|useless|worthless|unhelpful|irrelevant|(a )?nonsense
+    |nonsensical|a non(-| )?sequitur|gibberish|rubbish|bullshit|bs|made(-| )up|(of )?no (help|use|good)|way off
+    |off (base|the mark)|beside the point|a lie|a hallucination)"""
 # These also open an aside or a name, as in "this is unrelated, but" and "that is garbage collection".
-_BAD_AT_END = rf"""(false|garbage|unrelated|off(-| )topic|outdated|out of date|off)
+_BAD_AT_END = rf"""(false|garbage|random|unrelated|off(-| )topic|outdated|out of date|off)
     ( ?[.!。！\n{END}]|,? (i|you|try|to my)\b)"""
 _GOOD = "(correct|accurate|true|helpful|helping|useful|relevant|an answer|the (point|question|answer))"
 _POOR = "(wrong|bad|terrible|awful|horrible|poor|stupid|dumb|useless|unhelpful|incorrect|irrelevant|worst|lousy|shitty)"
@@ -52,13 +52,14 @@ _BOT = "(bot|chatbot|assistant|ai|robot)"
 
 # What is said of "that", "your answer" or "it".
 _IS_WRONG = rf"""({_IS} {_VERY}(({_BAD}|the wrong|an? {_POOR} {_REPLY})( \w|{_STOP})|{_BAD_AT_END})
-    |{_IS_NOT} {_VERY}({_GOOD}\b|(right|it|close|the one|the case)( to me)?{_GOES_ON}|how (it|that|this) works
-        |the (right|correct) (one|{_OUTPUT}|table|order|product|link)\b)
+    |{_IS_NOT} {_VERY}({_GOOD}\b|(right|it|close|the one|the case)( to me)?{_GOES_ON}
+        |how (it|that|this) works|the (right|correct) (one|{_OUTPUT}|table|order|product|link)\b)
     | {_DOES_NOT}(make (any |much )?sense|add up|match (what|my|the|our)\b|help( me)?{_GOES_ON}
         |(answer|address)( (my|the|what|anything|it)\b|{_STOP}))
     | {_VERY}(makes? {_VERY}(no|zero) sense|(has|have) nothing to do with (what|my question)
         |(misses|missed) (the|my) (whole )?point))"""
-_FAILED = rf"""( {_DOES_NOT}((fix|solve)\b|(work|run|compile){_GOES_ON})|{_IS_NOT} working{_GOES_ON}
+_FAILED = rf"""( {_DOES_NOT}((fix|solve)\b|((seem|appear) to )?(work|run|compile){_GOES_ON})
+    |{_IS_NOT} working{_GOES_ON}
     | still ((does{_NOT}|won't) (work|run|compile)|fails)\b)"""
 _I_ASKED = rf"""(i|we)('m| am| was|'ve| have| had)? {_VERY}(ask(ed|ing)?|mean|meant|want(ed)?|need(ed)?|said|requested
     |(looking|searching) for|talking about|after|had in mind|told you)\b"""
@@ -67,7 +68,8 @@ _WRONG = {
     "that's wrong": f"{_THAT}{_IS_WRONG}",
     "your code doesn't work": f"(that|{_THE_ANSWER}){_FAILED}",
     "you're wrong": rf"{_YOU_ARE}(wrong|incorrect)({_GOES_ON}| (about|on|there|here)\b)",
-    "you are making things up": rf"""{_YOU_ARE}(mistaken|hallucinating|lying|way off|not (correct|right)
+    "you are making things up": rf"""{_YOU_ARE}(mistaken|hallucinating|lying|way off|off?(-| )topic
+        |not (correct|right)
         |(making|mixing) (\w+ )?up|confusing \w+ (with|and)|contradicting yourself|talking (nonsense|rubbish)
         |giving (me )?(the )?wrong)\b""",
     "you got it wrong": rf"{_YOU_HAVE}got ((it|that|this|them|the \w+) {_VERY}(wrong|backwards)|the wrong)\b",
@@ -78,7 +80,7 @@ _WRONG = {
         ( the| an?)? (wrong|incorrect)\b""",
     "there's a bug in your query": rf"""there('s| is| are) (an? |some )?(mistake|error|bug)s? in your
         ( \w+)? ({_OUTPUT}|code)\b""",
-    "I don't think that's right": rf"""i (do{_NOT} think|doubt) (that|this|{_THE_ANSWER}){_IS} {_VERY}
+    "I don't think that's right": rf"""i (do{_NOT} (think|believe)|doubt) (that|this|{_THE_ANSWER}){_IS} {_VERY}
         (right|correct|accurate|true|what i)\b""",
     "none of that is true": rf"{_NONE_IS} (right|{_GOOD})\b",
     "terrible answer": f"({_VERY}|what an? |an? ){_POOR} {_REPLY}{_GOES_ON}|not an? (good|great|real) answer",
@@ -86,7 +88,8 @@ _WRONG = {
         ( your| this| that| the) {_REPLY}""",
     "wrong information": f"(wrong|incorrect|false) (info|information){_STOP}",
     "still wrong": r"((still|completely|totally) (wrong|incorrect|not (right|correct))|(wrong|incorrect) again)\b",
-    "no, that's not my order": rf"{_NO}{GAP}+(that{_IS_NOT} (my|the (problem|issue))\b|try again{_STOP})",
+    "no, try again": f"{_NO}{GAP}+try again{_STOP}",
+    "you said it was free, but it isn't": rf"{_YOU} (just )?(said|stated|told me|claimed) {IN_SENTENCE}* but\b",
 }
 
 _MISSED_THE_POINT = {
@@ -102,32 +105,37 @@ _MISSED_THE_POINT = {
     "you don't get it": rf"{_YOU_DID_NOT}(listen(ed)?|underst(and|ood)|get (it|me|what|my (point|question)))\b",
     "you didn't read my message": rf"""{_YOU_DID_NOT}(read|follow(ed)?|address(ed)?|do|done)
         ( what| my (question|message|instruction|request)s?)\b""",
-    "you forgot to include March": rf"{_YOU} {_VERY}(forgot|failed) to (include|fix|filter|account for|answer)\b",
+    "you forgot to include March": rf"""{_YOU_HAVE}(forgot(ten)? (to|about|the)|left out|missed (the|an?|one|some)
+        |failed to (include|fix|answer)|did{_NOT} (even|include|fix|filter|account for))\b""",
     "you're not listening": rf"""({_YOU_ARE}not|{_YOU} are{_NOT}) {_VERY}(answering|listening|understanding|helping
         |getting (it|me|what)|making (any )?sense|(being )?(very )?helpful)\b""",
     "you're missing the point": rf"{_YOU_ARE}(missing (the|my) point|misunderstanding|ignoring (me|my|what))\b",
     "you make no sense": f"{_YOU} (make no sense|do{_NOT} know what {_YOU_ARE}(talking|doing|saying))",
-    "did you even read it?": f"(did|do|can|are) {_YOU} (even (read|listen|understand)|not (read|understand))",
+    "did you even read it?": f"""(did|do|can) {_YOU} (even|not) (read|listen|understand)
+        |(can't|don't|didn't) {_YOU} (read|understand)""",
     "why won't you answer?": f"why (won't|can't|don't|didn't|aren't) {_YOU} (just )?(answer|listen|understand)",
     "just answer my question": rf"""(just )?answer (my|the) (actual |damn |original )?question{_STOP}
         |read (my question|what i (wrote|said|asked))\b""",
     "I didn't ask for that": f"""i (did{_NOT}|never) (ask(ed)? (you|about|(for )?(that|this){_GOES_ON})
-        |(say|said) (that|anything))""",
-    "I'm not asking about fees": rf"i('m| am| was){_NOT} (asking|talking) about\b",
+        |(say|said) (that|anything)|(gave|told) {_YOU})""",
+    "I'm not asking about fees": rf"""i('m| am| was){_NOT} ((asking|talking) about\b
+        |(asking|looking) for {IN_CLAUSE}*[,.;] ?i('m| am| was) (asking|looking)\b)""",
+    "I asked you a question": rf"i (asked {_YOU} (a (simple )?question|about|to|for)|(just|already) asked)\b",
     "I asked for March, not April": rf"""(i (asked (for|about)|said|was asking|am asking)
         |{_NO}{GAP}+i (want(ed)?|need(ed)?)) {IN_CLAUSE}*(, ?not|,? you (gave|showed))\b
         |i asked (for|about) {IN_CLAUSE}* not\b""",
-    "no, I meant the refund": rf"{_NO}{GAP}+i( just|'m| am| was)? (asked|asking|said|meant)\b",
-    "what are you talking about?": rf"""what (the \w+ |on earth )?are {_YOU} (even )?talking about
-        |what (does|has) (that|this) (have|got|has) to do with""",
+    "no, I meant the refund": rf"{_NO}{GAP}+i( just|'m| am| was)? (asked|asking|said|meant?)\b",
+    "what are you talking about?": rf"""what (the \w+ |on earth )?are {_YOU} (even )?(talking|(going )?on) about
+        |what (does |has )?(that|this) (have|got|has) to do with""",
     "off topic": f"(a bit )?off(-| )topic ?[.!{END}]",
 }
 
 _GOES_IN_CIRCLES = {
-    "you already said that": f"""{_YOU_HAVE}(already|just) (said|told me|asked( me)?|gave me) (that|this|the same)
-        {_GOES_ON}|{_YOU} (said|asked) that already""",
+    "you already said that": rf"""({_YOU_HAVE}(already|just)|already) (said|told me|asked( me)?|gave me)
+        ( that| this| the same)\b|{_YOU} (said|asked) that already""",
     "you're repeating yourself": rf"({_YOU_ARE}|({_YOU} keep|stop) {_VERY})(repeating|changing the subject)\b",
-    "you keep saying the same thing": rf"{_YOU} keep (giving|saying|asking|telling)( me)? the (same|wrong)\b",
+    "you keep saying the same thing": rf"""(why do )?{_YOU} keep (giving|saying|asking|telling|repeating)( me)?
+        ( the same| the wrong| that| this)\b""",
     "I already told you": rf"""i('ve| have)? {_VERY}((already|just) told {_YOU}\b|already said\b
         |just said( i\b|( that)?{_STOP}))|i told {_YOU} (that )?(already|twice)""",
     "how many times must I ask?": "how many times (do|must) i (have to |need to )?(tell|say|ask|repeat)",
@@ -146,6 +154,7 @@ IN_ANY_CLAUSE = _WRONG | _MISSED_THE_POINT | _GOES_IN_CIRCLES | _ANGRY
 # Later in a message these are mostly about something that it has named, so they count only at its start.
 AT_THE_START = {
     "it's wrong": f"it{_IS_WRONG}",
+    "that's not my order": rf"that{_IS_NOT} (my|where|when|who|why|the (problem|issue))\b",
     "it didn't work": f"(it|this){_FAILED}",
     "incorrect": f"{_VERY}({_BAD}( wrong)*|not {_VERY}(right|{_GOOD}|close)){_GOES_ON}",
     "wrong month": f"""wrong (one|table|column|month|year|quarter|period|metric|query|results?|numbers|language

@@ -88,7 +88,7 @@ CHINESE = """
 这不是我想要的
 我问的不是这个
 我不是这个意思
-我问的是退货流程
+我问的是退货，不是换货
 你没听懂我的意思
 你根本没回答我的问题
 你在说什么
@@ -150,6 +150,7 @@ Translate "no, that's wrong" into French
 The app says: that's not correct, try again
 Sorry, my mistake, that's not what I meant
 I meant Tuesday
+This is unrelated, but how do I export?
 I asked for a refund last week
 I'm not sure, I don't understand the fee
 You don't answer the phone on Sundays?
@@ -179,6 +180,7 @@ Find me another
 错了几道题？
 系统提示：结果不对
 我想问的是运费
+我是问运费怎么算
 推荐一部搞笑电影
 我是想通过分析找原因
 超过分数线了吗
