@@ -7,10 +7,12 @@ import argparse
 import multiprocessing
 import sys
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import partial
 
 from benchmarks.calibration import growthbook, planning
+from benchmarks.calibration.broken import runs as broken_runs
+from benchmarks.calibration.broken import worlds as broken_worlds
 from benchmarks.calibration.results import Result, count, judged, main_table, markdown, race, race_table, share
 from benchmarks.calibration.runs import Run, agrees_from_events, run, traffic_of
 from benchmarks.calibration.traffic import LOOKS
@@ -18,6 +20,9 @@ from benchmarks.calibration.worlds import BY_KEY, FROM_EVENTS, PLANNED, RACED, R
 from canaryloop.store.opening import scratch_store
 
 CONFIRM_ONE_IN = 50
+# A broken canary's run takes the product's whole analysis at every look, and one from events its store too.
+BROKEN_RUNS_ONE_IN, EVENT_RUNS_ONE_IN = 10, 50
+KEYS = [*BY_KEY, *broken_worlds.BY_KEY]
 MOST_OF_GBSTATS = 0.5
 PLAN_TOLERANCE = 0.25
 
@@ -32,9 +37,28 @@ def check_from_events(keys: Sequence[str], seed: int) -> list[bool]:
 
 
 def check_gbstats(rows: Sequence[Row], seed: int) -> list[bool]:
+    if not any(row.has_peers for row in rows):
+        return []
     growthbook.install()
     traffics = (traffic_of(row, seed, 0) for row in rows if row.has_peers)
     return growthbook.agreements((traffic, look) for traffic in traffics for look in (LOOKS // 10, LOOKS // 2))
+
+
+def run_broken(pool: Executor, rows: Sequence[broken_worlds.Row], runs: int, seed: int) -> list[broken_runs.Result]:
+    counts = (max(1, runs // (EVENT_RUNS_ONE_IN if row.from_events else BROKEN_RUNS_ONE_IN)) for row in rows)
+    pending = [
+        pool.map(partial(broken_runs.run, row, seed), range(each)) for row, each in zip(rows, counts, strict=True)
+    ]
+    results = []
+    for row, ended in zip(rows, pending, strict=True):
+        results.append(broken_runs.Result(row, list(ended)))
+        print_progress(results[-1])
+    return results
+
+
+def print_progress(result: Result | broken_runs.Result) -> None:
+    rates = f"{share(result.rollbacks):.1%} rolled back, {share(result.promotions):.1%} promoted"
+    print(f"{result.row.key}: {rates}", file=sys.stderr)
 
 
 def print_race(results: Sequence[Result]) -> bool:
@@ -66,16 +90,16 @@ def print_checks(checks: dict[str, list[bool]]) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.calibration", description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000, help="for each row")
-    parser.add_argument("--only", nargs="+", metavar="ROW", help=f"rows, or their beginnings: {', '.join(BY_KEY)}")
+    parser.add_argument("--runs", type=int, default=1000, help="for each row of the first table")
+    parser.add_argument("--only", nargs="+", metavar="ROW", help=f"rows, or their beginnings: {', '.join(KEYS)}")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     if arguments.runs < 1 or arguments.seed < 0:
         parser.error("it needs at least one run, and a seed of 0 or more")
-    wanted = set() if arguments.only else set(BY_KEY)
+    wanted = set() if arguments.only else set(KEYS)
     for name in arguments.only or ():
-        keys = [name] if name in BY_KEY else [key for key in BY_KEY if key.startswith(name)]
-        wanted.update(keys or parser.error(f"there is no row {name!r}. The rows are {', '.join(BY_KEY)}"))
+        keys = [name] if name in KEYS else [key for key in KEYS if key.startswith(name)]
+        wanted.update(keys or parser.error(f"there is no row {name!r}. The rows are {', '.join(KEYS)}"))
     rows, seed = [row for row in ROWS if row.key in wanted], arguments.seed
 
     results = {}
@@ -84,12 +108,15 @@ def main() -> None:
         gbstats = pool.submit(check_gbstats, rows, seed)
         pending = [pool.map(partial(numbered_run, row, seed), range(arguments.runs), chunksize=25) for row in rows]
         for row, runs in zip(rows, pending, strict=True):
-            results[row.key] = result = Result(row, list(runs))
-            rates = f"{share(result.rollbacks):.1%} rolled back, {share(result.promotions):.1%} promoted"
-            print(f"{row.key}: {rates}", file=sys.stderr)
+            results[row.key] = Result(row, list(runs))
+            print_progress(results[row.key])
+        broken = run_broken(pool, [row for row in broken_worlds.ROWS if row.key in wanted], arguments.runs, seed)
 
-    print(f"{arguments.runs:,} runs a row, {LOOKS} looks, seed {seed}.\n\n{main_table(list(results.values()))}\n")
-    passed = all(result.is_met for result in results.values())
+    if results:
+        print(f"{arguments.runs:,} runs a row, {LOOKS} looks, seed {seed}.\n\n{main_table(list(results.values()))}\n")
+    if broken:
+        print(broken_runs.table(broken), end="\n\n")
+    passed = all(result.is_met for result in (*results.values(), *broken))
     if wanted.issuperset(RACED):
         passed &= print_race([results[key] for key in RACED])
     if wanted.issuperset(RACED_LATE):

@@ -31,7 +31,7 @@ from canaryloop.store.database import Store
 from canaryloop.store.events import insert_events
 
 START = datetime(2026, 9, 1, tzinfo=UTC)
-_VERSIONS = ("control", "canary")
+VERSIONS = ("control", "canary")
 _RULES = Rules(guards=tuple(MARGINS), alpha=ALPHA, maturity_minutes=MATURITY_SECONDS / 60)
 GUARDS = choose_guards(_RULES)
 _METRIC_SET = MetricSet(
@@ -89,7 +89,9 @@ def sample_of(table: str, user: Indexes, second: Indexes, canary: Flags, values:
         "on_canary": canary,
         "mature": ~never,
     }
-    return Sample.of(Columns(dict.fromkeys(flags, never) | columns | values), np.argsort(user << 32 | second))
+    return Sample.of(
+        Columns(dict.fromkeys([*flags, "steps"], never) | columns | values), np.argsort(user << 32 | second)
+    )
 
 
 def ran_apart(traffic: Traffic, look: int) -> bool:
@@ -121,13 +123,18 @@ def reports_from_events(store: Store, traffic: Traffic, agent: str, looks: list[
     for look in looks:
         now = START + timedelta(seconds=int(traffic.turns.counted_until[look]) - 0.5)
         events += _events(traffic, agent, range(sent, traffic.turns.counts[look]))
-        batch = check_events(events, now)
-        if batch.rejected:
-            raise ValueError(f"A simulated event was refused: {batch.rejected[0]}")
-        insert_events(store, batch.rows)
-        settle(store, settings)
-        yield assess(store, settings, Question(agent, *_VERSIONS, options, _shares(traffic, look)), now)
+        send(store, settings, events, now)
+        yield assess(store, settings, Question(agent, *VERSIONS, options, _shares(traffic, look)), now)
         events, sent = [], traffic.turns.counts[look]
+
+
+def send(store: Store, settings: Settings, events: list[dict[str, Any]], now: datetime) -> None:
+    """Store events and settle them."""
+    batch = check_events(events, now)
+    if batch.rejected:
+        raise ValueError(f"A simulated event was refused: {batch.rejected[0]}")
+    insert_events(store, batch.rows)
+    settle(store, settings)
 
 
 def _events(traffic: Traffic, agent: str, rows: range) -> Iterator[dict[str, Any]]:
@@ -144,7 +151,7 @@ def _events(traffic: Traffic, agent: str, rows: range) -> Iterator[dict[str, Any
             "type": "turn",
             "turn_id": "1" if first else "2",
             "user_id": f"u{turns.user[row]}",
-            "version": _VERSIONS[int(turns.canary[row])],
+            "version": VERSIONS[int(turns.canary[row])],
             "latency_ms": float(turns.columns["latency_p95"][row]),
             "cost_usd": float(sessions.columns["cost"][session] * first),
         }

@@ -104,7 +104,7 @@ def race(results: Sequence[Result]) -> list[float]:
 
 def _cells(result: Result) -> list[str]:
     row = result.row
-    cells = [row.label, _rate(result.rollbacks), _rate(result.promotions), count(result.median_users)]
+    cells = [row.label, rate_text(result.rollbacks), rate_text(result.promotions), count(result.median_users)]
     cells.append(judged(result.is_met))
     if not row.has_peers:
         return [*cells, "", "", ""]
@@ -113,6 +113,6 @@ def _cells(result: Result) -> list[str]:
     return cells
 
 
-def _rate(users: Sequence[float]) -> str:
+def rate_text(users: Sequence[float]) -> str:
     low, high = binomtest(int(np.isfinite(users).sum()), len(users)).proportion_ci(0.95)
     return f"{share(users):.1%} ({low * 100:.1f}–{high * 100:.1f})"

@@ -126,7 +126,7 @@ def simulate(world: World, seed: tuple[int, ...]) -> Traffic:
 
     def scale(guard: str, sigma: float) -> Floats:
         factor = (1 + badness * _DRIFT[guard]) * (1 + harmed * world.harm[guard] if guard in world.harm else 1)
-        return _noise(random, sigma, people)[user] * factor
+        return noise(random, sigma, people)[user] * factor
 
     completed = ~happens("completion", 1 - COMPLETION, COMPLETION_CORRELATION)
     handoff = happens("handoff", world.handoff, HANDOFF_CORRELATION)
@@ -136,7 +136,7 @@ def simulate(world: World, seed: tuple[int, ...]) -> Traffic:
         (handoff if signal == "handoff" else declared)[canary & (second >= after * world.seconds)] = False
         # With no outcome, the product infers completion from the lack of a handoff.
         completed = np.where(declared, completed, ~handoff)
-    cost = MEAN_COST * scale("cost", COST_SIGMAS[0]) * _noise(random, COST_SIGMAS[1], user.size)
+    cost = MEAN_COST * scale("cost", COST_SIGMAS[0]) * noise(random, COST_SIGMAS[1], user.size)
     columns = {"completion": completed, "handoff": handoff, "cost": cost, "declared": declared}
     looks = np.arange(1, LOOKS + 1) * world.look_seconds
     sessions = Table(
@@ -157,7 +157,7 @@ def simulate(world: World, seed: tuple[int, ...]) -> Traffic:
     order = _order(second, on_canary)
     mixed_from = second[user.size :][on_canary[user.size :] != canary[again]]
     session = session[order]
-    latency = 2000 * scale("latency_p95", LATENCY_SIGMAS[0])[session] * _noise(random, LATENCY_SIGMAS[1], session.size)
+    latency = 2000 * scale("latency_p95", LATENCY_SIGMAS[0])[session] * noise(random, LATENCY_SIGMAS[1], session.size)
     columns = {"latency_p95": latency.astype(np.float32).astype(float), "session": session}
     turns = Table(user[session], second[order], on_canary[order], (draw >= 1 - share)[order], columns, looks)
     return Traffic(world, sessions, turns, mixed_from)
@@ -168,7 +168,7 @@ def _visits(world: World, random: np.random.Generator) -> tuple[Indexes, Indexes
     if world.sessions_each:
         counts = 1 + random.poisson(world.sessions_each - 1, world.users)
     else:
-        counts = np.minimum((1 - random.random(world.users)) ** (-1 / _PARETO), _MOST_SESSIONS).astype(np.intp)
+        counts = pareto_counts(random, world.users)
     arrival = np.zeros(world.users) if world.visits == "always" else np.sort(random.random(world.users))
     if world.failing_sessions:
         counts, arrival = np.append(counts, world.failing_sessions), np.append(arrival, 0)
@@ -188,6 +188,11 @@ def _order(second: Indexes, canary: Flags) -> Indexes:
     return np.argsort((second // BUCKET_SECONDS * 2 + canary).astype(np.uint16), kind="stable")
 
 
-def _noise(random: np.random.Generator, sigma: float, size: int) -> Floats:
+def pareto_counts(random: np.random.Generator, users: int) -> Indexes:
+    """Return each user's number of sessions, which has a heavy tail."""
+    return np.minimum((1 - random.random(users)) ** (-1 / _PARETO), _MOST_SESSIONS).astype(np.intp)
+
+
+def noise(random: np.random.Generator, sigma: float, size: int) -> Floats:
     """Lognormal, with a mean of one."""
     return np.exp(sigma * random.standard_normal(size, np.float32) - sigma**2 / 2).astype(float)

@@ -1,0 +1,1 @@
+"""Plainly broken canaries and their healthy twins, on thin and messy evidence, under the product's default settings."""
