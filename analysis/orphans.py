@@ -6,11 +6,12 @@ from datetime import datetime
 from typing import Any, Literal
 
 from canaryloop.analysis.settling.workspace import among, link_key
+from canaryloop.session_ids import SENT_PLACEHOLDER_SQL
 from canaryloop.store.database import Connection
 
 Cause = Literal[
     "ambiguous_turn", "other_session", "unknown_turn", "swapped_ids", "respelt_id", "other_agent", "unusable_trace",
-    "unknown_user", "no_turn",
+    "unknown_user", "placeholder", "no_turn",
 ]  # fmt: skip
 
 MOST_EXAMINED = 1000
@@ -50,7 +51,7 @@ def orphans_among(connection: Connection, events: str, column: str, **parameters
 
 
 _LATEST = f"""
-    SELECT type, session_id, turn_id, user_id, received
+    SELECT type, session_id, turn_id, user_id, received, {SENT_PLACEHOLDER_SQL}
     FROM events
     WHERE agent = {{agent:String}} AND received >= {{since:DateTime64(6, 'UTC')}} AND type != 'turn'
     ORDER BY received DESC
@@ -74,6 +75,8 @@ class Target:
     turn_id: str
     user_id: str
     received: datetime
+    placeholder: str
+    """The session id that it was sent with, if that was a placeholder."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,8 @@ def explain_orphans(
         if fates.get(turn or session) in ("no_agent", "no_version", "refused"):
             return Orphan(target, "unusable_trace")
         sessions = holders.get((agent, turn), ())
+        if target.placeholder and (session or sessions):
+            return Orphan(target, "placeholder")
         if sessions and not session:
             return Orphan(target, "ambiguous_turn")
         if not sessions and (agent, _as_trace_id(turn)) in holders:

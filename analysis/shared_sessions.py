@@ -11,7 +11,7 @@ from canaryloop.analysis.orphans import orphans_among
 from canaryloop.analysis.recent_traffic import FEWEST_LEFT_OUT, RecentTraffic, is_too_many
 from canaryloop.analysis.report import ReportWarning
 from canaryloop.analysis.settling.workspace import known_user
-from canaryloop.session_ids import IS_DERIVED_SQL, PLACEHOLDER_SQL, SessionIds
+from canaryloop.session_ids import IS_DERIVED_SQL, PLACEHOLDER_SQL, SENT_PLACEHOLDER_SQL, SessionIds
 from canaryloop.store.database import Connection
 from canaryloop.store.events import SESSION_KEY
 
@@ -49,8 +49,7 @@ _REACTIONS = f"""
     GROUP BY session_id
 """
 _UNDER_PLACEHOLDERS = f"""
-    SELECT agent, session_id, turn_id, content,
-        if(session_id = '', lowerUTF8(placeholder), {PLACEHOLDER_SQL}) AS sent_under
+    SELECT agent, session_id, turn_id, content, {SENT_PLACEHOLDER_SQL} AS sent_under
     FROM events
     WHERE {_IN_SPAN} AND type != 'turn'
         AND ({IS_DERIVED_SQL} OR session_id = '' AND turn_id != '' AND placeholder != '')

@@ -23,6 +23,8 @@ _HASH_DIGITS = 16
 IS_DERIVED_SQL = f"startsWith(session_id, '{DERIVED_PREFIX}')"
 PLACEHOLDER_SQL = f"substring(session_id, {len(DERIVED_PREFIX) + 1}, -{_HASH_DIGITS + 1})"
 """The placeholder within a derived `session_id`."""
+SENT_PLACEHOLDER_SQL = f"if({IS_DERIVED_SQL}, {PLACEHOLDER_SQL}, lowerUTF8(placeholder))"
+"""The placeholder that a row of `events` was sent with, or else nothing."""
 
 _COUNTER = re.compile(r"(?=.{1,16}$)\D*0*\d{0,2}\D*", re.DOTALL)
 

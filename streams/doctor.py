@@ -16,5 +16,12 @@ def diagnose(upkeep: Upkeep, entrance: Entrance, agent: str, last: str, *, alone
     upkeep.tally.flush()
     store, settings = upkeep.store, upkeep.settings
     return examine(
-        store, settings, utc_now(), agent=agent.strip(), alone=alone, window=window, patience=_PATIENCE_SECONDS
+        store,
+        settings,
+        utc_now(),
+        agent=agent.strip(),
+        alone=alone,
+        window=window,
+        patience=_PATIENCE_SECONDS,
+        calibrated_judge=upkeep.calibrated_judge(),
     )

@@ -1,4 +1,4 @@
-"""Gathers the findings. Every reading is of a small table, or of what has arrived lately."""
+"""Gathers the findings. Every reading is of a small table, or of recent traffic."""
 
 import time
 from collections import Counter, defaultdict
@@ -8,7 +8,15 @@ from datetime import datetime, timedelta
 from canaryloop.analysis.backlog import SPAN_BATCHES
 from canaryloop.analysis.doctor.evaluations import check_evaluations
 from canaryloop.analysis.doctor.models import LEVELS, Diagnosis, Finding, Fix, Route, Status
+from canaryloop.analysis.doctor.placeholders import check_placeholders
 from canaryloop.analysis.doctor.refusals import check_refusals
+from canaryloop.analysis.doctor.reports import (
+    MOST_COMPARISONS,
+    check_pair,
+    check_rollouts,
+    open_reports,
+    uncovered_pairs,
+)
 from canaryloop.analysis.doctor.signals import Agent, check_signals, read_agents, signals_of
 from canaryloop.analysis.doctor.traces import agents_with_traces, check_traces
 from canaryloop.analysis.doctor.unmatched import check_orphans
@@ -22,7 +30,10 @@ from canaryloop.store.database import Connection, Store
 
 LONGEST_WINDOW = timedelta(days=7)
 _MOST_AGENTS = 30
-_ORDER = ("backlog", "no_agent_spans", "refused", "traces", "scale", "version_lacks", "unpriced_model", "orphans")
+_ORDER = (
+    *("backlog", "unknown_agent", "unknown_control", "no_agent_spans", "refused", "traces", "clock_skew"),
+    *("shared_session", "placeholder_session", "scale", "version_lacks", "unpriced_model", "orphans"),
+)
 _SENDERS_LAG = timedelta(minutes=6)
 
 
@@ -42,6 +53,7 @@ def examine(
     alone: bool = False,
     window: timedelta = timedelta(days=1),
     patience: float = 0,
+    calibrated_judge: bool = False,
 ) -> Diagnosis:
     """Of one agent, or of all. It first gives the jobs `patience` seconds to settle what is stored.
 
@@ -68,6 +80,7 @@ def examine(
             if each.name in traced:
                 findings += check_traces(connection, each.name, used, since)
             if each.name in fresh:
+                findings += check_placeholders(connection, each.name, used, since)
                 others = [name for name in known if name != each.name][:_MOST_AGENTS]
                 findings += check_orphans(each.name, *explain_orphans(connection, each.name, others, since), used, now)
         if "" in traced:
@@ -76,6 +89,12 @@ def examine(
             findings += _check_dropped_spans(connection, since)
         findings += check_evaluations(connection, agent, since, now)
         findings += check_refusals(connection, agent, since, now)
+        reports = open_reports(connection, agent)
+    findings += check_rollouts(reports, alone=alone)
+    pairs = uncovered_pairs(shown, reports)
+    for pair in pairs[:MOST_COMPARISONS]:
+        findings += check_pair(store, settings, pair, window, now, calibrated_judge=calibrated_judge)
+    findings = _without_repeats(findings)
     if alone:
         findings = [each for each in findings if each.agent == agent or each is _BACKLOG]
     working = any(each.in_use for each in shown)
@@ -88,6 +107,8 @@ def examine(
         summary += f" The agents that have sent turns are {listed(known)}."
     if len(names) > len(shown):
         summary += f" Only {len(shown)} of {len(names):,} agents were examined: name another to see it."
+    elif len(pairs) > MOST_COMPARISONS:
+        summary += f" Only {MOST_COMPARISONS} of {len(pairs)} versions were compared: name an agent to see its own."
     return Diagnosis(
         status=status,
         summary=summary,
@@ -151,6 +172,20 @@ def _check_dropped_spans(connection: Connection, since: datetime) -> Iterator[Fi
         )
 
 
+def _without_repeats(findings: list[Finding]) -> list[Finding]:
+    """Return the findings, with the doctor's own on unpriced models merged into a report's warning that blocks."""
+    own = {each.agent: each for each in findings if each.code == "unpriced_model" and not each.blocks}
+    blocked = {each.agent for each in findings if each.code == "unpriced_model" and each.blocks}
+    merged = []
+    for each in findings:
+        if each.code != "unpriced_model" or each.agent not in blocked & own.keys():
+            merged.append(each)
+        elif each.blocks:
+            details = own[each.agent].model_dump(include={"unmeasured", "count", "examples"})
+            merged.append(each.model_copy(update=details | {"fix": own[each.agent].fix}))
+    return merged
+
+
 def _place(finding: Finding) -> tuple[int, int, int]:
     """What loses whole turns comes before what loses one measure of them."""
     kind = _ORDER.index(finding.code) if finding.code in _ORDER else len(_ORDER)
@@ -165,5 +200,6 @@ def _sum_up(findings: list[Finding], working: bool) -> tuple[Status, str]:
     if not working:
         return "waiting", "No turn has arrived in this time."
     if counts["warning"]:
-        return "warning", f"Turns arrive and can be judged, with {found}."
-    return "healthy", "Healthy: turns arrive, every guard is measured, and nothing is being lost."
+        judged = "" if any(finding.blocks for finding in findings) else " and can be judged"
+        return "warning", f"Turns arrive{judged}, with {found}."
+    return "healthy", "Healthy: turns arrive, the main guards are measured, nothing is lost, and no warning blocks."

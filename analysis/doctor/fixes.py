@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 from canaryloop.analysis.doctor.models import Fix, Route
+from canaryloop.signals import BY_KEY
 
 _Wording = dict[Route, tuple[str, str]]
 
@@ -91,6 +92,15 @@ _WORDINGS: dict[str, _Wording] = {
         ),
         "langfuse": ("Give the root observation its input and output.", "span.update(input=question, output=answer)"),
     },
+    "answer": {
+        "events": ("Give each turn the agent's answer, also when it is empty.", '"answer": "..."'),
+        "client": ("Give each turn the agent's answer, also when it is empty.", "turn.set(answer=answer)"),
+        "opentelemetry": (
+            "Turn on your instrumentation's capture of message content, or set this on the agent's span.",
+            'span.set_attribute("canaryloop.answer", answer)',
+        ),
+        "langfuse": ("Give the root observation its output.", "span.update(output=answer)"),
+    },
     "tools": {
         "events": ("List each turn's calls, or give an empty list.", '"tools": [{"name": "search", "args": {}}]'),
         "client": ("Record each call within its turn.", "turn.tool(name, args, result=result)"),
@@ -132,6 +142,8 @@ _WORDINGS: dict[str, _Wording] = {
         ),
     },
     "session": {
+        "events": ("Give each conversation an id of its own, also where it fails.", '"session_id": "c-8f3a61"'),
+        "client": ("Give each conversation an id of its own, also where it fails.", "loop.turn(session_id, question)"),
         "opentelemetry": (
             "Set the conversation's id on any span of the trace. If you have it under another attribute, add that to "
             "the setting otlp_names.",
@@ -140,16 +152,23 @@ _WORDINGS: dict[str, _Wording] = {
         "langfuse": ("Give each trace its session.", "with propagate_attributes(session_id=session_id):"),
     },
 }
-_OF_TURNS = ("cost", "latency", "error", "question", "tools", "agent", "version", "session")
+_OF_TURNS = ("cost", "latency", "error", "question", "answer", "tools", "agent", "version", "session")
 
 
 def for_signal(kind: str, routes: Sequence[Route]) -> Fix:
     """Worded for the best of the agent's routes, and for the plainest where none is known."""
-    wording = _WORDINGS[kind]
+    wording = _WORDINGS.get(kind) or _plain_wording(kind)
     order = _FOR_TURNS if kind in _OF_TURNS else _FOR_REACTIONS
     route = next((each for each in order if each in routes and each in wording), next(iter(wording)))
     text, snippet = wording[route]
     return Fix(text=text, snippet=snippet, route=route)
+
+
+def _plain_wording(kind: str) -> _Wording:
+    """Return the wording for a signal that has none of its own."""
+    if BY_KEY[kind].sent_as == "feedback":
+        return _feedback(kind, "When a user gives it", f'name="{kind}", value=1')
+    return _signal(kind, "When it happens")
 
 
 def for_prices(models: Sequence[str]) -> Fix:

@@ -27,13 +27,16 @@ class Fix(BaseModel):
 
 
 class Finding(BaseModel):
-    level: Level = Field(description="A problem loses events or a guard. A warning weakens the verdict.")
+    level: Level = Field(
+        description="A problem loses events or a guard, or blocks promotion. A warning weakens the verdict."
+    )
     code: str
-    subject: str = Field("", description="The signal, model, cause or kind of refusal.")
+    subject: str = Field("", description="The signal, model, cause, kind of refusal or rollout.")
     agent: str | None = Field(None, description="None where it is not known whose it is.")
     versions: list[str] = Field([], description="Empty where it is about the whole agent.")
     message: str
     effect: str = Field(description="What it costs.")
+    blocks: bool = Field(False, description="Whether it repeats a report's warning that blocks promotion.")
     unmeasured: list[str] = Field([], description="The metrics that have no value because of it.")
     count: int | None = None
     examples: list[str] = []

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from canaryloop import signals
 from canaryloop.analysis.doctor import fixes
 from canaryloop.analysis.doctor.models import AgentSignals, Arrival, Finding, Fix, Level, Route, VersionSignals
-from canaryloop.analysis.metrics import DEFAULT_MARGINS, METRICS, metric_named
+from canaryloop.analysis.metrics import DEFAULT_GUARDS, DEFAULT_MARGINS, METRICS, metric_named
 from canaryloop.analysis.prices import rates_for
 from canaryloop.settings import Price
 from canaryloop.store.database import Connection
@@ -17,6 +18,7 @@ _MOST_MODELS = 10
 _IN_USE = timedelta(days=1)
 # With this many to be expected at the other versions' rate, none at all is no accident.
 _FEWEST_EXPECTED = 10
+_IF_UNMEASURED = {"completion": "and by default a promotion needs it, or else the scores of a calibrated judge"}
 
 
 @dataclass(frozen=True)
@@ -31,26 +33,32 @@ class Signal:
     also_unmeasured: tuple[str, ...] = ()
 
 
+def _reaction(declared: signals.Signal) -> Signal:
+    """Return what the doctor checks of a signal that applications send as an event."""
+    level: Level = "warning" if declared.key in DEFAULT_MARGINS else "note"
+    return Signal(declared.key, f"a {declared.label.lower()}", level, f"ifNull({declared.column}, false)")
+
+
+# What settling finds in the questions needs no event.
+_SENT = [_reaction(each) for each in signals.SIGNALS if each.sent_as and each.found_in != "question"]
 SIGNALS = (
     Signal("outcome", "an outcome", "warning", "outcome IS NOT NULL"),
-    Signal("handoff", "a handoff", "warning", "ifNull(handoff, false)"),
+    *(each for each in _SENT if each.level == "warning"),
     Signal("cost", "a cost, or tokens of a priced model", "problem", also_unmeasured=("cost_per_completion",)),
     Signal("latency", "a latency", "problem"),
     Signal("error", "the field `error`", "warning"),
     Signal("question", "a question", "warning", effect="The review has no conversation to show."),
     Signal("tools", "its tool calls", "note", also_unmeasured=("recovery",)),
-    Signal("thumbs_down", "a thumbs-down", "note", "thumbs_down"),
-    Signal("thumbs_up", "a thumbs-up", "note", "thumbs_up"),
-    Signal("correction", "a correction", "note", "correction"),
-    Signal("copy", "a copy signal", "note", "copy"),
-    Signal("manual_query", "a manual query", "note", "manual_query"),
+    Signal("answer", "an answer", "note"),
+    *(each for each in _SENT if each.level == "note"),
     Signal("score", "a score", "note", "length(scores) > 0", "There is no score to compare or to make a guard of."),
 )
-# Where no text is stored, nothing tells whether a question was sent.
-_WITHOUT_TEXT = tuple(signal for signal in SIGNALS if signal.kind != "question")
+# Where no text is stored, nothing tells whether these were sent.
+_TEXTS = {"question", "answer"}
+_WITHOUT_TEXT = tuple(signal for signal in SIGNALS if signal.kind not in _TEXTS)
 _REACTIONS = [signal for signal in SIGNALS if signal.in_session]
-# Where one version lacks these, the warning `missing_signal` holds its rollout.
-_BLOCKING = ("outcome", "handoff", "cost", "latency")
+# Each of these is what one of the main guards is made of.
+_GUARDED = {"outcome": "completion", "handoff": "handoff", "cost": "cost", "latency": "latency_p95"}
 # An application may well send these only when there is something to tell.
 _OCCASIONAL = ("error", "tools")
 
@@ -61,7 +69,7 @@ _SEEN = """
 """
 # FINAL would read history. A row that has been replaced still tells that a signal arrived.
 _SESSIONS = f"""
-    SELECT agent, version, max(started), uniqIf(unit, started < {{mature:DateTime64(6, 'UTC')}}),
+    SELECT agent, version, min(started), max(started), uniqIf(unit, started < {{mature:DateTime64(6, 'UTC')}}),
         [{", ".join(f"uniqIf(unit, {signal.in_session})" for signal in _REACTIONS)}]
     FROM sessions
     WHERE received >= {{since:DateTime64(6, 'UTC')}} AND NOT deleted
@@ -72,11 +80,12 @@ _SESSIONS = f"""
 
 @dataclass
 class Version:
-    """`mature_units` and `units_with`, which is by signal, are of the recent sessions, and approximate."""
+    """One version's signals. The times and the approximate counts of units are of its recent sessions."""
 
     name: str
     kinds: set[str]
     unpriced: list[str]
+    earliest: datetime
     latest: datetime
     recent: bool = False
     mature_units: int = 0
@@ -109,18 +118,19 @@ def read_agents(
         agent.name = name
         agent.kinds |= kinds
         if "turn" in kinds:
-            agent.versions[version] = Version(version, kinds, unpriced, settled)
-    for name, version, latest, units, counts in connection.rows(_SESSIONS, agent=only, since=since, mature=mature):
+            agent.versions[version] = Version(version, kinds, unpriced, settled, settled)
+    for name, version, *times, units, counts in connection.rows(_SESSIONS, agent=only, since=since, mature=mature):
         if name in agents and (known := agents[name].versions.get(version)):
-            known.latest, known.recent, known.mature_units = latest, True, units
+            known.earliest, known.latest = times
+            known.recent, known.mature_units = True, units
             known.units_with = {signal.kind: count for signal, count in zip(_REACTIONS, counts, strict=True)}
     return dict(agents)
 
 
 def signals_of(agent: Agent, routes: list[Route], *, keeps_text: bool) -> AgentSignals:
-    shown, signals = agent.in_use, SIGNALS if keeps_text else _WITHOUT_TEXT
+    shown, checked = agent.in_use, SIGNALS if keeps_text else _WITHOUT_TEXT
     versions = [
-        VersionSignals(version=each.name, signals={s.kind: _arrival(s, agent, each) for s in signals}) for each in shown
+        VersionSignals(version=each.name, signals={s.kind: _arrival(s, agent, each) for s in checked}) for each in shown
     ]
     return AgentSignals(
         agent=agent.name, routes=routes, versions=versions, other_versions=len(agent.versions) - len(shown)
@@ -158,7 +168,7 @@ def _should_have(signal: Signal, agent: Agent, version: Version) -> bool:
 
 
 def _never_sent(signal: Signal, agent: Agent, routes: Sequence[Route]) -> Finding:
-    gained = agent.kinds | {signal.kind} | ({"feedback"} if signal.kind.startswith(("thumbs", "correction")) else set())
+    gained = agent.kinds | {signal.kind} | ({"feedback"} if signal.kind in signals.FEEDBACK_KINDS else set())
     # Any reaction lets completion be inferred, but that is told once, with the outcome that measures it.
     unmeasured = [
         metric.key
@@ -171,7 +181,7 @@ def _never_sent(signal: Signal, agent: Agent, routes: Sequence[Route]) -> Findin
     if "completion" in unmeasured:
         level = "problem"
     elif signal.kind == "outcome" and metric_named("completion").is_measured(agent.kinds):
-        effect = "The guard `completion` is only inferred, and then means no more than that nothing visibly failed."
+        effect = "The guard `completion` is only inferred from signs of failure, so a promotion needs more traffic."
     return Finding(
         level=level,
         code="never_sent",
@@ -185,8 +195,9 @@ def _never_sent(signal: Signal, agent: Agent, routes: Sequence[Route]) -> Findin
 
 
 def _no_text(agent: Agent) -> Finding:
-    unmeasured = [] if "reask" in agent.kinds else ["reask"]
-    effect = "Re-asks are not found, and the review has no conversation to show, to group or to make a case of."
+    kinds = agent.kinds - _TEXTS
+    unmeasured = [each.key for each in METRICS if not each.is_measured(kinds) and each.is_measured(kinds | _TEXTS)]
+    effect = "No text is read for signals, and the review has no conversation to show, to group or to make a case of."
     return Finding(
         level="note",
         code="no_text",
@@ -201,25 +212,29 @@ def _no_text(agent: Agent) -> Finding:
 
 def _unmeasured(keys: list[str]) -> str:
     guards = [
-        f"The guard `{key}` is unmeasured, so the verdict leaves it out." for key in keys if key in DEFAULT_MARGINS
+        f"The guard `{key}` is unmeasured, {_IF_UNMEASURED.get(key, 'so the verdict leaves it out')}."
+        for key in keys
+        if key in DEFAULT_MARGINS
     ]
-    others = ", ".join(f"`{key}`" for key in keys if key not in DEFAULT_MARGINS)
+    if watched := ", ".join(f"`{key}`" for key in keys if key in DEFAULT_GUARDS and key not in DEFAULT_MARGINS):
+        guards.append(f"Unmeasured, and so not watched for a rollback: {watched}.")
+    others = ", ".join(f"`{key}`" for key in keys if key not in DEFAULT_GUARDS)
     return " ".join([*guards, *([f"{'Also unmeasured' if guards else 'Unmeasured'}: {others}."] if others else [])])
 
 
 def _lacking(signal: Signal, agent: Agent, versions: list[str], routes: Sequence[Route]) -> Finding:
-    blocks = signal.kind in _BLOCKING
+    guard = _GUARDED.get(signal.kind)
     subject = "This version does" if len(versions) == 1 else "These versions do"
     return Finding(
-        level="problem" if blocks else "warning",
+        level="problem" if guard else "warning",
         code="version_lacks",
         subject=signal.kind,
         agent=agent.name,
         versions=versions,
         message=f"{subject} not send {signal.noun}, though another has.",
-        effect="Against a version that sends it, the warning `missing_signal` can block promotion."
-        if blocks
-        else "Against a version that sends it, its lack reads as a change in how users behave.",
+        effect=f"The guard `{guard}` cannot compare it with a version that does."
+        if guard
+        else "What is made of it cannot be compared with a version that does.",
         fix=fixes.for_signal(signal.kind, routes),
     )
 

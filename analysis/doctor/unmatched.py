@@ -52,6 +52,11 @@ _CAUSES: dict[Cause, tuple[str, str, str]] = {
         "",
         "Give turns the `user_id` that the query tool knows, or give the query a `session_id`.",
     ),
+    "placeholder": (
+        "The session id is a placeholder, and nothing else tells which turn is meant.",
+        "",
+        "Give each conversation an id of its own, or name the turn by an id that no other turn has.",
+    ),
     "no_turn": (
         "No turn with those ids has arrived.",
         "",
@@ -107,7 +112,7 @@ def _fix(cause: Cause, advice: str, routes: Sequence[Route]) -> Fix:
 
 def _example(orphan: Orphan, clue: str) -> str:
     target = orphan.target
-    ids = {"session": target.session_id, "turn": target.turn_id}
+    ids = {"session": target.placeholder or target.session_id, "turn": target.turn_id}
     named = ", ".join(f"{noun} {quoted(value)}" for noun, value in ids.items() if value)
     return f"{target.type} for {named or 'a user'}" + (f"; {clue} {quoted(orphan.clue)}" if clue else "")
 

@@ -76,7 +76,7 @@ def test_what_is_called_unmeasured_is_just_what_the_report_has_no_value_for(stor
 def test_completion_that_is_only_inferred_is_a_warning(store):
     diagnosis = diagnose(store, healthy(completed=None))
     assert (diagnosis.status, grave(diagnosis)) == ("warning", [("warning", "never_sent", "outcome")])
-    assert diagnosis.findings[0].unmeasured == ["declared_outcomes"]
+    assert diagnosis.findings[0].unmeasured == ["declared_completion", "declared_outcomes"]
 
 
 def test_a_version_that_lacks_a_signal_is_named_once_that_is_no_accident(store):
@@ -84,7 +84,8 @@ def test_a_version_that_lacks_a_signal_is_named_once_that_is_no_accident(store):
     assert {kind: f.versions for kind, f in of(diagnosis, "version_lacks").items()} == {"latency": ["v2"]}
     assert {v.version: v.signals["outcome"] for v in diagnosis.agents[0].versions} == {"v1": "arrives", "v2": "absent"}
     diagnosis = diagnose(store, healthy("v2", 20, completed=None, latency_ms=None))
-    assert grave(diagnosis) == [("problem", "version_lacks", "outcome"), ("problem", "version_lacks", "latency")]
+    assert grave(diagnosis)[:2] == [("problem", "version_lacks", "outcome"), ("problem", "version_lacks", "latency")]
+    assert [each.code for each in diagnosis.findings if each.blocks] == ["missing_signal"]
 
 
 def test_a_retired_version_is_not_held_against_its_agent(store):
