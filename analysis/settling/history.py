@@ -3,8 +3,8 @@
 Sessions with random ids lie all over `events`, so this reading is what slows as the table grows. It is done once.
 """
 
-from canaryloop.analysis.settling.text_findings import COMPLAINING
-from canaryloop.analysis.settling.workspace import IN_SCOPE, Workspace, among
+from canaryloop.analysis.settling.text_findings import FINDINGS
+from canaryloop.analysis.settling.workspace import IN_SCOPE, Workspace, among, known_user
 
 # Sorting, grouping and joining by one number is much quicker than by two or three strings.
 SESSION_KEY = "cityHash64(agent, session_id)"
@@ -20,11 +20,13 @@ def _events(condition: str) -> str:
             type, agent, session_id, turn_id, user_id, time, revision, content,
             {SESSION_KEY} AS session, {TARGET_KEY} AS target,
             version, scenario, user_role, attributes, question, asked, answered, tools_sent,
-            content IN ({COMPLAINING}) AS complains, error IS NOT NULL AS error_sent,
+            complains, declines, error IS NOT NULL AS error_sent,
+            if({known_user("user_id")} = '', 0, cityHash64(user_id)) AS user,
             latency_ms, cost_usd, model, input_tokens, cached_input_tokens, output_tokens, failed, calls, call_failed,
             hasAny(tools.name, {{handoff_tools:Array(String)}}) AS handoff_called,
             kind, completed, name, value, score_id
         FROM events
+        LEFT JOIN ({FINDINGS}) AS findings USING content
         WHERE {condition}
         LIMIT 1 BY content
     """
@@ -37,9 +39,10 @@ def stage_history(workspace: Workspace) -> None:
 
 def extend_history(workspace: Workspace, sessions: str) -> bool:
     """Add the sessions of a table with an `agent` and a `session_id`, and tell whether any of them was missing."""
-    workspace.stage("unread", f"SELECT agent, session_id FROM {sessions} WHERE {_UNREAD}")
-    if not workspace.rows("SELECT 1 FROM unread LIMIT 1"):
+    unread = f"SELECT agent, session_id FROM {sessions} WHERE {_UNREAD}"
+    if not workspace.rows(f"{unread} LIMIT 1"):
         return False
+    workspace.stage("unread", unread)
     events = _events(f"{among('unread', 'session_id')} AND {_UNREAD}")
     workspace.execute("INSERT INTO scope SELECT agent, session_id FROM unread")
     workspace.execute(f"INSERT INTO history {events}")

@@ -2,10 +2,10 @@
 
 import pyarrow as pa
 
-from canaryloop.analysis.settling.workspace import IN_SCOPE, SETTLED, Workspace
+from canaryloop.analysis.settling.workspace import AS_WRITTEN, IN_SCOPE, SETTLED, Workspace
 from canaryloop.text.reask import is_reask
 
-# A complaint asks nothing new, so the question after it is compared with the one that was complained about.
+# A complaint is pushback and no re-ask. The question after it is compared with the one that was complained about.
 _PAIRS = f"""
     SELECT
         earlier, later, previous, question,
@@ -13,11 +13,11 @@ _PAIRS = f"""
     FROM (
         SELECT
             content AS later, question,
-            anyLastIf(content, NOT complaint) OVER asking AS earlier,
-            anyLastIf(question, NOT complaint) OVER asking AS previous
+            lag(content) OVER asking AS earlier,
+            lag(question) OVER asking AS previous
         FROM current_turns
-        WHERE asked
-        WINDOW asking AS (PARTITION BY session ORDER BY position ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+        WHERE asked AND NOT complaint
+        WINDOW asking AS (PARTITION BY session ORDER BY position)
     )
     WHERE earlier != 0
 """
@@ -26,6 +26,7 @@ _KEEP = f"""
     INSERT INTO reasks (agent, session_id, earlier, later, stands, settled)
     SELECT agent, session_id, earlier, later, stands, {SETTLED}
     FROM current_turns JOIN repeats ON content = later
+    {AS_WRITTEN}
 """
 
 

@@ -1,12 +1,14 @@
 """From new batches to the sessions that they can change."""
 
 from canaryloop.analysis.settling.batches import IN_BATCHES, Batches
-from canaryloop.analysis.settling.workspace import SETTLED, Workspace, among, known_user, link_key
+from canaryloop.analysis.settling.text_findings import TEXT_STARTS
+from canaryloop.analysis.settling.workspace import AS_WRITTEN, SETTLED, Workspace, known_user, link_key
 
 _FRESH = f"""
     SELECT
         type, agent, version, session_id, turn_id, user_id, score_id, time, revision, content,
-        kind, name, model, asked, answered, tools_sent,
+        kind, name, model, asked, tools_sent, expired, {TEXT_STARTS},
+        ifNull(answered, false) AS has_answer,
         error IS NOT NULL AS error_sent,
         latency_ms IS NOT NULL AS latency_sent,
         cost_usd IS NOT NULL AS cost_sent,
@@ -26,6 +28,7 @@ _LINKS = f"""
     UNION ALL
     SELECT {link_key("score_id")}, agent, session_id, turn_id, time, revision, content, {SETTLED}
     FROM fresh WHERE score_id != ''
+    {AS_WRITTEN}
 """
 
 _SCOPE = f"""
@@ -48,7 +51,8 @@ _SCOPE = f"""
         WHERE key IN (
             SELECT {link_key("turn_id")}
             FROM events
-            WHERE session_id = '' AND turn_id != '' AND {among("targets", "turn_id")}
+            WHERE session_id = '' AND turn_id != '' AND agent IN (SELECT agent FROM fresh)
+                AND turn_id IN (SELECT turn_id FROM targets)
         )
         GROUP BY key, agent, settled
         ORDER BY settled

@@ -1,6 +1,6 @@
 """Records the kinds of event and field that each agent and version has sent."""
 
-from canaryloop.analysis.settling.workspace import SETTLED, Workspace
+from canaryloop.analysis.settling.workspace import AS_WRITTEN, SETTLED, Workspace
 
 # The versions that got a complaint which did not open its session. A row of `seen` is never taken back, so superseded
 # revisions count too. Otherwise it would matter whether a pass ran before the later revision came.
@@ -27,7 +27,7 @@ _SEEN = f"""
             if(type = 'score', 'score:' || name, ''),
             if(tokens_sent, 'model:' || model, ''),
             if(asked, 'question', ''),
-            if(ifNull(answered, false), 'answer', ''),
+            if(has_answer, 'answer', ''),
             if(tools_sent, 'tools', ''),
             if(error_sent, 'error', ''),
             if(latency_sent, 'latency', ''),
@@ -35,9 +35,15 @@ _SEEN = f"""
             if(handoff_called, 'handoff', '')
         ])),
         {SETTLED}
-    FROM (SELECT DISTINCT * EXCEPT (session_id, turn_id, user_id, score_id, time, revision, content) FROM fresh)
+    FROM (
+        SELECT DISTINCT
+            type, agent, version, kind, name, model,
+            asked, has_answer, tools_sent, error_sent, latency_sent, cost_sent, tokens_sent, handoff_called
+        FROM fresh
+    )
     UNION ALL
     SELECT DISTINCT agent, version, 'pushback', {SETTLED} FROM ({_COMPLAINED_TO})
+    {AS_WRITTEN}
 """
 
 

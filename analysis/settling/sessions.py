@@ -1,8 +1,7 @@
 """Writes the settled turns and sessions. The definitions of a session's facts are here."""
 
 from canaryloop.analysis.settling.costs import PRICE_SLOT
-from canaryloop.analysis.settling.text_findings import DECLINING
-from canaryloop.analysis.settling.workspace import SETTLED, Workspace, known_user
+from canaryloop.analysis.settling.workspace import AS_WRITTEN, SETTLED, Workspace
 from canaryloop.signals import BY_KEY, FAILURE_SIGNS, SIGNALS
 
 # The signals that are known only from their events.
@@ -23,17 +22,15 @@ _SETTLED_TURNS = f"""
         handoff_called OR handoff_sent AS handoff,
         content IN (SELECT earlier FROM repeats WHERE stands) OR reask_sent AS reasked,
         content IN (SELECT later FROM repeats WHERE stands) AS repeats_earlier,
-        (content IN ({DECLINING}) OR asked AND NOT ifNull(answered, true))
-            AND NOT failed AND NOT handoff_called AS non_answer,
+        (declines OR asked AND NOT ifNull(answered, true)) AND NOT failed AND NOT handoff_called AS non_answer,
         {_ONLY_SENT},
         outcome, scores, attached, reactions.reactions AS reactions, session_attributes,
-        arrayDistinct(arrayPushBack(revision_days, toDate(time))) AS days,
-        arrayPushBack(revision_users, {known_user("user_id")}) AS user_ids,
-        length(arrayDistinct(arrayPushBack(revision_times, time))) AS times_sent
-    FROM (
-        SELECT *, toUInt32({PRICE_SLOT}) AS price_slot, ifNull(input_tokens, 0) AS tier_tokens FROM current_turns
-    ) AS current_turns
-    ASOF LEFT JOIN rates ON toString(model) = rate_model AND price_slot = slot AND tier_tokens >= from_tokens
+        if(empty(revision_days), [toDate(time)], revision_days) AS days,
+        greatest(revision_times, 1) AS times_sent,
+        arrayPushBack(revision_users, user) AS user_keys
+    FROM current_turns
+    ASOF LEFT JOIN rates
+        ON toString(model) = rate_model AND toUInt32({PRICE_SLOT}) = slot AND ifNull(input_tokens, 0) >= from_tokens
     LEFT JOIN reactions ON content = turn
     LEFT JOIN (
         SELECT content AS source, attributes AS session_attributes
@@ -43,13 +40,15 @@ _SETTLED_TURNS = f"""
     LEFT JOIN (
         SELECT
             target AS revised_turn,
-            groupUniqArray(toDate(time)) AS revision_days,
-            groupUniqArray(time) AS revision_times,
-            groupUniqArray({known_user("user_id")}) AS revision_users
+            arrayDistinct(groupArray(toDate(time))) AS revision_days,
+            arrayUniq(groupArray(time)) AS revision_times,
+            groupArray(user) AS revision_users
         FROM history
-        WHERE type = 'turn' AND content NOT IN (SELECT content FROM current_turns)
+        WHERE type = 'turn'
         GROUP BY revised_turn
-    ) AS superseded ON target = revised_turn
+        HAVING count() > 1
+    ) AS revised ON target = revised_turn
+    {AS_WRITTEN}
 """
 
 # A row goes to every day that it may have been filed under before, and is marked deleted on all but its own.
@@ -68,37 +67,27 @@ _TURNS = f"""
         repeats_earlier, attached, {SETTLED}, day != toDate(time)
     FROM settled_turns
     ARRAY JOIN days AS day
+    {AS_WRITTEN}
 """
 
 
-def _sign_of_failure(key: str) -> str:
-    """Return SQL for whether a signal ends the inferred completion of the session that `_TOTALS` sums up."""
-    column = BY_KEY[key].column
-    if key == "handoff":
-        return "max(handoff) AND NOT exempt"
-    if key == "pushback":
-        return "ends_in_complaint AND NOT ends_approved"
-    if key == "reask":
-        repeated = "greatest(maxIf(position, repeats_earlier), maxIf(position + 1, reasked))"
-        return f"{repeated} >= ending AND NOT ends_approved"
-    if FAILURE_SIGNS[key].where == "anywhere":
-        return f"max({column})"
-    return f"maxIf(position, {column}) >= if(ends_approved, count(), ending)"
-
-
-_FAILURE_SIGNS = " + ".join(f"if({_sign_of_failure(key)}, {sign.bit}, 0)" for key, sign in FAILURE_SIGNS.items())
+# The signs that are more than their signal's column. Each is SQL on a row of `_TOTALS`.
+_OWN_RULES = {
+    "handoff": "ifNull(any_handoff, false)",
+    "pushback": "last_complaint > last_question AND NOT ends_approved",
+    "reask": "greatest(last_repeat, after_reask) >= ending AND NOT ends_approved",
+}
+_AT_ENDING = [key for key, sign in FAILURE_SIGNS.items() if sign.where == "ending" and key not in _OWN_RULES]
+_SIGNS = {key: f"any_{BY_KEY[key].column}" for key in FAILURE_SIGNS} | _OWN_RULES
+_SIGNS |= {key: f"last_{key} >= if(ends_approved, turn_count, ending)" for key in _AT_ENDING}
+_FAILURE_SIGNS = " + ".join(f"({rule}) * {FAILURE_SIGNS[key].bit}" for key, rule in _SIGNS.items())
 
 _TOTALS = f"""
     WITH
         max(scenario IN {{exempt_scenarios:Array(String)}}) AS exempt,
-        max(last AND (copy OR thumbs_up)) AS ends_approved,
-        maxIf(position, asked AND NOT complaint) AS last_question,
-        maxIf(position, complaint) > last_question AS ends_in_complaint,
-        -- The reply to a complaint is no new start, so the session's ending begins at what was complained about.
-        if(ends_in_complaint, last_question, count()) AS ending,
         -- Sorted, so that a sum comes out the same to the last bit whatever order the rows are read in.
         arraySort(groupArray(cost)) AS known_costs,
-        arraySort(arrayZip(groupArrayArray(scores.name), groupArrayArray(scores.value))) AS all_scores,
+        arraySort(groupArrayArray(scores)) AS all_scores,
         arrayDistinct(all_scores.1) AS score_names
     SELECT
         maxIf(content, position = 1) AS first_turn,
@@ -106,8 +95,13 @@ _TOTALS = f"""
         arraySort(arrayDistinct(groupArray(version))) AS versions,
         argMinIf(model, position, model != '') AS first_model,
         max(outcome) AS declared,
-        {_FAILURE_SIGNS} AS failure_signs,
-        coalesce(declared, failure_signs = 0) AS completed,
+        count() AS turn_count,
+        max(last AND (copy OR thumbs_up)) AS ends_approved,
+        maxIf(position, asked AND NOT complaint) AS last_question,
+        maxIf(position, complaint) AS last_complaint,
+        maxIf(position, repeats_earlier) AS last_repeat,
+        maxIf(position + 1, reasked) AS after_reask,
+        {", ".join(f"maxIf(position, {BY_KEY[key].column}) AS last_{key}" for key in _AT_ENDING)},
         if(exempt, NULL, max(handoff)) AS any_handoff,
         {", ".join(f"max({column}) AS any_{column}" for column in _OF_SESSIONS if column != "handoff")},
         if(length(known_costs) = count(), arraySum(known_costs), NULL) AS total_cost,
@@ -115,7 +109,7 @@ _TOTALS = f"""
         max(asked) AS any_asked,
         max(ifNull(answered, false)) AS any_answered,
         max(tools_sent) AS any_tools_sent,
-        arrayCount(id -> id != '', arrayDistinct(groupArrayArray(user_ids))) AS users,
+        arrayCount(key -> key != 0, arrayDistinct(groupArrayArray(user_keys))) AS users,
         sum(times_sent) AS turns_sent,
         sum(length(calls)) AS steps,
         steps - arrayUniq(groupArrayArray(calls)) AS repeated_calls,
@@ -133,14 +127,20 @@ _SESSIONS = f"""
         {", ".join(_OF_SESSIONS)},
         turns_sent, steps, repeated_calls, scores, settled, deleted
     )
+    WITH
+        -- The reply to a complaint is no new start, so a session's ending then begins at what was complained about.
+        if(last_complaint > last_question, last_question, turn_count) AS ending,
+        {_FAILURE_SIGNS} AS failure_signs
     SELECT
         agent, arrayJoin(all_days) AS day, session_id, time, version, versions, session_user, unit,
         session_scenario, session_role, first_model, session_attributes,
-        declared, completed, failure_signs, total_cost, unpriced, any_asked, any_answered, any_tools_sent, users,
+        declared, coalesce(declared, failure_signs = 0), failure_signs,
+        total_cost, unpriced, any_asked, any_answered, any_tools_sent, users,
         {", ".join(f"any_{column}" for column in _OF_SESSIONS)},
         turns_sent, steps, repeated_calls, mean_scores, {SETTLED}, day != toDate(time)
     FROM settled_turns
     JOIN ({_TOTALS}) AS totals ON content = first_turn
+    {AS_WRITTEN}
 """
 
 

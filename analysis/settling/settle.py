@@ -85,7 +85,7 @@ def _settle_batches(store: Store, settings: Settings, batches: Batches, progress
 def _settle_pass(store: Store, settings: Settings, batches: Batches) -> Batches:
     with copying(store), store.connection() as connection, closing(Workspace(connection, settings)) as workspace:
         stage_scope(workspace, batches)
-        read_texts(workspace, batches)
+        read_texts(workspace, afresh=batches.again)
         # Again, so that any pass with a later stamp also sees the links and findings that this one has just written.
         workspace.stamp()
         stage_history(workspace)

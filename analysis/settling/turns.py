@@ -1,6 +1,6 @@
 """The current revision of each turn in `history`, in its session's order."""
 
-from canaryloop.analysis.settling.workspace import Workspace, known_user
+from canaryloop.analysis.settling.workspace import AS_WRITTEN, Workspace
 
 CURRENT_REVISION = "ORDER BY target, revision DESC, time DESC, content DESC LIMIT 1 BY target"
 
@@ -9,7 +9,7 @@ _CURRENT_TURNS = f"""
         *,
         row_number() OVER whole AS position,
         position = count() OVER whole AS last,
-        anyIf(user_id, {known_user("user_id")} != '') OVER whole AS session_user,
+        anyIf(user_id, user != 0) OVER whole AS session_user,
         anyIf(scenario, scenario != '') OVER whole AS session_scenario,
         anyIf(user_role, user_role != '') OVER whole AS session_role,
         anyIf(content, notEmpty(attributes)) OVER whole AS first_with_attributes,
@@ -29,6 +29,7 @@ _CURRENT_TURNS = f"""
         ORDER BY time, lengthUTF8(turn_id), turn_id
         ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING
     )
+    {AS_WRITTEN}
 """
 
 

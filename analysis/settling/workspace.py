@@ -10,6 +10,8 @@ from canaryloop.store.database import Connection
 
 # Statements name the time of their pass this way.
 SETTLED = "fromUnixTimestamp64Micro({settled:Int64}, 'UTC')"
+# The end of a statement that reads only temporary tables. They have no index, so optimising costs more than it saves.
+AS_WRITTEN = "SETTINGS query_plan_enable_optimizations = 0"
 
 
 class Workspace:
@@ -45,8 +47,8 @@ class Workspace:
     def rows(self, sql: str) -> Sequence[Sequence[Any]]:
         return self.connection.rows(sql, **self._parameters)
 
-    def table(self, sql: str, **parameters: Any) -> pa.Table:
-        return self.connection.table(sql, **self._parameters, **parameters)
+    def table(self, sql: str) -> pa.Table:
+        return self.connection.table(sql, **self._parameters)
 
     def stage(self, name: str, select: str, **parameters: Any) -> None:
         self._create(name, f"ENGINE = Memory AS {select}", **parameters)

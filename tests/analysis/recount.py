@@ -115,12 +115,12 @@ class Recount:
                 session.marks.add(("non_answer", place))
             if not question:
                 continue
-            if previous is not None and is_reask(session.turns[previous]["question"], question):
-                session.marks |= {("reask", previous), ("repeats", place)}
             if previous is not None and find_pushback(pa.array([question]))[0]:
                 session.marks |= {("pushback", place - 1), ("complaint", place)}
-            else:
-                previous = place
+                continue
+            if previous is not None and is_reask(session.turns[previous]["question"], question):
+                session.marks |= {("reask", previous), ("repeats", place)}
+            previous = place
 
     def calls_for_human(self, turn):
         return any(call["name"] in self.settings.handoff_tools for call in calls_of(turn))
@@ -211,9 +211,21 @@ class Recount:
             "recovery": mean(self.completed(s) for s in sessions if any(call.get("error") for call in s.calls)),
             "cost_per_completion": ratio(sum(map(self.cost, priced)), sum(map(self.completed, priced))),
             "feedback_coverage": mean(s.has("thumbs_up", "thumbs_down", "correction") for s in sessions),
+            "tool_error": mean(any(call.get("error") for call in session.calls) for session in sessions),
+            "declared_completion": mean(s.outcome for s in sessions if s.outcome is not None),
+            "approval": mean(not s.has("thumbs_down") for s in sessions if s.has("thumbs_up", "thumbs_down")),
             "declared_outcomes": mean(session.outcome is not None for session in sessions),
         }
-        for kind in ("thumbs_up", "thumbs_down", "correction", "reask", "copy", "manual_query"):
+        for kind in (
+            "thumbs_up",
+            "thumbs_down",
+            "correction",
+            "reask",
+            "copy",
+            "manual_query",
+            "pushback",
+            "non_answer",
+        ):
             values[kind] = mean(session.has(kind) for session in sessions)
         for name in {score["name"] for score in self.sent("score")}:
             values[f"score:{name}"] = mean(mean(s.scores[name]) for s in sessions if s.scores[name])
@@ -222,7 +234,8 @@ class Recount:
     def unmeasured(self):
         turns = self.sent("turn")
         handoff = self.sent("signal", "handoff") or any(map(self.calls_for_human, turns))
-        completion = handoff or self.sent("outcome") or self.sent("feedback") or self.sent("signal")
+        pushback = any(session.has("pushback") for session in self.sessions.values())
+        completion = handoff or pushback or self.sent("outcome") or self.sent("feedback") or self.sent("signal")
         tools = any("tools" in turn for turn in turns)
         measured = {
             "completion": completion,
@@ -231,6 +244,10 @@ class Recount:
             "handoff": handoff,
             "error": any("error" in turn for turn in turns),
             "steps": tools,
+            "tool_error": tools,
+            "pushback": any(turn.get("question") for turn in turns),
+            "non_answer": any("answer" in turn for turn in turns),
+            "approval": self.sent("feedback", "thumbs_up"),
             "reask": self.sent("signal", "reask") or any(turn.get("question") for turn in turns),
             "feedback_coverage": self.sent("feedback"),
             "declared_outcomes": self.sent("outcome"),
