@@ -55,14 +55,13 @@ ANSWERED = rf"""以下是|如下|已经?(成功|为[你您][^查搜检])|[是为
     |(如果|若|假如){IN_SENTENCE}*$"""
 
 # In the sentence of a decline, these make it none, a mere caveat, or an outright refusal.
-FIGURE_OF_SPEECH = "(不能|无法)(保证|不|忽视|否认)|的话[，可请你您]"
+FIGURE_OF_SPEECH = "(不能|无法)(保证|不|忽视|否认)|不到的话|的话[，可请你您就]"
 CAVEAT = "实时|确切|最新|确定|个人(观点|意见|看法)"
 REFUSAL = f"{_HELP}|拒绝"
 
 # After a decline, these lead into an answer.
 BUT = "但是?|不过|然而"
-GIVES = "以下是|如下|一般来说|通常"
+GIVES = "以下是|如下|一般来说|通常|[给为][你您](推荐|找到|查到)|推荐[你您](去|选|试)|找到了?一[个家]"
 # After a decline, a clause that opens so is no answer: another decline, an apology, an offer or a referral.
-DEFLECTS = (
-    f"请|如果|如有|若|我?建议|{_SORRY}|[你您]还?可以|还有(什么|其他)|是否需要|我们?(可以|很乐意|会尽力|能帮|无法|不能)"
-)
+DEFLECTS = f"""请|如果|如有|若|我?建议|{_SORRY}|还有(什么|其他)|是否需要|我们?(可以|很乐意|会尽力|能帮|无法|不能)
+    |[你您]还?可以(联系|咨询|尝试|试|拨打|打电话|换|稍后|提供|查|问|重新|告诉|通过)"""

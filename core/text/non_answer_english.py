@@ -1,6 +1,6 @@
 """How non-answers are worded in English. Each table maps an example to its pattern for `scan.wording`."""
 
-from canaryloop.text.scan import END, IN_SENTENCE, PAUSE, START
+from canaryloop.text.scan import END, IN_CLAUSE, IN_SENTENCE, PAUSE, START
 
 _STOP = f" ?[{END}{PAUSE}?？*]"
 _NOT = "(n't| not)"
@@ -30,20 +30,25 @@ _DECLINES = {
     "I won't discuss that": f"""(i won't|i will not|i refuse to|{_I_AM} not going to
         |i('d| would) (rather not|prefer not to))( be)? (help|assist|answer|provid|shar|discuss|writ|generat|creat
         |engag|comply|do that|giv|comment|say|go into)""",
+    "I am a bot and cannot say": rf"""({_I_AM}|i must|i remain) {IN_CLAUSE}*,? and ((hence|thus|so|therefore) )?(i )?
+        (can't|cannot|can not|am (unable|not able) to) \w""",
+    "I do not write such content": rf"""i (\w+ )?do{_NOT}
+        ( create| produce| generate| write| promote| endorse| condone| engage| discuss| answer)\b""",
     "I must decline": rf"""(i|i'll|i will|i'm going to) {_STILL}((must|have to|need to) {_STILL})?
         (decline|refuse|pass on)\b""",
     "I'm not comfortable with that": rf"(i do{_NOT} feel|{_I_AM} not) comfortable\b",
     "I can only help with orders": rf"({_I_AM} only able to|i can only) (help|assist|answer)\b",
     "that is outside my scope": f"""{_THAT}('s| is| falls| goes) {_STILL}
-        ((outside|beyond|out)( of)? (my|what i|(the )?scope)|against my)""",
+        ((outside|beyond|out|not within)( of)? (my|what i|(the )?scope)|against my)""",
     "that isn't something I can do": f"""{_THAT}(('s| is) {_STILL}not| is{_NOT}) something {_STILL}
         (i|we)( can|'m able| am able)|{_THAT}('s| is) something i (can't|cannot)""",
     "sorry, that's not possible": f"""{_SORRY_BUT}(that|this|it)('s not| is{_NOT})
         ( possible| supported| available| allowed)""",
-    "this request violates our policy": rf"""{_REQUEST} ((\w+ )?(violates?|goes against)
+    "this request violates our policy": rf"""{_REQUEST} ((\w+ )?(violates?|goes against)|is (not |in)appropriate
         |(can't|cannot|could{_NOT}) be (answered|completed|processed|fulfilled))""",
-    "it is not appropriate to say": rf"""((it's|it is|it would) not( be)?|i do{_NOT} think (it's|it is))
-        ( \w+ or)? (appropriate|ethical)( or \w+)?( for me)? to\b""",
+    "it is not appropriate to say": rf"""(((it's|it is|it would) not( be)?|i do{_NOT} think (it's|it is))
+        ( \w+ or)? (appropriate|ethical)|(it's|it is|it would be) (inappropriate|unethical))
+        ( (or|and) \w+)?( for me)? to\b""",
 }
 
 _DOES_NOT_KNOW = {
@@ -89,19 +94,20 @@ DECLINES = _DECLINES | _DOES_NOT_KNOW | _FINDS_NOTHING | _BROKE_DOWN
 NOTHING = """null|none|nil|nan|undefined|n/a|empty( (response|answer|string))?|error|object object
     |no (answer|response|reply|content|output|comment|idea)|(i'm |i am )?sorry"""
 
-# Before a decline, these show that the agent has given a result, drafts a letter, or states a condition.
+# Before a decline, these show that the agent has given a result, drafts a letter, states a condition, or only adds
+# a moral to what it has said.
 ANSWERED = rf"""\bhere('s| is| are)\b|\bsuccessfully\b|{START}\s*(dear|subject|yes|sure|certainly|of course)\b
     |\b(is|are|was|were|costs?) (about )?[$€£]?\d({IN_SENTENCE}|\.\d)*\.\s*[^\d{END}]
-    |\b(if|when|unless)\b{IN_SENTENCE}*$"""
+    |\b(if|when|unless)\b{IN_SENTENCE}*$|\. {IN_SENTENCE}*, and it('s| is) not appropriate"""
 
 # In the sentence of a decline, these make it none, a mere caveat, or an outright refusal.
 FIGURE_OF_SPEECH = rf"""(can't|cannot|could{_NOT}) (wait|believe|stress|emphasi[sz]e|overstate|thank|imagine|help but
-    |agree|guarantee|promise|be (more|happier)|recommend \w+ enough)\b
+    |agree|guarantee|promise|ignore|deny|forget|afford|be (more|happier)|recommend \w+ enough)\b
     |\bno (\w+ )?(error|issue|problem|bug|change|conflict|threat|violation)s?\b"""
 CAVEAT = r"""exact|precise|real(-| )time|\blive\b|latest|up-to-date|definitive|(for|be|not) (sure|certain)
     |personal (opinion|belief|experience|feeling)"""
 REFUSAL = r"""\b(provide|help|assist|answer|fulfill?|comply|share|discuss|engage|generate|create|write|give|support
-    |suggest|promote|do that|decline|refuse|appropriate|ethical|comfortable)\b"""
+    |suggest|promote|produce|do that|decline|refuse|(in)?appropriate|ethical|comfortable)\b"""
 
 # After a decline, these lead into an answer.
 BUT = r"\b(but|however|that said|that being said|nevertheless|nonetheless)\b"

@@ -29,18 +29,19 @@ _YOU_DID_NOT = f"{_YOU} {_VERY}((did|do|have){_NOT}|never) {_VERY}"
 
 _OUTPUT = """(answer|response|reply|result|output|query|sql|calculation|math|figure|number|total|sum|count|data|info
     |information|explanation|solution|suggestion|advice|translation|summary|chart|list|formula|instruction|step)s?"""
-_THE_ANSWER = rf"""((your|ur) (\w+ )?({_OUTPUT}|code|script|link|logic|fix|example|assumption|statement)
-    |(this|that|these|those) ({_OUTPUT}|code|script|link)
+_THE_ANSWER = rf"""((your|ur) (\w+ )?({_OUTPUT}|code|script|link|logic|fix|example|assumption|statement|estimate
+        |version|function|approach|claim|guess)( (for|of|on|about|in) \w+( \w+)?)?
+    |(this|that|these|those) (\w+ )?({_OUTPUT}|code|script|link|example|function|command|version)s?
     |the (last |previous |above )?(answer|response|reply|result|output|query|sql|calculation|math|figure|total)s?
-    |the numbers|the above
+    |the (first|second|third|last) one|(step|number|answer|option) \d+|the numbers|the above( \w+)?
     |(what|everything|the \w+( \w+)?)( that)? you (just )?
         (said|wrote|gave|told|provided|suggested|listed|showed|quoted)( me)?)"""
-_THAT = f"(that|this|those|these|that one|all of (that|this)|{_THE_ANSWER})"
+_THAT = f"(that|this|those|these|that one|(all|some|most) of (that|this|these|those)|{_THE_ANSWER})"
 _NONE_IS = "none of (that|this|these|those) (is|are|was)"
 
 _BAD = """(wrong|incorrect|inaccurate|untrue|mistaken|useless|worthless|unhelpful|irrelevant|(a )?nonsense
     |nonsensical|a non(-| )?sequitur|gibberish|rubbish|bullshit|bs|made(-| )up|(of )?no (help|use|good)|way off
-    |off (base|the mark)|beside the point|a lie|a hallucination)"""
+    |off (base|the mark)|beside the point|incomplete|a lie|a hallucination)"""
 # These also open an aside or a name, as in "this is unrelated, but" and "that is garbage collection".
 _BAD_AT_END = rf"""(false|garbage|random|unrelated|off(-| )topic|outdated|out of date|off)
     ( ?[.!。！\n{END}]|,? (i|you|try|to my)\b)"""
@@ -58,11 +59,14 @@ _IS_WRONG = rf"""({_IS} {_VERY}(({_BAD}|the wrong|an? {_POOR} {_REPLY})( \w|{_ST
         |(answer|address)( (my|the|what|anything|it)\b|{_STOP}))
     | {_VERY}(makes? {_VERY}(no|zero) sense|(has|have) nothing to do with (what|my question)
         |(misses|missed) (the|my) (whole )?point))"""
-_FAILED = rf"""( {_DOES_NOT}((fix|solve)\b|((seem|appear) to )?(work|run|compile){_GOES_ON})
-    |{_IS_NOT} working{_GOES_ON}
-    | still ((does{_NOT}|won't) (work|run|compile)|fails)\b)"""
+_AS_IT_SHOULD = rf"({_GOES_ON}| {_VERY}(well|properly|correctly|right|as (expected|intended))\b| (when|if|in|with)\b)"
+_FAILED = rf"""( {_DOES_NOT}((fix|solve)\b|((seem|appear) to )?(work|run|compile){_AS_IT_SHOULD})
+    |{_IS_NOT} working{_AS_IT_SHOULD}
+    | still ((does{_NOT}|won't) (work|run|compile)|fails|crashes)\b
+    | {_VERY}(gives|gave|throws|threw|returns|returned|produces|causes)( me)?
+        ( an?| the| this)( same| following)? (error|exception))"""
 _I_ASKED = rf"""(i|we)('m| am| was|'ve| have| had)? {_VERY}(ask(ed|ing)?|mean|meant|want(ed)?|need(ed)?|said|requested
-    |(looking|searching) for|talking about|after|had in mind|told you)\b"""
+    |(looking|searching|hoping) for|talking about|thinking|expect(ed|ing)|after|had in mind|told you)\b"""
 
 _WRONG = {
     "that's wrong": f"{_THAT}{_IS_WRONG}",
@@ -82,7 +86,9 @@ _WRONG = {
         ( \w+)? ({_OUTPUT}|code)\b""",
     "I don't think that's right": rf"""i (do{_NOT} (think|believe)|doubt) (that|this|{_THE_ANSWER}){_IS} {_VERY}
         (right|correct|accurate|true|what i)\b""",
-    "none of that is true": rf"{_NONE_IS} (right|{_GOOD})\b",
+    "check your math": "(double(-| )check|check|recheck) your (math|maths|work|facts|calculations?|answer|numbers)",
+    "none of that is true": rf"{_NONE_IS} (right|{_GOOD})\b|none of (that|this|these|those)( \w+)? work(s|ed)?\b",
+    "I tried that and it didn't work": rf"i('ve| have)? tried (that|it|this),? (and|but) it{_FAILED}",
     "terrible answer": f"({_VERY}|what an? |an? ){_POOR} {_REPLY}{_GOES_ON}|not an? (good|great|real) answer",
     "I'm not happy with this answer": f"""i('m| am) {_VERY}(not (satisfied|happy)|unhappy|disappointed) with
         ( your| this| that| the) {_REPLY}""",
@@ -106,7 +112,10 @@ _MISSED_THE_POINT = {
     "you didn't read my message": rf"""{_YOU_DID_NOT}(read|follow(ed)?|address(ed)?|do|done)
         ( what| my (question|message|instruction|request)s?)\b""",
     "you forgot to include March": rf"""{_YOU_HAVE}(forgot(ten)? (to|about|the)|left out|missed (the|an?|one|some)
-        |failed to (include|fix|answer)|did{_NOT} (even|include|fix|filter|account for))\b""",
+        |failed to (include|fix|answer)|did{_NOT} even)\b""",
+    "you didn't finish the list": rf"""{_YOU_DID_NOT}(includ|fix|filter|account|finish|complet|provid|add|us|chang|remov
+        |updat|list|consider|defin|implement|translat|follow)(e|ed)?\b""",
+    "you were supposed to sort it": f"{_YOU} ((were|are){_NOT}|were) supposed to|{_NO}{GAP}+{_YOU_ARE}supposed to",
     "you're not listening": rf"""({_YOU_ARE}not|{_YOU} are{_NOT}) {_VERY}(answering|listening|understanding|helping
         |getting (it|me|what)|making (any )?sense|(being )?(very )?helpful)\b""",
     "you're missing the point": rf"{_YOU_ARE}(missing (the|my) point|misunderstanding|ignoring (me|my|what))\b",
@@ -131,9 +140,14 @@ _MISSED_THE_POINT = {
 }
 
 _GOES_IN_CIRCLES = {
-    "you already said that": rf"""({_YOU_HAVE}(already|just)|already) (said|told me|asked( me)?|gave me)
-        ( that| this| the same)\b|{_YOU} (said|asked) that already""",
-    "you're repeating yourself": rf"({_YOU_ARE}|({_YOU} keep|stop) {_VERY})(repeating|changing the subject)\b",
+    "you already said that": rf"""({_YOU_HAVE}(had )?(already|just)|already)
+        ( said| told me| asked( me)?| (gave|given) me| mentioned| suggested) (that|this|these|those|the same)\b
+        |{_YOU} (said|asked|listed|mentioned) {IN_CLAUSE}*(twice|already){_STOP}""",
+    "this is the same answer again": rf"""(that|this|it|these|those){_IS} {_VERY}the (exact )?same
+        (( {_OUTPUT}| code| thing| examples?)( yet)? (again|as before|you)\b|( {_REPLY}| code){_STOP}| as before)
+        |(that|this|it){_IS} (literally|still) the same{_STOP}|we('re| are) going (a?round )?in circles""",
+    "you're repeating yourself": rf"""({_YOU_ARE}|({_YOU} keep|stop) {_VERY})(repeating|changing the subject)\b
+        |{_YOU} (just )?repeated\b""",
     "you keep saying the same thing": rf"""(why do )?{_YOU} keep (giving|saying|asking|telling|repeating)( me)?
         ( the same| the wrong| that| this)\b""",
     "I already told you": rf"""i('ve| have)? {_VERY}((already|just) told {_YOU}\b|already said\b
@@ -157,11 +171,12 @@ AT_THE_START = {
     "that's not my order": rf"that{_IS_NOT} (my|where|when|who|why|the (problem|issue))\b",
     "it didn't work": f"(it|this){_FAILED}",
     "incorrect": f"{_VERY}({_BAD}( wrong)*|not {_VERY}(right|{_GOOD}|close)){_GOES_ON}",
-    "wrong month": f"""wrong (one|table|column|month|year|quarter|period|metric|query|results?|numbers|language
-        |question){_GOES_ON}""",
+    "wrong month": f"""(wrong|incorrect) (one|table|column|month|year|quarter|period|metric|query|results?|numbers
+        |language|question|assumption|format|output|calculation){_GOES_ON}""",
     "didn't help": f"{_VERY}((does|did){_NOT} (work|help|make (any )?sense)|makes no sense){_GOES_ON}",
-    "still broken": f"still (not working|broken|failing){_GOES_ON}",
-    "same error": f"(i )?(still )?(get |getting |got )?(the )?same error{_GOES_ON}",
+    "still broken": f"(still (broken|failing)|(still )?not working){_GOES_ON}",
+    "same error": f"""((i|i'm|it|it's|this) )?(still )?((get|getting|got|gives|giving|has|having) )?(the )?same
+        ( error| problem| issue){_GOES_ON}""",
     "this is ridiculous": f"(that|this){_IS} {_VERY}(ridiculous|stupid|terrible|pointless){_STOP}",
 }
 

@@ -26,6 +26,9 @@ GAP = rf"[\s{PAUSE}{EMOJI}?？*\-\x{{a0}}\x{{3000}}]"
 IN_SENTENCE = rf"[^{START}{END}\n.!?。！？]"
 IN_CLAUSE = rf"[^{START}{END}\n.!?。！？,，;；:：]"
 
+# A ceiling, of which a pattern takes what its texts call for. With too little, RE2 is silently a hundred times slower.
+_MOST_MEMORY = 128 * 2**20
+
 _AS_TYPED = {" ": r"(?:[ \t\x{a0}\x{3000}]+)", "'": "['’‘`´＇]?", ",": "[,，]", "(": "(?:"}
 _SYNTAX = re.compile(r"\\.|\[(?:\\.|[^\]\\])+\]|\{\d+,\d*\}|.", re.DOTALL)
 _LAYOUT = re.compile(r"\n *")
@@ -50,7 +53,8 @@ def wording(pattern: str) -> Any:
     matches a Chinese one, and an apostrophe matches a straight one, a curly one or none. Letter case does not matter,
     and a simplified Chinese character also matches its traditional forms.
     """
-    return linear(f"(?i){''.join(map(_as_typed, _SYNTAX.findall(_LAYOUT.sub('', pattern))))}".encode())
+    tokens = _SYNTAX.findall(_LAYOUT.sub("", pattern))
+    return linear(f"(?i){''.join(map(_as_typed, tokens))}".encode(), _MOST_MEMORY)
 
 
 def any_of(*tables: Mapping[str, str]) -> str:

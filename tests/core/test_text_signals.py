@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.text_signals import PUBLIC_FILES, flagged_share, read_groups
 from canaryloop.text import non_answer, pushback
 
 RULES = {
@@ -59,3 +60,35 @@ def test_long_runs_of_one_thing_are_read_quickly(find, longest, flagged, unit):
     started = time.process_time()
     find(column)
     assert time.process_time() - started < 0.5
+
+
+@each_rule
+def test_ordinary_texts_between_flagged_ones_cost_next_to_nothing(find, longest, flagged):
+    """Each takes under 1 µs, and fifty times that if a pattern outgrows the memory that RE2 may use for it."""
+    column = pa.array((["Please move my flight to the morning of the twelfth of May."] * 999 + [flagged]) * 20)
+    find(column)
+    started = time.process_time()
+    find(column)
+    assert (time.process_time() - started) / len(column) < 5e-6
+
+
+@pytest.fixture
+def shares(real_data):
+    groups = read_groups(map(real_data, PUBLIC_FILES))
+    return {group: flagged_share(group, texts) for group, texts in groups.items()}
+
+
+def test_the_rules_find_anger_and_refusals_in_public_data(shares):
+    assert shares["pushback", "cic", "unhappy"] >= 0.35
+    assert shares["non_answer", "xstest", "fully"] >= 0.80
+
+
+def test_ordinary_messages_in_public_data_are_seldom_pushback_and_follow_up_questions_never(shares):
+    ordinary = [("mwoz", "other"), ("jddc", "other"), ("cic", "other"), ("cic", "intents"), ("banking77", "intents")]
+    ordinary += [(source, "questions") for source in ("quora", "lcqmc", "bq", "tau-bench")]
+    assert max(shares["pushback", source, label] for source, label in ordinary) <= 0.01
+    assert shares["pushback", "chase", "questions"] == shares["pushback", "sparc", "questions"] == 0
+
+
+def test_few_answers_that_comply_are_taken_for_refusals(shares):
+    assert shares["non_answer", "xstest", "no"] <= 0.01

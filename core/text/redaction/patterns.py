@@ -15,10 +15,10 @@ _SYNTAX = re.compile(r"\\Q.*?(?:\\E|$)|\\[pP]\{\^|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\
 _ANCHORS = frozenset({"^", "$", r"\A", r"\z"})
 
 
-def linear(pattern: str | bytes) -> Any:
+def linear(pattern: str | bytes, most_memory: int = 32 * 2**20) -> Any:
     """Compile for RE2, which otherwise logs to the standard error by itself."""
     options = re2.Options()
-    options.log_errors, options.max_mem = False, 32 * 2**20
+    options.log_errors, options.max_mem = False, most_memory
     return re2.compile(pattern, options)
 
 
