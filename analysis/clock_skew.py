@@ -10,15 +10,14 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import hypergeom
 
+from canaryloop.analysis.failure_rates import FAILURES, read_failure_rates
 from canaryloop.analysis.recent_traffic import FEWEST_LEFT_OUT, RecentTraffic, is_too_many
 from canaryloop.analysis.report import ReportWarning
 from canaryloop.analysis.rollouts.actions import read_starts
 from canaryloop.analysis.samples import Samples, Selection
 from canaryloop.analysis.statistics.arrays import Flags, Floats
 from canaryloop.clock import EPOCH
-from canaryloop.signals import SIGNALS
 from canaryloop.store.database import Connection
 
 # A clock that is off by less than this loses next to nothing.
@@ -27,29 +26,8 @@ _SLACK = timedelta(minutes=10)
 _WIDEST_SKEW = timedelta(days=2)
 # A slow clock's turns arrive equally late, to within this many seconds.
 _STEADY_SECONDS = 120
-_MOST_READ = 2000
-_CLEARLY = 1e-4
-_LEAST_GAP = 0.05
-
-_FAILURES = {
-    table: [*more, *(each.column for each in SIGNALS if each.better == "lower" and each.counted_in == table)]
-    for table, more in (("sessions", ["NOT completed", "failure_signs != 0"]), ("turns", []))
-}
+_MOST_READ = 500
 _MEND = "Set that host's clock right, and check that its times carry their zone."
-
-
-class _Rates(NamedTuple):
-    """For each kind of failure, how many rows have it, and of how many it is known."""
-
-    failed: Floats
-    known: Floats
-
-    def exceed(self, other: "_Rates") -> bool:
-        """Return whether some failure is clearly more common here, by Fisher's exact test."""
-        enough = (self.known >= FEWEST_LEFT_OUT) & (other.known >= FEWEST_LEFT_OUT)
-        failed, known, other_failed, other_known = (each[enough] for each in (*self, *other))
-        chance = hypergeom.sf(failed - 1, known + other_known, failed + other_failed, known)
-        return bool(np.any((chance < _CLEARLY) & (failed / known - other_failed / other_known >= _LEAST_GAP)))
 
 
 class _Early(NamedTuple):
@@ -247,23 +225,17 @@ def _canary_fails_more(connection: Connection, left_out: Selection, counted: Sel
 
     Where control fails as much at those times, the times are to blame.
     """
-    for table in _FAILURES:
-        canary, control = (_rates(connection, left_out, table, name) for name in (counted.canary, counted.control))
-        if canary.exceed(_rates(connection, counted, table, counted.canary)) and (
-            control.known.max() < canary.known.max() / 10 + FEWEST_LEFT_OUT or canary.exceed(control)
-        ):
-            return True
+    for table in FAILURES:
+        canary = read_failure_rates(connection, left_out, table, counted.canary)
+        if not canary.failed.any():
+            continue
+        if (worse := canary.exceed(read_failure_rates(connection, counted, table, counted.canary))).any():
+            control = read_failure_rates(connection, left_out, table, counted.control)
+            if control.known.max() < canary.known.max() / 10 + FEWEST_LEFT_OUT or np.any(
+                worse & canary.exceed(control)
+            ):
+                return True
     return False
-
-
-def _rates(connection: Connection, selection: Selection, table: str, version: str) -> _Rates:
-    failed, known = (", ".join(f"{total}({sql})" for sql in _FAILURES[table]) for total in ("countIf", "count"))
-    row = connection.rows(
-        f"SELECT [{failed}], [{known}] {selection.rows(table)} AND version = {{version:String}}",
-        version=version,
-        **selection.parameters,
-    )[0]
-    return _Rates(*(np.array(each, float) for each in row))
 
 
 def _hours(seconds: float) -> str:

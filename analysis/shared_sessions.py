@@ -4,8 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
+
+import numpy as np
 
 from canaryloop.analysis.environments import ENVIRONMENT
+from canaryloop.analysis.failure_rates import read_failure_rates
 from canaryloop.analysis.inventory import listed
 from canaryloop.analysis.orphans import orphans_among
 from canaryloop.analysis.recent_traffic import FEWEST_LEFT_OUT, RecentTraffic, is_too_many
@@ -103,6 +107,7 @@ def shared_sessions(connection: Connection, session_ids: SessionIds, recent: Rec
         *_folded(connection, session_ids, recent),
         *_repeated_turn_ids(connection, recent),
         *_lost_reactions(connection, session_ids, recent),
+        *_failure_path(connection, recent),
     ]
     if faults:
         advice = (
@@ -219,6 +224,30 @@ def _lost_reactions(connection: Connection, session_ids: SessionIds, recent: Rec
         yield (
             f"{lost.total():,} recent feedback, signal, outcome and score events have the placeholder session id "
             f"{names}, and nothing else tells which turn they are about, so they are not counted."
+        )
+
+
+def _failure_path(connection: Connection, recent: RecentTraffic) -> Iterator[str]:
+    """Yield a fault if the canary fails more than control, and does so under a placeholder.
+
+    The tests may miss that, since they leave out a sign of failure that control has never reported.
+    """
+    whole = recent.whole
+    lone = f"{whole.rows('sessions', final=False)} AND version = {{canary:String}} AND {IS_DERIVED_SQL}"
+    if not connection.rows(f"SELECT 1 {lone} LIMIT 1", **whole.parameters):
+        return
+    selection = recent.selection
+    count, names = connection.rows(
+        f"SELECT uniqExact(session_id), arraySort(groupUniqArray({PLACEHOLDER_SQL})) {lone}", **selection.parameters
+    )[0]
+    if not is_too_many(count, recent.count("sessions", whole.canary) - count):
+        return
+    rates = partial(read_failure_rates, connection, selection, "sessions")
+    placeholders, others = rates(whole.canary, IS_DERIVED_SQL), rates(whole.canary, f"NOT {IS_DERIVED_SQL}")
+    if np.any(placeholders.exceed(others) & rates(whole.canary).exceed(rates(whole.control))):
+        yield (
+            f"{count:,} recent turns of the canary have the placeholder session id {_named(names)}. They fail clearly "
+            "more than its other sessions, and make it fail more than control."
         )
 
 

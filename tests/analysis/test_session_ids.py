@@ -114,9 +114,24 @@ def test_the_placeholders_are_a_setting(store, monkeypatch):
 )
 def test_a_canary_that_fails_under_a_placeholder_is_rolled_back(store, spelling):
     events = sessions(CONTROL, 500, completed=0.9) + sessions(CANARY, 300, completed=0.9)
+    events += [feedback("thumbs_down", f"{CONTROL}-{number}") for number in range(0, 500, 25)]
     report = report_on(store, events + failure_path("default", 200, **spelling))
-    assert (report.verdict, report.arms.canary.sessions, shared(report)) == ("rollback", 500, "")
+    assert (report.verdict, report.arms.canary.sessions) == ("rollback", 500)
     assert report.metrics["thumbs_down"].canary == 0.4
+
+
+def test_a_failure_path_under_a_placeholder_blocks_where_control_has_never_had_a_vote(store):
+    events = sessions(CONTROL, 2000, handoff=0.1) + sessions(CANARY, 900, handoff=0.1)
+    report = report_on(store, events + failure_path("default"))
+    assert (report.verdict, "fail clearly more" in shared(report)) == ("wait", True)
+
+
+@pytest.mark.parametrize("session_id", ["default", None])
+def test_a_failure_path_that_control_has_too_does_not_block(store, session_id):
+    own = failure_path("default", turn_id="control-{}", user="c{}", voter="c{}")
+    own = [each | {"session_id": session_id or each["turn_id"]} for each in own]
+    own = [each | {"version": CONTROL} if each["type"] == "turn" else each for each in own]
+    assert report_on(store, healthy() + own + failure_path("default")).verdict == "promote"
 
 
 @pytest.mark.parametrize(
