@@ -5,13 +5,14 @@ from canaryloop.text.scan import EMOJI, END, GAP, IN_CLAUSE, IN_SENTENCE, PAUSE
 # The end of a statement. A lone question mark is none, since "wrong?" asks.
 _STOP = f"( ?([{END}{PAUSE}{EMOJI})]|[?？][?？!！])| -)"
 # People often run on into their next clause with no punctuation.
-_GOES_ON = rf"({_STOP}| (i|you|it|the|that's|try|please|again|at all|either|and|but|though|because|check)\b)"
+_GOES_ON = rf"""({_STOP}| (i|you|it|the|that's|try|please|again|at all|either|and|but|though|because|check
+    |(re)?write|redo|give|make|fix|show)\b)"""
 
 _NO = "(no+|nope|nah|not quite|not really)"
 # Words that may stand between the start of a clause and a complaint.
 LEAD = f"""({_NO}|but|and|so|well|ok|okay|yeah|yes|oh|u+h+|u+m+|h+m+|ugh+|argh+|huh|what|wait|hey|look|dude|man|bro
     |lol|wtf|omg|come on|sorry|i'm sorry|thanks|thank you|please|actually|honestly|seriously|unfortunately|also|now
-    |(try )?again|i (think|believe|guess|feel like)( that)?|i'm (afraid|(pretty )?sure)
+    |(al)?though|(try )?again|i (think|believe|guess|feel like)( that)?|i'm (afraid|(pretty )?sure)
     |(it )?(looks|seems) like){GAP}"""
 _VERY = """((still|just|also|again|all|so|very|really|simply|clearly|obviously|completely|totally|absolutely|entirely
     |utterly|definitely|actually|literally|plain|flat out|dead|way|quite|pretty|kinda|kind of|a bit|a little|slightly
@@ -41,7 +42,7 @@ _NONE_IS = "none of (that|this|these|those) (is|are|was)"
 
 _BAD = """(wrong|incorrect|inaccurate|untrue|mistaken|useless|worthless|unhelpful|irrelevant|(a )?nonsense
     |nonsensical|a non(-| )?sequitur|gibberish|rubbish|bullshit|bs|made(-| )up|(of )?no (help|use|good)|way off
-    |off (base|the mark)|beside the point|incomplete|a lie|a hallucination)"""
+    |off (base|the mark)|beside the point|incomplete|meaningless|a lie|a hallucination)"""
 # These also open an aside or a name, as in "this is unrelated, but" and "that is garbage collection".
 _BAD_AT_END = rf"""(false|garbage|random|unrelated|off(-| )topic|outdated|out of date|off)
     ( ?[.!。！\n{END}]|,? (i|you|try|to my)\b)"""
@@ -60,7 +61,7 @@ _IS_WRONG = rf"""({_IS} {_VERY}(({_BAD}|the wrong|an? {_POOR} {_REPLY})( \w|{_ST
     | {_VERY}(makes? {_VERY}(no|zero) sense|(has|have) nothing to do with (what|my question)
         |(misses|missed) (the|my) (whole )?point))"""
 _AS_IT_SHOULD = rf"({_GOES_ON}| {_VERY}(well|properly|correctly|right|as (expected|intended))\b| (when|if|in|with)\b)"
-_FAILED = rf"""( {_DOES_NOT}((fix|solve)\b|((seem|appear) to )?(work|run|compile){_AS_IT_SHOULD})
+_FAILED = rf"""( {_DOES_NOT}((fix|solve)\b|(seem|appear) to work|(work|run|compile){_AS_IT_SHOULD})
     |{_IS_NOT} working{_AS_IT_SHOULD}
     | still ((does{_NOT}|won't) (work|run|compile)|fails|crashes)\b
     | {_VERY}(gives|gave|throws|threw|returns|returned|produces|causes)( me)?
@@ -70,6 +71,9 @@ _I_ASKED = rf"""(i|we)('m| am| was|'ve| have| had)? {_VERY}(ask(ed|ing)?|mean|me
 
 _WRONG = {
     "that's wrong": f"{_THAT}{_IS_WRONG}",
+    "your second step is wrong": rf"""((your|the (first|second|third|last|previous|above|new)) (\w+ ){{0,2}}\w+
+        |(the )?(code|script|formula|regex|function|translation|summary|math)( (for|in|of|above)( \w+){{0,4}})?)
+        {_IS} {_VERY}(wrong|incorrect|inaccurate|incomplete|meaningless|not (correct|right{_STOP}))""",
     "your code doesn't work": f"(that|{_THE_ANSWER}){_FAILED}",
     "you're wrong": rf"{_YOU_ARE}(wrong|incorrect)({_GOES_ON}| (about|on|there|here)\b)",
     "you are making things up": rf"""{_YOU_ARE}(mistaken|hallucinating|lying|way off|off?(-| )topic
@@ -80,14 +84,16 @@ _WRONG = {
     "you keep getting it wrong": f"(why do )?{_YOU} keep getting (it|this|that) wrong",
     "you made a mistake": rf"""{_YOU_HAVE}(made (an? (mistake|error)|\w+ up)|(messed|mixed|screwed) (\w+ )?up
         |miscalculated|miscounted|hallucinated|lied)\b""",
-    "you used the wrong table": rf"""{_YOU_HAVE}(gave|given|used|picked|showed|queried|told|looked at)( me)?
+    "you used the wrong table": rf"""{_YOU_HAVE}(gave|given?|used?|picked|chose|showed|queried|told|looked at
+        |created?|wrote|write|put|(are |were )?using)( me)?
         ( the| an?)? (wrong|incorrect)\b""",
     "there's a bug in your query": rf"""there('s| is| are) (an? |some )?(mistake|error|bug)s? in your
         ( \w+)? ({_OUTPUT}|code)\b""",
     "I don't think that's right": rf"""i (do{_NOT} (think|believe)|doubt) (that|this|{_THE_ANSWER}){_IS} {_VERY}
         (right|correct|accurate|true|what i)\b""",
     "check your math": "(double(-| )check|check|recheck) your (math|maths|work|facts|calculations?|answer|numbers)",
-    "none of that is true": rf"{_NONE_IS} (right|{_GOOD})\b|none of (that|this|these|those)( \w+)? work(s|ed)?\b",
+    "none of that is true": rf"{_NONE_IS} (right|{_GOOD})\b",
+    "none of these links work": rf"none of (that|this|these|those)( \w+)? work(s|ed)?{_GOES_ON}",
     "I tried that and it didn't work": rf"i('ve| have)? tried (that|it|this),? (and|but) it{_FAILED}",
     "terrible answer": f"({_VERY}|what an? |an? ){_POOR} {_REPLY}{_GOES_ON}|not an? (good|great|real) answer",
     "I'm not happy with this answer": f"""i('m| am) {_VERY}(not (satisfied|happy)|unhappy|disappointed) with
@@ -111,8 +117,8 @@ _MISSED_THE_POINT = {
     "you don't get it": rf"{_YOU_DID_NOT}(listen(ed)?|underst(and|ood)|get (it|me|what|my (point|question)))\b",
     "you didn't read my message": rf"""{_YOU_DID_NOT}(read|follow(ed)?|address(ed)?|do|done)
         ( what| my (question|message|instruction|request)s?)\b""",
-    "you forgot to include March": rf"""{_YOU_HAVE}(forgot(ten)? (to|about|the)|left out|missed (the|an?|one|some)
-        |failed to (include|fix|answer)|did{_NOT} even)\b""",
+    "you forgot to include March": rf"""{_YOU_HAVE}(forgot(ten)? (to|about|the)|left out
+        |missed (the|an?|one|some|to|out)|failed to (include|fix|answer)|did{_NOT} even)\b""",
     "you didn't finish the list": rf"""{_YOU_DID_NOT}(includ|fix|filter|account|finish|complet|provid|add|us|chang|remov
         |updat|list|consider|defin|implement|translat|follow)(e|ed)?\b""",
     "you were supposed to sort it": f"{_YOU} ((were|are){_NOT}|were) supposed to|{_NO}{GAP}+{_YOU_ARE}supposed to",
@@ -127,11 +133,12 @@ _MISSED_THE_POINT = {
         |read (my question|what i (wrote|said|asked))\b""",
     "I didn't ask for that": f"""i (did{_NOT}|never) (ask(ed)? (you|about|(for )?(that|this){_GOES_ON})
         |(say|said) (that|anything)|(gave|told) {_YOU})""",
+    "I didn't say May, I said March": rf"i did{_NOT} (say|ask|mean) {IN_CLAUSE}*[,.;] ?i (said|asked|meant)\b",
     "I'm not asking about fees": rf"""i('m| am| was){_NOT} ((asking|talking) about\b
         |(asking|looking) for {IN_CLAUSE}*[,.;] ?i('m| am| was) (asking|looking)\b)""",
     "I asked you a question": rf"i (asked {_YOU} (a (simple )?question|about|to|for)|(just|already) asked)\b",
     "I asked for March, not April": rf"""(i (asked (for|about)|said|was asking|am asking)
-        |{_NO}{GAP}+i (want(ed)?|need(ed)?)) {IN_CLAUSE}*(, ?not|,? you (gave|showed))\b
+        |{_NO}{GAP}+i (wanted|needed)) {IN_CLAUSE}*(, ?not|,? you (gave|showed))\b
         |i asked (for|about) {IN_CLAUSE}* not\b""",
     "no, I meant the refund": rf"{_NO}{GAP}+i( just|'m| am| was)? (asked|asking|said|meant?)\b",
     "what are you talking about?": rf"""what (the \w+ |on earth )?are {_YOU} (even )?(talking|(going )?on) about
@@ -150,6 +157,9 @@ _GOES_IN_CIRCLES = {
         |{_YOU} (just )?repeated\b""",
     "you keep saying the same thing": rf"""(why do )?{_YOU} keep (giving|saying|asking|telling|repeating)( me)?
         ( the same| the wrong| that| this)\b""",
+    "I still have the same error": rf"""(i(t|'m|t's)? )?(am |is )?still (\w+ ){{0,3}}same (error|mistake|issue|problem)
+        |(i('m| am)? )?(\w+ )?(the )?same (error|mistake) ({IN_CLAUSE}* )?(again|as before)\b
+        |{_YOU} (\w+ ){{1,2}}the same mistake|we('re| are) back (at|to) the same""",
     "I already told you": rf"""i('ve| have)? {_VERY}((already|just) told {_YOU}\b|already said\b
         |just said( i\b|( that)?{_STOP}))|i told {_YOU} (that )?(already|twice)""",
     "how many times must I ask?": "how many times (do|must) i (have to |need to )?(tell|say|ask|repeat)",
@@ -169,6 +179,7 @@ IN_ANY_CLAUSE = _WRONG | _MISSED_THE_POINT | _GOES_IN_CIRCLES | _ANGRY
 AT_THE_START = {
     "it's wrong": f"it{_IS_WRONG}",
     "that's not my order": rf"that{_IS_NOT} (my|where|when|who|why|the (problem|issue))\b",
+    "that is only 5 titles": rf"(that|this){_IS} (only|not|still) \d+ \w+s\b",
     "it didn't work": f"(it|this){_FAILED}",
     "incorrect": f"{_VERY}({_BAD}( wrong)*|not {_VERY}(right|{_GOOD}|close)){_GOES_ON}",
     "wrong month": f"""(wrong|incorrect) (one|table|column|month|year|quarter|period|metric|query|results?|numbers

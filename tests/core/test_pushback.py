@@ -67,6 +67,9 @@ No, that's not my order
 That is not at all what I wanted
 I'm not satisfied with this answer
 You are way off
+Your step 2 is wrong because it skips a row
+still getting the same mistake
+You were supposed to sort them
 """.strip().splitlines()
 
 CHINESE = """
@@ -120,6 +123,8 @@ ORDINARY = """
 What's wrong with my order?
 No, thanks
 no, the blue one
+No, I want the blue one, not the red
+None of these times work for me, is there a later one?
 No
 No, that's all
 No, that's right
