@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from canaryloop.text.redaction.patterns import linear
 from canaryloop.text.traditional import TRADITIONAL_FORMS
 
-Texts = pa.Array | pa.ChunkedArray
+Texts: TypeAlias = "pa.Array[Any] | pa.ChunkedArray[Any]"
 
 # What a pattern sees before and after each text. A pattern may begin with START and finish with END, and must match
 # neither anywhere else, so that no match spans two texts.
@@ -62,26 +62,29 @@ def any_of(*tables: Mapping[str, str]) -> str:
     return f"({'|'.join(pattern for table in tables for pattern in table.values())})"
 
 
-def leading_bytes(texts: Texts, longest: int) -> pa.Array:
+def leading_bytes(texts: Texts, longest: int) -> pa.LargeBinaryArray:
     """Return the first `longest` bytes of each string or binary text, with a null read as an empty text."""
-    cut = pc.binary_slice(texts.cast(pa.large_binary()), 0, longest).fill_null(b"")
-    return cut.combine_chunks() if isinstance(cut, pa.ChunkedArray) else cut
+    binaries: Any = texts.cast(pa.large_binary())
+    cut = pc.binary_slice(binaries, 0, longest).fill_null(b"")
+    return cast(pa.LargeBinaryArray, cut.combine_chunks() if isinstance(cut, pa.ChunkedArray) else cut)
 
 
-def first_matches(pattern: str, texts: pa.Array, within: int) -> Iterator[Match]:
+def first_matches(pattern: str, texts: pa.LargeBinaryArray, within: int) -> Iterator[Match]:
     """Yield the first match of the wording `pattern` in each text of `leading_bytes` that has one in `within` bytes."""
     if not len(texts):
         return
     marked = _marked(pc.binary_slice(texts, 0, within))
-    offsets = np.frombuffer(marked.buffers()[1], np.int64, len(marked) + 1)
-    joined = marked.buffers()[2].to_pybytes()[: offsets[-1]]
+    _, offset_buffer, text_buffer = marked.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, len(marked) + 1)
+    joined = text_buffer[: offsets[-1]].to_pybytes()
     spans = np.array([found.span() for found in wording(pattern).finditer(joined)], np.int64).reshape(-1, 2)
     rows, first = np.unique(offsets.searchsorted(spans[:, 0], "right") - 1, return_index=True)
     starts, ends = (spans[first].T - offsets[rows]).tolist()
     yield from map(Match, rows.tolist(), _marked(texts.take(rows)).to_pylist(), starts, ends)
 
 
-def _marked(texts: pa.Array) -> pa.Array:
+def _marked(texts: Any) -> Any:
+    """Return a new array of large binaries, which holds each text between START and END."""
     start, end, separator = _MARKS
     return pc.binary_join_element_wise(start, texts, end, separator)
 
