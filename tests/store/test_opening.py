@@ -10,6 +10,7 @@ from canaryloop.store.events import insert_events
 from canaryloop.store.migrate import FORMAT_VERSION, migrate
 from canaryloop.store.opening import connect_embedded, open_store
 from tests.service.running import run_command
+from tests.support import ROOT
 
 ROW = b'{"type": "turn", "agent": "bi", "time": "2026-01-01"}\n'
 
@@ -81,3 +82,8 @@ def test_a_server_that_is_away_is_named_without_its_password():
         with pytest.raises(UnavailableError, match=r"127\.0\.0\.1") as caught, open_store(Settings(clickhouse_url=url)):
             pass
     assert "hunter2" not in str(caught.value)
+
+
+def test_each_migration_has_a_number_of_its_own():
+    numbers = sorted(int(script.name.partition("_")[0]) for script in (ROOT / "store" / "migrations").glob("*.sql"))
+    assert numbers == list(range(1, FORMAT_VERSION + 1))
