@@ -1,26 +1,31 @@
 """From simulated runs to users and days, and to the margins that a small population can prove."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from canaryloop.analysis.planning.paths import LOOKS, Baseline, GuardPaths, Proofs, first_verdicts
+from canaryloop.analysis.guards import Guard, guard_on, share_alpha
+from canaryloop.analysis.planning.evidence import Evidence, Ruling
+from canaryloop.analysis.planning.paths import LOOKS, RUNS, Baseline, GuardPaths, Proofs, first_verdicts
 from canaryloop.analysis.planning.request import Routing
 from canaryloop.analysis.planning.result import Forecast, ForecastPoint, Shortfall
 from canaryloop.analysis.planning.traffic import Crowd, Traffic
-from canaryloop.analysis.statistics.bounds import FEWEST_USERS, Risk
+from canaryloop.analysis.statistics.bounds import FEWEST_USERS
 
 MOST = 0.9
+_NEARLY_ALL = 0.99
 
 
 @dataclass(frozen=True)
 class Setup:
     traffic: Traffic
-    baselines: Sequence[Baseline]
-    """One for each guard."""
-    margins: Mapping[str, float]
+    guards: Mapping[str, Guard]
+    """As the rules name them, measured or not, and before the evidence of quality has adjusted them."""
+    baselines: Mapping[str, Baseline]
+    """Of the metrics that are measured."""
+    evidence: Evidence
     alpha: float
     share: float
     routing: Routing
@@ -32,9 +37,20 @@ class Setup:
         """Of traffic that is mature by the deadline."""
         return self.deadline_days - self.maturity_days
 
+    def ruling(self, *, enough: bool | None = None) -> Ruling:
+        """Return how the rollout is judged with `enough` evidence or without. By default, as it is at the deadline."""
+        enough = bool(self.evidence.is_enough(self.at_deadline())[0]) if enough is None else enough
+        return self.evidence.ruling(self.guards, self.baselines, enough=enough)
+
+    def lacking_evidence(self) -> str | None:
+        """Return why no promotion can come by the deadline, where it is evidence and not users that are wanting."""
+        crowd = self.at_deadline()
+        few_users = min(crowd.control_users[0], crowd.canary_users[0]) < FEWEST_USERS
+        return None if few_users and self.evidence.telling else self.ruling().shortfall
+
     def paths(self, crowd: Crowd) -> dict[str, GuardPaths]:
-        risk = Risk.shared(self.alpha, len(self.baselines))
-        return {each.metric.key: GuardPaths(each, crowd, risk) for each in self.baselines}
+        risks = share_alpha(self.ruling().guards, self.alpha)
+        return {key: GuardPaths(self.baselines[key], crowd, risk) for key, risk in risks.items()}
 
     def at_deadline(self) -> Crowd:
         return Crowd(self.traffic, np.array([self.counted_days]), self.share, self.routing)
@@ -47,10 +63,15 @@ def forecast(setup: Setup, harms: Mapping[str, float]) -> list[Forecast]:
     days = np.geomspace(min(first, setup.counted_days / 2), setup.counted_days, LOOKS)
     crowd = Crowd(setup.traffic, days, setup.share, setup.routing)
     paths = setup.paths(crowd)
-    equal = {key: each.proofs(setup.margins[key]) for key, each in paths.items()}
+    enough, early, late = setup.evidence.is_enough(crowd), setup.ruling(enough=False), setup.ruling(enough=True)
+    may_promote = np.where(enough, late.shortfall is None, early.shortfall is None)
+    holding = {
+        key: np.where(enough, late.guards[key].holds_promotion, early.guards[key].holds_promotion) for key in paths
+    }
+    equal = {key: each.proofs(late.guards[key].margin) for key, each in paths.items()}
 
     def summarise(key: str | None, harm: float, proofs: dict[str, Proofs]) -> Forecast:
-        looks, rolled_back = first_verdicts([(paths[name].baseline.metric, each) for name, each in proofs.items()])
+        looks, rolled_back = first_verdicts(proofs, holding, may_promote)
         # Turns count at once, and sessions once they are mature.
         at_once = key is not None and paths[key].baseline.metric.table == "turns" and rolled_back.mean() > 0.5
         median, most = (
@@ -65,7 +86,7 @@ def forecast(setup: Setup, harms: Mapping[str, float]) -> list[Forecast]:
     return [
         summarise(None, 0, equal),
         *(
-            summarise(key, harm, equal | {key: paths[key].proofs(setup.margins[key], harm)})
+            summarise(key, harm, equal | {key: paths[key].proofs(late.guards[key].margin, harm)})
             for key, harm in harms.items()
         ),
     ]
@@ -102,18 +123,29 @@ def _point(crowd: Crowd, look: int, wait_days: float) -> ForecastPoint:
 
 def _provable_margins(setup: Setup) -> dict[str, float | None]:
     """Each guard's margin, widened until all pass together at the deadline in most runs. None where none would do."""
-    paths = setup.paths(setup.at_deadline())
-    holding = {key: each for key, each in paths.items() if each.baseline.metric.holds_promotion}
-    return {key: _widen(each, setup.margins[key], MOST ** (1 / len(holding))) for key, each in holding.items()}
+    paths, (guards, lacking) = setup.paths(setup.at_deadline()), setup.ruling()
+    holding = [key for key, guard in guards.items() if guard.holds_promotion]
+    unsuspected = np.ones((RUNS, 1), bool)
+    for key in guards.keys() - holding:
+        unsuspected &= ~paths[key].proofs(guards[key].margin).suspect(unsuspected)
+    chance = min(MOST / unsuspected.mean(), _NEARLY_ALL) ** (1 / max(1, len(holding)))
+    return {key: None if lacking and key == "completion" else _widen(setup, paths[key], chance) for key in holding}
 
 
-def _widen(paths: GuardPaths, margin: float, chance: float) -> float | None:
+def _widen(setup: Setup, paths: GuardPaths, chance: float) -> float | None:
+    """Return the margin that the rules must give, which thin evidence may then narrow."""
+    baseline, metric = paths.baseline, paths.baseline.metric
+
+    def passes(given: float) -> bool:
+        ruling = replace(setup, guards={**setup.guards, metric.key: guard_on(metric, given)}).ruling(enough=True)
+        return bool(paths.proofs(ruling.guards[metric.key].margin).safety.mean() >= chance)
+
+    margin = baseline.tolerated(setup.guards[metric.key].margin)
     # Past this a margin rules nothing out, or is more than a rollout takes.
-    baseline = paths.baseline
-    widest = max(10 * baseline.spread, 10 * margin) if baseline.metric.unit == "number" else 1.0
-    if baseline.metric.unit == "share":
-        widest = baseline.level if baseline.metric.better == "higher" else 1 - baseline.level
-    while paths.proofs(margin).safety.mean() < chance:
+    widest = max(10 * baseline.spread, 10 * margin) if metric.unit == "number" else 1.0
+    if metric.unit == "share":
+        widest = 1 - baseline.harm_level
+    while not passes(margin):
         margin = _next_round_number(margin)
         if margin >= widest:
             return None

@@ -6,13 +6,16 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from canaryloop.analysis.coverage import Coverage
 from canaryloop.analysis.filter_warnings import describe_no_match
+from canaryloop.analysis.guards import choose_guards
 from canaryloop.analysis.inventory import find_agent, kinds_sent, listed, versions_by_agent
-from canaryloop.analysis.metrics import Metric, metric_named
+from canaryloop.analysis.metrics import Metric
+from canaryloop.analysis.planning.evidence import EVIDENCE_COLUMNS, measure_evidence
 from canaryloop.analysis.planning.paths import Baseline
 from canaryloop.analysis.planning.plan import Measured, PlanError
 from canaryloop.analysis.planning.request import PlanRequest
-from canaryloop.analysis.planning.sentences import duration
+from canaryloop.analysis.planning.sentences import duration, percent
 from canaryloop.analysis.planning.traffic import ACTIVITY_SPREADS, Traffic, session_counts
 from canaryloop.analysis.samples import TIME_COLUMNS, Sample, Selection, read_sample
 from canaryloop.analysis.statistics.arrays import Floats, Indexes
@@ -31,7 +34,9 @@ MOST_SESSIONS = 200_000
 _DAY = 86400
 
 
-def measure_agent(store: Store, settings: Settings, request: PlanRequest, now: datetime) -> Measured:
+def measure_agent(
+    store: Store, settings: Settings, request: PlanRequest, now: datetime, *, calibrated_judge: bool = False
+) -> Measured:
     """From what is settled: the span asked for, or else the 14 days up to the agent's last mature session."""
     minutes = settings.maturity_minutes if request.maturity_minutes is None else request.maturity_minutes
     until = min(now - timedelta(minutes=minutes), request.until or now)
@@ -39,8 +44,8 @@ def measure_agent(store: Store, settings: Settings, request: PlanRequest, now: d
         agent = _find(connection, request)
         chosen = choose_traffic(connection, settings, agent, request.where)
         kinds = kinds_sent(connection, agent, settings, now, chosen)
-        keys = (*request.guard_margins(), *request.lifts)
-        metrics = [each for key in keys if (each := metric_named(key, request.directions.get(key))).is_measured(kinds)]
+        guards = choose_guards(request, calibrated_judge=calibrated_judge)
+        metrics = [each for key in (*guards, *request.lifts) if (each := request.metric(key)).is_measured(kinds)]
         whole_span = Selection(agent, "", "", until, request.since, until, chosen)
         count, last = _count(connection, whole_span)
         if not count and (no_match := describe_no_match(connection, whole_span)):
@@ -54,6 +59,10 @@ def measure_agent(store: Store, settings: Settings, request: PlanRequest, now: d
         raise InputError(
             f"The agent {agent!r} has {sessions.seconds.size} mature sessions in the span, and measuring takes "
             f"{FEWEST_SESSIONS}, at different times. Widen the span, or leave the agent out and give its rates."
+        )
+    if not sessions.rows.sizes[0]:
+        raise PlanError(
+            "control", "names a version with no mature session in the span. Name another, or widen the span."
         )
     traffic = measure_traffic(
         sessions.rows.user, sessions.seconds.astype(np.intp), samples["turns"].seconds.size, one_in
@@ -73,7 +82,12 @@ def measure_agent(store: Store, settings: Settings, request: PlanRequest, now: d
         notes.append(
             "No user has a second session. If users do come back, send `user_id`, or this plan is too hopeful."
         )
-    return Measured(agent, days, traffic, baselines, notes)
+    if "cost" in guards and (unpriced := Coverage(samples, ignore_time=False).unpriced_share()):
+        notes.append(
+            f"Up to {percent(unpriced)} of a version's sessions have tokens and no price. A promotion waits until "
+            "they have one, which this plan takes for granted."
+        )
+    return Measured(agent, days, traffic, baselines, notes, measure_evidence(sessions, kinds), calibrated_judge)
 
 
 def measure_traffic(user: Indexes, seconds: Indexes, turns: int, one_in: int = 1) -> Traffic:
@@ -158,11 +172,12 @@ def _count(connection: Connection, selection: Selection) -> tuple[int, datetime]
 
 def _read(connection: Connection, selection: Selection, table: str, metrics: Iterable[Metric], one_in: int) -> Sample:
     """Every version counts as traffic. Those whose rates are not wanted stand as the sample's canary."""
+    wanted = {sql for each in metrics if each.table == table for sql in (each.value, each.per) if sql}
     return read_sample(
         connection,
         selection,
         table,
-        {sql for each in metrics if each.table == table for sql in (each.value, each.per) if sql},
+        wanted | ({*EVIDENCE_COLUMNS, "unpriced"} if table == "sessions" else set()),
         on_canary="{control:String} != '' AND version != {control:String}",
         source=f"FROM {table} FINAL WHERE {selection.span(table)} AND unit % {one_in} = 0",
     )

@@ -1,18 +1,19 @@
 """Simulated rollouts, without their rows: each guard's estimate is a Gaussian path, read by the verdict's own tests."""
 
 import zlib
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 
 import numpy as np
+from propcache import cached_property
 from scipy.special import ndtr, ndtri
 
-from canaryloop.analysis.guards import guard_on
 from canaryloop.analysis.metrics import Metric
-from canaryloop.analysis.planning.traffic import Crowd
+from canaryloop.analysis.planning.traffic import Crowd, Traffic
 from canaryloop.analysis.statistics.arrays import Flags, Floats
-from canaryloop.analysis.statistics.bounds import FEWEST_USERS, Risk, mean_sides, tail_sides
-from canaryloop.analysis.statistics.design import USER_CORRELATION, Sums
+from canaryloop.analysis.statistics.bounds import FEWEST_USERS, Margin, Risk, is_suspect, mean_sides, tail_sides
+from canaryloop.analysis.statistics.design import USER_CORRELATION, Sums, promotion_cap
 from canaryloop.analysis.statistics.evidence import Numbers, Side
 
 RUNS = 1000
@@ -37,6 +38,18 @@ class Baseline:
             return self.level * (1 + harm)
         return self.level + (-harm if self.metric.better == "higher" else harm)
 
+    @property
+    def harm_level(self) -> float:
+        """Control's level as the tests read it, turned so that more is worse."""
+        return 1 - self.level if self.metric.better == "higher" else self.level
+
+    def tolerated(self, margin: Margin) -> float:
+        """Return the harm that a margin allows at this level, in the unit of `harmed`."""
+        return margin.share if self.metric.relative_margin else float(margin.at(self.harm_level))
+
+    def rows_per_session(self, traffic: Traffic) -> float:
+        return self.coverage * (traffic.turns_per_session if self.metric.table == "turns" else 1)
+
     def variance(self, level: Numbers) -> Numbers:
         """Of one row's value, where the mean is `level`."""
         if self.metric.unit == "share":
@@ -50,65 +63,89 @@ class Baseline:
 
 
 @dataclass(frozen=True)
+class _Reading:
+    """An estimate by run and look, with the tests that read it."""
+
+    sums: Sums
+    margin: float
+    excess: Numbers
+    """How far the estimate is past the margin."""
+    rollback: Side
+    promotion: Side
+
+
 class Proofs:
     """By run and look, what one guard has proven."""
 
-    harm: Flags
-    safety: Flags
+    def __init__(self, shown: _Reading, promoting: Callable[[], _Reading], enough_users: Flags) -> None:
+        self._shown, self._promoting, self._enough_users = shown, promoting, enough_users
+        self._past_margin: Flags = (shown.excess > 0) & enough_users
+        self.harm: Flags = self._past_margin & (shown.sums.difference > _radius(shown.rollback))
+
+    @cached_property
+    def safety(self) -> Flags:
+        reading = self._promoting()
+        safety: Flags = (-reading.excess > _radius(reading.promotion)) & self._enough_users
+        return safety
+
+    def suspect(self, asked: Flags) -> Flags:
+        """Return where, among the runs and looks `asked` about, the guard looks harmed if it is only watched."""
+        found, shown = asked & self._past_margin, self._shown
+        columns = (np.broadcast_to(getattr(shown.sums, each.name), found.shape)[found] for each in fields(Sums))
+        found[found] = [is_suspect(Sums(*each), shown.margin) for each in zip(*columns, strict=True)]
+        return found
 
 
 class GuardPaths:
     """One guard's runs. The same seeded noise serves every harm and margin, so that their results can be compared."""
 
     def __init__(self, baseline: Baseline, crowd: Crowd, risk: Risk) -> None:
-        self.baseline, metric = baseline, baseline.metric
-        self._shown = _Estimate(baseline, crowd, risk, metric.correlation)
-        self._promoting = _Estimate(baseline, crowd, risk, 0.4 / metric.full_rows)
+        self.baseline, self._crowd, self._risk = baseline, crowd, risk
+        self._shown = _Estimate(baseline, crowd, risk, lambda rows: 1 / (1 + baseline.metric.correlation * (rows - 1)))
+        users = crowd.users_with(min(baseline.rows_per_session(crowd.traffic), 1))
+        self._enough_users = np.minimum(*users) >= FEWEST_USERS - 0.5
 
-    def proofs(self, margin: float, harm: float = 0.0) -> Proofs:
-        shown = self._shown.proofs(margin, harm)
-        return replace(shown, safety=self._promoting.proofs(margin, harm).safety) if self._promoting else shown
+    def proofs(self, margin: Margin, harm: float = 0.0) -> Proofs:
+        return Proofs(self._shown.read(margin, harm), lambda: self._promoting.read(margin, harm), self._enough_users)
+
+    @cached_property
+    def _promoting(self) -> "_Estimate":
+        baseline, crowd = self.baseline, self._crowd
+        cap = promotion_cap(baseline.metric.full_rows, crowd.canary_sessions * baseline.rows_per_session(crowd.traffic))
+        return _Estimate(baseline, crowd, self._risk, lambda rows: np.minimum(1, cap[:, None] / rows))
 
 
 class _Estimate:
-    """A guard's paths, where users' weights assume the correlation `discount`."""
+    """A guard's paths, where `weight_of` gives a user's weight from that user's number of rows."""
 
-    def __init__(self, baseline: Baseline, crowd: Crowd, risk: Risk, discount: float) -> None:
+    def __init__(self, baseline: Baseline, crowd: Crowd, risk: Risk, weight_of: Callable[[Floats], Floats]) -> None:
         self.baseline, self._share, self._risk = baseline, crowd.share, risk
-        metric = baseline.metric
-        rows = baseline.coverage * (crowd.traffic.turns_per_session if metric.table == "turns" else 1)
-        self._factor = crowd.variance_factor(rows, discount, baseline.correlation)
-        self._floor = crowd.variance_factor(rows, discount, USER_CORRELATION)
-        self._enough = np.minimum(crowd.canary_users, crowd.control_users) >= FEWEST_USERS - 0.5
+        rows = baseline.rows_per_session(crowd.traffic)
+        self._factor = crowd.variance_factor(rows, weight_of, baseline.correlation)
+        self._floor = crowd.variance_factor(rows, weight_of, USER_CORRELATION)
         # An estimate times its information is a Brownian motion in that information.
         information = np.maximum.accumulate(1 / self._factor)
-        steps = _noise(metric.key)[:, : information.size] * np.sqrt(np.diff(information, prepend=0))
+        steps = _noise(baseline.metric.key)[:, : information.size] * np.sqrt(np.diff(information, prepend=0))
         self._noise = np.cumsum(steps, axis=1) * np.sqrt(self._factor / information)
 
-    def proofs(self, margin: float, harm: float = 0.0) -> Proofs:
-        prove = self._prove_quantile if self.baseline.metric.quantile else self._prove_mean
-        harmed, safe = prove(margin, harm)
-        return Proofs(harmed & self._enough, safe & self._enough)
+    def read(self, margin: Margin, harm: float) -> _Reading:
+        return (self._read_quantile if self.baseline.metric.quantile else self._read_mean)(margin, harm)
 
-    def _prove_mean(self, margin: float, harm: float) -> tuple[Flags, Flags]:
-        baseline, metric = self.baseline, self.baseline.metric
-        if metric.relative_margin:
-            margin, harm = float(guard_on(metric, margin).margin.at(baseline.level)), harm * baseline.level
-        control = 1 - baseline.level if metric.better == "higher" else baseline.level
+    def _read_mean(self, margin: Margin, harm: float) -> _Reading:
+        baseline, metric, control = self.baseline, self.baseline.metric, self.baseline.harm_level
+        size = float(margin.at(control))
+        harm *= baseline.level if metric.relative_margin else 1
         variances = baseline.variance(control), baseline.variance(control + harm)
         difference = harm + self._error(*variances)
         # A rate's variance is estimated from the same events as the rate, so a run that looks worse looks noisier.
         seen = _rate_variance(control + difference) if metric.unit == "share" else variances[1]
         sums = self._sums(control, difference, variances[0], seen)
-        rollback, promotion = mean_sides(sums, margin, self._risk, share=metric.unit == "share")
-        return (difference > _radius(rollback)) & (difference > margin), margin - difference > _radius(promotion)
+        return _Reading(sums, size, difference - size, *mean_sides(sums, size, self._risk, share=metric.is_rate))
 
-    def _prove_quantile(self, margin: float, harm: float) -> tuple[Flags, Flags]:
+    def _read_quantile(self, margin: Margin, harm: float) -> _Reading:
         tail = self.baseline.tail(1)
-        slow, past_margin = (self._tail_sums(tail, self.baseline.tail((1 + harm) / by)) for by in (1, 1 + margin))
-        rollback, promotion = tail_sides(slow, past_margin, tail, self._risk)
-        harmed = np.greater(slow.difference, _radius(rollback)) & np.greater(past_margin.difference, 0)
-        return harmed, -past_margin.difference > _radius(promotion)
+        slow, past = (self._tail_sums(tail, self.baseline.tail((1 + harm) / by)) for by in (1, 1 + margin.share))
+        return _Reading(slow, 0.0, past.difference, *tail_sides(slow, past, tail, self._risk))
 
     def _tail_sums(self, control: float, canary: float) -> Sums:
         # Control's noise moves the threshold, and reaches the canary's share through its density there.
@@ -135,11 +172,23 @@ class _Estimate:
         )
 
 
-def first_verdicts(guards: list[tuple[Metric, Proofs]]) -> tuple[Floats, Flags]:
-    """For each run, the look of its first verdict (infinite if it has none), and whether that is a rollback."""
-    harmed = np.any([proofs.harm for _, proofs in guards], axis=0)
-    holding = [proofs.safety for metric, proofs in guards if metric.holds_promotion]
-    decided = harmed | (np.all(holding, axis=0) if holding else False)
+def first_verdicts(
+    proofs: Mapping[str, Proofs], holding: Mapping[str, Flags], may_promote: Flags
+) -> tuple[Floats, Flags]:
+    """Return the look of each run's first verdict (infinite if it has none), and whether that is a rollback.
+
+    By look, `holding` says whether each guard holds a promotion, and `may_promote` whether one is possible at all.
+    """
+    harmed = np.zeros((RUNS, may_promote.size), bool)
+    for each in proofs.values():
+        harmed |= each.harm
+    promoted = may_promote & np.any(list(holding.values()), axis=0) & ~np.logical_or.accumulate(harmed, axis=1)
+    for key, holds in holding.items():
+        if holds.any():
+            promoted &= proofs[key].safety | ~holds
+    for key, holds in holding.items():
+        promoted &= ~proofs[key].suspect(promoted & ~holds)
+    decided = harmed | promoted
     look = decided.argmax(axis=1)
     return np.where(decided.any(axis=1), look, np.inf), harmed[np.arange(RUNS), look]
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from canaryloop.analysis.metrics import Metric, metric_named
+from canaryloop.analysis.metrics import JUDGE_KEY, Metric, metric_named
 from canaryloop.analysis.options import Options, Share, read_pairs, require_metrics
 
 Routing = Literal["user", "session"]
@@ -37,6 +37,9 @@ class PlanRequest(Options):
     correlations: Amounts = Field({}, description="How alike one user's sessions or turns are, from 0 to 1.")
     lifts: Amounts = Field({}, description="Relative rises to give a fixed-sample size for, as in `completion=10%`.")
     power: Annotated[Share, Field(ge=0.5, lt=1)] = Field(0.8, description="Of the fixed-sample test.")
+    declared_outcomes: Share | None = Field(
+        None, description="The share of sessions that declare an outcome. By default, as measured, or else all."
+    )
     routing: Routing = Field("user", description="What the router keeps on one version: a `user` or a `session`.")
     users_per_day: Annotated[float | None, BeforeValidator(_without_commas)] = Field(
         None, ge=0.01, le=1e10, description="Different users in a day, on both versions together."
@@ -84,6 +87,10 @@ class PlanRequest(Options):
         if self.by != ("scenario",) or self.before_after:
             raise ValueError("A plan takes neither `by` nor `before_after`")
         return self
+
+    def metric(self, key: str) -> Metric:
+        """Return a metric, with the direction that a score has under these rules."""
+        return metric_named(key, self.directions.get(key, "higher" if key == JUDGE_KEY else None))
 
     @property
     def deadline_days(self) -> float:

@@ -28,7 +28,8 @@ class Forecast(BaseModel):
 
 class PlannedGuard(BaseModel):
     unit: Unit
-    margin: float = Field(description="On money or time, a share of control's value.")
+    margin: float = Field(description="The one that applies. On money or time, a share of control's value.")
+    watched: bool = Field(False, description="Whether it can only roll back, so that a promotion needs no proof of it.")
     baseline: float | None = Field(description="Null for money or time that was neither given nor measured.")
     spread: float | None
     correlation: float
@@ -44,13 +45,26 @@ class PlannedTraffic(BaseModel):
     measured_days: float | None = Field(description="The span of the events that were measured, if any.")
 
 
+class PlannedEvidence(BaseModel):
+    """What completion rests on, and what more outcomes would do."""
+
+    declared_outcomes: float = Field(description="The share of sessions with an outcome.")
+    declared_completion: float = Field(description="The share completed among those, as measured or assumed.")
+    visible_failures: float = Field(description="The share of all sessions that do not count as completed.")
+    given_margin: float = Field(description="Completion's margin in the rules, which thin evidence narrows.")
+    lacking: str | None = Field(description="Why no promotion can come by the deadline, if it is for want of evidence.")
+    with_all_outcomes: Forecast | None = Field(
+        description="An equal canary, if every session declared an outcome. Null where they all do."
+    )
+
+
 class Shortfall(BaseModel):
     """What can be done where over a tenth of equal canaries would have no verdict by the deadline."""
 
     at_deadline: ForecastPoint
     share: float = Field(description="At which the provable margins hold: 50% if the plan's leaves too few users.")
     provable_margins: dict[str, float | None] = Field(
-        description="With these, 90% of equal canaries are promoted by the deadline. Null where no margin would do."
+        description="With these as `margins`, 90% of equal canaries are promoted in time. Null where none would do."
     )
     session_share: float = Field(description="At which `by_session` holds: 50% if the plan's is too little.")
     by_session: list[Forecast] | None = Field(description="The forecasts if the router split sessions, and not users.")
@@ -77,5 +91,6 @@ class Plan(BaseModel):
     traffic: PlannedTraffic | None = Field(description="Null if only a fixed-sample size was asked for.")
     forecasts: list[Forecast] = Field(description="An equal canary, then each harm alone.")
     too_small: Shortfall | None
+    evidence: PlannedEvidence | None = Field(None, description="Null with no traffic, or no guard on completion.")
     fixed_samples: list[FixedSample]
     notes: list[str]

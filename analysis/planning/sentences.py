@@ -1,13 +1,17 @@
 """A plan's conclusions, in words."""
 
-from canaryloop.analysis.metrics import metric_named
-from canaryloop.analysis.planning.result import FixedSample, Forecast, Plan, Shortfall
+from canaryloop.analysis.metrics import JUDGE_KEY, metric_named
+from canaryloop.analysis.planning.result import FixedSample, Forecast, Plan, PlannedEvidence, Shortfall
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS
+
+_NOTABLY_SOONER = 0.9
 
 
 def summarise(plan: Plan) -> list[str]:
     sentences = []
-    if plan.too_small:
+    if plan.evidence and plan.evidence.lacking:
+        sentences.append(f"No canary can be promoted in {duration(plan.deadline_days)}. {plan.evidence.lacking}")
+    elif plan.too_small:
         sentences += _describe_shortfall(plan, plan.too_small)
     elif plan.forecasts and (median := plan.forecasts[0].median) and (most := plan.forecasts[0].p90):
         sentences.append(
@@ -15,6 +19,8 @@ def summarise(plan: Plan) -> list[str]:
             f"{rounded(median.canary_users)} canary users, or {duration(median.days)}. "
             f"Allow {duration(most.days)}, by when 90% have a verdict."
         )
+    if plan.evidence and (outcomes := _describe_outcomes(plan, plan.evidence)):
+        sentences.append(outcomes)
     for each in plan.forecasts:
         if each.metric and each.harm <= plan.guards[each.metric].margin:
             sentences.append(
@@ -67,6 +73,31 @@ def canary_name(forecast: Forecast) -> str:
     return f"{metric.key} " + {"higher": f"-{size}", "lower": f"+{size}", None: f"{size} worse"}[metric.better]
 
 
+def _describe_outcomes(plan: Plan, evidence: PlannedEvidence) -> str:
+    """Return what few outcomes do to completion's margin, and how soon a verdict would come with all of them."""
+    if not evidence.with_all_outcomes:
+        return ""
+    sentences, completion = [], plan.guards.get("completion")
+    if completion and not evidence.lacking and completion.margin < evidence.given_margin:
+        given, narrowed = (amount("completion", margin) for margin in (evidence.given_margin, completion.margin))
+        sentences.append(
+            f"With an outcome in {percent(evidence.declared_outcomes)} of sessions and a visible failure in "
+            f"{percent(evidence.visible_failures)}, completion's margin of {given} narrows to {narrowed}."
+        )
+    equal = plan.forecasts[0]
+    now, then = equal.median if equal.promoted else None, evidence.with_all_outcomes.median
+    if then and (not now or then.days < now.days * _NOTABLY_SOONER):
+        gain = f", which is {duration(now.days - then.days)} sooner" if now else ""
+        sentences.append(
+            f"If every session declared an outcome, and {percent(evidence.declared_completion)} completed, an equal "
+            f"canary would be promoted after about {rounded(then.canary_users)} canary users, "
+            f"or {duration(then.days)}{gain}."
+        )
+    elif sentences:
+        sentences.append(f"More outcomes would not {'decide much sooner' if then else 'be enough'}.")
+    return " ".join(sentences)
+
+
 def _describe_shortfall(plan: Plan, shortfall: Shortfall) -> list[str]:
     reach, deadline = shortfall.at_deadline, duration(plan.deadline_days)
     few = f" A verdict needs {FEWEST_USERS} users a version." if reach.canary_users < FEWEST_USERS else ""
@@ -78,6 +109,8 @@ def _describe_shortfall(plan: Plan, shortfall: Shortfall) -> list[str]:
     if provable := {key: margin for key, margin in shortfall.provable_margins.items() if margin}:
         margins = ", ".join(f"{key}={amount(key, margin)}" for key, margin in provable.items())
         sentences.append(f"At a share of {percent(shortfall.share)}, the margins that can be proven are {margins}.")
+        if JUDGE_KEY in provable:
+            sentences[-1] += f" A margin on the judge's score also needs the direction {JUDGE_KEY}=higher."
         if hopeless := [key for key in shortfall.provable_margins if key not in provable]:
             sentences[-1] += f" None can for {' or '.join(hopeless)}, which must be left out of the guards."
     else:

@@ -1,5 +1,6 @@
 """How users and their sessions add up over a rollout, and how precise an estimate they give."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -92,22 +93,35 @@ class Crowd:
         self._sessions, self._shares = session_counts(
             traffic.sessions_per_day * days / self.users, traffic.activity_spread
         )
-        self.control_users, self.canary_users = (
-            self._total(1 - (1 - part) ** self._sessions) if routing == "session" else self.users * part
-            for part in (1 - share, share)
+        self.control_users, self.canary_users = self.users_with(1)
+        self.canary_sessions = traffic.sessions_per_day * days * share
+
+    def users_with(self, coverage: float) -> tuple[Floats, Floats]:
+        """Return control's users and the canary's who have something that this share of sessions has."""
+        control, canary = (
+            self._total(1 - (1 - part * coverage) ** self._sessions)
+            if self._routing == "session"
+            else part * self._total(1 - (1 - coverage) ** self._sessions)
+            for part in (1 - self.share, self.share)
         )
+        return control, canary
 
     def later(self, days: float) -> "Crowd":
         return Crowd(self.traffic, self.days + days, self.share, self._routing)
 
-    def variance_factor(self, rows_per_session: float, discount: float, correlation: float) -> Floats:
-        """Times a row's variance, the variance of the difference, where users' weights assume `discount`."""
+    def variance_factor(
+        self, rows_per_session: float, weight_of: Callable[[Floats], Floats], correlation: float
+    ) -> Floats:
+        """Return what a row's variance is multiplied by to give that of the difference, by look.
+
+        `weight_of` gives a user's weight from that user's number of rows, in a table with a line for each look.
+        """
         rows = self._sessions * max(rows_per_session, 1)
         coverage = min(rows_per_session, 1)
         others = (rows - 1) * coverage
         # Only rows that must go to the same version can pull the estimate the same way.
         together = others if self._routing == "user" else max(rows_per_session - 1, 0)
-        weight = 1 / (1 + discount * others)
+        weight = weight_of(1 + others)
         noise = self._total(weight**2 * rows * coverage * (1 + correlation * together))
         return noise / (self.share * (1 - self.share) * self._total(weight * rows * coverage) ** 2)
 

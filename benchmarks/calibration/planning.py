@@ -15,6 +15,7 @@ from benchmarks.calibration.traffic import (
 )
 from benchmarks.calibration.worlds import ALPHA, MARGINS
 from canaryloop.analysis.metrics import metric_named
+from canaryloop.analysis.planning.evidence import measure_evidence
 from canaryloop.analysis.planning.measure import measure_baseline, measure_traffic
 from canaryloop.analysis.planning.plan import Measured, plan
 from canaryloop.analysis.planning.request import PlanRequest
@@ -55,7 +56,8 @@ def from_own_traffic(traffic: Traffic) -> float:
     sessions = samples["sessions"]
     turns = traffic.turns.counts[-1] * sessions.seconds.size // traffic.sessions.user.size
     measured = measure_traffic(sessions.rows.user, sessions.seconds.astype(np.intp), int(turns))
-    return _median_users(traffic, Measured("simulated", traffic.world.seconds / _DAY, measured, baselines))
+    days, evidence = traffic.world.seconds / _DAY, measure_evidence(sessions, {"outcome", "handoff"})
+    return _median_users(traffic, Measured("simulated", days, measured, baselines, evidence=evidence))
 
 
 def _median_users(traffic: Traffic, measured: Measured | None, **given: object) -> float:

@@ -27,7 +27,8 @@ def plan(
     ] = None,
     agent: Annotated[str | None, Option(metavar="NAME", help="Measure this agent's recent traffic.")] = None,
     harms: Annotated[
-        list[str] | None, _each("--harm", "Such as completion=5pt or cost=20%. Default: twice each margin.")
+        list[str] | None,
+        _each("--harm", "Such as completion=5pt, pushback=10pt or cost=20%. Default: twice each margin."),
     ] = None,
     share: Annotated[str | None, Option("--share", metavar="SHARE", help="The canary's share. Default: 10%.")] = None,
     routing: Annotated[
@@ -35,6 +36,9 @@ def plan(
     ] = None,
     baselines: Annotated[
         list[str] | None, _each("--baseline", "Control's value. Defaults: completion=70%, handoff=5%, error=1%.")
+    ] = None,
+    declared_outcomes: Annotated[
+        str | None, Option(metavar="SHARE", help="Of sessions, those that declare an outcome. Default: 100%.")
     ] = None,
     users_per_day: Annotated[
         str | None, Option(metavar="COUNT", help="Different users in a day, on both versions together.")

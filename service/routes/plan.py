@@ -31,4 +31,6 @@ def plan_rollout(request: Request) -> Plan:
     if query.agent is None:
         return plan(query, service.settings)
     service.settle()
-    return plan(query, service.settings, measure_agent(service.store, service.settings, query, utc_now()))
+    judged = service.calibrated_judge()
+    measured = measure_agent(service.store, service.settings, query, utc_now(), calibrated_judge=judged)
+    return plan(query, service.settings, measured)

@@ -4,7 +4,7 @@ from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Table
 
-from canaryloop.analysis.metrics import format_value
+from canaryloop.analysis.metrics import format_value, metric_named
 from canaryloop.analysis.planning.result import Forecast, ForecastPoint, Plan, PlannedTraffic
 from canaryloop.analysis.planning.sentences import amount, canary_name, chance, duration, percent, rounded
 from canaryloop.service.terminal.tables import plain_console, plain_text
@@ -40,7 +40,9 @@ def _table(title: str, forecasts: list[Forecast]) -> Table:
         verdict, runs = max(("promote", each.promoted), ("rollback", each.rolled_back), key=lambda pair: pair[1])
         half, most = _cells(each.median), _cells(each.p90)
         cells = [f"{one} ({other})" for one, other in zip(half, most, strict=True)] if each.median else half
-        outcome = f"{verdict} {chance(runs)}" if runs >= 0.01 else "none"
+        # An equal canary that cannot be promoted is not thereby headed for a rollback.
+        likely = runs >= 0.01 and (each.metric is not None or verdict == "promote")
+        outcome = f"{verdict} {chance(runs)}" if likely else "none"
         table.add_row(*map(plain_text, [canary_name(each), outcome, *cells]))
     return table
 
@@ -55,16 +57,29 @@ def _cells(point: ForecastPoint | None) -> list[str]:
 def _grounds(plan: Plan, traffic: PlannedTraffic) -> list[str]:
     source = f"Traffic of {plan.agent}, over {duration(traffic.measured_days)}" if traffic.measured_days else "Traffic"
     population = f" of {traffic.population:,}" if traffic.population else ""
+    harmed = {each.metric for each in plan.forecasts}
+    # The signs of failure are many, so they are only named unless they were asked about.
+    signs = [
+        key
+        for key, guard in plan.guards.items()
+        if guard.watched and metric_named(key).least_margin and key not in harmed
+    ]
+    guards = {key: guard for key, guard in plan.guards.items() if key not in signs}
     levels = ", ".join(
         f"{key} {format_value(guard.baseline, guard.unit)}"
-        for key, guard in plan.guards.items()
+        for key, guard in guards.items()
         if guard.baseline is not None
     )
-    spreads = ", ".join(f"{key} {guard.spread:.2g}" for key, guard in plan.guards.items() if guard.spread is not None)
-    margins = ", ".join(f"{key} {amount(key, guard.margin)}" for key, guard in plan.guards.items())
+    spreads = ", ".join(f"{key} {guard.spread:.2g}" for key, guard in guards.items() if guard.spread is not None)
+    margins = ", ".join(f"{key} {amount(key, guard.margin)}" for key, guard in guards.items())
     return [
         f"{source}: {traffic.users_per_day:,.0f} users a day{population}, {traffic.returning:.0%} returning, "
         f"{traffic.sessions_per_user:.1f} sessions each, {traffic.turns_per_session:.1f} turns a session.",
-        " ".join(f"{name}: {text}." for name, text in (("Baselines", levels), ("Spreads", spreads)) if text),
-        f"Margins: {margins}. Alpha {percent(plan.alpha)}, deadline {duration(plan.deadline_days)}.",
+        _labelled({"Baselines": levels, "Spreads": spreads}),
+        _labelled({"Margins": margins, "Also watched": ", ".join(signs)})
+        + f" Alpha {percent(plan.alpha)}, deadline {duration(plan.deadline_days)}.",
     ]
+
+
+def _labelled(texts: dict[str, str]) -> str:
+    return " ".join(f"{label}: {text}." for label, text in texts.items() if text)

@@ -6,18 +6,32 @@ from pydantic import ValidationError
 from statsmodels.stats.power import NormalIndPower
 from statsmodels.stats.proportion import samplesize_proportions_2indep_onetail
 
-from canaryloop.analysis.metrics import metric_named
+from canaryloop.analysis import guards, metrics
 from canaryloop.analysis.planning import measure as measure_module
-from canaryloop.analysis.planning import plan as plan_module
 from canaryloop.analysis.planning.measure import measure_agent
 from canaryloop.analysis.planning.plan import PlanError, plan
 from canaryloop.analysis.planning.request import PlanRequest
 from canaryloop.analysis.planning.traffic import Traffic
 from canaryloop.analysis.settling.settle import settle
-from canaryloop.analysis.statistics import bounds
+from canaryloop.analysis.statistics import bounds, design
 from canaryloop.errors import InputError, NotFoundError
+from canaryloop.settings.judge import JUDGE_SCORE
 from tests.analysis import plan_simulation as direct
-from tests.analysis.given import AGENT, CANARY, CONTROL, NOW, SETTINGS, add, at, outcome, sessions, turn
+from tests.analysis.given import (
+    AGENT,
+    CANARY,
+    CONTROL,
+    NOW,
+    SETTINGS,
+    add,
+    at,
+    feedback,
+    outcome,
+    read_report,
+    score,
+    sessions,
+    turn,
+)
 
 SIXTY = {"users_per_day": 55, "population": 60, "sessions_per_user": 10, "activity_spread": 0.5}
 
@@ -35,24 +49,103 @@ def test_a_plan_from_measured_traffic_is_within_a_quarter_of_rollouts_simulated_
     assert direct.planned(world)[harm].median.canary_users == pytest.approx(users, rel=0.25)
 
 
+@pytest.mark.parametrize("harm", [None, "pushback"])
+@pytest.mark.slow
+def test_a_plan_on_thin_evidence_is_within_a_quarter_of_rollouts_simulated_row_by_row(harm):
+    world = replace(direct.THIN, days=7 if harm else direct.THIN.days)
+    # Evidence grows slowly here, so rare looks would add many users.
+    (users, _), _ = direct.simulated(world, harm, runs=40)
+    assert direct.planned(world)[harm].median.canary_users == pytest.approx(users, rel=0.25)
+
+
 def test_a_plan_follows_the_verdicts_priors(monkeypatch):
     before = planned().forecasts[0].median.canary_users
     monkeypatch.setattr(bounds, "SAFETY", {0.2: 1.0})
     assert planned().forecasts[0].median.canary_users > 1.5 * before
 
 
-def test_each_of_costs_discounts_moves_its_own_verdict(monkeypatch):
-    def users(**discounts):
-        metric = replace(metric_named("cost"), **discounts)
-        monkeypatch.setattr(plan_module, "metric_named", lambda *_: metric)
+def test_the_cap_on_heavy_users_moves_a_promotion_and_their_discount_moves_a_rollback(monkeypatch):
+    def users(**changes):
+        monkeypatch.setitem(metrics._BY_KEY, "cost", replace(metrics.metric_named("cost"), **changes))
         forecasts = planned(guards="cost", harms="cost=40%", activity_spread=2, sessions_per_user=3).forecasts
         return [each.median.canary_users for each in forecasts]
 
-    promoted, rolled_back = users(correlation=0.2, promotion_correlation=None)
-    later, same = users(correlation=0.2, promotion_correlation=0.0)
+    promoted, rolled_back = users(correlation=0.2, full_rows=5)
+    later, same = users(correlation=0.2, full_rows=1000)
     assert later > 1.5 * promoted
     assert same == pytest.approx(rolled_back, rel=0.05)
-    assert users(correlation=0.0, promotion_correlation=0.2)[1] > 1.5 * rolled_back
+    assert users(correlation=0.0, full_rows=5)[1] > 1.5 * rolled_back
+    monkeypatch.setattr(design, "_LARGEST_USER", 1)
+    assert users(correlation=0.2, full_rows=5)[0] > 1.5 * promoted
+
+
+def test_watched_signs_and_late_harms_take_their_part_of_alpha(monkeypatch):
+    def users(*signs):
+        return planned(guards=("handoff", *signs), harms="handoff=3pt").forecasts[1].median.canary_users
+
+    alone, beside_signs = users(), users("pushback", "reask")
+    monkeypatch.setattr(guards, "_SIGN_WEIGHT", 20)
+    assert alone <= beside_signs < users("pushback", "reask") / 1.3
+    monkeypatch.setattr(bounds, "_LATE_SHARE", 0.98)
+    assert users() > 1.3 * alone
+
+
+@pytest.mark.parametrize("key", [metric.key for metric in metrics.METRICS if metric.least_margin])
+def test_a_harm_to_any_watched_sign_is_rolled_back_with_its_default_margin(key):
+    result = planned(harms={key: "30pt"}, declared_outcomes="50%")
+    guard = result.guards[key]
+    failing = guard.baseline if metrics.metric_named(key).better == "lower" else 1 - guard.baseline
+    assert guard.watched
+    assert guard.margin == guards.guard_on(metrics.metric_named(key), None).margin.at(failing)
+    assert result.forecasts[1].rolled_back > 0.95
+
+
+def test_a_sign_that_looks_harmed_holds_a_promotion_until_it_is_proven():
+    quick = {"guards": "cost,pushback", "margins": "cost=35%"}
+    equal, harmed = planned(**quick, harms="pushback=8pt").forecasts
+    assert equal.median.canary_users < harmed.median.canary_users / 1.5
+    assert harmed.rolled_back > 0.6
+
+
+def test_signs_are_not_forecast_unless_they_are_asked_about():
+    result = planned(baselines="pushback=8%")
+    assert "pushback" in result.guards
+    assert [each.metric for each in result.forecasts] == [None, *metrics.DEFAULT_MARGINS]
+
+
+def test_thin_evidence_narrows_the_margin_and_the_plan_says_how_much_sooner_outcomes_would_decide():
+    fields = {"guards": "completion", "sessions_per_user": 1, "returning": 0, "share": "30%"}
+    thin, whole = planned(**fields, declared_outcomes=0, baselines="completion=98%"), planned(**fields)
+    narrowed = guards.completion_margin(0.03, declared=0, telling=0.02, failing=0.02).at(0.02)
+    assert thin.guards["completion"].margin == pytest.approx(narrowed)
+    assert thin.forecasts[0].median.canary_users > 3 * whole.forecasts[0].median.canary_users
+    assert thin.evidence.with_all_outcomes == whole.forecasts[0]
+    assert "If every session declared an outcome, and 70% completed" in thin.summary[1]
+    assert thin.summary[1].endswith("days sooner.")
+    assert (whole.evidence.with_all_outcomes, len(whole.summary)) == (None, 1)
+
+
+def test_completion_follows_from_the_declared_outcomes_and_the_handoffs_of_the_other_sessions():
+    result = planned(declared_outcomes="10%", baselines="declared_completion=80%,handoff=1%")
+    assert result.guards["completion"].baseline == pytest.approx(0.1 * 0.8 + 0.9 * 0.99)
+    assert result.guards["declared_completion"].watched
+    assert "declared_completion" not in planned(declared_outcomes="95%").guards
+
+
+def test_a_promotion_waits_for_twenty_users_evidence_however_wide_the_margin():
+    fields = {"guards": "completion", "margins": "completion=90pt", "sessions_per_user": 1, "returning": 0}
+    result = planned(**fields, declared_outcomes="1%", baselines="handoff=0", maturity_minutes=0)
+    assert result.forecasts[0].median.canary_users == pytest.approx(bounds.FEWEST_USERS / 0.01, rel=0.1)
+    assert "Too little shows" in planned(**fields, declared_outcomes="0.01%", baselines="handoff=0").summary[0]
+
+
+def test_provable_margins_on_thin_evidence_are_those_to_give_and_not_those_that_apply():
+    fields = {"declared_outcomes": 0, "baselines": "completion=98%", "deadline": "30d"}
+    provable = planned(**fields).too_small.provable_margins
+    result = planned(**fields, margins=provable)
+    assert result.too_small is None
+    assert result.guards["completion"].margin < provable["completion"] / 3
+    assert planned(**fields, margins=provable | {"completion": provable["completion"] * 0.7}).too_small
 
 
 def test_a_days_counts_give_the_spread_of_activity_and_the_users_of_a_few_hours():
@@ -143,6 +236,8 @@ def test_the_provable_margins_can_be_proven_and_much_narrower_ones_cannot():
     "fields",
     [
         {"baselines": "completion=100%,handoff=0,cost=0,latency_p95=0"},
+        {"declared_outcomes": 0, "baselines": "completion=0,pushback=0,approval=100%"},
+        {"declared_outcomes": 1e-9, "baselines": "completion=100%"},
         {"spreads": "cost=0,latency_p95=1", "harms": "cost=20%,latency_p95=30%"},
         {"users_per_day": 0.01, "population": 1, "routing": "session"},
         {"users_per_day": "10,000,000,000", "sessions_per_user": 1e4, "activity_spread": 3, "share": "99.9%"},
@@ -171,7 +266,10 @@ def test_extreme_traffic_gets_a_finite_answer(fields):
         ({"harms": "copy=5pt"}, "harms"),
         ({"harms": "completion=80pt"}, "harms"),
         ({"lifts": "completion=50%"}, "lifts"),
-        ({"margins": "reask=2pt"}, "baselines"),
+        ({"margins": "copy=2pt"}, "baselines"),
+        ({"declared_outcomes": "50%", "baselines": "completion=98%,declared_completion=70%"}, "baselines"),
+        ({"declared_outcomes": 0, "harms": "declared_completion=5pt"}, "declared_outcomes"),
+        ({"harms": "declared_completion=5pt"}, "harms"),
         ({"margins": "steps=1", "baselines": "steps=4"}, "spreads"),
         ({"guards": "error"}, "guards"),
         ({"deadline": "10m"}, "deadline"),
@@ -190,6 +288,7 @@ def test_an_option_that_is_missing_or_does_not_fit_is_named(fields, option):
         ("baselines", "completion=70"),
         ("baselines", "complete=70%"),
         ("spreads", "handoff=1"),
+        ("declared_outcomes", "10"),
         ("share", "0"),
         ("share", "100%"),
         ("users_per_day", "2,5"),
@@ -210,11 +309,11 @@ def test_measuring_finds_the_clustering_and_spread_that_were_simulated():
     assert baselines["latency_p95"].spread == pytest.approx(np.exp(1.645 * np.hypot(0.3, 0.5)), rel=0.1)
 
 
-def measure(store, events, **fields):
+def measure(store, events, *, calibrated_judge=False, **fields):
     add(store, events)
     settle(store, SETTINGS)
     request = PlanRequest(**fields)
-    return plan(request, SETTINGS, measure_agent(store, SETTINGS, request, NOW))
+    return plan(request, SETTINGS, measure_agent(store, SETTINGS, request, NOW, calibrated_judge=calibrated_judge))
 
 
 def regulars(days=6):
@@ -227,6 +326,60 @@ def regulars(days=6):
             outcome(f"s{number}", number % 7 < 5, number * 12),
         )
     ]
+
+
+def both_versions(count=500, **fields):
+    return [event for version in (CONTROL, CANARY) for event in sessions(version, count, **fields)]
+
+
+def of_sessions(events, make, every):
+    return [make(each["session_id"]) for each in [event for event in events if event["type"] == "turn"][::every]]
+
+
+def test_an_agent_with_no_evidence_of_quality_is_told_the_remedy_and_forecast_no_promotion(store):
+    events = both_versions(cost_usd=0.01, latency_ms=500)
+    result = measure(store, events)
+    assert result.evidence.lacking in read_report(store).reason
+    assert "send an `outcome`" in result.summary[0]
+    assert (result.forecasts[0].promoted, result.forecasts[0].median, result.too_small) == (0, None, None)
+    assert all(each.rolled_back > 0.9 for each in result.forecasts[1:])
+    assert measure(store, [], declared_outcomes=1).forecasts[0] == result.evidence.with_all_outcomes
+    assert measure(store, [], guards="cost,latency_p95").forecasts[0].promoted > 0.9
+
+
+def test_an_agent_that_sends_bare_turns_is_told_the_remedy_too(store):
+    result = measure(store, both_versions())
+    assert (result.guards, result.forecasts[0].promoted) == ({}, 0)
+    assert result.evidence.with_all_outcomes.promoted > 0.9
+
+
+@pytest.mark.parametrize(("outcome_every", "thumbs_down_every"), [(None, 50), (10, 25), (2, 25), (1, 50)])
+def test_a_measured_plan_has_the_guards_and_margins_of_the_verdict(store, outcome_every, thumbs_down_every):
+    events = both_versions(cost_usd=0.01)
+    events += of_sessions(events[1:], lambda name: feedback("thumbs_down", name), thumbs_down_every)
+    if outcome_every:
+        events += of_sessions(events, lambda name: outcome(name, not name.endswith("00")), outcome_every)
+    result = measure(store, events, control=CONTROL)
+    judged = {key: each for key, each in read_report(store).metrics.items() if each.guard}
+    assert {key: each.watched for key, each in result.guards.items()} == {
+        key: each.watched for key, each in judged.items()
+    }
+    for key in judged.keys() - {"cost"}:
+        assert result.guards[key].margin == pytest.approx(judged[key].margin, rel=0.05)
+
+
+def test_a_calibrated_judge_is_evidence_of_quality(store):
+    events = both_versions(cost_usd=0.01)
+    events += of_sessions(events, lambda name: score(JUDGE_SCORE, float(not name.endswith("0")), name), 3)
+    assert measure(store, events).evidence.lacking
+    result = measure(store, [], calibrated_judge=True)
+    assert not result.guards[metrics.JUDGE_KEY].watched
+    assert result.forecasts[0].promoted > 0.9
+
+
+def test_a_plan_says_that_unpriced_sessions_hold_a_promotion(store):
+    result = measure(store, both_versions(completed=0.7, model="unheard-of", input_tokens=10, output_tokens=10))
+    assert "tokens and no price" in " ".join(result.notes)
 
 
 def test_a_closed_population_is_found_from_its_events(store):
@@ -244,6 +397,12 @@ def test_rates_can_come_from_one_version_while_traffic_comes_from_all(store):
     assert result.traffic.users_per_day == pytest.approx(400 * 2.4, rel=0.01)
     assert "span only 10 hours" in result.notes[0]
     assert "send `user_id`" in result.notes[1]
+
+
+def test_a_control_with_no_session_in_the_span_is_not_taken_to_lack_evidence(store):
+    old = sessions(CANARY, 100, first_minute=-20 * 1440, completed=0.7)
+    with pytest.raises(PlanError, match="no mature session"):
+        measure(store, old + sessions(CONTROL, 100, completed=0.7), control=CANARY)
 
 
 def test_what_is_given_overrides_what_is_measured(store):

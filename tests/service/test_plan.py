@@ -34,6 +34,18 @@ def test_a_plan_is_a_few_sentences_and_a_table_within_80_columns():
     assert max(map(len, lines)) <= 80
 
 
+def test_watched_signs_are_only_named_unless_one_is_harmed():
+    shown = " ".join(invoke("--users-per-day 2000 --baseline reask=9% --harm pushback=10pt").split())
+    assert "pushback +10pt rollback" in shown
+    assert "pushback 2.5pt. Also watched: reask." in shown
+
+
+def test_a_canary_that_cannot_be_promoted_is_shown_no_verdict():
+    shown = " ".join(invoke("--users-per-day 2000 --declared-outcomes 0 --baseline completion=100%").split())
+    assert shown.startswith("No canary can be promoted")
+    assert "equal none - - -" in shown
+
+
 def test_a_small_population_is_shown_routed_by_session():
     shown = invoke("--users-per-day 55 --population 60 --sessions-per-user 10")
     assert shown.startswith("The population is too small")
@@ -51,7 +63,8 @@ def test_every_parameter_of_the_route_has_a_flag():
         ("--harm completion=5pt", "--users-per-day"),
         ("--users-per-day many", "--users-per-day"),
         ("--users-per-day 9 --harm completion=5%", "--harm"),
-        ("--users-per-day 9 --margin reask=2pt", "--baseline"),
+        ("--users-per-day 9 --margin copy=2pt", "--baseline"),
+        ("--users-per-day 9 --declared-outcomes 10", "--declared-outcomes"),
         ("--users-per-day 9 --routing cookie", "--routing"),
         ("--users-per-day 9 --url http://127.0.0.1:8470", "--agent"),
     ],
