@@ -69,7 +69,7 @@ def plain_row(text: bytes, zone: tzinfo, latest: datetime) -> CheckedRow | None:
         if event.time > latest or labels != [*map(str.strip, labels)]:
             return None
         if event.type != "turn":
-            has_target = event.session_id or event.turn_id or (_is_manual_query(event) and event.user_id)
+            has_target = event.session_id or event.turn_id or (_may_name_only_a_user(event) and event.user_id)
             return (event.type, _encode(event), False, False) if has_target else None
         if event.cached_input_tokens and event.cached_input_tokens > (event.input_tokens or 0):
             return None
@@ -84,5 +84,5 @@ def plain_row(text: bytes, zone: tzinfo, latest: datetime) -> CheckedRow | None:
         return None
 
 
-def _is_manual_query(event: Any) -> bool:
+def _may_name_only_a_user(event: Any) -> bool:
     return bool(event.type == "signal" and event.kind == MANUAL_QUERY)

@@ -16,7 +16,7 @@ _PAIRS = f"""
             lag(content) OVER asking AS earlier,
             lag(question) OVER asking AS previous
         FROM current_turns
-        WHERE asked AND NOT complaint
+        WHERE asked AND NOT complaint AND NOT (position = 1 AND last)
         WINDOW asking AS (PARTITION BY session ORDER BY position)
     )
     WHERE earlier != 0

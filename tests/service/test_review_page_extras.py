@@ -22,9 +22,13 @@ def client(tmp_path_factory):
                 turn(f"s{n}", agent=agent, question=f"Order {n}?"),
                 feedback("thumbs_down", f"s{n}", agent=agent),
             ]
+    events += [
+        turn("a", "1", agent="pushed", question="Where is order 7?", answer="Sorry, I can't help with that."),
+        turn("a", "2", agent="pushed", question="That's not what I asked", answer="It was sent."),
+    ]
     with running_service(tmp_path_factory.mktemp("extras"), **settings) as service:
         service.client.post("/v1/events", content=json.dumps(events, default=str))
-        wait_until(lambda: service.client.get("/v1/review/items").json()["total"] == 4, seconds=40)
+        wait_until(lambda: service.client.get("/v1/review/items").json()["total"] == 5, seconds=40)
         yield service.client
 
 
@@ -39,6 +43,13 @@ def next_item(client, **query):
 def decide(client, page, **fields):
     shown = dict(re.findall(r'name="(session_id|turn_id)" value="(.*?)"', page.text))
     return client.post(str(page.url), data=shown | fields, follow_redirects=True)
+
+
+def test_the_page_says_that_the_user_pushed_back_on_a_non_answer(client):
+    as_reviewer(client, "reviewer-one")
+    page = next_item(client, agent="pushed", reason="pushback").text
+    assert "Queued because the user pushed back on the answer." in page
+    assert re.search(r'badge bad">pushback</span>\s*<span class="badge">non-answer<', page)
 
 
 def test_a_second_reviewer_sees_the_first_decision_only_after_their_own(client):
