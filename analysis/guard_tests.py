@@ -22,7 +22,7 @@ from canaryloop.analysis.statistics.bounds import (
     runaway_cost,
     watch_mean,
 )
-from canaryloop.analysis.statistics.changes import suspect_starts
+from canaryloop.analysis.statistics.changes import Spread, suspect_starts
 from canaryloop.analysis.statistics.classic import plain_value, plain_values
 from canaryloop.analysis.statistics.design import Design, Sums, promotion_cap
 from canaryloop.analysis.statistics.distributions import Distributions
@@ -143,10 +143,7 @@ class Tester:
         """Run the test that rolls back again on the rows from each suspect start, until one is proof."""
         periods = design.periods(shown.values)
         periods = periods.mirrored() if metric.better == "higher" else periods
-        is_rate = metric.is_rate or metric.quantile is not None
-        for start in suspect_starts(periods, shown.sums.pooled_variance, risk.late, is_rate=is_rate):
-            if shown.harm.proves_harm and not start.is_change:
-                return None
+        for start in suspect_starts(periods, shown.sums.pooled_variance, risk.late, spread_of(metric)):
             bucket = design.first_bucket(start.period)
             later: Flags = design.rows.bucket >= bucket
             tester = Tester(Trial(design.rows.where(later), ignore_time=False), self._values[later])
@@ -167,6 +164,11 @@ class Tester:
         if metric.quantile is None:
             return plain_values(rows, values, sizes)
         return [plain_value(values[rows.canary == canary], quantile=metric.quantile) for canary in (False, True)]
+
+
+def spread_of(metric: Metric) -> Spread:
+    """Return how the variance of the values that a metric's test compares follows their mean."""
+    return "rate" if metric.is_rate or metric.quantile else "proportional" if metric.unit == "usd" else "fixed"
 
 
 def _harm_sums(metric: Metric, design: Design, values: Values) -> Sums:

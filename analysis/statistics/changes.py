@@ -1,6 +1,6 @@
 """Finds the period in which the difference between the versions changed: a harm began, or a fault was mended."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -19,43 +19,43 @@ SCREEN_SLACK = 1.3
 _MOST_STARTS = 3
 # Starts whose spans hold information within this factor of each other tell the same story.
 _SAME_SPAN = 3
-_CHANGE_ERRORS = 3
+# Unless a harm has grown by this many standard errors since a start, the test of the whole span finds it sooner.
+CHANGE_ERRORS = 3
+
+
+Spread = Literal["rate", "proportional", "fixed"]
+"""How a row's variance follows its mean: as a rate's does, as its square, or not at all."""
 
 
 class Start(NamedTuple):
     period: int
     weight: float
     """Its share of the chance of a wrong rollback. All starts' weights are fixed ahead, and add up to at most one."""
-    is_change: bool
-    """Whether the harm was clearly smaller before it."""
 
 
-def suspect_starts(harm: Periods, row_variance: float, alpha: float, *, is_rate: bool) -> list[Start]:
+def suspect_starts(harm: Periods, row_variance: float, alpha: float, spread: Spread) -> list[Start]:
     """Return the few starts from which a test might prove a harm, the likeliest first. More is worse in `harm`.
 
     This only spares work. Each start's own test decides, and holds its error rate however the start was picked.
     """
     information, scores = _from_each(harm.information), _from_each(harm.scores)
     part = information / information[0]
-    if is_rate:
-        # A few events in a short span are no sign, even where the event is rare.
-        canary_rate = _from_each(harm.totals[1]) / np.maximum(_from_each(harm.mass[1]), 1e-12)
-        variance = np.maximum(row_variance, canary_rate * (1 - canary_rate))
-    else:
-        variance = np.full_like(part, row_variance)
+    # One or two events, or one costly session, make a short span look harmed unless its variance rises with them.
+    level = _from_each(harm.totals[1]) / np.maximum(_from_each(harm.mass[1]), 1e-12)
+    usual = max(harm.totals.sum() / harm.mass.sum(), 1e-12)
+    risen = {"rate": level * (1 - level), "proportional": row_variance * (level / usual) ** 2, "fixed": 0 * level}
+    variance = np.maximum(row_variance, risen[spread])
     # A short span holds few of each user's rows.
     factor = harm.independent_factor / part + max(harm.variance_factor - harm.independent_factor, 0)
     differences, variance = scores / information, np.maximum(variance * factor, 1e-300)
     weights = start_weights(harm.canary_rows)
-    with np.errstate(divide="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore"):
         evidence = SCREEN_SLACK * np.maximum(differences, 0) ** 2 / variance / 2 + np.log(weights * alpha)
+        before = (scores[0] - scores) / (information[0] - information)
+        evidence[~(differences - before > CHANGE_ERRORS * np.sqrt(variance / (1 - part)))] = -np.inf
     starts: list[Start] = []
     while len(starts) < _MOST_STARTS and evidence[period := int(evidence.argmax())] > 0:
-        before = (scores[0] - scores[period]) / (information[0] - information[period])
-        error = np.sqrt(variance[period] / (1 - part[period]))
-        starts.append(
-            Start(period, float(weights[period]), bool(differences[period] - before > _CHANGE_ERRORS * error))
-        )
+        starts.append(Start(period, float(weights[period])))
         evidence[np.abs(np.log(part / part[period])) < np.log(_SAME_SPAN)] = -np.inf
     return starts
 

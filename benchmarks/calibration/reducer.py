@@ -95,9 +95,12 @@ class PeriodTotals:
         table = self.table[place][:, self.table[place, 4] > 0]
         return Periods(table[:2], table[2:4], table[4], self.variance_factor[place], self.independent_factor[place])
 
-    def largest_late_rise(self, sign: int) -> Floats:
-        """By look, the most that any late span's squared harm is over its variance factor, were rows independent."""
-        return _largest_late_rise(self.table, self.independent_factor, sign)
+    def has_late_rise(self, sign: int, least_harm: Floats, least_rise: Floats) -> Flags:
+        """By look, whether some late span has both a harm and a rise since the span before it.
+
+        Each is squared and divided by its variance factor, were rows independent, and must pass the least given.
+        """
+        return _has_late_rise(self.table, self.independent_factor, sign, least_harm, least_rise)
 
 
 def _weighing(looks: Indexes, correlation: float, caps: Floats | None) -> tuple[float, Floats]:
@@ -105,18 +108,19 @@ def _weighing(looks: Indexes, correlation: float, caps: Floats | None) -> tuple[
 
 
 @_compiled
-def _largest_late_rise(table, independent_factor, sign):
-    largest = np.zeros(table.shape[0])
-    for look in range(largest.size):
-        score = information = 0.0
-        for period in range(table.shape[2] - 1, -1, -1):
-            control, canary, on_control, on_canary, rows = table[look, :, period]
-            if rows:
-                score += sign * (on_canary * control - on_control * canary) / (control + canary)
-                information += control * canary / (control + canary)
-                largest[look] = max(largest[look], max(score, 0.0) ** 2 / information)
-        largest[look] /= independent_factor[look] * information
-    return largest
+def _has_late_rise(table, independent_factor, sign, least_harm, least_rise):
+    found = np.zeros(table.shape[0], np.bool_)
+    for look in range(found.size):
+        control, canary, on_control, on_canary = table[look, :4, : np.count_nonzero(table[look, 4])]
+        scores = np.cumsum((sign * (on_canary * control - on_control * canary) / (control + canary))[::-1])
+        information = np.cumsum((control * canary / (control + canary))[::-1])
+        for later in range(scores.size - 1):
+            part, harm = information[later] / information[-1], scores[later] / information[later]
+            rise = harm - (scores[-1] - scores[later]) / (information[-1] - information[later])
+            factor = independent_factor[look] / part
+            if harm > 0 and rise > 0 and harm**2 > least_harm[look] * factor:
+                found[look] |= rise**2 > least_rise[look] * factor / (1 - part)
+    return found
 
 
 @_compiled

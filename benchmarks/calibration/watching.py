@@ -9,11 +9,12 @@ from benchmarks.calibration import product
 from benchmarks.calibration.reducer import PeriodTotals, Reducer
 from benchmarks.calibration.traffic import LOOKS, Traffic
 from benchmarks.calibration.worlds import ALPHA, MARGINS
+from canaryloop.analysis.guard_tests import spread_of
 from canaryloop.analysis.metrics import Metric, metric_named
 from canaryloop.analysis.statistics import checks
 from canaryloop.analysis.statistics.arrays import Flags, Floats, Indexes
 from canaryloop.analysis.statistics.bounds import Risk, mean_sides, runaway_cost, tail_sides, watch_side
-from canaryloop.analysis.statistics.changes import SCREEN_SLACK, suspect_starts
+from canaryloop.analysis.statistics.changes import CHANGE_ERRORS, SCREEN_SLACK, suspect_starts
 from canaryloop.analysis.statistics.design import Sums, promotion_cap
 from canaryloop.analysis.statistics.rows import Rows
 
@@ -97,18 +98,18 @@ class TailGuard:
 
 def _may_be_late(periods: PeriodTotals, row_variance: Floats, sign: int) -> Flags:
     """Return a mask of the looks at which the product's screen for a late harm could pass, at its heaviest start."""
-    needed = -np.log(_RISK.late * _HEAVIEST_START)
-    return SCREEN_SLACK * periods.largest_late_rise(sign) / 2 > needed * row_variance
+    squared_errors = -2 * np.log(_RISK.late * _HEAVIEST_START) / SCREEN_SLACK
+    return periods.has_late_rise(sign, squared_errors * row_variance, CHANGE_ERRORS**2 * row_variance)
 
 
 def _with_late_harms(
     traffic: Traffic, metric: Metric, looks: Indexes, proven: Flags, sums: Sums, periods: PeriodTotals
 ) -> Indexes:
     """Return the proven looks, and those at which the product itself finds a late harm."""
-    is_rate = metric.is_rate or metric.quantile is not None
-    for place in np.flatnonzero(~proven):
+    may_be_late = _may_be_late(periods, sums.pooled_variance, -1 if metric.better == "higher" else 1)
+    for place in np.flatnonzero(may_be_late & ~proven):
         harm = periods.at(place).mirrored() if metric.better == "higher" else periods.at(place)
-        if suspect_starts(harm, sums.pooled_variance[place], _RISK.late, is_rate=is_rate):
+        if suspect_starts(harm, sums.pooled_variance[place], _RISK.late, spread_of(metric)):
             proven[place] = product.proves_harm(traffic, looks[place], metric.key)
     return looks[proven]
 
