@@ -19,8 +19,9 @@ from canaryloop.signals import FAILURE_SIGNS
 
 # A sign that cannot be compared still holds a promotion if this share of the canary's rows have it.
 _ALARMING = 0.2
-# The same for thumbs-downs beside a control whose users do vote, where no outcomes say how sessions went.
-_ALARMING_AMONG_VOTERS = 0.02
+# Where few outcomes say how sessions went, less of a sign of failure is enough, and far less of thumbs-downs beside a
+# control whose users do vote.
+_ALARMING_FAILURES, _ALARMING_AMONG_VOTERS = 0.12, 0.02
 
 
 @dataclass(frozen=True)
@@ -174,11 +175,10 @@ class FirstReports:
         return count / sample.rows.sizes[1], count
 
     def _alarming(self, key: str, mostly_inferred: bool) -> float:
-        control_votes = self._sessions.rows.count(self._sessions.flags("thumbs_up"))[0]
-        among_voters = (
-            key == "thumbs_down" and control_votes and not self._sessions.rows.count(self._sessions.flags(key))[0]
-        )
-        return _ALARMING_AMONG_VOTERS if among_voters and mostly_inferred else _ALARMING
+        if not mostly_inferred or key not in FAILURE_SIGNS:
+            return _ALARMING
+        ups, downs = (self._sessions.rows.count(self._sessions.flags(kind))[0] for kind in ("thumbs_up", "thumbs_down"))
+        return _ALARMING_AMONG_VOTERS if key == "thumbs_down" and ups and not downs else _ALARMING_FAILURES
 
 
 def _late_start(sample: Sample, reported: Flags, *, alone: bool) -> int:

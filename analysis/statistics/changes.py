@@ -50,13 +50,16 @@ def suspect_starts(harm: Periods, row_variance: float, alpha: float, spread: Spr
     differences, variance = scores / information, np.maximum(variance * factor, 1e-300)
     weights = start_weights(harm.canary_rows)
     with np.errstate(divide="ignore", invalid="ignore"):
-        evidence = SCREEN_SLACK * np.maximum(differences, 0) ** 2 / variance / 2 + np.log(weights * alpha)
-        before = (scores[0] - scores) / (information[0] - information)
-        evidence[~(differences - before > CHANGE_ERRORS * np.sqrt(variance / (1 - part)))] = -np.inf
+        squares, needed = np.maximum(differences, 0) ** 2, -np.log(weights * alpha)
+        rises = differences - (scores[0] - scores) / (information[0] - information)
+        suspect = SCREEN_SLACK * squares / variance / 2 > needed
+        suspect &= rises > CHANGE_ERRORS * np.sqrt(variance / (1 - part))
+        # How well a change at each start explains the differences.
+        fit = np.where(suspect, rises**2 * part * (1 - part), 0)
     starts: list[Start] = []
-    while len(starts) < _MOST_STARTS and evidence[period := int(evidence.argmax())] > 0:
+    while len(starts) < _MOST_STARTS and fit[period := int(fit.argmax())] > 0:
         starts.append(Start(period, float(weights[period])))
-        evidence[np.abs(np.log(part / part[period])) < np.log(_SAME_SPAN)] = -np.inf
+        fit[np.abs(np.log(part / part[period])) < np.log(_SAME_SPAN)] = 0
     return starts
 
 

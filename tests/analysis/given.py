@@ -82,3 +82,21 @@ def sessions(version, count, *, first_minute=0, completed=None, handoff=0.0, **f
         if rank < handoff:
             events.append(signal("handoff", name, minute=minute))
     return events
+
+
+def reactions(kind, version, count, share, *, skip=0.0, first=0):
+    """Feedback or a signal on an exact share of `sessions`, from the session numbered `first` on.
+
+    Those with the same `skip` fall on the same sessions, so give the shares already taken to keep them apart.
+    """
+    send = feedback if kind in ("thumbs_up", "thumbs_down", "correction") else signal
+    return [
+        send(kind, f"{version}-{number}", minute=600 * number / count)
+        for number in range(first, count)
+        if skip <= number * 379 % 1000 / 1000 < skip + share - 1e-9
+    ]
+
+
+def every(nth, value, otherwise):
+    """A field of `sessions` that has one value on every nth session."""
+    return lambda number: value if number % nth == nth - 1 else otherwise

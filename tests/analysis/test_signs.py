@@ -1,0 +1,145 @@
+"""Every sign of failure is watched by default, and none counts against a canary that is only the first to report it."""
+
+import pytest
+
+from tests.analysis.given import CANARY, CONTROL, every, reactions, read_report, report_on, sessions, turn
+
+COUNT = 1000
+HEALTHY = {"completed": 1, "cost_usd": 0.01}
+TEXTS = {"question": "Where is my order?", "answer": "On its way."}
+CALL, FAILED_CALL = [{"name": "search"}], [{"name": "search", "error": "timeout"}]
+
+
+def version(name, **fields):
+    return sessions(name, COUNT, **HEALTHY | fields)
+
+
+def with_sign(key, name, nth):
+    if key == "non_answer":
+        return version(name, **TEXTS | {"answer": every(nth, "抱歉，我无法回答这个问题。", "周一发出。")})
+    if key == "tool_error":
+        return version(name, tools=every(nth, FAILED_CALL, CALL))
+    if key == "pushback":
+        complaint = {"version": name, "question": "no, that's wrong", "answer": "Sorry. Monday.", "cost_usd": 0}
+        complaints = [turn(f"{name}-{each}", "2", 600 * each / COUNT + 1, **complaint) for each in range(0, COUNT, nth)]
+        return version(name, **TEXTS) + complaints
+    return version(name) + reactions(key, name, COUNT, 1 / nth)
+
+
+def codes(report):
+    return [warning.code for warning in report.warnings]
+
+
+@pytest.mark.parametrize(
+    "key", ["thumbs_down", "correction", "pushback", "reask", "manual_query", "non_answer", "tool_error"]
+)
+def test_a_large_rise_in_a_sign_rolls_back_though_outcomes_are_equal(store, key):
+    report = report_on(store, with_sign(key, CONTROL, 20) + with_sign(key, CANARY, 4))
+    assert (report.verdict, report.metrics[key].watched) == ("rollback", True)
+    assert report.reason.startswith(f"{key} is proven worse")
+    assert read_report(store, guards="completion,cost").verdict == "promote"
+    assert read_report(store, margins={key: "30pt"}).verdict == "promote"
+
+
+def test_a_small_rise_in_a_common_sign_is_promoted(store):
+    assert (
+        report_on(store, with_sign("non_answer", CONTROL, 5) + with_sign("non_answer", CANARY, 4)).verdict == "promote"
+    )
+
+
+def test_a_sign_that_looks_far_worse_holds_promotion_before_it_is_proven(store):
+    report = report_on(store, with_sign("tool_error", CONTROL, 50) + with_sign("tool_error", CANARY, 22))
+    assert (report.verdict, report.metrics["tool_error"].status) == ("wait", "undecided")
+    assert report.reason.startswith("tool_error looks worse on the canary")
+
+
+def test_voters_who_turn_against_the_canary_roll_it_back_however_few_vote(store):
+    events = version(CONTROL) + reactions("thumbs_up", CONTROL, COUNT, 0.05)
+    events += version(CANARY) + reactions("thumbs_up", CANARY, COUNT, 0.005)
+    events += reactions("thumbs_down", CANARY, COUNT, 0.045, skip=0.5)
+    report = report_on(store, events)
+    assert (report.verdict, report.metrics["approval"].status) == ("rollback", "worse")
+
+
+def test_empty_answers_roll_back_and_answers_that_are_not_sent_hold(store):
+    control = sessions(CONTROL, 100, cost_usd=0.01, **TEXTS)
+    silent = sessions(CANARY, 100, cost_usd=0.01, **TEXTS | {"answer": ""})
+    assert report_on(store, control + silent).verdict == "rollback"
+    report = report_on(store, sessions("v3", 100, cost_usd=0.01, **TEXTS | {"answer": None}), canary="v3")
+    assert (report.verdict, codes(report)) == ("wait", ["missing_signal"])
+    assert "The canary sends no answers" in report.reason
+
+
+FIRSTS = {
+    "error": lambda name: version(name, error=every(10, "timeout", False)),
+    "thumbs_down": lambda name: with_sign("thumbs_down", name, 10),
+    "correction": lambda name: with_sign("correction", name, 10),
+    **{key: lambda name, key=key: with_sign(key, name, 10) for key in ("tool_error", "pushback", "non_answer")},
+}
+
+
+@pytest.mark.parametrize("key", FIRSTS)
+def test_the_first_to_report_a_sign_is_promoted_with_a_note(store, key):
+    events = [event for event in version(CONTROL) + FIRSTS[key](CANARY) if event["type"] != "outcome"]
+    # Completion is inferred, so the new sign would lower it too.
+    events += reactions("manual_query", CONTROL, COUNT, 0.04, skip=0.5)
+    events += reactions("manual_query", CANARY, COUNT, 0.04, skip=0.5)
+    report = report_on(store, events, margins="completion=20pt")
+    assert (report.verdict, codes(report)) == ("promote", ["first_reported"])
+    assert report.metrics[key].canary == pytest.approx(0.1)
+    assert (report.metrics[key].difference, report.metrics["completion"].difference) == (
+        None,
+        pytest.approx(0, abs=1e-9),
+    )
+
+
+def test_errors_that_are_sent_only_when_they_happen_roll_back_against_a_control_that_has_none(store):
+    assert report_on(store, version(CONTROL) + version(CANARY, error=every(10, "timeout", None))).verdict == "rollback"
+
+
+def test_the_first_to_report_a_sign_is_not_promoted_with_much_of_it(store):
+    report = report_on(store, version(CONTROL) + version(CANARY, tools=every(2, FAILED_CALL, CALL)))
+    assert (report.verdict, codes(report)) == ("wait", ["missing_signal"])
+    assert "the canary's tool_error of 50.0% cannot be compared" in report.reason
+
+
+def test_the_first_to_report_tool_calls_is_not_rolled_back_for_its_handoff_tool(store):
+    report = report_on(store, version(CONTROL) + version(CANARY, tools=every(10, ["transfer_to_human"], CALL)))
+    assert (report.verdict, report.metrics["handoff"].difference) == ("wait", None)
+
+
+@pytest.mark.parametrize(("later_share", "verdict"), [(0.1, "promote"), (0.01, "rollback")])
+def test_votes_are_compared_from_when_control_has_them_too(store, later_share, verdict):
+    events = version(CONTROL) + reactions("thumbs_down", CONTROL, COUNT, later_share, first=COUNT // 2)
+    events += version(CANARY) + reactions("thumbs_down", CANARY, COUNT, 0.1 if verdict == "promote" else 0.19)
+    assert report_on(store, events).verdict == verdict
+
+
+def test_a_canary_that_begins_to_send_its_answers_is_not_rolled_back_for_the_time_before(store):
+    canary = version(CANARY, **TEXTS | {"answer": lambda number: "On its way." if number > 300 else None})
+    assert report_on(store, version(CONTROL, **TEXTS) + canary).verdict == "promote"
+
+
+def test_a_canary_on_which_more_users_vote_alike_is_not_rolled_back(store):
+    events = version(CONTROL) + version(CANARY)
+    for name, share in ((CONTROL, 0.03), (CANARY, 0.15)):
+        events += reactions("thumbs_down", name, COUNT, share) + reactions(
+            "thumbs_up", name, COUNT, 2 * share, skip=0.5
+        )
+    assert report_on(store, events).verdict == "promote"
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [({"error": False}, "the field `error`"), ({"tools": CALL}, "tool calls"), ({"question": "Why?"}, "questions")],
+)
+def test_a_canary_that_stops_reporting_what_a_guard_is_made_of_waits(store, fields, words):
+    first_half = {name: lambda number, value=value: value if number < 400 else None for name, value in fields.items()}
+    report = report_on(store, version(CONTROL, **fields) + version(CANARY, **first_half))
+    assert (report.verdict, f"has stopped sending {words}" in report.reason) == ("wait", True)
+
+
+def test_a_canary_that_loses_its_thumbs_downs_is_not_promoted_on_inferred_completion(store):
+    events = sessions(CONTROL, COUNT) + reactions("thumbs_down", CONTROL, COUNT, 0.1) + sessions(CANARY, COUNT)
+    report = report_on(store, events)
+    assert (report.verdict, "sends no thumbs-downs" in report.reason) == ("wait", True)
