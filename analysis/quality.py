@@ -6,7 +6,9 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from canaryloop.analysis.environments import EXCLUDED, Exclusions
+from canaryloop.analysis.first_reports import ANSWERS, QUESTIONS, TOOLS
 from canaryloop.analysis.metrics import METRICS, Metric
+from canaryloop.signals import BY_KEY
 from canaryloop.store.database import Connection
 
 WINDOWS = {"1h": timedelta(hours=1), "1d": timedelta(days=1), "7d": timedelta(days=7)}
@@ -15,6 +17,14 @@ LONGEST_NAME = 1000
 _ACTIVE_WINDOW = "1d"
 _QUANTILE_ERROR = 0.005
 _END = "{end:DateTime64(6, 'UTC')}"
+_LONGEST_WINDOW = max(WINDOWS, key=WINDOWS.__getitem__)
+# The signals that are only ever found in a field of turns, each with SQL for whether a session has that field.
+_FOUND_IN = {
+    key: " OR ".join(channel.flags)
+    for channel in (QUESTIONS, ANSWERS, TOOLS)
+    for key in channel.metrics
+    if key in BY_KEY and not BY_KEY[key].sent_as
+}
 
 
 class Window(BaseModel):
@@ -30,6 +40,11 @@ class VersionQuality(BaseModel):
     windows: dict[str, Window]
 
 
+def metric_label(key: str) -> str:
+    """Return a metric's name as a heading."""
+    return BY_KEY[key].label if key in BY_KEY else key.replace("_", " ").capitalize()
+
+
 def measure_versions(
     connection: Connection, kinds: dict[str, set[str]], until: datetime, maturity: timedelta, excluded: Exclusions
 ) -> dict[str, list[VersionQuality]]:
@@ -38,21 +53,29 @@ def measure_versions(
     turns = _read(
         connection, "turns", "time", agents, excluded, until, "max(time) AS last_turn, sum(cost_usd) AS spend_usd"
     )
-    sessions = _read(connection, "sessions", "started", agents, excluded, until - maturity, "0")
+    shown = ", ".join(f"max({sent}) AS shows_{key}" for key, sent in _FOUND_IN.items())
+    sessions = _read(connection, "sessions", "started", agents, excluded, until - maturity, shown)
     found: dict[str, list[VersionQuality]] = {agent: [] for agent in agents}
     for (agent, version, name), active in turns.items():
         if name == _ACTIVE_WINDOW and len(found[agent]) < MOST_VERSIONS:
+            # By the longest window, so that a version which has lately stopped answering does get its rate.
+            longest = sessions.get((agent, version, _LONGEST_WINDOW), {})
+            keys = [
+                metric.key
+                for metric in METRICS
+                if metric.is_measured(kinds[agent]) and longest.get(f"shows_{metric.key}", True)
+            ]
             windows = {
-                each: _window(turns.get((agent, version, each)), sessions.get((agent, version, each)), kinds[agent])
+                each: _window(turns.get((agent, version, each)), sessions.get((agent, version, each)), keys)
                 for each in WINDOWS
             }
             found[agent].append(VersionQuality(version=version, last_turn=active["last_turn"], windows=windows))
     return found
 
 
-def _window(turns: dict[str, Any] | None, sessions: dict[str, Any] | None, kinds: set[str]) -> Window:
+def _window(turns: dict[str, Any] | None, sessions: dict[str, Any] | None, keys: list[str]) -> Window:
     turns, sessions = turns or {}, sessions or {}
-    values = {metric.key: (turns | sessions).get(f"of_{metric.key}") for metric in METRICS if metric.is_measured(kinds)}
+    values = {key: (turns | sessions).get(f"of_{key}") for key in keys}
     return Window(
         sessions=sessions.get("size", 0),
         turns=turns.get("size", 0),
@@ -82,7 +105,7 @@ def _read(
         end=end,
         names=list(WINDOWS),
         seconds=[int(span.total_seconds()) for span in WINDOWS.values()],
-        longest=int(max(WINDOWS.values()).total_seconds()),
+        longest=int(WINDOWS[_LONGEST_WINDOW].total_seconds()),
         **excluded.parameters,
     )
     return {(row["agent"], row["version"], row["window"]): row for row in rows}

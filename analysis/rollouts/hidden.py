@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from canaryloop.analysis.guard_ranking import is_harmed
 from canaryloop.analysis.report import Report
 from canaryloop.analysis.rollouts.actions import DecisionAction, read_log
 from canaryloop.analysis.rollouts.models import RolloutReport
@@ -11,7 +12,8 @@ from canaryloop.store.database import Connection
 def hidden_harm(connection: Connection, report: RolloutReport) -> list[str] | None:
     """The guards that were proven harmed only after the decision. None if it hides nothing new.
 
-    Harm that was known when the decision was made counts as accepted, so deciding again acknowledges it.
+    Harm that was known when the decision was made counts as accepted, so deciding again acknowledges it. A harm that
+    began after the decision is new, even on a guard whose earlier harm was accepted.
     """
     if not report.override or report.override.verdict == "rollback" or not report.rollback_at:
         return None
@@ -21,7 +23,9 @@ def hidden_harm(connection: Connection, report: RolloutReport) -> list[str] | No
     at_rollback = _harmed_at(connection, rollout, report.rollback_at)
     if decision.measured_verdict != "rollback":
         return sorted(at_rollback | _harmed(report))
-    return sorted(_harmed(report) - at_rollback - _harmed_at(connection, rollout, decision.at)) or None
+    accepted = at_rollback | _harmed_at(connection, rollout, decision.at)
+    begun_since = {key for key, each in report.metrics.items() if each.onset and each.onset.since > decision.at}
+    return sorted(_harmed(report) - (accepted - begun_since)) or None
 
 
 def _harmed_at(connection: Connection, rollout: str, time: datetime) -> set[str]:
@@ -40,8 +44,4 @@ def _harmed_at(connection: Connection, rollout: str, time: datetime) -> set[str]
 
 
 def _harmed(report: Report) -> set[str]:
-    return {
-        key
-        for key, each in report.metrics.items()
-        if each.guard and each.status == "worse" and abs(each.difference or 0) > (each.margin or 0)
-    }
+    return {key for key, each in report.metrics.items() if is_harmed(each)}

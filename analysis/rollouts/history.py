@@ -5,7 +5,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from canaryloop.analysis.report import Status, Unit, Verdict
+from canaryloop.analysis.report import Onset, Status, Unit, Verdict
 from canaryloop.analysis.rollouts.actions import Action, Log
 from canaryloop.analysis.rollouts.evaluations import Evaluation, count_evaluations, thinned_evaluations
 from canaryloop.analysis.rollouts.models import Rollout
@@ -19,8 +19,10 @@ class GuardPoint(BaseModel):
     unit: Unit
     difference: float | None
     interval: tuple[float | None, float | None] | None
-    margin: float | None
+    margin: float | None = Field(description="As it was at this evaluation. Most margins follow control's value.")
     status: Status
+    watched: bool = Field(False, description="Whether a promotion needed no proof of it.")
+    onset: Onset | None = Field(None, description="Set where the difference and interval are of a late harm's time.")
 
 
 class Users(BaseModel):

@@ -4,6 +4,7 @@ import shlex
 from dataclasses import dataclass
 from enum import IntEnum
 
+from canaryloop.analysis.obstacles import find_obstacle, has_wrong_name
 from canaryloop.analysis.report import Report
 from canaryloop.analysis.rollouts.hidden import hidden_harm
 from canaryloop.analysis.rollouts.models import RolloutReport
@@ -27,6 +28,8 @@ class Advice:
     detail: str
     command: tuple[str, ...] = ()
     """What follows `canaryloop rollout`, without the rollout's name."""
+    to_doctor: bool = False
+    """Whether the doctor's page helps more than the canary's bad sessions do."""
 
     @property
     def tone(self) -> str:
@@ -39,21 +42,14 @@ def advise(report: Report) -> Advice:
     if report.verdict == "rollback":
         detail = "canaryloop moves no traffic: check that your router has."
         return Advice(Urgency.HARM, f"Send all traffic back to {control}.", detail, ("close", "--not-promoted"))
-    if report.verdict == "inconclusive":
+    if report.verdict == "inconclusive" and not has_wrong_name(report):
         detail = f"The data proves neither harm nor safety. If in doubt, keep {control}."
         return Advice(Urgency.ATTENTION, "Decide by hand.", detail, ("decide", "rollback", "--reason", "Inconclusive"))
-    if any(warning.blocks for warning in report.warnings):
-        detail = "A warning blocks promotion, and says what to check."
-        return Advice(Urgency.ATTENTION, f"Give {canary} no more traffic, and clear the warning.", detail)
-    if any(segment.status == "harmed" for segment in report.segments):
-        detail = "The total does not show it, but a segment is proven harmed."
-        return Advice(Urgency.ATTENTION, f"Read the harmed segment's sessions before {canary} gets more.", detail)
+    if obstacle := find_obstacle(report):
+        return Advice(Urgency.ATTENTION, obstacle.step, obstacle.detail, to_doctor=obstacle.in_events)
     if report.verdict == "promote":
         detail = "While it is watched, a rollback can still follow."
         return Advice(Urgency.FINE, f"Give {canary} more traffic, or all of it.", detail, ("close", "--promoted"))
-    if worse := [key for key, metric in report.metrics.items() if metric.guard and metric.status == "worse"]:
-        detail = f"It is proven worse on {', '.join(worse)}, and may yet turn out to be within the margin."
-        return Advice(Urgency.ATTENTION, f"Give {canary} no more traffic for now.", detail)
     return Advice(Urgency.WAITING, "Leave the traffic as it is.", "No harm is proven, and no safety yet.")
 
 

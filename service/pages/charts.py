@@ -66,6 +66,8 @@ def history_chart(
     """One guard over time. `sign` is that of a harmful difference, and at least one point has an estimate."""
     estimates = np.array([point.difference for point in points], dtype=float)
     margins = sign * np.array([point.margin for point in points], dtype=float)
+    # A margin that follows control's rate is only nominal until there is an estimate.
+    margins[np.isnan(estimates)] = np.nan
     lower, upper = np.array([guards.closed(point.interval) or (np.nan, np.nan) for point in points]).T
     bottom, top = _heights(estimates, margins, lower, upper)
     days = np.array([time.astimezone(UTC).replace(tzinfo=None) for time in times], dtype="datetime64[ms]")

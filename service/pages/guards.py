@@ -1,16 +1,16 @@
-"""Guards as the pages show them: on one scale, the worst first, and in words."""
+"""Guards as the pages show them: on one scale, and in words."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from math import inf
 from typing import NamedTuple
 
+from canaryloop.analysis.guard_ranking import describe_span, harmful_sign, shown_status
 from canaryloop.analysis.metrics import format_value
 from canaryloop.analysis.report import MetricResult, Unit
 from canaryloop.service.pages.texts import label
 
 Interval = tuple[float | None, float | None]
 
-_WORST_FIRST = ("worse", "undecided", "no_data", "within_margin", "better")
 # In margins. Beyond the widest span, one runaway guard would squeeze the others into a dot.
 _NARROWEST_SPAN, _WIDEST_SPAN = (-1.5, 3.0), (-7.0, 27.0)
 
@@ -20,10 +20,6 @@ class Harm(NamedTuple):
 
     estimate: float
     interval: tuple[float, float] | None
-
-
-def harmful_sign(metric: MetricResult) -> int:
-    return -1 if metric.better == "higher" else 1
 
 
 def closed(interval: Interval | None) -> tuple[float, float] | None:
@@ -48,16 +44,6 @@ def span_of(guards: Iterable[MetricResult]) -> tuple[float, float]:
     return left, min(max(right, 1 + (1 - left) * 0.6), _WIDEST_SPAN[1])
 
 
-def worst_first(metrics: Mapping[str, MetricResult]) -> dict[str, MetricResult]:
-    """The guards among the metrics."""
-
-    def place(key: str) -> tuple[int, float]:
-        harm = harm_of(metrics[key])
-        return _WORST_FIRST.index(metrics[key].status), -harm.estimate if harm else inf
-
-    return {key: metrics[key] for key in sorted(metrics, key=place) if metrics[key].guard}
-
-
 def margin_text(guard: MetricResult) -> str:
     """Signed as a harmful difference is."""
     return format_value(guard.margin and guard.margin * harmful_sign(guard), guard.unit, signed=True)
@@ -78,4 +64,5 @@ def describe(key: str, guard: MetricResult) -> str:
     """All that its chart shows."""
     difference = format_value(guard.difference, guard.unit, signed=True)
     interval = interval_text(guard.interval, guard.unit)
-    return f"{key}: {label(guard.status)}. Difference {difference}, {interval}, margin {margin_text(guard)}."
+    status = " ".join(filter(None, [label(shown_status(guard)), describe_span(guard)]))
+    return f"{key}: {status}. Difference {difference}, {interval}, margin {margin_text(guard)}."

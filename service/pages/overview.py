@@ -7,6 +7,9 @@ from typing import Literal
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
+from canaryloop.analysis.guard_ranking import is_harmed
+from canaryloop.analysis.metrics import DEFAULT_GUARDS, Metric, metric_named
+from canaryloop.analysis.report import MetricResult, Segment
 from canaryloop.analysis.rollouts.models import RolloutReport
 from canaryloop.review.workload import Workload
 from canaryloop.service.access.caller import caller_of
@@ -19,6 +22,7 @@ from canaryloop.streams.overview import AgentOverview, Overview, read_overview
 
 router = page_router()
 _CLOSED_SHOWN = 20
+_BESIDE = {"declared_completion": "completion", "approval": "thumbs_down"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,16 @@ class RolloutRow:
     report: RolloutReport
     advice: Advice
     guard: Row | None
+    segment: Segment | None
+    """Set where the guard is that of a harmed segment, which the total does not show."""
+
+    @property
+    def declared(self) -> MetricResult | None:
+        """The rate among declared outcomes, if the guard is completion and says less than that rate over its span."""
+        declared = (self.segment or self.report).metrics.get("declared_completion")
+        if not (self.guard and self.guard.key == "completion" and declared and declared.guard):
+            return None
+        return declared if declared.difference is not None and (declared.onset or not self.guard.result.onset) else None
 
     @property
     def place(self) -> tuple[Urgency, float, str]:
@@ -38,6 +52,13 @@ class AgentRow:
     overview: AgentOverview
     review: Workload
     rollouts: list[RolloutRow]
+
+    @property
+    def columns(self) -> list[Metric]:
+        """The main guards, and the watched ones that any version has a value of. Two belong beside another."""
+        known = {key for each in self.overview.versions for window in each.windows.values() for key in window.metrics}
+        keys = sorted(DEFAULT_GUARDS, key=lambda key: DEFAULT_GUARDS.index(_BESIDE.get(key, key)))
+        return [metric for metric in map(metric_named, keys) if metric.default_margin or metric.key in known]
 
     @property
     def place(self) -> tuple[Urgency, float]:
@@ -56,7 +77,7 @@ def show_overview(request: Request, window: Literal["1h", "1d", "7d"] = "1d") ->
     with service.store.connection() as connection:
         overview = read_overview(connection)
         rollouts = [
-            RolloutRow(report, read_advice(connection, report), worst_guard(report.metrics))
+            rollout_row(report, read_advice(connection, report))
             for report in service.rollouts.open_reports(connection)
             if caller.sees(report.agent)
         ]
@@ -79,6 +100,14 @@ def show_overview(request: Request, window: Literal["1h", "1d", "7d"] = "1d") ->
         url=shlex.quote(url_of(request)),
         now=service.rollouts.clock(),
     )
+
+
+def rollout_row(report: RolloutReport, advice: Advice) -> RolloutRow:
+    """Return a rollout's card, with the guard that is its trouble."""
+    harmed = None
+    if not any(map(is_harmed, report.metrics.values())):
+        harmed = next((segment for segment in report.segments if segment.status == "harmed"), None)
+    return RolloutRow(report, advice, worst_guard((harmed or report).metrics), harmed)
 
 
 def _agent_rows(overview: Overview, rollouts: list[RolloutRow]) -> list[AgentRow]:

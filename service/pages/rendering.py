@@ -14,7 +14,10 @@ from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from canaryloop.analysis.guard_ranking import describe_span, shown_status, shown_values
 from canaryloop.analysis.metrics import format_value
+from canaryloop.analysis.quality import metric_label
+from canaryloop.analysis.where import describe_where
 from canaryloop.errors import CanaryloopError
 from canaryloop.service.access.caller import ANYONE, caller_of
 from canaryloop.service.pages import guards, texts
@@ -53,6 +56,8 @@ _templates.globals["link"] = link
 _templates.filters |= {"label": texts.label, "counted": counted, "language": texts.language}
 _templates.filters |= {"value": format_value, "utc": texts.utc, "ago": texts.ago, "percent": texts.percent}
 _templates.filters |= {"interval": guards.interval_text, "margin": guards.margin_text, "p": guards.p_text}
+_templates.filters |= {"span": describe_span, "shown_status": shown_status, "shown_values": shown_values}
+_templates.filters |= {"metric_label": metric_label, "where": describe_where}
 _templates.filters |= {"because": texts.because, "tone": texts.tone}
 _templates.tests["web_address"] = texts.is_web_address
 _templates.tests["sql"] = texts.is_sql

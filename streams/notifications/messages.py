@@ -6,10 +6,21 @@ from urllib.parse import quote, urlencode
 
 from pydantic import BaseModel
 
+from canaryloop.analysis.guard_ranking import (
+    describe_span,
+    harmful_sign,
+    is_harmed,
+    is_quiet,
+    shown_status,
+    shown_values,
+    worst_first,
+)
 from canaryloop.analysis.metrics import format_value
+from canaryloop.analysis.obstacles import find_obstacle, has_wrong_name
 from canaryloop.analysis.report import MetricResult, Verdict
 from canaryloop.analysis.rollouts.models import RolloutReport
 from canaryloop.analysis.spend import Spend
+from canaryloop.analysis.where import describe_where
 from canaryloop.review.digest_models import Digest
 from canaryloop.review.digest_outline import Quote, headlines_of, period_of
 from canaryloop.settings import Topic
@@ -17,6 +28,7 @@ from canaryloop.settings import Topic
 Tone = Literal["bad", "warning", "good", "plain"]
 
 _MOST_GUARDS = 6
+_MOST_IN_TITLE = 3
 _MOST_WARNINGS = 3
 _MOST_GROUPS = 3
 _LONGEST_NAME = 60
@@ -44,15 +56,17 @@ class Message(BaseModel):
 def verdict_message(report: RolloutReport, previous: str, now: datetime) -> Message:
     heading, tone, advice = _VERDICTS[report.verdict]
     control, canary, arms = _short(report.control), _short(report.canary), report.arms
-    guards = {key: result for key, result in report.metrics.items() if result.guard and result.status != "no_data"}
-    harmed = {key: result for key, result in guards.items() if result.status == "worse"}
-    shown = harmed if harmed and report.verdict == "rollback" else harmed | guards
-    cause = f" is worse on {', '.join(harmed)}" if shown is harmed and not report.override else ""
-    warnings = [warning.message for warning in report.warnings if warning.message not in report.reason]
+    guards = {key: result for key, result in worst_first(report.metrics).items() if result.status != "no_data"}
+    harmed = {key: result for key, result in guards.items() if is_harmed(result)}
+    quiet = [key for key, result in guards.items() if is_quiet(result)]
+    shown = harmed if harmed and report.verdict == "rollback" else {k: v for k, v in guards.items() if k not in quiet}
+    cause = _worse_on(list(harmed)) if shown is harmed and not report.override else ""
+    by_weight = sorted(report.warnings, key=lambda warning: not warning.blocks)
+    warnings = [warning.message for warning in by_weight if warning.message not in report.reason]
     lines = [
-        f"Agent {_short(report.agent)}, canary {canary} against control {control}. The verdict was {previous}.",
+        f"{_versions(report)} The verdict was {previous}.",
         report.reason,
-        f"What to do: {_after_close(report) or advice.format(control=control, canary=canary)}",
+        f"What to do: {_after_close(report) or _obstacle(report) or advice.format(control=control, canary=canary)}",
     ]
     if report.override:
         lines.append(f"Without that decision, the verdict would be {report.override.measured_verdict}.")
@@ -61,6 +75,8 @@ def verdict_message(report: RolloutReport, previous: str, now: datetime) -> Mess
         lines.append(f"How sure: the test {error} at most {report.alpha * 100:g}% of the time.")
     lines.append(f"Users: {arms.canary.users:,} on the canary, {arms.control.users:,} on control.")
     lines += [_describe_guard(key, result) for key, result in list(shown.items())[:_MOST_GUARDS]]
+    if shown is not harmed and (compared := [_short(key) for key in quiet if guards[key].difference is not None]):
+        lines.append(f"Watched, with no harm proven: {', '.join(compared)}.")
     lines += [f"Warning: {warning}" for warning in warnings[:_MOST_WARNINGS]]
     return Message(
         topic="verdict",
@@ -74,20 +90,21 @@ def verdict_message(report: RolloutReport, previous: str, now: datetime) -> Mess
 
 
 def hidden_rollback_message(report: RolloutReport, harmed: list[str], now: datetime) -> Message:
-    control, canary = _short(report.control), _short(report.canary)
+    control = _short(report.control)
+    ranked = [key for key in worst_first(report.metrics) if key in harmed]
     advice = f"Withdraw the decision, and send all traffic to {control}. If the harm is intended, decide again."
     lines = [
-        f"Agent {_short(report.agent)}, canary {canary} against control {control}. The verdict stays {report.verdict}.",
+        f"{_versions(report)} The verdict stays {report.verdict}.",
         report.reason,
         "Harm has been proven since that decision, and the gates still follow the decision.",
         f"What to do: {_after_close(report) or advice}",
-        *(_describe_guard(key, report.metrics[key]) for key in harmed[:_MOST_GUARDS] if key in report.metrics),
+        *(_describe_guard(key, report.metrics[key]) for key in ranked[:_MOST_GUARDS]),
     ]
     return Message(
         topic="verdict",
         time=now,
         tone="bad",
-        title=f"Hidden rollback: {_short(report.rollout)}" + (f" is worse on {', '.join(harmed)}" if harmed else ""),
+        title=f"Hidden rollback: {_short(report.rollout)}{_worse_on(list(dict.fromkeys(ranked + harmed)))}",
         lines=lines,
         page=_page_of(report),
         data=_data_of(report, report.verdict) | {"hidden_harm": harmed},
@@ -140,6 +157,28 @@ def trial_message(channel: str, now: datetime) -> Message:
     return Message(topic="test", time=now, tone="plain", title="A test", lines=lines, page="/", data={})
 
 
+def _versions(report: RolloutReport) -> str:
+    agent, control, canary = map(_short, (report.agent, report.control, report.canary))
+    where = f", where {_short(describe_where(report.where))}" if report.where else ""
+    return f"Agent {agent}, canary {canary} against control {control}{where}."
+
+
+def _worse_on(keys: list[str]) -> str:
+    more = f" and {len(keys) - _MOST_IN_TITLE} more" if len(keys) > _MOST_IN_TITLE else ""
+    return f" is worse on {', '.join(keys[:_MOST_IN_TITLE])}{more}" if keys else ""
+
+
+def _obstacle(report: RolloutReport) -> str | None:
+    """Return the step that fits what holds the promotion, where there is more to do than the verdict says."""
+    if report.override or not (
+        report.verdict == "wait" or (report.verdict == "inconclusive" and has_wrong_name(report))
+    ):
+        return None
+    names = {name: _short(getattr(report, name)) for name in ("agent", "control", "canary")}
+    obstacle = find_obstacle(report.model_copy(update=names))
+    return obstacle.step if obstacle else None
+
+
 def _after_close(report: RolloutReport) -> str | None:
     if report.closed_at is None:
         return None
@@ -158,13 +197,15 @@ def _describe_guard(key: str, result: MetricResult) -> str:
     def signed(value: float | None) -> str:
         return "unbounded" if value is None else format_value(value, result.unit, signed=True)
 
-    parts = [f"{format_value(result.canary, result.unit)} against {format_value(result.control, result.unit)}"]
+    values = shown_values(result)
+    parts = [f"{format_value(values.canary, result.unit)} against {format_value(values.control, result.unit)}"]
     if result.difference is not None:
         interval = f" (interval {' to '.join(map(signed, result.interval))})" if result.interval else ""
         parts.append(f"difference {signed(result.difference)}{interval}")
     if result.margin is not None:
-        parts.append(f"margin {signed(-result.margin if result.better == 'higher' else result.margin)}")
-    return f"{_short(key)}: {', '.join(parts)}, {result.status.replace('_', ' ')}."
+        parts.append(f"margin {signed(result.margin * harmful_sign(result))}")
+    name = ", ".join(filter(None, [_short(key), describe_span(result)]))
+    return f"{name}: {', '.join(parts)}, {shown_status(result).replace('_', ' ')}."
 
 
 def _short(name: str) -> str:

@@ -1,4 +1,4 @@
-"""The gate's route and command, and Flagger's hooks. Verdicts are set by hand here: tests/deploy measures them."""
+"""The gate's route and command, and Flagger's hooks. Most verdicts are set by hand: tests/deploy measures them."""
 
 import itertools
 import json
@@ -12,6 +12,7 @@ from typer import Exit
 
 from canaryloop.errors import CanaryloopError, UnavailableError
 from canaryloop.service.commands import gate as command
+from tests.analysis.given import START, sessions
 from tests.service.running import environment, run_command, running_service, wait_until
 from tests.service.traffic import lines, turn
 from tests.support import CANARYLOOP
@@ -87,6 +88,27 @@ def test_another_canary_and_a_closed_rollout_get_no_verdict(service, verdict):
     assert hook(service, name, verdict).status_code == 409
     done = run_command("gate", name, "--wait", url=service.url)
     assert done.returncode == 2 and "was closed" in done.stderr
+
+
+def test_a_harmed_segment_holds_every_gate_though_the_total_is_better(service):
+    events = [
+        event
+        | {"agent": "segmented", "session_id": f"{scenario}-{event['session_id']}", "time": str(event["time"])}
+        | ({"user_id": f"{scenario}-{event['user_id']}"} if "user_id" in event else {})
+        for scenario, count, shares in [("orders", 1000, (0.6, 0.95)), ("refund", 200, (0.9, 0.4))]
+        for version, share in zip("ab", shares, strict=True)
+        for event in sessions(version, count, completed=share, scenario=scenario)
+    ]
+    name, options = next(names), {"agent": "segmented", "control": "a", "canary": "b", "started_at": START.isoformat()}
+    service.client.post("/v1/events", content=lines(events)).raise_for_status()
+    service.client.post("/v1/rollouts", json=options | {"name": name}).raise_for_status()
+    wait_until(lambda: service.client.get(f"/v1/rollouts/{name}/report").json()["arms"]["canary"]["users"] == 1200, 60)
+    assert service.client.get(f"/v1/rollouts/{name}/report").json()["metrics"]["completion"]["status"] == "better"
+    assert service.client.get(f"/v1/rollouts/{name}/gate", params={"canary": "b"}).json()["verdict"] == "wait"
+    assert [hook(service, name, action).status_code for action in ("promote", "rollback")] == [409, 409]
+    done = run_command("gate", name, url=service.url)
+    assert (done.returncode, "Where scenario is 'refund'" in done.stdout) == (3, True)
+    hook(service, name, "close")
 
 
 def test_an_unknown_rollout_or_parameter_is_an_error(service):

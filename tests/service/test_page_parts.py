@@ -11,7 +11,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from canaryloop.analysis.report import Arm, Arms, MetricResult, ReportWarning, Segment
+from canaryloop.analysis.guard_ranking import shown_status, worst_first, worst_guard
+from canaryloop.analysis.report import Arm, Arms, CompletionBasis, MetricResult, Onset, ReportWarning, Segment
 from canaryloop.analysis.rollouts.history import GuardPoint
 from canaryloop.analysis.rollouts.models import Override, RolloutReport
 from canaryloop.errors import InputError
@@ -20,8 +21,9 @@ from canaryloop.service.access.caller import ANYONE
 from canaryloop.service.pages import guards
 from canaryloop.service.pages.advice import Urgency, advise_on_rollout, command_line
 from canaryloop.service.pages.charts import history_chart
+from canaryloop.service.pages.overview import rollout_row
 from canaryloop.service.pages.rendering import fill
-from canaryloop.service.pages.report import figures_of
+from canaryloop.service.pages.report import figures_of, trends_of
 from canaryloop.service.pages.report_file import write_report
 from canaryloop.streams.overview import Overview
 from tests.analysis.given import START
@@ -48,6 +50,14 @@ def by_hand(verdict, measured):
     return report(verdict, override=override)
 
 
+def blocked(*codes, verdict="wait", **fields):
+    return report(verdict, warnings=[ReportWarning.block(code, "") for code in codes], **fields)
+
+
+def watched(difference, **fields):
+    return guard(difference, (-0.1, 0.2), **{"watched": True, "control": 0.1, "canary": 0.1 + difference} | fields)
+
+
 HARMED = [Segment(by="scenario", value="x", status="harmed", arms=ARMS, metrics={})]
 
 
@@ -67,6 +77,17 @@ HARMED = [Segment(by="scenario", value="x", status="harmed", arms=ARMS, metrics=
         (report(metrics={"error": guard(status="worse")}), Urgency.ATTENTION, "no more traffic"),
         (report(metrics={"copy": guard(status="worse", guard=False)}), Urgency.WAITING, "as it is"),
         (report("promote", warnings=[ReportWarning.note("unpriced_model", "")]), Urgency.FINE, "Give new more"),
+        (report(metrics={"pushback": watched(0.05)}), Urgency.WAITING, "as it is"),
+        (report("promote", metrics={"pushback": watched(0.05)}), Urgency.FINE, "Give new more"),
+        (report(lacks_evidence=True), Urgency.ATTENTION, "send outcomes or feedback"),
+        (blocked("unknown_agent"), Urgency.ATTENTION, "Check the agent's name: bi "),
+        (blocked("unknown_agent", verdict="inconclusive"), Urgency.ATTENTION, "Check the agent's name"),
+        (blocked("canary_silent", "unknown_control"), Urgency.ATTENTION, "Check control's name: old "),
+        (blocked("no_match"), Urgency.ATTENTION, "Check the filter"),
+        (blocked("missing_signal", "segment_harm"), Urgency.ATTENTION, "harmed segment"),
+        (blocked("sample_ratio", "clock_skew"), Urgency.ATTENTION, "clocks"),
+        (blocked("unpriced_model", canary="{0}"), Urgency.ATTENTION, "Give {0} no more traffic, and give each model"),
+        (blocked("of_a_later_release"), Urgency.ATTENTION, "clear the warning"),
         (report("rollback", closed_at=START), Urgency.OVER, "closed"),
     ],
 )
@@ -101,7 +122,84 @@ def test_guards_are_ranked_by_status_and_then_by_harm_in_margins():
         "proven": guard(-0.01, status="worse", better="higher"),
         "watched": guard(1, guard=False),
     }
-    assert list(guards.worst_first(metrics)) == ["proven", "far", "near", "safe"]
+    assert list(worst_first(metrics)) == ["proven", "far", "near", "safe"]
+
+
+def test_a_watched_guard_is_the_worst_only_when_it_is_the_trouble():
+    calm = {"thumbs_down": watched(0.08), "cost": guard(-0.01, status="better")}
+    assert (worst_guard(calm), shown_status(calm["thumbs_down"])) == ("cost", "watching")
+    suspect = calm | {"pushback": watched(0.05, single_look_p_value=0.01), "handoff": guard(0.01)}
+    assert (worst_guard(suspect), shown_status(suspect["pushback"])) == ("pushback", "looks_worse")
+    harmed = suspect | {"handoff": guard(0.015, status="worse"), "reask": watched(0.2, status="worse")}
+    assert worst_guard(harmed) == "reask"
+    assert worst_guard(harmed | {"handoff": guard(0.03, status="worse")}) == "handoff"
+
+
+def test_watched_guards_are_compact_but_for_the_worst_two():
+    metrics = {"completion": guard(0), "error": watched(0), "approval": guard(watched=True)}
+    metrics |= {
+        key: watched(rise, status="worse") for key, rise in [("reask", 0.1), ("pushback", 0.3), ("correction", 0.2)]
+    }
+    figures = figures_of(report(metrics=metrics))
+    parts = [[row.key for row in rows] for rows in (figures.guards, figures.concerns, figures.watched)]
+    assert parts == [["pushback", "correction", "completion"], ["reask"], ["error", "approval"]]
+
+
+def words_of(page):
+    return " ".join(re.sub(r"<style>.*?</style>|<[^>]*>", "", page, flags=re.DOTALL).split())
+
+
+def card_of(given):
+    context = {"request": SimpleNamespace(url=SimpleNamespace(path="/")), "caller": ANYONE, "reviewer": None}
+    context |= {"closed": [], "agents": [], "unlisted": [], "troubled": 0, "window": "1d", "url": "", "now": START}
+    return fill("overview.html", overview=None, rollouts=[rollout_row(given, advise_on_rollout(given))], **context)
+
+
+def file_of(given, folder):
+    write_report(given, folder / "report.html", START)
+    return (folder / "report.html").read_text()
+
+
+FALLEN = guard(-0.5, (-0.7, -0.3), control=0.8, canary=0.3, better="higher", status="worse")
+
+
+def test_a_late_harm_is_shown_with_the_values_of_its_time(tmp_path):
+    late = FALLEN.model_copy(update={"canary": 0.79, "onset": Onset(since=START, control=0.81, canary=0.3)})
+    given = report("rollback", metrics={"completion": late})
+    card, file = words_of(card_of(given)), words_of(file_of(given, tmp_path))
+    assert all("81.0% → 30.0% since about 2026-09-14 08:00 UTC" in page for page in (card, file))
+    assert ("79.0%" in card, "80.0% → 79.0% over all traffic" in file) == (False, True)
+
+
+def test_a_card_shows_and_links_to_the_segment_that_is_harmed():
+    segment = HARMED[0].model_copy(update={"metrics": {"completion": FALLEN}})
+    card = card_of(blocked("segment_harm", segments=[segment], metrics={"cost": guard(0, status="within_margin")}))
+    assert "completion 80.0% → 30.0% ✕ worse Worst guard in scenario x" in words_of(card)
+    assert "version=new&amp;scenario=x" in card
+
+
+def test_a_card_that_lacks_evidence_says_so_and_leads_to_the_doctor():
+    card = card_of(report(lacks_evidence=True))
+    assert ("no evidence of quality" in card, '"/doctor?agent=bi"' in card, "bad sessions" in card) == (
+        True,
+        True,
+        False,
+    )
+
+
+@pytest.mark.parametrize("completion_is_watched", [False, True])
+def test_a_report_says_what_completion_rests_on_and_which_traffic_counts(tmp_path, completion_is_watched):
+    metrics = {
+        "completion": guard(0, watched=completion_is_watched, status="within_margin", tested_since=START),
+        "declared_completion": watched(0.01),
+    }
+    basis = CompletionBasis(declared_share=0.1, signs=[], description="It rests on a tenth.")
+    given = report(metrics=metrics, completion_basis=basis, where={"scenario": ("<b>",)})
+    file = words_of(file_of(given, tmp_path))
+    assert (file.count("It rests on a tenth."), "undecided" in file) == (1, False)
+    assert "tested since 2026-09-14 08:00 UTC" in file
+    assert "only where scenario is &#39;&lt;b&gt;&#39;" in file
+    assert ("Among declared outcomes: 10.0% → 11.0%" in words_of(card_of(given))) != completion_is_watched
 
 
 def drawn(chart):
@@ -159,6 +257,35 @@ def test_a_history_is_drawn_through_gaps_and_open_ends(seconds):
     parts = drawn(chart)
     assert (len(parts["trend"]), parts["moment"][0]) == (3, parts["trend"][1])
     assert not re.search(r"\b(nan|inf)\b", chart)
+
+
+def history_of(*evaluations):
+    points = [
+        SimpleNamespace(
+            time=START + timedelta(hours=hour),
+            guards={key: GuardPoint.model_validate(each, from_attributes=True) for key, each in metrics.items()},
+        )
+        for hour, metrics in enumerate(evaluations)
+    ]
+    return trends_of(
+        report(metrics=evaluations[-1]), SimpleNamespace(evaluations=points, rollout=SimpleNamespace(rollback=None))
+    )
+
+
+def test_a_history_follows_a_margin_that_changes():
+    (row,) = history_of(*({"handoff": guard(0, (-0.1, 0.1), margin=margin)} for margin in (0.04, 0.01, 0.02)))
+    chart = ElementTree.fromstring(row.chart)
+    zero, margin = (
+        [float(y) for y in re.findall(r"[ML] \S+ (\S+)", chart.find(f".//g[@class='{name}']/path").get("d"))]
+        for name in ("zero", "margin")
+    )
+    assert [(zero[0] - y) / (zero[0] - margin[1]) for y in margin] == pytest.approx([4, 1, 2])
+    assert re.findall(r"margin (\S+)", chart.get("aria-label")) == ["+4.0", "+2.0"]
+
+
+def test_a_watched_guard_has_a_history_only_if_it_has_been_a_concern():
+    calm = {"cost": guard(0), "error": watched(0), "reask": watched(0)}
+    assert [row.key for row in history_of(calm | {"reask": watched(0.1, status="worse")}, calm)] == ["cost", "reask"]
 
 
 def test_only_drawing_imports_matplotlib():

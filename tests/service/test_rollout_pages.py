@@ -124,7 +124,9 @@ def test_the_first_screen_says_what_is_wrong_how_sure_that_is_and_what_to_do(bro
             expect(page.get_by_text(words)).to_be_in_viewport(ratio=1)
         expect(page.get_by_role("link", name="Read the canary's bad sessions")).to_be_in_viewport(ratio=1)
         metrics = read(service, "/v1/rollouts/z-harmful/report")["metrics"]
-        count = sum(metric["guard"] for metric in metrics.values())
+        count = sum(metric["guard"] and not metric["watched"] for metric in metrics.values())
+        watched = [key for key, metric in metrics.items() if metric["watched"]]
+        assert page.locator("#watched dt").all_inner_texts() == watched != []
         for section in ("#guards", "#history"):
             charts = page.locator(section).get_by_role("img")
             expect(charts).to_have_count(count)
@@ -163,10 +165,13 @@ def test_hostile_names_stay_text_and_lead_to_their_conversations(browser, servic
 def test_a_rollout_with_no_data_and_an_unknown_one_say_so(browser, service, width):  # noqa: F811
     with visitor(browser, service.url, statuses=[404], **viewport(width)) as page:
         page.goto("/rollouts/b-unseen")
-        expect(page.locator("#verdict")).to_contain_text("Leave the traffic as it is.")
+        expect(page.locator("#verdict")).to_contain_text("Check the agent's name: nobody has never sent a turn.")
         expect(page.locator("#guards")).to_contain_text("No guard is measured yet.")
         expect(page.locator("svg")).to_have_count(0)
         assert_fits(page)
+        with page.expect_response(f"{service.url}/doctor") as answer:
+            page.get_by_role("link", name="See what the agent sends").click()
+        assert answer.value.ok
         assert page.goto("/rollouts/nothing").status == 404
         expect(page.get_by_role("alert")).to_contain_text("'z-harmful'")
 
@@ -240,7 +245,10 @@ def test_compare_writes_one_file_that_needs_nothing_else(browser, report_file, w
         page.goto(file.as_uri())
         expect(page.locator("h1")).to_have_text(AGENT)
         expect(page.locator(".reason")).to_have_text(report["reason"])
-        expect(page.get_by_role("img")).to_have_count(sum(each["guard"] for each in report["metrics"].values()))
+        guards = [each for each in report["metrics"].values() if each["guard"]]
+        expect(page.get_by_role("img")).to_have_count(sum(not each["watched"] for each in guards))
+        expect(page.locator("#watched dt")).to_have_count(sum(each["watched"] for each in guards))
+        expect(page.locator("#guards")).to_contain_text(report["completion_basis"]["description"])
         expect(page.locator("#guards .margin path").first).to_have_css("stroke-dasharray", "4px, 3px")
         expect(page.locator("a")).to_have_count(0)
         assert_fits(page)

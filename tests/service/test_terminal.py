@@ -1,8 +1,9 @@
 import pytest
 from rich.cells import cell_len
 
-from canaryloop.analysis.report import Arm, Arms, MetricResult, Report, ReportWarning, Segment
+from canaryloop.analysis.report import Arm, Arms, CompletionBasis, MetricResult, Onset, Report, ReportWarning, Segment
 from canaryloop.service.terminal.report import print_report
+from tests.analysis.given import START
 
 
 def metric(unit, control, canary, **fields):
@@ -67,3 +68,68 @@ def test_names_from_events_stay_text(shown):
     assert r"[red]\x1b退款" in shown
     assert "By [b]y" in shown
     assert "\x1b" not in shown
+
+
+@pytest.fixture
+def lines_of(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    arm = Arm(users=120_000, sessions=150_000, turns=210_000, immature_sessions=0, unknown_cost_share=None)
+    arms = Arms(control=arm, canary=arm)
+
+    def show(metrics, **fields):
+        segments = [Segment(by="scenario", value="x" * 40, status="within_margin", arms=arms, metrics=metrics)]
+        given = {"agent": "bi", "control": "a", "canary": "b", "verdict": "wait", "reason": "", "alpha": 0.05}
+        print_report(Report(**given, arms=arms, metrics=metrics, segments=segments, warnings=[], **fields))
+        lines = capsys.readouterr().out.splitlines()
+        assert max(map(cell_len, lines)) <= 80
+        return [" ".join(line.split()) for line in lines]
+
+    return show
+
+
+@pytest.mark.parametrize("watched", [False, True])
+def test_the_longest_names_and_numbers_stay_whole(lines_of, watched):
+    guard = {"guard": True, "status": "within_margin"}
+    lines = lines_of(
+        {
+            "declared_completion": metric("share", 0.8, 1, margin=0.03, watched=watched, guard=True, status="worse"),
+            "cost_per_completion": metric("usd", 0.0009, 0.0005, margin=0.000135, **guard),
+            "latency_p95": metric("ms", 14_526, 13_776, margin=2179, **guard),
+        }
+    )
+    words = " ".join(lines).split()
+    assert (words.count("declared_completion"), words.count("cost_per_completion")) == (2, 1)
+    assert {"-0.000800", "-0.000200", "$0.000135", "14,526", "margin"} <= set(words)
+
+
+def test_watched_guards_stand_apart_with_the_worse_ones_first(lines_of):
+    watched = {"guard": True, "watched": True, "margin": 0.02}
+    lines = lines_of(
+        {
+            "handoff": metric("share", 0.1, 0.1, guard=True, margin=0.02),
+            "error": metric("share", 0.1, 0.11, **watched),
+            "tool_error": metric("share", 0, 0.1, difference=None, interval=None, **watched),
+            "pushback": metric("share", 0.1, 0.3, status="worse", **watched),
+        }
+    )
+    first = next(place for place, line in enumerate(lines) if line.startswith("Watched guard")) + 2
+    rows = [(line.split()[0], line.rpartition(" pt ")[2]) for line in lines[first : first + 3]]
+    assert rows == [("pushback", "worse"), ("error", "watching"), ("tool_error", "not compared")]
+
+
+def test_it_says_which_traffic_each_figure_is_of(lines_of):
+    onset = Onset(since=START, control=0.81, canary=0.31)
+    metrics = {
+        "completion": metric("share", 0.8, 0.79, difference=-0.5, guard=True, margin=0.03, onset=onset),
+        "cost": metric("usd", 1, 1, guard=True, margin=0.15, tested_since=START),
+    }
+    basis = CompletionBasis(declared_share=1, signs=[], description="Completion rests on declared outcomes.")
+    text = " ".join(lines_of(metrics, completion_basis=basis, where={"scenario": ("退款",)}))
+    for part in (
+        "Only where scenario is '退款'.",
+        "completion 81.0% 31.0% -50.0 pt",
+        "completion is shown since about 2026-09-14 08:00 UTC",
+        "cost is tested since 2026-09-14 08:00 UTC.",
+        basis.description,
+    ):
+        assert part in text

@@ -32,6 +32,23 @@ def overview_of(store, events, stalled_since=None, **settings):
     return Overseer(desk, lambda: stalled_since).refresh()
 
 
+def test_a_version_has_no_rate_of_a_signal_whose_field_it_does_not_send(store):
+    asked = {"question": "Where is my order?"}
+    events = [
+        turn("answered", 5, **asked, answer="It ships today.", tools=[{"name": "find", "error": "Timeout"}]),
+        turn("lately silent", 1, **asked),
+        turn("never answers", 5, **asked, version="b"),
+        turn("no text", 5, version="c"),
+    ]
+    versions = {each.version: each.windows for each in overview_of(store, events).agents[0].versions}
+    rates = {
+        name: [windows["1d"].metrics.get(key) for key in ("non_answer", "pushback", "tool_error")]
+        for name, windows in versions.items()
+    }
+    assert rates == {"a": [0.5, 0, 0.5], "b": [None, 0, None], "c": [None, None, None]}
+    assert versions["a"]["1h"].metrics["non_answer"] == 1
+
+
 def test_a_window_has_the_values_that_a_report_has(store):
     overview = overview_of(store, list(Traffic(HARMFUL, 0, NOW - timedelta(hours=3)).until(NOW)))
     report = read_report(store, Settings(), agent="bi", control="v2.2", canary="v2.3", now=NOW)

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from canaryloop.analysis.report import MetricResult
+from canaryloop.analysis.report import MetricResult, Onset, ReportWarning
 from canaryloop.analysis.rollouts.book import Rollouts
 from canaryloop.analysis.rollouts.evaluations import Evaluation
 from canaryloop.analysis.rollouts.evaluator import Evaluator
@@ -17,6 +17,7 @@ from canaryloop.review.intake import take_in
 from canaryloop.service.pages.advice import read_advice
 from canaryloop.settings import Settings
 from canaryloop.streams.notifications import notifier, outbox
+from canaryloop.streams.notifications.messages import verdict_message
 from canaryloop.streams.notifications.notifier import Notifier
 from canaryloop.streams.notifications.outbox import Tally
 from canaryloop.streams.overview import Overseer
@@ -104,6 +105,57 @@ def test_a_rollback_says_what_how_sure_and_what_to_do_and_is_sent_once(world):
     assert world.tell("rollback") == []
     world.restart()
     assert (world.run(), world.tally()) == ([], Tally(1, 0, 0, 0))
+
+
+def guard(difference, status="undecided", **fields):
+    given = {"unit": "share", "better": "lower", "guard": True, "margin": 0.02, "control": 0.1, "canary": 0.11}
+    return MetricResult(difference=difference, status=status, **given | fields)
+
+
+def message_on(world, verdict, **fields):
+    report = world.rollouts.report("web").model_copy(update={"verdict": verdict} | fields)
+    return verdict_message(report, "promote", world.now)
+
+
+def test_a_rollback_names_the_main_guard_first_and_a_late_harms_own_values(world):
+    signs = {key: guard(0.6, "worse", watched=True) for key in ("error", "reask", "pushback", "non_answer")}
+    late = guard(0.5, "worse", onset=Onset(since=START, control=0.1, canary=0.6))
+    message = message_on(world, "rollback", metrics=signs | {"cost": guard(0.01, "worse"), "handoff": late})
+    assert message.title == "Roll back: web is worse on handoff, error, reask and 2 more"
+    assert message.lines[5].startswith("handoff, since about 2026-09-14 08:00 UTC: 60.0% against 10.0%, difference +50")
+
+
+def test_watched_guards_share_a_line_and_push_no_main_guard_out(world):
+    signs = {f"sign{number}": guard(0.05, watched=True) for number in range(8)}
+    message = message_on(world, "promote", metrics=signs | {"handoff": guard(0, "within_margin")})
+    assert message.lines[-2].startswith("handoff: ")
+    assert message.lines[-1] == f"Watched, with no harm proven: {', '.join(signs)}."
+
+
+@pytest.mark.parametrize(
+    ("fields", "advice"),
+    [
+        ({}, "Keep the share of v2 as it is"),
+        ({"lacks_evidence": True}, "send outcomes or feedback"),
+        ({"warnings": [ReportWarning.block("segment_harm", "")]}, "read the harmed segment's sessions"),
+    ],
+)
+def test_the_advice_of_a_wait_fits_its_cause(world, fields, advice):
+    assert advice in message_on(world, "wait", **fields).lines[2]
+
+
+def test_a_harm_that_begins_after_a_decision_is_not_covered_by_it(world):
+    def hidden(onset=None):
+        world.now += timedelta(hours=1)
+        metrics = {"handoff": guard(0.1, "worse", onset=onset and Onset(since=onset, control=0.1, canary=0.6))}
+        report = world.rollouts.report("web").model_copy(update={"verdict": "rollback", "metrics": metrics})
+        world.rollouts.record(world.rollouts.get("web"), Evaluation(int(world.now.timestamp()), world.now, 0, report))
+        with world.store.connection() as connection:
+            return hidden_harm(connection, world.rollouts.report("web"))
+
+    hidden()
+    world.rollouts.decide("web", DecisionRequest(verdict="promote", reason="It hands off sooner by design."))
+    assert (hidden(), hidden(START), hidden(world.now)) == (None, None, ["handoff"])
 
 
 def test_flapping_is_damped_but_never_delays_bad_news(world):
