@@ -3,25 +3,14 @@
 from grafana_foundation_sdk.builders import dashboard, table, timeseries
 from grafana_foundation_sdk.models import dashboard as model
 
-from canaryloop.analysis.metrics import metric_named
-from canaryloop.analysis.quality import WINDOWS
+from canaryloop.analysis.metrics import DEFAULT_GUARDS, METRICS
+from canaryloop.analysis.quality import WINDOWS, metric_label
 from canaryloop.service.prometheus import catalogue as named
 from canaryloop.service.prometheus.catalogue import Series
 from deploy.grafana.parts import Column, board, cell, graph, health, link, links_to, listing
 from deploy.grafana.queries import gauge
 
-_SHARES = {
-    "completion": "Completion",
-    "handoff": "Handoffs",
-    "error": "Errors",
-    "thumbs_down": "Thumbs down",
-    "thumbs_up": "Thumbs up",
-    "feedback_coverage": "Feedback coverage",
-    "correction": "Corrections",
-    "reask": "Re-asks",
-    "manual_query": "Manual queries",
-    "copy": "Copies",
-}
+_SHARES = [metric for metric in METRICS if metric.unit == "share"]
 _PERCENT, _USD = {"unit": "percentunit", "decimals": 1}, {"unit": "currencyUSD"}
 
 
@@ -39,9 +28,9 @@ def build() -> dashboard.Dashboard:
         .with_panel(health(7))
         .with_row(dashboard.Row("Quality"))
     )
-    for key, title in _SHARES.items():
-        meaning = f"The {metric_named(key).meaning}."
-        built.with_panel(_by_version(title, meaning, "percentunit", named.VERSION_RATIO, f'metric="{key}"'))
+    for metric in _SHARES:
+        title, meaning = metric_label(metric.key), f"The {metric.meaning}."
+        built.with_panel(_by_version(title, meaning, "percentunit", named.VERSION_RATIO, f'metric="{metric.key}"'))
     return (
         built.with_panel(_by_version("Sessions", "A share of few sessions is noisy.", "short", named.VERSION_SESSIONS))
         .with_panel(_by_version("Steps", named.VERSION_STEPS.help, "short", named.VERSION_STEPS))
@@ -81,8 +70,9 @@ def _versions() -> table.Panel:
     columns = [
         Column("Sessions", _of_version(named.VERSION_SESSIONS)),
         *(
-            Column(_SHARES[key], _of_version(named.VERSION_RATIO, f'metric="{key}"'), _PERCENT)
-            for key in ("completion", "handoff", "error", "thumbs_down", "reask")
+            Column(metric_label(metric.key), _of_version(named.VERSION_RATIO, f'metric="{metric.key}"'), _PERCENT)
+            for metric in _SHARES
+            if metric.key in DEFAULT_GUARDS
         ),
         Column("Cost per session", _of_version(named.VERSION_COST, 'per="session"'), _USD),
         Column("Latency p95", _of_version(named.VERSION_LATENCY, 'percentile="95"'), {"unit": "s"}),

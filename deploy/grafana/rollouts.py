@@ -26,11 +26,13 @@ _TO_PAGE = links_to("The rollout's page", f"/rollouts/{cell('rollout')}")
 _TINY = model.DashboardRangeMapOptions(from_val=0, to=0.0001, result=model.ValueMappingResult("< 0.0001"))
 _P_VALUE = {"decimals": 4, "mappings": [model.RangeMap(_TINY)]}
 _STATUSES = {
+    "watching": ("watching", "transparent"),
     "no_data": ("no data", "transparent"),
     "better": ("better", "green"),
     "within_margin": ("within margin", "green"),
     "undecided": ("undecided", "blue"),
     "worse": ("PROVEN WORSE", "red"),
+    "late": ("WORSE LATELY", "red"),
 }
 
 
@@ -66,10 +68,15 @@ def _status(*matchers: str) -> str:
     return gauge(named.ROLLOUT_STATUS, 'guard="true"', *matchers, by=_GUARD)
 
 
+def _watched() -> str:
+    return gauge(named.ROLLOUT_WATCHED, by=_GUARD)
+
+
 def _what_to_do() -> table.Panel:
     blocked = gauge(named.ROLLOUT_WARNING, 'blocks="true"', by=_ROLLOUT)
     by_hand = gauge(named.ROLLOUT_BY_HAND) + " == 1"
     harmed_segment = gauge(named.ROLLOUT_WARNING, 'code="segment_harm"', by=_ROLLOUT)
+    wrong_name = gauge(named.ROLLOUT_WARNING, 'code=~"unknown_agent|unknown_control|no_match"', by=_ROLLOUT)
     worse = _status('status="worse"')
     # The first that holds is shown, and rows are sorted in this order too.
     states = [
@@ -78,24 +85,32 @@ def _what_to_do() -> table.Panel:
         (gauge(named.ROLLOUT_STALE) + " == 1", "STALE: hold traffic, check canaryloop", "orange"),
         (f"{by_hand} and {_verdict('promote')}", "Promoted by hand: watch the guards", "purple"),
         (by_hand, "Held by hand: see its page", "purple"),
+        (wrong_name, "NO SUCH TRAFFIC: check the names and filter", "orange"),
         (_verdict("inconclusive"), "INCONCLUSIVE: decide by hand", "orange"),
-        (blocked, "BLOCKED: mend the warning", "orange"),
         (harmed_segment, "SEGMENT HARMED: read its sessions first", "orange"),
+        (blocked, "BLOCKED: mend the warning", "orange"),
         (f"{_verdict('wait')} and on (rollout) {worse}", "WORSE: give it no more traffic for now", "orange"),
+        (gauge(named.ROLLOUT_LACKS_EVIDENCE) + " == 1", "NO EVIDENCE: send outcomes or feedback", "orange"),
         (_verdict("wait"), "Wait: nothing to do yet", "blue"),
         (_verdict("promote"), "Promote", "green"),
     ]
     ranked = dict(zip(range(len(states), 0, -1), states, strict=True))
     action = " or ".join(f"{rank} * ({query})" for rank, (query, _, _) in ranked.items())
     shown = coloured({rank: (text, colour) for rank, (_, text, colour) in ranked.items()})
-    surest = f"bottomk by (rollout) (1, {gauge(named.ROLLOUT_P_VALUE)} and on ({_GUARD}) {worse})"
+    margins = f"{gauge(named.ROLLOUT_DIFFERENCE, by=_GUARD)} / {gauge(named.ROLLOUT_MARGIN, by=_GUARD)}"
+    harmed = f"{worse} and {margins} > 1"
+    surest = " or on (rollout) ".join(
+        f"bottomk by (rollout) (1, {gauge(named.ROLLOUT_P_VALUE)} and on ({_GUARD}) ({among}))"
+        for among in (f"{harmed} unless {_watched()}", harmed, worse)
+    )
     none = labelled(f"NaN * {gauge(named.ROLLOUT_INFO, by=_ROLLOUT)}", "metric", "none")
     no_number = model.DashboardSpecialValueMapOptions(model.SpecialValueMatch.NA_N, model.ValueMappingResult("-"))
     to_sessions = f"/review?view=open&agent={cell('agent')}&version={cell('canary')}"
     return listing(
         "What to do",
-        "The gravest first. Of the guards that are proven worse, the surest is named. Its p-value holds however often "
-        "it is read. Click a rollout for its page, or a canary for its failing sessions.",
+        "The gravest first. Of the guards that are proven worse, the surest is named, with those past their margin "
+        "first and watched ones last. Its p-value holds however often it is read. Click a rollout for its page, or a "
+        "canary for its failing sessions.",
         ["rollout", "What to do", "metric", "p-value", "canary", "control", "agent", "Canary's users"],
         [
             Column("What to do", action, {**shown, **_TO_PAGE, "custom.width": 320}),
@@ -127,11 +142,24 @@ def _guards() -> table.Panel:
     def of_guards(title: str, series: Series, *matchers: str) -> Column:
         return Column(title, f"{_in_points(series, *matchers)} and on ({_GUARD}) {_status()}")
 
-    ranks = " or ".join(f"{rank} * " + _status(f'status="{name}"') for rank, name in enumerate(_STATUSES))
+    def of_version(arm: str) -> Column:
+        since_onset, overall = (
+            _in_points(series, f'arm="{arm}"') for series in (named.ROLLOUT_ONSET_VALUE, named.ROLLOUT_VALUE)
+        )
+        return Column(arm.title(), f"({since_onset} or {overall}) and on ({_GUARD}) {_status()}")
+
+    # Where two hold for a guard, the first is shown.
+    undecided = _status('status="undecided"')
+    holds = {
+        "watching": f"({undecided} and {_watched()})",
+        "late": f"({_status()} and {gauge(named.ROLLOUT_ONSET, by=_GUARD)})",
+    }
+    holds |= {name: _status(f'status="{name}"') for name in _STATUSES if name not in holds}
+    ranks = " or ".join(f"{list(_STATUSES).index(name)} * {query}" for name, query in holds.items())
     columns = [
         Column("Status", ranks, coloured(dict(enumerate(_STATUSES.values())))),
-        of_guards("Control", named.ROLLOUT_VALUE, 'arm="control"'),
-        of_guards("Canary", named.ROLLOUT_VALUE, 'arm="canary"'),
+        of_version("control"),
+        of_version("canary"),
         of_guards("Difference", named.ROLLOUT_DIFFERENCE),
         of_guards("From", named.ROLLOUT_INTERVAL, 'bound="lower"'),
         of_guards("To", named.ROLLOUT_INTERVAL, 'bound="upper"'),
@@ -140,7 +168,9 @@ def _guards() -> table.Panel:
     ]
     return listing(
         "Guards",
-        "Canary minus control, with its interval and the worst difference that is tolerated. An open end is empty.",
+        "Canary minus control, with its interval and the worst difference that is tolerated. An open end is empty. "
+        "A promotion does not wait for a guard that reads watching. For one that is worse lately, every figure is of "
+        "the time since its harm began.",
         ["rollout", "metric", *(each.title for each in columns), "unit"],
         columns,
         {"rollout": _TO_PAGE},
@@ -171,7 +201,8 @@ def _interval() -> timeseries.Panel:
     panel = graph(
         "$guard: canary minus control",
         "The band is the interval, and the dashed line the margin. Safe: the band is wholly on zero's side of the "
-        "margin. Harmed: the band leaves out zero, and the thick line is past the margin.",
+        "margin. Harmed: the band leaves out zero, and the thick line is past the margin. A promotion does not wait "
+        "for a watched guard to be safe.",
         "none",
         {
             "difference, in {{unit}}": _in_points(named.ROLLOUT_DIFFERENCE, guard),

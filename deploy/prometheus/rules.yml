@@ -17,8 +17,10 @@ groups:
             {{- $of := printf "namespace=%q, rollout=%q" $labels.namespace $labels.rollout -}}
             {{- $worse := printf `canaryloop_rollout_status{%s, guard="true", status="worse"}` $of -}}
             {{- range printf "max by (metric) (canaryloop_rollout_p_value{%s} and on (metric) %s)" $of $worse | query | sortByLabel "metric" -}}
-              {{- .Labels.metric }} is proven worse (p = {{ printf "%.1g" .Value }}):
-              {{- range printf "max by (arm, version, unit) (canaryloop_rollout_value{%s, metric=%q})" $of .Labels.metric | query | sortByLabel "arm" }}
+              {{- $metric := printf "{%s, metric=%q}" $of .Labels.metric -}}
+              {{- .Labels.metric }} is proven worse
+              {{- with printf "max(canaryloop_rollout_onset_timestamp_seconds%s)" $metric | query }} since about {{ . | first | value | humanizeTimestamp | reReplaceAll ":00 [+]0000" "" }}{{ end }} (p = {{ printf "%.1g" .Value }}):
+              {{- range printf "max by (arm, version, unit) (canaryloop_rollout_onset_value%s or canaryloop_rollout_value%s)" $metric $metric | query | sortByLabel "arm" }}
                 {{- if eq .Labels.arm "control" }} against{{ end }}
                 {{- if eq .Labels.unit "ratio" }} {{ humanizePercentage .Value }}
                 {{- else }} {{ printf "%.3g" .Value }}{{ if ne .Labels.unit "number" }} {{ .Labels.unit }}{{ end }}
@@ -71,8 +73,26 @@ groups:
           severity: warning
         annotations:
           summary: The warning {{ $labels.code }} blocks the promotion of {{ $labels.rollout }}.
-          action: Read the warning on the rollout's page, and mend the routing or the telemetry that it names.
+          action: >-
+            {{ if eq $labels.code "segment_harm" }}Read the harmed segment's sessions. If that harm is acceptable, decide by hand.
+            {{- else if match "^(unknown_agent|unknown_control|no_match)$" $labels.code }}Check the rollout's agent, control and filter. If one is mistyped, close it and start it again.
+            {{- else }}Read the warning on the rollout's page, and mend the routing, the telemetry or the setting that it names.
+            {{- end }}
           runbook_url: docs/runbook.md#canarylooppromotionblocked
+          page_url: http://127.0.0.1:8470/rollouts/{{ $labels.rollout | urlquery }}
+
+      - alert: CanaryloopEvidenceMissing
+        expr: |
+          max by (namespace, rollout, agent) (last_over_time(canaryloop_rollout_lacks_evidence[2m])) == 1
+          and on (namespace, rollout) last_over_time(canaryloop_rollout_verdict{verdict=~"wait|inconclusive"}[2m]) == 1
+          unless on (namespace, rollout) last_over_time(canaryloop_rollout_decided_by_hand[2m]) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Rollout {{ $labels.rollout }} cannot be promoted, since too little shows whether the answers of agent {{ $labels.agent }} are any good.
+          action: Have both versions send outcomes or feedback. To judge on cost and latency alone, start the rollout again with those as its guards.
+          runbook_url: docs/runbook.md#canaryloopevidencemissing
           page_url: http://127.0.0.1:8470/rollouts/{{ $labels.rollout | urlquery }}
 
       - alert: CanaryloopRolloutWaiting
@@ -106,7 +126,7 @@ groups:
       - record: version:canaryloop_failure:ratio
         expr: |
           1 - max by (namespace, agent, version, window, metric) (last_over_time(canaryloop_version_ratio{metric="completion"}[2m]))
-          or max by (namespace, agent, version, window, metric) (last_over_time(canaryloop_version_ratio{metric=~"handoff|error|thumbs_down|reask"}[2m]))
+          or max by (namespace, agent, version, window, metric) (last_over_time(canaryloop_version_ratio{metric=~"handoff|error|thumbs_down|reask|pushback|non_answer|tool_error"}[2m]))
 
       # What each of those is a share of.
       - record: version:canaryloop_sample:size

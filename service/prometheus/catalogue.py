@@ -36,6 +36,9 @@ ROLLOUT_BY_HAND = _rollouts.add("rollout_decided_by_hand", "", "1 while a decisi
 ROLLOUT_HIDDEN_ROLLBACK = _rollouts.add(
     "rollout_hidden_rollback", "", "1 while a decision by hand hides harm that was proven after it, else 0."
 )
+ROLLOUT_LACKS_EVIDENCE = _rollouts.add(
+    "rollout_lacks_evidence", "", "1 while no promotion can come until the agent sends evidence of quality, else 0."
+)
 ROLLOUT_SHARE = _rollouts.add("rollout_share_ratio", "", "The canary's declared share of traffic.")
 ROLLOUT_USERS = _rollouts.add("rollout_users", "arm version", "Users of mature sessions. The arm is control or canary.")
 ROLLOUT_SESSIONS = _rollouts.add("rollout_sessions", "arm version", "Mature sessions.")
@@ -52,12 +55,26 @@ ROLLOUT_MARGIN = _rollouts.add(
 )
 ROLLOUT_P_VALUE = _rollouts.add("rollout_p_value", "metric", "The p-value that holds however often it is read.")
 ROLLOUT_STATUS = _rollouts.add("rollout_status", "metric guard status", "1 for the status that a metric has.")
+ROLLOUT_WATCHED = _rollouts.add(
+    "rollout_watched", "metric", "1 for each guard that a promotion needs no proof of. It is normally undecided."
+)
+ROLLOUT_ONSET = _rollouts.add(
+    "rollout_onset_timestamp_seconds",
+    "metric",
+    "When a late harm began. The metric's difference, interval and p-value are then of the time since.",
+)
+ROLLOUT_ONSET_VALUE = _rollouts.add(
+    "rollout_onset_value", "metric unit arm version", "A metric's plain value on one version since its late harm began."
+)
+ROLLOUT_TESTED_SINCE = _rollouts.add(
+    "rollout_tested_since_timestamp_seconds", "metric", "From when a metric is tested, where earlier rows are left out."
+)
 
 _versions = Section("Versions", "agent version window")
 VERSION_SESSIONS = _versions.add("version_sessions", "", "Sessions that became mature in the window.")
 VERSION_TURNS = _versions.add("version_turns", "", "Turns in the window.")
 VERSION_RATIO = _versions.add(
-    "version_ratio", "metric", "Each metric that is a share, such as completion, handoff, error, thumbs_down and reask."
+    "version_ratio", "metric", "Each metric that is a share, such as completion, handoff, pushback and non_answer."
 )
 VERSION_COST = _versions.add("version_cost_usd", "per", "The mean cost per session, and per completion.")
 VERSION_LATENCY = _versions.add("version_latency_seconds", "percentile", "A turn's latency at percentile 50 and 95.")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple, get_args
 
+from canaryloop.analysis.guard_ranking import harmful_sign
 from canaryloop.analysis.metrics import metric_named
 from canaryloop.analysis.quality import Window
 from canaryloop.analysis.report import MetricResult, Unit, Verdict
@@ -45,6 +46,7 @@ def rollout_samples(report: RolloutReport, *, hides_rollback: bool) -> Iterator[
     yield Sample(named.ROLLOUT_STALE, of, report.stale)
     yield Sample(named.ROLLOUT_BY_HAND, of, report.override is not None)
     yield Sample(named.ROLLOUT_HIDDEN_ROLLBACK, of, hides_rollback)
+    yield Sample(named.ROLLOUT_LACKS_EVIDENCE, of, report.lacks_evidence)
     yield Sample(named.ROLLOUT_SHARE, of, report.share)
     for warning in report.warnings:
         yield Sample(named.ROLLOUT_WARNING, (*of, warning.code, str(warning.blocks).lower()), 1)
@@ -69,10 +71,17 @@ def _metric_samples(report: RolloutReport, key: str, result: MetricResult) -> It
     for bound, value in zip(("lower", "upper"), result.interval or (), strict=False):
         yield sample(named.ROLLOUT_INTERVAL, value, bound)
     if result.guard and result.margin is not None:
-        yield sample(named.ROLLOUT_MARGIN, -result.margin if result.better == "higher" else result.margin)
+        yield sample(named.ROLLOUT_MARGIN, result.margin * harmful_sign(result))
     yield Sample(named.ROLLOUT_P_VALUE, of, result.p_value)
     if result.guard or result.status != "no_data":
         yield Sample(named.ROLLOUT_STATUS, (*of, str(result.guard).lower(), result.status), 1)
+    if result.watched:
+        yield Sample(named.ROLLOUT_WATCHED, of, 1)
+    yield Sample(named.ROLLOUT_TESTED_SINCE, of, result.tested_since)
+    if onset := result.onset:
+        yield Sample(named.ROLLOUT_ONSET, of, onset.since)
+        yield sample(named.ROLLOUT_ONSET_VALUE, onset.control, "control", report.control)
+        yield sample(named.ROLLOUT_ONSET_VALUE, onset.canary, "canary", report.canary)
 
 
 def overview_samples(overview: Overview, now: datetime) -> Iterator[Sample]:

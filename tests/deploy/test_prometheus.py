@@ -3,14 +3,17 @@
 import json
 import re
 import time
+from datetime import timedelta
 from string import Template
 from urllib.parse import urlsplit
 
 import httpx2
 import pytest
 
+from canaryloop.analysis.metrics import DEFAULT_GUARDS
 from canaryloop.clock import utc_now
 from canaryloop.service.prometheus import catalogue
+from tests.analysis.given import START, outcome, sessions, turn
 from tests.deploy.containers import output
 from tests.deploy.monitoring import DASHBOARDS, SELECTOR, alerts, program, promtool, queries, running_prometheus
 from tests.service.demo_process import running_demo
@@ -37,27 +40,51 @@ def demo(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def prometheus(demo, tmp_path_factory):
-    """The demo has no sender, reviewer or misrouted rollout of its own, so this plays them."""
+    """The demo has no sender, reviewer, late harm or faulty rollout of its own, so this plays them."""
     item = demo.get("/v1/review/items", params={"agent": "bi"}).json()["items"][0]
     review = {"reviewer": "test", "decision": "dismissed"}
     demo.post(f"/v1/review/items/{item['id']}/reviews", json=review).raise_for_status()
     started = demo.get("/v1/rollouts/support/report").json()
     same = {key: started[key] for key in ("agent", "control", "canary", "started_at")}
     demo.post("/v1/rollouts", json=same | {"name": "misrouted", "share": 0.1}).raise_for_status()
+    demo.post("/v1/rollouts", json=same | {"name": "mistyped", "control": "v18"}).raise_for_status()
+    start_late_harm(demo)
     job = {"job_name": "canaryloop", "static_configs": [{"targets": [demo.base_url.netloc.decode()]}]}
     with running_prometheus(tmp_path_factory.mktemp("prometheus"), [job]) as read:
         wait_until(lambda: ask(read, "canaryloop_store_up"), seconds=60, every=0.5)
-        turn = {"type": "turn", "agent": "bi", "version": "v2.2", "session_id": "s", "turn_id": "1"}
-        demo.post("/v1/events", json=[turn | {"time": utc_now().isoformat()}, turn]).raise_for_status()
+        event = {"type": "turn", "agent": "bi", "version": "v2.2", "session_id": "s", "turn_id": "1"}
+        demo.post("/v1/events", json=[event | {"time": utc_now().isoformat()}, event]).raise_for_status()
         for awaited in (
             'canaryloop_rollout_warning{code="sample_ratio"}',
+            'canaryloop_rollout_warning{code="unknown_control"}',
+            'ALERTS{alertname="CanaryloopRollback", rollout="late"}',
             "canaryloop_review_last_timestamp_seconds",
             "rate(canaryloop_events_rejected_total[5m]) > 0",
-            'ALERTS{alertname="CanaryloopRollback"}',
+            'ALERTS{alertname="CanaryloopRollback", rollout="bi"}',
             "agent:canaryloop_failure:ratio",
         ):
             wait_until(lambda query=awaited: ask(read, query), seconds=120, every=0.5)
         yield read
+
+
+def start_late_harm(demo):
+    """Both versions complete 80% of their sessions for ten hours, and then the canary 20% for one."""
+    shift = utc_now() - timedelta(hours=12) - START
+    events = sessions("a", 2000, completed=0.8) + sessions("b", 2000, completed=0.8)
+    for number in range(200):
+        for version, completed in (("a", number % 5 > 0), ("b", number % 5 == 0)):
+            name, minute = f"late-{version}-{number}", 600 + number * 0.3
+            events += [turn(name, minute=minute, version=version), outcome(name, completed, minute)]
+    events = [each | {"agent": "late", "time": (each["time"] + shift).isoformat()} for each in events]
+    demo.post("/v1/events", json=events).raise_for_status()
+    rollout = {
+        "name": "late",
+        "agent": "late",
+        "control": "a",
+        "canary": "b",
+        "started_at": (START + shift).isoformat(),
+    }
+    demo.post("/v1/rollouts", json=rollout).raise_for_status()
 
 
 def ask(prometheus, query, **chosen):
@@ -93,12 +120,14 @@ def test_promtool_finds_no_fault_in_the_metrics(demo, prometheus):
     output(promtool("check", "metrics", text=demo.get("/metrics").text))
 
 
-def test_the_harmful_canary_alone_pages_and_the_alert_leads_to_its_sessions(demo, prometheus):
-    (page,) = [
-        each
-        for each in prometheus("alerts")["alerts"]
-        if each["labels"]["severity"] == "critical" and each["state"] == "firing"
-    ]
+def test_the_harmful_canaries_alone_page_and_the_alert_leads_to_their_sessions(demo, prometheus):
+    critical = [each for each in prometheus("alerts")["alerts"] if each["labels"]["severity"] == "critical"]
+    page, late = sorted(
+        (each for each in critical if each["state"] == "firing"), key=lambda each: each["labels"]["rollout"]
+    )
+    assert re.search(
+        r"worse since about .* UTC \(p = \S+\): [23][\d.]+% on b against", late["annotations"]["description"]
+    )
     assert page["labels"] == {"alertname": "CanaryloopRollback", "rollout": "bi", "agent": "bi", "severity": "critical"}
     words = page["annotations"]
     assert re.search(
@@ -147,9 +176,9 @@ def test_variables_offer_the_agents_rollouts_and_guards(prometheus):
             )
     assert offered == {
         "namespace": [],
-        "agent": ["bi", "support"],
-        "rollout": ["bi", "misrouted", "support"],
-        "guard": ["completion", "cost", "error", "handoff", "latency_p95"],
+        "agent": ["bi", "late", "support"],
+        "rollout": ["bi", "late", "misrouted", "mistyped", "support"],
+        "guard": sorted(set(DEFAULT_GUARDS) - {"declared_completion"}),
     }
 
 
@@ -157,22 +186,47 @@ def test_the_first_table_says_which_rollout_on_what_how_surely_and_what_to_do(pr
     rows = rows_of(prometheus, "What to do", "rollout")
     assert {name: (row["What to do"].split(":")[0], row["metric"]) for (name,), row in rows.items()} == {
         "bi": ("ROLL BACK", "completion"),
+        "late": ("ROLL BACK", "completion"),
         "misrouted": ("BLOCKED", "none"),
+        "mistyped": ("NO SUCH TRAFFIC", "none"),
         "support": ("Promote", "none"),
     }
     assert (rows["bi",]["canary"], rows["bi",]["p-value"] < 0.0001) == ("v2.3", True)
-    assert rows_of(prometheus, "What to do", "rollout", agent="support").keys() == {("misrouted",), ("support",)}
+    assert rows_of(prometheus, "What to do", "rollout", agent="support").keys() == {
+        ("misrouted",),
+        ("mistyped",),
+        ("support",),
+    }
     assert rows_of(prometheus, "Warnings", "rollout", "code")["misrouted", "sample_ratio"]["Effect"] == "BLOCKS"
 
 
 def test_the_guards_are_the_reports_in_points(demo, prometheus):
     rows = rows_of(prometheus, "Guards", "metric", rollout="bi")
     row, reported = rows["completion",], demo.get("/v1/rollouts/bi/report").json()["metrics"]["completion"]
-    assert (len(rows), row["Status"], row["unit"], row["Margin"]) == (5, "PROVEN WORSE", "% points", -3)
+    assert (len(rows), row["Status"], row["unit"], row["Margin"]) == (
+        len(DEFAULT_GUARDS) - 1,
+        "PROVEN WORSE",
+        "% points",
+        -3,
+    )
     # Traffic goes on between the two readings.
     shown = [row[column] / 100 for column in ("Control", "Canary", "Difference", "From", "To")]
     expected = [reported["control"], reported["canary"], reported["difference"], *reported["interval"]]
     assert shown == pytest.approx(expected, abs=0.02)
+
+
+def test_a_late_harm_has_its_own_values_and_no_watched_guard_reads_undecided(demo, prometheus):
+    row = rows_of(prometheus, "Guards", "metric", rollout="late")["completion",]
+    assert row["Status"] == "WORSE LATELY"
+    assert row["Canary"] - row["Control"] == pytest.approx(row["Difference"], abs=5)
+    rows, reported = rows_of(prometheus, "Guards", "metric", rollout="bi"), demo.get("/v1/rollouts/bi/report").json()
+    watched = {rows[key,]["Status"] for key, each in reported["metrics"].items() if each["watched"]}
+    assert watched == {"PROVEN WORSE", "watching"}
+
+
+def test_the_healthy_rollout_raises_no_alert(prometheus):
+    assert ask(prometheus, 'canaryloop_rollout_watched{rollout="support"}')
+    assert ask(prometheus, 'ALERTS{rollout="support"}') == []
 
 
 def test_health_reads_live_only_where_something_is_scraped(prometheus):

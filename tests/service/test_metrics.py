@@ -103,6 +103,19 @@ def test_a_rollback_after_a_promotion_by_hand_shows_until_it_is_accepted(service
     assert decide("That is intended.") == [0]
 
 
+def test_watched_guards_and_missing_evidence_have_series(service):
+    fields = {"cost_usd": 0.01, "error": False}
+    events = [
+        each | {"agent": "blind", "time": str(each["time"])} for name in "ab" for each in sessions(name, 50, **fields)
+    ]
+    service.client.post("/v1/events", json=events).raise_for_status()
+    service.client.post("/v1/rollouts", json=ROLLOUT | {"name": "blind", "agent": "blind"}).raise_for_status()
+    wait_until(lambda: values(scrape(service), "rollout_lacks_evidence", rollout="blind") == [1], 60, 0.2)
+    samples = scrape(service)
+    assert values(samples, "rollout_lacks_evidence", rollout="first") == [0]
+    assert [values(samples, "rollout_watched", rollout="blind", metric=key) for key in ("error", "cost")] == [[1], []]
+
+
 def test_of_two_front_ends_one_gives_the_shared_series_and_neither_fails_without_clickhouse(tmp_path):
     with running_clickhouse(tmp_path / "clickhouse") as clickhouse:
         settings = QUICK | {"clickhouse_url": clickhouse.url()}

@@ -259,3 +259,22 @@ tests:
       - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopReviewOverdue", alertstate="firing"})
         eval_time: 60m
         exp_samples: []
+
+  - name: the signs that are found in texts and tool calls are watched too
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_version_ratio{agent="bi", version="v1", window="1h", metric="pushback"}', values: '0.3x30'}
+      - {series: 'canaryloop_version_ratio{agent="bi", version="v1", window="7d", metric="pushback"}', values: '0.05x30'}
+      - {series: 'canaryloop_version_ratio{agent="bi", version="v1", window="1h", metric="non_answer"}', values: '0.3x30'}
+      - {series: 'canaryloop_version_ratio{agent="bi", version="v1", window="7d", metric="non_answer"}', values: '0.05x30'}
+      - {series: 'canaryloop_version_ratio{agent="bi", version="v1", window="1h", metric="tool_error"}', values: '0.3x30'}
+      - {series: 'canaryloop_version_ratio{agent="bi", version="v1", window="7d", metric="tool_error"}', values: '0.05x30'}
+      - {series: 'canaryloop_version_sessions{agent="bi", version="v1", window="1h"}', values: '400x30'}
+      - {series: 'canaryloop_version_sessions{agent="bi", version="v1", window="7d"}', values: '20000x30'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopQualityDropped", alertstate="firing"})
+        eval_time: 16m
+        exp_samples:
+          - {labels: '{agent="bi", metric="pushback", window="1h"}', value: 1}
+          - {labels: '{agent="bi", metric="non_answer", window="1h"}', value: 1}
+          - {labels: '{agent="bi", metric="tool_error", window="1h"}', value: 1}

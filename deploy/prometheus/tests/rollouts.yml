@@ -182,3 +182,115 @@ tests:
       - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopRollbackHidden", alertstate="firing"})
         eval_time: 4m
         exp_samples: []
+
+  - name: a late harm is told with its own time and values
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_rollout_verdict{rollout="r", agent="bi", verdict="rollback"}', values: '1'}
+      - {series: 'canaryloop_rollout_info{rollout="r", agent="bi", control="v1", canary="v2"}', values: '1'}
+      - {series: 'canaryloop_rollout_status{rollout="r", agent="bi", metric="completion", guard="true", status="worse"}', values: '1'}
+      - {series: 'canaryloop_rollout_p_value{rollout="r", agent="bi", metric="completion"}', values: '0.001'}
+      - {series: 'canaryloop_rollout_value{rollout="r", agent="bi", metric="completion", unit="ratio", arm="control", version="v1"}', values: '0.8'}
+      - {series: 'canaryloop_rollout_value{rollout="r", agent="bi", metric="completion", unit="ratio", arm="canary", version="v2"}', values: '0.79'}
+      - {series: 'canaryloop_rollout_onset_value{rollout="r", agent="bi", metric="completion", unit="ratio", arm="control", version="v1"}', values: '0.81'}
+      - {series: 'canaryloop_rollout_onset_value{rollout="r", agent="bi", metric="completion", unit="ratio", arm="canary", version="v2"}', values: '0.3'}
+      - {series: 'canaryloop_rollout_onset_timestamp_seconds{rollout="r", agent="bi", metric="completion"}', values: '1789372800'}
+    alert_rule_test:
+      - alertname: CanaryloopRollback
+        eval_time: 0m
+        exp_alerts:
+          - exp_labels: {rollout: r, agent: bi, severity: critical}
+            exp_annotations:
+              summary: Roll back r, the canary of agent bi.
+              description: >-
+                completion is proven worse since about 2026-09-14 08:00 UTC (p = 0.001): 30% on v2 against 81% on v1.
+                The verdict stands until the rollout is closed.
+              action: Send the canary's traffic back to control, then run `canaryloop rollout close r --not-promoted`.
+              runbook_url: docs/runbook.md#canarylooprollback
+              page_url: http://127.0.0.1:8470/rollouts/r
+              sessions_url: http://127.0.0.1:8470/review?view=open&agent=bi&version=v2
+
+  - name: missing evidence fires, and ends when evidence comes
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_rollout_verdict{rollout="r", agent="bi", verdict="wait"}', values: '1x25'}
+      - {series: 'canaryloop_rollout_lacks_evidence{rollout="r", agent="bi"}', values: '1x19 0x5'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopEvidenceMissing", alertstate="firing"})
+        eval_time: 14m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopEvidenceMissing", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{rollout="r", agent="bi"}', value: 1}]
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopEvidenceMissing", alertstate="firing"})
+        eval_time: 20m
+        exp_samples: []
+
+  - name: missing evidence does not matter after a rollback
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_rollout_verdict{rollout="r", agent="bi", verdict="wait"}', values: '0x20'}
+      - {series: 'canaryloop_rollout_verdict{rollout="r", agent="bi", verdict="rollback"}', values: '1x20'}
+      - {series: 'canaryloop_rollout_lacks_evidence{rollout="r", agent="bi"}', values: '1x20'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopEvidenceMissing", alertstate="firing"})
+        eval_time: 20m
+        exp_samples: []
+
+  - name: missing evidence does not matter under a decision by hand
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_rollout_verdict{rollout="r", agent="bi", verdict="wait"}', values: '1x20'}
+      - {series: 'canaryloop_rollout_decided_by_hand{rollout="r", agent="bi"}', values: '1x20'}
+      - {series: 'canaryloop_rollout_lacks_evidence{rollout="r", agent="bi"}', values: '1x20'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopEvidenceMissing", alertstate="firing"})
+        eval_time: 20m
+        exp_samples: []
+
+  - name: a mistyped name and a harmed segment each get their own action
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_rollout_verdict{rollout="r", agent="bi", verdict="wait"}', values: '1x20'}
+      - {series: 'canaryloop_rollout_warning{rollout="r", agent="bi", code="unknown_agent", blocks="true"}', values: '1x20'}
+      - {series: 'canaryloop_rollout_warning{rollout="r", agent="bi", code="segment_harm", blocks="true"}', values: '1x20'}
+    alert_rule_test:
+      - alertname: CanaryloopPromotionBlocked
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {rollout: r, agent: bi, code: unknown_agent, severity: warning}
+            exp_annotations:
+              summary: The warning unknown_agent blocks the promotion of r.
+              action: Check the rollout's agent, control and filter. If one is mistyped, close it and start it again.
+              runbook_url: docs/runbook.md#canarylooppromotionblocked
+              page_url: http://127.0.0.1:8470/rollouts/r
+          - exp_labels: {rollout: r, agent: bi, code: segment_harm, severity: warning}
+            exp_annotations:
+              summary: The warning segment_harm blocks the promotion of r.
+              action: Read the harmed segment's sessions. If that harm is acceptable, decide by hand.
+              runbook_url: docs/runbook.md#canarylooppromotionblocked
+              page_url: http://127.0.0.1:8470/rollouts/r
+
+  - name: watched guards that stay undecided, and notes, raise nothing
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_rollout_verdict{rollout="r", agent="bi", verdict="wait"}', values: '1x90'}
+      - {series: 'canaryloop_rollout_start_timestamp_seconds{rollout="r", agent="bi"}', values: '0x90'}
+      - {series: 'canaryloop_rollout_lacks_evidence{rollout="r", agent="bi"}', values: '0x90'}
+      - {series: 'canaryloop_rollout_status{rollout="r", agent="bi", metric="pushback", guard="true", status="undecided"}', values: '1x90'}
+      - {series: 'canaryloop_rollout_watched{rollout="r", agent="bi", metric="pushback"}', values: '1x90'}
+      - {series: 'canaryloop_rollout_warning{rollout="r", agent="bi", code="first_reported", blocks="false"}', values: '1x90'}
+      - {series: 'canaryloop_rollout_warning{rollout="r", agent="bi", code="test_traffic", blocks="false"}', values: '1x90'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopRollback", alertstate="firing"})
+        eval_time: 90m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopPromotionBlocked", alertstate="firing"})
+        eval_time: 90m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopEvidenceMissing", alertstate="firing"})
+        eval_time: 90m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopRolloutWaiting", alertstate="firing"})
+        eval_time: 90m
+        exp_samples: []
