@@ -69,8 +69,8 @@ def _of_signal(signal: Signal) -> Metric:
 
 _COMPLETION_EVIDENCE = ("outcome", "feedback", "signal", "handoff", "pushback")
 _SPEND_CORRELATION = 0.05
-_FULL_SPENDING_SESSIONS = 100
-_FULL_TURNS = 60
+# A user has more turns than sessions, and a rise in spend often lies with the very heaviest users.
+_MORE_FULL_ROWS = 60
 
 _MAIN_GUARDS = (
     Metric(
@@ -91,7 +91,7 @@ _MAIN_GUARDS = (
         needs=("cost",),
         default_margin=0.15,
         correlation=_SPEND_CORRELATION,
-        full_rows=_FULL_SPENDING_SESSIONS,
+        full_rows=_MORE_FULL_ROWS,
     ),
     Metric(
         "latency_p95",
@@ -103,14 +103,14 @@ _MAIN_GUARDS = (
         quantile=0.95,
         needs=("latency",),
         default_margin=0.15,
-        full_rows=_FULL_TURNS,
+        full_rows=_MORE_FULL_ROWS,
     ),
     replace(
         _of_signal(BY_KEY["error"]),
         default_margin=0.02,
         least_margin=None,
         holds_promotion=False,
-        full_rows=_FULL_TURNS,
+        full_rows=_MORE_FULL_ROWS,
     ),
 )
 DEFAULT_MARGINS = {metric.key: metric.default_margin for metric in _MAIN_GUARDS if metric.default_margin}
@@ -166,7 +166,7 @@ METRICS = (
         table="turns",
         quantile=0.5,
         needs=("latency",),
-        full_rows=_FULL_TURNS,
+        full_rows=_MORE_FULL_ROWS,
     ),
     Metric(
         "cost_per_completion",
@@ -177,7 +177,7 @@ METRICS = (
         per="completed",
         needs=_COMPLETION_EVIDENCE,
         correlation=_SPEND_CORRELATION,
-        full_rows=_FULL_SPENDING_SESSIONS,
+        full_rows=_MORE_FULL_ROWS,
     ),
     Metric(
         "declared_outcomes",

@@ -21,7 +21,7 @@ from canaryloop.store.opening import scratch_store
 
 CONFIRM_ONE_IN = 50
 # A broken canary's run takes the product's whole analysis at every look, and one from events its store too.
-BROKEN_RUNS_ONE_IN, EVENT_RUNS_ONE_IN = 10, 50
+BROKEN_RUNS_ONE_IN, EVENT_RUNS_ONE_IN = 5, 50
 KEYS = [*BY_KEY, *broken_worlds.BY_KEY]
 MOST_OF_GBSTATS = 0.5
 PLAN_TOLERANCE = 0.25
@@ -90,7 +90,7 @@ def print_checks(checks: dict[str, list[bool]]) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.calibration", description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000, help="for each row of the first table")
+    parser.add_argument("--runs", type=int, default=500, help="for each row of the first table")
     parser.add_argument("--only", nargs="+", metavar="ROW", help=f"rows, or their beginnings: {', '.join(KEYS)}")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
