@@ -186,13 +186,14 @@ def _late_start(sample: Sample, reported: Flags, *, alone: bool) -> int:
 
     The other version must have reported meanwhile, unless a silence matters even `alone`.
     """
-    seconds, start = sample.seconds, 0
-    for canary in (False, True):
-        own = sample.rows.canary == canary
-        first = int(seconds.min(where=reported & own, initial=np.iinfo(seconds.dtype).max))
-        earlier = seconds < first
-        silent, others = sample.rows.count(earlier)[canary], sample.rows.count(reported & earlier)[not canary]
-        rate = sample.rows.count(reported)[canary] / (sample.rows.sizes[canary] - silent)
-        if silent * rate >= checks.OVERDUE_REPORTS and (alone or others >= checks.OVERDUE_REPORTS):
+    rows, start = sample.rows, 0
+    for canary, count in enumerate(rows.count(reported)):
+        if count == rows.sizes[canary]:
+            continue
+        first = int(sample.seconds.compress(reported & (rows.canary == bool(canary))).min())
+        earlier = sample.seconds < first
+        silent, others = rows.count(earlier)[canary], rows.count(reported & earlier)[not canary]
+        due = silent * count / (rows.sizes[canary] - silent)
+        if due >= checks.OVERDUE_REPORTS and (alone or others >= checks.OVERDUE_REPORTS):
             start = max(start, first)
     return start

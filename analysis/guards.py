@@ -34,7 +34,7 @@ def choose_guards(rules: Rules, *, calibrated_judge: bool = False) -> dict[str, 
     margins = rules.guard_margins()
     guards = {key: guard_on(metric_named(key), margins.get(key)) for key in rules.guard_keys()}
     if calibrated_judge and guards.keys() >= set(DEFAULT_GUARDS):
-        guards.setdefault(JUDGE_KEY, Guard(Margin(JUDGE_MARGIN), holds_promotion=False))
+        guards.setdefault(JUDGE_KEY, Guard(Margin(JUDGE_MARGIN, JUDGE_MARGIN), holds_promotion=False))
     return guards
 
 

@@ -110,7 +110,9 @@ class _Measurer:
         fields: dict[str, Any] = self._plain_fields(metric) | {"unit": metric.unit, "better": metric.better}
         if guard:
             fields |= {"guard": True, "watched": not guard.holds_promotion}
-            fields["margin"] = None if metric.relative_margin else float(guard.margin.at(1))
+            # Any other margin follows control's level, and is known only once that is.
+            if not metric.relative_margin and (guard.holds_promotion or guard.margin.least == guard.margin.most):
+                fields["margin"] = guard.margin.most
         if 0 < sum(trial.rows.sizes) < sum(self._rows.sizes):
             fields["tested_since"] = self._time_of(int(trial.rows.bucket.min()))
 

@@ -41,7 +41,8 @@ def overdue(rows: Rows, has_signal: Flags) -> float:
 
     The rate is control's in the same time, or the canary's own until then if that is lower.
     """
-    if not rows.sizes[True]:
+    last = rows.bucket.compress(has_signal & rows.canary).max(initial=-1)
+    if not np.any(rows.canary & (rows.bucket > last)):
         return 0.0
     weight = user_weights(rows, USER_CORRELATION)
     mass, signals = by_cell(rows.blocks(), weight), by_cell(rows.blocks(has_signal), weight)

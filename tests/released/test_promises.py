@@ -6,6 +6,7 @@ import tarfile
 
 import pytest
 
+from canaryloop.analysis.metrics import DEFAULT_GUARDS
 from canaryloop.store.migrate import FORMAT_VERSION
 from tests import backends
 from tests.released.stored import HERE, PRICES, answer, run_program
@@ -13,6 +14,7 @@ from tests.released.surface import promised, surface
 from tests.service.running import run_command, running_service
 
 FORMATS = sorted(folder.name for folder in HERE.glob("format-*"))
+RETESTED = {"reason", "guard", "margin", "interval", "p_value", "status"}
 embedded_only = pytest.mark.skipif(bool(backends.SERVER), reason="It opens a data folder")
 
 
@@ -30,9 +32,20 @@ def assert_still_holds(old, new, place):
         assert new == (pytest.approx(old, rel=1e-9) if isinstance(old, float) else old), place
 
 
+def corrected(old, path, name):
+    """What the changelog says has been corrected since that format. Counts, plain values and verdicts all stay."""
+    if name == "format-13" and path.startswith("/v1/compare"):
+        return json.loads(
+            json.dumps(old), object_hook=lambda fields: {key: fields[key] for key in fields.keys() - RETESTED}
+        )
+    if name == "format-13" and path == "/v1/rollouts/open":
+        old[0]["rules"]["guards"] = list(DEFAULT_GUARDS)
+    return old
+
+
 def assert_answers_as_it_did(service, name):
     for path, old in json.loads((HERE / name / "answers.json").read_text()).items():
-        assert_still_holds(old, answer(service, path), path)
+        assert_still_holds(corrected(old, path, name), answer(service, path), path)
 
 
 def test_nothing_public_has_gone_and_nothing_is_public_by_accident(store):

@@ -6,12 +6,15 @@ from datetime import timedelta
 import pytest
 
 from canaryloop.analysis.backlog import measure_lag
+from canaryloop.analysis.metrics import DEFAULT_GUARDS
+from canaryloop.analysis.rollouts.book import Rollouts
+from canaryloop.analysis.rollouts.models import RolloutRequest
 from canaryloop.analysis.settling.settle import rebuild, settle
 from canaryloop.clock import utc_now
 from canaryloop.review.intake import take_in
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_events
-from canaryloop.store.migrate import migrate
+from canaryloop.store.migrate import apply_migrations, migrate
 from canaryloop.store.opening import connect_embedded
 from canaryloop.streams.retention.expiry import expire_text
 from canaryloop.streams.retention.keeper import Keeper
@@ -109,3 +112,22 @@ def test_text_that_is_due_to_expire_at_the_upgrade_is_read_first(upgraded):
     rebuild(upgraded, Settings())
 
     assert rows(upgraded, FACTS) == FOUND
+
+
+def test_only_open_rollouts_with_the_old_default_guards_get_the_new_ones(tmp_path):
+    old = "completion,handoff,cost,latency_p95,error"
+    asked = {"default": old, "more": f"{old},reask", "named": "cost,latency_p95", "closed": old, "replaced": old}
+    with connect_embedded(Settings(data_dir=tmp_path)) as store, store.connection() as connection:
+        apply_migrations(connection, 13)
+        rollouts = Rollouts(store, Settings())
+        for name, guards in asked.items():
+            request = RolloutRequest(name=name, agent=AGENT, control="v1", canary="v2", guards=guards)
+            rollouts.start(request)
+        rollouts.start(request.model_copy(update={"canary": "v3"}))
+        rollouts.close("closed")
+        migrate(connection)
+        guards = {name: rollouts.get(name, 1).rules.guards for name in asked}
+        assert guards == {name: tuple(each.split(",")) for name, each in asked.items()} | dict.fromkeys(
+            ("default", "more"), DEFAULT_GUARDS
+        )
+        assert rollouts.get("replaced", 2).rules.guards == DEFAULT_GUARDS

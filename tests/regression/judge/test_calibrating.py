@@ -10,7 +10,9 @@ from canaryloop.regression.judge import prompts
 from canaryloop.regression.judge.agreement import Rated, kappa, length_bias
 from canaryloop.regression.judge.calibrating import calibrate
 from canaryloop.regression.judge.calibrations import Counts, save_calibration
+from canaryloop.regression.judge.judging import judges_live_calibrated
 from canaryloop.regression.judge.labels import Labelled, read_labels
+from canaryloop.settings import Settings
 from tests.judge_server import Raw, grades
 from tests.support import ROOT
 
@@ -152,3 +154,15 @@ def test_other_columns_are_named_and_not_read(tmp_path):
     notes = []
     assert [each.reference for each in read_labels(tmp_path / "labels", notes.append)] == [None]
     assert notes[0].startswith("Not read: 'notes', 'refrence'.")
+
+
+def test_only_a_live_judge_with_a_calibration_that_holds_guards_rollouts(measure, server, tmp_path):
+    def guards(**changes):
+        return judges_live_calibrated(Settings(**server.settings(tmp_path, **{"judge_daily_cap": 10} | changes)))
+
+    assert not guards()
+    measure(10, 10, 10, 10)
+    assert not guards()
+    measure(20, 1, 1, 20)
+    assert guards()
+    assert not any([guards(judge_daily_cap=0), guards(judge_model="another"), guards(judge_rubric="faithfulness")])
