@@ -10,7 +10,7 @@ from canaryloop.analysis.coverage import Coverage
 from canaryloop.analysis.filter_warnings import describe_no_match
 from canaryloop.analysis.guards import choose_guards
 from canaryloop.analysis.inventory import find_agent, kinds_sent, listed, versions_by_agent
-from canaryloop.analysis.metrics import Metric
+from canaryloop.analysis.metrics import METRICS, Metric
 from canaryloop.analysis.planning.evidence import EVIDENCE_COLUMNS, measure_evidence
 from canaryloop.analysis.planning.paths import Baseline
 from canaryloop.analysis.planning.plan import Measured, PlanError
@@ -32,6 +32,9 @@ FEWEST_SESSIONS = 50
 # Beyond this, a fixed part of the users stands for all.
 MOST_SESSIONS = 200_000
 _DAY = 86400
+_FULL_SESSIONS = [each.full_rows for each in METRICS if each.table == "sessions"]
+# The caps on one user's sessions that the tests that promote go through as a rollout grows.
+_CAPS = np.geomspace(min(_FULL_SESSIONS), max(_FULL_SESSIONS), 8)
 
 
 def measure_agent(
@@ -104,12 +107,20 @@ def measure_traffic(user: Indexes, seconds: Indexes, turns: int, one_in: int = 1
         (window / _DAY, one_in * float(np.minimum(gaps, window).sum()) / span)
         for window in (span / 2**halvings for halvings in range(24, -1, -1))
     )
-    # The spread of activity at which the model gives users the same typical number of sessions.
+    # The spread of activity at which the model leaves the tests as few users in effect.
+    observed = _effective_users(counts, np.full(counts.size, 1 / counts.size))
     modelled = (session_counts(np.array([counts.mean()]), spread) for spread in ACTIVITY_SPREADS)
-    misses = [abs(np.sum(np.log(sessions) * shares) - np.log(counts).mean()) for sessions, shares in modelled]
+    misses = [np.sum(np.log(_effective_users(*each) / observed) ** 2) for each in modelled]
     return Traffic(
         one_in * user.size * _DAY / span, max(turns / user.size, 1), float(ACTIVITY_SPREADS[np.argmin(misses)]), reach
     )
+
+
+def _effective_users(sessions: Floats | Indexes, shares: Floats) -> Floats:
+    """Return the effective share of users under each of `_CAPS`, where these shares of users have so many sessions."""
+    capped = np.minimum(sessions.ravel(), _CAPS[:, None])
+    effective: Floats = (capped @ shares.ravel()) ** 2 / (capped**2 @ shares.ravel())
+    return effective
 
 
 def measure_baseline(metric: Metric, rows: Rows, values: Floats, coverage: float = 1.0) -> Baseline:
