@@ -51,7 +51,7 @@ def run_broken(pool: Executor, rows: Sequence[broken_worlds.Row], runs: int, see
     ]
     results = []
     for row, ended in zip(rows, pending, strict=True):
-        results.append(broken_runs.Result(row, list(ended)))
+        results.append(broken_runs.Result(list(ended), row))
         print_progress(results[-1])
     return results
 
@@ -108,7 +108,7 @@ def main() -> None:
         gbstats = pool.submit(check_gbstats, rows, seed)
         pending = [pool.map(partial(numbered_run, row, seed), range(arguments.runs), chunksize=25) for row in rows]
         for row, runs in zip(rows, pending, strict=True):
-            results[row.key] = Result(row, list(runs))
+            results[row.key] = Result(list(runs), row)
             print_progress(results[row.key])
         broken = run_broken(pool, [row for row in broken_worlds.ROWS if row.key in wanted], arguments.runs, seed)
 

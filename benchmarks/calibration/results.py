@@ -13,8 +13,7 @@ from benchmarks.calibration.worlds import Row, Target
 
 
 @dataclass(frozen=True)
-class Result:
-    row: Row
+class Runs:
     runs: Sequence[Run]
 
     @property
@@ -24,6 +23,11 @@ class Result:
     @property
     def promotions(self) -> list[float]:
         return [run.promotion for run in self.runs]
+
+
+@dataclass(frozen=True)
+class Result(Runs):
+    row: Row
 
     @property
     def median_users(self) -> float:

@@ -7,6 +7,8 @@ import pytest
 from scipy import stats
 
 from benchmarks.calibration import peers, product
+from benchmarks.calibration.broken import runs as broken_runs
+from benchmarks.calibration.broken import worlds as broken_worlds
 from benchmarks.calibration.reducer import Reducer
 from benchmarks.calibration.results import Result, share
 from benchmarks.calibration.runs import agrees_from_events, run
@@ -26,7 +28,7 @@ def traffic_in(key, **changes):
 
 def result_in(key, runs, *, with_peers=False):
     row = BY_KEY[key]
-    return Result(row, [run(row, SEED, number, with_peers=with_peers, confirm=False) for number in range(runs)])
+    return Result([run(row, SEED, number, with_peers=with_peers, confirm=False) for number in range(runs)], row)
 
 
 @pytest.mark.parametrize("key", ["same-1", "same-sticky-ramp", "same-request", "same-sixty-session", "same-one-user"])
@@ -127,6 +129,23 @@ def test_a_harmful_canary_is_soon_rolled_back(key, most_users):
     result = result_in(key, 9)
     assert share(result.rollbacks) > 0.85
     assert result.median_users <= most_users
+
+
+@pytest.mark.parametrize("key", [key for key, row in broken_worlds.BY_KEY.items() if not row.from_events])
+def test_a_broken_canary_is_not_promoted_and_its_healthy_twin_is_not_rolled_back(key):
+    row = broken_worlds.BY_KEY[key]
+    ended = broken_runs.run(row, SEED, 0)
+    if key.startswith("healthy"):
+        assert np.isinf(ended.rollback)
+    else:
+        assert np.isinf(ended.promotion)
+        assert np.isfinite(ended.rollback) or row.target is broken_worlds.Target.HELD
+
+
+@pytest.mark.parametrize("key", ["pushback", "declines", "empty", "session-id"])
+def test_a_broken_canary_is_rolled_back_from_its_events(store, key):
+    ended = broken_runs.run(broken_worlds.BY_KEY[f"broken-{key}-events"], SEED, 0, store)
+    assert (ended.rollback < 1000, ended.promotion) == (True, np.inf)
 
 
 def test_the_t_test_is_welchs_where_users_have_one_session():

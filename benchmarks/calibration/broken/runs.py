@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from benchmarks.calibration.broken import events, settled
 from benchmarks.calibration.broken.traffic import Traffic, simulate
 from benchmarks.calibration.broken.worlds import Row, Target
-from benchmarks.calibration.results import count, judged, markdown, median, rate_text, share
+from benchmarks.calibration.results import Runs, count, judged, markdown, median, rate_text, share
 from benchmarks.calibration.runs import Run
 from canaryloop.analysis.report import Verdict
 from canaryloop.store.database import Store
@@ -44,17 +44,8 @@ def _ending(row: Row, traffic: Traffic, looks: Sequence[int], verdicts: Iterable
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(Runs):
     row: Row
-    runs: Sequence[Run]
-
-    @property
-    def rollbacks(self) -> list[float]:
-        return [each.rollback for each in self.runs]
-
-    @property
-    def promotions(self) -> list[float]:
-        return [each.promotion for each in self.runs]
 
     @property
     def median_sessions(self) -> float:
