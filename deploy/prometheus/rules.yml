@@ -16,7 +16,9 @@ groups:
           description: |-
             {{- $of := printf "namespace=%q, rollout=%q" $labels.namespace $labels.rollout -}}
             {{- $worse := printf `canaryloop_rollout_status{%s, guard="true", status="worse"}` $of -}}
-            {{- range printf "max by (metric) (canaryloop_rollout_p_value{%s} and on (metric) %s)" $of $worse | query | sortByLabel "metric" -}}
+            {{- $found := printf "max by (metric) (canaryloop_rollout_p_value{%s} and on (metric) %s)" $of $worse -}}
+            {{- $watched := printf `label_replace(%s and on (metric) canaryloop_rollout_watched{%s}, "watched", "true", "", "")` $found $of -}}
+            {{- range printf "%s or on (metric) %s" $watched $found | query | sortByLabel "metric" | sortByLabel "watched" -}}
               {{- $metric := printf "{%s, metric=%q}" $of .Labels.metric -}}
               {{- .Labels.metric }} is proven worse
               {{- with printf "max(canaryloop_rollout_onset_timestamp_seconds%s)" $metric | query }} since about {{ . | first | value | humanizeTimestamp | reReplaceAll ":00 [+]0000" "" }}{{ end }} (p = {{ printf "%.1g" .Value }}):

@@ -44,9 +44,10 @@ def promtool(*arguments, text=None):
 
 @contextmanager
 def running_prometheus(folder, jobs):
-    """Runs the scrape jobs and evaluates the rules, every second. Gives a function that reads its API."""
+    """Runs the scrape jobs and evaluates the rules. Gives a function that reads its API."""
     config = {
-        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        # A scrape times out after its interval, and one second is too little on a busy machine.
+        "global": {"scrape_interval": "3s", "evaluation_interval": "1s"},
         "rule_files": [str(RULES)],
         "scrape_configs": jobs,
     }

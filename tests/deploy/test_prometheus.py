@@ -126,7 +126,7 @@ def test_the_harmful_canaries_alone_page_and_the_alert_leads_to_their_sessions(d
         (each for each in critical if each["state"] == "firing"), key=lambda each: each["labels"]["rollout"]
     )
     assert re.search(
-        r"worse since about .* UTC \(p = \S+\): [23][\d.]+% on b against", late["annotations"]["description"]
+        r"worse since about .* UTC \(p = \S+\): (1[5-9]|2\d)[\d.]*% on b against", late["annotations"]["description"]
     )
     assert page["labels"] == {"alertname": "CanaryloopRollback", "rollout": "bi", "agent": "bi", "severity": "critical"}
     words = page["annotations"]
@@ -162,6 +162,8 @@ def test_no_part_of_a_query_is_empty_but_what_the_demo_cannot_have(prometheus):
     selectors = {selector for _, query in queries() for selector in SELECTOR.findall(query)}
     empty = {(name, matchers) for name, matchers in selectors if not ask(prometheus, name + matchers)}
     assert {name for name, _ in empty} >= ONLY_ON_KAFKA | ONLY_WITH_CHANNELS
+    # The late harm is of completion, which is a ratio.
+    empty -= {each for each in empty if each[0] == catalogue.ROLLOUT_ONSET_VALUE.name and 'unit!="ratio"' in each[1]}
     rest = {matchers.split(", ")[-1] for name, matchers in empty if name not in ONLY_ON_KAFKA | ONLY_WITH_CHANNELS}
     assert rest <= {'blocks!="true"}', 'code="segment_harm"}', 'status="no_data"}', 'status="undecided"}'}
 

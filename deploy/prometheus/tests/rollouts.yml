@@ -183,9 +183,14 @@ tests:
         eval_time: 4m
         exp_samples: []
 
-  - name: a late harm is told with its own time and values
+  - name: a late harm is told with its own time and values, and before the watched guards
     interval: 1m
     input_series:
+      - {series: 'canaryloop_rollout_status{rollout="r", agent="bi", metric="approval", guard="true", status="worse"}', values: '1'}
+      - {series: 'canaryloop_rollout_watched{rollout="r", agent="bi", metric="approval"}', values: '1'}
+      - {series: 'canaryloop_rollout_p_value{rollout="r", agent="bi", metric="approval"}', values: '0.0002'}
+      - {series: 'canaryloop_rollout_value{rollout="r", agent="bi", metric="approval", unit="ratio", arm="control", version="v1"}', values: '0.8'}
+      - {series: 'canaryloop_rollout_value{rollout="r", agent="bi", metric="approval", unit="ratio", arm="canary", version="v2"}', values: '0.2'}
       - {series: 'canaryloop_rollout_verdict{rollout="r", agent="bi", verdict="rollback"}', values: '1'}
       - {series: 'canaryloop_rollout_info{rollout="r", agent="bi", control="v1", canary="v2"}', values: '1'}
       - {series: 'canaryloop_rollout_status{rollout="r", agent="bi", metric="completion", guard="true", status="worse"}', values: '1'}
@@ -204,6 +209,7 @@ tests:
               summary: Roll back r, the canary of agent bi.
               description: >-
                 completion is proven worse since about 2026-09-14 08:00 UTC (p = 0.001): 30% on v2 against 81% on v1.
+                approval is proven worse (p = 0.0002): 20% on v2 against 80% on v1.
                 The verdict stands until the rollout is closed.
               action: Send the canary's traffic back to control, then run `canaryloop rollout close r --not-promoted`.
               runbook_url: docs/runbook.md#canarylooprollback
