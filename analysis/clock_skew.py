@@ -27,6 +27,7 @@ _WIDEST_SKEW = timedelta(days=2)
 # A slow clock's turns arrive equally late, to within this many seconds.
 _STEADY_SECONDS = 120
 _MOST_READ = 500
+_FAR_MORE, _FEWEST_FOR_A_MEAN = 1.5, 50
 _MEND = "Set that host's clock right, and check that its times carry their zone."
 
 
@@ -133,7 +134,7 @@ def _history_or_skew(
     if matters and _canary_fails_more(connection, replace(nearby, since=first), selection):
         yield ReportWarning.block(
             "clock_skew",
-            f"{count} They fail clearly more than those that count, and they arrived after the start, as they would "
+            f"{count} They do clearly worse than those that count, and they arrived after the start, as they would "
             f"from a host whose clock is behind. {_MEND} To judge them too, count from {first:%Y-%m-%d %H:%M} UTC. "
             "If they are a bad beginning that you mean to discard, decide by hand.",
         )
@@ -221,10 +222,12 @@ def _is_discarded(connection: Connection, selection: Selection, started: Floats,
 
 
 def _canary_fails_more(connection: Connection, left_out: Selection, counted: Selection) -> bool:
-    """Return whether the canary's rows that are left out fail clearly more than its counted ones.
+    """Return whether the canary's rows that are left out fail, last or cost clearly more than its counted ones.
 
     Where control fails as much at those times, the times are to blame.
     """
+    if _canary_takes_more(connection, left_out, counted):
+        return True
     for table in FAILURES:
         canary = read_failure_rates(connection, left_out, table, counted.canary)
         if not canary.failed.any():
@@ -236,6 +239,27 @@ def _canary_fails_more(connection: Connection, left_out: Selection, counted: Sel
             ):
                 return True
     return False
+
+
+def _canary_takes_more(connection: Connection, left_out: Selection, counted: Selection) -> bool:
+    """Return whether the canary's turns that are left out take far more time or money than its others and control's."""
+
+    def means(selection: Selection, version: str) -> Floats:
+        turns, *found = connection.rows(
+            f"""
+            SELECT count(), ifNull(avg(latency_ms), nan), ifNull(avg(cost_usd), nan)
+            {selection.rows("turns")} AND version = {{version:String}}
+            """,
+            version=version,
+            **selection.parameters,
+        )[0]
+        return np.array(found if turns >= _FEWEST_FOR_A_MEAN else [np.nan, np.nan], float)
+
+    own = means(left_out, counted.canary)
+    if np.isnan(own).all():
+        return False
+    usual = np.fmax(means(counted, counted.canary), means(left_out, counted.control))
+    return bool(np.any(own > _FAR_MORE * usual))
 
 
 def _hours(seconds: float) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import humanize
 import numpy as np
 
-from canaryloop.analysis.guards import Guard, completion_margin
+from canaryloop.analysis.guards import JUDGE_MARGIN, Guard, completion_margin
 from canaryloop.analysis.metrics import JUDGE_KEY, SCORE_PREFIX, format_value, metric_named
 from canaryloop.analysis.report import CompletionBasis, MetricResult
 from canaryloop.analysis.samples import Sample
@@ -16,6 +16,8 @@ from canaryloop.signals import FAILURE_SIGNS, SIGNALS
 
 # With fewer visible failures than this, completion says less than a score of the answers does.
 _THIN_FAILURES = 0.01
+# That of a judge that passes four answers in five.
+_JUDGE_VARIANCE = 0.16
 # From this share of declared outcomes on, completion is hardly diluted, and the rate among them says no more.
 _NEARLY_ALL = 0.8
 # So many sessions with next to no evidence are no longer just an early rollout.
@@ -28,9 +30,11 @@ class CompletionEvidence:
     def __init__(self, sessions: Sample, kinds_sent: set[str]) -> None:
         self._sessions, self._kinds = sessions, kinds_sent
         self._tested = sessions.known(sessions.for_tests("completed"))
-        if not self._tested.any():
-            self._tested = sessions.known("completed")
         declared = sessions.known(sessions.for_tests("outcome"))
+        if not self._tested.any():
+            # A warning says why nothing is tested. The evidence is there all the same.
+            self._tested, declared = sessions.known("completed"), sessions.known("outcome")
+        self._declared = declared
         self.declared_share = self._share(declared)
         telling = declared.copy()
         for signal in SIGNALS:
@@ -48,8 +52,11 @@ class CompletionEvidence:
     def mostly_inferred(self) -> bool:
         return self.declared_share < 0.5
 
-    def adjust(self, guards: dict[str, Guard], measured: Collection[str]) -> dict[str, Guard]:
-        """Return the guards with completion's margin undiluted, and with a score in its place where it says little."""
+    def adjust(self, guards: dict[str, Guard], measured: Collection[str], judged_share: float = 0) -> dict[str, Guard]:
+        """Return the guards with completion's margin undiluted, and with a score in its place where it says little.
+
+        `judged_share` is the share of control's sessions that have the judge's score.
+        """
         if "completion" not in guards:
             return guards
         guards, completion = dict(guards), guards["completion"]
@@ -60,7 +67,12 @@ class CompletionEvidence:
         elif not guards.get("declared_completion", completion).holds_promotion:
             del guards["declared_completion"]
         scores = [key for key in guards if key.startswith(SCORE_PREFIX) and key in measured]
-        if scores and self.mostly_inferred and (self._failing < _THIN_FAILURES or not self._is_enough()):
+        says_little = self._failing < _THIN_FAILURES or not self._is_enough()
+        if scores == [JUDGE_KEY] and not says_little:
+            # The time to a proof goes with the variance over the squared margin. The quicker guard decides.
+            size = float(guards["completion"].margin.at(self._failing))
+            says_little = judged_share * JUDGE_MARGIN**2 / _JUDGE_VARIANCE > size**2 / (self._failing + size)
+        if scores and self.mostly_inferred and says_little:
             self._judged_by_score = True
             guards["completion"] = replace(guards["completion"], holds_promotion=False)
             if scores == [JUDGE_KEY]:
@@ -97,10 +109,10 @@ class CompletionEvidence:
         """Return what completion rests on. `declared` is the result of `declared_completion`."""
         if not self._is_measured or not self._tested.any():
             return None
-        inferred = self._tested & ~self._sessions.known(self._sessions.for_tests("outcome"))
+        inferred = self._tested & ~self._declared
         present = int(np.bitwise_or.reduce(self._sessions.known_values("failure_signs")[inferred].astype(np.uint16)))
         signs = [key for key, sign in FAILURE_SIGNS.items() if present & sign.bit and key not in ignored_signs]
-        inference = f"signs of failure ({humanize.natural_list(signs) if signs else 'none so far'})"
+        inference = f"signs of failure ({humanize.natural_list(signs) if signs else 'none that both versions report'})"
         if not inferred.any():
             description = "Completion rests on declared outcomes."
         elif not self.declared_share:

@@ -16,6 +16,7 @@ from canaryloop.analysis.statistics.changes import mended_period
 from canaryloop.analysis.statistics.classic import plain_values
 from canaryloop.analysis.statistics.design import USER_CORRELATION, Design
 from canaryloop.analysis.statistics.trial import Trial
+from canaryloop.signals import SIGNALS
 
 # A table, a field of its rows, that field in words, and the other values that are made of it.
 _FIELDS = (
@@ -26,6 +27,8 @@ _FIELDS = (
 _MOST_MENDS = 3
 # With more sessions than this unpriced, what they cost could change the verdict.
 _MOST_UNPRICED = 0.02
+# The same for sessions whose cost is unknown for any reason, such as one turn that has none.
+_MOST_UNKNOWN = 0.3
 _FEWEST_PRICED = 200
 # Texts, tool calls and `error` come with most rows, so a longer silence is needed to tell a fault from one odd client.
 _OVERDUE_FIELDS = 30
@@ -40,10 +43,10 @@ class Coverage:
     faults: list[str] = field(default_factory=list)
     mends: list[str] = field(default_factory=list)
 
-    def check_fields(self, *, ignores_outcomes: bool) -> None:
+    def check_fields(self, *, skip_outcomes: bool) -> None:
         """Check that the versions have outcomes, costs and latencies on the same share of their rows."""
         for table, expression, noun, made_of_it in _FIELDS:
-            if expression == "outcome" and ignores_outcomes:
+            if expression == "outcome" and skip_outcomes:
                 continue
             sample = self.samples[table]
             has = sample.known(expression)
@@ -82,20 +85,32 @@ class Coverage:
         if "completion" in guards and mostly_inferred:
             self._check_reactions()
 
-    def unpriced_share(self) -> float:
-        """Return the larger of the versions' shares of sessions with tokens and no price, if too many have. Else 0."""
+    def check_costs(self) -> float:
+        """Check that cost is known well enough to guard. Return a version's share of unpriced sessions, if too high."""
         sessions = self.samples["sessions"]
-        unpriced = sessions.flags("unpriced")
-        share = max(each or 0 for each in plain_values(sessions.rows, unpriced))
-        if share <= _MOST_UNPRICED:
+        if unpriced := self._unmended_share(sessions.flags("unpriced"), _MOST_UNPRICED):
+            return unpriced
+        known, tested = sessions.known("cost_usd"), sessions.for_tests("cost_usd") == "cost_usd"
+        if tested and all(sessions.rows.count(known)) and (unknown := self._unmended_share(~known, _MOST_UNKNOWN)):
+            self.faults.append(
+                f"The cost of {unknown:.1%} of a version's sessions is unknown, since a turn of theirs has none. "
+                'Send `"cost_usd": 0` for a turn that uses no model.'
+            )
+        return 0.0
+
+    def _unmended_share(self, lacks_cost: Flags, most: float) -> float:
+        """Return the larger of the versions' shares of sessions that lack a cost, if it is too high and not mended."""
+        sessions = self.samples["sessions"]
+        share = max(each or 0 for each in plain_values(sessions.rows, lacks_cost))
+        if share <= most:
             return 0.0
-        # Prices were added after the last unpriced sessions, if enough have come since on each version.
-        second = int(np.quantile(sessions.seconds[unpriced], 0.99, method="higher")) + 1
+        # Costs were mended after the last sessions that lack one, if enough have come since on each version.
+        second = int(np.quantile(sessions.seconds[lacks_cost], 0.99, method="higher")) + 1
         later = sessions.seconds >= second
-        sizes, left = sessions.rows.count(later), sessions.rows.count(unpriced & later)
-        if any(size < _FEWEST_PRICED or count > _MOST_UNPRICED * size for size, count in zip(sizes, left, strict=True)):
+        sizes, left = sessions.rows.count(later), sessions.rows.count(lacks_cost & later)
+        if any(size < _FEWEST_PRICED or count > most * size for size, count in zip(sizes, left, strict=True)):
             return share
-        self._mend(sessions, ("cost_usd",), second, "Sessions have had a price")
+        self._mend(sessions, ("cost_usd",), second, "Sessions have had a cost")
         return 0.0
 
     def warnings(self) -> Iterator[ReportWarning]:
@@ -121,7 +136,9 @@ class Coverage:
     def _check_silence(self, sample: Sample, reported: Flags, noun: str, most_overdue: float) -> None:
         control, canary = sample.rows.count(reported)
         if control and canary < sample.rows.sizes[1] and checks.overdue(sample.rows, reported) >= most_overdue:
-            self.faults.append(f"The canary {'has stopped sending' if canary else 'sends no'} {noun}, as control does.")
+            self.faults.append(
+                f"The canary {'has stopped sending' if canary else 'sends no'} {noun}, though control does."
+            )
 
     def _check_reactions(self) -> None:
         """Where completion is inferred, a canary that loses its users' reactions looks no worse for it."""
@@ -136,6 +153,10 @@ class Coverage:
                 control, canary = plain_values(sessions.rows, flags)
                 self.faults.append(f"{key} has fallen to {canary:.1%} of the canary's sessions, from {control:.1%}.")
         down = sessions.flags("thumbs_down")
+        others = [each.column for each in SIGNALS if each.sent_as and not each.found_in and not each.is_vote]
+        if not sessions.rows.count(down)[0]:
+            reacted = np.logical_or.reduce([sessions.flags(column) for column in ("thumbs_up", *others)])
+            self._check_silence(sessions, reacted, "feedback or signals", checks.OVERDUE_REPORTS)
         votes = down | sessions.flags("thumbs_up")
         if down.any():
             lost_votes, lost_downs = (-design.sums(trial.tested(flags)).difference for flags in (votes, down))

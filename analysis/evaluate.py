@@ -7,13 +7,16 @@ from datetime import datetime
 from canaryloop.analysis import traffic_warnings, warnings
 from canaryloop.analysis.completion import CompletionEvidence
 from canaryloop.analysis.coverage import Coverage
-from canaryloop.analysis.first_reports import CHANNELS, FirstReports
+from canaryloop.analysis.first_reports import CHANNELS, MIXED, FirstReports
+from canaryloop.analysis.guards import Guard, narrowed
 from canaryloop.analysis.measure import Measurement, MetricSet
+from canaryloop.analysis.metrics import JUDGE_KEY
 from canaryloop.analysis.options import Rules
 from canaryloop.analysis.report import CompletionBasis, ReportWarning, Segment, Verdict
-from canaryloop.analysis.samples import Samples
+from canaryloop.analysis.samples import Sample, Samples
 from canaryloop.analysis.segments import judging, segment_harms
 from canaryloop.analysis.slices import Slice
+from canaryloop.analysis.statistics.classic import plain_values
 from canaryloop.analysis.verdict import decide
 
 
@@ -31,7 +34,9 @@ class Findings:
 def expressions(metric_set: MetricSet, table: str) -> set[str]:
     """Return the SQL expressions that a table's sample must hold."""
     flags = {flag for channel in CHANNELS if channel.table == table for flag in channel.flags}
-    return metric_set.expressions(table) | flags | ({"failure_signs", "unpriced"} if table == "sessions" else set())
+    return (
+        metric_set.expressions(table) | flags | ({"failure_signs", "unpriced", MIXED} if table == "sessions" else set())
+    )
 
 
 def evaluate(
@@ -48,11 +53,11 @@ def evaluate(
     """Test the samples, which this changes. `stored_warnings` gives those that only the store can tell."""
     keys, ignore_time = metric_set.guards.keys(), metric_set.ignore_time
     first_reports, coverage = FirstReports(samples, ignore_time=ignore_time), Coverage(samples, ignore_time)
-    coverage.check_fields(ignores_outcomes=first_reports.ignores_outcomes)
+    coverage.check_fields(skip_outcomes=first_reports.ignores_outcomes or first_reports.declares_only_failures)
     guards_cost = any(metric.unit == "usd" and metric.key in keys for metric in metric_set.metrics)
-    unpriced_share = coverage.unpriced_share() if guards_cost else 0.0
+    unpriced_share = coverage.check_costs() if guards_cost else 0.0
     evidence = CompletionEvidence(samples["sessions"], metric_set.kinds_sent)
-    metric_set = replace(metric_set, guards=evidence.adjust(dict(metric_set.guards), metric_set.measured))
+    metric_set = replace(metric_set, guards=_fitted_guards(samples["sessions"], metric_set, evidence))
 
     with judging(slices, samples, metric_set, rules.alpha) as finish_segments:
         found = list(stored_warnings())
@@ -84,3 +89,13 @@ def evaluate(
     )
     segments = [segment for segment, _ in judged]
     return Findings(verdict, reason, measurements, found, segments, basis, evidence.is_lacking(keys))
+
+
+def _fitted_guards(sessions: Sample, metric_set: MetricSet, evidence: CompletionEvidence) -> dict[str, Guard]:
+    """Return the guards with margins that are not diluted by the sessions that could show nothing."""
+    guards, measured = dict(metric_set.guards), metric_set.measured
+    if "tool_error" in guards and "tool_error" in measured and not guards["tool_error"].holds_promotion:
+        calling = max(share or 0 for share in plain_values(sessions.rows, sessions.flags("steps")))
+        guards["tool_error"] = narrowed(guards["tool_error"], calling)
+    judged = plain_values(sessions.rows, sessions.known(measured[JUDGE_KEY].value))[0] if JUDGE_KEY in measured else 0
+    return evidence.adjust(guards, measured, judged_share=judged or 0)

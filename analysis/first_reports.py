@@ -5,6 +5,7 @@ A canary that is the first to send votes, tool calls, texts or `error` has failu
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import humanize
 import numpy as np
@@ -14,14 +15,35 @@ from canaryloop.analysis.report import ReportWarning
 from canaryloop.analysis.samples import Sample, Samples, time_text
 from canaryloop.analysis.statistics import checks
 from canaryloop.analysis.statistics.arrays import Flags
-from canaryloop.analysis.statistics.design import USER_CORRELATION
+from canaryloop.analysis.statistics.design import USER_CORRELATION, Design
 from canaryloop.signals import FAILURE_SIGNS
 
-# A sign that cannot be compared still holds a promotion if this share of the canary's rows have it.
+MIXED = "toBool(length(versions) > 1)"
+"""SQL for whether a session met several versions. What it reports may come from any of them."""
+
+# A sign that cannot be compared still holds a promotion if this share of the canary's sessions have it.
 _ALARMING = 0.2
 # Where few outcomes say how sessions went, less of a sign of failure is enough, and far less of thumbs-downs beside a
 # control whose users do vote.
 _ALARMING_FAILURES, _ALARMING_AMONG_VOTERS = 0.12, 0.02
+# So does a share that is this much higher among this many of its latest sessions.
+_LATELY_MORE, _LATEST_SESSIONS = 0.15, 100
+# So few of control's rows, at so small a part of the canary's rate, are strays and no sign that control reports.
+# Feedback is rare on a healthy control, so less of it is taken for a stray.
+_MOST_STRAYS, _MOST_STRAY_FEEDBACK, _STRAY_PART = 5, 1, 1 / 20
+
+
+class _Span(NamedTuple):
+    """The seconds in which both versions report something, with both ends included."""
+
+    first: float = 0
+    last: float = np.inf
+
+    def holds(self, sample: Sample) -> Flags:
+        return (sample.seconds >= self.first) & (sample.seconds <= self.last)
+
+
+_ALWAYS, _NEVER = _Span(), _Span(np.inf)
 
 
 @dataclass(frozen=True)
@@ -33,6 +55,7 @@ class Channel:
     flags: tuple[str, ...]
     """A row reports it if any of these is true."""
     metrics: tuple[str, ...]
+    most_strays: int = _MOST_STRAYS
 
     def reported(self, samples: Samples) -> Flags:
         reported: Flags = np.logical_or.reduce([samples[self.table].flags(each) for each in self.flags])
@@ -42,10 +65,12 @@ class Channel:
 QUESTIONS = Channel("questions", "sessions", ("asked",), ("pushback", "reask"))
 ANSWERS = Channel("answers", "sessions", ("answered",), ("non_answer",))
 TOOLS = Channel("tool calls", "sessions", ("tools_sent",), ("tool_error", "steps"))
-ERRORS = Channel("the field `error`", "turns", ("error_sent",), ("error",))
-_THUMBS_DOWN = Channel("thumbs-downs", "sessions", ("thumbs_down",), ("thumbs_down", "approval"))
-_THUMBS_UP = Channel("thumbs-ups", "sessions", ("thumbs_up",), ("approval",))
-_FEEDBACK = Channel("feedback", "sessions", ("thumbs_up", "thumbs_down", "correction"), ("correction",))
+ERRORS = Channel("`error`", "turns", ("error_sent",), ("error",))
+_THUMBS_DOWN = Channel("thumbs-downs", "sessions", ("thumbs_down",), ("thumbs_down", "approval"), _MOST_STRAY_FEEDBACK)
+_THUMBS_UP = Channel("thumbs-ups", "sessions", ("thumbs_up",), ("approval",), _MOST_STRAY_FEEDBACK)
+_FEEDBACK = Channel(
+    "feedback", "sessions", ("thumbs_up", "thumbs_down", "correction"), ("correction",), _MOST_STRAY_FEEDBACK
+)
 CHANNELS = (QUESTIONS, ANSWERS, TOOLS, ERRORS, _THUMBS_DOWN, _THUMBS_UP, _FEEDBACK)
 
 
@@ -54,146 +79,196 @@ class FirstReports:
 
     def __init__(self, samples: Samples, *, ignore_time: bool) -> None:
         self._samples, self._sessions, self._ignore_time = samples, samples["sessions"], ignore_time
-        self._left_out: list[tuple[str, str, float]] = []
-        """A metric's key, why it is not compared, and the second from which it is."""
-        self.ignores_outcomes = False
-        for channel in CHANNELS:
-            self._align(channel)
-        self._align_voting()
-        self._align_completion()
+        self._left_out: list[tuple[str, str, _Span]] = []
+        """A metric's key, why it is not compared, and the span in which it is."""
+        self.ignores_outcomes = self.declares_only_failures = False
+        if all(self._sessions.rows.sizes) or all(samples["turns"].rows.sizes):
+            for channel in CHANNELS:
+                self._align(channel)
+            self._align_voting()
+            self._align_completion()
 
     @property
     def ignored_signs(self) -> set[str]:
         """The keys of the metrics that are not compared at all."""
-        return {key for key, _, second in self._left_out if second == np.inf}
+        return {key for key, _, span in self._left_out if span == _NEVER}
 
     def warnings(self, guards: Collection[str], *, mostly_inferred: bool) -> Iterator[ReportWarning]:
         """Yield a note on what is left out, and a block if the canary has much of a sign that is left out."""
-        by_cause: dict[tuple[str, float], list[str]] = {}
-        alarms = []
-        for key, cause, second in self._left_out:
+        sessions, left_out = self._sessions, []
+        for key, cause, span in self._left_out:
             if key in guards or (key in FAILURE_SIGNS and "completion" in guards):
-                share, count = self._unseen(key, second)
-                if count >= checks.OVERDUE_REPORTS:
-                    by_cause.setdefault((cause, second), []).append(key)
-                    if share > self._alarming(key, mostly_inferred):
-                        alarms.append(f"{cause}, so the canary's {key} of {share:.1%} cannot be compared.")
+                left_out.append((key, cause, span, self._sessions_with(key) & ~span.holds(sessions)))
         if self.ignores_outcomes:
-            failed = self._sessions.known("outcome") & ~self._sessions.flags("outcome")
-            share = self._sessions.rows.count(failed)[1] / self._sessions.rows.sizes[1]
-            by_cause["Only the canary declares outcomes", np.inf] = ["its outcomes"]
-            if share > _ALARMING:
-                alarms.append(
-                    f"Only the canary declares outcomes, and {share:.1%} of its sessions are declared failed."
-                )
+            failed = sessions.known("outcome") & ~sessions.flags("outcome")
+            left_out.append(("failed outcomes", "Only the canary declares outcomes", _NEVER, failed))
+        by_cause: dict[tuple[str, _Span], list[str]] = {}
+        alarms = []
+        for key, cause, span, unseen in left_out:
+            if sessions.rows.count(unseen)[1] >= checks.OVERDUE_REPORTS:
+                by_cause.setdefault((cause, span), []).append(key)
+                if where := _alarming_part(sessions, unseen, self._alarming(key, mostly_inferred)):
+                    alarms.append(f"{cause}, so {key} in {where} cannot be compared.")
         if alarms:
             advice = "Have both versions report the same things, or decide by hand."
             yield ReportWarning.block("missing_signal", " ".join([*alarms, advice]))
         elif by_cause:
             notes = (
-                f"{cause}, so the tests leave out {humanize.natural_list(keys)}{' until then' * (second < np.inf)}."
-                for (cause, second), keys in by_cause.items()
+                f"{cause}, so the tests leave out {humanize.natural_list(keys)}{' at other times' * (span != _NEVER)}."
+                for (cause, span), keys in by_cause.items()
             )
             yield ReportWarning.note("first_reported", " ".join(notes))
 
     def _align(self, channel: Channel) -> None:
         sample, reported = self._samples[channel.table], channel.reported(self._samples)
+        if not reported.any() or not all(sample.rows.sizes) or self._silence_is_real(channel, reported):
+            return
+        reported = _without_strays(sample, reported, channel.table, channel.most_strays)
         control, canary = sample.rows.count(reported)
-        if not (control or canary) or not all(sample.rows.sizes) or self._silence_is_real(channel, reported):
-            return
         if not control:
-            cause, second = f"Only the canary reports {channel.noun}", np.inf
-        elif not canary and channel is ANSWERS:
-            cause, second = f"Only control reports {channel.noun}", np.inf
-        elif canary and not self._ignore_time and (second := _late_start(sample, reported, alone=channel is ANSWERS)):
-            cause = f"The versions have both reported {channel.noun} only since {time_text(second)}"
+            cause, span = f"Only the canary reports {channel.noun}", _NEVER
+        elif not canary:
+            # Any other silence of the canary flatters it, and is a fault of coverage.
+            cause, span = f"Only control reports {channel.noun}", _NEVER if channel is ANSWERS else _ALWAYS
         else:
-            return
-        keys = list(channel.metrics)
-        if channel is TOOLS and not np.any(sample.flags("handoff") & ~sample.rows.canary & (sample.seconds < second)):
-            # Control's handoffs may be calls of a tool.
-            keys.append("handoff")
-        for key in keys:
-            self._leave_out(key, cause, second)
+            span = _ALWAYS if self._ignore_time else _common_span(sample, reported, alone=channel is ANSWERS)
+            ends = [
+                f"{word} {time_text(end)}"
+                for word, end in zip(("since", "until"), span, strict=True)
+                if 0 < end < np.inf
+            ]
+            cause = f"The versions have both reported {channel.noun} only {' and '.join(ends)}"
+        if span != _ALWAYS:
+            keys = list(channel.metrics)
+            # Where control has no handoffs without its tool calls, they are calls of a tool.
+            if channel is TOOLS and self._only_canary_has(sample.flags("handoff") & ~span.holds(sample)):
+                keys.append("handoff")
+            for key in keys:
+                self._leave_out(key, cause, span)
+        elif channel in (QUESTIONS, TOOLS) and control and canary and self._share_differs(reported):
+            # A version that sends these with fewer of its sessions would show fewer of their failures.
+            for key in channel.metrics:
+                if key != "steps":
+                    sample.restrict_tests(metric_named(key).value, rows=reported)
 
     def _silence_is_real(self, channel: Channel, reported: Flags) -> bool:
         """Whether control may report nothing because nothing happens to it."""
         if channel is ERRORS:
             turns = self._samples["turns"]
             return not turns.rows.count(reported & ~turns.flags("failed"))[1]
+        if channel is not _THUMBS_DOWN or not (found := self._design_for(self._sessions.flags("thumbs_up"))):
+            return False
         # Where the canary's voters have turned from up to down, its thumbs-downs are no new button.
-        return channel is _THUMBS_DOWN and self._thumbs_up_changed(fell=True)
+        design, thumbs_up = found
+        return design.sums(thumbs_up).difference < 0 and checks.coverage_differs(design, thumbs_up)
 
     def _align_voting(self) -> None:
         """Where many more users vote either way on the canary, only `approval` can compare the votes."""
-        if all(self._sessions.rows.count(self._sessions.flags("thumbs_up"))) and self._thumbs_up_changed(fell=False):
-            self._leave_out("thumbs_down", "Many more of the canary's users vote", np.inf)
-
-    def _thumbs_up_changed(self, *, fell: bool) -> bool:
-        sessions = self._sessions
-        thumbs_up, trial = sessions.flags("thumbs_up"), sessions.trial(ignore_time=self._ignore_time)
-        design = trial.design(USER_CORRELATION) if thumbs_up.any() else None
-        if design is None:
-            return False
-        sums = design.sums(trial.tested(thumbs_up))
-        return checks.has_fallen(sums, 0.9) if fell else checks.has_risen(sums, 1.3)
-
-    def _leave_out(self, key: str, cause: str, second: float) -> None:
-        metric = metric_named(key)
-        sample = self._samples[metric.table]
-        earlier = sample.seconds < second
-        if key != "handoff" or np.any(sample.flags(metric.value) & earlier):
-            sample.restrict_tests(metric.value, rows=~earlier)
-            self._left_out.append((key, cause, second))
+        thumbs_up = self._sessions.flags("thumbs_up")
+        if self._only_canary_has(thumbs_up) or not (found := self._design_for(thumbs_up)):
+            return
+        if checks.has_risen(found[0].sums(found[1]), 1.3):
+            self._leave_out("thumbs_down", "Many more of the canary's users vote", _NEVER)
 
     def _align_completion(self) -> None:
         sessions = self._sessions
-        declared = sessions.known("outcome")
-        control, canary = sessions.rows.count(declared)
-        self.ignores_outcomes = bool(canary and not control and sessions.rows.sizes[0])
-        cuts = [(FAILURE_SIGNS[key].bit, second) for key, _, second in self._left_out if key in FAILURE_SIGNS]
+        declared, completed = sessions.known("outcome"), sessions.flags("outcome")
+        on_control, on_canary = sessions.rows.count(declared)
+        control_size, canary_size = sessions.rows.sizes
+        # Outcomes that are sent only on failure are like errors that are sent only when they happen.
+        self.declares_only_failures = not completed.any() and on_canary * control_size > on_control * canary_size
+        self.ignores_outcomes = bool(control_size and completed.any() and self._only_canary_has(declared, _MOST_STRAYS))
+        cuts = [(FAILURE_SIGNS[key].bit, span) for key, _, span in self._left_out if key in FAILURE_SIGNS]
         if not cuts and not self.ignores_outcomes:
             return
         signs = sessions.known_values("failure_signs").astype(np.uint16)
-        for bit, second in cuts:
-            signs[sessions.seconds < second] &= ~np.uint16(bit)
+        for bit, span in cuts:
+            signs[~span.holds(sessions)] &= ~np.uint16(bit)
         if self.ignores_outcomes:
             sessions.restrict_tests("outcome", rows=np.zeros_like(declared))
             sessions.restrict_tests("completed", values=signs == 0)
         else:
-            sessions.restrict_tests("completed", values=np.where(declared, sessions.flags("outcome"), signs == 0))
+            sessions.restrict_tests("completed", values=np.where(declared, completed, signs == 0))
 
-    def _unseen(self, key: str, second: float) -> tuple[float, int]:
-        """Return the share and the number of the canary's rows that have a sign and are left out of its test."""
+    def _leave_out(self, key: str, cause: str, span: _Span) -> None:
         metric = metric_named(key)
         sample = self._samples[metric.table]
+        sample.restrict_tests(metric.value, rows=span.holds(sample))
+        self._left_out.append((key, cause, span))
+
+    def _only_canary_has(self, flags: Flags, most_strays: int = _MOST_STRAY_FEEDBACK) -> bool:
+        control, canary = self._sessions.rows.count(_without_strays(self._sessions, flags, "sessions", most_strays))
+        return bool(canary and not control)
+
+    def _design_for(self, flags: Flags) -> tuple[Design, Flags] | None:
+        """Return the sessions' design and the flags of its rows, if there are both."""
+        trial = self._sessions.trial(ignore_time=self._ignore_time)
+        design = trial.design(USER_CORRELATION) if flags.any() else None
+        return None if design is None else (design, trial.tested(flags))
+
+    def _share_differs(self, flags: Flags) -> bool:
+        """Whether one version has the flag on a third more of its sessions than the other, and provably on more."""
+        rows = self._sessions.rows
+        low, high = sorted(count / size for count, size in zip(rows.count(flags), rows.sizes, strict=True))
+        found = self._design_for(flags) if high > low * 4 / 3 else None
+        return found is not None and checks.coverage_differs(*found)
+
+    def _sessions_with(self, key: str) -> Flags:
+        """Return a mask of the sessions that are seen to have a sign of failure."""
+        sessions, metric = self._sessions, metric_named(key)
+        if metric.table == "turns":
+            ending: Flags = sessions.known_values("failure_signs").astype(np.uint16) & FAILURE_SIGNS[key].bit != 0
+            return ending
         if metric.better == "higher" or metric.unit != "share":
-            return 0.0, 0
+            return np.zeros_like(sessions.rows.canary)
         # A version that sends no answers has no non-answers to be seen.
-        seen = sample.flags(metric.value) & (sample.flags("answered") if key in ANSWERS.metrics else True)
-        count = sample.rows.count(seen & (sample.seconds < second))[1]
-        return count / sample.rows.sizes[1], count
+        return sessions.flags(metric.value) & (sessions.flags("answered") if key in ANSWERS.metrics else True)
 
     def _alarming(self, key: str, mostly_inferred: bool) -> float:
         if not mostly_inferred or key not in FAILURE_SIGNS:
             return _ALARMING
-        ups, downs = (self._sessions.rows.count(self._sessions.flags(kind))[0] for kind in ("thumbs_up", "thumbs_down"))
-        return _ALARMING_AMONG_VOTERS if key == "thumbs_down" and ups and not downs else _ALARMING_FAILURES
+        up, down = (self._sessions.flags(kind) for kind in ("thumbs_up", "thumbs_down"))
+        among_voters = (
+            key == "thumbs_down" and self._only_canary_has(down) and up.any() and not self._only_canary_has(up)
+        )
+        return _ALARMING_AMONG_VOTERS if among_voters else _ALARMING_FAILURES
 
 
-def _late_start(sample: Sample, reported: Flags, *, alone: bool) -> int:
-    """Return the second of a version's first report, if chance cannot explain its silence before that. Otherwise 0.
+def _without_strays(sample: Sample, reported: Flags, table: str, most_strays: int) -> Flags:
+    """Return the reports, less control's where those are all strays or are in sessions that also met the canary."""
+    rows = sample.rows
+    own, canary = rows.count(reported & (rows.canary | ~sample.flags(MIXED)) if table == "sessions" else reported)
+    silent = own <= most_strays and own * rows.sizes[1] <= _STRAY_PART * canary * rows.sizes[0]
+    return reported & rows.canary if canary and silent else reported
+
+
+def _common_span(sample: Sample, reported: Flags, *, alone: bool) -> _Span:
+    """Return the span from either version's first report to control's last, where chance cannot explain the rest.
 
     The other version must have reported meanwhile, unless a silence matters even `alone`.
     """
-    rows, start = sample.rows, 0
-    for canary, count in enumerate(rows.count(reported)):
-        if count == rows.sizes[canary]:
-            continue
-        first = int(sample.seconds.compress(reported & (rows.canary == bool(canary))).min())
-        earlier = sample.seconds < first
-        silent, others = rows.count(earlier)[canary], rows.count(reported & earlier)[not canary]
-        due = silent * count / (rows.sizes[canary] - silent)
-        if due >= checks.OVERDUE_REPORTS and (alone or others >= checks.OVERDUE_REPORTS):
-            start = max(start, first)
-    return start
+    rows, counts, span = sample.rows, sample.rows.count(reported), _ALWAYS
+
+    def is_silence(during: Flags, canary: bool) -> bool:
+        silent, others = rows.count(during)[canary], rows.count(reported & during)[not canary]
+        due = silent * counts[canary] / (rows.sizes[canary] - silent)
+        return due >= checks.OVERDUE_REPORTS and (alone or others >= checks.OVERDUE_REPORTS)
+
+    for canary in (False, True):
+        if counts[canary] < rows.sizes[canary]:
+            seconds = sample.seconds.compress(reported & (rows.canary == canary))
+            first, last = int(seconds.min()), int(seconds.max())
+            if is_silence(sample.seconds < first, canary):
+                span = span._replace(first=max(span.first, first))
+            if not canary and is_silence(sample.seconds > last, canary):
+                span = span._replace(last=last)
+    return span
+
+
+def _alarming_part(sessions: Sample, unseen: Flags, most: float) -> str:
+    """Return how many of the canary's sessions have a sign, in words, if that is too many in all or lately."""
+    own, seconds = unseen[sessions.rows.canary], sessions.seconds[sessions.rows.canary]
+    if own.mean() > most:
+        return f"{own.mean():.1%} of the canary's sessions"
+    lately = own[np.argsort(seconds, kind="stable")[-_LATEST_SESSIONS:]].mean()
+    return f"{lately:.0%} of the canary's latest sessions" if lately > most + _LATELY_MORE else ""

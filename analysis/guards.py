@@ -1,7 +1,7 @@
 """The guards of a comparison: each one's margin, its part of alpha, and whether a promotion waits for its proof."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from canaryloop.analysis.metrics import DEFAULT_GUARDS, JUDGE_KEY, Metric, metric_named
 from canaryloop.analysis.options import Rules
@@ -9,8 +9,8 @@ from canaryloop.analysis.statistics.bounds import Margin, Risk
 
 SMALLEST_COST_MARGIN = 0.0001
 JUDGE_MARGIN = 0.05
-# A sign of failure has risen far when it is half as common again, or this many points more common.
-_SIGN_RISE, _WIDEST_SIGN_MARGIN = 0.5, 0.1
+# A sign of failure has risen far when it is half as common again.
+_SIGN_RISE = 0.5
 # Only a large rise in a sign rolls back, which needs little of alpha. All of them together take about one guard's.
 _SIGN_WEIGHT = 1 / 8
 # Completion's margin is whole where control shows this share of failures. Below it, the margin shrinks in proportion.
@@ -33,6 +33,9 @@ def choose_guards(rules: Rules, *, calibrated_judge: bool = False) -> dict[str, 
     """Return the guards that the rules name, by key. A calibrated judge's score is one of the default guards."""
     margins = rules.guard_margins()
     guards = {key: guard_on(metric_named(key), margins.get(key)) for key in rules.guard_keys()}
+    if not any(guard.holds_promotion for guard in guards.values()):
+        # Signs that are named as the only guards are what a promotion is to prove.
+        guards |= {key: replace(guard, holds_promotion=True) for key, guard in guards.items() if key not in margins}
     if calibrated_judge and guards.keys() >= set(DEFAULT_GUARDS):
         guards.setdefault(JUDGE_KEY, Guard(Margin(JUDGE_MARGIN, JUDGE_MARGIN), holds_promotion=False))
     return guards
@@ -42,11 +45,17 @@ def guard_on(metric: Metric, margin: float | None) -> Guard:
     """Return a metric's guard. Only a sign of failure can go without a margin, and is then watched."""
     if margin is None:
         assert metric.least_margin
-        widest = metric.least_margin if metric.better == "higher" else _WIDEST_SIGN_MARGIN
-        return Guard(Margin(metric.least_margin, widest, _SIGN_RISE), holds_promotion=False, weight=_SIGN_WEIGHT)
+        return Guard(
+            Margin(metric.least_margin, metric.widest_margin, _SIGN_RISE), holds_promotion=False, weight=_SIGN_WEIGHT
+        )
     if metric.relative_margin:
         return Guard(Margin(SMALLEST_COST_MARGIN if metric.unit == "usd" else 0, share=margin), metric.holds_promotion)
     return Guard(Margin(margin, margin), metric.holds_promotion)
+
+
+def narrowed(guard: Guard, share: float) -> Guard:
+    """Return the guard of a sign that only this share of sessions can have, with its least margin in proportion."""
+    return replace(guard, margin=replace(guard.margin, least=max(guard.margin.least * share, _SMALLEST_MARGIN)))
 
 
 def completion_margin(margin: float, *, declared: float, telling: float, failing: float) -> Margin:

@@ -34,6 +34,8 @@ class Metric:
     """Set on the main guards. Money and time take it as a share of control's value."""
     least_margin: float | None = None
     """Set on the signs of failure, which are watched by default with a margin that follows control's rate."""
+    widest_margin: float = 0.1
+    """The most that such a margin may be."""
     holds_promotion: bool = True
     """Whether a promotion waits for proof that the metric is within a margin that was given for it."""
     correlation: float = USER_CORRELATION
@@ -125,6 +127,7 @@ METRICS = (
         "higher",
         needs=("outcome",),
         least_margin=0.03,
+        widest_margin=0.03,
     ),
     Metric(
         "approval",
@@ -132,7 +135,7 @@ METRICS = (
         "if(thumbs_up OR thumbs_down, NOT thumbs_down, NULL)",
         "higher",
         needs=("thumbs_up",),
-        least_margin=0.1,
+        least_margin=0.03,
     ),
     Metric(
         "feedback_coverage",

@@ -105,6 +105,7 @@ def shared_sessions(connection: Connection, session_ids: SessionIds, recent: Rec
     """Yield one warning for all the session ids that hide a part of the recent traffic."""
     faults = [
         *_folded(connection, session_ids, recent),
+        *_folded_in_small_groups(connection, recent),
         *_repeated_turn_ids(connection, recent),
         *_lost_reactions(connection, session_ids, recent),
         *_failure_path(connection, recent),
@@ -136,6 +137,35 @@ def _folded(connection: Connection, session_ids: SessionIds, recent: RecentTraff
             yield (
                 f"{hidden:,} recent turns{whose} on {version!r} are folded under the session id {names}, so their "
                 "sessions are not counted. If that id means no session, list it in placeholder_sessions."
+            )
+
+
+def _folded_in_small_groups(connection: Connection, recent: RecentTraffic) -> Iterator[str]:
+    """An id made of the minute or the host folds a few users at a time. Group chats would do so on control too."""
+    selection = recent.selection
+    # `users` is never lowered, so the latest row of each session has its highest.
+    rows = connection.rows(
+        f"""
+        SELECT version, sum(most - 1), min(session_id)
+        FROM (
+            SELECT session_id, any(version) AS version, max(users) AS most
+            FROM (SELECT * {selection.rows("sessions", final=False)} AND users > 1)
+            GROUP BY session_id
+        )
+        WHERE most < {_MANY}
+        GROUP BY version
+        """,
+        **selection.parameters,
+    )
+    found = {version: (hidden, example) for version, hidden, example in rows}
+    if selection.canary in found:
+        hidden, example = found[selection.canary]
+        control, canary = (recent.count("sessions", version) for version in (selection.control, selection.canary))
+        expected = found.get(selection.control, (0, ""))[0] * canary / max(control, 1)
+        if hidden >= 2 * _MANY and is_too_many(hidden - 2 * expected, canary):
+            yield (
+                f"{hidden:,} recent users on {selection.canary!r} are folded into other users' sessions, such as "
+                f"{_named([example])}, which control's are not."
             )
 
 

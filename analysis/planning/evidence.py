@@ -1,6 +1,6 @@
 """The evidence of quality that a plan expects, and what the verdict's own rules make of it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ from propcache import cached_property
 from canaryloop.analysis.columns import Columns, known_name
 from canaryloop.analysis.completion import CompletionEvidence
 from canaryloop.analysis.guards import Guard
+from canaryloop.analysis.metrics import JUDGE_KEY
+from canaryloop.analysis.planning.paths import Baseline
 from canaryloop.analysis.planning.traffic import Crowd
 from canaryloop.analysis.samples import Sample
 from canaryloop.analysis.statistics.arrays import Flags
@@ -69,10 +71,11 @@ class Evidence:
         on_control, _ = crowd.users_with(self.telling)
         return np.minimum(on_control, self.telling * crowd.canary_sessions) >= FEWEST_USERS - 0.5
 
-    def ruling(self, guards: Mapping[str, Guard], measured: Collection[str], *, enough: bool) -> Ruling:
+    def ruling(self, guards: Mapping[str, Guard], measured: Mapping[str, Baseline], *, enough: bool) -> Ruling:
         """Return how these guards judge a rollout, once its evidence is `enough` or before that."""
         evidence = _ExpectedEvidence(self._typical_sessions, {"outcome"} if self.telling else set(), enough=enough)
-        adjusted = evidence.adjust(dict(guards), measured)
+        judged_share = measured[JUDGE_KEY].coverage if JUDGE_KEY in measured else 0
+        adjusted = evidence.adjust(dict(guards), measured, judged_share)
         return Ruling({key: guard for key, guard in adjusted.items() if key in measured}, evidence.shortfall(guards))
 
     @cached_property

@@ -86,7 +86,7 @@ def test_a_calibrated_judges_score_is_evidence_and_guards(store, passing, calibr
     events = both(1000)
     for version, rate in ((CONTROL, 90), (CANARY, passing)):
         events += [score("judge", number * 37 % 100 < rate, f"{version}-{number}") for number in range(1000)]
-        events += few_outcomes(version, 1000, 40, 0.9)[: 25 * calibrated]
+        events += few_outcomes(version, 1000, 10, 0.8) if calibrated else []
     report_on(store, events)
     report = assess(store, SETTINGS, Question(AGENT, CONTROL, CANARY, Options(), calibrated_judge=calibrated), NOW)
     assert (report.verdict, report.metrics["score:judge"].guard) == (verdict, calibrated)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.analysis.given import CANARY, CONTROL, at, read_report, report_on, sessions
+from tests.analysis.given import CANARY, CONTROL, at, read_report, report_on, sessions, turn
 
 COUNT = 2000
 HEALTHY = {"completed": 0.98, "cost_usd": 0.01, "latency_ms": 100}
@@ -73,3 +73,51 @@ def test_canary_sessions_from_before_control_began_are_counted_and_hold_if_they_
     report = report_on(store, sessions(CONTROL, COUNT, **HEALTHY) + sessions(CANARY, COUNT, **HEALTHY) + early)
     assert outcome_of(report) == (verdict, [("untested_traffic", verdict == "wait")])
     assert "300 of the canary's 2,300 turns" in report.warnings[0].message
+
+
+def test_cost_is_not_proven_on_a_minority_of_sessions(store):
+    fields = HEALTHY | {"cost_usd": lambda number: None if number % 3 else 0.01}
+    report = report_on(store, sessions(CONTROL, COUNT, **fields) + sessions(CANARY, COUNT, **fields))
+    assert outcome_of(report) == ("wait", [("missing_signal", True)])
+    assert report.reason.startswith("The cost of 66.")
+
+
+def test_a_gap_in_outcomes_is_not_called_a_lack_of_evidence(store):
+    control = [
+        each
+        for each in sessions(CONTROL, COUNT, **HEALTHY)
+        if each["type"] != "outcome" or each["session_id"][-1] != "7"
+    ]
+    report = report_on(store, control + sessions(CANARY, COUNT, **HEALTHY))
+    assert (report.verdict, report.lacks_evidence, "quickest way" in report.reason) == ("wait", False, False)
+    assert report.completion_basis.declared_share == pytest.approx(0.95)
+
+
+@pytest.mark.parametrize(
+    ("change", "verdict"), [({}, "promote"), ({"latency_ms": 9000}, "wait"), ({"cost_usd": 1}, "wait")]
+)
+def test_a_slow_or_costly_host_whose_clock_is_behind_holds_a_promotion(store, change, verdict):
+    behind = sessions("host", 200, first_minute=-700, **HEALTHY | change)
+    behind = [each | {"version": CANARY} if "version" in each else each for each in behind]
+    events = sessions(CONTROL, COUNT, **HEALTHY) + sessions(CANARY, COUNT, **HEALTHY) + behind
+    assert outcome_of(report_on(store, events, since=at(0))) == (verdict, [("clock_skew", verdict == "wait")])
+
+
+@pytest.mark.parametrize(("folding", "verdict"), [((CANARY,), "wait"), ((CONTROL, CANARY), "promote")])
+def test_users_who_are_folded_a_few_at_a_time_on_the_canary_alone_hold_a_promotion(store, folding, verdict):
+    events = sessions(CONTROL, COUNT, **HEALTHY) + sessions(CANARY, COUNT, **HEALTHY)
+    events += [
+        turn(
+            f"{version}-{number // 5 * 25}",
+            f"guest-{number}",
+            1.5 * number + 1,
+            version=version,
+            user_id=f"{version}-guest-{number}",
+            cost_usd=0,
+            latency_ms=100,
+        )
+        for version in folding
+        for number in range(400)
+    ]
+    report = report_on(store, events)
+    assert (report.verdict, "folded into other users' sessions" in report.reason) == (verdict, verdict == "wait")

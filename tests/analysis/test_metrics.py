@@ -8,7 +8,8 @@ def manual_row(metric):
     margin = metric.default_margin
     shown = "" if margin is None else f"{margin:.0%}" if metric.relative_margin else f"{margin * 100:g} points"
     if metric.least_margin:
-        shown = f"watched: {metric.least_margin * 100:g} points{' or more' * (metric.better == 'lower')}"
+        ends = dict.fromkeys(f"{end * 100:g}" for end in (metric.least_margin, metric.widest_margin))
+        shown = f"watched: {' to '.join(ends)} points"
     return f"| `{metric.key}` | {metric.meaning} | {metric.better} | {shown} | {', '.join(metric.needs)} |"
 
 

@@ -2,7 +2,18 @@
 
 import pytest
 
-from tests.analysis.given import CANARY, CONTROL, every, reactions, read_report, report_on, sessions, turn
+from tests.analysis.given import (
+    CANARY,
+    CONTROL,
+    every,
+    feedback,
+    outcome,
+    reactions,
+    read_report,
+    report_on,
+    sessions,
+    turn,
+)
 
 COUNT = 1000
 HEALTHY = {"completed": 1, "cost_usd": 0.01}
@@ -100,7 +111,7 @@ def test_errors_that_are_sent_only_when_they_happen_roll_back_against_a_control_
 def test_the_first_to_report_a_sign_is_not_promoted_with_much_of_it(store):
     report = report_on(store, version(CONTROL) + version(CANARY, tools=every(2, FAILED_CALL, CALL)))
     assert (report.verdict, codes(report)) == ("wait", ["missing_signal"])
-    assert "the canary's tool_error of 50.0% cannot be compared" in report.reason
+    assert "tool_error in 50.0% of the canary's sessions cannot be compared" in report.reason
 
 
 def test_the_first_to_report_tool_calls_is_not_rolled_back_for_its_handoff_tool(store):
@@ -131,7 +142,7 @@ def test_a_canary_on_which_more_users_vote_alike_is_not_rolled_back(store):
 
 @pytest.mark.parametrize(
     ("fields", "words"),
-    [({"error": False}, "the field `error`"), ({"tools": CALL}, "tool calls"), ({"question": "Why?"}, "questions")],
+    [({"error": False}, "`error`"), ({"tools": CALL}, "tool calls"), ({"question": "Why?"}, "questions")],
 )
 def test_a_canary_that_stops_reporting_what_a_guard_is_made_of_waits(store, fields, words):
     first_half = {name: lambda number, value=value: value if number < 400 else None for name, value in fields.items()}
@@ -143,3 +154,69 @@ def test_a_canary_that_loses_its_thumbs_downs_is_not_promoted_on_inferred_comple
     events = sessions(CONTROL, COUNT) + reactions("thumbs_down", CONTROL, COUNT, 0.1) + sessions(CANARY, COUNT)
     report = report_on(store, events)
     assert (report.verdict, "sends no thumbs-downs" in report.reason) == ("wait", True)
+
+
+@pytest.mark.parametrize("key", FIRSTS)
+@pytest.mark.parametrize("mixed", [1, 20])
+def test_sessions_that_move_to_the_canary_do_not_make_control_a_reporter(store, key, mixed):
+    moved = {"version": CANARY, "cost_usd": 0, "error": False, "tools": CALL} | TEXTS
+    events = version(CONTROL) + FIRSTS[key](CANARY)
+    for number in range(0, COUNT, COUNT // mixed):
+        name, minute = f"{CONTROL}-{number}", 600 * number / COUNT
+        events += [turn(name, "2", minute + 1, **moved), feedback("thumbs_down", name, "2")]
+    assert report_on(store, events).verdict != "rollback"
+
+
+def test_a_stray_report_does_not_make_control_a_reporter(store):
+    control = version(CONTROL, error=lambda number: False if number == 3 else None)
+    assert report_on(store, control + FIRSTS["error"](CANARY)).verdict == "promote"
+
+
+def test_the_first_to_report_errors_is_not_promoted_once_its_latest_sessions_fail(store):
+    report = report_on(store, version(CONTROL) + version(CANARY, error=lambda number: number >= COUNT - 60))
+    assert (report.verdict, "error in 60% of the canary's latest sessions" in report.reason) == ("wait", True)
+
+
+def test_a_canary_is_not_rolled_back_because_control_stops_reporting(store):
+    calls = every(10, FAILED_CALL, CALL)
+    control = version(CONTROL, tools=lambda number: calls(number) if number < 600 else None)
+    assert report_on(store, control + version(CANARY, tools=calls)).verdict == "promote"
+
+
+@pytest.mark.parametrize("control_calls", [1, 25])
+def test_a_failing_tool_rolls_back_however_few_sessions_report_or_call_it(store, control_calls):
+    def tools(one_in, failing):
+        return lambda number: None if number % one_in else FAILED_CALL if number // one_in % 40 < failing else CALL
+
+    events = sessions(CONTROL, 3000, **HEALTHY, tools=tools(control_calls, 1))
+    assert report_on(store, events + sessions(CANARY, 3000, **HEALTHY, tools=tools(25, 16))).verdict == "rollback"
+
+
+def test_outcomes_that_are_sent_only_on_failure_roll_back_against_a_control_that_has_none(store):
+    failures = [outcome(f"{CANARY}-{number}", False) for number in range(0, COUNT, 6)]
+    assert report_on(store, sessions(CONTROL, COUNT) + sessions(CANARY, COUNT) + failures).verdict == "rollback"
+
+
+def test_more_voters_do_not_hide_far_more_thumbs_downs(store):
+    events = []
+    for name, up, down in ((CONTROL, 0.2, 0.006), (CANARY, 0.28, 0.036)):
+        events += sessions(name, 3000) + reactions("thumbs_down", name, 3000, down)
+        events += reactions("thumbs_up", name, 3000, up, skip=0.5)
+    assert report_on(store, events).verdict == "rollback"
+
+
+def test_a_chance_dip_in_thumbs_ups_does_not_count_new_thumbs_downs(store):
+    events = version(CONTROL) + reactions("thumbs_up", CONTROL, COUNT, 0.1)
+    events += version(CANARY) + reactions("thumbs_up", CANARY, COUNT, 0.07)
+    assert report_on(store, events + reactions("thumbs_down", CANARY, COUNT, 0.04, skip=0.5)).verdict == "promote"
+
+
+def test_a_canary_that_sends_no_signal_at_all_is_not_promoted_on_controls(store):
+    events = sessions(CONTROL, COUNT) + reactions("manual_query", CONTROL, COUNT, 0.1) + sessions(CANARY, COUNT)
+    report = report_on(store, events)
+    assert (report.verdict, "sends no feedback or signals, though control does" in report.reason) == ("wait", True)
+
+
+def test_a_sign_that_is_named_as_the_only_guard_can_promote(store):
+    events = with_sign("manual_query", CONTROL, 5) + with_sign("manual_query", CANARY, 5)
+    assert report_on(store, events, guards="manual_query").verdict == "promote"

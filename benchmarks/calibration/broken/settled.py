@@ -62,6 +62,7 @@ def _tables(traffic: Traffic) -> tuple[dict[str, dict[str, np.ndarray]], set[str
         "answered": texts,
         "non_answer": has["non_answer"] & texts,
         "tools_sent": tools,
+        "steps": tools,
         "call_failed": has["tool_error"] & tools,
     }
     turns = {"latency_ms": traffic.latency, "failed": signs["error"], "error_sent": errors}
