@@ -85,7 +85,7 @@ def measure_agent(
         notes.append(
             "No user has a second session. If users do come back, send `user_id`, or this plan is too hopeful."
         )
-    if "cost" in guards and (unpriced := Coverage(samples, ignore_time=False).unpriced_share()):
+    if "cost" in guards and (unpriced := Coverage(samples, ignore_time=False).check_costs()):
         notes.append(
             f"Up to {percent(unpriced)} of a version's sessions have tokens and no price. A promotion waits until "
             "they have one, which this plan takes for granted."
