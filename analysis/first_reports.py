@@ -138,6 +138,9 @@ class FirstReports:
                 if 0 < end < np.inf
             ]
             cause = f"The versions have both reported {channel.noun} only {' and '.join(ends)}"
+        if channel is ANSWERS and span == _NEVER:
+            # Every question of a version that sends no answers would pass for a non-answer.
+            sample.mark_unknown(metric_named("non_answer").value, sample.rows.canary == (not canary))
         if span != _ALWAYS:
             keys = list(channel.metrics)
             # Where control has no handoffs without its tool calls, they are calls of a tool.

@@ -5,8 +5,6 @@ from math import inf
 
 from canaryloop.analysis.report import MetricResult, Onset
 
-# About two standard errors, from which a watched guard that is past its margin holds a promotion.
-_SUSPECT_P_VALUE = 0.045
 _CALM_STATUSES = ("undecided", "no_data", "within_margin", "better")
 
 
@@ -29,7 +27,7 @@ def is_harmed(metric: MetricResult) -> bool:
 
 def is_quiet(metric: MetricResult) -> bool:
     """Return whether it is a watched guard that gives no cause for concern."""
-    return metric.watched and metric.status != "worse" and not _looks_worse(metric)
+    return metric.watched and metric.status != "worse" and not metric.suspect
 
 
 def shown_status(metric: MetricResult) -> str:
@@ -38,7 +36,7 @@ def shown_status(metric: MetricResult) -> str:
         return metric.status
     if metric.difference is None:
         return "not_compared"
-    return "looks_worse" if _looks_worse(metric) else "watching"
+    return "looks_worse" if metric.suspect else "watching"
 
 
 def shown_values(metric: MetricResult) -> MetricResult | Onset:
@@ -78,8 +76,3 @@ def _gravity(guard: MetricResult) -> int:
 
 def _is_past_margin(guard: MetricResult) -> bool:
     return (guard.difference or 0) * harmful_sign(guard) > (guard.margin or 0)
-
-
-def _looks_worse(guard: MetricResult) -> bool:
-    unlikely = guard.single_look_p_value is not None and guard.single_look_p_value < _SUSPECT_P_VALUE
-    return guard.status == "undecided" and guard.interval is not None and _is_past_margin(guard) and unlikely

@@ -32,8 +32,6 @@ class Measurement:
     """Of control and of the canary, among the rows that were tested."""
     measured_users: tuple[int, int] = (0, 0)
     """The same among all rows that have a value, at any time."""
-    suspect: bool = False
-    """Whether it is a watched guard that looks harmed, though that may not be proven."""
 
     @property
     def holds_promotion(self) -> bool:
@@ -130,8 +128,8 @@ class _Measurer:
             fields["tail_share"] = fields["tail_share"].model_copy(update=_fields(tested.tail, status, share=True))
         if late := tested.late:
             fields["onset"] = Onset(since=self._time_of(late.bucket), control=late.control, canary=late.canary)
-        result = MetricResult(**fields)
-        return Measurement(metric, result, harm, trial.tested_rows.users, self._rows.users, tested.suspect)
+        result = MetricResult(**fields, suspect=tested.suspect)
+        return Measurement(metric, result, harm, trial.tested_rows.users, self._rows.users)
 
     def _plain_fields(self, metric: Metric) -> dict[str, Any]:
         if metric.quantile is None:

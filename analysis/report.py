@@ -58,6 +58,7 @@ class MetricResult(Comparison):
     better: Literal["higher", "lower"] | None = Field(description="Null for a score whose direction was not given.")
     guard: bool = False
     watched: bool = Field(False, description="Whether it is a guard that a promotion needs no proof of.")
+    suspect: bool = Field(False, description="Whether a watched guard looks harmed, which holds a promotion.")
     margin: float | None = Field(None, description="The harm that a guard tolerates, in the metric's unit.")
     tail_share: Comparison | None = Field(
         None, description="For a latency: the share of turns slower than control's value, which is what is tested."

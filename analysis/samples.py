@@ -130,6 +130,10 @@ class Sample:
         self._columns.put(name, self._columns[source] if values is None else values)
         self._columns.put(known_name(name), known if rows is None else known & rows)
 
+    def mark_unknown(self, expression: str, rows: Flags) -> None:
+        """Make a value unknown on these rows, for plain values too. Its column must not be one that can be NULL."""
+        self._columns.put(known_name(expression), self.known(expression) & ~rows)
+
     def where(self, expression: str, value: int) -> "Sample":
         def chosen(columns: Columns) -> Columns:
             return columns.at(np.flatnonzero(columns[expression] == value), without=expression)

@@ -58,5 +58,5 @@ def _status(guards: Sequence[Measurement]) -> SegmentStatus:
     if all(min(guard.users) < FEWEST_USERS for guard in guards):
         return "too_small"
     holding = [guard.harm.proves_safety for guard in guards if guard.holds_promotion]
-    suspect = any(guard.suspect for guard in guards)
+    suspect = any(guard.result.suspect for guard in guards)
     return "within_margin" if holding and all(holding) and not suspect else "undecided"

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from canaryloop.analysis.environments import ENVIRONMENT
-from canaryloop.analysis.failure_rates import read_failure_rates
+from canaryloop.analysis.failure_rates import FAILURES, read_failure_rates
 from canaryloop.analysis.inventory import listed
 from canaryloop.analysis.orphans import orphans_among
 from canaryloop.analysis.recent_traffic import FEWEST_LEFT_OUT, RecentTraffic, is_too_many
@@ -141,15 +141,15 @@ def _folded(connection: Connection, session_ids: SessionIds, recent: RecentTraff
 
 
 def _folded_in_small_groups(connection: Connection, recent: RecentTraffic) -> Iterator[str]:
-    """An id made of the minute or the host folds a few users at a time. Group chats would do so on control too."""
-    selection = recent.selection
+    """An id made of the minute or the host folds a few users at a time, which hides their failures."""
+    selection, failing = recent.selection, " OR ".join(FAILURES["sessions"])
     # `users` is never lowered, so the latest row of each session has its highest.
     rows = connection.rows(
         f"""
         SELECT version, sum(most - 1), min(session_id)
         FROM (
             SELECT session_id, any(version) AS version, max(users) AS most
-            FROM (SELECT * {selection.rows("sessions", final=False)} AND users > 1)
+            FROM (SELECT * {selection.rows("sessions", final=False)} AND users > 1 AND ({failing}))
             GROUP BY session_id
         )
         WHERE most < {_MANY}
@@ -164,8 +164,8 @@ def _folded_in_small_groups(connection: Connection, recent: RecentTraffic) -> It
         expected = found.get(selection.control, (0, ""))[0] * canary / max(control, 1)
         if hidden >= 2 * _MANY and is_too_many(hidden - 2 * expected, canary):
             yield (
-                f"{hidden:,} recent users on {selection.canary!r} are folded into other users' sessions, such as "
-                f"{_named([example])}, which control's are not."
+                f"{hidden:,} recent users on {selection.canary!r} are folded into other users' failing sessions, "
+                f"such as {_named([example])}, which control's are not."
             )
 
 

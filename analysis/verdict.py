@@ -66,7 +66,7 @@ def _decide(
     if harmed := [guard for guard in guards if guard.harm.proves_harm]:
         return "rollback", [describe_harm(guard) for guard in harmed]
     blocks = [warning.message for warning in warnings if warning.blocks]
-    blocks += [_describe_suspect(guard) for guard in guards if guard.suspect]
+    blocks += [_describe_suspect(guard) for guard in guards if guard.result.suspect]
     holding = [guard for guard in guards if guard.holds_promotion]
     open_guards = [guard for guard in holding if not guard.harm.proves_safety]
     if shortfall:

@@ -10,8 +10,9 @@ from canaryloop.analysis.statistics.distributions import SHARE_ROUNDING, Distrib
 from canaryloop.analysis.statistics.evidence import ANY_SIZE, HARM, LATE_HARM, SAFETY, Numbers, Prior, Side
 
 FEWEST_USERS = 20
-# The part of a guard's chance of a wrong rollback that goes to harms that begin late.
-_LATE_SHARE = 0.2
+# The part of a guard's chance of a wrong rollback that goes to harms that begin late. Their test needs so much
+# evidence in any case that a small part slows it little.
+_LATE_SHARE = 0.05
 # An estimate is suspect from this many standard errors above zero.
 _SUSPECT_ERRORS = 2
 # A session that costs this many times control's mean is a runaway.

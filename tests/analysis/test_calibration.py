@@ -111,7 +111,9 @@ def test_identical_versions_are_seldom_rolled_back_where_the_t_test_often_would(
 
 
 def test_an_identical_canary_is_promoted():
-    assert share(result_in("same-10", 20).promotions) >= 0.9
+    # The full calibration holds the rate to 90%. So few runs can show only that it is not clearly under that.
+    promoted = np.isfinite(result_in("same-10", 30).promotions)
+    assert stats.binomtest(int(promoted.sum()), promoted.size, 0.9, alternative="less").pvalue > 0.05
 
 
 def test_a_canary_on_its_margin_or_hiding_a_signal_is_seldom_promoted():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.analysis.given import CANARY, CONTROL, at, read_report, report_on, sessions, turn
+from tests.analysis.given import CANARY, CONTROL, at, feedback, read_report, report_on, sessions, turn
 
 COUNT = 2000
 HEALTHY = {"completed": 0.98, "cost_usd": 0.01, "latency_ms": 100}
@@ -119,5 +119,9 @@ def test_users_who_are_folded_a_few_at_a_time_on_the_canary_alone_hold_a_promoti
         for version in folding
         for number in range(400)
     ]
+    events += [feedback("thumbs_down", f"{version}-{25 * number}") for version in folding for number in range(80)]
     report = report_on(store, events)
-    assert (report.verdict, "folded into other users' sessions" in report.reason) == (verdict, verdict == "wait")
+    assert (report.verdict, "folded into other users' failing sessions" in report.reason) == (
+        verdict,
+        verdict == "wait",
+    )

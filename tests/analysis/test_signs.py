@@ -79,6 +79,7 @@ def test_empty_answers_roll_back_and_answers_that_are_not_sent_hold(store):
     report = report_on(store, sessions("v3", 100, cost_usd=0.01, **TEXTS | {"answer": None}), canary="v3")
     assert (report.verdict, codes(report)) == ("wait", ["missing_signal"])
     assert "The canary sends no answers" in report.reason
+    assert (report.metrics["non_answer"].control, report.metrics["non_answer"].canary) == (0, None)
 
 
 FIRSTS = {

@@ -128,7 +128,7 @@ def test_guards_are_ranked_by_status_and_then_by_harm_in_margins():
 def test_a_watched_guard_is_the_worst_only_when_it_is_the_trouble():
     calm = {"thumbs_down": watched(0.08), "cost": guard(-0.01, status="better")}
     assert (worst_guard(calm), shown_status(calm["thumbs_down"])) == ("cost", "watching")
-    suspect = calm | {"pushback": watched(0.05, single_look_p_value=0.01), "handoff": guard(0.01)}
+    suspect = calm | {"pushback": watched(0.05, suspect=True), "handoff": guard(0.01)}
     assert (worst_guard(suspect), shown_status(suspect["pushback"])) == ("pushback", "looks_worse")
     harmed = suspect | {"handoff": guard(0.015, status="worse"), "reask": watched(0.2, status="worse")}
     assert worst_guard(harmed) == "reask"
