@@ -82,7 +82,7 @@ def record_erasure(
     held = {holder: rest for holder, *rest in connection.rows(_holders(subject), id=name)}
     if subject == "session" and not held and SessionIds(settings).is_placeholder(name):
         advice = "Erase the user, or the session under the id that the review shows."
-        raise InputError(f"{name!r} is among placeholder_sessions, and names no one session. {advice}")
+        raise NotFoundError(f"{name!r} is among placeholder_sessions, and names no one session. {advice}")
     if not agent and not held:
         raise NotFoundError(f"No agent has this {subject}. Name the agent to keep out what is still on its way.")
     if not agent and len(held) > 1:

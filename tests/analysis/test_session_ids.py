@@ -7,7 +7,7 @@ import pytest
 
 from canaryloop.analysis.settling.settle import settle
 from canaryloop.clock import utc_now
-from canaryloop.errors import InputError
+from canaryloop.errors import NotFoundError
 from canaryloop.ingest.batch import check_events
 from canaryloop.ingest.body import read_body
 from canaryloop.ingest.browser import read_submission
@@ -244,7 +244,7 @@ def test_an_erasure_does_not_take_away_the_feedback_that_blocks(store):
 
 
 def test_a_placeholder_is_erased_only_where_an_earlier_release_stored_it_and_is_not_closed(store):
-    with pytest.raises(InputError, match="placeholder_sessions"):
+    with pytest.raises(NotFoundError, match="placeholder_sessions"):
         Keeper(store, SETTINGS).erase("session", "default", AGENT, "")
     add_as_sent(store, old := failure_path("default", 2))
     Keeper(store, SETTINGS).erase("session", "default", AGENT, "")

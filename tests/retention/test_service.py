@@ -68,12 +68,17 @@ def test_an_admin_erases_by_route_while_replays_go_on_and_it_is_on_record(tmp_pa
         assert "The text was erased" in client.get("/cases", params={"status": "retired"}).text
 
 
+def mutations(service):
+    return {path for path in files_under(service.data_dir) if path.match("mutation_*.txt")}
+
+
 def test_an_erasure_that_is_killed_is_finished_at_the_next_start(tmp_path):
     with running_service(tmp_path) as service, ThreadPoolExecutor() as pool:
         send(service, OTHERS + HERS)
         her_item(service)
+        of_migrations = mutations(service)
         erasing = pool.submit(service.client.delete, f"/v1/sessions/{SESSION}")
-        wait_until(lambda: any(path.match("mutation_*.txt") for path in files_under(service.data_dir)), 90, 0.005)
+        wait_until(lambda: mutations(service) - of_migrations, 90, 0.005)
         service.stop(signal.SIGKILL)
         with pytest.raises(httpx2.TransportError):
             erasing.result()

@@ -104,13 +104,20 @@ def test_the_temporary_store_of_compare_holds_no_value(tmp_path):
 @pytest.mark.parametrize(
     ("name", "control", "canary"), [("tau-airline", "run-a", "run-b"), ("intercode-sql", "gpt-3.5", "gpt-4")]
 )
-def test_on_real_traffic_redaction_changes_no_report_and_no_text_costs_only_reasks(real_data, name, control, canary):
+def test_on_real_traffic_redaction_changes_no_report_and_no_text_costs_only_its_signals(
+    real_data, name, control, canary
+):
     asked = ("compare", real_data(f"{name}.jsonl"), "--control", control, "--canary", canary, "--json")
     verbatim, redacted, bare = (
         json.loads(run_command(*asked, stored_text=mode).stdout) for mode in ("verbatim", "redacted", "none")
     )
     assert redacted == verbatim
-    assert bare["metrics"].pop("reask")["control"] is None is not verbatim["metrics"].pop("reask")["control"]
+    for key in ("reask", "pushback", "non_answer"):
+        assert bare["metrics"].pop(key)["control"] is None is not verbatim["metrics"].pop(key)["control"]
+    # With fewer guards, each has more of alpha, which narrows its interval.
+    for metric in (*bare["metrics"].values(), *verbatim["metrics"].values()):
+        if metric["guard"]:
+            del metric["interval"]
     assert (bare["verdict"], bare["metrics"]) == (verbatim["verdict"], verbatim["metrics"])
 
 
