@@ -67,7 +67,7 @@ def call(service, entry, own, token, *, names_agent=True, headers=None):
     elif sent is None:
         sent = {"params": named if entry.is_page or takes_agent(service, entry) else {}}
     parts = {"name": own.rollout, "item_id": own.item, "case_id": own.case, "run_id": own.run}
-    path = re.sub(r"{(\w+)(:path)?}", lambda found: parts.get(found[1], "none"), entry.path)
+    path = re.sub(r"{(\w+)(:path)?}", lambda found: parts.get(found[1], "absent"), entry.path)
     headers = sent.pop("headers", {}) | (bearer(token) if token else {}) | (headers or {})
     return service.client.request(entry.method, path, headers=headers, **sent)
 
