@@ -28,10 +28,14 @@ SpanField = Literal[
     "tool_sql",
     "error",
     "model",
+    "provider",
     "response_id",
     "input_tokens",
     "cached_input_tokens",
+    "cache_write_tokens",
     "output_tokens",
+    "reasoning_tokens",
+    "total_tokens",
     "cost_usd",
 ]
 SpanKind = Literal["agent", "step", "model", "embedding", "tool", "retrieval", "evaluator"]

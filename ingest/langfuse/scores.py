@@ -12,9 +12,9 @@ from canaryloop.errors import InputError
 from canaryloop.events import LARGEST_NUMBER, as_text, read_time
 from canaryloop.ingest.batch import FURTHEST_AHEAD
 from canaryloop.ingest.langfuse.meanings import Meanings
-from canaryloop.ingest.langfuse.observations import EXPERIMENTS
 from canaryloop.ingest.limits import LONGEST_NAME, at_most_a_request
 from canaryloop.ingest.names import quote
+from canaryloop.ingest.otlp.conventions.langfuse import EXPERIMENTS
 from canaryloop.ingest.otlp.reader import Fate
 from canaryloop.ingest.otlp.rows import LARGEST_ROW_BYTES, Span, write_spans
 from canaryloop.ingest.otlp.wire import load_json

@@ -1,8 +1,9 @@
 """Reads a turn's attribute `environment` from its spans. What any span says comes before what a resource says."""
 
 from canaryloop.events import as_text
-from canaryloop.ingest.langfuse.observations import UNSET_ENVIRONMENT
-from canaryloop.ingest.otlp.conventions import Attributes, Names
+from canaryloop.ingest.otlp.conventions import Names
+from canaryloop.ingest.otlp.conventions.convention import Attributes
+from canaryloop.ingest.otlp.conventions.langfuse import UNSET_ENVIRONMENT
 
 _ENVIRONMENT = "environment"
 # A span's row keeps its resource's environment under this key, until the turn is made.

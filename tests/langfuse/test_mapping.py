@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from canaryloop.ingest.langfuse.meanings import Meanings
-from canaryloop.ingest.langfuse.observations import INPUT, TYPE, gather_langfuse
+from canaryloop.ingest.otlp.conventions.langfuse import INPUT, TYPE, gather_langfuse
 from canaryloop.settings import Settings
 
 

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from canaryloop.ingest.otlp.conventions.convention import ANY_VALUE, Convention
 from canaryloop.ingest.otlp.messages import structured
 
 _LISTS = ("llm.input_messages.", "llm.output_messages.", "retrieval.documents.")
@@ -30,3 +31,38 @@ def _with_parts(member: dict[str, Any]) -> dict[str, Any]:
                 part[3]
             ] = value
     return member | {name: [parts[number] for number in sorted(parts)] for name, parts in lists.items()}
+
+
+OPENINFERENCE = Convention(
+    {
+        "agent": ("agent.name",),
+        "version": ("metadata.agent_version",),
+        "user_id": ("metadata.user_id",),
+        "scenario": ("metadata.scenario",),
+        "user_role": ("metadata.user_role",),
+        "input": ("llm.input_messages", "input.value"),
+        "output": ("llm.output_messages", "output.value"),
+        "evidence": ("retrieval.documents",),
+        "tool_name": ("tool.name",),
+        "tool_call_id": ("tool.id",),
+        "tool_args": ("input.value",),
+        "tool_result": ("output.value",),
+        "model": ("llm.response.model_name", "llm.model_name", "llm.request.model_name", "embedding.model_name"),
+        "input_tokens": ("llm.token_count.prompt",),
+        "cached_input_tokens": ("llm.token_count.prompt_details.cache_read",),
+        "output_tokens": ("llm.token_count.completion",),
+        "cost_usd": ("llm.cost.total",),
+    },
+    {
+        "openinference.span.kind": {
+            "AGENT": "agent",
+            "LLM": "model",
+            "EMBEDDING": "embedding",
+            "TOOL": "tool",
+            "RETRIEVER": "retrieval",
+            "EVALUATOR": "evaluator",
+            ANY_VALUE: "step",
+        }
+    },
+    gather_openinference,
+)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from canaryloop.ingest.otlp.conventions.convention import Convention
 from canaryloop.ingest.otlp.messages import QUESTION_KEYS, structured
 
 TYPE = "langfuse.observation.type"
@@ -92,3 +93,45 @@ def _sum(amounts: list[Any]) -> float | None:
     """Unknown if any is no amount, such as "NaN". To refuse the span would make its turn look cheaper."""
     known = amounts and all(isinstance(amount, int | float) and amount >= 0 for amount in amounts)
     return sum(amounts) if known and sum(amounts) < _IMPLAUSIBLE else None
+
+
+LANGFUSE = Convention(
+    {
+        "agent": ("metadata.agent", "langfuse.trace.name"),
+        "version": ("metadata.agent_version", "langfuse.version"),
+        "service_version": ("langfuse.release",),
+        "session_id": ("langfuse.session.id",),
+        "user_id": ("langfuse.user.id",),
+        "environment": (ENVIRONMENT,),
+        "offline": ("langfuse.offline", "langfuse.experiment.id", "langfuse.experiment.item.id"),
+        "as_root": ("langfuse.internal.is_app_root", "langfuse.internal.as_root"),
+        "input": (INPUT, "langfuse.trace.input"),
+        "output": (OUTPUT, "langfuse.trace.output"),
+        "evidence": ("langfuse.evidence",),
+        "tool_args": (INPUT,),
+        "tool_result": (OUTPUT,),
+        "error": ("langfuse.error",),
+        "model": ("langfuse.observation.model.name",),
+        "input_tokens": ("langfuse.tokens.input",),
+        "cached_input_tokens": ("langfuse.tokens.cached",),
+        "output_tokens": ("langfuse.tokens.output",),
+        "cost_usd": ("langfuse.cost",),
+    },
+    {
+        TYPE: {
+            "agent": "agent",
+            "generation": "model",
+            "embedding": "embedding",
+            "tool": "tool",
+            "retriever": "retrieval",
+            "evaluator": "evaluator",
+            "span": "step",
+            "chain": "step",
+            "guardrail": "step",
+        },
+        # These give no kind. The SDK puts them on other instrumentations' spans too, which then need preparing.
+        ENVIRONMENT: {},
+        **{TRACE_METADATA + key: {} for key in ("agent", "agent_version", "scenario", "user_role")},
+    },
+    gather_langfuse,
+)

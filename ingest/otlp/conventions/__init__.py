@@ -1,0 +1,60 @@
+"""Which attributes mean what. A further convention is one more file here, and one more entry of CONVENTIONS."""
+
+from typing import Any, get_args
+
+from canaryloop.ingest.otlp.conventions.convention import ANY_VALUE, WORTH_KEEPING, Attributes, Convention
+from canaryloop.ingest.otlp.conventions.gen_ai import GEN_AI
+from canaryloop.ingest.otlp.conventions.general import GENERAL
+from canaryloop.ingest.otlp.conventions.langfuse import LANGFUSE
+from canaryloop.ingest.otlp.conventions.openinference import OPENINFERENCE
+from canaryloop.ingest.otlp.conventions.own import OWN
+from canaryloop.settings.otlp import OtlpSettings, SpanField, SpanKind
+
+CONVENTIONS = (
+    OWN,
+    GEN_AI,
+    OPENINFERENCE,
+    LANGFUSE,
+    GENERAL,
+)
+
+
+class Names:
+    """The conventions and the settings as one table. The settings come first, then the conventions in their order."""
+
+    def __init__(self, settings: OtlpSettings) -> None:
+        conventions = (Convention(settings.otlp_names, settings.otlp_kinds), *CONVENTIONS)
+        self._fields: dict[str, list[tuple[SpanField, int]]] = {}
+        for name in get_args(SpanField):
+            for rank, key in enumerate(key for each in conventions for key in each.names.get(name, ())):
+                self._fields.setdefault(key, []).append((name, rank))
+        self.environments = tuple(key for each in conventions for key in each.names.get("environment", ()))
+        """The attributes that name an environment, in their order."""
+        kinds = [(key, values) for each in conventions for key, values in each.kinds.items()]
+        self._kinds = [(key, {value.lower(): kind for value, kind in values.items()}) for key, values in kinds]
+        self._hooks = [(each.kinds.keys(), each.prepare) for each in conventions if each.prepare]
+        self.worth_reading = frozenset(key for key, _ in kinds).union(
+            *(each.names.get(name, ()) for each in conventions for name in WORTH_KEEPING)
+        )
+        """A span with none of these attributes has nothing to do with an agent."""
+
+    def prepare(self, attributes: Attributes) -> None:
+        for keys, prepare in self._hooks:
+            if not keys.isdisjoint(attributes):
+                prepare(attributes)
+
+    def kind(self, attributes: Attributes) -> SpanKind | None:
+        for key, kinds in self._kinds:
+            if key in attributes and (kind := kinds.get(str(attributes[key]).lower()) or kinds.get(ANY_VALUE)):
+                return kind
+        return None
+
+    def fields(self, attributes: Attributes) -> dict[SpanField, Any]:
+        found: dict[SpanField, Any] = {}
+        ranks: dict[SpanField, int] = {}
+        for key in self._fields.keys() & attributes.keys():
+            if (value := attributes[key]) is not None and value != "":
+                for name, rank in self._fields[key]:
+                    if rank <= ranks.get(name, rank):
+                        found[name], ranks[name] = value, rank
+        return found
