@@ -52,6 +52,10 @@ class CompletionEvidence:
     def mostly_inferred(self) -> bool:
         return self.declared_share < 0.5
 
+    @property
+    def partly_inferred(self) -> bool:
+        return self.declared_share < _NEARLY_ALL
+
     def adjust(self, guards: dict[str, Guard], measured: Collection[str], judged_share: float = 0) -> dict[str, Guard]:
         """Return the guards with completion's margin undiluted, and with a score in its place where it says little.
 
@@ -60,7 +64,7 @@ class CompletionEvidence:
         if "completion" not in guards:
             return guards
         guards, completion = dict(guards), guards["completion"]
-        if self.declared_share < _NEARLY_ALL:
+        if self.partly_inferred:
             shares = {"declared": self.declared_share, "telling": int(self._telling.sum()) / self._control}
             margin = completion_margin(completion.margin.most, failing=self._failing, **shares)
             guards["completion"] = replace(completion, margin=margin)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from canaryloop.analysis.first_reports import ANSWERS, ERRORS, QUESTIONS, TOOLS
+from canaryloop.analysis.completion import CompletionEvidence
+from canaryloop.analysis.first_reports import ANSWERS, ERRORS, QUESTIONS, TOOLS, turns_without_failure
 from canaryloop.analysis.metrics import metric_named
 from canaryloop.analysis.report import ReportWarning
 from canaryloop.analysis.samples import Sample, Samples, time_text
@@ -32,6 +33,7 @@ _MOST_UNKNOWN = 0.3
 _FEWEST_PRICED = 200
 # Texts, tool calls and `error` come with most rows, so a longer silence is needed to tell a fault from one odd client.
 _OVERDUE_FIELDS = 30
+_ONLY_SENT = [signal for signal in SIGNALS if signal.sent_as and not signal.found_in]
 
 
 @dataclass
@@ -65,25 +67,21 @@ class Coverage:
                     for each in (expression, *made_of_it):
                         sample.restrict_tests(each, rows=np.zeros_like(has))
 
-    def check_signals(self, guards: Collection[str], *, mostly_inferred: bool) -> None:
+    def check_signals(self, guards: Collection[str], evidence: CompletionEvidence) -> None:
         """Check that the canary still reports the signals that the guards are made of."""
         sessions = self.samples["sessions"]
-        rows, handed_off = (
-            sessions.trial("handoff", ignore_time=self.ignore_time).rows,
-            sessions.known_values("handoff") > 0,
-        )
+        known = sessions.known("handoff")
+        rows = sessions.rows if known.all() else sessions.rows.where(known)
+        handed_off = sessions.known_values("handoff") > 0
         if (overdue := checks.overdue(rows, handed_off)) >= checks.OVERDUE_HANDOFFS:
             silence = "has stopped handing off" if handed_off[rows.canary].any() else "has never handed off"
             self.faults.append(f"The canary {silence}, where about {overdue:,.0f} handoffs were due.")
         for channel in (QUESTIONS, ANSWERS, TOOLS, ERRORS):
-            if not set(channel.metrics).isdisjoint(guards):
+            if not set(channel.metrics).isdisjoint(guards) and (channel is not ERRORS or self._error_is_due()):
                 sample, reported = self.samples[channel.table], channel.reported(self.samples)
-                # A control that sends `error` only when something fails may simply fail more often.
-                sends_always = channel is not ERRORS or sample.rows.count(reported & ~sample.flags("failed"))[0]
-                if sends_always and not (channel is ERRORS and _sends_only_failures(sample, reported)):
-                    self._check_silence(sample, reported, channel.noun, _OVERDUE_FIELDS)
-        if "completion" in guards and mostly_inferred:
-            self._check_reactions()
+                self._check_silence(sample, reported, channel.noun, _OVERDUE_FIELDS)
+        if "completion" in guards and evidence.partly_inferred:
+            self._check_reactions(evidence.mostly_inferred)
 
     def check_costs(self) -> float:
         """Check that cost is known well enough to guard. Return a version's share of unpriced sessions, if too high."""
@@ -140,34 +138,39 @@ class Coverage:
                 f"The canary {'has stopped sending' if canary else 'sends no'} {noun}, though control does."
             )
 
-    def _check_reactions(self) -> None:
+    def _error_is_due(self) -> bool:
+        """Whether every turn of the canary should have `error`. Some versions send it only when something fails."""
+        turns = self.samples["turns"]
+        control, canary = turns_without_failure(self.samples)
+        return bool(control and (canary or not turns.rows.count(ERRORS.reported(self.samples))[1]))
+
+    def _check_reactions(self, mostly_inferred: bool) -> None:
         """Where completion is inferred, a canary that loses its users' reactions looks no worse for it."""
         sessions = self.samples["sessions"]
         trial = sessions.trial(ignore_time=self.ignore_time)
         design = trial.design(USER_CORRELATION)
         if design is None or min(design.rows.users) < FEWEST_USERS:
             return
-        for key in ("thumbs_up", "copy"):
+        faults = len(self.faults)
+        for key in ("thumbs_up", "copy") if mostly_inferred else ():
             flags = sessions.flags(metric_named(key).value)
             if flags.any() and checks.has_fallen(design.sums(trial.tested(flags)), 0.5):
                 control, canary = plain_values(sessions.rows, flags)
                 self.faults.append(f"{key} has fallen to {canary:.1%} of the canary's sessions, from {control:.1%}.")
         down = sessions.flags("thumbs_down")
-        others = [each.column for each in SIGNALS if each.sent_as and not each.found_in and not each.is_vote]
-        if not sessions.rows.count(down)[0]:
-            reacted = np.logical_or.reduce([sessions.flags(column) for column in ("thumbs_up", *others)])
-            self._check_silence(sessions, reacted, "feedback or signals", checks.OVERDUE_REPORTS)
-        votes = down | sessions.flags("thumbs_up")
         if down.any():
+            votes = down | sessions.flags("thumbs_up")
             lost_votes, lost_downs = (-design.sums(trial.tested(flags)).difference for flags in (votes, down))
             # Voters who have turned from down to up are not lost.
             if lost_votes > lost_downs / 2:
                 self._check_silence(sessions, down, "thumbs-downs", checks.OVERDUE_REPORTS)
-
-
-def _sends_only_failures(turns: Sample, reported: Flags) -> bool:
-    """Whether the canary sends `error` only when something fails, which says nothing of its other turns."""
-    return bool(turns.rows.count(reported)[1]) and not turns.rows.count(reported & ~turns.flags("failed"))[1]
+        # Each kind may come from a source of its own, so the others do not vouch for it.
+        for signal in _ONLY_SENT:
+            if signal.failure_sign and not signal.is_vote:
+                self._check_silence(sessions, sessions.flags(signal.column), f"`{signal.key}`", checks.OVERDUE_REPORTS)
+        if len(self.faults) == faults:
+            reacted = np.logical_or.reduce([sessions.flags(signal.column) for signal in _ONLY_SENT])
+            self._check_silence(sessions, reacted, "feedback or signals", checks.OVERDUE_REPORTS)
 
 
 def _mended_since(sample: Sample, has: Flags, ignore_time: bool) -> tuple[int, bool]:

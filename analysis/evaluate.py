@@ -64,7 +64,7 @@ def evaluate(
         measurements = metric_set.measure(samples, rules.alpha)
         guards = [each for each in measurements if each.result.guard]
         apart = list(warnings.no_overlap(samples, ignore_time=ignore_time))
-        coverage.check_signals(keys & metric_set.measured, mostly_inferred=evidence.mostly_inferred)
+        coverage.check_signals(keys & metric_set.measured, evidence)
         found += [
             *apart,
             *traffic_warnings.canary_silent(samples["turns"], shares, now),

@@ -74,6 +74,12 @@ _FEEDBACK = Channel(
 CHANNELS = (QUESTIONS, ANSWERS, TOOLS, ERRORS, _THUMBS_DOWN, _THUMBS_UP, _FEEDBACK)
 
 
+def turns_without_failure(samples: Samples) -> tuple[int, int]:
+    """Return how many of control's turns and of the canary's have `error` with its `false`."""
+    turns = samples["turns"]
+    return turns.rows.count(ERRORS.reported(samples) & ~turns.flags("failed"))
+
+
 class FirstReports:
     """Restricts the tests of the samples that it is given. `warnings` then says what was left out."""
 
@@ -121,7 +127,7 @@ class FirstReports:
 
     def _align(self, channel: Channel) -> None:
         sample, reported = self._samples[channel.table], channel.reported(self._samples)
-        if not reported.any() or not all(sample.rows.sizes) or self._silence_is_real(channel, reported):
+        if not reported.any() or not all(sample.rows.sizes) or self._silence_is_real(channel):
             return
         reported = _without_strays(sample, reported, channel.table, channel.most_strays)
         control, canary = sample.rows.count(reported)
@@ -154,11 +160,10 @@ class FirstReports:
                 if key != "steps":
                     sample.restrict_tests(metric_named(key).value, rows=reported)
 
-    def _silence_is_real(self, channel: Channel, reported: Flags) -> bool:
+    def _silence_is_real(self, channel: Channel) -> bool:
         """Whether control may report nothing because nothing happens to it."""
         if channel is ERRORS:
-            turns = self._samples["turns"]
-            return not turns.rows.count(reported & ~turns.flags("failed"))[1]
+            return not turns_without_failure(self._samples)[1]
         if channel is not _THUMBS_DOWN or not (found := self._design_for(self._sessions.flags("thumbs_up"))):
             return False
         # Where the canary's voters have turned from up to down, its thumbs-downs are no new button.

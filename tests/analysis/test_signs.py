@@ -213,9 +213,24 @@ def test_a_chance_dip_in_thumbs_ups_does_not_count_new_thumbs_downs(store):
 
 
 def test_a_canary_that_sends_no_signal_at_all_is_not_promoted_on_controls(store):
-    events = sessions(CONTROL, COUNT) + reactions("manual_query", CONTROL, COUNT, 0.1) + sessions(CANARY, COUNT)
+    events = sessions(CONTROL, COUNT) + sessions(CANARY, COUNT)
+    # No one kind is common enough to be overdue.
+    for place, kind in enumerate(("manual_query", "correction", "thumbs_down")):
+        events += reactions(kind, CONTROL, COUNT, 0.008, skip=place / 3)
     report = report_on(store, events)
     assert (report.verdict, "sends no feedback or signals, though control does" in report.reason) == ("wait", True)
+
+
+@pytest.mark.parametrize("declaring", [0, 0.6])
+@pytest.mark.parametrize("kind", ["manual_query", "correction"])
+def test_a_canary_that_loses_one_kind_of_failure_waits_though_its_votes_arrive(store, kind, declaring):
+    events = reactions(kind, CONTROL, COUNT, 0.12)
+    for name in (CONTROL, CANARY):
+        events += sessions(name, COUNT) + reactions("thumbs_down", name, COUNT, 0.04, skip=0.5)
+        events += [outcome(f"{name}-{number}", True) for number in range(COUNT) if number % 5 < 5 * declaring]
+    report = report_on(store, events)
+    assert (report.verdict, f"The canary sends no `{kind}`, though control does" in report.reason) == ("wait", True)
+    assert report_on(store, reactions(kind, CANARY, COUNT, 0.04)).verdict == "promote"
 
 
 def test_a_sign_that_is_named_as_the_only_guard_can_promote(store):
