@@ -9,6 +9,7 @@ import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from uuid import uuid4
 
 
 @dataclass
@@ -27,6 +28,10 @@ def grades(score, reason="Scripted.", **more):
     return {"reason": reason, "relevance": score, "accuracy": score, "completeness": score, **more}
 
 
+def refusal(message, status=400):
+    return Raw(status, json.dumps({"error": {"message": message, "type": "invalid_request_error"}}))
+
+
 def completion(content, finish_reason="stop"):
     choice = {"index": 0, "message": {"role": "assistant", "content": content}, "finish_reason": finish_reason}
     usage = {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1100}
@@ -36,17 +41,19 @@ def completion(content, finish_reason="stop"):
 class JudgeServer(ThreadingHTTPServer):
     """Replies come from `script` while it has any, and then from `respond(material)`.
 
-    Each is a Raw, the model's text, or a dict for its JSON.
+    Each is a Raw, the model's text, or a dict for its JSON. `refuses` has the reply to a request with that parameter.
     """
 
     request_queue_size = 128
 
     def __init__(self, respond):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.respond, self.script = respond, []
+        self.respond, self.script, self.refuses = respond, [], {}
         self.requests, self.headers = [], []
         self.closing = threading.Event()
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        # A process remembers what a URL's model refuses, and a later test may get the same port.
+        self.prefix = f"/{uuid4().hex}/v1"
+        self.url = f"http://127.0.0.1:{self.server_port}{self.prefix}"
 
     @property
     def materials(self):
@@ -68,8 +75,10 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         server.requests.append(request)
         server.headers.append(self.headers)
-        if self.path != "/v1/chat/completions":
+        if self.path != f"{server.prefix}/chat/completions":
             reply = Raw(404)
+        elif refusals := [reply for name, reply in server.refuses.items() if name in request]:
+            reply = refusals[0]
         else:
             reply = server.script.pop(0) if server.script else server.respond(_material(request))
         if not isinstance(reply, Raw):

@@ -17,6 +17,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 from canaryloop.analysis.prices import rates_for
 from canaryloop.clock import utc_now
 from canaryloop.errors import InputError
+from canaryloop.regression.judge.parameters import after_refusal, parameters_to_send, remember_accepted
 from canaryloop.regression.judge.prompts import Prompt
 from canaryloop.settings import Settings
 
@@ -57,7 +58,10 @@ class _Completion(BaseModel):
 
 
 def fingerprint(settings: Settings, prompt: Prompt) -> str:
-    """Return a hash of all that is sent for a prompt, which leaves out where to."""
+    """Return a hash of all that the settings send for a prompt, which leaves out where to.
+
+    A parameter that the model refuses stays in, so the hash is the same before and after the refusal is known.
+    """
     return _hash([_request(settings, prompt), settings.judge_parameters])
 
 
@@ -121,10 +125,8 @@ class Endpoint:
         deadline = (settings.judge_timeout_seconds + _PAUSE_SECONDS) * (settings.judge_retries + 1) - _PAUSE_SECONDS
         try:
             async with self._slots, asyncio.timeout(deadline):
-                response = await self._client.chat.completions.with_raw_response.create(
-                    **_request(settings, prompt), extra_body=settings.judge_parameters, extra_headers=self._headers
-                )
-            completion = _Completion.model_validate_json(response.content)
+                body = await self._post(prompt)
+            completion = _Completion.model_validate_json(body)
         except Exception as error:
             return Asked(None, None, self._explain(error))
         choice, cost = completion.choices[0], self._cost(completion.usage)
@@ -135,6 +137,24 @@ class Endpoint:
                 return Asked(None, cost, "The judge's reply was cut off at its limit of tokens.")
             cause = str(InputError.from_validation("field", error))[:_LONGEST_COMPLAINT]
             return Asked(None, cost, f"The judge's reply is not as it was asked for. {cause}")
+
+    async def _post(self, prompt: Prompt) -> bytes:
+        """Return the body of the reply. A request that is refused for a parameter is sent again without it."""
+        parameters = first = parameters_to_send(self._settings)
+        while True:
+            try:
+                response = await self._client.chat.completions.with_raw_response.create(
+                    **_request(self._settings, prompt), extra_body=parameters, extra_headers=self._headers
+                )
+            except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+                if (adapted := after_refusal(parameters, error.response.text)) is None:
+                    raise
+                parameters = adapted
+                continue
+            # Only success shows that the parameter was the cause: a complaint may merely quote the request.
+            if parameters != first:
+                remember_accepted(self._settings, parameters)
+            return response.content
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, openai.APITimeoutError | TimeoutError):

@@ -16,7 +16,7 @@ from canaryloop.settings import Settings
 from canaryloop.streams import judging
 from canaryloop.streams.judging import LiveJudge
 from tests.analysis.given import CANARY, CONTROL, NOW, add, at, read_report, turn
-from tests.judge_server import Raw, grades, judge_server
+from tests.judge_server import Raw, grades, judge_server, refusal
 from tests.review.failing import distinct
 
 # START is 08:00 UTC.
@@ -66,6 +66,14 @@ def test_the_judges_reason_is_redacted(store, tmp_path):
     with store.connection() as connection:
         (text,) = connection.rows("SELECT text FROM events WHERE name = 'judge'")[0]
     assert "It gives out [phone_" in text
+
+
+def test_a_model_that_refuses_temperature_is_sent_it_once_over_all_batches(live):
+    live.server.refuses = {"temperature": refusal("'temperature' is not supported with this model.")}
+    add(live.store, answered(12))
+    judge = live.start(judge_concurrency=1)
+    assert len(list(iter(judge.judge_some, 0))) > 1
+    assert live.states() == {"judged": 12} and len(live.server.requests) == 13
 
 
 def test_it_does_not_start_where_no_text_is_stored(live):
