@@ -32,11 +32,14 @@ EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
 LONGEST_RESULT = 8000
 CUT_MARK = "… [cut]"
 DEEPEST = 100
+# Far above any real value, and far below where a sum of squares would overflow.
+LARGEST_NUMBER = 10**15
 
 # As seconds this is the year 5138 and as milliseconds 1973, so no time that we take is in doubt.
 _FIRST_MILLISECONDS = 1e11
 _NOTHING_FAILED = frozenset({"", "false", "0", "0.0", "no", "none", "null", "{}", "[]", "否", "无"})
 _FAILED = frozenset({"true", "1", "1.0", "yes", "是"})
+_TOKEN_PARTS = {"input_tokens": ("cached_input_tokens", "cache_write_tokens"), "output_tokens": ("reasoning_tokens",)}
 
 
 class WrittenNumber(float):
@@ -58,6 +61,7 @@ class ToolCall(TypedDict):
     args: NotRequired[str]
     result: NotRequired[str]
     error: NotRequired[str]
+    latency_ms: NotRequired[float]
 
 
 def read_time(value: object, zone: tzinfo = UTC) -> datetime:
@@ -168,8 +172,16 @@ def read_tools(value: object) -> list[dict[str, Any]]:
                 call["result"] = text[: LONGEST_RESULT - len(CUT_MARK)] + CUT_MARK if too_long else text
             if (error := call.pop("error", None)) is not None:
                 call["error"] = read_error(error)
+            if (latency := call.pop("latency_ms", None)) is not None:
+                call["latency_ms"] = _read_latency(latency, len(calls) + 1)
         calls.append(call)
     return calls
+
+
+def _read_latency(value: object, position: int) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= LARGEST_NUMBER:
+        raise ValueError(f'should give "latency_ms" as a number of milliseconds, which call {position} does not')
+    return float(value)
 
 
 def _read_evidence(value: object, info: ValidationInfo) -> list[str]:
@@ -206,7 +218,12 @@ _STRING = core_schema.str_schema(strict=True)
 _TRIMMED = core_schema.str_schema(strict=True, strip_whitespace=True)
 _FILLED = core_schema.str_schema(strict=True, strip_whitespace=True, min_length=1)
 _NAME = {"type": "string", "pattern": r"\S"}
-_CALL = {"type": "object", "required": ["name"], "properties": {"name": _NAME, "args": {}, "result": {}, "error": {}}}
+_LATENCY = {"type": ["number", "null"], "minimum": 0, "maximum": LARGEST_NUMBER}
+_CALL = {
+    "type": "object",
+    "required": ["name"],
+    "properties": {"name": _NAME, "args": {}, "result": {}, "error": {}, "latency_ms": _LATENCY},
+}
 
 Time = Annotated[datetime, _ReadBy(lambda value: read_time(value), {"type": ["string", "number"]})]
 Name = Annotated[str, _ReadBy(_read_name, {"type": ["string", "number"], "pattern": r"\S"}, _FILLED)]
@@ -220,8 +237,6 @@ Evidence = Annotated[
 Attributes = Annotated[
     dict[str, str], _ReadBy(_read_attributes, {"type": "object"}, core_schema.dict_schema(_STRING, _STRING))
 ]
-# Far above any real value, and far below where a sum of squares would overflow.
-LARGEST_NUMBER = 10**15
 Amount = Annotated[float, Field(strict=True, ge=0, le=LARGEST_NUMBER, allow_inf_nan=False)]
 Tokens = Annotated[int, Field(strict=True, ge=0, le=2**32 - 1)]
 Revision = Annotated[int, Field(strict=True, ge=-(2**63), le=2**63 - 1)]
@@ -243,10 +258,12 @@ else:
 def check_together(event: Mapping[str, Any]) -> None:
     """The rules that span fields, for an event whose fields are each valid."""
     if event["type"] == "turn":
-        cached = event.get("cached_input_tokens")
-        if cached and (total := event.get("input_tokens")) is not None and cached > total:
-            message = 'Field "cached_input_tokens" should not exceed "input_tokens", which includes them'
-            raise PydanticCustomError("invalid_value", message, {"field": "cached_input_tokens"})
+        for whole, parts in _TOKEN_PARTS.items():
+            sent = [part for part in parts if event.get(part)]
+            if sent and event.get(whole) is not None and sum(event[part] for part in sent) > event[whole]:
+                names = " plus ".join(f'"{part}"' for part in sent)
+                message = f'Field {names} should not exceed "{whole}", which includes them'
+                raise PydanticCustomError("invalid_value", message, {"field": sent[-1]})
     elif not (event.get("session_id") or event.get("turn_id")):
         if event.get("kind") != MANUAL_QUERY:
             message = 'Field "session_id" or "turn_id" is needed, to say what the event is about'
@@ -296,9 +313,12 @@ class Turn(_Event):
     latency_ms: Amount | None = None
     cost_usd: Amount | None = None
     model: Label | None = None
-    input_tokens: Tokens | None = Field(None, description="Cached tokens included.")
-    cached_input_tokens: Tokens | None = None
-    output_tokens: Tokens | None = None
+    provider: Label | None = Field(None, description="Who served the model, such as openai, aws.bedrock or ollama.")
+    input_tokens: Tokens | None = Field(None, description="Cache reads and cache writes included.")
+    cached_input_tokens: Tokens | None = Field(None, description="The part of the input that was read from a cache.")
+    cache_write_tokens: Tokens | None = Field(None, description="The part of the input that was written to a cache.")
+    output_tokens: Tokens | None = Field(None, description="Reasoning included.")
+    reasoning_tokens: Tokens | None = Field(None, description="The part of the output that went on reasoning.")
     tools: Tools | None = Field(None, description="The calls in order. An empty list says that there were none.")
     error: Error | None = None
     sql: Text | None = None

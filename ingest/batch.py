@@ -133,7 +133,7 @@ class Checker:
             text = record if try_as_sent and type(record) is bytes else None
             try:
                 checked = (text and plain_row(text, zone, latest)) or self._row(record, text)
-                type_name, row, lists_tools, has_empty_answer = checked
+                type_name, row, calls, has_empty_answer = checked
                 if len(row) > LONGEST_NAME:
                     check_sizes(row)
             except BadEvent as fault:
@@ -147,7 +147,7 @@ class Checker:
             rows += row
             if has_empty_answer and self._marks_answers:
                 rows[-1:] = _ANSWERED
-            rows[-1:] = _TOOLS_SENT if lists_tools and self._for_store else b"}\n"
+            rows[-1:] = _end_with_tools(calls) if calls is not None and self._for_store else b"}\n"
             types.append(type_name)
         return Batch(self._redactor.rows(bytes(rows)), Counter(types), rejected, list(self._notes))
 
@@ -155,7 +155,7 @@ class Checker:
         """As `plain_row`, by the models."""
         event = (text and self._as_sent(text)) or self._forgiven(record)
         row = orjson.dumps(event, option=orjson.OPT_UTC_Z)
-        return event["type"], row, event.get("tools") is not None, event.get("answer") == ""
+        return event["type"], row, event.get("tools"), event.get("answer") == ""
 
     def _as_sent(self, text: bytes) -> dict[str, Any] | None:
         """The quick way, for JSON that needs no forgiving. None leaves the record to the slow way."""
@@ -239,6 +239,15 @@ class Checker:
         for name in [name for name in fields if name not in valid]:
             if fields.pop(name) not in (None, "") and len(self._notes) < MOST_NOTES:
                 self._notes[_note(str(name)[:LONGEST_NAME], owner)] = None
+
+
+def _end_with_tools(calls: list[dict[str, Any]]) -> bytes:
+    """Return the end of a row that lists its tool calls. The table keeps their latencies in a column of its own."""
+    for call in calls:
+        if "latency_ms" in call:
+            latencies = orjson.dumps([each.get("latency_ms") for each in calls])
+            return b',"tool_latencies_ms":' + latencies + _TOOLS_SENT
+    return _TOOLS_SENT
 
 
 @lru_cache(4096)

@@ -20,7 +20,7 @@ LONGEST_TEXT = 1_000_000
 MOST_ATTRIBUTES = 4096
 LONGEST_LINE = 64 * 2**20
 
-_LABELS = ("model", "scenario", "user_role")
+_LABELS = ("model", "provider", "scenario", "user_role")
 _NAMES = ("agent", "version", "session_id", "turn_id", "user_id", "name", "score_id", *_LABELS)
 # `"":"",` is the least that an attribute takes, so a shorter row can be past no limit but that of a name.
 _ROOMY_ROW_BYTES = 6 * MOST_ATTRIBUTES

@@ -17,8 +17,8 @@ from canaryloop.events import LARGEST_NUMBER, MODELS, read_error, read_time, rea
 from canaryloop.ingest.names import CALL_FIELDS
 from canaryloop.signals import MANUAL_QUERY
 
-# An event's type, its row without a line ending, whether it lists its tools, and whether its answer is an empty text.
-CheckedRow = tuple[str, bytes, bool, bool]
+# An event's type, its row without a line ending, its tool calls if it lists them, and whether its answer is empty.
+CheckedRow = tuple[str, bytes, list[dict[str, Any]] | None, bool]
 
 _PLAIN_FORMS: dict[object, Any] = {
     StrictBool: bool,
@@ -70,8 +70,10 @@ def plain_row(text: bytes, zone: tzinfo, latest: datetime) -> CheckedRow | None:
             return None
         if event.type != "turn":
             has_target = event.session_id or event.turn_id or (_may_name_only_a_user(event) and event.user_id)
-            return (event.type, _encode(event), False, False) if has_target else None
-        if event.cached_input_tokens and event.cached_input_tokens > (event.input_tokens or 0):
+            return (event.type, _encode(event), None, False) if has_target else None
+        if (event.cached_input_tokens or 0) + (event.cache_write_tokens or 0) > (event.input_tokens or 0):
+            return None
+        if event.reasoning_tokens and event.reasoning_tokens > (event.output_tokens or 0):
             return None
         if event.error not in (UNSET, None):
             event.error = read_error(event.error)
@@ -79,7 +81,7 @@ def plain_row(text: bytes, zone: tzinfo, latest: datetime) -> CheckedRow | None:
             event.tools = read_tools(event.tools)
             if not all(map(CALL_FIELDS.issuperset, event.tools)):
                 return None
-        return "turn", _encode(event), type(event.tools) is list, event.answer == ""
+        return "turn", _encode(event), None if event.tools is UNSET else event.tools, event.answer == ""
     except (ValueError, RecursionError):
         return None
 

@@ -15,7 +15,9 @@ from canaryloop.events import WrittenNumber
 from canaryloop.ingest.names import word_named
 from canaryloop.ingest.refusals import BadEvent, not_utf8, wrong_value
 
-COUNTS = frozenset({"input_tokens", "cached_input_tokens", "output_tokens", "revision"})
+COUNTS = frozenset(
+    {"input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens", "revision"}
+)
 NUMBERS = COUNTS | {"latency_ms", "cost_usd", "value"}
 STRUCTURES = frozenset({"tools", "evidence", "attributes"})
 

@@ -20,6 +20,8 @@ DATABASE = "canaryloop"
 
 QUERY_SETTINGS = {
     "date_time_input_format": "best_effort",
+    # A tool call's latency is in its row, but is stored beside the tuple.
+    "input_format_json_ignore_unknown_keys_in_named_tuple": 1,
     "session_timezone": "UTC",
     # An insert that returns is on disk, whatever the server's own default.
     "async_insert": 0,

@@ -53,10 +53,13 @@ class Span(Struct, omit_defaults=True, forbid_unknown_fields=True):
     offline: bool = False
     failed: bool = False
     model: str = ""
+    provider: str = ""
     response_id: str = ""
     input_tokens: _Tokens | None = None
     cached_input_tokens: _Tokens | None = None
+    cache_write_tokens: _Tokens | None = None
     output_tokens: _Tokens | None = None
+    reasoning_tokens: _Tokens | None = None
     cost_usd: _Number | None = None
     name: str = ""
     label: str = ""

@@ -19,7 +19,7 @@ LARGEST_VALUE_BYTES = 900_000
 
 _LABELS = (
     "agent", "version", "session_id", "turn_id", "user_id", "score_id", "name", "model", "scenario", "user_role",
-    "trace_url",
+    "provider", "trace_url",
 )  # fmt: skip
 _LONGEST_FIELD = 100
 _CUT_QUOTE = '…"'
