@@ -1,17 +1,15 @@
 """Finds the question, the answer and the tool calls in what a span gives as its input and output.
 
-That is plain text, or messages as the GenAI conventions, OpenAI, Anthropic or LangChain write them, or an object that
-holds either.
+That is plain text, or messages as any common SDK or framework writes them, or an object that holds either.
 """
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-import orjson
-
 from canaryloop.events import as_text
+from canaryloop.ingest.otlp.parts import are_parts, part_kind, read_parts, read_request, result_text
+from canaryloop.ingest.otlp.parts import structured as structured
 from canaryloop.ingest.otlp.rows import Call
 
 _ROLES = {
@@ -20,8 +18,16 @@ _ROLES = {
     **dict.fromkeys(("tool", "function", "toolmessage"), "tool"),
     **dict.fromkeys(("system", "developer", "systemmessage"), "system"),
 }
-QUESTION_KEYS = ("messages", "question", "input", "query", "user_input", "message", "prompt", "args", "kwargs")
-_ANSWER_KEYS = ("messages", "answer", "output", "result", "response", "choices", "message", "content", "text")
+# Pydantic AI's own messages have a kind in the place of a role.
+_KINDS = {"request": "user", "response": "assistant"}
+QUESTION_KEYS = (
+    "messages", "contents", "question", "input", "query", "user_input", "message", "new_message", "prompt", "args",
+    "kwargs",
+)  # fmt: skip
+_ANSWER_KEYS = (
+    "messages", "answer", "output", "result", "response", "choices", "candidates", "message", "content", "parts", "text"
+)  # fmt: skip
+_THINKING = re.compile(r"\s*<(think|thinking)>.*?(</\1>\s*|\Z)", re.DOTALL)
 _JSON_START = re.compile(r'\s*(\[\s*[\[{"]|\{\s*")')
 _QUERY = re.compile(r"\s*(select|with)\b.*\bfrom\b", re.IGNORECASE | re.DOTALL)
 _DEEPEST = 4
@@ -34,13 +40,10 @@ class _Message:
     calls: list[Call] = field(default_factory=list)
     """Those that it asks for, and those that it answers, which have no name."""
 
-
-def structured(value: object) -> Any:
-    """What a JSON text stands for, and any other value as it is."""
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{", '"')):
-        with suppress(orjson.JSONDecodeError):
-            return orjson.loads(value)
-    return value
+    @property
+    def is_users(self) -> bool:
+        """Whether the user wrote it. Several APIs give a tool's result the user's role."""
+        return self.role == "user" and bool(self.text or not self.calls)
 
 
 def read_input(value: object) -> tuple[str, list[Call]]:
@@ -48,7 +51,7 @@ def read_input(value: object) -> tuple[str, list[Call]]:
     results: list[Call] = []
     for message in reversed(_messages(structured(value), "user", QUESTION_KEYS)):
         results[:0] = [call for call in message.calls if call.id and not call.name]
-        if message.role == "user" and (message.text or not message.calls):
+        if message.is_users:
             return message.text, results
     return "", results
 
@@ -57,17 +60,12 @@ def read_output(value: object) -> tuple[str, list[Call]]:
     """The agent's last words since the user's, and the calls that it asks for."""
     said = []
     for message in reversed(_messages(structured(value), "assistant", _ANSWER_KEYS)):
-        if message.role == "user":
+        if message.is_users:
             break
         if message.role == "assistant":
             said.append(message)
     calls = [call for message in reversed(said) for call in message.calls if call.name]
-    return next((message.text for message in said if message.text), ""), calls
-
-
-def read_arguments(value: object) -> str:
-    """As JSON with sorted keys, so that a repeated call is known however it was written."""
-    return "" if value is None else as_text(structured(value))
+    return next(filter(None, (_without_thinking(message.text) for message in said)), ""), calls
 
 
 def read_result(value: object) -> tuple[str, str, bool]:
@@ -76,7 +74,7 @@ def read_result(value: object) -> tuple[str, str, bool]:
         role, body = _unwrap(wrapped)
         if role == "tool" and "content" in body:
             return as_text(body["content"]), str(body.get("tool_call_id") or ""), body.get("status") == "error"
-    return "" if value is None else as_text(value), "", False
+    return result_text(value), "", False
 
 
 def read_passages(value: object) -> list[str]:
@@ -110,12 +108,17 @@ def _messages(value: Any, role: str, keys: tuple[str, ...], depth: int = 0) -> l
             return [_Message(_ROLES[value[0]], as_text(value[1]))]
         if depth == 0 and value and not any(isinstance(each, list | dict) for each in value):
             return [_Message(role, as_text(value))]
+        if are_parts(value):
+            return [_Message(role, *read_parts(value))]
         return [message for each in value for message in _messages(each, role, keys, depth + 1)]
     if not isinstance(value, dict):
         return []
     own_role, body = _unwrap(value)
     if own_role:
         return [_message(own_role, body)]
+    if kind := part_kind(value):
+        # OpenAI's Responses API lists calls, results and reasoning among the messages.
+        return [_Message(role if kind == "text" else "assistant", *read_parts(value))]
     return next((found for key in keys if (found := _messages(value.get(key), role, keys, depth + 1))), [])
 
 
@@ -124,30 +127,21 @@ def _unwrap(value: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
     path = value.get("id")
     word = path[-1] if "lc" in value and isinstance(path, list) and path else value.get("role") or value.get("type")
     body = value.get("data") or value.get("kwargs")
+    if word is None and "parts" in value:
+        word = _KINDS.get(str(value.get("kind")))
     return _ROLES.get(str(word).lower()), body if isinstance(body, dict) else value
 
 
 def _message(role: str, body: dict[str, Any]) -> _Message:
-    content = body.get("parts") or body.get("content") or []
-    if role == "tool" and body.get("tool_call_id"):
-        return _Message(role, calls=[Call(id=str(body["tool_call_id"]), result=as_text(content or ""))])
-    texts, calls = [], []
-    for part in content if isinstance(content, list) else [content]:
-        if not isinstance(part, dict):
-            texts.append(as_text(part))
-        elif (kind := part.get("type", "text")) in ("text", "input_text", "output_text"):
-            texts.append(as_text(part.get("content") or part.get("text") or ""))
-        elif kind in ("tool_call", "tool_use"):
-            calls.append(_request(part))
-        elif kind in ("tool_call_response", "tool_result"):
-            result = next((part[key] for key in ("response", "result", "content") if key in part), "")
-            calls.append(Call(id=str(part.get("id") or part.get("tool_use_id") or ""), result=as_text(result)))
-    if isinstance(listed := body.get("tool_calls"), list) and listed:
-        calls = [_request(each) for each in listed if isinstance(each, dict)]
-    return _Message(role, "\n".join(filter(None, texts)), calls)
+    content = body.get("parts") or body.get("content") or ""
+    text, calls = read_parts(content)
+    if role == "tool" and body.get("tool_call_id") and not calls:
+        return _Message(role, calls=[Call(id=str(body["tool_call_id"]), result=result_text(content))])
+    if (listed := body.get("tool_calls")) and isinstance(listed := structured(listed), list):
+        calls = [read_request(each) for each in listed if isinstance(each, dict)]
+    return _Message(role, text, calls)
 
 
-def _request(call: dict[str, Any]) -> Call:
-    function = call["function"] if isinstance(call.get("function"), dict) else call
-    arguments = next((function[key] for key in ("arguments", "args", "input") if key in function), None)
-    return Call(id=str(call.get("id") or ""), name=str(function.get("name") or ""), args=read_arguments(arguments))
+def _without_thinking(text: str) -> str:
+    """Return an answer without the reasoning that open models write before it."""
+    return text[thinking.end() :] if (thinking := _THINKING.match(text)) else text

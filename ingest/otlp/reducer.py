@@ -12,17 +12,19 @@ from canaryloop.events import EARLIEST, as_text, read_error
 from canaryloop.ingest.otlp import messages
 from canaryloop.ingest.otlp.conventions import Names, langfuse
 from canaryloop.ingest.otlp.conventions.convention import Attributes
+from canaryloop.ingest.otlp.conventions.gen_ai import kind_of_unnamed_call
 from canaryloop.ingest.otlp.conventions.own import OWN_ATTRIBUTES
 from canaryloop.ingest.otlp.environments import read_environment
 from canaryloop.ingest.otlp.evaluations import EVALUATION_EVENT, read_evaluation
+from canaryloop.ingest.otlp.parts import read_arguments
 from canaryloop.ingest.otlp.rows import Call, Span
+from canaryloop.ingest.otlp.text_events import DETAILS_EVENT, TEXT_EVENTS, read_text_events
 from canaryloop.ingest.otlp.tokens import fill_usage
 from canaryloop.ingest.otlp.wire import plain, unwrapped
 from canaryloop.ingest.refusals import BadSpan
 from canaryloop.settings.otlp import SpanField
 from canaryloop.store.events import RESPONSE_KEY
 
-_DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 _EARLIEST_US = microseconds_of(EARLIEST)
 _LABELS: tuple[SpanField, ...] = (
     "agent", "service", "version", "service_version", "session_id", "user_id", "scenario", "user_role", "trace_url",
@@ -44,7 +46,8 @@ class SpanReducer:
         cheaper or be lost.
         """
         values = {each.key: each for each in sent.attributes}
-        evaluations = [event for event in sent.events if event.name == EVALUATION_EVENT]
+        events = sent.events
+        evaluations = [event for event in events if event.name == EVALUATION_EVENT] if events else []
         used = bool(evaluations) or not self._names.worth_reading.isdisjoint(values)
         has_parent = any(sent.parent_span_id)
         if not used and has_parent:
@@ -63,8 +66,14 @@ class SpanReducer:
             span.attributes = read_environment(self._names, {}, own) if own else {}
             return [span], False
         attributes = {key: unwrapped(each.value) for key, each in values.items()}
+        if events and (texts := [(e.name, plain(e.attributes), None) for e in events if e.name in TEXT_EVENTS]):
+            attributes = read_text_events(texts, of_tool=self._names.kind(attributes) == "tool") | attributes
         self._names.prepare(attributes)
         span.kind = self._names.kind(attributes) or ""
+        if not span.kind:
+            own = self._names.fields(attributes)
+            failed = span.failed or bool(read_error(own.get("error", "")))
+            span.kind = kind_of_unnamed_call(attributes, own, failed) or ""
         self._fill(span, resource | attributes, sent.name, flaws)
         span.attributes |= read_environment(self._names, resource, attributes)
         if span.failed:
@@ -80,9 +89,10 @@ class SpanReducer:
                 flaws.append(flaw)
         return rows, True
 
-    def of_log(self, resource: Attributes, record: LogRecord) -> tuple[list[Span], bool]:
+    def of_log(self, resource: Attributes, record: LogRecord, place: int = 0) -> tuple[list[Span], bool]:
+        """Return a log record's rows, and whether it is used. Its `place` in the request breaks ties of time."""
         name = record.event_name or next((a.value.string_value for a in record.attributes if a.key == "event.name"), "")
-        if name not in (EVALUATION_EVENT, _DETAILS_EVENT):
+        if name != EVALUATION_EVENT and name not in TEXT_EVENTS:
             return [], False
         time = (record.time_unix_nano or record.observed_time_unix_nano) // 1000
         trace_id = _id(record.trace_id, 16, "trace") if any(record.trace_id) else ""
@@ -91,9 +101,15 @@ class SpanReducer:
             return self._evaluation(row, attributes), True
         if not trace_id:
             return [], False
-        row.kind = "details"
+        attributes = read_text_events([(name, attributes, unwrapped(record.body))])
+        self._names.prepare(attributes)
+        row.kind = "tool" if self._names.kind(attributes) == "tool" else "details"
         self._fill(row, attributes, "", [])
-        return [row], True
+        row.kind = "details"
+        if name == DETAILS_EVENT:
+            return [row], True
+        row.value = place
+        return ([row], True) if row.question or row.answer or row.calls else ([], False)
 
     def _evaluation(self, row: Span, attributes: Attributes) -> list[Span]:
         fields = self._names.fields(attributes)
@@ -144,7 +160,7 @@ class SpanReducer:
 def _fill_tool(span: Span, fields: dict[SpanField, Any], span_name: str) -> None:
     name = _label(fields.get("tool_name")) or span_name.removeprefix("execute_tool ").strip() or "tool"
     result, call_id, failed = messages.read_result(fields.get("tool_result"))
-    arguments = messages.read_arguments(fields.get("tool_args"))
+    arguments = read_arguments(fields.get("tool_args"))
     span.calls = [Call(_label(fields.get("tool_call_id")) or call_id, name, arguments, result)]
     span.sql = span.sql or as_text(fields.get("tool_sql", ""))
     if failed:

@@ -1,6 +1,6 @@
 """From the rows of one trace to its turn: a pure function of the set of rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -154,7 +154,7 @@ def _tools(tree: Tree, in_order: list[Span]) -> list[dict[str, str]]:
     """The tools' own spans, and for a tool that has none, what the model asked of it and was told."""
     said = [call for span in in_order if span.kind == "model" for call in span.calls]
     asked = {call.id: call.args for call in said if call.id and call.name}
-    told = {call.id: call.result for call in said if call.id and not call.name}
+    told = _results(in_order)
     traced = {span.calls[0].name for span in in_order if span.kind == "tool" and span.calls}
     tools = []
     for span in in_order:
@@ -169,10 +169,22 @@ def _tools(tree: Tree, in_order: list[Span]) -> list[dict[str, str]]:
             if not (above and above.kind == span.kind and any(each.name == call.name for each in above.calls)):
                 # OpenInference gives a tool's only argument without its name.
                 args = call.args if call.args.startswith("{") else asked.get(call.id) or call.args
-                result = call.result or told.get(call.id, "")
+                result = next(told[call.id], "") if call.id in told else ""
                 error = _error(span) if span.kind == "tool" else ""
-                tools.append({"name": call.name, "args": args, "result": result, "error": error})
+                tools.append({"name": call.name, "args": args, "result": call.result or result, "error": error})
     return tools
+
+
+def _results(in_order: list[Span]) -> dict[str, Iterator[str]]:
+    """Return the results that the model was told, by the id of their call. Some models use an id more than once."""
+    found: dict[str, list[str]] = {}
+    for span in in_order:
+        own: dict[str, list[str]] = {}
+        for call in span.calls if span.kind == "model" else ():
+            if call.id and not call.name:
+                own.setdefault(call.id, []).append(call.result)
+        found |= {key: results for key, results in own.items() if len(results) >= len(found.get(key, ()))}
+    return {key: iter(results) for key, results in found.items()}
 
 
 def _sql_of(tools: list[dict[str, str]]) -> str:

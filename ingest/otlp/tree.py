@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from msgspec import structs
-
+from canaryloop.ingest.otlp.details import with_details
 from canaryloop.ingest.otlp.rows import Span
 
 # Of two spans with the same times, the kind that comes first is the outer.
@@ -16,14 +15,14 @@ class Tree:
 
     def __init__(self, rows: Iterable[Span]) -> None:
         spans: dict[str, Span] = {}
-        details: dict[str, Span] = {}
+        details: dict[str, list[Span]] = {}
         for row in rows:
-            if row.kind != "evaluation":
-                (details if row.kind == "details" else spans)[row.span_id] = row
+            if row.kind == "details":
+                details.setdefault(row.span_id, []).append(row)
+            elif row.kind != "evaluation":
+                spans[row.span_id] = row
         for span_id in spans.keys() & details.keys():
-            span, said = spans[span_id], details[span_id]
-            texts = {name: getattr(span, name) or getattr(said, name) for name in ("question", "answer", "calls")}
-            spans[span_id] = structs.replace(span, **texts)
+            spans[span_id] = with_details(spans[span_id], details[span_id])
         self.spans = sorted(spans.values(), key=_order)
         self._parents: dict[str, Span] = {}
         self._children: dict[str, list[Span]] = {}

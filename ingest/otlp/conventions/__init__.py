@@ -34,7 +34,7 @@ class Names:
         self._kinds = [(key, {value.lower(): kind for value, kind in values.items()}) for key, values in kinds]
         self._hooks = [(each.kinds.keys(), each.prepare) for each in conventions if each.prepare]
         self.worth_reading = frozenset(key for key, _ in kinds).union(
-            *(each.names.get(name, ()) for each in conventions for name in WORTH_KEEPING)
+            *(each.names.get(name, ()) for each in conventions for name in (*WORTH_KEEPING, "model", "provider"))
         )
         """A span with none of these attributes has nothing to do with an agent."""
 

@@ -4,10 +4,11 @@ import re
 from typing import Any
 
 from canaryloop.ingest.otlp.conventions.convention import ANY_VALUE, Convention
-from canaryloop.ingest.otlp.messages import structured
+from canaryloop.ingest.otlp.parts import structured
 
 _LISTS = ("llm.input_messages.", "llm.output_messages.", "retrieval.documents.")
 _MEMBER = re.compile(r"(\w+\.\w+)\.(\d{1,6})\.\w+\.(.+)")
+_TEXT = re.compile(r"content\.(\d{1,6})")
 _PART = re.compile(r"(contents|tool_calls)\.(\d{1,6})\.\w+\.(?:function\.)?(\w+)")
 
 
@@ -30,6 +31,8 @@ def _with_parts(member: dict[str, Any]) -> dict[str, Any]:
             lists.setdefault("parts" if part[1] == "contents" else part[1], {}).setdefault(int(part[2]), {})[
                 part[3]
             ] = value
+        elif "." in key and (text := _TEXT.fullmatch(key)):
+            lists.setdefault("parts", {})[int(text[1])] = {"text": value}
     return member | {name: [parts[number] for number in sorted(parts)] for name, parts in lists.items()}
 
 
