@@ -150,7 +150,7 @@ def _error(span: Span) -> str:
     return (read_error(span.error) or "true") if span.failed else ""
 
 
-def _tools(tree: Tree, in_order: list[Span]) -> list[dict[str, str]]:
+def _tools(tree: Tree, in_order: list[Span]) -> list[dict[str, Any]]:
     """The tools' own spans, and for a tool that has none, what the model asked of it and was told."""
     said = [call for span in in_order if span.kind == "model" for call in span.calls]
     asked = {call.id: call.args for call in said if call.id and call.name}
@@ -170,8 +170,12 @@ def _tools(tree: Tree, in_order: list[Span]) -> list[dict[str, str]]:
                 # OpenInference gives a tool's only argument without its name.
                 args = call.args if call.args.startswith("{") else asked.get(call.id) or call.args
                 result = next(told[call.id], "") if call.id in told else ""
-                error = _error(span) if span.kind == "tool" else ""
-                tools.append({"name": call.name, "args": args, "result": call.result or result, "error": error})
+                tool: dict[str, Any] = {"name": call.name, "result": call.result or result, "error": ""}
+                if args:
+                    tool["args"] = args
+                if span.kind == "tool":
+                    tool |= {"error": _error(span), "latency_ms": (span.end_us - span.start_us) / 1000}
+                tools.append(tool)
     return tools
 
 
@@ -187,8 +191,8 @@ def _results(in_order: list[Span]) -> dict[str, Iterator[str]]:
     return {key: iter(results) for key, results in found.items()}
 
 
-def _sql_of(tools: list[dict[str, str]]) -> str:
-    return next((sql for tool in reversed(tools) if (sql := sql_in(tool["args"]))), "")
+def _sql_of(tools: list[dict[str, Any]]) -> str:
+    return next((sql for tool in reversed(tools) if (sql := sql_in(tool.get("args", "")))), "")
 
 
 def _evaluations(rows: Sequence[Span], spans: list[Span]) -> list[Span]:

@@ -95,8 +95,8 @@ def test_an_agents_trace_gives_every_field():
         "cached_input_tokens": 600,
         "output_tokens": 100,
         "tools": [
-            {"name": "query", "args": '{"q":"select 1 from t"}', "result": "[1]", "error": ""},
-            {"name": "plot", "args": "", "result": "", "error": "No axis"},
+            {"name": "query", "args": '{"q":"select 1 from t"}', "result": "[1]", "error": "", "latency_ms": 1000},
+            {"name": "plot", "result": "", "error": "No axis", "latency_ms": 1000},
         ],
     }
     assert SpanReader(Settings()).read("traces", protobuf(spans), utc_now(), is_json=False) == export_of(spans)
