@@ -5,7 +5,7 @@ FOLDERS := store ingest analysis review regression streams service
 BENCHMARKS := client review scrape regress ingest scale soak erasure kafka otlp compare
 TREE := build/tree/canaryloop
 
-.PHONY: setup demo kafka test test-slow test-kafka lint tree lock dashboards bench calibrate
+.PHONY: setup demo kafka test test-slow test-kafka lint tree lock recordings dashboards bench calibrate
 
 setup: .venv/.installed
 
@@ -46,6 +46,9 @@ tree:
 lock:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate \
 		--custom-compile-command "make lock" --output-file requirements.txt pyproject.toml
+
+recordings: setup
+	$(BIN)/python -m tests.frameworks.record $(FRAMEWORKS)
 
 dashboards: setup
 	$(BIN)/python -m deploy.grafana

@@ -19,7 +19,8 @@ from canaryloop.clock import utc_now
 from canaryloop.settings import Settings
 from canaryloop.store.opening import open_store
 from tests import backends
-from tests.adoption.conversations import MODEL, TURNS, VERSIONS, assert_same_report, scripted_model
+from tests.adoption.conversations import MODEL, TURNS, VERSIONS, assert_same_report
+from tests.adoption.endpoint import scripted_model
 from tests.adoption.langfuse_agents import CORRECTION, MANUAL
 from tests.langfuse.sdk import sdk_for, send_turn, traced_turn
 from tests.service.running import running_service
@@ -47,7 +48,7 @@ def play(library, version, service, model_url):
 
 @pytest.mark.parametrize("library", ["openai", "langchain"])
 def test_the_recipe_gives_the_report_and_the_texts_of_plain_events(library, tmp_path):
-    with running_service(tmp_path) as service, scripted_model() as model_url:
+    with running_service(tmp_path) as service, scripted_model(TURNS) as model_url:
         for version in VERSIONS:
             play(library, version, service, model_url)
         assert_same_report(service, "shop")
@@ -67,7 +68,7 @@ def test_the_recipe_gives_the_report_and_the_texts_of_plain_events(library, tmp_
         (
             turn.question,
             turn.answer or "",
-            turn.tool[1].get("sql", "") if turn.tool else "",
+            turn.sql,
             MODEL,
             *([call[key] for call in turn.tools] for key in ("name", "args", "result")),
         )

@@ -11,7 +11,8 @@ import pytest
 from canaryloop.settings import Settings
 from canaryloop.store.opening import open_store
 from tests import backends
-from tests.adoption.conversations import MODEL, TURNS, VERSIONS, assert_same_report, scripted_model, send_reactions
+from tests.adoption.conversations import MODEL, TURNS, VERSIONS, assert_same_report, send_reactions
+from tests.adoption.endpoint import scripted_model
 from tests.adoption.traced_agents import MANUAL
 from tests.service.running import running_service
 from tests.support import ROOT
@@ -38,7 +39,7 @@ def play(recipe, version, service, model_url):
 
 @pytest.mark.parametrize("recipe", ["openai", "langchain"])
 def test_a_traced_agent_gives_the_report_and_the_texts_of_plain_events(recipe, tmp_path):
-    with running_service(tmp_path) as service, scripted_model() as model_url:
+    with running_service(tmp_path) as service, scripted_model(TURNS) as model_url:
         turn_ids = [each for version in VERSIONS for each in play(recipe, version, service, model_url)]
         send_reactions(service, "shop", turn_ids)
         assert_same_report(service, "shop")
@@ -60,7 +61,7 @@ def test_a_traced_agent_gives_the_report_and_the_texts_of_plain_events(recipe, t
         (
             turn.question,
             turn.answer or "",
-            turn.tool[1].get("sql", "") if turn.tool else "",
+            turn.sql,
             MODEL,
             *([call[key] for call in turn.tools] for key in ("name", "args", "result")),
         )
