@@ -11,7 +11,7 @@ from fastapi.testclient import TestClient
 from canaryloop.clock import utc_now
 from canaryloop.ingest.otlp.messages import structured
 from tests.adoption.conversations import assert_reports_agree, plain_events, report_of, send_reactions
-from tests.frameworks.conversations import AGENT, TURNS
+from tests.frameworks.conversations import AGENT, TOOL_MILLISECONDS, TURNS
 from tests.frameworks.framework import FRAMEWORKS, OTLP_VARIABLES
 from tests.frameworks.receiver import application
 from tests.frameworks.recording import encode_body, read_recording, recorded_text
