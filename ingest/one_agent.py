@@ -24,7 +24,8 @@ def own_events(batch: Batch, agent: str | None) -> Batch:
     events, fault = _decode(batch.rows), f"this token is for the agent {agent!r} alone"
     if any(event.agent != agent for event in events):
         batch = batch.refusing(
-            None if event.agent == agent else (wrong_value("agent", event.agent, fault), agent) for event in events
+            None if event.agent == agent else (wrong_value("agent", event.agent, fault, "wrong_agent"), agent)
+            for event in events
         )
     return replace(batch, rejected=[replace(refusal, agent=agent) for refusal in batch.rejected])
 

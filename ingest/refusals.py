@@ -19,6 +19,7 @@ Code = Literal[
     "future_time",
     "too_large",
     "too_many",
+    "wrong_agent",
 ]
 CODES: tuple[str, ...] = get_args(Code)
 LIMIT_CODES = frozenset({"too_large", "too_many"})

@@ -13,6 +13,7 @@ from canaryloop.service.pages.site import add_pages
 from canaryloop.service.problems import answer_errors
 from canaryloop.service.prometheus.counters import TimeRequests
 from canaryloop.service.rates import LimitRates
+from canaryloop.service.refused_callers import CountRefusedCallers
 from canaryloop.service.routes import (
     browser,
     cases,
@@ -56,6 +57,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     app.add_middleware(LimitRates, service=service)
     app.add_middleware(AdmitCallers, site=app, settings=service.settings)
+    app.add_middleware(CountRefusedCallers, service=service)
     app.add_middleware(browser.BrowserCors, settings=service.settings)
     app.add_middleware(TimeRequests)
     app.add_middleware(BoundUploads)

@@ -42,11 +42,18 @@ class Tally:
 
     def refuse(self, route: Route, code: str, agent: str = "", field: str | None = None, count: int = 1) -> None:
         """Past MOST_AGENTS names between two flushes, a refusal counts under no agent."""
+        self._count(route, code, agent, field if field and field in _OUR_FIELDS else "", count)
+
+    def refuse_role(self, route: Route, agent: str, token_name: str) -> None:
+        """Count a request whose token may not send. The name is one from the settings, and is kept as the field."""
+        self._count(route, "wrong_role", agent, token_name, 1)
+
+    def _count(self, route: Route, code: str, agent: str, field: str, count: int) -> None:
         with self._counting:
             full = len(self._refused_agents) >= MOST_AGENTS and agent not in self._refused_agents
             agent = "" if full else _storable(agent)
             self._refused_agents.add(agent)
-            self._refused[agent, route, code, field if field and field in _OUR_FIELDS else ""] += count
+            self._refused[agent, route, code, field] += count
 
     def count_batch(self, route: Route, batch: Batch) -> None:
         for (code, agent, field), count in Counter((r.code, r.agent, r.field) for r in batch.rejected).items():

@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 
 from canaryloop.analysis.backlog import SPAN_BATCHES
 from canaryloop.analysis.doctor.evaluations import check_evaluations
-from canaryloop.analysis.doctor.models import LEVELS, Diagnosis, Finding, Fix, Route, Status
+from canaryloop.analysis.doctor.models import LEVELS, TRACED, Diagnosis, Finding, Fix, Route, Status
 from canaryloop.analysis.doctor.placeholders import check_placeholders
-from canaryloop.analysis.doctor.refusals import check_refusals
+from canaryloop.analysis.doctor.refusals import OF_CALLERS, check_refusals
 from canaryloop.analysis.doctor.reports import (
     MOST_COMPARISONS,
     check_pair,
@@ -73,7 +73,7 @@ def examine(
         )
         shown = [agents.get(name) or Agent(name) for name in names[:_MOST_AGENTS]]
         for each in shown:
-            if each.name in traced and not {"opentelemetry", "langfuse"} & set(routes[each.name]):
+            if each.name in traced and set(TRACED).isdisjoint(routes[each.name]):
                 routes[each.name].append("opentelemetry")
             used = routes[each.name]
             findings += check_signals(each, used, keeps_text=settings.keeps_text)
@@ -99,8 +99,7 @@ def examine(
         findings = [each for each in findings if each.agent == agent or each is _BACKLOG]
     working = any(each.in_use for each in shown)
     if agent and working:
-        # What is nobody's is probably another team's, once this agent's turns arrive.
-        findings = [f if f.agent or f is _BACKLOG else f.model_copy(update={"level": "note"}) for f in findings]
+        findings = [each if each.agent or each is _BACKLOG else _lowered(each) for each in findings]
     findings.sort(key=_place)
     status, summary = _sum_up(findings, working)
     if agent and not shown and known:
@@ -184,6 +183,15 @@ def _without_repeats(findings: list[Finding]) -> list[Finding]:
             details = own[each.agent].model_dump(include={"unmeasured", "count", "examples"})
             merged.append(each.model_copy(update=details | {"fix": own[each.agent].fix}))
     return merged
+
+
+def _lowered(finding: Finding) -> Finding:
+    """Return a finding of no known agent as one agent's report shows it, once that agent's turns arrive.
+
+    It is probably another team's. But a canary that was deployed with a wrong token can show in no other way.
+    """
+    may_be_own = finding.code == "refused" and finding.subject in OF_CALLERS and finding.level != "note"
+    return finding.model_copy(update={"level": "warning" if may_be_own else "note"})
 
 
 def _place(finding: Finding) -> tuple[int, int, int]:

@@ -9,8 +9,8 @@ from canaryloop.signals import BY_KEY
 _Wording = dict[Route, tuple[str, str]]
 
 # An application that traces its turns often has a second way for what comes after them.
-_FOR_TURNS: tuple[Route, ...] = ("langfuse", "opentelemetry", "client", "events")
-_FOR_REACTIONS: tuple[Route, ...] = ("client", "events", "langfuse", "opentelemetry")
+_FOR_TURNS: tuple[Route, ...] = ("langsmith", "langfuse", "opentelemetry", "client", "events")
+_FOR_REACTIONS: tuple[Route, ...] = ("client", "events", "langsmith", "langfuse", "opentelemetry")
 
 
 def _event(fields: str) -> str:
@@ -21,11 +21,16 @@ def _evaluation(name: str, score: str) -> str:
     return f'span.add_event("gen_ai.evaluation.result", {{"gen_ai.evaluation.name": "{name}", {score}}})'
 
 
-def _langfuse_score(arguments: str) -> str:
-    return f"langfuse.create_score(trace_id=trace_id, {arguments})"
+def _scored(advice: str, name: str, value: str) -> _Wording:
+    """Return the wording for the SDKs that send everything after a turn as a score of its trace."""
+    field = "value" if value == "text" else "score"
+    return {
+        "langfuse": (advice, f'langfuse.create_score(trace_id=trace_id, name="{name}", value={value})'),
+        "langsmith": (advice, f'client.create_feedback(run_id, key="{name}", {field}={value})'),
+    }
 
 
-def _feedback(kind: str, when: str, langfuse: str) -> _Wording:
+def _feedback(kind: str, when: str, name: str, value: str) -> _Wording:
     return {
         "events": (f"{when}, post this to /v1/events.", _event(f'"type": "feedback", "kind": "{kind}"')),
         "client": (f"{when}, tell the client.", f'loop.feedback("{kind}", session_id, turn_id)'),
@@ -33,7 +38,7 @@ def _feedback(kind: str, when: str, langfuse: str) -> _Wording:
             f"{when}, post this to /v1/events. A turn's id is its trace id.",
             f'{{"type": "feedback", "kind": "{kind}", "agent": AGENT, "turn_id": TRACE_ID, "time": NOW}}',
         ),
-        "langfuse": (f"{when}, score the trace.", _langfuse_score(langfuse)),
+        **_scored(f"{when}, score the trace.", name, value),
     }
 
 
@@ -43,7 +48,7 @@ def _signal(kind: str, when: str, more: str = "") -> _Wording:
         "events": (f"{when}, post this to /v1/events.{more}", event),
         "client": (f"{when}, tell the client.{more}", f'loop.signal("{kind}", session_id)'),
         "opentelemetry": (f"No span says this. {when}, post it to /v1/events.{more}", event),
-        "langfuse": (f"{when}, score the trace.{more}", _langfuse_score(f'name="{kind}", value=1')),
+        **_scored(f"{when}, score the trace.{more}", kind, "1"),
     }
 
 
@@ -53,9 +58,8 @@ _WORDINGS: dict[str, _Wording] = {
         "events": ("When a session ends, post to /v1/events whether it did what its user came for.", _OUTCOME),
         "client": ("When a session ends, say whether it did what its user came for.", "loop.outcome(True, session_id)"),
         "opentelemetry": ("No span says this. When a session ends, post its outcome to /v1/events.", _OUTCOME),
-        "langfuse": (
-            "When a session ends, score its last trace by whether it did what its user came for.",
-            _langfuse_score('name="outcome", value=1'),
+        **_scored(
+            "When a session ends, score its last trace by whether it did what its user came for.", "outcome", "1"
         ),
     },
     "handoff": _signal(
@@ -79,6 +83,7 @@ _WORDINGS: dict[str, _Wording] = {
             "Give every generation its model and usage.",
             'generation.update(model="gpt-4.1", usage_details={"input": 1200, "output": 90})',
         ),
+        "langsmith": ("Trace the model's client, so that each call has its usage.", "client = wrap_openai(OpenAI())"),
     },
     # The other routes time their turns themselves.
     "latency": {"events": ("Give each turn its duration.", '"latency_ms": 850')},
@@ -91,6 +96,7 @@ _WORDINGS: dict[str, _Wording] = {
             'span.set_attribute("canaryloop.question", question)',
         ),
         "langfuse": ("Give the root observation its input and output.", "span.update(input=question, output=answer)"),
+        "langsmith": ("Name the traced function's argument `question` or `messages`.", "def answer(question):"),
     },
     "answer": {
         "events": ("Give each turn the agent's answer, also when it is empty.", '"answer": "..."'),
@@ -100,6 +106,7 @@ _WORDINGS: dict[str, _Wording] = {
             'span.set_attribute("canaryloop.answer", answer)',
         ),
         "langfuse": ("Give the root observation its output.", "span.update(output=answer)"),
+        "langsmith": ("Return the answer from the outermost traced function.", "return answer"),
     },
     "tools": {
         "events": ("List each turn's calls, or give an empty list.", '"tools": [{"name": "search", "args": {}}]'),
@@ -109,10 +116,11 @@ _WORDINGS: dict[str, _Wording] = {
             '{"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}',
         ),
         "langfuse": ("Mark each tool's function.", '@observe(as_type="tool")'),
+        "langsmith": ("Mark each tool's function.", '@traceable(run_type="tool")'),
     },
-    "thumbs_down": _feedback("thumbs_down", "When a user votes down", 'name="user_feedback", value=0'),
-    "thumbs_up": _feedback("thumbs_up", "When a user votes up", 'name="user_feedback", value=1'),
-    "correction": _feedback("correction", "When a user corrects an answer", 'name="correction", value=text'),
+    "thumbs_down": _feedback("thumbs_down", "When a user votes down", "user_feedback", "0"),
+    "thumbs_up": _feedback("thumbs_up", "When a user votes up", "user_feedback", "1"),
+    "correction": _feedback("correction", "When a user corrects an answer", "correction", "text"),
     "copy": _signal("copy", "When a user copies an answer", " The browser script sends this by itself."),
     "manual_query": _signal("manual_query", "When a user runs their own query instead"),
     "score": {
@@ -122,7 +130,7 @@ _WORDINGS: dict[str, _Wording] = {
             "Add your evaluator's results to a span of the trace.",
             _evaluation("relevance", '"gen_ai.evaluation.score.value": 0.9'),
         ),
-        "langfuse": ("Send your evaluator's results.", _langfuse_score('name="relevance", value=0.9')),
+        **_scored("Send your evaluator's results.", "relevance", "0.9"),
     },
     "agent": {
         "opentelemetry": (
@@ -130,6 +138,7 @@ _WORDINGS: dict[str, _Wording] = {
             "OTEL_SERVICE_NAME=my-agent",
         ),
         "langfuse": ("Name the service before the SDK starts.", "OTEL_SERVICE_NAME=my-agent"),
+        "langsmith": ("Name the project after the agent.", "LANGSMITH_PROJECT=my-agent"),
     },
     "version": {
         "opentelemetry": (
@@ -140,6 +149,7 @@ _WORDINGS: dict[str, _Wording] = {
             "Set LANGFUSE_RELEASE, or give each trace its version.",
             'with propagate_attributes(version="v2"):',
         ),
+        "langsmith": ("Give each deployment its version.", "LANGSMITH_REVISION_ID=v2"),
     },
     "session": {
         "events": ("Give each conversation an id of its own, also where it fails.", '"session_id": "c-8f3a61"'),
@@ -150,6 +160,7 @@ _WORDINGS: dict[str, _Wording] = {
             'span.set_attribute("gen_ai.conversation.id", session_id)',
         ),
         "langfuse": ("Give each trace its session.", "with propagate_attributes(session_id=session_id):"),
+        "langsmith": ("Give each trace its thread.", 'langsmith_extra={"metadata": {"thread_id": session_id}}'),
     },
 }
 _OF_TURNS = ("cost", "latency", "error", "question", "answer", "tools", "agent", "version", "session")
@@ -167,7 +178,7 @@ def for_signal(kind: str, routes: Sequence[Route]) -> Fix:
 def _plain_wording(kind: str) -> _Wording:
     """Return the wording for a signal that has none of its own."""
     if BY_KEY[kind].sent_as == "feedback":
-        return _feedback(kind, "When a user gives it", f'name="{kind}", value=1')
+        return _feedback(kind, "When a user gives it", kind, "1")
     return _signal(kind, "When it happens")
 
 

@@ -5,15 +5,17 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, Field
 
-Route = Literal["events", "client", "opentelemetry", "langfuse", "browser", "kafka"]
+Route = Literal["events", "client", "opentelemetry", "langfuse", "langsmith", "browser", "kafka"]
 ROUTE_NAMES: dict[Route, str] = {
     "events": "events",
     "client": "the client",
     "opentelemetry": "OpenTelemetry",
     "langfuse": "Langfuse",
+    "langsmith": "LangSmith",
     "browser": "browsers",
     "kafka": "Kafka",
 }
+TRACED: tuple[Route, ...] = ("opentelemetry", "langfuse", "langsmith")
 Level = Literal["problem", "warning", "note"]
 LEVELS: tuple[Level, ...] = get_args(Level)
 Arrival = Literal["arrives", "absent", "never"]

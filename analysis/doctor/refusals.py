@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import get_args
 
-from canaryloop.analysis.doctor.models import Finding, Fix, Level, Route
+from canaryloop.analysis.doctor.models import TRACED, Finding, Fix, Level, Route
 from canaryloop.events import MODELS, Feedback, Signal
 from canaryloop.store.database import Connection
 
@@ -22,12 +22,12 @@ _RECENT = f"""
 """
 
 _FEEDBACK, _SIGNALS = (", ".join(get_args(model.model_fields["kind"].annotation)) for model in (Feedback, Signal))
-_TRACED = ("opentelemetry", "langfuse")
 _WAYS: dict[Route, str] = {
     "events": "at /v1/events",
     "client": "from the client",
     "opentelemetry": "over OTLP",
     "langfuse": "from the Langfuse SDK",
+    "langsmith": "from the LangSmith SDK",
     "browser": "from browsers",
     "kafka": "on Kafka",
 }
@@ -36,6 +36,7 @@ _WHERE_REASONS_ARE: dict[Route, str] = {
     "client": "The logger canaryloop_client has each reason.",
     "opentelemetry": "The reply to the exporter has the first reasons.",
     "langfuse": "The reply to the SDK has the first reasons.",
+    "langsmith": "The SDK logs the first reasons.",
     "browser": "The script tells `onError` each reason.",
     "kafka": "`canaryloop dead-letters list` has each reason, and `replay` sends them again.",
 }
@@ -55,13 +56,36 @@ _OF_EVENTS = {
         "{field} is new, and there are too many already",
         "Check that {field} is a name, and not an id or a time. Else raise the setting max_agents or max_versions.",
     ),
+    "wrong_agent": ("the token is for this agent, and `agent` names another", "Correct it, or use its own token."),
     "bad_score": (
         "a score cannot be used",
         "Give it a name, a finite value, and a trace or session id. Map a text in the setting langfuse_scores.",
     ),
     "unstorable": ("ClickHouse would not take it", "Check that ClickHouse is a release that the manual supports."),
 }
-_OF_REQUESTS = {
+# These are turned away unread, so nothing tells whose they are, and no reply has more to say.
+OF_CALLERS = {
+    "no_token": ("no token was sent", "{how}"),
+    "unknown_token": ("the token is not among the service's", "Compare it with the setting tokens. {how}"),
+    "wrong_role": ("{token} lacks the role `ingest`", "Add that role in the setting tokens, or use another. {how}"),
+    "other_site": (
+        "it came under an unknown host name, or from another site's page",
+        "Add the name that senders call to the setting allowed_hosts. Pages send through the browser script.",
+    ),
+    "grpc": (
+        "the exporter speaks gRPC, and this port takes only HTTP/1.1",
+        "Set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf where the application runs. "
+        "If its code makes the exporter, use the one for OTLP over HTTP.",
+    ),
+}
+_WHERE_TOKENS_GO: dict[Route, str] = {
+    "events": "in the header `Authorization: Bearer SECRET`, or for `import` in CANARYLOOP_TOKEN",
+    "client": "in CANARYLOOP_TOKEN",
+    "opentelemetry": "in `OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20SECRET`",
+    "langfuse": "in LANGFUSE_SECRET_KEY",
+    "langsmith": "in LANGSMITH_API_KEY",
+}
+_OF_REQUESTS = OF_CALLERS | {
     "unreadable_body": ("the body cannot be read", "Send JSON Lines, an array or one object, plain or gzipped."),
     "large_body": ("the body is too large", "Send smaller batches, or raise the setting buffer_bytes."),
     "too_fast": (
@@ -111,20 +135,25 @@ def check_refusals(connection: Connection, only: str, since: datetime, now: date
         if code == "invalid_value":
             advice = _BY_FIELD.get(field, advice)
         advice = _BY_ROUTE.get((route, code, field), advice)
-        named = f"`{field}`" if field else "a field"
-        noun = "request" if code in _OF_REQUESTS else "record" if route in _TRACED else "event"
+        words = {
+            "field": f"`{field}`" if field else "a field",
+            "token": f"the token `{field}`" if field else "the caller",
+            "how": f"The sender needs the secret of a token with the role `ingest`, {_WHERE_TOKENS_GO.get(route)}.",
+        }
+        reasons = "" if code in OF_CALLERS else _WHERE_REASONS_ARE[route]
+        noun = "request" if code in _OF_REQUESTS else "record" if route in TRACED else "event"
         yield Finding(
             level=_level(route, code) if last >= now - _ONGOING else "note",
             code="refused",
             subject=f"{code}:{field}" if field else code,
             agent=agent or None,
             message=f"{count:,} {noun}{' was' if count == 1 else 's were'} refused {_WAYS[route]}, the last at "
-            f"{last:%H:%M} UTC: {fault.format(field=named)}.",
+            f"{last:%H:%M} UTC: {fault.format(**words)}.",
             effect="They wait as dead letters, and count in no metric."
             if route == "kafka"
             else "What was refused is lost, unless it is sent again.",
             count=count,
-            fix=Fix(text=f"{advice.format(field=named)} {_WHERE_REASONS_ARE[route]}", route=route),
+            fix=Fix(text=f"{advice.format(**words)} {reasons}".strip(), route=route),
         )
 
 

@@ -64,9 +64,11 @@ _CAUSES: dict[Cause, tuple[str, str, str]] = {
     ),
 }
 _TRACE_ID = 'turn_id = format(span.get_span_context().trace_id, "032x")'
+_SAMPLED = "A turn's id is its trace id, and a trace that sampling drops is no turn."
 _BY_ROUTE: dict[Route, tuple[str, str]] = {
-    "langfuse": ("A turn's id is its trace id, and a trace that sampling drops is no turn.", ""),
-    "opentelemetry": ("A turn's id is its trace id, and a trace that sampling drops is no turn.", _TRACE_ID),
+    "langsmith": (_SAMPLED, ""),
+    "langfuse": (_SAMPLED, ""),
+    "opentelemetry": (_SAMPLED, _TRACE_ID),
     "client": (
         "The client makes up a turn's id unless you give one, so keep it.",
         'loop.feedback("thumbs_up", session_id, turn.turn_id)',

@@ -71,7 +71,7 @@ class SpanReader:
                 if isinstance(item, str):
                     raise ValueError(item)
                 if isinstance(item, LogRecord):
-                    rows, used = self._reducer.of_log(resource, item)
+                    rows, used = self._reducer.of_log(resource, item, index)
                 else:
                     rows, used = self._reducer.of_span(resource, item, latest_us, flaws)
                 for row in rows:

@@ -72,7 +72,7 @@ class Receipt(BaseModel):
 async def send_events(request: Request) -> Response:
     """Store events, and reply once they are durable. A bad event is refused alone. Sending one twice is harmless."""
     service = service_of(request)
-    route: Route = "client" if request.headers.get("user-agent", "").startswith("canaryloop-client") else "events"
+    route = route_of_events(request)
     with service.tally.counting_body(route), Reservation(service.buffer) as reservation:
         batch = await _parse(
             service, await receive_body(request, service.buffer, reservation), caller_of(request).agent
@@ -94,6 +94,10 @@ async def send_events(request: Request) -> Response:
 def get_event_schema() -> dict[str, Any]:
     """The JSON Schema of one event."""
     return event_schema()
+
+
+def route_of_events(request: Request) -> Route:
+    return "client" if request.headers.get("user-agent", "").startswith("canaryloop-client") else "events"
 
 
 def _status(batch: Batch) -> int:
