@@ -17,6 +17,7 @@ _ROLES = {
     **dict.fromkeys(("assistant", "ai", "model", "aimessage", "aimessagechunk"), "assistant"),
     **dict.fromkeys(("tool", "function", "toolmessage"), "tool"),
     **dict.fromkeys(("system", "developer", "systemmessage"), "system"),
+    "thinking": "system",
 }
 # Pydantic AI's own messages have a kind in the place of a role.
 _KINDS = {"request": "user", "response": "assistant"}
@@ -29,7 +30,6 @@ _ANSWER_KEYS = (
 )  # fmt: skip
 _THINKING = re.compile(r"\s*<(think|thinking)>.*?(</\1>\s*|\Z)", re.DOTALL)
 _JSON_START = re.compile(r'\s*(\[\s*[\[{"]|\{\s*")')
-_QUERY = re.compile(r"\s*(select|with)\b.*\bfrom\b", re.IGNORECASE | re.DOTALL)
 _DEEPEST = 4
 
 
@@ -86,15 +86,6 @@ def read_passages(value: object) -> list[str]:
         for each in (documents if isinstance(documents, list) else [documents])
         if each
     ]
-
-
-def sql_in(arguments: str) -> str:
-    """A tool's argument `sql`, else any that is a query."""
-    given = structured(arguments)
-    if isinstance(given, dict) and isinstance(given.get("sql"), str):
-        return str(given["sql"])
-    texts = given.values() if isinstance(given, dict) else [given]
-    return next((text for text in texts if isinstance(text, str) and _QUERY.match(text)), "")
 
 
 def _messages(value: Any, role: str, keys: tuple[str, ...], depth: int = 0) -> list[_Message]:

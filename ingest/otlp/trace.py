@@ -1,17 +1,17 @@
 """From the rows of one trace to its turn: a pure function of the set of rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from canaryloop.clock import time_of
-from canaryloop.events import read_error
 from canaryloop.ingest.langfuse.rows import with_updates_later
+from canaryloop.ingest.otlp.conventions.own import DOUBTFUL_SESSION
 from canaryloop.ingest.otlp.environments import with_environment
 from canaryloop.ingest.otlp.evaluations import reaction
-from canaryloop.ingest.otlp.messages import sql_in
-from canaryloop.ingest.otlp.rows import Call, Span
+from canaryloop.ingest.otlp.rows import Span
+from canaryloop.ingest.otlp.tools import error_of, sql_of, tools_of
 from canaryloop.ingest.otlp.tree import Tree
 from canaryloop.ingest.otlp.usage import Rates, usage_of
 from canaryloop.store.events import RESPONSE_KEY
@@ -56,8 +56,11 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
     start, end = min(span.start_us for span in frames), max(span.end_us for span in frames)
     in_order = sorted(spans, key=lambda span: (span.start_us, span.span_id))
     agent = _first(speakers, "agent")
-    session = _first(speakers, "session_id")
-    tools = _tools(tree, in_order)
+    sure = [span for span in (*tops, *around) if DOUBTFUL_SESSION not in span.attributes]
+    session = _first([*sure, *speakers] if DOUBTFUL_SESSION in tops[0].attributes else speakers, "session_id")
+    attributes = {key: value for span in reversed(speakers) for key, value in sorted(span.attributes.items())}
+    attributes.pop(DOUBTFUL_SESSION, None)
+    tools = tools_of(tree, in_order)
     target = {
         "agent": agent or _first([*tops, *spans], "service"),
         "session_id": session or trace_id,
@@ -69,13 +72,11 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
         "time": time_of(start),
         "version": _version(tree, speakers, agent, tops[0]),
         **{name: _first(speakers, name) for name in ("user_id", "scenario", "user_role", "trace_url")},
-        "attributes": with_environment(
-            {key: value for span in reversed(speakers) for key, value in sorted(span.attributes.items())}
-        ),
+        "attributes": with_environment(attributes),
         **_words(tree, tops, in_order),
         "latency_ms": (end - start) / 1000,
-        "error": _error(max(tops, key=lambda span: span.end_us)) or next(filter(None, map(_error, around)), ""),
-        "sql": _first(reversed(in_order), "sql") or _sql_of(tools),
+        "error": error_of(max(tops, key=lambda span: span.end_us)) or next(filter(None, map(error_of, around)), ""),
+        "sql": _first(reversed(in_order), "sql") or sql_of(tools),
         "evidence": list(dict.fromkeys(passage for span in in_order for passage in span.evidence)),
         **usage_of(tree, spans, rates),
     }
@@ -119,7 +120,8 @@ def _without_afterthoughts(tree: Tree, tops: list[Span], spans: list[Span]) -> l
 def _are_several_turns(tops: list[Span]) -> bool:
     """Side by side, they name several sessions, or one agent is asked several questions."""
     asked = {(span.agent, span.question) for span in tops if span.kind == "agent" and span.question}
-    return len({span.session_id for span in tops} - {""}) > 1 or len(asked) > len({agent for agent, _ in asked})
+    sessions = {span.session_id for span in tops if DOUBTFUL_SESSION not in span.attributes}
+    return len(sessions - {""}) > 1 or len(asked) > len({agent for agent, _ in asked})
 
 
 def _first(spans: Iterable[Span], name: str) -> str:
@@ -144,55 +146,6 @@ def _words(tree: Tree, tops: list[Span], in_order: list[Span]) -> dict[str, str 
         # Spans often leave their content out, so having no answer differs from having sent an empty one.
         "answer": _first([*latest_first[0], *latest_first[1]], "answer") or None,
     }
-
-
-def _error(span: Span) -> str:
-    return (read_error(span.error) or "true") if span.failed else ""
-
-
-def _tools(tree: Tree, in_order: list[Span]) -> list[dict[str, Any]]:
-    """The tools' own spans, and for a tool that has none, what the model asked of it and was told."""
-    said = [call for span in in_order if span.kind == "model" for call in span.calls]
-    asked = {call.id: call.args for call in said if call.id and call.name}
-    told = _results(in_order)
-    traced = {span.calls[0].name for span in in_order if span.kind == "tool" and span.calls}
-    tools = []
-    for span in in_order:
-        above = next((each for each in tree.ancestors(span) if each.kind), None)
-        made: list[Call] = []
-        if span.kind == "tool":
-            made = span.calls
-        elif span.kind == "model":
-            made = [call for call in span.calls if call.name and call.name not in traced]
-        for call in made:
-            # A client and a server, or two instrumentations, report the same call.
-            if not (above and above.kind == span.kind and any(each.name == call.name for each in above.calls)):
-                # OpenInference gives a tool's only argument without its name.
-                args = call.args if call.args.startswith("{") else asked.get(call.id) or call.args
-                result = next(told[call.id], "") if call.id in told else ""
-                tool: dict[str, Any] = {"name": call.name, "result": call.result or result, "error": ""}
-                if args:
-                    tool["args"] = args
-                if span.kind == "tool":
-                    tool |= {"error": _error(span), "latency_ms": (span.end_us - span.start_us) / 1000}
-                tools.append(tool)
-    return tools
-
-
-def _results(in_order: list[Span]) -> dict[str, Iterator[str]]:
-    """Return the results that the model was told, by the id of their call. Some models use an id more than once."""
-    found: dict[str, list[str]] = {}
-    for span in in_order:
-        own: dict[str, list[str]] = {}
-        for call in span.calls if span.kind == "model" else ():
-            if call.id and not call.name:
-                own.setdefault(call.id, []).append(call.result)
-        found |= {key: results for key, results in own.items() if len(results) >= len(found.get(key, ()))}
-    return {key: iter(results) for key, results in found.items()}
-
-
-def _sql_of(tools: list[dict[str, Any]]) -> str:
-    return next((sql for tool in reversed(tools) if (sql := sql_in(tool.get("args", "")))), "")
 
 
 def _evaluations(rows: Sequence[Span], spans: list[Span]) -> list[Span]:

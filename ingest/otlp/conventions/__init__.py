@@ -7,7 +7,10 @@ from canaryloop.ingest.otlp.conventions.gen_ai import GEN_AI
 from canaryloop.ingest.otlp.conventions.general import GENERAL
 from canaryloop.ingest.otlp.conventions.langfuse import LANGFUSE
 from canaryloop.ingest.otlp.conventions.openinference import OPENINFERENCE
+from canaryloop.ingest.otlp.conventions.openllmetry import OPENLLMETRY
 from canaryloop.ingest.otlp.conventions.own import OWN
+from canaryloop.ingest.otlp.conventions.pydantic_ai import PYDANTIC_AI
+from canaryloop.ingest.otlp.conventions.strands import STRANDS
 from canaryloop.settings.otlp import OtlpSettings, SpanField, SpanKind
 
 CONVENTIONS = (
@@ -15,6 +18,9 @@ CONVENTIONS = (
     GEN_AI,
     OPENINFERENCE,
     LANGFUSE,
+    PYDANTIC_AI,
+    STRANDS,
+    OPENLLMETRY,
     GENERAL,
 )
 
@@ -32,16 +38,18 @@ class Names:
         """The attributes that name an environment, in their order."""
         kinds = [(key, values) for each in conventions for key, values in each.kinds.items()]
         self._kinds = [(key, {value.lower(): kind for value, kind in values.items()}) for key, values in kinds]
-        self._hooks = [(each.kinds.keys(), each.prepare) for each in conventions if each.prepare]
+        self._hooks = [(frozenset(each.marks or each.kinds), each.prepare) for each in conventions if each.prepare]
+        self._marks = frozenset(key for marks, _ in self._hooks for key in marks)
         self.worth_reading = frozenset(key for key, _ in kinds).union(
             *(each.names.get(name, ()) for each in conventions for name in (*WORTH_KEEPING, "model", "provider"))
         )
         """A span with none of these attributes has nothing to do with an agent."""
 
     def prepare(self, attributes: Attributes) -> None:
-        for keys, prepare in self._hooks:
-            if not keys.isdisjoint(attributes):
-                prepare(attributes)
+        if found := self._marks.intersection(attributes):
+            for marks, prepare in self._hooks:
+                if not marks.isdisjoint(found):
+                    prepare(attributes)
 
     def kind(self, attributes: Attributes) -> SpanKind | None:
         for key, kinds in self._kinds:

@@ -19,10 +19,12 @@ WORTH_KEEPING: tuple[SpanField, ...] = (
 class Convention:
     """Of a field's `names`, the first that a span or its resource has is read. `kinds` is as the setting otlp_kinds.
 
-    `prepare` is for what a name cannot say. It gets the attributes of each span that has one of those in `kinds`,
-    and adds or replaces attributes that `names` lists. A ValueError, with a sentence, refuses the span.
+    `prepare` is for what a name cannot say. It gets the attributes of each span that has one of the `marks`,
+    and adds or replaces attributes that `names` lists. A ValueError, with a sentence, refuses the span. Without
+    `marks`, the attributes in `kinds` are the marks.
     """
 
     names: Mapping[SpanField, tuple[str, ...]]
     kinds: Mapping[str, Mapping[str, SpanKind]] = field(default_factory=dict)
     prepare: Callable[[Attributes], None] | None = None
+    marks: tuple[str, ...] = ()

@@ -3,7 +3,8 @@
 from typing import Any
 
 from canaryloop.ingest.otlp.conventions.convention import Convention
-from canaryloop.ingest.otlp.messages import QUESTION_KEYS, structured
+from canaryloop.ingest.otlp.conventions.functions import is_function_call, question_of, tool_arguments_of
+from canaryloop.ingest.otlp.parts import structured
 
 TYPE = "langfuse.observation.type"
 INPUT, OUTPUT = "langfuse.observation.input", "langfuse.observation.output"
@@ -29,8 +30,8 @@ def gather_langfuse(attributes: dict[str, Any]) -> None:
     if attributes.get("langfuse.observation.level") == "ERROR":
         attributes["langfuse.error"] = attributes.get("langfuse.observation.status_message") or True
     kind = attributes.get(TYPE)
-    if isinstance(call := structured(attributes.get(INPUT)), dict) and call.keys() == {"args", "kwargs"}:
-        attributes[INPUT] = _tool_arguments(call) if kind == "tool" else _question(call)
+    if is_function_call(call := structured(attributes.get(INPUT))):
+        attributes[INPUT] = tool_arguments_of(call) if kind == "tool" else question_of(call)
     if kind == "tool" and isinstance(result := structured(attributes.get(OUTPUT)), dict | list):
         attributes[OUTPUT] = result  # The SDK's JSON has Chinese as escapes.
     if kind == "retriever":
@@ -48,26 +49,6 @@ def gather_langfuse(attributes: dict[str, Any]) -> None:
 def _unquoted(value: object) -> object:
     """Version 5 writes each value as JSON and version 4 leaves texts bare, so a number must stay as it is written."""
     return structured(value) if isinstance(value, str) and value.startswith('"') else value
-
-
-def _arguments(call: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-    args, kwargs = call["args"], call["kwargs"]
-    return args if isinstance(args, list) else [args], kwargs if isinstance(kwargs, dict) else {}
-
-
-def _question(call: dict[str, Any]) -> object:
-    """None where it could be any of several arguments: a session's id in its place would make each turn a re-ask."""
-    args, kwargs = _arguments(call)
-    if not kwargs.keys().isdisjoint(QUESTION_KEYS):
-        return kwargs
-    given = [*args, *(value for name, value in kwargs.items() if not name.endswith("_id"))]
-    candidates = [value for value in given if isinstance(value, str | list | dict)]
-    return {"question": candidates[0]} if len(candidates) == 1 else None
-
-
-def _tool_arguments(call: dict[str, Any]) -> dict[str, Any]:
-    args, kwargs = _arguments(call)
-    return {str(position): value for position, value in enumerate(args)} | kwargs
 
 
 def _tokens(usage: dict[str, Any]) -> tuple[float | None, float | None, float | None]:

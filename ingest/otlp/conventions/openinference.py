@@ -20,6 +20,11 @@ def gather_openinference(attributes: dict[str, Any]) -> None:
             lists.setdefault(member[1], {}).setdefault(int(member[2]), {})[member[3]] = value
     for name, members in lists.items():
         attributes[name] = [_with_parts(members[number]) for number in sorted(members)]
+    spread_metadata(attributes)
+
+
+def spread_metadata(attributes: dict[str, Any]) -> None:
+    """Add each key of the JSON in `metadata` as the attribute `metadata.KEY`."""
     if isinstance(metadata := structured(attributes.get("metadata")), dict):
         attributes |= {f"metadata.{key}": value for key, value in metadata.items()}
 
