@@ -8,12 +8,12 @@ from canaryloop.ingest.otlp.rows import Call, Span
 
 
 def with_details(span: Span, details: Iterable[Span]) -> Span:
-    """Return the span with the texts that it lacks, each from the latest row that has it."""
+    """Return the span with the texts and the user that it lacks, each from the latest row that has it."""
     rows = sorted(details, key=_order)
     sources = [span, *reversed(rows)]
     texts = {
         name: next((value for row in sources if (value := getattr(row, name))), getattr(span, name))
-        for name in ("question", "answer", "sql", "evidence")
+        for name in ("question", "answer", "sql", "evidence", "user_id")
     }
     calls = _of_tool(span, sources) if span.kind == "tool" else _of_model(span, rows)
     return structs.replace(span, **texts, calls=calls)
@@ -41,4 +41,4 @@ def _of_model(span: Span, rows: list[Span]) -> list[Call]:
 
 def _order(row: Span) -> tuple[int, float, str, str, str]:
     """Order rows by time, then by their place in the request. Their content only makes the order total."""
-    return row.start_us, row.value or 0, row.question, row.answer, repr((row.calls, row.sql, row.evidence))
+    return row.start_us, row.value or 0, row.question, row.answer, repr((row.calls, row.sql, row.evidence, row.user_id))

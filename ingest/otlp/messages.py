@@ -109,7 +109,9 @@ def _messages(value: Any, role: str, keys: tuple[str, ...], depth: int = 0) -> l
         return [_message(own_role, body)]
     if kind := part_kind(value):
         # OpenAI's Responses API lists calls, results and reasoning among the messages.
-        return [_Message(role if kind == "text" else "assistant", *read_parts(value))]
+        text, calls = read_parts(value)
+        if text or kind != "text":
+            return [_Message(role if text else "assistant", text, calls)]
     return next((found for key in keys if (found := _messages(value.get(key), role, keys, depth + 1))), [])
 
 

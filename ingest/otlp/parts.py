@@ -12,19 +12,19 @@ import orjson
 from canaryloop.events import as_text
 from canaryloop.ingest.otlp.rows import Call
 
-PartKind = Literal["text", "request", "result", "other"]
+PartKind = Literal["text", "request", "result", "reasoning"]
 
 _TYPES: dict[str, PartKind] = {
     **dict.fromkeys(("text", "input_text", "output_text", "refusal", "user-prompt"), "text"),
     **dict.fromkeys(("tool_call", "tool_use", "tool-call", "function_call", "custom_tool_call"), "request"),
     **dict.fromkeys(("tool_call_response", "tool_result", "tool-result", "tool-return"), "result"),
     **dict.fromkeys(("function_call_output", "custom_tool_call_output"), "result"),
-    **dict.fromkeys(("reasoning", "thinking", "redacted_thinking", "image", "image_url", "input_image"), "other"),
+    **dict.fromkeys(("reasoning", "thinking", "redacted_thinking"), "reasoning"),
 }
 _HOLDERS: dict[str, PartKind] = {
     **dict.fromkeys(("function_call", "functionCall", "toolUse"), "request"),
     **dict.fromkeys(("function_response", "functionResponse", "toolResult"), "result"),
-    **dict.fromkeys(("thought", "reasoningContent"), "other"),
+    "reasoningContent": "reasoning",
 }
 _ID_KEYS = ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
 _NAME_KEYS = ("name", "toolName", "tool_name")
@@ -47,8 +47,10 @@ def part_kind(value: object) -> PartKind | None:
         return None
     if word := value.get("type") or value.get("part_kind"):
         return _TYPES.get(str(word))
+    if value.get("thought") is True:
+        return "reasoning"
     for key, kind in _HOLDERS.items():
-        if isinstance(held := value.get(key), dict) or (held is True and key == "thought"):
+        if isinstance(value.get(key), dict):
             return kind
     return "text" if len(value) == 1 and "text" in value else None
 

@@ -9,6 +9,8 @@ from canaryloop.ingest.otlp.parts import structured
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 
 _INPUT, _OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
+# Google ADK writes this for every message unless it is told to capture content.
+_ELIDED = "<elided>"
 _CHOICE = "gen_ai.choice"
 _MESSAGES = {f"gen_ai.{role}.message": role for role in ("user", "assistant", "tool")}
 _WHOLE = {
@@ -27,6 +29,10 @@ def read_text_events(events: Iterable[TextEvent], *, of_tool: bool = False) -> A
     messages: Attributes = {}
     for name, attributes, body in events:
         fields = _fields(attributes, body)
+        if "user.id" in fields:
+            found["user.id"] = fields["user.id"]
+        if fields.get("content") == _ELIDED:
+            continue
         if name == DETAILS_EVENT:
             found |= fields
         elif name in _WHOLE:

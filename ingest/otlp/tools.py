@@ -5,17 +5,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from canaryloop.events import as_text, read_error
+from canaryloop.events import as_text
+from canaryloop.ingest.otlp.failure import error_of
 from canaryloop.ingest.otlp.parts import structured
 from canaryloop.ingest.otlp.rows import Call, Span
 from canaryloop.ingest.otlp.tree import Tree
 
 _QUERY = re.compile(r"\s*(select|with)\b.*\bfrom\b", re.IGNORECASE | re.DOTALL)
-
-
-def error_of(span: Span) -> str:
-    """Return a span's error as an event writes it."""
-    return (read_error(span.error) or "true") if span.failed else ""
 
 
 def tools_of(tree: Tree, in_order: list[Span]) -> list[dict[str, Any]]:

@@ -10,8 +10,9 @@ from canaryloop.ingest.langfuse.rows import with_updates_later
 from canaryloop.ingest.otlp.conventions.own import DOUBTFUL_SESSION
 from canaryloop.ingest.otlp.environments import with_environment
 from canaryloop.ingest.otlp.evaluations import reaction
+from canaryloop.ingest.otlp.failure import error_of_turn
 from canaryloop.ingest.otlp.rows import Span
-from canaryloop.ingest.otlp.tools import error_of, sql_of, tools_of
+from canaryloop.ingest.otlp.tools import sql_of, tools_of
 from canaryloop.ingest.otlp.tree import Tree
 from canaryloop.ingest.otlp.usage import Rates, usage_of
 from canaryloop.store.events import RESPONSE_KEY
@@ -56,10 +57,11 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
     start, end = min(span.start_us for span in frames), max(span.end_us for span in frames)
     in_order = sorted(spans, key=lambda span: (span.start_us, span.span_id))
     agent = _first(speakers, "agent")
-    sure = [span for span in (*tops, *around) if DOUBTFUL_SESSION not in span.attributes]
-    session = _first([*sure, *speakers] if DOUBTFUL_SESSION in tops[0].attributes else speakers, "session_id")
+    session = _session(tops, around, speakers)
     attributes = {key: value for span in reversed(speakers) for key, value in sorted(span.attributes.items())}
     attributes.pop(DOUBTFUL_SESSION, None)
+    direct = [span for span in in_order if not any(above.kind == "tool" for above in tree.ancestors(span))]
+    words = _words(tops, direct)
     tools = tools_of(tree, in_order)
     target = {
         "agent": agent or _first([*tops, *spans], "service"),
@@ -73,9 +75,9 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
         "version": _version(tree, speakers, agent, tops[0]),
         **{name: _first(speakers, name) for name in ("user_id", "scenario", "user_role", "trace_url")},
         "attributes": with_environment(attributes),
-        **_words(tree, tops, in_order),
+        **words,
         "latency_ms": (end - start) / 1000,
-        "error": error_of(max(tops, key=lambda span: span.end_us)) or next(filter(None, map(error_of, around)), ""),
+        "error": error_of_turn([max(tops, key=lambda span: span.end_us), *around], direct, words["answer"]),
         "sql": _first(reversed(in_order), "sql") or sql_of(tools),
         "evidence": list(dict.fromkeys(passage for span in in_order for passage in span.evidence)),
         **usage_of(tree, spans, rates),
@@ -128,6 +130,13 @@ def _first(spans: Iterable[Span], name: str) -> str:
     return next((value for span in spans if (value := getattr(span, name))), "")
 
 
+def _session(tops: list[Span], around: list[Span], speakers: list[Span]) -> str:
+    """Return the turn's session. One that a framework may have made up gives way to the application's."""
+    if DOUBTFUL_SESSION in tops[0].attributes:
+        speakers = [*(span for span in (*tops, *around) if DOUBTFUL_SESSION not in span.attributes), *speakers]
+    return _first(speakers, "session_id")
+
+
 def _version(tree: Tree, speakers: list[Span], agent: str, top: Span) -> str:
     """Never that of another agent that it calls, nor that of a service in front of it."""
     own = (span for span in speakers if span.version and _first([span, *tree.ancestors(span)], "agent") in ("", agent))
@@ -135,9 +144,8 @@ def _version(tree: Tree, speakers: list[Span], agent: str, top: Span) -> str:
     return _first(own, "version") or named.service_version or top.service_version
 
 
-def _words(tree: Tree, tops: list[Span], in_order: list[Span]) -> dict[str, str | None]:
+def _words(tops: list[Span], direct: list[Span]) -> dict[str, str | None]:
     """What the agent's own span says, else its first and last call of a model. A tool's calls are not the user's."""
-    direct = [span for span in in_order if not any(above.kind == "tool" for above in tree.ancestors(span))]
     outer = [*(span for span in tops if span.kind in _FRAMES), *(span for span in direct if span.kind == "agent")]
     calls = [span for span in direct if span.kind == "model"]
     latest_first = [sorted(some, key=lambda span: -span.end_us) for some in (outer, calls)]

@@ -342,6 +342,12 @@ _WORDS = [
     "assistant",
     "tool",
     "tool_call",
+    "text",
+    "thought",
+    "toolResult",
+    "function_call",
+    "tool-result",
+    "value",
 ]
 _JSON = st.recursive(
     st.sampled_from([*_WORDS, 1, True, 0.5]),
