@@ -11,6 +11,7 @@ from canaryloop.ingest.otlp.conventions.openllmetry import OPENLLMETRY
 from canaryloop.ingest.otlp.conventions.own import OWN
 from canaryloop.ingest.otlp.conventions.pydantic_ai import PYDANTIC_AI
 from canaryloop.ingest.otlp.conventions.strands import STRANDS
+from canaryloop.ingest.otlp.conventions.vercel import VERCEL
 from canaryloop.settings.otlp import OtlpSettings, SpanField, SpanKind
 
 CONVENTIONS = (
@@ -21,6 +22,7 @@ CONVENTIONS = (
     PYDANTIC_AI,
     STRANDS,
     OPENLLMETRY,
+    VERCEL,
     GENERAL,
 )
 

@@ -24,3 +24,36 @@ export async function play(answer) {
     assert.equal(reply, turn.answer);
   }
 }
+
+// The name of each tool's only argument.
+export const TOOLS = { run_sql: "sql", transfer_to_human: "reason" };
+
+// Returns a `fetch` whose first request gets a 429, so that the library has to send it again.
+export function busyOnce() {
+  let requests = 0;
+  const busy = { status: 429, headers: { "retry-after-ms": "1" } };
+  return async (...request) => (requests++ ? fetch(...request) : Response.json({ error: { message: "Busy." } }, busy));
+}
+
+// Answers a turn with the Vercel AI SDK, where `options` turn its tracing on. Only the very first turn is not streamed.
+export async function runVercelAgent(turn, options) {
+  const [ai, { createOpenAI }, { z }] = await Promise.all([import("ai"), import("@ai-sdk/openai"), import("zod")]);
+  const tools = Object.entries(TOOLS).map(([name, key]) => [
+    name,
+    ai.tool({ inputSchema: z.object({ [key]: z.string() }), execute: (args) => callTool(name, args) }),
+  ]);
+  const call = {
+    model: createOpenAI({ fetch: busyOnce() })(MODEL),
+    messages: turn.messages,
+    tools: Object.fromEntries(tools),
+    stopWhen: ai.stepCountIs(5),
+    providerOptions: { openai: { store: false } },
+    ...options,
+  };
+  if (turn.session_id === "plain" && turn.messages.length === 1) return (await ai.generateText(call)).text;
+  let reply = "";
+  let failure;
+  for await (const text of ai.streamText({ ...call, onError: ({ error }) => (failure = error) }).textStream) reply += text;
+  if (failure) throw failure;
+  return reply;
+}
