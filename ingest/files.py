@@ -1,127 +1,142 @@
-"""Opens an event file of any format, and gives its records."""
+"""Opens event files, finds how each is laid out, and gives its records."""
 
-import codecs
-import gzip
-import io
 import shutil
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import partial
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO, Any, cast
 
 from canaryloop.errors import InputError
+from canaryloop.formats.files import FileReader, naming_file
+from canaryloop.formats.names import quote
+from canaryloop.formats.tables import Line
+from canaryloop.formats.values import find_date_order, has_year_last
 from canaryloop.ingest.batch import Record
-from canaryloop.ingest.body import GZIP_MAGIC
-from canaryloop.ingest.csv_text import read_csv
-from canaryloop.ingest.json_text import refuse_other_than_text, split_json
-from canaryloop.ingest.limits import LONGEST_LINE, check_line
-from canaryloop.ingest.mapping import ABSENT, FieldMap, find
-from canaryloop.ingest.names import field_named, quote
+from canaryloop.ingest.chats import chat_in
+from canaryloop.ingest.limits import LONGEST_NAME
+from canaryloop.ingest.mapping import MESSAGES, FieldMap, has_event_type
+from canaryloop.ingest.names import field_named, word_named
+from canaryloop.ingest.paths import ABSENT, find
 from canaryloop.ingest.refusals import BadEvent
 from canaryloop.ingest.spelling import parse_record
+from canaryloop.ingest.tables import event_schema, table_records
+from canaryloop.ingest.trace_exports import is_langfuse_trace, other_export
 
-_BLOCK_BYTES = 2**20
+LARGEST_WORKBOOK_BYTES = 2**30
+
 _SAMPLE_RECORDS = 1000
+_SAMPLE_BYTES = 2**20
 _MOST_COLUMNS_LISTED = 60
+_AS_LANGFUSE = "It was read as Langfuse's export of traces, whose latency is in seconds."
 
 
-@dataclass
+@dataclass(eq=False)
 class EventFile:
-    """`name` is what the user called it, and `path` is where it can be read more than once."""
+    """`path` is where the file can be read more than once. `field_map` has the options, and the file's own layout."""
 
-    name: str
     path: Path
     size: int
+    field_map: FieldMap
+    reader: FileReader
     _raw: IO[bytes] | None = None
 
-    def records(self, field_map: FieldMap) -> Iterator[tuple[int, Record]]:
-        """Each record with its line. InputError names the file."""
-        try:
-            with self.path.open("rb") as raw:
-                self._raw = raw
-                packed = raw.peek(2).startswith(GZIP_MAGIC)
-                stream = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if packed else raw
-                yield from self._read(stream, field_map, packed=packed)
-        except InputError as error:
-            raise InputError(f"{self.name}: {error}") from error
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise InputError(f"{self.name}: The gzip file is damaged or cut off: {error}.") from error
-        except OSError as error:
-            raise _cannot_read(self.name, error) from error
+    @property
+    def name(self) -> str:
+        """What the user called it."""
+        return self.reader.name
+
+    @property
+    def notes(self) -> dict[str, None]:
+        return self.reader.notes
+
+    def records(self) -> Iterator[tuple[Line, Record]]:
+        """Yield each record with its line. InputError names the file."""
+        schema = event_schema(self.field_map)
+        with naming_file(self.name), self.path.open("rb") as raw, self.reader.records(raw, schema) as records:
+            self._raw = raw
+            if first := next(records, None):
+                if isinstance(first[1], bytes):
+                    yield from cast(Iterator[tuple[Line, bytes]], chain([first], records))
+                else:
+                    yield from table_records(chain([first], records), self.notes)
 
     def progress(self) -> int:
-        """About how many of its bytes are behind the records given so far."""
+        """Return about how many of its bytes are behind the records given so far."""
         return self.size if self._raw is None or self._raw.closed else self._raw.tell()
-
-    def _read(self, stream: IO[bytes], field_map: FieldMap, *, packed: bool) -> Iterator[tuple[int, Record]]:
-        head = stream.read(4096)
-        stream.seek(0)
-        if head.startswith(b"PAR1"):
-            # Imported here because it is slow to load, and most runs have no use for it.
-            from canaryloop.ingest.parquet import read_parquet
-
-            return read_parquet(stream, packed=packed)
-        if head[:1] == b"\0" and head[4:5] in (b"\n", b"("):
-            raise InputError(
-                "This looks like the Collector's binary export. Give it `format: json` and no compression."
-            )
-        refuse_other_than_text(head)
-        start = head.removeprefix(codecs.BOM_UTF8).lstrip()
-        suffix = Path(self.name.lower().removesuffix(".gz")).suffix
-        looks_like_json = start.startswith(b"{") or (start.startswith(b"[") and suffix not in (".csv", ".tsv"))
-        if looks_like_json or suffix in (".json", ".jsonl", ".ndjson"):
-            return split_json(iter(partial(stream.read, _BLOCK_BYTES), b""))
-        return read_csv(_lines(io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline="")), field_map)
 
 
 @contextmanager
 def open_files(paths: Sequence[Path | str], field_map: FieldMap) -> Iterator[list[EventFile]]:
-    """Find a wrong path, format or column before the first event is stored."""
+    """Find a wrong path, format, encoding or column before the first event is stored."""
     with ExitStack() as stack:
         files = []
         for given in paths:
             path = Path(given)
-            try:
+            with naming_file(given):
                 if not path.is_file():
                     with path.open("rb") as pipe:
                         copy = stack.enter_context(NamedTemporaryFile(prefix="canaryloop-"))
                         shutil.copyfileobj(pipe, copy)
                     copy.flush()
                     path = Path(copy.name)
-                files.append(EventFile(str(given), path, path.stat().st_size))
-            except OSError as error:
-                raise _cannot_read(str(given), error) from error
+                files.append(
+                    EventFile(path, path.stat().st_size, field_map, FileReader(str(given), LARGEST_WORKBOOK_BYTES))
+                )
         for file in files:
-            next(file.records(field_map), None)
+            _find_layout(file)
         if field_map.columns:
             _check_columns(files, field_map)
         yield files
 
 
-def _lines(text: IO[str]) -> Iterator[str]:
-    while line := text.readline(LONGEST_LINE + 1):
-        check_line(len(line))
-        yield line
+def _find_layout(file: EventFile) -> None:
+    """Add to the file's options what its first records show, and the order of day and month in its whole column."""
+    options = file.field_map
+    sample = list(_objects(_first_records(file)))
+    if sample and not any(map(has_event_type, sample)):
+        wants_turns = "type" not in options.columns and word_named(options.constants.get("type", "turn")) == "turn"
+        if wants_turns and any(map(is_langfuse_trace, sample)):
+            options = replace(options, layout="langfuse")
+            file.notes[_AS_LANGFUSE] = None
+        elif not options.gives_type and (refusal := other_export(sample[0])):
+            raise InputError(f"{file.name}: {refusal}")
+    if not options.layout and any(map(_is_chat_log, sample)):
+        options = replace(options, layout="chat")
+    if not options.date_order and any(has_year_last(_time_of(record, options)) for record in sample):
+        times = (_time_of(record, options) for record in _objects(file.records()))
+        options = replace(options, date_order=find_date_order(times))
+    file.field_map = options
 
 
-def _cannot_read(name: str, error: OSError) -> InputError:
-    return InputError(f"{name} cannot be read: {error.strerror or error}.")
+def _first_records(file: EventFile) -> Iterator[tuple[Line, Record]]:
+    room = _SAMPLE_BYTES
+    for line, record in islice(file.records(), _SAMPLE_RECORDS):
+        yield line, record
+        if isinstance(record, bytes) and (room := room - len(record)) < 0:
+            return
+
+
+def _is_chat_log(record: Mapping[str, Any]) -> bool:
+    return chat_in(find(record, MESSAGES)) is not None and find(record, "question") in (ABSENT, None, "")
+
+
+def _time_of(record: Mapping[str, Any], options: FieldMap) -> Any:
+    time = find(record, options.columns.get("time", "timestamp" if options.layout == "langfuse" else "time"))
+    return find(record, "time") if time is ABSENT else time
 
 
 def _check_columns(files: list[EventFile], field_map: FieldMap) -> None:
     """Some file must have each mapped column, and so must every file that has no event types of its own."""
-    exports = [file for file in files if not _has_types(file, field_map)]
+    exports = [file for file in files if not _has_types(file)]
     for group in [[file] for file in exports] or [files]:
         missing = list(dict.fromkeys(field_map.columns.values()))
         columns: dict[str, None] = {}
         # A key of JSON may first appear late, so the whole is searched before a column is called missing.
         for limit in (_SAMPLE_RECORDS, None):
-            for record in (record for file in group for record in _objects(file, field_map, limit)):
+            for record in (record for file in group for record in _objects(islice(file.records(), limit))):
                 if not (missing := [column for column in missing if find(record, column) is ABSENT]):
                     break
                 if limit:
@@ -135,17 +150,20 @@ def _check_columns(files: list[EventFile], field_map: FieldMap) -> None:
             )
 
 
-def _has_types(file: EventFile, field_map: FieldMap) -> bool:
-    return any(field_named(key) == "type" for record in _objects(file, field_map, 10) for key in record)
+def _has_types(file: EventFile) -> bool:
+    return any(field_named(key) == "type" for record in _objects(islice(file.records(), 10)) for key in record)
 
 
-def _objects(file: EventFile, field_map: FieldMap, limit: int | None) -> Iterator[Mapping[str, Any]]:
-    for _, record in islice(file.records(field_map), limit):
+def _objects(records: Iterator[tuple[Line, Record]]) -> Iterator[Mapping[str, Any]]:
+    for _, record in records:
         try:
             parsed = parse_record(record) if isinstance(record, bytes) else record
         except (BadEvent, RecursionError):
             continue
-        if isinstance(parsed, Mapping):
+        # Zipkin gives a list of traces, each of which is a list of spans.
+        parsed = parsed[0] if isinstance(parsed, list) and parsed else parsed
+        # Names are cached, so their length bounds the process's memory.
+        if isinstance(parsed, Mapping) and all(len(key) <= LONGEST_NAME for key in parsed):
             yield parsed
 
 

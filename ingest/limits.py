@@ -18,7 +18,6 @@ MOST_EVENTS = 50_000
 LONGEST_NAME = 1000
 LONGEST_TEXT = 1_000_000
 MOST_ATTRIBUTES = 4096
-LONGEST_LINE = 64 * 2**20
 
 _LABELS = ("model", "provider", "scenario", "user_role")
 _NAMES = ("agent", "version", "session_id", "turn_id", "user_id", "name", "score_id", *_LABELS)
@@ -34,12 +33,6 @@ def at_most_a_request(items: Iterable[_Item], noun: str) -> list[_Item]:
     if len(taken) > MOST_EVENTS:
         raise TooLargeError(f"A request holds at most {MOST_EVENTS:,} {noun}. Send them in parts.")
     return taken
-
-
-def check_line(length: int) -> None:
-    """A small gzipped file can hold a line that is larger than memory."""
-    if length > LONGEST_LINE:
-        raise TooLargeError(f"A line is over the limit of {LONGEST_LINE // 2**20} MiB. Give each event its own line.")
 
 
 def check_sizes(row: bytes) -> None:

@@ -1,14 +1,20 @@
 """Takes event files into a store, or sends them to a service."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from canaryloop.errors import InputError
+from canaryloop.formats.lookalikes import lookalike_notes
+from canaryloop.formats.tables import Line
 from canaryloop.ingest.batch import MOST_NOTES, Batch, Checker, Record
 from canaryloop.ingest.files import EventFile, open_files
 from canaryloop.ingest.mapping import FieldMap
@@ -45,7 +51,7 @@ class Summary:
         more = self.rejected - self._explained
         return [*self.first_refusals, *([f"… and {more:,} more refused."] if more else []), *self.notes]
 
-    def refuse(self, file: str, line: int, reason: str, count: int = 1) -> None:
+    def refuse(self, file: str, line: Line, reason: str, count: int = 1) -> None:
         self.rejected += count
         if len(self.first_refusals) < REFUSALS_SHOWN:
             self.first_refusals.append(f"{file}:{line}: {reason}")
@@ -54,6 +60,18 @@ class Summary:
     def note(self, sentences: Sequence[str]) -> None:
         if len(self.notes) < MOST_NOTES:
             self.notes.update(dict.fromkeys(sentences))
+
+    def warn(self, sentences: Iterable[str]) -> None:
+        """Add notes that are shown however many others there are."""
+        self.notes.update(dict.fromkeys(sentences))
+
+
+class _Names(msgspec.Struct, frozen=True, gc=False):
+    agent: str
+    version: str = ""
+
+
+_names_in = msgspec.json.Decoder(_Names).decode_lines
 
 
 def load_files(
@@ -76,8 +94,8 @@ def load_files(
         running: Future[None] | None = None
         waiting: list[bytes] = []
         size = 0
-        checker = Checker(now, field_map, redactor=redactor)
-        for _, _, batch in _check_files(files, checker, field_map, summary, progress, _CHECK_BYTES):
+        make_checker = partial(Checker, now, redactor=redactor)
+        for _, _, batch in _check_files(files, make_checker, summary, progress, _CHECK_BYTES):
             summary.accepted += batch.accepted.total()
             waiting.append(batch.rows)
             size += len(batch.rows)
@@ -102,16 +120,20 @@ def send_files(
 ) -> Summary:
     """`send` posts JSON Lines to /v1/events and returns the reply. What is refused here is never sent."""
     summary = Summary()
-    checker = Checker(now, field_map, for_store=False)
+    make_checker = partial(Checker, now, for_store=False)
+    versions_by_agent: dict[str, set[str]] = {}
     with open_files(paths, field_map) as files:
         files = _after_exports(files, take_export, field_map, summary, progress)
-        for file, lines, batch in _check_files(files, checker, field_map, summary, progress, REQUEST_BYTES):
+        for file, lines, batch in _check_files(files, make_checker, summary, progress, REQUEST_BYTES):
+            for names in set(_names_in(batch.rows)):
+                versions_by_agent.setdefault(names.agent, set()).add(names.version)
             for first, body in _bodies(batch.rows):
                 reply = send(body)
                 summary.accepted += reply["accepted"]
                 summary.note(reply.get("notes", []))
                 for refusal in reply["rejected"]:
                     summary.refuse(file.name, lines[first + refusal["index"]], refusal["reason"])
+    summary.warn(lookalike_notes(versions_by_agent))
     return summary
 
 
@@ -121,12 +143,12 @@ def _after_exports(
     """Give `take` the Collector's files, and return the others."""
     if take is None:
         return files
-    exports = [file for file in files if is_export(file, field_map)]
+    exports = [file for file in files if is_export(file)]
     done, total = 0, sum(file.size for file in exports)
     if exports and (field_map.columns or field_map.constants):
         summary.note(["--map and --set do not apply to OpenTelemetry's files. The setting otlp_names does."])
     for file in exports:
-        for line, record in file.records(field_map):
+        for line, record in file.records():
             if not (signal := signal_of(record)) or not isinstance(record, bytes):
                 summary.refuse(file.name, line, "This is no request of OTLP, as the file's other lines are.")
             elif signal != "other":
@@ -154,45 +176,48 @@ def _bodies(rows: bytes) -> Iterator[tuple[int, bytes]]:
 
 def _check_files(
     files: list[EventFile],
-    checker: Checker,
-    field_map: FieldMap,
+    make_checker: Callable[[FieldMap], Checker],
     summary: Summary,
     progress: Progress | None,
     size: int,
-) -> Iterator[tuple[EventFile, list[int], Batch]]:
+) -> Iterator[tuple[EventFile, list[Line], Batch]]:
     """Batches of about `size` bytes, each with the line of every row. Refusals and notes go into the summary."""
     total = sum(file.size for file in files)
-    chunks = _chunks_of_files(files, field_map, summary, size)
-    with closing((check_in_workers if total > WORKERS_FROM_BYTES else check_here)(checker, chunks)) as batches:
-        for (file, lines, done), batch in batches:
-            summary.note(batch.notes)
-            for refusal in batch.rejected:
-                summary.refuse(file.name, lines[refusal.position], refusal.reason)
-            refused = {refusal.position for refusal in batch.rejected}
-            yield file, [line for i, line in enumerate(lines) if i not in refused] if refused else list(lines), batch
-            if progress:
-                progress(done, total)
+    done = 0
+    for field_map, alike in groupby(files, lambda file: file.field_map):
+        group = list(alike)
+        check = check_in_workers if sum(file.size for file in group) > WORKERS_FROM_BYTES else check_here
+        with closing(check(make_checker(field_map), _chunks_of_files(group, summary, size, done))) as batches:
+            for (file, lines, done), batch in batches:
+                summary.note(batch.notes)
+                for refusal in batch.rejected:
+                    summary.refuse(file.name, lines[refusal.position], refusal.reason)
+                refused = {refusal.position for refusal in batch.rejected}
+                kept = [line for i, line in enumerate(lines) if i not in refused] if refused else list(lines)
+                yield file, kept, batch
+                if progress:
+                    progress(done, total)
     if progress:
         progress(total, total)
 
 
 def _chunks_of_files(
-    files: list[EventFile], field_map: FieldMap, summary: Summary, size: int
-) -> Iterator[tuple[tuple[EventFile, Sequence[int], int], Sequence[Record]]]:
+    files: Iterable[EventFile], summary: Summary, size: int, done: int
+) -> Iterator[tuple[tuple[EventFile, Sequence[Line], int], Sequence[Record]]]:
     """Records, labelled with their file, their lines (which events may share) and the bytes read so far."""
-    done = 0
     for file in files:
         empty = True
-        for records in _chunks(file.records(field_map), size):
+        for records in _chunks(file.records(), size):
             empty = False
             lines, texts = zip(*records, strict=True)
             yield (file, lines, done + min(file.progress(), file.size)), texts
+        summary.warn(f"{file.name}: {note}" for note in file.notes)
         if empty:
             summary.note([f"{file.name} holds no events."])
         done += file.size
 
 
-def _chunks(records: Iterator[tuple[int, Record]], size: int) -> Iterator[list[tuple[int, Record]]]:
+def _chunks(records: Iterator[tuple[Line, Record]], size: int) -> Iterator[list[tuple[Line, Record]]]:
     chunk, room = [], size
     for pair in records:
         chunk.append(pair)

@@ -1,15 +1,25 @@
-"""`--map`, `--set` and `--time-zone`: how a team's own export is read as events."""
+"""`--map`, `--set`, `--time-zone` and `--date-order`: how a team's own export is read as events."""
 
+import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
-from typing import Any, Self
+from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from canaryloop.errors import InputError
-from canaryloop.ingest.names import ATTRIBUTE, FIELDS, FIELDS_BY_TYPE, field_named, fold, nearest, quote, word_named
+from canaryloop.formats.names import fold, quote, without_case_or_width
+from canaryloop.formats.values import DateOrder, with_year_first
+from canaryloop.ingest import trace_exports
+from canaryloop.ingest.chats import chat_in, text_of
+from canaryloop.ingest.names import ATTRIBUTE, FIELDS, FIELDS_BY_TYPE, field_named, nearest, word_named
+from canaryloop.ingest.paths import ABSENT, find, first_step
+from canaryloop.ingest.units import UNITS, in_unit, nearest_field, other_unit_in
 
-ABSENT: Any = object()
+MESSAGES = "messages"
+_TEXTS = {"question": "input", "answer": "output"}
+_UNIT = re.compile(r"(.+?)\s*:\s*(\w+)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -18,40 +28,69 @@ class FieldMap:
 
     A record that has an event type of its own is an event already. Where the options give a type, they are meant for
     other records, and it is left alone. Otherwise its fields are mapped, and constants fill only what it lacks.
+
+    `units` are those of the mapped columns. `layout`, and `date_order` unless it is given, are found for each file.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
     constants: Mapping[str, str] = field(default_factory=dict)
     time_zone: tzinfo = UTC
+    units: Mapping[str, str] = field(default_factory=dict)
+    date_order: DateOrder | None = None
+    layout: Literal["chat", "langfuse"] | None = None
 
     @classmethod
-    def parse(cls, maps: list[str], sets: list[str], time_zone: str | None = "UTC") -> Self:
+    def parse(
+        cls, maps: list[str], sets: list[str], time_zone: str | None = "UTC", date_order: DateOrder | None = None
+    ) -> Self:
         """`time_zone`, a name or an offset, is that of the times that name none."""
-        columns, constants = _pairs("--map", "column", maps), _pairs("--set", "value", sets)
-        if both := sorted(columns.keys() & constants.keys()):
+        sources, constants = _pairs("--map", "column", maps), _pairs("--set", "value", sets)
+        if both := sorted(sources.keys() & constants.keys()):
             raise InputError(f"The field {quote(both[0])} is in both --map and --set. Give it one source.")
         if "type" in constants and word_named(constants["type"]) not in FIELDS_BY_TYPE:
             near = nearest(constants["type"], FIELDS_BY_TYPE)
             raise InputError(
                 f'--set names the type {quote(constants["type"])}, which is none. The nearest is "{near}".'
             )
-        return cls(columns, constants, _zone(time_zone or "UTC"))
+        split = {name: _column_and_unit(name, source) for name, source in sources.items()}
+        columns = {name: column for name, (column, _) in split.items()}
+        units = {name: unit for name, (_, unit) in split.items() if unit}
+        return cls(columns, constants, _zone(time_zone or "UTC"), units, date_order)
+
+    @property
+    def gives_type(self) -> bool:
+        return "type" in self.columns or "type" in self.constants
 
     @property
     def spares_events(self) -> bool:
-        """Whether a record that has its own event type is left alone."""
-        return "type" in self.columns or "type" in self.constants or not (self.columns or self.constants)
+        """Whether a record that has its own event type, and is valid as it is, is left alone."""
+        return self.gives_type or not (self.columns or self.constants or self.layout)
 
     def apply(self, record: dict[str, Any], notes: dict[str, None]) -> dict[str, Any]:
-        if not (self.columns or self.constants):
-            return record
-        keys = {field_named(key): key for key in record}
-        own_type = word_named(record.get(keys.get("type", "type")))
-        is_event = own_type in FIELDS_BY_TYPE
-        if is_event and self.spares_events:
-            return record
+        """Return the record with the fields that the options and the file's layout give it."""
+        if self.layout == "langfuse":
+            event = self._of_trace(trace_exports.unquoted(record), notes)
+        elif not (self.columns or self.constants or self.layout) or (self.gives_type and has_event_type(record)):
+            event = record
+        else:
+            event = self._mapped(record, notes)
+            if self.layout == "chat":
+                event = self._with_messages(event, find(record, MESSAGES))
+        if self.date_order is None:
+            return event
+        return event | {
+            key: with_year_first(event[key], self.date_order) for key in event if field_named(key) == "time"
+        }
 
+    def _given(self, record: dict[str, Any], units: Mapping[str, str]) -> dict[str, Any]:
         given = {name: value for name, column in self.columns.items() if (value := find(record, column)) is not ABSENT}
+        given |= {name: text_of(name, given[name]) for name in given.keys() & _TEXTS}
+        return given | {name: in_unit(name, given[name], unit) for name, unit in units.items() if name in given}
+
+    def _mapped(self, record: dict[str, Any], notes: dict[str, None]) -> dict[str, Any]:
+        own_type = _own_type(record)
+        is_event = own_type in FIELDS_BY_TYPE
+        given = self._given(record, self.units)
         for name, constant in self.constants.items():
             own = find(record, name) if is_event else None
             if own is None or own is ABSENT or own == "":
@@ -60,7 +99,7 @@ class FieldMap:
                 notes[f"--set left {quote(name)} as it was in the events that have their own."] = None
 
         fields = FIELDS_BY_TYPE.get(word_named(given.get("type")) or own_type or "", FIELDS)
-        used = {fold(name) for column in self.columns.values() for name in (column, column.partition(".")[0])}
+        used = {fold(name) for column in self.columns.values() for name in (column, first_step(column))}
         kept = {
             key: value
             for key, value in record.items()
@@ -68,18 +107,52 @@ class FieldMap:
         }
         return kept | {name: value for name, value in given.items() if name.partition(".")[0] in fields or not is_event}
 
+    def _with_messages(self, event: dict[str, Any], messages: Any) -> dict[str, Any]:
+        """Fill a turn's texts from its messages. Beside a question from elsewhere, they may be only its history."""
+        filled = {field_named(key) for key, value in event.items() if value not in (None, "")} | {*self.constants}
+        asks_elsewhere = "question" in filled and fold(self.columns.get("question", "")) != MESSAGES
+        if asks_elsewhere or _own_type(event) != "turn" or (chat := chat_in(messages)) is None:
+            return event
+        texts = {name: text for name in _TEXTS.keys() - filled if (text := text_of(name, chat))}
+        kept = {key: value for key, value in event.items() if fold(key) != MESSAGES and field_named(key) not in texts}
+        return kept | texts
 
-def find(record: Mapping[str, Any], column: str) -> Any:
-    """The value of a column, or of a dotted path into nested objects. ABSENT if there is no such column."""
-    if column in record:
-        return record[column]
-    wanted = fold(column)
-    for key, value in record.items():
-        if fold(key) == wanted:
-            return value
-    head, dot, rest = column.partition(".")
-    inner = find(record, head) if dot else None
-    return find(inner, rest) if isinstance(inner, Mapping) else ABSENT
+    def _of_trace(self, trace: dict[str, Any], notes: dict[str, None]) -> dict[str, Any]:
+        """Return the turn of a trace in Langfuse's export. The options come before what the export says."""
+        seconds = {"latency_ms": "s"} if fold(self.columns.get("latency_ms", "")) == "latency" else {}
+        given = self._given(trace, seconds | dict(self.units))
+        for name, column in _TEXTS.items():
+            if fold(self.columns.get(name, "")) == column:
+                given.pop(name, None)
+        turn = trace_exports.turn_of(trace) | given | {name: value or None for name, value in self.constants.items()}
+        if not turn.get("agent"):
+            turn["agent"] = trace_exports.NAMELESS_AGENT
+            notes[f'Traces with no name are taken as the agent "{turn["agent"]}". Name it with --set agent=NAME.'] = (
+                None
+            )
+        notes.update(dict.fromkeys(trace_exports.score_notes(trace)))
+        return turn
+
+
+def has_event_type(record: Mapping[str, Any]) -> bool:
+    return _own_type(record) in FIELDS_BY_TYPE
+
+
+def _own_type(record: Mapping[str, Any]) -> str | None:
+    return word_named(next((value for key, value in record.items() if field_named(key) == "type"), None))
+
+
+def _column_and_unit(name: str, source: str) -> tuple[str, str | None]:
+    """Split `latency:s`. A column whose name tells of another unit than the field's is never read without one."""
+    if (split := _UNIT.fullmatch(source)) and (unit := without_case_or_width(split[2])) in UNITS.get(name, ()):
+        return split[1], unit
+    if other := other_unit_in(source, name):
+        own = next(iter(UNITS[name]))
+        raise InputError(
+            f"The column {quote(source)} seems to have another unit than {name}. Give its unit, as in "
+            f"--map {shlex.quote(f'{name}={source}:{other}')}, or end with :{own} to take its numbers as they are."
+        )
+    return source, None
 
 
 def _pairs(flag: str, noun: str, options: list[str]) -> dict[str, str]:
@@ -91,7 +164,8 @@ def _pairs(flag: str, noun: str, options: list[str]) -> dict[str, str]:
         if (name := field_named(written)) is None:
             raise InputError(
                 f"{flag} takes field={noun}, and no event has the field {quote(written)}. "
-                f'The nearest is "{nearest(written, FIELDS)}"; for a field of your own, write {ATTRIBUTE}NAME.'
+                f"{nearest_field(written, FIELDS, column=source if flag == '--map' else None)} "
+                f"For a field of your own, write {ATTRIBUTE}NAME."
             )
         if pairs.setdefault(name, source) != source:
             raise InputError(f"{flag} gives the field {quote(name)} twice.")

@@ -6,7 +6,7 @@ from fastapi import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
 from canaryloop.errors import InputError, TooLargeError
-from canaryloop.ingest.body import GZIP_MAGIC, unpack_pieces
+from canaryloop.formats.compression import GZIP_MAGIC, unpack_pieces
 from canaryloop.service.uploads import declared_bytes, lift_limit
 from canaryloop.store.writer import Buffer, Reservation
 

@@ -16,17 +16,23 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from canaryloop.errors import InputError, TooLargeError
+from canaryloop.formats.json_text import mend_text
 from canaryloop.ingest.limits import MOST_EVENTS
 from canaryloop.ingest.otlp.exports import Signal
 from canaryloop.ingest.refusals import BadEvent
-from canaryloop.ingest.spelling import mend_text, parse_record
+from canaryloop.ingest.spelling import parse_record
 
 # A resource's attributes, and its spans or log records. One that cannot be read is a sentence that says why.
 Group = tuple[dict[str, Any], Iterable[Span | LogRecord | str]]
 _Parsed = TypeVar("_Parsed", bound=Message)
 
 _LEVELS = {
-    "traces": (("resourceSpans", "resource_spans"), ("scopeSpans", "scope_spans"), ("spans",)),
+    # The third names are those of Tempo's and Grafana's exports.
+    "traces": (
+        ("resourceSpans", "resource_spans", "batches"),
+        ("scopeSpans", "scope_spans", "instrumentationLibrarySpans"),
+        ("spans",),
+    ),
     "logs": (("resourceLogs", "resource_logs"), ("scopeLogs", "scope_logs"), ("logRecords", "log_records")),
 }
 _IDS = ("traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id")
@@ -77,6 +83,8 @@ def read_json(signal: Signal, body: bytes) -> Iterator[Group]:
     """Each span is parsed alone, so that a bad one does not cost its neighbours."""
     request = load_json(body)
     resources, scopes, items = _LEVELS[signal]
+    if isinstance(request, dict) and isinstance(request.get("trace"), dict):
+        request = request["trace"]
     if isinstance(request, dict) and request and request.keys().isdisjoint(resources):
         raise InputError(f'The body is not OTLP {signal}: it has no "{resources[0]}".')
     load = _Load()
@@ -132,14 +140,19 @@ def _members(parent: object, names: tuple[str, ...]) -> list[Any]:
     return members
 
 
+def _as_base64(sent: str) -> str:
+    """Return an id as protobuf's own JSON has it, and Tempo writes it. OTLP writes hex, which never ends in `=`."""
+    raw = base64.b64decode(sent, validate=True) if str(sent).endswith("=") else bytes.fromhex(sent)
+    return base64.b64encode(raw).decode()
+
+
 def _parse(item: object, message: _Parsed) -> _Parsed | str:
     if not isinstance(item, dict):
         return "It is not a JSON object."
     try:
-        # OTLP writes ids in hex, where protobuf's own JSON has Base64.
-        ids = {key: base64.b64encode(bytes.fromhex(item[key])).decode() for key in _IDS if item.get(key)}
+        ids = {key: _as_base64(item[key]) for key in _IDS if item.get(key)}
     except (ValueError, TypeError):
-        return "An id is not hexadecimal."
+        return "An id is not hexadecimal or Base64."
     try:
         return ParseDict(item | ids | {"links": []}, message, ignore_unknown_fields=True)
     except Exception as error:  # A value of the wrong type raises more than ParseError.

@@ -92,6 +92,7 @@ class Imported(BaseModel):
     unchanged: list[str] = []
     kept: list[str] = Field([], description="Left as they stand: retired, or the file has an earlier revision.")
     drafts: list[str] = Field([], description="Those added or changed that have no expectation.")
+    notes: list[str] = Field([], description="Sheets that were not read, and agents whose names look alike.")
 
     def sentences(self) -> list[str]:
         said = [f"{len(self.added):,} added, {len(self.changed):,} changed, {len(self.unchanged):,} unchanged."]
@@ -99,7 +100,7 @@ class Imported(BaseModel):
             said.append(f"Left as they stand, since they were edited or retired later: {_some(self.kept)}.")
         if self.drafts:
             said.append(f"Drafts until they have an expectation: {_some(self.drafts)}.")
-        return said
+        return said + self.notes
 
 
 def _some(ids: list[str], most: int = 10) -> str:

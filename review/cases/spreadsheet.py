@@ -1,15 +1,15 @@
-"""Cases as CSV, both ways. A spreadsheet shows every cell as text, and reading gives back what was written."""
+"""Cases as a table, both ways. A spreadsheet shows every cell as text, and reading gives back what was written."""
 
 import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from canaryloop.errors import InputError
-from canaryloop.events import WrittenNumber
-from canaryloop.review.cases.csv_text import Header, Sheet
+from canaryloop.formats.documents import field_finder, json_cell, json_or_text, listed_lines
+from canaryloop.formats.tables import Header, Schema
 from canaryloop.review.cases.models import FIELDS, Case
 from canaryloop.review.cases.records import OTHER_FIELDS
 
@@ -21,7 +21,7 @@ _LISTS = {
     *("user_input_variations", "expected_output_keywords", "unexpected_output_keywords"),
 }
 _STRUCTURES = {"history", "expected_tool_args", "recorded_tools", "provenance"}
-_HEADER_WITHIN_LINES = 50
+_QUESTIONS = {"question", "user_input_variations"}
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
 _NOT_LEFT_ALONE = re.compile(r"'*(?:[=+\-@＝＋－＠]|(?:[\d.(][\d ,./:%()e+-]*|true|false)\Z)", re.IGNORECASE)
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f]")
@@ -63,49 +63,33 @@ def _unquoted(text: str) -> str:
     return inner if inner != text and _is_fragile(inner) else text
 
 
-def read_csv(text: str) -> Iterator[tuple[int, dict[str, Any] | InputError]]:
-    """Each record with its first line."""
-    sheet = Sheet(list(io.StringIO(text, newline=None)), lambda cell: re.sub(r"[\s-]+", "_", cell.lower()))
-    header = _find_header(sheet)
-    for line, cells in sheet.rows(header):
-        try:
-            yield line, cells if isinstance(cells, InputError) else _record(header.names, cells, header.delimiter)
-        except InputError as error:
-            yield line, error
-
-
-def _find_header(sheet: Sheet) -> Header:
-    header = sheet.find_header(lambda names: bool(names & {"question", "user_input_variations"}), _HEADER_WITHIN_LINES)
-    if header is None:
+def _check_header(header: Header) -> None:
+    if _QUESTIONS.isdisjoint(header.fields):
         raise InputError(
-            "The file neither starts with { or [ as JSON does, nor has a CSV header with the column 'question'."
+            "The file neither starts with { or [ as JSON does, nor has a header with the column 'question'."
         )
-    for name in filter(None, header.names):
-        if name not in (*FIELDS, *OTHER_FIELDS):
-            raise InputError(f"Line {header.line}: A case has no field {name!r}. Rename or remove that column.")
-        if header.names.count(name) > 1:
-            raise InputError(f"Line {header.line}: The header has the column {name!r} twice.")
-    return header
+    for column, field in zip(header.columns, header.fields, strict=True):
+        if column and not field:
+            raise InputError(f"Line {header.line}: A case has no field {column!r}. Rename or remove that column.")
 
 
-def _record(names: list[str], cells: list[str], delimiter: str) -> dict[str, Any]:
-    if len(cells) < len(names) or any(cells[len(names) :]):
-        raise InputError(
-            f"The header has {len(names)} cells, and this row has {len(cells)}. "
-            f"It is cut off, or a cell that holds {delimiter!r} lacks quotes around it."
-        )
-    record = {name: _value(name, cell) for name, cell in zip(names, cells, strict=False) if cell}
-    if "" in record:
+SCHEMA = Schema(
+    field_finder((*FIELDS, *OTHER_FIELDS)), lambda fields: bool(fields & _QUESTIONS), _check_header, "asked_at"
+)
+
+
+def record_of(cells: dict[str, str]) -> dict[str, Any]:
+    """Return the record that a row's cells stand for. An empty cell is a field not given."""
+    if "" in cells:
         raise InputError("A cell is in a column that has no name.")
-    return record
+    return {name: _value(name, cell) for name, cell in cells.items() if cell}
 
 
 def _value(name: str, cell: str) -> Any:
-    openings = ("{", "[") if name == "expected" else "[" if name in _LISTS else ()
-    if name in _STRUCTURES or cell.startswith(openings):
-        try:
-            return json.loads(cell, parse_float=WrittenNumber)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"Wrong field {name!r}: it is not JSON: {error}.") from None
+    if name in _STRUCTURES:
+        return json_cell(name, cell)
+    openings = "[{" if name == "expected" else "[" if name in _LISTS else ""
+    if not isinstance(value := json_or_text(name, cell, openings), str):
+        return value
     text = cell[1:] if cell.startswith("'") and _NOT_LEFT_ALONE.match(cell) else _unquoted(cell)
-    return [line.strip() for line in text.split("\n") if line.strip()] if name in _LISTS else text
+    return listed_lines(text) if name in _LISTS else text

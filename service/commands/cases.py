@@ -176,7 +176,7 @@ def restore(
 
 @cases.command("import")
 def import_cases(
-    file: Annotated[Path, Argument(metavar="FILE", help="JSON Lines, JSON or CSV.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="JSON Lines, JSON, CSV or .xlsx.")],
     agent: Annotated[str | None, Option(metavar="NAME", help="The agent of the records that name none.")] = None,
     by: By = None,
     note: Note = None,
@@ -188,8 +188,10 @@ def import_cases(
     from canaryloop.review.cases.files import read_case_file
     from canaryloop.review.cases.requests import Imported
 
-    records = [case.record() for case in read_case_file(file, agent)]
+    notes: list[str] = []
+    records = [case.record() for case in read_case_file(file, agent, notes.append)]
     reply = call_service(config, url, "POST", "/v1/case-imports", json=records, params=signed(config, by, note=note))
+    reply["notes"] = notes
     print_reply(reply, as_json, " ".join(Imported.model_validate(reply).sentences()))
     if nameless := sum("agent" not in record for record in records):
         tell(f"No agent is named for {counted(nameless, 'case')}. A set asked for by --agent has only that agent's.")

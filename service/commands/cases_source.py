@@ -10,6 +10,7 @@ from canaryloop.review.cases.files import read_case_file
 from canaryloop.review.cases.models import Case, make_case
 from canaryloop.service.commands.calls import call_service
 from canaryloop.service.commands.flags import Config, given
+from canaryloop.service.console import tell
 
 
 def service_in(source: str) -> tuple[str, dict[str, str]] | None:
@@ -25,7 +26,7 @@ def load_cases(source: str, agent: str | None, config: Config) -> list[Case]:
     """With the drafts, and without the service's retired cases. `agent` is that of a file's records that name none."""
     if service := service_in(source):
         return fetch_cases(config, service[0], {"status": "active,draft"} | service[1] | given(agent=agent))
-    return read_case_file(Path(source), agent)
+    return read_case_file(Path(source), agent, tell)
 
 
 def fetch_cases(config: Config, url: str | None, query: dict[str, Any]) -> list[Case]:

@@ -20,6 +20,7 @@ def compare(
     maps: Maps = None,
     sets: Sets = None,
     time_zone: TimeZone = None,
+    date_order: flags.DateOrder = None,
     since: Annotated[str | None, Option(metavar="TIME", help="Leave out what began before this.")] = None,
     until: Annotated[str | None, Option(metavar="TIME", help="Leave out what began from this time on.")] = None,
     guards: flags.Guards = None,
@@ -54,7 +55,7 @@ def compare(
     from canaryloop.settings import load_settings
 
     settings = load_settings(config)
-    field_map = FieldMap.parse(maps or [], sets or [], time_zone=time_zone)
+    field_map = FieldMap.parse(maps or [], sets or [], time_zone, date_order)
     rules = flags.given(guards=guards, margins=margins, directions=directions, alpha=alpha, deadline=deadline)
     rules |= flags.given(maturity_minutes=maturity_minutes, share=share, by=by, where=where, before_after=before_after)
     try:

@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
+from canaryloop.analysis.inventory import versions_by_agent
 from canaryloop.analysis.settling.settle import settle
+from canaryloop.formats.lookalikes import lookalike_notes
 from canaryloop.ingest.load import load_files
 from canaryloop.ingest.mapping import FieldMap
 from canaryloop.ingest.redaction import passing_redactor
@@ -39,4 +41,6 @@ def settled_files(files: list[Path], field_map: FieldMap, settings: Settings, no
         tell(*summary.messages())
         with progress_bar("Settling sessions") as progress:
             settle(store, settings, progress)
+        with store.connection() as connection:
+            tell(*lookalike_notes(versions_by_agent(connection)))
         yield store

@@ -1,17 +1,18 @@
 """The arguments and flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from canaryloop.errors import InputError
 
-Files = Annotated[
-    list[Path], Argument(metavar="FILE...", help="Event files: JSON Lines, JSON, CSV or Parquet, gzipped or not.")
-]
+Files = Annotated[list[Path], Argument(metavar="FILE...", help="Event files: JSON Lines, JSON, CSV, .xlsx or Parquet.")]
 Maps = Annotated[
-    list[str] | None, Option("--map", metavar="FIELD=COLUMN", help="Read a field from another column. Repeatable.")
+    list[str] | None,
+    Option(
+        "--map", metavar="FIELD=COLUMN", help="Read a field from another column. End with :s for seconds. Repeatable."
+    ),
 ]
 Sets = Annotated[
     list[str] | None, Option("--set", metavar="FIELD=VALUE", help="Give every event this value. Repeatable.")
@@ -21,6 +22,10 @@ TimeZone = Annotated[
     Option(
         "--time-zone", metavar="ZONE", help="The zone of times that name none, such as Asia/Shanghai. Default: UTC."
     ),
+]
+DateOrder = Annotated[
+    Literal["day-first", "month-first"] | None,
+    Option("--date-order", help="How to read a date such as 01/02/2026. Default: as the rest of its column shows."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
 Config = Annotated[

@@ -3,7 +3,7 @@ import json
 from typer import Exit
 
 from canaryloop.errors import CanaryloopError
-from canaryloop.service.commands.flags import Config, Files, Json, Maps, Sets, TimeZone, Url
+from canaryloop.service.commands.flags import Config, DateOrder, Files, Json, Maps, Sets, TimeZone, Url
 from canaryloop.service.console import progress_bar, tell
 from canaryloop.text.plurals import counted
 
@@ -14,10 +14,11 @@ def import_files(
     maps: Maps = None,
     sets: Sets = None,
     time_zone: TimeZone = None,
+    date_order: DateOrder = None,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
-    """Send event files, or the OpenTelemetry Collector's, to a running service.
+    """Send event files, Langfuse's export or files of OTLP to a running service.
 
     Sending a file twice is harmless. The exit code is 1 if any event was refused, and 2 if any was not delivered.
     """
@@ -27,7 +28,7 @@ def import_files(
     from canaryloop.service.remote import reach_service
     from canaryloop.settings import load_settings
 
-    field_map = FieldMap.parse(maps or [], sets or [], time_zone=time_zone)
+    field_map = FieldMap.parse(maps or [], sets or [], time_zone, date_order)
     with reach_service(load_settings(config, url=url), on_retry=tell) as remote:
         try:
             with progress_bar("Sending events") as progress:

@@ -89,7 +89,7 @@ def compare(
     from canaryloop.service.terminal.judge import print_preference
 
     settings = _settings(config, rubric)
-    compared = read_run(old), read_run(new), read_case_file(cases) if cases else None
+    compared = read_run(old), read_run(new), read_case_file(cases, note=tell) if cases else None
     preference = _with_judge(settings, lambda judge, progress: compare_runs(judge, *compared, progress))
     if as_json:
         print_json(preference.model_dump(mode="json"))

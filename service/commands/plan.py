@@ -89,6 +89,7 @@ def plan(
     maps: flags.Maps = None,
     sets: flags.Sets = None,
     time_zone: flags.TimeZone = None,
+    date_order: flags.DateOrder = None,
     url: flags.Url = None,
     as_json: flags.Json = False,
     config: flags.Config = None,
@@ -107,7 +108,7 @@ def plan(
     from canaryloop.settings import load_settings
 
     settings = load_settings(config, url=url)
-    field_map = FieldMap.parse(maps or [], sets or [], time_zone=time_zone)
+    field_map = FieldMap.parse(maps or [], sets or [], time_zone, date_order)
     # Each flag's parameter is named after the field that it fills.
     options = {
         name: value for name in PlanRequest.model_fields if (value := context.params.get(name)) not in (None, ())

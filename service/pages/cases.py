@@ -75,11 +75,12 @@ def import_file(
     values = _signed(request, {"by": by, "agent": caller.own_agent(agent.strip()) or ""})
     try:
         signed = read_form(Signed, values, None, "by")
-        cases = parse_cases(file.file.read(), values["agent"] or None)
+        notes: list[str] = []
+        cases = parse_cases(file.file.read(), values["agent"] or None, file.filename or "", notes.append)
         imported = service_of(request).cases.take_in(cases, signed, caller.agent)
     except InputError as error:
         return _form(request, "cases_import.html", values, error)
-    return _form(request, "cases_import.html", values, imported=imported.sentences())
+    return _form(request, "cases_import.html", values, imported=imported.sentences() + notes)
 
 
 @router.get("/cases-add")

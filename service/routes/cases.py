@@ -29,11 +29,13 @@ from canaryloop.service.queries import describe_query, read_query
 from canaryloop.service.state import service_of
 from canaryloop.store.writer import Reservation
 
+_OWN_TYPES = ("json", "jsonl", "csv", "tab-separated-values", "spreadsheetml.sheet", "ms-excel")
+
 
 def _require_own_type(request: Request) -> None:
     """A page on any site can send a form or plain text here, so such a body is not read."""
-    if request.method != "GET" and not media_type_of(request).endswith(("json", "jsonl", "csv")):
-        raise InputError("Send the header `Content-Type: application/json`, or `text/csv` to import CSV.")
+    if request.method != "GET" and not media_type_of(request).endswith(_OWN_TYPES):
+        raise InputError("Send the header `Content-Type: application/json`, or `text/csv` to import CSV or .xlsx.")
 
 
 router = APIRouter(
@@ -89,14 +91,16 @@ def case_coverage(request: Request) -> Coverage:
 
 @router.post("/case-imports", openapi_extra=describe_query(ImportQuery), responses=problems({413: "It is too large."}))
 async def import_cases(request: Request) -> Imported:
-    """The body is a file of cases: JSON Lines, JSON or CSV. A bad record is named, and then nothing changes."""
+    """The body is a file of cases: JSON Lines, JSON, CSV or .xlsx. A bad record is named, and then nothing changes."""
     service, caller = service_of(request), caller_of(request)
     query = read_query(request, ImportQuery, by=caller.signature(request.query_params.get("by")))
     with Reservation(service.buffer) as reservation:
         body = await receive_body(request, service.buffer, reservation)
-        return await run_in_threadpool(
-            lambda: service.cases.take_in(parse_cases(body, query.agent), query, caller.agent)
+        notes: list[str] = []
+        imported = await run_in_threadpool(
+            lambda: service.cases.take_in(parse_cases(body, query.agent, note=notes.append), query, caller.agent)
         )
+    return imported.model_copy(update={"notes": notes})
 
 
 @router.post("/cases", responses=problems({409: "Another case has this id."}))

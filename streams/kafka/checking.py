@@ -1,17 +1,14 @@
 """Reads a record's value as the body of a request is read, unless a front end has done just that."""
 
-import gzip
-import io
-import zlib
-from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
 from crc32c import crc32c
 
-from canaryloop.errors import InputError
+from canaryloop.errors import InputError, TooLargeError
+from canaryloop.formats.compression import unpack
 from canaryloop.ingest.batch import Checker, Refusal
-from canaryloop.ingest.body import GZIP_MAGIC, split_body
+from canaryloop.ingest.body import split_body
 from canaryloop.ingest.otlp.rows import span_in, write_spans
 from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.settings import Settings
@@ -92,8 +89,9 @@ def _refused(refusal: Refusal, reason: str, value: bytes, place: int | None = No
 
 def _is_too_large(value: bytes, most_bytes: int) -> bool:
     """Splitting costs memory by the piece, so those are counted too. Damaged gzip is left for it to name."""
-    if value.startswith(GZIP_MAGIC):
-        with suppress(OSError, EOFError, zlib.error):
-            value = gzip.GzipFile(fileobj=io.BytesIO(value)).read(most_bytes + 1)
+    try:
+        value = unpack(value, most_bytes)
+    except InputError as error:
+        return isinstance(error, TooLargeError)
     most_pieces = most_bytes // _SMALLEST_FIELD_BYTES
     return len(value) > most_pieces and (len(value) > most_bytes or sum(map(value.count, b"\r\n,")) > most_pieces)

@@ -7,7 +7,8 @@ import msgspec
 
 from canaryloop.errors import InputError
 from canaryloop.events import CUT_MARK
-from canaryloop.ingest.body import GZIP_MAGIC, split_body, unpack_pieces
+from canaryloop.formats.compression import unpack
+from canaryloop.ingest.body import split_body
 from canaryloop.ingest.names import field_named
 from canaryloop.ingest.redaction import Redactor
 from canaryloop.ingest.spelling import NUMBERS
@@ -56,13 +57,7 @@ def redacted_value(value: bytes, redactor: Redactor) -> bytes | None:
 def _as_text(value: bytes) -> str | None:
     """None for what is long, damaged or in another encoding, in which no rule could see a value."""
     with suppress(InputError, UnicodeDecodeError):
-        if value.startswith(GZIP_MAGIC):
-            unpacked = bytearray()
-            for piece in unpack_pieces(value):
-                unpacked += piece
-                if len(unpacked) > LARGEST_VALUE_BYTES:
-                    break
-            value = bytes(unpacked)
+        value = unpack(value, LARGEST_VALUE_BYTES)
         if len(value) <= LARGEST_VALUE_BYTES and b"\0" not in value:
             return value.decode()
     return None

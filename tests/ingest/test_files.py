@@ -38,6 +38,10 @@ FILES = {
     "a.csv.gz": gzip.compress(CSV.encode()),
     "a.tsv": CSV.replace(",", "\t").replace("多少\t", "多少,"),
     "windows.csv": "\ufeff" + CSV.replace(",\n", ",\r\n"),
+    "gbk.csv": CSV.encode("gbk"),
+    "gbk.jsonl.gz": gzip.compress(json_lines(EVENTS).decode().encode("gbk")),
+    "unicode.txt": CSV.replace(",", "\t").replace("多少\t", "多少,").encode("utf-16"),
+    "powershell.json": json.dumps(EVENTS, indent=2, ensure_ascii=False).encode("utf-16"),
     "semicolons.csv": "sep=;\n" + SEMICOLONS,
     "headers.csv": CSV.replace("type,agent", " TYPE , Agent").replace("session_id", "Session ID"),
     "title.csv": "Agent,bi\nExport of 14 September\n\n" + CSV + ",,,,\n\n" + HEADER,
@@ -80,7 +84,7 @@ def test_a_pipe_is_read():
 def table(*texts, delimiter=",", column="text"):
     rows = [f"type,agent,time,session_id,name,value,{column}".replace(",", delimiter)]
     rows += [f"score,bi,{TIME},{index},n,1,".replace(",", delimiter) + text for index, text in enumerate(texts)]
-    return "\n".join(rows).encode(errors="surrogateescape")
+    return "\n".join(rows).encode()
 
 
 @pytest.mark.parametrize(
@@ -90,7 +94,6 @@ def table(*texts, delimiter=",", column="text"):
         (["a", '"open', '"b"', "c"], "quote"),
         (["a", '"open', "b", 'five inches: 5"'], "quote"),
         (["a", "one, two", "b", "c"], "needs quotes"),
-        (["a", "caf\udce9", "b", "c"], "not UTF-8"),
     ],
 )
 def test_a_broken_row_costs_only_itself(tmp_path, texts, cause):
@@ -128,8 +131,8 @@ def test_an_id_that_a_spreadsheet_changed_is_pointed_out(tmp_path, cell, words):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (CSV.encode("utf-16"), "UTF-16"),
-        (CSV.replace("Area", "地区").encode("gbk"), "not UTF-8"),
+        (CSV.encode("utf-16-le"), "UTF-16 with no byte order mark"),
+        (CSV.encode().replace("好".encode(), b"\xe5\xa5"), "Line 3: The text is not UTF-8"),
         (b"PK\x03\x04", "workbook"),
         (b"PAR1 and no more", "Parquet"),
         (gzip.compress(CSV.encode())[:-20], "gzip"),

@@ -136,11 +136,12 @@ def test_a_file_of_labels_reads_the_same_however_it_was_saved(tmp_path, text):
     [
         (b"question,answer,label\nq,a,4", "Line 2: Wrong field 'label': should be pass or fail"),
         (b"question,answer,label\nq,a,b,pass", "Line 2: The header has 3 cells"),
-        (b'question,answer,label\nq,"a,pass', "Line 2: A quote is not closed"),
+        (b'question,answer,label\nq,"a,pass', "Line 2: The row has a quote that is not closed"),
         (b'{"question": "q", "answer": "a"}', "Line 1: Wrong field 'label'"),
-        (b'{"question": "q", "answer": "a", "label": 1}\n{"question', "Line 2: It is not JSON"),
-        ("question,answer,label\n问,答,对".encode("gbk"), "not UTF-8"),
-        (b"", "neither JSON, nor CSV"),
+        (b'{"question": "q", "answer": "a", "label": 1}\n{"question', "without its pair on line 2"),
+        ("question,answer,label\nCafé?,Yes,pass".encode("cp1252"), "not UTF-8"),
+        (b"question,answer\nq,a", "neither JSON, nor a table"),
+        (b"", "empty"),
     ],
 )
 def test_a_wrong_file_of_labels_names_the_cause(tmp_path, content, complaint):

@@ -1,12 +1,16 @@
-"""Splits JSON Lines, an array or indented objects into the text of each event, without parsing them."""
+"""Splits JSON Lines, an array or indented objects into the text of each record, and parses one such text."""
 
 import codecs
+import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
+from typing import Any
 
 from canaryloop.errors import InputError
-from canaryloop.ingest.limits import check_line
+from canaryloop.events import WrittenNumber
+from canaryloop.formats.text import check_line
 
 _LONGEST_VALUE_BYTES = 16 * 2**20
 
@@ -14,23 +18,50 @@ _LONGEST_VALUE_BYTES = 16 * 2**20
 _STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
 _TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|' + _STRING + rb")*+")
 _SCALAR = re.compile(rb'(?:[^"\[\]{},\n]++|' + _STRING + rb")*+")
-_GAP = re.compile(rb"[\s,]*+")
+# Files that were joined have a byte order mark between their records.
+_GAP = re.compile(rb"(?:[\s,\x1a]++|\xef\xbb\xbf)*+")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _FIRST_LINES = re.compile(rb"\s*+([^\r\n]*+)\s*+(.?)")
 
 
-def refuse_other_than_text(head: bytes) -> None:
-    """Name the cause once, where each line would otherwise be refused for a riddle."""
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError("This is a workbook or a ZIP archive. Save it as CSV UTF-8, or unpack it.")
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or re.match(rb"\0?([^\0]\0){4}", head):
-        raise InputError("The text is UTF-16, not UTF-8. Save it as UTF-8.")
+def parse_json(text: bytes | str, *, unique_keys: bool = False) -> Any:
+    """Parse one JSON value, keeping its numbers as they were written. Raises ValueError or RecursionError."""
+    if isinstance(text, bytes):
+        text = text.decode("utf-8-sig").strip().removesuffix(",")
+    return (_UNIQUE_DECODER if unique_keys else _DECODER).decode(text)
 
 
-def split_json(blocks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
-    """Each event's line and text. `blocks` are the input in pieces of any size, the first with its first lines."""
+def mend_text(value: Any) -> Any:
+    """Replace halves of surrogate pairs, which a sender leaves when it cuts a string within an emoji."""
+    if isinstance(value, str):
+        return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
+    if isinstance(value, dict):
+        return {mend_text(name): mend_text(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [mend_text(item) for item in value]
+    return value
+
+
+def split_json(blocks: Iterator[bytes], *, strict: bool = False) -> Iterator[tuple[int, bytes]]:
+    """Yield each record's line and text. `blocks` are UTF-8 in pieces of any size, the first with its first lines.
+
+    A broken line of JSON Lines is a record like the others, unless `strict` makes it end the reading.
+    """
     head = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
     blocks = chain([head], blocks)
-    return _split_document(blocks) if _is_document(head) else chain.from_iterable(_split_lines(blocks))
+    return _split_document(blocks) if strict or _is_document(head) else chain.from_iterable(_split_lines(blocks))
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        ((repeated, _),) = Counter(name for name, _ in pairs).most_common(1)
+        raise ValueError(f"the field {repeated!r} is given twice")
+    return record
+
+
+_DECODER = json.JSONDecoder(parse_float=WrittenNumber, strict=False)
+_UNIQUE_DECODER = json.JSONDecoder(parse_float=WrittenNumber, strict=False, object_pairs_hook=_without_repeats)
 
 
 def _is_document(head: bytes) -> bool:
@@ -61,7 +92,7 @@ def _split_lines(blocks: Iterator[bytes]) -> Iterator[list[tuple[int, bytes]]]:
 
 
 def _split_document(blocks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
-    """An event whose brackets and quotes pair up costs only itself. After any other, nothing can be trusted."""
+    """Yield each value. One whose brackets and quotes pair up costs only itself. Any other ends the reading."""
     text, start, line, in_array = b"", 0, 1, False
     for block in chain(blocks, [None]):
         text, start = text[start:] + (b"\n" if block is None else block), 0
@@ -76,8 +107,8 @@ def _split_document(blocks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
                 line += text.count(b"\n", start, end)
                 start = end
             elif len(text) - start > _LONGEST_VALUE_BYTES:
-                limit = f"too long to be one event, which has at most {_LONGEST_VALUE_BYTES // 2**20} MiB"
-                raise InputError(f"The JSON value on line {line} is {limit}. Give an array of events.")
+                limit = f"too long to be one record, which has at most {_LONGEST_VALUE_BYTES // 2**20} MiB"
+                raise InputError(f"The JSON value on line {line} is {limit}. Give an array of records.")
             else:
                 break
     if in_array or start < len(text):
