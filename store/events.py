@@ -20,6 +20,8 @@ SPAN_START = b'{"trace_id":'
 RESPONSE_KEY, OBSERVATION_KEY = "response:", "observation:"
 # Before a Langfuse score's id, this takes the place of a span id.
 SCORE_KEY = "score:"
+# Before a score's id, this takes the place of a trace id in the row of its deletion or update.
+CHANGE_KEY = "change:"
 
 # Only faults of the rows. Lack of memory, disk or time, and a body cut short, may pass.
 _UNREADABLE_CODES = {

@@ -2,10 +2,11 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cache, partial
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -18,8 +19,9 @@ from canaryloop.analysis.settling.settle import Progress
 from canaryloop.analysis.settling.withdrawal import Withdrawn, withdraw_turns
 from canaryloop.clock import time_of
 from canaryloop.ingest.batch import Checker
+from canaryloop.ingest.langfuse.meanings import Meanings
 from canaryloop.ingest.limits import cut_to_limits
-from canaryloop.ingest.otlp.parties import read_by_party
+from canaryloop.ingest.otlp.parties import Read, read_by_party
 from canaryloop.ingest.otlp.rows import Span
 from canaryloop.ingest.otlp.trace import Trace, read_trace
 from canaryloop.ingest.redaction import with_content
@@ -27,11 +29,19 @@ from canaryloop.session_ids import SessionIds
 from canaryloop.settings import Settings
 from canaryloop.store.copying import copying
 from canaryloop.store.database import Connection, Store
-from canaryloop.store.events import OBSERVATION_KEY, RESPONSE_KEY, SESSION_KEY, insert_events
+from canaryloop.store.events import CHANGE_KEY, OBSERVATION_KEY, RESPONSE_KEY, SESSION_KEY, insert_events
+from canaryloop.streams.retired_reactions import forget_unsent_kinds, withdraw_reactions
 from canaryloop.streams.roster import Roster
-from canaryloop.streams.session_scores import session_events, with_session_scores
+from canaryloop.streams.score_changes import (
+    ScoreChanges,
+    keys_of_scores,
+    keys_on_scales,
+    mark_applied,
+    unapplied_scales,
+)
+from canaryloop.streams.session_scores import Events, SessionScores, turns_of
+from canaryloop.streams.stored_spans import AMONG, Stored, in_parts, read_stored, rows_under, traces_behind, under
 
-_TRACES_AT_ONCE = 3000
 # A turn's revision is its number of rows times this, plus how often other settings have changed it since.
 _REVISIONS_A_ROW = 1000
 _PRICE_SLOT_US = 30 * 60 * 10**6
@@ -41,27 +51,21 @@ _TOUCHED = f"""
     SELECT DISTINCT trace_id FROM spans
     WHERE trace_id IN (SELECT trace_id FROM fresh) AND kind NOT IN ('', 'evaluation', 'details')
 """
-_NAMED_RESPONSES = f"""
-    SELECT DISTINCT response_id FROM spans WHERE {IN_BATCHES} AND startsWith(trace_id, '{RESPONSE_KEY}')
-"""
-_OF_RESPONSES = "SELECT DISTINCT trace_id FROM spans WHERE response_id IN {ids:Array(String)} AND kind != 'evaluation'"
-_NAMED = f"SELECT DISTINCT trace_id FROM spans WHERE {IN_BATCHES} AND startsWith(trace_id, {{prefix:String}})"
-_OF_OBSERVATIONS = "SELECT DISTINCT trace_id FROM spans WHERE span_id IN {ids:Array(String)} AND kind != 'evaluation'"
+_KEYS = f"SELECT DISTINCT trace_id FROM spans WHERE {IN_BATCHES} AND position(trace_id, ':') > 0"
 _ROOTLESS = f"""
     SELECT DISTINCT trace_id FROM traces FINAL
     WHERE trace_id IN (SELECT trace_id FROM spans WHERE {IN_BATCHES}) AND NOT has_root
         AND arrived <= fromUnixTimestamp64Micro({{last:Int64}})
 """
-_AMONG = "trace_id IN {ids:Array(String)}"
 
 
-@dataclass
-class _Stored:
-    """The rows under one trace id, by content."""
+@dataclass(frozen=True)
+class _Read:
+    """One agent's trace, with the events that its scores no longer give and the names that they show to be scales."""
 
-    rows: dict[int, Span] = field(default_factory=dict)
-    kept: set[int] = field(default_factory=set)
-    arrived: int = 0
+    trace: Trace
+    retired: Events
+    scales: set[str]
 
 
 def assemble(
@@ -88,27 +92,18 @@ def assemble(
             pending = SPAN_BATCHES.pending(connection).received
             due = awaited.received < min([connection.now_us() - patience, *pending[:1]])
             assembler.work_off(AWAITED_BATCHES, Batches(awaited.received[due], awaited.sizes[due]), _rootless, progress)
+        assembler.apply_scales()
 
 
 def _touched(connection: Connection, batches: Batches) -> list[str]:
-    ids = {row[0] for row in connection.rows(_TOUCHED, **batches.parameters)}
-    for responses in _in_parts([row[0] for row in connection.rows(_NAMED_RESPONSES, **batches.parameters)]):
-        ids.update(row[0] for row in connection.rows(_OF_RESPONSES, ids=responses))
-    for observations in _in_parts(_named(connection, batches, OBSERVATION_KEY)):
-        ids.update(row[0] for row in connection.rows(_OF_OBSERVATIONS, ids=observations))
-    return sorted(ids)
-
-
-def _named(connection: Connection, batches: Batches, prefix: str) -> list[str]:
-    return [row[0].removeprefix(prefix) for row in connection.rows(_NAMED, prefix=prefix, **batches.parameters)]
+    """Return the ids of the traces that the batches touch, and the keys that their other rows have in that place."""
+    ids = [row[0] for row in connection.rows(_TOUCHED, **batches.parameters)]
+    keys = [row[0] for row in connection.rows(_KEYS, **batches.parameters)]
+    return [*ids, *keys, *keys_of_scores(connection, under(CHANGE_KEY, keys))]
 
 
 def _rootless(connection: Connection, batches: Batches) -> list[str]:
     return [row[0] for row in connection.rows(_ROOTLESS, **batches.parameters)]
-
-
-def _in_parts(ids: list[str]) -> Iterator[list[str]]:
-    return (ids[start : start + _TRACES_AT_ONCE] for start in range(0, len(ids), _TRACES_AT_ONCE))
 
 
 def _without_placeholders(rows: list[Span], trace_id: str, session_ids: SessionIds) -> list[Span]:
@@ -120,11 +115,40 @@ def _without_placeholders(rows: list[Span], trace_id: str, session_ids: SessionI
     return [msgspec.structs.replace(row, session_id=own) if row.session_id in placeholders else row for row in rows]
 
 
+def _resolved(trace: Trace, rows: list[Span], read: Read, changes: ScoreChanges) -> _Read:
+    """Whose a trace is decides which of its scores stand, so one with a score that has changed is read again."""
+    if not (evaluations := [row for row in rows if row.kind == "evaluation"]):
+        return _Read(trace, [], set())
+    target = {name: trace.turn[name] for name in ("agent", "session_id")}
+    resolution = changes.resolve(target["agent"], evaluations)
+    if resolution.differs:
+        again = read([*(row for row in rows if row.kind != "evaluation"), *resolution.standing]) or trace
+        trace = replace(trace, reactions=[event | target for event in again.reactions])
+    of_turn = target | {"turn_id": trace.turn["turn_id"]}
+    retired = [event | (target if event["type"] == "outcome" else of_turn) for event in resolution.retired]
+    return _Read(trace, retired, resolution.scales)
+
+
+def _identity(trace: Trace) -> tuple[str, str]:
+    return trace.turn["agent"], trace.turn["session_id"]
+
+
+def _withdrawn(old: dict[str, Any], reads: list[_Read]) -> Withdrawn:
+    reactions = [event for read in reads for event in (*read.trace.reactions, *read.retired)]
+    times, outcomes = [event["time"] for event in reactions], [e["time"] for e in reactions if "turn_id" not in e]
+    return Withdrawn(old["agent"], old["session_id"], old["trace_id"], old["time"], times, outcomes)
+
+
+def _rows(events: Events, checker: Checker) -> bytes:
+    return checker.check(enumerate(map(orjson.dumps, events))).rows
+
+
 class _Assembler:
     def __init__(
         self, store: Store, connection: Connection, settings: Settings, patience: int, roster: Roster | None
     ) -> None:
         self._store, self._connection, self._patience, self._roster = store, connection, patience, roster
+        self._meanings = Meanings(settings.langfuse_scores)
 
         @cache
         def rates(model: str, slot: int) -> list[Rate]:
@@ -141,17 +165,29 @@ class _Assembler:
     ) -> None:
         done = 0
         for some in batches.passes():
-            for ids in _in_parts(find(self._connection, some)):
-                with copying(self._store):
-                    written = self._assemble(ids, [])
-                    while written:
-                        written = self._assemble(sorted({row["trace_id"] for row in written}), written)
-            if ledger is SPAN_BATCHES:
-                self._score_sessions(_named(self._connection, some, SESSION_KEY))
+            self._work_on(find(self._connection, some))
             ledger.mark(self._connection, some)
             done += some.events
             if progress:
                 progress(done, batches.events)
+
+    def apply_scales(self) -> None:
+        """Read again the earlier scores under each name that has turned out to be a scale."""
+        while scales := unapplied_scales(self._connection):
+            self._work_on(keys_on_scales(self._connection, scales))
+            mark_applied(self._connection, scales)
+
+    def _work_on(self, keys: list[str]) -> None:
+        """Assemble the traces, and score the sessions, that these trace ids and keys stand for."""
+        traces = {key for key in keys if ":" not in key} | traces_behind(self._connection, keys)
+        for ids in in_parts(sorted(traces)):
+            with copying(self._store):
+                written = self._assemble(ids, [])
+                while written:
+                    written = self._assemble(sorted({row["trace_id"] for row in written}), written)
+        if sessions := under(SESSION_KEY, keys):
+            with copying(self._store):
+                self._score_sessions(sessions)
 
     def _assemble(self, ids: list[str], written: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """Returns what it wrote of the traces that have grown meanwhile, to be given to another call.
@@ -162,109 +198,123 @@ class _Assembler:
         stamp = connection.now_us()
         # Before the spans, so that none of these rows rests on a span that this pass does not see.
         known: dict[str, list[dict[str, Any]]] = defaultdict(list)
-        for old in [*connection.records(f"SELECT * FROM traces FINAL WHERE {_AMONG}", ids=ids), *written]:
+        for old in [*connection.records(f"SELECT * FROM traces FINAL WHERE {AMONG}", ids=ids), *written]:
             known[old["trace_id"]].append(old)
-        stored = self._read(ids)
-        responses = {RESPONSE_KEY + row.response_id for each in stored.values() for row in each.rows.values()}
-        evaluations = self._read(sorted(responses - {RESPONSE_KEY}))
-
-        observed = self._scores(OBSERVATION_KEY, (row.span_id for own in stored.values() for row in own.rows.values()))
+        stored = read_stored(connection, ids)
+        beside, changes = self._read_beside(stored)
 
         checker = Checker(time_of(stamp) + timedelta(days=1))
-        standing, outdated, withdrawn, events = [], [], [], []
+        standing, outdated, withdrawn, events, retired = [], [], [], [], Events()
         for trace_id, own in stored.items():
-            keys = sorted({RESPONSE_KEY + row.response_id for row in own.rows.values()} & evaluations.keys())
-            judging = [row for key in keys for row in evaluations[key].rows.values()]
-            judging += [score for row in own.rows.values() for score in observed.get(row.span_id, ())]
+            reads, fates = self._traces(trace_id, own, beside[trace_id], changes), {}
             if any(row.expired for row in own.rows.values()) and any(old["revision"] for old in known[trace_id]):
-                events.append(self._late_reactions(trace_id, own, judging, known[trace_id], checker))
-                continue
-            traces, fates = self._traces(trace_id, own, judging), {}
-            for trace in traces:
-                row, rows = self._fate_of(trace, own, known[trace_id], stamp, checker)
-                standing.append(row)
-                events.append(rows)
-                fates[row["agent"], row["session_id"]] = row["fate"]
-            for old in known[trace_id]:
-                fate = fates.get((old["agent"], old["session_id"]))
-                if old["revision"] and fate != "turn":
-                    reactions = [event for trace in traces for event in trace.reactions]
-                    times = [event["time"] for event in reactions]
-                    outcomes = [event["time"] for event in reactions if "turn_id" not in event]
-                    withdrawn.append(Withdrawn(old["agent"], old["session_id"], trace_id, old["time"], times, outcomes))
-                if fate is None:
-                    outdated.append(old | {"assembled": time_of(stamp), "deleted": 1})
+                turns = {(old["agent"], old["session_id"]) for old in known[trace_id] if old["revision"]}
+                counting = [read for read in reads if _identity(read.trace) in turns]
+                events.append(_rows(self._late_reactions(trace_id, own, beside[trace_id], changes, counting), checker))
+            else:
+                for read in reads:
+                    row, rows = self._fate_of(read.trace, own, known[trace_id], stamp, checker)
+                    standing.append(row)
+                    events.append(rows)
+                    fates[row["agent"], row["session_id"]] = row["fate"]
+                counting = [read for read in reads if fates.get(_identity(read.trace)) == "turn"]
+                for old in known[trace_id]:
+                    fate = fates.get((old["agent"], old["session_id"]))
+                    if old["revision"] and fate != "turn":
+                        withdrawn.append(_withdrawn(old, reads))
+                    if fate is None:
+                        outdated.append(old | {"assembled": time_of(stamp), "deleted": 1})
+            for read in counting:
+                retired += read.retired
+                changes.note_scales(read.trace.turn["agent"], read.scales)
 
         # An identity is on record before its turn is stored and until it is withdrawn, so no crash can strand a turn.
         left = [turn.session_id for turn in withdrawn]
-        withdraw_turns(connection, with_session_scores(connection, withdrawn, self._scores(SESSION_KEY, left)))
+        withdraw_turns(connection, SessionScores(connection, self._meanings, left).added_to(withdrawn))
         if standing or outdated:
             connection.insert_json("traces", b"\n".join(map(orjson.dumps, standing + outdated)))
-        insert_events(self._store, with_content(b"".join(events)))
-        self._score_sessions([*left, *(row["session_id"] for row in standing if row["fate"] == "turn")])
+        self._replace(retired, b"".join(events), changes)
+        scored = [*(row for row in standing if row["fate"] == "turn"), *retired]
+        self._score_sessions([*left, *(each["session_id"] for each in scored)])
         self._keep(stored)
-        grown = self._grown(stored) if self._store.shared else set()
+        if not self._store.shared:
+            return []
+        if changes.is_outdated():
+            return standing or [old for olds in known.values() for old in olds]
+        grown = self._grown(stored)
         return [row for row in standing if row["trace_id"] in grown]
 
-    def _scores(self, prefix: str, ids: Iterable[str]) -> dict[str, list[Span]]:
-        """By id, the Langfuse scores that name only that. Most stores have none, which is cheap to find out."""
-        any_such = "SELECT 1 FROM spans WHERE startsWith(trace_id, {prefix:String}) LIMIT 1"
-        if not self._connection.rows(any_such, prefix=prefix):
-            return {}
-        stored = self._read(sorted({prefix + each for each in ids}))
-        return {key.removeprefix(prefix): list(own.rows.values()) for key, own in stored.items()}
+    def _read_beside(self, stored: dict[str, Stored]) -> tuple[dict[str, list[Span]], ScoreChanges]:
+        """Return, by trace id, the rows that name one of its responses or spans, and the changes to all scores."""
+        rows = [row for own in stored.values() for row in own.rows.values()]
+        of_responses = rows_under(self._connection, RESPONSE_KEY, {row.response_id for row in rows} - {""})
+        of_spans = rows_under(self._connection, OBSERVATION_KEY, (row.span_id for row in rows))
+        beside = {
+            trace_id: [
+                row
+                for found, field in ((of_responses, "response_id"), (of_spans, "span_id"))
+                if found
+                for key in sorted({getattr(row, field) for row in own.rows.values()})
+                for row in found.get(key, ())
+            ]
+            for trace_id, own in stored.items()
+        }
+        return beside, ScoreChanges(self._connection, self._meanings, chain(rows, *beside.values()))
 
     def _score_sessions(self, sessions: list[str]) -> None:
-        if sessions and (events := session_events(self._connection, self._scores(SESSION_KEY, sessions))):
-            checker = Checker(self._connection.now() + timedelta(days=1))
-            insert_events(self._store, with_content(checker.check(enumerate(map(orjson.dumps, events))).rows))
+        while sessions:
+            scores = SessionScores(self._connection, self._meanings, sessions)
+            standing, retired = scores.events()
+            self._replace(retired, _rows(standing, self._checker()) if standing else b"", scores.changes)
+            if not (self._store.shared and scores.changes.is_outdated()):
+                return
 
-    def _read(self, ids: list[str]) -> dict[str, _Stored]:
-        stored: dict[str, _Stored] = defaultdict(_Stored)
-        for some in _in_parts(ids):
-            columns = ", ".join(Span.__struct_fields__)
-            table = self._connection.table(
-                f"SELECT {columns}, content, kept, toUnixTimestamp64Micro(received) AS at FROM spans WHERE {_AMONG}",
-                ids=some,
-            )
-            for row in table.to_pylist():
-                content, kept, at = row.pop("content"), row.pop("kept"), row.pop("at")
-                row["attributes"] = dict(row["attributes"])
-                own = stored[row["trace_id"]]
-                own.rows[content] = msgspec.convert(row, Span, strict=False)
-                if kept:
-                    own.kept.add(content)
-                else:
-                    own.arrived = max(own.arrived, at)
-        return stored
+    def _replace(self, retired: Events, rows: bytes, changes: ScoreChanges) -> None:
+        """Withdraw the retired events, and store the rows of those that stand."""
+        changes.store_scales()
+        withdraw_reactions(self._connection, retired)
+        if sessions := {event["session_id"] for event in retired if event["type"] == "outcome"}:
+            rows += _rows(self._outcomes(sessions), self._checker())
+        insert_events(self._store, with_content(rows))
+        if retired:
+            forget_unsent_kinds(self._connection, retired)
 
-    def _traces(self, trace_id: str, own: _Stored, evaluations: Sequence[Span]) -> list[Trace]:
+    def _outcomes(self, sessions: set[str]) -> Events:
+        """Return the outcomes that these sessions' traces give. An outcome names no turn, so two can be one event."""
+        turns = turns_of(self._connection, sessions)
+        stored = read_stored(self._connection, sorted(set(chain(*turns.values()))))
+        beside, changes = self._read_beside(stored)
+        return [
+            event
+            for trace_id, own in stored.items()
+            for read in self._traces(trace_id, own, beside[trace_id], changes)
+            if trace_id in turns[_identity(read.trace)]
+            for event in read.trace.reactions
+            if event["type"] == "outcome"
+        ]
+
+    def _checker(self) -> Checker:
+        return Checker(self._connection.now() + timedelta(days=1))
+
+    def _traces(self, trace_id: str, own: Stored, beside: Sequence[Span], changes: ScoreChanges) -> list[_Read]:
         # Of two accounts of one span the later end stands, then the content's hash.
         rows = [row for _, _, row in sorted((row.end_us, content, row) for content, row in own.rows.items())]
         rows = _without_placeholders(rows, trace_id, self._store.session_ids)
         slot = min((row.start_us for row in rows if row.kind), default=0) // _PRICE_SLOT_US
         read = partial(read_trace, trace_id, rates=lambda model: self._rates(model, slot))
-        return list(read_by_party([*rows, *evaluations], read))
+        return [_resolved(*party, read, changes) for party in read_by_party([*rows, *beside], read)]
 
     def _late_reactions(
-        self, trace_id: str, own: _Stored, judging: list[Span], known: list[dict[str, Any]], checker: Checker
-    ) -> bytes:
+        self, trace_id: str, own: Stored, beside: list[Span], changes: ScoreChanges, reads: list[_Read]
+    ) -> Events:
         """Without its text a trace would make another turn, so its turn stands, and only new reactions are added."""
-        expired = _Stored({content: row for content, row in own.rows.items() if row.expired})
-        before = self._traces(trace_id, expired, [row for row in judging if row.expired])
-        stored = [event for trace in before for event in trace.reactions]
-        turns = {(old["agent"], old["session_id"]) for old in known if old["revision"]}
-        late = [
-            event
-            for trace in self._traces(trace_id, own, judging)
-            if (trace.turn["agent"], trace.turn["session_id"]) in turns
-            for event in trace.reactions
-            if event not in stored
-        ]
-        return checker.check(enumerate(map(orjson.dumps, late))).rows
+        expired = Stored({content: row for content, row in own.rows.items() if row.expired})
+        before = self._traces(trace_id, expired, [row for row in beside if row.expired], changes)
+        stored = [event for read in before for event in read.trace.reactions]
+        return [event for read in reads for event in read.trace.reactions if read.retired or event not in stored]
 
     def _fate_of(
-        self, trace: Trace, own: _Stored, known: list[dict[str, Any]], stamp: int, checker: Checker
+        self, trace: Trace, own: Stored, known: list[dict[str, Any]], stamp: int, checker: Checker
     ) -> tuple[dict[str, Any], bytes]:
         """The trace's row of `traces`, and the rows of its events."""
         turn = cut_to_limits(trace.turn)
@@ -298,7 +348,7 @@ class _Assembler:
             return row | {"fate": "refused", "reason": fault.reason}, b""
         return row | {"fate": "turn", "revision": revision, "digest": digest}, batch.rows
 
-    def _keep(self, stored: dict[str, _Stored]) -> None:
+    def _keep(self, stored: dict[str, Stored]) -> None:
         """Spans of no kind expire, unless they are found in an agent's trace."""
         if ids := [
             trace_id
@@ -306,11 +356,11 @@ class _Assembler:
             if any(not row.kind and content not in own.kept for content, row in own.rows.items())
         ]:
             self._connection.execute(
-                f"INSERT INTO spans SELECT * REPLACE (true AS kept) FROM spans WHERE {_AMONG} AND kind = ''", ids=ids
+                f"INSERT INTO spans SELECT * REPLACE (true AS kept) FROM spans WHERE {AMONG} AND kind = ''", ids=ids
             )
 
-    def _grown(self, stored: dict[str, _Stored]) -> set[str]:
+    def _grown(self, stored: dict[str, Stored]) -> set[str]:
         counts = self._connection.rows(
-            f"SELECT trace_id, uniqExact(content) FROM spans WHERE {_AMONG} GROUP BY trace_id", ids=list(stored)
+            f"SELECT trace_id, uniqExact(content) FROM spans WHERE {AMONG} GROUP BY trace_id", ids=list(stored)
         )
         return {trace_id for trace_id, count in counts if count > len(stored[trace_id].rows)}

@@ -10,7 +10,7 @@ from canaryloop.analysis.doctor.models import Finding, Fix, Level
 from canaryloop.analysis.doctor.unmatched import GRACE, GRAVE_SHARE, MOST_EXAMPLES, quoted
 from canaryloop.analysis.orphans import MOST_EXAMINED
 from canaryloop.store.database import Connection
-from canaryloop.store.events import OBSERVATION_KEY, RESPONSE_KEY, SCORE_KEY, SESSION_KEY
+from canaryloop.store.events import CHANGE_KEY, OBSERVATION_KEY, RESPONSE_KEY, SCORE_KEY, SESSION_KEY
 
 _MOST_SCALES = 10
 
@@ -21,6 +21,7 @@ _LATEST = f"""
         SELECT trace_id, span_id, start_us, response_id, name, value, on_scale, received
         FROM spans
         WHERE received >= {{since:DateTime64(6, 'UTC')}} AND kind = 'evaluation'
+            AND NOT startsWith(trace_id, '{CHANGE_KEY}')
         ORDER BY received DESC, start_us, span_id
         LIMIT {MOST_EXAMINED}
     )
@@ -127,8 +128,9 @@ def _scale(agent: str, name: str, values: Sequence[float], is_langfuse: bool) ->
         subject=name,
         agent=agent or None,
         message=f"The score {quoted(name)} seems to be a scale, with values such as {max(values):g}.",
-        effect="Under that name 1 is a yes, so one star would count as a thumbs-up. "
-        "The other values stay a score, whose mean leaves out every 1 and 0.",
+        effect="Its values count as a score, every 1 included, so it gives no thumbs-up. A 0 still counts as a no."
+        if max(values) > 1
+        else "Under that name 1 is a yes and 0 is a no. The other values stay a score, whose mean leaves those out.",
         count=len(values),
         fix=fix,
     )

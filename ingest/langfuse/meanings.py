@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from canaryloop.ingest.names import quote
 from canaryloop.ingest.otlp.evaluations import LABEL_VALUES, VOTE_NAMES, fold
+from canaryloop.ingest.otlp.rows import Span
 from canaryloop.settings.langfuse import Meaning, Role, Rule, read_range
 from canaryloop.signals import SIGNAL_KINDS
 
@@ -61,12 +62,10 @@ class Meanings:
     def read(self, name: str, value: float | str, *, is_correction: bool = False) -> Meaning | float:
         """A number stays a score. ValueError for a text that means nothing."""
         rule = self._rule(name, is_correction)
-        word = _SKIN_TONES.sub("", fold(value)) if isinstance(value, str) else None
-        number: float | None
-        if isinstance(value, str) and _NUMBER.fullmatch(value):
-            word, number = None, float(value)
-        else:
-            number = _WORDS.get(word or "") if isinstance(value, str) else value
+        word = None
+        if (number := number_in(value)) is None:
+            word = _word(str(value))
+            number = _WORDS.get(word)
         if rule == "ignore":
             return "ignore"
         if isinstance(rule, dict):
@@ -87,6 +86,24 @@ class Meanings:
             )
         return number
 
+    def fill(self, row: Span, value: float | str, *, is_correction: bool = False) -> None:
+        """Set the label and the value of a row from its name and what was sent. ValueError if that means nothing."""
+        meaning = self.read(row.name, value, is_correction=is_correction)
+        row.label, row.value = (meaning, None) if isinstance(meaning, str) else ("", meaning)
+        is_yes_or_no = self.is_yes_or_no(row.name)
+        row.on_scale = is_yes_or_no and not row.label
+        if is_yes_or_no and row.label in ("thumbs_up", "completed") and number_in(value) == 1:
+            row.value = 1.0
+
+    def known_word(self, value: str) -> str | None:
+        """Return the word as it is matched, if it has a meaning under some name. Any other may be a user's words."""
+        listed = {fold(key) for rule in self._own.values() if isinstance(rule, dict) for key in rule}
+        return word if (word := _word(value)) in _WORDS or word in _RETRACTIONS or word in listed else None
+
+    def ignores(self, name: str) -> bool:
+        """Whether the settings say to ignore every score of this name."""
+        return self._rule(name, False) == "ignore"
+
     def is_yes_or_no(self, name: str) -> bool:
         """Whether 1 under this name is a yes, though no table of the settings lists it."""
         rule = self._rule(name, False)
@@ -95,6 +112,15 @@ class Meanings:
     def _rule(self, name: str, is_correction: bool) -> Rule:
         key = fold(name)
         return self._own.get(key, "correction" if is_correction else _USUAL_RULES.get(key, "score"))
+
+
+def number_in(value: float | str) -> float | None:
+    """Return the number that a value is or spells in digits, and None for a word."""
+    return value if not isinstance(value, str) else float(value) if _NUMBER.fullmatch(value) else None
+
+
+def _word(value: str) -> str:
+    return _SKIN_TONES.sub("", fold(value))
 
 
 def _look_up(table: Mapping[str, Meaning | float], word: str | None, number: float | None) -> Meaning | float | None:
@@ -114,7 +140,7 @@ def _look_up(table: Mapping[str, Meaning | float], word: str | None, number: flo
 @lru_cache(maxsize=100)
 def _warn_of_scale(name: str) -> None:
     _log.warning(
-        "The Langfuse score %s has values other than 1, 0 and -1. They stay scores, while its 1 counts as a yes. "
-        "If it is a scale, list its values in the setting langfuse_scores.",
+        "The score %s has values other than 1, 0 and -1, which stay scores. "
+        "To have a scale count as votes, list its values in the setting langfuse_scores.",
         quote(name),
     )

@@ -1,6 +1,7 @@
 """A score names no agent, so it waits among the spans, as an evaluation, until its trace says whose it is.
 
-Its row has its meaning as its label, or else a value. `start_us` is its timestamp, and `end_us` is when it arrived.
+Its row has its meaning as its label, or else a value. It has both where a bare 1 was taken for a yes, which the name
+may yet prove to be one star. `start_us` is its timestamp, and `end_us` is when it arrived.
 """
 
 from collections.abc import Iterable
@@ -8,9 +9,20 @@ from typing import Any
 
 from msgspec import structs
 
+from canaryloop.events import as_text
 from canaryloop.ingest.names import KINDS_BY_TYPE
 from canaryloop.ingest.otlp.rows import Span
 from canaryloop.store.events import SCORE_KEY
+
+CORRECTION = "correction"
+# The label of a score that gives no event, and is kept because an update may give it a meaning.
+IGNORED = "ignore"
+
+
+def text_of(row: Span, value: object, comment: object) -> str:
+    """Return the text of a score's event: the corrected text, if it is a correction, and the comment."""
+    texts = (value if row.label == CORRECTION and isinstance(value, str) else "", comment or "")
+    return "\n".join(filter(None, map(as_text, texts)))
 
 
 def with_updates_later(rows: Iterable[Span]) -> list[Span]:
@@ -19,12 +31,12 @@ def with_updates_later(rows: Iterable[Span]) -> list[Span]:
     Further rows can only add to that number, so the last update also outranks the events made from fewer rows.
     """
     found: list[Span] = []
-    updates: dict[tuple[str, int], list[Span]] = {}
+    updates: dict[tuple[str, int, bool], list[Span]] = {}
     for row in sorted(rows, key=lambda row: (row.end_us, row.label, row.value or 0, row.text)):
         if not row.span_id.startswith(SCORE_KEY):
             found.append(row)
             continue
-        earlier = updates.setdefault((row.span_id, row.start_us), [])
+        earlier = updates.setdefault((row.span_id, row.start_us, row.label == CORRECTION), [])
         if not earlier or score_event(earlier[-1]) != score_event(row):
             earlier.append(structs.replace(row, start_us=row.start_us + len(earlier)))
     return found + [row for some in updates.values() for row in some]

@@ -3,15 +3,18 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
 from canaryloop.clock import microseconds_of
 from canaryloop.errors import InputError
-from canaryloop.events import LARGEST_NUMBER, as_text, read_time
+from canaryloop.events import LARGEST_NUMBER, read_time
 from canaryloop.ingest.batch import FURTHEST_AHEAD
+from canaryloop.ingest.langfuse.changes import DELETE, change_row
 from canaryloop.ingest.langfuse.meanings import Meanings
+from canaryloop.ingest.langfuse.rows import IGNORED, text_of
 from canaryloop.ingest.limits import LONGEST_NAME, at_most_a_request
 from canaryloop.ingest.names import quote
 from canaryloop.ingest.otlp.conventions.langfuse import EXPERIMENTS
@@ -24,6 +27,8 @@ from canaryloop.store.events import OBSERVATION_KEY, SCORE_KEY, SESSION_KEY
 
 # Version 4 adds tags to a trace by an event with these fields.
 _TAGGING = frozenset({"id", "tags", "timestamp", "environment"})
+# From an item and the time of its arrival to its rows. A ValueError, with a sentence, refuses the item.
+ToRows = Callable[[dict[str, Any], datetime], list[Span]]
 
 
 @dataclass(frozen=True)
@@ -47,17 +52,17 @@ class Scores:
 
 
 class ScoreReader:
-    """Any thread may use it. Both ways of reading raise InputError for a body that cannot be read at all."""
+    """Any thread may use it. Each way of reading raises InputError for a body that cannot be read at all."""
 
     def __init__(self, settings: Settings, redactor: Redactor = VERBATIM) -> None:
+        self.meanings = Meanings(settings.langfuse_scores)
         self._redactor = redactor
-        self._meanings = Meanings(settings.langfuse_scores)
         self._largest_bytes = min(settings.kafka_event_bytes, LARGEST_ROW_BYTES)
 
     def read_scores(self, body: bytes, now: datetime) -> Scores:
         """An array of scores, as from version 5, or one score."""
         sent = load_json(body)
-        scores = self._reduce(sent if isinstance(sent, list) else [sent], now, wrapped=False)
+        scores = self.reduce(sent if isinstance(sent, list) else [sent], now, self._rows)
         scores.is_batch = isinstance(sent, list)
         return scores
 
@@ -65,45 +70,56 @@ class ScoreReader:
         """Scores in the envelopes of version 4."""
         if not isinstance(sent := load_json(body), dict) or not isinstance(sent.get("batch"), list):
             raise InputError('The body should be an object with the array "batch".')
-        return self._reduce(sent["batch"], now, wrapped=True)
+        return self.reduce(
+            sent["batch"], now, lambda event, at: self._rows(score, at) if (score := _unwrap(event)) else []
+        )
 
-    def _reduce(self, items: list[Any], now: datetime, *, wrapped: bool) -> Scores:
-        rows, receipts = bytearray(), []
+    def read_deletion(self, score_id: str, now: datetime) -> Scores:
+        """Read the request to delete a score, which need not have arrived yet."""
+        return self.reduce([{"id": score_id}], now, _deletion)
+
+    def reduce(self, items: list[Any], now: datetime, to_rows: ToRows) -> Scores:
+        """Reduce each item alone, so that a bad one does not cost its neighbours."""
+        lines, receipts = bytearray(), []
         for index, item in enumerate(at_most_a_request(items, "scores")):
             name = ""
             try:
                 if not isinstance(item, dict):
                     raise ValueError("It is not a JSON object.")
-                name = _label(item, "id")
-                score = _unwrap(item) if wrapped else item
-                row = None if score is None else self._row(score, now + timedelta(microseconds=index))
-                line, too_large = write_spans([row] if row else [], self._largest_bytes, self._redactor)
+                name = label_in(item, "id")
+                rows = to_rows(item, now + timedelta(microseconds=index))
+                written, too_large = write_spans(rows, self._largest_bytes, self._redactor)
                 if too_large:
                     raise ValueError(f"It is over {self._largest_bytes:,} bytes without its text.")
             except ValueError as fault:
                 receipts.append(Receipt(name, "refused", f"Score {index}: {fault}"))
             else:
-                rows += line
-                receipts.append(Receipt(name, "stored" if row else "dropped"))
-        return Scores(bytes(rows), receipts)
+                lines += written
+                receipts.append(Receipt(name, "stored" if rows else "dropped"))
+        return Scores(bytes(lines), receipts)
 
-    def _row(self, score: dict[str, Any], now: datetime) -> Span | None:
-        """None for a score that is not about online traffic, or is to be ignored."""
+    def _rows(self, score: dict[str, Any], now: datetime) -> list[Span]:
+        """Return no row for a score that is not about online traffic, or is to be ignored."""
         if score.get("datasetRunId") or score.get("environment") == EXPERIMENTS:
-            return None
-        if not (name := _label(score, "name")):
+            return []
+        if not (name := label_in(score, "name")):
             raise ValueError("It needs a name.")
-        value = _value(name, score.get("value"))
-        meaning = self._meanings.read(name, value, is_correction=score.get("dataType") == "CORRECTION")
-        if meaning == "ignore":
-            return None
-        time, arrived = microseconds_of(_time(score.get("timestamp"), now)), microseconds_of(now)
-        row = Span(_target(score), SCORE_KEY + _label(score, "id"), time, arrived, kind="evaluation", name=name)
-        row.label, row.value = (meaning, None) if isinstance(meaning, str) else ("", meaning)
-        row.on_scale = not row.label and self._meanings.is_yes_or_no(name)
-        texts = (value if meaning == "correction" and isinstance(value, str) else "", score.get("comment") or "")
-        row.text = "\n".join(filter(None, map(as_text, texts)))
-        return row
+        value = read_value(name, score.get("value"))
+        row = Span("", SCORE_KEY + label_in(score, "id"), 0, microseconds_of(now), kind="evaluation", name=name)
+        self.meanings.fill(row, value, is_correction=score.get("dataType") == "CORRECTION")
+        if row.label == IGNORED:
+            return []
+        if row.label and (score.get("dataType") == "BOOLEAN" or score["value"] is True):
+            row.value = None  # Its sender says that this 1 is no star.
+        row.start_us, row.trace_id = read_time_us(score.get("timestamp"), now), _target(score)
+        row.text = text_of(row, value, score.get("comment"))
+        return [row]
+
+
+def _deletion(item: dict[str, Any], now: datetime) -> list[Span]:
+    if not (score_id := label_in(item, "id")):
+        raise ValueError("It needs an id.")
+    return [change_row(score_id, DELETE, microseconds_of(now))]
 
 
 def _unwrap(event: dict[str, Any]) -> dict[str, Any] | None:
@@ -118,7 +134,7 @@ def _unwrap(event: dict[str, Any]) -> dict[str, Any] | None:
     raise ValueError(f"It is a {quote(kind)}, but only scores come this way. Send traces with SDK 4 or later.")
 
 
-def _label(score: dict[str, Any], key: str) -> str:
+def label_in(score: dict[str, Any], key: str) -> str:
     value = score.get(key)
     if isinstance(value, bool) or not isinstance(value, str | int | None):
         raise ValueError(f"Its {key} is {quote(value)}, but should be text.")
@@ -127,7 +143,7 @@ def _label(score: dict[str, Any], key: str) -> str:
     return label
 
 
-def _value(name: str, value: object) -> float | str:
+def read_value(name: str, value: object) -> float | str:
     """The SDK writes a number that is not finite as text."""
     if isinstance(value, str) and value not in ("NaN", "Infinity", "-Infinity"):
         return value
@@ -136,22 +152,22 @@ def _value(name: str, value: object) -> float | str:
     raise ValueError(f"The value of {quote(name)} is {quote(value)}, but should be text or a finite number.")
 
 
-def _time(value: object, now: datetime) -> datetime:
+def read_time_us(value: object, now: datetime) -> int:
     try:
         time = now if value is None else read_time(value)
     except ValueError as fault:
         raise ValueError(f"Its timestamp {fault}.") from None
     if time > now + FURTHEST_AHEAD:
         raise ValueError("Its timestamp should be at most a day ahead.")
-    return time
+    return microseconds_of(time)
 
 
 def _target(score: dict[str, Any]) -> str:
     for key, digits, prefix in (("traceId", 32, ""), ("observationId", 16, OBSERVATION_KEY)):
-        if given := _label(score, key):
+        if given := label_in(score, key):
             if not re.fullmatch(f"[0-9a-f]{{{digits}}}", plain := given.lower().replace("-", "")):
                 raise ValueError(f"Its {key} is {quote(given)}, but should be {digits} hexadecimal digits.")
             return prefix + plain
-    if session := _label(score, "sessionId"):
+    if session := label_in(score, "sessionId"):
         return SESSION_KEY + session
     raise ValueError("It needs a traceId, an observationId or a sessionId.")

@@ -52,7 +52,7 @@ def reaction(row: Span) -> dict[str, Any]:
     name, label = fold(row.name), fold(row.label)
     value = LABEL_VALUES.get(label) if row.value is None else row.value
     kind = _KINDS.get(label) or ("correction" if name == "correction" else None)
-    if kind is None and name in VOTE_NAMES:
+    if kind is None and name in VOTE_NAMES and not row.on_scale:
         kind = _VOTES.get(LABEL_VALUES.get(label, value))
     if kind:
         return {"type": "feedback", "kind": kind, "text": row.text, "user_id": row.user_id}

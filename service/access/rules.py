@@ -73,6 +73,7 @@ RULES: dict[str, Rule] = {
     "GET /api/public/projects": _INGEST,
     "POST /api/public/otel/v1/traces": _INGEST,
     "POST /api/public/scores": _INGEST,
+    "DELETE /api/public/scores/{score_id:path}": _INGEST,
     "POST /api/public/ingestion": _INGEST,
     **{f"{method} /api/public/{{rest:path}}": _INGEST for method in ("GET", "POST", "PUT", "PATCH", "DELETE")},
     # Reports.

@@ -8,6 +8,7 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 
+from canaryloop.analysis.doctor.models import Route
 from canaryloop.clock import utc_now
 from canaryloop.errors import InputError, NotFoundError, UnavailableError
 from canaryloop.ingest.langfuse.scores import Scores
@@ -52,7 +53,7 @@ async def send_observations(request: Request) -> Response:
 @router.post("/scores", status_code=202, openapi_extra=_BODY, responses=_OTHER_SUCCESSES | _REFUSALS)
 async def send_scores(request: Request) -> Response:
     """Take an array of scores, or one. The status is 207 if some of an array are refused, and the rest is stored."""
-    scores = await _receive(request, service_of(request).score_reader.read_scores)
+    scores = await receive_scores(request, "langfuse", service_of(request).score_reader.read_scores)
     errors = [{"message": receipt.reason} for receipt in scores.receipts if receipt.reason]
     if not scores.is_batch:
         if errors:
@@ -67,11 +68,20 @@ async def send_scores(request: Request) -> Response:
 @router.post("/ingestion", status_code=207, openapi_extra=_BODY, responses=_REFUSALS)
 async def send_score_events(request: Request) -> dict[str, Any]:
     """Take scores as version 4 of the SDK sends them."""
-    receipts = (await _receive(request, service_of(request).score_reader.read_events)).receipts
+    receipts = (await receive_scores(request, "langfuse", service_of(request).score_reader.read_events)).receipts
     return {
         "successes": [{"id": each.id, "status": 201} for each in receipts if not each.reason],
         "errors": [{"id": each.id, "status": 400, "message": each.reason} for each in receipts if each.reason],
     }
+
+
+@router.delete("/scores/{score_id:path}", status_code=204, responses=_REFUSALS)
+async def delete_score(request: Request, score_id: str) -> None:
+    """Withdraw the score with this id, even if it is still on its way. An unknown id is no error."""
+    reader = service_of(request).score_reader
+    scores = await receive_scores(request, "langfuse", lambda _, now: reader.read_deletion(score_id, now))
+    if reason := scores.receipts[0].reason:
+        raise InputError(reason)
 
 
 @router.api_route("/{rest:path}", methods=["GET", "POST", "PUT", "PATCH", "DELETE"], include_in_schema=False)
@@ -79,9 +89,10 @@ async def refuse_the_rest() -> None:
     raise NotFoundError("This is canaryloop, which takes Langfuse's traces and scores and serves no more of its API.")
 
 
-async def _receive(request: Request, read: Callable[[bytes, datetime], Scores]) -> Scores:
+async def receive_scores(request: Request, route: Route, read: Callable[[bytes, datetime], Scores]) -> Scores:
+    """Read the body's scores, and return once they are durable."""
     service = service_of(request)
-    with service.tally.counting_body("langfuse"), Reservation(service.buffer) as reservation:
+    with service.tally.counting_body(route), Reservation(service.buffer) as reservation:
         try:
             body = await receive_body(request, service.buffer, reservation)
         except HTTPException as error:
@@ -94,5 +105,5 @@ async def _receive(request: Request, read: Callable[[bytes, datetime], Scores]) 
             await service.entrance.sink.write(scores.rows)
     count_spans("scores", scores.fates)
     if refused := scores.fates["refused"]:
-        service.tally.refuse("langfuse", "bad_score", count=refused)
+        service.tally.refuse(route, "bad_score", count=refused)
     return scores

@@ -9,7 +9,19 @@ from canaryloop.analysis.settling.workspace import Workspace, link_key
 from canaryloop.settings import Settings
 from canaryloop.store.copying import wait_for_copying
 from canaryloop.store.database import Connection, Store
-from canaryloop.store.tombstones import CHANGED, MOMENT, REACTION, SESSION, STALE_SECONDS, TURN, UNIQUE_TURN, sieve_of
+from canaryloop.store.events import CHANGE_KEY, SCORE_KEY
+from canaryloop.store.tombstones import (
+    CHANGED,
+    EVALUATION,
+    MOMENT,
+    REACTION,
+    SESSION,
+    STALE_SECONDS,
+    TRACE_PART,
+    TURN,
+    UNIQUE_TURN,
+    sieve_of,
+)
 from canaryloop.streams.retention.ownership import IS_ERASED, RESCORED_SESSIONS, SPAN_KEYS, STAGES, of_users
 from canaryloop.streams.retention.quotes import wording_key
 from canaryloop.streams.retention.removal import mark, remove_marked
@@ -54,6 +66,28 @@ _FOUND = f"""
     )
     UNION ALL {SPAN_KEYS}
 """
+# The updates and the deletion of a score go with it, whoever's token they came with, and so do those still to come.
+_WITH_CHANGES = f"""
+    WITH its_scores AS (
+        SELECT span_id, only_for FROM spans
+        WHERE startsWith(span_id, '{SCORE_KEY}') AND span_id != '{SCORE_KEY}'
+            AND ({TRACE_PART} IN directly_found OR {EVALUATION} IN directly_found)
+            AND NOT startsWith(trace_id, '{CHANGE_KEY}')
+    )
+    SELECT key FROM directly_found
+    UNION ALL
+    SELECT {TRACE_PART} FROM (
+        SELECT '{CHANGE_KEY}' || substring(span_id, {len(SCORE_KEY) + 1}) AS trace_id, only_for FROM its_scores
+        UNION ALL
+        SELECT trace_id, only_for FROM spans
+        WHERE startsWith(trace_id, '{CHANGE_KEY}') AND span_id IN (SELECT span_id FROM its_scores)
+            AND (span_id, only_for) NOT IN (
+                -- Another agent's score has the same id, and its deletion must go on holding.
+                SELECT span_id, only_for FROM spans
+                WHERE span_id IN (SELECT span_id FROM its_scores) AND NOT startsWith(trace_id, '{CHANGE_KEY}')
+            )
+    )
+"""
 
 # A wording that someone else has failed on too is not the erased user's alone, and may stay in a case.
 _ONLY_FOR_NOW = f"""
@@ -97,7 +131,8 @@ def sweep(store: Store, settings: Settings) -> None:
             ("its_turns", _TURNS),
             *STAGES,
             ("its_wordings", _WORDINGS),
-            ("found", _FOUND),
+            ("directly_found", _FOUND),
+            ("found", _WITH_CHANGES),
         ):
             workspace.stage(name, select, quiet=quiet)
         new = "SELECT DISTINCT key FROM found WHERE key NOT IN (SELECT key FROM tombstones)"

@@ -149,7 +149,7 @@ DECISIONS: dict[str, Decision] = {
     **_untouched("It names a wording or a session by a hash, which holds for other users too.", "splits"),
     **_untouched("It has a case's id, labels and result, and none of its text.", "run_results"),
     **_untouched("It holds sums over many users.", "rollout_evaluations", "overviews", "refusals"),
-    **_untouched("It names agents and versions.", "seen", "debuts", "expiries", "senders", "roster"),
+    **_untouched("It names agents and versions.", "seen", "debuts", "expiries", "senders", "roster", "scales"),
     **_untouched("It says what staff or channels did.", "rollout_actions", "leases", "promotions", "deliveries"),
     **_untouched(
         "It says how far some work has got.",

@@ -154,10 +154,11 @@ def test_a_token_for_one_agent_neither_reads_nor_changes_what_is_another_s(servi
             served.add(entry.key)
             assert "zebra" not in reply.text, entry.key
     assert state() == before
-    # These were asked nothing about the other agent. What is sent to the first six is tested with the ways in.
+    # These were asked nothing about the other agent. The routes that take data are tested with the ways in.
     assert served == {
         *("POST /v1/traces", "POST /v1/logs", "POST /api/public/otel/v1/traces"),
         *("POST /api/public/scores", "POST /api/public/ingestion", "GET /api/public/projects"),
+        "DELETE /api/public/scores/{score_id:path}",
         *("GET /v1/overview", "GET /v1/rollouts", "GET /", "GET /review/name", "POST /review/name"),
     }
 
