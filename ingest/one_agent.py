@@ -36,7 +36,8 @@ def own_spans(export: Export, agent: str | None) -> Export:
     refused: Counter[tuple[str, str, str]] = Counter()
     for (code, _, field), number in export.refused.items():
         refused[code, agent, field] += number
-    return replace(export, rows=marked(export.rows, agent), refused=refused, agents={agent})
+    unread = {each._replace(sender=agent) for each in export.unread}
+    return replace(export, rows=marked(export.rows, agent), refused=refused, agents={agent}, unread=unread)
 
 
 def marked(rows: bytes, agent: str | None) -> bytes:

@@ -10,6 +10,7 @@ from types import FrameType
 import uvicorn
 
 from canaryloop.service.app import create_app
+from canaryloop.service.http2 import refusing_http2
 from canaryloop.service.listening import listen, url_of
 from canaryloop.service.log import start_log
 from canaryloop.service.memory import release_job
@@ -53,6 +54,7 @@ class _Server(uvicorn.Server):
             create_app(service),
             log_config=None,
             access_log=False,
+            http=refusing_http2(service.tally),
             ws="none",
             # It would put X-Forwarded-For in the place of the peer, by which a trusted proxy is known.
             proxy_headers=False,

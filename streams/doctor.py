@@ -13,7 +13,7 @@ def diagnose(upkeep: Upkeep, entrance: Entrance, agent: str, last: str, *, alone
     """It reflects what this process has just accepted or refused, so that a script may send and then ask."""
     window = read_window(last)
     entrance.catch_up()
-    upkeep.tally.flush()
+    upkeep.tally.flush(renew=True)
     store, settings = upkeep.store, upkeep.settings
     return examine(
         store,

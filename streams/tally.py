@@ -15,6 +15,7 @@ from canaryloop.ingest.otlp.reader import Export
 from canaryloop.ingest.refusals import agent_of
 from canaryloop.store.database import GREETING_SECONDS, Store
 from canaryloop.streams.jobs import Job
+from canaryloop.streams.unread_attributes import UnreadAttributes
 
 _log = logging.getLogger(__name__)
 
@@ -39,6 +40,7 @@ class Tally:
         self._senders: set[tuple[str, str]] = set()
         self._stored_senders: set[tuple[str, str]] = set()
         self._senders_since = clock()
+        self._unread = UnreadAttributes(store, clock)
 
     def refuse(self, route: Route, code: str, agent: str = "", field: str | None = None, count: int = 1) -> None:
         """Past MOST_AGENTS names between two flushes, a refusal counts under no agent."""
@@ -67,6 +69,7 @@ class Tally:
             self.refuse(route, code, agent, field, count)
         if export.fates["stored"] or export.fates["dropped"]:
             self._note_senders(route, export.agents or [""])
+        self._unread.add(export.unread)
 
     @contextmanager
     def counting_body(self, route: Route) -> Iterator[None]:
@@ -77,8 +80,8 @@ class Tally:
             self.refuse(route, "large_body" if isinstance(error, TooLargeError) else "unreadable_body")
             raise
 
-    def flush(self) -> None:
-        """Store what has been counted. If that fails, the counts wait for the next call."""
+    def flush(self, *, renew: bool = False) -> None:
+        """Store what has been counted, and with `renew` all times too. If that fails, it waits for the next call."""
         with self._flushing:
             now = self._clock()
             with self._counting:
@@ -97,10 +100,11 @@ class Tally:
                 columns = dict(zip(("agent", "route"), zip(*senders, strict=True), strict=True))
                 self._insert("senders", columns | {"time": [int(now.timestamp())] * len(senders)})
                 self._stored_senders |= senders
+            self._unread.flush(renew=renew)
 
     def close(self) -> None:
         try:
-            self.flush()
+            self.flush(renew=True)
         except UnavailableError as error:
             _log.warning("The latest counts of refusals were not stored: %s", error)
 

@@ -6,9 +6,22 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from canaryloop.analysis.backlog import SPAN_BATCHES
+from canaryloop.analysis.doctor import fixes
 from canaryloop.analysis.doctor.evaluations import check_evaluations
-from canaryloop.analysis.doctor.models import LEVELS, TRACED, Diagnosis, Finding, Fix, Route, Status
+from canaryloop.analysis.doctor.missing_fields import check_fields, latest_arrivals
+from canaryloop.analysis.doctor.models import (
+    LEVELS,
+    TRACED,
+    AgentSignals,
+    Diagnosis,
+    Finding,
+    Fix,
+    Route,
+    Status,
+    VersionSignals,
+)
 from canaryloop.analysis.doctor.placeholders import check_placeholders
+from canaryloop.analysis.doctor.prices import check_prices, read_awaited_prices
 from canaryloop.analysis.doctor.refusals import OF_CALLERS, check_refusals
 from canaryloop.analysis.doctor.reports import (
     MOST_COMPARISONS,
@@ -17,9 +30,10 @@ from canaryloop.analysis.doctor.reports import (
     open_reports,
     uncovered_pairs,
 )
-from canaryloop.analysis.doctor.signals import Agent, check_signals, read_agents, signals_of
+from canaryloop.analysis.doctor.signals import Agent, arrivals, check_signals, read_agents, read_latest_turns
 from canaryloop.analysis.doctor.traces import agents_with_traces, check_traces
 from canaryloop.analysis.doctor.unmatched import check_orphans
+from canaryloop.analysis.doctor.unread import UnreadAttributes
 from canaryloop.analysis.inventory import listed
 from canaryloop.analysis.options import read_duration
 from canaryloop.analysis.orphans import explain_orphans
@@ -31,8 +45,8 @@ from canaryloop.store.database import Connection, Store
 LONGEST_WINDOW = timedelta(days=7)
 _MOST_AGENTS = 30
 _ORDER = (
-    *("backlog", "unknown_agent", "unknown_control", "no_agent_spans", "refused", "traces", "clock_skew"),
-    *("shared_session", "placeholder_session", "scale", "version_lacks", "unpriced_model", "orphans"),
+    *("backlog", "unknown_agent", "unknown_control", "no_agent_spans", "dropped_spans", "refused", "traces"),
+    *("clock_skew", "shared_session", "placeholder_session", "scale", "version_lacks", "unpriced_model", "orphans"),
 )
 _SENDERS_LAG = timedelta(minutes=6)
 
@@ -76,19 +90,21 @@ def examine(
             if each.name in traced and set(TRACED).isdisjoint(routes[each.name]):
                 routes[each.name].append("opentelemetry")
             used = routes[each.name]
-            findings += check_signals(each, used, keeps_text=settings.keeps_text)
+            findings += _check_turns(connection, each, used, settings)
             if each.name in traced:
-                findings += check_traces(connection, each.name, used, since)
+                findings += check_traces(connection, each.name, used, since, settings)
             if each.name in fresh:
                 findings += check_placeholders(connection, each.name, used, since)
                 others = [name for name in known if name != each.name][:_MOST_AGENTS]
                 findings += check_orphans(each.name, *explain_orphans(connection, each.name, others, since), used, now)
         if "" in traced:
-            findings += check_traces(connection, "", routes[""], since)
-        if not traced and not fresh:
-            findings += _check_dropped_spans(connection, since)
+            findings += check_traces(connection, "", routes[""], since, settings)
+        unread = UnreadAttributes(connection, settings, [each.name for each in shown if each.name in traced], since)
+        findings = unread.suggest(findings, agent, now)
+        if not traced and not fresh and all(each.code != "dropped_spans" for each in findings):
+            findings += _check_no_agent_spans(connection, since)
         findings += check_evaluations(connection, agent, since, now)
-        findings += check_refusals(connection, agent, since, now)
+        findings += check_refusals(connection, agent, since, now, settings)
         reports = open_reports(connection, agent)
     findings += check_rollouts(reports, alone=alone)
     pairs = uncovered_pairs(shown, reports)
@@ -113,7 +129,7 @@ def examine(
         summary=summary,
         since=since,
         findings=findings,
-        agents=[signals_of(each, sorted(routes[each.name]), keeps_text=settings.keeps_text) for each in shown],
+        agents=[_signals_of(each, sorted(routes[each.name]), keeps_text=settings.keeps_text) for each in shown],
     )
 
 
@@ -124,6 +140,27 @@ _BACKLOG = Finding(
     effect="The latest events are missing from this report, and may show as orphans.",
     fix=Fix(text="Ask again in a moment. If it lasts, read the log of the service or of its workers."),
 )
+
+
+def _check_turns(connection: Connection, agent: Agent, routes: list[Route], settings: Settings) -> Iterator[Finding]:
+    read_latest_turns(connection, agent)
+    read_awaited_prices(connection, agent, settings)
+    yield from check_signals(agent, routes, keeps_text=settings.keeps_text)
+    yield from check_fields(agent, routes, keeps_text=settings.keeps_text)
+    yield from check_prices(agent, settings)
+
+
+def _signals_of(agent: Agent, routes: list[Route], *, keeps_text: bool) -> AgentSignals:
+    versions = [
+        VersionSignals(
+            version=each.name,
+            signals=arrivals(agent, each, keeps_text=keeps_text) | latest_arrivals(agent, each, keeps_text=keeps_text),
+        )
+        for each in agent.in_use
+    ]
+    return AgentSignals(
+        agent=agent.name, routes=routes, versions=versions, other_versions=len(agent.versions) - len(versions)
+    )
 
 
 def _await_settling(connection: Connection, patience: float) -> bool:
@@ -152,7 +189,7 @@ def _recently_settled(connection: Connection, since: datetime) -> set[str]:
     return {agent for (agent,) in rows}
 
 
-def _check_dropped_spans(connection: Connection, since: datetime) -> Iterator[Finding]:
+def _check_no_agent_spans(connection: Connection, since: datetime) -> Iterator[Finding]:
     if connection.value(
         "SELECT count() FROM senders WHERE route = 'opentelemetry' AND time >= {since:DateTime64(6, 'UTC')}",
         since=since - _SENDERS_LAG,
@@ -162,12 +199,7 @@ def _check_dropped_spans(connection: Connection, since: datetime) -> Iterator[Fi
             code="no_agent_spans",
             message="Spans arrive, but none is of an agent, a model or a tool.",
             effect="They become no turn, and count in no metric.",
-            fix=Fix(
-                text="Instrument the model's library or the agent's framework, or set this on the span of a turn. "
-                "For attributes of your own, use the settings otlp_kinds and otlp_names.",
-                snippet='span.set_attribute("gen_ai.operation.name", "invoke_agent")',
-                route="opentelemetry",
-            ),
+            fix=fixes.for_signal("kind", ["opentelemetry"]),
         )
 
 

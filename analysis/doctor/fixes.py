@@ -1,6 +1,5 @@
 """The change that sends a signal, in the words of each route."""
 
-import json
 from collections.abc import Sequence
 
 from canaryloop.analysis.doctor.models import Fix, Route
@@ -53,6 +52,11 @@ def _signal(kind: str, when: str, more: str = "") -> _Wording:
 
 
 _OUTCOME = _event('"type": "outcome", "completed": true')
+_USER = (
+    "Give each turn its user's id. For a guest, send a lasting id of the visitor or the device, since an id in the "
+    "setting anonymous_users counts as none."
+)
+_NO_ARGUMENTS = "For a tool that takes none, give `{}`."
 _WORDINGS: dict[str, _Wording] = {
     "outcome": {
         "events": ("When a session ends, post to /v1/events whether it did what its user came for.", _OUTCOME),
@@ -118,6 +122,30 @@ _WORDINGS: dict[str, _Wording] = {
         "langfuse": ("Mark each tool's function.", '@observe(as_type="tool")'),
         "langsmith": ("Mark each tool's function.", '@traceable(run_type="tool")'),
     },
+    "arguments": {
+        "events": (f"Give each call its `args`. {_NO_ARGUMENTS}", '"tools": [{"name": "search", "args": {"page": 2}}]'),
+        "client": (f"Give each call its arguments. {_NO_ARGUMENTS}", "turn.tool(name, args, result=result)"),
+        "opentelemetry": (
+            "Turn on your instrumentation's capture of message content, or set this on the tool's span.",
+            'span.set_attribute("gen_ai.tool.call.arguments", json.dumps(args))',
+        ),
+        "langfuse": ("Give the tool's observation its input.", "span.update(input=args)"),
+        "langsmith": ("Do not hide the inputs of a tool's run.", '@traceable(run_type="tool")'),
+    },
+    "user": {
+        "events": (_USER, '"user_id": "u-52c1"'),
+        "client": (_USER, "loop.turn(session_id, question, user_id=user_id)"),
+        "opentelemetry": (f"{_USER} Any span of the trace may have it.", 'span.set_attribute("user.id", user_id)'),
+        "langfuse": (_USER, "with propagate_attributes(user_id=user_id):"),
+        "langsmith": (_USER, 'langsmith_extra={"metadata": {"user_id": user_id}}'),
+    },
+    "kind": {
+        "opentelemetry": (
+            "Instrument the model's library or the agent's framework, or set this on the span of a turn. "
+            "If an attribute's value says what each span is, list its values in the setting otlp_kinds.",
+            'span.set_attribute("gen_ai.operation.name", "invoke_agent")',
+        ),
+    },
     "thumbs_down": _feedback("thumbs_down", "When a user votes down", "user_feedback", "0"),
     "thumbs_up": _feedback("thumbs_up", "When a user votes up", "user_feedback", "1"),
     "correction": _feedback("correction", "When a user corrects an answer", "correction", "text"),
@@ -163,7 +191,11 @@ _WORDINGS: dict[str, _Wording] = {
         "langsmith": ("Give each trace its thread.", 'langsmith_extra={"metadata": {"thread_id": session_id}}'),
     },
 }
-_OF_TURNS = ("cost", "latency", "error", "question", "answer", "tools", "agent", "version", "session")
+_OF_TURNS = (
+    *("cost", "latency", "error", "question", "answer", "tools", "arguments"),
+    *("agent", "version", "session", "user"),
+)
+NOTHING = Fix(text="Nothing more is needed.")
 
 
 def for_signal(kind: str, routes: Sequence[Route]) -> Fix:
@@ -180,16 +212,3 @@ def _plain_wording(kind: str) -> _Wording:
     if BY_KEY[kind].sent_as == "feedback":
         return _feedback(kind, "When a user gives it", kind, "1")
     return _signal(kind, "When it happens")
-
-
-def for_prices(models: Sequence[str]) -> Fix:
-    return Fix(
-        text="Add your prices, in USD per million tokens, to the settings. Then restart, and run `canaryloop rebuild`.",
-        snippet="\n\n".join(f"[prices.{_toml(model)}]\ninput = 0.20\noutput = 0.60" for model in models),
-    )
-
-
-def _toml(name: str) -> str:
-    """JSON's escapes of ASCII are TOML's too, but its surrogate pairs are not."""
-    escaped = (json.dumps(c, ensure_ascii=False)[1:-1] if c.isprintable() else f"\\U{ord(c):08X}" for c in name)
-    return f'"{"".join(escaped)}"'

@@ -25,6 +25,7 @@ Status = Literal["problem", "warning", "healthy", "waiting"]
 class Fix(BaseModel):
     text: str
     snippet: str = Field("", description="Code or settings to adapt, where words are not enough.")
+    commands: list[str] = Field([], description="Lines for a shell, which work as they are.")
     route: Route | None = Field(None, description="The route that it is worded for, if it depends on one.")
 
 

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import get_args
 
+from canaryloop.analysis.doctor.commands import with_dead_letters
 from canaryloop.analysis.doctor.models import TRACED, Finding, Fix, Level, Route
 from canaryloop.events import MODELS, Feedback, Signal
+from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
 
 _MOST_KINDS = 50
@@ -38,7 +40,6 @@ _WHERE_REASONS_ARE: dict[Route, str] = {
     "langfuse": "The reply to the SDK has the first reasons.",
     "langsmith": "The SDK logs the first reasons.",
     "browser": "The script tells `onError` each reason.",
-    "kafka": "`canaryloop dead-letters list` has each reason, and `replay` sends them again.",
 }
 # The fault, and its fix.
 _OF_EVENTS = {
@@ -128,7 +129,9 @@ _BY_ROUTE = {
 }
 
 
-def check_refusals(connection: Connection, only: str, since: datetime, now: datetime) -> Iterator[Finding]:
+def check_refusals(
+    connection: Connection, only: str, since: datetime, now: datetime, settings: Settings
+) -> Iterator[Finding]:
     rows = connection.rows(_RECENT, only=only, since=since, ongoing=now - _ONGOING)
     for agent, route, code, field, count, last in rows:
         fault, advice = (_OF_EVENTS | _OF_REQUESTS).get(code, _OF_EVENTS["invalid_value"])
@@ -140,7 +143,8 @@ def check_refusals(connection: Connection, only: str, since: datetime, now: date
             "token": f"the token `{field}`" if field else "the caller",
             "how": f"The sender needs the secret of a token with the role `ingest`, {_WHERE_TOKENS_GO.get(route)}.",
         }
-        reasons = "" if code in OF_CALLERS else _WHERE_REASONS_ARE[route]
+        reasons = "" if code in OF_CALLERS else _WHERE_REASONS_ARE.get(route, "")
+        text = f"{advice.format(**words)} {reasons}".strip()
         noun = "request" if code in _OF_REQUESTS else "record" if route in TRACED else "event"
         yield Finding(
             level=_level(route, code) if last >= now - _ONGOING else "note",
@@ -153,7 +157,7 @@ def check_refusals(connection: Connection, only: str, since: datetime, now: date
             if route == "kafka"
             else "What was refused is lost, unless it is sent again.",
             count=count,
-            fix=Fix(text=f"{advice.format(**words)} {reasons}".strip(), route=route),
+            fix=with_dead_letters(text, settings) if route == "kafka" else Fix(text=text, route=route),
         )
 
 

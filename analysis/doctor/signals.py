@@ -7,14 +7,14 @@ from datetime import datetime, timedelta
 
 from canaryloop import signals
 from canaryloop.analysis.doctor import fixes
-from canaryloop.analysis.doctor.models import AgentSignals, Arrival, Finding, Fix, Level, Route, VersionSignals
+from canaryloop.analysis.doctor.latest_turns import LATEST_SESSIONS, LatestTurn, read_turns
+from canaryloop.analysis.doctor.models import Arrival, Finding, Fix, Level, Route
 from canaryloop.analysis.metrics import DEFAULT_GUARDS, DEFAULT_MARGINS, METRICS, metric_named
 from canaryloop.analysis.prices import rates_for
 from canaryloop.settings import Price
 from canaryloop.store.database import Connection
 
 _MOST_VERSIONS = 8
-_MOST_MODELS = 10
 _IN_USE = timedelta(days=1)
 # With this many to be expected at the other versions' rate, none at all is no accident.
 _FEWEST_EXPECTED = 10
@@ -48,14 +48,14 @@ SIGNALS = (
     Signal("latency", "a latency", "problem"),
     Signal("error", "the field `error`", "warning"),
     Signal("question", "a question", "warning", effect="The review has no conversation to show."),
+    Signal("answer", "an answer", "warning", effect="The review and the judge have no answer to read."),
     Signal("tools", "its tool calls", "note", also_unmeasured=("recovery",)),
-    Signal("answer", "an answer", "note"),
     *(each for each in _SENT if each.level == "note"),
     Signal("score", "a score", "note", "length(scores) > 0", "There is no score to compare or to make a guard of."),
 )
 # Where no text is stored, nothing tells whether these were sent.
-_TEXTS = {"question", "answer"}
-_WITHOUT_TEXT = tuple(signal for signal in SIGNALS if signal.kind not in _TEXTS)
+TEXTS = {"question", "answer"}
+_WITHOUT_TEXT = tuple(signal for signal in SIGNALS if signal.kind not in TEXTS)
 _REACTIONS = [signal for signal in SIGNALS if signal.in_session]
 # Each of these is what one of the main guards is made of.
 _GUARDED = {"outcome": "completion", "handoff": "handoff", "cost": "cost", "latency": "latency_p95"}
@@ -70,7 +70,7 @@ _SEEN = """
 # FINAL would read history. A row that has been replaced still tells that a signal arrived.
 _SESSIONS = f"""
     SELECT agent, version, min(started), max(started), uniqIf(unit, started < {{mature:DateTime64(6, 'UTC')}}),
-        [{", ".join(f"uniqIf(unit, {signal.in_session})" for signal in _REACTIONS)}]
+        {LATEST_SESSIONS}, [{", ".join(f"uniqIf(unit, {signal.in_session})" for signal in _REACTIONS)}]
     FROM sessions
     WHERE received >= {{since:DateTime64(6, 'UTC')}} AND NOT deleted
         AND ({{agent:String}} = '' OR agent = {{agent:String}})
@@ -84,19 +84,30 @@ class Version:
 
     name: str
     kinds: set[str]
+    priced: list[str]
     unpriced: list[str]
     earliest: datetime
     latest: datetime
     recent: bool = False
     mature_units: int = 0
     units_with: dict[str, int] = field(default_factory=dict)
+    latest_sessions: list[str] = field(default_factory=list)
+    turns: list[LatestTurn] = field(default_factory=list)
+    """Those of its latest sessions, the earliest first."""
+    awaiting_rebuild: set[str] = field(default_factory=set)
+    """The models that have got their price since some of its turns were settled."""
 
 
 @dataclass
 class Agent:
     name: str = ""
-    kinds: set[str] = field(default_factory=set)
+    other_kinds: set[str] = field(default_factory=set)
+    """What it has sent in events that have no version."""
     versions: dict[str, Version] = field(default_factory=dict)
+
+    @property
+    def kinds(self) -> set[str]:
+        return self.other_kinds.union(*(each.kinds for each in self.versions.values()))
 
     @property
     def in_use(self) -> list[Version]:
@@ -113,28 +124,32 @@ def read_agents(
         agent, kinds = agents[name], set(words)
         models = sorted(kind.removeprefix("model:") for kind in kinds if kind.startswith("model:"))
         unpriced = [model for model in models if not rates_for(model, now, prices)]
-        if len(unpriced) < len(models):
+        if priced := sorted(set(models).difference(unpriced)):
             kinds.add("cost")
         agent.name = name
-        agent.kinds |= kinds
         if "turn" in kinds:
-            agent.versions[version] = Version(version, kinds, unpriced, settled, settled)
-    for name, version, *times, units, counts in connection.rows(_SESSIONS, agent=only, since=since, mature=mature):
+            agent.versions[version] = Version(version, kinds, priced, unpriced, settled, settled)
+        else:
+            agent.other_kinds |= kinds
+    rows = connection.rows(_SESSIONS, agent=only, since=since, mature=mature)
+    for name, version, *times, units, sessions, counts in rows:
         if name in agents and (known := agents[name].versions.get(version)):
             known.earliest, known.latest = times
-            known.recent, known.mature_units = True, units
+            known.recent, known.mature_units, known.latest_sessions = True, units, sessions
             known.units_with = {signal.kind: count for signal, count in zip(_REACTIONS, counts, strict=True)}
     return dict(agents)
 
 
-def signals_of(agent: Agent, routes: list[Route], *, keeps_text: bool) -> AgentSignals:
-    shown, checked = agent.in_use, SIGNALS if keeps_text else _WITHOUT_TEXT
-    versions = [
-        VersionSignals(version=each.name, signals={s.kind: _arrival(s, agent, each) for s in checked}) for each in shown
-    ]
-    return AgentSignals(
-        agent=agent.name, routes=routes, versions=versions, other_versions=len(agent.versions) - len(shown)
-    )
+def read_latest_turns(connection: Connection, agent: Agent) -> None:
+    """Give each version in use the turns of its latest sessions."""
+    in_use = {each.name: each for each in agent.in_use}
+    for turn in read_turns(connection, agent.name, {one for each in in_use.values() for one in each.latest_sessions}):
+        if turn.version in in_use:
+            in_use[turn.version].turns.append(turn)
+
+
+def arrivals(agent: Agent, version: Version, *, keeps_text: bool) -> dict[str, Arrival]:
+    return {each.kind: _arrival(each, agent, version) for each in (SIGNALS if keeps_text else _WITHOUT_TEXT)}
 
 
 def check_signals(agent: Agent, routes: Sequence[Route], *, keeps_text: bool) -> Iterator[Finding]:
@@ -144,12 +159,11 @@ def check_signals(agent: Agent, routes: Sequence[Route], *, keeps_text: bool) ->
         yield _no_text(agent)
     for signal in SIGNALS if keeps_text else _WITHOUT_TEXT:
         # Where a model lacks its price, that is the finding.
-        judged = [each for each in versions if not (signal.kind == "cost" and each.unpriced)]
+        judged = [each for each in versions if not (signal.kind == "cost" and (each.unpriced or each.awaiting_rebuild))]
         if judged and signal.kind not in agent.kinds:
             yield _never_sent(signal, agent, routes)
         elif lacking := [each.name for each in judged if _should_have(signal, agent, each)]:
             yield _lacking(signal, agent, lacking, routes)
-    yield from _unpriced(agent, versions)
 
 
 def _arrival(signal: Signal, agent: Agent, version: Version) -> Arrival:
@@ -188,15 +202,15 @@ def _never_sent(signal: Signal, agent: Agent, routes: Sequence[Route]) -> Findin
         subject=signal.kind,
         agent=agent.name,
         message=f"The agent has never sent {signal.noun}.",
-        effect=" ".join(filter(None, [effect, _unmeasured(unmeasured)])),
+        effect=" ".join(filter(None, [effect, unmeasured_effect(unmeasured)])),
         unmeasured=unmeasured,
         fix=fixes.for_signal(signal.kind, routes),
     )
 
 
 def _no_text(agent: Agent) -> Finding:
-    kinds = agent.kinds - _TEXTS
-    unmeasured = [each.key for each in METRICS if not each.is_measured(kinds) and each.is_measured(kinds | _TEXTS)]
+    kinds = agent.kinds - TEXTS
+    unmeasured = [each.key for each in METRICS if not each.is_measured(kinds) and each.is_measured(kinds | TEXTS)]
     effect = "No text is read for signals, and the review has no conversation to show, to group or to make a case of."
     return Finding(
         level="note",
@@ -204,13 +218,13 @@ def _no_text(agent: Agent) -> Finding:
         subject="question",
         agent=agent.name,
         message="No text is stored, since the setting `stored_text` is `none`.",
-        effect=f"{effect} {_unmeasured(unmeasured)}".strip(),
+        effect=f"{effect} {unmeasured_effect(unmeasured)}".strip(),
         unmeasured=unmeasured,
         fix=Fix(text="Send re-asks as `reask` signals. Or remove the setting, if redacted text may be kept."),
     )
 
 
-def _unmeasured(keys: list[str]) -> str:
+def unmeasured_effect(keys: list[str]) -> str:
     guards = [
         f"The guard `{key}` is unmeasured, {_IF_UNMEASURED.get(key, 'so the verdict leaves it out')}."
         for key in keys
@@ -237,22 +251,3 @@ def _lacking(signal: Signal, agent: Agent, versions: list[str], routes: Sequence
         else "What is made of it cannot be compared with a version that does.",
         fix=fixes.for_signal(signal.kind, routes),
     )
-
-
-def _unpriced(agent: Agent, versions: list[Version]) -> Iterator[Finding]:
-    """One finding for all: a model's name that holds a job's id can come in thousands."""
-    lacking = [each for each in versions if each.unpriced]
-    if models := sorted({model for each in lacking for model in each.unpriced}):
-        unmeasured = [] if "cost" in agent.kinds else ["cost", "cost_per_completion"]
-        yield Finding(
-            level="warning" if all("cost" in each.kinds for each in lacking) else "problem",
-            code="unpriced_model",
-            agent=agent.name,
-            versions=[each.name for each in lacking],
-            message="A model has no price." if len(models) == 1 else f"{len(models):,} models have no price.",
-            effect=_unmeasured(unmeasured) or "The guard `cost` leaves out every session that uses such a model.",
-            unmeasured=unmeasured,
-            count=len(models),
-            examples=models[:_MOST_MODELS],
-            fix=fixes.for_prices(models[:_MOST_MODELS]),
-        )

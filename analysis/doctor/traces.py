@@ -4,18 +4,22 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from typing import Any
 
 from canaryloop.analysis.doctor import fixes
+from canaryloop.analysis.doctor.commands import with_rebuild
+from canaryloop.analysis.doctor.ending import as_ended, has_ended
 from canaryloop.analysis.doctor.models import Finding, Fix, Level, Route
 from canaryloop.analysis.doctor.unmatched import GRAVE_SHARE, MOST_EXAMPLES
 from canaryloop.events import Turn
+from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
 
 _MOST_EXAMINED = 1000
 
 # FINAL over a span of time would read every trace, since their ids are in no order.
 _LATEST = f"""
-    SELECT trace_id, version, fate, has_session, has_root, has_several, reason
+    SELECT trace_id, version, fate, has_session, has_root, has_several, reason, arrived
     FROM traces FINAL
     WHERE agent = {{agent:String}} AND trace_id IN (
         SELECT trace_id FROM traces
@@ -61,7 +65,9 @@ def agents_with_traces(connection: Connection, since: datetime) -> set[str]:
     return {agent for (agent,) in rows}
 
 
-def check_traces(connection: Connection, agent: str, routes: Sequence[Route], since: datetime) -> Iterator[Finding]:
+def check_traces(
+    connection: Connection, agent: str, routes: Sequence[Route], since: datetime, settings: Settings
+) -> Iterator[Finding]:
     traces = connection.records(_LATEST, agent=agent, since=since)
     by_fault = defaultdict(list)
     for trace in traces:
@@ -76,7 +82,7 @@ def check_traces(connection: Connection, agent: str, routes: Sequence[Route], si
     for fault, some in by_fault.items():
         level, statement, effect = _FAULTS[fault]
         among = f" of the latest {len(traces):,}" if agent else ""
-        yield Finding(
+        finding = Finding(
             level="warning" if level == "problem" and len(some) < GRAVE_SHARE * len(traces) else level,
             code="traces",
             subject=fault,
@@ -86,14 +92,25 @@ def check_traces(connection: Connection, agent: str, routes: Sequence[Route], si
             effect=effect,
             count=len(some),
             examples=[f"trace {trace['trace_id']}" for trace in some[:MOST_EXAMPLES]],
-            fix=_fix(fault, some[0]["reason"], routes),
+            fix=_fix(fault, some[0]["reason"], routes, settings),
         )
+        yield as_ended(finding) if fault == "no_session" and _sessions_are_named_now(traces) else finding
 
 
-def _fix(fault: str, reason: str, routes: Sequence[Route]) -> Fix:
+def _sessions_are_named_now(traces: Sequence[dict[str, Any]]) -> bool:
+    by_version = defaultdict(list)
+    for trace in traces:
+        if trace["fate"] == "turn":
+            by_version[trace["version"]].append((trace["arrived"], trace["has_session"]))
+    return all(all(named for _, named in rows) or has_ended(rows) for rows in by_version.values())
+
+
+def _fix(fault: str, reason: str, routes: Sequence[Route], settings: Settings) -> Fix:
     if fault == "refused":
         if limit := re.search(r"the setting (max_agents|max_versions) allows", reason):
-            return Fix(text=f"Check that the name is not an id. Else raise the setting {limit[1]}, and rebuild.")
+            return with_rebuild(
+                f"Check that the name is not an id. Else raise the setting {limit[1]}, restart, and rebuild.", settings
+            )
         if reason.startswith("Its spans name the agent"):
             return Fix(text=f"{reason} Correct the name, or send them with a token for that agent.")
         # The reason quotes the value, which may be an end user's words.

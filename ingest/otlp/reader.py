@@ -16,6 +16,7 @@ from canaryloop.ingest.otlp.conventions.convention import Attributes
 from canaryloop.ingest.otlp.exports import Signal
 from canaryloop.ingest.otlp.reducer import SpanReducer, check_times
 from canaryloop.ingest.otlp.rows import LARGEST_ROW_BYTES, write_spans
+from canaryloop.ingest.otlp.unread import Unread, UnreadFinder, sender_in
 from canaryloop.ingest.otlp.wire import Group, plain, read_json, read_protobuf
 from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.ingest.refusals import BadSpan
@@ -39,6 +40,7 @@ class Export:
     """By code, agent and field."""
     agents: set[str] = field(default_factory=set)
     """Those that its rows name, or else their services."""
+    unread: set[Unread] = field(default_factory=set)
 
     def refuse(self, reason: str, kind: tuple[str, str, str], count: int = 1) -> None:
         self.refused[kind] += count
@@ -54,6 +56,7 @@ class SpanReader:
         self._redactor = redactor
         self._names = Names(settings)
         self._reducer = SpanReducer(self._names)
+        self._unread = UnreadFinder(self._names, redactor)
         self._largest_bytes = min(settings.kafka_event_bytes, LARGEST_ROW_BYTES)
 
     def read(self, signal: Signal, body: bytes, now: datetime, *, is_json: bool) -> Export:
@@ -64,6 +67,7 @@ class SpanReader:
     def _reduce(self, groups: Iterable[Group], noun: str, now: datetime) -> Export:
         export, spans = Export(), []
         latest_us = microseconds_of(now + FURTHEST_AHEAD)
+        examined = self._unread.allowance()
         items = ((resource, item) for resource, group in groups for item in group)
         for index, (resource, item) in enumerate(items):
             flaws: list[BadSpan] = []
@@ -74,6 +78,8 @@ class SpanReader:
                     rows, used = self._reducer.of_log(resource, item, index)
                 else:
                     rows, used = self._reducer.of_span(resource, item, latest_us, flaws)
+                    if index < examined:
+                        export.unread.update(self._unread.find(resource, item, rows[0] if rows else None))
                 for row in rows:
                     check_times(row, latest_us)
                 spans += rows
@@ -94,9 +100,7 @@ class SpanReader:
     def _kind_of_refusal(
         self, fault: ValueError, resource: Attributes, item: trace_pb2.Span | LogRecord | str
     ) -> tuple[str, str, str]:
-        fields = self._names.fields(resource if isinstance(item, str) else resource | plain(item.attributes))
-        name = fields.get("agent") or fields.get("service")
-        agent = name.strip() if isinstance(name, str) and not name.startswith("unknown_service") else ""
+        agent = sender_in(self._names, resource if isinstance(item, str) else resource | plain(item.attributes))
         if isinstance(fault, BadSpan):
             return fault.code, agent, fault.field
         return "unreadable" if isinstance(item, str) else "invalid_value", agent, ""

@@ -22,16 +22,22 @@ def doctor(
 
     Exits with 0 if there is no problem, 1 if there is, 3 if no turn has arrived, and 2 on an error.
     """
+    from httpx2 import URL
     from pydantic import ValidationError
 
+    from canaryloop.analysis.doctor.commands import addressed
     from canaryloop.analysis.doctor.models import Diagnosis
     from canaryloop.service.terminal.doctor import print_diagnosis
+    from canaryloop.settings import load_settings
 
     reply = call_service(config, url, "GET", "/v1/doctor", params=given(agent=agent, last=last))
     try:
         diagnosis = Diagnosis.model_validate(reply)
     except ValidationError:
         raise CanaryloopError("That is not a reply of this release of canaryloop: check --url.") from None
+    # Without any password, since it is shown.
+    address = URL(load_settings(config, url=url).url).copy_with(userinfo=b"")
+    diagnosis = addressed(diagnosis, str(address), config and config.resolve())
     if as_json:
         print(diagnosis.model_dump_json(ensure_ascii=True))
     else:

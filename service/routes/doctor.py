@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
+from canaryloop.analysis.doctor.commands import addressed
 from canaryloop.analysis.doctor.models import Diagnosis
 from canaryloop.service.access.caller import caller_of
 from canaryloop.service.problems import problems
@@ -21,4 +22,12 @@ def get_diagnosis(
 ) -> Diagnosis:
     """Each version's signals, and each finding with the change that would fix it. It is 200 whatever is found."""
     service = service_of(request)
-    return diagnose(service, service.entrance, agent, last, alone=bool(caller_of(request).agent))
+    diagnosis = diagnose(service, service.entrance, agent, last, alone=bool(caller_of(request).agent))
+    return addressed(diagnosis, _own_url(request))
+
+
+def _own_url(request: Request) -> str:
+    """Return the service's address as the caller has it. A proxy may have changed the one in the request."""
+    public = service_of(request).settings.public_url
+    by_proxy = any(name.startswith(("x-forwarded-", "forwarded")) for name in request.headers)
+    return str(public if public and (by_proxy or public.host == request.url.hostname) else request.base_url).rstrip("/")

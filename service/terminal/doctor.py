@@ -25,6 +25,8 @@ def _print_finding(finding: Finding) -> None:
         f"  {finding.effect}",
         f"  Fix{f', for {ROUTE_NAMES[fix.route]}' if fix.route else ''}: {fix.text}",
         *(f"    {line}".rstrip() for line in fix.snippet.split("\n") if fix.snippet),
+        *([""] if fix.snippet and fix.commands else []),
+        *(f"    {command}" for command in fix.commands),
     )
 
 

@@ -150,6 +150,7 @@ DECISIONS: dict[str, Decision] = {
     **_untouched("It has a case's id, labels and result, and none of its text.", "run_results"),
     **_untouched("It holds sums over many users.", "rollout_evaluations", "overviews", "refusals"),
     **_untouched("It names agents and versions.", "seen", "debuts", "expiries", "senders", "roster", "scales"),
+    **_untouched("It has the names of attributes, and no value.", "unread_attributes"),
     **_untouched("It says what staff or channels did.", "rollout_actions", "leases", "promotions", "deliveries"),
     **_untouched(
         "It says how far some work has got.",

@@ -2,7 +2,14 @@
 
 import time
 
-FULL = {"latency_ms": 800, "cost_usd": 0.01, "error": False, "question": "上个月的销售额？", "tools": []}
+FULL = {
+    "latency_ms": 800,
+    "cost_usd": 0.01,
+    "error": False,
+    "question": "上个月的销售额？",
+    "answer": "共 120 万元。",
+    "tools": [],
+}
 HOSTILE = "<img src=x onerror=alert(1)>`[red]\x1b[2J销售/助手&" + "w" * 90
 
 
@@ -28,11 +35,12 @@ def event(type_name, agent, **fields):
 
 def healthy(agent, version="v1"):
     return [
-        event("turn", agent, version=version, turn_id="1", **FULL),
+        event("turn", agent, version=version, turn_id="1", user_id="u1", **FULL),
         event("outcome", agent, completed=True),
         event("signal", agent, kind="handoff"),
     ]
 
 
 def _pairs(attributes):
-    return [{"key": key, "value": {"stringValue": value}} for key, value in attributes.items()]
+    types = {str: "stringValue", int: "intValue", float: "doubleValue"}
+    return [{"key": key, "value": {types[type(each)]: each}} for key, each in attributes.items() if each is not None]

@@ -10,7 +10,7 @@ from canaryloop.analysis import orphans
 from canaryloop.analysis.doctor import fixes
 from canaryloop.analysis.doctor.examine import examine
 from canaryloop.analysis.doctor.signals import SIGNALS
-from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.settling.settle import rebuild, settle
 from canaryloop.clock import utc_now
 from canaryloop.ingest.batch import check_events
 from canaryloop.ingest.langfuse.scores import ScoreReader
@@ -60,7 +60,10 @@ def test_an_agent_that_feeds_every_guard_is_healthy_until_it_falls_silent(store)
     diagnosis = diagnose(store, healthy())
     assert (diagnosis.status, grave(diagnosis)) == ("healthy", [])
     signals = diagnosis.agents[0].versions[0].signals
-    assert [kind for kind, arrival in signals.items() if arrival == "arrives"] == [s.kind for s in SIGNALS[:7]]
+    assert [kind for kind, arrival in signals.items() if arrival == "arrives"] == [
+        *(each.kind for each in SIGNALS[:8]),
+        "user",
+    ]
     silent = diagnose(store, later=25 * 60)
     assert (silent.status, silent.findings, silent.agents[0].other_versions) == ("waiting", [], 1)
 
@@ -95,12 +98,16 @@ def test_a_retired_version_is_not_held_against_its_agent(store):
     assert (diagnosis.status, diagnosis.agents[0].other_versions) == ("healthy", 1)
 
 
-def test_the_fix_for_an_unpriced_model_loads_as_settings_and_cures_it(store):
+def test_the_fix_for_an_unpriced_model_loads_as_settings_and_cures_it_only_with_the_rebuild(store):
     model = 'in-house "7b"\\\x7f 模型😀'
     diagnosis = diagnose(store, healthy(cost_usd=None, model=model, input_tokens=10, output_tokens=5))
     assert grave(diagnosis) == [("problem", "unpriced_model", "")]
     assert diagnosis.findings[0].examples == [model]
     fixed = Settings(**tomllib.loads(diagnosis.findings[0].fix.snippet))
+    (waiting,) = (each for each in examine(store, fixed, utc_now()).findings if each.level != "note")
+    assert (waiting.level, waiting.examples, waiting.fix.snippet) == ("problem", [model], "")
+    assert examine(store, fixed, utc_now()).agents[0].versions[0].signals["cost"] == "never"
+    rebuild(store, fixed)
     assert examine(store, fixed, utc_now()).status == "healthy"
 
 
@@ -138,7 +145,7 @@ def test_each_orphan_has_its_likely_cause(store):
 def test_feedback_may_come_before_its_turn(store):
     assert of(diagnose(store, [*healthy(), outcome("soon", True)]), "orphans")["no_turn"].level == "note"
     assert grave(diagnose(store, later=6)) == [("problem", "orphans", "no_turn")]
-    assert diagnose(store, [turn("soon", **FULL)], later=6).status == "healthy"
+    assert diagnose(store, [turn("soon", user_id="u", **FULL)], later=6).status == "healthy"
 
 
 def test_only_the_latest_events_are_examined(store):

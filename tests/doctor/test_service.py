@@ -50,7 +50,7 @@ def test_names_are_only_text_in_a_terminal(service):
     service.client.post("/v1/events", json=event("turn", HOSTILE, version=HOSTILE, turn_id="1"))
     shown = run_command("doctor", "--url", service.url, "--agent", HOSTILE).stdout
     assert "\x1b" not in shown
-    assert shown.splitlines()[-18].split(maxsplit=1)[1].strip() == HOSTILE.replace("\x1b", "\\x1b")
+    assert shown.splitlines()[-20].split(maxsplit=1)[1].strip() == HOSTILE.replace("\x1b", "\\x1b")
 
 
 def test_fixes_are_worded_for_the_route_in_use(service):
