@@ -32,6 +32,8 @@ def gather_langfuse(attributes: dict[str, Any]) -> None:
     kind = attributes.get(TYPE)
     if is_function_call(call := structured(attributes.get(INPUT))):
         attributes[INPUT] = tool_arguments_of(call) if kind == "tool" else question_of(call)
+    elif kind != "tool" and _is_argument_list(call):
+        attributes[INPUT] = question_of({"args": call, "kwargs": {}})
     if kind == "tool" and isinstance(result := structured(attributes.get(OUTPUT)), dict | list):
         attributes[OUTPUT] = result  # The SDK's JSON has Chinese as escapes.
     if kind == "retriever":
@@ -44,6 +46,13 @@ def gather_langfuse(attributes: dict[str, Any]) -> None:
         # The SDK's integrations write 0 for whatever raises or is interrupted, even around calls that did cost.
         may_be_free = kind in ("generation", "embedding") and "langfuse.error" not in attributes
         attributes["langfuse.cost"] = cost if cost or may_be_free else None
+
+
+def _is_argument_list(value: object) -> bool:
+    """Return whether an input is several arguments, as `observe` lists them in JavaScript, and not messages."""
+    if not isinstance(value, list) or len(value) < 2 or value[0] in ("user", "human"):
+        return False
+    return not all(isinstance(each, list | dict) for each in value)
 
 
 def _unquoted(value: object) -> object:
