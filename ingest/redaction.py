@@ -176,7 +176,7 @@ def _without_blanks(row: Row) -> Row:
         if value is not None and (name in _BLANK_COUNTS or value not in ("", [], {}))
     }
     if calls := filled.get("tools"):
-        filled["tools"] = [{name: value for name, value in call.items() if value} for call in calls]
+        filled["tools"] = [{name: value for name, value in call.items() if value != ""} for call in calls]
     return {"revision": 0} | filled
 
 

@@ -1,6 +1,7 @@
 """Reads one session as a reviewer sees it."""
 
 from datetime import timedelta
+from itertools import zip_longest
 from typing import Any
 
 from canaryloop.review.models import Reaction, ShownTurn
@@ -8,7 +9,9 @@ from canaryloop.store.database import Connection
 
 _SESSION = "agent = {agent:String} AND session_id = {session:String}"
 _SENT = ("question", "answer", "error", "tools", "sql", "evidence", "trace_url", "expired")
-_COLUMNS = ", ".join(("content", "type", "time", "kind", "text", "name", "value", "completed", *_SENT))
+_COLUMNS = ", ".join(
+    ("content", "type", "time", "kind", "text", "name", "value", "completed", "tool_latencies_ms", *_SENT)
+)
 _SETTLED = """
     content, attached, turn_id, time, version, model, latency_ms, cost_usd, scenario, user_role, attributes,
     reasked, pushback, non_answer
@@ -47,6 +50,8 @@ def read_conversation(
             if row["type"] != "outcome"
         ]
         sent = {name: events[turn["content"]][name] for name in _SENT}
+        latencies = events[turn["content"]]["tool_latencies_ms"]
+        sent["tools"] = [call | {"latency_ms": latency} for call, latency in zip_longest(sent["tools"], latencies)]
         shown.append(ShownTurn(**turn | sent | {"failing": turn["turn_id"] == failing_turn, "reactions": reactions}))
     return shown, outcome
 

@@ -85,6 +85,7 @@ class ToolCall(BaseModel):
     args: str
     result: str
     error: str
+    latency_ms: float | None = None
 
 
 class Reaction(BaseModel):

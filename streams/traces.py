@@ -13,7 +13,7 @@ import msgspec
 import orjson
 
 from canaryloop.analysis.backlog import AWAITED_BATCHES, SPAN_BATCHES
-from canaryloop.analysis.prices import Rate, rates_for
+from canaryloop.analysis.prices import rates_for
 from canaryloop.analysis.settling.batches import IN_BATCHES, Batches, Ledger
 from canaryloop.analysis.settling.settle import Progress
 from canaryloop.analysis.settling.withdrawal import Withdrawn, withdraw_turns
@@ -25,6 +25,7 @@ from canaryloop.ingest.otlp.parties import Read, read_by_party
 from canaryloop.ingest.otlp.rows import Span
 from canaryloop.ingest.otlp.trace import Trace, read_trace
 from canaryloop.ingest.redaction import with_content
+from canaryloop.rates import Rate
 from canaryloop.session_ids import SessionIds
 from canaryloop.settings import Settings
 from canaryloop.store.copying import copying

@@ -118,7 +118,7 @@ class Ledger:
 
 
 # Raise the edition when a rule or a definition changes, and all history is read again after the upgrade.
-EVENT_BATCHES = Ledger("events", "settled_batches", edition=1)
+EVENT_BATCHES = Ledger("events", "settled_batches", edition=2)
 
 
 def _read(connection: Connection, select: str) -> Batches:

@@ -22,7 +22,11 @@ def _events(condition: str) -> str:
             version, scenario, user_role, attributes, question, asked, answered, tools_sent,
             complains, declines, error IS NOT NULL AS error_sent,
             if({known_user("user_id")} = '', 0, cityHash64(user_id)) AS user,
-            latency_ms, cost_usd, model, input_tokens, cached_input_tokens, output_tokens, failed, calls, call_failed,
+            latency_ms, cost_usd, model, provider,
+            input_tokens, cached_input_tokens, cache_write_tokens, output_tokens, reasoning_tokens,
+            failed, call_failed, length(calls) AS call_count,
+            -- The hashes and the names outlast the text, so expiry does not make arguments look unsent.
+            arrayFilter((call, tool) -> call != cityHash64(tool, ''), calls, tools.name) AS keys_of_calls,
             hasAny(tools.name, {{handoff_tools:Array(String)}}) AS handoff_called,
             kind, completed, name, value, score_id
         FROM events

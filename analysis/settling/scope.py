@@ -1,18 +1,20 @@
 """From new batches to the sessions that they can change."""
 
 from canaryloop.analysis.settling.batches import IN_BATCHES, Batches
+from canaryloop.analysis.settling.costs import LACKS_USAGE, PRICE_NAME, SENT_TOKENS, STATED_COST
 from canaryloop.analysis.settling.text_findings import TEXT_STARTS
 from canaryloop.analysis.settling.workspace import AS_WRITTEN, SETTLED, Workspace, known_user, link_key
 
 _FRESH = f"""
     SELECT
         type, agent, version, session_id, turn_id, user_id, score_id, time, revision, content,
-        kind, name, model, asked, tools_sent, expired, {TEXT_STARTS},
+        kind, name, {PRICE_NAME} AS price_name, asked, tools_sent, expired, {TEXT_STARTS},
         ifNull(answered, false) AS has_answer,
         error IS NOT NULL AS error_sent,
         latency_ms IS NOT NULL AS latency_sent,
-        cost_usd IS NOT NULL AS cost_sent,
-        NOT cost_sent AND model != '' AND input_tokens IS NOT NULL AND output_tokens IS NOT NULL AS tokens_sent,
+        {STATED_COST} IS NOT NULL AS cost_sent,
+        NOT cost_sent AND model != '' AND {SENT_TOKENS} AS tokens_sent,
+        tokens_sent AND {LACKS_USAGE} AS lacks_usage,
         hasAny(tools.name, {{handoff_tools:Array(String)}}) AS handoff_called
     FROM events
     WHERE {IN_BATCHES}

@@ -25,7 +25,8 @@ _SEEN = f"""
             toString(type),
             toString(kind),
             if(type = 'score', 'score:' || name, ''),
-            if(tokens_sent, 'model:' || model, ''),
+            if(tokens_sent, 'model:' || price_name, ''),
+            if(lacks_usage, 'no_usage:' || price_name, ''),
             if(asked, 'question', ''),
             if(has_answer, 'answer', ''),
             if(tools_sent, 'tools', ''),
@@ -37,7 +38,7 @@ _SEEN = f"""
         {SETTLED}
     FROM (
         SELECT DISTINCT
-            type, agent, version, kind, name, model,
+            type, agent, version, kind, name, price_name, lacks_usage,
             asked, has_answer, tools_sent, error_sent, latency_sent, cost_sent, tokens_sent, handoff_called
         FROM fresh
     )

@@ -1,6 +1,6 @@
 """Writes the settled turns and sessions. The definitions of a session's facts are here."""
 
-from canaryloop.analysis.settling.costs import PRICE_SLOT
+from canaryloop.analysis.settling.costs import COST, SENT_TOKENS, WITH_RATES
 from canaryloop.analysis.settling.workspace import AS_WRITTEN, SETTLED, Workspace
 from canaryloop.signals import BY_KEY, FAILURE_SIGNS, SIGNALS
 
@@ -14,11 +14,7 @@ _SETTLED_TURNS = f"""
     SELECT
         current_turns.* EXCEPT question,
         if(session_user = '', cityHash64('session', session_id), cityHash64('user', session_user)) AS unit,
-        coalesce(
-            cost_usd,
-            per_request + (input_tokens - ifNull(cached_input_tokens, 0)) * per_input
-                + ifNull(cached_input_tokens, 0) * per_cached_input + output_tokens * per_output
-        ) AS cost,
+        {COST} AS cost,
         handoff_called OR handoff_sent AS handoff,
         content IN (SELECT earlier FROM repeats WHERE stands) OR reask_sent AS reasked,
         content IN (SELECT later FROM repeats WHERE stands) AS repeats_earlier,
@@ -29,8 +25,7 @@ _SETTLED_TURNS = f"""
         greatest(revision_times, 1) AS times_sent,
         arrayPushBack(revision_users, user) AS user_keys
     FROM current_turns
-    ASOF LEFT JOIN rates
-        ON toString(model) = rate_model AND toUInt32({PRICE_SLOT}) = slot AND ifNull(input_tokens, 0) >= from_tokens
+    {WITH_RATES}
     LEFT JOIN reactions ON content = turn
     LEFT JOIN (
         SELECT content AS source, attributes AS session_attributes
@@ -104,15 +99,19 @@ _TOTALS = f"""
         {", ".join(f"maxIf(position, {BY_KEY[key].column}) AS last_{key}" for key in _AT_ENDING)},
         if(exempt, NULL, max(handoff)) AS any_handoff,
         {", ".join(f"max({column}) AS any_{column}" for column in _OF_SESSIONS if column != "handoff")},
-        if(length(known_costs) = count(), arraySum(known_costs), NULL) AS total_cost,
-        max(cost IS NULL AND (input_tokens IS NOT NULL OR output_tokens IS NOT NULL)) AS unpriced,
+        -- A turn that failed with no usage adds nothing. A session of such turns alone must not look cheap.
+        if(
+            notEmpty(known_costs) AND min(cost IS NOT NULL OR failed AND NOT {SENT_TOKENS}), arraySum(known_costs), NULL
+        ) AS total_cost,
+        max(cost IS NULL AND {SENT_TOKENS}) AS unpriced,
         max(asked) AS any_asked,
         max(ifNull(answered, false)) AS any_answered,
         max(tools_sent) AS any_tools_sent,
         arrayCount(key -> key != 0, arrayDistinct(groupArrayArray(user_keys))) AS users,
         sum(times_sent) AS turns_sent,
-        sum(length(calls)) AS steps,
-        steps - arrayUniq(groupArrayArray(calls)) AS repeated_calls,
+        sum(call_count) AS steps,
+        sum(length(keys_of_calls)) AS calls_with_args,
+        calls_with_args - arrayUniq(groupArrayArray(keys_of_calls)) AS repeated_calls,
         mapFromArrays(
             score_names, arrayMap(name -> arrayAvg(arrayFilter(score -> score.1 = name, all_scores).2), score_names)
         ) AS mean_scores
@@ -125,7 +124,7 @@ _SESSIONS = f"""
         agent, day, session_id, started, version, versions, user_id, unit, scenario, user_role, model, attributes,
         outcome, completed, failure_signs, cost_usd, unpriced, asked, answered, tools_sent, users,
         {", ".join(_OF_SESSIONS)},
-        turns_sent, steps, repeated_calls, scores, settled, deleted
+        turns_sent, steps, calls_with_args, repeated_calls, scores, settled, deleted
     )
     WITH
         -- The reply to a complaint is no new start, so a session's ending then begins at what was complained about.
@@ -137,7 +136,7 @@ _SESSIONS = f"""
         declared, coalesce(declared, failure_signs = 0), failure_signs,
         total_cost, unpriced, any_asked, any_answered, any_tools_sent, users,
         {", ".join(f"any_{column}" for column in _OF_SESSIONS)},
-        turns_sent, steps, repeated_calls, mean_scores, {SETTLED}, day != toDate(time)
+        turns_sent, steps, calls_with_args, repeated_calls, mean_scores, {SETTLED}, day != toDate(time)
     FROM settled_turns
     JOIN ({_TOTALS}) AS totals ON content = first_turn
     {AS_WRITTEN}

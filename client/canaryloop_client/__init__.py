@@ -3,6 +3,6 @@
 from canaryloop_client._assign import assign
 from canaryloop_client._client import Client
 from canaryloop_client._ledger import Counts
-from canaryloop_client._turn import Turn, current_turn
+from canaryloop_client._turn import TimedTool, Turn, current_turn
 
-__all__ = ["Client", "Counts", "Turn", "assign", "current_turn"]
+__all__ = ["Client", "Counts", "TimedTool", "Turn", "assign", "current_turn"]

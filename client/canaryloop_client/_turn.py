@@ -14,7 +14,11 @@ from canaryloop_client._values import LARGEST_NUMBER, LONGEST_TEXT, describe, ne
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_AMOUNTS = ("latency_ms", "cost_usd", "input_tokens", "cached_input_tokens", "output_tokens")
+_AMOUNTS = (
+    "latency_ms", "cost_usd",
+    "input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens",
+)  # fmt: skip
+_LONGEST_LATENCY_MS = 10**15
 
 
 class Details(TypedDict, total=False):
@@ -25,9 +29,12 @@ class Details(TypedDict, total=False):
     latency_ms: float | None
     cost_usd: float | Decimal | None
     model: str | None
+    provider: str | None
     input_tokens: int | None
     cached_input_tokens: int | None
+    cache_write_tokens: int | None
     output_tokens: int | None
+    reasoning_tokens: int | None
     tools: Sequence[object] | None
     error: object
     sql: str | None
@@ -43,6 +50,33 @@ class Details(TypedDict, total=False):
 class Fields(Details, total=False):
     session_id: object
     question: object
+
+
+class TimedTool:
+    """A call of a tool, from `Turn.timed_tool`. An exception in its block becomes its error, and passes through."""
+
+    def __init__(self, call: dict[str, Any]) -> None:
+        self.result: object = None
+        """What the tool returned. It is copied when the block ends."""
+        self.error: object = None
+        """What failed, for a tool that says so without raising."""
+        self._call = call
+        self._began = perf_counter()
+        # No key is added later, since a call may end while another thread sends the turn.
+        call["latency_ms"] = None
+
+    def __enter__(self) -> TimedTool:
+        self._began = perf_counter()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        latency = _milliseconds(perf_counter() - self._began)
+        failure = self.error if error is None or isinstance(error, GeneratorExit) else error
+        self._call.update(result=snapshot(self.result), error=snapshot(failure), latency_ms=latency)
+
+
+def _milliseconds(seconds: float) -> float:
+    return int(seconds * 1e6) / 1000
 
 
 class Turn:
@@ -66,12 +100,25 @@ class Turn:
         """Set fields of the turn. Values are copied at once. `latency_ms`, `error` and `time` replace the measured."""
         self._update(fields)
 
-    def tool(self, name: str, args: object = None, result: object = None, error: object = None) -> None:
-        """Add a call of a tool."""
-        call = {"name": snapshot(name), "args": snapshot(args), "result": snapshot(result), "error": snapshot(error)}
-        if type(self._fields.setdefault("tools", [])) is not list:
-            self._fields["tools"] = []
-        self._fields["tools"].append(call)
+    def tool(
+        self,
+        name: str,
+        args: object = None,
+        result: object = None,
+        error: object = None,
+        latency_ms: float | None = None,
+    ) -> None:
+        """Add a call of a tool that has been made. A latency that is negative or no number is left out."""
+        call = self._add_call(name, args)
+        call["result"], call["error"] = snapshot(result), snapshot(error)
+        if latency_ms is not None:
+            latency = snapshot(latency_ms)
+            if type(latency) in (int, float) and 0 <= latency <= _LONGEST_LATENCY_MS:
+                call["latency_ms"] = latency
+
+    def timed_tool(self, name: str, args: object = None) -> TimedTool:
+        """Add a call of a tool that is made within a `with` block, which times it."""
+        return TimedTool(self._add_call(name, args))
 
     def __enter__(self) -> Turn:
         self._outer = current.get()
@@ -92,6 +139,13 @@ class Turn:
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.__exit__(kind, error, traceback)
 
+    def _add_call(self, name: str, args: object) -> dict[str, Any]:
+        call = {"name": snapshot(name), "args": snapshot(args), "result": None, "error": None}
+        if type(self._fields.setdefault("tools", [])) is not list:
+            self._fields["tools"] = []
+        self._fields["tools"].append(call)
+        return call
+
     def _update(self, fields: Mapping[str, Any]) -> None:
         for name, value in fields.items():
             kind = type(value)
@@ -110,7 +164,7 @@ class Turn:
         if send is None:
             return
         fields = self._fields
-        fields.setdefault("latency_ms", int(((ended or perf_counter()) - self._began) * 1e6) / 1000)
+        fields.setdefault("latency_ms", _milliseconds((ended or perf_counter()) - self._began))
         # `turn.answer = ...` is an easy slip for `set`, and should lose nothing.
         if self.__dict__:
             self._update(self.__dict__.copy())

@@ -46,13 +46,14 @@ _TEST_ENVIRONMENTS = (
 
 
 class Price(BaseModel):
-    """USD per million tokens. Cached input costs as much as other input unless it is given."""
+    """USD per million tokens. Cache reads and cache writes cost as much as other input unless they are given."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     input: NonNegativeFloat
     output: NonNegativeFloat
     cached_input: NonNegativeFloat | None = None
+    cache_write: NonNegativeFloat | None = None
 
 
 class Budget(BaseModel):

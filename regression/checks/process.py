@@ -59,7 +59,9 @@ def _check_arguments(expected: dict[str, dict[str, Any]], calls: list[Call]) -> 
 
 
 def _check_habits(calls: list[Call], limits: Checks) -> Iterator[Check]:
-    repeated = len(calls) - len({(call.name, json.dumps(_arguments(call), sort_keys=True)) for call in calls})
+    # Two calls that are known only by their name may have had other arguments.
+    keys = [(call.name, json.dumps(_arguments(call), sort_keys=True)) for call in calls if call.args not in (None, "")]
+    repeated = len(keys) - len(set(keys))
     if (most := limits.max_repeated_calls) is not None:
         fault = f"Of its calls, {repeated} repeated an earlier one, and the limit is {most}."
         yield decided("process", "repeated_calls", fault if repeated > most else None, repeated)

@@ -72,7 +72,8 @@ def _entries(turn: ShownTurn, full: bool) -> Iterator[Entry]:
     absent = EXPIRED if turn.expired else "(no text)"
     yield "User", turn.question or absent
     for call in turn.tools:
-        yield "Tool", f"{call.name} {_shortened(call.args, full)}"
+        latency = "" if call.latency_ms is None else f" ({call.latency_ms:,.0f} ms)"
+        yield "Tool", f"{call.name}{latency} {_shortened(call.args, full)}"
         yield "  result", _shortened(call.result, full)
         yield "  error", call.error
     yield "SQL", turn.sql

@@ -172,8 +172,10 @@ class Recount:
         }
 
     def cost(self, session):
-        costs = [turn_cost(turn, self.settings.prices) for turn in session.turns]
-        return None if None in costs else sum(costs)
+        usage = {"cost_usd", "input_tokens", "output_tokens"}
+        counted = [turn for turn in session.turns if usage & turn.keys() or not turn.get("error")]
+        costs = [turn_cost(turn, self.settings.prices) for turn in counted]
+        return None if None in costs or not costs else sum(costs)
 
     def split(self, version, now):
         """The version's mature sessions, its other sessions, and its turns."""
@@ -298,13 +300,17 @@ def calls_of(turn):
 
 def repeats(calls):
     made = [(call["name"], call.get("args")) for call in calls]
-    return [call in made[:place] for place, call in enumerate(made)]
+    return [call[1] is not None and call in made[:place] for place, call in enumerate(made)]
 
 
 def turn_cost(turn, prices):
-    if "cost_usd" in turn:
+    counts = [turn[name] for name in ("input_tokens", "output_tokens") if name in turn]
+    zero_usage = counts and not any(counts) and not turn.get("error")
+    if "cost_usd" in turn and not (zero_usage and turn["cost_usd"] == 0 and "model" in turn):
         return turn["cost_usd"]
-    if not {"model", "input_tokens", "output_tokens"} <= turn.keys():
+    if not {"model", "input_tokens", "output_tokens"} <= turn.keys() or zero_usage:
+        return None
+    if 0 in counts and "answer" in turn and not turn.get("error"):
         return None
     read, cached, written = turn["input_tokens"], turn.get("cached_input_tokens", 0), turn["output_tokens"]
     if price := prices.get(turn["model"]):

@@ -36,6 +36,26 @@ def test_a_block_is_timed_from_its_start(loop, sent):
     assert current_turn() is not turn
 
 
+def test_a_tool_s_block_is_timed_and_keeps_its_place_its_result_and_its_error(loop, sent):
+    with loop.turn("s", provider="ollama", cache_write_tokens=3, reasoning_tokens=float("nan")) as turn:
+        with turn.timed_tool("find", {"id": 7}) as call:
+            turn.tool("inner", latency_ms=np.float32(2.5))
+            time.sleep(0.02)
+            call.result = ["已发货"]
+        with pytest.raises(KeyError), turn.timed_tool("refund"):
+            raise KeyError("sku")
+        for bad in (-1, float("nan"), "slow", True):
+            turn.tool("odd", latency_ms=bad)
+    (event,) = sent()
+    found, inner, failed, *odd = event["tools"]
+    assert 20 <= found["latency_ms"] <= event["latency_ms"]
+    assert (found["result"], inner["latency_ms"], failed["error"]) == (["已发货"], 2.5, "KeyError: 'sku'")
+    assert not any("latency_ms" in call for call in odd)
+    assert (event["provider"], event["cache_write_tokens"], "reasoning_tokens" in event) == ("ollama", 3, False)
+    checked = check_events([event], utc_now())
+    assert (checked.rejected, checked.notes) == ([], [])
+
+
 def test_an_exception_is_recorded_and_passes_on(loop, sent):
     class Unprintable(Exception):
         def __str__(self):

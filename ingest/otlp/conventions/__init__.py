@@ -11,6 +11,7 @@ from canaryloop.ingest.otlp.conventions.openllmetry import OPENLLMETRY
 from canaryloop.ingest.otlp.conventions.own import OWN
 from canaryloop.ingest.otlp.conventions.pydantic_ai import PYDANTIC_AI
 from canaryloop.ingest.otlp.conventions.strands import STRANDS
+from canaryloop.ingest.otlp.conventions.usage import USAGE
 from canaryloop.ingest.otlp.conventions.vercel import VERCEL
 from canaryloop.settings.otlp import OtlpSettings, SpanField, SpanKind
 
@@ -23,6 +24,7 @@ CONVENTIONS = (
     STRANDS,
     OPENLLMETRY,
     VERCEL,
+    USAGE,
     GENERAL,
 )
 

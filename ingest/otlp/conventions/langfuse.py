@@ -4,6 +4,7 @@ from typing import Any
 
 from canaryloop.ingest.otlp.conventions.convention import Convention
 from canaryloop.ingest.otlp.conventions.functions import is_function_call, question_of, tool_arguments_of
+from canaryloop.ingest.otlp.conventions.langfuse_usage import read_cost_details, read_usage_details
 from canaryloop.ingest.otlp.parts import structured
 
 TYPE = "langfuse.observation.type"
@@ -13,10 +14,6 @@ ENVIRONMENT, EXPERIMENTS = "langfuse.environment", "sdk-experiment"
 UNSET_ENVIRONMENT = "default"
 
 _OWN_METADATA = "langfuse.observation.metadata."
-# The LangChain handler lists these beside the counts that they are part of.
-_COUNTED_ELSEWHERE = ("input_priority", "output_priority", "cache_creation_ephemeral")
-# Of tokens or dollars, for one call.
-_IMPLAUSIBLE = 2**32
 
 
 def gather_langfuse(attributes: dict[str, Any]) -> None:
@@ -39,10 +36,10 @@ def gather_langfuse(attributes: dict[str, Any]) -> None:
     if kind == "retriever":
         attributes["langfuse.evidence"] = attributes.get(OUTPUT)
     if isinstance(usage := structured(attributes.get("langfuse.observation.usage_details")), dict):
-        for name, count in zip(("input", "cached", "output"), _tokens(usage), strict=True):
+        for name, count in read_usage_details(usage)._asdict().items():
             attributes[f"langfuse.tokens.{name}"] = count
     if isinstance(costs := structured(attributes.get("langfuse.observation.cost_details")), dict):
-        cost = _sum([costs["total"]] if "total" in costs else list(costs.values()))
+        cost = read_cost_details(costs)
         # The SDK's integrations write 0 for whatever raises or is interrupted, even around calls that did cost.
         may_be_free = kind in ("generation", "embedding") and "langfuse.error" not in attributes
         attributes["langfuse.cost"] = cost if cost or may_be_free else None
@@ -58,31 +55,6 @@ def _is_argument_list(value: object) -> bool:
 def _unquoted(value: object) -> object:
     """Version 5 writes each value as JSON and version 4 leaves texts bare, so a number must stay as it is written."""
     return structured(value) if isinstance(value, str) and value.startswith('"') else value
-
-
-def _tokens(usage: dict[str, Any]) -> tuple[float | None, float | None, float | None]:
-    """Input with its cached part, that part, and output."""
-    for sent, written in (("prompt_tokens", "completion_tokens"), ("input_tokens", "output_tokens")):
-        details = usage.get(f"{sent}_details")
-        if sent in usage and (sent == "prompt_tokens" or isinstance(details, dict)):
-            # As OpenAI counts, the details are parts of the totals.
-            part = (details if isinstance(details, dict) else usage).get("cached_tokens")
-            return _sum([usage[sent]]), _sum([part]), _sum([usage.get(written)])
-    # As Langfuse counts, each token is under one key only.
-    counts = {key: count for key, count in usage.items() if count is not None and not key.endswith("_details")}
-    cached = [key for key in counts if "cache_read" in key or "cached" in key]
-    apart = {key: count for key, count in counts.items() if not key.startswith(_COUNTED_ELSEWHERE)}
-    return (
-        _sum([count for key, count in apart.items() if "input" in key or key in cached]),
-        _sum([counts[key] for key in cached]),
-        _sum([count for key, count in apart.items() if "output" in key]),
-    )
-
-
-def _sum(amounts: list[Any]) -> float | None:
-    """Unknown if any is no amount, such as "NaN". To refuse the span would make its turn look cheaper."""
-    known = amounts and all(isinstance(amount, int | float) and amount >= 0 for amount in amounts)
-    return sum(amounts) if known and sum(amounts) < _IMPLAUSIBLE else None
 
 
 LANGFUSE = Convention(
@@ -102,9 +74,13 @@ LANGFUSE = Convention(
         "tool_result": (OUTPUT,),
         "error": ("langfuse.error",),
         "model": ("langfuse.observation.model.name",),
+        "provider": ("metadata.ls_provider",),
         "input_tokens": ("langfuse.tokens.input",),
         "cached_input_tokens": ("langfuse.tokens.cached",),
+        "cache_write_tokens": ("langfuse.tokens.cache_write",),
         "output_tokens": ("langfuse.tokens.output",),
+        "reasoning_tokens": ("langfuse.tokens.reasoning",),
+        "total_tokens": ("langfuse.tokens.total",),
         "cost_usd": ("langfuse.cost",),
     },
     {
