@@ -6,6 +6,7 @@ from canaryloop.ingest.otlp.conventions.convention import ANY_VALUE, WORTH_KEEPI
 from canaryloop.ingest.otlp.conventions.gen_ai import GEN_AI
 from canaryloop.ingest.otlp.conventions.general import GENERAL
 from canaryloop.ingest.otlp.conventions.langfuse import LANGFUSE
+from canaryloop.ingest.otlp.conventions.mastra import MASTRA
 from canaryloop.ingest.otlp.conventions.openinference import OPENINFERENCE
 from canaryloop.ingest.otlp.conventions.openllmetry import OPENLLMETRY
 from canaryloop.ingest.otlp.conventions.own import OWN
@@ -25,6 +26,7 @@ CONVENTIONS = (
     OPENLLMETRY,
     VERCEL,
     USAGE,
+    MASTRA,
     GENERAL,
 )
 
