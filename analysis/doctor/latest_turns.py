@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
+from canaryloop.analysis.settling.costs import LACKS_USAGE, PRICE_NAME
 from canaryloop.store.database import Connection
 
 MOST_SESSIONS = 200
@@ -28,7 +29,7 @@ _TURNS = f"""
         SELECT
             content, NOT expired AS has_text, asked, ifNull(answered, false) AS has_answer, tools.name AS tool_names,
             arrayFilter((name, args) -> args = '', tools.name, tools.args) AS tools_without_args,
-            if(input_tokens + output_tokens > 0, toString(model), '') AS counted_model
+            if({LACKS_USAGE}, '', {PRICE_NAME}) AS counted_model
         FROM events
         WHERE agent = {{agent:String}} AND session_id IN {{sessions:Array(String)}} AND type = 'turn'
     ) AS sent USING content
@@ -38,7 +39,10 @@ _TURNS = f"""
 
 @dataclass(frozen=True)
 class LatestTurn:
-    """`has_user` is of its session. `has_text` is false once the text has expired. `model` is empty without tokens."""
+    """`has_user` is of its session. `has_text` is false once the text has expired.
+
+    `model` is its `price_name`, and is empty without usage.
+    """
 
     version: str
     session_id: str
