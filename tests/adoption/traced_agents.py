@@ -14,11 +14,18 @@ from tests.adoption.conversations import MODEL, TOOL_RESULTS, TURNS, VERSIONS, h
 from tests.support import ROOT
 
 MANUAL = (ROOT / "docs/opentelemetry.md").read_text(encoding="utf-8")
+_FRAMEWORKS = (ROOT / "docs/frameworks.md").read_text(encoding="utf-8")
+
+
+def first_example(page):
+    return re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
 
 
 def openai_agent():
     from openai import OpenAI
+    from opentelemetry.instrumentation.genai.openai import OpenAIInstrumentor
 
+    OpenAIInstrumentor().instrument()
     client = OpenAI()
     tools = [{"type": "function", "function": {"name": name}} for name in TOOL_RESULTS]
 
@@ -38,6 +45,7 @@ def openai_agent():
 def langchain_agent():
     from langchain.agents import create_agent
     from langchain_openai import ChatOpenAI
+    from openinference.instrumentation.langchain import LangChainInstrumentor
 
     def run_sql(sql: str) -> str:
         """Run a query."""
@@ -47,41 +55,39 @@ def langchain_agent():
         """Hand the conversation to a person."""
         return TOOL_RESULTS["transfer_to_human"]
 
-    return {"agent": create_agent(ChatOpenAI(model=MODEL), [run_sql, transfer_to_human], system_prompt="Help.")}
+    LangChainInstrumentor().instrument()
+    agent = create_agent(ChatOpenAI(model=MODEL), [run_sql, transfer_to_human], system_prompt="Help.")
+    return {"run_agent": lambda messages: agent.invoke({"messages": messages})["messages"][-1].content}
 
 
-def unmarked(application):
+def unmarked(application, recipe):
     from openinference.instrumentation import using_attributes
 
     def answer(messages, session_id, user_id):
-        known = {"session.id": session_id, "user.id": user_id} if "run_agent" in application else {}
+        known = {"session.id": session_id, "user.id": user_id} if recipe == "openai" else {}
         with (
             application["tracer"].start_as_current_span("turn", attributes=known) as span,
             using_attributes(session_id=session_id, user_id=user_id),
         ):
-            if known:
-                reply = application["run_agent"](messages)
-            else:
-                reply = application["agent"].invoke({"messages": messages})["messages"][-1].content
-            return reply, f"{span.get_span_context().trace_id:032x}"
+            return application["run_agent"](messages), f"{span.get_span_context().trace_id:032x}"
 
     return answer
 
 
 def fail_before_any_call(application):
-    application.update(run_agent=None, agent=None)
-    with suppress(TypeError, AttributeError):
+    application["run_agent"] = None
+    with suppress(TypeError):
         application["answer"]([{"role": "user", "content": "Hello?"}], "broken", "u9")
 
 
 def main(recipe, version):
     from openai import BadRequestError
 
+    exec(first_example(_FRAMEWORKS), {})
     application = {"openai": openai_agent, "langchain": langchain_agent}[recipe]()
-    (code,) = [block for block in re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL) if f".{recipe} import" in block]
-    exec(code, application)
+    exec(first_example(MANUAL), application)
     if version == VERSIONS[0]:
-        application["answer"] = unmarked(application)
+        application["answer"] = unmarked(application, recipe)
     elif version not in VERSIONS:
         fail_before_any_call(application)
     turn_ids = []
