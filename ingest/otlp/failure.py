@@ -20,7 +20,8 @@ def _of_last_agent(top: Span, direct: list[Span]) -> str:
 
     Where the outermost span is another agent's, that agent has dealt with the failure.
     """
-    failed = [span for span in direct if span.failed and span.kind == "agent" and top.agent in ("", span.agent)]
+    caller = top.agent if top.kind == "agent" else ""
+    failed = [span for span in direct if span.failed and span.kind == "agent" and caller in ("", span.agent)]
     if not failed:
         return ""
     last = max(failed, key=lambda span: span.end_us)

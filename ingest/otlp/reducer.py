@@ -11,7 +11,7 @@ from canaryloop.clock import microseconds_of
 from canaryloop.events import EARLIEST, as_text, read_error
 from canaryloop.ingest.otlp import messages
 from canaryloop.ingest.otlp.conventions import Names, langfuse
-from canaryloop.ingest.otlp.conventions.convention import Attributes
+from canaryloop.ingest.otlp.conventions.convention import SPAN_NAME, Attributes
 from canaryloop.ingest.otlp.conventions.gen_ai import kind_of_unnamed_call
 from canaryloop.ingest.otlp.conventions.own import OWN_ATTRIBUTES
 from canaryloop.ingest.otlp.environments import read_environment
@@ -68,6 +68,7 @@ class SpanReducer:
         attributes = {key: unwrapped(each.value) for key, each in values.items()}
         if events and (texts := [(e.name, plain(e.attributes), None) for e in events if e.name in TEXT_EVENTS]):
             attributes = read_text_events(texts, of_tool=self._names.kind(attributes) == "tool") | attributes
+        attributes[SPAN_NAME] = sent.name
         self._names.prepare(attributes)
         span.kind = self._names.kind(attributes) or ""
         if not span.kind:
@@ -131,7 +132,7 @@ class SpanReducer:
                 setattr(span, name, _label(fields[name]))
         if span.service.startswith("unknown_service"):
             span.service = ""
-        span.as_root = bool(read_error(fields.get("as_root", "")))
+        span.as_root = "as_root" in fields and bool(read_error(fields["as_root"]))
         if not span.service and langfuse.TYPE in attributes and (span.as_root or not span.parent_id):
             span.service = span_name.strip()  # As Langfuse names a trace, and its SDK names no service.
         span.attributes = {
@@ -139,9 +140,9 @@ class SpanReducer:
             for key, value in attributes.items()
             if key.startswith(OWN_ATTRIBUTES) and value is not None
         }
-        span.offline = bool(read_error(fields.get("offline", "")))
+        span.offline = "offline" in fields and bool(read_error(fields["offline"]))
         # A server's span has error.type for a 404 too, which its status does not count as a failure.
-        if (span.kind or span.failed) and (error := read_error(fields.get("error", ""))):
+        if "error" in fields and (span.kind or span.failed) and (error := read_error(fields["error"])):
             span.failed, span.error = True, error
         span.sql = as_text(fields.get("sql", ""))
         span.evidence = messages.read_passages(fields["evidence"]) if "evidence" in fields else []

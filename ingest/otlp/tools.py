@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from canaryloop.events import as_text
+from canaryloop.ingest.otlp.conventions.vercel import REFUSED_CALL
 from canaryloop.ingest.otlp.failure import error_of
 from canaryloop.ingest.otlp.parts import structured
 from canaryloop.ingest.otlp.rows import Call, Span
@@ -19,14 +20,14 @@ def tools_of(tree: Tree, in_order: list[Span]) -> list[dict[str, Any]]:
     requests = [call for span in in_order if span.kind == "model" for call in span.calls if call.name]
     told = _results(in_order)
     traced = {span.calls[0].name for span in in_order if span.kind == "tool" and span.calls}
-    asked = _Requests(requests)
+    asked, refused = _Requests(requests), _refused(in_order)
     tools = []
     for span in in_order:
         made: list[Call] = []
         if span.kind == "tool":
             made = span.calls
         elif span.kind == "model":
-            made = [call for call in span.calls if call.name and call.name not in traced]
+            made = [call for call in span.calls if call.name and (call.name not in traced or call.id in refused)]
         for call in made:
             if _is_reported_above(tree, span, call):
                 continue
@@ -36,6 +37,8 @@ def tools_of(tree: Tree, in_order: list[Span]) -> list[dict[str, Any]]:
                 tool["args"] = args
             if span.kind == "tool":
                 tool |= {"error": error_of(span), "latency_ms": (span.end_us - span.start_us) / 1000}
+            elif call.id in refused:
+                tool["error"] = result
             tools.append(tool)
     return tools
 
@@ -75,6 +78,13 @@ def _is_reported_above(tree: Tree, span: Span, call: Call) -> bool:
     """Return whether the span around it has the same call, as with a client and a server, or two instrumentations."""
     above = next((each for each in tree.ancestors(span) if each.kind), None)
     return above is not None and above.kind == span.kind and any(each.name == call.name for each in above.calls)
+
+
+def _refused(in_order: list[Span]) -> set[str]:
+    """Return the ids of the calls that the framework never ran, because the model got a name or an argument wrong."""
+    calls = [(span.kind, call) for span in in_order for call in span.calls]
+    ran = {call.id for kind, call in calls if kind == "tool"}
+    return {call.id for _, call in calls if call.result.startswith(REFUSED_CALL)} - ran
 
 
 def _results(in_order: list[Span]) -> dict[str, Iterator[str]]:

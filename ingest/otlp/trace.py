@@ -56,15 +56,17 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
         speakers = [*around, *tops, *spans]
     start, end = min(span.start_us for span in frames), max(span.end_us for span in frames)
     in_order = sorted(spans, key=lambda span: (span.start_us, span.span_id))
-    agent = _first(speakers, "agent")
+    in_tools = {span.span_id for span in spans if any(above.kind == "tool" for above in tree.ancestors(span))}
+    direct = [span for span in in_order if span.span_id not in in_tools]
+    # An agent that a tool starts is at work in some turns only, and would split a session if it named them.
+    agent = _first((span for span in speakers if span.span_id not in in_tools or tops[0].kind == "tool"), "agent")
     session = _session(tops, around, speakers)
     attributes = {key: value for span in reversed(speakers) for key, value in sorted(span.attributes.items())}
     attributes.pop(DOUBTFUL_SESSION, None)
-    direct = [span for span in in_order if not any(above.kind == "tool" for above in tree.ancestors(span))]
     words = _words(tops, direct)
     tools = tools_of(tree, in_order)
     target = {
-        "agent": agent or _first([*tops, *spans], "service"),
+        "agent": agent or _first([*tops, *spans], "service") or _first(spans, "agent"),
         "session_id": session or trace_id,
         "turn_id": trace_id,
     }

@@ -179,6 +179,11 @@ def test_a_sub_agent_gives_neither_name_nor_version_nor_error():
     assert fields(agent(0, gen_ai__agent__name="bi"), inner, of="agent version error") == ("bi", "a", "")
 
 
+def test_an_agent_that_a_tool_starts_does_not_name_the_turn():
+    inner = agent(0, 3, 2, (3, 4), gen_ai__agent__name="Helper", gen_ai__agent__version="7")
+    assert fields(agent(0), tool(0, 2, "delegate"), inner, of="agent version") == ("shop", "a")
+
+
 def test_a_plain_root_frames_bare_calls():
     assert fields(span(0, 1, error="Boom"), chat(0, 2), of="latency_ms error tools") == (10_000, "true", None)
 

@@ -79,6 +79,26 @@ def test_a_stream_that_came_to_its_end_is_no_error(run):
     assert fields(run, of="error") == ("",)
 
 
+def test_an_aborted_stream_fails_the_turn_within_a_named_langfuse_trace():
+    root = span(0, 9, langfuse__observation__type="span", langfuse__trace__name="shop")
+    run = step("streamText", 1, 9, (1, 9), ai__telemetry__functionId="chat")
+    assert fields(root, run, of="agent error") == ("shop", "The call was aborted or broke off")
+
+
+@pytest.mark.parametrize("complaint", ["Invalid input for tool find: no id", "AI_NoSuchToolError: Model tried to call"])
+def test_a_call_that_the_sdk_refused_to_run_is_a_tool_error(complaint):
+    result = {"type": "tool-result", "toolCallId": "c1", "output": {"type": "error-text", "value": complaint}}
+    told = json.dumps([{"role": "user", "content": "Hi"}, {"role": "tool", "content": [result]}])
+    (tools,) = fields(
+        step("generateText", **answered("Found.")),
+        step("generateText.doGenerate", 2, 1, (1, 2), **ASKS_FOR_TOOL),
+        step("generateText.doGenerate", 3, 1, (3, 4), ai__prompt__messages=told),
+        step("toolCall", 4, 1, (5, 6), ai__toolCall__name="find", ai__toolCall__id="c2"),
+        of="tools",
+    )
+    assert [(call["name"], call["error"]) for call in tools] == [("find", complaint), ("find", "")]
+
+
 def traffic(failing):
     """Return 600 users' turns on each version. Model calls fail at 1% on control, and at `failing` on the canary."""
     chance = random.Random(5)

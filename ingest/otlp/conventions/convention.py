@@ -9,6 +9,8 @@ from canaryloop.settings.otlp import SpanField, SpanKind
 Attributes = dict[str, Any]
 
 ANY_VALUE = "*"
+# Among the attributes that `prepare` gets, this holds the name of the span.
+SPAN_NAME = "span.name"
 # A span of no kind is kept for these, since it may be the only one of its trace to have them.
 WORTH_KEEPING: tuple[SpanField, ...] = (
     "agent", "version", "session_id", "user_id", "scenario", "user_role", "trace_url", "offline", "sql", "evidence"
