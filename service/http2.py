@@ -23,9 +23,10 @@ def _frame(kind: int, payload: bytes = b"") -> bytes:
     return len(payload).to_bytes(3) + bytes([kind, 0]) + bytes(4) + payload
 
 
-# Told that no stream was processed, a client would send its request again at once, over and over.
+# A client that is turned away before its request, or told that no stream was read, tries again at once without end.
+_PAUSE_SECONDS = 0.25
 _LAST_STREAM = (2**31 - 1).to_bytes(4)
-_REFUSAL = _frame(_SETTINGS) + _frame(_GOAWAY, _LAST_STREAM + _HTTP_1_1_REQUIRED.to_bytes(4) + _ADVICE.encode())
+_REFUSAL = _frame(_GOAWAY, _LAST_STREAM + _HTTP_1_1_REQUIRED.to_bytes(4) + _ADVICE.encode())
 
 
 def refusing_http2(tally: Tally) -> type[asyncio.Protocol]:
@@ -33,18 +34,27 @@ def refusing_http2(tally: Tally) -> type[asyncio.Protocol]:
 
     class Protocol(HttpToolsProtocol):
         _logged_at = -math.inf
-        _has_begun = False
+        _is_http2: bool | None = None
 
         def data_received(self, data: bytes) -> None:
-            if self._has_begun or not data.startswith(_PREFACE):
-                self._has_begun = True
+            if self._is_http2 is None:
+                self._is_http2 = data.startswith(_PREFACE)
+                if self._is_http2:
+                    self._refuse()
+            if not self._is_http2:
                 super().data_received(data)
-                return
+
+        def _refuse(self) -> None:
             tally.refuse("opentelemetry", "grpc")
             if time.monotonic() - Protocol._logged_at >= _LOG_EVERY_SECONDS:
                 Protocol._logged_at = time.monotonic()
                 _log.warning("A client was refused for speaking gRPC or other HTTP/2: %s.", _ADVICE)
-            self.transport.write(_REFUSAL)
-            self.transport.close()
+            self.transport.write(_frame(_SETTINGS))
+            self.loop.call_later(_PAUSE_SECONDS, self._hang_up)
+
+        def _hang_up(self) -> None:
+            if not self.transport.is_closing():
+                self.transport.write(_REFUSAL)
+                self.transport.close()
 
     return Protocol
