@@ -25,3 +25,11 @@ def test_the_other_arguments_of_an_observed_function_are_never_the_question(argu
 )
 def test_an_input_that_can_hold_only_one_question_gives_it(given):
     assert fields(observation("span", 1, None, given), of="question") == ("在吗?",)
+
+
+def test_the_tool_calls_of_a_stream_are_read_though_they_have_no_role():
+    output = json.dumps({"tool_calls": [{"function": {"name": "transfer_to_human", "arguments": '{"id":7}'}}]})
+    (tools,) = fields(
+        span(0, 1, langfuse__observation__type="generation", langfuse__observation__output=output), of="tools"
+    )
+    assert [(call["name"], call["args"]) for call in tools] == [("transfer_to_human", '{"id":7}')]

@@ -33,6 +33,9 @@ def gather_langfuse(attributes: dict[str, Any]) -> None:
         attributes[INPUT] = question_of({"args": call, "kwargs": {}})
     if kind == "tool" and isinstance(result := structured(attributes.get(OUTPUT)), dict | list):
         attributes[OUTPUT] = result  # The SDK's JSON has Chinese as escapes.
+    if kind == "generation" and str(reply := attributes.get(OUTPUT)).startswith('{"tool_calls"'):
+        # The JavaScript SDK gives a stream's tool calls as a message with no role.
+        attributes[OUTPUT] = {"role": "assistant"} | calls if isinstance(calls := structured(reply), dict) else reply
     if kind == "retriever":
         attributes["langfuse.evidence"] = attributes.get(OUTPUT)
     if isinstance(usage := structured(attributes.get("langfuse.observation.usage_details")), dict):
