@@ -72,9 +72,9 @@ class SpanReducer:
         self._names.prepare(attributes)
         span.kind = self._names.kind(attributes) or ""
         if not span.kind:
-            own = self._names.fields(attributes)
-            failed = span.failed or bool(read_error(own.get("error", "")))
-            span.kind = kind_of_unnamed_call(attributes, own, failed) or ""
+            fields = self._names.fields(attributes)
+            failed = span.failed or bool(read_error(fields.get("error", "")))
+            span.kind = kind_of_unnamed_call(attributes, fields, failed) or ""
         self._fill(span, resource | attributes, sent.name, flaws)
         span.attributes |= read_environment(self._names, resource, attributes)
         if span.failed:
