@@ -127,6 +127,9 @@ def _unwrap(value: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
 
 def _message(role: str, body: dict[str, Any]) -> _Message:
     content = body.get("parts") or body.get("content") or ""
+    if isinstance(content, dict) and "parts" in content:
+        # Google ADK logs each message of the history as the content of a user's message.
+        role, content = _ROLES.get(str(content.get("role")), role), content["parts"]
     text, calls = read_parts(content)
     if role == "tool" and body.get("tool_call_id") and not calls:
         return _Message(role, calls=[Call(id=str(body["tool_call_id"]), result=result_text(content))])

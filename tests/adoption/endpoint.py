@@ -57,11 +57,13 @@ def _next_step(turns, said):
         if message.get("role") == "user":
             content = message["content"]
             text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+            # Google ADK tells an agent in the user's role what another agent's tools returned.
+            results += text.count("tool returned result")
             if turn := next((turn for turn in turns if turn.question == text), None):
                 if results >= len(turn.tools):
                     return turn.answer, None
                 call = turn.tools[results]
-                return None, {"name": call["name"], "arguments": json.dumps(call["args"])}
+                return None, {"name": call["name"], "arguments": json.dumps(call.get("args", {}))}
     raise ValueError(f"No scripted question is among {said}")
 
 

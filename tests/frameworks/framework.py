@@ -5,8 +5,10 @@ runs once for each version, beside `script.py` or `script.mjs`, which give it th
 """
 
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from tests.frameworks.conversations import TURNS
 
 PROGRAMS = Path(__file__).with_name("programs")
 # As the manual writes them. A program's variables get the real address and version in their place.
@@ -35,6 +37,13 @@ class Framework:
     """
     votes: bool = False
     """Whether the program sends each turn's `reaction`."""
+    delegation: dict | None = None
+    """The tool call by which the model passes the first turn to a second agent, if the program has one."""
+
+    @property
+    def turns(self):
+        first, *others = TURNS
+        return [replace(first, tools=(self.delegation,)), *others] if self.delegation else TURNS
 
     @property
     def program(self):

@@ -6,6 +6,7 @@ Each library is installed in build/frameworks/NAME, and plays the conversations 
 import argparse
 import json
 import os
+import platform
 import re
 import shutil
 import socket
@@ -16,7 +17,7 @@ from pathlib import Path
 from canaryloop.store.opening import scratch_store
 from tests.adoption.conversations import VERSIONS
 from tests.adoption.endpoint import scripted_model
-from tests.frameworks.conversations import TURNS, script_of
+from tests.frameworks.conversations import script_of
 from tests.frameworks.framework import ADDRESS, FRAMEWORKS, OTLP_VARIABLES, PROGRAMS, VERSION
 from tests.frameworks.receiver import receiver
 from tests.frameworks.recording import write_recording
@@ -76,6 +77,7 @@ def local_names(folder):
     paths = {folder: "/app", _NODE: "/node", ROOT: "/project", sys.base_prefix: "/python", Path.home(): "/user"}
     return [
         *((rf"{re.escape(str(path))}\b", name) for path, name in paths.items()),
+        (re.escape(platform.platform()), "Linux"),
         (rf"\b{re.escape(socket.gethostname())}\b", "machine"),
         (r'((?:host\.id|process\.owner|os\.version)[\\", :{]+value[\\", :{]+stringValue[\\": ]+)[^\\"]*', r"\1none"),
     ]
@@ -86,7 +88,7 @@ def record(framework, store):
     interpreter = install(framework, folder)
     for file in (framework.program, PROGRAMS / f"script{framework.program.suffix}"):
         shutil.copy(file, folder)
-    with scripted_model(TURNS) as model_url, receiver(store) as (url, requests):
+    with scripted_model(framework.turns) as model_url, receiver(store) as (url, requests):
         for version in VERSIONS:
             variables = variables_of(framework, folder, version, url, model_url)
             subprocess.run([interpreter, framework.program.name], cwd=folder, env=variables, check=True, timeout=600)

@@ -10,10 +10,15 @@ from email.policy import HTTP
 import cramjam
 from google.protobuf.json_format import MessageToDict, ParseDict
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 _CODECS = {"gzip": cramjam.gzip, "zstd": cramjam.zstd}
-_MESSAGES = {"traces": ExportTraceServiceRequest, "logs": ExportLogsServiceRequest}
+_MESSAGES = {
+    "traces": ExportTraceServiceRequest,
+    "logs": ExportLogsServiceRequest,
+    "metrics": ExportMetricsServiceRequest,
+}
 _WRITTEN_TIMES = {r"20\d\d-\d\d-\d\dT\d\d:\d\d:\d\d": "%Y-%m-%dT%H:%M:%S", r"20\d{6}T\d{6}": "%Y%m%dT%H%M%S"}
 # Milliseconds or nanoseconds since 1970, under a key that says so. JSON within a text has backslashes around the key.
 _UNIX_TIME = re.compile(r'((?:UnixNano|_time)\\*": ?\\*"?)(\d{10})(?=\d{3}\b|\d{9}\b)')

@@ -10,7 +10,7 @@ from fastapi.testclient import TestClient
 
 from canaryloop.clock import utc_now
 from canaryloop.ingest.otlp.messages import structured
-from tests.adoption.conversations import assert_reports_agree, plain_events, report_of, send_reactions
+from tests.adoption.conversations import TOOL_RESULTS, assert_reports_agree, plain_events, report_of, send_reactions
 from tests.frameworks.conversations import AGENT, TOOL_MILLISECONDS, TURNS
 from tests.frameworks.framework import FRAMEWORKS, OTLP_VARIABLES
 from tests.frameworks.receiver import application
@@ -40,7 +40,7 @@ def events_within_reach(framework):
     """Return the conversations as plain events, without the fields that the framework cannot send."""
     lacking = {name for names in framework.cannot_send.values() for name in names}
     events = []
-    for event in plain_events("plain", TURNS):
+    for event in plain_events("plain", framework.turns):
         gaps = lacking | {name.removeprefix("failed.") for name in lacking if event["error"]}
         calls = [call | {"latency_ms": TOOL_MILLISECONDS} for call in event["tools"]]
         event["tools"] = [{name: each for name, each in call.items() if f"tools.{name}" not in gaps} for call in calls]
@@ -74,7 +74,7 @@ def comparable(name, args, result, error, latency_ms):
         "result": None if error or structured(args) in FAILING else structured(result),
         "failed": bool(error),
         # A timer may fire a little early.
-        "timed": latency_ms is not None and latency_ms > TOOL_MILLISECONDS / 2,
+        "timed": name in TOOL_RESULTS and (latency_ms or 0) > TOOL_MILLISECONDS / 2,
     }
 
 

@@ -5,8 +5,10 @@ from typing import Any, get_args
 from canaryloop.ingest.otlp.conventions.convention import ANY_VALUE, WORTH_KEEPING, Attributes, Convention
 from canaryloop.ingest.otlp.conventions.gen_ai import GEN_AI
 from canaryloop.ingest.otlp.conventions.general import GENERAL
+from canaryloop.ingest.otlp.conventions.google_adk import GOOGLE_ADK
 from canaryloop.ingest.otlp.conventions.langfuse import LANGFUSE
 from canaryloop.ingest.otlp.conventions.mastra import MASTRA
+from canaryloop.ingest.otlp.conventions.openai_agents import OPENAI_AGENTS
 from canaryloop.ingest.otlp.conventions.openinference import OPENINFERENCE
 from canaryloop.ingest.otlp.conventions.openllmetry import OPENLLMETRY
 from canaryloop.ingest.otlp.conventions.own import OWN
@@ -25,6 +27,8 @@ CONVENTIONS = (
     STRANDS,
     OPENLLMETRY,
     VERCEL,
+    GOOGLE_ADK,
+    OPENAI_AGENTS,
     USAGE,
     MASTRA,
     GENERAL,

@@ -1,0 +1,1 @@
+../google_adk/program.py
