@@ -22,7 +22,6 @@ from canaryloop.ingest.names import (
     FIELDS,
     FIELDS_BY_TYPE,
     field_named,
-    nearest,
     quote,
     word_named,
 )
@@ -31,6 +30,7 @@ from canaryloop.ingest.redaction import MOST_GROWTH, VERBATIM, Redactor
 from canaryloop.ingest.refusals import BadEvent, Refusal
 from canaryloop.ingest.rows import TableRow, drop_blanks
 from canaryloop.ingest.spelling import mend_text, parse_record, respell
+from canaryloop.ingest.units import nearest_field
 
 __all__ = ["Batch", "Checker", "Record", "Refusal", "check_events"]
 
@@ -258,9 +258,9 @@ def _is_respelt(key: str) -> bool:
 @lru_cache(4096)
 def _note(name: str, owner: str) -> str:
     if owner not in FIELDS_BY_TYPE:
-        near = nearest(name, CALL_FIELDS)
-        return f'Field {quote(name)} of a tool call is unknown and was ignored. The nearest is "{near}".'
+        hint = nearest_field(name, CALL_FIELDS, column=None)
+        return f"Field {quote(name)} of a tool call is unknown and was ignored. {hint}"
     if field_named(name):
         owners = [other for other, fields in FIELDS_BY_TYPE.items() if name.partition(".")[0] in fields]
         return f"Field {quote(name)} was ignored where the type is not {' or '.join(owners)}."
-    return f'Field {quote(name)} is unknown and was ignored. The nearest is "{nearest(name, FIELDS)}".'
+    return f"Field {quote(name)} is unknown and was ignored. {nearest_field(name, FIELDS, column=name)}"
