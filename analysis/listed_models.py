@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
+_LONGEST_NAME = 500
 _LOCAL_PROVIDER = re.compile(
     r"ollama|vllm|sglang|llama.?cpp|llamafile|lm.?studio|lmdeploy|xinference|gpt4all|^local|^(tgi|mlx|self.?hosted)$"
 )
@@ -45,6 +46,8 @@ def find_listed_model(model: str, provider: str = "") -> "ModelInfo | None":
 
     A provider that the library does not know, such as a framework's name, counts as none.
     """
+    if len(model) > _LONGEST_NAME:
+        return None
     model, provider = _PATH.sub("", model.lower()), provider.lower()
     prefix, rest = match.groups() if (match := _PREFIX.fullmatch(model)) else ("", model)
     if _LOCAL_PROVIDER.search(provider) or _LOCAL_PROVIDER.search(prefix):
@@ -96,7 +99,12 @@ def _by_name_alone(model: str) -> "ModelInfo | None":
         return found
     # Hugging Face's hosts list repositories, whose names local servers use too. Copilot is paid by subscription.
     hosts = [each for each in providers if not each.id.startswith(("huggingface", "github-copilot"))]
-    entries = {each.id: found for each in hosts if (found := each.find_model(model))}
+    entries = {each.id: found for each in hosts if (found := each.find_model(model)) and not _is_free(found)}
     resold = entries.pop("openrouter", None)
     first = next(iter(entries.values()), resold)
     return first if first and all(each.prices == first.prices for each in entries.values()) else None
+
+
+def _is_free(model: "ModelInfo") -> bool:
+    """Whether a host gives the model away, which says nothing of what it costs elsewhere."""
+    return not isinstance(model.prices, list) and not any(vars(model.prices).values())

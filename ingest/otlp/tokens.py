@@ -22,8 +22,8 @@ def fill_usage(span: Span, fields: dict[SpanField, Any], flaws: list[BadSpan]) -
     if "provider" in fields:
         span.provider = as_text(fields["provider"]).strip()
     try:
-        if counts := {name: int(_amount(name, fields[name], MOST_TOKENS)) for name in _TOKENS if name in fields}:
-            _fill_tokens(span, counts)
+        if not fields.keys().isdisjoint(_TOKENS):
+            _fill_tokens(span, _counts(fields))
     except BadSpan as flaw:
         flaws.append(flaw)
     try:
@@ -33,14 +33,27 @@ def fill_usage(span: Span, fields: dict[SpanField, Any], flaws: list[BadSpan]) -
         flaws.append(flaw)
 
 
-def _fill_tokens(span: Span, counts: dict[SpanField, int]) -> None:
-    sent, read, written, output, reasoning, total = map(counts.get, _TOKENS)
+def _counts(fields: dict[SpanField, Any]) -> list[int | None]:
+    return [
+        count
+        if (count := fields.get(name)) is None or (type(count) is int and 0 <= count <= MOST_TOKENS)
+        else int(_amount(name, count, MOST_TOKENS))
+        for name in _TOKENS
+    ]
+
+
+def _fill_tokens(span: Span, counts: list[int | None]) -> None:
+    sent, read, written, output, reasoning, total = counts
     if span.kind == "embedding":
         span.input_tokens = sent or total or sent
         return
     if output is None and sent is not None and total is not None and total >= sent and not (read or written):
         output, reasoning = total - sent, min(reasoning, total - sent) if reasoning else reasoning
-    if sent is not None and output is not None and (read or written or reasoning or (total or 0) > sent + output):
+    if (
+        sent is not None
+        and output is not None
+        and ((total or 0) > sent + output or (read or 0) + (written or 0) > sent or (reasoning or 0) > output)
+    ):
         cache, thoughts, unexplained = _beside(sent, read or 0, written or 0, output, reasoning or 0, total or 0)
         sent, output = sent + cache, output + thoughts
         if unexplained:

@@ -152,10 +152,14 @@ def _reports_usage(span: Span) -> bool:
 
 def _has_tokens(span: Span) -> bool:
     """Whether the span's counts can be believed. Streams report zeros where they have no usage."""
-    if span.input_tokens is None or (span.output_tokens is None and span.kind != "embedding"):
+    if span.input_tokens is None:
+        return False
+    if not span.output_tokens and (span.kind == "embedding" or "embed" in span.model.lower()):
+        return bool(span.input_tokens) or span.failed
+    if span.output_tokens is None:
         return False
     if span.failed:
-        return span.kind in ("model", "embedding") or bool(span.input_tokens)
+        return span.kind == "model" or bool(span.input_tokens)
     return bool(span.input_tokens and (span.output_tokens or not (span.answer or _asks_for_tools(span))))
 
 

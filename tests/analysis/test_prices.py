@@ -157,6 +157,8 @@ def test_a_model_has_the_price_of_the_host_that_its_names_show(name, provider, m
         "deepseek-ai/DeepSeek-R1 via openai",
         "openai/gpt-oss-20b via openai",
         "Qwen3-32B",
+        "gemma-3",
+        pytest.param("aws/" * 5000 + "gpt-4.1", id="endless prefixes"),
         "DeepSeek-R1-Q4_K_M.gguf",
         "/srv/claude-sonnet-4-5",
         "deepseek-chat via groq",

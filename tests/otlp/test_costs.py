@@ -187,6 +187,10 @@ TRACES = {
         (1000 * 3 + 20_000 * 3.75 + 10 * 15) / 1e6,
     ),
     "an embedding": ([chat(0, 2), embedding(0, 3)], GPT_4O + EMBEDDED),
+    "an embedding sent as a call of a model": (
+        [chat(0, 2), chat(0, 3, model="text-embedding-3-small", tokens=(500,), **ANSWER)],
+        GPT_4O + EMBEDDED,
+    ),
     "one model at two providers": (
         [
             chat(0, 2, model="claude-sonnet-4-5", gen_ai__system="anthropic"),

@@ -19,12 +19,12 @@ _HOSTS = {
     "openrouter.ai": "openrouter",
     "together.xyz": "together",
 }
-_OLLAMA_PORT = 11434
+_OPENAI, _OLLAMA_PORT = "api.openai.com", 11434
 _BEDROCK_ID_WITHOUT_VENDOR = re.compile(r"[\w-]+-v\d+(:\d+)?")
 
 
 def _mend_usage(attributes: Attributes) -> None:
-    if "server.address" in attributes:
+    if attributes.get("server.address", _OPENAI) != _OPENAI:
         _name_the_host(attributes)
     # A framework's estimate is zero for any model that its own price list lacks.
     for key in _ESTIMATES:
