@@ -54,8 +54,8 @@ def turns_of(store, agent):
         rows = connection.rows(
             """
             SELECT
-                version, session_id, user_id, question, answer, model, input_tokens, cached_input_tokens, output_tokens,
-                failed, tools.name, tools.args, tools.result, tools.error, tool_latencies_ms
+                version, session_id, user_id, question, answer, model, input_tokens, ifNull(cached_input_tokens, 0),
+                output_tokens, failed, tools.name, tools.args, tools.result, tools.error, tool_latencies_ms
             FROM events
             WHERE agent = {agent:String} AND content IN (SELECT content FROM turns FINAL)
             ORDER BY time
