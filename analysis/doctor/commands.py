@@ -19,7 +19,7 @@ _SECRETS_OF_REPLAY = ("kafka_password", "redaction_key")
 
 def with_rebuild(advice: str, settings: Settings, snippet: str = "") -> Fix:
     """Return a fix that ends in a rebuild. The service does it, since it holds the data and has the settings."""
-    token = " That needs an admin's token for all agents in CANARYLOOP_TOKEN." if settings.checks_callers else ""
+    token = " The rebuild needs an admin's token for all agents in CANARYLOOP_TOKEN." if settings.checks_callers else ""
     command = shlex.join([_PROGRAM, "rebuild", "--url", settings.url])
     return Fix(text=advice + token, snippet=snippet, commands=[command])
 

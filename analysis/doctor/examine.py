@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 from canaryloop.analysis.backlog import SPAN_BATCHES
 from canaryloop.analysis.doctor import fixes
+from canaryloop.analysis.doctor.dropped_spans import check_dropped_spans
 from canaryloop.analysis.doctor.evaluations import check_evaluations
 from canaryloop.analysis.doctor.missing_fields import check_fields, latest_arrivals
 from canaryloop.analysis.doctor.models import (
@@ -20,6 +21,7 @@ from canaryloop.analysis.doctor.models import (
     Status,
     VersionSignals,
 )
+from canaryloop.analysis.doctor.otlp_lines import OtlpLines
 from canaryloop.analysis.doctor.placeholders import check_placeholders
 from canaryloop.analysis.doctor.prices import check_prices, read_awaited_prices
 from canaryloop.analysis.doctor.refusals import OF_CALLERS, check_refusals
@@ -33,7 +35,7 @@ from canaryloop.analysis.doctor.reports import (
 from canaryloop.analysis.doctor.signals import Agent, arrivals, check_signals, read_agents, read_latest_turns
 from canaryloop.analysis.doctor.traces import agents_with_traces, check_traces
 from canaryloop.analysis.doctor.unmatched import check_orphans
-from canaryloop.analysis.doctor.unread import UnreadAttributes
+from canaryloop.analysis.doctor.unread import read_unread
 from canaryloop.analysis.inventory import listed
 from canaryloop.analysis.options import read_duration
 from canaryloop.analysis.orphans import explain_orphans
@@ -99,8 +101,11 @@ def examine(
                 findings += check_orphans(each.name, *explain_orphans(connection, each.name, others, since), used, now)
         if "" in traced:
             findings += check_traces(connection, "", routes[""], since, settings)
-        unread = UnreadAttributes(connection, settings, [each.name for each in shown if each.name in traced], since)
-        findings = unread.suggest(findings, agent, now)
+        unread = read_unread(connection, [each.name for each in shown if each.name in traced], since)
+        lines = OtlpLines(settings)
+        findings = [lines.with_names(each, unread) for each in findings]
+        findings += check_dropped_spans(unread, lines, settings, agent)
+        lines.add_exports()
         if not traced and not fresh and all(each.code != "dropped_spans" for each in findings):
             findings += _check_no_agent_spans(connection, since)
         findings += check_evaluations(connection, agent, since, now)

@@ -56,6 +56,7 @@ _USER = (
     "Give each turn its user's id. For a guest, send a lasting id of the visitor or the device, since an id in the "
     "setting anonymous_users counts as none."
 )
+_NO_MODEL = "Zero tokens count as unknown, so give a turn that calls no model a cost of 0."
 _NO_ARGUMENTS = "For a tool that takes none, give `{}`."
 _WORDINGS: dict[str, _Wording] = {
     "outcome": {
@@ -71,11 +72,11 @@ _WORDINGS: dict[str, _Wording] = {
     ),
     "cost": {
         "events": (
-            "Give each turn `cost_usd`, or all of these three.",
+            f"Give each turn `cost_usd`, or all of these three. {_NO_MODEL}",
             '"model": "gpt-4.1", "input_tokens": 1200, "output_tokens": 90',
         ),
         "client": (
-            "Give each turn `cost_usd`, or all of these three.",
+            f"Give each turn `cost_usd`, or all of these three. {_NO_MODEL}",
             'turn.set(model="gpt-4.1", input_tokens=1200, output_tokens=90)',
         ),
         "opentelemetry": (

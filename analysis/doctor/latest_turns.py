@@ -13,6 +13,12 @@ _MOST_TURNS_A_SESSION = 20
 LATEST_SESSIONS = f"groupArraySorted({MOST_SESSIONS})((-toUnixTimestamp64Micro(started), session_id)).2"
 """SQL that gives the ids of the latest sessions in a group of rows of `sessions`."""
 
+# No price gives an embedding with output its cost, unless the turn's spans tell its calls apart.
+_OF_SEVERAL_MODELS = """
+    model ILIKE '%embed%' AND output_tokens > 0 AND turn_id NOT IN (
+        SELECT trace_id FROM traces WHERE agent = {agent:String} AND session_id IN {sessions:Array(String)}
+    )
+"""
 _TURNS = f"""
     SELECT
         version, session_id, time, unit != cityHash64('session', session_id),
@@ -29,7 +35,7 @@ _TURNS = f"""
         SELECT
             content, NOT expired AS has_text, asked, ifNull(answered, false) AS has_answer, tools.name AS tool_names,
             arrayFilter((name, args) -> args = '', tools.name, tools.args) AS tools_without_args,
-            if({LACKS_USAGE}, '', {PRICE_NAME}) AS counted_model
+            if({LACKS_USAGE} OR {_OF_SEVERAL_MODELS}, '', {PRICE_NAME}) AS counted_model
         FROM events
         WHERE agent = {{agent:String}} AND session_id IN {{sessions:Array(String)}} AND type = 'turn'
     ) AS sent USING content

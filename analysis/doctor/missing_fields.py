@@ -25,7 +25,10 @@ class _Row(NamedTuple):
 
 @dataclass(frozen=True)
 class _Field:
-    """`in_seen` means that `seen` has it, so a version that has never sent it has a finding already."""
+    """`in_seen` means that `seen` has it, so a version that has never sent it has a finding already.
+
+    `level_of_none` and `unmeasured` are for a version whose latest turns all lack it.
+    """
 
     kind: str
     noun: str
@@ -34,6 +37,7 @@ class _Field:
     effect: str
     in_seen: bool = True
     level_of_none: Level = "warning"
+    unmeasured: tuple[str, ...] = ()
 
 
 def _users(turns: Sequence[LatestTurn]) -> list[_Row]:
@@ -115,6 +119,7 @@ _FIELDS = (
         "tool call",
         _arguments,
         "Those calls never count toward `repeated_calls`, and the review cannot show what the tool was asked.",
+        unmeasured=("repeated_calls",),
         in_seen=False,
     ),
 )
@@ -167,6 +172,7 @@ def _finding(field: _Field, agent: Agent, by_version: dict[str, list[_Row]], rou
         versions=sorted(by_version),
         message=f"{field.noun} missing from {len(missing):,} of the latest {counted(len(rows), field.unit)}.",
         effect=field.effect,
+        unmeasured=list(field.unmeasured) if worst == 1 else [],
         count=len(missing),
         examples=[f"tool {quoted(name)}" for name, _ in tools] + by_share * (len(set(shares.values())) > 1),
         fix=fixes.for_signal(field.kind, routes),

@@ -7,6 +7,7 @@ from canaryloop.analysis.doctor.latest_turns import LATEST_SESSIONS, read_turns
 from canaryloop.analysis.doctor.models import Finding
 from canaryloop.analysis.doctor.signals import Agent, unmeasured_effect
 from canaryloop.analysis.prices import rates_for
+from canaryloop.rates import VIA
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
 
@@ -47,6 +48,8 @@ def check_prices(agent: Agent, settings: Settings) -> Iterator[Finding]:
     unmeasured = [] if "cost" in agent.kinds else ["cost", "cost_per_completion"]
     if unpriced:
         advice = "Add your prices, in USD per million tokens, to the settings. Then restart, and rebuild."
+        if any(VIA in name for name in unpriced[:_MOST_MODELS]):
+            advice += " A name with `via` gives the price at that provider alone, and one without it at any."
         fix = with_rebuild(advice, settings, _tables(unpriced[:_MOST_MODELS]))
     else:
         fix = with_rebuild("Rebuild, once every process has these prices.", settings)

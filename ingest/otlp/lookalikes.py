@@ -32,7 +32,8 @@ _OTHERS = (
     "assignee|operator|admin|staff|parent|previous|sandbox|cookie|token|auth|login|payment|checkout|worker"
 )
 _NOT_SAID = (
-    "system|developer|tool|tools|function|search|retrieval|retriever|embedding|rewritten|expected|max|num|is|has"
+    "system|developer|tool|tools|function|search|retrieval|retriever|embedding|"
+    "rewritten|expected|max|num|is|has|faq|quiz|survey|security"
 )
 _NOT_THE_WHOLE = "max|min|limit|budget|remaining|price|per|details|audio|image|reasoning"
 _NOT_USED = f"{_NOT_THE_WHOLE}|estimated|cost"

@@ -17,7 +17,7 @@ from canaryloop.ingest.redaction import Redactor
 from canaryloop.settings.otlp import SpanField
 
 # Past these, only a sample of the spans is looked at. What an application sends, it sends again.
-SPANS_AT_ONCE, SPANS_A_SECOND = 3000, 200
+SPANS_AT_ONCE, SPANS_A_SECOND = 2000, 200
 # A new set of names takes about as long as this many spans with a known one.
 _NEW_NAMES_COST = 10
 _MOST_SETS = 2000
@@ -37,7 +37,6 @@ _FIELDS_BY_KIND: dict[str, tuple[SpanField, ...]] = {
 }
 # What a span's kind is guessed by.
 _MARKERS: tuple[SpanField, ...] = ("tool_name", "input", "output_tokens", "input_tokens", "model")
-_OF_OTHER_SYSTEMS = ("db.", "messaging.", "rpc.")
 
 # By field, the rank and the name of the attribute that looks most like it.
 _Best = dict[SpanField, tuple[int, str]]
@@ -75,7 +74,7 @@ class UnreadFinder:
         """Return what is unread in a span, given the row that it became, if any."""
         self._allowance -= 1
         kind = row.kind if row else ""
-        key = hash((kind, *resource, None, *[each.key for each in sent.attributes]))
+        key = hash((kind, sent.kind, *resource, None, *[each.key for each in sent.attributes]))
         if (found := self._by_names.get(key)) is None:
             if self._allowance < 0:
                 return []
@@ -84,20 +83,24 @@ class UnreadFinder:
                 self._by_names.clear()
             attributes = plain(islice(sent.attributes, _MOST_NAMES))
             self._names.prepare(attributes)
-            found = self._by_names[key] = tuple(filter(self._may_be_kept, self._examine(resource, attributes, kind)))
+            examined = self._examine(resource, attributes, kind, calls_out=sent.kind == sent.SPAN_KIND_CLIENT)
+            found = self._by_names[key] = tuple(filter(self._may_be_kept, examined))
         if not found:
             return []
         sender = (row and (row.agent or row.service)) or sender_in(self._names, resource)
         return [each._replace(sender=sender) for each in found]
 
-    def _examine(self, resource: Attributes, attributes: Attributes, kind: str) -> Iterator[Unread]:
+    def _examine(self, resource: Attributes, attributes: Attributes, kind: str, *, calls_out: bool) -> Iterator[Unread]:
         read = self._names.fields(resource | attributes)
         best = self._best(attributes)
         if (of_resource := self._best(resource).get("version")) and "version" not in best:
             best["version"] = of_resource
         guess, marker = _guess_kind(best)
-        if not kind and not guess and any(name.startswith(_OF_OTHER_SYSTEMS) for name in attributes):
-            return
+        # An application may copy its question to every span, and the ids in a call are those of whatever is called.
+        is_plumbing = calls_out or any(name.startswith("db.") for name in attributes)
+        does_work = guess == "tool" or (guess and best.keys() & _USAGE) or self._sign_of_agent(attributes)
+        if not kind and is_plumbing and not does_work:
+            kind = "other"
         dropped = bool(guess) and not kind
         if dropped:
             yield Unread("", "kind", marker, guess, True, 0)

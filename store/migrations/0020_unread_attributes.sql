@@ -6,7 +6,7 @@ CREATE TABLE IF NOT EXISTS unread_attributes
     -- A field of `otlp_names`, or 'kind' for an attribute that shows what kind of span has it.
     field LowCardinality(String),
     attribute String,
-    -- The kind of the span. If it was dropped, the kind that it seems to be, or empty.
+    -- The kind of the span, or 'other' for a query or a call. If it was dropped, the kind that it seems to be, or empty.
     kind LowCardinality(String),
     -- The span has no known kind, though it looks like an agent's work.
     dropped Bool,

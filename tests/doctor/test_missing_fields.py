@@ -1,5 +1,7 @@
 """What the doctor says where some or all of the latest turns lack a field."""
 
+import tomllib
+
 import pytest
 
 from canaryloop.analysis.doctor.examine import examine
@@ -114,3 +116,20 @@ def test_the_doctor_and_the_report_agree_from_no_price_to_the_rebuild(store):
     assert told(SETTINGS) == told(priced) == [(["in-house"], 1)]
     rebuild(store, priced)
     assert told(priced) == []
+
+
+def test_a_price_is_asked_for_at_its_provider(store):
+    local = {"cost_usd": None, "model": "deepseek-r1", "provider": "ollama", "input_tokens": 10, "output_tokens": 5}
+    (finding,) = of(diagnose(store, healthy(**local)), "unpriced_model").values()
+    priced = Settings(**tomllib.loads(finding.fix.snippet))
+    assert list(priced.prices) == ["deepseek-r1 via ollama"]
+    assert examine(store, priced, utc_now()).status == "problem"
+    rebuild(store, priced)
+    assert examine(store, priced, utc_now()).status == "healthy"
+
+
+@pytest.mark.parametrize(("model", "tokens"), [("gpt-4.1", 0), ("text-embedding-3-small", 9)])
+def test_no_rebuild_is_asked_for_a_cost_that_no_price_would_give(store, model, tokens):
+    diagnosis = diagnose(store, healthy(cost_usd=None, model=model, input_tokens=tokens, output_tokens=tokens))
+    assert grave(diagnosis) == [("problem", "missing_field", "cost")]
+    assert diagnosis.agents[0].versions[0].signals["cost"] == "absent"

@@ -15,6 +15,7 @@ from canaryloop.analysis.settling.settle import settle
 from canaryloop.clock import utc_now
 from canaryloop.ingest.one_agent import own_spans
 from canaryloop.ingest.otlp.conventions import Names
+from canaryloop.ingest.otlp.lookalikes import lookalikes
 from canaryloop.ingest.otlp.reader import SpanReader
 from canaryloop.ingest.otlp.unread import SPANS_A_SECOND, SPANS_AT_ONCE, UnreadFinder
 from canaryloop.ingest.otlp.wire import read_json
@@ -120,6 +121,28 @@ def test_pasted_kinds_make_turns_of_dropped_spans(store, prefix):
     assert (last_turn(store), mended["dropped_spans"].level) == (WHOLE, "note")
 
 
+@pytest.mark.parametrize(
+    ("name", "field"),
+    [
+        ("ctx.sessionID", "session_id"),
+        ("x-thread-id", "session_id"),
+        ("业务.会话ID", "session_id"),
+        ("用户id", "user_id"),
+        ("wechat.openid", "user_id"),
+        ("myapp.version", "version"),
+        ("llm.usage.promptTokens", "input_tokens"),
+        ("llm.total_cost_usd", "cost_usd"),
+        ("fn.kwargs", "tool_args"),
+        ("tool.parameters", None),
+        ("app.system_prompt", None),
+        ("app.messages.0.user_id", None),
+        ("thread.id", None),
+    ],
+)
+def test_a_name_is_known_in_any_spelling(name, field):
+    assert next((each.field for each in lookalikes(name)), None) == field
+
+
 def test_a_version_is_found_on_the_resource_and_the_names_in_force_stay(store):
     def sent():
         return trace({KIND: "invoke_agent", "langchain.version": "1.2", "app.sdk_version": "3"})
@@ -138,6 +161,7 @@ def test_a_version_is_found_on_the_resource_and_the_names_in_force_stay(store):
         HTTP | {"http.response.body": "{}", "http.request.header.x-session-id": "s", "http.version": "1.1"},
         DATABASE | {"app.query": "SELECT 1", "app.response": "1"},
         {"search.query": "shoes", "search.response": "3 hits", "device.model.name": "Pixel", "car.model": "T"},
+        {"faq.question": "Returns?", "faq.answer": "30 days"},
         {"mcp.session.id": "m", "tool.session_id": "t", "order.customer_id": "c", "redis.version": "7"},
         {"app.time_cost": 1.5, "app.max_output_tokens": 9, "app.user.name": "Li", "payment.session_id": "p"},
     ],
@@ -152,6 +176,12 @@ def test_no_kind_is_suggested_for_an_attribute_that_spans_of_another_kind_have(s
     asked = {"app.question": "Hi"}
     finding = send(store, trace(asked, asked | {KIND: "chat"}))["dropped_spans"]
     assert (finding.level, finding.agent, finding.fix.commands) == ("warning", "shop", [])
+
+
+def test_a_question_that_is_copied_to_database_spans_does_not_make_them_an_agents(store):
+    asked = {"app.question": "Hi"}
+    assert "dropped_spans" not in send(store, trace(asked | {KIND: "invoke_agent"}, asked | DATABASE))
+    assert send(store, trace(asked))["dropped_spans"].fix.commands == []
 
 
 def test_another_agents_attributes_are_neither_suggested_nor_shown(store):
