@@ -154,7 +154,7 @@ class Endpoint:
             # Only success shows that the parameter was the cause: a complaint may merely quote the request.
             if parameters != first:
                 remember_accepted(self._settings, parameters)
-            return response.content
+            return bytes(response.content)
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, openai.APITimeoutError | TimeoutError):
