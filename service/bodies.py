@@ -1,6 +1,7 @@
 """Reads a request's body within the service's buffer."""
 
 import asyncio
+from collections.abc import Callable, Iterator
 
 from fastapi import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -16,12 +17,22 @@ _TEXT_SEPARATORS, _TEXT_WEIGHT = b",[{\r\n", 32
 _PROTOBUF_SEPARATORS, _PROTOBUF_WEIGHT = bytes(range(32)), 16
 _WEIGHED_FROM_BYTES = 2**20
 
+# It unpacks a body in pieces, so that its caller can stop at a limit.
+Codec = Callable[[bytes], Iterator[bytes]]
 
-async def receive_body(request: Request, buffer: Buffer, reservation: Reservation, *, protobuf: bool = False) -> bytes:
-    """The body, unpacked if it is gzipped, with room reserved for it and for parsing it."""
+
+async def receive_body(
+    request: Request,
+    buffer: Buffer,
+    reservation: Reservation,
+    *,
+    protobuf: bool = False,
+    codec: Codec | None = None,
+) -> bytes:
+    """The body, unpacked by `codec` or else if it is gzipped, with room reserved for it and for parsing it."""
     body = await receive_bytes(request, buffer, reservation)
-    if body.startswith(GZIP_MAGIC):
-        body = await _unpack(body, reservation)
+    if codec or body.startswith(GZIP_MAGIC):
+        body = await _unpack(body, reservation, codec or unpack_pieces)
     if len(body) > _WEIGHED_FROM_BYTES:
         marks, weight = (_PROTOBUF_SEPARATORS, _PROTOBUF_WEIGHT) if protobuf else (_TEXT_SEPARATORS, _TEXT_WEIGHT)
         values = len(body) - len(await asyncio.to_thread(body.translate, None, marks))
@@ -60,8 +71,8 @@ async def require_json(request: Request) -> None:
         raise InputError("Send the body as JSON, with the header `Content-Type: application/json`.")
 
 
-async def _unpack(body: bytes, reservation: Reservation) -> bytes:
-    source, pieces, size = unpack_pieces(body), [], 0
+async def _unpack(body: bytes, reservation: Reservation, codec: Codec) -> bytes:
+    source, pieces, size = codec(body), [], 0
     while piece := await asyncio.to_thread(next, source, b""):
         size += len(piece)
         reservation.resize(max(size, len(body)))

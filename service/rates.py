@@ -27,6 +27,12 @@ _SENDING: dict[str, Route] = {
     "/api/public/scores": "langfuse",
     "/api/public/ingestion": "langfuse",
     "/v1/browser/events": "browser",
+    "/otel/v1/traces": "langsmith",
+}
+# These paths hold an id, or are a page's too.
+_SENDING_PATTERNS: dict[Route, re.Pattern[str]] = {
+    "langfuse": re.compile(r"DELETE (/api/public/scores)/.*"),
+    "langsmith": re.compile(r"(?:POST|PATCH|DELETE) (/runs|/feedback)(/.*)?"),
 }
 
 
@@ -48,6 +54,16 @@ class Allowance:
         return wait
 
 
+def _sending(method: str, path: str) -> tuple[Route | None, str]:
+    """Return the way in that a request takes, if any, and its path without an id."""
+    if route := _SENDING.get(path):
+        return route, path
+    for route, pattern in _SENDING_PATTERNS.items():
+        if found := pattern.fullmatch(f"{method} {path}"):
+            return route, found[1]
+    return None, ""
+
+
 class LimitRates:
     """Middleware. Ingest, browsers and all else are counted apart, so a flood of one kind leaves the others alone."""
 
@@ -60,19 +76,19 @@ class LimitRates:
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        route = _SENDING.get(scope.get("path", ""))
+        route, label = _sending(scope.get("method", ""), scope.get("path", ""))
         if scope["type"] == "http" and (route or not UNLIMITED.fullmatch(scope["path"])):
             kind = "other" if route is None else "browser" if route == "browser" else "ingest"
             if wait := self._allowances[kind].take((scope.get("client") or [""])[0]):
-                await self._refuse(Request(scope), route, kind, math.ceil(wait))(scope, receive, send)
+                await self._refuse(Request(scope), route, label, kind, math.ceil(wait))(scope, receive, send)
                 return
         await self._app(scope, receive, send)
 
-    def _refuse(self, request: Request, route: Route | None, kind: str, seconds: int) -> Response:
+    def _refuse(self, request: Request, route: Route | None, label: str, kind: str, seconds: int) -> Response:
         if route:
             self._tally.refuse(route, "too_fast")
             # The router is not reached, and the request's metric takes its label from here.
-            request.scope["route"] = SimpleNamespace(path=request.scope["path"])
+            request.scope["route"] = SimpleNamespace(path=label)
         reason = (
             f"This address sends more than the {self._allowances[kind].per_second:,g} requests a second that the "
             f"setting {kind}_requests_per_second allows. Send this one again shortly."

@@ -10,6 +10,7 @@ from canaryloop.analysis.report import Report
 from canaryloop.clock import utc_now
 from canaryloop.ingest.batch import Batch
 from canaryloop.ingest.langfuse.scores import ScoreReader
+from canaryloop.ingest.langsmith.reader import RunReader
 from canaryloop.ingest.one_agent import own_events
 from canaryloop.ingest.otlp.reader import SpanReader
 from canaryloop.review.cases.book import Cases
@@ -27,6 +28,7 @@ class Service(Upkeep):
         self.buffer = Buffer(settings.buffer_bytes)
         self.span_reader = SpanReader(settings, self.redactor)
         self.score_reader = ScoreReader(settings, self.redactor)
+        self.run_reader = RunReader(settings, self.redactor)
         self.cases = Cases(store, settings)
 
     def read(self, body: bytes, only_agent: str | None = None) -> Batch:

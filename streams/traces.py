@@ -20,6 +20,7 @@ from canaryloop.analysis.settling.withdrawal import Withdrawn, withdraw_turns
 from canaryloop.clock import time_of
 from canaryloop.ingest.batch import Checker
 from canaryloop.ingest.langfuse.meanings import Meanings
+from canaryloop.ingest.langsmith.halves import read_with_runs
 from canaryloop.ingest.limits import cut_to_limits
 from canaryloop.ingest.otlp.parties import Read, read_by_party
 from canaryloop.ingest.otlp.rows import Span
@@ -300,10 +301,10 @@ class _Assembler:
     def _traces(self, trace_id: str, own: Stored, beside: Sequence[Span], changes: ScoreChanges) -> list[_Read]:
         # Of two accounts of one span the later end stands, then the content's hash.
         rows = [row for _, _, row in sorted((row.end_us, content, row) for content, row in own.rows.items())]
-        rows = _without_placeholders(rows, trace_id, self._store.session_ids)
-        slot = min((row.start_us for row in rows if row.kind), default=0) // _PRICE_SLOT_US
-        read = partial(read_trace, trace_id, rates=lambda model: self._rates(model, slot))
-        return [_resolved(*party, read, changes) for party in read_by_party([*rows, *beside], read)]
+        rows = _without_placeholders([*rows, *beside], trace_id, self._store.session_ids)
+        slot = min((row.start_us for row in own.rows.values() if row.kind), default=0) // _PRICE_SLOT_US
+        read = partial(read_with_runs, partial(read_trace, trace_id, rates=lambda model: self._rates(model, slot)))
+        return [_resolved(*party, read, changes) for party in read_by_party(rows, read)]
 
     def _late_reactions(
         self, trace_id: str, own: Stored, beside: list[Span], changes: ScoreChanges, reads: list[_Read]

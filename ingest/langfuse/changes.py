@@ -31,7 +31,7 @@ class Resolution:
     scales: set[str]
     """The folded names that these rows show to be scales."""
     differs: bool
-    """Whether `standing` is other than the rows that were given."""
+    """Whether `standing` may be other than the rows that were given."""
 
 
 def change_row(score_id: str, action: str, time_us: int) -> Span:
@@ -60,7 +60,7 @@ def resolve(rows: Sequence[Span], scales: Collection[str], meanings: Meanings) -
     standing = _of_latest_type([_as_rating(row) if _is_one_star(row, on_scale) else row for row in current])
     kept = set(map(repr, standing))
     gone = [row for row in every if repr(row) not in kept]
-    return Resolution(standing, list(_events(gone, every)), shown, differs=bool(gone))
+    return Resolution(standing, list(_events(gone, every)), shown, differs=bool(gone or changes))
 
 
 def _changed(sent: list[Span], changes: Iterable[Span], meanings: Meanings, every: list[Span]) -> list[Span]:

@@ -37,6 +37,8 @@ class Credentials:
             return ANYONE
         return (
             self.by_secret(_secret_in(headers.get("authorization", "")))
+            # The LangSmith SDK sends its key so.
+            or self.by_secret(headers.get("x-api-key", ""))
             or self._by_proxy(headers, peer)
             or self._by_cookie(cookie_parser(headers.get("cookie", "")).get(COOKIE, ""))
             or STRANGER

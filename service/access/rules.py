@@ -76,6 +76,13 @@ RULES: dict[str, Rule] = {
     "DELETE /api/public/scores/{score_id:path}": _INGEST,
     "POST /api/public/ingestion": _INGEST,
     **{f"{method} /api/public/{{rest:path}}": _INGEST for method in ("GET", "POST", "PUT", "PATCH", "DELETE")},
+    "GET /info": _INGEST,
+    **{f"POST {path}": _INGEST for path in ("/runs", "/runs/batch", "/runs/multipart", "/feedback", "/otel/v1/traces")},
+    "PATCH /runs/{run_id}": _INGEST,
+    "POST /sessions": _INGEST,
+    "PATCH /sessions/{project_id}": _INGEST,
+    **{f"{method} /feedback/{{feedback_id}}": _INGEST for method in ("PATCH", "DELETE")},
+    **{f"{method} /{{rest:langsmith}}": _INGEST for method in ("GET", "POST", "PUT", "PATCH", "DELETE")},
     # Reports.
     "GET /v1/compare": Rule("read", _QUERY),
     "GET /v1/overview": Rule("read", _IN_ROUTE),

@@ -117,7 +117,7 @@ STORE_LAG = _process.add("store_lag_seconds", "", "How long events have waited t
 EVENTS_ACCEPTED = _process.add("events_accepted_total", "type", "Events that were acknowledged.", "counter")
 EVENTS_REJECTED = _process.add("events_rejected_total", "reason", "Events that were refused as invalid.", "counter")
 OTLP_ITEMS = _process.add(
-    "otlp_items_total", "signal fate", "Spans, log records and Langfuse scores: stored, dropped or refused.", "counter"
+    "otlp_items_total", "signal fate", "Spans, log records, runs and scores: stored, dropped or refused.", "counter"
 )
 REQUEST_DURATION = _process.add(
     "request_duration_seconds", "method route status", "The time to answer, by the route's pattern.", "histogram"

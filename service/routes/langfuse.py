@@ -24,12 +24,12 @@ from canaryloop.store.writer import Reservation
 router = APIRouter(prefix="/api/public", tags=["Langfuse"])
 
 _NAMED = {"id": "canaryloop", "name": "canaryloop"}
-_BODY = {"requestBody": {"required": True, "content": {"application/json": {}}}}
+JSON_BODY = {"requestBody": {"required": True, "content": {"application/json": {}}}}
 _OTHER_SUCCESSES: dict[int | str, dict[str, Any]] = {
     200: {"description": "One score alone was stored."},
     207: {"description": "Some of the array were refused, and the rest is stored."},
 }
-_REFUSALS = problems(
+REFUSALS = problems(
     {
         413: "The request is past a limit, which the sentence names.",
         422: "The body is unreadable.",
@@ -50,7 +50,7 @@ async def send_observations(request: Request) -> Response:
     return await receive_export(request, "traces")
 
 
-@router.post("/scores", status_code=202, openapi_extra=_BODY, responses=_OTHER_SUCCESSES | _REFUSALS)
+@router.post("/scores", status_code=202, openapi_extra=JSON_BODY, responses=_OTHER_SUCCESSES | REFUSALS)
 async def send_scores(request: Request) -> Response:
     """Take an array of scores, or one. The status is 207 if some of an array are refused, and the rest is stored."""
     scores = await receive_scores(request, "langfuse", service_of(request).score_reader.read_scores)
@@ -65,7 +65,7 @@ async def send_scores(request: Request) -> Response:
     return JSONResponse({"message": "Accepted"}, 202)
 
 
-@router.post("/ingestion", status_code=207, openapi_extra=_BODY, responses=_REFUSALS)
+@router.post("/ingestion", status_code=207, openapi_extra=JSON_BODY, responses=REFUSALS)
 async def send_score_events(request: Request) -> dict[str, Any]:
     """Take scores as version 4 of the SDK sends them."""
     receipts = (await receive_scores(request, "langfuse", service_of(request).score_reader.read_events)).receipts
@@ -75,7 +75,7 @@ async def send_score_events(request: Request) -> dict[str, Any]:
     }
 
 
-@router.delete("/scores/{score_id:path}", status_code=204, responses=_REFUSALS)
+@router.delete("/scores/{score_id:path}", status_code=204, responses=REFUSALS)
 async def delete_score(request: Request, score_id: str) -> None:
     """Withdraw the score with this id, even if it is still on its way. An unknown id is no error."""
     reader = service_of(request).score_reader

@@ -68,6 +68,7 @@ def call(service, entry, own, token, *, names_agent=True, headers=None):
         sent = {"params": named if entry.is_page or takes_agent(service, entry) else {}}
     parts = {"name": own.rollout, "item_id": own.item, "case_id": own.case, "run_id": own.run}
     path = re.sub(r"{(\w+)(:path)?}", lambda found: parts.get(found[1], "absent"), entry.path)
+    path = path.replace("{rest:langsmith}", "datasets")
     headers = sent.pop("headers", {}) | (bearer(token) if token else {}) | (headers or {})
     return service.client.request(entry.method, path, headers=headers, **sent)
 
@@ -123,7 +124,7 @@ def test_a_route_refuses_strangers_and_other_roles(service, holdings, entry):
 def test_a_route_serves_its_role(service, holdings, entry):
     reply = call(service, entry, holdings[0], entry.rule.role)
     assert reply.status_code not in (401, 403, 500), reply.text
-    assert reply.status_code != 404 or entry.path.endswith(("{rest:path}", "/split")), reply.text
+    assert reply.status_code != 404 or entry.path.endswith(("{rest:path}", "{rest:langsmith}", "/split")), reply.text
 
 
 @each(GUARDED)
@@ -159,6 +160,9 @@ def test_a_token_for_one_agent_neither_reads_nor_changes_what_is_another_s(servi
         *("POST /v1/traces", "POST /v1/logs", "POST /api/public/otel/v1/traces"),
         *("POST /api/public/scores", "POST /api/public/ingestion", "GET /api/public/projects"),
         "DELETE /api/public/scores/{score_id:path}",
+        *("GET /info", "POST /runs", "POST /runs/batch", "POST /runs/multipart", "POST /otel/v1/traces"),
+        *("POST /feedback", "PATCH /feedback/{feedback_id}", "DELETE /feedback/{feedback_id}"),
+        *("POST /sessions", "PATCH /sessions/{project_id}"),
         *("GET /v1/overview", "GET /v1/rollouts", "GET /", "GET /review/name", "POST /review/name"),
     }
 

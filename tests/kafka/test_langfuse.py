@@ -1,8 +1,11 @@
 """What the Langfuse SDK sends goes through Kafka as events do."""
 
+from uuid import UUID
+
 import pytest
 
 from tests.langfuse.sdk import sdk_for, send_turn
+from tests.langsmith.runs import halves, uuid
 from tests.service.running import wait_until
 from tests.service.traffic import report_of, turns_in
 
@@ -28,3 +31,21 @@ def test_traces_and_scores_that_reach_different_front_ends_are_joined(cluster):
     report = report_of(one, "shop", maturity_minutes=0)
     assert turns_in(report) == 2
     assert [report["metrics"][name]["canary"] for name in ("thumbs_up", "thumbs_down", "score:quality")] == [0, 1, 0.5]
+
+
+def test_a_deletion_and_langsmith_s_runs_and_updates_go_through_kafka_too(cluster):
+    one, other = cluster.front_end(), cluster.front_end()
+    (post, patch), vote = halves(1), {"id": uuid(9), "run_id": uuid(1), "key": "vote", "score": 0}
+    handoff = {"id": "mistake", "traceId": UUID(int=1).hex, "name": "handoff", "value": 1}
+    one.client.post("/runs/batch", json={"patch": [patch]}).raise_for_status()
+    other.client.post("/runs/batch", json={"post": [post]}).raise_for_status()
+    one.client.post("/feedback", json=vote).raise_for_status()
+    one.client.post("/api/public/scores", json=handoff).raise_for_status()
+    cluster.worker()
+    signs = "SELECT thumbs_up, thumbs_down, handoff FROM turns FINAL"
+    wait_until(lambda: cluster.rows(signs) == [(0, 1, 1)], 60, 0.5)
+
+    other.client.patch(f"/feedback/{uuid(9)}", json={"score": 1}).raise_for_status()
+    with sdk_for(other) as sdk:
+        sdk.api.scores.delete("mistake")
+    wait_until(lambda: cluster.rows(signs) == [(1, 0, 0)], 60, 0.5)

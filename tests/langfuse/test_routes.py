@@ -6,6 +6,7 @@ from itertools import product
 
 import pytest
 
+from tests.langfuse.sdk import sdk_for
 from tests.limits.odd_values import ODD_VALUES
 from tests.otlp.spans import START, post, request, span, trace_id
 from tests.service.running import running_service
@@ -126,3 +127,15 @@ def test_overload_has_a_status_that_the_sdk_retries(service):
     assert service.client.post(SCORES, content=b" " * 2 * BUFFER_BYTES).status_code == 413
     assert reply_to_overload(service, BUFFER_BYTES, lambda: service.client.post(SCORES, json=batch)).status_code == 503
     assert service.client.post(SCORES, json=batch).status_code == 202
+
+
+def test_the_sdk_deletes_a_score_by_an_id_of_any_shape(service):
+    send_turns(service, "cleared", 70)
+    scores = [score(70, "user-feedback", 0), score(71, "user-feedback", 0, id="消息/71 vote")]
+    assert service.client.post(SCORES, json=scores).status_code == 202
+    assert canary(service, "cleared", "thumbs_down") == 1
+    with sdk_for(service) as sdk:
+        for score_id in ("消息/71 vote", "unknown"):
+            sdk.api.scores.delete(score_id)
+    assert canary(service, "cleared", "thumbs_down") == 0
+    assert service.client.delete(f"{SCORES}/{'x' * 1001}").status_code == 422

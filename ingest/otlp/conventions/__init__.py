@@ -7,6 +7,7 @@ from canaryloop.ingest.otlp.conventions.gen_ai import GEN_AI
 from canaryloop.ingest.otlp.conventions.general import GENERAL
 from canaryloop.ingest.otlp.conventions.google_adk import GOOGLE_ADK
 from canaryloop.ingest.otlp.conventions.langfuse import LANGFUSE
+from canaryloop.ingest.otlp.conventions.langsmith import LANGSMITH
 from canaryloop.ingest.otlp.conventions.mastra import MASTRA
 from canaryloop.ingest.otlp.conventions.openai_agents import OPENAI_AGENTS
 from canaryloop.ingest.otlp.conventions.openinference import OPENINFERENCE
@@ -32,6 +33,7 @@ CONVENTIONS = (
     USAGE,
     MASTRA,
     GENERAL,
+    LANGSMITH,
 )
 
 

@@ -1,0 +1,1 @@
+"""What the LangSmith SDK sends: runs, which become spans, and feedback, which becomes scores."""
