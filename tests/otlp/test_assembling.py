@@ -97,7 +97,7 @@ def test_half_a_trace_waits_for_its_root_or_for_the_time_to_pass(store):
     send(store, chat(0, 2, session__id="s", error="Retried later"), chat(1, 2, session__id="s"))
     work(store)
     assert rows(store, "SELECT count() FROM events") == [(0,)]
-    send(store, agent(0))
+    send(store, agent(0), chat(0, 3, at=(3, 4)))
     work(store)
     assert rows(store, "SELECT turn_id, failed FROM turns FINAL") == [(trace_id(0), False)]
     work(store, HASTY)
@@ -109,7 +109,7 @@ def test_a_turn_under_a_wrong_identity_leaves_no_trace(store):
     work(store, HASTY)
     take_in(store, HASTY, utc_now())
     assert rows(store, "SELECT agent FROM failures FINAL") == [("shop",)]
-    send(store, agent(0, gen_ai__agent__name="bi", session__id="s"))
+    send(store, agent(0, gen_ai__agent__name="bi", session__id="s"), chat(0, 3, at=(3, 4)))
     work(store)
     take_in(store, HASTY, utc_now())
     assert rows(store, "SELECT agent, session_id FROM sessions FINAL") == [("bi", "s")]
