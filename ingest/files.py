@@ -10,6 +10,7 @@ from tempfile import NamedTemporaryFile
 from typing import IO, Any, cast
 
 from canaryloop.errors import InputError
+from canaryloop.events import WrittenNumber
 from canaryloop.formats.files import FileReader, naming_file
 from canaryloop.formats.names import quote
 from canaryloop.formats.tables import Line
@@ -30,6 +31,7 @@ LARGEST_WORKBOOK_BYTES = 2**30
 _SAMPLE_RECORDS = 1000
 _SAMPLE_BYTES = 2**20
 _MOST_COLUMNS_LISTED = 60
+_IDS_WITH_POINT = "It has ids such as 7.0, which do not match 7. Export them as text."
 _AS_LANGFUSE = "It was read as Langfuse's export of traces, whose latency is in seconds."
 
 
@@ -109,6 +111,14 @@ def _find_layout(file: EventFile) -> None:
         times = (_time_of(record, options) for record in _objects(file.records()))
         options = replace(options, date_order=find_date_order(times))
     file.field_map = options
+    if any(map(_has_id_with_point, sample)):
+        file.notes[_IDS_WITH_POINT] = None
+
+
+def _has_id_with_point(record: Mapping[str, Any]) -> bool:
+    """Tell whether a data frame has made a float of an id, as it does in a column with gaps."""
+    numbers = (key for key, value in record.items() if isinstance(value, WrittenNumber) and value.text.endswith(".0"))
+    return any((field_named(key) or "").endswith("_id") for key in numbers)
 
 
 def _first_records(file: EventFile) -> Iterator[tuple[Line, Record]]:

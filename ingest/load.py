@@ -45,11 +45,18 @@ class Summary:
     first_refusals: list[str] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
     _explained: int = 0
+    _versions_by_agent: dict[str, set[str]] = field(default_factory=dict)
 
     def messages(self) -> list[str]:
         """The first refusals as `file:line: reason`, how many more there are, and each note once."""
         more = self.rejected - self._explained
-        return [*self.first_refusals, *([f"… and {more:,} more refused."] if more else []), *self.notes]
+        refusals = [*self.first_refusals, *([f"… and {more:,} more refused."] if more else [])]
+        return [*refusals, *self.notes, *lookalike_notes(self._versions_by_agent)]
+
+    def count_names(self, agents_and_versions: Iterable[tuple[str, str]]) -> None:
+        """Keep the names of what was sent, so that `messages` can point out those that look alike."""
+        for agent, version in agents_and_versions:
+            self._versions_by_agent.setdefault(agent, set()).add(version)
 
     def refuse(self, file: str, line: Line, reason: str, count: int = 1) -> None:
         self.rejected += count
@@ -121,19 +128,16 @@ def send_files(
     """`send` posts JSON Lines to /v1/events and returns the reply. What is refused here is never sent."""
     summary = Summary()
     make_checker = partial(Checker, now, for_store=False)
-    versions_by_agent: dict[str, set[str]] = {}
     with open_files(paths, field_map) as files:
         files = _after_exports(files, take_export, field_map, summary, progress)
         for file, lines, batch in _check_files(files, make_checker, summary, progress, REQUEST_BYTES):
-            for names in set(_names_in(batch.rows)):
-                versions_by_agent.setdefault(names.agent, set()).add(names.version)
+            summary.count_names((names.agent, names.version) for names in set(_names_in(batch.rows)))
             for first, body in _bodies(batch.rows):
                 reply = send(body)
                 summary.accepted += reply["accepted"]
                 summary.note(reply.get("notes", []))
                 for refusal in reply["rejected"]:
                     summary.refuse(file.name, lines[first + refusal["index"]], refusal["reason"])
-    summary.warn(lookalike_notes(versions_by_agent))
     return summary
 
 

@@ -5,13 +5,12 @@ knows two meanings.
 """
 
 import json
-import re
-from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
 from canaryloop.formats.json_text import mend_text as mend_text
 from canaryloop.formats.json_text import parse_json
+from canaryloop.formats.numbers import parse_number
 from canaryloop.formats.values import plain_text, spelled_time, spelled_truth
 from canaryloop.ingest.names import word_named
 from canaryloop.ingest.refusals import BadEvent, not_utf8, wrong_value
@@ -22,12 +21,6 @@ COUNTS = frozenset(
 )
 NUMBERS = COUNTS | {"latency_ms", "cost_usd", "value"}
 STRUCTURES = frozenset({"tools", "evidence", "attributes"})
-
-_PLAIN_NUMBER = re.compile(r"[-+]?(\d++\.?\d*|\.\d+)(e[-+]?\d{1,3})?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
-_MARKED_NUMBER = {
-    ".": re.compile(r"[-+]?([1-9]\d{0,2}([, '’]\d{3})+|\d*)(\.\d*)?(e[-+]?\d+)?", re.IGNORECASE),
-    ",": re.compile(r"[-+]?([1-9]\d{0,2}([. '’]\d{3})+|\d*)(,\d*)?(e[-+]?\d+)?", re.IGNORECASE),
-}
 
 
 def parse_record(text: bytes) -> Any:
@@ -63,28 +56,10 @@ def respell(event: dict[str, Any], decimal_mark: str | None) -> None:
             raise wrong_value(field, value, fault) from None
 
 
-def find_decimal_mark(cells: Iterable[tuple[str, str]]) -> str | None:
-    """Return the mark that a table's numbers show, unless they show both or neither. Each comes with its field."""
-    numbers = (_bare_number(field, cell)[0] for field, cell in cells)
-    marks = {next(iter(readings)) for number in numbers if len(readings := _readings(number)) == 1}
-    return marks.pop() if len(marks) == 1 else None
-
-
-def _bare_number(field: str, cell: str) -> tuple[str, Decimal]:
+def bare_number(field: str, cell: str) -> tuple[str, Decimal]:
     """Return a cell's number without its unit, and what that unit multiplies it by."""
     text, factor = split_unit(field, plain_text(cell))
     return text.strip("$ ") if field == "cost_usd" else text, factor
-
-
-def _readings(text: str) -> dict[str, Decimal]:
-    """What a text means with each decimal mark that fits it."""
-    readings = {}
-    for mark, pattern in _MARKED_NUMBER.items():
-        if pattern.fullmatch(text):
-            plain = re.sub(rf"[^-+\deE{mark}]", "", text).replace(mark, ".")
-            if _PLAIN_NUMBER.fullmatch(plain):
-                readings[mark] = Decimal(plain)
-    return readings
 
 
 def _number(field: str, value: Any, decimal_mark: str | None) -> Any:
@@ -93,27 +68,14 @@ def _number(field: str, value: Any, decimal_mark: str | None) -> Any:
             return None
         if field == "value" and isinstance(truth := spelled_truth(value), bool):
             return truth
-        text, factor = _bare_number(field, value)
-        if (number := _parse_number(text, decimal_mark, whole=field in COUNTS and factor == 1)) is None:
+        text, factor = bare_number(field, value)
+        if (number := parse_number(text, decimal_mark, whole=field in COUNTS and factor == 1)) is None:
             return value
         value = number if factor == 1 else number * factor
     if isinstance(value, Decimal | float):
         is_count = field in COUNTS and Decimal(value).is_finite() and -(2**64) < value < 2**64 and value == int(value)
         return int(value) if is_count else float(value)
     return value
-
-
-def _parse_number(text: str, decimal_mark: str | None, *, whole: bool) -> Decimal | None:
-    if decimal_mark in (None, ".") and _PLAIN_NUMBER.fullmatch(text):
-        return Decimal(text)
-    readings = _readings(text)
-    if decimal_mark in readings:
-        return readings[decimal_mark]
-    meanings = {number for number in readings.values() if not whole or number == number.to_integral_value()}
-    if len(meanings) > 1:
-        low, high = sorted(meanings)
-        raise ValueError(f"that may mean {low.normalize():f} or {high:f}. Write it without a thousands separator")
-    return meanings.pop() if meanings else None
 
 
 def _structure(text: str) -> Any:

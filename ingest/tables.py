@@ -9,6 +9,7 @@ from canaryloop.errors import InputError
 from canaryloop.events import WrittenNumber
 from canaryloop.formats.files import Record as FileRecord
 from canaryloop.formats.names import fold, quote
+from canaryloop.formats.numbers import find_decimal_mark
 from canaryloop.formats.tables import Header, Line, Row, Schema, Unreadable
 from canaryloop.ingest.batch import Record
 from canaryloop.ingest.limits import LONGEST_NAME
@@ -17,7 +18,7 @@ from canaryloop.ingest.names import field_named
 from canaryloop.ingest.paths import first_step
 from canaryloop.ingest.refusals import BadEvent
 from canaryloop.ingest.rows import TableRow
-from canaryloop.ingest.spelling import NUMBERS, find_decimal_mark
+from canaryloop.ingest.spelling import NUMBERS, bare_number
 from canaryloop.ingest.trace_exports import other_export
 
 _SAMPLE_ROWS = 1000
@@ -76,8 +77,7 @@ def _is_bare_fraction(cell: Any) -> bool:
 
 
 def _decimal_mark(rows: list[Row]) -> str | None:
-    if not rows or (delimiter := rows[0].header.delimiter) is None:
-        return None
-    found = find_decimal_mark((field, cell) for field in NUMBERS for cell in _cells_of(rows, field))
+    texts = ((field, cell) for field in NUMBERS for cell in _cells_of(rows, field) if isinstance(cell, str))
+    found = find_decimal_mark(bare_number(field, cell)[0] for field, cell in texts)
     # Semicolons are a sign of decimal commas, so there 1.234 cannot be taken at its word.
-    return found or ("?" if delimiter == ";" else None)
+    return found or ("?" if rows and rows[0].header.delimiter == ";" else None)

@@ -14,6 +14,8 @@ from canaryloop.formats.values import has_year_last, spelled_time
 _DELIMITERS = ",;\t|"
 _LONGEST_CELL = 16 * 2**20
 _LINE_END = re.compile(r"\r\n?|\n")
+# It ends a table that was copied from Markdown. The one that opens it is passed over as a title.
+_CODE_FENCE = ["```"]
 _OPEN_QUOTE = Unreadable('The row has a quote that is not closed. Within a quoted cell, write a quote twice: "".')
 
 
@@ -61,7 +63,7 @@ def _split_rows(
                 if len(taken) > 1 and time_column is not None and _has_swallowed_a_row(raw, taken, header, time_column):
                     raise csv.Error
                 cells = [cell.strip() for cell in raw]
-                if any(cells) and not header.is_repeated_in(cells):
+                if any(cells) and cells != _CODE_FENCE and not header.is_repeated_in(cells):
                     yield number, _fault(cells, taken[-1], header) or Row(header, cells)
                 number += len(taken)
                 taken.clear()

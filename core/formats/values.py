@@ -11,6 +11,9 @@ from typing import Any, Literal
 
 DateOrder = Literal["day-first", "month-first"]
 
+# What people put in a cell that has no value. These could be somebody's words, so only where text has no place.
+NO_VALUES = frozenset({"", "null", "\\n", "none", "n/a", "#n/a", "na", "-", "–", "—"})
+
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "是"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0", "否"), False
 )

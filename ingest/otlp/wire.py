@@ -79,18 +79,24 @@ def read_protobuf(signal: Signal, body: bytes) -> list[Group]:
     return groups
 
 
-def read_json(signal: Signal, body: bytes) -> Iterator[Group]:
-    """Each span is parsed alone, so that a bad one does not cost its neighbours."""
+def json_groups(signal: Signal, body: bytes) -> Iterator[tuple[Any, list[Any]]]:
+    """Yield each resource of a request with its spans or log records, as they were sent."""
     request = load_json(body)
     resources, scopes, items = _LEVELS[signal]
     if isinstance(request, dict) and isinstance(request.get("trace"), dict):
         request = request["trace"]
     if isinstance(request, dict) and request and request.keys().isdisjoint(resources):
         raise InputError(f'The body is not OTLP {signal}: it has no "{resources[0]}".')
-    load = _Load()
     for group in _members(request, resources):
         sent = [item for scope in _members(group, scopes) for item in _members(scope, items)]
-        resource = _parse(group.get("resource") or {}, Resource())
+        yield group.get("resource") or {}, sent
+
+
+def read_json(signal: Signal, body: bytes) -> Iterator[Group]:
+    """Each span is parsed alone, so that a bad one does not cost its neighbours."""
+    load = _Load()
+    for sent_resource, sent in json_groups(signal, body):
+        resource = _parse(sent_resource, Resource())
         load.add(Resource() if isinstance(resource, str) else resource, len(sent))
         if isinstance(resource, str):
             yield {}, [resource] * len(sent)

@@ -9,10 +9,11 @@ from canaryloop.formats.documents import read_document
 from canaryloop.formats.files import naming_file
 from canaryloop.formats.lookalikes import lookalike_notes
 from canaryloop.formats.names import quote
+from canaryloop.formats.numbers import parse_number
 from canaryloop.formats.tables import Line
-from canaryloop.formats.values import DateOrder, find_date_order, spelled_time, spelled_truth
+from canaryloop.formats.values import NO_VALUES, DateOrder, find_date_order, plain_text, spelled_time, spelled_truth
 from canaryloop.review.cases.models import Case
-from canaryloop.review.cases.records import case_of
+from canaryloop.review.cases.records import case_of, is_remark
 from canaryloop.review.cases.spreadsheet import SCHEMA, record_of
 
 _MOST_FAULTS = 10
@@ -28,8 +29,8 @@ def parse_cases(
 ) -> list[Case]:
     """Return all the cases, or raise an InputError that names the bad records by line and field.
 
-    `agent` is a default, and `name` is the file's. `note` is told of sheets that were not read, and of agents whose
-    names look alike.
+    `agent` is a default, and `name` is the file's. `note` is told of sheets and remarks that were not read, and of
+    agents whose names look alike.
     """
     document = read_document(content, name, SCHEMA)
     order = find_date_order(record.get("asked_at") for _, record in document.records if isinstance(record, dict))
@@ -53,18 +54,28 @@ def parse_cases(
         raise InputError(" ".join([*faults[:_MOST_FAULTS], *more]))
     cases = [case for _, case in found.values()]
     if note:
+        names = {name for _, record in document.records for name in record}
+        if remarks := sorted(filter(is_remark, names)):
+            note(f"Not read, since a case keeps no remarks: {', '.join(map(quote, remarks))}.")
         for sentence in (*document.notes, *lookalike_notes({case.agent: () for case in cases if case.agent})):
             note(sentence)
     return cases
 
 
 def _respelled(record: Any, order: DateOrder | None) -> Any:
-    """Return a record with its time and its truth value in the forms that the model takes."""
+    """Return a record without its remarks, and with its time, count and truth value as the model takes them."""
     if not isinstance(record, dict):
         return record
-    if isinstance(time := record.get("asked_at"), str):
-        try:
-            record["asked_at"] = spelled_time(time, order) or None
-        except ValueError as fault:
-            raise InputError(f"Wrong field 'asked_at': it is {quote(time)}, but {fault}.") from None
-    return record | {"must_pass": spelled_truth(record.get("must_pass"))}
+    fields = {name: value for name, value in record.items() if not is_remark(name)}
+    readers: dict[str, Callable[[str], object]] = {
+        "asked_at": lambda text: spelled_time(text, order),
+        "max_steps": lambda text: parse_number(plain_text(text), "?", whole=True) or text,
+        "must_pass": spelled_truth,
+    }
+    for name, read in readers.items():
+        if isinstance(text := fields.get(name), str):
+            try:
+                fields[name] = None if text.strip().lower() in NO_VALUES else read(text)
+            except ValueError as fault:
+                raise InputError(f"Wrong field {name!r}: it is {quote(text)}, but {fault}.") from None
+    return fields

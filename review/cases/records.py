@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from canaryloop.errors import InputError
+from canaryloop.formats.names import fold
 from canaryloop.review.cases.models import Case, make_case
 
 # Another shape's name for a field of ours.
@@ -18,6 +19,12 @@ _RENAMED = {
 }
 _KEYWORDS = {"expected_output_keywords": "include", "unexpected_output_keywords": "exclude"}
 OTHER_FIELDS = (*_RENAMED, *_KEYWORDS)
+_REMARKS = re.compile(r"(remark|note|comment|memo|description)s?|no\.?|#|备注|说明|注释|序号")
+
+
+def is_remark(name: str) -> bool:
+    """Tell whether a column or key holds what people note beside a case, and so cannot be a misspelt expectation."""
+    return len(name) < 20 and bool(_REMARKS.fullmatch(fold(name)))
 
 
 def case_of(record: object, agent: str | None = None) -> Case:

@@ -92,7 +92,9 @@ class Imported(BaseModel):
     unchanged: list[str] = []
     kept: list[str] = Field([], description="Left as they stand: retired, or the file has an earlier revision.")
     drafts: list[str] = Field([], description="Those added or changed that have no expectation.")
-    notes: list[str] = Field([], description="Sheets that were not read, and agents whose names look alike.")
+    notes: list[str] = Field(
+        [], description="Sheets and remarks that were not read, and agents whose names look alike."
+    )
 
     def sentences(self) -> list[str]:
         said = [f"{len(self.added):,} added, {len(self.changed):,} changed, {len(self.unchanged):,} unchanged."]

@@ -11,7 +11,7 @@ from canaryloop.errors import InputError
 from canaryloop.formats.documents import field_finder, json_cell, json_or_text, listed_lines
 from canaryloop.formats.tables import Header, Schema
 from canaryloop.review.cases.models import FIELDS, Case
-from canaryloop.review.cases.records import OTHER_FIELDS
+from canaryloop.review.cases.records import OTHER_FIELDS, is_remark
 
 # Excel cuts a cell that is longer.
 LONGEST_CELL = 32_767
@@ -69,7 +69,7 @@ def _check_header(header: Header) -> None:
             "The file neither starts with { or [ as JSON does, nor has a header with the column 'question'."
         )
     for column, field in zip(header.columns, header.fields, strict=True):
-        if column and not field:
+        if column and not (field or is_remark(column)):
             raise InputError(f"Line {header.line}: A case has no field {column!r}. Rename or remove that column.")
 
 

@@ -29,13 +29,25 @@ def import_files(
     from canaryloop.settings import load_settings
 
     field_map = FieldMap.parse(maps or [], sets or [], time_zone, date_order)
-    with reach_service(load_settings(config, url=url), on_retry=tell) as remote:
+    settings = load_settings(config, url=url)
+    names: set[tuple[str, str]] = set()
+
+    def send_export(signal: str, body: bytes) -> tuple[int, str]:
+        from canaryloop.ingest.otlp.export_names import names_in_export  # Slow to import, and of no use for events.
+
+        refused = remote.send_export(signal, body)
+        if signal == "traces":
+            names.update(names_in_export(body, settings))
+        return refused
+
+    with reach_service(settings, on_retry=tell) as remote:
         try:
             with progress_bar("Sending events") as progress:
-                summary = send_files(remote.send_events, files, field_map, utc_now(), progress, remote.send_export)
+                summary = send_files(remote.send_events, files, field_map, utc_now(), progress, send_export)
         except CanaryloopError:
             tell(f"Stopped with {counted(remote.delivered, 'event')} delivered. Importing the files again is safe.")
             raise
+    summary.count_names(names)
     tell(*summary.messages())
     if as_json:
         counts = {"accepted": summary.accepted, "rejected": summary.rejected}

@@ -113,3 +113,12 @@ def test_the_collectors_binary_export_is_named(tmp_path):
     (tmp_path / "traces").write_bytes(len(body).to_bytes(4) + body)
     with pytest.raises(InputError, match="format: json"), open_files([tmp_path / "traces"], FieldMap()):
         pass
+
+
+@pytest.mark.slow
+def test_compare_and_import_name_agents_of_traces_that_differ_only_in_case(service, tmp_path):
+    spans = named("cased", whole_turn(50) + whole_turn(51)) + named("Cased", whole_turn(52))
+    (path := tmp_path / "traces.json").write_bytes(request(spans))
+    compared = run_command("compare", path, "--control", "a", "--canary", "b")
+    for ran in (compared, run_command("import", path, url=service.url)):
+        assert 'The agents "Cased" and "cased" differ only in letter case or width' in ran.stderr

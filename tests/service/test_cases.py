@@ -10,6 +10,7 @@ from canaryloop.clock import utc_now
 from canaryloop.errors import ConflictError, InputError, UnavailableError
 from canaryloop.review.cases.exports import export
 from canaryloop.service.cli import app
+from tests.formats.workbooks import workbook
 from tests.review.cases.samples import HOSTILE, case, case_full_of
 from tests.service.browser import browser, visitor  # noqa: F401
 from tests.service.running import running_service
@@ -176,3 +177,22 @@ def test_on_the_page_words_stay_text_and_saving_untouched_changes_nothing(servic
         page.goto("/cases?agent=page")
         assert "draft" in page.locator("tbody tr").first.inner_text()
     assert detail(service, "hostile")["revision"] == 1
+
+
+def test_a_workbook_and_gbk_are_imported_by_the_command_the_route_and_the_page(service, command, tmp_path):
+    def files(agent):
+        rows = [["id", "agent", "question", "备注"], [agent, agent, "发票怎么开？", "x"]]
+        return {"xlsx": workbook(*rows), "csv": "\r\n".join(map(",".join, rows)).encode("gbk")}
+
+    kinds = {"xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", "csv": "text/csv"}
+    for suffix, kind in kinds.items():
+        (path := tmp_path / f"a.{suffix}").write_bytes(files(f"command-{suffix}")[suffix])
+        upload = {"file": (path.name, files(f"page-{suffix}")[suffix])}
+        replies = {
+            "command": command("import", path, "--by", "lead"),
+            "route": send(service, files(f"route-{suffix}")[suffix], kind).json()["notes"][0],
+            "page": service.client.post("/cases-import", data={"by": "lead"}, files=upload).text,
+        }
+        for way, reply in replies.items():
+            assert "Not read, since a case keeps no remarks" in reply
+            assert service.client.get(f"/v1/cases/{way}-{suffix}").json()["case"]["question"] == "发票怎么开？"
