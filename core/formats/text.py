@@ -56,7 +56,8 @@ def first_character(stream: IO[bytes], encoding: str) -> str:
     """Return the first character that is no space, if there is one near the start, and rewind the stream."""
     text = _as_text(stream, encoding)
     start = text.read(_SAMPLE_BYTES).lstrip("\ufeff").lstrip()[:1]
-    text.detach().seek(0)
+    text.detach()
+    stream.seek(0)
     return start
 
 
