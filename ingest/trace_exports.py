@@ -1,11 +1,12 @@
 """Reads Langfuse's export of traces as turns, and knows other tools' exports by their columns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from canaryloop.formats.json_text import parse_json
 from canaryloop.formats.names import fold, quote
+from canaryloop.ingest.names import field_named
 from canaryloop.ingest.otlp.conventions.langfuse import EXPERIMENTS, UNSET_ENVIRONMENT
 from canaryloop.ingest.otlp.messages import read_input, read_output, structured
 from canaryloop.ingest.refusals import BadEvent
@@ -89,16 +90,26 @@ def turn_of(trace: Mapping[str, Any]) -> dict[str, Any]:
         "user_role": metadata.get("user_role"),
         "attributes.environment": None if cells.get("environment") == UNSET_ENVIRONMENT else cells.get("environment"),
     }
-    return {field: value for field, value in turn.items() if value is not None}
+    # A team may have added columns of its own to the export.
+    added = {field_named(key) or key: value for key, value in _other_columns(trace) if not _is_score(key, value)}
+    return {field: value for field, value in (*turn.items(), *added.items()) if value not in (None, "")}
 
 
 def score_notes(trace: Mapping[str, Any]) -> list[str]:
-    """Return a note for each column that is not Langfuse's own, which is how the export gives a score."""
+    """Return a note for each score, which the export gives as a list in a column of the score's name."""
     return [
         f"The score {quote(key)} was not read: Langfuse's export averages a trace's scores, and may leave out a 0."
-        for key, value in trace.items()
-        if fold(key) not in _COLUMNS and isinstance(structured(value), list)
+        for key, value in _other_columns(trace)
+        if _is_score(key, value)
     ]
+
+
+def _other_columns(trace: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    return ((key, value) for key, value in trace.items() if fold(key) not in _COLUMNS)
+
+
+def _is_score(column: str, value: Any) -> bool:
+    return not field_named(column) and isinstance(structured(value), list)
 
 
 def _unquoted(value: Any) -> Any:

@@ -22,6 +22,7 @@ _CLOCK = (
     r"(?:[T ,]*(?P<half>上午|下午)? ?(?<!\d)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
     r" ?(?P<meridiem>[AP]M)? ?(?P<utc>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?)?"
 )
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?Z?", re.ASCII)
 _YEAR_LAST = re.compile(r"(?P<first>\d\d?)[-/.](?P<next>\d\d?)[-/.](?P<year>\d{4}|\d\d)(?!\d)")
 _TIMES = [
     re.compile(date + _CLOCK, re.IGNORECASE)
@@ -44,6 +45,8 @@ def spelled_truth(value: Any) -> Any:
 
 def spelled_time(text: str, order: DateOrder | None = None) -> str | float:
     """Return ISO 8601 or a Unix time. `order` is that of the day and the month in the time's column, if known."""
+    if _ISO.fullmatch(text):
+        return text
     text = " ".join(with_year_first(plain_text(text), order).split())
     if re.fullmatch(r"\d+([.,]\d+)?", text):
         return float(text.replace(",", "."))

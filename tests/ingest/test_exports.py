@@ -210,6 +210,11 @@ def test_options_come_before_langfuses_export_and_keep_its_seconds(save):
     assert events == [TRACE_TURN | {"agent": "bi", "attributes": {"environment": "staging", "tenant": "east"}}]
 
 
+def test_columns_that_a_team_added_to_langfuses_export_are_read(save):
+    events, _ = read(save(TRACE | {"Agent": "bi", "tools": ["search"], "scenario": None}))
+    assert events == [TRACE_TURN | {"agent": "bi", "tools": [{"name": "search"}]}]
+
+
 def test_what_langfuse_did_not_measure_is_unknown_and_what_is_left_out_is_named(save):
     bare = TRACE | {"totalCost": 0, "inputTokens": 0, "outputTokens": 0, "latency": -1, "user-feedback": [1]}
     (event,), messages = read(save(bare, bare | {"environment": "sdk-experiment"}))
