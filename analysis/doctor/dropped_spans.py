@@ -17,13 +17,16 @@ _ONGOING = timedelta(hours=1)
 _KINDS = {"tool": "a tool's", "agent": "an agent's", "embedding": "an embedding's", "model": "a model's"}
 
 
-def check_dropped_spans(unread: UnreadAttributes, lines: OtlpLines, settings: Settings, only: str) -> Iterator[Finding]:
-    """Yield a finding for each agent or service that sends such spans, those of the agent `only` first."""
+def check_dropped_spans(
+    unread: UnreadAttributes, lines: OtlpLines, settings: Settings, only: str, *, alone: bool
+) -> Iterator[Finding]:
+    """Yield a finding for each agent or service that sends such spans, those of the agent `only` first or `alone`."""
     by_sender = defaultdict(list)
     for row in unread.rows:
         if row.dropped:
             by_sender[row.sender].append(row)
-    senders = sorted(by_sender, key=lambda sender: (sender not in unread.senders.get(only, {only}), sender))
+    asked = unread.senders.get(only, {only})
+    senders = sorted((each for each in by_sender if each in asked or not alone), key=lambda it: (it not in asked, it))
     for sender in senders[:_MOST_SENDERS]:
         rows = by_sender[sender]
         owners = {agent: own[sender] for agent, own in unread.senders.items() if sender in own}
@@ -35,7 +38,8 @@ def check_dropped_spans(unread: UnreadAttributes, lines: OtlpLines, settings: Se
         unset = [row for row in signs if "*" not in settings.otlp_kinds.get(row.attribute, ())]
         level: Level = "warning" if owners or not signs[0].kind else "problem"
         if kinds := _safe_kinds(unset, unread):
-            fix = lines.fix("If they are,", lines.new_names(row for row in rows if row.kind in kinds.values()), kinds)
+            names = lines.new_names(row for row in rows if row.kind in kinds.values())
+            fix = lines.fix("If that is what they are,", names, kinds)
         elif unset:
             fix = fixes.for_signal("kind", ["opentelemetry"])
         elif read_until and read_until > last:

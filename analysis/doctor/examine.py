@@ -104,8 +104,8 @@ def examine(
         unread = read_unread(connection, [each.name for each in shown if each.name in traced], since)
         lines = OtlpLines(settings)
         findings = [lines.with_names(each, unread) for each in findings]
-        findings += check_dropped_spans(unread, lines, settings, agent)
-        lines.add_exports()
+        findings += check_dropped_spans(unread, lines, settings, agent, alone=alone)
+        lines.write()
         if not traced and not fresh and all(each.code != "dropped_spans" for each in findings):
             findings += _check_no_agent_spans(connection, since)
         findings += check_evaluations(connection, agent, since, now)

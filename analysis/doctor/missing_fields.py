@@ -79,8 +79,8 @@ _FIELDS = (
         "session",
         _users,
         "The user is the unit of every test, so each of those sessions counts as another user. One heavy user can then "
-        "sway a verdict, which is wrong more often than it states. Nor can those sessions be erased by their user, or "
-        "be found by a manual query that names one.",
+        "sway the verdict, and its error rates no longer hold. An erasure or a manual query that names the user "
+        "does not find those sessions.",
         in_seen=False,
     ),
     _Field(

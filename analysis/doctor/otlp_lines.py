@@ -33,12 +33,12 @@ Names = dict[str, list[str]]
 
 
 class OtlpLines:
-    """The lines of one diagnosis. Call `add_exports` last."""
+    """The lines of one diagnosis. Call `write` last."""
 
     def __init__(self, settings: Settings) -> None:
         self._in_force: Names = {field: list(names) for field, names in settings.otlp_names.items()}
         self._names, self._kinds = dict(self._in_force), dict[str, Any](settings.otlp_kinds)
-        self._fixes: list[tuple[Fix, bool]] = []
+        self._fixes: list[tuple[Fix, list[str], Mapping[str, str]]] = []
 
     def with_names(self, finding: Finding, unread: UnreadAttributes) -> Finding:
         """Return the finding, with a line as its fix if its agent's spans seem to hold what is missing."""
@@ -72,27 +72,26 @@ class OtlpLines:
         }
 
     def fix(self, opening: str, names: Names, kinds: Mapping[str, str]) -> Fix:
-        """Return a fix with these lines. Each keeps the names that its field has in the settings."""
-        tables, lines = [], []
+        """Return a fix that gets these lines from `write`."""
         for attribute, kind in kinds.items():
             self._kinds[attribute] = {**self._kinds.get(attribute, {}), "*": kind}
-            tables.append(f'[otlp_kinds.{toml_text(attribute)}]\n"*" = "{kind}"')
-        for field, some in sorted(names.items()):
+        for field, some in names.items():
             self._names[field] = list(dict.fromkeys([*self._names.get(field, ()), *some]))
-            lines.append(f"{field} = [{', '.join(map(toml_text, [*self._in_force.get(field, ()), *some]))}]")
-        if lines:
-            tables.append("\n".join(["[otlp_names]", *lines]))
         fix = Fix(
-            text=f"{opening} put this in the service's settings file, where each heading may stand only once. "
-            f"Or run the `export` where the service starts. Then restart it. That {LATER_ONLY}.",
-            snippet="\n\n".join(tables),
+            text=f"{opening} put this in the service's settings file, with no heading or field twice. Or run the "
+            f"`export`, which has the lines of all findings, where the service starts. Then restart. "
+            f"That {LATER_ONLY}.",
             route="opentelemetry",
         )
-        self._fixes.append((fix, bool(kinds)))
+        self._fixes.append((fix, sorted(names), kinds))
         return fix
 
-    def add_exports(self) -> None:
-        """Give each fix its lines for a shell. A variable replaces the one before it, so each holds every fix."""
-        for fix, has_kinds in self._fixes:
-            tables = {"otlp_kinds": self._kinds if has_kinds else {}, "otlp_names": self._names}
-            fix.commands = [export_line(name, table) for name, table in tables.items() if table]
+    def write(self) -> None:
+        """Give each fix its lines. A line replaces the one before it, so it holds all names of its field."""
+        for fix, fields, kinds in self._fixes:
+            tables = [f'[otlp_kinds.{toml_text(attribute)}]\n"*" = "{kind}"' for attribute, kind in kinds.items()]
+            if lines := [f"{field} = [{', '.join(map(toml_text, self._names[field]))}]" for field in fields]:
+                tables.append("\n".join(["[otlp_names]", *lines]))
+            variables = {"otlp_kinds": self._kinds if kinds else {}, "otlp_names": self._names}
+            fix.snippet = "\n\n".join(tables)
+            fix.commands = [export_line(name, table) for name, table in variables.items() if table]

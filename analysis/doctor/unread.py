@@ -54,6 +54,6 @@ def read_unread(connection: Connection, agents: Iterable[str], since: datetime) 
     rows = [UnreadRow(*row) for row in connection.rows(_UNREAD, since=since)]
     senders = {}
     for agent in agents if rows else ():
-        own = dict(connection.rows(_SENDERS, agent=agent, since=since))
+        own = {row[0]: row[1] for row in connection.rows(_SENDERS, agent=agent, since=since)}
         senders[agent] = own | {agent: max(own.values(), default=since)}
     return UnreadAttributes(rows, senders)

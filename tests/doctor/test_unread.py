@@ -186,9 +186,9 @@ def test_a_question_that_is_copied_to_database_spans_does_not_make_them_an_agent
 
 def test_another_agents_attributes_are_neither_suggested_nor_shown(store):
     send(store, conversation() + conversation(kinds=False), name="bank")
-    send(store, trace({KIND: "invoke_agent"}))
+    send(store, trace({KIND: "invoke_agent", "own.user_id": "u"}))
     found = ask(store, Settings(), agent="shop", alone=True)
-    assert ("user" in found, "app." in str(found)) == (True, False)
+    assert ("own.user_id" in str(found), "app." in str(found)) == (True, False)
     read = SpanReader(Settings()).read("traces", orjson.dumps(export(*conversation())), utc_now(), is_json=True)
     assert {each.sender for each in own_spans(read, "shop").unread} == {"shop"}
 
