@@ -22,11 +22,13 @@ _TYPES: dict[str, PartKind] = {
     **dict.fromkeys(("reasoning", "thinking", "redacted_thinking"), "reasoning"),
 }
 _HOLDERS: dict[str, PartKind] = {
-    **dict.fromkeys(("function_call", "functionCall", "toolUse"), "request"),
-    **dict.fromkeys(("function_response", "functionResponse", "toolResult"), "result"),
+    **dict.fromkeys(("function_call", "functionCall", "toolUse", "tool_call", "toolRequest"), "request"),
+    **dict.fromkeys(
+        ("function_response", "functionResponse", "toolResult", "tool_call_result", "toolResponse"), "result"
+    ),
     "reasoningContent": "reasoning",
 }
-_ID_KEYS = ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
+_ID_KEYS = ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "id", "ref")
 _NAME_KEYS = ("name", "toolName", "tool_name")
 _BLOCK_STARTS = ('[{"text"', '[{"type"', '[{"json"')
 # The Vercel AI SDK gives a result as one of these types and a `value`.
@@ -115,6 +117,7 @@ def _held(part: dict[str, Any]) -> dict[str, Any]:
 
 def _id(body: dict[str, Any]) -> str:
     """Return a call's id. Google may give none, and then matches a result to its request by the tool's name."""
+    body = origin if isinstance(origin := body.get("origin"), dict) else body  # Haystack's result holds its request.
     return str(_given(body, *_ID_KEYS) or _given(body, *_NAME_KEYS) or "")
 
 

@@ -88,3 +88,8 @@ def test_adk_names_the_provider_of_a_litellm_model_in_the_model(sent, wanted):
 @pytest.mark.parametrize(("name", "wanted"), [("handoff to Billing", []), ("handoff", []), ("track", ["track"])])
 def test_a_handoff_between_agents_is_no_tool_of_its_own(name, wanted):
     assert calls_of(span(0, 2, 1, openinference__span__kind="TOOL") | {"name": name}, of="name") == wanted
+
+
+def test_adk_does_not_make_google_the_provider_of_another_makers_model():
+    call = chat(0, 2, model="gpt-4.1", gen_ai__system="gemini", **adk(event_id="e"))
+    assert fields(agent(0), call, of="model provider") == ("gpt-4.1", None)

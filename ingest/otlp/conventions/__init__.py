@@ -2,18 +2,28 @@
 
 from typing import Any, get_args
 
+from canaryloop.ingest.otlp.conventions.any_agent import ANY_AGENT
 from canaryloop.ingest.otlp.conventions.convention import ANY_VALUE, WORTH_KEEPING, Attributes, Convention
+from canaryloop.ingest.otlp.conventions.crewai import CREWAI
+from canaryloop.ingest.otlp.conventions.dify import DIFY
 from canaryloop.ingest.otlp.conventions.gen_ai import GEN_AI
 from canaryloop.ingest.otlp.conventions.general import GENERAL
+from canaryloop.ingest.otlp.conventions.genkit import GENKIT
 from canaryloop.ingest.otlp.conventions.google_adk import GOOGLE_ADK
+from canaryloop.ingest.otlp.conventions.haystack import HAYSTACK
 from canaryloop.ingest.otlp.conventions.langfuse import LANGFUSE
 from canaryloop.ingest.otlp.conventions.langsmith import LANGSMITH
+from canaryloop.ingest.otlp.conventions.llama_index import LLAMA_INDEX
+from canaryloop.ingest.otlp.conventions.logfire import LOGFIRE
 from canaryloop.ingest.otlp.conventions.mastra import MASTRA
+from canaryloop.ingest.otlp.conventions.mlflow import MLFLOW
 from canaryloop.ingest.otlp.conventions.openai_agents import OPENAI_AGENTS
 from canaryloop.ingest.otlp.conventions.openinference import OPENINFERENCE
 from canaryloop.ingest.otlp.conventions.openllmetry import OPENLLMETRY
 from canaryloop.ingest.otlp.conventions.own import OWN
 from canaryloop.ingest.otlp.conventions.pydantic_ai import PYDANTIC_AI
+from canaryloop.ingest.otlp.conventions.smolagents import SMOLAGENTS
+from canaryloop.ingest.otlp.conventions.spring_ai import SPRING_AI
 from canaryloop.ingest.otlp.conventions.strands import STRANDS
 from canaryloop.ingest.otlp.conventions.usage import USAGE
 from canaryloop.ingest.otlp.conventions.vercel import VERCEL
@@ -30,6 +40,16 @@ CONVENTIONS = (
     VERCEL,
     GOOGLE_ADK,
     OPENAI_AGENTS,
+    ANY_AGENT,
+    CREWAI,
+    DIFY,
+    GENKIT,
+    HAYSTACK,
+    LLAMA_INDEX,
+    LOGFIRE,
+    MLFLOW,
+    SMOLAGENTS,
+    SPRING_AI,
     USAGE,
     MASTRA,
     GENERAL,

@@ -33,19 +33,21 @@ def _prepare_tool(attributes: Attributes) -> None:
         del attributes[_RESULT]
         if attributes.get(_ARGUMENTS) == _WITHHELD:
             attributes[_ARGUMENTS] = None
-    key = _CALL_RESULT if _CALL_RESULT in attributes else _RESULT
-    if not isinstance(result := structured(attributes.get(key)), dict):
+    if not isinstance(result := structured(attributes.get(_CALL_RESULT) or attributes.get(_RESULT)), dict):
         return
+    attributes[_RESULT], attributes[_CALL_RESULT] = None, result
     if result.keys() == {"result"}:
-        attributes[key] = None if result["result"] == _UNSPECIFIED else result["result"]
+        attributes[_CALL_RESULT] = None if result["result"] == _UNSPECIFIED else result["result"]
     elif result.get("error") or result.get("status") == "error":
         attributes[_ERROR] = result.get("error") or result.get("error_message") or True
 
 
 def _prepare_model(attributes: Attributes) -> None:
-    if attributes.get("gen_ai.system") == _ITSELF:
+    # Some releases say "gemini" of every model, and others give their own name.
+    system = attributes.get("gen_ai.system")
+    if system == _ITSELF or (system == "gemini" and "gem" not in str(attributes.get(_MODEL))):
         del attributes["gen_ai.system"]
-    # A model that is reached through LiteLLM has its provider in its name. Some releases say "gemini" of these too.
+    # A model that is reached through LiteLLM has its provider in its name.
     provider, _, model = str(attributes.get(_MODEL)).partition("/")
     if model and provider not in _GOOGLE_PATHS:
         attributes[_MODEL] = model

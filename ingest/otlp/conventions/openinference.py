@@ -6,6 +6,8 @@ from typing import Any
 from canaryloop.ingest.otlp.conventions.convention import ANY_VALUE, Convention
 from canaryloop.ingest.otlp.parts import structured
 
+KIND, INPUT, OUTPUT = "openinference.span.kind", "input.value", "output.value"
+
 _LISTS = ("llm.input_messages.", "llm.output_messages.", "retrieval.documents.")
 _MEMBER = re.compile(r"(\w+\.\w+)\.(\d{1,6})\.\w+\.(.+)")
 _TEXT = re.compile(r"content\.(\d{1,6})")
@@ -48,13 +50,13 @@ OPENINFERENCE = Convention(
         "user_id": ("metadata.user_id",),
         "scenario": ("metadata.scenario",),
         "user_role": ("metadata.user_role",),
-        "input": ("llm.input_messages", "input.value"),
-        "output": ("llm.output_messages", "output.value"),
+        "input": ("llm.input_messages", INPUT),
+        "output": ("llm.output_messages", OUTPUT),
         "evidence": ("retrieval.documents",),
         "tool_name": ("tool.name",),
         "tool_call_id": ("tool.id",),
-        "tool_args": ("input.value",),
-        "tool_result": ("output.value",),
+        "tool_args": (INPUT,),
+        "tool_result": (OUTPUT,),
         "model": ("llm.response.model_name", "llm.model_name", "llm.request.model_name", "embedding.model_name"),
         "input_tokens": ("llm.token_count.prompt",),
         "cached_input_tokens": ("llm.token_count.prompt_details.cache_read",),
@@ -62,7 +64,7 @@ OPENINFERENCE = Convention(
         "cost_usd": ("llm.cost.total",),
     },
     {
-        "openinference.span.kind": {
+        KIND: {
             "AGENT": "agent",
             "LLM": "model",
             "EMBEDDING": "embedding",
