@@ -111,3 +111,9 @@ def test_a_tools_only_argument_gets_its_name_from_the_models_request():
     request = {"role": "assistant", "tool_calls": [{"id": "c", "name": "track", "args": {"parcel": "A7"}}]}
     call = span(0, 3, 1, (3, 4), openinference__span__kind="TOOL", tool__name="track", input__value="A7")
     assert trace_of(agent(0), exchange(2, [], [request]), call).turn["tools"][0]["args"] == '{"parcel":"A7"}'
+
+
+def test_an_openllmetry_tool_that_wraps_nothing_keeps_its_arguments_and_result():
+    texts = {"gen_ai.tool.call.arguments": '{"id":1}', "gen_ai.tool.call.result": "Lyon"}
+    (call,) = trace_of(agent(0), tool(0, 2, "track", traceloop__span__kind="tool", **texts)).turn["tools"]
+    assert (call["args"], call["result"]) == ('{"id":1}', "Lyon")

@@ -36,7 +36,8 @@ def _unwrap(attributes: Attributes) -> None:
         if isinstance(made, dict):
             made = made.get("outputs", made.get("output"))
     if is_tool:
-        attributes |= {"gen_ai.tool.call.arguments": given, "gen_ai.tool.call.result": made}
+        unwrapped = {"gen_ai.tool.call.arguments": given, "gen_ai.tool.call.result": made}
+        attributes |= {key: value for key, value in unwrapped.items() if value is not None}
         attributes.setdefault("gen_ai.tool.name", attributes.get("traceloop.entity.name"))
     attributes |= {_INPUT: given, _OUTPUT: {"answer": made} if isinstance(made, str) else made}
 
