@@ -16,7 +16,11 @@ TOKENS = {
     "dashboard": {"secret": "r" * 32, "roles": ["read"]},
     "shop-app": {"secret": "i" * 32, "roles": ["ingest"], "agent": "shop"},
 }
-INTAKE = [(each.method, re.sub(r"\{.*?\}", "zebra", each.path)) for each in ENTRIES if each.rule.role == "ingest"]
+INTAKE = [
+    (each.method, re.sub(r"\{.*?\}", "zebra", each.path.replace("{rest:langsmith}", "datasets/zebra")))
+    for each in ENTRIES
+    if each.rule.role == "ingest"
+]
 
 
 def bearer(name):
@@ -50,6 +54,7 @@ def test_every_intake_route_counts_what_it_turns_away_and_keeps_none_of_it(servi
     advice = {f["fix"]["route"]: f["fix"]["text"] for f in diagnosis["findings"] if f["subject"] == "no_token"}
     assert "OTEL_EXPORTER_OTLP_HEADERS" in advice["opentelemetry"]
     assert "LANGFUSE_SECRET_KEY" in advice["langfuse"]
+    assert "LANGSMITH_API_KEY" in advice["langsmith"]
     assert "zebra" not in json.dumps(diagnosis) + service.log.read_text()
 
 
