@@ -30,13 +30,18 @@ _SEEN = """
 """
 
 
+def event_key(event: dict[str, Any]) -> tuple[Any, ...]:
+    """Return what a retired event is found by."""
+    return (*(event.get(name, "") for name in _FIELDS), microseconds_of(event["time"]))
+
+
 def withdraw_reactions(connection: Connection, events: Sequence[dict[str, Any]]) -> None:
     """Delete these events where they are stored, and leave their sessions to be settled again.
 
     An event is found without its text, which may have expired. So one that differs only in its text goes too, and the
     caller stores the events that stand afterwards.
     """
-    keys = {(*(event.get(name, "") for name in _FIELDS), microseconds_of(event["time"])) for event in events}
+    keys = set(map(event_key, events))
     for agent in sorted({event["agent"] for event in events}):
         own = [event for event in events if event["agent"] == agent]
         for sessions in in_parts(sorted({event["session_id"] for event in own})):

@@ -2,36 +2,26 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from datetime import timedelta
-from functools import cache, partial
-from itertools import chain
 from typing import Any
 
-import msgspec
 import orjson
 
 from canaryloop.analysis.backlog import AWAITED_BATCHES, SPAN_BATCHES
-from canaryloop.analysis.prices import rates_for
 from canaryloop.analysis.settling.batches import IN_BATCHES, Batches, Ledger
 from canaryloop.analysis.settling.settle import Progress
 from canaryloop.analysis.settling.withdrawal import Withdrawn, withdraw_turns
 from canaryloop.clock import time_of
 from canaryloop.ingest.batch import Checker
 from canaryloop.ingest.langfuse.meanings import Meanings
-from canaryloop.ingest.langsmith.halves import read_with_runs
 from canaryloop.ingest.limits import cut_to_limits
-from canaryloop.ingest.otlp.parties import Read, read_by_party
-from canaryloop.ingest.otlp.rows import Span
-from canaryloop.ingest.otlp.trace import Trace, read_trace
+from canaryloop.ingest.otlp.trace import Trace
 from canaryloop.ingest.redaction import with_content
-from canaryloop.rates import Rate
-from canaryloop.session_ids import SessionIds
 from canaryloop.settings import Settings
 from canaryloop.store.copying import copying
 from canaryloop.store.database import Connection, Store
-from canaryloop.store.events import CHANGE_KEY, OBSERVATION_KEY, RESPONSE_KEY, SESSION_KEY, insert_events
+from canaryloop.store.events import CHANGE_KEY, SESSION_KEY, insert_events
 from canaryloop.streams.retired_reactions import forget_unsent_kinds, withdraw_reactions
 from canaryloop.streams.roster import Roster
 from canaryloop.streams.score_changes import (
@@ -41,12 +31,13 @@ from canaryloop.streams.score_changes import (
     mark_applied,
     unapplied_scales,
 )
-from canaryloop.streams.session_scores import Events, SessionScores, turns_of
-from canaryloop.streams.stored_spans import AMONG, Stored, in_parts, read_stored, rows_under, traces_behind, under
+from canaryloop.streams.session_scores import Events, SessionScores
+from canaryloop.streams.stored_spans import AMONG, Stored, in_parts, read_stored, traces_behind, under
+from canaryloop.streams.trace_reading import Reading, TraceReader
 
 # A turn's revision is its number of rows times this, plus how often other settings have changed it since.
 _REVISIONS_A_ROW = 1000
-_PRICE_SLOT_US = 30 * 60 * 10**6
+
 
 _TOUCHED = f"""
     WITH fresh AS (SELECT trace_id FROM spans WHERE {IN_BATCHES} AND NOT kept)
@@ -59,15 +50,6 @@ _ROOTLESS = f"""
     WHERE trace_id IN (SELECT trace_id FROM spans WHERE {IN_BATCHES}) AND NOT has_root
         AND arrived <= fromUnixTimestamp64Micro({{last:Int64}})
 """
-
-
-@dataclass(frozen=True)
-class _Read:
-    """One agent's trace, with the events that its scores no longer give and the names that they show to be scales."""
-
-    trace: Trace
-    retired: Events
-    scales: set[str]
 
 
 def assemble(
@@ -108,34 +90,7 @@ def _rootless(connection: Connection, batches: Batches) -> list[str]:
     return [row[0] for row in connection.rows(_ROOTLESS, **batches.parameters)]
 
 
-def _without_placeholders(rows: list[Span], trace_id: str, session_ids: SessionIds) -> list[Span]:
-    """Replace each placeholder session id by nothing if a span names a real session, and else by the turn's own."""
-    named = {row.session_id for row in rows} - {""}
-    if not (placeholders := set(filter(session_ids.is_placeholder, named))):
-        return rows
-    own = session_ids.of_turn(min(placeholders), trace_id) if placeholders == named else ""
-    return [msgspec.structs.replace(row, session_id=own) if row.session_id in placeholders else row for row in rows]
-
-
-def _resolved(trace: Trace, rows: list[Span], read: Read, changes: ScoreChanges) -> _Read:
-    """Whose a trace is decides which of its scores stand, so one with a score that has changed is read again."""
-    if not (evaluations := [row for row in rows if row.kind == "evaluation"]):
-        return _Read(trace, [], set())
-    target = {name: trace.turn[name] for name in ("agent", "session_id")}
-    resolution = changes.resolve(target["agent"], evaluations)
-    if resolution.differs:
-        again = read([*(row for row in rows if row.kind != "evaluation"), *resolution.standing]) or trace
-        trace = replace(trace, reactions=[event | target for event in again.reactions])
-    of_turn = target | {"turn_id": trace.turn["turn_id"]}
-    retired = [event | (target if event["type"] == "outcome" else of_turn) for event in resolution.retired]
-    return _Read(trace, retired, resolution.scales)
-
-
-def _identity(trace: Trace) -> tuple[str, str]:
-    return trace.turn["agent"], trace.turn["session_id"]
-
-
-def _withdrawn(old: dict[str, Any], reads: list[_Read]) -> Withdrawn:
+def _withdrawn(old: dict[str, Any], reads: list[Reading]) -> Withdrawn:
     reactions = [event for read in reads for event in (*read.trace.reactions, *read.retired)]
     times, outcomes = [event["time"] for event in reactions], [e["time"] for e in reactions if "turn_id" not in e]
     return Withdrawn(old["agent"], old["session_id"], old["trace_id"], old["time"], times, outcomes)
@@ -151,12 +106,7 @@ class _Assembler:
     ) -> None:
         self._store, self._connection, self._patience, self._roster = store, connection, patience, roster
         self._meanings = Meanings(settings.langfuse_scores)
-
-        @cache
-        def rates(model: str, slot: int) -> list[Rate]:
-            return rates_for(model, time_of(slot * _PRICE_SLOT_US), settings.prices)
-
-        self._rates = rates
+        self._reader = TraceReader(connection, settings, store.session_ids, self._meanings)
 
     def work_off(
         self,
@@ -203,23 +153,23 @@ class _Assembler:
         for old in [*connection.records(f"SELECT * FROM traces FINAL WHERE {AMONG}", ids=ids), *written]:
             known[old["trace_id"]].append(old)
         stored = read_stored(connection, ids)
-        beside, changes = self._read_beside(stored)
+        beside, changes = self._reader.read_beside(stored)
 
         checker = Checker(time_of(stamp) + timedelta(days=1))
         standing, outdated, withdrawn, events, retired = [], [], [], [], Events()
         for trace_id, own in stored.items():
-            reads, fates = self._traces(trace_id, own, beside[trace_id], changes), {}
+            reads, fates = self._reader.read(trace_id, own, beside[trace_id], changes), {}
             if any(row.expired for row in own.rows.values()) and any(old["revision"] for old in known[trace_id]):
                 turns = {(old["agent"], old["session_id"]) for old in known[trace_id] if old["revision"]}
-                counting = [read for read in reads if _identity(read.trace) in turns]
-                events.append(_rows(self._late_reactions(trace_id, own, beside[trace_id], changes, counting), checker))
+                counting = [read for read in reads if read.identity in turns]
+                events.append(_rows(self._reader.late_reactions(trace_id, own, beside[trace_id], counting), checker))
             else:
                 for read in reads:
                     row, rows = self._fate_of(read.trace, own, known[trace_id], stamp, checker)
                     standing.append(row)
                     events.append(rows)
                     fates[row["agent"], row["session_id"]] = row["fate"]
-                counting = [read for read in reads if fates.get(_identity(read.trace)) == "turn"]
+                counting = [read for read in reads if fates.get(read.identity) == "turn"]
                 for old in known[trace_id]:
                     fate = fates.get((old["agent"], old["session_id"]))
                     if old["revision"] and fate != "turn":
@@ -246,23 +196,6 @@ class _Assembler:
         grown = self._grown(stored)
         return [row for row in standing if row["trace_id"] in grown]
 
-    def _read_beside(self, stored: dict[str, Stored]) -> tuple[dict[str, list[Span]], ScoreChanges]:
-        """Return, by trace id, the rows that name one of its responses or spans, and the changes to all scores."""
-        rows = [row for own in stored.values() for row in own.rows.values()]
-        of_responses = rows_under(self._connection, RESPONSE_KEY, {row.response_id for row in rows} - {""})
-        of_spans = rows_under(self._connection, OBSERVATION_KEY, (row.span_id for row in rows))
-        beside = {
-            trace_id: [
-                row
-                for found, field in ((of_responses, "response_id"), (of_spans, "span_id"))
-                if found
-                for key in sorted({getattr(row, field) for row in own.rows.values()})
-                for row in found.get(key, ())
-            ]
-            for trace_id, own in stored.items()
-        }
-        return beside, ScoreChanges(self._connection, self._meanings, chain(rows, *beside.values()))
-
     def _score_sessions(self, sessions: list[str]) -> None:
         while sessions:
             scores = SessionScores(self._connection, self._meanings, sessions)
@@ -276,44 +209,13 @@ class _Assembler:
         changes.store_scales()
         withdraw_reactions(self._connection, retired)
         if sessions := {event["session_id"] for event in retired if event["type"] == "outcome"}:
-            rows += _rows(self._outcomes(sessions), self._checker())
+            rows += _rows(self._reader.outcomes(sessions), self._checker())
         insert_events(self._store, with_content(rows))
         if retired:
             forget_unsent_kinds(self._connection, retired)
 
-    def _outcomes(self, sessions: set[str]) -> Events:
-        """Return the outcomes that these sessions' traces give. An outcome names no turn, so two can be one event."""
-        turns = turns_of(self._connection, sessions)
-        stored = read_stored(self._connection, sorted(set(chain(*turns.values()))))
-        beside, changes = self._read_beside(stored)
-        return [
-            event
-            for trace_id, own in stored.items()
-            for read in self._traces(trace_id, own, beside[trace_id], changes)
-            if trace_id in turns[_identity(read.trace)]
-            for event in read.trace.reactions
-            if event["type"] == "outcome"
-        ]
-
     def _checker(self) -> Checker:
         return Checker(self._connection.now() + timedelta(days=1))
-
-    def _traces(self, trace_id: str, own: Stored, beside: Sequence[Span], changes: ScoreChanges) -> list[_Read]:
-        # Of two accounts of one span the later end stands, then the content's hash.
-        rows = [row for _, _, row in sorted((row.end_us, content, row) for content, row in own.rows.items())]
-        rows = _without_placeholders([*rows, *beside], trace_id, self._store.session_ids)
-        slot = min((row.start_us for row in own.rows.values() if row.kind), default=0) // _PRICE_SLOT_US
-        read = partial(read_with_runs, partial(read_trace, trace_id, rates=lambda model: self._rates(model, slot)))
-        return [_resolved(*party, read, changes) for party in read_by_party(rows, read)]
-
-    def _late_reactions(
-        self, trace_id: str, own: Stored, beside: list[Span], changes: ScoreChanges, reads: list[_Read]
-    ) -> Events:
-        """Without its text a trace would make another turn, so its turn stands, and only new reactions are added."""
-        expired = Stored({content: row for content, row in own.rows.items() if row.expired})
-        before = self._traces(trace_id, expired, [row for row in beside if row.expired], changes)
-        stored = [event for read in before for event in read.trace.reactions]
-        return [event for read in reads for event in read.trace.reactions if read.retired or event not in stored]
 
     def _fate_of(
         self, trace: Trace, own: Stored, known: list[dict[str, Any]], stamp: int, checker: Checker

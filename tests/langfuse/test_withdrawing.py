@@ -120,6 +120,7 @@ def test_one_star_stops_being_a_thumbs_up_when_another_rating_shows_the_scale(st
     assert sessions(store, "thumbs_up, mapValues(scores)") == [*[(0, [1])] * 3, (1, []), (1, []), (0, [5]), (1, [])]
 
 
+@pytest.mark.slow
 def test_scores_whose_text_has_expired_are_still_withdrawn_and_read_again(store):
     scores = score("star", "vote", 1, comment="差") + score("handoff", "handoff", 1, comment="转人工")
     deliver(store, turn(0) + scores + score("of-session", "vote", 1, None, sessionId="s1") + turn(1))
@@ -128,6 +129,7 @@ def test_scores_whose_text_has_expired_are_still_withdrawn_and_read_again(store)
     assert sessions(store, "thumbs_up, handoff, scores") == [(0, 0, {"vote": value}) for value in (1, 1, 3)]
 
 
+@pytest.mark.slow
 def test_a_crash_before_earlier_ratings_are_read_again_loses_nothing(store, monkeypatch):
     deliver(store, turn(0) + score("a", "vote", 1))
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):

@@ -12,6 +12,7 @@ from fastapi.testclient import TestClient
 from canaryloop.clock import utc_now
 from canaryloop.settings import Settings
 from canaryloop.store.tombstones import sieve_of
+from canaryloop.streams.retention.expiry import expire_text
 from canaryloop.streams.retention.keeper import Keeper
 from tests.frameworks.receiver import application
 from tests.langsmith.runs import MULTIPART, halves, iso, multipart, uuid
@@ -136,6 +137,7 @@ def test_an_update_sets_only_what_it_names_even_if_it_overtakes_its_feedback(cli
     assert rows(store, "SELECT DISTINCT text FROM events WHERE text != '' ORDER BY text") == [("43",), ("慢",)]
 
 
+@pytest.mark.slow
 def test_an_update_replaces_a_signal_that_has_been_settled(client, store):
     send(client, halves(1), halves(2))
     for number in (1, 2):
@@ -144,6 +146,18 @@ def test_an_update_replaces_a_signal_that_has_been_settled(client, store):
     for number in (1, 2):
         client.patch(f"/feedback/{uuid(number)}", json={"score": number == 2})
     assert sessions(store, "handoff") == [(0,), (1,)]
+
+
+@pytest.mark.slow
+def test_feedback_whose_text_has_expired_can_still_be_updated(client, store):
+    send(client, halves(1))
+    give(client, 1, "vote", score=0, comment="慢", created_at=iso(20))
+    give(client, 2, "handoff", score=1, comment="转人工", created_at=iso(20))
+    work(store)
+    expire_text(store, Settings(), utc_now(), utc_now())
+    client.patch(f"/feedback/{uuid(1)}", json={"score": 1, "correction": "43"})
+    assert sessions(store, "thumbs_up, thumbs_down, correction") == [(1, 0, 1)]
+    assert rows(store, "SELECT reactions FROM turns FINAL") == [(3,)]
 
 
 def test_a_deletion_that_overtakes_the_javascript_sdk_s_queue_withdraws_its_feedback(client, store):
