@@ -23,9 +23,7 @@ def first_example(page):
 
 def openai_agent():
     from openai import OpenAI
-    from opentelemetry.instrumentation.genai.openai import OpenAIInstrumentor
 
-    OpenAIInstrumentor().instrument()
     client = OpenAI()
     tools = [{"type": "function", "function": {"name": name}} for name in TOOL_RESULTS]
 
@@ -45,7 +43,6 @@ def openai_agent():
 def langchain_agent():
     from langchain.agents import create_agent
     from langchain_openai import ChatOpenAI
-    from openinference.instrumentation.langchain import LangChainInstrumentor
 
     def run_sql(sql: str) -> str:
         """Run a query."""
@@ -55,8 +52,21 @@ def langchain_agent():
         """Hand the conversation to a person."""
         return TOOL_RESULTS["transfer_to_human"]
 
+    return {"agent": create_agent(ChatOpenAI(model=MODEL), [run_sql, transfer_to_human], system_prompt="Help.")}
+
+
+def instrumented_openai():
+    from opentelemetry.instrumentation.genai.openai import OpenAIInstrumentor
+
+    OpenAIInstrumentor().instrument()
+    return openai_agent()
+
+
+def instrumented_langchain():
+    from openinference.instrumentation.langchain import LangChainInstrumentor
+
     LangChainInstrumentor().instrument()
-    agent = create_agent(ChatOpenAI(model=MODEL), [run_sql, transfer_to_human], system_prompt="Help.")
+    agent = langchain_agent()["agent"]
     return {"run_agent": lambda messages: agent.invoke({"messages": messages})["messages"][-1].content}
 
 
@@ -84,7 +94,7 @@ def main(recipe, version):
     from openai import BadRequestError
 
     exec(first_example(_FRAMEWORKS), {})
-    application = {"openai": openai_agent, "langchain": langchain_agent}[recipe]()
+    application = {"openai": instrumented_openai, "langchain": instrumented_langchain}[recipe]()
     exec(first_example(MANUAL), application)
     if version == VERSIONS[0]:
         application["answer"] = unmarked(application, recipe)
