@@ -13,7 +13,8 @@ _LONGEST_WAIT = timedelta(minutes=2)
 # Or else, with a short maturity, an agent whose roots never come would have a backlog for ever.
 _SHORTEST_MATURITY = timedelta(minutes=30)
 
-SPAN_BATCHES = Ledger("spans", "assembled_batches")
+# Raise the edition when a trace is read differently, and all stored spans are read again after the upgrade.
+SPAN_BATCHES = Ledger("spans", "assembled_batches", edition=1)
 AWAITED_BATCHES = Ledger("spans", "awaited_batches")
 
 

@@ -12,6 +12,7 @@ from canaryloop.analysis.guards import Guard, narrowed
 from canaryloop.analysis.measure import Measurement, MetricSet
 from canaryloop.analysis.metrics import JUDGE_KEY
 from canaryloop.analysis.options import Rules
+from canaryloop.analysis.prices import UnpricedModels
 from canaryloop.analysis.report import CompletionBasis, ReportWarning, Segment, Verdict
 from canaryloop.analysis.samples import Sample, Samples
 from canaryloop.analysis.segments import judging, segment_harms
@@ -47,7 +48,7 @@ def evaluate(
     *,
     shares: traffic_warnings.Shares = (),
     slices: Sequence[Slice] = (),
-    unpriced_models: str = "",
+    unpriced_models: UnpricedModels | None = None,
     stored_warnings: Callable[[], Iterable[ReportWarning]] = tuple,
 ) -> Findings:
     """Test the samples, which this changes. `stored_warnings` gives those that only the store can tell."""
@@ -72,7 +73,7 @@ def evaluate(
             *coverage.warnings(),
             *first_reports.warnings(keys, mostly_inferred=evidence.mostly_inferred),
             *traffic_warnings.sample_ratio(samples["sessions"], shares),
-            *warnings.unpriced_model(unpriced_models, unpriced_share),
+            *warnings.unpriced_model(unpriced_models or UnpricedModels(), unpriced_share),
         ]
         judged = finish_segments()
     found += segment_harms(judged, {each.metric.key for each in guards if each.harm.proves_harm})

@@ -5,9 +5,10 @@ from datetime import datetime
 
 from canaryloop.analysis.chosen_kinds import kinds_sent_elsewhere
 from canaryloop.analysis.metrics import SCORE_PREFIX
-from canaryloop.analysis.prices import rates_for
+from canaryloop.analysis.prices import UnpricedModels, rates_for
 from canaryloop.analysis.traffic_filter import ALL_TRAFFIC, TrafficFilter
 from canaryloop.errors import InputError, NotFoundError, UnknownAgentError
+from canaryloop.rates import split_price_name
 from canaryloop.settings import Price, Settings
 from canaryloop.store.database import Connection, Store
 
@@ -46,19 +47,23 @@ def unpriced_models(
     prices: Mapping[str, Price],
     now: datetime,
     traffic: TrafficFilter = ALL_TRAFFIC,
-) -> str:
-    """The models that these versions sent tokens and no cost for, and that have no price, listed for a sentence."""
+) -> UnpricedModels:
+    """Return the models that these versions sent tokens and no cost for, and whose cost may be unknown."""
     rows = connection.rows(
         """
-        SELECT DISTINCT substring(kind, length('model:') + 1) AS model
+        SELECT substring(kind, position(kind, ':') + 1) AS name, max(startsWith(kind, 'no_usage:'))
         FROM seen
-        WHERE agent = {agent:String} AND version IN {versions:Array(String)} AND startsWith(kind, 'model:')
-        ORDER BY model
+        WHERE agent = {agent:String} AND version IN {versions:Array(String)} AND match(kind, '^(model|no_usage):')
+        GROUP BY name
+        ORDER BY name
         """,
         agent=agent,
         versions=list(versions),
     )
-    models = [model for (model,) in rows if not rates_for(model, now, prices)]
+    without_price = [name for name, _ in rows if not rates_for(name, now, prices)]
+    without_usage = sorted({name for name, lacks_usage in rows if lacks_usage}.difference(without_price))
+    causes = [without_price, without_usage]
+    models = sorted({split_price_name(name)[0] for names in causes for name in names})
     if models and traffic.narrows:
         rows = connection.rows(
             f"""
@@ -73,8 +78,9 @@ def unpriced_models(
             models=models,
             **traffic.parameters,
         )
-        models = sorted(model for (model,) in rows)
-    return listed(models) if models else ""
+        chosen = {model for (model,) in rows}
+        causes = [[name for name in names if split_price_name(name)[0] in chosen] for names in causes]
+    return UnpricedModels(*(listed(names) if names else "" for names in causes))
 
 
 def score_keys(

@@ -147,10 +147,10 @@ METRICS = (
     Metric("steps", "mean tool calls per session", "steps", "lower", "number", needs=("tools",)),
     Metric(
         "repeated_calls",
-        "share of tool calls with the name and arguments of an earlier one in the session",
-        "if(steps > 0, repeated_calls, NULL)",
+        "share of tool calls that repeat an earlier one in the session, among those whose arguments were sent",
+        "if(calls_with_args > 0, repeated_calls, NULL)",
         "lower",
-        per="steps",
+        per="calls_with_args",
         needs=("tools",),
     ),
     Metric(

@@ -53,7 +53,9 @@ _OBSTACLES = _WRONG_NAMES | {
         in_events=True,
     ),
     "unpriced_model": Obstacle(
-        _HOLD + "give each model a price.", "Cost is a guard, and is unknown for many sessions.", in_events=True
+        _HOLD + "give each model a price and its usage.",
+        "Cost is a guard, and is unknown for many sessions.",
+        in_events=True,
     ),
 }
 _OTHER_WARNING = Obstacle(_HOLD + "clear the warning.", "A warning blocks promotion, and says what to check.")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from canaryloop.analysis.listed_models import find_listed_model
 from canaryloop.rates import Rate, split_price_name
@@ -16,6 +16,13 @@ _MILLION = 1_000_000
 
 # By the identity of the library's price objects, which live as long as the process.
 _rates_by_price: dict[int, list[Rate]] = {}
+
+
+class UnpricedModels(NamedTuple):
+    """The models whose cost is unknown, by cause. Each text lists them for a sentence, or is empty."""
+
+    without_price: str = ""
+    without_usage: str = ""
 
 
 def rates_for(name: str, time: datetime, overrides: Mapping[str, Price]) -> list[Rate]:

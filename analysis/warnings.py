@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canaryloop.analysis.backlog import Lag
+from canaryloop.analysis.prices import UnpricedModels
 from canaryloop.analysis.report import ReportWarning
 from canaryloop.analysis.samples import Sample, Samples, Selection
 from canaryloop.analysis.statistics import checks
@@ -88,21 +89,29 @@ def _share_of_highest(flags: Flags, keys: NDArray[np.uint32], count: int) -> flo
     return float(inside.sum() + (count - inside.size) * flags[keys == edge].mean()) / count
 
 
-def unpriced_model(models: str, blocking_share: float) -> Iterator[ReportWarning]:
+def unpriced_model(models: UnpricedModels, blocking_share: float) -> Iterator[ReportWarning]:
     """`blocking_share` is a version's share of unpriced sessions, where it is so large that it holds a promotion."""
-    advice = "Add it under [prices] in the settings, and rebuild."
+    causes = {}
+    if models.without_price:
+        causes[f"No price is known for {models.without_price}"] = "Add it under [prices] in the settings, and rebuild."
     if blocking_share:
-        cause = f"No price is known for {models}" if models else "Turns have tokens, but no model or no price for it"
+        if models.without_usage:
+            causes[f"Calls of {models.without_usage} reported zero or no tokens"] = (
+                "Have streams report their usage, as with OpenAI's `include_usage`."
+            )
+        causes = causes or {
+            "Turns have tokens, but no model or no price for it": (
+                "Send the model and both counts of tokens, and rebuild if its price is new."
+            )
+        }
         yield ReportWarning.block(
             "unpriced_model",
-            f"{cause}, so the cost of {blocking_share:.1%} of a version's sessions is unknown. "
-            f"{advice if models else 'Send the model and both counts of tokens, and rebuild if its price is new.'} "
-            "Or send `cost_usd`, or leave cost out of the guards.",
+            f"{'. '.join(causes)}, so the cost of {blocking_share:.1%} of a version's sessions is unknown. "
+            f"{' '.join(causes.values())} Or send `cost_usd`, or leave cost out of the guards.",
         )
-    elif models:
-        yield ReportWarning.note(
-            "unpriced_model", f"No price is known for {models}, so those sessions are left out of cost. {advice}"
-        )
+    else:
+        for cause, advice in causes.items():
+            yield ReportWarning.note("unpriced_model", f"{cause}, so those sessions are left out of cost. {advice}")
 
 
 def many_scores(left_out: int) -> Iterator[ReportWarning]:

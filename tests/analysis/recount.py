@@ -299,8 +299,8 @@ def calls_of(turn):
 
 
 def repeats(calls):
-    made = [(call["name"], call.get("args")) for call in calls]
-    return [call[1] is not None and call in made[:place] for place, call in enumerate(made)]
+    made = [(call["name"], call["args"]) for call in calls if call.get("args") is not None]
+    return [call in made[:place] for place, call in enumerate(made)]
 
 
 def turn_cost(turn, prices):

@@ -11,7 +11,7 @@ from canaryloop.analysis.prices import rates_for
 from canaryloop.analysis.settling.settle import rebuild, settle
 from canaryloop.rates import TokenCounts, cost_of, price_name, split_price_name
 from canaryloop.settings import Price, Settings
-from tests.analysis.given import CANARY, SETTINGS, add, at, read_report, report_on, turn
+from tests.analysis.given import CANARY, SETTINGS, add, at, read_report, report_on, sessions, turn
 from tests.support import rows
 
 TOKENS = {"input_tokens": 1000, "cached_input_tokens": 400, "output_tokens": 100}
@@ -201,3 +201,14 @@ def test_a_turn_that_failed_with_no_usage_adds_nothing_but_does_not_make_a_sessi
     settle(store, SETTINGS)
     costs = rows(store, "SELECT session_id, cost_usd FROM sessions FINAL ORDER BY session_id")
     assert costs == [("alone", None), ("partly", None), ("second", 2)]
+
+
+def test_unknown_cost_on_both_versions_holds_a_promotion_and_names_each_model_with_its_provider(store):
+    local = {"model": "deepseek-r1", "provider": "ollama", **TOKENS}
+    stream = {"model": "gpt-4.1", "provider": "azure", "input_tokens": 0, "output_tokens": 0}
+    report = report_on(store, [*sessions("v1", 100, **local), *sessions(CANARY, 100, **stream)])
+    (warning,) = (each for each in report.warnings if each.code == "unpriced_model")
+    assert (report.verdict, warning.blocks) == ("wait", True)
+    assert (
+        "No price is known for 'deepseek-r1 via ollama'. Calls of 'gpt-4.1 via azure' reported zero" in warning.message
+    )

@@ -205,7 +205,7 @@ example(
     turn("a", "1", tools=["find", {"name": "find", "args": {"x": 1, "y": 2}}]),
     turn("a", "2", tools=[{"name": "find"}, {"name": "find", "args": {"y": 2, "x": 1}}]),
     turn("b", tools=["find"]),
-    steps=2.5, repeated_calls=0.2,
+    steps=2.5, repeated_calls=0.5,
 )
 example(
     "recovery is completion among sessions with a failed call",

@@ -18,6 +18,7 @@ from canaryloop.store.migrate import apply_migrations, migrate
 from canaryloop.store.opening import connect_embedded
 from canaryloop.streams.retention.expiry import expire_text
 from canaryloop.streams.retention.keeper import Keeper
+from canaryloop.streams.traces import assemble
 from tests import backends
 from tests.analysis.given import AGENT, add, turn
 from tests.released.stored import HERE
@@ -90,6 +91,7 @@ def test_history_is_a_backlog_until_it_has_the_new_signals_and_reviews_keep_thei
     assert is_backlog(upgraded)
     assert rows(upgraded, disagreeing) == []
 
+    assemble(upgraded, Settings())
     settle(upgraded, Settings())
     take_in(upgraded, Settings(), utc_now())
 

@@ -10,7 +10,7 @@ from canaryloop.review.conversation import read_conversation
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_events
 from canaryloop.streams.retention.expiry import expire_text
-from tests.analysis.given import AGENT, NOW, SETTINGS, add, turn
+from tests.analysis.given import AGENT, CANARY, NOW, SETTINGS, add, report_on, turn
 from tests.support import rows
 
 CALLS = [
@@ -58,3 +58,8 @@ def test_events_that_differ_only_in_a_newer_field_are_not_copies(store):
         [turn("s", **{"tools": ["find"]} | each) for each in (*fields, {"tools": [{"name": "find", "latency_ms": 0}]})],
     )
     assert rows(store, "SELECT uniqExact(content) FROM events") == [(5,)]
+
+
+def test_a_version_that_sends_no_arguments_has_no_share_of_repeats(store):
+    report = report_on(store, [turn("a", tools=CALLS), turn("b", version=CANARY, tools=["find", "find"])])
+    assert (report.metrics["repeated_calls"].control, report.metrics["repeated_calls"].canary) == (0.4, None)
