@@ -1,7 +1,8 @@
 """MLflow Tracing writes every attribute as JSON, even a plain text."""
 
-from canaryloop.ingest.otlp.conventions.convention import ANY_VALUE, Attributes, Convention
+from canaryloop.ingest.otlp.conventions.convention import Attributes, Convention
 from canaryloop.ingest.otlp.conventions.functions import question_of
+from canaryloop.ingest.otlp.conventions.openinference import KINDS
 from canaryloop.ingest.otlp.parts import structured
 
 _TYPE, _INPUTS, _OUTPUTS = "mlflow.spanType", "mlflow.spanInputs", "mlflow.spanOutputs"
@@ -41,17 +42,6 @@ MLFLOW = Convention(
         "output_tokens": (f"{_USAGE}.output_tokens",),
         "total_tokens": (f"{_USAGE}.total_tokens",),
     },
-    {
-        _TYPE: {
-            "AGENT": "agent",
-            "CHAT_MODEL": "model",
-            "LLM": "model",
-            "EMBEDDING": "embedding",
-            "TOOL": "tool",
-            "RETRIEVER": "retrieval",
-            "EVALUATOR": "evaluator",
-            ANY_VALUE: "step",
-        }
-    },
+    {_TYPE: KINDS | {"CHAT_MODEL": "model"}},
     prepare_mlflow,
 )

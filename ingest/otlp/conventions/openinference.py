@@ -5,8 +5,18 @@ from typing import Any
 
 from canaryloop.ingest.otlp.conventions.convention import ANY_VALUE, Convention
 from canaryloop.ingest.otlp.parts import structured
+from canaryloop.settings.otlp import SpanKind
 
 KIND, INPUT, OUTPUT = "openinference.span.kind", "input.value", "output.value"
+KINDS: dict[str, SpanKind] = {
+    "AGENT": "agent",
+    "LLM": "model",
+    "EMBEDDING": "embedding",
+    "TOOL": "tool",
+    "RETRIEVER": "retrieval",
+    "EVALUATOR": "evaluator",
+    ANY_VALUE: "step",
+}
 
 _LISTS = ("llm.input_messages.", "llm.output_messages.", "retrieval.documents.")
 _MEMBER = re.compile(r"(\w+\.\w+)\.(\d{1,6})\.\w+\.(.+)")
@@ -63,16 +73,6 @@ OPENINFERENCE = Convention(
         "output_tokens": ("llm.token_count.completion",),
         "cost_usd": ("llm.cost.total",),
     },
-    {
-        KIND: {
-            "AGENT": "agent",
-            "LLM": "model",
-            "EMBEDDING": "embedding",
-            "TOOL": "tool",
-            "RETRIEVER": "retrieval",
-            "EVALUATOR": "evaluator",
-            ANY_VALUE: "step",
-        }
-    },
+    {KIND: KINDS},
     gather_openinference,
 )
