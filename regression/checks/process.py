@@ -60,9 +60,10 @@ def _check_arguments(expected: dict[str, dict[str, Any]], calls: list[Call]) -> 
 
 def _check_habits(calls: list[Call], limits: Checks) -> Iterator[Check]:
     # Two calls that are known only by their name may have had other arguments.
-    keys = [(call.name, json.dumps(_arguments(call), sort_keys=True)) for call in calls if call.args not in (None, "")]
-    repeated = len(keys) - len(set(keys))
-    if (most := limits.max_repeated_calls) is not None:
+    repeated = _repeats([call for call in calls if call.args not in (None, "")])
+    if (most := limits.max_repeated_calls) is not None and repeated <= most < _repeats(calls):
+        yield unreported("process", "repeated_calls", "args")
+    elif most is not None:
         fault = f"Of its calls, {repeated} repeated an earlier one, and the limit is {most}."
         yield decided("process", "repeated_calls", fault if repeated > most else None, repeated)
     elif calls:
@@ -74,6 +75,10 @@ def _check_habits(calls: list[Call], limits: Checks) -> Iterator[Check]:
             yield decided("process", "recovery", None if recovered else fault, recovered)
         else:
             yield Check(layer="process", name="recovery", status=None, score=recovered)
+
+
+def _repeats(calls: list[Call]) -> int:
+    return len(calls) - len({(call.name, json.dumps(_arguments(call), sort_keys=True)) for call in calls})
 
 
 def _arguments(call: Call) -> object:

@@ -82,7 +82,7 @@ def test_with_no_text_the_numbers_and_the_pages_remain(tmp_path):
     (tables,) = stored(tmp_path)
     assert found_in(tables | {"log": service.log.read_text()}, [*VALUES, WORD]) == set()
     # Two sessions have three calls, one of them a handoff, and four have two. Each repeats one.
-    expected = {"error": 1, "handoff": 2 / 6, "steps": 14 / 6, "repeated_calls": 6 / 14}
+    expected = {"error": 1, "handoff": 2 / 6, "steps": 14 / 6, "repeated_calls": 6 / 12}
     assert {name: metrics[name]["control"] for name in expected} == pytest.approx(expected)
     assert metrics["reask"]["control"] is None
     found = [(each["code"], each["level"]) for each in diagnosis["findings"] if each["subject"] == "question"]

@@ -56,7 +56,12 @@ def query(args):
             "repeated_calls",
             {},
             {"max_repeated_calls": 0},
-            [({"tools": ["query", *query({"a": 1})["tools"]]}, PASS), ({"tools": ["a", "a"]}, FAIL), ({}, UNKNOWN)],
+            [
+                ({"tools": ["query", *query({"a": 1})["tools"]]}, PASS),
+                ({"tools": query({})["tools"] * 2}, FAIL),
+                ({"tools": ["a", "a"]}, UNKNOWN),
+                ({}, UNKNOWN),
+            ],
         ),
         (
             "recovery",
