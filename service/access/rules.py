@@ -78,7 +78,7 @@ RULES: dict[str, Rule] = {
     **{f"{method} /api/public/{{rest:path}}": _INGEST for method in ("GET", "POST", "PUT", "PATCH", "DELETE")},
     "GET /info": _INGEST,
     **{f"POST {path}": _INGEST for path in ("/runs", "/runs/batch", "/runs/multipart", "/feedback", "/otel/v1/traces")},
-    "PATCH /runs/{run_id}": _INGEST,
+    "PATCH /runs/{run_uuid}": _INGEST,
     "POST /sessions": _INGEST,
     "PATCH /sessions/{project_id}": _INGEST,
     **{f"{method} /feedback/{{feedback_id}}": _INGEST for method in ("PATCH", "DELETE")},

@@ -80,10 +80,10 @@ async def send_one_run(request: Request) -> dict[str, str]:
     return await _receive(request, lambda body: Sent(posts=[{"id": str(uuid4())} | read_object(body)]))
 
 
-@router.patch("/runs/{run_id}", status_code=202, **_OF_JSON)
-async def end_one_run(request: Request, run_id: str) -> dict[str, str]:
+@router.patch("/runs/{run_uuid}", status_code=202, **_OF_JSON)
+async def end_one_run(request: Request, run_uuid: str) -> dict[str, str]:
     """Take the end of one run, even before its start."""
-    return await _receive(request, lambda body: Sent(patches=[read_object(body) | {"id": run_id}]))
+    return await _receive(request, lambda body: Sent(patches=[read_object(body) | {"id": run_uuid}]))
 
 
 @router.post("/otel/v1/traces", **EXPORT_DESCRIPTION)

@@ -135,7 +135,9 @@ def test_a_token_for_one_agent_gets_its_own_and_sees_no_other(service, holdings,
             assert (reply.status_code, "concerns all agents" in reply.text) == (403, True)
         else:
             assert reply.status_code not in (401, 403, 500), reply.text
-            assert reply.status_code != 404 or entry.path.endswith(("{rest:path}", "/split")), reply.text
+            assert reply.status_code != 404 or entry.path.endswith(("{rest:path}", "{rest:langsmith}", "/split")), (
+                reply.text
+            )
         assert "zebra" not in reply.text
         assert holdings[1].item not in reply.text + reply.headers.get("location", "")
 
@@ -162,7 +164,7 @@ def test_a_token_for_one_agent_neither_reads_nor_changes_what_is_another_s(servi
         "DELETE /api/public/scores/{score_id:path}",
         *("GET /info", "POST /runs", "POST /runs/batch", "POST /runs/multipart", "POST /otel/v1/traces"),
         *("POST /feedback", "PATCH /feedback/{feedback_id}", "DELETE /feedback/{feedback_id}"),
-        *("POST /sessions", "PATCH /sessions/{project_id}"),
+        *("PATCH /runs/{run_uuid}", "POST /sessions", "PATCH /sessions/{project_id}"),
         *("GET /v1/overview", "GET /v1/rollouts", "GET /", "GET /review/name", "POST /review/name"),
     }
 
