@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d++\.?\d*|\.\d+)(e[-+]?\d{1,3})?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
+# A number has thousands separators or an exponent, and never both.
 _MARKED_NUMBER = {
-    ".": re.compile(r"[-+]?([1-9]\d{0,2}([, '’]\d{3})+|\d*)(\.\d*)?(e[-+]?\d+)?", re.IGNORECASE),
-    ",": re.compile(r"[-+]?([1-9]\d{0,2}([. '’]\d{3})+|\d*)(,\d*)?(e[-+]?\d+)?", re.IGNORECASE),
+    ".": re.compile(r"[-+]?([1-9]\d{0,2}([, '’]\d{3})+(\.\d*)?|\d*(\.\d*)?(e[-+]?\d+)?)", re.IGNORECASE),
+    ",": re.compile(r"[-+]?([1-9]\d{0,2}([. '’]\d{3})+(,\d*)?|\d*(,\d*)?(e[-+]?\d+)?)", re.IGNORECASE),
 }
 
 

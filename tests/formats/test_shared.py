@@ -114,9 +114,10 @@ def test_an_expectation_that_was_meant_as_json_is_not_taken_for_an_answer(cell):
 
 
 def test_a_cases_times_counts_and_truths_are_spelled_as_in_event_files():
-    text = 'question,asked_at,max_steps,must_pass\na,9/3/2026 8:00,１２,是\nb,9/14/2026 1:00 PM,"1,200",n/a\nc,-,0,no'
+    lines = ["a,9/3/2026 8:00,１２,是", 'b,9/14/2026 1:00 PM,"1,200",n/a', "c,-,1.200E+03,no"]
+    text = "\n".join(["question,asked_at,max_steps,must_pass", *lines])
     read_back = [(case.record().get("asked_at"), case.max_steps, case.must_pass) for case in parse_cases(text.encode())]
-    assert read_back == [("2026-09-03T08:00:00Z", 12, True), ("2026-09-14T13:00:00Z", 1200, False), (None, 0, False)]
+    assert read_back == [("2026-09-03T08:00:00Z", 12, True), ("2026-09-14T13:00:00Z", 1200, False), (None, 1200, False)]
     with pytest.raises(InputError, match=r"Line 2 .*'asked_at'.*does not tell the day from the month"):
         parse_cases(b"question,asked_at\na,9/3/2026")
 

@@ -70,7 +70,7 @@ def test_a_cell_whose_value_is_lost_costs_its_row_unless_its_column_is_not_read(
 
 def test_a_formula_gives_its_saved_result(tmp_path):
     content = workbook([*HEADER, "latency_ms", "answer"], ROW, [*ROW, "=2*600", "=T(1)"])
-    content = rewritten(content, b"<f>2*600</f><v />", b"<f>2*600</f><v>1200</v>")
+    content = rewritten(content, b"<f>2*600</f>", b"<f>2*600</f><v>1200</v>")
     content = rewritten(content, b'<c r="H3">', b'<c r="H3" t="str">')
     assert events_of(tmp_path, content) == ([turn(), turn(latency_ms=1200)], [])
 
