@@ -101,6 +101,66 @@ def test_an_error_loses_its_traceback_and_waiting_for_a_person_is_none(client, s
     assert turns(store, "turn_id, error") == [(UUID(int=1).hex, "KeyError('a')"), (UUID(int=2).hex, "")]
 
 
+@pytest.mark.parametrize(
+    ("error", "counted"),
+    [("GeneratorExit()", ""), ("CancelledError()", "CancelledError()")],
+    ids=["closed", "cancelled"],
+)
+def test_a_stream_that_its_reader_stops_has_not_failed_but_a_cancelled_task_has(client, store, error, counted):
+    send(client, halves(1, error=f"{error}\n\nNoneType: None\n"))
+    assert turns(store, "error") == [(counted,)]
+
+
+@pytest.mark.parametrize(
+    ("given", "question"),
+    [({"resume": "好的", "goto": []}, "好的"), ({"resume": {"ok": True}, "goto": []}, ""), (None, "")],
+    ids=["words", "decision", "nothing"],
+)
+def test_an_interrupt_is_no_non_answer_and_resuming_is_no_reask(client, store, given, question):
+    asked, graph = {"messages": [["user", "Please refund my order"]]}, {"thread_id": "t", "ls_integration": "langgraph"}
+    waits = "GraphInterrupt((Interrupt(value='退款 ¥30，\\n确认吗？', id='b1'),))Traceback (most recent call last):\n"
+    send(
+        client,
+        halves(1, inputs=asked, outputs=asked, metadata=graph),
+        halves(2, 1, at=(1, 2), error=waits, metadata=graph),
+        halves(3, at=(20, 30), inputs={"input": given}, metadata=graph),
+        halves(4, 3, "llm", (21, 22), asked, REPLY, graph),
+    )
+    assert turns(store, "turn_id, question, answer") == [
+        (UUID(int=1).hex, "Please refund my order", "退款 ¥30，\n确认吗？"),
+        (UUID(int=3).hex, question, "In Lyon."),
+    ]
+    assert rows(store, "SELECT countIf(failed OR reasked OR non_answer) FROM turns FINAL") == [(0,)]
+
+
+@pytest.mark.parametrize(
+    "chunks",
+    [
+        ["In ", "Lyon."],
+        [{"content": "In "}, {"content": "Lyon."}, {"done": True}],
+        [{"type": "text", "text": "In "}, {"type": "text", "text": "Lyon."}],
+        [{"type": "AIMessageChunk", "content": "In "}, {"type": "AIMessageChunk", "content": "Lyon."}],
+        [{"type": "human", "content": "Where?"}, {"type": "ai", "content": "In Lyon."}],
+    ],
+)
+def test_a_generator_s_answer_is_all_its_chunks(client, store, chunks):
+    send(client, halves(1, outputs={"output": chunks}))
+    assert turns(store, "answer") == [("In Lyon.",)]
+
+
+def test_a_cost_that_is_given_in_parts_or_by_a_tool_counts(client, store):
+    reply = REPLY | {"usage_metadata": USAGE | {"input_cost": 0.5, "output_cost": 0.25}}
+    paid = {"usage_metadata": {"total_cost": 2}}
+    send(client, halves(1), halves(2, 1, "llm", (1, 2), outputs=reply), halves(3, 1, "tool", (3, 4), metadata=paid))
+    assert turns(store, "cost_usd, model") == [(2.75, "gpt-4o")]
+
+
+def test_an_evaluator_that_names_no_example_is_offline(client, store):
+    send(client, halves(1, run_type="llm", outputs=REPLY, session_name="evaluators", metadata={"agent": "shop"}))
+    assert turns(store) == []
+    assert rows(store, "SELECT fate FROM traces FINAL") == [("offline",)]
+
+
 def test_the_agent_the_version_and_the_session_are_found_in_the_manual_s_order(client, store):
     send(
         client,

@@ -9,8 +9,13 @@ KIND, NAME, PROJECT = "langsmith.span.kind", "langsmith.trace.name", "langsmith.
 INPUTS, OUTPUTS, METADATA = "gen_ai.prompt", "gen_ai.completion", "langsmith.metadata."
 EXAMPLE = "langsmith.reference_example_id"
 UNSET_PROJECT = "default"
+# The SDK traces all evaluators to this project, and gives those of summaries and comparisons no other mark.
+_EVALUATORS_PROJECT = "evaluators"
 
 _USAGE_AND_MODEL = ("gen_ai.usage.", "gen_ai.system", "gen_ai.request.model", "gen_ai.response.")
+_OF_CHUNKS = ("content", "text", "delta", "token")
+# An item of one of these types is a whole message, and no chunk of one.
+_MESSAGES = ("human", "ai", "tool", "system")
 
 
 def gather_langsmith(attributes: Attributes) -> None:
@@ -23,7 +28,8 @@ def gather_langsmith(attributes: Attributes) -> None:
     if attributes.get(PROJECT, UNSET_PROJECT) != UNSET_PROJECT:
         attributes["service.name"] = attributes[PROJECT]
     marks = (EXAMPLE, METADATA + "example_version", METADATA + "reference_example_id", METADATA + "reference_run_id")
-    attributes["langsmith.offline"] = any(attributes.get(key) for key in marks) or None
+    is_evaluator = attributes.get(PROJECT) == _EVALUATORS_PROJECT
+    attributes["langsmith.offline"] = is_evaluator or any(attributes.get(key) for key in marks) or None
     inputs, outputs = structured(attributes.pop(INPUTS, None)), structured(attributes.pop(OUTPUTS, None))
     result = _only(outputs, "output", "outputs", "documents")
     if kind in ("llm", "embedding"):
@@ -31,15 +37,15 @@ def gather_langsmith(attributes: Attributes) -> None:
     else:
         for key in [key for key in attributes if key.startswith(_USAGE_AND_MODEL)]:
             del attributes[key]
+        if kind in ("tool", "retriever"):
+            attributes["langsmith.usage.cost"] = _cost(structured(attributes.get(METADATA + "usage_metadata")))
     if kind == "tool":
         attributes |= {"langsmith.tool": attributes.get(NAME), "langsmith.arguments": _only(inputs, "input")}
         attributes["langsmith.output"] = result
     elif kind == "retriever":
         attributes["langsmith.evidence"] = result
     else:
-        # A generator's output is the list of its chunks.
-        is_streamed = isinstance(result, list) and all(isinstance(chunk, str) for chunk in result)
-        attributes["langsmith.output"] = {"output": "".join(result) if is_streamed else result}
+        attributes["langsmith.output"] = {"output": _joined_chunks(result)}
     attributes["langsmith.input"] = inputs if kind == "llm" else _question(inputs)
 
 
@@ -53,6 +59,14 @@ def _at(value: Any, *path: str) -> Any:
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
+
+
+def _joined_chunks(output: Any) -> Any:
+    """Return the text of a generator, whose output is the list of its chunks, and any other output as it is."""
+    if not isinstance(output, list) or any(_at(chunk, "role") or _at(chunk, "type") in _MESSAGES for chunk in output):
+        return output
+    texts = [next((_at(chunk, key) for key in _OF_CHUNKS if _at(chunk, key)), chunk) for chunk in output]
+    return "".join(text for text in texts if isinstance(text, str)) or output
 
 
 def _question(inputs: Any) -> Any:
@@ -96,9 +110,17 @@ def _gather_call(attributes: Attributes, inputs: Any, reply: Any) -> None:
         "cached": _part(sent, "cache_read", "cached_tokens"),
         "cache_write": _part(sent, "cache_creation") or _part(sent, "ephemeral_"),
         "reasoning": _part(written, "reasoning"),
-        "cost": usage.get("total_cost"),
+        "cost": _cost(usage),
     }
     attributes |= {f"langsmith.usage.{name}": count for name, count in counts.items()}
+
+
+def _cost(usage: Any) -> Any:
+    """Return the cost that the application has given, as a whole or for the input and the output."""
+    parts = [_at(usage, "input_cost"), _at(usage, "output_cost")]
+    if _at(usage, "total_cost") is None and all(isinstance(part, int | float) for part in parts):
+        return sum(parts)
+    return _at(usage, "total_cost")
 
 
 def _part(details: Any, *words: str) -> float | None:
