@@ -1,6 +1,7 @@
 """Decides whether a turn failed. Its outermost span may end well although the agent came to nothing."""
 
 from canaryloop.events import read_error
+from canaryloop.ingest.otlp.parts import structured
 from canaryloop.ingest.otlp.rows import Span
 
 
@@ -9,10 +10,25 @@ def error_of(span: Span) -> str:
     return (read_error(span.error) or "true") if span.failed else ""
 
 
-def error_of_turn(outer: list[Span], direct: list[Span], answer: str | None) -> str:
-    """Return the first error of the `outer` spans, else that of the work in them. `direct` is what no tool called."""
+def error_of_turn(tops: list[Span], around: list[Span], direct: list[Span], answer: str) -> str:
+    """Return the error of the last of the `tops` or of a span `around` them, else that of the work in them.
+
+    `direct` is what no tool called. `answer` is what the agent's own span says that it replied, if it says so.
+    """
+    if (replied := _time_of_reply([tops[0], *around][-1], direct)) is not None:
+        tops, direct = ([span for span in some if span.start_us <= replied] or some for some in (tops, direct))
+    outer = [max(tops, key=lambda span: span.end_us), *around]
     error = next(filter(None, map(error_of, outer)), "")
     return error or _of_last_agent(outer[0], direct) or _of_last_call(direct, answer)
+
+
+def _time_of_reply(root: Span, direct: list[Span]) -> int | None:
+    """Return the end of a root within which a model replied. What starts later, such as a title, is in the background.
+
+    A root that merely starts the work, or returns a stream, ends before any reply.
+    """
+    replies = (span for span in direct if span.kind == "model" and not (span.failed or span.asks_for_tools))
+    return root.end_us if not root.parent_id and any(span.end_us <= root.end_us for span in replies) else None
 
 
 def _of_last_agent(top: Span, direct: list[Span]) -> str:
@@ -29,7 +45,7 @@ def _of_last_agent(top: Span, direct: list[Span]) -> str:
     return "" if any(span.answer or span.kind == "model" for span in later) else error_of(last)
 
 
-def _of_last_call(direct: list[Span], answer: str | None) -> str:
+def _of_last_call(direct: list[Span], answer: str) -> str:
     """Return the error of the last call of a model, which the application may have caught to send an apology.
 
     A call that failed after another had written the answer, such as one for a title, does not fail the turn.
@@ -38,5 +54,12 @@ def _of_last_call(direct: list[Span], answer: str | None) -> str:
     last = max(calls, key=lambda span: (span.end_us, not span.failed), default=None)
     if last is None or not last.failed:
         return ""
-    written = [call.answer.strip() for call in calls if not call.failed and not any(each.name for each in call.calls)]
-    return "" if answer and answer.strip() in written else error_of(last)
+    written = (call.answer for call in calls if not (call.failed or call.asks_for_tools))
+    return "" if answer.strip() and any(_is_source(text, answer.strip()) for text in written) else error_of(last)
+
+
+def _is_source(text: str, answer: str) -> bool:
+    """Return whether the answer was taken out of a model's text, or is that text with a little added, like a notice."""
+    text = text.strip()
+    fields = parsed.values() if isinstance(parsed := structured(text), dict) else ()
+    return answer in text or answer in fields or (text in answer and 2 * len(text) >= len(answer))

@@ -76,6 +76,10 @@ class Span(Struct, omit_defaults=True, forbid_unknown_fields=True):
     text: str = ""
     expired: bool = False
 
+    @property
+    def asks_for_tools(self) -> bool:
+        return self.kind == "model" and any(call.name for call in self.calls)
+
 
 _encode = json.Encoder().encode
 _decode = json.Decoder(Span).decode

@@ -63,7 +63,6 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
     session = _session(tops, around, speakers)
     attributes = {key: value for span in reversed(speakers) for key, value in sorted(span.attributes.items())}
     attributes.pop(DOUBTFUL_SESSION, None)
-    words = _words(tops, direct)
     tools = tools_of(tree, in_order)
     target = {
         "agent": agent or _first([*tops, *spans], "service") or _first(spans, "agent"),
@@ -77,9 +76,9 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
         "version": _version(tree, speakers, agent, tops[0]),
         **{name: _first(speakers, name) for name in ("user_id", "scenario", "user_role", "trace_url")},
         "attributes": with_environment(attributes),
-        **words,
+        **_words(tops, direct),
         "latency_ms": (end - start) / 1000,
-        "error": error_of_turn([max(tops, key=lambda span: span.end_us), *around], direct, words["answer"]),
+        "error": error_of_turn(tops, around, direct, _last_answer(span for span in tops if span.kind in _FRAMES)),
         "sql": _first(reversed(in_order), "sql") or sql_of(tools),
         "evidence": list(dict.fromkeys(passage for span in in_order for passage in span.evidence)),
         **usage_of(tree, spans, rates),
@@ -150,12 +149,15 @@ def _words(tops: list[Span], direct: list[Span]) -> dict[str, str | None]:
     """What the agent's own span says, else its first and last call of a model. A tool's calls are not the user's."""
     outer = [*(span for span in tops if span.kind in _FRAMES), *(span for span in direct if span.kind == "agent")]
     calls = [span for span in direct if span.kind == "model"]
-    latest_first = [sorted(some, key=lambda span: -span.end_us) for some in (outer, calls)]
     return {
         "question": _first([*outer, *calls], "question"),
         # Spans often leave their content out, so having no answer differs from having sent an empty one.
-        "answer": _first([*latest_first[0], *latest_first[1]], "answer") or None,
+        "answer": _last_answer(outer) or _last_answer(calls) or None,
     }
+
+
+def _last_answer(spans: Iterable[Span]) -> str:
+    return _first(sorted(spans, key=lambda span: -span.end_us), "answer")
 
 
 def _evaluations(rows: Sequence[Span], spans: list[Span]) -> list[Span]:

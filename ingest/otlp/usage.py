@@ -160,11 +160,7 @@ def _has_tokens(span: Span) -> bool:
         return False
     if span.failed:
         return span.kind == "model" or bool(span.input_tokens)
-    return bool(span.input_tokens and (span.output_tokens or not (span.answer or _asks_for_tools(span))))
-
-
-def _asks_for_tools(span: Span) -> bool:
-    return span.kind == "model" and any(call.name for call in span.calls)
+    return bool(span.input_tokens and (span.output_tokens or not (span.answer or span.asks_for_tools)))
 
 
 def _has_usage(span: Span) -> bool:

@@ -1,5 +1,6 @@
 """A call of a model counts whether or not it succeeded, and whatever its span leaves out."""
 
+import json
 from random import Random
 
 import pytest
@@ -63,8 +64,20 @@ def failing(number, parent=1):
         ([agent(0), failing(2), answering(3, "In Lyon.")], ""),
         ([agent(0, canaryloop__answer="In Lyon."), answering(2, "In Lyon.\n"), failing(3)], ""),
         ([agent(0), tool(0, 3, "summarise"), failing(4, parent=3)], ""),
+        ([agent(0), answering(2, "refunds"), failing(3)], "429"),
+        ([agent(0, canaryloop__answer="Sorry, no refunds for now."), answering(2, "refunds"), failing(3)], "429"),
+        ([agent(0, canaryloop__answer="It is in Lyon. [1]"), answering(2, "It is in Lyon."), failing(3)], ""),
+        ([agent(0, canaryloop__answer="在里昂。"), answering(2, json.dumps({"reply": "在里昂。"})), failing(3)], ""),
+        ([agent(0), chat(0, 2), failing(11)], ""),
+        ([span(0, 1), chat(0, 2), failing(11)], ""),
+        ([span(0, 1), agent(0, 2, 1), chat(0, 3, 2), agent(0, 4, 1, (11, 13), error="429"), failing(12, 4)], ""),
+        ([agent(0), answering(11, "refunds"), failing(13)], "429"),
     ],
-    ids=["caught", "inner-agent", "apology", "retried", "title", "within-a-tool"],
+    ids=[
+        *("caught", "inner-agent", "apology", "retried", "title", "within-a-tool", "after-a-router"),
+        *("apology-with-the-router-s-word", "title-after-a-citation", "title-after-json", "background-call"),
+        *("background-call-of-a-server", "background-agent", "stream-that-outlives-its-root"),
+    ],
 )
 def test_a_turn_fails_with_its_last_call_of_a_model_unless_another_wrote_the_answer(spans, error):
     assert fields(*spans, of="error") == (error,)

@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime
+from time import process_time
 
 import pytest
 from hypothesis import given, settings
@@ -408,3 +409,13 @@ def test_the_environment_is_read_from_a_span_or_else_from_the_resource(resource,
     spans = [each | {"resource": each["resource"] | resource} for each in spans]
     (found,) = fields(*spans, of="attributes", otlp_names={"environment": ["env"]})
     assert found == ({"environment": expected} if expected else {})
+
+
+def test_thousands_of_parallel_calls_whose_parents_were_dropped_are_read_quickly():
+    calls = [chat(0, number, 10_000 + number, (1, 9), tokens=(number, 1)) for number in range(2, 2502)]
+    labels = [span(0, number, 10_000 + number, (2, 3), session__id="s") for number in range(2502, 5002)]
+    rows = [span_in(line) for line in export_of([agent(0), *calls, *labels]).rows.splitlines()]
+    began = process_time()
+    turn = read_trace(trace_id(0), rows, lambda _: ()).turn
+    assert process_time() - began < 3
+    assert turn["output_tokens"] == len(calls)
