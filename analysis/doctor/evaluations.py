@@ -1,11 +1,12 @@
 """Findings on Langfuse's scores and OpenTelemetry's evaluations, which are no events until a trace says whose."""
 
-import json
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from canaryloop.analysis.doctor.commands import toml_text
 from canaryloop.analysis.doctor.models import Finding, Fix, Level
 from canaryloop.analysis.doctor.unmatched import GRACE, GRAVE_SHARE, MOST_EXAMPLES, quoted
 from canaryloop.analysis.orphans import MOST_EXAMINED
@@ -16,16 +17,18 @@ _MOST_SCALES = 10
 
 # An evaluation that names a trace and a response has a row under each.
 _LATEST = f"""
-    SELECT groupUniqArray(trace_id), startsWith(span_id, '{SCORE_KEY}'), name, if(on_scale, value, NULL), min(received)
+    SELECT
+        groupUniqArray(trace_id), startsWith(span_id, '{SCORE_KEY}'), name, if(on_scale, value, NULL), min(received),
+        only_for
     FROM (
-        SELECT trace_id, span_id, start_us, response_id, name, value, on_scale, received
+        SELECT trace_id, span_id, start_us, response_id, name, value, on_scale, received, only_for
         FROM spans
         WHERE received >= {{since:DateTime64(6, 'UTC')}} AND kind = 'evaluation'
             AND NOT startsWith(trace_id, '{CHANGE_KEY}')
         ORDER BY received DESC, start_us, span_id
         LIMIT {MOST_EXAMINED}
     )
-    GROUP BY if(response_id = '', trace_id, response_id), span_id, start_us, name, value, on_scale
+    GROUP BY if(response_id = '', trace_id, response_id), span_id, start_us, name, value, on_scale, only_for
     ORDER BY max(received) DESC, start_us, span_id
 """
 _SPANS = "SELECT DISTINCT {0}, trace_id FROM spans WHERE {0} IN {{ids:Array(String)}} AND kind != 'evaluation'"
@@ -39,7 +42,7 @@ _TRACES_BY_KEY = {
         LIMIT 1 BY session_id, agent
     """,
 }
-_AGENTS = "SELECT trace_id, agent FROM traces FINAL WHERE trace_id IN {ids:Array(String)}"
+_AGENTS = "SELECT trace_id, agent, fate = 'offline' FROM traces FINAL WHERE trace_id IN {ids:Array(String)}"
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class _Evaluation:
     name: str
     on_scale: float | None
     received: datetime
+    only_for: str
 
 
 def check_evaluations(connection: Connection, only: str, since: datetime, now: datetime) -> Iterator[Finding]:
@@ -60,10 +64,10 @@ def check_evaluations(connection: Connection, only: str, since: datetime, now: d
     agents = _agents(connection, {key for each in latest for key in each.keys})
     lost, scales = [], defaultdict(list)
     for each in latest:
-        owners = {agent for key in each.keys for agent in agents[key]}
+        owners = {owner for key in each.keys for owner in agents[key] if each.only_for in ("", owner[0])}
         if not owners:
             lost.append(each)
-        for agent in owners:
+        for agent in {agent for agent, is_offline in owners if not is_offline}:
             if each.on_scale is not None and only in ("", agent):
                 scales[agent, each.name, each.is_langfuse].append(each.on_scale)
     if lost:
@@ -72,17 +76,20 @@ def check_evaluations(connection: Connection, only: str, since: datetime, now: d
         yield _scale(agent, name, values, is_langfuse)
 
 
-def _agents(connection: Connection, keys: set[str]) -> defaultdict[str, set[str]]:
-    """By key, the agents of the traces that it names. Those that became no turn have a finding of their own."""
+def _agents(connection: Connection, keys: set[str]) -> defaultdict[str, set[tuple[str, bool]]]:
+    """Return by key the agent of each trace that it names, and whether that trace is offline.
+
+    A trace that became no turn is among them, since it has a finding of its own.
+    """
     keys_of = defaultdict(list, {key: [key] for key in keys if not key.startswith(tuple(_TRACES_BY_KEY))})
     for prefix, sql in _TRACES_BY_KEY.items():
         if ids := sorted(key.removeprefix(prefix) for key in keys if key.startswith(prefix)):
             for named, trace_id in connection.rows(sql, ids=ids):
                 keys_of[trace_id].append(prefix + named)
-    agents = defaultdict[str, set[str]](set)
-    for trace_id, agent in connection.rows(_AGENTS, ids=sorted(keys_of)):
+    agents = defaultdict[str, set[tuple[str, bool]]](set)
+    for trace_id, agent, is_offline in connection.rows(_AGENTS, ids=sorted(keys_of)):
         for key in keys_of[trace_id]:
-            agents[key].add(agent)
+            agents[key].add((agent, bool(is_offline)))
     return agents
 
 
@@ -110,13 +117,20 @@ def _example(evaluation: _Evaluation) -> str:
     return f"{quoted(evaluation.name)} for " + (f"{noun} {quoted(name)}" if name else f"trace {noun}")
 
 
+def _table(highest: float) -> str:
+    """Return the votes of the smallest usual scale that has this value: up to 1, 5, 10 or 100."""
+    if 1 < highest <= 5:
+        return '{ "1..2" = "thumbs_down", "3" = "retract", "4..5" = "thumbs_up" }'
+    top = 10 ** math.ceil(math.log10(max(highest, 1)))
+    return f'{{ "-{top}..{top * 0.4:g}" = "thumbs_down", "{top * 0.7:g}..{top}" = "thumbs_up", "*" = "retract" }}'
+
+
 def _scale(agent: str, name: str, values: Sequence[float], is_langfuse: bool) -> Finding:
     if is_langfuse:
-        # TOML takes JSON's strings, but for one control character.
-        key = json.dumps(name, ensure_ascii=False).replace("\x7f", "\\u007f")
         fix = Fix(
-            text='List its values in the settings, or make it a "score". Earlier scores keep the meaning they had.',
-            snippet=f'[langfuse_scores]\n{key} = {{ "1..2" = "thumbs_down", "3" = "retract", "4..5" = "thumbs_up" }}',
+            text='List its values in the settings, or make it a "score". Check the ranges, and for an outcome write '
+            "not_completed, ignore and completed. Earlier scores keep the meaning they had.",
+            snippet=f"[langfuse_scores]\n{toml_text(name)} = {_table(max(values))}",
             route="langfuse",
         )
     else:

@@ -14,6 +14,7 @@ from canaryloop.analysis.settling.settle import rebuild, settle
 from canaryloop.clock import utc_now
 from canaryloop.ingest.batch import check_events
 from canaryloop.ingest.langfuse.scores import ScoreReader
+from canaryloop.ingest.one_agent import marked
 from canaryloop.ingest.otlp.reader import SpanReader
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_rows
@@ -215,6 +216,25 @@ def test_stars_under_the_name_of_a_vote_are_a_problem_whose_fix_loads_as_setting
     reader = ScoreReader(Settings(**tomllib.loads(found["用户反馈"].fix.snippet)))
     star = orjson.dumps({"traceId": trace_id(0), "name": "用户反馈", "value": 1})
     assert b"thumbs_down" in reader.read_scores(star, utc_now()).rows
+
+
+@pytest.mark.parametrize(("seen", "bad", "good"), [(0.5, -1, 1), (9, 4, 10), (80, 5, 100)])
+def test_the_lines_for_a_scale_fit_its_range(store, seen, bad, good):
+    trace(store, span(1), name="bi", version="v1")
+    rating = {"traceId": trace_id(0), "name": "feedback"}
+    langfuse_scores(store, rating | {"value": seen})
+    meanings = ScoreReader(Settings(**tomllib.loads(of(diagnose(store), "scale")["feedback"].fix.snippet))).meanings
+    assert [meanings.read("feedback", value) for value in (bad, good)] == ["thumbs_down", "thumbs_up"]
+
+
+def test_a_rating_that_does_not_count_for_an_agent_shows_no_scale_of_that_agent_s(store):
+    trace(store, span(1), span(2, {"canaryloop.offline": "true"}), name="bi", version="v1")
+    foreign = orjson.dumps({"traceId": trace_id(0), "name": "feedback", "value": 5})
+    insert_rows(store, marked(ScoreReader(SETTINGS).read_scores(foreign, utc_now()).rows, "desk"))
+    langfuse_scores(store, {"traceId": trace_id(1), "name": "vote", "value": 5})
+    diagnosis = diagnose(store)
+    assert of(diagnosis, "scale") == {}
+    assert of(diagnosis, "orphans")["no_trace"].count == 1
 
 
 def test_a_trace_that_holds_several_turns_is_named(store):
