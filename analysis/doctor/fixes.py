@@ -88,7 +88,11 @@ _WORDINGS: dict[str, _Wording] = {
             "Give every generation its model and usage.",
             'generation.update(model="gpt-4.1", usage_details={"input": 1200, "output": 90})',
         ),
-        "langsmith": ("Trace the model's client, so that each call has its usage.", "client = wrap_openai(OpenAI())"),
+        "langsmith": (
+            "Trace the model's client, so that each call has its usage. OpenAI's streams have it only with "
+            '`stream_options={"include_usage": True}`, which is `stream_usage=True` in LangChain.',
+            "client = wrap_openai(OpenAI())",
+        ),
     },
     # The other routes time their turns themselves.
     "latency": {"events": ("Give each turn its duration.", '"latency_ms": 850')},
@@ -131,7 +135,10 @@ _WORDINGS: dict[str, _Wording] = {
             'span.set_attribute("gen_ai.tool.call.arguments", json.dumps(args))',
         ),
         "langfuse": ("Give the tool's observation its input.", "span.update(input=args)"),
-        "langsmith": ("Do not hide the inputs of a tool's run.", '@traceable(run_type="tool")'),
+        "langsmith": (
+            "Do not hide the inputs of a tool's run. A tool that takes none looks hidden too, so mark it like this.",
+            '@traceable(run_type="tool", process_inputs=lambda inputs: {"input": inputs})',
+        ),
     },
     "user": {
         "events": (_USER, '"user_id": "u-52c1"'),

@@ -148,6 +148,22 @@ def test_a_generator_s_answer_is_all_its_chunks(client, store, chunks):
     assert turns(store, "answer") == [("In Lyon.",)]
 
 
+@pytest.mark.parametrize(
+    "output", ["<openai.Stream object at 0x7feb34518990>", ['data: {"content": "In Lyon."}\n\n', "data: [DONE]\n\n"]]
+)
+def test_a_root_that_passes_a_stream_on_has_the_answer_of_its_model(client, store, output):
+    send(client, halves(1, outputs={"output": output}), WHOLE_TURN[2])
+    assert turns(store, "answer") == [("In Lyon.",)]
+
+
+def test_a_call_that_both_langchain_and_a_wrapped_client_report_counts_once(client, store):
+    of_langchain = {"generations": [[{"message": {"kwargs": REPLY | {"response_metadata": {"id": "chatcmpl-1"}}}}]]}
+    of_client = REPLY | {"object": "chat.completion", "id": "chatcmpl-1"}
+    calls = halves(2, 1, "llm", (1, 4), outputs=of_langchain), halves(3, 1, "llm", (2, 3), outputs=of_client)
+    send(client, halves(1), *calls, halves(4, 1, "llm", (2, 3), outputs=of_client | {"id": "chatcmpl-2"}))
+    assert turns(store, "input_tokens") == [(2000,)]
+
+
 def test_a_cost_that_is_given_in_parts_or_by_a_tool_counts(client, store):
     reply = REPLY | {"usage_metadata": USAGE | {"input_cost": 0.5, "output_cost": 0.25}}
     paid = {"usage_metadata": {"total_cost": 2}}

@@ -1,5 +1,6 @@
 """LangSmith's runs as spans, with inputs and outputs as JSON. The runs that come by its own API are given this form."""
 
+import re
 from typing import Any
 
 from canaryloop.ingest.otlp.conventions.convention import Attributes, Convention
@@ -16,6 +17,8 @@ _USAGE_AND_MODEL = ("gen_ai.usage.", "gen_ai.system", "gen_ai.request.model", "g
 _OF_CHUNKS = ("content", "text", "delta", "token")
 # An item of one of these types is a whole message, and no chunk of one.
 _MESSAGES = ("human", "ai", "tool", "system")
+# The frames of server-sent events, and the `repr` of a stream that is returned unread. The model's call has the words.
+_NO_ANSWER = re.compile(r"(data|event): ?[^\n]*\n|<[\w. <>]+ at 0x[0-9a-fA-F]+>\Z")
 
 
 def gather_langsmith(attributes: Attributes) -> None:
@@ -45,7 +48,9 @@ def gather_langsmith(attributes: Attributes) -> None:
     elif kind == "retriever":
         attributes["langsmith.evidence"] = result
     else:
-        attributes["langsmith.output"] = {"output": _joined_chunks(result)}
+        result = _joined_chunks(result)
+        is_no_answer = kind != "llm" and isinstance(result, str) and _NO_ANSWER.match(result)
+        attributes["langsmith.output"] = None if is_no_answer else {"output": result}
     attributes["langsmith.input"] = inputs if kind == "llm" else _question(inputs)
 
 
@@ -97,6 +102,9 @@ def _gather_call(attributes: Attributes, inputs: Any, reply: Any) -> None:
     )
     if model := next(filter(None, (*models, _at(inputs, "model"))), None):
         attributes["gen_ai.response.model"] = model
+    # LangChain and a wrapped client within it report the same call side by side, which only this id shows.
+    if response_id := _at(body, "response_metadata", "id") or (_at(body, "object") and _at(body, "id")):
+        attributes["gen_ai.response.id"] = response_id
     attributes["gen_ai.system"] = attributes.get(METADATA + "ls_provider")
     usage = structured(attributes.get(METADATA + "usage_metadata")) or _at(body, "usage_metadata") or _at(body, "usage")
     if not isinstance(usage, dict):
