@@ -51,6 +51,9 @@ def _of_last_call(direct: list[Span], answer: str) -> str:
     A call that failed after another had written the answer, such as one for a title, does not fail the turn.
     """
     calls = [span for span in direct if span.kind == "model"]
+    # An application's span that names the model looks like a call, and ends after the calls within it.
+    around = {call.parent_id for call in calls}
+    calls = [call for call in calls if call.span_id not in around or call.failed or call.answer or call.output_tokens]
     last = max(calls, key=lambda span: (span.end_us, not span.failed), default=None)
     if last is None or not last.failed:
         return ""

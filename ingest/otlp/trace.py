@@ -149,10 +149,13 @@ def _words(tops: list[Span], direct: list[Span]) -> dict[str, str | None]:
     """What the agent's own span says, else its first and last call of a model. A tool's calls are not the user's."""
     outer = [*(span for span in tops if span.kind in _FRAMES), *(span for span in direct if span.kind == "agent")]
     calls = [span for span in direct if span.kind == "model"]
+    answer = _last_answer(outer)
+    if answer and any(span.failed for span in outer) and any(call.error.endswith(answer) for call in calls):
+        answer = ""  # Agno gives the message of its model's error as the output of a failed run.
     return {
         "question": _first([*outer, *calls], "question"),
         # Spans often leave their content out, so having no answer differs from having sent an empty one.
-        "answer": _last_answer(outer) or _last_answer(calls) or None,
+        "answer": answer or _last_answer(calls) or None,
     }
 
 

@@ -90,6 +90,11 @@ def test_a_handoff_between_agents_is_no_tool_of_its_own(name, wanted):
     assert calls_of(span(0, 2, 1, openinference__span__kind="TOOL") | {"name": name}, of="name") == wanted
 
 
+def test_an_application_s_own_tool_named_handoff_is_a_tool():
+    own = span(0, 2, 1, openinference__span__kind="TOOL", output__value="Queued") | {"name": "handoff"}
+    assert calls_of(own, of="name") == ["handoff"]
+
+
 def test_adk_does_not_make_google_the_provider_of_another_makers_model():
     call = chat(0, 2, model="gpt-4.1", gen_ai__system="gemini", **adk(event_id="e"))
     assert fields(agent(0), call, of="model provider") == ("gpt-4.1", None)

@@ -72,11 +72,12 @@ def failing(number, parent=1):
         ([span(0, 1), chat(0, 2), failing(11)], ""),
         ([span(0, 1), agent(0, 2, 1), chat(0, 3, 2), agent(0, 4, 1, (11, 13), error="429"), failing(12, 4)], ""),
         ([agent(0), answering(11, "refunds"), failing(13)], "429"),
+        ([span(0, 1, gen_ai__system="openai", gen_ai__request__model="gpt-4o"), failing(2)], "429"),
     ],
     ids=[
         *("caught", "inner-agent", "apology", "retried", "title", "within-a-tool", "after-a-router"),
         *("apology-with-the-router-s-word", "title-after-a-citation", "title-after-json", "background-call"),
-        *("background-call-of-a-server", "background-agent", "stream-that-outlives-its-root"),
+        *("background-call-of-a-server", "background-agent", "stream-that-outlives-its-root", "labelled-root"),
     ],
 )
 def test_a_turn_fails_with_its_last_call_of_a_model_unless_another_wrote_the_answer(spans, error):

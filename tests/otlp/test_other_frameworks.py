@@ -154,3 +154,22 @@ CONTENTS = (
 def test_content_of_an_unexpected_shape_costs_no_turn(odd):
     for marks in MARKS:
         assert fields(sent(1, None, marks | dict.fromkeys(CONTENTS, odd)), of="latency_ms") == (10_000,)
+
+
+@pytest.mark.parametrize(("output", "answer"), [("Overloaded.", None), ("Sorry, try again.", "Sorry, try again.")])
+def test_the_error_that_agno_gives_as_a_failed_run_s_output_is_no_answer(output, answer):
+    run = span(0, 1, error="run status: error", **inferred("AGENT", "Where is it?", output))
+    call = chat(0, 2, tokens=(), error="ModelProviderError: Overloaded.")
+    assert fields(run, call, of="question answer") == ("Where is it?", answer)
+
+
+def test_litellm_s_usage_has_its_parts():
+    details = {"prompt_tokens_details": {"cached_tokens": 600}, "completion_tokens_details": {"reasoning_tokens": 30}}
+    call = chat(0, 1, None, metadata__usage_object=str(details | {"cache_creation_input_tokens": 200}))
+    assert fields(call, of="cached_input_tokens cache_write_tokens reasoning_tokens") == (600, 200, 30)
+
+
+@pytest.mark.parametrize(("is_hit", "cost"), [(True, 0), (False, None)])
+def test_a_reply_from_litellm_s_cache_is_free_and_any_other_zero_is_left_to_the_price_list(is_hit, cost):
+    call = chat(0, 1, None, litellm__cache_hit=is_hit, gen_ai__cost__total_cost=0.0)
+    assert fields(call, of="cost_usd") == (cost,)

@@ -58,8 +58,9 @@ def test_an_embedding_alone_is_no_turn_and_one_within_a_turn_counts_once():
         step("streamText"),
         step("streamText", ai__response__finishReason="other", **ASKS_FOR_TOOL),
         agent(0, ai__settings__context__sessionId="s"),
+        step("streamObject", ai__response__providerMetadata="{}", **USAGE),
     ],
-    ids=["error part", "aborted", "aborted after a tool", "aborted in version 7"],
+    ids=["error part", "aborted", "aborted after a tool", "aborted in version 7", "invalid object"],
 )
 def test_a_stream_that_failed_with_no_error_status_is_a_failed_turn(run):
     assert fields(run, of="error") != ("",)
@@ -72,8 +73,9 @@ def test_a_stream_that_failed_with_no_error_status_is_a_failed_turn(run):
         step("streamText", ai__response__finishReason="other", ai__response__text="Hi"),
         step("streamText", ai__response__finishReason="tool-calls", **ASKS_FOR_TOOL),
         agent(0, ai__settings__context__sessionId="s", gen_ai__response__finish_reasons=["length"]),
+        step("streamObject", **USAGE),
     ],
-    ids=["no content", "no usage", "a tool in the browser", "version 7"],
+    ids=["no content", "no usage", "a tool in the browser", "version 7", "an object that is not recorded"],
 )
 def test_a_stream_that_came_to_its_end_is_no_error(run):
     assert fields(run, of="error") == ("",)

@@ -13,6 +13,7 @@ from canaryloop.ingest.otlp.conventions.google_adk import GOOGLE_ADK
 from canaryloop.ingest.otlp.conventions.haystack import HAYSTACK
 from canaryloop.ingest.otlp.conventions.langfuse import LANGFUSE
 from canaryloop.ingest.otlp.conventions.langsmith import LANGSMITH
+from canaryloop.ingest.otlp.conventions.litellm import LITELLM
 from canaryloop.ingest.otlp.conventions.llama_index import LLAMA_INDEX
 from canaryloop.ingest.otlp.conventions.logfire import LOGFIRE
 from canaryloop.ingest.otlp.conventions.mastra import MASTRA
@@ -45,6 +46,7 @@ CONVENTIONS = (
     DIFY,
     GENKIT,
     HAYSTACK,
+    LITELLM,
     LLAMA_INDEX,
     LOGFIRE,
     MLFLOW,

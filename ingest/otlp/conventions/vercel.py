@@ -47,10 +47,17 @@ def _unmarked_failure(attributes: Attributes) -> str:
         return "The model's stream ended in an error"
     if attributes.get("ai.operationId") not in _RUNS and attributes.get(OPERATION) != "invoke_agent":
         return ""
+    if attributes.get("ai.operationId") == "ai.streamObject" and _has_usage_alone(attributes):
+        # Version 6 gives it no finish reason. The provider's metadata shows that outputs are recorded.
+        return "The stream gave no valid object" if "ai.response.providerMetadata" in attributes else ""
     stopped_after_tools = (
         reason == "other" and "ai.response.toolCalls" in attributes and "ai.usage.outputTokens" not in attributes
     )
     return "The call was aborted or broke off" if stopped_after_tools or attributes.keys().isdisjoint(_ENDINGS) else ""
+
+
+def _has_usage_alone(attributes: Attributes) -> bool:
+    return "ai.usage.outputTokens" in attributes and attributes.keys().isdisjoint(_ENDINGS)
 
 
 VERCEL = Convention(
