@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import filterfalse, islice
 from typing import IO
 
 from canaryloop.errors import InputError, TooLargeError
@@ -19,29 +19,26 @@ _REFUSED = {"cp1252": "Windows-1252", "big5hkscs": "Big5"}
 _LEAST_CONFIDENCE = 0.018
 
 _BLOCK_BYTES = 2**20
-_SAMPLED_BLOCKS = 4
+_SAMPLED_LINES = 200
 _SAMPLE_BYTES = 2**14
-# ASCII is the same in every candidate, and much of it outvotes a few Chinese words. It is cut out in pairs of bytes,
-# which keeps UTF-16 aligned.
-_WITHIN_ASCII = re.compile(rb"(?<=[ -\x7f])(?:[ -\x7f]{2})+(?=[ -\x7f])")
-_CONTROLS_AS_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
+# Much English outvotes a few Chinese words. It is cut out in pairs of bytes, which keeps UTF-16 aligned.
+_WITHIN_ASCII = re.compile(rb"(?<=[ -~])(?:[ -~]{2})+(?=[ -~])")
 _ADVICE = "Save the file as UTF-8, as CSV UTF-8 or as .xlsx."
 
 
 def find_encoding(stream: IO[bytes]) -> str:
     """Return the encoding of the whole stream, or raise InputError. Only its very last character may be cut off."""
-    line = 1
-    blocks = iter(partial(stream.read, _BLOCK_BYTES), b"")
-    for first in blocks:
-        if not first.isascii():
-            break
-        line += first.count(b"\n")
-    else:
+    # ASCII is the same in every candidate, so only the other lines tell them apart.
+    lines = filterfalse(bytes.isascii, iter(partial(stream.readline, _SAMPLE_BYTES), b""))
+    if not (sample := _WITHIN_ASCII.sub(b"", b"".join(islice(lines, _SAMPLED_LINES)))):
         return "utf-8"
-    sampled = [first, *islice(blocks, _SAMPLED_BLOCKS - 1)]
-    encoding = _detect(sampled)
-    decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
-    for block in chain(sampled, blocks):
+    import chardet  # Slow to import, and of no use for ASCII.
+
+    found = chardet.detect(sample, include_encodings=[*_READ, *_REFUSED], compat_names=False, no_match_encoding=None)
+    encoding = found["encoding"] if found["confidence"] >= _LEAST_CONFIDENCE else None
+    stream.seek(0)
+    decoder, line = codecs.getincrementaldecoder(encoding or "utf-8")(), 1
+    for block in iter(partial(stream.read, _BLOCK_BYTES), b""):
         try:
             line += decoder.decode(block).count("\n")
         except UnicodeDecodeError as error:
@@ -80,17 +77,6 @@ def check_line(length: int) -> None:
     """Refuse a line that is past the limit. A small gzipped file can hold one that is larger than memory."""
     if length > LONGEST_LINE:
         raise TooLargeError(f"A line is over the limit of {LONGEST_LINE // 2**20} MiB. Give each record its own line.")
-
-
-def _detect(blocks: list[bytes]) -> str | None:
-    import chardet  # Slow to import, and of no use for ASCII.
-
-    content, sample = b"".join(blocks), b""
-    for start in range(0, len(content), _SAMPLE_BYTES):
-        if len(sample) < _SAMPLE_BYTES and not (piece := content[start : start + _SAMPLE_BYTES]).isascii():
-            sample += _WITHIN_ASCII.sub(b"", piece.translate(_CONTROLS_AS_SPACES))
-    found = chardet.detect(sample, include_encodings=[*_READ, *_REFUSED], compat_names=False, no_match_encoding=None)
-    return found["encoding"] if found["confidence"] >= _LEAST_CONFIDENCE else None
 
 
 def _as_text(stream: IO[bytes], encoding: str) -> io.TextIOWrapper:

@@ -42,6 +42,14 @@ def test_one_chinese_cell_comes_out_right_among_any_amount_of_english(encoding, 
     assert [decoded(text.encode(encoding)) for text in texts] == texts
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
+@pytest.mark.parametrize("repeats", [20, 200, 20_000])
+def test_one_chinese_question_comes_out_right_within_a_long_line_of_english(encoding, repeats):
+    english = "The parcel is in Lyon. " * repeats
+    texts = [json.dumps([english, text, english], ensure_ascii=False) for text in CHINESE]
+    assert [decoded(text.encode(encoding)) for text in texts] == texts
+
+
 @settings(max_examples=200)
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\ufeff")))
 def test_valid_utf8_is_always_read_as_utf8(text):
