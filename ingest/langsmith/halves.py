@@ -1,8 +1,7 @@
 """Joins the start and the end of a run, which may come in separate requests and in any order.
 
 Each is a row of `spans`, whose `label` says which half it is. An end that does not say what type of run it ends is
-read as a model's, has the kind `details`, and keeps in `text` what it would be as a tool's or a retriever's. Any other
-row's `text` is what its run asked a person when it was interrupted.
+read as a model's, has the kind `details`, and keeps in `text` what it would be as a tool's or a retriever's.
 """
 
 from collections.abc import Sequence
@@ -18,8 +17,6 @@ from canaryloop.ingest.otlp.trace import Trace
 START, END = "run_start", "run_end"
 # The `name` of a row whose trace is taken to be its parent's id, since the run names no trace.
 BY_PARENT = "by_parent"
-# The `name` of a root that goes on with an interrupted graph. Its question is the reply to the interrupt.
-RESUMES = "resumes"
 NEVER_ENDED = "The run never ended."
 
 _OF_CALLS = (
@@ -40,20 +37,11 @@ def read_with_runs(read: Read, rows: Sequence[Span]) -> Trace | None:
     runs = [_joined(some, last_us) for some in halves.values() if any(row.kind != "details" for row in some)]
     if not (trace := read([*(row for row in rows if not _is_half(row)), *runs])):
         return None
-    trace = replace(trace, turn=trace.turn | _words_of_interrupts(runs, trace.turn["answer"]))
     if any(run.label == START and not run.parent_id for run in runs):
         return replace(trace, has_root=False, turn=trace.turn | {"latency_ms": None})
     if runs and not trace.has_root and all(run.name == BY_PARENT for run in runs):
         return replace(trace, fault="Its runs name no trace_id, and their parent is not the root of a trace.")
     return trace
-
-
-def _words_of_interrupts(runs: list[Span], answer: str | None) -> dict[str, str]:
-    """Return the words of a turn that waits or resumes. Its model's input would repeat the earlier question."""
-    words = next(({"question": run.question} for run in runs if run.name == RESUMES), {})
-    if not answer and (asked := sorted({run.text for run in runs} - {""})):
-        words["answer"] = "\n".join(asked)
-    return words
 
 
 def _is_half(row: Span) -> bool:

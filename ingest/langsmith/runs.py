@@ -12,9 +12,8 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from canaryloop.clock import microseconds_of
 from canaryloop.events import as_text, read_time
 from canaryloop.ingest.batch import FURTHEST_AHEAD
-from canaryloop.ingest.langsmith.halves import BY_PARENT, END, RESUMES, START
+from canaryloop.ingest.langsmith.halves import BY_PARENT, END, START
 from canaryloop.ingest.langsmith.ids import span_id_of, uuid_in
-from canaryloop.ingest.langsmith.interrupts import asked_in, is_interrupt, reply_in
 from canaryloop.ingest.otlp.conventions import langsmith
 from canaryloop.ingest.otlp.reducer import SpanReducer
 from canaryloop.ingest.otlp.rows import Span
@@ -22,9 +21,6 @@ from canaryloop.ingest.refusals import BadSpan
 from canaryloop.store.events import OBSERVATION_KEY
 
 _ADDRESS = re.compile(r"lrn:agents/([^/]+)/environments/([^/]+)")
-# LangGraph raises the first to hand over to another agent. The second closes a stream whose reader has stopped.
-_NO_FAILURES = ("ParentCommand", "GeneratorExit")
-_TRACEBACK = re.compile(r"Traceback \(most recent call last\)|\n\s+at |\nNoneType: None")
 
 
 def reduce_run(
@@ -46,9 +42,7 @@ def reduce_run(
         end_time_unix_nano=max(start_us, end_us) * 1000,
         attributes=[KeyValue(key=key, value=AnyValue(string_value=text)) for key, text in _attributes(run)],
     )
-    error = _error(run)
-    waits = is_interrupt(run, error)
-    if error and not waits and not error.startswith(_NO_FAILURES):
+    if error := _error(run):
         span.status.code, span.status.message = trace_pb2.Status.STATUS_CODE_ERROR, error
 
     def read_as(kind: object) -> Span:
@@ -61,11 +55,8 @@ def reduce_run(
         row.trace_id = row.trace_id if trace_id else OBSERVATION_KEY + row.span_id
     else:
         row = read_as(run.get("run_type") or "chain")
-        row.name = BY_PARENT if parent_id and not trace_id else ""
+        row.name = BY_PARENT if parent_id and not trace_id else row.name
         row.service = row.service or ("" if parent_id else span.name.strip())
-        row.text = asked_in(error) if waits else ""
-        if not parent_id and (reply := reply_in(_object(run.get("inputs")), _metadata(run))) is not None:
-            row.name, row.question = RESUMES, reply
     row.label = END if end_us else START
     return row
 
@@ -90,7 +81,9 @@ def _time_us(run: dict[str, Any], key: str, now: datetime) -> int:
 def _error(run: dict[str, Any]) -> str:
     """Return what the run raised, without the traceback."""
     error = as_text(run.get("error") or "")
-    return _TRACEBACK.split(error, 1)[0].strip() or error.strip().rpartition("\n")[2]
+    if run.get("status") == "interrupted" and "Interrupt" not in error:
+        return ""
+    return langsmith.without_traceback(error)
 
 
 def _attributes(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -100,7 +93,7 @@ def _attributes(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
         "ls_model_name": parameters.get("model") or parameters.get("model_name"),
         "tool_call_id": extra.get("tool_call_id"),
         "environment": address and address[2],
-    } | _metadata(run)
+    } | _object(extra.get("metadata"))
     values = {
         langsmith.NAME: run.get("name"),
         langsmith.PROJECT: address[1] if address else run.get("session_name"),
@@ -110,10 +103,6 @@ def _attributes(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
         **{langsmith.METADATA + key: value for key, value in metadata.items()},
     }
     return ((key, as_text(value)) for key, value in values.items() if value is not None)
-
-
-def _metadata(run: dict[str, Any]) -> dict[str, Any]:
-    return _object(_object(run.get("extra")).get("metadata"))
 
 
 def _object(value: object) -> dict[str, Any]:

@@ -112,7 +112,11 @@ def _messages(value: Any, role: str, keys: tuple[str, ...], depth: int = 0) -> l
         text, calls = read_parts(value)
         if text or kind != "text":
             return [_Message(role if text else "assistant", text, calls)]
-    return next((found for key in keys if (found := _messages(value.get(key), role, keys, depth + 1))), [])
+    found = (some for key in keys if (some := _messages(value.get(key), role, keys, depth + 1)))
+    first = next(found, [])
+    # Messages that end in an answer are the history, and the new question may be beside them.
+    is_history = role == "user" and first and first[-1].role == "assistant" and not first[-1].calls
+    return next(found, first) if is_history else first
 
 
 def _unwrap(value: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:

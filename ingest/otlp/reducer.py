@@ -10,12 +10,13 @@ from opentelemetry.proto.trace.v1.trace_pb2 import SpanFlags, Status
 from canaryloop.clock import microseconds_of
 from canaryloop.events import EARLIEST, as_text, read_error
 from canaryloop.ingest.otlp import messages
-from canaryloop.ingest.otlp.conventions import Names, langfuse
+from canaryloop.ingest.otlp.conventions import Names, langfuse, langsmith
 from canaryloop.ingest.otlp.conventions.convention import SPAN_NAME, Attributes
 from canaryloop.ingest.otlp.conventions.gen_ai import kind_of_unnamed_call
 from canaryloop.ingest.otlp.conventions.own import OWN_ATTRIBUTES
 from canaryloop.ingest.otlp.environments import read_environment
 from canaryloop.ingest.otlp.evaluations import EVALUATION_EVENT, read_evaluation
+from canaryloop.ingest.otlp.interrupts import read_raised, read_resumption
 from canaryloop.ingest.otlp.parts import read_arguments
 from canaryloop.ingest.otlp.rows import Call, Span
 from canaryloop.ingest.otlp.text_events import DETAILS_EVENT, TEXT_EVENTS, read_text_events
@@ -77,8 +78,13 @@ class SpanReducer:
             span.kind = kind_of_unnamed_call(attributes, fields, failed) or ""
         self._fill(span, resource | attributes, sent.name, flaws)
         span.attributes |= read_environment(self._names, resource, attributes)
-        if span.failed:
+        if events and langsmith.KIND in attributes and (exception := _exception(sent)):
+            # Its SDK sets the status OK when it sends a run's start, and OpenTelemetry lets no error replace that.
+            span.failed, span.error = True, langsmith.without_traceback(exception)
+        elif span.failed:
             span.error = sent.status.message or _exception(sent) or span.error
+        if raised := span.error or attributes.get(langfuse.STATUS_MESSAGE) or (events and _exception(sent)):
+            read_raised(span, as_text(raised))
         rows = [span]
         for event in evaluations:
             time = event.time_unix_nano // 1000 or span.end_us
@@ -156,6 +162,8 @@ class SpanReducer:
             span.answer, requests = messages.read_output(fields.get("output"))
             if span.kind in ("model", "details"):
                 span.calls = results + requests
+            elif not span.question and "input" in fields:
+                read_resumption(span, fields["input"])
 
 
 def _fill_tool(span: Span, fields: dict[SpanField, Any], span_name: str) -> None:

@@ -11,6 +11,7 @@ from canaryloop.ingest.otlp.conventions.own import DOUBTFUL_SESSION
 from canaryloop.ingest.otlp.environments import with_environment
 from canaryloop.ingest.otlp.evaluations import reaction
 from canaryloop.ingest.otlp.failure import error_of_turn
+from canaryloop.ingest.otlp.interrupts import RESUMES
 from canaryloop.ingest.otlp.rows import Span
 from canaryloop.ingest.otlp.tools import sql_of, tools_of
 from canaryloop.ingest.otlp.tree import Tree
@@ -152,10 +153,12 @@ def _words(tops: list[Span], direct: list[Span]) -> dict[str, str | None]:
     answer = _last_answer(outer)
     if answer and any(span.failed for span in outer) and any(call.error.endswith(answer) for call in calls):
         answer = ""  # Agno gives the message of its model's error as the output of a failed run.
+    # The model's input in a graph that goes on would repeat the question of the turn before.
+    resumed = [span for span in direct if span.name == RESUMES]
     return {
-        "question": _first([*outer, *calls], "question"),
+        "question": _first([*outer, *(resumed or calls)], "question"),
         # Spans often leave their content out, so having no answer differs from having sent an empty one.
-        "answer": answer or _last_answer(calls) or None,
+        "answer": answer or _last_answer(calls) or _first(direct, "text") or None,
     }
 
 

@@ -18,7 +18,7 @@ def question_of(call: dict[str, Any], may_be_asked: Callable[[Any], bool] = lamb
     args, kwargs = _arguments(call)
     if not kwargs.keys().isdisjoint(QUESTION_KEYS):
         return kwargs
-    given = [*args, *(value for name, value in kwargs.items() if not name.endswith("_id"))]
+    given = [*args, *(value for name, value in kwargs.items() if not name.endswith(("_id", "Id")))]
     candidates = [value for value in given if isinstance(value, str | list | dict) and may_be_asked(value)]
     return {"question": candidates[0]} if len(candidates) == 1 else None
 

@@ -12,6 +12,7 @@ INPUT, OUTPUT = "langfuse.observation.input", "langfuse.observation.output"
 TRACE_METADATA = "langfuse.trace.metadata."
 ENVIRONMENT, EXPERIMENTS = "langfuse.environment", "sdk-experiment"
 UNSET_ENVIRONMENT = "default"
+STATUS_MESSAGE = "langfuse.observation.status_message"
 
 _OWN_METADATA = "langfuse.observation.metadata."
 
@@ -25,7 +26,7 @@ def gather_langfuse(attributes: dict[str, Any]) -> None:
     if attributes.get(ENVIRONMENT) == EXPERIMENTS:
         attributes["langfuse.offline"] = True
     if attributes.get("langfuse.observation.level") == "ERROR":
-        attributes["langfuse.error"] = attributes.get("langfuse.observation.status_message") or True
+        attributes["langfuse.error"] = attributes.get(STATUS_MESSAGE) or True
     kind = attributes.get(TYPE)
     if is_function_call(call := structured(attributes.get(INPUT))):
         attributes[INPUT] = tool_arguments_of(call) if kind == "tool" else question_of(call)

@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from canaryloop.ingest.otlp.conventions.convention import Attributes, Convention
-from canaryloop.ingest.otlp.messages import QUESTION_KEYS, structured
+from canaryloop.ingest.otlp.conventions.functions import question_of
+from canaryloop.ingest.otlp.parts import structured
 
 KIND, NAME, PROJECT = "langsmith.span.kind", "langsmith.trace.name", "langsmith.trace.session_name"
 INPUTS, OUTPUTS, METADATA = "gen_ai.prompt", "gen_ai.completion", "langsmith.metadata."
@@ -14,6 +15,7 @@ UNSET_PROJECT = "default"
 _EVALUATORS_PROJECT = "evaluators"
 
 _USAGE_AND_MODEL = ("gen_ai.usage.", "gen_ai.system", "gen_ai.request.model", "gen_ai.response.")
+_TRACEBACK = re.compile(r"Traceback \(most recent call last\)|\n\s+at |\nNoneType: None")
 _OF_CHUNKS = ("content", "text", "delta", "token")
 # An item of one of these types is a whole message, and no chunk of one.
 _MESSAGES = ("human", "ai", "tool", "system")
@@ -34,6 +36,8 @@ def gather_langsmith(attributes: Attributes) -> None:
     is_evaluator = attributes.get(PROJECT) == _EVALUATORS_PROJECT
     attributes["langsmith.offline"] = is_evaluator or any(attributes.get(key) for key in marks) or None
     inputs, outputs = structured(attributes.pop(INPUTS, None)), structured(attributes.pop(OUTPUTS, None))
+    if inputs == {"input": None} and attributes.get(METADATA + "ls_integration") == "langgraph":
+        inputs = {"input": {"resume": "", "goto": []}}  # A graph that is given nothing goes on where it paused.
     result = _only(outputs, "output", "outputs", "documents")
     if kind in ("llm", "embedding"):
         _gather_call(attributes, inputs, result := _last_generation(result))
@@ -51,7 +55,14 @@ def gather_langsmith(attributes: Attributes) -> None:
         result = _joined_chunks(result)
         is_no_answer = kind != "llm" and isinstance(result, str) and _NO_ANSWER.match(result)
         attributes["langsmith.output"] = None if is_no_answer else {"output": result}
-    attributes["langsmith.input"] = inputs if kind == "llm" else _question(inputs)
+    are_arguments = kind != "llm" and isinstance(inputs, dict)
+    attributes["langsmith.input"] = question_of({"args": [], "kwargs": inputs}, bool) if are_arguments else inputs
+
+
+def without_traceback(error: str) -> str:
+    """Return a run's error less its traceback, and less the exception that the SDK's spans wrap it in."""
+    error = error.removeprefix("Exception: ")
+    return _TRACEBACK.split(error, 1)[0].strip() or error.strip().rpartition("\n")[2]
 
 
 def _only(value: Any, *wrappers: str) -> Any:
@@ -72,15 +83,6 @@ def _joined_chunks(output: Any) -> Any:
         return output
     texts = [next((_at(chunk, key) for key in _OF_CHUNKS if _at(chunk, key)), chunk) for chunk in output]
     return "".join(text for text in texts if isinstance(text, str)) or output
-
-
-def _question(inputs: Any) -> Any:
-    """Return None where it could be any of several arguments, since a wrong one would make each turn a re-ask."""
-    if not isinstance(inputs, dict) or not inputs.keys().isdisjoint(QUESTION_KEYS):
-        return inputs
-    given = [value for name, value in inputs.items() if not name.endswith(("_id", "Id"))]
-    candidates = [value for value in given if isinstance(value, str | list | dict) and value]
-    return {"question": candidates[0]} if len(candidates) == 1 else None
 
 
 def _last_generation(outputs: Any) -> Any:
