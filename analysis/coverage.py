@@ -92,7 +92,7 @@ class Coverage:
         if tested and all(sessions.rows.count(known)) and (unknown := self._unmended_share(~known, _MOST_UNKNOWN)):
             self.faults.append(
                 f"The cost of {unknown:.1%} of a version's sessions is unknown, since a turn of theirs has none. "
-                'Send `"cost_usd": 0` for a turn that uses no model.'
+                'Send `"cost_usd": 0` for a turn that uses no model, or `canaryloop.cost_usd` on its span.'
             )
         return 0.0
 

@@ -100,6 +100,7 @@ def test_an_import_changes_what_is_new_and_never_undoes_later_work(cases):
         "unchanged": ["three"],
         "kept": ["one", "two"],
         "drafts": ["five"],
+        "notes": [],
     }
     assert cases.get("four").case == case("four", tags=["new"], provenance={"review": "r"})
 
