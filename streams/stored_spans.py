@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from canaryloop.ingest.otlp.rows import Span
+from canaryloop.ingest.otlp.rows import Call, Span
 from canaryloop.store.database import Connection
 from canaryloop.store.events import OBSERVATION_KEY, RESPONSE_KEY
 
@@ -53,11 +53,13 @@ def read_stored(connection: Connection, ids: list[str]) -> dict[str, Stored]:
             f"SELECT {columns}, content, kept, toUnixTimestamp64Micro(received) AS at FROM spans WHERE {AMONG}",
             ids=some,
         )
-        for row in table.to_pylist():
-            content, kept, at = row.pop("content"), row.pop("kept"), row.pop("at")
-            row["attributes"] = dict(row["attributes"])
-            own = stored[row["trace_id"]]
-            own.rows[content] = msgspec.convert(row, Span, strict=False)
+        values = {name: table[name].to_pylist() for name in table.column_names}
+        values["attributes"] = [dict(pairs) for pairs in values["attributes"]]
+        values["calls"] = msgspec.convert(values["calls"], list[list[Call]])
+        spans = map(Span, *(values[name] for name in Span.__struct_fields__))
+        for span, content, kept, at in zip(spans, values["content"], values["kept"], values["at"], strict=True):
+            own = stored[span.trace_id]
+            own.rows[content] = span
             if kept:
                 own.kept.add(content)
             else:

@@ -1,8 +1,9 @@
 """From the rows of one trace to its turn: a pure function of the set of rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
 from canaryloop.clock import time_of
@@ -43,7 +44,8 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
     spans = tree.downwards()
     if not any(span.kind in _WORK for span in spans):
         return None
-    tops = [span for span in spans if span.kind and not any(above.kind for above in tree.ancestors(span))]
+    inner = _within(tree, spans, {span.kind for span in spans} - {""})
+    tops = [span for span in spans if span.kind and span.span_id not in inner]
     tops = [span for span in tops if span.kind in _FRAMES] or tops
     tops.sort(key=lambda span: (span.kind not in _WORK, span.start_us, span.span_id))
     tops = _without_afterthoughts(tree, tops, spans)
@@ -57,7 +59,7 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
         speakers = [*around, *tops, *spans]
     start, end = min(span.start_us for span in frames), max(span.end_us for span in frames)
     in_order = sorted(spans, key=lambda span: (span.start_us, span.span_id))
-    in_tools = {span.span_id for span in spans if any(above.kind == "tool" for above in tree.ancestors(span))}
+    in_tools = _within(tree, spans, ("tool",))
     direct = [span for span in in_order if span.span_id not in in_tools]
     # An agent that a tool starts is at work in some turns only, and would split a session if it named them.
     agent = _first((span for span in speakers if span.span_id not in in_tools or tops[0].kind == "tool"), "agent")
@@ -98,6 +100,15 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
     )
 
 
+def _within(tree: Tree, downwards: list[Span], kinds: Collection[str]) -> set[str]:
+    """Return the ids of the spans that are somewhere below a span of one of these kinds."""
+    found: set[str] = set()
+    for span in downwards:
+        if span.kind in kinds or span.span_id in found:
+            found.update([child.span_id for child in tree.children(span)])
+    return found
+
+
 def _aimed(row: Span, target: dict[str, str]) -> dict[str, Any]:
     event = reaction(row) | target | {"time": time_of(row.start_us)}
     if event["type"] == "outcome":
@@ -129,7 +140,7 @@ def _are_several_turns(tops: list[Span]) -> bool:
 
 
 def _first(spans: Iterable[Span], name: str) -> str:
-    return next((value for span in spans if (value := getattr(span, name))), "")
+    return next(filter(None, map(attrgetter(name), spans)), "")
 
 
 def _session(tops: list[Span], around: list[Span], speakers: list[Span]) -> str:

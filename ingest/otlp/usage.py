@@ -137,7 +137,7 @@ def _without_twins(calls: list[Span]) -> list[Span]:
     single: list[Span] = []
     latest: dict[tuple[str, int], int] = {}
     for call in sorted(calls, key=lambda call: (call.start_us, call.span_id)):
-        key = call.response_id, _size([call])
+        key = call.response_id, _size([call]) if call.response_id else 0
         if not call.response_id or key not in latest or call.start_us >= single[latest[key]].end_us:
             latest[key] = len(single)
             single.append(call)
