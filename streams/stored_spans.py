@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 
@@ -53,7 +54,7 @@ def read_stored(connection: Connection, ids: list[str]) -> dict[str, Stored]:
             f"SELECT {columns}, content, kept, toUnixTimestamp64Micro(received) AS at FROM spans WHERE {AMONG}",
             ids=some,
         )
-        values = {name: table[name].to_pylist() for name in table.column_names}
+        values: dict[str, list[Any]] = {name: table[name].to_pylist() for name in table.column_names}
         values["attributes"] = [dict(pairs) for pairs in values["attributes"]]
         values["calls"] = msgspec.convert(values["calls"], list[list[Call]])
         spans = map(Span, *(values[name] for name in Span.__struct_fields__))
