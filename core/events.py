@@ -37,8 +37,8 @@ LARGEST_NUMBER = 10**15
 
 # As seconds this is the year 5138 and as milliseconds 1973, so no time that we take is in doubt.
 _FIRST_MILLISECONDS = 1e11
-_NOTHING_FAILED = frozenset({"", "false", "0", "0.0", "no", "none", "null", "{}", "[]", "否", "无"})
-_FAILED = frozenset({"true", "1", "1.0", "yes", "是"})
+_NOTHING_FAILED = frozenset({"", "false", "f", "0", "0.0", "no", "n", "none", "null", "nan", "{}", "[]", "否", "无"})
+_FAILED = frozenset({"true", "t", "1", "1.0", "yes", "y", "是"})
 _TOKEN_PARTS = {"input_tokens": ("cached_input_tokens", "cache_write_tokens"), "output_tokens": ("reasoning_tokens",)}
 
 

@@ -259,8 +259,8 @@ def _is_respelt(key: str) -> bool:
 def _note(name: str, owner: str) -> str:
     if owner not in FIELDS_BY_TYPE:
         hint = nearest_field(name, CALL_FIELDS, column=None)
-        return f"Field {quote(name)} of a tool call is unknown and was ignored. {hint}"
+        return f"Field {quote(name)} of a tool call is unknown and was ignored.{hint}"
     if field_named(name):
         owners = [other for other, fields in FIELDS_BY_TYPE.items() if name.partition(".")[0] in fields]
         return f"Field {quote(name)} was ignored where the type is not {' or '.join(owners)}."
-    return f"Field {quote(name)} is unknown and was ignored. {nearest_field(name, FIELDS, column=name)}"
+    return f"Field {quote(name)} is unknown and was ignored.{nearest_field(name, FIELDS, column=name)}"

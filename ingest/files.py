@@ -1,7 +1,7 @@
 """Opens event files, finds how each is laid out, and gives its records."""
 
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -12,13 +12,13 @@ from typing import IO, Any, cast
 from canaryloop.errors import InputError
 from canaryloop.events import WrittenNumber
 from canaryloop.formats.files import FileReader, naming_file
-from canaryloop.formats.names import quote
+from canaryloop.formats.names import fold, quote
 from canaryloop.formats.tables import Line
 from canaryloop.formats.values import find_date_order, has_year_last
-from canaryloop.ingest.batch import Record
+from canaryloop.ingest.batch import Batch, Record
 from canaryloop.ingest.chats import chat_in
 from canaryloop.ingest.limits import LONGEST_NAME
-from canaryloop.ingest.mapping import MESSAGES, FieldMap, has_event_type
+from canaryloop.ingest.mapping import BLANKS, MESSAGES, FieldMap, has_event_type
 from canaryloop.ingest.names import field_named, word_named
 from canaryloop.ingest.paths import ABSENT, find
 from canaryloop.ingest.refusals import BadEvent
@@ -44,6 +44,7 @@ class EventFile:
     field_map: FieldMap
     reader: FileReader
     _raw: IO[bytes] | None = None
+    _has_sought_date_order: bool = False
 
     @property
     def name(self) -> str:
@@ -64,6 +65,25 @@ class EventFile:
                     yield from cast(Iterator[tuple[Line, bytes]], chain([first], records))
                 else:
                     yield from table_records(chain([first], records), self.notes)
+
+    def revise_layout(self, records: Sequence[Record], batch: Batch) -> None:
+        """Add to `field_map` what the first records did not show, if checking these later ones gave a sign of it."""
+        options = self.field_map
+        if any(refusal.field == "time" for refusal in batch.rejected):
+            self.seek_date_order(_objects(enumerate(records)))
+        may_be_chat = not options.layout and any(MESSAGES in note.lower() for note in batch.notes)
+        if may_be_chat and any(map(_is_chat_log, _objects(enumerate(records)))):
+            self.field_map = replace(self.field_map, layout="chat")
+
+    def seek_date_order(self, sample: Iterable[Mapping[str, Any]]) -> None:
+        """Take the order of day and month from the whole column, if the sample has a date that may need it."""
+        options = self.field_map
+        if options.date_order or self._has_sought_date_order:
+            return
+        if any(has_year_last(_time_of(record, options)) for record in sample):
+            # A copy is read, so that the progress of a reading that is under way is kept.
+            times = (_time_of(record, options) for record in _objects(replace(self).records()))
+            self.field_map, self._has_sought_date_order = replace(options, date_order=find_date_order(times)), True
 
     def progress(self) -> int:
         """Return about how many of its bytes are behind the records given so far."""
@@ -105,12 +125,11 @@ def _find_layout(file: EventFile) -> None:
             file.notes[_AS_LANGFUSE] = None
         elif not options.gives_type and (refusal := other_export(sample[0])):
             raise InputError(f"{file.name}: {refusal}")
-    if not options.layout and any(map(_is_chat_log, sample)):
+    asks_in_messages = fold(options.columns.get("question", "")) == MESSAGES
+    if not options.layout and (asks_in_messages or any(map(_is_chat_log, sample))):
         options = replace(options, layout="chat")
-    if not options.date_order and any(has_year_last(_time_of(record, options)) for record in sample):
-        times = (_time_of(record, options) for record in _objects(file.records()))
-        options = replace(options, date_order=find_date_order(times))
     file.field_map = options
+    file.seek_date_order(sample)
     if any(map(_has_id_with_point, sample)):
         file.notes[_IDS_WITH_POINT] = None
 
@@ -130,7 +149,7 @@ def _first_records(file: EventFile) -> Iterator[tuple[Line, Record]]:
 
 
 def _is_chat_log(record: Mapping[str, Any]) -> bool:
-    return chat_in(find(record, MESSAGES)) is not None and find(record, "question") in (ABSENT, None, "")
+    return chat_in(find(record, MESSAGES)) is not None and find(record, "question") in (ABSENT, *BLANKS)
 
 
 def _time_of(record: Mapping[str, Any], options: FieldMap) -> Any:

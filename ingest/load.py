@@ -192,7 +192,10 @@ def _check_files(
         group = list(alike)
         check = check_in_workers if sum(file.size for file in group) > WORKERS_FROM_BYTES else check_here
         with closing(check(make_checker(field_map), _chunks_of_files(group, summary, size, done))) as batches:
-            for (file, lines, done), batch in batches:
+            for (file, lines, records, done), batch in batches:
+                file.revise_layout(records, batch)
+                if file.field_map != field_map:
+                    batch = make_checker(file.field_map).check(enumerate(records))
                 summary.note(batch.notes)
                 for refusal in batch.rejected:
                     summary.refuse(file.name, lines[refusal.position], refusal.reason)
@@ -207,14 +210,14 @@ def _check_files(
 
 def _chunks_of_files(
     files: Iterable[EventFile], summary: Summary, size: int, done: int
-) -> Iterator[tuple[tuple[EventFile, Sequence[Line], int], Sequence[Record]]]:
-    """Records, labelled with their file, their lines (which events may share) and the bytes read so far."""
+) -> Iterator[tuple[tuple[EventFile, Sequence[Line], Sequence[Record], int], Sequence[Record]]]:
+    """Records, labelled with their file, their lines (which events may share), themselves and the bytes read so far."""
     for file in files:
         empty = True
         for records in _chunks(file.records(), size):
             empty = False
             lines, texts = zip(*records, strict=True)
-            yield (file, lines, done + min(file.progress(), file.size)), texts
+            yield (file, lines, texts, done + min(file.progress(), file.size)), texts
         summary.warn(f"{file.name}: {note}" for note in file.notes)
         if empty:
             summary.note([f"{file.name} holds no events."])

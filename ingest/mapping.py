@@ -18,6 +18,8 @@ from canaryloop.ingest.paths import ABSENT, find, first_step
 from canaryloop.ingest.units import UNITS, in_unit, nearest_field, other_unit_in
 
 MESSAGES = "messages"
+# What stands for no text in JSON or in a table.
+BLANKS = (None, "", "NULL", "\\N")
 _TEXTS = {"question": "input", "answer": "output"}
 _UNIT = re.compile(r"(.+?)\s*:\s*(\w+)", re.DOTALL)
 
@@ -75,22 +77,22 @@ class FieldMap:
         else:
             event = self._mapped(record, notes)
             if self.layout == "chat":
-                event = self._with_messages(event, find(record, MESSAGES))
+                event = self._with_messages(event, find(record, MESSAGES), notes)
         if self.date_order is None:
             return event
         return event | {
             key: with_year_first(event[key], self.date_order) for key in event if field_named(key) == "time"
         }
 
-    def _given(self, record: dict[str, Any], units: Mapping[str, str]) -> dict[str, Any]:
+    def _given(self, record: dict[str, Any], units: Mapping[str, str], notes: dict[str, None]) -> dict[str, Any]:
         given = {name: value for name, column in self.columns.items() if (value := find(record, column)) is not ABSENT}
-        given |= {name: text_of(name, given[name]) for name in given.keys() & _TEXTS}
+        given |= {name: text_of(name, given[name], notes) for name in given.keys() & _TEXTS}
         return given | {name: in_unit(name, given[name], unit) for name, unit in units.items() if name in given}
 
     def _mapped(self, record: dict[str, Any], notes: dict[str, None]) -> dict[str, Any]:
         own_type = _own_type(record)
         is_event = own_type in FIELDS_BY_TYPE
-        given = self._given(record, self.units)
+        given = self._given(record, self.units, notes)
         for name, constant in self.constants.items():
             own = find(record, name) if is_event else None
             if own is None or own is ABSENT or own == "":
@@ -107,20 +109,20 @@ class FieldMap:
         }
         return kept | {name: value for name, value in given.items() if name.partition(".")[0] in fields or not is_event}
 
-    def _with_messages(self, event: dict[str, Any], messages: Any) -> dict[str, Any]:
+    def _with_messages(self, event: dict[str, Any], messages: Any, notes: dict[str, None]) -> dict[str, Any]:
         """Fill a turn's texts from its messages. Beside a question from elsewhere, they may be only its history."""
-        filled = {field_named(key) for key, value in event.items() if value not in (None, "")} | {*self.constants}
+        filled = {field_named(key) for key, value in event.items() if value not in BLANKS} | {*self.constants}
         asks_elsewhere = "question" in filled and fold(self.columns.get("question", "")) != MESSAGES
         if asks_elsewhere or _own_type(event) != "turn" or (chat := chat_in(messages)) is None:
             return event
-        texts = {name: text for name in _TEXTS.keys() - filled if (text := text_of(name, chat))}
+        texts = {name: text for name in _TEXTS.keys() - filled if (text := text_of(name, chat, notes))}
         kept = {key: value for key, value in event.items() if fold(key) != MESSAGES and field_named(key) not in texts}
         return kept | texts
 
     def _of_trace(self, trace: dict[str, Any], notes: dict[str, None]) -> dict[str, Any]:
         """Return the turn of a trace in Langfuse's export. The options come before what the export says."""
         seconds = {"latency_ms": "s"} if fold(self.columns.get("latency_ms", "")) == "latency" else {}
-        given = self._given(trace, seconds | dict(self.units))
+        given = self._given(trace, seconds | dict(self.units), notes)
         for name, column in _TEXTS.items():
             if fold(self.columns.get(name, "")) == column:
                 given.pop(name, None)
@@ -162,9 +164,9 @@ def _pairs(flag: str, noun: str, options: list[str]) -> dict[str, str]:
         if not equals or (flag == "--map" and not source):
             raise InputError(f"{flag} takes field={noun}, not {quote(option)}.")
         if (name := field_named(written)) is None:
+            hint = nearest_field(written, FIELDS, column=source if flag == "--map" else None)
             raise InputError(
-                f"{flag} takes field={noun}, and no event has the field {quote(written)}. "
-                f"{nearest_field(written, FIELDS, column=source if flag == '--map' else None)} "
+                f"{flag} takes field={noun}, and no event has the field {quote(written)}.{hint} "
                 f"For a field of your own, write {ATTRIBUTE}NAME."
             )
         if pairs.setdefault(name, source) != source:

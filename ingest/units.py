@@ -2,12 +2,12 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Collection
 from decimal import Decimal
 from typing import Any
 
-from canaryloop.formats.names import without_case_or_width
-from canaryloop.ingest.names import FIELDS, nearest
+from canaryloop.formats.names import fold, without_case_or_width
+from canaryloop.ingest.names import FIELDS, likely_field
 
 
 def _spellings(factors: dict[str, str]) -> dict[str, Decimal]:
@@ -53,24 +53,38 @@ def in_unit(field: str, value: Any, unit: str) -> Any:
 
 
 def other_unit_in(name: str, field: str) -> str | None:
-    """Return the unit that a column's name ends with, as in `latency_s`, if that is not the field's own."""
-    last = without_case_or_width("".join(_WORDS.findall(name)[-1:]))
-    return last if UNITS.get(field, {}).get(last, 1) != 1 else None
+    """Return the unit that a column's name gives, as in `latency_s`, if that is not the field's own."""
+    unit = _unit_in(name, field)
+    return unit if unit and UNITS[field][unit] != 1 else None
 
 
-def nearest_field(name: str, valid: Iterable[str], *, column: str | None) -> str:
-    """Return a sentence that names the valid field nearest to an unknown one, with its unit where that may differ.
+def nearest_field(name: str, valid: Collection[str], *, column: str | None) -> str:
+    """Return a space and a sentence that names the valid field meant by an unknown one, or nothing if none is near.
 
-    `column` is where a file has the values, if `--map` can reach them.
+    The sentence gives the field's unit where that may differ. `column` is where a file has the values, if `--map` can
+    reach them.
     """
-    near = nearest(name, valid)
-    if near not in UNITS:
-        return f'The nearest is "{near}".'
+    if (near := _field_meant(name, valid)) is None:
+        return ""
     unit = other_unit_in(name, near)
-    if not unit and (near not in _OWN_UNITS or name.lower().endswith(near.rpartition("_")[2])):
-        return f'The nearest is "{near}".'
-    sentence = f'The nearest is "{near}", which {_OWN_UNITS.get(near, "counts single tokens")}.'
+    if not unit and (near not in _OWN_UNITS or _unit_in(name, near)):
+        return f' The nearest is "{near}".'
+    sentence = f' The nearest is "{near}", which {_OWN_UNITS.get(near, "counts single tokens")}.'
     if column and column.isprintable() and (unit or near == "latency_ms"):
         option = shlex.quote(f"{near}={column}:{unit or 's'}")
         sentence += f" {'In a file, read it' if unit else 'In a file, read seconds'} with --map {option}."
     return sentence
+
+
+def _unit_in(name: str, field: str) -> str | None:
+    """Return the field's unit that a name ends with, or else one that it spells out, as `seconds_taken` does."""
+    words = [without_case_or_width(word) for word in _WORDS.findall(name)]
+    spelled_out = (word for word in words if word.endswith(("seconds", "secs", "cents")))
+    return next((word for word in (*words[-1:], *spelled_out) if word in UNITS.get(field, ())), None)
+
+
+def _field_meant(name: str, valid: Collection[str]) -> str | None:
+    for field in sorted(UNITS.keys() & valid):
+        if (unit := _unit_in(name, field)) and likely_field(fold(name).removesuffix(unit), valid) == field:
+            return field
+    return likely_field(name, valid)

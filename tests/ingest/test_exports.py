@@ -75,6 +75,12 @@ def test_the_last_date_of_a_long_column_shows_the_order_of_all(save, first, last
     assert (days(events), messages) == ([day] * 1100 + ["2026-08-14"], [])
 
 
+def test_dates_that_first_appear_late_in_a_column_show_their_order_too(save):
+    late = turn(time="9/3/2026 8:00"), *[turn()] * 1100, turn(time="8/14/2026")
+    events, messages = read(save(*[turn()] * 1100, *late))
+    assert (len(events), days(events)[1100], messages) == (2202, "2026-09-03", [])
+
+
 def test_each_file_has_its_own_order_of_day_and_month(tmp_path):
     files = [
         write(tmp_path, name, as_csv([turn(time="2/1/2026"), turn(time=shown)]))
@@ -104,6 +110,61 @@ def test_a_chat_logs_messages_give_the_question_and_the_answer(save, maps):
     asked = turn(question="包邮吗？", answer="包邮。")
     assert read(save(turn(messages=CHAT)), maps=maps) == ([asked], [])
     assert read(save(turn(type=None, messages=CHAT)), maps=maps, sets=["type=turn"]) == ([asked], [])
+
+
+@pytest.mark.parametrize("maps", [[], ["question=messages"]])
+@pytest.mark.parametrize(
+    "messages",
+    [
+        repr(CHAT),
+        {"messages": [{"role": "user", "text": "包邮吗？"}, {"role": "agent", "text": "包邮。"}]},
+        [{"role": "user", "text": "包邮吗？"}, {"role": "assistant", "text": "包邮。"}],
+        [{"role": "customer", "content": "包邮吗？"}, {"role": "bot", "content": "包邮。"}],
+        [{"from": "user", "value": "包邮吗？"}, {"from": "assistant", "value": "包邮。"}],
+        [{"from": "human", "value": "包邮吗？"}, {"from": "gpt", "value": "包邮。"}],
+    ],
+)
+def test_messages_are_read_as_data_frames_and_teams_write_them(save, messages, maps):
+    assert read(save(turn(messages=messages)), maps=maps) == ([turn(question="包邮吗？", answer="包邮。")], [])
+
+
+def test_messages_that_are_cut_off_are_not_taken_for_the_question(save):
+    (event,), (note,) = read(save(turn(log=json.dumps(CHAT)[:-9])), maps=["question=log"])
+    assert event.get("question") is None
+    assert "cut off" in note
+
+
+def test_messages_that_first_appear_late_in_a_file_are_read(save):
+    events, messages = read(save(*[turn(question="Hi", messages=None)] * 1100, turn(question=None, messages=CHAT)))
+    assert (events[-1], messages) == (turn(question="包邮吗？", answer="包邮。"), [])
+
+
+def test_a_databases_null_question_leaves_room_for_the_messages(tmp_path):
+    path = write(tmp_path, "a.csv", as_csv([turn(question="NULL", messages=CHAT)]))
+    assert read(path) == ([turn(question="包邮吗？", answer="包邮。")], [])
+
+
+def test_a_truth_value_of_one_letter_tells_whether_a_turn_failed(save):
+    events, _ = read(save(*(turn(error=cell) for cell in ("f", "N", "NaN", "t", "Y"))))
+    assert [event["error"] for event in events] == ["", "", "", "true", "true"]
+
+
+@pytest.mark.parametrize(
+    ("column", "field"),
+    [
+        *[("reply", "answer"), ("created", "time"), ("Prompt", "question"), ("问题", "question"), ("anwser", "answer")],
+        *[("latency_millis", "latency_ms"), ("Duration (ms)", "latency_ms"), ("Total Cost (USD)", "cost_usd")],
+        *[("status", None), ("total_tokens", None), ("trace_id", None), ("ttft_ms", None), ("cost_cny", None)],
+    ],
+)
+def test_a_hint_names_the_field_that_was_meant_or_none(save, column, field):
+    hint = f' The nearest is "{field}".' if field else ""
+    assert read(save(turn(**{column: 2})))[1] == [f'Field "{column}" is unknown and was ignored.{hint}']
+
+
+def test_a_unit_that_is_spelled_out_anywhere_in_a_name_must_be_given(save):
+    with pytest.raises(InputError, match="latency_ms=seconds_taken:seconds"):
+        read(save(turn(seconds_taken=2)), maps=["latency_ms=seconds_taken"])
 
 
 def test_an_earlier_reply_is_never_taken_for_the_answer(save):
@@ -153,6 +214,7 @@ def test_seconds_follow_the_tables_decimal_mark_and_its_blanks(tmp_path):
         ("latency_s", "latency_ms", 2000),
         ("Latency (us)", "latency_ms", 0.002),
         ("latencySeconds", "latency_ms", 2000),
+        ("耗时(秒)", "latency_ms", 2000),
         ("cost_cents", "cost_usd", 0.02),
         ("input_tokens_k", "input_tokens", 2000),
     ],
