@@ -18,7 +18,7 @@ from canaryloop.formats.tables import Line
 from canaryloop.ingest.batch import MOST_NOTES, Batch, Checker, Record
 from canaryloop.ingest.files import EventFile, open_files
 from canaryloop.ingest.mapping import FieldMap
-from canaryloop.ingest.otlp.exports import TakeExport, is_export, signal_of
+from canaryloop.ingest.otlp.exports import TakeExport, is_export, requests_in, signal_of
 from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.ingest.workers import check_here, check_in_workers
 from canaryloop.store.database import Store
@@ -152,7 +152,7 @@ def _after_exports(
     if exports and (field_map.columns or field_map.constants):
         summary.note(["--map and --set do not apply to OpenTelemetry's files. The setting otlp_names does."])
     for file in exports:
-        for line, record in file.records():
+        for line, record in requests_in(file):
             if not (signal := signal_of(record)) or not isinstance(record, bytes):
                 summary.refuse(file.name, line, "This is no request of OTLP, as the file's other lines are.")
             elif signal != "other":

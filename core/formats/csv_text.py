@@ -16,6 +16,7 @@ _LONGEST_CELL = 16 * 2**20
 _LINE_END = re.compile(r"\r\n?|\n")
 # It ends a table that was copied from Markdown. The one that opens it is passed over as a title.
 _CODE_FENCE = ["```"]
+_MARKDOWN_RULE = re.compile(r":?-{3,}:?")
 _OPEN_QUOTE = Unreadable('The row has a quote that is not closed. Within a quoted cell, write a quote twice: "".')
 
 
@@ -63,7 +64,7 @@ def _split_rows(
                 if len(taken) > 1 and time_column is not None and _has_swallowed_a_row(raw, taken, header, time_column):
                     raise csv.Error
                 cells = [cell.strip() for cell in raw]
-                if any(cells) and cells != _CODE_FENCE and not header.is_repeated_in(cells):
+                if any(cells) and not _is_markup(cells, header) and not header.is_repeated_in(cells):
                     yield number, _fault(cells, taken[-1], header) or Row(header, cells)
                 number += len(taken)
                 taken.clear()
@@ -73,6 +74,13 @@ def _split_rows(
             number += 1
             again.extendleft(reversed(taken[1:]))
             taken.clear()
+
+
+def _is_markup(cells: list[str], header: Header) -> bool:
+    """Tell whether a row is the fence after a Markdown table, or the rule below its header."""
+    if cells == _CODE_FENCE:
+        return True
+    return header.delimiter == "|" and all(_MARKDOWN_RULE.fullmatch(cell) for cell in cells if cell)
 
 
 def _has_swallowed_a_row(cells: list[str], lines: list[str], header: Header, time_column: int) -> bool:

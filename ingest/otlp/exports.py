@@ -1,10 +1,14 @@
 """Files of OTLP as JSON: the requests that the Collector's file exporter writes, and the traces that Tempo gives."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Literal
 
+from canaryloop.errors import InputError
+from canaryloop.formats.json_text import split_json
+from canaryloop.formats.tables import Line
 from canaryloop.ingest.batch import Record
 from canaryloop.ingest.files import EventFile
 
@@ -29,6 +33,16 @@ def signal_of(record: Record) -> Signal | Literal["other"] | None:
     if match := _START.match(record):
         return _SIGNALS.get(match[1].lower(), "other")
     return "traces" if _TEMPO_START.match(record) else None
+
+
+def requests_in(file: EventFile) -> Iterator[tuple[Line, Record]]:
+    """Yield each request with its line. Tempo ends a trace with no newline, so traces that were joined share one."""
+    for line, record in file.records():
+        requests = [record]
+        if isinstance(record, bytes) and b'}{"' in record:
+            with suppress(InputError):
+                requests = [text for _, text in split_json(iter([record]), strict=True)]
+        yield from ((line, request) for request in requests)
 
 
 def is_export(file: EventFile) -> bool:

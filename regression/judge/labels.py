@@ -10,7 +10,7 @@ from canaryloop.errors import InputError
 from canaryloop.formats.documents import field_finder, json_cell, json_or_text, listed_lines, read_document
 from canaryloop.formats.files import naming_file
 from canaryloop.formats.tables import Header, Line, Schema
-from canaryloop.formats.values import plain_text, spelled_truth
+from canaryloop.formats.values import NO_VALUES, plain_text, spelled_truth
 from canaryloop.regression.judge.prompts import Answer
 from canaryloop.review.cases.models import Text
 
@@ -70,6 +70,8 @@ def _labelled(line: Line, record: object, *, is_row: bool) -> Labelled:
 
 
 def _value(name: str, cell: str) -> Any:
+    if name in ("criteria", "evidence", "history") and cell.lower() in NO_VALUES:
+        return []
     if name in ("criteria", "evidence"):
         return listed_lines(cell) if isinstance(value := json_or_text(name, cell, "["), str) else value
     return json_cell(name, cell) if name == "history" else cell

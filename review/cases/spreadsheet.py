@@ -10,6 +10,7 @@ from typing import Any
 from canaryloop.errors import InputError
 from canaryloop.formats.documents import field_finder, json_cell, json_or_text, listed_lines
 from canaryloop.formats.tables import Header, Schema
+from canaryloop.formats.values import NO_VALUES
 from canaryloop.review.cases.models import FIELDS, Case
 from canaryloop.review.cases.records import OTHER_FIELDS, is_remark
 
@@ -21,6 +22,8 @@ _LISTS = {
     *("user_input_variations", "expected_output_keywords", "unexpected_output_keywords"),
 }
 _STRUCTURES = {"history", "expected_tool_args", "recorded_tools", "provenance"}
+# In these, a cell such as N/A is no value. In the others it could be somebody's words.
+_NOT_WORDS = _STRUCTURES | {"variations", "expected_tools", "expected_action", "expected_evidence"}
 _QUESTIONS = {"question", "user_input_variations"}
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
 _NOT_LEFT_ALONE = re.compile(r"'*(?:[=+\-@＝＋－＠]|(?:[\d.(][\d ,./:%()e+-]*|true|false)\Z)", re.IGNORECASE)
@@ -44,7 +47,8 @@ def _cell(name: str, value: Any) -> str:
     if value is None or value == []:
         return ""
     if name in _LISTS and not any(_is_fragile(each) or "\n" in each or each.startswith("[") for each in value):
-        value = "\n".join(value)
+        lines = "\n".join(value)
+        value = value if _is_blank(name, lines) else lines
     if not isinstance(value, str) or _is_fragile(value):
         return json.dumps(value, ensure_ascii=False)
     return "'" + value if _NOT_LEFT_ALONE.match(value) else value
@@ -82,7 +86,11 @@ def record_of(cells: dict[str, str]) -> dict[str, Any]:
     """Return the record that a row's cells stand for. An empty cell is a field not given."""
     if "" in cells:
         raise InputError("A cell is in a column that has no name.")
-    return {name: _value(name, cell) for name, cell in cells.items() if cell}
+    return {name: _value(name, cell) for name, cell in cells.items() if not _is_blank(name, cell)}
+
+
+def _is_blank(name: str, cell: str) -> bool:
+    return not cell or (name in _NOT_WORDS and cell.lower() in NO_VALUES)
 
 
 def _value(name: str, cell: str) -> Any:

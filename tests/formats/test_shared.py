@@ -128,3 +128,9 @@ def test_remarks_beside_cases_and_agents_that_look_alike_get_notes():
     assert [case.question for case in cases] == ["a", "b"]
     assert notes[0] == 'Not read, since a case keeps no remarks: "Notes", "序号".'
     assert notes[1].startswith('The agents "Shop" and "shop" differ only')
+
+
+def test_a_label_whose_cells_say_there_is_no_value_has_no_criteria(tmp_path):
+    (tmp_path / "labels.csv").write_text("question,answer,label,criteria,evidence,history\nWhy?,N/A,fail,N/A,-,-\n")
+    (label,) = read_labels(tmp_path / "labels.csv", pytest.fail)
+    assert (label.answer, label.criteria, label.evidence, label.history) == ("N/A", [], [], [])

@@ -305,3 +305,10 @@ def test_a_teams_own_log_with_like_names_keeps_its_milliseconds(save):
 def test_another_tools_export_is_named_in_its_refusal(tmp_path, content, tool):
     with pytest.raises(InputError, match=f"export: This is {tool}'s export of"):
         read(write(tmp_path, "export", content))
+
+
+def test_traces_that_were_joined_with_no_newline_are_each_read(tmp_path):
+    traces = [{"batches": [{"resource": {}, "scopeSpans": [{"spans": [{"name": name}]}]}]} for name in ("a}{", "b")]
+    path, taken = write(tmp_path, "traces.json", "".join(map(json.dumps, traces))), []
+    summary = send_files(None, [path], FieldMap(), NOW, take_export=lambda _, body: taken.append(body) or (0, ""))
+    assert (list(map(json.loads, taken)), summary.messages()) == (traces, [])

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from canaryloop.errors import InputError
 from canaryloop.review.cases.exports import export, replace_file
 from canaryloop.review.cases.files import parse_cases
+from canaryloop.review.cases.spreadsheet import write_csv
 from tests.review.cases.samples import HOSTILE, case, case_full_of
 
 FULL = case(
@@ -156,3 +157,18 @@ def test_a_file_is_replaced_whole_or_not_at_all(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="No space left"):
         replace_file(file, b"new")
     assert [(each.name, each.read_bytes()) for each in file.parent.iterdir()] == [("bi.jsonl", b"old")]
+
+
+def test_a_cell_that_says_there_is_no_value_is_no_tool_and_no_variation():
+    typed = b"question,expected,expected_tools,variations,history\nWhy?,N/A,N/A,-,-\n"
+    assert parse_cases(typed, "bi") == parse_cases(b"question,expected\nWhy?,N/A\n", "bi")
+
+
+def test_a_tool_whose_name_looks_like_no_value_survives_a_table():
+    odd = case(expected_tools=["none"], variations=["-"])
+    assert parse_cases(write_csv([odd]).encode()) == [odd]
+
+
+def test_the_rule_below_a_markdown_tables_header_is_no_case():
+    table = b"| question | expected |\n|:---|---|\n| Why? | Because. |\n"
+    assert [each.question for each in parse_cases(table, "bi")] == ["Why?"]
