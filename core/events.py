@@ -5,6 +5,7 @@ continue a sentence that starts with the field's name.
 """
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -37,6 +38,8 @@ LARGEST_NUMBER = 10**15
 
 # As seconds this is the year 5138 and as milliseconds 1973, so no time that we take is in doubt.
 _FIRST_MILLISECONDS = 1e11
+# Python would take the 30 of 08.30 for a fraction of a second.
+_POINT_BEFORE_SECONDS = re.compile(r"[\d-]{10}[T ]\d\d(:\d\d)?[.,]")
 _NOTHING_FAILED = frozenset({"", "false", "f", "0", "0.0", "no", "n", "none", "null", "nan", "{}", "[]", "否", "无"})
 _FAILED = frozenset({"true", "t", "1", "1.0", "yes", "y", "是"})
 _TOKEN_PARTS = {"input_tokens": ("cached_input_tokens", "cache_write_tokens"), "output_tokens": ("reasoning_tokens",)}
@@ -69,6 +72,8 @@ def read_time(value: object, zone: tzinfo = UTC) -> datetime:
     try:
         if isinstance(value, str) and not value.isdigit():
             time = datetime.fromisoformat(value)
+            if time.microsecond and _POINT_BEFORE_SECONDS.match(value):
+                raise ValueError
         elif isinstance(value, datetime):
             time = value
         elif isinstance(value, int | float) and not isinstance(value, bool):

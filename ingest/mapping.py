@@ -15,7 +15,7 @@ from canaryloop.ingest import trace_exports
 from canaryloop.ingest.chats import chat_in, text_of
 from canaryloop.ingest.names import ATTRIBUTE, FIELDS, FIELDS_BY_TYPE, field_named, nearest, word_named
 from canaryloop.ingest.paths import ABSENT, find, first_step
-from canaryloop.ingest.units import UNITS, in_unit, nearest_field, other_unit_in
+from canaryloop.ingest.units import UNITS, in_unit, is_in_other_currency, nearest_field, other_unit_in
 
 MESSAGES = "messages"
 # What stands for no text in JSON or in a table.
@@ -148,6 +148,11 @@ def _column_and_unit(name: str, source: str) -> tuple[str, str | None]:
     """Split `latency:s`. A column whose name tells of another unit than the field's is never read without one."""
     if (split := _UNIT.fullmatch(source)) and (unit := without_case_or_width(split[2])) in UNITS.get(name, ()):
         return split[1], unit
+    if name == "cost_usd" and is_in_other_currency(source):
+        raise InputError(
+            f"The column {quote(source)} seems to be in another currency than US dollars. Convert it first, or if it "
+            "does hold dollars, add :usd to its name in --map."
+        )
     if other := other_unit_in(source, name):
         own = next(iter(UNITS[name]))
         raise InputError(

@@ -3,16 +3,14 @@
 import re
 from typing import Any
 
+from canaryloop.formats.values import NO_VALUES, is_rounded_id
 from canaryloop.ingest.refusals import wrong_value
 from canaryloop.ingest.spelling import NUMBERS, STRUCTURES
 
 _NULLS = frozenset({"", "NULL", "\\N"})
-# These could be somebody's words or id, so they are blank only where text has no place.
-_NO_VALUES = frozenset({"null", "none", "n/a", "#n/a", "na", "-", "–", "—"})
 _NOT_TEXT = NUMBERS | STRUCTURES | {"completed", "error"}
 _IDS = frozenset({"session_id", "turn_id", "user_id", "score_id"})
 _WITH_POINT = re.compile(r"\d+[.,]0")
-_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
 
 
 class TableRow(dict[str, Any]):
@@ -26,9 +24,9 @@ def drop_blanks(event: dict[str, Any], notes: dict[str, None]) -> dict[str, Any]
     filled: dict[str, Any] = {"value": None} if event["type"] == "score" and "value" in event else {}
     for field, cell in event.items():
         if isinstance(cell, str):
-            if cell in _NULLS or (field in _NOT_TEXT and cell.lower() in _NO_VALUES):
+            if cell in _NULLS or (field in _NOT_TEXT and cell.lower() in NO_VALUES):
                 continue
-            if field in _IDS and _ROUNDED.fullmatch(cell):
+            if field in _IDS and is_rounded_id(cell):
                 raise wrong_value(field, cell, "a spreadsheet has rounded it. Export the column as text")
             if field in _IDS and _WITH_POINT.fullmatch(cell):
                 notes[f'Field "{field}" has ids such as 7.0, which do not match 7. Export the column as text.'] = None

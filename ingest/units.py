@@ -29,6 +29,8 @@ _TOKENS = _spellings({"token tokens": "1", "k ktokens thousand thousands 千": "
 UNITS = {"latency_ms": _LATENCY, "cost_usd": _COST} | {field: _TOKENS for field in FIELDS if field.endswith("_tokens")}
 
 _OWN_UNITS = {"latency_ms": "is in milliseconds", "cost_usd": "is in US dollars"}
+_OTHER_CURRENCIES = {"cny", "rmb", "yuan", "eur", "euro", "euros", "gbp", "jpy", "hkd", "twd", "sgd", "inr", "krw"}
+_OTHER_CURRENCY_SIGN = re.compile("[¥￥€£]|人民币|(?<![美单])元")
 _TRAILING_WORD = re.compile(r"(?<=\d) ?([^\W\d_]+)\Z")
 _WORDS = re.compile(r"[A-Z]?[a-zµμ]+|[A-Z]+(?![a-z])|[毫微纳]?秒|分钟|美[元分]|千")
 
@@ -46,7 +48,7 @@ def in_unit(field: str, value: Any, unit: str) -> Any:
     if isinstance(value, str):
         # Only that reader knows the table's decimal mark.
         bare = value.strip().removesuffix(".")
-        return f"{bare} {unit}" if bare[-1:].isdigit() else value
+        return f"{bare} {unit}" if bare[-1:].isdigit() and "$" not in bare else value
     if isinstance(value, int | float) and not isinstance(value, bool):
         return Decimal(repr(value)) * UNITS[field][unit]
     return value
@@ -56,6 +58,12 @@ def other_unit_in(name: str, field: str) -> str | None:
     """Return the unit that a column's name gives, as in `latency_s`, if that is not the field's own."""
     unit = _unit_in(name, field)
     return unit if unit and UNITS[field][unit] != 1 else None
+
+
+def is_in_other_currency(name: str) -> bool:
+    """Return whether a column's name gives a currency other than the US dollar, as `cost_cny` does."""
+    words = {without_case_or_width(word) for word in _WORDS.findall(name)}
+    return bool(words & _OTHER_CURRENCIES or _OTHER_CURRENCY_SIGN.search(name))
 
 
 def nearest_field(name: str, valid: Collection[str], *, column: str | None) -> str:

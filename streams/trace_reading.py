@@ -20,9 +20,7 @@ from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
 from canaryloop.store.events import OBSERVATION_KEY, RESPONSE_KEY
 from canaryloop.streams.retired_reactions import event_key
-from canaryloop.streams.score_changes import (
-    ScoreChanges,
-)
+from canaryloop.streams.score_changes import ScoreChanges
 from canaryloop.streams.session_scores import Events, turns_of
 from canaryloop.streams.stored_spans import Stored, read_stored, rows_under
 

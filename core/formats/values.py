@@ -19,9 +19,11 @@ _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "是"), True) | di
 )
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = (
-    r"(?:[T ,]*(?P<half>上午|下午)? ?(?<!\d)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    r"(?:[T ,]*(?P<half>上午|下午)? ?(?<!\d)(?P<hour>\d\d?)(?P<colon>[:.])(?P<minute>\d\d)"
+    r"(?:(?P=colon)(?P<second>\d\d(?:[.,]\d+)?))?"
     r" ?(?P<meridiem>[AP]M)? ?(?P<utc>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?)?"
 )
+_ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d\d")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?Z?", re.ASCII)
 _YEAR_LAST = re.compile(r"(?P<first>\d\d?)[-/.](?P<next>\d\d?)[-/.](?P<year>\d{4}|\d\d)(?!\d)")
 _TIMES = [
@@ -37,6 +39,11 @@ _TIMES = [
 def plain_text(text: str) -> str:
     """Return the text with full-width digits and signs as ASCII, and with no outer spaces."""
     return unicodedata.normalize("NFKC", text).replace("−", "-").strip()
+
+
+def is_rounded_id(text: str) -> bool:
+    """Return whether the text is what a spreadsheet leaves of a long number, such as 1.23457E+17."""
+    return bool(_ROUNDED_ID.fullmatch(text))
 
 
 def spelled_truth(value: Any) -> Any:

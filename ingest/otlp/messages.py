@@ -26,7 +26,8 @@ QUESTION_KEYS = (
     "kwargs",
 )  # fmt: skip
 _ANSWER_KEYS = (
-    "messages", "answer", "output", "result", "response", "choices", "candidates", "message", "content", "parts", "text"
+    "messages", "answer", "reply", "output", "result", "response", "choices", "candidates", "message", "content",
+    "parts", "text",
 )  # fmt: skip
 _THINKING = re.compile(r"\s*<(think|thinking)>.*?(</\1>\s*|\Z)", re.DOTALL)
 _JSON_START = re.compile(r'\s*(\[\s*[\[{"]|\{\s*")')

@@ -10,7 +10,7 @@ from typing import Any
 from canaryloop.errors import InputError
 from canaryloop.formats.documents import field_finder, json_cell, json_or_text, listed_lines
 from canaryloop.formats.tables import Header, Schema
-from canaryloop.formats.values import NO_VALUES
+from canaryloop.formats.values import NO_VALUES, is_rounded_id
 from canaryloop.review.cases.models import FIELDS, Case
 from canaryloop.review.cases.records import OTHER_FIELDS, is_remark
 
@@ -94,6 +94,8 @@ def _is_blank(name: str, cell: str) -> bool:
 
 
 def _value(name: str, cell: str) -> Any:
+    if name in ("case_id", "id") and is_rounded_id(cell):
+        raise InputError(f"The id {cell} has been rounded by a spreadsheet. Enter the column as text.")
     if name in _STRUCTURES:
         return json_cell(name, cell)
     openings = "[{" if name == "expected" else "[" if name in _LISTS else ""

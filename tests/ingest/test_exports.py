@@ -195,11 +195,25 @@ def test_a_path_takes_list_positions_from_either_end(save):
         ("latency_ms", "s", "250 ms", 250),
         ("latency_ms", "µs", 1500, 1.5),
         ("cost_usd", "cents", 7, 0.07),
+        ("cost_usd", "cents", "$0.07", 0.07),
         ("reasoning_tokens", "k", 1.2, 1200),
     ],
 )
 def test_a_mapped_column_may_have_a_unit(save, field, unit, value, meant):
     assert read(save(turn(own=value)), maps=[f"{field}=own:{unit}"]) == ([turn(**{field: meant})], [])
+
+
+@pytest.mark.parametrize("column", ["cost_cny", "Cost (EUR)", "费用(元)", "cost ¥"])
+def test_a_cost_in_another_currency_is_not_taken_for_dollars(save, column):
+    path = save(turn(**{column: 2}))
+    with pytest.raises(InputError, match="another currency"):
+        read(path, maps=[f"cost_usd={column}"])
+    assert read(path, maps=[f"cost_usd={column}:usd"]) == ([turn(cost_usd=2)], [])
+
+
+@pytest.mark.parametrize(("clock", "meant"), [("08.30", "08:30:00"), ("8.30.15", "08:30:15")])
+def test_a_clock_may_be_written_with_full_stops(save, clock, meant):
+    assert read(save(turn(time=f"2026-09-14 {clock}"))) == read(save(turn(time=f"2026-09-14T{meant}Z")))
 
 
 def test_seconds_follow_the_tables_decimal_mark_and_its_blanks(tmp_path):

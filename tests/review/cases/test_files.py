@@ -172,3 +172,9 @@ def test_a_tool_whose_name_looks_like_no_value_survives_a_table():
 def test_the_rule_below_a_markdown_tables_header_is_no_case():
     table = b"| question | expected |\n|:---|---|\n| Why? | Because. |\n"
     assert [each.question for each in parse_cases(table, "bi")] == ["Why?"]
+
+
+@pytest.mark.parametrize("column", ["case_id", "id"])
+def test_an_id_that_a_spreadsheet_has_rounded_is_refused(column):
+    with pytest.raises(InputError, match="rounded by a spreadsheet"):
+        parse_cases(f"{column},question\n1.23457E+17,Why?\n".encode())
