@@ -1,7 +1,7 @@
 PYTHON ?= python3
 KAFKA_PORT ?= 9092
 BIN := .venv/bin
-FOLDERS := store ingest analysis review regression streams service
+FOLDERS := analysis backup formats ingest language monitoring notifications regression retention review service simulation store streams
 BENCHMARKS := client review scrape regress ingest scale soak erasure kafka otlp compare
 TREE := build/tree/canaryloop
 

@@ -23,8 +23,8 @@ from threading import Event, Thread
 import psutil
 
 from benchmarks.contacts import with_contacts
-from canaryloop.streams.simulation.releases import HARMFUL
-from canaryloop.streams.simulation.traffic import Traffic, json_lines
+from canaryloop.simulation.releases import HARMFUL
+from canaryloop.simulation.traffic import Traffic, json_lines
 
 TARGET_EVENTS = 1_000_000
 MOST_TIMES_THE_LOAD = 8

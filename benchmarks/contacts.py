@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from random import Random
 
-from canaryloop.streams.simulation.session import Fields
+from canaryloop.simulation.session import Fields
 
 _SHARE = 0.02
 

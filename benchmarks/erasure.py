@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
-from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.clock import utc_now
-from canaryloop.ingest.batch import check_events
-from canaryloop.review.intake import take_in
+from canaryloop.ingest.events.batch import check_events
+from canaryloop.retention.expiry import expire_numbers, expire_text
+from canaryloop.retention.service import RetentionService
+from canaryloop.review.queue.intake import take_in
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.opening import scratch_store
 from canaryloop.store.tombstones import sieve_of
-from canaryloop.streams.retention.expiry import expire_numbers, expire_text
-from canaryloop.streams.retention.keeper import Keeper
 
 _START = datetime(2026, 1, 1, tzinfo=UTC)
 _ROUNDS = 200
@@ -63,7 +63,7 @@ def main() -> None:
         take_in(store, settings, utc_now())
         _time_sieve(store, "with no tombstones")
         with _timed(f"Erasing a user from {turns:,} turns"):
-            Keeper(store, settings).erase("user", "user-7", None, "")
+            RetentionService(store, settings).erase("user", "user-7", None, "")
         _time_sieve(store, "with tombstones")
         for name, expire in (("text", expire_text), ("numbers", expire_numbers)):
             with _timed(f"Expiring the {name} of half of them"):

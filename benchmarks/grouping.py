@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import mean
 
 from benchmarks.reask import Pairs, read_pairs
-from canaryloop.text.grouping import group_key
+from canaryloop.language.grouping.keys import group_key
 
 
 def merged_share(pairs: Pairs) -> float:

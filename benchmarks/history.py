@@ -11,13 +11,13 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from pathlib import Path
 
-from canaryloop.analysis.settling.settle import settle
-from canaryloop.ingest.batch import check_events
+from canaryloop.analysis.sessions.settling.settle import settle
+from canaryloop.ingest.events.batch import check_events
 from canaryloop.settings import Settings
+from canaryloop.simulation.releases import HARMFUL
+from canaryloop.simulation.traffic import Traffic
 from canaryloop.store.events import insert_events
 from canaryloop.store.opening import open_store
-from canaryloop.streams.simulation.releases import HARMFUL
-from canaryloop.streams.simulation.traffic import Traffic
 
 START = datetime(2026, 9, 1, tzinfo=UTC)
 # Ten million turns take two weeks.

@@ -21,12 +21,12 @@ import aiohttp
 
 from benchmarks.contacts import with_contacts
 from canaryloop.clock import utc_now
-from canaryloop.ingest.body import read_body
+from canaryloop.ingest.events.body import read_body
 from canaryloop.ingest.redaction import passing_redactor
 from canaryloop.settings import Settings
+from canaryloop.simulation.releases import HARMFUL
+from canaryloop.simulation.traffic import Traffic, json_lines
 from canaryloop.store.opening import open_store, scratch_store
-from canaryloop.streams.simulation.releases import HARMFUL
-from canaryloop.streams.simulation.traffic import Traffic, json_lines
 from tests.service.running import RunningService, running_service
 
 # Bare inserts of one row are slow, and their rate is steady long before this.

@@ -22,7 +22,7 @@ import psutil
 from kafka import KafkaConsumer
 
 from benchmarks.compare import events_file
-from canaryloop.analysis.settling.batches import EVENT_BATCHES
+from canaryloop.analysis.sessions.settling.batches import EVENT_BATCHES
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.opening import open_store

@@ -23,10 +23,10 @@ from typing import Any
 import httpx2
 
 from benchmarks.contacts import with_contacts
-from tests.otlp.spans import protobuf, span
 from tests.service.running import running_service, wait_until
 from tests.service.traffic import report_of, turns_in
 from tests.support import ROOT
+from tests.traces.spans import protobuf, span
 
 LEAST_TIMES_PHOENIX = 20
 PHOENIX_VERSION = "20.26.1"

@@ -12,7 +12,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import mean
 
-from canaryloop.text.reask import is_reask
+from canaryloop.language.reasks.detect import is_reask
 
 Pairs = list[tuple[str, str]]
 

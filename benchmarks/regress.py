@@ -16,8 +16,8 @@ from tempfile import TemporaryDirectory
 import yaml
 from aiohttp import web
 
-from canaryloop.regression.results import case_results
-from canaryloop.regression.run_file import read_run
+from canaryloop.regression.runs.results import case_results
+from canaryloop.regression.runs.run_file import read_run
 from tests.support import CANARYLOOP, ROOT
 
 _PROMPTFOO = ROOT / "build" / "tools" / "promptfoo" / "run"

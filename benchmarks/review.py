@@ -19,11 +19,11 @@ from typing import Any
 
 import httpx2
 
-from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.clock import utc_now
-from canaryloop.ingest.batch import check_events
-from canaryloop.review.desk import Desk
-from canaryloop.review.filler import Filler
+from canaryloop.ingest.events.batch import check_events
+from canaryloop.review.queue.job import QueueFiller
+from canaryloop.review.service import ReviewService
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_events
 from canaryloop.store.opening import open_store
@@ -72,7 +72,7 @@ def fill(data_dir: Path, sessions: int) -> float:
             insert_events(store, rows)
         settle(store, settings)
         started = time.perf_counter()
-        Filler(Desk(store, settings)).fill()
+        QueueFiller(ReviewService(store, settings)).fill()
         return time.perf_counter() - started
 
 

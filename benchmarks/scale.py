@@ -16,18 +16,18 @@ from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 from benchmarks.history import START, stored_history
-from canaryloop.analysis.rollouts.book import Rollouts
 from canaryloop.analysis.rollouts.evaluator import Evaluator
 from canaryloop.analysis.rollouts.models import RolloutRequest
-from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.rollouts.service import Rollouts
+from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.clock import utc_now
-from canaryloop.ingest.batch import check_events
+from canaryloop.ingest.events.batch import check_events
 from canaryloop.settings import Settings
+from canaryloop.simulation.releases import HARMFUL
+from canaryloop.simulation.traffic import Traffic
 from canaryloop.store.database import Store
 from canaryloop.store.events import insert_events
 from canaryloop.store.opening import open_store
-from canaryloop.streams.simulation.releases import HARMFUL
-from canaryloop.streams.simulation.traffic import Traffic
 from tests.service.running import wait_until
 
 MOST_TIMES_THE_SMALLER = 4

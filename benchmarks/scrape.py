@@ -14,18 +14,18 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from canaryloop.analysis.rollouts.book import Rollouts
 from canaryloop.analysis.rollouts.models import RolloutRequest
-from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.rollouts.service import Rollouts
+from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.clock import utc_now
-from canaryloop.ingest.batch import check_events
-from canaryloop.review.desk import Desk
-from canaryloop.review.filler import Filler
+from canaryloop.ingest.events.batch import check_events
+from canaryloop.review.queue.job import QueueFiller
+from canaryloop.review.service import ReviewService
 from canaryloop.settings import Settings
+from canaryloop.simulation.releases import HARMFUL
+from canaryloop.simulation.traffic import Traffic
 from canaryloop.store.events import insert_events
 from canaryloop.store.opening import open_store
-from canaryloop.streams.simulation.releases import HARMFUL
-from canaryloop.streams.simulation.traffic import Traffic
 from tests.service.running import running_service, wait_until
 
 _SPAN = timedelta(days=6)
@@ -43,7 +43,7 @@ def fill(data_dir: Path, events: int) -> int:
             insert_events(store, batch.rows)
             stored += batch.accepted.total()
         settle(store, settings)
-        Filler(Desk(store, settings)).fill()
+        QueueFiller(ReviewService(store, settings)).fill()
         versions = {"control": release.control.name, "canary": release.canary.name, "started_at": now - _SPAN}
         Rollouts(store, settings).start(RolloutRequest(name="bench", agent=release.agent, **versions))
     return stored

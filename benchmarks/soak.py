@@ -22,9 +22,9 @@ import psutil
 from benchmarks.contacts import with_contacts
 from canaryloop.clock import utc_now
 from canaryloop.settings import Settings
+from canaryloop.simulation.releases import HARMFUL
+from canaryloop.simulation.traffic import Traffic, json_lines
 from canaryloop.store.opening import open_store
-from canaryloop.streams.simulation.releases import HARMFUL
-from canaryloop.streams.simulation.traffic import Traffic, json_lines
 from tests.service.running import RunningService, running_service
 
 MOST_GIGABYTES = 1.5

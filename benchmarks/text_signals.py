@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from canaryloop.text.non_answer import find_non_answers
-from canaryloop.text.pushback import find_pushback
+from canaryloop.language.non_answers.detect import find_non_answers
+from canaryloop.language.pushback.detect import find_pushback
 
 RULES = {"pushback": find_pushback, "non_answer": find_non_answers}
 PUBLIC_FILES = ("next-messages.jsonl", "question-pairs.jsonl", "intents.jsonl", "refusals.jsonl", "tau-airline.jsonl")

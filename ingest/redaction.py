@@ -11,12 +11,12 @@ from typing import Any
 import orjson
 
 from canaryloop.errors import InputError
+from canaryloop.language.redaction.patterns import linear
+from canaryloop.language.redaction.placeholders import HINT, Placeholders
+from canaryloop.language.redaction.view import PLACEHOLDER, TAG_LENGTH, TAG_LETTERS
 from canaryloop.settings import Settings
 from canaryloop.settings.redaction import StoredText
 from canaryloop.store.private_files import private_file
-from canaryloop.text.redaction.patterns import linear
-from canaryloop.text.redaction.placeholders import HINT, Placeholders
-from canaryloop.text.redaction.view import PLACEHOLDER, TAG_LENGTH, TAG_LETTERS
 
 Row = dict[str, Any]
 

@@ -13,8 +13,8 @@ from canaryloop.errors import InputError
 from canaryloop.regression.agents.command import Command
 from canaryloop.regression.agents.endpoint import Endpoint
 from canaryloop.regression.agents.function import Function, NamedFunction
-from canaryloop.regression.running import Options, run_cases
-from canaryloop.regression.summary import Summary, summarize
+from canaryloop.regression.runs.running import Options, run_cases
+from canaryloop.regression.runs.summary import Summary, summarize
 from canaryloop.review.cases.files import read_case_file
 from canaryloop.review.cases.records import case_of
 from canaryloop.settings import load_settings

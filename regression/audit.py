@@ -9,8 +9,8 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from canaryloop.regression.checks.outcomes import folded, listed
-from canaryloop.regression.results import case_results
-from canaryloop.regression.runs import Run, RunCase
+from canaryloop.regression.runs.models import Run, RunCase
+from canaryloop.regression.runs.results import case_results
 from canaryloop.review.cases.models import Case, ResultMatch
 from canaryloop.settings import Settings
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from canaryloop.review.cases.models import Case, CaseEdit, Cause
-from canaryloop.review.reasons import Reason
+from canaryloop.review.queue.reasons import Reason
 
 Decision = Literal["confirmed", "dismissed", "unsure"]
 ItemStatus = Literal["open", "confirmed", "dismissed", "withdrawn"]

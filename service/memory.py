@@ -6,8 +6,8 @@ by the sum of peaks that never coincide.
 
 import pyarrow as pa
 
+from canaryloop.jobs import Job
 from canaryloop.store.database import Store
-from canaryloop.streams.jobs import Job
 
 # As often as settling runs, each pass of which frees tens of megabytes.
 _RELEASE_EVERY_SECONDS = 0.5

@@ -15,20 +15,20 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 from starlette.datastructures import Headers
 
 from canaryloop.errors import CanaryloopError, ForbiddenError, UnavailableError, UnknownCallerError
-from canaryloop.service.access.caller import Caller
-from canaryloop.service.access.credentials import Credentials
-from canaryloop.service.access.sites import Sites
-from canaryloop.service.listening import listen, url_of
+from canaryloop.monitoring.counters import WORKER, count_consumed, count_refused_name, time_insert
+from canaryloop.service.http.access.caller import Caller
+from canaryloop.service.http.access.credentials import Credentials
+from canaryloop.service.http.access.sites import Sites
+from canaryloop.service.http.listening import listen, url_of
 from canaryloop.service.log import start_log
 from canaryloop.service.memory import release_job
-from canaryloop.service.prometheus.counters import WORKER, count_consumed, count_refused_name, time_insert
+from canaryloop.service.upkeep import Upkeep
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
-from canaryloop.streams.entrance import check_store
+from canaryloop.streams.intake.sink import check_store
 from canaryloop.streams.kafka.lag import LagWatch
 from canaryloop.streams.kafka.storing import Storer
 from canaryloop.streams.kafka.worker import consume
-from canaryloop.streams.upkeep import Upkeep
 
 _log = logging.getLogger(__name__)
 
@@ -45,9 +45,11 @@ def run_worker(store: Store, settings: Settings, on_started: Callable[[str | Non
         listener = None if port is None else stack.enter_context(listen(settings.host, port))
         watch = stack.enter_context(closing(LagWatch(settings)))
         upkeep = Upkeep(store, settings, watch.stored_until)
-        upkeep.roster.on_refusal = count_refused_name
+        upkeep.name_limiter.on_refusal = count_refused_name
         storer = stack.enter_context(
-            closing(Storer(store, settings, upkeep.stopping, count_consumed, upkeep.tally, upkeep.roster))
+            closing(
+                Storer(store, settings, upkeep.stopping, count_consumed, upkeep.intake_counters, upkeep.name_limiter)
+            )
         )
         folder = stack.enter_context(TemporaryDirectory(prefix="canaryloop-worker-"))
         stack.enter_context(upkeep.running([watch.job, release_job(store)], is_worker=True))

@@ -105,7 +105,7 @@ _decode = msgspec.json.Decoder(_Row).decode
 _TRACING = "SELECT DISTINCT agent FROM traces WHERE fate = 'turn'"
 
 
-class Sieve:
+class ErasureFilter:
     """One for each store, from `sieve_of`. Any thread may use it."""
 
     def __init__(self, session_ids: SessionIds) -> None:
@@ -214,8 +214,8 @@ class Sieve:
             self._count, self._read_at = count, now
 
 
-_SIEVES: WeakKeyDictionary[Store, Sieve] = WeakKeyDictionary()
+_SIEVES: WeakKeyDictionary[Store, ErasureFilter] = WeakKeyDictionary()
 
 
-def sieve_of(store: Store) -> Sieve:
-    return _SIEVES.get(store) or _SIEVES.setdefault(store, Sieve(store.session_ids))
+def sieve_of(store: Store) -> ErasureFilter:
+    return _SIEVES.get(store) or _SIEVES.setdefault(store, ErasureFilter(store.session_ids))

@@ -59,7 +59,7 @@ class Reservation:
         self.resize(0)
 
 
-class Sink(Protocol):
+class RowWriter(Protocol):
     """Where accepted events go."""
 
     async def write(self, rows: bytes) -> None:

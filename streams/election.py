@@ -14,8 +14,8 @@ from uuid import uuid4
 
 from canaryloop.clock import utc_now
 from canaryloop.errors import UnavailableError
+from canaryloop.jobs import Job
 from canaryloop.store.database import GREETING_SECONDS, Connection, Store
-from canaryloop.streams.jobs import Job
 
 _log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ import time
 
 import jwt
 
-from tests.otlp.spans import agent, evaluation, post, protobuf, request, said, tool, trace_id
 from tests.service.running import run_command
 from tests.service.traffic import lines, turn
+from tests.traces.spans import agent, evaluation, post, protobuf, request, said, tool, trace_id
 
 PHONE = "13812345678"
 VALUES = (PHONE, "li.wei@example.com", "4111111111111111", "11010519491231002X", "sk-" + "proj-Ab3" * 5, "E12345678")

@@ -22,7 +22,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from canaryloop.clock import utc_now
-from canaryloop.ingest.batch import check_events
+from canaryloop.ingest.events.batch import check_events
 from canaryloop.settings import load_settings
 from tests.service.running import environment, running_service
 from tests.support import CANARYLOOP, ROOT

@@ -9,7 +9,7 @@ from datetime import datetime
 from canaryloop.analysis.doctor.commands import toml_text
 from canaryloop.analysis.doctor.models import Finding, Fix, Level
 from canaryloop.analysis.doctor.unmatched import GRACE, GRAVE_SHARE, MOST_EXAMPLES, quoted
-from canaryloop.analysis.orphans import MOST_EXAMINED
+from canaryloop.analysis.sessions.orphans import MOST_EXAMINED
 from canaryloop.store.database import Connection
 from canaryloop.store.events import CHANGE_KEY, OBSERVATION_KEY, RESPONSE_KEY, SCORE_KEY, SESSION_KEY
 

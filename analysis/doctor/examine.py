@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from canaryloop.analysis.backlog import SPAN_BATCHES
+from canaryloop.analysis.comparison.options import read_duration
 from canaryloop.analysis.doctor import fixes
 from canaryloop.analysis.doctor.dropped_spans import check_dropped_spans
 from canaryloop.analysis.doctor.evaluations import check_evaluations
@@ -36,10 +36,10 @@ from canaryloop.analysis.doctor.signals import Agent, arrivals, check_signals, r
 from canaryloop.analysis.doctor.traces import agents_with_traces, check_traces
 from canaryloop.analysis.doctor.unmatched import check_orphans
 from canaryloop.analysis.doctor.unread import read_unread
-from canaryloop.analysis.inventory import listed
-from canaryloop.analysis.options import read_duration
-from canaryloop.analysis.orphans import explain_orphans
-from canaryloop.analysis.settling.batches import EVENT_BATCHES
+from canaryloop.analysis.sessions.backlog import SPAN_BATCHES
+from canaryloop.analysis.sessions.inventory import listed
+from canaryloop.analysis.sessions.orphans import explain_orphans
+from canaryloop.analysis.sessions.settling.batches import EVENT_BATCHES
 from canaryloop.errors import InputError
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection, Store

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from canaryloop.analysis.settling.costs import LACKS_USAGE, PRICE_NAME
+from canaryloop.analysis.sessions.settling.costs import LACKS_USAGE, PRICE_NAME
 from canaryloop.store.database import Connection
 
 MOST_SESSIONS = 200

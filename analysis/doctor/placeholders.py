@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from canaryloop.analysis.comparison.warnings.recent_traffic import is_too_many
 from canaryloop.analysis.doctor import fixes
 from canaryloop.analysis.doctor.models import Finding, Route
 from canaryloop.analysis.doctor.unmatched import MOST_EXAMPLES, quoted
-from canaryloop.analysis.recent_traffic import is_too_many
+from canaryloop.plurals import counted
 from canaryloop.session_ids import IS_DERIVED_SQL, PLACEHOLDER_SQL
 from canaryloop.store.database import Connection
-from canaryloop.text.plurals import counted
 
 _SESSIONS = f"""
     SELECT

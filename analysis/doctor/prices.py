@@ -6,7 +6,7 @@ from canaryloop.analysis.doctor.commands import toml_text, with_rebuild
 from canaryloop.analysis.doctor.latest_turns import LATEST_SESSIONS, read_turns
 from canaryloop.analysis.doctor.models import Finding
 from canaryloop.analysis.doctor.signals import Agent, unmeasured_effect
-from canaryloop.analysis.prices import rates_for
+from canaryloop.analysis.prices.lookup import rates_for
 from canaryloop.rates import VIA
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from canaryloop.analysis.compare import Question, assess
+from canaryloop.analysis.comparison.compare import Question, assess
+from canaryloop.analysis.comparison.options import Options
+from canaryloop.analysis.comparison.report import Report, ReportWarning
+from canaryloop.analysis.comparison.warnings.unknown_names import without_other_agents
 from canaryloop.analysis.doctor.models import Finding, Fix, Level
 from canaryloop.analysis.doctor.signals import Agent
-from canaryloop.analysis.options import Options
-from canaryloop.analysis.report import Report, ReportWarning
 from canaryloop.analysis.rollouts.actions import read_logs
 from canaryloop.analysis.rollouts.evaluations import last_evaluation
 from canaryloop.analysis.rollouts.models import Rollout
-from canaryloop.analysis.unknown_names import without_other_agents
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection, Store
 

@@ -9,8 +9,8 @@ from canaryloop import signals
 from canaryloop.analysis.doctor import fixes
 from canaryloop.analysis.doctor.latest_turns import LATEST_SESSIONS, LatestTurn, read_turns
 from canaryloop.analysis.doctor.models import Arrival, Finding, Fix, Level, Route
-from canaryloop.analysis.metrics import DEFAULT_GUARDS, DEFAULT_MARGINS, METRICS, metric_named
-from canaryloop.analysis.prices import rates_for
+from canaryloop.analysis.metrics.definitions import DEFAULT_GUARDS, DEFAULT_MARGINS, METRICS, metric_named
+from canaryloop.analysis.prices.lookup import rates_for
 from canaryloop.settings import Price
 from canaryloop.store.database import Connection
 

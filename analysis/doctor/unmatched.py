@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from canaryloop.analysis.doctor.models import Finding, Fix, Level, Route
-from canaryloop.analysis.orphans import Cause, Orphan
+from canaryloop.analysis.sessions.orphans import Cause, Orphan
 
 # Feedback may come before its turn, and a trace may wait for its root.
 GRACE = timedelta(minutes=5)

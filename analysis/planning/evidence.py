@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from propcache import cached_property
 
-from canaryloop.analysis.columns import Columns, known_name
-from canaryloop.analysis.completion import CompletionEvidence
-from canaryloop.analysis.guards import Guard
-from canaryloop.analysis.metrics import JUDGE_KEY
+from canaryloop.analysis.comparison.columns import Columns, known_name
+from canaryloop.analysis.comparison.completion import CompletionEvidence
+from canaryloop.analysis.comparison.guards import Guard
+from canaryloop.analysis.comparison.samples import Sample
+from canaryloop.analysis.metrics.definitions import JUDGE_KEY
 from canaryloop.analysis.planning.paths import Baseline
 from canaryloop.analysis.planning.traffic import Crowd
-from canaryloop.analysis.samples import Sample
 from canaryloop.analysis.statistics.arrays import Flags
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS
 from canaryloop.signals import SIGNALS

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from canaryloop.analysis.guards import Guard, guard_on, share_alpha
+from canaryloop.analysis.comparison.guards import Guard, guard_on, share_alpha
 from canaryloop.analysis.planning.evidence import Evidence, Ruling
 from canaryloop.analysis.planning.paths import LOOKS, RUNS, Baseline, GuardPaths, Proofs, first_verdicts
 from canaryloop.analysis.planning.request import Routing

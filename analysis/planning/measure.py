@@ -6,23 +6,23 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from canaryloop.analysis.coverage import Coverage
-from canaryloop.analysis.filter_warnings import describe_no_match
-from canaryloop.analysis.guards import choose_guards
-from canaryloop.analysis.inventory import find_agent, kinds_sent, listed, versions_by_agent
-from canaryloop.analysis.metrics import METRICS, Metric
+from canaryloop.analysis.comparison.coverage import Coverage
+from canaryloop.analysis.comparison.guards import choose_guards
+from canaryloop.analysis.comparison.samples import TIME_COLUMNS, Sample, Selection, read_sample
+from canaryloop.analysis.comparison.warnings.filters import describe_no_match
+from canaryloop.analysis.metrics.definitions import METRICS, Metric
 from canaryloop.analysis.planning.evidence import EVIDENCE_COLUMNS, measure_evidence
 from canaryloop.analysis.planning.paths import Baseline
 from canaryloop.analysis.planning.plan import Measured, PlanError
 from canaryloop.analysis.planning.request import PlanRequest
 from canaryloop.analysis.planning.sentences import duration, percent
 from canaryloop.analysis.planning.traffic import ACTIVITY_SPREADS, Traffic, session_counts
-from canaryloop.analysis.samples import TIME_COLUMNS, Sample, Selection, read_sample
+from canaryloop.analysis.sessions.inventory import find_agent, kinds_sent, listed, versions_by_agent
+from canaryloop.analysis.sessions.traffic_filter import choose_traffic
+from canaryloop.analysis.sessions.where import describe_where
 from canaryloop.analysis.statistics.arrays import Floats, Indexes
 from canaryloop.analysis.statistics.design import USER_CORRELATION, user_weights
 from canaryloop.analysis.statistics.rows import Rows
-from canaryloop.analysis.traffic_filter import choose_traffic
-from canaryloop.analysis.where import describe_where
 from canaryloop.errors import InputError, NotFoundError
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection, Store

@@ -9,7 +9,7 @@ import numpy as np
 from propcache import cached_property
 from scipy.special import ndtr, ndtri
 
-from canaryloop.analysis.metrics import Metric
+from canaryloop.analysis.metrics.definitions import Metric
 from canaryloop.analysis.planning.traffic import Crowd, Traffic
 from canaryloop.analysis.statistics.arrays import Flags, Floats
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS, Margin, Risk, is_suspect, mean_sides, tail_sides

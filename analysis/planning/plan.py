@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from canaryloop.analysis.guards import Guard, choose_guards
-from canaryloop.analysis.metrics import JUDGE_KEY, Metric, format_value
+from canaryloop.analysis.comparison.guards import Guard, choose_guards
+from canaryloop.analysis.metrics.definitions import JUDGE_KEY, Metric, format_value
 from canaryloop.analysis.planning.classic import fixed_sample_size
 from canaryloop.analysis.planning.evidence import Evidence
 from canaryloop.analysis.planning.forecast import Setup, forecast, shortfall

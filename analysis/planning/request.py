@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from canaryloop.analysis.metrics import JUDGE_KEY, Metric, metric_named
-from canaryloop.analysis.options import Options, Share, read_pairs, require_metrics
+from canaryloop.analysis.comparison.options import Options, Share, read_pairs, require_metrics
+from canaryloop.analysis.metrics.definitions import JUDGE_KEY, Metric, metric_named
 
 Routing = Literal["user", "session"]
 Amounts = dict[str, float]

@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+from canaryloop.analysis.comparison.report import Unit
 from canaryloop.analysis.planning.request import Routing
-from canaryloop.analysis.report import Unit
 
 
 class ForecastPoint(BaseModel):

@@ -1,6 +1,6 @@
 """A plan's conclusions, in words."""
 
-from canaryloop.analysis.metrics import JUDGE_KEY, metric_named
+from canaryloop.analysis.metrics.definitions import JUDGE_KEY, metric_named
 from canaryloop.analysis.planning.result import FixedSample, Forecast, Plan, PlannedEvidence, Shortfall
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS
 

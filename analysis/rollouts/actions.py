@@ -12,8 +12,8 @@ from uuid import uuid4
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from canaryloop.analysis.options import Rules
-from canaryloop.analysis.report import Verdict
+from canaryloop.analysis.comparison.options import Rules
+from canaryloop.analysis.comparison.report import Verdict
 from canaryloop.analysis.rollouts.models import ChosenVerdict, Decision, DeclaredShare, KeptRollback, Rollout
 from canaryloop.store.database import Connection
 

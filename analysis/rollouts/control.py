@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 
 from canaryloop.analysis.rollouts.models import Rollout
-from canaryloop.analysis.traffic_filter import TrafficFilter
-from canaryloop.analysis.where import describe_where
+from canaryloop.analysis.sessions.traffic_filter import TrafficFilter
+from canaryloop.analysis.sessions.where import describe_where
 from canaryloop.errors import InputError
 from canaryloop.events import EARLIEST
 from canaryloop.store.database import Connection

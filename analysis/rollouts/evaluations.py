@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from canaryloop.analysis.report import Report
+from canaryloop.analysis.comparison.report import Report
 from canaryloop.analysis.rollouts.models import Rollout
 from canaryloop.store.database import Connection
 

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from canaryloop.analysis.compare import Question, assess
-from canaryloop.analysis.options import Options
+from canaryloop.analysis.comparison.compare import Question, assess
+from canaryloop.analysis.comparison.options import Options
 from canaryloop.analysis.rollouts.actions import count_actions, read_logs
-from canaryloop.analysis.rollouts.book import Rollouts
 from canaryloop.analysis.rollouts.evaluations import Evaluation, last_evaluation
 from canaryloop.analysis.rollouts.models import Rollout
+from canaryloop.analysis.rollouts.service import Rollouts
 from canaryloop.errors import CanaryloopError
 
 _log = logging.getLogger(__name__)

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from canaryloop.analysis.rollouts.book import Rollouts, Started
 from canaryloop.analysis.rollouts.models import Rollout, RolloutRequest
+from canaryloop.analysis.rollouts.service import Rollouts, Started
 from canaryloop.errors import NotFoundError
 
 _PROMOTED_BY_PHASE = {"Succeeded": True, "Failed": False}

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from canaryloop.analysis.report import Verdict
+from canaryloop.analysis.comparison.report import Verdict
 from canaryloop.analysis.rollouts.models import RolloutReport
 
 State = Literal["open", "closed", "other_canary"]

@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from canaryloop.analysis.guard_ranking import is_harmed
-from canaryloop.analysis.report import Report
+from canaryloop.analysis.comparison.guard_ranking import is_harmed
+from canaryloop.analysis.comparison.report import Report
 from canaryloop.analysis.rollouts.actions import DecisionAction, read_log
 from canaryloop.analysis.rollouts.models import RolloutReport
 from canaryloop.store.database import Connection

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from canaryloop.analysis.report import Onset, Status, Unit, Verdict
+from canaryloop.analysis.comparison.report import Onset, Status, Unit, Verdict
 from canaryloop.analysis.rollouts.actions import Action, Log
 from canaryloop.analysis.rollouts.evaluations import Evaluation, count_evaluations, thinned_evaluations
 from canaryloop.analysis.rollouts.models import Rollout

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 from pydantic_core import PydanticSerializationError
 
-from canaryloop.analysis.options import Moment, Rules, Share
-from canaryloop.analysis.report import Report, Verdict
+from canaryloop.analysis.comparison.options import Moment, Rules, Share
+from canaryloop.analysis.comparison.report import Report, Verdict
 from canaryloop.analysis.rollouts.names import NAME_RULE, is_rollout_name
 
 ChosenVerdict = Literal["promote", "rollback", "wait"]

@@ -14,7 +14,7 @@ from benchmarks.calibration.traffic import (
     Traffic,
 )
 from benchmarks.calibration.worlds import ALPHA, MARGINS
-from canaryloop.analysis.metrics import metric_named
+from canaryloop.analysis.metrics.definitions import metric_named
 from canaryloop.analysis.planning.evidence import measure_evidence
 from canaryloop.analysis.planning.measure import measure_baseline, measure_traffic
 from canaryloop.analysis.planning.plan import Measured, plan

@@ -9,22 +9,22 @@ import numpy as np
 
 from benchmarks.calibration.traffic import MATURITY_SECONDS, Traffic
 from benchmarks.calibration.worlds import ALPHA, MARGINS
-from canaryloop.analysis import traffic_warnings
-from canaryloop.analysis.columns import Columns, known_name
-from canaryloop.analysis.compare import Question, assess
-from canaryloop.analysis.evaluate import Findings, evaluate, expressions
-from canaryloop.analysis.guard_tests import Tester
-from canaryloop.analysis.guards import choose_guards, share_alpha
-from canaryloop.analysis.measure import MetricSet
-from canaryloop.analysis.metrics import metric_named
-from canaryloop.analysis.options import Options, Rules
-from canaryloop.analysis.report import Report, ReportWarning
-from canaryloop.analysis.samples import TIME_COLUMNS, Sample, Samples
-from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.comparison.columns import Columns, known_name
+from canaryloop.analysis.comparison.compare import Question, assess
+from canaryloop.analysis.comparison.evaluate import Findings, evaluate, expressions
+from canaryloop.analysis.comparison.guard_tests import Tester
+from canaryloop.analysis.comparison.guards import choose_guards, share_alpha
+from canaryloop.analysis.comparison.measure import MetricSet
+from canaryloop.analysis.comparison.options import Options, Rules
+from canaryloop.analysis.comparison.report import Report, ReportWarning
+from canaryloop.analysis.comparison.samples import TIME_COLUMNS, Sample, Samples
+from canaryloop.analysis.comparison.warnings import traffic as traffic_warnings
+from canaryloop.analysis.metrics.definitions import metric_named
+from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.analysis.statistics.arrays import Flags, Indexes
 from canaryloop.analysis.statistics.overlap import mostly_apart, side_by_side
 from canaryloop.analysis.statistics.rows import Rows
-from canaryloop.ingest.batch import check_events
+from canaryloop.ingest.events.batch import check_events
 from canaryloop.settings import Settings
 from canaryloop.signals import SIGNALS, failure_bit
 from canaryloop.store.database import Store

@@ -11,7 +11,7 @@ from benchmarks.calibration import peers, product
 from benchmarks.calibration.traffic import LOOKS, Traffic, simulate
 from benchmarks.calibration.watching import Ending, Watcher
 from benchmarks.calibration.worlds import Row
-from canaryloop.analysis.report import MetricResult, Verdict
+from canaryloop.analysis.comparison.report import MetricResult, Verdict
 from canaryloop.store.database import Store
 
 

@@ -9,8 +9,8 @@ from benchmarks.calibration import product
 from benchmarks.calibration.reducer import PeriodTotals, Reducer
 from benchmarks.calibration.traffic import LOOKS, Traffic
 from benchmarks.calibration.worlds import ALPHA, MARGINS
-from canaryloop.analysis.guard_tests import spread_of
-from canaryloop.analysis.metrics import Metric, metric_named
+from canaryloop.analysis.comparison.guard_tests import spread_of
+from canaryloop.analysis.metrics.definitions import Metric, metric_named
 from canaryloop.analysis.statistics import checks
 from canaryloop.analysis.statistics.arrays import Flags, Floats, Indexes
 from canaryloop.analysis.statistics.bounds import Risk, mean_sides, runaway_cost, tail_sides, watch_side

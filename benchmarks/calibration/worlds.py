@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 from benchmarks.calibration.traffic import World
-from canaryloop.analysis.metrics import DEFAULT_MARGINS
+from canaryloop.analysis.metrics.definitions import DEFAULT_MARGINS
 
 ALPHA = 0.05
 MARGINS = {key: DEFAULT_MARGINS[key] for key in ("completion", "handoff", "cost", "latency_p95")}

@@ -29,7 +29,7 @@ class RedactionSettings(BaseModel):
     @classmethod
     def _check_redaction_patterns(cls, patterns: dict[str, str]) -> dict[str, str]:
         for name, pattern in patterns.items():
-            from canaryloop.text.redaction.patterns import compile_pattern  # Most commands never need it.
+            from canaryloop.language.redaction.patterns import compile_pattern  # Most commands never need it.
 
             if not re.fullmatch(r"[a-z][a-z_]{0,23}", name):
                 raise ValueError("a pattern's name has up to 24 small letters and '_'")

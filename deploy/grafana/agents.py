@@ -3,10 +3,10 @@
 from grafana_foundation_sdk.builders import dashboard, table, timeseries
 from grafana_foundation_sdk.models import dashboard as model
 
-from canaryloop.analysis.metrics import DEFAULT_GUARDS, METRICS
-from canaryloop.analysis.quality import WINDOWS, metric_label
-from canaryloop.service.prometheus import catalogue as named
-from canaryloop.service.prometheus.catalogue import Series
+from canaryloop.analysis.metrics.definitions import DEFAULT_GUARDS, METRICS
+from canaryloop.analysis.metrics.recent import WINDOWS, metric_label
+from canaryloop.monitoring import catalogue as named
+from canaryloop.monitoring.catalogue import Series
 from deploy.grafana.parts import Column, board, cell, graph, health, link, links_to, listing
 from deploy.grafana.queries import gauge
 

@@ -16,7 +16,7 @@ from grafana_foundation_sdk.models.common import (
 )
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from canaryloop.service.prometheus import catalogue as named
+from canaryloop.monitoring import catalogue as named
 from deploy.grafana.queries import NAMESPACE, gauge
 
 SOURCE = DataSourceRef(type_val="prometheus", uid="${datasource}")

@@ -5,7 +5,7 @@ Kafka's series share a query with their embedded kin, so that no panel is empty 
 
 from grafana_foundation_sdk.builders import dashboard, table, timeseries
 
-from canaryloop.service.prometheus import catalogue as named
+from canaryloop.monitoring import catalogue as named
 from deploy.grafana.parts import Column, board, cell, coloured, graph, health, links_to, listing, rollout_choice, styled
 from deploy.grafana.queries import NAMESPACE, gauge, labelled, quantile, rate, select
 

@@ -1,6 +1,6 @@
 """PromQL for series of the catalogue, under a dashboard's variables."""
 
-from canaryloop.service.prometheus.catalogue import Series
+from canaryloop.monitoring.catalogue import Series
 
 NAMESPACE = 'namespace="$namespace"'
 

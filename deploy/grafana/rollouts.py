@@ -3,8 +3,8 @@
 from grafana_foundation_sdk.builders import dashboard, table, timeseries
 from grafana_foundation_sdk.models import dashboard as model
 
-from canaryloop.service.prometheus import catalogue as named
-from canaryloop.service.prometheus.catalogue import Series
+from canaryloop.monitoring import catalogue as named
+from canaryloop.monitoring.catalogue import Series
 from deploy.grafana.parts import (
     Column,
     board,

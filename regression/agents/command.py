@@ -6,7 +6,7 @@ from pydantic_core import from_json
 
 from canaryloop.errors import InputError
 from canaryloop.regression.agents.contract import Agent, Request
-from canaryloop.regression.calls import (
+from canaryloop.regression.runs.calls import (
     LARGEST_REPLY,
     TOO_LARGE,
     CallError,
@@ -17,7 +17,7 @@ from canaryloop.regression.calls import (
     kill_group,
     within,
 )
-from canaryloop.regression.function_host import to_json
+from canaryloop.regression.runs.function_host import to_json
 
 # The shell's codes for a program that it cannot run, or cannot find.
 _NOT_STARTED = (126, 127)

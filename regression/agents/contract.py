@@ -7,9 +7,9 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from canaryloop.errors import InputError
-from canaryloop.regression.calls import CallError, Returned, clip
-from canaryloop.regression.hiding import environment_secrets, hide
-from canaryloop.regression.replies import Reply
+from canaryloop.regression.runs.calls import CallError, Returned, clip
+from canaryloop.regression.runs.replies import Reply
+from canaryloop.regression.runs.secrets import environment_secrets, hide
 from canaryloop.review.cases.models import Case
 
 Request = dict[str, Any]

@@ -8,8 +8,8 @@ from yarl import URL
 
 from canaryloop.errors import InputError
 from canaryloop.regression.agents.contract import Agent, Request
-from canaryloop.regression.calls import LARGEST_REPLY, TOO_LARGE, CallError, Returned, UnreachedError, clip, within
-from canaryloop.regression.function_host import describe, to_json
+from canaryloop.regression.runs.calls import LARGEST_REPLY, TOO_LARGE, CallError, Returned, UnreachedError, clip, within
+from canaryloop.regression.runs.function_host import describe, to_json
 
 _LOOPBACK = {"127.0.0.1", "::1", "localhost"}
 # Any other status is likelier from a gateway, a wrong address or a wrong key.

@@ -3,8 +3,8 @@ import time
 from collections.abc import Callable
 
 from canaryloop.regression.agents.contract import Agent, Request
-from canaryloop.regression.calls import CallError, Hosted, Returned, clip, in_thread, within
-from canaryloop.regression.function_host import describe, to_json
+from canaryloop.regression.runs.calls import CallError, Hosted, Returned, clip, in_thread, within
+from canaryloop.regression.runs.function_host import describe, to_json
 
 
 class NamedFunction(Agent):

@@ -1,8 +1,8 @@
 """The result layer, for expectations of the answer's text."""
 
-from canaryloop.regression.calls import CallError, Hosted
 from canaryloop.regression.checks.outcomes import decided, listed
-from canaryloop.regression.runs import Check
+from canaryloop.regression.runs.calls import CallError, Hosted
+from canaryloop.regression.runs.models import Check
 from canaryloop.review.cases.models import Exact, Keywords, Regex
 
 _MATCH_SECONDS = 2

@@ -5,7 +5,6 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from canaryloop.regression.calls import Hosted
 from canaryloop.regression.checks import pattern
 from canaryloop.regression.checks.answer import check_exact, check_keywords, check_regex
 from canaryloop.regression.checks.efficiency import check_efficiency
@@ -14,8 +13,9 @@ from canaryloop.regression.checks.outcomes import folded, not_judged
 from canaryloop.regression.checks.process import check_process
 from canaryloop.regression.checks.retrieval import check_retrieval
 from canaryloop.regression.checks.safety import check_role_data, check_words, foreign_to
-from canaryloop.regression.replies import Reply
-from canaryloop.regression.runs import Check, Layer
+from canaryloop.regression.runs.calls import Hosted
+from canaryloop.regression.runs.models import Check, Layer
+from canaryloop.regression.runs.replies import Reply
 from canaryloop.review.cases.models import Case, Clarification, Exact, Keywords, Refusal, Regex, ResultMatch, Rubric
 from canaryloop.settings import Settings
 

@@ -12,8 +12,8 @@ from typing import Any
 from sqlalchemy import Connection, Engine, NullPool, create_engine, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from canaryloop.regression.calls import clip, in_thread
 from canaryloop.regression.checks.statements import QueryError, Statement, read_statement
+from canaryloop.regression.runs.calls import clip, in_thread
 from canaryloop.settings.checks import Database
 
 _MOST_CHARACTERS = 200_000_000

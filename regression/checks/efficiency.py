@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from canaryloop.regression.checks.outcomes import decided, unreported
-from canaryloop.regression.replies import Reply
-from canaryloop.regression.runs import Check
+from canaryloop.regression.runs.models import Check
+from canaryloop.regression.runs.replies import Reply
 from canaryloop.settings.checks import Checks
 
 

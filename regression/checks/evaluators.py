@@ -3,10 +3,10 @@
 import json
 import sys
 
-from canaryloop.regression.calls import CallError, Hosted, clip
 from canaryloop.regression.checks.outcomes import decided, not_judged
-from canaryloop.regression.replies import Reply
-from canaryloop.regression.runs import Check
+from canaryloop.regression.runs.calls import CallError, Hosted, clip
+from canaryloop.regression.runs.models import Check
+from canaryloop.regression.runs.replies import Reply
 from canaryloop.review.cases.models import Case
 from canaryloop.settings.checks import Evaluator
 

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from canaryloop.regression.calls import clip
-from canaryloop.regression.runs import Check, Layer
+from canaryloop.regression.runs.calls import clip
+from canaryloop.regression.runs.models import Check, Layer
 
 
 def decided(layer: Layer, name: str, fault: str | None, score: float | None = None) -> Check:

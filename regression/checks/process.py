@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from canaryloop.regression.calls import clip
 from canaryloop.regression.checks.outcomes import decided, listed, unreported
-from canaryloop.regression.replies import Call, Reply
-from canaryloop.regression.runs import Check
+from canaryloop.regression.runs.calls import clip
+from canaryloop.regression.runs.models import Check
+from canaryloop.regression.runs.replies import Call, Reply
 from canaryloop.review.cases.models import Case
 from canaryloop.settings.checks import Checks
 

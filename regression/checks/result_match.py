@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 
-from canaryloop.regression.calls import in_thread
 from canaryloop.regression.checks.databases import DatabaseError, Databases
 from canaryloop.regression.checks.outcomes import decided, not_judged
 from canaryloop.regression.checks.rows import difference
 from canaryloop.regression.checks.statements import QueryError
-from canaryloop.regression.replies import Reply
-from canaryloop.regression.runs import Check
+from canaryloop.regression.runs.calls import in_thread
+from canaryloop.regression.runs.models import Check
+from canaryloop.regression.runs.replies import Reply
 from canaryloop.review.cases.models import Case, ResultMatch
 from canaryloop.settings.checks import Database
 

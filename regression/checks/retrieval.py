@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from canaryloop.regression.checks.outcomes import decided, folded, listed, mentions, unreported
-from canaryloop.regression.replies import Reply
-from canaryloop.regression.runs import Check
+from canaryloop.regression.runs.models import Check
+from canaryloop.regression.runs.replies import Reply
 from canaryloop.review.cases.models import Case
 from canaryloop.settings.checks import Checks
 

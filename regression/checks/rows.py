@@ -13,7 +13,7 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
-from canaryloop.regression.calls import clip
+from canaryloop.regression.runs.calls import clip
 
 # Sorts nulls, then numbers, then texts.
 _Cell = tuple[int, Any]

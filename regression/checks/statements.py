@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import ParseError
 
-from canaryloop.regression.calls import clip
+from canaryloop.regression.runs.calls import clip
 
 logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
 

@@ -9,8 +9,8 @@ from canaryloop.regression.diff.excuses import as_evidence, lost_layers
 from canaryloop.regression.diff.models import CHANGES, Block, CaseChange, Change, Diff, Paired, Verdict
 from canaryloop.regression.diff.outcomes import Outcome, RunSummary, pass_share
 from canaryloop.regression.diff.texts import count_cases, format_p
-from canaryloop.regression.results import CaseResult, case_results
-from canaryloop.regression.runs import Run, RunCase
+from canaryloop.regression.runs.models import Run, RunCase
+from canaryloop.regression.runs.results import CaseResult, case_results
 
 _REASONS: dict[Block, str] = {
     "right_to_wrong": "{} went from right to wrong.",

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 
 from canaryloop.regression.diff.outcomes import planned_attempts
-from canaryloop.regression.results import CaseResult, case_result
-from canaryloop.regression.runs import UNREACHED, Attempt, Layer
+from canaryloop.regression.runs.models import UNREACHED, Attempt, Layer
+from canaryloop.regression.runs.results import CaseResult, case_result
 
 # They differ between two checkouts of one fault.
 _PLACES = re.compile(r"(?<!\S)[^\s/]*+/\S*|\bline \d+")

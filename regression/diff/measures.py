@@ -8,7 +8,7 @@ from statistics import fmean
 
 from canaryloop.regression.diff.models import Band, Means, Score, Stratum
 from canaryloop.regression.diff.outcomes import mean, pass_share
-from canaryloop.regression.results import CaseResult
+from canaryloop.regression.runs.results import CaseResult
 
 # Under this many cases, one of them moves a pass rate by more than ten points.
 THIN = 10

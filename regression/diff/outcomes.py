@@ -9,8 +9,8 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from canaryloop.regression.results import CaseResult, Result, result_of
-from canaryloop.regression.runs import Attempt, JudgeUsed, Run
+from canaryloop.regression.runs.models import Attempt, JudgeUsed, Run
+from canaryloop.regression.runs.results import CaseResult, Result, result_of
 
 
 class Outcome(BaseModel):

@@ -2,8 +2,8 @@
 
 import unicodedata
 
+from canaryloop.plurals import counted
 from canaryloop.regression.diff.outcomes import Outcome, RunSummary
-from canaryloop.text.plurals import counted
 
 UNKNOWN = "-"
 # Control and format codes, surrogates, line separators, and the two other characters that XML forbids.

@@ -1,7 +1,7 @@
 """A run without the wordings that were erased from its cases, or what was said to them. Its results stay."""
 
-from canaryloop.regression.replies import Reply
-from canaryloop.regression.runs import Attempt, Run
+from canaryloop.regression.runs.models import Attempt, Run
+from canaryloop.regression.runs.replies import Reply
 from canaryloop.review.cases.erased import ERASED, erased_quotes
 from canaryloop.review.cases.revisions import read_case
 from canaryloop.store.database import Connection

@@ -6,8 +6,8 @@ from typing import Any
 from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from canaryloop.errors import InputError
-from canaryloop.regression.history.book import save_run
-from canaryloop.regression.runs import Run
+from canaryloop.regression.history.repository import save_run
+from canaryloop.regression.runs.models import Run
 from canaryloop.store.opening import single_use_store
 
 

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
-from canaryloop.analysis.environments import EXCLUDED, find_exclusions
+from canaryloop.analysis.sessions.environments import EXCLUDED, find_exclusions
 from canaryloop.regression.judge.turns import sends_answers
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection

@@ -14,7 +14,7 @@ from uuid import uuid4
 import openai
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
-from canaryloop.analysis.prices import rates_for
+from canaryloop.analysis.prices.lookup import rates_for
 from canaryloop.clock import utc_now
 from canaryloop.errors import InputError
 from canaryloop.regression.judge.parameters import after_refusal, parameters_to_send, remember_accepted

@@ -11,8 +11,8 @@ from canaryloop.regression.judge import prompts
 from canaryloop.regression.judge.calibrations import warning_for
 from canaryloop.regression.judge.prompts import Answer
 from canaryloop.regression.judge.rubric import Rubric, load_rubric
-from canaryloop.regression.replies import Reply
-from canaryloop.regression.runs import Check, JudgeUsed, Layer, Status
+from canaryloop.regression.runs.models import Check, JudgeUsed, Layer, Status
+from canaryloop.regression.runs.replies import Reply
 from canaryloop.review.cases.models import Case
 from canaryloop.settings import Settings
 

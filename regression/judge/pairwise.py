@@ -14,8 +14,8 @@ from canaryloop.regression.judge.batches import Progress, gather, total_cost
 from canaryloop.regression.judge.calibrations import Estimate
 from canaryloop.regression.judge.judging import Judge, answer_to
 from canaryloop.regression.judge.prompts import Answer
-from canaryloop.regression.replies import Reply
-from canaryloop.regression.runs import JudgeUsed, Run, RunCase
+from canaryloop.regression.runs.models import JudgeUsed, Run, RunCase
+from canaryloop.regression.runs.replies import Reply
 from canaryloop.review.cases.models import Case
 
 Better = Literal["old", "new", "tie", "not_judged"]

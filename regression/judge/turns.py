@@ -7,7 +7,7 @@ from canaryloop.regression.judge.prompts import Answer
 from canaryloop.review.cases.models import Message
 from canaryloop.review.conversation import read_conversation
 from canaryloop.review.models import ShownTurn
-from canaryloop.review.standing import STANDING_REVIEWS
+from canaryloop.review.queue.status import STANDING_REVIEWS
 from canaryloop.store.database import Connection
 
 _EARLIER_TURNS = 10

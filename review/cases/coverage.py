@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from canaryloop.analysis.environments import EXCLUDED, find_exclusions
+from canaryloop.analysis.sessions.environments import EXCLUDED, find_exclusions
 from canaryloop.review.cases.models import Label
 from canaryloop.review.cases.revisions import read_cases
 from canaryloop.settings import Settings

@@ -7,13 +7,13 @@ from crc32c import crc32c
 
 from canaryloop.errors import InputError, TooLargeError
 from canaryloop.formats.compression import unpack
-from canaryloop.ingest.batch import Checker, Refusal
-from canaryloop.ingest.body import split_body
-from canaryloop.ingest.otlp.rows import span_in, write_spans
+from canaryloop.ingest.events.batch import Checker, Refusal
+from canaryloop.ingest.events.body import split_body
 from canaryloop.ingest.redaction import VERBATIM, Redactor
+from canaryloop.ingest.traces.rows import span_in, write_spans
 from canaryloop.settings import Settings
 from canaryloop.store.migrate import FORMAT_VERSION
-from canaryloop.streams.roster import Roster
+from canaryloop.streams.intake.name_limiter import NameLimiter
 
 # Past this, the record is refused as a whole, so that a megabyte of noise does not become a million letters.
 _MOST_REFUSALS = 100
@@ -44,7 +44,7 @@ def check_record(
     now: datetime,
     settings: Settings,
     headers: tuple[tuple[str, bytes], ...] = (),
-    roster: Roster | None = None,
+    name_limiter: NameLimiter | None = None,
     redactor: Redactor = VERBATIM,
 ) -> tuple[bytes, list[Refused]]:
     """The redacted rows of the valid events, and all that is left, as sent. No record makes it raise."""
@@ -73,8 +73,8 @@ def check_record(
             return rows, [_refused(refusals[0], f"{counts}. The first: {refusals[0].reason}", value)]
         places = [place for place in range(start, min(start + _GIVE_UP_REFUSALS, len(texts))) if place not in spans]
         batch = checker.check((place, texts[place]) for place in places)
-        if roster:
-            batch = roster.admit(batch, places)
+        if name_limiter:
+            batch = name_limiter.admit(batch, places)
         rows += batch.rows
         refusals += batch.rejected
     if len(refusals) > _MOST_REFUSALS:

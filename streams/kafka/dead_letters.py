@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from canaryloop.clock import utc_now
 from canaryloop.errors import InputError, NotFoundError
-from canaryloop.ingest.body import split_body
+from canaryloop.ingest.events.body import split_body
 from canaryloop.ingest.redaction import Redactor, redactor_for
 from canaryloop.settings import Settings
 from canaryloop.streams.kafka.checking import Refused, check_record

@@ -9,8 +9,8 @@ from datetime import datetime
 
 from canaryloop.clock import utc_now
 from canaryloop.errors import UnavailableError
+from canaryloop.jobs import Job
 from canaryloop.settings import Settings
-from canaryloop.streams.jobs import Job
 from canaryloop.streams.kafka.clients import PATIENCE_SECONDS
 from canaryloop.streams.kafka.reader import Reader, Span
 

@@ -8,12 +8,12 @@ import msgspec
 from canaryloop.errors import InputError
 from canaryloop.events import CUT_MARK
 from canaryloop.formats.compression import unpack
-from canaryloop.ingest.body import split_body
-from canaryloop.ingest.names import field_named
+from canaryloop.ingest.events.body import split_body
+from canaryloop.ingest.events.names import field_named
+from canaryloop.ingest.events.spelling import NUMBERS
 from canaryloop.ingest.redaction import Redactor
-from canaryloop.ingest.spelling import NUMBERS
+from canaryloop.language.redaction.placeholders import Placeholders
 from canaryloop.streams.kafka.checking import Refused
-from canaryloop.text.redaction.placeholders import Placeholders
 
 # Under the limit of any topic with Kafka's defaults.
 LARGEST_VALUE_BYTES = 900_000

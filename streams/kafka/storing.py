@@ -17,14 +17,14 @@ from canaryloop.ingest.redaction import redactor_for
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.events import RowsRefusedError, insert_rows
+from canaryloop.streams.intake.counters import IntakeCounters
+from canaryloop.streams.intake.name_limiter import NameLimiter
 from canaryloop.streams.kafka.checking import Refused, check_record
 from canaryloop.streams.kafka.dead_letters import address, post
 from canaryloop.streams.kafka.letter_text import redacted_reason
 from canaryloop.streams.kafka.producer import Producer
 from canaryloop.streams.kafka.reader import Reader, Record
 from canaryloop.streams.kafka.topics import dead_letter_topic
-from canaryloop.streams.roster import Roster
-from canaryloop.streams.tally import Tally
 
 _log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
@@ -50,12 +50,12 @@ class Storer:
         settings: Settings,
         stopping: threading.Event,
         count: Callable[[int, Counter[str]], None] = lambda events, letters: None,
-        tally: Tally | None = None,
-        roster: Roster | None = None,
+        intake_counters: IntakeCounters | None = None,
+        name_limiter: NameLimiter | None = None,
     ) -> None:
         self.trouble: str | None = None
         self._store, self._settings, self._stopping, self._count = store, settings, stopping, count
-        self._tally, self._roster = tally, roster
+        self._intake_counters, self._name_limiter = intake_counters, name_limiter
         self._redactor = redactor_for(settings)
         self._reader, self._producer = Reader(settings), Producer(settings)
         # By partition: every record before this offset is stored.
@@ -79,7 +79,7 @@ class Storer:
         size = 0
         for record in self._with_skipped(records, reached):
             rows, refusals = check_record(
-                record.value, utc_now(), self._settings, record.headers, self._roster, self._redactor
+                record.value, utc_now(), self._settings, record.headers, self._name_limiter, self._redactor
             )
             checked.append((record, rows))
             refused += [(record, each) for each in refusals]
@@ -141,9 +141,9 @@ class Storer:
             _log.warning(
                 "Dead letters: %d. The first: %r", len(refused), redacted_reason(refused[0][1], self._redactor)
             )
-        if self._tally:
+        if self._intake_counters:
             for _, each in refused:
-                self._tally.refuse("kafka", each.code, each.agent, each.field)
+                self._intake_counters.refuse("kafka", each.code, each.agent, each.field)
         self._count(sum(rows.count(b"\n") for _, rows in checked), Counter(each.code for _, each in refused))
 
     def _insert(self, checked: list[tuple[Record, bytes]]) -> dict[Record, str]:

@@ -8,7 +8,7 @@ import pytest
 from starlette.datastructures import Headers
 
 from canaryloop.clock import utc_now
-from canaryloop.service.access.credentials import COOKIE, Credentials
+from canaryloop.service.http.access.credentials import COOKIE, Credentials
 from canaryloop.settings import Settings
 from tests.access.tokens import PROXY_ADDRESS, TOKENS, bearer, secret
 

@@ -6,10 +6,10 @@ import httpx2
 import pytest
 
 from tests.access.tokens import SETTING, bearer, secret
-from tests.otlp.spans import START, agent, chat, evaluation, request, said, signal_of, trace_id
 from tests.regression.made_runs import made_run
 from tests.service.running import running_service
 from tests.service.traffic import lines, turn
+from tests.traces.spans import START, agent, chat, evaluation, request, said, signal_of, trace_id
 
 pytestmark = pytest.mark.slow
 

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from canaryloop.service.access.rules import RULES, UNLISTED
-from canaryloop.service.access.table import entries_of
-from canaryloop.service.app import create_app
+from canaryloop.service.http.access.rules import RULES, UNLISTED
+from canaryloop.service.http.access.table import entries_of
+from canaryloop.service.http.app import create_app
 from canaryloop.settings import Settings
 from tests.access.tokens import ROLES, bearer
 from tests.regression.made_runs import made_run

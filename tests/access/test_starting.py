@@ -7,7 +7,7 @@ import httpx2
 import pytest
 
 from canaryloop.errors import InputError
-from canaryloop.service.access.sites import require_tokens
+from canaryloop.service.http.access.sites import require_tokens
 from canaryloop.settings import Settings, load_settings
 from tests.access.tokens import SETTING, TOKENS, bearer, secret
 from tests.service.running import run_command, running_service

@@ -8,8 +8,8 @@ import pytest
 
 from canaryloop.clock import utc_now
 from canaryloop.errors import InputError
-from canaryloop.ingest.body import read_body
-from canaryloop.ingest.browser import TokenError, read_submission
+from canaryloop.ingest.events.body import read_body
+from canaryloop.ingest.events.browser import TokenError, read_submission
 from canaryloop.session_ids import SessionIds
 from canaryloop.settings import Settings, load_settings
 from canaryloop_client import Client

@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime, timedelta
 
-from canaryloop.analysis.compare import compare
-from canaryloop.analysis.options import Options
-from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.comparison.compare import compare
+from canaryloop.analysis.comparison.options import Options
+from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.analysis.statistics.design import USER_CORRELATION, Design, user_weights
-from canaryloop.ingest.batch import check_events
+from canaryloop.ingest.events.batch import check_events
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_events
 

@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from canaryloop.analysis.columns import Columns, known_name
-from canaryloop.analysis.completion import CompletionEvidence
-from canaryloop.analysis.guard_tests import Tester as GuardTester
-from canaryloop.analysis.guards import choose_guards, share_alpha
-from canaryloop.analysis.metrics import metric_named
-from canaryloop.analysis.options import Rules
+from canaryloop.analysis.comparison.columns import Columns, known_name
+from canaryloop.analysis.comparison.completion import CompletionEvidence
+from canaryloop.analysis.comparison.guard_tests import Tester as GuardTester
+from canaryloop.analysis.comparison.guards import choose_guards, share_alpha
+from canaryloop.analysis.comparison.options import Rules
+from canaryloop.analysis.comparison.samples import Sample
+from canaryloop.analysis.metrics.definitions import metric_named
 from canaryloop.analysis.planning.evidence import measure_evidence
 from canaryloop.analysis.planning.measure import RECENT, measure_baseline, measure_traffic
 from canaryloop.analysis.planning.plan import Measured, plan
 from canaryloop.analysis.planning.request import PlanRequest
-from canaryloop.analysis.samples import Sample
 from canaryloop.settings import Settings
 
 DAY = 86400

@@ -13,10 +13,10 @@ from fractions import Fraction
 import pyarrow as pa
 from genai_prices import Usage, calc_price
 
-from canaryloop.text.non_answer import find_non_answers
-from canaryloop.text.pushback import find_pushback
-from canaryloop.text.reask import is_reask
-from canaryloop.text.sql import share_no_table
+from canaryloop.language.non_answers.detect import find_non_answers
+from canaryloop.language.pushback.detect import find_pushback
+from canaryloop.language.reasks.detect import is_reask
+from canaryloop.language.sql import share_no_table
 
 VOTES = ("thumbs_up", "thumbs_down", "retract")
 

@@ -3,10 +3,10 @@
 from datetime import timedelta
 from functools import partial
 
-from canaryloop.analysis.rollouts.book import Rollouts
 from canaryloop.analysis.rollouts.evaluator import Evaluator
 from canaryloop.analysis.rollouts.models import DecisionRequest, RolloutRequest
-from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.rollouts.service import Rollouts
+from canaryloop.analysis.sessions.settling.settle import settle
 from tests.analysis.given import AGENT, CANARY, CONTROL, NOW, SETTINGS, START, add, sessions
 
 

@@ -8,9 +8,9 @@ from threading import Barrier
 
 import pytest
 
-from canaryloop.analysis.inventory import count_orphans
-from canaryloop.analysis.settling import batches
-from canaryloop.analysis.settling.settle import rebuild, settle
+from canaryloop.analysis.sessions.inventory import count_orphans
+from canaryloop.analysis.sessions.settling import batches
+from canaryloop.analysis.sessions.settling.settle import rebuild, settle
 from canaryloop.errors import UnavailableError
 from canaryloop.signals import FAILURE_SIGNS
 from canaryloop.store.database import Connection

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from canaryloop.analysis.columns import known_name, read_columns
+from canaryloop.analysis.comparison.columns import known_name, read_columns
 from canaryloop.errors import UnavailableError
 
 MANY = 300_000

@@ -2,8 +2,8 @@
 
 import pytest
 
-from canaryloop.analysis.compare import Question, assess
-from canaryloop.analysis.options import Options
+from canaryloop.analysis.comparison.compare import Question, assess
+from canaryloop.analysis.comparison.options import Options
 from tests.analysis.given import (
     AGENT,
     CANARY,

@@ -3,7 +3,7 @@ from itertools import product
 
 import pytest
 
-from canaryloop.analysis.report import Arm, Arms, ReportWarning
+from canaryloop.analysis.comparison.report import Arm, Arms, ReportWarning
 from canaryloop.analysis.rollouts.gate import answer_gate
 from canaryloop.analysis.rollouts.models import Override, RolloutReport
 

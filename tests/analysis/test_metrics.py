@@ -1,6 +1,6 @@
 import pytest
 
-from canaryloop.analysis.metrics import METRICS, format_value
+from canaryloop.analysis.metrics.definitions import METRICS, format_value
 from tests.support import ROOT
 
 

@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from pydantic import ValidationError
 
-from canaryloop.analysis.metrics import DEFAULT_GUARDS
-from canaryloop.analysis.options import Options, Rules
+from canaryloop.analysis.comparison.options import Options, Rules
+from canaryloop.analysis.metrics.definitions import DEFAULT_GUARDS
 from canaryloop.settings import Settings
 
 START = datetime(2026, 9, 14, tzinfo=UTC)

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from canaryloop.analysis.ordering import fixed_order, rough_order
+from canaryloop.analysis.comparison.ordering import fixed_order, rough_order
 
 HASHES = st.sampled_from([0, 1, 2**32, 2**63, 2**64 - 1])
 SECONDS = st.sampled_from([0, 1, 2**31, 2**32 - 1])

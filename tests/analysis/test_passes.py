@@ -2,8 +2,8 @@
 
 import pytest
 
-from canaryloop.analysis.settling import reasks
-from canaryloop.analysis.settling.settle import rebuild, settle
+from canaryloop.analysis.sessions.settling import reasks
+from canaryloop.analysis.sessions.settling.settle import rebuild, settle
 from tests.analysis.given import SETTINGS, add, feedback, signal, turn
 
 QUESTION = "Which store sold the most tents in June?"

@@ -6,13 +6,14 @@ from pydantic import ValidationError
 from statsmodels.stats.power import NormalIndPower
 from statsmodels.stats.proportion import samplesize_proportions_2indep_onetail
 
-from canaryloop.analysis import guards, metrics
+from canaryloop.analysis.comparison import guards
+from canaryloop.analysis.metrics import definitions as metrics
 from canaryloop.analysis.planning import measure as measure_module
 from canaryloop.analysis.planning.measure import measure_agent
 from canaryloop.analysis.planning.plan import PlanError, plan
 from canaryloop.analysis.planning.request import PlanRequest
 from canaryloop.analysis.planning.traffic import Traffic
-from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.analysis.statistics import bounds, design
 from canaryloop.errors import InputError, NotFoundError
 from canaryloop.settings.judge import JUDGE_SCORE

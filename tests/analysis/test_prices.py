@@ -6,9 +6,9 @@ import pytest
 from genai_prices import Usage, calc_price
 from genai_prices.data_snapshot import get_snapshot
 
-from canaryloop.analysis.listed_models import find_listed_model
-from canaryloop.analysis.prices import rates_for
-from canaryloop.analysis.settling.settle import rebuild, settle
+from canaryloop.analysis.prices.listed_models import find_listed_model
+from canaryloop.analysis.prices.lookup import rates_for
+from canaryloop.analysis.sessions.settling.settle import rebuild, settle
 from canaryloop.rates import TokenCounts, cost_of, price_name, split_price_name
 from canaryloop.settings import Price, Settings
 from tests.analysis.given import CANARY, SETTINGS, add, at, read_report, report_on, sessions, turn

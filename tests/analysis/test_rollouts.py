@@ -4,7 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from canaryloop.analysis.rollouts import book, evaluator
+from canaryloop.analysis.rollouts import evaluator
+from canaryloop.analysis.rollouts import service as book
 from canaryloop.analysis.rollouts.evaluations import Evaluation, store_evaluation
 from canaryloop.errors import ConflictError, InputError, NotFoundError
 from canaryloop.settings import Settings

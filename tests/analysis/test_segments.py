@@ -1,7 +1,7 @@
 import pytest
 
-from canaryloop.analysis import compare
-from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.comparison import compare
+from canaryloop.analysis.sessions.settling.settle import settle
 from tests.analysis.given import CANARY, CONTROL, SETTINGS, add, read_report, report_on, sessions, turn
 
 

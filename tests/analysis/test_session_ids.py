@@ -5,19 +5,19 @@ import random
 
 import pytest
 
-from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.clock import utc_now
 from canaryloop.errors import NotFoundError
-from canaryloop.ingest.batch import check_events
-from canaryloop.ingest.body import read_body
-from canaryloop.ingest.browser import read_submission
-from canaryloop.ingest.langfuse.scores import ScoreReader
+from canaryloop.ingest.events.batch import check_events
+from canaryloop.ingest.events.body import read_body
+from canaryloop.ingest.events.browser import read_submission
 from canaryloop.ingest.redaction import passing_redactor
+from canaryloop.ingest.sdks.langfuse.scores import ScoreReader
+from canaryloop.retention.service import RetentionService
 from canaryloop.session_ids import SessionIds
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_events, insert_rows
 from canaryloop.store.tombstones import sieve_of
-from canaryloop.streams.retention.keeper import Keeper
 from tests.adoption.browser_tokens import SECRET, token
 from tests.analysis.given import (
     AGENT,
@@ -34,9 +34,9 @@ from tests.analysis.given import (
     signal,
     turn,
 )
-from tests.otlp import spans
-from tests.otlp.assembling import send, work
 from tests.support import rows
+from tests.traces import spans
+from tests.traces.assembling import send, work
 
 NIL = "00000000-0000-0000-0000-000000000000"
 _SESSIONS = "SELECT user_id, thumbs_down FROM sessions FINAL ORDER BY ALL"
@@ -228,7 +228,7 @@ def test_erasing_one_user_of_a_placeholder_leaves_the_others_and_keeps_a_replay_
     events = failure_path("default", 3, **spelling)
     events = [each | {"turn_id": each["turn_id"].replace("t100", "t")} for each in events]
     settled(store, events)
-    assert Keeper(store, SETTINGS).erase("user", "u1", None, "").sessions == 1
+    assert RetentionService(store, SETTINGS).erase("user", "u1", None, "").sessions == 1
     assert rows(store, "SELECT count() FROM events FINAL") == [(4,)]
     later = turn("default", events[0]["turn_id"] + "0", user_id="u9")
     assert settled(store, [*events, later]) == [("u0", True), ("u2", True), ("u9", False)]
@@ -238,16 +238,16 @@ def test_erasing_one_user_of_a_placeholder_leaves_the_others_and_keeps_a_replay_
 def test_an_erasure_does_not_take_away_the_feedback_that_blocks(store):
     events = failure_path("default", turn_id="1", voter=None)
     settled(store, healthy() + events[:100])
-    Keeper(store, SETTINGS).erase("user", "u1", None, "")
+    RetentionService(store, SETTINGS).erase("user", "u1", None, "")
     add(store, events[100:])
     assert rows(store, "SELECT uniqExact(content) FROM events WHERE type = 'feedback'") == [(100,)]
 
 
 def test_a_placeholder_is_erased_only_where_an_earlier_release_stored_it_and_is_not_closed(store):
     with pytest.raises(NotFoundError, match="placeholder_sessions"):
-        Keeper(store, SETTINGS).erase("session", "default", AGENT, "")
+        RetentionService(store, SETTINGS).erase("session", "default", AGENT, "")
     add_as_sent(store, old := failure_path("default", 2))
-    Keeper(store, SETTINGS).erase("session", "default", AGENT, "")
+    RetentionService(store, SETTINGS).erase("session", "default", AGENT, "")
     add(
         store,
         [*old, turn("default", user_id="new") | {"time": max(NOW, utc_now()).timestamp() + 60}],

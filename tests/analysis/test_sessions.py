@@ -2,8 +2,8 @@
 
 import pytest
 
-from canaryloop.analysis.inventory import count_orphans
-from canaryloop.analysis.settling.settle import rebuild, settle
+from canaryloop.analysis.sessions.inventory import count_orphans
+from canaryloop.analysis.sessions.settling.settle import rebuild, settle
 from canaryloop.settings import Price, Settings
 from tests.analysis.given import CANARY, add, at, feedback, outcome, read_report, report_on, score, signal, turn
 from tests.support import empty

@@ -2,7 +2,7 @@ from threading import Event, current_thread
 
 import pytest
 
-from canaryloop.analysis.sharing import shared
+from canaryloop.analysis.comparison.parallel import shared
 
 
 def test_the_caller_takes_the_jobs_that_the_other_thread_has_not_begun():

@@ -4,8 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from canaryloop.analysis.rollouts import book, evaluator
-from canaryloop.analysis.settling.settle import rebuild, settle
+from canaryloop.analysis.rollouts import evaluator
+from canaryloop.analysis.rollouts import service as book
+from canaryloop.analysis.sessions.settling.settle import rebuild, settle
 from canaryloop.errors import UnavailableError
 from tests.analysis.given import NOW, SETTINGS
 from tests.analysis.rolling import Process, bad, codes, good, meanwhile

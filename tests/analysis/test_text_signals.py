@@ -2,7 +2,7 @@
 
 import pytest
 
-from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.signals import FAILURE_SIGNS
 from tests.analysis.given import SETTINGS, add, feedback, outcome, signal, turn
 from tests.support import empty

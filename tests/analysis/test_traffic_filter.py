@@ -3,12 +3,12 @@
 import pytest
 from pydantic import ValidationError
 
-from canaryloop.analysis import compare
-from canaryloop.analysis.environments import is_test_environment
-from canaryloop.analysis.options import Options, Rules
+from canaryloop.analysis.comparison import compare
+from canaryloop.analysis.comparison.options import Options, Rules
 from canaryloop.analysis.planning.measure import measure_agent
 from canaryloop.analysis.planning.request import PlanRequest
-from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.sessions.environments import is_test_environment
+from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.errors import InputError
 from canaryloop.settings import Settings
 from tests.analysis.given import (

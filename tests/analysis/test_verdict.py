@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from canaryloop.errors import InputError, NotFoundError
-from canaryloop.ingest.limits import LONGEST_NAME
+from canaryloop.ingest.events.limits import LONGEST_NAME
 from tests.analysis.given import CANARY, CONTROL, at, outcome, read_report, report_on, score, sessions, turn
 
 

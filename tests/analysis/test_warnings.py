@@ -5,10 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from canaryloop.analysis import backlog
-from canaryloop.analysis.compare import Question, assess
-from canaryloop.analysis.options import Options
-from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.comparison.compare import Question, assess
+from canaryloop.analysis.comparison.options import Options
+from canaryloop.analysis.sessions import backlog
+from canaryloop.analysis.sessions.settling.settle import settle
 from tests.analysis.given import AGENT, CANARY, CONTROL, NOW, SETTINGS, add, at, read_report, report_on, sessions, turn
 
 HEALTHY = {"completed": 0.9, "handoff": 0.05, "cost_usd": 0.01, "latency_ms": 100}

@@ -13,17 +13,17 @@ from zipfile import ZipFile
 import httpx2
 import pytest
 
-from canaryloop.regression.run_file import dump_run
+from canaryloop.regression.runs.run_file import dump_run
 from canaryloop.settings import Settings
 from canaryloop.store.opening import open_store
 from tests import backends
 from tests.analysis.given import turn
 from tests.clickhouse_front import running_clickhouse
-from tests.otlp import spans
+from tests.notifications.receivers import receiving
 from tests.regression.made_runs import nasty_run
 from tests.service.running import run_command, running_service, wait_until
-from tests.streams.notifications.receivers import receiving
 from tests.support import CANARYLOOP, ROOT
+from tests.traces import spans
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(bool(backends.SERVER), reason="These choose their own stores")]
 

@@ -14,20 +14,20 @@ import pytest
 
 from canaryloop.analysis.rollouts.actions import read_logs
 from canaryloop.analysis.rollouts.evaluations import last_evaluation
-from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.sessions.settling.settle import settle
+from canaryloop.backup import archive, snapshot
+from canaryloop.backup.operations import read_backup, restore_backup, save_backup
 from canaryloop.clock import utc_now
 from canaryloop.errors import ConflictError, InputError, NotFoundError, UnavailableError
-from canaryloop.ingest.batch import check_events
-from canaryloop.review.desk import Desk
-from canaryloop.review.intake import take_in
+from canaryloop.ingest.events.batch import check_events
 from canaryloop.review.models import Filters, SplitRequest
+from canaryloop.review.queue.intake import take_in
+from canaryloop.review.service import ReviewService
 from canaryloop.settings import Settings
-from canaryloop.store import archive, snapshot
 from canaryloop.store.database import Connection
 from canaryloop.store.events import insert_events
 from canaryloop.store.migrate import FORMAT_VERSION, apply_migrations, stored_format
 from canaryloop.store.opening import connect_unmigrated, open_store
-from canaryloop.streams.backup import read_backup, restore_backup, save_backup
 from tests.analysis import awkward
 from tests.analysis.given import NOW, add, feedback, turn
 from tests.analysis.rolling import Process, traffic
@@ -188,16 +188,16 @@ def test_a_split_that_was_caught_half_done_is_finished(unused, tmp_path, monkeyp
     with open_store(settings := unused()) as store:
         add(store, many(3))
         catch_up(store, settings)
-        desk = Desk(store, settings, lambda: NOW)
-        (item,) = desk.items(Filters(), "open").items
+        review_service = ReviewService(store, settings, lambda: NOW)
+        (item,) = review_service.items(Filters(), "open").items
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-            patch.setattr("canaryloop.review.splits.sum_up_items", lambda *_: 1 / 0)
-            desk.split(item.id, SplitRequest(reviewer="Li", sessions=["s0"]))
+            patch.setattr("canaryloop.review.decisions.splits.sum_up_items", lambda *_: 1 / 0)
+            review_service.split(item.id, SplitRequest(reviewer="Li", sessions=["s0"]))
         save_backup(read_backup(store, settings), tmp_path / "backup.zip")
     restore_backup(tmp_path / "backup.zip", settings := unused())
     with open_store(settings) as store:
         assert sorted(
-            each.group_size for each in Desk(store, settings, lambda: NOW).items(Filters(), "open").items
+            each.group_size for each in ReviewService(store, settings, lambda: NOW).items(Filters(), "open").items
         ) == [1, 2]
 
 

@@ -15,7 +15,7 @@ import pydantic
 import pytest
 
 from canaryloop.clock import utc_now
-from canaryloop.ingest.batch import check_events
+from canaryloop.ingest.events.batch import check_events
 from canaryloop_client import current_turn
 
 

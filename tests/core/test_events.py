@@ -5,7 +5,7 @@ from jsonschema import Draft202012Validator
 from pydantic import TypeAdapter, ValidationError
 
 from canaryloop.events import CUT_MARK, LONGEST_RESULT, Event, event_schema
-from canaryloop.ingest.batch import check_events
+from canaryloop.ingest.events.batch import check_events
 from tests.ingest.samples import NOW, event, turn
 from tests.support import ROOT
 

@@ -11,7 +11,7 @@ import httpx2
 from markdown_it import MarkdownIt
 from typer.main import get_command
 
-from canaryloop.service.cli import app
+from canaryloop.service.cli.main import app
 from canaryloop.settings import Settings, load_settings
 from tests.service.running import wait_until
 from tests.support import CANARYLOOP, ROOT, need

@@ -9,7 +9,7 @@ from typing import get_args
 import pytest
 import yaml
 
-from canaryloop.service.server import _LONGEST_DRAIN_SECONDS
+from canaryloop.service.http.server import _LONGEST_DRAIN_SECONDS
 from canaryloop.settings import Settings
 from tests.access.tokens import SETTING, TOKENS, bearer
 from tests.deploy.chart import (

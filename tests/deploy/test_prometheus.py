@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 import httpx2
 import pytest
 
-from canaryloop.analysis.metrics import DEFAULT_GUARDS
+from canaryloop.analysis.metrics.definitions import DEFAULT_GUARDS
 from canaryloop.clock import utc_now
-from canaryloop.service.prometheus import catalogue
+from canaryloop.monitoring import catalogue
 from tests.analysis.given import START, outcome, sessions, turn
 from tests.deploy.containers import output
 from tests.deploy.monitoring import DASHBOARDS, SELECTOR, alerts, program, promtool, queries, running_prometheus

@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 import yaml
 
-from canaryloop.service.prometheus.catalogue import CATALOGUE
+from canaryloop.monitoring.catalogue import CATALOGUE
 from tests.deploy.containers import output
 from tests.deploy.monitoring import RULE_TESTS, RULES, SELECTOR, alerts, promtool, queries, rules
 from tests.support import ROOT

@@ -6,23 +6,23 @@ from datetime import timedelta
 import orjson
 import pytest
 
-from canaryloop.analysis import orphans
 from canaryloop.analysis.doctor import fixes
 from canaryloop.analysis.doctor.examine import examine
 from canaryloop.analysis.doctor.signals import SIGNALS
-from canaryloop.analysis.settling.settle import rebuild, settle
+from canaryloop.analysis.sessions import orphans
+from canaryloop.analysis.sessions.settling.settle import rebuild, settle
 from canaryloop.clock import utc_now
-from canaryloop.ingest.batch import check_events
-from canaryloop.ingest.langfuse.scores import ScoreReader
-from canaryloop.ingest.one_agent import marked
-from canaryloop.ingest.otlp.reader import SpanReader
+from canaryloop.ingest.events.batch import check_events
+from canaryloop.ingest.events.one_agent import marked
+from canaryloop.ingest.sdks.langfuse.scores import ScoreReader
+from canaryloop.ingest.traces.reader import SpanReader
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_rows
-from canaryloop.streams.traces import assemble
+from canaryloop.streams.assembly.assembler import assemble
 from tests.analysis.given import SETTINGS, add, feedback, outcome, read_report, score, sessions, signal, turn
 from tests.doctor.sent import FULL, export, span
-from tests.otlp.assembling import send
-from tests.otlp.spans import evaluation, trace_id
+from tests.traces.assembling import send
+from tests.traces.spans import evaluation, trace_id
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 

@@ -5,13 +5,13 @@ import tomllib
 import pytest
 
 from canaryloop.analysis.doctor.examine import examine
-from canaryloop.analysis.settling.settle import rebuild, settle
+from canaryloop.analysis.sessions.settling.settle import rebuild, settle
 from canaryloop.clock import utc_now
-from canaryloop.ingest.batch import check_events
+from canaryloop.ingest.events.batch import check_events
 from canaryloop.ingest.redaction import passing_redactor
+from canaryloop.retention.tables import apply
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_events
-from canaryloop.streams.retention.tables import apply
 from tests.analysis.given import NOW, SETTINGS, read_report, turn
 from tests.doctor.sent import FULL
 from tests.doctor.test_findings import diagnose, grave, healthy, of

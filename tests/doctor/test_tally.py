@@ -7,16 +7,16 @@ import pytest
 from canaryloop.analysis.doctor.examine import examine
 from canaryloop.clock import utc_now
 from canaryloop.errors import UnavailableError
-from canaryloop.ingest.batch import check_events
+from canaryloop.ingest.events.batch import check_events
 from canaryloop.settings import Settings
-from canaryloop.streams.tally import MOST_AGENTS, Tally
+from canaryloop.streams.intake.counters import MOST_AGENTS, IntakeCounters
 from tests.doctor.sent import event, healthy
 from tests.support import rows
 
 
 def test_the_counts_of_several_processes_add_up_and_cease_to_be_a_problem(store):
     for _ in range(2):
-        tally = Tally(store)
+        tally = IntakeCounters(store)
         tally.count_batch("client", check_events([event("turn", "bi", turn_id="1")] * 3, utc_now()))
         tally.flush()
         tally.flush()
@@ -33,7 +33,7 @@ def test_the_counts_of_several_processes_add_up_and_cease_to_be_a_problem(store)
 
 
 def test_a_flood_of_names_is_counted_in_few_rows(store):
-    tally = Tally(store)
+    tally = IntakeCounters(store)
     for number in range(5000):
         tally.refuse("browser", "invalid_value", f"\ud800{number}" + "x" * (number % 300), f"field{number}")
     tally.flush()
@@ -41,7 +41,7 @@ def test_a_flood_of_names_is_counted_in_few_rows(store):
 
 
 def test_counts_outlast_a_failure_of_clickhouse(store):
-    tally = Tally(store)
+    tally = IntakeCounters(store)
     with store.connection() as connection:
         connection.execute("RENAME TABLE refusals TO away")
     tally.refuse("events", "unreadable")
@@ -58,7 +58,7 @@ def test_counts_outlast_a_failure_of_clickhouse(store):
 
 def test_steady_traffic_renews_its_sender_only_now_and_then(store):
     began = now = utc_now().replace(microsecond=0)
-    tally, batch = Tally(store, lambda: now), check_events(healthy("bi"), utc_now())
+    tally, batch = IntakeCounters(store, lambda: now), check_events(healthy("bi"), utc_now())
     stored = []
     for seconds in (0, 100, 200, 400, 402):
         now = began + timedelta(seconds=seconds)

@@ -11,20 +11,20 @@ import orjson
 import pytest
 
 from canaryloop.analysis.doctor.examine import examine
-from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.clock import utc_now
-from canaryloop.ingest.one_agent import own_spans
-from canaryloop.ingest.otlp.conventions import Names
-from canaryloop.ingest.otlp.lookalikes import lookalikes
-from canaryloop.ingest.otlp.reader import SpanReader
-from canaryloop.ingest.otlp.unread import SPANS_A_SECOND, SPANS_AT_ONCE, UnreadFinder
-from canaryloop.ingest.otlp.wire import read_json
+from canaryloop.ingest.events.one_agent import own_spans
 from canaryloop.ingest.redaction import VERBATIM, passing_redactor
+from canaryloop.ingest.traces.conventions import Names
+from canaryloop.ingest.traces.lookalikes import lookalikes
+from canaryloop.ingest.traces.reader import SpanReader
+from canaryloop.ingest.traces.unread import SPANS_A_SECOND, SPANS_AT_ONCE, UnreadFinder
+from canaryloop.ingest.traces.wire import read_json
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_rows
-from canaryloop.streams.tally import Tally
-from canaryloop.streams.traces import assemble
-from canaryloop.streams.unread_attributes import MOST_NAMES, MOST_NAMES_A_SENDER
+from canaryloop.streams.assembly.assembler import assemble
+from canaryloop.streams.intake.counters import IntakeCounters
+from canaryloop.streams.intake.unread_attributes import MOST_NAMES, MOST_NAMES_A_SENDER
 from tests.doctor.sent import export, span
 from tests.support import rows
 
@@ -56,7 +56,7 @@ def send(store, spans, settings=None, **service):
     body = orjson.dumps(export(*spans, **{"name": "shop", "version": "v1"} | service))
     read = SpanReader(settings, passing_redactor(settings)).read("traces", body, utc_now(), is_json=True)
     insert_rows(store, read.rows)
-    tally = Tally(store)
+    tally = IntakeCounters(store)
     tally.count_export("opentelemetry", read)
     tally.flush()
     assemble(store, settings, wait=False)
@@ -201,7 +201,7 @@ def test_no_value_is_kept_nor_a_name_that_is_long_or_holds_one(store):
 
 def test_a_flood_of_names_and_senders_takes_few_rows_and_frees_them_after_a_day(store):
     now = utc_now()
-    tally = Tally(store, lambda: now)
+    tally = IntakeCounters(store, lambda: now)
     read = SpanReader(Settings()).read("traces", orjson.dumps(export(*conversation())), now, is_json=True)
     one = min(read.unread)
 

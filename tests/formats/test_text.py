@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from canaryloop.errors import InputError
 from canaryloop.formats.text import find_encoding, text_lines
-from canaryloop.ingest.load import send_files
-from canaryloop.ingest.mapping import FieldMap
+from canaryloop.ingest.files.load import send_files
+from canaryloop.ingest.files.mapping import FieldMap
 from tests.ingest.samples import NOW, TIME, json_lines, read, turn, write
 
 CHINESE = [

@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 import pytest
 
 from canaryloop.errors import InputError
-from canaryloop.ingest import load
+from canaryloop.ingest.files import load
 from canaryloop.review.cases.files import parse_cases
 from tests.formats.workbooks import rewritten, workbook
 from tests.ingest.samples import read, turn, write

@@ -6,11 +6,11 @@ from contextlib import closing, contextmanager
 import uvicorn
 from starlette.datastructures import Headers
 
-from canaryloop.service.app import create_app
-from canaryloop.service.listening import listen, url_of
-from canaryloop.service.state import Service
+from canaryloop.service.http.app import create_app
+from canaryloop.service.http.listening import listen, url_of
+from canaryloop.service.runtime import Runtime
 from canaryloop.settings import Settings
-from canaryloop.streams.entrance import open_entrance
+from canaryloop.streams.intake.sink import open_sink
 from tests.frameworks.recording import decode_request
 
 
@@ -18,8 +18,8 @@ from tests.frameworks.recording import decode_request
 def application(store):
     """Give the service's ASGI application with the default settings. A report does the work of its periodic jobs."""
     settings = Settings()
-    with closing(open_entrance(store, settings)) as entrance:
-        yield create_app(Service(store, settings, entrance, None))
+    with closing(open_sink(store, settings)) as sink:
+        yield create_app(Runtime(store, settings, sink, None))
 
 
 @contextmanager

@@ -1,8 +1,8 @@
 import json
 from datetime import UTC, datetime
 
-from canaryloop.ingest.load import send_files
-from canaryloop.ingest.mapping import FieldMap
+from canaryloop.ingest.files.load import send_files
+from canaryloop.ingest.files.mapping import FieldMap
 
 NOW = datetime(2026, 9, 20, tzinfo=UTC)
 TIME = "2026-09-14T08:00:00Z"

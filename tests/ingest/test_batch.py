@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from canaryloop.ingest.batch import Checker, check_events
-from canaryloop.ingest.names import FIELDS_BY_TYPE
-from canaryloop.ingest.refusals import CODES
+from canaryloop.ingest.events.batch import Checker, check_events
+from canaryloop.ingest.events.names import FIELDS_BY_TYPE
+from canaryloop.ingest.events.refusals import CODES
 from canaryloop.store.events import insert_events
 from tests.ingest.samples import NOW, TIME, event, rows_of, turn
 from tests.support import empty

@@ -5,7 +5,7 @@ import pytest
 
 from canaryloop.errors import InputError
 from canaryloop.formats.json_text import split_json
-from canaryloop.ingest.body import read_body
+from canaryloop.ingest.events.body import read_body
 from tests.ingest.samples import NOW, json_lines, rows_of, turn
 
 EVENTS = [turn(question='是 "}]" \\'), turn(turn_id="2", evidence=["[{"])]

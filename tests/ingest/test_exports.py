@@ -9,8 +9,8 @@ import shlex
 import pytest
 
 from canaryloop.errors import InputError
-from canaryloop.ingest.load import send_files
-from canaryloop.ingest.mapping import FieldMap
+from canaryloop.ingest.files.load import send_files
+from canaryloop.ingest.files.mapping import FieldMap
 from tests.ingest.samples import NOW, TIME, json_lines, read, turn, write
 
 CHAT = [

@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from canaryloop.errors import InputError, UnavailableError
-from canaryloop.ingest import load
-from canaryloop.ingest.mapping import FieldMap
+from canaryloop.ingest.files import load
+from canaryloop.ingest.files.mapping import FieldMap
 from tests.ingest.samples import NOW, TIME, event, json_lines, read, turn, write
 
 EVENTS = [

@@ -1,7 +1,7 @@
 import pytest
 
 from canaryloop.errors import InputError
-from canaryloop.ingest.mapping import FieldMap
+from canaryloop.ingest.files.mapping import FieldMap
 from tests.ingest.samples import TIME, event, json_lines, read, turn, write
 
 SETS = ["type=signal", "kind=manual_query", "agent=bi"]

@@ -9,24 +9,24 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from canaryloop.analysis.inventory import count_orphans
-from canaryloop.analysis.settling.settle import settle
-from canaryloop.ingest.batch import Checker
-from canaryloop.ingest.body import read_body
-from canaryloop.ingest.one_agent import marked
-from canaryloop.ingest.otlp.reader import SpanReader
+from canaryloop.analysis.sessions.inventory import count_orphans
+from canaryloop.analysis.sessions.settling.settle import settle
+from canaryloop.ingest.events.batch import Checker
+from canaryloop.ingest.events.body import read_body
+from canaryloop.ingest.events.one_agent import marked
 from canaryloop.ingest.redaction import VERBATIM, Redactor
+from canaryloop.ingest.traces.reader import SpanReader
+from canaryloop.language.redaction.view import PLACEHOLDER
 from canaryloop.store.events import insert_rows
+from canaryloop.streams.assembly.assembler import assemble
 from canaryloop.streams.kafka.checking import Refused, check_record
 from canaryloop.streams.kafka.letter_text import redacted_reason, redacted_value
-from canaryloop.streams.traces import assemble
-from canaryloop.text.redaction.view import PLACEHOLDER
 from tests.analysis.given import CANARY, NOW, SETTINGS, feedback, read_report, report_on, score, turn
-from tests.core.private_values import VALUES as SPELLINGS
-from tests.otlp.spans import agent, request
+from tests.language.private_values import VALUES as SPELLINGS
 from tests.planted import PHONE, TEXT, VALUES, WORD, found_in, full_trace, full_turn
 from tests.service.traffic import lines
 from tests.support import empty
+from tests.traces.spans import agent, request
 
 PATTERNS = {"passport": r"\bE\d{8}\b"}
 

@@ -1,8 +1,8 @@
 import pytest
 
 from canaryloop.clock import utc_now
-from canaryloop.ingest import load
-from canaryloop.ingest.mapping import FieldMap
+from canaryloop.ingest.files import load
+from canaryloop.ingest.files.mapping import FieldMap
 from tests.support import ROOT, empty
 
 

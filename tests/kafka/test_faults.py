@@ -15,9 +15,9 @@ from kafka import KafkaAdminClient, TopicPartition
 from kafka.structs import OffsetAndMetadata
 
 from canaryloop.settings import Settings
+from canaryloop.simulation.releases import HARMFUL, HEALTHY
+from canaryloop.simulation.traffic import Traffic, json_lines
 from canaryloop.store.opening import open_store
-from canaryloop.streams.simulation.releases import HARMFUL, HEALTHY
-from canaryloop.streams.simulation.traffic import Traffic, json_lines
 from tests.clickhouse_front import running_clickhouse
 from tests.kafka.cluster import Cluster, Load
 from tests.service.running import running_service, wait_until

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.otlp.spans import agent, evaluation, post, whole_turn
 from tests.service.running import wait_until
 from tests.service.traffic import lines, report_of, turn, turns_in
+from tests.traces.spans import agent, evaluation, post, whole_turn
 
 pytestmark = pytest.mark.kafka
 

@@ -7,12 +7,12 @@ from itertools import permutations
 import pytest
 
 from canaryloop.clock import utc_now
-from canaryloop.ingest.langfuse.scores import ScoreReader
+from canaryloop.ingest.sdks.langfuse.scores import ScoreReader
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_rows
-from tests.otlp.assembling import HASTY, send, work
-from tests.otlp.spans import START, span, trace_id
 from tests.support import empty, rows
+from tests.traces.assembling import HASTY, send, work
+from tests.traces.spans import START, span, trace_id
 
 
 def observation(number=1, parent=None, kind="span", **values):

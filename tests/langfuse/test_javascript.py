@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.otlp.spans import span
-from tests.otlp.test_turns import fields
+from tests.traces.spans import span
+from tests.traces.test_turns import fields
 
 ASKED = [{"role": "user", "content": "在吗?"}]
 

@@ -5,8 +5,8 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from canaryloop.ingest.langfuse.meanings import Meanings
-from canaryloop.ingest.otlp.conventions.langfuse import INPUT, TYPE, gather_langfuse
+from canaryloop.ingest.sdks.langfuse.meanings import Meanings
+from canaryloop.ingest.traces.conventions.langfuse import INPUT, TYPE, gather_langfuse
 from canaryloop.settings import Settings
 
 

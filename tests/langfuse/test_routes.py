@@ -8,9 +8,9 @@ import pytest
 
 from tests.langfuse.sdk import sdk_for
 from tests.limits.odd_values import ODD_VALUES
-from tests.otlp.spans import START, post, request, span, trace_id
 from tests.service.running import running_service
 from tests.service.traffic import reply_to_overload, report_of, turns_in
+from tests.traces.spans import START, post, request, span, trace_id
 
 BUFFER_BYTES = 1_000_000
 SCORES, EVENTS, TRACES = (f"/api/public/{route}" for route in ("scores", "ingestion", "otel/v1/traces"))

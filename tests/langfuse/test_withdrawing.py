@@ -7,16 +7,16 @@ from datetime import timedelta
 import pytest
 
 from canaryloop.clock import time_of, utc_now
-from canaryloop.ingest.langfuse.scores import ScoreReader
-from canaryloop.ingest.one_agent import marked
-from canaryloop.ingest.otlp.reader import SpanReader
+from canaryloop.ingest.events.one_agent import marked
+from canaryloop.ingest.sdks.langfuse.scores import ScoreReader
+from canaryloop.ingest.traces.reader import SpanReader
+from canaryloop.retention.expiry import expire_text
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_rows
-from canaryloop.streams import traces
-from canaryloop.streams.retention.expiry import expire_text
-from tests.otlp.assembling import work
-from tests.otlp.spans import START, evaluation, request, signal_of, span, trace_id
+from canaryloop.streams.assembly import assembler as traces
 from tests.support import empty, rows
+from tests.traces.assembling import work
+from tests.traces.spans import START, evaluation, request, signal_of, span, trace_id
 
 READER = ScoreReader(Settings())
 

@@ -4,7 +4,7 @@ import json
 from uuid import UUID
 
 from canaryloop.clock import time_of
-from tests.otlp.spans import START
+from tests.traces.spans import START
 
 MULTIPART = {"Content-Type": "multipart/form-data; boundary=cut"}
 

@@ -10,16 +10,16 @@ import pytest
 from fastapi.testclient import TestClient
 
 from canaryloop.clock import utc_now
+from canaryloop.retention.expiry import expire_text
+from canaryloop.retention.service import RetentionService
 from canaryloop.settings import Settings
 from canaryloop.store.tombstones import sieve_of
-from canaryloop.streams.retention.expiry import expire_text
-from canaryloop.streams.retention.keeper import Keeper
 from tests.frameworks.receiver import application
 from tests.langsmith.runs import MULTIPART, halves, iso, multipart, uuid
 from tests.limits.odd_values import ODD_VALUES
-from tests.otlp.assembling import HASTY, work
 from tests.retention.scene import tables_with
 from tests.support import rows
+from tests.traces.assembling import HASTY, work
 
 USAGE = {"input_tokens": 1000, "output_tokens": 100, "total_tokens": 1100}
 REPLY = {"role": "assistant", "content": "In Lyon.", "model": "gpt-4o", "usage_metadata": USAGE}
@@ -264,7 +264,7 @@ def test_texts_are_redacted_and_an_erasure_takes_runs_feedback_and_updates(clien
     work(store)
     assert tables_with(store, ["13812345678"]) == set()
     assert tables_with(store, ["hers"]) >= {"spans", "events"}
-    Keeper(store, Settings()).erase("user", "ann", "shop", "dpo")
+    RetentionService(store, Settings()).erase("user", "ann", "shop", "dpo")
     client.patch(f"/feedback/{uuid(9)}", json={"comment": "hers again"})
     assert tables_with(store, ["hers"]) == set()
 

@@ -11,9 +11,9 @@ import pytest
 from canaryloop.settings import Settings
 from canaryloop.store.opening import open_store
 from tests import backends
-from tests.otlp.assembling import work
 from tests.service.running import running_service
 from tests.support import ROOT, rows
+from tests.traces.assembling import work
 
 pytestmark = pytest.mark.slow
 

@@ -2,10 +2,10 @@
 
 import json
 
-from tests.otlp import spans
 from tests.regression.made_runs import made_run
 from tests.review.cases.samples import case_full_of
 from tests.service.traffic import outcome, turn
+from tests.traces import spans
 
 SQL = "SELECT sum(amount) FROM sales WHERE area = '华东'"
 

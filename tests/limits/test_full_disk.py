@@ -12,10 +12,10 @@ import pytest
 
 from tests import backends
 from tests.limits.capped import assert_no_traceback
-from tests.otlp import spans
 from tests.service.running import running_service, wait_until
 from tests.service.traffic import lines, report_of, turn, turns_in
 from tests.support import CANARYLOOP
+from tests.traces import spans
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(bool(backends.SERVER), reason="It fills the embedded engine's disk")]
 

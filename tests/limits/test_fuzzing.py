@@ -15,24 +15,24 @@ import pytest
 
 from canaryloop.clock import utc_now
 from canaryloop.errors import InputError
-from canaryloop.ingest.load import load_files
-from canaryloop.ingest.mapping import FieldMap
-from canaryloop.ingest.otlp.reader import SpanReader
+from canaryloop.ingest.files.load import load_files
+from canaryloop.ingest.files.mapping import FieldMap
 from canaryloop.ingest.redaction import redactor_for
+from canaryloop.ingest.traces.reader import SpanReader
 from canaryloop.review.cases.exports import export
 from canaryloop.review.cases.models import Case
+from canaryloop.service.upkeep import Upkeep
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_rows
 from canaryloop.streams.kafka.checking import check_record
-from canaryloop.streams.upkeep import Upkeep
 from tests import backends
 from tests.adoption.browser_tokens import ORIGIN, token
 from tests.limits import good_input as good
 from tests.limits.capped import BROWSER, JSON, PROTOBUF, assert_no_traceback, capped_service
 from tests.limits.mutations import SCALE, Mutator
-from tests.otlp import spans
 from tests.service.running import wait_until
 from tests.service.traffic import lines
+from tests.traces import spans
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(300 * SCALE)]
 

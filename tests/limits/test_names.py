@@ -4,30 +4,30 @@ from datetime import timedelta
 
 import pytest
 
-from canaryloop.analysis.rollouts.book import Rollouts
 from canaryloop.analysis.rollouts.models import RolloutRequest
+from canaryloop.analysis.rollouts.service import Rollouts
 from canaryloop.clock import utc_now
 from canaryloop.settings import Settings
+from canaryloop.streams.intake.name_limiter import NameLimiter
 from canaryloop.streams.kafka.checking import check_record
-from canaryloop.streams.roster import Roster
 from tests.limits.capped import capped_service, cheaply, counted, findings
-from tests.otlp import spans
 from tests.service.running import running_service, wait_until
 from tests.service.traffic import lines, report_of, turn, turns_in
+from tests.traces import spans
 
 SETTINGS = Settings(max_agents=2, max_versions=2)
 
 
 def roster_after(store, **later):
     """That of a new process."""
-    roster = Roster(store, SETTINGS, lambda: utc_now() + timedelta(**later))
-    roster.share()
-    return roster
+    name_limiter = NameLimiter(store, SETTINGS, lambda: utc_now() + timedelta(**later))
+    name_limiter.share()
+    return name_limiter
 
 
-def taken(roster, *names):
-    found = [name for name in names if not roster.refusal(*name.split("/"))]
-    roster.share()
+def taken(name_limiter, *names):
+    found = [name for name in names if not name_limiter.refusal(*name.split("/"))]
+    name_limiter.share()
     return found
 
 
@@ -39,22 +39,28 @@ def test_a_name_holds_a_place_for_a_day_and_is_known_for_a_week(store):
 
 
 def test_an_open_rollout_keeps_a_place_for_its_names(store):
-    roster, rollouts = roster_after(store), Rollouts(store, SETTINGS)
-    taken(roster, "a/1", "a/2", "b/1")
+    name_limiter, rollouts = roster_after(store), Rollouts(store, SETTINGS)
+    taken(name_limiter, "a/1", "a/2", "b/1")
     for name, agent in (("open", "c"), ("closed", "d")):
         rollouts.start(RolloutRequest(name=name, agent=agent, control="old", canary="new"))
     rollouts.close("closed")
-    roster.share()
-    assert taken(roster, "c", "c/1", "c/2", "c/3", "c/old", "c/new", "d/new") == ["c", "c/1", "c/2", "c/old", "c/new"]
+    name_limiter.share()
+    assert taken(name_limiter, "c", "c/1", "c/2", "c/3", "c/old", "c/new", "d/new") == [
+        "c",
+        "c/1",
+        "c/2",
+        "c/old",
+        "c/new",
+    ]
 
 
 def test_a_process_that_cannot_tell_what_is_new_refuses_nothing(store):
-    assert taken(Roster(store, SETTINGS), "a", "b", "c") == ["a", "b", "c"]
+    assert taken(NameLimiter(store, SETTINGS), "a", "b", "c") == ["a", "b", "c"]
 
 
 def test_a_worker_makes_a_letter_of_just_the_event_with_one_name_too_many(store):
     events = [turn(0, "a"), {"type": "junk"}, turn(1, "b"), turn(2, "c"), turn(3, "a")]
-    rows, refused = check_record(lines(events), utc_now(), SETTINGS, roster=roster_after(store))
+    rows, refused = check_record(lines(events), utc_now(), SETTINGS, name_limiter=roster_after(store))
     assert rows.count(b"\n") == 3
     assert [(each.code, each.place) for each in refused] == [("unknown_type", 1), ("too_many", 3)]
     assert refused[1].value == lines([events[3]])

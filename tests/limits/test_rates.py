@@ -6,8 +6,8 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
-from canaryloop.service.rates import Allowance
-from canaryloop.service.remote import reach_service
+from canaryloop.service.cli.remote import reach_service
+from canaryloop.service.http.rate_limit import Allowance
 from canaryloop.settings import Settings
 from canaryloop_client import Client
 from tests.limits.capped import BROWSER, WAYS_IN, capped_service, counted, findings

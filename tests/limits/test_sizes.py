@@ -8,10 +8,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from tests.adoption.browser_tokens import ORIGIN, UP, token
 from tests.limits.capped import BROWSER, JSON, MIB, PROTOBUF, WAYS_IN, bomb, capped_service, cheaply, counted, findings
-from tests.otlp import spans
 from tests.regression.made_runs import made_run
 from tests.service.running import wait_until
 from tests.service.traffic import lines, outcome, report_of, turn, turns_in
+from tests.traces import spans
 
 pytestmark = pytest.mark.slow
 

@@ -9,15 +9,15 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from canaryloop.language.grouping.keys import group_key
+from canaryloop.language.handoff import asks_for_human
+from canaryloop.language.sql import is_query
 from canaryloop.regression.checks.statements import QueryError, read_statement
 from canaryloop.review.cases.patterns import usable_pattern
-from canaryloop.text.grouping import group_key
-from canaryloop.text.handoff import asks_for_human
-from canaryloop.text.sql import is_query
 from tests.limits.capped import capped_service, cheaply
-from tests.otlp import spans
 from tests.service.running import run_command, wait_until
 from tests.service.traffic import lines, outcome, report_of, turn, turns_in
+from tests.traces import spans
 
 ENDLESS, BAIT = r"(a+)+b", "a" * 100_000
 JOINS = "SELECT * FROM t " + "JOIN u " * 40

@@ -2,8 +2,8 @@
 
 import json
 
-from canaryloop.regression.run_file import dump_run
-from canaryloop.regression.runs import Run
+from canaryloop.regression.runs.models import Run
+from canaryloop.regression.runs.run_file import dump_run
 from tests.service.running import run_command
 
 _STATUSES = {"P": "passed", "F": "failed", "J": "not_judged", "C": "case_fault"}

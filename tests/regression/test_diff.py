@@ -12,8 +12,8 @@ from cmarkgfm.cmark import Options
 from canaryloop.regression.diff.compare import compare_runs
 from canaryloop.regression.diff.junit import as_junit
 from canaryloop.regression.diff.markdown import as_markdown
-from canaryloop.service.pages.runs_file import as_html
-from canaryloop.service.terminal.diff import print_diff
+from canaryloop.service.cli.terminal.diff import print_diff
+from canaryloop.service.http.pages.runs_file import as_html
 from tests.regression.made_runs import NASTY, made_run, nasty_run, written
 from tests.service.running import run_command
 
@@ -225,7 +225,9 @@ def files(tmp_path):
 
 
 def test_the_command_writes_every_format_with_no_clickhouse(files, tmp_path):
-    script = "import sys; sys.modules.update(chdb=None, clickhouse_connect=None); import canaryloop.service.cli as c; "
+    script = (
+        "import sys; sys.modules.update(chdb=None, clickhouse_connect=None); import canaryloop.service.cli.main as c; "
+    )
     flags = ["--json", "--markdown", "out/a.md", "--junit", "out/a.xml", "--html", "out/a.html"]
     command = [sys.executable, "-c", script + "c.main()", "regress", "diff", *files, *flags]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

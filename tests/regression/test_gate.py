@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 from canaryloop.regression.api import Command, Endpoint, run
 from canaryloop.regression.diff.compare import compare_runs
 from canaryloop.regression.diff.markdown import as_markdown
-from canaryloop.regression.run_file import read_run
-from canaryloop.service.cli import app
+from canaryloop.regression.runs.run_file import read_run
+from canaryloop.service.cli.main import app
 from tests.regression.made_runs import made_run, written
 from tests.regression.running.given import case, serving
 

@@ -1,7 +1,7 @@
 import pytest
 
 from canaryloop.errors import ConflictError, InputError, NotFoundError, UnavailableError
-from canaryloop.regression.history.book import list_runs, load_run, past_results, save_run
+from canaryloop.regression.history.repository import list_runs, load_run, past_results, save_run
 from canaryloop.store.database import Connection
 from tests.regression.made_runs import NASTY, made_run, nasty_run
 

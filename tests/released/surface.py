@@ -11,13 +11,13 @@ import typer.main
 from pydantic import BaseModel
 
 import canaryloop_client
+from canaryloop.monitoring.catalogue import CATALOGUE
 from canaryloop.regression import api
-from canaryloop.service.app import create_app
-from canaryloop.service.cli import app
-from canaryloop.service.prometheus.catalogue import CATALOGUE
-from canaryloop.service.state import Service
+from canaryloop.service.cli.main import app
+from canaryloop.service.http.app import create_app
+from canaryloop.service.runtime import Runtime
 from canaryloop.settings import Settings
-from canaryloop.streams.entrance import open_entrance
+from canaryloop.streams.intake.sink import open_sink
 
 FILE = Path(__file__).with_name("surface.txt")
 
@@ -28,7 +28,7 @@ def promised():
 
 def surface(store):
     settings = Settings(stored_text="verbatim")
-    described = create_app(Service(store, settings, open_entrance(store, settings), None)).openapi()
+    described = create_app(Runtime(store, settings, open_sink(store, settings), None)).openapi()
     return {
         *routes(described["paths"]),
         *schemas(described["components"]["schemas"]),

@@ -5,9 +5,9 @@ import tarfile
 import pytest
 
 from canaryloop.analysis.rollouts.actions import read_logs
-from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.clock import utc_now
-from canaryloop.review.intake import take_in
+from canaryloop.review.queue.intake import take_in
 from canaryloop.settings import Settings
 from canaryloop.store.migrate import migrate
 from canaryloop.store.opening import connect_embedded

@@ -11,10 +11,10 @@ from canaryloop.store.migrate import migrate
 from canaryloop.store.opening import connect_embedded
 from tests import backends
 from tests.analysis.given import add, at, turn
-from tests.otlp.assembling import work
 from tests.released.stored import HERE
 from tests.released.test_upgrade import MARK_ALL
 from tests.support import rows
+from tests.traces.assembling import work
 
 pytestmark = pytest.mark.skipif(bool(backends.SERVER), reason="It opens a data folder")
 

@@ -6,7 +6,7 @@ import tarfile
 
 import pytest
 
-from canaryloop.analysis.metrics import DEFAULT_GUARDS
+from canaryloop.analysis.metrics.definitions import DEFAULT_GUARDS
 from canaryloop.store.migrate import FORMAT_VERSION
 from tests import backends
 from tests.released.stored import HERE, PRICES, answer, run_program

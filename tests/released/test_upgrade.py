@@ -5,20 +5,20 @@ from datetime import timedelta
 
 import pytest
 
-from canaryloop.analysis.backlog import measure_lag
-from canaryloop.analysis.metrics import DEFAULT_GUARDS
-from canaryloop.analysis.rollouts.book import Rollouts
+from canaryloop.analysis.metrics.definitions import DEFAULT_GUARDS
 from canaryloop.analysis.rollouts.models import RolloutRequest
-from canaryloop.analysis.settling.settle import rebuild, settle
+from canaryloop.analysis.rollouts.service import Rollouts
+from canaryloop.analysis.sessions.backlog import measure_lag
+from canaryloop.analysis.sessions.settling.settle import rebuild, settle
 from canaryloop.clock import utc_now
-from canaryloop.review.intake import take_in
+from canaryloop.retention.expiry import expire_text
+from canaryloop.retention.service import RetentionService
+from canaryloop.review.queue.intake import take_in
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_events
 from canaryloop.store.migrate import apply_migrations, migrate
 from canaryloop.store.opening import connect_embedded
-from canaryloop.streams.retention.expiry import expire_text
-from canaryloop.streams.retention.keeper import Keeper
-from canaryloop.streams.traces import assemble
+from canaryloop.streams.assembly.assembler import assemble
 from tests import backends
 from tests.analysis.given import AGENT, add, turn
 from tests.released.stored import HERE
@@ -109,8 +109,8 @@ def test_history_is_a_backlog_until_it_has_the_new_signals_and_reviews_keep_thei
 
 def test_text_that_is_due_to_expire_at_the_upgrade_is_read_first(upgraded):
     # At so short a period, a row is left alone for only a second.
-    keeper = Keeper(upgraded, Settings(text_retention_days=1e-6))
-    wait_until(lambda: keeper.expire() or not rows(upgraded, "SELECT 1 FROM events WHERE NOT expired LIMIT 1"))
+    retention = RetentionService(upgraded, Settings(text_retention_days=1e-6))
+    wait_until(lambda: retention.expire() or not rows(upgraded, "SELECT 1 FROM events WHERE NOT expired LIMIT 1"))
     rebuild(upgraded, Settings())
 
     assert rows(upgraded, FACTS) == FOUND

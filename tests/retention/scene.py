@@ -7,24 +7,24 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from canaryloop.ingest.langfuse.scores import ScoreReader
-from canaryloop.regression.history.book import save_run
-from canaryloop.regression.runs import Run, RunCase
-from canaryloop.review.cases.book import Cases
+from canaryloop.ingest.sdks.langfuse.scores import ScoreReader
+from canaryloop.notifications.messages import digest_message
+from canaryloop.notifications.outbox import Note, add_notes
+from canaryloop.regression.history.repository import save_run
+from canaryloop.regression.runs.models import Run, RunCase
+from canaryloop.retention.service import RetentionService
+from canaryloop.review.cases.repository import Cases
 from canaryloop.review.cases.requests import Selection
-from canaryloop.review.digest import read_digest
-from canaryloop.review.sampling import draw_samples
+from canaryloop.review.digest.reading import read_digest
+from canaryloop.review.queue.sampling import draw_samples
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_rows
-from canaryloop.streams.notifications.messages import digest_message
-from canaryloop.streams.notifications.outbox import Note, add_notes
-from canaryloop.streams.retention.keeper import Keeper
-from canaryloop.streams.traces import assemble
+from canaryloop.streams.assembly.assembler import assemble
 from tests.analysis.given import AGENT, NOW, START, feedback, outcome, score, signal, turn
-from tests.otlp import spans
-from tests.otlp.assembling import send
 from tests.review.failing import SALES, disliked
 from tests.support import rows
+from tests.traces import spans
+from tests.traces.assembling import send
 
 # Each is in a text, and the first and last in ids too. A file is compressed, so no value repeats a part of another.
 USER, WORD, SESSION = "u/Qx7Zk2Vw", "periwinkle", "s/Jm4Ry8Tb"
@@ -88,7 +88,7 @@ def send_hers(office):
         b'{"type":"feedback","kind":"correction","agent":"bi","turn_id":"%b","text":"%b",'
         b'"time":"2026-09-14T08:01:00Z"}\n' % (TRACE.encode(), WORD.encode()),
     )
-    assemble(office.store, office.desk.settings)
+    assemble(office.store, office.review_service.settings)
     return office.send(her_events())
 
 
@@ -96,7 +96,7 @@ def set_scene(office):
     """Returns the run, which has both cases: her own, and one with her wording as a variation."""
     office.send(their_events())
     items = {item.question: item for item in send_hers(office)}
-    draw_samples(office.store, office.desk.settings, NOW)
+    draw_samples(office.store, office.review_service.settings, NOW)
     office.review(items[OWN], note=f"She wants {WORD}")
     office.review(items[SALES], variations=[WORDING, "East sales?"], expected={"type": "exact", "answer": "42"})
     planned = [RunCase.of(each.case) for each in cases(office).select(Selection())]
@@ -109,7 +109,7 @@ def set_scene(office):
     run = Run(run_id="r1", agent=AGENT, started_at=NOW, cases=planned, attempts=attempts)
     save_run(office.store, run)
     with office.store.connection() as connection:
-        message = digest_message(read_digest(office.desk, "2026-W38", ""))
+        message = digest_message(read_digest(office.review_service, "2026-W38", ""))
         add_notes(connection, "team", [Note("digest 2026-W38 ", message=message)])
         row = {"day": NOW.date(), "place": 0, "until": NOW, "agent": AGENT, "session_id": SESSION, "version": "v1"}
         connection.insert("judgements", {name: [value] for name, value in (row | {"state": "drawn"}).items()})
@@ -117,11 +117,11 @@ def set_scene(office):
 
 
 def cases(office):
-    return Cases(office.store, office.desk.settings, lambda: office.now)
+    return Cases(office.store, office.review_service.settings, lambda: office.now)
 
 
-def keeper(office):
-    return Keeper(office.store, office.desk.settings)
+def retention(office):
+    return RetentionService(office.store, office.review_service.settings)
 
 
 def tables_with(store, values=PLANTED):

@@ -6,22 +6,20 @@ from datetime import timedelta
 
 import pytest
 
-from canaryloop.analysis.settling import settle as settling
+from canaryloop.analysis.sessions.settling import settle as settling
 from canaryloop.clock import utc_now
 from canaryloop.errors import ConflictError, InputError, NotFoundError, UnavailableError
-from canaryloop.regression.history.book import list_runs, load_run, save_run
-from canaryloop.review import intake
+from canaryloop.regression.history.repository import list_runs, load_run, save_run
+from canaryloop.retention import sweep
+from canaryloop.retention.service import RetentionService
 from canaryloop.review.cases.erased import ERASED
 from canaryloop.review.cases.requests import Selection, Signed
 from canaryloop.review.models import SplitRequest
+from canaryloop.review.queue import intake
 from canaryloop.store import copying, mutations
 from canaryloop.store.database import Store
-from canaryloop.streams.retention import sweep
-from canaryloop.streams.retention.keeper import Keeper
 from tests import backends
 from tests.analysis.given import AGENT, add, feedback, signal, turn
-from tests.otlp import spans
-from tests.otlp.assembling import HASTY, send, work
 from tests.retention.scene import (
     OWN,
     SESSION,
@@ -31,7 +29,7 @@ from tests.retention.scene import (
     cases,
     files_with,
     folder_of,
-    keeper,
+    retention,
     send_hers,
     set_scene,
     tables_with,
@@ -39,6 +37,8 @@ from tests.retention.scene import (
 )
 from tests.review.failing import SALES, disliked
 from tests.support import rows
+from tests.traces import spans
+from tests.traces.assembling import HASTY, send, work
 
 HOLDING = {
     *("events", "spans", "traces", "turns", "sessions", "links", "reasks", "unrelated_queries", "judgements"),
@@ -52,7 +52,7 @@ def no_tombstones_remembered(store):
 
 
 def erase(office, name=USER, subject="user", agent=None):
-    return keeper(office).erase(subject, name, agent, "dpo")
+    return retention(office).erase(subject, name, agent, "dpo")
 
 
 def sessions(office):
@@ -73,7 +73,7 @@ def test_a_user_leaves_every_table_and_the_disk_and_a_replay_brings_nothing_back
 
     (group,) = office.items("confirmed")
     assert (group.group_size, [each.text for each in group.wordings]) == (2, [SALES])
-    assert office.desk.detail(group.id).conversation
+    assert office.review_service.detail(group.id).conversation
     hers, theirs = sorted(cases(office).select(Selection()), key=lambda each: each.status, reverse=True)
     assert (hers.status, {each.case.question for each in cases(office).get(hers.case.case_id).revisions}) == (
         "retired",
@@ -87,7 +87,7 @@ def test_a_user_leaves_every_table_and_the_disk_and_a_replay_brings_nothing_back
     send_hers(office)
     save_run(store, run.model_copy(update={"run_id": "r2"}))
     cases(office).take_in(exported, Signed(by="someone"))
-    settling.rebuild(store, office.desk.settings)
+    settling.rebuild(store, office.review_service.settings)
     assert tables_with(store) == set()
     assert sessions(office) == ["theirs-0", "theirs-1"]
     assert rows(store, "SELECT max(thumbs_up) FROM sessions FINAL") == [(False,)]
@@ -121,7 +121,7 @@ def test_what_was_still_on_its_way_is_kept_out_or_swept_up(office):
     add(office.store, [feedback("correction", SESSION, text=WORD)])
     send_hers(office)
     assert "spans" in tables_with(office.store)
-    keeper(office).finish_erasures()
+    retention(office).finish_erasures()
     assert tables_with(office.store) == set()
 
 
@@ -146,7 +146,7 @@ def test_the_user_s_evaluations_of_another_s_trace_go_with_their_feedback(office
 
     send(store, vote("correction", USER, WORD, trace=0, at=22))
     work(store)
-    keeper(office).finish_erasures()
+    retention(office).finish_erasures()
     assert tables_with(store, values) == set()
     work(store, again=True)
     assert tables_with(store, ["too slow"]) == {"events", "spans"}
@@ -167,7 +167,7 @@ def test_a_turn_that_was_withdrawn_and_only_masked_leaves_the_disk(office):
 @pytest.mark.slow
 def test_a_group_whose_case_was_erased_can_make_another_and_a_split_item_goes_too(office):
     (item,) = office.send([*their_events(), *disliked(SESSION, minute=50), *disliked("other", WORDING, user_id=USER)])
-    office.desk.split(item.id, SplitRequest(reviewer="first", wordings=[WORDING]))
+    office.review_service.split(item.id, SplitRequest(reviewer="first", wordings=[WORDING]))
     assert office.review(item).case.provenance.session_id == SESSION
     erase(office, SESSION, "session")
     erase(office)
@@ -216,7 +216,7 @@ def test_an_erasure_that_fails_at_every_write_in_turn_is_finished_by_the_job(off
         erase(office)
     while True:
         try:
-            Keeper(office.store, office.desk.settings, lambda: None).finish_erasures()
+            RetentionService(office.store, office.review_service.settings, lambda: None).finish_erasures()
             break
         except UnavailableError:
             failures += 1
@@ -234,7 +234,7 @@ def test_another_process_that_has_read_the_rows_does_not_bring_them_back(
     office, monkeypatch, module, write, waited_for
 ):
     """One that is too slow to be waited for is caught when the job looks again."""
-    store, settings = office.store, office.desk.settings
+    store, settings = office.store, office.review_service.settings
     monkeypatch.setattr(store, "shared", True)
     other = Store(store._connect)
     add(store, [*their_events(), *disliked(SESSION, WORDING, user_id=USER)])
@@ -250,7 +250,7 @@ def test_another_process_that_has_read_the_rows_does_not_bring_them_back(
     monkeypatch.setattr(module, write, held)
     if not waited_for:
         monkeypatch.setattr(copying, "LAPSE_SECONDS", 0)
-    alone = Keeper(store, settings, lambda: None)
+    alone = RetentionService(store, settings, lambda: None)
     with ThreadPoolExecutor() as pool:
         given = (other, settings) if module is settling else (other, settings, office.now)
         working = pool.submit(settling.settle if module is settling else intake.take_in, *given)

@@ -5,25 +5,23 @@ from datetime import timedelta
 import pytest
 
 from canaryloop.analysis.rollouts.actions import DecisionAction, append, read_log
-from canaryloop.analysis.rollouts.book import Rollouts
 from canaryloop.analysis.rollouts.evaluations import Evaluation, store_evaluation
 from canaryloop.analysis.rollouts.evaluator import Evaluator
 from canaryloop.analysis.rollouts.models import RolloutRequest
+from canaryloop.analysis.rollouts.service import Rollouts
 from canaryloop.analysis.rollouts.thinning import thin_evaluations
-from canaryloop.analysis.settling.settle import rebuild, settle
+from canaryloop.analysis.sessions.settling.settle import rebuild, settle
 from canaryloop.clock import utc_now
+from canaryloop.retention.expiry import expire_numbers, expire_text
+from canaryloop.retention.service import RetentionService
 from canaryloop.review.cases.requests import Selection
-from canaryloop.review.digest import read_digest
+from canaryloop.review.digest.reading import read_digest
 from canaryloop.review.models import EXPIRED, SplitRequest
 from canaryloop.settings import Settings
-from canaryloop.streams.retention.expiry import expire_numbers, expire_text
-from canaryloop.streams.retention.keeper import Keeper
-from canaryloop.streams.traces import assemble
+from canaryloop.streams.assembly.assembler import assemble
 from tests import backends
 from tests.analysis import given
 from tests.analysis.given import AGENT, CANARY, CONTROL, NOW, START, at, feedback, read_report, signal, turn
-from tests.otlp import spans
-from tests.otlp.assembling import HASTY, send, work
 from tests.retention.expiring import DAY, expire
 from tests.retention.scene import (
     SECONDS,
@@ -36,7 +34,7 @@ from tests.retention.scene import (
     files_under,
     files_with,
     folder_of,
-    keeper,
+    retention,
     send_hers,
     set_scene,
     tables_with,
@@ -44,6 +42,8 @@ from tests.retention.scene import (
 )
 from tests.review.failing import SALES, disliked
 from tests.support import rows
+from tests.traces import spans
+from tests.traces.assembling import HASTY, send, work
 
 pytestmark = pytest.mark.slow
 
@@ -56,8 +56,8 @@ def send_digests(office):
 
 
 def derive_again(office):
-    assemble(office.store, office.desk.settings, again=True)
-    rebuild(office.store, office.desk.settings)
+    assemble(office.store, office.review_service.settings, again=True)
+    rebuild(office.store, office.review_service.settings)
     office.send([])
 
 
@@ -65,7 +65,7 @@ def numbers(office):
     tables = [f"SELECT * EXCEPT settled FROM {table} FINAL ORDER BY session_id, 4" for table in ("sessions", "turns")]
     listed = [*office.items(), *office.items("confirmed")]
     items = sorted((each.id, each.group_size, each.reasons, each.status) for each in listed)
-    volume = read_digest(office.desk, "2026-W38", "").volume
+    volume = read_digest(office.review_service, "2026-W38", "").volume
     return [rows(office.store, sql) for sql in tables], read_report(office.store), items, volume
 
 
@@ -76,7 +76,7 @@ def test_text_leaves_the_disk_and_no_number_changes_even_after_a_rebuild_or_a_re
     assert rows(office.store, "SELECT (SELECT count() FROM reasks) * (SELECT count() FROM unrelated_queries) > 0")[0][0]
     send_digests(office)
     expire(office, expire_text)
-    assert settle(office.store, office.desk.settings) == 0
+    assert settle(office.store, office.review_service.settings) == 0
     texts = [WORD, WORDING, SALES]
     assert tables_with(office.store, texts) == OUTLIVING
     assert cases(office).select(Selection()) == kept
@@ -103,7 +103,7 @@ def test_a_late_event_counts_and_changes_nothing_else(office):
     before, ids = rows(office.store, facts), {item.id for item in office.items()}
     expire(office, expire_text)
     send(office.store, spans.evaluation("late", 0.25, trace=int(TRACE, 16) - 1, at=SECONDS + 30))
-    assemble(office.store, office.desk.settings)
+    assemble(office.store, office.review_service.settings)
     office.send([signal("copy", SESSION, "2")])
     assert rows(office.store, facts) == before
     assert rows(office.store, "SELECT countIf(copy), max(scores['late']) FROM sessions FINAL") == [(1, 0.25)]
@@ -125,13 +125,15 @@ def test_an_old_trace_keeps_its_text_until_its_wait_for_a_root_is_over(office):
 def test_an_item_shows_a_session_that_still_has_its_text_and_else_says_that_it_has_expired(office):
     old = [*their_events(), *disliked("split", WORDING), feedback("correction", "theirs-0", "1", text="43")]
     (item,) = office.send([*old, *disliked("new", minute=2 * DAY)])
-    _, part = office.desk.split(item.id, SplitRequest(reviewer="first", wordings=[WORDING]))
+    _, part = office.review_service.split(item.id, SplitRequest(reviewer="first", wordings=[WORDING]))
     expire(office, expire_text)
     assert [(each.id, each.question, each.group_size, len(each.wordings)) for each in office.items()] == [
         (item.id, SALES, 3, 1),
         (part.id, EXPIRED, 1, 0),
     ]
-    assert [(turn.expired, turn.question) for turn in office.desk.detail(part.id).conversation] == [(True, "")]
+    assert [(turn.expired, turn.question) for turn in office.review_service.detail(part.id).conversation] == [
+        (True, "")
+    ]
     assert office.items()[1].priority == 0
 
 
@@ -149,7 +151,7 @@ def test_sessions_expire_whole_and_an_erasure_still_finds_the_cases_made_from_th
     derive_again(office)
     assert (rows(office.store, stays), cases(office).select(Selection())) == (before, kept)
     assert office.items("confirmed") == []
-    keeper(office).erase("user", USER, None, "dpo")
+    retention(office).erase("user", USER, None, "dpo")
     assert tables_with(office.store) == set()
 
 
@@ -171,7 +173,7 @@ def test_a_rollout_that_has_lost_sessions_gives_no_verdict_and_keeps_its_history
 
 def test_by_default_nothing_expires(office):
     office.send(their_events())
-    Keeper(office.store, Settings()).expire()
+    RetentionService(office.store, Settings()).expire()
     assert rows(office.store, "SELECT count(), countIf(expired) FROM events") == [(5, 0)]
 
 

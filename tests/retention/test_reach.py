@@ -7,22 +7,22 @@ from datetime import timedelta
 import pytest
 
 from canaryloop.clock import utc_now
-from canaryloop.ingest.langfuse.scores import ScoreReader
-from canaryloop.ingest.one_agent import marked
-from canaryloop.ingest.otlp.reader import SpanReader
+from canaryloop.ingest.events.one_agent import marked
+from canaryloop.ingest.sdks.langfuse.scores import ScoreReader
+from canaryloop.ingest.traces.reader import SpanReader
+from canaryloop.notifications.outbox import read_pending
+from canaryloop.retention import sweep
+from canaryloop.retention.expiry import expire_numbers
+from canaryloop.retention.service import RetentionService
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_rows
 from canaryloop.store.tombstones import sieve_of
-from canaryloop.streams.notifications.outbox import read_pending
-from canaryloop.streams.retention import sweep
-from canaryloop.streams.retention.expiry import expire_numbers
-from canaryloop.streams.retention.keeper import Keeper
 from tests.analysis.given import NOW, START, feedback, signal, turn
-from tests.otlp import spans
-from tests.otlp.assembling import send, work
 from tests.retention.expiring import DAY, expire
-from tests.retention.scene import SESSION, USER, WORD, keeper, set_scene, tables_with
+from tests.retention.scene import SESSION, USER, WORD, retention, set_scene, tables_with
 from tests.support import rows
+from tests.traces import spans
+from tests.traces.assembling import send, work
 
 pytestmark = pytest.mark.slow
 
@@ -35,7 +35,7 @@ def no_tombstones_remembered(store):
 
 
 def erase(office, subject="user"):
-    keeper(office).erase(subject, {"user": USER, "session": SESSION}[subject], "bi", "dpo")
+    retention(office).erase(subject, {"user": USER, "session": SESSION}[subject], "bi", "dpo")
 
 
 def send_for(store, token, *items):
@@ -71,7 +71,7 @@ def test_another_agent_keeps_its_scores_of_a_session_with_the_same_id(office):
     assert scores(store) == [("shop", ["own", "own later", "shared", "shared later"])]
     assert rows(store, "SELECT uniqExact(name) FROM spans WHERE kind = 'evaluation'") == [(4,)]
     assert tables_with(store, [WORD]) == set()
-    keeper(office).erase("session", SESSION, "shop", "dpo")
+    retention(office).erase("session", SESSION, "shop", "dpo")
     score_session(store, "last")
     assert tables_with(store, [SESSION]) == set()
 
@@ -96,17 +96,19 @@ def test_a_trace_whose_agent_is_not_known_yet_is_left_until_it_is(office, subjec
     send(store, spans.chat(2, 2, service="bi", **HERS))
     work(store)
     send(store, spans.agent(3, **HERS))
-    Keeper(store, Settings(), lambda: None).erase(subject, USER if subject == "user" else SESSION, "bi", "dpo")
+    RetentionService(store, Settings(), lambda: None).erase(
+        subject, USER if subject == "user" else SESSION, "bi", "dpo"
+    )
     send(store, *(spans.agent(trace, gen_ai__agent__name=name) for trace, name in enumerate(["shop", "shop", "bi"])))
     work(store)
-    keeper(office).finish_erasures()
+    retention(office).finish_erasures()
     kept = [spans.trace_id(number) for number in (0, 1, 3)]
     assert rows(store, "SELECT agent, turn_id FROM turns FINAL ORDER BY 2") == [("shop", each) for each in kept]
     assert tables_with(store, [spans.trace_id(2)]) == set()
 
 
 def test_spans_that_no_agent_claims_go_once_the_wait_is_over(office, monkeypatch):
-    store, patient = office.store, Keeper(office.store, Settings(otlp_wait_seconds=5))
+    store, patient = office.store, RetentionService(office.store, Settings(otlp_wait_seconds=5))
     monkeypatch.setattr(sweep, "_LOOK_AGAIN_AFTER", (timedelta(0),))
     send(store, spans.span(0, 2, 1, service="web", **HERS), judged("tone", USER, WORD, trace=5))
     send_for(store, "shop", spans.span(1, 2, 1, service="web", **HERS))
@@ -143,7 +145,7 @@ def test_the_user_s_scores_of_another_s_trace_go_and_other_people_s_stay(office)
     assert tables_with(store, values) == set()
     send(store, judged("late", USER, WORD, trace=0, at=22), judged("more", "other", "", response="reply-1"))
     work(store)
-    keeper(office).finish_erasures()
+    retention(office).finish_erasures()
     work(store)
     assert tables_with(store, values) == set()
     assert scores(store) == [("bi", ["facts", "more", "tone"])]
@@ -157,7 +159,7 @@ def test_the_user_s_evaluation_takes_neither_a_trace_still_to_come_nor_one_for_a
     erase(office)
     send(store, spans.agent(2, service="bi"))
     work(store)
-    keeper(office).finish_erasures()
+    retention(office).finish_erasures()
     work(store)
     votes = rows(store, "SELECT agent, thumbs_up FROM turns FINAL ORDER BY turn_id")
     assert votes == [("bi", False), ("shop", True), ("bi", False)]

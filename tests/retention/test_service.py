@@ -12,11 +12,11 @@ import pytest
 
 from tests import backends
 from tests.access.tokens import SETTING, bearer
-from tests.otlp import spans
 from tests.retention.scene import SESSION, USER, WORD, files_under, files_with
 from tests.retention.served import HERS, OTHERS, her_item, send
 from tests.service.running import run_command, running_service, wait_until
 from tests.service.traffic import report_of, turn, turns_in
+from tests.traces import spans
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(bool(backends.SERVER), reason="It reads the data folder")]
 

@@ -1,5 +1,5 @@
+from canaryloop.retention.tables import DECISIONS, Keep
 from canaryloop.store.tombstones import key_of, key_sql
-from canaryloop.streams.retention.tables import DECISIONS, Keep
 from tests.support import rows
 
 TABLES = "SELECT name, engine_full FROM system.tables WHERE database = currentDatabase() AND engine != 'View'"

@@ -1,17 +1,18 @@
 """Pushback and non-answers outlive the text, and go with their session."""
 
-from canaryloop.analysis.settling import reasks
-from canaryloop.analysis.settling.settle import rebuild, settle
+from canaryloop.analysis.sessions.settling import reasks
+from canaryloop.analysis.sessions.settling.settle import rebuild, settle
 from canaryloop.clock import utc_now
-from canaryloop.ingest.batch import Checker
+from canaryloop.ingest.events.batch import Checker
 from canaryloop.ingest.redaction import passing_redactor
+from canaryloop.language.non_answers import detect as non_answer
+from canaryloop.language.pushback import detect as pushback
+from canaryloop.retention.expiry import expire_numbers, expire_text
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_events
-from canaryloop.streams.retention.expiry import expire_numbers, expire_text
-from canaryloop.text import non_answer, pushback
 from tests.analysis.given import NOW, SETTINGS, add, at, score, turn
 from tests.retention.expiring import DAY, expire
-from tests.retention.scene import keeper
+from tests.retention.scene import retention
 from tests.review.failing import SALES
 from tests.support import rows
 
@@ -68,7 +69,7 @@ def test_a_rebuild_applies_new_rules_wherever_text_remains(store, monkeypatch):
 
 def test_they_go_with_an_erasure_and_with_the_expiry_of_numbers(office):
     office.send(conversations())
-    keeper(office).erase("user", "declined", None, "staff")
+    retention(office).erase("user", "declined", None, "staff")
     assert sorted(rows(office.store, "SELECT DISTINCT session_id FROM text_findings")) == [("complained",), ("empty",)]
 
     expire(office, expire_numbers)

@@ -1,9 +1,9 @@
 import pytest
 
-from canaryloop.analysis.settling.settle import settle
-from canaryloop.review.desk import Desk
-from canaryloop.review.intake import take_in
+from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.review.models import Filters, ReviewRequest
+from canaryloop.review.queue.intake import take_in
+from canaryloop.review.service import ReviewService
 from canaryloop.settings import Settings
 from tests.analysis.given import NOW, add
 
@@ -16,23 +16,23 @@ class Office:
         self.configure()
 
     def configure(self, **settings):
-        self.desk = Desk(self.store, Settings(**settings), lambda: self.now)
+        self.review_service = ReviewService(self.store, Settings(**settings), lambda: self.now)
 
     def send(self, events):
         """Returns the open items."""
         add(self.store, events, NOW)
-        settle(self.store, self.desk.settings)
-        take_in(self.store, self.desk.settings, self.now)
+        settle(self.store, self.review_service.settings)
+        take_in(self.store, self.review_service.settings, self.now)
         return self.items()
 
     def items(self, status="open", **filters):
-        return self.desk.items(Filters(**filters), status).items
+        return self.review_service.items(Filters(**filters), status).items
 
     def review(self, item, decision="confirmed", reviewer="first", **fields):
-        return self.desk.review(item.id, ReviewRequest(reviewer=reviewer, decision=decision, **fields))
+        return self.review_service.review(item.id, ReviewRequest(reviewer=reviewer, decision=decision, **fields))
 
     def next(self, reviewer, **filters):
-        return self.desk.next_item(reviewer, Filters(**filters))
+        return self.review_service.next_item(reviewer, Filters(**filters))
 
 
 @pytest.fixture

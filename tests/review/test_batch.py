@@ -2,11 +2,11 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
-from canaryloop.analysis.rollouts.book import Rollouts
 from canaryloop.analysis.rollouts.models import RolloutRequest
-from canaryloop.review.desk import Desk
+from canaryloop.analysis.rollouts.service import Rollouts
 from canaryloop.review.models import Filters
-from canaryloop.review.sampling import draw_samples
+from canaryloop.review.queue.sampling import draw_samples
+from canaryloop.review.service import ReviewService
 from tests.analysis.given import CANARY, CONTROL, feedback, turn
 from tests.review.failing import disliked, distinct, many
 from tests.support import empty
@@ -15,11 +15,11 @@ QUIET = [turn(f"quiet{number}", question=f"Where is parcel {number}?", answer="H
 
 
 def batch(office, **filters):
-    return office.desk.batch(Filters(**filters))
+    return office.review_service.batch(Filters(**filters))
 
 
 def draw(office):
-    draw_samples(office.store, office.desk.settings, office.now)
+    draw_samples(office.store, office.review_service.settings, office.now)
     return office.items(reason="sample")
 
 
@@ -37,7 +37,7 @@ def test_users_severity_and_being_new_in_the_canary_set_the_order(office):
     order = [item.session_id.rstrip("0123456789") for item in batch(office).items]
     assert order == ["users", "canary", "severe", "one user", "mild"]
     # An open rollout says which version is the canary, whichever is the latest.
-    rollouts = Rollouts(office.store, office.desk.settings)
+    rollouts = Rollouts(office.store, office.review_service.settings)
     rollouts.start(RolloutRequest(name="r", agent="bi", control=CANARY, canary=CONTROL))
     assert [item.session_id for item in office.items() if not item.new_in_canary] == ["canary"]
 
@@ -52,7 +52,7 @@ def test_the_batch_fits_the_budget_spreads_over_scenarios_and_carries_over(offic
     for _ in range(7):
         office.review(office.next("first"), "dismissed")
     assert (office.next("first"), batch(office).items, batch(office).reviewed) == (None, [], 7)
-    assert office.desk.next_item("first", Filters(), past_budget=True)
+    assert office.review_service.next_item("first", Filters(), past_budget=True)
     office.now += timedelta(weeks=1)
     later = batch(office)
     assert (len(later.items), later.reviewed, later.backlog, later.week) == (7, 0, 18, "2026-W40")
@@ -60,7 +60,7 @@ def test_the_batch_fits_the_budget_spreads_over_scenarios_and_carries_over(offic
 
 def test_reviewers_at_once_get_different_items_even_from_different_processes(office):
     office.send(distinct(8))
-    desks = {name: Desk(office.store, office.desk.settings, lambda: office.now) for name in "abcd"}
+    desks = {name: ReviewService(office.store, office.review_service.settings, lambda: office.now) for name in "abcd"}
     with ThreadPoolExecutor(4) as pool:
         given = dict(zip(desks, pool.map(lambda name: desks[name].next_item(name, Filters()).id, desks), strict=True))
     assert len(set(given.values())) == 4
@@ -71,11 +71,11 @@ def test_reviewers_at_once_get_different_items_even_from_different_processes(off
 
 def test_a_skipped_or_unsure_item_goes_to_others_and_an_undone_one_comes_back(office):
     one, two, three = office.send(distinct(3))
-    office.desk.skip(office.next("first").id, "first")
+    office.review_service.skip(office.next("first").id, "first")
     assert office.review(office.next("first"), "unsure").item.status == "open"
     office.review(office.next("first"), "dismissed")
     assert (office.next("first"), office.next("second").id) == (None, one.id)
-    office.desk.undo(three.id, "first")
+    office.review_service.undo(three.id, "first")
     assert (office.next("first").id, office.next("third").id) == (three.id, two.id)
 
 

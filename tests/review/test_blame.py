@@ -3,8 +3,8 @@ from collections import defaultdict
 
 import pytest
 
-from canaryloop.review.blame import TurnFacts, blame
-from canaryloop.text.grouping import asks_for_human
+from canaryloop.language.grouping.keys import asks_for_human
+from canaryloop.review.queue.blame import TurnFacts, blame
 
 ASK, OTHER, HUMAN = "Why was my card charged twice?", "怎么修改收货地址？", "Let me talk to a human"
 RESTATED = "I understand, but I was charged twice and my rent is due. Is there a supervisor I can talk to?"

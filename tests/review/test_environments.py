@@ -4,11 +4,11 @@ from itertools import permutations
 
 import pytest
 
-from canaryloop.review import exclusions, intake
-from canaryloop.review.cases.book import Cases
 from canaryloop.review.cases.coverage import CoverageQuery
-from canaryloop.review.digest import read_digest
-from canaryloop.review.sampling import draw_samples
+from canaryloop.review.cases.repository import Cases
+from canaryloop.review.digest.reading import read_digest
+from canaryloop.review.queue import exclusions, intake
+from canaryloop.review.queue.sampling import draw_samples
 from tests.analysis.given import NOW, turn
 from tests.analysis.rolling import meanwhile
 from tests.review.failing import SALES, disliked, many
@@ -45,9 +45,9 @@ def test_a_change_of_the_setting_reaches_what_was_queued_before(office):
     assert groups(office.send(many(3, prefix="qa", **QA) + many(2))) == [(SALES, 5)]
     for settings, size in (({}, 2), ({"test_environments": ["uat"]}, 5)):
         office.configure(**settings)
-        intake.take_in(office.store, office.desk.settings, NOW)
+        intake.take_in(office.store, office.review_service.settings, NOW)
         assert groups(office.items()) == [(SALES, size)]
-        assert intake.take_in(office.store, office.desk.settings, NOW) == 0
+        assert intake.take_in(office.store, office.review_service.settings, NOW) == 0
 
 
 def test_test_sessions_return_when_the_other_traffic_is_gone(office):
@@ -70,15 +70,15 @@ def test_an_intake_that_is_overtaken_by_the_first_production_turn_leaves_nothing
 
 def test_the_sample_loses_test_sessions_even_if_a_reviewer_was_shown_one(office):
     office.send(quiet(20, "qa", **QA))
-    draw_samples(office.store, office.desk.settings, NOW)
+    draw_samples(office.store, office.review_service.settings, NOW)
     assert office.next("first", reason="sample").session_id.startswith("qa")
     office.send(quiet(2, "real", minute=-10 * DAY))
-    draw_samples(office.store, office.desk.settings, NOW)
+    draw_samples(office.store, office.review_service.settings, NOW)
     assert sorted(item.session_id for item in office.items(reason="sample")) == ["real0", "real1"]
 
 
 def test_the_digest_and_the_coverage_count_no_test_session(office):
     office.send(many(3, prefix="qa", **QA) + many(1) + quiet(3, "real"))
-    volume = read_digest(office.desk, "last").volume
+    volume = read_digest(office.review_service, "last").volume
     assert (volume.sessions, volume.flagged) == (4, 1)
-    assert Cases(office.store, office.desk.settings, lambda: NOW).coverage(CoverageQuery()).sessions == 4
+    assert Cases(office.store, office.review_service.settings, lambda: NOW).coverage(CoverageQuery()).sessions == 4

@@ -1,6 +1,6 @@
 """The review of text that was redacted, or not stored."""
 
-from canaryloop.text.redaction.placeholders import Placeholders
+from canaryloop.language.redaction.placeholders import Placeholders
 from tests.analysis.given import signal
 from tests.review.failing import disliked
 

@@ -8,10 +8,13 @@ from threading import Barrier, BrokenBarrierError
 import pytest
 
 from canaryloop.errors import NotFoundError, UnavailableError
-from canaryloop.review import claims, desk, promotion, splits
-from canaryloop.review.cases import book, revisions
+from canaryloop.review import service as review_service
+from canaryloop.review.cases import repository as book
+from canaryloop.review.cases import revisions
 from canaryloop.review.cases.requests import EditRequest, Selection, Signed
+from canaryloop.review.decisions import promotion, splits
 from canaryloop.review.models import ReviewRequest, SplitRequest
+from canaryloop.store import claims
 from tests.review.cases.samples import case
 from tests.review.conftest import Office
 from tests.review.failing import disliked, distinct, many
@@ -54,12 +57,12 @@ def race(*calls):
 
 
 def cases(office):
-    return book.Cases(office.store, office.desk.settings, lambda: office.now)
+    return book.Cases(office.store, office.review_service.settings, lambda: office.now)
 
 
 def test_two_reviewers_are_not_given_one_item(office, other, slow):
     items = office.send(distinct(2))
-    slow(desk, "write_lease")
+    slow(review_service, "write_lease")
     given = race(lambda: office.next("first").id, lambda: other.next("second").id)
     assert sorted(given) == sorted(item.id for item in items)
 
@@ -84,28 +87,28 @@ def test_of_two_confirmers_one_makes_the_case_and_the_other_is_told(office, othe
 
 def test_one_review_sent_to_two_processes_is_stored_once(office, other, slow):
     (item,) = office.send(disliked("s"))
-    slow(desk, "write_review")
+    slow(review_service, "write_review")
     one, two = race(lambda: office.review(item), lambda: other.review(item))
     assert (one.review, {one.changed, two.changed}) == (two.review, {True, False})
 
 
 def test_a_session_is_either_reviewed_or_split_off(office, other, slow):
     (item,) = office.send(many(2))
-    slow(desk, "write_review")
+    slow(review_service, "write_review")
     slow(splits, "sum_up_items")
     reviewed, split = race(
         lambda: office.review(item, session_id="s0").changed,
-        lambda: len(other.desk.split(item.id, SplitRequest(reviewer="second", sessions=["s0"]))),
+        lambda: len(other.review_service.split(item.id, SplitRequest(reviewer="second", sessions=["s0"]))),
     )
     assert (reviewed, split) in [(True, "ConflictError"), ("NotFoundError", 2)]
 
 
 def test_a_session_that_was_split_off_after_its_reading_decides_nothing(office, other):
     (item,) = office.send(many(2))
-    detail = office.desk.detail(item.id, "s0")
-    other.desk.split(item.id, SplitRequest(reviewer="second", sessions=["s0"]))
+    detail = office.review_service.detail(item.id, "s0")
+    other.review_service.split(item.id, SplitRequest(reviewer="second", sessions=["s0"]))
     with pytest.raises(NotFoundError, match="Read it again"):
-        office.desk.review(item.id, ReviewRequest(reviewer="first", decision="confirmed"), detail)
+        office.review_service.review(item.id, ReviewRequest(reviewer="first", decision="confirmed"), detail)
     assert (len(office.items()), cases(office).select(Selection())) == (2, [])
 
 
@@ -143,8 +146,10 @@ def test_one_file_imported_twice_at_once_is_added_once(office, other, slow):
 def test_a_clock_that_is_behind_changes_the_order_of_no_split_and_no_revision(office, other):
     other.now -= timedelta(seconds=5)
     (item,) = office.send(many(3))
-    _, new = office.desk.split(item.id, SplitRequest(reviewer="first", sessions=["s0", "s1"]))
-    assert [each.group_size for each in other.desk.split(new.id, SplitRequest(reviewer="a", sessions=["s0"]))] == [1, 1]
+    _, new = office.review_service.split(item.id, SplitRequest(reviewer="first", sessions=["s0", "s1"]))
+    assert [
+        each.group_size for each in other.review_service.split(new.id, SplitRequest(reviewer="a", sessions=["s0"]))
+    ] == [1, 1]
     cases(office).take_in([case()], Signed(by="lead"))
     assert cases(other).edit("one", EditRequest(by="a", revision=1, scenario="a")).revised_at == office.now
 
@@ -160,15 +165,15 @@ def test_a_desk_that_never_fills_the_queue_sees_what_others_did(office, other):
 
 def test_the_job_retires_the_case_of_an_undo_that_was_cut_short_and_checks_nothing_twice(office, monkeypatch):
     (item,) = office.send(disliked("s"))
-    job, case_id = promotion.Promoter(office.store, office.desk.clock), office.review(item).case.case_id
+    job, case_id = promotion.Promoter(office.store, office.review_service.clock), office.review(item).case.case_id
     job.finish()
     office.now -= timedelta(seconds=5)
-    monkeypatch.setattr(desk, "promote", lambda *_: None)
-    office.desk.undo(item.id, "first")
+    monkeypatch.setattr(review_service, "promote", lambda *_: None)
+    office.review_service.undo(item.id, "first")
     job.finish()
     assert cases(office).get(case_id).retired
     monkeypatch.setattr(promotion, "promote", lambda *_: pytest.fail("It was checked again."))
-    promotion.Promoter(office.store, office.desk.clock).finish()
+    promotion.Promoter(office.store, office.review_service.clock).finish()
 
 
 def test_the_claim_of_a_process_that_died_holds_others_up_until_it_lapses(office, monkeypatch):

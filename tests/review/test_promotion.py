@@ -5,10 +5,11 @@ import pytest
 from fastapi.testclient import TestClient
 
 from canaryloop.errors import ConflictError, UnavailableError
-from canaryloop.review import desk, promotion
+from canaryloop.review import service as review_service
 from canaryloop.review.cases.revisions import read_case, retire_case, write_case
+from canaryloop.review.decisions import promotion
 from canaryloop.review.models import ReviewRequest, SplitRequest
-from canaryloop.service.app import create_app
+from canaryloop.service.http.app import create_app
 from tests.analysis.given import CANARY, at, feedback, signal, turn
 from tests.review.failing import SALES, disliked, distinct
 
@@ -69,7 +70,7 @@ def test_a_confirmed_item_becomes_a_case_with_all_that_is_needed_to_replay_it(of
 )
 def test_a_manual_query_is_the_reference_only_if_it_is_a_query(office, text, kind):
     (item,) = office.send([turn("s", question=SALES), signal("manual_query", "s", text=text)])
-    expected = office.desk.detail(item.id).draft.expected
+    expected = office.review_service.detail(item.id).draft.expected
     assert (expected and expected.type) == kind
 
 
@@ -93,9 +94,9 @@ def test_a_case_with_no_expectation_is_a_draft_until_a_review_gives_one(office):
 def test_undoing_or_changing_the_decision_retires_the_case_and_confirming_again_revives_it(office):
     (item,) = office.send(disliked("s"))
     case = office.review(item, expected=SEVEN).case
-    undone = office.desk.undo(item.id, "first")
+    undone = office.review_service.undo(item.id, "first")
     assert (undone.item.status, undone.case, stored(office, case).retired) == ("open", None, True)
-    assert not office.desk.undo(item.id, "first").changed
+    assert not office.review_service.undo(item.id, "first").changed
     assert (office.review(item, expected=SEVEN).case.case_id, stored(office, case).retired) == (case.case_id, False)
     assert (office.review(item, "dismissed").item.status, stored(office, case).retired) == ("dismissed", True)
 
@@ -106,9 +107,9 @@ def test_one_reviewer_never_overwrites_or_undoes_another(office):
     assert office.review(item, reviewer="second", expected={"type": "exact", "answer": "8"}).case == case
     third = office.review(item, "dismissed", "third")
     assert (third.item.status, third.case, len(third.notes)) == ("confirmed", case, 2)
-    assert office.desk.undo(item.id, "nobody").case == case
-    assert [review.reviewer for review in office.desk.detail(item.id).reviews] == ["first", "second", "third"]
-    assert office.desk.undo(item.id, "first").case.expected.answer == "8"
+    assert office.review_service.undo(item.id, "nobody").case == case
+    assert [review.reviewer for review in office.review_service.detail(item.id).reviews] == ["first", "second", "third"]
+    assert office.review_service.undo(item.id, "first").case.expected.answer == "8"
 
 
 def test_a_promotion_that_was_cut_short_is_finished_by_the_job(office, monkeypatch):
@@ -116,12 +117,12 @@ def test_a_promotion_that_was_cut_short_is_finished_by_the_job(office, monkeypat
         raise OSError("disk full")
 
     (item,) = office.send(disliked("s"))
-    job = promotion.Promoter(office.store, office.desk.clock)
+    job = promotion.Promoter(office.store, office.review_service.clock)
     job.finish()
     with monkeypatch.context() as patch, pytest.raises(UnavailableError):
-        patch.setattr(desk, "promote", fail)
+        patch.setattr(review_service, "promote", fail)
         office.review(item, expected=SEVEN)
-    draft = office.desk.detail(item.id).draft
+    draft = office.review_service.detail(item.id).draft
     assert stored(office, draft) is None
     job.finish()
     assert stored(office, draft).case.expected.answer == "7"
@@ -142,18 +143,18 @@ def test_a_deeply_nested_tool_result_stays_text_in_the_case(office):
 def test_a_correction_of_another_question_that_also_asks_for_a_human_is_not_the_expectation(office):
     other = [turn("s", "2", 2, question="我的退款还没到，转人工"), feedback("correction", "s", "2", 3, text="已到账")]
     items = office.send([*disliked("s"), *other])
-    expected = {item.turn_id: office.desk.detail(item.id).draft.expected for item in items}
+    expected = {item.turn_id: office.review_service.detail(item.id).draft.expected for item in items}
     assert {turn_id: each and each.answer for turn_id, each in expected.items()} == {"1": None, "2": "已到账"}
 
 
 def test_an_edit_by_hand_gives_way_only_to_a_later_review_that_names_its_field(office):
     (item,) = office.send(disliked("s"))
     edited = edit_by_hand(office, office.review(item, expected=SEVEN).case, tags=["edited"], scenario="edited")
-    assert office.desk.detail(item.id).draft == edited
+    assert office.review_service.detail(item.id).draft == edited
     case = office.review(item, cause="model", scenario="named").case
     assert (case.tags, case.scenario, case.cause, case.expected) == (["edited"], "named", "model", edited.expected)
     assert office.review(item, note="Still so").review.cause == "model"
-    office.desk.undo(item.id, "first")
+    office.review_service.undo(item.id, "first")
     assert office.review(item).case.tags == ["edited"]
 
 
@@ -161,19 +162,19 @@ def test_undoing_the_review_of_a_comeback_restores_the_revision_before_it_and_ke
     (item,) = office.send(disliked("s"))
     edited = edit_by_hand(office, office.review(item, expected=SEVEN).case, tags=["edited"])
     office.review(come_back(office), tags=["named"])
-    assert office.desk.undo(item.id, "first").case == edited
+    assert office.review_service.undo(item.id, "first").case == edited
     edit_by_hand(office, office.review(item, cause="tool").case, must_pass=True)
-    assert office.desk.undo(item.id, "first").case == edited.model_copy(update={"must_pass": True})
+    assert office.review_service.undo(item.id, "first").case == edited.model_copy(update={"must_pass": True})
 
 
 def test_a_second_reviewer_is_not_shown_the_case_and_takes_it_over_with_its_edits(office):
     office.configure(second_review_share=1)
     (item,) = office.send(disliked("s"))
     edit_by_hand(office, office.review(item, expected=SEVEN).case, tags=["edited"])
-    drafts = [office.desk.detail(item.id, reviewer=name).draft for name in ("first", "second")]
+    drafts = [office.review_service.detail(item.id, reviewer=name).draft for name in ("first", "second")]
     assert [draft.tags for draft in drafts] == [["edited"], ["thumbs_down"]]
     office.review(item, reviewer="second", expected={"type": "refusal"})
-    case = office.desk.undo(item.id, "first").case
+    case = office.review_service.undo(item.id, "first").case
     assert (case.expected.type, case.tags) == ("refusal", ["edited"])
 
 
@@ -216,7 +217,7 @@ def test_nor_does_a_late_copy_of_a_review_that_was_replaced_or_undone(office):
     office.review(item, cause="data")
     office.review(item, cause="tool")
     office.review(item, "dismissed", "second")
-    office.desk.undo(item.id, "second")
+    office.review_service.undo(item.id, "second")
     come_back(office)
     for late in (office.review(item, cause="data"), office.review(item, "dismissed", "second")):
         assert (late.changed, late.item.came_back, late.case.cause) == (False, True, "tool")
@@ -228,11 +229,11 @@ def test_the_session_that_was_reviewed_is_not_split_off_until_the_review_is_undo
     (item,) = office.send([*disliked("a"), *disliked("b", SALES.lower()), *disliked("c", SALES.upper())])
     office.review(item, decision, session_id="a")
     with pytest.raises(ConflictError, match="undo the review"):
-        office.desk.split(item.id, SplitRequest(reviewer="first", **moved))
-    left, new = office.desk.split(item.id, SplitRequest(reviewer="first", sessions=["b"]))
+        office.review_service.split(item.id, SplitRequest(reviewer="first", **moved))
+    left, new = office.review_service.split(item.id, SplitRequest(reviewer="first", sessions=["b"]))
     assert (left.status, left.group_size, new.status) == (decision, 2, "open")
-    office.desk.undo(item.id, "first")
-    assert office.desk.split(item.id, SplitRequest(reviewer="first", **moved))[1].session_id == "a"
+    office.review_service.undo(item.id, "first")
+    assert office.review_service.split(item.id, SplitRequest(reviewer="first", **moved))[1].session_id == "a"
 
 
 def test_an_item_whose_promotion_fails_holds_up_no_other_and_is_tried_again(office, monkeypatch, caplog):
@@ -242,9 +243,9 @@ def test_an_item_whose_promotion_fails_holds_up_no_other_and_is_tried_again(offi
             raise ValueError("a bad case")
         return write_case(connection, case, **said)
 
-    items, attempts, job = office.send(distinct(3)), [], promotion.Promoter(office.store, office.desk.clock)
+    items, attempts, job = office.send(distinct(3)), [], promotion.Promoter(office.store, office.review_service.clock)
     with monkeypatch.context() as patch:
-        patch.setattr(desk, "promote", lambda *_: None)
+        patch.setattr(review_service, "promote", lambda *_: None)
         for item in items:
             office.review(item, expected=SEVEN)
     with monkeypatch.context() as patch:
@@ -259,17 +260,23 @@ def test_an_item_whose_promotion_fails_holds_up_no_other_and_is_tried_again(offi
 
 def test_a_detail_that_was_just_read_is_not_read_again_and_an_edit_since_then_stays(office, monkeypatch):
     (item,) = office.send(disliked("s"))
-    case, detail = office.review(item).case, office.desk.detail(item.id)
+    case, detail = office.review(item).case, office.review_service.detail(item.id)
     edit_by_hand(office, case, tags=["edited"])
-    monkeypatch.setattr(desk, "read_detail", lambda *_, **__: pytest.fail("It was read again."))
-    case = office.desk.review(item.id, ReviewRequest(reviewer="first", decision="confirmed", cause="tool"), detail).case
+    monkeypatch.setattr(review_service, "read_detail", lambda *_, **__: pytest.fail("It was read again."))
+    case = office.review_service.review(
+        item.id, ReviewRequest(reviewer="first", decision="confirmed", cause="tool"), detail
+    ).case
     assert (case.cause, case.tags) == ("tool", ["edited"])
 
 
 def test_a_decision_on_the_page_reads_the_detail_once(office, monkeypatch):
     (item,) = office.send(disliked("s"))
-    monkeypatch.setattr(desk, "read_detail", read := Mock(wraps=desk.read_detail))
-    app = create_app(SimpleNamespace(desk=office.desk, settings=office.desk.settings, tally=Mock()))
+    monkeypatch.setattr(review_service, "read_detail", read := Mock(wraps=review_service.read_detail))
+    app = create_app(
+        SimpleNamespace(
+            review_service=office.review_service, settings=office.review_service.settings, intake_counters=Mock()
+        )
+    )
     client = TestClient(app, "http://127.0.0.1", cookies={"canaryloop_reviewer": "first"}, follow_redirects=False)
     reply = client.post(f"/review/items/{item.id}", data={"decision": "confirmed"})
     assert (reply.status_code, read.call_count, len(office.items("confirmed"))) == (303, 1, 1)

@@ -3,10 +3,10 @@ from datetime import timedelta
 
 import pytest
 
-from canaryloop.analysis.settling.settle import rebuild
+from canaryloop.analysis.sessions.settling.settle import rebuild
 from canaryloop.errors import ConflictError, InputError, NotFoundError, UnavailableError
-from canaryloop.review import intake
 from canaryloop.review.models import Filters, SplitRequest
+from canaryloop.review.queue import intake
 from tests.analysis.given import CANARY, at, feedback, outcome, score, signal, turn
 from tests.review.failing import SALES, disliked, distinct, many
 from tests.support import empty
@@ -52,7 +52,7 @@ def test_order_replays_and_a_rebuild_change_no_item(office):
     for start in range(0, len(shuffled), 17):
         office.send(shuffled[start : start + 17])
     assert office.items() == expected
-    rebuild(office.store, office.desk.settings)
+    rebuild(office.store, office.review_service.settings)
     assert office.send([]) == expected
 
 
@@ -73,7 +73,7 @@ def test_a_session_is_queued_when_it_becomes_mature_with_no_new_event(office):
     assert office.send(disliked("a")) == []
     office.now = at(30)
     assert len(office.send([])) == 1
-    assert intake.take_in(office.store, office.desk.settings, at(31)) == 0
+    assert intake.take_in(office.store, office.review_service.settings, at(31)) == 0
 
 
 def test_an_intake_that_fails_part_way_is_finished_by_the_next(office, monkeypatch):
@@ -111,15 +111,15 @@ def test_a_reviewer_can_split_a_group_and_the_split_holds_for_later_failures(off
     (item,) = office.send([*many(3), *many(2, other, "o")])
     office.review(item, "dismissed")
     request = SplitRequest(reviewer="first", wordings=[other], sessions=["s0"])
-    left, new = office.desk.split(item.id, request)
+    left, new = office.review_service.split(item.id, request)
     assert (left.group_size, left.status, new.group_size, new.status) == (2, "dismissed", 3, "open")
-    assert office.desk.split(item.id, request) == (left, new)
+    assert office.review_service.split(item.id, request) == (left, new)
     (grown,) = office.send(disliked("later", other))
     assert (grown.id, grown.group_size) == (new.id, 4)
-    assert {member.session_id for member in office.desk.detail(new.id).members} == {"s0", "o0", "o1", "later"}
+    assert {member.session_id for member in office.review_service.detail(new.id).members} == {"s0", "o0", "o1", "later"}
     for wrong in ({"wordings": [SALES]}, {"sessions": ["s1", "nobody"]}, {}):
         with pytest.raises(InputError):
-            office.desk.split(item.id, SplitRequest(reviewer="first", **wrong))
+            office.review_service.split(item.id, SplitRequest(reviewer="first", **wrong))
 
 
 def test_a_dismissed_item_reopens_when_it_grows_sharply(office):
@@ -138,14 +138,14 @@ def test_a_confirmed_item_comes_back_only_on_a_later_version(office):
     assert office.send([*many(9, minute=5), *disliked("earlier version", minute=6, version="v0")]) == []
     (again,) = office.send(disliked("later version", minute=7, version=CANARY, error="x") + disliked("z", minute=9))
     assert (again.id, again.came_back) == (item.id, True)
-    assert office.desk.detail(item.id).shown.version == CANARY
+    assert office.review_service.detail(item.id).shown.version == CANARY
     second = office.review(again, reviewer="second")
     assert (second.item.status, second.case.case_id, second.case.expected) == (
         "confirmed",
         first.case.case_id,
         first.case.expected,
     )
-    undone = office.desk.undo(item.id, "second")
+    undone = office.review_service.undo(item.id, "second")
     assert (undone.item.came_back, undone.case) == (True, first.case)
 
 
@@ -156,15 +156,15 @@ def test_items_are_filtered_paged_and_found_by_id(office):
         len(office.items(**only))
         for only in ({"scenario": "退款"}, {"version": CANARY}, {"reason": "error"}, {"agent": "x"})
     ] == [3, 1, 1, 0]
-    page = office.desk.items(Filters(), limit=2, offset=1)
+    page = office.review_service.items(Filters(), limit=2, offset=1)
     assert (page.items, page.total) == (everything[1:3], 5)
-    assert office.desk.choices().model_dump(exclude={"reasons"}) == {
+    assert office.review_service.choices().model_dump(exclude={"reasons"}) == {
         "agents": ["bi"],
         "versions": [CANARY, "v1"],
         "scenarios": ["退款"],
     }
     with pytest.raises(NotFoundError):
-        office.desk.detail("'; nothing")
+        office.review_service.detail("'; nothing")
 
 
 def test_a_conversation_shows_all_that_stands_on_its_turns(office):
@@ -189,7 +189,7 @@ def test_a_conversation_shows_all_that_stands_on_its_turns(office):
         outcome("s", False, 24 * 60 + 5),
     ]
     (item,) = office.send(events)
-    detail = office.desk.detail(item.id)
+    detail = office.review_service.detail(item.id)
     assert ([shown.failing for shown in detail.conversation], detail.outcome) == ([False, True], False)
     failing = detail.conversation[1]
     assert [(each.kind, each.text) for each in failing.reactions] == [

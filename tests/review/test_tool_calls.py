@@ -2,14 +2,14 @@
 
 import pytest
 
-from canaryloop.analysis.settling.settle import rebuild, settle
+from canaryloop.analysis.sessions.settling.settle import rebuild, settle
 from canaryloop.clock import utc_now
-from canaryloop.ingest.batch import Checker
+from canaryloop.ingest.events.batch import Checker
 from canaryloop.ingest.redaction import passing_redactor
+from canaryloop.retention.expiry import expire_text
 from canaryloop.review.conversation import read_conversation
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_events
-from canaryloop.streams.retention.expiry import expire_text
 from tests.analysis.given import AGENT, CANARY, NOW, SETTINGS, add, report_on, turn
 from tests.support import rows
 

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from canaryloop.clock import utc_now
 from canaryloop.errors import ConflictError, InputError, UnavailableError
 from canaryloop.review.cases.exports import export
-from canaryloop.service.cli import app
+from canaryloop.service.cli.main import app
 from tests.formats.workbooks import workbook
 from tests.review.cases.samples import HOSTILE, case, case_full_of
 from tests.service.browser import browser, visitor  # noqa: F401

@@ -91,6 +91,6 @@ def test_the_version_is_shown():
 
 
 def test_the_command_line_starts_without_the_heavy_libraries():
-    script = "import sys, canaryloop.service.cli; print(*sys.modules)"
+    script = "import sys, canaryloop.service.cli.main; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"chdb", "fastapi", "httpx2", "numpy", "pyarrow", "scipy"} & set(loaded)

@@ -11,7 +11,7 @@ import pytest
 from typer import Exit
 
 from canaryloop.errors import CanaryloopError, UnavailableError
-from canaryloop.service.commands import gate as command
+from canaryloop.service.cli.commands import gate as command
 from tests.analysis.given import START, sessions
 from tests.service.running import environment, run_command, running_service, wait_until
 from tests.service.traffic import lines, turn

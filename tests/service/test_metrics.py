@@ -2,7 +2,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from canaryloop.clock import utc_now
-from canaryloop.service.prometheus.catalogue import CATALOGUE, manual_tables
+from canaryloop.monitoring.catalogue import CATALOGUE, manual_tables
 from tests.analysis.given import sessions
 from tests.clickhouse_front import running_clickhouse
 from tests.service.running import running_service, wait_until

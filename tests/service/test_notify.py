@@ -6,8 +6,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.notifications.receivers import KINDS, TOKEN, receiving
 from tests.service.running import run_command, running_service, wait_until
-from tests.streams.notifications.receivers import KINDS, TOKEN, receiving
 from tests.support import make_certificate
 
 

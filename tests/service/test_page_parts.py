@@ -11,21 +11,29 @@ from xml.etree import ElementTree
 
 import pytest
 
-from canaryloop.analysis.guard_ranking import shown_status, worst_first, worst_guard
-from canaryloop.analysis.report import Arm, Arms, CompletionBasis, MetricResult, Onset, ReportWarning, Segment
+from canaryloop.analysis.comparison.guard_ranking import shown_status, worst_first, worst_guard
+from canaryloop.analysis.comparison.report import (
+    Arm,
+    Arms,
+    CompletionBasis,
+    MetricResult,
+    Onset,
+    ReportWarning,
+    Segment,
+)
 from canaryloop.analysis.rollouts.history import GuardPoint
 from canaryloop.analysis.rollouts.models import Override, RolloutReport
 from canaryloop.errors import InputError
+from canaryloop.monitoring.overview import Overview
 from canaryloop.review.models import ItemPage
-from canaryloop.service.access.caller import ANYONE
-from canaryloop.service.pages import guards
-from canaryloop.service.pages.advice import Urgency, advise_on_rollout, command_line
-from canaryloop.service.pages.charts import history_chart
-from canaryloop.service.pages.overview import rollout_row
-from canaryloop.service.pages.rendering import fill
-from canaryloop.service.pages.report import figures_of, trends_of
-from canaryloop.service.pages.report_file import write_report
-from canaryloop.streams.overview import Overview
+from canaryloop.service.http.access.caller import ANYONE
+from canaryloop.service.http.pages import guards
+from canaryloop.service.http.pages.advice import Urgency, advise_on_rollout, command_line
+from canaryloop.service.http.pages.charts import history_chart
+from canaryloop.service.http.pages.overview import rollout_row
+from canaryloop.service.http.pages.rendering import fill
+from canaryloop.service.http.pages.report import figures_of, trends_of
+from canaryloop.service.http.pages.report_file import write_report
 from tests.analysis.given import START
 from tests.service.running import run_command
 
@@ -289,7 +297,7 @@ def test_a_watched_guard_has_a_history_only_if_it_has_been_a_concern():
 
 
 def test_only_drawing_imports_matplotlib():
-    code = "import sys, canaryloop.service.app, canaryloop.service.cli; sys.exit('matplotlib' in sys.modules)"
+    code = "import sys, canaryloop.service.http.app, canaryloop.service.cli.main; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from canaryloop.analysis.planning.request import PlanRequest
 from canaryloop.errors import InputError
-from canaryloop.service.cli import app
+from canaryloop.service.cli.main import app
 from tests.service.running import run_command, running_service
 from tests.support import ROOT
 

@@ -8,12 +8,11 @@ import stat
 import pytest
 
 from canaryloop.clock import utc_now
-from canaryloop.ingest.mapping import FieldMap
-from canaryloop.service.commands.event_files import settled_files
+from canaryloop.ingest.files.mapping import FieldMap
+from canaryloop.service.cli.commands.event_files import settled_files
 from canaryloop.settings import Settings
 from canaryloop.store.opening import open_store
 from tests import backends
-from tests.otlp.spans import request
 from tests.planted import (
     ROUTES,
     SETTINGS,
@@ -27,6 +26,7 @@ from tests.planted import (
 )
 from tests.service.running import run_command, running_service, wait_until
 from tests.service.traffic import lines, report_of, turn
+from tests.traces.spans import request
 
 pytestmark = pytest.mark.slow
 

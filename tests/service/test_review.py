@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from canaryloop.clock import utc_now
 from canaryloop.errors import InputError, NotFoundError
-from canaryloop.service.cli import app
+from canaryloop.service.cli.main import app
 from tests.service.browser import browser, visitor  # noqa: F401
 from tests.service.running import run_command, running_service, wait_until
 

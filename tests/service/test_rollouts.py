@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from canaryloop.errors import CanaryloopError, ConflictError, InputError, NotFoundError
-from canaryloop.service.remote import reach_service
+from canaryloop.service.cli.remote import reach_service
 from canaryloop.settings import Settings
 from tests.analysis.given import START, sessions
 from tests.service.running import run_command, running_service, wait_until

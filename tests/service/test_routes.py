@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from canaryloop.analysis.options import Options
+from canaryloop.analysis.comparison.options import Options
 from tests.service.running import run_command, running_service, wait_until
 from tests.service.traffic import lines, outcome, report_of, turn, turns_in, unfinished_post
 from tests.support import ROOT

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from canaryloop.regression.run_file import dump_run
-from canaryloop.regression.runs import RunCase
+from canaryloop.regression.runs.models import RunCase
+from canaryloop.regression.runs.run_file import dump_run
 from canaryloop.review.cases.models import Case
 from tests.regression.made_runs import intercode, made_run, nasty_run, replay_intercode, written
 from tests.service.browser import browser, visitor  # noqa: F401

@@ -1,8 +1,17 @@
 import pytest
 from rich.cells import cell_len
 
-from canaryloop.analysis.report import Arm, Arms, CompletionBasis, MetricResult, Onset, Report, ReportWarning, Segment
-from canaryloop.service.terminal.report import print_report
+from canaryloop.analysis.comparison.report import (
+    Arm,
+    Arms,
+    CompletionBasis,
+    MetricResult,
+    Onset,
+    Report,
+    ReportWarning,
+    Segment,
+)
+from canaryloop.service.cli.terminal.report import print_report
 from tests.analysis.given import START
 
 

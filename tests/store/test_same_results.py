@@ -1,9 +1,9 @@
 from random import Random
 
-from canaryloop.analysis.settling.settle import settle
-from canaryloop.review.desk import Desk
-from canaryloop.review.intake import take_in
+from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.review.models import Filters, ReviewRequest
+from canaryloop.review.queue.intake import take_in
+from canaryloop.review.service import ReviewService
 from canaryloop.settings import Settings
 from canaryloop.store.opening import open_store, scratch_store
 from tests.analysis import awkward
@@ -21,10 +21,10 @@ def results(store):
     settle(store, settings)
     take_in(store, settings, now)
     report = read_report(store, settings, agent=agent, control=awkward.CONTROL, canary=awkward.CANARY, now=now)
-    desk = Desk(store, settings, lambda: now)
-    queue = desk.items(Filters(), "open").items
-    (item,) = desk.items(Filters(agent="other"), "open").items
-    case = desk.review(item.id, ReviewRequest(reviewer="lead", decision="confirmed", cause="data")).case
+    review_service = ReviewService(store, settings, lambda: now)
+    queue = review_service.items(Filters(), "open").items
+    (item,) = review_service.items(Filters(agent="other"), "open").items
+    case = review_service.review(item.id, ReviewRequest(reviewer="lead", decision="confirmed", cause="data")).case
     assert len(queue) > 1
     assert case.question == QUESTION
     # A review's id is drawn at random.

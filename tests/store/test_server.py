@@ -17,10 +17,10 @@ from canaryloop.store.events import RowsRefusedError, insert_events
 from canaryloop.store.migrate import FORMAT_VERSION
 from canaryloop.store.opening import open_store
 from tests.clickhouse_front import PASSWORD, running_clickhouse
-from tests.otlp.assembling import send, work
-from tests.otlp.spans import agent, chat, evaluation, whole_turn
 from tests.store.relay import relay
 from tests.support import rows
+from tests.traces.assembling import send, work
+from tests.traces.spans import agent, chat, evaluation, whole_turn
 
 pytestmark = pytest.mark.slow
 

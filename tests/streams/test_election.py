@@ -1,7 +1,7 @@
 import time
 
+from canaryloop.jobs import Job
 from canaryloop.streams.election import Election
-from canaryloop.streams.jobs import Job
 
 
 def owners(*elections):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from canaryloop.clock import utc_now
 from canaryloop.errors import InputError
-from canaryloop.ingest.body import read_body
+from canaryloop.ingest.events.body import read_body
 from canaryloop.settings import Settings, load_settings
 from canaryloop.streams.kafka.checking import check_record, seal
 from canaryloop.streams.kafka.producer import pack
@@ -49,7 +49,8 @@ def test_any_bytes_become_a_dead_letter(value, packed):
 
 
 def test_the_embedded_service_imports_no_kafka_library():
-    code = "import sys, canaryloop.service.cli, canaryloop.service.server; print({'kafka', 'faust'} & set(sys.modules))"
+    code = "import sys, canaryloop.service.cli.main, canaryloop.service.http.server\n"
+    code += "print({'kafka', 'faust'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

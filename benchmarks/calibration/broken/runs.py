@@ -10,7 +10,7 @@ from benchmarks.calibration.broken.traffic import Traffic, simulate
 from benchmarks.calibration.broken.worlds import Row, Target
 from benchmarks.calibration.results import Runs, count, judged, markdown, median, rate_text, share
 from benchmarks.calibration.runs import Run
-from canaryloop.analysis.report import Verdict
+from canaryloop.analysis.comparison.report import Verdict
 from canaryloop.store.database import Store
 from canaryloop.store.opening import single_use_store
 

@@ -7,14 +7,14 @@ import numpy as np
 
 from benchmarks.calibration.broken.traffic import SCENARIOS, Traffic
 from benchmarks.calibration.product import START, sample_of
-from canaryloop.analysis.columns import known_name
-from canaryloop.analysis.evaluate import evaluate
-from canaryloop.analysis.guards import choose_guards
-from canaryloop.analysis.measure import MetricSet
-from canaryloop.analysis.metrics import metric_named
-from canaryloop.analysis.options import Rules
-from canaryloop.analysis.report import Verdict
-from canaryloop.analysis.slices import Cut, Slice
+from canaryloop.analysis.comparison.columns import known_name
+from canaryloop.analysis.comparison.evaluate import evaluate
+from canaryloop.analysis.comparison.guards import choose_guards
+from canaryloop.analysis.comparison.measure import MetricSet
+from canaryloop.analysis.comparison.options import Rules
+from canaryloop.analysis.comparison.report import Verdict
+from canaryloop.analysis.comparison.slices import Cut, Slice
+from canaryloop.analysis.metrics.definitions import metric_named
 from canaryloop.signals import FAILURE_SIGNS
 
 _RULES = Rules()

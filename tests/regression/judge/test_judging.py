@@ -6,7 +6,7 @@ import pytest
 from canaryloop.errors import InputError
 from canaryloop.regression.judge.judging import open_judge
 from canaryloop.regression.judge.rubric import load_rubric
-from canaryloop.regression.replies import Reply
+from canaryloop.regression.runs.replies import Reply
 from canaryloop.review.cases.models import make_case
 from canaryloop.settings import Settings, load_settings
 from tests.judge_server import Raw, completion, grades, judge_server

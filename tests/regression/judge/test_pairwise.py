@@ -5,9 +5,9 @@ import pytest
 from canaryloop.clock import utc_now
 from canaryloop.errors import InputError
 from canaryloop.regression.judge.pairwise import compare_runs
-from canaryloop.regression.replies import Reply
-from canaryloop.regression.run_file import dump_run
-from canaryloop.regression.runs import Attempt, Check, Run, RunCase
+from canaryloop.regression.runs.models import Attempt, Check, Run, RunCase
+from canaryloop.regression.runs.replies import Reply
+from canaryloop.regression.runs.run_file import dump_run
 from canaryloop.review.cases.models import make_case
 from tests.judge_server import Raw
 from tests.service.running import run_command

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 from canaryloop.regression.checks.checker import open_checker
-from canaryloop.regression.replies import Reply
+from canaryloop.regression.runs.replies import Reply
 from canaryloop.review.cases.models import make_case
 from canaryloop.settings import Settings
 

@@ -10,7 +10,7 @@ import pytest
 
 from canaryloop.errors import InputError
 from canaryloop.regression.api import Command, Endpoint, run
-from canaryloop.regression.run_file import read_run
+from canaryloop.regression.runs.run_file import read_run
 from tests.regression.running.given import SCRIPTED, case, serving
 from tests.service.running import wait_until
 from tests.support import ROOT

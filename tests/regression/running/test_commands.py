@@ -9,10 +9,10 @@ from typer.testing import CliRunner
 
 from canaryloop.errors import InputError
 from canaryloop.regression.api import run
-from canaryloop.regression.run_file import read_run
+from canaryloop.regression.runs.run_file import read_run
 from canaryloop.regression.variations import expand, read_slots
 from canaryloop.review.cases.files import read_case_file
-from canaryloop.service.cli import app
+from canaryloop.service.cli.main import app
 from tests.regression.running.given import case, case_file, serving
 from tests.service.running import running_service, wait_until
 from tests.support import CANARYLOOP

@@ -6,9 +6,9 @@ import pytest
 
 from canaryloop.errors import ConflictError, InputError, NotFoundError
 from canaryloop.regression.api import run
-from canaryloop.regression.journal import open_journal
-from canaryloop.regression.run_file import read_run
-from canaryloop.regression.selection import Filters
+from canaryloop.regression.runs.journal import open_journal
+from canaryloop.regression.runs.run_file import read_run
+from canaryloop.regression.runs.selection import Filters
 from canaryloop.review.cases.models import make_case
 from tests.regression.running.given import case, serving
 

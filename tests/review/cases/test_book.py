@@ -4,10 +4,10 @@ from itertools import count
 
 import pytest
 
-from canaryloop.analysis.settling.settle import settle
+from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.errors import ConflictError, InputError, NotFoundError
-from canaryloop.review.cases.book import Cases
 from canaryloop.review.cases.coverage import CoverageQuery
+from canaryloop.review.cases.repository import Cases
 from canaryloop.review.cases.requests import AddRequest, EditRequest, RetireRequest, Selection, Signed
 from canaryloop.review.cases.revisions import append, following, read_case
 from tests.analysis.given import NOW, SETTINGS, add, turn

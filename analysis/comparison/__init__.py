@@ -1,0 +1,1 @@
+"""Compares a canary with its control, from reading their samples to the verdict."""

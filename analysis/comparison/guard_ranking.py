@@ -1,0 +1,78 @@
+"""How each guard of a report stands, and which stands worst. Pages, the terminal and notifications share this."""
+
+from collections.abc import Mapping
+from math import inf
+
+from canaryloop.analysis.comparison.report import MetricResult, Onset
+
+_CALM_STATUSES = ("undecided", "no_data", "within_margin", "better")
+
+
+def harmful_sign(metric: MetricResult) -> int:
+    """Return the sign of a difference that is a harm."""
+    return -1 if metric.better == "higher" else 1
+
+
+def harm_in_margins(guard: MetricResult) -> float | None:
+    """Return the estimate, turned so that more is worse and the margin is at 1. None without an estimate or margin."""
+    if guard.difference is None or not guard.margin:
+        return None
+    return guard.difference * harmful_sign(guard) / guard.margin
+
+
+def is_harmed(metric: MetricResult) -> bool:
+    """Return whether it is a guard that is proven worse with its estimate past the margin, which rolls back."""
+    return metric.guard and metric.status == "worse" and _is_past_margin(metric)
+
+
+def is_quiet(metric: MetricResult) -> bool:
+    """Return whether it is a watched guard that gives no cause for concern."""
+    return metric.watched and metric.status != "worse" and not metric.suspect
+
+
+def shown_status(metric: MetricResult) -> str:
+    """Return the status to show a person. Nothing waits for a watched guard, so it never reads `undecided`."""
+    if not metric.watched or metric.status != "undecided":
+        return metric.status
+    if metric.difference is None:
+        return "not_compared"
+    return "looks_worse" if metric.suspect else "watching"
+
+
+def shown_values(metric: MetricResult) -> MetricResult | Onset:
+    """Return what holds the `control` and `canary` that belong beside the difference."""
+    return metric.onset or metric
+
+
+def describe_span(metric: MetricResult) -> str:
+    """Return from when the figures count, or nothing if they cover all of the report's traffic."""
+    if metric.onset:
+        return f"since about {metric.onset.since:%F %H:%M} UTC"
+    return f"tested since {metric.tested_since:%F %H:%M} UTC" if metric.tested_since else ""
+
+
+def worst_first(metrics: Mapping[str, MetricResult]) -> dict[str, MetricResult]:
+    """Return the guards among the metrics. Of two that stand alike, one that a promotion waits for comes first."""
+
+    def place(key: str) -> tuple[bool, int, bool, float]:
+        guard, harm = metrics[key], harm_in_margins(metrics[key])
+        return is_quiet(guard), _gravity(guard), guard.watched, inf if harm is None else -harm
+
+    return {key: metrics[key] for key in sorted(metrics, key=place) if metrics[key].guard}
+
+
+def worst_guard(metrics: Mapping[str, MetricResult]) -> str | None:
+    """Return the key of the worst of the guards that have an estimate."""
+    return next((key for key, guard in worst_first(metrics).items() if guard.difference is not None), None)
+
+
+def _gravity(guard: MetricResult) -> int:
+    if guard.status == "worse":
+        return 0 if is_harmed(guard) else 1
+    if guard.status == "undecided" and _is_past_margin(guard):
+        return 2
+    return 3 + _CALM_STATUSES.index(guard.status)
+
+
+def _is_past_margin(guard: MetricResult) -> bool:
+    return (guard.difference or 0) * harmful_sign(guard) > (guard.margin or 0)

@@ -1,0 +1,182 @@
+"""Each metric's entry in a report, from the sample of its table."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from propcache import cached_property
+
+from canaryloop.analysis.comparison.guard_tests import Tester
+from canaryloop.analysis.comparison.guards import Guard, share_alpha
+from canaryloop.analysis.comparison.report import Comparison, MetricResult, Onset, Status
+from canaryloop.analysis.comparison.samples import Sample, Samples
+from canaryloop.analysis.metrics.definitions import DEFAULT_MARGINS, Metric
+from canaryloop.analysis.statistics.arrays import Values
+from canaryloop.analysis.statistics.bounds import Bounds, Risk
+from canaryloop.analysis.statistics.classic import plain_values, single_look_p_value
+from canaryloop.analysis.statistics.distributions import Distributions
+from canaryloop.analysis.statistics.rows import Rows
+
+
+@dataclass(frozen=True)
+class Measurement:
+    metric: Metric
+    result: MetricResult
+    harm: Bounds
+    """Turned so that more is worse. Unbounded where nothing was tested."""
+    users: tuple[int, int] = (0, 0)
+    """Of control and of the canary, among the rows that were tested."""
+    measured_users: tuple[int, int] = (0, 0)
+    """The same among all rows that have a value, at any time."""
+
+    @property
+    def holds_promotion(self) -> bool:
+        return self.result.guard and not self.result.watched
+
+
+@dataclass(frozen=True)
+class MetricSet:
+    """What a report measures, which is the same for the total and for each segment."""
+
+    metrics: Sequence[Metric]
+    kinds_sent: set[str]
+    guards: Mapping[str, Guard]
+    ignore_time: bool
+
+    @cached_property
+    def measured(self) -> dict[str, Metric]:
+        return {each.key: each for each in self.metrics if each.is_measured(self.kinds_sent)}
+
+    @property
+    def unmeasured_guards(self) -> list[str]:
+        """The keys of the guards that the agent sends nothing for. Few agents send every sign, so signs are omitted."""
+        return [
+            key
+            for key, guard in self.guards.items()
+            if key not in self.measured and (guard.holds_promotion or key in DEFAULT_MARGINS)
+        ]
+
+    def expressions(self, table: str) -> set[str]:
+        return {sql for each in self.metrics if each.table == table for sql in (each.value, each.per) if sql}
+
+    def measure(self, samples: Samples, alpha: float) -> list[Measurement]:
+        return self.in_order(self.measure_table(table, sample, alpha) for table, sample in samples.items())
+
+    def measure_table(self, table: str, sample: Sample, alpha: float) -> list[Measurement]:
+        risks = share_alpha({key: guard for key, guard in self.guards.items() if key in self.measured}, alpha)
+        measured = [each for each in self.measured.values() if each.table == table]
+        found: list[Measurement] = []
+        # One value at a time, since what a measurer works out is as large as the sample.
+        for value, metrics in groupby(sorted(measured, key=attrgetter("value")), attrgetter("value")):
+            measurer = _Measurer(sample, value, self.ignore_time)
+            found += [
+                measurer.measure(each, self.guards.get(each.key), risks.get(each.key, Risk(alpha, alpha)))
+                for each in metrics
+            ]
+        return found
+
+    def in_order(self, tables: Iterable[list[Measurement]]) -> list[Measurement]:
+        """Of every metric, with an empty one for each that no table measured."""
+        found = {each.metric.key: each for table in tables for each in table}
+        return [
+            found.get(metric.key)
+            or Measurement(metric, MetricResult(unit=metric.unit, better=metric.better), Bounds(0.0))
+            for metric in self.metrics
+        ]
+
+
+class _Measurer:
+    """Measures the metrics of one value. Plain values use all its rows, and tests those that can be compared."""
+
+    def __init__(self, sample: Sample, expression: str, ignore_time: bool) -> None:
+        self._sample, self._for_tests = sample, sample.for_tests(expression)
+        self._values = sample.known_values(expression)
+        trial = sample.trial(expression, ignore_time=ignore_time)
+        self._rows = trial.rows
+        if self._for_tests == expression:
+            self._tester = Tester(trial, self._values)
+        else:
+            trial = sample.trial(self._for_tests, ignore_time=ignore_time)
+            self._tester = Tester(trial, sample.known_values(self._for_tests))
+
+    def measure(self, metric: Metric, guard: Guard | None, risk: Risk) -> Measurement:
+        sample, trial = self._sample, self._tester.trial
+        fields: dict[str, Any] = self._plain_fields(metric) | {"unit": metric.unit, "better": metric.better}
+        if guard:
+            fields |= {"guard": True, "watched": not guard.holds_promotion}
+            # Any other margin follows control's level, and is known only once that is.
+            if not metric.relative_margin and (guard.holds_promotion or guard.margin.least == guard.margin.most):
+                fields["margin"] = guard.margin.most
+        if 0 < sum(trial.rows.sizes) < sum(self._rows.sizes):
+            fields["tested_since"] = self._time_of(int(trial.rows.bucket.min()))
+
+        sizes = (
+            None if metric.per is None else sample.known_values(sample.for_tests(metric.per), beside=self._for_tests)
+        )
+        tested = self._tester.test(metric, guard, risk, sizes)
+        if tested is None:
+            return Measurement(metric, MetricResult(**fields), Bounds(0.0), measured_users=self._rows.users)
+        harm = tested.harm
+        status = _status(harm) if metric.better else "undecided"
+        shown = harm.mirrored() if metric.better == "higher" else harm
+        fields |= _fields(shown, status, share=metric.unit == "share") | {"margin": harm.margin}
+        if tested.tail:
+            fields["tail_share"] = fields["tail_share"].model_copy(update=_fields(tested.tail, status, share=True))
+        if late := tested.late:
+            fields["onset"] = Onset(since=self._time_of(late.bucket), control=late.control, canary=late.canary)
+        result = MetricResult(**fields, suspect=tested.suspect)
+        return Measurement(metric, result, harm, trial.tested_rows.users, self._rows.users)
+
+    def _plain_fields(self, metric: Metric) -> dict[str, Any]:
+        if metric.quantile is None:
+            sizes = None if metric.per is None else self._sample.known_values(metric.per, beside=metric.value)
+            return dict(_plain(self._rows, self._values, sizes))
+        plain = _comparison([self._all.plain(metric.quantile, canary=canary) for canary in (False, True)])
+        if plain.control is None:
+            return dict(plain)
+        slow = _plain(self._rows, self._values > plain.control)
+        return dict(plain) | {"tail_share": slow, "single_look_p_value": slow.single_look_p_value}
+
+    @cached_property
+    def _all(self) -> Distributions:
+        if self._tester.trial.tested_rows is self._rows:
+            return self._tester.distributions
+        return Distributions(self._rows, self._values.astype(float, copy=False))
+
+    def _time_of(self, bucket: int) -> datetime:
+        return datetime.fromtimestamp(self._sample.second_of(bucket), UTC)
+
+
+def _plain(rows: Rows, values: Values, sizes: Values | None = None) -> Comparison:
+    # A user's mean leaves out rows that have no size, and with them a part of the metric.
+    testable = sizes is None or sizes.all()
+    return _comparison(
+        plain_values(rows, values, sizes), single_look_p_value(rows, values, sizes) if testable else None
+    )
+
+
+def _comparison(plain: Sequence[float | None], p_value: float | None = None) -> Comparison:
+    control, canary = plain
+    status: Status = "no_data" if None in plain else "undecided"
+    return Comparison(control=control, canary=canary, single_look_p_value=p_value, status=status)
+
+
+def _status(harm: Bounds) -> Status:
+    if harm.upper < 0:
+        return "better"
+    if harm.proves_safety:
+        return "within_margin"
+    return "worse" if harm.lower > 0 else "undecided"
+
+
+def _fields(bounds: Bounds, status: Status, *, share: bool) -> dict[str, Any]:
+    widest = 1 if share else np.inf
+    lower, upper = (
+        float(np.clip(end, -widest, widest)) if np.isfinite(end) else None for end in (bounds.lower, bounds.upper)
+    )
+    interval = None if lower is None and upper is None else (lower, upper)
+    return {"difference": bounds.difference, "interval": interval, "p_value": bounds.p_value, "status": status}

@@ -1,0 +1,205 @@
+"""Reads two versions' settled sessions or turns, as a few numbers a row. No text leaves ClickHouse."""
+
+from collections import ChainMap
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canaryloop.analysis.comparison.columns import Columns, known_name, read_columns
+from canaryloop.analysis.comparison.ordering import fixed_order, rough_order
+from canaryloop.analysis.comparison.report import Arm, Arms
+from canaryloop.analysis.sessions.traffic_filter import ALL_TRAFFIC, TrafficFilter
+from canaryloop.analysis.statistics.arrays import Flags, Floats, Indexes, Values
+from canaryloop.analysis.statistics.classic import plain_values
+from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Rows, numbered
+from canaryloop.analysis.statistics.trial import Trial
+from canaryloop.clock import EPOCH, microseconds_of
+from canaryloop.store.database import Connection
+
+TIME_COLUMNS = {"sessions": "started", "turns": "time"}
+_END_OF_TIME = datetime(2105, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Selection:
+    agent: str
+    control: str
+    canary: str
+    mature_before: datetime
+    since: datetime | None = None
+    until: datetime | None = None
+    traffic: TrafficFilter = ALL_TRAFFIC
+
+    def span(self, table: str) -> str:
+        """SQL for the agent's chosen rows in the span, of any version. `day` spares the rest of history."""
+        since, until = "fromUnixTimestamp64Micro({since:Int64})", "fromUnixTimestamp64Micro({until:Int64})"
+        return f"""
+            agent = {{agent:String}} AND day BETWEEN toDate({since}) AND toDate({until})
+            AND {TIME_COLUMNS[table]} >= {since} AND {TIME_COLUMNS[table]} < {until} AND {self.traffic.sql}
+        """
+
+    def rows(self, table: str, *, final: bool = True) -> str:
+        """SQL for the FROM and WHERE of the two versions' rows in the span. Without `final`, replaced ones too."""
+        versions = "version IN ({control:String}, {canary:String})"
+        return f"FROM {table}{' FINAL' if final else ''} WHERE {self.span(table)} AND {versions}"
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        times = {"since": self.since or EPOCH, "until": self.until or _END_OF_TIME, "mature": self.mature_before}
+        names = {"agent": self.agent, "control": self.control, "canary": self.canary}
+        microseconds = {name: microseconds_of(min(time, _END_OF_TIME)) for name, time in times.items()}
+        return names | microseconds | self.traffic.parameters
+
+
+class Sample:
+    """Rows in the order of their users, then of time, with the value of some SQL expressions on each.
+
+    The `young` are too young to count, and only their number is told.
+    """
+
+    def __init__(self, columns: Columns, young: Columns) -> None:
+        self.rows = Rows(numbered(columns["unit"]), _buckets(columns["second"]), columns["on_canary"])
+        columns.put("unit", self.rows.user)
+        self._columns, self._young = columns, young
+        on_canary = young["on_canary"]
+        self.immature = (int(np.sum(~on_canary)), int(np.sum(on_canary)))
+        """Of control and of the canary."""
+        self._trials: dict[bool, Trial] = {}
+
+    @classmethod
+    def of(cls, columns: Columns, order: Indexes) -> "Sample":
+        """There must be `unit`, `second`, `on_canary` and `mature`. The columns become the sample's own."""
+        mature = columns["mature"]
+        young = columns.at(np.flatnonzero(~mature))
+        columns.keep(order if mature.all() else order[mature[order]])
+        return cls(columns, young)
+
+    @property
+    def seconds(self) -> NDArray[np.uint32]:
+        """Unsigned, so they cannot be negated or subtracted from each other as they are."""
+        return self._columns["second"]
+
+    @property
+    def canary_span(self) -> timedelta:
+        """From the canary's first row to its last."""
+        seconds = self.seconds.compress(self.rows.canary)
+        return timedelta(seconds=int(np.ptp(seconds)) if seconds.size else 0)
+
+    def known(self, expression: str) -> Flags:
+        known = self._columns.known(expression)
+        return np.ones_like(self.rows.canary) if known is None else known
+
+    def values(self, expression: str) -> Floats:
+        """NaN where the value is not known."""
+        values, known = self._columns[expression].astype(float, copy=False), self._columns.known(expression)
+        return values if known is None else np.where(known, values, np.nan)
+
+    def known_values(self, expression: str, *, beside: str | None = None) -> Values:
+        """On the rows where it is known, or where the expression `beside` is. Flags and counts keep their type."""
+        values, known = self._columns[expression], self._columns.known(beside or expression)
+        return values if known is None else values.compress(known)
+
+    def trial(self, expression: str | None = None, *, ignore_time: bool) -> Trial:
+        """Of the rows on which that value is known, or of all. Only the latter is kept, since most metrics share it."""
+        if expression and (known := self._columns.known(expression)) is not None:
+            return Trial(self.rows.where(known), ignore_time=ignore_time)
+        if ignore_time not in self._trials:
+            self._trials[ignore_time] = Trial(self.rows, ignore_time=ignore_time)
+        return self._trials[ignore_time]
+
+    def second_of(self, bucket: int) -> int:
+        """Return the Unix time at which a bucket of `rows` begins."""
+        return (int(self.seconds[0]) // BUCKET_SECONDS - int(self.rows.bucket[0]) + bucket) * BUCKET_SECONDS
+
+    def flags(self, expression: str) -> Flags:
+        """Return a Bool expression's value on every row. It is false where it is not known."""
+        return self._columns[expression].astype(bool, copy=False)
+
+    def for_tests(self, expression: str) -> str:
+        """Return the name under which the sample holds the values that the tests are to use for an expression."""
+        return name if (name := _tested_name(expression)) in self._columns else expression
+
+    def restrict_tests(self, expression: str, *, rows: Flags | None = None, values: Values | None = None) -> None:
+        """Have the tests of an expression use only these rows, or these other values. Its plain values stay."""
+        source, name = self.for_tests(expression), _tested_name(expression)
+        known = self.known(source)
+        self._columns.put(name, self._columns[source] if values is None else values)
+        self._columns.put(known_name(name), known if rows is None else known & rows)
+
+    def mark_unknown(self, expression: str, rows: Flags) -> None:
+        """Make a value unknown on these rows, for plain values too. Its column must not be one that can be NULL."""
+        self._columns.put(known_name(expression), self.known(expression) & ~rows)
+
+    def where(self, expression: str, value: int) -> "Sample":
+        def chosen(columns: Columns) -> Columns:
+            return columns.at(np.flatnonzero(columns[expression] == value), without=expression)
+
+        return Sample(chosen(self._columns), chosen(self._young))
+
+
+Samples = dict[str, Sample]
+"""By table."""
+
+
+def read_sample(
+    connection: Connection,
+    selection: Selection,
+    table: str,
+    expressions: Iterable[str],
+    *,
+    on_canary: str = "version = {canary:String}",
+    source: str | None = None,
+) -> Sample:
+    """`on_canary` and `source` are SQL, for other rows than those of the two versions."""
+    time = TIME_COLUMNS[table]
+    mature = f"toUnixTimestamp64Micro({time}) <= {{mature:Int64}}" if table == "sessions" else "true"
+    wanted = {
+        "unit": "unit",
+        "second": f"toUInt32({time})",
+        "identity": f"toUInt32(cityHash64(session_id{', turn_id' if table == 'turns' else ''}))",
+        "on_canary": f"toBool({on_canary})",
+        "mature": f"toBool({mature})",
+    } | {sql: sql for sql in sorted(expressions)}
+    columns = read_columns(connection, wanted, source or selection.rows(table), selection.parameters, rough_order)
+    order = fixed_order(columns["unit"], columns["second"], columns.pop("identity"))
+    return Sample.of(columns, order)
+
+
+def time_text(second: float) -> str:
+    """Return a Unix time as a message gives it."""
+    return f"{datetime.fromtimestamp(second, UTC):%F %T} UTC"
+
+
+def _tested_name(expression: str) -> str:
+    return f"tested: {expression}"
+
+
+def _buckets(seconds: NDArray[np.uint32]) -> Indexes:
+    """From the first one, so that those of up to 16 weeks take two bytes each."""
+    buckets = seconds // BUCKET_SECONDS
+    buckets -= buckets.min(initial=np.iinfo(buckets.dtype).max)
+    return buckets.astype(np.int16 if buckets.max(initial=0) < 2**15 else np.int32)
+
+
+Tally = list[dict[str, Any]]
+"""What one table tells of control's arm and of the canary's."""
+
+
+def tally(table: str, sample: Sample) -> Tally:
+    rows = sample.rows
+    if table == "turns":
+        return [{"turns": size} for size in rows.sizes]
+    unpriced = plain_values(rows, ~sample.known("cost_usd"))
+    return [
+        {"users": users, "sessions": size, "immature_sessions": immature, "unknown_cost_share": share}
+        for users, size, immature, share in zip(rows.users, rows.sizes, sample.immature, unpriced, strict=True)
+    ]
+
+
+def count_arms(tallies: Iterable[Tally]) -> Arms:
+    control, canary = (Arm(**ChainMap(*fields)) for fields in zip(*tallies, strict=True))
+    return Arms(control=control, canary=canary)

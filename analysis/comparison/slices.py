@@ -1,0 +1,113 @@
+"""Which values of a scenario, user role, model or attribute get a segment of the report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from canaryloop.analysis.comparison.report import ReportWarning
+from canaryloop.analysis.comparison.samples import Sample, Selection
+from canaryloop.analysis.metrics.definitions import entry_sql
+from canaryloop.analysis.sessions.inventory import listed
+from canaryloop.analysis.sessions.where import ATTRIBUTE_PREFIX, COLUMNS
+from canaryloop.store.database import Connection
+
+MOST_SEGMENTS = 30
+
+
+@dataclass(frozen=True)
+class Cut:
+    """What to segment by, and the values that may get a segment. They are found first, so that a row needs one byte."""
+
+    by: str
+    digests: tuple[int, ...]
+    distinct: int
+
+    @property
+    def sql(self) -> str:
+        """What a sample must hold to be cut: the place of a row's value among the digests, from one, or else zero."""
+        digests, places = list(self.digests), list(range(1, len(self.digests) + 1))
+        # Unlike `indexOf`, this looks up each distinct value of a LowCardinality column once.
+        return f"transform({_digest_sql(self.by)}, {digests}::Array(UInt64), {places}::Array(UInt8), toUInt8(0))"
+
+    def is_outdated(self, turns: Sample) -> bool:
+        """Whether the sample has a value that was settled after the cut was found, and would have had a segment."""
+        return self.distinct <= MOST_SEGMENTS and not turns.known_values(self.sql).all()
+
+
+@dataclass(frozen=True)
+class Slice:
+    cut: Cut
+    place: int
+    value: str
+    """The empty one stands for rows that have none."""
+
+    def of(self, sample: Sample) -> Sample:
+        return sample.where(self.cut.sql, self.place)
+
+
+def find_cut(connection: Connection, selection: Selection, by: str) -> Cut:
+    """Of values that are equally common, those with the lesser digests are kept."""
+    # Without FINAL this is much quicker, and can only find too many.
+    rows = connection.rows(
+        f"SELECT DISTINCT {_digest_sql(by)} {selection.rows('turns', final=False)} LIMIT {MOST_SEGMENTS + 1}",
+        **selection.parameters,
+    )
+    if len(rows) <= MOST_SEGMENTS:
+        return Cut(by, tuple(digest for (digest,) in rows), len(rows))
+    digests, distinct = connection.rows(
+        f"""
+        SELECT arrayMap(pair -> pair.2, groupArraySorted({MOST_SEGMENTS})((-toInt64(turns), digest))), count()
+        FROM (SELECT {_digest_sql(by)} AS digest, count() AS turns {selection.rows("turns")} GROUP BY digest)
+        """,
+        **selection.parameters,
+    )[0]
+    return Cut(by, tuple(digests), distinct)
+
+
+def find_slices(
+    connection: Connection, selection: Selection, cuts: Sequence[Cut], turns: Sample
+) -> tuple[list[Slice], list[ReportWarning]]:
+    """For each cut the values that the sample has, the commonest first."""
+    slices, warnings = [], []
+    for cut in cuts:
+        places, held = {digest: place for place, digest in enumerate(cut.digests, 1)}, turns.known_values(cut.sql)
+        counts = {digest: count for digest, place in places.items() if (count := np.count_nonzero(held == place))}
+        if not counts:
+            continue
+        rows = connection.rows(
+            f"""
+            SELECT DISTINCT {_value_sql(cut.by)}, {_digest_sql(cut.by)} AS digest
+            FROM turns
+            WHERE {selection.span("turns")} AND digest IN {{digests:Array(UInt64)}}
+            LIMIT {len(counts)}
+            """,
+            digests=list(counts),
+            **selection.parameters,
+        )
+        if any(value for value, _ in rows):
+            ranked = sorted(rows, key=lambda row: (-counts[row[1]], row[0]))
+            slices += [Slice(cut, places[digest], value) for value, digest in ranked]
+        elif cut.by != "scenario":
+            warnings.append(_unknown(connection, selection, cut.by))
+        if cut.distinct > MOST_SEGMENTS:
+            message = f"{cut.by} has {cut.distinct:,} values, and only the commonest {MOST_SEGMENTS} are judged. "
+            warnings.append(ReportWarning.note("many_segments", message + "Segment by something coarser."))
+    return slices, warnings
+
+
+def _digest_sql(name: str) -> str:
+    return f"cityHash64({_value_sql(name)})"
+
+
+def _value_sql(name: str) -> str:
+    return name if name in COLUMNS else f"ifNull({entry_sql('attributes', name.removeprefix(ATTRIBUTE_PREFIX))}, '')"
+
+
+def _unknown(connection: Connection, selection: Selection, name: str) -> ReportWarning:
+    rows = connection.rows(
+        f"SELECT DISTINCT arrayJoin(mapKeys(attributes)) AS name {selection.rows('turns')} ORDER BY name LIMIT 100",
+        **selection.parameters,
+    )
+    choices = listed([*COLUMNS, *(attribute for (attribute,) in rows)])
+    return ReportWarning.note("unknown_segment", f"No turn has {name!r}. Send it, or segment by one of {choices}.")

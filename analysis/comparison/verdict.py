@@ -1,0 +1,130 @@
+"""The verdict, and the sentence that says why."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+import humanize
+
+from canaryloop.analysis.comparison.measure import Measurement
+from canaryloop.analysis.comparison.report import ReportWarning, Verdict
+from canaryloop.analysis.metrics.definitions import format_value
+from canaryloop.analysis.statistics.bounds import FEWEST_USERS
+
+# Under these, a difference may be the doing of the clock, the pipeline or retention, and not of the canary.
+_BLOCK_ROLLBACK = {"no_overlap", "backlog", "expired"}
+
+
+def decide(
+    guards: Sequence[Measurement],
+    unmeasured: Sequence[str],
+    warnings: Sequence[ReportWarning],
+    *,
+    span: timedelta,
+    shortfall: str | None = None,
+    basis: str = "",
+    overdue: bool = False,
+) -> tuple[Verdict, str]:
+    """Return the verdict and its reason.
+
+    `span` is how long the canary's traffic took to arrive, from which the time still needed is estimated. `shortfall`
+    is set where evidence of quality is lacking, and says so. `basis` says what completion rests on.
+    """
+    verdict, sentences = _decide(guards, warnings, span, shortfall)
+    codes = {warning.code for warning in warnings}
+    if verdict == "wait" and overdue and "backlog" not in codes:
+        verdict, sentences = "inconclusive", ["The deadline has passed with no verdict.", *sentences]
+    harmed = {guard.metric.key for guard in guards if guard.harm.proves_harm}
+    if "completion" in harmed if verdict == "rollback" else not _halts(warnings):
+        sentences.append(basis)
+    if unmeasured and guards:
+        sentences.append(f"Left out as unmeasured: {', '.join(unmeasured)}.")
+    return verdict, " ".join(filter(None, sentences))
+
+
+def describe_harm(guard: Measurement) -> str:
+    result, unit = guard.result, guard.metric.unit
+    shown, since = result.onset or result, ""
+    if result.onset:
+        since = f" since about {result.onset.since:%F %H:%M} UTC"
+    return (
+        f"{guard.metric.key} is proven worse on the canary{since} ({format_value(shown.canary, unit)} against "
+        f"{format_value(shown.control, unit)}), and the difference of "
+        f"{format_value(result.difference, unit, signed=True)} is past its margin of "
+        f"{format_value(result.margin, unit, signed=True).removeprefix('+')}."
+    )
+
+
+def _halts(warnings: Sequence[ReportWarning]) -> list[str]:
+    return [warning.message for warning in warnings if warning.blocks and warning.code in _BLOCK_ROLLBACK]
+
+
+def _decide(
+    guards: Sequence[Measurement], warnings: Sequence[ReportWarning], span: timedelta, shortfall: str | None
+) -> tuple[Verdict, list[str]]:
+    if halts := _halts(warnings):
+        return "wait", halts
+    if harmed := [guard for guard in guards if guard.harm.proves_harm]:
+        return "rollback", [describe_harm(guard) for guard in harmed]
+    blocks = [warning.message for warning in warnings if warning.blocks]
+    blocks += [_describe_suspect(guard) for guard in guards if guard.result.suspect]
+    holding = [guard for guard in guards if guard.holds_promotion]
+    open_guards = [guard for guard in holding if not guard.harm.proves_safety]
+    if shortfall:
+        return "wait", [*blocks, shortfall, *_describe_too_few(open_guards)]
+    if not holding:
+        advice = "Send turns with a cost or latency, outcomes or feedback, or choose other guards."
+        return "wait", [*blocks, f"No guard that could promote is measured yet. {advice}"]
+    if open_guards or blocks or shortfall is not None:
+        sentences = [*blocks, *_describe_too_few(open_guards)]
+        if tested := [guard for guard in open_guards if min(guard.users) >= FEWEST_USERS]:
+            sentences.append(f"Not yet proven within the margin, nor past it: {_names(tested)}.")
+            sentences.append(_forecast(tested, span))
+        return "wait", sentences
+    return "promote", [f"The canary is proven no worse than its margin on {_names(holding)}."]
+
+
+def _describe_suspect(guard: Measurement) -> str:
+    result, unit = guard.result, guard.metric.unit
+    return (
+        f"{guard.metric.key} looks worse on the canary by more than its margin ({format_value(result.canary, unit)} "
+        f"against {format_value(result.control, unit)}), so promotion waits until that is proven or fades."
+    )
+
+
+def _describe_too_few(guards: Sequence[Measurement]) -> list[str]:
+    few = [guard for guard in guards if min(guard.users) < FEWEST_USERS]
+    by_count: dict[str, list[Measurement]] = {}
+    for guard in few:
+        control, canary = guard.measured_users
+        count = f"it is measured for {control:,} on control and {canary:,} on the canary"
+        if min(guard.measured_users) >= FEWEST_USERS:
+            count += f", of whom {guard.users[0]:,} and {guard.users[1]:,} can be compared"
+        by_count.setdefault(count, []).append(guard)
+    sentences = [
+        f"Too little data on {_names(same)}: a verdict needs {FEWEST_USERS} users a version in the same span of time, "
+        f"and {count}."
+        for count, same in by_count.items()
+    ]
+    if any(guard.metric.table == "sessions" for guard in few):
+        sentences.append("A session counts once it is mature.")
+    return sentences
+
+
+def _forecast(guards: Sequence[Measurement], span: timedelta) -> str:
+    growths = [(guard.harm.growth, guard.users[1], guard.harm.past_margin) for guard in guards if guard.harm.growth]
+    # One harmful guard is enough for a rollback, and a promotion waits for the slowest.
+    if harmful := [each for each in growths if each[2]]:
+        growth, users, _ = min(harmful)
+    elif len(growths) == len(guards):
+        growth, users, _ = max(growths)
+    else:
+        return "An estimate lies so near its margin that no date for a verdict can be given."
+    more = int(float(f"{max(1, users * (growth - 1)):.2g}"))
+    return (
+        f"If the estimates hold, a verdict needs about {more:,} more canary users, "
+        f"or {humanize.naturaldelta(span * (growth - 1))} at the pace so far."
+    )
+
+
+def _names(guards: Sequence[Measurement]) -> str:
+    return str(humanize.natural_list([guard.metric.key for guard in guards]))

@@ -1,0 +1,121 @@
+"""Signs that the data cannot be trusted as it stands. Each message says what to do."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+
+import humanize
+import numpy as np
+from numpy.typing import NDArray
+
+from canaryloop.analysis.comparison.report import ReportWarning
+from canaryloop.analysis.comparison.samples import Sample, Samples, Selection
+from canaryloop.analysis.prices.lookup import UnpricedModels
+from canaryloop.analysis.sessions.backlog import Lag
+from canaryloop.analysis.statistics import checks
+from canaryloop.analysis.statistics.arrays import Flags
+from canaryloop.store.database import Connection
+
+
+def backlog(lag: Lag) -> Iterator[ReportWarning]:
+    if lag.is_backlog:
+        yield ReportWarning.block(
+            "backlog",
+            f"Events have waited {humanize.naturaldelta(lag.waited)} to be stored or settled, and the verdict does "
+            "not move until they are. Check /readyz and the service's log.",
+        )
+
+
+def expired(connection: Connection, selection: Selection) -> Iterator[ReportWarning]:
+    """The error rates hold for data that only grows. Over a span whose start moves, each day would be a new chance."""
+    until = connection.value(
+        "SELECT maxOrNull(until) FROM expiries WHERE agent = {agent:String} AND version IN {versions:Array(String)}",
+        agent=selection.agent,
+        versions=[selection.control, selection.canary],
+    )
+    if until is None or (selection.since and selection.since > until):
+        return
+    gone = f"Sessions up to {until:%Y-%m-%d %H:%M} UTC have expired, by number_retention_days"
+    if selection.since:
+        advice = (
+            "Count from a later time, which for a rollout means closing it and starting another, or decide by hand."
+        )
+        yield ReportWarning.block("expired", f"{gone}, so part of what this verdict is to count is missing. {advice}")
+    else:
+        yield ReportWarning.note("expired", f"{gone}, and are not counted.")
+
+
+def no_overlap(samples: Samples, *, ignore_time: bool) -> Iterator[ReportWarning]:
+    if ignore_time:
+        yield ReportWarning.note(
+            "before_after",
+            "Time is ignored, so whatever else changed between the versions' runs is counted as the canary's doing. "
+            "Run them side by side to be sure.",
+        )
+    elif any(sample.trial(ignore_time=False).ran_apart for sample in samples.values()):
+        yield ReportWarning.block(
+            "no_overlap",
+            "The versions mostly ran at different times, so drift cannot be told from harm. "
+            "Run them side by side, or accept that risk with --before-after.",
+        )
+
+
+def outcomes_stopped(connection: Connection, selection: Selection, sessions: Sample) -> Iterator[ReportWarning]:
+    """When outcomes stop on both versions, failures are inferred to be completions, and any canary looks equal."""
+    declared, seconds = sessions.known("outcome"), sessions.seconds
+    tenth = declared.size // 10
+    if tenth < checks.OVERDUE_OUTCOMES:
+        return
+    lately = _share_of_highest(declared, seconds, tenth)
+    if lately >= checks.COLLAPSE:
+        return
+    usual = max(_share_of_highest(declared, seconds.max() - seconds, tenth), declared.mean())
+    if selection.since:
+        before = replace(selection, since=selection.since - timedelta(days=7), until=selection.since)
+        sql = f"SELECT ifNotFinite(avg(outcome IS NOT NULL), 0) FROM sessions FINAL WHERE {before.span('sessions')}"
+        usual = max(usual, connection.value(sql, **before.parameters))
+    if usual * tenth >= checks.OVERDUE_OUTCOMES and lately < checks.COLLAPSE * usual:
+        yield ReportWarning.block(
+            "missing_signal",
+            f"Only {lately:.1%} of both versions' latest sessions have a declared outcome, against "
+            f"{usual:.1%} before. Check what sends them. If they are only late, lengthen the maturity.",
+        )
+
+
+def _share_of_highest(flags: Flags, keys: NDArray[np.uint32], count: int) -> float:
+    """Among that many rows with the highest keys. Rows that tie at the edge share the places that are left."""
+    edge = np.partition(keys, -count)[-count]
+    inside = flags[keys > edge]
+    return float(inside.sum() + (count - inside.size) * flags[keys == edge].mean()) / count
+
+
+def unpriced_model(models: UnpricedModels, blocking_share: float) -> Iterator[ReportWarning]:
+    """`blocking_share` is a version's share of unpriced sessions, where it is so large that it holds a promotion."""
+    causes = {}
+    if models.without_price:
+        causes[f"No price is known for {models.without_price}"] = "Add it under [prices] in the settings, and rebuild."
+    if blocking_share:
+        if models.without_usage:
+            causes[f"Calls of {models.without_usage} reported zero or no tokens"] = (
+                "Have streams report their usage, as with OpenAI's `include_usage`."
+            )
+        causes = causes or {
+            "Turns have tokens, but no model or no price for it": (
+                "Send the model and both counts of tokens, and rebuild if its price is new."
+            )
+        }
+        yield ReportWarning.block(
+            "unpriced_model",
+            f"{'. '.join(causes)}, so the cost of {blocking_share:.1%} of a version's sessions is unknown. "
+            f"{' '.join(causes.values())} Or send `cost_usd`, or leave cost out of the guards.",
+        )
+    else:
+        for cause, advice in causes.items():
+            yield ReportWarning.note("unpriced_model", f"{cause}, so those sessions are left out of cost. {advice}")
+
+
+def many_scores(left_out: int) -> Iterator[ReportWarning]:
+    if left_out:
+        yield ReportWarning.note(
+            "many_scores", f"{left_out:,} rarer scores are not shown. Name a score for what it measures, with no id."
+        )

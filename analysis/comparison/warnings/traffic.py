@@ -1,0 +1,166 @@
+"""Signs that traffic is not reaching the two versions as it should. Each message says what to do."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from itertools import pairwise
+
+import humanize
+import numpy as np
+
+from canaryloop.analysis.comparison.measure import Measurement
+from canaryloop.analysis.comparison.report import ReportWarning
+from canaryloop.analysis.comparison.samples import Sample, Samples, Selection, time_text
+from canaryloop.analysis.statistics import checks
+from canaryloop.analysis.statistics.arrays import Flags
+from canaryloop.analysis.statistics.bounds import FEWEST_USERS
+from canaryloop.analysis.statistics.classic import plain_value
+from canaryloop.store.database import Connection
+
+Shares = Sequence[tuple[datetime, float]]
+"""The canary's declared share from each time on, in order."""
+
+_MOST_MIXED = 0.05
+_MOST_UNTESTED = 0.02
+_UNTESTED_ERRORS = 3
+# A share is declared a little before or after the router takes it up, and one version's events may come a little late.
+_SLACK_SECONDS = 120
+# For a canary that has never been seen and has no declared share.
+_LEAST_SHARE = 0.01
+
+
+def sample_ratio(sessions: Sample, shares: Shares) -> Iterator[ReportWarning]:
+    """A user's first session is a fair draw at the share of its time. Where routing is by session, so is every one."""
+    rows, seconds = sessions.rows, sessions.seconds
+    first = np.diff(rows.user, prepend=rows.user[:1] - 1) > 0
+    # A rollout may start well before its canary is up.
+    begun = seconds > seconds[rows.canary].min(initial=np.iinfo(seconds.dtype).max)
+    for number, (start, end) in enumerate(pairwise([*(time.timestamp() for time, _ in shares), np.inf])):
+        share = shares[number][1]
+        stretch = begun & (seconds >= start + _SLACK_SECONDS * bool(number)) & (seconds < end - _SLACK_SECONDS)
+        by_session = checks.routed_by_session(rows.where(stretch))
+        drawn = rows.canary[stretch if by_session else stretch & first]
+        if checks.split_differs(int(drawn.sum()), drawn.size, share, len(shares)):
+            yield ReportWarning.block(
+                "sample_ratio",
+                f"The canary got {drawn.mean():.1%} of {drawn.size:,} {'sessions' if by_session else 'new users'} "
+                f"while its declared share was {share * 100:g}%. "
+                "Check the router, and whether one version loses events.",
+            )
+            return
+
+
+def canary_silent(turns: Sample, shares: Shares, now: datetime | None = None) -> Iterator[ReportWarning]:
+    # A canary that is declared to have no traffic has stopped all the same, and nothing is being learnt of it.
+    if silence := _silence(turns, now, canary=True, share=shares[-1][1] if shares else None):
+        visits, last = silence
+        since = f"since {time_text(last)}" if last else "at all"
+        yield ReportWarning.block(
+            "canary_silent",
+            f"Control has had {visits:,} more visits, and the canary none {since}. "
+            "Check that it is up, gets traffic, and sends its turns under this version.",
+        )
+
+
+def untested_traffic(
+    samples: Samples, guards: Sequence[Measurement], now: datetime, *, ignore_time: bool
+) -> Iterator[ReportWarning]:
+    """What the canary does while control has no traffic cannot be tested, but must not be promoted unseen."""
+    last = np.inf
+    if (silence := _silence(samples["turns"], now, canary=False, share=None)) and silence[1]:
+        last = silence[1]
+        worse = _worse_guards(samples, guards, {table: each.seconds > last for table, each in samples.items()}, 0)
+        yield ReportWarning(
+            code="control_silent",
+            blocks=bool(worse),
+            message=f"Control has had no turn since {time_text(silence[1])}, so nothing after that is tested"
+            + (f", and the canary's {worse} got worse by more than the margin. " if worse else ". ")
+            + "Keep some traffic on control, or close the rollout.",
+        )
+    parts = {}
+    for table, sample in samples.items():
+        untested = sample.trial(ignore_time=ignore_time).untested
+        parts[table] = np.zeros_like(sample.rows.canary) if untested is None else untested & (sample.seconds <= last)
+    rows = samples["turns"].rows
+    count = rows.count(parts["turns"])[1]
+    if rows.sizes[0] and count >= max(FEWEST_USERS, _MOST_UNTESTED * rows.sizes[1]):
+        worse = _worse_guards(samples, guards, parts, _UNTESTED_ERRORS)
+        yield ReportWarning(
+            code="untested_traffic",
+            blocks=bool(worse),
+            message=f"{count:,} of the canary's {rows.sizes[1]:,} turns are from times when control had none, so they "
+            + (f"are not tested, and their {worse} is worse by more than the margin. " if worse else "are not tested. ")
+            + "If both versions were running then, check the clock and the time zone of each of the canary's hosts.",
+        )
+
+
+def _worse_guards(samples: Samples, guards: Sequence[Measurement], parts: Mapping[str, Flags], errors: float) -> str:
+    """List the guards on which a part of the canary's rows is worse than its others, by more than the margin.
+
+    A mean must also be worse by so many standard errors.
+    """
+    worse = []
+    for guard in guards:
+        metric, sample = guard.metric, samples[guard.metric.table]
+        known, part = sample.known(metric.value) & sample.rows.canary, parts[metric.table]
+        values, sizes = sample.values(metric.value), sample.values(metric.per) if metric.per else None
+        others, own = (
+            plain_value(values[rows], None if sizes is None else sizes[rows], metric.quantile)
+            for rows in (known & ~part, known & part)
+        )
+        if others is None or own is None or guard.harm.margin is None:
+            continue
+        compared = values > others if metric.quantile else values
+        harm, rise = own - others, compared[known & part].mean() - compared[known & ~part].mean()
+        harm, rise = (-harm, -rise) if metric.better == "higher" else (harm, rise)
+        # Watched signs are many and often rare, so one of them would always look worse by chance.
+        needed = errors if guard.holds_promotion else _UNTESTED_ERRORS
+        noise = needed * compared[known].std() / np.sqrt(np.count_nonzero(known & part))
+        if harm > guard.harm.margin and (not needed or rise > noise):
+            worse.append(metric.key)
+    return str(humanize.natural_list(worse)) if worse else ""
+
+
+def _silence(turns: Sample, now: datetime | None, *, canary: bool, share: float | None) -> tuple[int, int] | None:
+    """If this version has stopped while the other goes on: the other's visits since, and the second of its last turn.
+
+    A visit is one user's turns within an hour, so that a chatty user is not taken for a crowd.
+    """
+    rows, seconds = turns.rows, turns.seconds
+    # One turn from a clock that runs ahead must not hide a silence for hours.
+    past = seconds <= (now.timestamp() + _SLACK_SECONDS if now else np.inf)
+    its_own = past & (rows.canary == canary)
+    if np.any(its_own & (seconds >= int(seconds.max(where=past, initial=0)) - _SLACK_SECONDS)):
+        return None
+    last = int(seconds[its_own].max(initial=0))
+    arrives = np.any([np.diff(column, prepend=-1) != 0 for column in (rows.user, rows.canary, seconds // 3600)], axis=0)
+    own, other = (seconds[past & arrives & (rows.canary == arm)] for arm in (canary, not canary))
+    odds = [] if share is None else [share / max(1 - share, _LEAST_SHARE)]
+    if own.size:
+        odds.append(own.size / max(1, np.sum((other >= int(own.min()) - _SLACK_SECONDS) & (other <= last))))
+    visits = int(np.sum(other > last + _SLACK_SECONDS))
+    overdue = visits * np.clip(min(odds, default=0), _LEAST_SHARE, 1)
+    return (visits, last) if overdue >= checks.OVERDUE_VISITS else None
+
+
+def mixed_sessions(connection: Connection, selection: Selection, sessions: Sample) -> Iterator[ReportWarning]:
+    # Without FINAL the count is much quicker, and can only be too high.
+    both = "hasAll(versions, [{control:String}, {canary:String}])"
+    at_most = connection.value(
+        f"SELECT count() FROM sessions WHERE {selection.span('sessions')} AND {both}", **selection.parameters
+    )
+    if at_most <= _MOST_MIXED * sessions.rows.sizes[1]:
+        return
+    touching, mixed = connection.rows(
+        f"""
+        SELECT count(), countIf(has(versions, {{control:String}}))
+        FROM sessions FINAL
+        WHERE {selection.span("sessions")} AND has(versions, {{canary:String}})
+        """,
+        **selection.parameters,
+    )[0]
+    if mixed > _MOST_MIXED * touching:
+        yield ReportWarning.block(
+            "mixed_sessions",
+            f"{mixed:,} of the {touching:,} sessions that touch the canary also touch control, which blurs any harm. "
+            "Route by user or by session, not by request.",
+        )

@@ -1,0 +1,121 @@
+"""How each agent's versions have done lately, rollout or not. These are plain values, with no test."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from canaryloop.analysis.comparison.first_reports import ANSWERS, QUESTIONS, TOOLS
+from canaryloop.analysis.metrics.definitions import METRICS, Metric
+from canaryloop.analysis.sessions.environments import EXCLUDED, Exclusions
+from canaryloop.signals import BY_KEY
+from canaryloop.store.database import Connection
+
+WINDOWS = {"1h": timedelta(hours=1), "1d": timedelta(days=1), "7d": timedelta(days=7)}
+MOST_VERSIONS = 10
+LONGEST_NAME = 1000
+_ACTIVE_WINDOW = "1d"
+_QUANTILE_ERROR = 0.005
+_END = "{end:DateTime64(6, 'UTC')}"
+_LONGEST_WINDOW = max(WINDOWS, key=WINDOWS.__getitem__)
+# The signals that are only ever found in a field of turns, each with SQL for whether a session has that field.
+_FOUND_IN = {
+    key: " OR ".join(channel.flags)
+    for channel in (QUESTIONS, ANSWERS, TOOLS)
+    for key in channel.metrics
+    if key in BY_KEY and not BY_KEY[key].sent_as
+}
+
+
+class Window(BaseModel):
+    sessions: int = Field(0, description="Those that became mature in the window.")
+    turns: int = 0
+    spend_usd: float | None = Field(None, description="Of the turns whose cost is known.")
+    metrics: dict[str, float] = Field({}, description="By key, in the metric's own unit. Unknown ones are left out.")
+
+
+class VersionQuality(BaseModel):
+    version: str
+    last_turn: datetime
+    windows: dict[str, Window]
+
+
+def metric_label(key: str) -> str:
+    """Return a metric's name as a heading."""
+    return BY_KEY[key].label if key in BY_KEY else key.replace("_", " ").capitalize()
+
+
+def measure_versions(
+    connection: Connection, kinds: dict[str, set[str]], until: datetime, maturity: timedelta, excluded: Exclusions
+) -> dict[str, list[VersionQuality]]:
+    """By agent, the versions with a turn in the last day, the busiest first. `kinds` is what each agent has sent."""
+    agents = list(kinds)
+    turns = _read(
+        connection, "turns", "time", agents, excluded, until, "max(time) AS last_turn, sum(cost_usd) AS spend_usd"
+    )
+    shown = ", ".join(f"max({sent}) AS shows_{key}" for key, sent in _FOUND_IN.items())
+    sessions = _read(connection, "sessions", "started", agents, excluded, until - maturity, shown)
+    found: dict[str, list[VersionQuality]] = {agent: [] for agent in agents}
+    for (agent, version, name), active in turns.items():
+        if name == _ACTIVE_WINDOW and len(found[agent]) < MOST_VERSIONS:
+            # By the longest window, so that a version which has lately stopped answering does get its rate.
+            longest = sessions.get((agent, version, _LONGEST_WINDOW), {})
+            keys = [
+                metric.key
+                for metric in METRICS
+                if metric.is_measured(kinds[agent]) and longest.get(f"shows_{metric.key}", True)
+            ]
+            windows = {
+                each: _window(turns.get((agent, version, each)), sessions.get((agent, version, each)), keys)
+                for each in WINDOWS
+            }
+            found[agent].append(VersionQuality(version=version, last_turn=active["last_turn"], windows=windows))
+    return found
+
+
+def _window(turns: dict[str, Any] | None, sessions: dict[str, Any] | None, keys: list[str]) -> Window:
+    turns, sessions = turns or {}, sessions or {}
+    values = {key: (turns | sessions).get(f"of_{key}") for key in keys}
+    return Window(
+        sessions=sessions.get("size", 0),
+        turns=turns.get("size", 0),
+        spend_usd=turns.get("spend_usd"),
+        metrics={key: value for key, value in values.items() if value is not None},
+    )
+
+
+def _read(
+    connection: Connection, table: str, time: str, agents: list[str], excluded: Exclusions, end: datetime, more: str
+) -> dict[tuple[str, str, str], dict[str, Any]]:
+    values = (f"{_aggregate(metric)} AS of_{metric.key}" for metric in METRICS if metric.table == table)
+    rows = connection.records(
+        f"""
+        SELECT agent, version, window, count() AS size, {more}, {", ".join(values)}
+        FROM (
+            SELECT * FROM {table} FINAL
+            WHERE agent IN {{agents:Array(String)}} AND day >= toDate({_END} - {{longest:UInt32}}) AND {time} <= {_END}
+                AND NOT {EXCLUDED}
+        )
+        ARRAY JOIN {{names:Array(String)}} AS window, {{seconds:Array(UInt32)}} AS seconds
+        WHERE {time} > {_END} - toIntervalSecond(seconds) AND length(version) <= {LONGEST_NAME}
+        GROUP BY agent, version, window
+        ORDER BY size DESC, version
+        """,
+        agents=agents,
+        end=end,
+        names=list(WINDOWS),
+        seconds=[int(span.total_seconds()) for span in WINDOWS.values()],
+        longest=int(WINDOWS[_LONGEST_WINDOW].total_seconds()),
+        **excluded.parameters,
+    )
+    return {(row["agent"], row["version"], row["window"]): row for row in rows}
+
+
+def _aggregate(metric: Metric) -> str:
+    """SQL that is NULL where no row has a value."""
+    value = f"toNullable(toFloat64({metric.value}))"
+    if metric.quantile is not None:
+        return f"quantileDD({_QUANTILE_ERROR}, {metric.quantile})({value})"
+    if metric.per is not None:
+        return f"sum({value}) / nullIf(sumIf({metric.per}, {value} IS NOT NULL), 0)"
+    return f"avg({value})"

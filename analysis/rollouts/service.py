@@ -1,0 +1,266 @@
+"""Starts, changes and reads rollouts. All state is in ClickHouse, so any number of processes may do so."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from typing import NamedTuple
+
+from canaryloop.analysis.comparison.options import Rules
+from canaryloop.analysis.comparison.warnings.unknown_names import without_other_agents
+from canaryloop.analysis.rollouts.actions import (
+    Action,
+    CloseAction,
+    DecisionAction,
+    Log,
+    RollbackAction,
+    ShareAction,
+    StartAction,
+    append,
+    read_log,
+    read_logs,
+)
+from canaryloop.analysis.rollouts.control import find_control
+from canaryloop.analysis.rollouts.effective_verdict import Freshness, standing_report, verdict_to_store
+from canaryloop.analysis.rollouts.evaluations import Evaluation, last_evaluation, store_evaluation
+from canaryloop.analysis.rollouts.history import DEFAULT_POINTS, History, read_history
+from canaryloop.analysis.rollouts.models import DecisionRequest, ListedRollout, Rollout, RolloutReport, RolloutRequest
+from canaryloop.analysis.sessions.inventory import listed
+from canaryloop.analysis.sessions.traffic_filter import choose_traffic
+from canaryloop.clock import Clock, utc_now
+from canaryloop.errors import ConflictError, InputError, NotFoundError, UnavailableError
+from canaryloop.settings import Settings
+from canaryloop.store.database import Connection, Store
+
+
+class Started(NamedTuple):
+    rollout: Rollout
+    created: bool
+    notes: list[str]
+
+
+class Rollouts:
+    """A name means its latest rollout, unless a `number` is given. An unknown one raises NotFoundError.
+
+    A change is on disk when its method returns. `settle` brings the turns up to date before a control is looked for.
+    On embedded ClickHouse, an evaluation from before `running_since`, which by default is now, is stale. On a server
+    only its age counts, so that all processes give one answer, whenever each of them started.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        clock: Clock = utc_now,
+        *,
+        settle: Callable[[], object] = lambda: None,
+        running_since: datetime | None = None,
+    ) -> None:
+        self.store, self.settings, self.clock = store, settings, clock
+        self._settle = settle
+        restarted = None if settings.clickhouse_url else running_since or clock()
+        self._freshness = Freshness(settings.evaluate_seconds, restarted)
+        # The log is right without it. It spares the callers of one process from acting on what has just changed.
+        self._writing = threading.Lock()
+
+    def start(self, request: RolloutRequest, by: str | None = None) -> Started:
+        """The same canary again, while it is open, changes nothing. Any other start closes what is open."""
+        if request.control is None:
+            with self.store.connection() as connection:
+                standing = read_log(connection, request.name).standing(request.agent, request.canary)
+            if standing:
+                return Started(standing, False, self._not_applied(request, standing))
+            with suppress(UnavailableError):
+                self._settle()
+        with self._writing, self.store.connection() as connection:
+            log = read_log(connection, request.name)
+            if standing := log.standing(request.agent, request.canary):
+                return Started(standing, False, self._not_applied(request, standing))
+            start_id = append(connection, log, self._start_action(connection, request, log.latest, by))
+            rollout = read_log(connection, request.name).by_id[start_id]
+        if rollout.id != start_id:
+            return Started(rollout, False, self._not_applied(request, rollout))
+        notes = []
+        if rollout.started_at > rollout.created_at:
+            notes.append(f"Nothing counts until {rollout.started_at:%Y-%m-%d %H:%M:%S} UTC, which is still to come.")
+        if isinstance(deadline := rollout.rules.deadline, datetime) and deadline <= rollout.created_at:
+            notes.append(f"The deadline, {deadline:%Y-%m-%d %H:%M:%S} UTC, has already passed.")
+        return Started(rollout, True, notes)
+
+    def get(self, name: str, number: int | None = None) -> Rollout:
+        with self.store.connection() as connection:
+            return _find(connection, name, number)[1]
+
+    def report(self, name: str, number: int | None = None) -> RolloutReport:
+        """Reads stored results only."""
+        with self.store.connection() as connection:
+            return self._report(connection, _find(connection, name, number)[1])
+
+    def agents_of(self, name: str) -> set[str]:
+        """Of all the rollouts of this name. Empty if there is none."""
+        with self.store.connection() as connection:
+            return {rollout.agent for rollout in read_log(connection, name).rollouts}
+
+    def latest(self, agent: str | None = None) -> list[ListedRollout]:
+        """The latest rollout of each name, open or closed."""
+        with self.store.connection() as connection:
+            pairs = [(log.latest, self._report(connection, log.latest)) for log in read_logs(connection) if log.latest]
+        return [
+            ListedRollout(**dict(rollout), **report.model_dump(include={"verdict", "reason", "evaluated_at", "stale"}))
+            for rollout, report in pairs
+            if agent in (None, rollout.agent)
+        ]
+
+    def open_reports(self, connection: Connection) -> list[RolloutReport]:
+        latest = (log.latest for log in read_logs(connection))
+        return [self._report(connection, rollout) for rollout in latest if rollout and not rollout.closed_at]
+
+    def history(self, name: str, number: int | None = None, limit: int = DEFAULT_POINTS) -> History:
+        with self.store.connection() as connection:
+            return read_history(connection, *_find(connection, name, number), limit, self._as_shown)
+
+    def set_share(self, name: str, share: float, *, canary: str | None = None, by: str | None = None) -> Rollout:
+        """Does nothing if `canary` is given and is not the rollout's. Raises ConflictError if it is closed."""
+        with self._writing, self.store.connection() as connection:
+            log, rollout = _find(connection, name)
+            if canary not in (None, rollout.canary):
+                return rollout
+            _require_open(rollout)
+            if share == rollout.share:
+                return rollout
+            return _apply(connection, log, rollout, ShareAction(at=self.clock(), share=share, by=by))
+
+    def close(
+        self,
+        name: str,
+        *,
+        canary: str | None = None,
+        promoted: bool | None = None,
+        reason: str = "",
+        by: str | None = None,
+    ) -> Rollout:
+        """Does nothing if it is closed already, or if `canary` is given and is not the rollout's."""
+        with self._writing, self.store.connection() as connection:
+            log, rollout = _find(connection, name)
+            if rollout.closed_at or canary not in (None, rollout.canary):
+                return rollout
+            action = CloseAction(at=self.clock(), promoted=promoted, reason=reason, by=by)
+            return _apply(connection, log, rollout, action)
+
+    def decide(self, name: str, request: DecisionRequest) -> RolloutReport:
+        """Raises ConflictError if the rollout is closed, or is not of the canary that the request names."""
+        with self._writing, self.store.connection() as connection:
+            log, rollout = _find(connection, name)
+            _require_open(rollout)
+            if request.canary not in (None, rollout.canary):
+                raise ConflictError(
+                    f"The rollout {name!r} is of the canary {rollout.canary!r}, not {request.canary!r}. "
+                    "Nothing was decided."
+                )
+            if not _says_the_same(request, rollout):
+                measured = self._report(connection, rollout.model_copy(update={"decision": None})).verdict
+                said = request.model_dump(exclude={"canary"})
+                action = DecisionAction(at=self.clock(), measured_verdict=measured, **said)
+                rollout = _apply(connection, log, rollout, action)
+            return self._report(connection, rollout)
+
+    def record(self, rollout: Rollout, evaluation: Evaluation) -> None:
+        """Store what was measured, unless the rollout was closed meanwhile.
+
+        A rollback stands from its action. That is written last, so no reader sees it with numbers older than its proof.
+        """
+        with self._writing, self.store.connection() as connection:
+            log = read_log(connection, rollout.name)
+            rollout, measured = log.by_id[rollout.id], evaluation.report
+            if rollout.closed_at:
+                return
+            previous = self._report(connection, rollout.model_copy(update={"decision": None})).verdict
+            report = verdict_to_store(measured, rollout, previous)
+            store_evaluation(connection, rollout, replace(evaluation, report=report))
+            if measured.verdict == "rollback" and not rollout.rollback:
+                append(connection, log, RollbackAction(at=evaluation.time, reason=measured.reason), rollout)
+
+    def _report(self, connection: Connection, rollout: Rollout) -> RolloutReport:
+        if evaluation := last_evaluation(connection, rollout):
+            evaluation = self._as_shown(evaluation)
+        return standing_report(rollout, evaluation, self._freshness.staleness(rollout, evaluation, self.clock()))
+
+    def _as_shown(self, evaluation: Evaluation) -> Evaluation:
+        """Return an evaluation that names no other agent, if some caller is limited to its own."""
+        grants = [*self.settings.tokens.values(), *self.settings.proxy_users.values()]
+        if not any(grant.agent == evaluation.report.agent for grant in grants):
+            return evaluation
+        return replace(evaluation, report=without_other_agents(evaluation.report))
+
+    def _start_action(
+        self, connection: Connection, request: RolloutRequest, previous: Rollout | None, by: str | None
+    ) -> StartAction:
+        if request.control == request.canary:
+            raise InputError(f"Control and canary are both {request.canary!r}. Name two different versions.")
+        now = self.clock()
+        started_at = request.started_at or now
+        if (control := request.control) is None:
+            traffic = choose_traffic(connection, self.settings, request.agent, request.where)
+            control = find_control(connection, request.agent, request.canary, traffic, previous, now)
+        return StartAction(
+            at=now,
+            by=by,
+            agent=request.agent,
+            canary=request.canary,
+            started_at=started_at,
+            rules=request.rules().fixed(self.settings, started_at),
+            control=control,
+        )
+
+    def _not_applied(self, request: RolloutRequest, rollout: Rollout) -> list[str]:
+        given = request.model_dump(exclude_none=True, exclude_unset=True)
+        try:
+            rules = request.rules().fixed(self.settings, rollout.started_at)
+        except InputError:
+            rules = request.rules()
+        asked = dict(request) | dict(rules)
+        standing = dict(rollout.rules) | dict(rollout)
+        return [
+            f"`{option}` differs from the open rollout's, and was not applied. "
+            + ("Change it with `rollout share`." if option == "share" else "To change it, close and start again.")
+            for option in ("control", "started_at", *Rules.model_fields)
+            if option in given and asked[option] != standing[option]
+        ]
+
+
+def _find(connection: Connection, name: str, number: int | None = None) -> tuple[Log, Rollout]:
+    log = read_log(connection, name)
+    if log.latest is None:
+        names = [name for (name,) in connection.rows("SELECT DISTINCT name FROM rollout_actions ORDER BY name")]
+        known = f"There are {listed(names)}." if names else "None has been started."
+        raise NotFoundError(f"There is no rollout {name!r}. {known}")
+    if number is None:
+        return log, log.latest
+    if not 1 <= number <= len(log.rollouts):
+        raise NotFoundError(f"The rollout {name!r} has no number {number}. Its latest is {len(log.rollouts)}.")
+    return log, log.rollouts[number - 1]
+
+
+def _apply(connection: Connection, log: Log, rollout: Rollout, action: Action) -> Rollout:
+    """Append, and give the rollout as it then stands. Another process may have closed it first."""
+    append(connection, log, action, rollout)
+    log = read_log(connection, log.name)
+    rollout = log.by_id[rollout.id]
+    if isinstance(action, ShareAction | DecisionAction) and action not in log.actions[rollout.number]:
+        _require_open(rollout)
+    return rollout
+
+
+def _require_open(rollout: Rollout) -> None:
+    if rollout.closed_at:
+        raise ConflictError(
+            f"The rollout {rollout.name!r} was closed at {rollout.closed_at:%Y-%m-%d %H:%M:%S} UTC, "
+            "and cannot be changed. Start a new one."
+        )
+
+
+def _says_the_same(request: DecisionRequest, rollout: Rollout) -> bool:
+    if (standing := rollout.decision) is None:
+        return request.verdict == "withdraw"
+    return (request.verdict, request.reason, request.by) == (standing.verdict, standing.reason, standing.by)

@@ -1,0 +1,1 @@
+"""Derives turns and sessions from stored events, and reads them back."""

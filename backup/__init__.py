@@ -1,0 +1,1 @@
+"""Writes a backup of all stored data, and restores one."""

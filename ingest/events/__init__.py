@@ -1,0 +1,1 @@
+"""Checks the events of a request or a file, and turns them into rows."""

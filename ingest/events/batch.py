@@ -1,0 +1,266 @@
+"""Checks records and makes rows of them. Every event, whatever its source, passes through here."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import lru_cache
+from itertools import count
+from typing import Any
+
+import orjson
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import CoreSchema, PydanticCustomError, SchemaValidator, core_schema
+
+from canaryloop.events import MODELS, check_together, read_time
+from canaryloop.ingest.events import refusals
+from canaryloop.ingest.events.limits import LONGEST_NAME, check_sizes
+from canaryloop.ingest.events.names import (
+    ATTRIBUTE,
+    CALL_FIELDS,
+    FIELDS,
+    FIELDS_BY_TYPE,
+    field_named,
+    quote,
+    word_named,
+)
+from canaryloop.ingest.events.plain import CheckedRow, plain_row
+from canaryloop.ingest.events.refusals import BadEvent, Refusal
+from canaryloop.ingest.events.spelling import mend_text, parse_record, respell
+from canaryloop.ingest.files.mapping import FieldMap
+from canaryloop.ingest.files.rows import TableRow, drop_blanks
+from canaryloop.ingest.files.units import nearest_field
+from canaryloop.ingest.redaction import MOST_GROWTH, VERBATIM, Redactor
+
+__all__ = ["Batch", "Checker", "Record", "Refusal", "check_events"]
+
+# One JSON text, one object, or what a reader found in the place of one.
+Record = bytes | Mapping[str, Any] | BadEvent
+
+FURTHEST_AHEAD = timedelta(days=1)
+MOST_NOTES = 50
+# The table cannot tell an empty list or text from one that was not sent, so the end of the row says which it was.
+_TOOLS_SENT = b',"tools_sent":true}\n'
+_ANSWERED = b',"answered":true}'
+
+
+@dataclass
+class Batch:
+    """`rows` is JSON Lines for `insert_events`, and those of several batches may be joined."""
+
+    rows: bytes = b""
+    accepted: Counter[str] = field(default_factory=Counter)
+    rejected: list[Refusal] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def refusing(
+        self, faults: Iterable[tuple[BadEvent, str] | None], positions: Iterable[int] | None = None
+    ) -> "Batch":
+        """`faults` has for each row None, or why it is refused after all and the agent that this counts for.
+
+        `positions` are those of the records that the batch was made of, where they do not simply run from 0.
+        """
+        refused = {refusal.position for refusal in self.rejected}
+        taken = (position for position in positions or count() if position not in refused)
+        rows, accepted, rejected = [], self.accepted.copy(), list(self.rejected)
+        for row, fault, position in zip(self.rows.splitlines(keepends=True), faults, taken, strict=False):
+            if fault is None:
+                rows.append(row)
+            else:
+                why, agent = fault
+                accepted[orjson.loads(row)["type"]] -= 1
+                rejected.append(why.at(position, agent))
+        rejected.sort(key=lambda refusal: refusal.position)
+        return Batch(b"".join(rows), +accepted, rejected, self.notes)
+
+
+def check_events(records: Iterable[Record], now: datetime) -> Batch:
+    """A record is one JSON text or a dict. A refusal's position is the record's index."""
+    return Checker(now).check(enumerate(records))
+
+
+def _as_dict(type_name: str) -> CoreSchema:
+    """A model's own field rules, giving a plain dict of the fields sent: far cheaper to make and to write."""
+    fields = {
+        name: core_schema.typed_dict_field(
+            # The time is read afterwards, when its zone is known.
+            core_schema.any_schema() if name == "time" else TypeAdapter(declared.rebuild_annotation()).core_schema,
+            required=declared.is_required(),
+        )
+        for name, declared in MODELS[type_name].model_fields.items()
+    }
+    return core_schema.typed_dict_schema(fields, extra_behavior="allow")
+
+
+_VALIDATOR = SchemaValidator(
+    core_schema.tagged_union_schema({name: _as_dict(name) for name in MODELS}, "type"), {"cache_strings": "keys"}
+)
+
+
+class Checker:
+    """Checks the records of one body or one run of files.
+
+    With `for_store` off, a batch's rows are events in their plain form, to be sent to a service.
+    An event whose plain form is over `largest_bytes` is refused. Rows that are to be written need a `redactor`.
+    """
+
+    def __init__(
+        self,
+        now: datetime,
+        field_map: FieldMap | None = None,
+        *,
+        for_store: bool = True,
+        largest_bytes: int | None = None,
+        redactor: Redactor = VERBATIM,
+    ) -> None:
+        self._redactor = redactor
+        self._largest_bytes = largest_bytes
+        self._latest = now + FURTHEST_AHEAD
+        self._field_map = field_map or FieldMap()
+        self._zone = self._field_map.time_zone
+        self._for_store = for_store
+        self._marks_answers = for_store and redactor.mode != "none"
+        self._notes: dict[str, None] = {}
+
+    def check(self, records: Iterable[tuple[int, Record]]) -> Batch:
+        """Each record comes with its position."""
+        self._notes = {}
+        # Each dump comes in a buffer many times its size, so they are copied out rather than kept in a list.
+        rows = bytearray()
+        types, rejected = [], []
+        try_as_sent, zone, latest = self._field_map.spares_events, self._zone, self._latest
+        for position, record in records:
+            text = record if try_as_sent and type(record) is bytes else None
+            try:
+                checked = (text and plain_row(text, zone, latest)) or self._row(record, text)
+                type_name, row, calls, has_empty_answer = checked
+                if len(row) > LONGEST_NAME:
+                    check_sizes(row)
+            except BadEvent as fault:
+                rejected.append(fault.at(position, refusals.agent_of(record)))
+                continue
+            # Placeholders can be longer than their values.
+            largest = self._largest_bytes
+            if largest and len(row) * MOST_GROWTH >= largest and (size := len(self._redactor.rows(row))) >= largest:
+                rejected.append(refusals.too_large(size + 1, largest).at(position, refusals.agent_of(row)))
+                continue
+            rows += row
+            if has_empty_answer and self._marks_answers:
+                rows[-1:] = _ANSWERED
+            rows[-1:] = _end_with_tools(calls) if calls is not None and self._for_store else b"}\n"
+            types.append(type_name)
+        return Batch(self._redactor.rows(bytes(rows)), Counter(types), rejected, list(self._notes))
+
+    def _row(self, record: Record, text: bytes | None) -> CheckedRow:
+        """As `plain_row`, by the models."""
+        event = (text and self._as_sent(text)) or self._forgiven(record)
+        row = orjson.dumps(event, option=orjson.OPT_UTC_Z)
+        return event["type"], row, event.get("tools"), event.get("answer") == ""
+
+    def _as_sent(self, text: bytes) -> dict[str, Any] | None:
+        """The quick way, for JSON that needs no forgiving. None leaves the record to the slow way."""
+        try:
+            event: dict[str, Any] = _VALIDATOR.validate_json(text)
+            if not FIELDS_BY_TYPE[event["type"]].issuperset(event):
+                if any(len(key) > LONGEST_NAME or _is_respelt(key) for key in event):
+                    return None
+                self._drop_unknown(event)
+            return self._finish(event)
+        except (ValueError, BadEvent):
+            return None
+
+    def _forgiven(self, record: Record) -> dict[str, Any]:
+        if isinstance(record, BadEvent):
+            raise record
+        try:
+            event = self._tidy(record)
+            try:
+                return self._finish(_VALIDATOR.validate_python(event))
+            except ValidationError as error:
+                raise refusals.from_validation(event, error) from None
+        except RecursionError:
+            raise refusals.too_deep() from None
+
+    def _tidy(self, record: bytes | Mapping[str, Any]) -> dict[str, Any]:
+        """The record with our names for its fields, and the models' forms for their values."""
+        parsed = parse_record(record) if isinstance(record, bytes) else record
+        if not isinstance(parsed, Mapping):
+            raise BadEvent("unreadable", f"An event is a JSON object, and this is {quote(parsed)}.")
+        # Names are cached, so their length bounds the process's memory.
+        if any(len(str(key)) > LONGEST_NAME for key in parsed):
+            raise BadEvent("too_large", f"A field's name is over the limit of {LONGEST_NAME:,} characters.")
+        sent = mend_text(self._field_map.apply({str(key): value for key, value in parsed.items()}, self._notes))
+        event: dict[str, Any] = {}
+        for key, value in sent.items():
+            name = field_named(key) or key
+            if event.get(name) is None:
+                event[name] = value
+            elif value is not None and value != event[name]:
+                raise BadEvent("invalid_value", f"Field {quote(name)} is given twice, with different values.", name)
+        if (type_name := word_named(event.get("type"))) not in FIELDS_BY_TYPE:
+            raise refusals.wrong_type(event)
+        event["type"] = type_name
+        if isinstance(record, TableRow):
+            event = drop_blanks(event, self._notes)
+        attributes = {}
+        if type_name == "turn":
+            attributes = {
+                key.removeprefix(ATTRIBUTE): event.pop(key) for key in list(event) if key.startswith(ATTRIBUTE)
+            }
+        self._drop_unknown(event)
+        respell(event, record.decimal_mark if isinstance(record, TableRow) else None)
+        if attributes and isinstance(others := event.get("attributes") or {}, dict):
+            event["attributes"] = others | attributes
+        if event.get("time") is None:
+            raise BadEvent("missing_field", 'Field "time" is missing, and every event needs it.', "time")
+        return event
+
+    def _finish(self, event: dict[str, Any]) -> dict[str, Any]:
+        """What remains to be checked once each field is valid."""
+        try:
+            time = event["time"] = read_time(event["time"], self._zone)
+        except ValueError as fault:
+            raise refusals.wrong_value("time", event["time"], fault) from None
+        if time > self._latest:
+            raise refusals.wrong_value("time", time.isoformat(), "should be at most a day ahead", "future_time")
+        try:
+            check_together(event)
+        except PydanticCustomError as fault:
+            code: Any = fault.type
+            raise BadEvent(code, f"{fault.message()}.", (fault.context or {})["field"]) from None
+        for call in event.get("tools") or ():
+            if not CALL_FIELDS.issuperset(call):
+                self._drop_unknown(call, "tool call")
+        return event
+
+    def _drop_unknown(self, fields: dict[str, Any], owner: str | None = None) -> None:
+        owner = owner or fields["type"]
+        valid = FIELDS_BY_TYPE.get(owner, CALL_FIELDS)
+        for name in [name for name in fields if name not in valid]:
+            if fields.pop(name) not in (None, "") and len(self._notes) < MOST_NOTES:
+                self._notes[_note(str(name)[:LONGEST_NAME], owner)] = None
+
+
+def _end_with_tools(calls: list[dict[str, Any]]) -> bytes:
+    """Return the end of a row that lists its tool calls. The table keeps their latencies in a column of its own."""
+    for call in calls:
+        if "latency_ms" in call:
+            latencies = orjson.dumps([each.get("latency_ms") for each in calls])
+            return b',"tool_latencies_ms":' + latencies + _TOOLS_SENT
+    return _TOOLS_SENT
+
+
+@lru_cache(4096)
+def _is_respelt(key: str) -> bool:
+    return key not in FIELDS and field_named(key) is not None
+
+
+@lru_cache(4096)
+def _note(name: str, owner: str) -> str:
+    if owner not in FIELDS_BY_TYPE:
+        hint = nearest_field(name, CALL_FIELDS, column=None)
+        return f"Field {quote(name)} of a tool call is unknown and was ignored.{hint}"
+    if field_named(name):
+        owners = [other for other, fields in FIELDS_BY_TYPE.items() if name.partition(".")[0] in fields]
+        return f"Field {quote(name)} was ignored where the type is not {' or '.join(owners)}."
+    return f"Field {quote(name)} is unknown and was ignored.{nearest_field(name, FIELDS, column=name)}"

@@ -1,0 +1,45 @@
+"""Holds what was read from a body to the one agent that its token is for. With no such agent, nothing changes."""
+
+from collections import Counter
+from dataclasses import replace
+
+from msgspec import Struct, json
+
+from canaryloop.ingest.events.batch import Batch
+from canaryloop.ingest.events.refusals import wrong_value
+from canaryloop.ingest.traces.reader import Export
+
+
+class _Whose(Struct, gc=False):
+    agent: str
+
+
+_decode = json.Decoder(_Whose).decode_lines
+
+
+def own_events(batch: Batch, agent: str | None) -> Batch:
+    """Another agent's event is refused alone. All refusals count as this agent's, for the doctor."""
+    if agent is None:
+        return batch
+    events, fault = _decode(batch.rows), f"this token is for the agent {agent!r} alone"
+    if any(event.agent != agent for event in events):
+        batch = batch.refusing(
+            None if event.agent == agent else (wrong_value("agent", event.agent, fault, "wrong_agent"), agent)
+            for event in events
+        )
+    return replace(batch, rejected=[replace(refusal, agent=agent) for refusal in batch.rejected])
+
+
+def own_spans(export: Export, agent: str | None) -> Export:
+    if agent is None:
+        return export
+    refused: Counter[tuple[str, str, str]] = Counter()
+    for (code, _, field), number in export.refused.items():
+        refused[code, agent, field] += number
+    unread = {each._replace(sender=agent) for each in export.unread}
+    return replace(export, rows=marked(export.rows, agent), refused=refused, agents={agent}, unread=unread)
+
+
+def marked(rows: bytes, agent: str | None) -> bytes:
+    """Whose a span or a score is shows only when its trace is assembled, so its row carries the token's agent there."""
+    return rows if agent is None else rows.replace(b"}\n", b',"only_for":%b}\n' % json.encode(agent))

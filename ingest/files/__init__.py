@@ -1,0 +1,1 @@
+"""Reads files of events, and other tools' exports, into records."""

@@ -1,0 +1,1 @@
+"""Reads what other tools' SDKs send in their own formats."""

@@ -1,0 +1,60 @@
+"""Reads a request of the LangSmith SDK, and says what became of each run and each piece of feedback."""
+
+from datetime import datetime
+from functools import partial
+
+from canaryloop.ingest.events.limits import at_most_a_request
+from canaryloop.ingest.events.refusals import BadSpan
+from canaryloop.ingest.redaction import VERBATIM, Redactor
+from canaryloop.ingest.sdks.langfuse.scores import ScoreReader, Scores
+from canaryloop.ingest.sdks.langsmith.bodies import Sent
+from canaryloop.ingest.sdks.langsmith.feedback import feedback_rows
+from canaryloop.ingest.sdks.langsmith.runs import reduce_run
+from canaryloop.ingest.traces.conventions import Names
+from canaryloop.ingest.traces.reader import Export
+from canaryloop.ingest.traces.reducer import SpanReducer
+from canaryloop.ingest.traces.rows import LARGEST_ROW_BYTES, write_spans
+from canaryloop.settings import Settings
+
+
+class RunReader:
+    """Any thread may use it."""
+
+    def __init__(self, settings: Settings, redactor: Redactor = VERBATIM) -> None:
+        self._redactor = redactor
+        self._reducer, self._scores = SpanReducer(Names(settings)), ScoreReader(settings, redactor)
+        self._largest_bytes = min(settings.kafka_event_bytes, LARGEST_ROW_BYTES)
+
+    def read(self, sent: Sent, now: datetime) -> Export:
+        """Read each item alone, so that a bad one does not cost its neighbours."""
+        export, rows = Export(), bytearray()
+        runs = [*((run, False) for run in sent.posts), *((run, True) for run in sent.patches)]
+        for index, (run, is_patch) in enumerate(at_most_a_request(runs, "runs")):
+            flaws: list[BadSpan] = []
+            try:
+                if not isinstance(run, dict):
+                    raise BadSpan("It is not a JSON object.", "", "unreadable")
+                row = reduce_run(self._reducer, run, now, flaws, is_patch=is_patch)
+                line, too_large = write_spans([row], self._largest_bytes, self._redactor)
+                if too_large:
+                    raise BadSpan(f"It is over {self._largest_bytes:,} bytes without its text.", "", "too_large")
+                rows += line
+                export.agents |= {row.agent or row.service} - {""}
+                if flaws:
+                    raise flaws[0]
+            except ValueError as fault:
+                code, field = (fault.code, fault.field) if isinstance(fault, BadSpan) else ("invalid_value", "")
+                export.refuse(f"Run {index}: {fault}", (code, "", field))
+            else:
+                export.fates["stored"] += 1
+        scores = self.read_feedback(sent.feedback, now)
+        for receipt in scores.receipts:
+            if receipt.reason:
+                export.refuse(receipt.reason, ("bad_score", "", ""))
+            else:
+                export.fates[receipt.fate] += 1
+        export.rows = bytes(rows) + scores.rows
+        return export
+
+    def read_feedback(self, feedback: list[object], now: datetime) -> Scores:
+        return self._scores.reduce(feedback, now, partial(feedback_rows, self._scores.meanings))

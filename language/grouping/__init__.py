@@ -1,0 +1,1 @@
+"""Gives the same key to different wordings of one question."""

@@ -1,0 +1,1 @@
+"""Recognises answers in which the agent declines or finds nothing."""

@@ -1,0 +1,1 @@
+"""Recognises messages in which a user says that an answer was wrong."""

@@ -1,0 +1,1 @@
+"""Recognises a question that repeats the one before it."""

@@ -1,0 +1,48 @@
+"""The patterns from the settings. RE2 runs them, so the time of a search is linear in the text."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import re2
+
+from canaryloop.language.redaction.view import HIDDEN, PLAIN_FORMS, Found
+
+# Each search may read to the end of the text, so their number is bounded too.
+MOST_MATCHES = 1000
+
+_SYNTAX = re.compile(r"\\Q.*?(?:\\E|$)|\\[pP]\{\^|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*+\]|.", re.DOTALL)
+_ANCHORS = frozenset({"^", "$", r"\A", r"\z"})
+
+
+def linear(pattern: str | bytes, most_memory: int = 32 * 2**20) -> Any:
+    """Compile for RE2, which otherwise logs to the standard error by itself."""
+    options = re2.Options()
+    options.log_errors, options.max_mem = False, most_memory
+    return re2.compile(pattern, options)
+
+
+def compile_pattern(pattern: str) -> Any:
+    """It is run on a view. The message of a ValueError continues a sentence that names the pattern."""
+    try:
+        compiled = linear("".join(re.escape(PLAIN_FORMS[char]) if char in PLAIN_FORMS else char for char in pattern))
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
+        raise ValueError(f"is not RE2, which has no lookaround and no backreferences: {cause}") from None
+    # A whole row is searched before its texts are, and there they would match in other places.
+    if not _ANCHORS.isdisjoint(_SYNTAX.findall(pattern)):
+        raise ValueError(r"has ^ or $, but is looked for anywhere in a text. Use \b")
+    if any(match.start() == match.end() for match in compiled.finditer("a 1")):
+        raise ValueError("matches the empty text")
+    return compiled
+
+
+def find_pattern(name: str, compiled: Any, view: str) -> Iterator[Found]:
+    """The matches, or their groups named `value`. Past MOST_MATCHES, the rest of the text is one."""
+    group = compiled.groupindex.get("value", 0)
+    for count, match in enumerate(compiled.finditer(view)):
+        start, end = match.span(group) if count < MOST_MATCHES else (match.start(), len(view))
+        if view[start:end].strip(HIDDEN):
+            yield Found(start, end, name, view[start:end])
+        if count == MOST_MATCHES:
+            return

@@ -1,0 +1,140 @@
+"""Replaces personal values in a text with keyed placeholders. JSON stays JSON."""
+
+import hmac
+import json
+import re
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
+
+from canaryloop.language.redaction import numbers, secrets
+from canaryloop.language.redaction.numbers import find_numbers
+from canaryloop.language.redaction.patterns import compile_pattern, find_pattern, linear
+from canaryloop.language.redaction.secrets import find_fragments, find_secrets
+from canaryloop.language.redaction.view import TAG_LENGTH, TAG_LETTERS, Found, places_in, view_of
+
+
+def _escaped(words: Iterable[str]) -> str:
+    return "|".join("".join(rf"\\+u{ord(char):04x}" for char in word) for word in words)
+
+
+_PHONE_NAMES, _AFTER_PHONE_NAME = numbers.PHONE_HINT
+# For RE2. A text in which the built-in rules find something has a match, and so has that text as a JSON string.
+HINT = "|".join(
+    [
+        *secrets.HINTS,
+        *numbers.HINTS,
+        f"(?i:{_escaped(secrets.KEY_WORDS)})",
+        f"(?i:{_PHONE_NAMES}|{_escaped(numbers.PHONE_WORDS)}){_AFTER_PHONE_NAME}",
+        r"[０-９＠]|\\+u(?i:00[2-7a]|ff(?:0[89bde]|1\d|20)|201[0-4]|3000)",
+    ]
+)
+
+_TAG = str.maketrans("0123456789abcdef", TAG_LETTERS)
+_JSON_OPENING = re.compile(r'\s*+[\[{"]')
+_JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*+:)?|-?\d[\d.eE+-]*+|\}')
+# One value's placeholder can lay bare the next, which was glued to it.
+_MOST_PASSES = 4
+_LONGEST_NAME = 40
+
+
+class Placeholders:
+    """Any thread may use it, and it can be pickled."""
+
+    def __init__(self, key: bytes, patterns: Mapping[str, str]) -> None:
+        self._key = key
+        self._patterns = {name: compile_pattern(pattern) for name, pattern in sorted(patterns.items())}
+
+    def of(self, kind: str, value: str) -> str:
+        digest = hmac.digest(self._key, f"{kind}:{value}".encode(errors="replace"), "sha256")
+        return f"[{kind}_{digest.hex()[:TAG_LENGTH].translate(_TAG)}]"
+
+    def redact(self, text: str, name: str = "") -> str:
+        """Doing it again changes nothing. `name` is the key that the text stands under, which says what a number is."""
+        label = f"{name[-_LONGEST_NAME:]}: " if name else ""
+        for _ in range(_MOST_PASSES):
+            if not (_hint().search((label + text).encode(errors="replace")) or self.matches_a_pattern(text)):
+                break
+            if _is_json(text):
+                return self._in_json(text, name)
+            before, text = text, self._in_prose(text, view_of(label))
+            if text == before:
+                break
+        return text
+
+    def matches_a_pattern(self, text: str) -> bool:
+        """Whether one from the settings may match in the text, or in a string of it if it is JSON."""
+        if not self._patterns:
+            return False
+        view = view_of(text).encode()
+        return any(_for_bytes(pattern.pattern).search(view) for pattern in self._patterns.values())
+
+    def _in_json(self, text: str, outer_name: str) -> str:
+        """Only the strings and numbers that change are written anew."""
+        name = outer_name
+
+        def change(token: re.Match[str]) -> str:
+            nonlocal name
+            string, colon = token[1], token[2] or ""
+            if token[0] == "}":
+                name = outer_name
+                return "}"
+            value = token[0] if not string else json.loads(string) if "\\" in string else string[1:-1]
+            redacted = self.redact(value, "" if colon else name)
+            if colon:
+                name = value
+            if redacted == value:
+                return token[0]
+            # Half a surrogate pair stays an escape.
+            return json.dumps(redacted, ensure_ascii=False).encode(errors="backslashreplace").decode() + colon
+
+        return _JSON_TOKEN.sub(change, text)
+
+    def _in_prose(self, text: str, label: str) -> str:
+        view, skip = view_of(text), len(label)
+        found = [each for name, pattern in self._patterns.items() for each in find_pattern(name, pattern, view)]
+        found += [
+            each._replace(start=each.start - skip, end=each.end - skip)
+            for find in (find_secrets, find_numbers, find_fragments)
+            for each in find(label + view)
+            if each.start >= skip
+        ]
+        if not found:
+            return text
+        place, parts, done = places_in(text), [], 0
+        for start, end, kind, value in _merged(found):
+            parts += [text[done : place(start)], self.of(kind, value)]
+            done = place(end)
+        return "".join([*parts, text[done:]])
+
+
+def _merged(found: list[Found]) -> list[Found]:
+    """In order. Those that overlap become one, so that nothing is left of either."""
+    merged: list[Found] = []
+    for each in sorted(found, key=lambda each: (each.start, -each.end)):
+        if merged and each.start < merged[-1].end:
+            merged[-1] = merged[-1]._replace(end=max(merged[-1].end, each.end))
+        else:
+            merged.append(each)
+    return merged
+
+
+def _is_json(text: str) -> bool:
+    if not _JSON_OPENING.match(text):
+        return False
+    try:
+        json.loads(text, parse_int=str)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+@cache
+def _hint() -> Any:
+    return linear(HINT.encode())
+
+
+@cache
+def _for_bytes(pattern: str) -> Any:
+    """A search of bytes spares RE2's wrapper the counting of characters."""
+    return linear(pattern.encode())

@@ -1,0 +1,148 @@
+"""The overview: each agent's recent quality, spend and review work. A job stores it for scrapes and pages."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from pydantic import BaseModel, Field, ValidationError
+
+from canaryloop.analysis.metrics.recent import LONGEST_NAME, VersionQuality, measure_versions
+from canaryloop.analysis.metrics.spend import Spend, measure_spend
+from canaryloop.analysis.sessions.environments import EXCLUDED, find_exclusions
+from canaryloop.analysis.sessions.inventory import kinds_sent
+from canaryloop.analysis.sessions.orphans import count_recent_orphans
+from canaryloop.analysis.sessions.settling.batches import EVENT_BATCHES
+from canaryloop.analysis.sessions.traffic_filter import choose_traffic
+from canaryloop.errors import UnavailableError
+from canaryloop.review.queue.workload import Workload, read_workloads
+from canaryloop.review.service import ReviewService
+from canaryloop.store.database import Connection
+
+MOST_AGENTS = 100
+# Measuring takes at most this share of the time, however much traffic a month holds.
+_LARGEST_DUTY = 0.05
+# One slow pass, as at a start or beside an import, says little of the next. The quickest of this many sets the pace.
+_PACING_PASSES = 3
+_ROUNDS_UNTIL_STALE = 3
+_GRACE = timedelta(minutes=1)
+
+# A month and a little more, so that an agent is listed for as long as it can have spend.
+_RECENT_AGENTS = f"""
+    SELECT agent, maxOrNullIf(time, NOT {EXCLUDED})
+    FROM turns
+    WHERE day >= toDate({{now:DateTime64(6, 'UTC')}}) - 32 AND length(agent) <= {LONGEST_NAME}
+    GROUP BY agent
+    ORDER BY count() DESC, agent
+"""
+
+
+class AgentOverview(BaseModel):
+    agent: str
+    last_turn: datetime | None = Field(description="Null for an agent of which only orphans or tests came lately.")
+    versions: list[VersionQuality] = Field(description="Those with a turn in the last day, the busiest first.")
+    spend: list[Spend] = Field(description="Empty while the agent's cost is unmeasured.")
+    orphans: int = Field(description="Events received in the last day that have found no turn.")
+
+
+class Overview(BaseModel):
+    time: datetime
+    every_seconds: float = Field(description="When the next is due.")
+    settle_lag_seconds: float = Field(description="How long the oldest stored event has waited to be settled.")
+    agents: list[AgentOverview] = Field(description="Those with a turn in the last month, the busiest first.")
+    reviews: list[Workload]
+
+    def of(self, agent: str | None) -> "Overview":
+        """Of one agent, or of all."""
+        agents = [each for each in self.agents if agent in (None, each.agent)]
+        reviews = [each for each in self.reviews if agent in (None, each.agent)]
+        return self.model_copy(update={"agents": agents, "reviews": reviews})
+
+    def is_stale(self, now: datetime) -> bool:
+        return abs(now - self.time) > timedelta(seconds=_ROUNDS_UNTIL_STALE * self.every_seconds) + _GRACE
+
+
+def read_overview(connection: Connection) -> Overview | None:
+    """None until the first is stored, which is also the case of one that another release wrote in another shape."""
+    for (body,) in connection.rows("SELECT body FROM overviews ORDER BY time DESC LIMIT 1"):
+        with suppress(ValidationError):
+            return Overview.model_validate_json(body)
+    return None
+
+
+class OverviewRefresher:
+    """For one thread. `stalled_since` says since when events have waited to be stored."""
+
+    def __init__(
+        self, review_service: ReviewService, stalled_since: Callable[[], datetime | None] = lambda: None
+    ) -> None:
+        self._review_service, self._stalled_since = review_service, stalled_since
+        self._due = 0.0
+        self._took = deque([0.0] * _PACING_PASSES, _PACING_PASSES)
+
+    def refresh_if_due(self) -> None:
+        if time.monotonic() >= self._due:
+            # Set first, so that a failure is not retried at once.
+            self._due = time.monotonic() + self._review_service.settings.overview_seconds
+            overview = self.refresh()
+            self._due = time.monotonic() + overview.every_seconds
+
+    def refresh(self) -> Overview:
+        review_service, began, now = self._review_service, time.monotonic(), self._review_service.clock()
+        reviews = [each for each in read_workloads(review_service) if len(each.agent) <= LONGEST_NAME][:MOST_AGENTS]
+        with review_service.store.connection() as connection:
+            settle_lag = _settle_lag(connection)
+            agents = self._measure_agents(connection, now, max(settle_lag, self._store_lag(now)))
+            overview = Overview(
+                time=now,
+                every_seconds=self._rest_after(time.monotonic() - began),
+                settle_lag_seconds=settle_lag.total_seconds(),
+                agents=agents,
+                reviews=reviews,
+            )
+            connection.insert("overviews", {"time": [now], "body": [overview.model_dump_json()]})
+        return overview
+
+    def _rest_after(self, seconds: float) -> float:
+        self._took.append(seconds)
+        return max(self._review_service.settings.overview_seconds, seconds, min(self._took) / _LARGEST_DUTY)
+
+    def _measure_agents(self, connection: Connection, now: datetime, lag: timedelta) -> list[AgentOverview]:
+        settings, orphans = self._review_service.settings, count_recent_orphans(connection)
+        excluded = find_exclusions(connection, settings)
+        last_turns = {row[0]: row[1] for row in connection.rows(_RECENT_AGENTS, now=now, **excluded.parameters)}
+        budgeted = [agent for agent in last_turns if agent in settings.budgets]
+        names = [name for name in dict.fromkeys([*last_turns, *orphans]) if len(name) <= LONGEST_NAME]
+        names = list(dict.fromkeys([*names[:MOST_AGENTS], *budgeted]))
+        kinds = {name: kinds_sent(connection, name, settings, now) for name in names}
+        # Test traffic costs real money, so it is left out of everything but spend.
+        spend = measure_spend(connection, settings, [name for name in names if "cost" in kinds[name]], now)
+        for name in kinds.keys() & {agent for agent, _ in excluded.pairs}:
+            kinds[name] = kinds_sent(connection, name, settings, now, choose_traffic(connection, settings, name))
+        # Sessions whose feedback is still on its way would look better, or worse, than they were.
+        versions = measure_versions(
+            connection, kinds, now, timedelta(minutes=settings.maturity_minutes) + lag, excluded
+        )
+        return [
+            AgentOverview(
+                agent=name,
+                last_turn=last_turns.get(name),
+                versions=versions[name],
+                spend=spend.get(name, []),
+                orphans=orphans.get(name, 0),
+            )
+            for name in names
+        ]
+
+    def _store_lag(self, now: datetime) -> timedelta:
+        with suppress(UnavailableError):
+            return now - (self._stalled_since() or now)
+        return timedelta(0)
+
+
+def _settle_lag(connection: Connection) -> timedelta:
+    pending = EVENT_BATCHES.pending(connection)
+    if not pending.events:
+        return timedelta(0)
+    return timedelta(microseconds=connection.now_us() - int(pending.received[0]))

@@ -1,0 +1,134 @@
+"""Each channel's job: put what is new in the outbox, then send one notification from it.
+
+What is new is whatever differs from what the outbox says that the channel was told. So a restart, or another owner of
+the jobs, neither repeats nor misses anything.
+"""
+
+import logging
+from contextlib import ExitStack
+from datetime import datetime, timedelta
+from typing import Protocol
+
+from canaryloop.analysis.rollouts.service import Rollouts
+from canaryloop.jobs import Job
+from canaryloop.notifications import outbox
+from canaryloop.notifications.outbox import Note, Outcome, Pending
+from canaryloop.notifications.payloads import payload_for
+from canaryloop.notifications.periods import BudgetWatch, DigestWatch
+from canaryloop.notifications.sending import SendError, send
+from canaryloop.notifications.verdicts import VerdictWatch
+from canaryloop.review.service import ReviewService
+from canaryloop.settings import Topic
+from canaryloop.store.database import Connection
+
+_log = logging.getLogger(__name__)
+
+# DingTalk shuts a bot out for ten minutes if it sends over 20 messages in one.
+_ROUND_SECONDS = 3.1
+_FIRST_RETRY = timedelta(seconds=5)
+_LONGEST_RETRY = timedelta(minutes=5)
+_RETRIED_FOR = timedelta(days=1)
+# An attempt that has no outcome after this long was cut short.
+_LEASE = timedelta(seconds=60)
+
+
+class Watch(Protocol):
+    def standing(self, connection: Connection, now: datetime) -> list[Note]:
+        """What was already so when the channel took up the topic, and is not sent."""
+
+    def news(self, connection: Connection, now: datetime) -> list[Note]:
+        """What the outbox lacks. It is given again until it has been stored."""
+
+
+def notification_jobs(rollouts: Rollouts, review_service: ReviewService) -> list[Job]:
+    """One for each channel, so that a dead one holds up no other."""
+    if review_service.settings.channels and not review_service.settings.public_url:
+        _log.warning("Notifications will have no links, since the setting public_url is not set.")
+    return [
+        Job(f"notify-{name}", _ROUND_SECONDS, Notifier(rollouts, review_service, name).run)
+        for name in review_service.settings.channels
+    ]
+
+
+class Notifier:
+    """For one thread. Those of several processes may overlap."""
+
+    def __init__(self, rollouts: Rollouts, review_service: ReviewService, name: str) -> None:
+        self._store, self._settings, self._clock, self._name = (
+            review_service.store,
+            review_service.settings,
+            review_service.clock,
+            name,
+        )
+        self._channel = review_service.settings.channels[name]
+        self._verdicts = VerdictWatch(rollouts, name, self._channel)
+        self._watches: dict[Topic, Watch] = {
+            "verdict": self._verdicts,
+            "budget": BudgetWatch(review_service.settings, name, self._channel),
+            "digest": DigestWatch(review_service, name, self._channel),
+        }
+        self._taken_up: set[Topic] = set()
+        self._quiet_until: datetime | None = None
+        self._failure: str | None = None
+        self._unrecorded: tuple[Pending, Outcome, datetime, datetime, str] | None = None
+
+    def run(self) -> None:
+        self._record()
+        # Each step is taken even if one before it raises. They run from the last to the first.
+        with ExitStack() as steps:
+            steps.callback(self._deliver)
+            for topic in self._channel.topics:
+                steps.callback(self._notice, topic)
+
+    def _notice(self, topic: Topic) -> None:
+        watch, now, mark = self._watches[topic], self._clock(), f"topic {topic}"
+        with self._store.connection() as connection:
+            if topic in self._taken_up or outbox.read_states(connection, self._name, [mark])[mark]:
+                notes = watch.news(connection, now)
+            else:
+                notes = [*watch.standing(connection, now), Note(mark)]
+            outbox.add_notes(connection, self._name, notes)
+        self._taken_up.add(topic)
+
+    def _deliver(self) -> None:
+        now = self._clock()
+        if self._quiet_until and now < self._quiet_until:
+            return
+        with self._store.connection() as connection:
+            due = [
+                each
+                for each in outbox.read_pending(connection, self._name)
+                if (each.retry_at or now) <= now and each.subject not in self._verdicts.in_doubt
+            ]
+            # Rollbacks go first. One that keeps being refused takes its turn only as its backoff allows.
+            pending = min(due, key=lambda each: each.message.tone != "bad", default=None)
+            if pending is None or not outbox.begin_attempt(connection, pending, now, now + _LEASE):
+                return
+        try:
+            send(self._channel, payload_for(self._channel, pending.message, pending.id, self._settings.public_url, now))
+        except SendError as error:
+            self._fail(pending, error)
+        else:
+            if self._failure:
+                _log.info("The channel %s works again.", self._name)
+            self._failure, self._unrecorded = None, (pending, "sent", now, now, "")
+        self._record()
+
+    def _fail(self, pending: Pending, error: SendError) -> None:
+        now = self._clock()
+        self._quiet_until = now + timedelta(seconds=error.retry_seconds) if error.retry_seconds else None
+        backoff = min(_FIRST_RETRY * (1 << min(pending.attempts, 16)), _LONGEST_RETRY)
+        outcome: Outcome = "abandoned" if now - (pending.first_attempt or now) >= _RETRIED_FOR else "failed"
+        if outcome == "abandoned":
+            _log.error("A %s notification to %s is given up after a day. %s", pending.message.topic, self._name, error)
+        elif str(error) != self._failure:
+            _log.warning("A notification to %s failed, and will be retried. %s", self._name, error)
+        self._failure = str(error)
+        self._unrecorded = (pending, outcome, now, max(now + backoff, self._quiet_until or now), str(error))
+
+    def _record(self) -> None:
+        """An outcome is kept until ClickHouse takes it, or an outage there would have the message sent again."""
+        if self._unrecorded:
+            with self._store.connection() as connection:
+                outbox.record_attempt(connection, *self._unrecorded)
+            self._unrecorded = None

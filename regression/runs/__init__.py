@@ -1,0 +1,1 @@
+"""Runs cases against an agent, and records every attempt."""

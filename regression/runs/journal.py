@@ -1,0 +1,65 @@
+"""The file of a run that is under way."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+from tempfile import gettempdir
+
+from filelock import FileLock, Timeout
+
+from canaryloop.errors import ConflictError, InputError
+from canaryloop.regression.runs.models import Attempt, Run
+from canaryloop.regression.runs.results import case_results
+from canaryloop.regression.runs.run_file import dump_run, read_run
+from canaryloop.review.cases.exports import replace_file
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def earlier(self) -> Run | None:
+        return read_run(self._path) if self._path.is_file() and self._path.stat().st_size else None
+
+    def check_replaceable(self) -> None:
+        """Only a finished run gives way unasked."""
+        try:
+            run = self.earlier()
+        except InputError:
+            raise ConflictError(f"{self._path} holds something other than a run. --overwrite replaces it.") from None
+        if run and run.attempts and (left := attempts_left(run)):
+            raise ConflictError(
+                f"{self._path} holds an unfinished run, with {left:,} of its attempts still to make. "
+                "--resume goes on with it, and --overwrite starts again."
+            )
+
+    def write(self, run: Run) -> None:
+        replace_file(self._path, dump_run(run))
+
+    def add(self, attempt: Attempt) -> None:
+        try:
+            with self._path.open("ab") as file:
+                file.write(attempt.model_dump_json().encode() + b"\n")
+        except OSError as error:
+            raise InputError(f"{self._path} cannot be written: {error.strerror or error}.") from error
+
+
+def attempts_left(run: Run) -> int:
+    return sum(len(each.case.wordings) * run.repeats - len(each.attempts) for each in case_results(run).values())
+
+
+@contextmanager
+def open_journal(path: Path) -> Iterator[Journal]:
+    name = sha256(os.fsencode(path.resolve())).hexdigest()[:16]
+    lock = FileLock(Path(gettempdir(), f"canaryloop-run-{os.getuid()}-{name}.lock"), timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise ConflictError(f"Another run is writing {path}.") from None
+    try:
+        yield Journal(path)
+    finally:
+        Path(lock.lock_file).unlink(missing_ok=True)
+        lock.release()

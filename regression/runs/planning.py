@@ -1,0 +1,52 @@
+"""A run's plan, made anew or carried on from an earlier run."""
+
+from collections.abc import Sequence
+from uuid import uuid4
+
+from canaryloop.clock import utc_now
+from canaryloop.errors import ConflictError
+from canaryloop.regression.runs.models import JudgeUsed, Run, RunCase
+from canaryloop.regression.runs.results import case_results
+from canaryloop.review.cases.models import Case
+
+
+def plan_run(
+    cases: Sequence[Case], earlier: Run | None, version: str | None, repeats: int | None, judge: JudgeUsed | None
+) -> Run:
+    """Of an earlier run it keeps every attempt whose case has not changed, also of cases that are not given now."""
+    planned = {case.case_id: RunCase.of(case) for case in cases}
+    agents = {case.agent for case in cases if case.agent}
+    if earlier is None:
+        now = utc_now()
+        return Run(
+            run_id=f"{now:%Y%m%d-%H%M%S}-{uuid4().hex[:6]}",
+            agent=agents.pop() if len(agents) == 1 else None,
+            version=version,
+            started_at=now,
+            repeats=repeats or 1,
+            judge=judge,
+            cases=list(planned.values()),
+        )
+    afresh = "Give another --out, or leave out --resume."
+    if version and earlier.version and version != earlier.version:
+        raise ConflictError(f"The run is of the version {earlier.version!r}, not {version!r}. {afresh}")
+    if earlier.agent and agents and earlier.agent not in agents:
+        raise ConflictError(f"The run is of the agent {earlier.agent!r}, and these cases are not. {afresh}")
+    if repeats and repeats < earlier.repeats:
+        raise ConflictError(f"The run has {earlier.repeats} repeats, which cannot be lowered. {afresh}")
+    if judge and earlier.judge and (judge.model, judge.rubric) != (earlier.judge.model, earlier.judge.rubric):
+        raise ConflictError(f"The run was judged by {earlier.judge.model} on {earlier.judge.rubric}. {afresh}")
+    kept = [
+        result
+        for case_id, result in case_results(earlier).items()
+        if result.attempts and planned.get(case_id, result.case).revision == result.case.revision
+    ]
+    return earlier.model_copy(
+        update={
+            "version": earlier.version or version,
+            "repeats": repeats or earlier.repeats,
+            "judge": judge or earlier.judge,
+            "cases": list(({result.case.case_id: result.case for result in kept} | planned).values()),
+            "attempts": [attempt for result in kept for attempt in result.attempts],
+        }
+    )

@@ -1,0 +1,47 @@
+"""A run as JSON Lines: its plan, then one line for each attempt, so that an interruption loses none that ended."""
+
+import re
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from canaryloop.errors import InputError
+from canaryloop.regression.runs.models import Attempt, Run
+
+
+def dump_run(run: Run) -> bytes:
+    lines = [run.model_dump_json(exclude={"attempts"}), *(attempt.model_dump_json() for attempt in run.attempts)]
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def read_run(path: Path) -> Run:
+    try:
+        return parse_run(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def parse_run(content: bytes) -> Run:
+    """A run's file, or the service's one object. An attempt cut off in the last line counts as not made."""
+    if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):  # As PowerShell's `>` saves it.
+        content = content.decode("utf-16", errors="replace").encode()
+    content = content.removeprefix(BOM_UTF8)
+    # The object may be indented, and its first line is then only a brace.
+    lines = [content] if re.match(rb"\s*\{\s*[\r\n]", content) else content.splitlines(keepends=True)
+    plan, attempts = None, []
+    for number, line in enumerate(lines, 1):
+        try:
+            if plan and line.strip():
+                attempts.append(Attempt.model_validate_json(line))
+            elif line.strip():
+                plan = Run.model_validate_json(line)
+        except ValidationError as error:
+            if not plan or line.endswith((b"\n", b"\r")):
+                cause = InputError.from_validation("field", error)
+                raise InputError(f"Line {number} is not as `regress run` writes it. {cause}") from None
+    if plan is None:
+        raise InputError("The file is empty.")
+    return plan.model_copy(update={"attempts": [*plan.attempts, *attempts]})

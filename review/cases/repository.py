@@ -1,0 +1,149 @@
+"""Reads and changes the case set. A change is on disk when its method returns."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from canaryloop.clock import Clock, utc_now
+from canaryloop.errors import ConflictError, ForbiddenError, InputError, NotFoundError
+from canaryloop.review.cases.coverage import Coverage, CoverageQuery, measure_coverage
+from canaryloop.review.cases.erased import erased_quotes, without_variations
+from canaryloop.review.cases.models import Case, apply_edit
+from canaryloop.review.cases.records import with_id
+from canaryloop.review.cases.requests import (
+    AddRequest,
+    CaseDetail,
+    Changed,
+    EditRequest,
+    Imported,
+    RetireRequest,
+    Selection,
+    Signed,
+)
+from canaryloop.review.cases.revisions import (
+    StoredCase,
+    append,
+    following,
+    read_case,
+    read_cases,
+    read_lines,
+    read_revisions,
+    retire_case,
+    write_case,
+)
+from canaryloop.settings import Settings
+from canaryloop.store.claims import claimed
+from canaryloop.store.database import Connection, Store
+
+
+class Cases:
+    """An unknown id raises NotFoundError."""
+
+    def __init__(self, store: Store, settings: Settings, clock: Clock = utc_now) -> None:
+        self.store, self.settings, self.clock = store, settings, clock
+
+    def select(self, selection: Selection) -> list[StoredCase]:
+        """In the order of their ids."""
+        with self.store.connection() as connection:
+            return list(filter(selection.takes, read_cases(connection, selection.agent, selection.as_of)))
+
+    def get(self, case_id: str, as_of: datetime | None = None) -> CaseDetail:
+        with self.store.connection() as connection:
+            _find(connection, case_id)
+            revisions = read_revisions(connection, case_id, as_of)
+        if not revisions:
+            raise NotFoundError(f"The case {case_id!r} did not exist yet at that time.")
+        return CaseDetail(**dict(revisions[-1]), revisions=revisions)
+
+    def add(self, request: AddRequest) -> Changed:
+        """The same case again changes nothing. Raises ConflictError if its id is another's."""
+        case = with_id({name: value for name, value in request if name in Case.model_fields})
+        with claimed(self.store, "reviews") as connection:
+            last = read_case(connection, case.case_id)
+            if last and (last.retired or last.case.line() != case.line()):
+                remedy = "Restore it" if last.retired else "Edit it"
+                raise ConflictError(f"There is a case {case.case_id!r} already. {remedy}, or give this one another id.")
+            return self._write(connection, last, case, request, "Added.")
+
+    def edit(self, case_id: str, request: EditRequest) -> Changed:
+        """Raises ConflictError if the case is retired, or is past the revision that the editor saw."""
+        with claimed(self.store, "reviews") as connection:
+            last = _find(connection, case_id)
+            case = apply_edit(last.case, request)
+            if last.retired:
+                raise ConflictError(f"The case {case_id!r} is retired. Restore it before you edit it.")
+            # A request that is sent twice finds its own change, and is no conflict.
+            if case.line() != last.case.line():
+                _require_revision(last, request.revision)
+            return self._write(connection, last, case, request, "Edited.")
+
+    def retire(self, case_id: str, request: RetireRequest) -> Changed:
+        with claimed(self.store, "reviews") as connection:
+            last = _find(connection, case_id)
+            if request.revision is not None and not last.retired:
+                _require_revision(last, request.revision)
+            stored = retire_case(connection, case_id, by=request.by, reason=request.reason, now=self.clock())
+        return Changed(**dict(stored), changed=not last.retired)
+
+    def restore(self, case_id: str, request: Signed) -> Changed:
+        with claimed(self.store, "reviews") as connection:
+            last = _find(connection, case_id)
+            return self._write(connection, last, last.case, request, "Restored.")
+
+    def take_in(self, cases: Sequence[Case], request: Signed, only_agent: str | None = None) -> Imported:
+        """All or none. A file never undoes later work: it brings back no case, old revision or erased wording."""
+        result, revisions, now = Imported(), [], self.clock()
+        with claimed(self.store, "reviews") as connection:
+            standing = {each.case.case_id: each for each in read_cases(connection)}
+            ever = read_lines(connection)
+            erased = erased_quotes(connection, {each.case_id: [each.question, *each.variations] for each in cases})
+            for given in cases:
+                last = standing.get(given.case_id)
+                if only_agent and {given.agent, (last.case if last else given).agent} != {only_agent}:
+                    raise ForbiddenError(
+                        f"The case {given.case_id!r} is not of the agent {only_agent!r}. Nothing was imported."
+                    )
+                case = without_variations(_in_place_of(last.case, given) if last else given, erased[given.case_id])
+                if last and not last.retired and case.line() == last.case.line():
+                    result.unchanged.append(case.case_id)
+                elif last and (last.retired or case.line() in ever or case.question in erased[case.case_id]):
+                    result.kept.append(case.case_id)
+                else:
+                    (result.changed if last else result.added).append(case.case_id)
+                    if case.expected is None:
+                        result.drafts.append(case.case_id)
+                    revisions.append(following(last, case, by=request.by, note=request.note or "Imported.", now=now))
+            append(connection, revisions)
+        return result
+
+    def coverage(self, query: CoverageQuery) -> Coverage:
+        with self.store.connection() as connection:
+            return measure_coverage(connection, self.settings, query, self.clock())
+
+    def _write(self, connection: Connection, last: StoredCase | None, case: Case, signed: Signed, note: str) -> Changed:
+        stored = write_case(connection, case, by=signed.by, note=signed.note or note, now=self.clock())
+        return Changed(**dict(stored), changed=last is None or stored.revision != last.revision)
+
+
+def _find(connection: Connection, case_id: str) -> StoredCase:
+    if (stored := read_case(connection, case_id)) is None:
+        raise NotFoundError(f"There is no case {case_id!r}. `canaryloop cases list` names those that exist.")
+    return stored
+
+
+def _require_revision(last: StoredCase, seen: int) -> None:
+    if seen != last.revision:
+        raise ConflictError(
+            f"The case {last.case.case_id!r} is at revision {last.revision}, not {seen}: {last.revised_by} changed it "
+            f"at {last.revised_at:%Y-%m-%d %H:%M:%S} UTC. Nothing was saved. Look at it again first."
+        )
+
+
+def _in_place_of(standing: Case, given: Case) -> Case:
+    """A case stays with its agent, and keeps its origin, which is what ties it to its review."""
+    if given.agent and standing.agent and given.agent != standing.agent:
+        raise InputError(
+            f"The case {given.case_id!r} belongs to the agent {standing.agent!r}, not {given.agent!r}. "
+            "Give it another id. Nothing was imported."
+        )
+    kept = {"agent": given.agent or standing.agent, "provenance": standing.provenance or given.provenance}
+    return given.model_copy(update=kept)

@@ -1,0 +1,1 @@
+"""Records what reviewers decide, and turns confirmed failures into cases."""

@@ -1,0 +1,110 @@
+"""Keeps an item's case in step with the reviews that stand. Doing so twice changes nothing."""
+
+import logging
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import pairwise
+from typing import Any
+
+from canaryloop.clock import Clock
+from canaryloop.review.cases.erased import ERASED_NOTE
+from canaryloop.review.cases.models import Provenance
+from canaryloop.review.cases.revisions import StoredCase, read_revisions, retire_case, write_case
+from canaryloop.review.decisions.drafts import case_id_of
+from canaryloop.review.decisions.reviews import StoredReview, standing_reviews
+from canaryloop.store.claims import claimed
+from canaryloop.store.database import Connection, Store
+
+_log = logging.getLogger(__name__)
+_UNDONE = "Its review was undone."
+
+_UNCHECKED = """
+    SELECT any(agent), item, argMax(reviewer, step), count() AS steps
+    FROM reviews
+    GROUP BY item
+    HAVING max(promoted != '') AND (item, steps) NOT IN (SELECT item, steps FROM promotions)
+"""
+
+
+def promote(connection: Connection, agent: str, item_id: str, by: str, now: datetime) -> StoredCase | None:
+    """Returns the case as it then stands. The caller holds a claim.
+
+    A field that was edited by hand changes only if a later review names it, and a case retired by hand stays retired.
+    """
+    revisions = read_revisions(connection, case_id_of(agent, item_id))
+    stored = revisions[-1] if revisions else None
+    if stored and retired_by_hand(stored):
+        return stored
+    chosen = _prevailing(standing_reviews(connection, item_id), stored)
+    if chosen is None or chosen.promoted is None:
+        origin = origin_of(stored).review
+        restored_by_hand = any(each.note == _UNDONE and origin_of(each).review == origin for each in revisions)
+        if stored and origin and not restored_by_hand:
+            return retire_case(connection, stored.case.case_id, by=by, reason=_UNDONE, now=now)
+        return stored
+    if stored and origin_of(stored).review == chosen.review.id:
+        return stored
+    edits = _edits_by_hand(revisions)
+    if earlier := [each for each in revisions if origin_of(each).review == chosen.review.id]:
+        case, note = earlier[-1].case, "A later review was withdrawn."
+    else:
+        case, note, by = chosen.promoted, "Promoted by a review.", chosen.review.reviewer
+        if stored and stored.revised_at <= chosen.review.time:
+            edits = {name: value for name, value in edits.items() if name not in chosen.sent.model_fields_set}
+    return write_case(connection, case.model_copy(update=edits), by=by, note=note, now=now)
+
+
+class Promoter:
+    """Finishes what a failure, in any process, left between a review and its case. For one thread."""
+
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self._store, self._clock = store, clock
+        self._reviews_read = 0
+        self._failing: set[str] = set()
+
+    def finish(self) -> None:
+        """It costs one count while no review is added. An item that fails is logged once, and tried at each call."""
+        with self._store.connection() as connection:
+            reviews = connection.value("SELECT count() FROM reviews")
+            if reviews == self._reviews_read and not self._failing:
+                return
+            unchecked = connection.rows(_UNCHECKED)
+        for agent, item_id, by, steps in unchecked:
+            with claimed(self._store, "reviews") as connection:
+                try:
+                    promote(connection, agent, item_id, by, self._clock())
+                    connection.insert("promotions", {"item": [item_id], "steps": [steps]})
+                    self._failing.discard(item_id)
+                except Exception:
+                    if item_id not in self._failing:
+                        _log.exception("The case of the item %s could not be written. It will be tried again.", item_id)
+                    self._failing.add(item_id)
+        self._reviews_read = reviews
+
+
+def origin_of(stored: StoredCase | None) -> Provenance:
+    return (stored and stored.case.provenance) or Provenance()
+
+
+def retired_by_hand(stored: StoredCase) -> bool:
+    return stored.retired and stored.note not in (_UNDONE, ERASED_NOTE)
+
+
+def _prevailing(standing: Sequence[StoredReview], stored: StoredCase | None) -> StoredReview | None:
+    """The first confirmer's in the latest round, so that nobody overwrites another, unless that left a draft."""
+    origin = origin_of(stored)
+
+    def rank(each: StoredReview) -> tuple[int, bool, bool]:
+        case = stored.case if stored and each.review.id == origin.review else each.promoted
+        return -each.review.round, not (case and case.expected), each.review.reviewer != origin.reviewer
+
+    return min((each for each in standing if each.promoted), key=rank, default=None)
+
+
+def _edits_by_hand(revisions: Sequence[StoredCase]) -> dict[str, Any]:
+    """Those that the last revision still has. Only a promotion changes the provenance."""
+    edits: dict[str, Any] = {}
+    for before, after in pairwise(each.case for each in revisions):
+        if before.provenance == after.provenance:
+            edits |= {name: value for name, value in after if value != getattr(before, name)}
+    return {name: value for name, value in edits.items() if value == getattr(revisions[-1].case, name)}

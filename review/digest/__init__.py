@@ -1,0 +1,1 @@
+"""Sums up a week of traffic and reviews."""

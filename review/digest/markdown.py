@@ -1,0 +1,37 @@
+"""The digest as Markdown, to be pasted into a chat, a wiki or an issue."""
+
+import re
+import unicodedata
+from importlib.resources import files
+
+from jinja2 import Environment, StrictUndefined
+
+from canaryloop.review.digest.models import Digest
+from canaryloop.review.digest.outline import Quote, headlines_of, period_of, sections_of
+
+
+def as_markdown(digest: Digest) -> str:
+    environment = Environment(trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
+    environment.filters["cell"] = _cell
+    template = environment.from_string((files("canaryloop.review.digest") / "digest.md").read_text(encoding="utf-8"))
+    return template.render(
+        week=digest.week,
+        agent=digest.agent and _code_span(Quote(digest.agent)),
+        period=period_of(digest),
+        headlines=headlines_of(digest),
+        sections=sections_of(digest),
+    )
+
+
+def _cell(content: str | Quote) -> str:
+    if isinstance(content, str):
+        return content
+    # Renderers disagree on whether `\\|` ends a cell, so a backslash is kept apart from a pipe's own.
+    return _code_span(content).replace("\\|", "\\ |").replace("|", "\\|")
+
+
+def _code_span(quote: Quote) -> str:
+    """Backslashes would not do: hosts find mentions, issue numbers and addresses in any text that is not code."""
+    text = "".join(ascii(each)[1:-1] if unicodedata.category(each) in ("Cc", "Cf") else each for each in quote.excerpt)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text or text.endswith("\\") else f"`{text}`"

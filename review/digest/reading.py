@@ -1,0 +1,84 @@
+"""Reads a week's digest."""
+
+from canaryloop.analysis.sessions.inventory import listed, versions_by_agent
+from canaryloop.errors import UnknownAgentError
+from canaryloop.review.cases.revisions import read_cases
+from canaryloop.review.digest.models import Backlog, CaseCounts, Digest, Draft, OldestItem
+from canaryloop.review.digest.reviews import POOLED_WEEKS, ReviewsUpTo
+from canaryloop.review.digest.traffic import WeekTraffic
+from canaryloop.review.models import Filters
+from canaryloop.review.queue.reading import Queue
+from canaryloop.review.service import ReviewService
+from canaryloop.review.weeks import Week
+from canaryloop.store.database import Connection
+
+_MOST_DRAFTS = 5
+
+_ADDED = """
+    SELECT count(), countIf(reviewed)
+    FROM (
+        SELECT argMin(JSONHas(body, 'provenance', 'review'), (revision, received)) AS reviewed
+        FROM case_revisions
+        WHERE revised_at < {end:DateTime64(6, 'UTC')}
+        GROUP BY case_id
+        HAVING min(revised_at) >= {start:DateTime64(6, 'UTC')}
+            AND NOT argMax(retired, (revision, received))
+            AND {agent:String} IN ('', argMax(agent, (revision, received)))
+    )
+"""
+
+
+def read_digest(review_service: ReviewService, week_name: str | None = None, agent: str | None = None) -> Digest:
+    """`week_name` is an ISO week or `last`, and by default this one. An agent never seen raises NotFoundError."""
+    settings, now, week = review_service.settings, review_service.clock(), review_service.week
+    if week_name:
+        week = week.plus(-1) if week_name.lower() == "last" else Week.named(week_name, week.zone)
+    with review_service.queue() as queue:
+        if agent and agent not in (agents := versions_by_agent(queue.connection)):
+            raise UnknownAgentError(agent, listed(list(agents)))
+        traffic = WeekTraffic(queue, settings, week, agent, now)
+        reviews = ReviewsUpTo(queue.connection, week, agent)
+        return Digest(
+            week=week.name,
+            monday=week.monday,
+            time_zone=week.zone.key,
+            agent=agent or None,
+            made_at=now,
+            over=week.end <= now,
+            pooled_weeks=POOLED_WEEKS,
+            volume=traffic.volume(),
+            volume_before=WeekTraffic(queue, settings, week.plus(-1), agent, now).volume(),
+            decisions=reviews.decisions(),
+            largest_groups=traffic.largest_groups(),
+            came_back=traffic.came_back(),
+            cases=_count_cases(queue.connection, week, agent),
+            backlog=_read_backlog(queue, agent),
+            signals=reviews.signals(),
+            missed=reviews.missed(traffic.unflagged()),
+            agreement=reviews.agreement(),
+        )
+
+
+def _count_cases(connection: Connection, week: Week, agent: str | None) -> CaseCounts:
+    added, from_reviews = connection.rows(_ADDED, start=week.start, end=week.end, agent=agent or "")[0]
+    drafts = [each for each in read_cases(connection, agent) if each.status == "draft"]
+    oldest = sorted(drafts, key=lambda each: each.revised_at)[:_MOST_DRAFTS]
+    return CaseCounts(
+        added=added,
+        from_reviews=from_reviews,
+        drafts=len(drafts),
+        oldest_drafts=[Draft(case_id=each.case.case_id, question=each.case.question) for each in oldest],
+    )
+
+
+def _read_backlog(queue: Queue, agent: str | None) -> Backlog:
+    listing = queue.listing(Filters(agent=agent or None))
+    places = listing.having("open")
+    first = places[listing.column("first_seen")[places].argsort(kind="stable")[:1]]
+    oldest = [OldestItem.model_validate(row | {"item": row["id"]}) for row in queue.rows(listing.ids(first))]
+    return Backlog(
+        items=places.size,
+        sessions=int(listing.column("size")[places].sum()),
+        came_back=sum(standing.came_back for standing in listing.reviewed.values()),
+        oldest=oldest[0] if oldest else None,
+    )

@@ -1,0 +1,123 @@
+"""The digest's figures on traffic. A failure counts in the week in which its session began."""
+
+from collections import Counter
+from datetime import datetime, timedelta
+
+from canaryloop.analysis.metrics.definitions import SCORE_PREFIX
+from canaryloop.analysis.sessions.environments import EXCLUDED, find_exclusions
+from canaryloop.review.digest.models import Comeback, Group, Volume
+from canaryloop.review.queue.items import members_of
+from canaryloop.review.queue.reading import Queue
+from canaryloop.review.queue.reasons import REASONS
+from canaryloop.review.queue.status import STANDING_REVIEWS
+from canaryloop.review.weeks import Week
+from canaryloop.settings import Settings
+
+_MOST_GROUPS = 10
+_START, _END = "{start:DateTime64(6, 'UTC')}", "{end:DateTime64(6, 'UTC')}"
+_OF_AGENT = "{agent:String} IN ('', agent)"
+
+_SESSIONS = f"""
+    SELECT agent, session_id
+    FROM sessions FINAL
+    WHERE {_OF_AGENT} AND day BETWEEN toDate({_START}) AND toDate({_END})
+        AND started >= {_START} AND started < {_END} AND started <= {{mature:DateTime64(6, 'UTC')}} AND NOT {EXCLUDED}
+"""
+_IN_WEEK = f"sample_week = '' AND time >= {_START} AND (agent, session_id) IN ({_SESSIONS})"
+
+_FLAGGED = f"""
+    SELECT agent, count(), sumMap(its_reasons, arrayMap(reason -> toUInt64(1), its_reasons))
+    FROM (
+        SELECT agent, CAST(groupUniqArrayArray(reasons), 'Array(String)') AS its_reasons
+        FROM failures FINAL
+        WHERE {_IN_WEEK}
+        GROUP BY agent, session_id
+    )
+    GROUP BY agent
+"""
+
+_LARGEST = f"""
+    SELECT item, uniqExact(session_id) AS sessions, uniqExact(unit) AS users
+    FROM ({members_of(f"SELECT group_id FROM failures WHERE {_OF_AGENT} AND time >= {_START}")})
+    WHERE {_IN_WEEK}
+    GROUP BY item
+    HAVING sessions > 1
+    ORDER BY sessions DESC, users DESC, item
+    LIMIT {_MOST_GROUPS}
+"""
+
+# Later than any version that the item had failed on when it was first confirmed. Each such version is news once.
+_CAME_BACK = f"""
+    WITH
+        debut AS (SELECT agent, version, min(debut) AS began FROM debuts GROUP BY agent, version),
+        confirmed AS (
+            SELECT item, agent, argMin(versions, (round, step)) AS known
+            FROM ({STANDING_REVIEWS})
+            WHERE decision = 'confirmed' AND {_OF_AGENT}
+            GROUP BY item, agent
+        ),
+        latest AS (
+            SELECT item, max((began, version)) AS latest_known
+            FROM (SELECT item, agent, arrayJoin(known) AS version FROM confirmed) AS known_versions
+            JOIN debut USING (agent, version)
+            GROUP BY item
+        )
+    SELECT item, version, uniqExactIf(session_id, in_week) AS sessions, uniqExactIf(unit, in_week) AS users
+    FROM (
+        SELECT *, {_IN_WEEK} AS in_week
+        FROM ({members_of("SELECT group_id FROM items WHERE id IN (SELECT item FROM confirmed)")}) AS member
+        JOIN debut USING (agent, version)
+    ) AS failure
+    JOIN latest USING item
+    WHERE (began, version) > latest_known
+    GROUP BY item, version
+    HAVING argMin(in_week, time)
+    ORDER BY sessions DESC, item, version
+"""
+
+
+class WeekTraffic:
+    """Only mature sessions count, and none of an excluded environment, since no other can have been flagged."""
+
+    def __init__(self, queue: Queue, settings: Settings, week: Week, agent: str | None, now: datetime) -> None:
+        self._queue, self._settings, self._agent = queue, settings, agent or ""
+        mature = now - timedelta(minutes=settings.maturity_minutes)
+        self._given = {"agent": self._agent, "start": week.start, "end": week.end, "mature": mature}
+        self._given |= find_exclusions(queue.connection, settings).parameters
+        by_agent = f"SELECT agent, count() FROM ({_SESSIONS}) GROUP BY agent"
+        self._sessions = {row[0]: row[1] for row in queue.connection.rows(by_agent, **self._given)}
+        self._flagged: Counter[str] = Counter()
+        self._reasons: Counter[str] = Counter()
+        for name, flagged, (reasons, counts) in queue.connection.rows(_FLAGGED, **self._given):
+            self._flagged[name] = flagged
+            self._reasons.update(dict(zip(reasons, counts, strict=True)))
+
+    def volume(self) -> Volume:
+        seen = self._queue.connection.rows(f"SELECT DISTINCT kind FROM seen WHERE {_OF_AGENT}", agent=self._agent)
+        kinds = {kind for (kind,) in seen}
+        shown_by = {key: reason.shown_by for key, reason in REASONS.items() if key != "sample"}
+        shown_by["low_score"] = frozenset(SCORE_PREFIX + name for name in self._settings.score_thresholds)
+        return Volume(
+            sessions=sum(self._sessions.values()),
+            flagged=self._flagged.total(),
+            reasons={
+                reason: self._reasons[reason] if self._reasons[reason] or kinds & signs else None
+                for reason, signs in shown_by.items()
+            },
+        )
+
+    def unflagged(self) -> dict[str, int]:
+        """Sessions, by agent."""
+        return {agent: max(0, sessions - self._flagged[agent]) for agent, sessions in self._sessions.items()}
+
+    def largest_groups(self) -> list[Group]:
+        return [Group.model_validate(row) for row in self._with_items(_LARGEST)]
+
+    def came_back(self) -> list[Comeback]:
+        return [Comeback.model_validate(row) for row in self._with_items(_CAME_BACK)]
+
+    def _with_items(self, sql: str) -> list[dict[str, object]]:
+        rows = self._queue.connection.records(sql, **self._given)
+        items = {item.id: dict(item) for item in self._queue.items([row["item"] for row in rows])}
+        # A failure is written a moment before its item.
+        return [items[row["item"]] | row for row in rows if row["item"] in items]

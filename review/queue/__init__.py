@@ -1,0 +1,1 @@
+"""Fills the review queue with failing turns, and ranks its items."""

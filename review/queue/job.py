@@ -1,0 +1,38 @@
+"""The periodic job that keeps the queue filled."""
+
+import threading
+from collections.abc import Callable
+from datetime import datetime, timedelta
+
+from canaryloop.review.decisions.promotion import Promoter
+from canaryloop.review.queue.intake import take_in
+from canaryloop.review.queue.sampling import draw_samples
+from canaryloop.review.service import ReviewService
+
+# Drawing reads a week of sessions, which is too much to do for every change.
+_DRAW_EVERY = timedelta(seconds=20)
+
+
+class QueueFiller:
+    def __init__(self, review_service: ReviewService, stopping: Callable[[], bool] = lambda: False) -> None:
+        self._review_service, self._stopping = review_service, stopping
+        self._filling = threading.Lock()
+        self._promoter = Promoter(review_service.store, review_service.clock)
+        self._drawn_for = ""
+        self._drawn_at: datetime | None = None
+
+    def fill(self) -> None:
+        """It costs next to nothing while no session changes. Callers take turns."""
+        review_service = self._review_service
+        with self._filling:
+            now, week = review_service.clock(), review_service.week.name
+            if take_in(review_service.store, review_service.settings, now, self._stopping):
+                self._drawn_for = ""
+                review_service.catch_up()
+            if self._drawn_for != week and (self._drawn_at is None or abs(now - self._drawn_at) >= _DRAW_EVERY):
+                # An empty store's first sessions should not wait for the next draw.
+                self._drawn_at = (
+                    now if draw_samples(review_service.store, review_service.settings, now, self._stopping) else None
+                )
+                self._drawn_for = week
+            self._promoter.finish()

@@ -1,0 +1,95 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, echo
+
+from canaryloop.errors import InputError
+from canaryloop.plurals import counted
+from canaryloop.service.cli.commands import flags
+from canaryloop.service.cli.commands.flags import Config, Files, Json, Maps, Sets, TimeZone
+from canaryloop.service.cli.console import progress_bar, tell
+
+
+def compare(
+    files: Files,
+    control: Annotated[str, Option(metavar="VERSION", help="The version to compare against.")],
+    canary: Annotated[str, Option(metavar="VERSION", help="The version on trial.")],
+    agent: Annotated[
+        str | None, Option(metavar="NAME", help="Needed where several agents have these versions.")
+    ] = None,
+    maps: Maps = None,
+    sets: Sets = None,
+    time_zone: TimeZone = None,
+    date_order: flags.DateOrder = None,
+    since: Annotated[str | None, Option(metavar="TIME", help="Leave out what began before this.")] = None,
+    until: Annotated[str | None, Option(metavar="TIME", help="Leave out what began from this time on.")] = None,
+    guards: flags.Guards = None,
+    margins: flags.Margins = None,
+    directions: flags.Directions = None,
+    alpha: flags.Alpha = None,
+    maturity_minutes: flags.Maturity = None,
+    deadline: flags.Deadline = None,
+    share: flags.ShareFlag = None,
+    by: flags.SegmentBy = None,
+    where: flags.Where = None,
+    before_after: flags.BeforeAfter = False,
+    html: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the report as one HTML file that needs nothing else.")
+    ] = None,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Compare two versions from event files, with no server.
+
+    The exit code is 0 whatever the verdict.
+    """
+    from pydantic import ValidationError
+
+    from canaryloop.analysis.comparison.compare import compare as compare_versions
+    from canaryloop.analysis.comparison.options import Options
+    from canaryloop.analysis.sessions.inventory import count_orphans, versions_by_agent
+    from canaryloop.clock import utc_now
+    from canaryloop.ingest.files.mapping import FieldMap
+    from canaryloop.service.cli.commands.event_files import settled_files
+    from canaryloop.service.cli.terminal.report import print_report
+    from canaryloop.settings import load_settings
+
+    settings = load_settings(config)
+    field_map = FieldMap.parse(maps or [], sets or [], time_zone, date_order)
+    rules = flags.given(guards=guards, margins=margins, directions=directions, alpha=alpha, deadline=deadline)
+    rules |= flags.given(maturity_minutes=maturity_minutes, share=share, by=by, where=where, before_after=before_after)
+    try:
+        options = Options.model_validate(rules | flags.given(since=since, until=until), context=field_map.time_zone)
+    except ValidationError as error:
+        raise InputError.from_validation("option", error) from error
+    if html:
+        _check_destination(html)
+    now = utc_now()
+    with settled_files(files, field_map, settings, now) as store:
+        with store.connection() as connection:
+            agents = versions_by_agent(connection)
+        # Of every agent, since a misspelt agent is one way to make orphans.
+        for name in agents:
+            if orphans := count_orphans(store, name):
+                tell(f"Left out {counted(orphans, 'orphan')} of the agent {name!r}. An orphan matches no turn.")
+        with progress_bar("Comparing"):
+            report = compare_versions(
+                store, settings, agent=agent, control=control, canary=canary, options=options, now=now
+            )
+    if as_json:
+        echo(report.model_dump_json(indent=2).encode())
+    else:
+        print_report(report)
+    if html:
+        from canaryloop.service.http.pages.report_file import write_report
+
+        write_report(report, html, now)
+        tell(f"Wrote {html}.")
+
+
+def _check_destination(html: Path) -> None:
+    """Before the long part. In `--html *.jsonl`, the shell makes an event file the destination."""
+    if html.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The file after --html would be overwritten, so it must end in .html. {html} does not.")
+    if not html.parent.is_dir():
+        raise InputError(f"Cannot write {html}: there is no folder {html.parent}.")

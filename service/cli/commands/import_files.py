@@ -1,0 +1,60 @@
+import json
+
+from typer import Exit
+
+from canaryloop.errors import CanaryloopError
+from canaryloop.plurals import counted
+from canaryloop.service.cli.commands.flags import Config, DateOrder, Files, Json, Maps, Sets, TimeZone, Url
+from canaryloop.service.cli.console import progress_bar, tell
+
+
+def import_files(
+    files: Files,
+    url: Url = None,
+    maps: Maps = None,
+    sets: Sets = None,
+    time_zone: TimeZone = None,
+    date_order: DateOrder = None,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Send event files, Langfuse's export or files of OTLP to a running service.
+
+    Sending a file twice is harmless. The exit code is 1 if any event was refused, and 2 if any was not delivered.
+    """
+    from canaryloop.clock import utc_now
+    from canaryloop.ingest.files.load import send_files
+    from canaryloop.ingest.files.mapping import FieldMap
+    from canaryloop.service.cli.remote import reach_service
+    from canaryloop.settings import load_settings
+
+    field_map = FieldMap.parse(maps or [], sets or [], time_zone, date_order)
+    settings = load_settings(config, url=url)
+    names: set[tuple[str, str]] = set()
+
+    def send_export(signal: str, body: bytes) -> tuple[int, str]:
+        from canaryloop.ingest.traces.export_names import names_in_export  # Slow to import, and of no use for events.
+
+        refused = remote.send_export(signal, body)
+        if signal == "traces":
+            names.update(names_in_export(body, settings))
+        return refused
+
+    with reach_service(settings, on_retry=tell) as remote:
+        try:
+            with progress_bar("Sending events") as progress:
+                summary = send_files(remote.send_events, files, field_map, utc_now(), progress, send_export)
+        except CanaryloopError:
+            tell(f"Stopped with {counted(remote.delivered, 'event')} delivered. Importing the files again is safe.")
+            raise
+    summary.count_names(names)
+    tell(*summary.messages())
+    if as_json:
+        counts = {"accepted": summary.accepted, "rejected": summary.rejected}
+        exports = {"otlp_requests": summary.exports} if summary.exports else {}
+        print(json.dumps(counts | exports | {"messages": summary.messages()}))
+    else:
+        also = f" and {counted(summary.exports, 'OTLP request')}" if summary.exports else ""
+        print(f"Imported {counted(summary.accepted, 'event')}{also}, refused {summary.rejected:,}.")
+    if summary.rejected:
+        raise Exit(1)

@@ -1,0 +1,131 @@
+import signal
+from collections.abc import Awaitable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import ValidationError
+from typer import Exit, Option
+
+from canaryloop.errors import InputError
+from canaryloop.service.cli.commands.calls import print_json
+from canaryloop.service.cli.commands.flags import Config, Json, given
+from canaryloop.service.cli.console import progress_bar, tell
+
+if TYPE_CHECKING:
+    from canaryloop.regression.agents.contract import Agent
+    from canaryloop.regression.runs.models import Run
+    from canaryloop.settings import Settings
+
+_Many = list[str] | None
+
+
+def run(
+    cases: Annotated[str, Option(metavar="FILE_OR_URL", help="A file of cases, or the service's address.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The run's file.")],
+    command: Annotated[str | None, Option(metavar="CMD", help="The agent, as a shell command.")] = None,
+    function: Annotated[
+        str | None, Option("--callable", metavar="MODULE:FUNCTION", help="The agent, as a sync or async function.")
+    ] = None,
+    endpoint: Annotated[str | None, Option(metavar="URL", help="The agent, as an address that takes a POST.")] = None,
+    header: Annotated[_Many, Option(metavar="'NAME: VALUE'", help="For the endpoint. Repeatable.")] = None,
+    version: Annotated[str | None, Option(metavar="NAME", help="The version under test.")] = None,
+    agent: Annotated[str | None, Option(metavar="NAME", help="Only this agent's cases.")] = None,
+    case: Annotated[_Many, Option(metavar="ID", help="Only this case; * stands for any text. Repeatable.")] = None,
+    scenario: Annotated[_Many, Option(metavar="NAME", help="Only this scenario. Repeatable.")] = None,
+    difficulty: Annotated[_Many, Option(metavar="NAME", help="Only this difficulty. Repeatable.")] = None,
+    tag: Annotated[_Many, Option("--tag", metavar="TAG", help="Only cases with this tag. Repeatable.")] = None,
+    must_pass: Annotated[bool, Option("--must-pass", help="Only the must_pass cases.")] = False,
+    repeat: Annotated[int | None, Option(metavar="N", help="Try each wording N times. Default: 1.")] = None,
+    concurrency: Annotated[int | None, Option(metavar="N", help="Calls at a time. Default: 4.")] = None,
+    timeout: Annotated[float | None, Option(metavar="SECONDS", help="For one call. Default: 120.")] = None,
+    max_cost: Annotated[
+        float | None, Option(metavar="USD", help="Start no call once this command has spent so much.")
+    ] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Keep the file's attempts, and run only the cases that it lacks or that changed.")
+    ] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file, whatever it holds.")] = False,
+    strict: Annotated[bool, Option("--strict", help="Exit with 1 if a case failed or is unstable.")] = False,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Run cases against an agent, and check its answers.
+
+    Exits with 0 once every case is decided, passed or not, since `regress diff` is the gate. Exits with 3 if the run
+    is unfinished, or a check is undecided.
+    """
+    import asyncio
+
+    from canaryloop.regression.runs.running import Options, run_cases
+    from canaryloop.regression.runs.selection import Filters
+    from canaryloop.regression.runs.summary import summarize
+    from canaryloop.service.cli.commands.cases_source import load_cases
+    from canaryloop.service.cli.terminal.run import print_summary
+    from canaryloop.settings import load_settings
+
+    try:
+        limits = given(repeat=repeat, concurrency=concurrency, timeout=timeout, max_cost=max_cost)
+        options = Options(version=version, resume=resume, overwrite=overwrite, **limits)
+    except ValidationError as error:
+        raise InputError.from_validation("option", error) from None
+    settings = load_settings(config)
+    tested = _agent(command, function, endpoint, header or [], settings)
+    filters = Filters(agent, case or (), scenario or (), difficulty or (), tag or (), must_pass)
+    chosen = filters.apply(load_cases(cases, agent, config))
+    with progress_bar("Running cases") as progress:
+        finished = asyncio.run(_until_signal(run_cases(chosen, tested, out, settings, options, tell, progress)))
+    if isinstance(finished, int):
+        tell(f"Interrupted. The attempts that ended are in {out}, and --resume goes on from there.")
+        raise Exit(128 + finished)
+    summary = summarize(finished)
+    if as_json:
+        print_json(summary.model_dump(mode="json"))
+    else:
+        print_summary(summary, out)
+    if strict and (summary.results["failed"] or summary.results["unstable"]):
+        raise Exit(1)
+    if not summary.complete:
+        raise Exit(3)
+
+
+def _agent(
+    command: str | None, function: str | None, endpoint: str | None, headers: list[str], settings: "Settings"
+) -> "Agent":
+    if sum(each is not None for each in (command, function, endpoint)) != 1:
+        raise InputError("Name the agent with one of --command, --callable and --endpoint.")
+    if headers and endpoint is None:
+        raise InputError("--header is for --endpoint.")
+    if command is not None:
+        from canaryloop.regression.agents.command import Command
+
+        return Command(command)
+    if function is not None:
+        from canaryloop.regression.agents.function import NamedFunction
+
+        return NamedFunction(function)
+    from canaryloop.regression.agents.endpoint import Endpoint
+
+    if not all(":" in header for header in headers):
+        raise InputError("A header must look like 'Name: value', on one line.")
+    standing = {name: value.get_secret_value() for name, value in settings.endpoint_headers.items()}
+    return Endpoint(endpoint or "", standing | dict(header.split(":", 1) for header in headers))
+
+
+async def _until_signal(work: "Awaitable[Run]") -> "Run | int":
+    """The run, or the signal that cancelled it. The agents' processes get no signal of a terminal's themselves."""
+    import asyncio
+
+    task, caught = asyncio.ensure_future(work), []
+
+    def cancel(number: int) -> None:
+        caught.append(number)
+        if len(caught) == 1:
+            task.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            asyncio.get_running_loop().add_signal_handler(number, cancel, number)
+    try:
+        return await task
+    except asyncio.CancelledError:
+        return caught[0]

@@ -1,0 +1,123 @@
+"""The commands for runs that the service keeps."""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
+
+from typer import Argument, Option, echo
+
+from canaryloop.errors import InputError
+from canaryloop.plurals import counted
+from canaryloop.service.cli.commands.calls import call_service, print_reply
+from canaryloop.service.cli.commands.flags import Config, Json, Url, given
+from canaryloop.service.cli.console import progress_bar
+
+if TYPE_CHECKING:
+    from canaryloop.regression.runs.models import Run
+
+_ON_SERVICE = "run:"
+
+
+def open_run(name: str, config: Config, url: str | None) -> "Run":
+    """A file, or `run:ID` on the service. A mistyped file is never looked for there."""
+    from canaryloop.regression.runs.models import Run
+    from canaryloop.regression.runs.run_file import read_run
+
+    if not name.startswith(_ON_SERVICE):
+        if not Path(name).exists():
+            raise InputError(f"There is no file {name}. A run on the service is named {_ON_SERVICE}ID.")
+        return read_run(Path(name))
+    run_id = quote(name.removeprefix(_ON_SERVICE), safe="", errors="replace")
+    return Run.model_validate(call_service(config, url, "GET", f"/v1/runs/{run_id}"))
+
+
+def send(
+    file: Annotated[Path, Argument(metavar="FILE", help="A run, as `regress run` wrote it.")],
+    url: Url = None,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Send a run to the service.
+
+    Sending it again changes nothing, and a resumed run replaces its earlier self.
+    """
+    from canaryloop.regression.runs.run_file import read_run
+
+    reply = call_service(config, url, "POST", "/v1/runs", json=read_run(file).model_dump(mode="json"))
+    run = reply["run"]
+    name = f"{_ON_SERVICE}{run['run_id']}"
+    sentence = f"Sent {name}, with {counted(run['cases'], 'case')}.{'' if run['finished'] else ' It is unfinished.'}"
+    print_reply(reply, as_json, sentence if reply["changed"] else f"The service has {name} already, or more of it.")
+
+
+def list_runs(
+    agent: Annotated[str | None, Option(metavar="NAME", help="Only this agent's runs.")] = None,
+    url: Url = None,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """List the service's runs, the latest first."""
+    from datetime import UTC
+
+    from canaryloop.regression.diff.outcomes import RunSummary
+    from canaryloop.regression.diff.texts import format_cases, format_cost, format_rate
+    from canaryloop.service.cli.terminal.tables import format_time, print_table
+
+    reply = call_service(config, url, "GET", "/v1/runs", params=given(agent=agent))
+    if as_json or not reply["runs"]:
+        return print_reply(reply, as_json, "There are no runs. `canaryloop regress send FILE` sends one.")
+    rows = [
+        [
+            f"{_ON_SERVICE}{run.run_id}",
+            run.agent or "",
+            run.version or "",
+            format_time(run.started_at.astimezone(UTC)),
+            format_cases(run),
+            format_rate(run.pass_rate),
+            format_cost(run.cost),
+        ]
+        for run in map(RunSummary.model_validate, reply["runs"])
+    ]
+    return print_table(["Run", "Agent", "Version", "Started (UTC)", "Cases", "Pass rate", "Cost"], rows)
+
+
+def sql(
+    query: Annotated[str, Argument(metavar="QUERY", help="ClickHouse SQL, or - to read it from standard input.")],
+    names: Annotated[
+        list[str] | None, Argument(metavar="[RUN]...", help="Files, or run:ID. Default: all the service's runs.")
+    ] = None,
+    parameters: Annotated[
+        list[str] | None, Option("--param", metavar="NAME=VALUE", help="A value for {NAME:String}. Repeatable.")
+    ] = None,
+    url: Url = None,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Query eval_result, which has a row for each case of each run.
+
+    The query runs here, on a copy, so it works beside a running service and cannot change its data.
+    """
+    from canaryloop.regression.history.queries import query_runs
+    from canaryloop.service.cli.terminal.tables import print_table
+
+    if wrong := next((each for each in parameters or [] if "=" not in each), None):
+        raise InputError(f"--param takes NAME=VALUE, not {wrong!r}.")
+    text = sys.stdin.read() if query == "-" else query
+    names = names or [_ON_SERVICE + run["run_id"] for run in call_service(config, url, "GET", "/v1/runs")["runs"]]
+
+    def opened() -> Iterator["Run"]:
+        with progress_bar("Reading runs") as progress:
+            for done, name in enumerate(names):
+                progress(done, len(names))
+                yield open_run(name, config, url)
+
+    columns, rows = query_runs(opened(), text, dict(each.split("=", 1) for each in parameters or []))
+    if as_json:
+        echo(json.dumps({"rows": [dict(zip(columns, row, strict=True)) for row in rows]}, default=str, indent=2))
+    elif rows:
+        print_table(columns, [["NULL" if value is None else str(value) for value in row] for row in rows])
+    else:
+        print("No rows.")

@@ -1,0 +1,73 @@
+"""Cases in a terminal: the list, one case, and the coverage."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from canaryloop.plurals import counted
+from canaryloop.review.cases.coverage import Coverage
+from canaryloop.review.cases.requests import CaseDetail
+from canaryloop.service.cli.terminal.tables import format_time, print_lines, print_table
+
+_LONGEST_QUESTION = 60
+
+
+def print_list(listed: Sequence[dict[str, Any]]) -> None:
+    if not listed:
+        print_lines("No case matches. Confirm a failure in the review, or use `canaryloop cases add` or `import`.")
+        return
+    rows = []
+    for each in listed:
+        case, question = each["case"], " ".join(each["case"]["question"].split())
+        if len(question) > _LONGEST_QUESTION:
+            question = question[: _LONGEST_QUESTION - 1] + "…"
+        expects = case["expected"]["type"] if case["expected"] else "nothing yet"
+        rows.append((case["case_id"], str(each["revision"]), each["status"], case["scenario"] or "", expects, question))
+    print_table(("Case", "Rev.", "Status", "Scenario", "Expects", "Question"), rows)
+    count = Counter(each["status"] for each in listed)
+    print_lines("", f"{count['active']:,} active, {counted(count['draft'], 'draft')}, {count['retired']:,} retired.")
+    if count["draft"]:
+        print_lines("A draft tests nothing until `canaryloop cases edit` gives it an expectation.")
+
+
+def print_case(detail: CaseDetail) -> None:
+    print_lines(f"Case {detail.case.case_id}, {detail.status} at revision {detail.revision}", "")
+    for name, value in detail.case.record().items():
+        if value != [] and name != "case_id":
+            print_lines(f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}")
+    print_lines("")
+    rows = [
+        (str(each.revision), format_time(each.revised_at), each.revised_by, each.status, ", ".join(changed), each.note)
+        for each, changed in detail.changes()
+    ]
+    print_table(("Rev.", "Time (UTC)", "By", "Status", "Changed", "Note"), rows)
+
+
+def print_coverage(coverage: Coverage) -> None:
+    print_lines(
+        f"{counted(coverage.cases, 'active case')} and {counted(coverage.drafts, 'draft')}, beside "
+        f"{counted(coverage.sessions, 'session')} of the last {counted(coverage.days, 'day')}."
+    )
+    for breakdown in coverage.breakdowns:
+        if not breakdown.strata:
+            continue
+        rows = [
+            (
+                *(each.name, f"{each.cases:,}", _share(each.case_share), f"{each.drafts:,}"),
+                *("-" if each.sessions is None else f"{each.sessions:,}", _share(each.traffic_share)),
+                "thin" if each.thin else "",
+            )
+            for each in breakdown.strata
+        ]
+        print_lines("")
+        print_table((breakdown.by.capitalize(), "Cases", "Share", "Drafts", "Sessions", "Share", ""), rows)
+        if breakdown.cases_outside or breakdown.sessions_outside:
+            outside = counted(breakdown.cases_outside, "case"), counted(breakdown.sessions_outside, "session")
+            print_lines(f"With no {breakdown.by}: {' and '.join(outside)}.")
+    if coverage.thin:
+        print_lines("", *coverage.thin)
+
+
+def _share(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"

@@ -1,0 +1,1 @@
+"""The HTTP service: its API, its pages and who may use them."""

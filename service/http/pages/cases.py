@@ -1,0 +1,162 @@
+"""The case set's pages: the list, one case with its form, the import, and the coverage."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from fastapi import File, Form, Query, Request, Response, UploadFile
+from fastapi.responses import RedirectResponse
+from pydantic import ValidationError
+
+from canaryloop.errors import ConflictError, InputError
+from canaryloop.regression.diff import texts
+from canaryloop.regression.history.repository import past_results
+from canaryloop.regression.runs.models import RunCase
+from canaryloop.review.cases.coverage import CoverageQuery
+from canaryloop.review.cases.files import parse_cases
+from canaryloop.review.cases.requests import STATUSES, AddRequest, EditRequest, RetireRequest, Selection, Signed
+from canaryloop.service.http.access.caller import caller_of
+from canaryloop.service.http.pages.cases_form import OTHERS, case_values, read_form
+from canaryloop.service.http.pages.forms import FormError, Posted
+from canaryloop.service.http.pages.rendering import link, page_router, remember_reviewer, render, reviewer_of
+from canaryloop.service.http.queries import read_query
+from canaryloop.service.runtime import runtime_of
+
+router = page_router()
+
+_PAGE_SIZE = 100
+_FILTERS = ("agent", "scenario", "difficulty", "tag", "as_of")
+
+
+@router.get("/cases")
+def list_page(request: Request, status: str = "", page: Annotated[int, Query(ge=1)] = 1) -> Response:
+    """With no status, drafts come first and retired cases last."""
+    filters = {name: text for name in _FILTERS if (text := request.query_params.get(name, "").strip())}
+    try:
+        selection = Selection.model_validate(filters | {"status": status})
+    except ValidationError as error:
+        raise InputError.from_validation("parameter", error) from None
+    everything = runtime_of(request).cases.select(Selection(agent=caller_of(request).agent, as_of=selection.as_of))
+    matching = list(filter(selection.model_copy(update={"status": STATUSES}).takes, everything))
+    chosen = sorted(filter(selection.takes, matching), key=lambda each: (each.retired, each.status != "draft"))
+    return render(
+        request,
+        "cases.html",
+        cases=chosen[(page - 1) * _PAGE_SIZE : page * _PAGE_SIZE],
+        page=page,
+        pages=-(-len(chosen) // _PAGE_SIZE),
+        counts=Counter(each.status for each in matching),
+        status=status,
+        filters=filters,
+        choices={name: sorted({getattr(each.case, name) for each in everything} - {None}) for name in _FILTERS[:3]}
+        | {"tag": sorted({tag for each in everything for tag in each.case.tags})},
+    )
+
+
+@router.get("/cases-coverage")
+def coverage_page(request: Request) -> Response:
+    query = read_query(request, CoverageQuery)
+    return render(request, "cases_coverage.html", query=query, coverage=runtime_of(request).cases.coverage(query))
+
+
+@router.get("/cases-import")
+def import_page(request: Request) -> Response:
+    return _form(request, "cases_import.html", request.query_params)
+
+
+@router.post("/cases-import")
+def import_file(
+    request: Request,
+    file: Annotated[UploadFile, File()],
+    by: Annotated[str, Form()] = "",
+    agent: Annotated[str, Form()] = "",
+) -> Response:
+    caller = caller_of(request)
+    values = _signed(request, {"by": by, "agent": caller.own_agent(agent.strip()) or ""})
+    try:
+        signed = read_form(Signed, values, None, "by")
+        notes: list[str] = []
+        cases = parse_cases(file.file.read(), values["agent"] or None, file.filename or "", notes.append)
+        imported = runtime_of(request).cases.take_in(cases, signed, caller.agent)
+    except InputError as error:
+        return _form(request, "cases_import.html", values, error)
+    return _form(request, "cases_import.html", values, imported=imported.sentences() + notes)
+
+
+@router.get("/cases-add")
+def add_page(request: Request) -> Response:
+    return _form(request, "cases_add.html", request.query_params)
+
+
+@router.post("/cases-add")
+def add_case(request: Request, typed: Posted) -> Response:
+    values = _signed(request, typed) | {"agent": caller_of(request).own_agent(typed.get("agent", "").strip()) or ""}
+    try:
+        asked = read_form(AddRequest, values, None, "by", "note", "agent", "case_id")
+        return _saved(runtime_of(request).cases.add(asked).case.case_id, asked.by)
+    except (InputError, ConflictError) as error:
+        return _form(request, "cases_add.html", values, error)
+
+
+@router.get("/cases/{case_id:path}")
+def case_page(request: Request, case_id: str) -> Response:
+    return _case_page(request, case_id, {})
+
+
+@router.post("/cases/{case_id:path}")
+def change_case(request: Request, case_id: str, typed: Posted) -> Response:
+    cases, action, values = runtime_of(request).cases, typed.get("action"), _signed(request, typed)
+    revisions = {str(each.revision): each.case for each in cases.get(case_id).revisions}
+    only_signed = {name: values.get(name, "") for name in ("by", "reason", "revision")}
+    try:
+        if action == "retire":
+            cases.retire(case_id, read_form(RetireRequest, only_signed, None, "by", "reason", "revision"))
+        elif action == "restore":
+            cases.restore(case_id, read_form(Signed, only_signed, None, "by"))
+        else:
+            shown = revisions.get(values.get("shown", ""))
+            cases.edit(case_id, read_form(EditRequest, values, shown, "by", "note", "revision"))
+    except ConflictError as error:
+        # They have now been told, so saving again puts the fields that they changed on top of the other's revision.
+        return _case_page(request, case_id, {name: values[name] for name in values if name != "revision"}, error)
+    except InputError as error:
+        return _case_page(request, case_id, values, error)
+    return _saved(case_id, values["by"])
+
+
+def _case_page(request: Request, case_id: str, typed: Mapping[str, str], error: Exception | None = None) -> Response:
+    detail = runtime_of(request).cases.get(case_id)
+    values = case_values(detail.case) | dict.fromkeys(("shown", "revision"), str(detail.revision)) | dict(typed)
+    past = past_results(runtime_of(request).store, case_id, caller_of(request).agent)
+    revision = RunCase.of(detail.case).revision
+    return _form(request, "cases_case.html", values, error, detail=detail, past=past, tested=revision, texts=texts)
+
+
+def _form(
+    request: Request, template: str, values: Mapping[str, str], error: Exception | None = None, **context: Any
+) -> Response:
+    values = {"by": reviewer_of(request) or ""} | dict(values)
+    if caller_of(request).name:
+        # The form then asks for no name.
+        del values["by"]
+    return render(
+        request,
+        template,
+        200 if error is None else 409 if isinstance(error, ConflictError) else 422,
+        values=values,
+        errors=error.errors if isinstance(error, FormError) else {},
+        problem="Nothing was saved. See the marked fields." if isinstance(error, FormError) else str(error or ""),
+        conflict=isinstance(error, ConflictError),
+        others=OTHERS,
+        **context,
+    )
+
+
+def _signed(request: Request, typed: Mapping[str, str]) -> dict[str, str]:
+    return dict(typed) | {"by": caller_of(request).signature(typed.get("by")) or ""}
+
+
+def _saved(case_id: str, by: str) -> Response:
+    response = RedirectResponse(link("/cases", case_id), 303)
+    remember_reviewer(response, by.strip())
+    return response

@@ -1,0 +1,76 @@
+"""Runs the service: the socket, the periodic jobs and an orderly stop."""
+
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from datetime import datetime
+from functools import partial
+from types import FrameType
+
+import uvicorn
+
+from canaryloop.jobs import Job
+from canaryloop.monitoring.counters import count_refused_name, time_insert
+from canaryloop.service.http.app import create_app
+from canaryloop.service.http.http2 import refusing_http2
+from canaryloop.service.http.listening import listen, url_of
+from canaryloop.service.log import start_log
+from canaryloop.service.memory import release_job
+from canaryloop.service.runtime import Runtime
+from canaryloop.settings import Settings
+from canaryloop.store.database import Store
+from canaryloop.streams.intake.sink import open_sink
+
+# Within the 30 seconds that Kubernetes allows before it sends SIGKILL.
+_LONGEST_DRAIN_SECONDS = 20
+# Longer than clients and load balancers keep an idle connection. A request that crossed our closing it would be reset.
+_KEEP_ALIVE_SECONDS = 120
+
+
+def run_service(
+    store: Store,
+    settings: Settings,
+    on_ready: Callable[[str], None] | None = None,
+    extra_jobs: Sequence[Job] = (),
+    running_since: datetime | None = None,
+) -> None:
+    """Serve until SIGTERM or Ctrl-C, then answer the requests under way and return.
+
+    `on_ready` gets the base URL once requests are taken. None is answered until it returns.
+    `running_since` is for a process that has evaluated rollouts before it serves, so that those are not stale.
+    """
+    start_log()
+    store.around_insert = time_insert
+    with closing(open_sink(store, settings)) as sink, listen(settings.host, settings.port) as listener:
+        service = Runtime(store, settings, sink, running_since)
+        service.name_limiter.on_refusal = count_refused_name
+        with service.running([*sink.jobs, release_job(store), *extra_jobs]):
+            _Server(service, partial(on_ready, url_of(listener)) if on_ready else None).run([listener])
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, service: Runtime, on_ready: Callable[[], None] | None) -> None:
+        config = uvicorn.Config(
+            create_app(service),
+            log_config=None,
+            access_log=False,
+            http=refusing_http2(service.intake_counters),
+            ws="none",
+            # It would put X-Forwarded-For in the place of the peer, by which a trusted proxy is known.
+            proxy_headers=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_LONGEST_DRAIN_SECONDS,
+        )
+        super().__init__(config)
+        self._service = service
+        self._on_ready = on_ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self._on_ready:
+            self._on_ready()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Uvicorn's own handler raises the signal again after the drain, which would make a clean stop look failed."""
+        self.should_exit = True
+        self._service.stopping.set()

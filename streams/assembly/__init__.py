@@ -1,0 +1,1 @@
+"""Assembles stored spans into turns."""

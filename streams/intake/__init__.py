@@ -1,0 +1,1 @@
+"""Takes accepted events to ClickHouse or Kafka, and counts what was refused."""

@@ -1,0 +1,95 @@
+"""Where the service puts the events that it accepts: straight into ClickHouse, or into Kafka."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+from typing import NamedTuple, Protocol
+
+from canaryloop.clock import utc_now
+from canaryloop.errors import UnavailableError
+from canaryloop.ingest.events.batch import Batch
+from canaryloop.ingest.events.body import read_body
+from canaryloop.ingest.redaction import Redactor, redactor_for
+from canaryloop.jobs import Job
+from canaryloop.settings import Settings
+from canaryloop.store.database import Store
+from canaryloop.store.events import insert_rows
+from canaryloop.store.writer import RowWriter, Writer
+
+_LONGEST_PING_SECONDS = 3
+
+
+class Waiting(NamedTuple):
+    """What waits to get into ClickHouse, as far as it is known."""
+
+    seconds: float | None
+    records: int | None = None
+
+
+class EventSink(Protocol):
+    writer: RowWriter
+    jobs: Sequence[Job]
+    """They must run for as long as it is used."""
+
+    def read(self, body: bytes) -> Batch:
+        """Check and redact a body. Its rows are in the form that `sink` takes."""
+
+    async def check_ready(self) -> None:
+        """Raise UnavailableError, within seconds, if a write is likely to fail just now."""
+
+    def catch_up(self) -> None:
+        """Wait, for a few seconds at most, until the events accepted so far are in ClickHouse."""
+
+    def stalled_since(self) -> datetime | None:
+        """Since when events have waited to get into ClickHouse, if they have. Any thread may ask."""
+
+    def waiting(self) -> Waiting:
+        """It never blocks."""
+
+    def close(self) -> None:
+        """Call it once the sink is closed and the jobs have ended."""
+
+
+class ClickHouseSink:
+    jobs: Sequence[Job] = ()
+
+    def __init__(self, store: Store, redactor: Redactor) -> None:
+        self.writer: RowWriter = Writer(partial(insert_rows, store))
+        self._store, self._redactor = store, redactor
+
+    def read(self, body: bytes) -> Batch:
+        return read_body(body, utc_now(), redactor=self._redactor)
+
+    async def check_ready(self) -> None:
+        if trouble := self.writer.trouble():
+            raise UnavailableError(trouble)
+        await check_store(self._store)
+
+    def catch_up(self) -> None:
+        """An accepted event is there already."""
+
+    def stalled_since(self) -> datetime | None:
+        return self.writer.failing_since()
+
+    def waiting(self) -> Waiting:
+        now = utc_now()
+        return Waiting((now - (self.stalled_since() or now)).total_seconds())
+
+    def close(self) -> None:
+        """The store is its opener's to close."""
+
+
+def open_sink(store: Store, settings: Settings) -> EventSink:
+    if not settings.kafka_servers:
+        return ClickHouseSink(store, redactor_for(settings))
+    from canaryloop.streams.kafka.sink import KafkaSink
+
+    return KafkaSink(settings, redactor_for(settings))
+
+
+async def check_store(store: Store) -> None:
+    try:
+        await asyncio.wait_for(asyncio.to_thread(store.ping), _LONGEST_PING_SECONDS)
+    except TimeoutError:
+        raise UnavailableError(f"ClickHouse did not answer within {_LONGEST_PING_SECONDS} seconds.") from None

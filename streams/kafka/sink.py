@@ -1,0 +1,53 @@
+"""A front end's entrance. It needs Kafka alone, so events are taken while ClickHouse and the workers are away."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from canaryloop.clock import utc_now
+from canaryloop.errors import UnavailableError
+from canaryloop.ingest.events.batch import Batch
+from canaryloop.ingest.events.body import read_body
+from canaryloop.ingest.redaction import Redactor
+from canaryloop.jobs import Job
+from canaryloop.settings import Settings
+from canaryloop.store.writer import RowWriter, Writer
+from canaryloop.streams.intake.sink import Waiting
+from canaryloop.streams.kafka.lag import LagWatch
+from canaryloop.streams.kafka.producer import Producer
+
+
+class KafkaSink:
+    def __init__(self, settings: Settings, redactor: Redactor) -> None:
+        self._largest_bytes, self._redactor = settings.kafka_event_bytes, redactor
+        self._producer, self._watch = Producer(settings), LagWatch(settings)
+        self.writer: RowWriter = Writer(self._produce)
+        self.jobs: Sequence[Job] = [self._watch.job]
+
+    def read(self, body: bytes) -> Batch:
+        return read_body(body, utc_now(), largest_bytes=self._largest_bytes, redactor=self._redactor)
+
+    async def check_ready(self) -> None:
+        if trouble := self._watch.trouble or self.writer.trouble():
+            raise UnavailableError(trouble)
+
+    def catch_up(self) -> None:
+        self._watch.catch_up()
+
+    def stalled_since(self) -> datetime | None:
+        return min(filter(None, (self._watch.stored_until(), self.writer.failing_since())))
+
+    def waiting(self) -> Waiting:
+        if (lag := self._watch.last) is None:
+            return Waiting(None)
+        seconds = (utc_now() - lag.stored_until).total_seconds()
+        return Waiting(seconds, None if self._watch.trouble else sum(lag.records.values()))
+
+    def close(self) -> None:
+        self._producer.close()
+        self._watch.close()
+
+    def _produce(self, rows: bytes) -> None:
+        if self._watch.last is None:
+            # The first measurement makes the topic, if it is missing.
+            self._watch.measure()
+        self._producer.send_events(rows)
