@@ -6,7 +6,8 @@ from functools import lru_cache
 from itertools import product
 from typing import Literal, NamedTuple
 
-from canaryloop.language import places, words
+from canaryloop.language import places
+from canaryloop.language import words
 
 Kind = Literal["filler", "break", "term", "negation", "operation", "choice", "number", "period", "place", "id"]
 

@@ -28,7 +28,7 @@ def with_dead_letters(advice: str, settings: Settings) -> Fix:
     """Return a fix that lists the dead letters and sends them again."""
     text = f"{advice} The dead letters have each reason, and can be replayed once that is mended."
     if not settings.kafka_servers:
-        return Fix(text=f"{text} This front end does not know the brokers: see docs/kafka.md.", route="kafka")
+        return Fix(text=f"{text} This front end does not know the brokers: see docs/operating/kafka.md.", route="kafka")
     # The command reaches Kafka and redacts by itself, so it needs the service's settings for both.
     given = settings.model_dump(mode="json", exclude_defaults=True)
     variables = [

@@ -1,4 +1,4 @@
-"""Simulates rollouts through the product's statistics, and prints the tables of docs/calibration.md.
+"""Simulates rollouts through the product's statistics, and prints the tables of docs/evidence/calibration.md.
 
 Exits 1 if a target is missed, or if the fast path and the product disagree.
 """
@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import partial
 
-from benchmarks.calibration import growthbook, planning
+from benchmarks.calibration import growthbook
+from benchmarks.calibration import planning
 from benchmarks.calibration.broken import runs as broken_runs
 from benchmarks.calibration.broken import worlds as broken_worlds
 from benchmarks.calibration.results import Result, count, judged, main_table, markdown, race, race_table, share

@@ -1,5 +1,5 @@
 # GitHub Actions: opens a pull request whenever the service's case set differs from the repository's.
-# Copy it to .github/workflows/. docs/cases.md says what to set.
+# Copy it to .github/workflows/. docs/guides/cases.md says what to set.
 name: Pull cases
 
 on:

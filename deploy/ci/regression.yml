@@ -1,5 +1,5 @@
 # GitHub Actions: runs the cases on a pull request and on its base, and fails if one went from right to wrong.
-# Copy it to .github/workflows/. docs/tutorial.md says what to set.
+# Copy it to .github/workflows/. docs/getting-started/first-case.md says what to set.
 name: Regression
 
 on:

@@ -1,4 +1,4 @@
-# canaryloop on Kafka, on one machine. It needs six secrets, in the environment or in .env: see docs/deploy.md.
+# canaryloop on Kafka, on one machine. It needs six secrets, in the environment or in .env: see docs/operating/deploy.md.
 name: canaryloop
 
 x-service: &service
@@ -22,14 +22,14 @@ x-canaryloop: &canaryloop
     CANARYLOOP_CONFIG: /etc/canaryloop/canaryloop.toml
     CANARYLOOP_KAFKA_SERVERS: kafka:19092
     CANARYLOOP_CLICKHOUSE_URL: http://canaryloop@clickhouse:8123/canaryloop
-    CANARYLOOP_CLICKHOUSE_PASSWORD: &clickhouse-password ${CLICKHOUSE_PASSWORD:?Choose a password for ClickHouse. See docs/deploy.md.}
-    CANARYLOOP_REDACTION_KEY: ${REDACTION_KEY:?Choose a key for the placeholders of redaction. See docs/deploy.md.}
-    # Add a line for each further application and person. See docs/access.md.
+    CANARYLOOP_CLICKHOUSE_PASSWORD: &clickhouse-password ${CLICKHOUSE_PASSWORD:?Choose a password for ClickHouse. See docs/operating/deploy.md.}
+    CANARYLOOP_REDACTION_KEY: ${REDACTION_KEY:?Choose a key for the placeholders of redaction. See docs/operating/deploy.md.}
+    # Add a line for each further application and person. See docs/operating/access.md.
     CANARYLOOP_TOKENS: |
       {
-        "ingest": {"roles": ["ingest"], "secret": "${INGEST_TOKEN:?Choose a token for your agents. See docs/deploy.md.}"},
-        "prometheus": {"roles": ["read"], "secret": "${PROMETHEUS_TOKEN:?Choose a token for Prometheus. See docs/deploy.md.}"},
-        "admin": {"roles": ["admin"], "secret": "${ADMIN_TOKEN:?Choose a token for yourself. See docs/deploy.md.}"}
+        "ingest": {"roles": ["ingest"], "secret": "${INGEST_TOKEN:?Choose a token for your agents. See docs/operating/deploy.md.}"},
+        "prometheus": {"roles": ["read"], "secret": "${PROMETHEUS_TOKEN:?Choose a token for Prometheus. See docs/operating/deploy.md.}"},
+        "admin": {"roles": ["admin"], "secret": "${ADMIN_TOKEN:?Choose a token for yourself. See docs/operating/deploy.md.}"}
       }
   volumes:
     - ./canaryloop.toml:/etc/canaryloop/canaryloop.toml:ro
@@ -132,7 +132,7 @@ services:
     <<: *service
     image: grafana/grafana:12.4.10
     environment:
-      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?Choose a password for Grafana's user admin. See docs/deploy.md.}
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?Choose a password for Grafana's user admin. See docs/operating/deploy.md.}
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/canaryloop/canaryloop-rollouts.json
       # Everything that would call Grafana's makers.
       GF_ANALYTICS_REPORTING_ENABLED: "false"

@@ -1,4 +1,4 @@
-# canaryloop's alerts. docs/runbook.md explains each, and how to put your own addresses into the links.
+# canaryloop's alerts. docs/operating/runbook.md explains each, and how to put your own addresses into the links.
 #
 # What front ends share comes from one of them, and moves when it stops. `max by` drops its instance, and
 # `last_over_time` bridges the gap, so that an alert neither resolves nor starts its wait again.
@@ -33,7 +33,7 @@ groups:
             {{- end -}}
             The verdict stands until the rollout is closed.
           action: Send the canary's traffic back to control, then run `canaryloop rollout close {{ $labels.rollout }} --not-promoted`.
-          runbook_url: docs/runbook.md#canarylooprollback
+          runbook_url: docs/operating/runbook.md#canarylooprollback
           page_url: http://127.0.0.1:8470/rollouts/{{ $labels.rollout | urlquery }}
           sessions_url: >-
             http://127.0.0.1:8470/review?view=open&agent={{ $labels.agent | urlquery }}
@@ -50,7 +50,7 @@ groups:
           action: >-
             Run `canaryloop rollout decide {{ $labels.rollout }} withdraw --reason "Harm was measured"`, and send the
             canary's traffic back to control. If the harm is intended, decide again with a new reason.
-          runbook_url: docs/runbook.md#canarylooprollbackhidden
+          runbook_url: docs/operating/runbook.md#canarylooprollbackhidden
           page_url: http://127.0.0.1:8470/rollouts/{{ $labels.rollout | urlquery }}
 
       - alert: CanaryloopVerdictStale
@@ -62,7 +62,7 @@ groups:
         annotations:
           summary: Rollout {{ $labels.rollout }} is not being evaluated, so harm to its users would go unseen.
           action: Read the log of the process that runs the periodic jobs. Give the canary no more traffic meanwhile.
-          runbook_url: docs/runbook.md#canaryloopverdictstale
+          runbook_url: docs/operating/runbook.md#canaryloopverdictstale
           page_url: http://127.0.0.1:8470/rollouts/{{ $labels.rollout | urlquery }}
 
       - alert: CanaryloopPromotionBlocked
@@ -80,7 +80,7 @@ groups:
             {{- else if match "^(unknown_agent|unknown_control|no_match)$" $labels.code }}Check the rollout's agent, control and filter. If one is mistyped, close it and start it again.
             {{- else }}Read the warning on the rollout's page, and mend the routing, the telemetry or the setting that it names.
             {{- end }}
-          runbook_url: docs/runbook.md#canarylooppromotionblocked
+          runbook_url: docs/operating/runbook.md#canarylooppromotionblocked
           page_url: http://127.0.0.1:8470/rollouts/{{ $labels.rollout | urlquery }}
 
       - alert: CanaryloopEvidenceMissing
@@ -94,7 +94,7 @@ groups:
         annotations:
           summary: Rollout {{ $labels.rollout }} cannot be promoted, since too little shows whether the answers of agent {{ $labels.agent }} are any good.
           action: Have both versions send outcomes or feedback. To judge on cost and latency alone, start the rollout again with those as its guards.
-          runbook_url: docs/runbook.md#canaryloopevidencemissing
+          runbook_url: docs/operating/runbook.md#canaryloopevidencemissing
           page_url: http://127.0.0.1:8470/rollouts/{{ $labels.rollout | urlquery }}
 
       - alert: CanaryloopRolloutWaiting
@@ -107,7 +107,7 @@ groups:
         annotations:
           summary: Rollout {{ $labels.rollout }} has no verdict after {{ humanizeDuration $value }}.
           action: Read how much longer it needs on the rollout's page. Raise the canary's share, or decide by hand.
-          runbook_url: docs/runbook.md#canarylooprolloutwaiting
+          runbook_url: docs/operating/runbook.md#canarylooprolloutwaiting
           page_url: http://127.0.0.1:8470/rollouts/{{ $labels.rollout | urlquery }}
 
       - alert: CanaryloopRolloutInconclusive
@@ -119,7 +119,7 @@ groups:
         annotations:
           summary: Rollout {{ $labels.rollout }} has passed its deadline with no verdict.
           action: Judge by the intervals on the rollout's page, and decide by hand.
-          runbook_url: docs/runbook.md#canarylooprolloutinconclusive
+          runbook_url: docs/operating/runbook.md#canarylooprolloutinconclusive
           page_url: http://127.0.0.1:8470/rollouts/{{ $labels.rollout | urlquery }}
 
   - name: canaryloop-agents
@@ -194,7 +194,7 @@ groups:
             Agent {{ $labels.agent }} is worse on {{ $labels.metric }} over the last {{ $labels.window }} than in the rest
             of the week, by {{ humanizePercentage $value | reReplaceAll "%" " points" }}, with no rollout under way.
           action: Read the failing sessions, and look for a change in the provider's model, a tool or the data.
-          runbook_url: docs/runbook.md#canaryloopqualitydropped
+          runbook_url: docs/operating/runbook.md#canaryloopqualitydropped
           page_url: http://127.0.0.1:8470/review?view=open&agent={{ $labels.agent | urlquery }}
 
       # The same hour last week says whether silence is usual. With no such sample, yesterday's does.
@@ -211,7 +211,7 @@ groups:
         annotations:
           summary: Agent {{ $labels.agent }} has had no turn for {{ humanizeDuration $value }}, at an hour when it is usually busy.
           action: Check that the agent is up, and that its events reach canaryloop.
-          runbook_url: docs/runbook.md#canaryloopagentsilent
+          runbook_url: docs/operating/runbook.md#canaryloopagentsilent
           page_url: http://127.0.0.1:8470/
 
       - alert: CanaryloopBudgetPassed
@@ -223,7 +223,7 @@ groups:
         annotations:
           summary: Agent {{ $labels.agent }} has spent ${{ printf "%.2f" $value }} this {{ $labels.period }}, which is over its budget.
           action: See whether traffic or the cost of a session rose. Limit the agent or raise the budget, which itself stops nothing.
-          runbook_url: docs/runbook.md#canaryloopbudgetpassed
+          runbook_url: docs/operating/runbook.md#canaryloopbudgetpassed
           page_url: http://127.0.0.1:8470/
 
       # Until half is spent, the forecast is mostly guess.
@@ -239,7 +239,7 @@ groups:
         annotations:
           summary: Agent {{ $labels.agent }} is on course to spend ${{ printf "%.2f" $value }} this {{ $labels.period }}, which is over its budget.
           action: See whether traffic or the cost of a session rose, while there is budget left.
-          runbook_url: docs/runbook.md#canaryloopbudgetatrisk
+          runbook_url: docs/operating/runbook.md#canaryloopbudgetatrisk
           page_url: http://127.0.0.1:8470/
 
       # A week's batch is capped, so old items remain after a review that was done well. Their age alone says nothing.
@@ -254,7 +254,7 @@ groups:
         annotations:
           summary: Nobody has reviewed agent {{ $labels.agent }} for 10 days, and {{ printf "%.0f" $value }} items wait.
           action: Ask the agent's quality lead to do this week's batch.
-          runbook_url: docs/runbook.md#canaryloopreviewoverdue
+          runbook_url: docs/operating/runbook.md#canaryloopreviewoverdue
           page_url: http://127.0.0.1:8470/review?agent={{ $labels.agent | urlquery }}
 
   - name: canaryloop-pipeline
@@ -270,7 +270,7 @@ groups:
         annotations:
           summary: Prometheus reaches no front end of canaryloop, so its other alerts are blind.
           action: Check the service and Prometheus's targets. Give no canary more traffic meanwhile.
-          runbook_url: docs/runbook.md#canaryloopdown
+          runbook_url: docs/operating/runbook.md#canaryloopdown
           page_url: http://127.0.0.1:8470/readyz
 
       - alert: CanaryloopProcessDown
@@ -281,7 +281,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} of {{ $labels.job }} does not answer scrapes."
           action: Read that process's log, and restart it.
-          runbook_url: docs/runbook.md#canaryloopprocessdown
+          runbook_url: docs/operating/runbook.md#canaryloopprocessdown
           page_url: http://127.0.0.1:8470/readyz
 
       - alert: CanaryloopStoreDown
@@ -292,7 +292,7 @@ groups:
         annotations:
           summary: ClickHouse does not answer a front end of canaryloop, so its reports and gates fail.
           action: Check ClickHouse, its disk, and the address and password in the settings.
-          runbook_url: docs/runbook.md#canaryloopstoredown
+          runbook_url: docs/operating/runbook.md#canaryloopstoredown
           page_url: http://127.0.0.1:8470/readyz
 
       - alert: CanaryloopOverviewStale
@@ -305,7 +305,7 @@ groups:
         annotations:
           summary: No front end gives current quality, spend or review work, so their alerts are blind.
           action: Check that every front end is scraped, and read the log of the process that runs the periodic jobs.
-          runbook_url: docs/runbook.md#canaryloopoverviewstale
+          runbook_url: docs/operating/runbook.md#canaryloopoverviewstale
           page_url: http://127.0.0.1:8470/
 
       - alert: CanaryloopIngestStalled
@@ -318,7 +318,7 @@ groups:
         annotations:
           summary: Events have waited {{ humanizeDuration $value }} to be stored, and none is getting through. Verdicts stand still.
           action: Check ClickHouse and its disk, and on Kafka the workers and the brokers.
-          runbook_url: docs/runbook.md#canaryloopingeststalled
+          runbook_url: docs/operating/runbook.md#canaryloopingeststalled
           page_url: http://127.0.0.1:8470/readyz
 
       - alert: CanaryloopIngestLagging
@@ -331,7 +331,7 @@ groups:
         annotations:
           summary: Events wait {{ humanizeDuration $value }} at the stage {{ $labels.stage }}, which holds verdicts back.
           action: Let an import finish. Otherwise add workers for the stage store, or give ClickHouse more CPU for settle.
-          runbook_url: docs/runbook.md#canaryloopingestlagging
+          runbook_url: docs/operating/runbook.md#canaryloopingestlagging
           page_url: http://127.0.0.1:8470/
 
       - alert: CanaryloopIngestFailing
@@ -346,7 +346,7 @@ groups:
         annotations:
           summary: "{{ humanizePercentage $value }} of requests to {{ $labels.route }} fail. Senders that do not retry lose them."
           action: Read the reason at /readyz. If it is ready, the buffer is full, so add front ends or raise buffer_bytes.
-          runbook_url: docs/runbook.md#canaryloopingestfailing
+          runbook_url: docs/operating/runbook.md#canaryloopingestfailing
           page_url: http://127.0.0.1:8470/readyz
 
       - alert: CanaryloopIngestRejecting
@@ -360,7 +360,7 @@ groups:
         annotations:
           summary: "{{ humanizePercentage $value }} of events are refused as invalid, and are not stored."
           action: Read `rejected` in the replies that the sender gets, mend it, and send those events again.
-          runbook_url: docs/runbook.md#canaryloopingestrejecting
+          runbook_url: docs/operating/runbook.md#canaryloopingestrejecting
           page_url: http://127.0.0.1:8470/v1/events/schema
 
       - alert: CanaryloopDeadLetters
@@ -370,7 +370,7 @@ groups:
         annotations:
           summary: Events from Kafka became dead letters in the last hour, as {{ $labels.reason }}.
           action: Run `canaryloop dead-letters list`, mend the producer, and replay or clear them.
-          runbook_url: docs/runbook.md#canaryloopdeadletters
+          runbook_url: docs/operating/runbook.md#canaryloopdeadletters
           page_url: http://127.0.0.1:8470/v1/events/schema
 
       # A message that is only held, as for a stale rollout, has no failures. A channel may ask for an hour's pause.
@@ -384,7 +384,7 @@ groups:
         annotations:
           summary: The channel {{ $labels.channel }} is not taking notifications, so it would not hear of a rollback.
           action: Run `canaryloop notify test {{ $labels.channel }}`, which gives the cause. Messages are retried for a day.
-          runbook_url: docs/runbook.md#canaryloopnotificationsfailing
+          runbook_url: docs/operating/runbook.md#canaryloopnotificationsfailing
           page_url: http://127.0.0.1:8470/
 
       - alert: CanaryloopNotificationAbandoned
@@ -394,5 +394,5 @@ groups:
         annotations:
           summary: A notification to {{ $labels.channel }} was given up, and will never arrive.
           action: Mend the channel, and tell its readers of the verdicts and budgets that stand on the overview.
-          runbook_url: docs/runbook.md#canaryloopnotificationabandoned
+          runbook_url: docs/operating/runbook.md#canaryloopnotificationabandoned
           page_url: http://127.0.0.1:8470/

@@ -109,7 +109,7 @@ def test_the_client_sends_its_token_and_says_when_that_is_refused(service, holdi
     assert turns(service, "client") == [1, 1]
 
 
-@pytest.mark.parametrize("page", ["access.md", "opentelemetry.md"])
+@pytest.mark.parametrize("page", ["operating/access.md", "guides/opentelemetry.md"])
 def test_an_exporter_sends_the_header_of_the_manual(service, holdings, page):
     name, value = re.search(r"`(OTEL_EXPORTER_OTLP_HEADERS)=(\S+)`", (ROOT / "docs" / page).read_text()).groups()
     code, variables = EXPORTER.replace("otel-", f"{page}-"), {"OTEL_EXPORTER_OTLP_ENDPOINT": service.url}

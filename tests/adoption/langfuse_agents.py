@@ -11,7 +11,7 @@ from tests.adoption import traced_agents
 from tests.adoption.conversations import TURNS, history_of
 from tests.support import ROOT
 
-MANUAL = (ROOT / "docs/langfuse.md").read_text(encoding="utf-8")
+MANUAL = (ROOT / "docs/guides/langfuse.md").read_text(encoding="utf-8")
 CORRECTION = "应该是 43 万元。"
 
 

@@ -16,7 +16,9 @@ from tests.support import ROOT
 pytestmark = pytest.mark.slow
 
 SECRET = "a secret that the tests alone use, 32+"
-RECIPE = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/browser.md").read_text(encoding="utf-8"), re.DOTALL))
+RECIPE = dict(
+    re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/guides/browser.md").read_text(encoding="utf-8"), re.DOTALL)
+)
 KINDS = ("thumbs_up", "thumbs_down", "correction", "copy")
 HOUR_MS = 3_600_000
 EVENTS = "**/v1/browser/events"

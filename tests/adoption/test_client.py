@@ -42,7 +42,9 @@ def replay(loop, event):
 
 
 def test_the_manuals_recipes_store_their_turns(service):
-    recipes = re.findall(r"```python\n(.*?)```", (ROOT / "docs/client.md").read_text(encoding="utf-8"), re.DOTALL)
+    recipes = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/guides/client.md").read_text(encoding="utf-8"), re.DOTALL
+    )
     runs = [
         subprocess.run([sys.executable, "-c", code], env=environment(url=service.url), capture_output=True, text=True)
         for code in recipes

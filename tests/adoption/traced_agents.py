@@ -13,8 +13,8 @@ from contextlib import suppress
 from tests.adoption.conversations import MODEL, TOOL_RESULTS, TURNS, VERSIONS, history_of
 from tests.support import ROOT
 
-MANUAL = (ROOT / "docs/opentelemetry.md").read_text(encoding="utf-8")
-_FRAMEWORKS = (ROOT / "docs/frameworks.md").read_text(encoding="utf-8")
+MANUAL = (ROOT / "docs/guides/opentelemetry.md").read_text(encoding="utf-8")
+_FRAMEWORKS = (ROOT / "docs/guides/frameworks.md").read_text(encoding="utf-8")
 
 
 def first_example(page):

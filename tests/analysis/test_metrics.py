@@ -14,7 +14,7 @@ def manual_row(metric):
 
 
 def test_the_manual_lists_every_metric_as_it_is_declared():
-    assert "\n".join(map(manual_row, METRICS)) in (ROOT / "docs" / "definitions.md").read_text()
+    assert "\n".join(map(manual_row, METRICS)) in (ROOT / "docs/concepts/definitions.md").read_text()
 
 
 @pytest.mark.parametrize(

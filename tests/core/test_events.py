@@ -44,7 +44,7 @@ INVALID = [
 
 def test_the_published_schema_is_the_models_own():
     Draft202012Validator.check_schema(event_schema())
-    assert json.loads((ROOT / "docs" / "event.schema.json").read_text(encoding="utf-8")) == event_schema()
+    assert json.loads((ROOT / "docs/reference/event.schema.json").read_text(encoding="utf-8")) == event_schema()
 
 
 @pytest.mark.parametrize("sent", VALID)

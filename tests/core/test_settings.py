@@ -61,6 +61,6 @@ def test_a_named_file_must_exist(monkeypatch):
 
 
 def test_the_manual_lists_every_setting():
-    manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
+    manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").rglob("*.md"))
     rows = [line for line in manual.splitlines() if line.startswith("| `")]
     assert [name for name in Settings.model_fields if not any(f"`{name}`" in row for row in rows)] == []

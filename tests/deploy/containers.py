@@ -68,6 +68,6 @@ def serving(arguments, variables, folder):
 
 
 def documented(language):
-    """The blocks of docs/deploy.md in that language."""
-    tokens = MarkdownIt().parse((ROOT / "docs/deploy.md").read_text(encoding="utf-8"))
+    """The blocks of docs/operating/deploy.md in that language."""
+    tokens = MarkdownIt().parse((ROOT / "docs/operating/deploy.md").read_text(encoding="utf-8"))
     return [token.content for token in tokens if token.type == "fence" and token.info == language]

@@ -30,11 +30,13 @@ def test_rules_their_cases_and_dashboards_name_only_series_and_labels_of_the_cat
 
 
 def test_each_alert_says_what_to_do_and_has_its_entry_in_the_runbook():
-    entries = re.findall(r"^### (\w+)\n\n\*\*(\w+)\.\*\*", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
+    entries = re.findall(
+        r"^### (\w+)\n\n\*\*(\w+)\.\*\*", (ROOT / "docs/operating/runbook.md").read_text(), re.MULTILINE
+    )
     assert entries == [(name, rule["labels"]["severity"].title()) for name, rule in alerts().items()]
     for name, rule in alerts().items():
         assert rule["annotations"].keys() >= {"summary", "action", "page_url"}
-        assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{name.lower()}"
+        assert rule["annotations"]["runbook_url"] == f"docs/operating/runbook.md#{name.lower()}"
 
 
 def test_each_alert_has_a_firing_and_a_quiet_case():

@@ -24,7 +24,7 @@ OTLP_VARIABLES = {
 class Framework:
     name: str
     title: str
-    """The first cell of its row in docs/frameworks.md."""
+    """The first cell of its row in docs/guides/frameworks.md."""
     packages: list[str]
     """With their versions, as uv or npm takes them."""
     variables: dict[str, str] = field(default_factory=dict)

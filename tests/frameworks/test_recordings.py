@@ -97,7 +97,7 @@ def test_a_recording_is_small_and_names_no_path_of_a_machine(framework):
 
 
 def manual_rows():
-    text = (ROOT / "docs/frameworks.md").read_text(encoding="utf-8")
+    text = (ROOT / "docs/guides/frameworks.md").read_text(encoding="utf-8")
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines() if line.startswith("| ")]
     return {re.sub(r"\[(.*?)\]\(.*?\)", r"\1", title): cells for title, *cells in rows[1:]}
 

@@ -45,7 +45,7 @@ def service(tmp_path_factory):
 
 
 def test_the_manual_has_the_catalogue():
-    assert manual_tables() in (ROOT / "docs/metrics.md").read_text(encoding="utf-8")
+    assert manual_tables() in (ROOT / "docs/reference/metrics.md").read_text(encoding="utf-8")
 
 
 def test_every_series_is_in_the_catalogue_with_its_labels(service):

@@ -39,7 +39,9 @@ def service(tmp_path_factory):
 
 def manuals_query(service, old, new, *runs):
     """The very text of the manual, and in the way that it says."""
-    query = re.search(r"<<'SQL'\n(.*?)\nSQL\n", (ROOT / "docs" / "runs.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+    query = re.search(r"<<'SQL'\n(.*?)\nSQL\n", (ROOT / "docs/guides/runs.md").read_text(encoding="utf-8"), re.DOTALL)[
+        1
+    ]
     command = [CANARYLOOP, "regress", "sql", "-", *runs, "--param", f"old={old}", "--param", f"new={new}", "--json"]
     done = subprocess.run(command, input=query, env=environment(url=service.url), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -14,7 +14,7 @@ fullnameOverride: ""
 # Any of canaryloop's settings, such as maturity_minutes or kafka_tls. They go into a ConfigMap, so no passwords.
 settings: {}
 
-# Required, unless existingSecret has them. Kept in a Secret. By name, as in docs/access.md:
+# Required, unless existingSecret has them. Kept in a Secret. By name, as in docs/operating/access.md:
 #   on-call: {secret: "...", roles: [admin]}
 tokens: {}
 # Required in the same way with a ClickHouse server: 32 or more characters that never change. Kept in a Secret.
@@ -77,7 +77,7 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
-  # Where people can read docs/runbook.md. Default: that bare path.
+  # Where people can read docs/operating/runbook.md. Default: that bare path.
   runbookUrl: ""
 
 # A ConfigMap for Grafana's sidecar. The dashboards show any namespace, so enable them in one release for each Grafana.

@@ -31,7 +31,7 @@ tests:
                 cost is proven worse (p = 0.003): 0.009 usd on v2+b against 0.006 usd on v1.
                 The verdict stands until the rollout is closed.
               action: Send the canary's traffic back to control, then run `canaryloop rollout close r --not-promoted`.
-              runbook_url: docs/runbook.md#canarylooprollback
+              runbook_url: docs/operating/runbook.md#canarylooprollback
               page_url: http://127.0.0.1:8470/rollouts/r
               sessions_url: http://127.0.0.1:8470/review?view=open&agent=%E5%AE%A2%E6%9C%8D+%26+co&version=v2%2Bb
 
@@ -212,7 +212,7 @@ tests:
                 approval is proven worse (p = 0.0002): 20% on v2 against 80% on v1.
                 The verdict stands until the rollout is closed.
               action: Send the canary's traffic back to control, then run `canaryloop rollout close r --not-promoted`.
-              runbook_url: docs/runbook.md#canarylooprollback
+              runbook_url: docs/operating/runbook.md#canarylooprollback
               page_url: http://127.0.0.1:8470/rollouts/r
               sessions_url: http://127.0.0.1:8470/review?view=open&agent=bi&version=v2
 
@@ -268,13 +268,13 @@ tests:
             exp_annotations:
               summary: The warning unknown_agent blocks the promotion of r.
               action: Check the rollout's agent, control and filter. If one is mistyped, close it and start it again.
-              runbook_url: docs/runbook.md#canarylooppromotionblocked
+              runbook_url: docs/operating/runbook.md#canarylooppromotionblocked
               page_url: http://127.0.0.1:8470/rollouts/r
           - exp_labels: {rollout: r, agent: bi, code: segment_harm, severity: warning}
             exp_annotations:
               summary: The warning segment_harm blocks the promotion of r.
               action: Read the harmed segment's sessions. If that harm is acceptable, decide by hand.
-              runbook_url: docs/runbook.md#canarylooppromotionblocked
+              runbook_url: docs/operating/runbook.md#canarylooppromotionblocked
               page_url: http://127.0.0.1:8470/rollouts/r
 
   - name: watched guards that stay undecided, and notes, raise nothing

@@ -47,7 +47,7 @@ def require_tokens(settings: Settings) -> None:
     if not settings.tokens and not is_loopback(settings.host):
         raise InputError(
             f"Anyone who can reach {settings.host or 'this machine'} would be let in, since no tokens are set. "
-            "Set `tokens` (see docs/access.md), or listen on 127.0.0.1."
+            "Set `tokens` (see docs/operating/access.md), or listen on 127.0.0.1."
         )
 
 

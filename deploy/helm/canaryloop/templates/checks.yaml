@@ -35,7 +35,7 @@
 {{- end -}}
 
 {{- if not (or .Values.tokens .Values.existingSecret (has "CANARYLOOP_TOKENS" $variables)) -}}
-  {{- fail "The pods do not start without tokens. Set tokens, or an existingSecret that has CANARYLOOP_TOKENS. See docs/deploy.md." -}}
+  {{- fail "The pods do not start without tokens. Set tokens, or an existingSecret that has CANARYLOOP_TOKENS. See docs/operating/deploy.md." -}}
 {{- end -}}
 
 {{- $hasServer := or .Values.clickhouse.url (has "CANARYLOOP_CLICKHOUSE_URL" $variables) -}}

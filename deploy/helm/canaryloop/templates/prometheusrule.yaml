@@ -2,7 +2,7 @@
 {{- $name := include "canaryloop.name" . }}
 {{- $text := include "canaryloop.linked" (dict "root" . "path" "files/rules.yml") }}
 {{- with .Values.prometheusRule.runbookUrl }}
-  {{- $text = replace "docs/runbook.md#" (printf "%s#" .) $text }}
+  {{- $text = replace "docs/operating/runbook.md#" (printf "%s#" .) $text }}
 {{- end }}
 {{- /* The operator names a job after its Service. */}}
 {{- $spec := replace `job=~".*canaryloop.*"` (printf `job=~"%s(-worker)?"` $name) $text | fromYaml }}
