@@ -6,8 +6,7 @@ from functools import lru_cache
 from itertools import product
 from typing import Literal, NamedTuple
 
-from canaryloop.language import places
-from canaryloop.language import words
+from canaryloop.language import places, words
 
 Kind = Literal["filler", "break", "term", "negation", "operation", "choice", "number", "period", "place", "id"]
 

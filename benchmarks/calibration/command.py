@@ -10,8 +10,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import partial
 
-from benchmarks.calibration import growthbook
-from benchmarks.calibration import planning
+from benchmarks.calibration import growthbook, planning
 from benchmarks.calibration.broken import runs as broken_runs
 from benchmarks.calibration.broken import worlds as broken_worlds
 from benchmarks.calibration.results import Result, count, judged, main_table, markdown, race, race_table, share

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from benchmarks.calibration import peers
-from benchmarks.calibration import product
+from benchmarks.calibration import peers, product
 from benchmarks.calibration.traffic import LOOKS, Traffic, simulate
 from benchmarks.calibration.watching import Ending, Watcher
 from benchmarks.calibration.worlds import Row

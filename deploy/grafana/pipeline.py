@@ -63,7 +63,8 @@ def _alerts() -> table.Panel:
     )
     return listing(
         "Firing alerts",
-        "Each has an entry in docs/operating/runbook.md. This is empty too where the data source does not evaluate the rules.",
+        "Each has an entry in docs/operating/runbook.md. "
+        "This is empty too where the data source does not evaluate the rules.",
         ["Severity", "alertname", "agent", "rollout"],
         [Column("Severity", ranks, coloured(severities))],
         {},

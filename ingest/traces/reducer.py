@@ -11,9 +11,7 @@ from canaryloop.clock import microseconds_of
 from canaryloop.events import EARLIEST, as_text, read_error
 from canaryloop.ingest.events.refusals import BadSpan
 from canaryloop.ingest.traces import messages
-from canaryloop.ingest.traces.conventions import Names
-from canaryloop.ingest.traces.conventions import langfuse
-from canaryloop.ingest.traces.conventions import langsmith
+from canaryloop.ingest.traces.conventions import Names, langfuse, langsmith
 from canaryloop.ingest.traces.conventions.convention import SPAN_NAME, Attributes
 from canaryloop.ingest.traces.conventions.gen_ai import kind_of_unnamed_call
 from canaryloop.ingest.traces.conventions.own import OWN_ATTRIBUTES

@@ -7,8 +7,7 @@ same, before the decline or after it.
 import numpy as np
 from numpy.typing import NDArray
 
-from canaryloop.language.non_answers import chinese
-from canaryloop.language.non_answers import english
+from canaryloop.language.non_answers import chinese, english
 from canaryloop.language.scan import (
     END,
     IN_SENTENCE,

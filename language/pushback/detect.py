@@ -7,8 +7,7 @@ wrong", "if that's wrong" and 密码不对.
 import numpy as np
 from numpy.typing import NDArray
 
-from canaryloop.language.pushback import chinese
-from canaryloop.language.pushback import english
+from canaryloop.language.pushback import chinese, english
 from canaryloop.language.scan import (
     GAP,
     IN_SENTENCE,

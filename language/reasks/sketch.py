@@ -3,8 +3,7 @@
 import re
 from functools import lru_cache
 
-from canaryloop.language import places
-from canaryloop.language import words
+from canaryloop.language import places, words
 from canaryloop.language.tokens import HAN, label, phrase, split
 
 # Below any overlap that `same_question` accepts, because a sketch knows no phrases.

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from canaryloop.language.redaction import numbers
-from canaryloop.language.redaction import secrets
+from canaryloop.language.redaction import numbers, secrets
 from canaryloop.language.redaction.numbers import find_numbers
 from canaryloop.language.redaction.patterns import compile_pattern, find_pattern, linear
 from canaryloop.language.redaction.secrets import find_fragments, find_secrets

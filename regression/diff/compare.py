@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
 from canaryloop.regression.checks.outcomes import listed
-from canaryloop.regression.diff import chance
-from canaryloop.regression.diff import measures
+from canaryloop.regression.diff import chance, measures
 from canaryloop.regression.diff.excuses import as_evidence, lost_layers
 from canaryloop.regression.diff.models import CHANGES, Block, CaseChange, Change, Diff, Paired, Verdict
 from canaryloop.regression.diff.outcomes import Outcome, RunSummary, pass_share

@@ -9,24 +9,26 @@ from fastapi_offline import FastAPIOffline
 
 from canaryloop.monitoring.counters import TimeRequests
 from canaryloop.service.http.access.admission import AdmitCallers
-from canaryloop.service.http.api import browser
-from canaryloop.service.http.api import cases
-from canaryloop.service.http.api import compare
-from canaryloop.service.http.api import doctor
-from canaryloop.service.http.api import erasures
-from canaryloop.service.http.api import events
-from canaryloop.service.http.api import flagger
-from canaryloop.service.http.api import gates
-from canaryloop.service.http.api import judge
-from canaryloop.service.http.api import langfuse
-from canaryloop.service.http.api import langsmith
-from canaryloop.service.http.api import operations
-from canaryloop.service.http.api import otlp
-from canaryloop.service.http.api import overview
-from canaryloop.service.http.api import plan
-from canaryloop.service.http.api import review
-from canaryloop.service.http.api import rollouts
-from canaryloop.service.http.api import runs
+from canaryloop.service.http.api import (
+    browser,
+    cases,
+    compare,
+    doctor,
+    erasures,
+    events,
+    flagger,
+    gates,
+    judge,
+    langfuse,
+    langsmith,
+    operations,
+    otlp,
+    overview,
+    plan,
+    review,
+    rollouts,
+    runs,
+)
 from canaryloop.service.http.openapi import complete_description
 from canaryloop.service.http.pages.site import add_pages
 from canaryloop.service.http.problems import answer_errors

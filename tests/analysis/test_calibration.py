@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.calibration import peers
-from benchmarks.calibration import product
+from benchmarks.calibration import peers, product
 from benchmarks.calibration.broken import runs as broken_runs
 from benchmarks.calibration.broken import worlds as broken_worlds
 from benchmarks.calibration.reducer import Reducer

@@ -14,8 +14,7 @@ from canaryloop.analysis.planning.plan import PlanError, plan
 from canaryloop.analysis.planning.request import PlanRequest
 from canaryloop.analysis.planning.traffic import Traffic
 from canaryloop.analysis.sessions.settling.settle import settle
-from canaryloop.analysis.statistics import bounds
-from canaryloop.analysis.statistics import design
+from canaryloop.analysis.statistics import bounds, design
 from canaryloop.errors import InputError, NotFoundError
 from canaryloop.settings.judge import JUDGE_SCORE
 from tests.analysis import plan_simulation as direct

@@ -15,8 +15,7 @@ import pytest
 from canaryloop.analysis.rollouts.actions import read_logs
 from canaryloop.analysis.rollouts.evaluations import last_evaluation
 from canaryloop.analysis.sessions.settling.settle import settle
-from canaryloop.backup import archive
-from canaryloop.backup import snapshot
+from canaryloop.backup import archive, snapshot
 from canaryloop.backup.operations import read_backup, restore_backup, save_backup
 from canaryloop.clock import utc_now
 from canaryloop.errors import ConflictError, InputError, NotFoundError, UnavailableError

@@ -1,7 +1,8 @@
 """Models of the two controllers, written from their source: what they send, and what they make of each reply.
 
 Everything they send comes from the manifests, and goes to `send(method, url, body, headers)`, which gives a reply, or
-None while the service cannot be reached. `tick` is one interval. `secrets` are those that docs/guides/gates.md says to make.
+None while the service cannot be reached. `tick` is one interval.
+`secrets` are those that docs/guides/gates.md says to make.
 """
 
 import hashlib

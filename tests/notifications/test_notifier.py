@@ -13,8 +13,7 @@ from canaryloop.analysis.rollouts.service import Rollouts
 from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.errors import UnavailableError
 from canaryloop.monitoring.overview import OverviewRefresher
-from canaryloop.notifications import notifier
-from canaryloop.notifications import outbox
+from canaryloop.notifications import notifier, outbox
 from canaryloop.notifications.messages import verdict_message
 from canaryloop.notifications.notifier import Notifier
 from canaryloop.notifications.outbox import DeliveryCounts

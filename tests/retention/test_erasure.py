@@ -16,8 +16,7 @@ from canaryloop.review.cases.erased import ERASED
 from canaryloop.review.cases.requests import Selection, Signed
 from canaryloop.review.models import SplitRequest
 from canaryloop.review.queue import intake
-from canaryloop.store import copying
-from canaryloop.store import mutations
+from canaryloop.store import copying, mutations
 from canaryloop.store.database import Store
 from tests import backends
 from tests.analysis.given import AGENT, add, feedback, signal, turn

@@ -7,8 +7,7 @@ import pytest
 from canaryloop.review.cases.coverage import CoverageQuery
 from canaryloop.review.cases.repository import Cases
 from canaryloop.review.digest.reading import read_digest
-from canaryloop.review.queue import exclusions
-from canaryloop.review.queue import intake
+from canaryloop.review.queue import exclusions, intake
 from canaryloop.review.queue.sampling import draw_samples
 from tests.analysis.given import NOW, turn
 from tests.analysis.rolling import meanwhile

@@ -12,8 +12,7 @@ from canaryloop.review import service as review_service
 from canaryloop.review.cases import repository as book
 from canaryloop.review.cases import revisions
 from canaryloop.review.cases.requests import EditRequest, Selection, Signed
-from canaryloop.review.decisions import promotion
-from canaryloop.review.decisions import splits
+from canaryloop.review.decisions import promotion, splits
 from canaryloop.review.models import ReviewRequest, SplitRequest
 from canaryloop.store import claims
 from tests.review.cases.samples import case

@@ -5,8 +5,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from benchmarks.calibration.broken import events
-from benchmarks.calibration.broken import settled
+from benchmarks.calibration.broken import events, settled
 from benchmarks.calibration.broken.traffic import Traffic, simulate
 from benchmarks.calibration.broken.worlds import Row, Target
 from benchmarks.calibration.results import Runs, count, judged, markdown, median, rate_text, share

@@ -21,8 +21,7 @@ from canaryloop.analysis.sessions.where import describe_where
 from canaryloop.errors import CanaryloopError
 from canaryloop.plurals import counted
 from canaryloop.service.http.access.caller import ANYONE, caller_of
-from canaryloop.service.http.pages import guards
-from canaryloop.service.http.pages import texts
+from canaryloop.service.http.pages import guards, texts
 from canaryloop.service.runtime import runtime_of
 
 FOLDER = Path(__file__).parent

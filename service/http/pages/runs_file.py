@@ -5,8 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from canaryloop.regression.diff import outline
-from canaryloop.regression.diff import texts
+from canaryloop.regression.diff import outline, texts
 from canaryloop.regression.diff.models import Diff
 from canaryloop.service.http.pages.inline_styles import inline_styles
 from canaryloop.service.http.pages.texts import language

@@ -3,15 +3,17 @@
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from canaryloop.service.http.pages import cases
-from canaryloop.service.http.pages import digest
-from canaryloop.service.http.pages import doctor
-from canaryloop.service.http.pages import overview
-from canaryloop.service.http.pages import review_item
-from canaryloop.service.http.pages import review_queue
-from canaryloop.service.http.pages import rollout
-from canaryloop.service.http.pages import runs
-from canaryloop.service.http.pages import sign_in
+from canaryloop.service.http.pages import (
+    cases,
+    digest,
+    doctor,
+    overview,
+    review_item,
+    review_queue,
+    rollout,
+    runs,
+    sign_in,
+)
 from canaryloop.service.http.pages.rendering import FOLDER
 
 
