@@ -1,0 +1,1 @@
+"""ASGI middleware, for what applies to every request whatever its route."""
