@@ -4,11 +4,13 @@ import threading
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
+from canaryloop.jobs import Job
 from canaryloop.review.decisions.promotion import Promoter
 from canaryloop.review.queue.intake import take_in
 from canaryloop.review.queue.sampling import draw_samples
 from canaryloop.review.service import ReviewService
 
+_FILL_EVERY_SECONDS = 1
 # Drawing reads a week of sessions, which is too much to do for every change.
 _DRAW_EVERY = timedelta(seconds=20)
 
@@ -20,6 +22,9 @@ class QueueFiller:
         self._promoter = Promoter(review_service.store, review_service.clock)
         self._drawn_for = ""
         self._drawn_at: datetime | None = None
+
+    def jobs(self, is_due: Callable[[], bool]) -> list[Job]:
+        return [Job("queue", _FILL_EVERY_SECONDS, lambda: self.fill() if is_due() else None)]
 
     def fill(self) -> None:
         """It costs next to nothing while no session changes. Callers take turns."""
