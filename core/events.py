@@ -4,14 +4,12 @@ A field's reader is idempotent, so a model's dump validates to the same model. T
 continue a sentence that starts with the field's name.
 """
 
-import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, Self
 
-import orjson
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -27,6 +25,7 @@ from pydantic_core import CoreSchema, PydanticCustomError, core_schema
 from typing_extensions import TypedDict
 
 from canaryloop.clock import EPOCH
+from canaryloop.json_codec import canonical_json
 from canaryloop.signals import FEEDBACK_KINDS, MANUAL_QUERY, SIGNAL_KINDS
 
 EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
@@ -96,17 +95,7 @@ def read_time(value: object, zone: tzinfo = UTC) -> datetime:
 
 def as_text(value: object) -> str:
     """A string as it is, and any other value as compact JSON with sorted keys."""
-    if isinstance(value, str):
-        return value
-    try:
-        return orjson.dumps(value, default=_plain, option=orjson.OPT_SORT_KEYS).decode()
-    except orjson.JSONEncodeError:
-        pass
-    try:
-        # Whole numbers past 64 bits are JSON too.
-        return json.dumps(value, default=_plain, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-    except (TypeError, RecursionError):
-        raise ValueError("cannot be written as JSON") from None
+    return value if isinstance(value, str) else canonical_json(value)
 
 
 def _kept_as_text(value: object) -> str:
@@ -124,10 +113,6 @@ def _is_deeper(value: object, levels: int) -> bool:
         return False
     items = value.values() if isinstance(value, dict) else value
     return not levels or any(_is_deeper(item, levels - 1) for item in items)
-
-
-def _plain(value: object) -> object:
-    return float(value) if isinstance(value, float) else str(value)
 
 
 def _read_text(value: object, info: ValidationInfo) -> str:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import orjson
+from msgspec import json
 
 from canaryloop.clock import microseconds_of
 from canaryloop.events import read_time
@@ -68,16 +68,16 @@ class SessionIds:
 
     def _separated(self, line: bytes) -> bytes:
         try:
-            row = orjson.loads(line)
+            row = json.decode(line)
             if not self.is_placeholder(placeholder := row.get("session_id") or ""):
                 return line
             row |= {"session_id": self._replacement(placeholder, row), "placeholder": placeholder}
-        except (ValueError, KeyError, AttributeError):
+        except (ValueError, KeyError, AttributeError, RecursionError):
             return line  # ClickHouse will say what is wrong with it.
         if "content" in row:
             # An earlier release may have stored the same event under the placeholder, and no two may share a name.
             row["content"] ^= 1
-        return orjson.dumps(row)
+        return json.encode(row)
 
     def _replacement(self, placeholder: str, row: dict[str, Any]) -> str:
         """Return the session id to store. An empty one leaves the event to find its turn by turn id or by user."""
@@ -98,11 +98,11 @@ class SessionIds:
 
 
 def _derived(placeholder: str, *identity: object) -> str:
-    digest = hashlib.blake2b(orjson.dumps(identity), digest_size=_HASH_DIGITS // 2).hexdigest()
+    digest = hashlib.blake2b(json.encode(identity), digest_size=_HASH_DIGITS // 2).hexdigest()
     return f"{DERIVED_PREFIX}{placeholder.strip().lower()}:{digest}"
 
 
 def _in_any_case(name: str) -> bytes:
     """Return a pattern for a text within a JSON string. `re.IGNORECASE` knows only ASCII, and slows the search."""
-    cases = (sorted({re.escape(orjson.dumps(each)[1:-1]) for each in (char, char.upper())}) for char in name)
+    cases = (sorted({re.escape(json.encode(each)[1:-1]) for each in (char, char.upper())}) for char in name)
     return b"".join(b"(?:%b)" % b"|".join(forms) for forms in cases)

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import orjson
+from msgspec import json
 
 from canaryloop.errors import InputError
 from canaryloop.language.redaction.patterns import linear
@@ -73,7 +73,7 @@ class Redactor:
             start = end + 1
 
     def _row(self, line: bytes) -> bytes:
-        row = orjson.loads(line)
+        row = json.decode(line)
         row.pop("content", None)
         change = self._without_text if self.mode == "none" else self._redacted
         for fields in (row, *(row.get("tools") or row.get("calls") or ())):
@@ -81,7 +81,7 @@ class Redactor:
         if attributes := row.get("attributes"):
             redact = self.placeholders.redact
             row["attributes"] = {name: redact(value, name) for name, value in attributes.items()}
-        return _named(orjson.dumps(row))
+        return _named(json.encode(row))
 
     def _redacted(self, fields: Row) -> None:
         redact = self.placeholders.redact
@@ -163,7 +163,7 @@ def _named(row: bytes) -> bytes:
     """
     if not _TAG.search(row):
         return row
-    text = orjson.dumps(_without_blanks(orjson.loads(row)), option=orjson.OPT_SORT_KEYS)
+    text = json.encode(_without_blanks(json.decode(row)), order="sorted")
     digest = hashlib.blake2b(_TAG.sub(b"]", text), digest_size=8).digest()
     return b'%b,"content":%d}' % (row[:-1], int.from_bytes(digest))
 

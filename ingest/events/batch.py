@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import count
 from typing import Any
 
-import orjson
+from msgspec import json
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import CoreSchema, PydanticCustomError, SchemaValidator, core_schema
 
@@ -68,7 +68,7 @@ class Batch:
                 rows.append(row)
             else:
                 why, agent = fault
-                accepted[orjson.loads(row)["type"]] -= 1
+                accepted[json.decode(row)["type"]] -= 1
                 rejected.append(why.at(position, agent))
         rejected.sort(key=lambda refusal: refusal.position)
         return Batch(b"".join(rows), +accepted, rejected, self.notes)
@@ -154,7 +154,7 @@ class Checker:
     def _row(self, record: Record, text: bytes | None) -> CheckedRow:
         """As `plain_row`, by the models."""
         event = (text and self._as_sent(text)) or self._forgiven(record)
-        row = orjson.dumps(event, option=orjson.OPT_UTC_Z)
+        row = json.encode(event)
         return event["type"], row, event.get("tools"), event.get("answer") == ""
 
     def _as_sent(self, text: bytes) -> dict[str, Any] | None:
@@ -245,7 +245,7 @@ def _end_with_tools(calls: list[dict[str, Any]]) -> bytes:
     """Return the end of a row that lists its tool calls. The table keeps their latencies in a column of its own."""
     for call in calls:
         if "latency_ms" in call:
-            latencies = orjson.dumps([each.get("latency_ms") for each in calls])
+            latencies = json.encode([each.get("latency_ms") for each in calls])
             return b',"tool_latencies_ms":' + latencies + _TOOLS_SENT
     return _TOOLS_SENT
 

@@ -5,7 +5,6 @@ from contextlib import suppress
 from itertools import islice
 from typing import Annotated, Any, TypeVar
 
-import orjson
 from msgspec import Meta, ValidationError, defstruct, json
 
 from canaryloop.errors import TooLargeError
@@ -41,7 +40,7 @@ def check_sizes(row: bytes) -> None:
         with suppress(ValidationError):
             _check_names(row)
             return
-    event = orjson.loads(row)
+    event = json.decode(row)
     if (count := len(event.get("attributes") or ())) > MOST_ATTRIBUTES:
         reason = f'Field "attributes" has {count:,} entries, and the limit is {MOST_ATTRIBUTES:,}.'
         raise BadEvent("too_large", reason, "attributes")

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-import orjson
 from pydantic import ValidationError
 
 from canaryloop.events import TooDeepError
 from canaryloop.ingest.events.names import FIELDS_BY_TYPE, KINDS_BY_TYPE, field_named, nearest, quote
+from canaryloop.json_codec import decode_json
 
 Code = Literal[
     "unreadable",
@@ -61,8 +61,8 @@ class BadSpan(ValueError):
 def agent_of(record: object) -> str:
     """The agent that a record names, valid or not. Empty where that cannot be told."""
     try:
-        parsed = orjson.loads(record) if isinstance(record, bytes) else record
-    except orjson.JSONDecodeError:
+        parsed = decode_json(record) if isinstance(record, bytes) else record
+    except ValueError:
         return ""
     for key, value in parsed.items() if isinstance(parsed, Mapping) else ():
         if isinstance(value, str | int) and field_named(str(key)[:100]) == "agent":

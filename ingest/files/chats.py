@@ -5,9 +5,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
-import orjson
-
 from canaryloop.ingest.traces.messages import read_input, read_output, structured
+from canaryloop.json_codec import canonical_json, decode_json
 
 _SPEAKERS = ("human", "ai", "gpt")
 _OTHER_ROLES = {"customer": "user", "gpt": "assistant", "bot": "assistant", "agent": "assistant"}
@@ -43,7 +42,7 @@ def _parsed(value: object) -> Any:
     parsed = structured(value)
     if isinstance(parsed, str) and _CHAT_START.match(parsed):
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            return orjson.loads(orjson.dumps(ast.literal_eval(parsed.strip())))
+            return decode_json(canonical_json(ast.literal_eval(parsed.strip())))
     return parsed
 
 

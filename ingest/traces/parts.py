@@ -7,10 +7,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
-import orjson
-
 from canaryloop.events import as_text
 from canaryloop.ingest.traces.rows import Call
+from canaryloop.json_codec import decode_json
 
 PartKind = Literal["text", "request", "result", "reasoning"]
 
@@ -38,8 +37,8 @@ _RESULT_TYPES = ("text", "json", "error-text", "error-json", "content")
 def structured(value: object) -> Any:
     """Return what a JSON text stands for, and any other value as it is."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{", '"')):
-        with suppress(orjson.JSONDecodeError):
-            return orjson.loads(value)
+        with suppress(ValueError):
+            return decode_json(value)
     return value
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, TypeVar
 
-import orjson
 from google.protobuf.json_format import ParseDict
 from google.protobuf.message import DecodeError, Message
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
@@ -21,6 +20,7 @@ from canaryloop.ingest.events.limits import MOST_EVENTS
 from canaryloop.ingest.events.refusals import BadEvent
 from canaryloop.ingest.events.spelling import parse_record
 from canaryloop.ingest.traces.exports import Signal
+from canaryloop.json_codec import decode_json
 
 # A resource's attributes, and its spans or log records. One that cannot be read is a sentence that says why.
 Group = tuple[dict[str, Any], Iterable[Span | LogRecord | str]]
@@ -125,8 +125,8 @@ def unwrapped(value: AnyValue) -> Any:
 
 def load_json(body: bytes) -> Any:
     try:
-        return orjson.loads(body)
-    except orjson.JSONDecodeError:
+        return decode_json(body)
+    except ValueError:
         pass
     try:
         # An exporter that cuts long values leaves halves of emoji.

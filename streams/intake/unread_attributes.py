@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-import orjson
+from msgspec import json
 
 from canaryloop.clock import Clock, utc_now
 from canaryloop.ingest.traces.unread import Unread
@@ -49,7 +49,7 @@ class UnreadAttributes:
                 if each not in self._stored or (renew and time > self._stored[each])
             }
         if due:
-            rows = b"\n".join(orjson.dumps(each._asdict() | {"time": time}) for each, time in due.items())
+            rows = b"\n".join(json.encode(each._asdict() | {"time": time}) for each, time in due.items())
             with self._store.connection(GREETING_SECONDS) as connection:
                 connection.insert_json("unread_attributes", rows)
             self._stored |= due
