@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from canaryloop.analysis.comparison.evaluate import evaluate, expressions
@@ -46,6 +46,19 @@ class Question:
     """How the declared share has changed. Without it, the options' share holds throughout."""
     calibrated_judge: bool = False
     """Whether a calibrated judge scores live sessions, which makes its score a default guard."""
+    stalled_since: datetime | None = None
+    """Since when accepted events have waited to be stored, as the sink said before the caller last settled."""
+
+
+def find_question(store: Store, agent: str | None, control: str, canary: str, options: Options) -> Question:
+    """Return the question about versions that a person has named. With no `agent`, it is the one that has both.
+
+    Raises NotFoundError for a name that was never seen.
+    """
+    if control == canary:
+        raise InputError(f"Control and canary are both {control!r}. Name two different versions.")
+    with store.connection() as connection:
+        return Question(find_agent(connection, agent, (control, canary)), control, canary, options)
 
 
 def compare(
@@ -60,12 +73,7 @@ def compare(
     stalled_since: datetime | None = None,
     calibrated_judge: bool = False,
 ) -> Report:
-    """With no `agent`, it is the one that has these versions. Raises NotFoundError for a name that was never seen."""
-    if control == canary:
-        raise InputError(f"Control and canary are both {control!r}. Name two different versions.")
-    with store.connection() as connection:
-        agent = find_agent(connection, agent, (control, canary))
-    question = Question(agent, control, canary, options, calibrated_judge=calibrated_judge)
+    question = replace(find_question(store, agent, control, canary, options), calibrated_judge=calibrated_judge)
     return assess(store, settings, question, now, stalled_since=stalled_since)
 
 
@@ -78,7 +86,7 @@ def assess(
     maturity = timedelta(minutes=rules.maturity_minutes or 0)
     shares = question.shares or ([] if rules.share is None else [(datetime.fromtimestamp(0, UTC), rules.share)])
     with store.connection() as connection:
-        lag = measure_lag(connection, agent, now, maturity, stalled_since)
+        lag = measure_lag(connection, agent, now, maturity, stalled_since or question.stalled_since)
         traffic = choose_traffic(connection, settings, agent, rules.where)
         # A session is mature only once all that came in its window has been settled.
         selection = Selection(agent, *versions, now - lag.waited - maturity, options.since, options.until, traffic)

@@ -27,8 +27,10 @@ _MANY_SESSIONS = 1000
 class CompletionEvidence:
     """The evidence of quality in a sample whose tests have been restricted to what both versions report."""
 
-    def __init__(self, sessions: Sample, kinds_sent: set[str]) -> None:
-        self._sessions, self._kinds = sessions, kinds_sent
+    def __init__(self, sessions: Sample, kinds_sent: set[str], *, assume_enough: bool | None = None) -> None:
+        """`assume_enough` settles whether enough users have given evidence, for a plan whose sessions are made up."""
+        self._sessions, self._assume_enough = sessions, assume_enough
+        self._is_measured = metric_named("completion").is_measured(kinds_sent)
         self._tested = sessions.known(sessions.for_tests("completed"))
         declared = sessions.known(sessions.for_tests("outcome"))
         if not self._tested.any():
@@ -47,6 +49,11 @@ class CompletionEvidence:
         failed = self._tested & ~sessions.flags(sessions.for_tests("completed"))
         self._failing = sessions.rows.count(failed)[0] / self._control
         self._judged_by_score = False
+
+    @property
+    def informative(self) -> Flags:
+        """A mask of control's sessions that show how they went, well or badly."""
+        return self._telling & self._is_measured
 
     @property
     def mostly_inferred(self) -> bool:
@@ -129,12 +136,10 @@ class CompletionEvidence:
             )
         return CompletionBasis(declared_share=self.declared_share, signs=signs, description=description)
 
-    @property
-    def _is_measured(self) -> bool:
-        return metric_named("completion").is_measured(self._kinds)
-
     def _is_enough(self) -> bool:
         """Whether enough of control's users show how their sessions went, and as many of the canary's would have."""
+        if self._assume_enough is not None:
+            return self._is_measured and self._assume_enough
         users = self._sessions.rows.user[self._telling]
         on_control = int(np.count_nonzero(np.diff(users, prepend=-1)))
         due_on_canary = users.size * self._sessions.rows.count(self._tested)[1] / self._control

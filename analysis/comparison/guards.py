@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from canaryloop.analysis.comparison.options import Rules
-from canaryloop.analysis.metrics.definitions import DEFAULT_GUARDS, JUDGE_KEY, Metric, metric_named
+from canaryloop.analysis.metrics.definitions import DEFAULT_GUARDS, JUDGE_KEY, UNITS, Metric, metric_named
 from canaryloop.analysis.statistics.bounds import Margin, Risk
 
-SMALLEST_COST_MARGIN = 0.0001
 JUDGE_MARGIN = 0.05
 # A sign of failure has risen far when it is half as common again.
 _SIGN_RISE = 0.5
@@ -49,7 +48,7 @@ def guard_on(metric: Metric, margin: float | None) -> Guard:
             Margin(metric.least_margin, metric.widest_margin, _SIGN_RISE), holds_promotion=False, weight=_SIGN_WEIGHT
         )
     if metric.relative_margin:
-        return Guard(Margin(SMALLEST_COST_MARGIN if metric.unit == "usd" else 0, share=margin), metric.holds_promotion)
+        return Guard(Margin(UNITS[metric.unit].smallest_margin, share=margin), metric.holds_promotion)
     return Guard(Margin(margin, margin), metric.holds_promotion)
 
 

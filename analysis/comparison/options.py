@@ -25,6 +25,12 @@ from canaryloop.settings import Settings
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION = re.compile(r"(\d{1,4}(?:\.\d+)?) ?([smhdw])")
 _AMOUNT = re.compile(r"(\d*\.?\d+(?:e[-+]?\d{1,2})?) ?(%|pt|pts|points?|)")
+# By kind of margin: an example, the first letters of its suffixes, and its limit. A bare 15 must not pass for 1,500%.
+_MARGIN_SPELLINGS = {
+    "points": ("2pt or 0.02", ("", "p"), 1),
+    "relative": ("15% or 0.15", ("", "%"), 1),
+    "absolute": ("0.5", ("",), 1e15),
+}
 
 
 def read_duration(text: str) -> timedelta | None:
@@ -77,15 +83,12 @@ def read_pairs(value: object) -> object:
 
 def _read_margin(metric: Metric, given: object) -> float:
     """A share's margin is in points, and one on money or time is a share of control's value."""
-    example = "15% or 0.15" if metric.relative_margin else "2pt or 0.02" if metric.unit == "share" else "0.5"
+    example, suffixes, largest = _MARGIN_SPELLINGS[metric.margin_kind]
     wrong = ValueError(f"the margin of {metric.key} should be above zero, and be written like {example}")
     match = _AMOUNT.fullmatch(str(given).strip().lower())
     if not match:
         raise wrong
-    suffixes = ("", "%") if metric.relative_margin else ("", "p") if metric.unit == "share" else ("",)
     margin = float(match[1]) / (100 if match[2] else 1)
-    # A bare 15 must not pass for 1,500%.
-    largest = 1e15 if metric.unit == "number" else 1
     if match[2][:1] not in suffixes or not 1e-9 <= margin < largest:
         raise wrong
     return margin

@@ -1,14 +1,21 @@
 """The report: one shape for `compare --json`, `/v1/compare` and a rollout. A value with no data is None."""
 
 from datetime import datetime
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import BaseModel, Field
+
+from canaryloop.analysis.metrics.definitions import UNITS
 
 Verdict = Literal["rollback", "promote", "wait", "inconclusive"]
 Status = Literal["worse", "better", "within_margin", "undecided", "no_data"]
 SegmentStatus = Literal["harmed", "within_margin", "undecided", "too_small"]
-Unit = Literal["share", "usd", "ms", "number"]
+
+# A type checker cannot read a Literal whose values are computed.
+if TYPE_CHECKING:
+    Unit = str
+else:
+    Unit = Literal[tuple(UNITS)]
 
 
 class Arm(BaseModel):

@@ -1,58 +1,129 @@
-"""Every metric, declared once. Reports, tables and the manual's list all follow from this file."""
+"""Declares every metric and every unit. Reports, pages, Prometheus series and the manual all follow from this file.
+
+A new metric is an entry in `METRICS`, and a new unit is an entry in `UNITS`. A signal's metric needs no entry, since it
+follows from the signal's declaration in `core/signals.py`.
+"""
 
 import hashlib
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from canaryloop.analysis.comparison.report import Unit
 from canaryloop.analysis.statistics.design import USER_CORRELATION
 from canaryloop.settings.judge import JUDGE_SCORE
 from canaryloop.signals import BY_KEY, SIGNALS, Signal
 
 Direction = Literal["higher", "lower"]
+MarginKind = Literal["points", "relative", "absolute"]
 
 SCORE_PREFIX = "score:"
 JUDGE_KEY = SCORE_PREFIX + JUDGE_SCORE
 
 
 @dataclass(frozen=True)
+class UnitSpec:
+    """How the values of a unit are written, exported to Prometheus and given a margin."""
+
+    format: Callable[[float], str]
+    """Writes a value that is not negative."""
+    base_unit: str
+    """The unit in which Prometheus gets the values."""
+    per_base_unit: float = 1
+    format_difference: Callable[[float], str] | None = None
+    """Writes the size of a difference, where that reads differently from a value."""
+    margin_kind: MarginKind = "absolute"
+    """Whether a margin is in percentage points, a share of control's value (where lower is better), or in the unit."""
+    smallest_margin: float = 0
+    """The floor under a relative margin, in the unit, for a control whose value is next to zero."""
+
+
+def _format_usd(usd: float) -> str:
+    decimals = 2 if usd >= 1 else 4 if usd >= 0.001 or round(usd, 6) == 0 else 6
+    return f"${usd:,.{decimals}f}"
+
+
+UNITS = {
+    "share": UnitSpec(
+        "{:.1%}".format, "ratio", format_difference=lambda size: f"{size * 100:.1f} pt", margin_kind="points"
+    ),
+    "usd": UnitSpec(_format_usd, "usd", margin_kind="relative", smallest_margin=0.0001),
+    "ms": UnitSpec("{:,.0f} ms".format, "seconds", per_base_unit=1000, margin_kind="relative"),
+    "number": UnitSpec("{:,.2f}".format, "number"),
+}
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """The Prometheus series that holds a metric's recent value. Metrics that share a name differ in their labels."""
+
+    name: str
+    help: str
+    labels: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True)
 class Metric:
+    """A number that is compared between versions: how it is computed, shown and guarded."""
+
     key: str
     meaning: str
+    """What the metric is, as the end of a sentence that begins "The"."""
     value: str
-    """SQL on a row of `table`. NULL leaves the row out."""
+    """SQL for the value on a row of `table`. NULL leaves the row out."""
     better: Direction | None
-    unit: Unit = "share"
+    unit: str = "share"
+    """A key of `UNITS`."""
     table: Literal["sessions", "turns"] = "sessions"
     per: str | None = None
-    """SQL for what the values are divided by in total, where that is not the number of rows."""
+    """SQL for the denominator, where the metric is a ratio of two totals and not a mean."""
     quantile: float | None = None
-    """Set where the metric is this quantile of the values, and not their mean."""
+    """The quantile of the values that is the metric, where that is not their mean."""
     needs: tuple[str, ...] = ()
     """The agent must have sent one of these kinds of event or field, or the metric is unmeasured."""
     default_margin: float | None = None
-    """Set on the main guards. Money and time take it as a share of control's value."""
+    """The margin of a main guard, of the kind that its unit has."""
     least_margin: float | None = None
-    """Set on the signs of failure, which are watched by default with a margin that follows control's rate."""
+    """The floor under a margin that follows control's rate. A metric that has one is a watched guard by default."""
     widest_margin: float = 0.1
-    """The most that such a margin may be."""
+    """The ceiling over such a margin."""
     holds_promotion: bool = True
     """Whether a promotion waits for proof that the metric is within a margin that was given for it."""
     correlation: float = USER_CORRELATION
     """How far the test that rolls back discounts a user's many rows. Heavy users' spend is real, so it gets less."""
     full_rows: int = 20
     """How many of one user's rows count in full in the test that promotes. More do once there is much traffic."""
+    custom_gauge: Gauge | None = None
+    """The metric's series, where the default of `gauge` does not suit."""
 
     def is_measured(self, kinds_sent: set[str]) -> bool:
         return not kinds_sent.isdisjoint(self.needs)
 
     @property
+    def label(self) -> str:
+        """The metric's name as a heading."""
+        return BY_KEY[self.key].label if self.key in BY_KEY else self.key.replace("_", " ").capitalize()
+
+    @property
+    def gauge(self) -> Gauge:
+        """The series of each version's recent value. All shares have one in common, and any other metric its own."""
+        if self.custom_gauge:
+            return self.custom_gauge
+        if self.unit == "share":
+            text = "Each metric that is a share, such as completion, handoff, pushback and non_answer."
+            return Gauge("version_ratio", text, {"metric": self.key})
+        return Gauge(f"version_{self.key}_{UNITS[self.unit].base_unit}", f"The {self.meaning}.")
+
+    @property
+    def margin_kind(self) -> MarginKind:
+        return UNITS[self.unit].margin_kind
+
+    @property
     def relative_margin(self) -> bool:
-        return self.unit in ("usd", "ms")
+        return self.margin_kind == "relative"
 
     @property
     def is_rate(self) -> bool:
-        """Whether its values lie between 0 and 1, so that their mean says how far they can vary."""
+        """Whether the values lie between 0 and 1, so that their mean says how far they can vary."""
         return self.unit == "share" or self.key == JUDGE_KEY
 
 
@@ -66,6 +137,27 @@ def _of_signal(signal: Signal) -> Metric:
         needs=signal.needs,
         # Few users give feedback, so a small rise in it stands for a large one.
         least_margin=None if signal.better == "higher" else 0.005 if signal.sent_as == "feedback" else 0.02,
+    )
+
+
+def _cost_gauge(per: str) -> Gauge:
+    return Gauge("version_cost_usd", "The mean cost per session, and per completion.", {"per": per})
+
+
+def _latency(percentile: int, name: str, default_margin: float | None = None) -> Metric:
+    text = "A turn's latency at percentile 50 and 95."
+    return Metric(
+        f"latency_p{percentile}",
+        f"{name} of a turn's milliseconds",
+        "latency_ms",
+        "lower",
+        "ms",
+        table="turns",
+        quantile=percentile / 100,
+        needs=("latency",),
+        default_margin=default_margin,
+        full_rows=_MORE_FULL_ROWS,
+        custom_gauge=Gauge("version_latency_seconds", text, {"percentile": str(percentile)}),
     )
 
 
@@ -94,19 +186,9 @@ _MAIN_GUARDS = (
         default_margin=0.15,
         correlation=_SPEND_CORRELATION,
         full_rows=_MORE_FULL_ROWS,
+        custom_gauge=_cost_gauge("session"),
     ),
-    Metric(
-        "latency_p95",
-        "95th percentile of a turn's milliseconds",
-        "latency_ms",
-        "lower",
-        "ms",
-        table="turns",
-        quantile=0.95,
-        needs=("latency",),
-        default_margin=0.15,
-        full_rows=_MORE_FULL_ROWS,
-    ),
+    _latency(95, "95th percentile", default_margin=0.15),
     replace(
         _of_signal(BY_KEY["error"]),
         default_margin=0.02,
@@ -144,7 +226,15 @@ METRICS = (
         "higher",
         needs=("feedback",),
     ),
-    Metric("steps", "mean tool calls per session", "steps", "lower", "number", needs=("tools",)),
+    Metric(
+        "steps",
+        "mean tool calls per session",
+        "steps",
+        "lower",
+        "number",
+        needs=("tools",),
+        custom_gauge=Gauge("version_steps", "The mean number of tool calls in a session."),
+    ),
     Metric(
         "repeated_calls",
         "share of tool calls that repeat an earlier one in the session, among those whose arguments were sent",
@@ -160,17 +250,7 @@ METRICS = (
         "higher",
         needs=_COMPLETION_EVIDENCE,
     ),
-    Metric(
-        "latency_p50",
-        "median of a turn's milliseconds",
-        "latency_ms",
-        "lower",
-        "ms",
-        table="turns",
-        quantile=0.5,
-        needs=("latency",),
-        full_rows=_MORE_FULL_ROWS,
-    ),
+    _latency(50, "median"),
     Metric(
         "cost_per_completion",
         "USD of all sessions of known cost, per completed one",
@@ -181,6 +261,7 @@ METRICS = (
         needs=_COMPLETION_EVIDENCE,
         correlation=_SPEND_CORRELATION,
         full_rows=_MORE_FULL_ROWS,
+        custom_gauge=_cost_gauge("completion"),
     ),
     Metric(
         "declared_outcomes",
@@ -211,19 +292,11 @@ def entry_sql(column: str, name: str) -> str:
     )
 
 
-def format_value(value: float | None, unit: Unit, *, signed: bool = False) -> str:
+def format_value(value: float | None, unit: str, *, signed: bool = False) -> str:
     """A value as people read it. A signed one is a difference, and a difference of shares is in points."""
     if value is None:
         return "n/a"
-    size = abs(value)
-    match unit:
-        case "share":
-            text = f"{size * 100:.1f}{' pt' if signed else '%'}"
-        case "usd":
-            text = f"${size:,.{2 if size >= 1 else 4 if size >= 0.001 or round(size, 6) == 0 else 6}f}"
-        case "ms":
-            text = f"{size:,.0f} ms"
-        case "number":
-            text = f"{size:,.2f}"
+    spec = UNITS[unit]
+    text = (spec.format_difference if signed and spec.format_difference else spec.format)(abs(value))
     negative = value < 0 and any(digit in text for digit in "123456789")
     return f"{'-' if negative else '+' if signed else ''}{text}"
