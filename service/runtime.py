@@ -7,7 +7,7 @@ from starlette.requests import Request
 from canaryloop.analysis.comparison.compare import compare
 from canaryloop.analysis.comparison.options import Options
 from canaryloop.analysis.comparison.report import Report
-from canaryloop.clock import utc_now
+from canaryloop.clock import Clock, utc_now
 from canaryloop.ingest.events.batch import Batch
 from canaryloop.ingest.events.one_agent import own_events
 from canaryloop.ingest.sdks.langfuse.scores import ScoreReader
@@ -22,14 +22,22 @@ from canaryloop.streams.intake.sink import EventSink
 
 
 class Runtime(Upkeep):
-    def __init__(self, store: Store, settings: Settings, sink: EventSink, running_since: datetime | None) -> None:
-        super().__init__(store, settings, sink.stalled_since, running_since)
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        sink: EventSink,
+        running_since: datetime | None = None,
+        clock: Clock = utc_now,
+    ) -> None:
+        super().__init__(store, settings, sink.stalled_since, running_since, clock)
+        self.clock = clock
         self.sink = sink
         self.buffer = Buffer(settings.buffer_bytes)
         self.span_reader = SpanReader(settings, self.redactor)
         self.score_reader = ScoreReader(settings, self.redactor)
         self.run_reader = RunReader(settings, self.redactor)
-        self.cases = Cases(store, settings)
+        self.cases = Cases(store, settings, clock)
 
     def read(self, body: bytes, only_agent: str | None = None) -> Batch:
         """Check a body of events, against the limits on agents and versions too. Any thread may."""
@@ -47,7 +55,7 @@ class Runtime(Upkeep):
             control=control,
             canary=canary,
             options=options,
-            now=utc_now(),
+            now=self.clock(),
             stalled_since=stalled_since,
             calibrated_judge=self.calibrated_judge(),
         )

@@ -11,6 +11,7 @@ from canaryloop.analysis.rollouts.service import Rollouts
 from canaryloop.analysis.sessions.backlog import NORMAL_WAIT
 from canaryloop.analysis.sessions.settling.settle import rebuild, settle
 from canaryloop.backup.operations import read_backup
+from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import ConflictError, UnavailableError
 from canaryloop.ingest.redaction import redactor_for
 from canaryloop.jobs import Job
@@ -28,7 +29,7 @@ from canaryloop.streams.intake.counters import IntakeCounters
 from canaryloop.streams.intake.name_limiter import NameLimiter
 from canaryloop.streams.live_judge import LiveJudge
 from canaryloop.streams.pacing import Pacing
-from canaryloop.streams.scheduler import running_jobs
+from canaryloop.streams.scheduler import Scheduler, running_jobs
 
 _SETTLE_EVERY_SECONDS = 0.5
 _ASSEMBLE_EVERY_SECONDS = 1
@@ -49,14 +50,15 @@ class Upkeep:
         settings: Settings,
         stalled_since: Callable[[], datetime | None],
         running_since: datetime | None = None,
+        clock: Clock = utc_now,
     ) -> None:
         self.store, self.settings, self.stalled_since = store, settings, stalled_since
         self.stopping = threading.Event()
         self.redactor = redactor_for(settings)
-        self.rollouts = Rollouts(store, settings, settle=self.settle, running_since=running_since)
-        self.review_service = ReviewService(store, settings)
+        self.rollouts = Rollouts(store, settings, clock=clock, settle=self.settle, running_since=running_since)
+        self.review_service = ReviewService(store, settings, clock)
         self.retention = RetentionService(store, settings, self.settle)
-        self.intake_counters, self.name_limiter = IntakeCounters(store), NameLimiter(store, settings)
+        self.intake_counters, self.name_limiter = IntakeCounters(store, clock), NameLimiter(store, settings, clock)
         self._assembling, self._settling, self._rebuilding = threading.Lock(), threading.Lock(), threading.Lock()
         self._backing_up = threading.Lock()
         self._election: Election | None = None
@@ -66,7 +68,9 @@ class Upkeep:
         return self._election is None or self._election.speaks
 
     @contextmanager
-    def running(self, other_jobs: Sequence[Job], *, is_worker: bool = False) -> Iterator[None]:
+    def running(
+        self, other_jobs: Sequence[Job] = (), *, is_worker: bool = False, scheduler: Scheduler = running_jobs
+    ) -> Iterator[None]:
         """Run `other_jobs` during the block, and the periodic jobs whenever this process is their owner."""
         aside = ThreadPoolExecutor(1, "settle-first")
 
@@ -105,7 +109,7 @@ class Upkeep:
                 self.name_limiter.try_sharing()
             stack.callback(self.intake_counters.close)
             stack.callback(self.name_limiter.close)
-            stack.enter_context(running_jobs([*jobs, self.intake_counters.job, self.name_limiter.job, *other_jobs]))
+            stack.enter_context(scheduler([*jobs, self.intake_counters.job, self.name_limiter.job, *other_jobs]))
             stack.callback(self.stopping.set)
             yield
 

@@ -23,6 +23,13 @@ REDACTION_KEY = "a key for the tests and for nothing else"
 leftovers = ExitStack()
 
 
+def with_server(owner, settings):
+    """Return a service's settings with a database on the server, if the suite runs on one."""
+    if SERVER and "clickhouse_url" not in settings:
+        settings = settings | {"clickhouse_url": database_url(owner)}
+    return {"redaction_key": REDACTION_KEY} | settings if settings.get("clickhouse_url") else settings
+
+
 @cache
 def database_url(owner):
     """A database that does not exist yet and is dropped when the run ends. The same owner gets the same one."""

@@ -1,12 +1,15 @@
 import os
+from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings as hypothesis_settings
 
 from canaryloop.settings import Settings
-from canaryloop.store.opening import open_store, scratch_store
+from canaryloop.store import opening
 from tests import backends
+from tests.engine import ENGINE
 from tests.support import empty
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -25,8 +28,14 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True, scope="session")
 def no_databases_left_behind():
-    with backends.leftovers:
+    with backends.leftovers, closing(ENGINE), patch.object(opening, "connect_embedded", ENGINE.real_folder):
         yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def databases_reused_by_the_next_module():
+    yield
+    ENGINE.forget_folders()
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -52,12 +61,12 @@ def real_data():
 @pytest.fixture(scope="module")
 def module_store(request):
     url = backends.SERVER and backends.database_url(request.path)
-    with open_store(Settings(clickhouse_url=url)) if url else scratch_store() as store:
+    with opening.open_store(Settings(clickhouse_url=url)) if url else ENGINE.scratch_store() as store:
         yield store
 
 
 @pytest.fixture
 def store(module_store):
-    """An empty store. It stays open for the module, whose tests can then open no other embedded one in this process."""
+    """An empty store. It stays open for the module, whose tests can then open no real data folder in this process."""
     empty(module_store)
     return module_store

@@ -45,10 +45,10 @@ def run_service(
         service = Runtime(store, settings, sink, running_since)
         service.name_limiter.on_refusal = count_refused_name
         with service.running([*sink.jobs, release_job(store), *extra_jobs]):
-            _Server(service, partial(on_ready, url_of(listener)) if on_ready else None).run([listener])
+            HttpServer(service, partial(on_ready, url_of(listener)) if on_ready else None).run([listener])
 
 
-class _Server(uvicorn.Server):
+class HttpServer(uvicorn.Server):
     def __init__(self, service: Runtime, on_ready: Callable[[], None] | None) -> None:
         config = uvicorn.Config(
             create_app(service),

@@ -36,10 +36,7 @@ def running_service(folder, *, port=0, within=(), **settings):
     `within` is a command that runs the service in its own place, such as `prlimit`.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    if backends.SERVER and "clickhouse_url" not in settings:
-        settings["clickhouse_url"] = backends.database_url(folder)
-    if settings.get("clickhouse_url"):
-        settings.setdefault("redaction_key", backends.REDACTION_KEY)
+    settings = backends.with_server(folder, settings)
     data_dir, log = folder / "data", folder / "service.log"
     command = [*within, CANARYLOOP, "serve", "--data-dir", str(data_dir), "--port", str(port)]
     with log.open("wb") as output:
