@@ -1,7 +1,6 @@
 import os
 from contextlib import closing
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -18,6 +17,9 @@ hypothesis_settings.load_profile("seeded")
 # Hundreds of tests start a process, and each would otherwise compile the whole package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
+# Set before any test module imports the name.
+opening.connect_embedded = ENGINE.real_folder
+
 REAL_DATA = Path(os.environ.get("REAL_DATA_DIR") or Path(__file__).parents[2] / "shared" / "data")
 
 
@@ -28,7 +30,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True, scope="session")
 def no_databases_left_behind():
-    with backends.leftovers, closing(ENGINE), patch.object(opening, "connect_embedded", ENGINE.real_folder):
+    with backends.leftovers, closing(ENGINE):
         yield
 
 
