@@ -8,6 +8,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
@@ -15,8 +16,8 @@ import cramjam
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from canaryloop.backup.snapshot import Block, Columns
-from canaryloop.errors import ConflictError, InputError
-from canaryloop.store.migrate import FORMAT_VERSION
+from canaryloop.errors import InputError
+from canaryloop.store.migrate import check_format
 
 _MANIFEST = "manifest.json"
 # A piece is one insert at a restore.
@@ -27,6 +28,8 @@ _DAMAGE = (BadZipFile, EOFError, KeyError, OSError, RuntimeError, ValueError, zl
 
 
 class Table(BaseModel):
+    """A table in a backup: its columns, its number of rows, and the names of the members that hold them."""
+
     columns: Columns
     rows: int = 0
     pieces: list[str] = []
@@ -38,14 +41,14 @@ class _Versioned(BaseModel):
 
 class Manifest(_Versioned):
     taken: AwareDatetime
-    """By ClickHouse's clock, just before the tables were read."""
+    """The time just before the tables were read, by ClickHouse's clock."""
     tables: dict[str, Table]
     files: list[str] = []
     key_fingerprint: str | None = None
 
 
 def pack(manifest: Manifest, blocks: Iterable[Block], files: dict[str, bytes]) -> Iterator[bytes]:
-    """The file, bit by bit. The manifest gains the names of what went in."""
+    """Yield the file in chunks, and add what goes into it to the manifest."""
     output = _Output()
     archive = ZipFile(output, "w")
     waiting: dict[str, bytearray] = defaultdict(bytearray)
@@ -74,7 +77,7 @@ def pack(manifest: Manifest, blocks: Iterable[Block], files: dict[str, bytes]) -
 
 
 class _Output(io.RawIOBase):
-    """Since it cannot seek, zipfile never goes back to what has been taken."""
+    """A stream whose bytes can be taken as they come. It cannot seek, so zipfile never goes back to them."""
 
     def __init__(self) -> None:
         self._written: list[bytes] = []
@@ -89,13 +92,14 @@ class _Output(io.RawIOBase):
 
 
 class Archive:
+    """An open backup whose members have all been verified."""
+
     def __init__(self, members: ZipFile, name: str) -> None:
         self._members, self._name = members, name
         self.manifest = self._read_manifest()
-
-    def verify(self) -> None:
-        for name in (*self.manifest.files, *(name for each in self.manifest.tables.values() for name in each.pieces)):
-            self.read(name)
+        # Reading a member verifies its checksum.
+        for member in chain(self.manifest.files, *(table.pieces for table in self.manifest.tables.values())):
+            self.read(member)
 
     def read(self, name: str) -> bytes:
         with _reading(self._name):
@@ -108,12 +112,8 @@ class Archive:
     def _read_manifest(self) -> Manifest:
         text = self.read(_MANIFEST)
         try:
-            # First, since the rest of a newer manifest may look different.
-            if (stored := _Versioned.model_validate_json(text).format) > FORMAT_VERSION:
-                raise ConflictError(
-                    f"{self._name} is in format {stored}, and this canaryloop reads formats up to {FORMAT_VERSION}. "
-                    "A newer release wrote it: upgrade canaryloop. Nothing was changed."
-                )
+            # The format is checked first, since the rest of a newer manifest may look different.
+            check_format(self._name, _Versioned.model_validate_json(text).format)
             return Manifest.model_validate_json(text)
         except ValidationError:
             raise InputError(f"{self._name} is not a backup of canaryloop: its manifest is of another kind.") from None
@@ -121,7 +121,7 @@ class Archive:
 
 @contextmanager
 def open_archive(path: Path, name: str | None = None) -> Iterator[Archive]:
-    """Every member has been checked by the time that the block runs. `name` is what errors call the file."""
+    """Open and verify a backup. Errors call the file `name`, or else by its path."""
     try:
         file = path.open("rb")
     except OSError as error:
@@ -129,9 +129,7 @@ def open_archive(path: Path, name: str | None = None) -> Iterator[Archive]:
     with file:
         with _reading(name or str(path)):
             members = ZipFile(file)
-        archive = Archive(members, name or str(path))
-        archive.verify()
-        yield archive
+        yield Archive(members, name or str(path))
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Backup and restore of the tables, together with the redaction key that their placeholders depend on."""
+"""Backs up and restores the tables, together with the redaction key that their placeholders depend on."""
 
 import hashlib
 from collections.abc import Callable, Generator, Iterable
@@ -20,9 +20,9 @@ from canaryloop.store.private_files import private_file
 
 
 def read_backup(store: Store, settings: Settings) -> Generator[bytes, None, None]:
-    """The file, bit by bit. It has every write that was done before the first bit was asked for.
+    """Yield a backup in chunks. It has every write that was done before the first chunk was asked for.
 
-    Close it, since it holds a connection. A key from the settings is kept elsewhere, and only its fingerprint goes in.
+    The generator holds a connection, so close it. Of a key from the settings, only the fingerprint goes in.
     """
     key = _key(settings)
     with store.connection() as connection:
@@ -40,7 +40,7 @@ def read_backup(store: Store, settings: Settings) -> Generator[bytes, None, None
 
 
 def save_backup(content: Iterable[bytes], path: Path) -> Manifest:
-    """The file gets its name only once it has been read back whole."""
+    """Write a backup to a new file, which gets its name only once it has been read back whole."""
     if path.exists():
         raise ConflictError(f"{path} exists, and a backup overwrites nothing. Choose another name.")
     try:
@@ -56,7 +56,7 @@ def save_backup(content: Iterable[bytes], path: Path) -> Manifest:
 def restore_backup(
     path: Path, settings: Settings, progress: Callable[[int, int], None] = lambda *_: None, *, other_key: bool = False
 ) -> Manifest:
-    """With `other_key`, it goes ahead although new placeholders will not match the backup's."""
+    """Restore a backup into an unused database. `other_key` allows a redaction key that is not the backup's."""
     with open_archive(path) as archive:
         key = _key(settings)
         carried = archive.read(KEY_FILE) if _takes_key(archive, settings, key) else None
@@ -73,7 +73,7 @@ def restore_backup(
 
 
 def _key(settings: Settings) -> bytes | None:
-    """The one that a service with these settings would use, unless it would make one."""
+    """Return the redaction key that a service with these settings would find, or None."""
     if settings.redaction_key:
         return settings.redaction_key.get_secret_value().encode()
     path = settings.data_dir / KEY_FILE

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from canaryloop.backup.archive import Archive, Manifest
-from canaryloop.backup.snapshot import ROW_FORMAT, Columns, listed, stored_tables
+from canaryloop.backup.snapshot import ROW_FORMAT, Columns, column_list, stored_tables
 from canaryloop.errors import ConflictError, InputError
 from canaryloop.store.database import Connection, Store
-from canaryloop.store.migrate import FORMAT_VERSION, TABLES, UNFINISHED_RESTORE, apply_migrations
+from canaryloop.store.migrate import FORMAT_VERSION, UNFINISHED_RESTORE, apply_migrations
+from canaryloop.store.tables import TABLES
 
 
 @contextmanager
@@ -16,7 +17,7 @@ def restoring(store: Store, archive: Archive, progress: Callable[[int, int], Non
     manifest = archive.manifest
     with store.connection() as connection:
         _check_clock(connection, manifest)
-        _claim(connection, alone=not store.shared)
+        _begin(connection, alone=not store.shared)
         apply_migrations(connection, manifest.format)
         _check_columns(connection, manifest)
         pieces = [(name, piece) for name, table in manifest.tables.items() for piece in table.pieces]
@@ -29,18 +30,17 @@ def restoring(store: Store, archive: Archive, progress: Callable[[int, int], Non
 
 
 def _insert(connection: Connection, table: str, columns: Columns, rows: memoryview) -> None:
-    """By way of a temporary table, since the embedded engine takes MATERIALIZED columns only from a SELECT."""
+    """Insert through a temporary table, since the embedded engine takes MATERIALIZED columns only from a SELECT."""
     structure = ", ".join(f"`{name}` {kind}" for name, kind in columns.items())
     connection.execute(f"CREATE TEMPORARY TABLE piece ({structure}) ENGINE = Memory")
     connection.insert_encoded("piece", rows, ROW_FORMAT)
-    connection.execute(
-        f"INSERT INTO {table} ({listed(columns)}) SETTINGS insert_allow_materialized_columns = 1 SELECT * FROM piece"
-    )
+    target = f"{table} ({column_list(columns)})"
+    connection.execute(f"INSERT INTO {target} SETTINGS insert_allow_materialized_columns = 1 SELECT * FROM piece")
     connection.execute("DROP TEMPORARY TABLE piece")
 
 
 def _check_clock(connection: Connection, manifest: Manifest) -> None:
-    """The later stamp wins, so what a slow clock stamped would lose to the backup's rows."""
+    """Refuse a clock that is behind the backup, since the rows that it stamped would lose to the backup's."""
     if (now := connection.now()) < manifest.taken:
         raise ConflictError(
             f"The backup was taken at {manifest.taken:%F %T} UTC, and ClickHouse's clock says {now:%F %T}. "
@@ -48,11 +48,11 @@ def _check_clock(connection: Connection, manifest: Manifest) -> None:
         )
 
 
-def _claim(connection: Connection, *, alone: bool) -> None:
-    """Where no other process can be, a restore that did not finish is dead, and what it left may go."""
+def _begin(connection: Connection, *, alone: bool) -> None:
+    """Mark the database as being restored. If this process is `alone`, drop what an unfinished restore left."""
     tables = {name for (name,) in connection.rows("SELECT name FROM system.tables WHERE database = currentDatabase()")}
     if UNFINISHED_RESTORE not in tables:
-        if tables & TABLES:
+        if tables & TABLES.keys():
             raise ConflictError(
                 "canaryloop has already used this data folder or database, and a restore overwrites nothing. "
                 "Name a new one with --data-dir or clickhouse_url. Nothing was changed."
@@ -70,7 +70,7 @@ def _claim(connection: Connection, *, alone: bool) -> None:
 
 
 def _check_columns(connection: Connection, manifest: Manifest) -> None:
-    """The rows do not name their columns. This also keeps any other name in a manifest out of the statements."""
+    """Check the manifest's columns, since rows do not name theirs. This also keeps foreign names out of the SQL."""
     stored = stored_tables(connection)
     for name, table in manifest.tables.items():
         if list(table.columns.items()) != list(stored.get(name, {}).items()):

@@ -1,6 +1,6 @@
-"""Reads all tables as they stand at one moment, while writes go on.
+"""Reads all tables as they are at one moment, while writes go on.
 
-It is one query, since ClickHouse holds on to the parts of every table that a query names from its start to its end.
+One query reads them, since ClickHouse holds on to the parts of every table that a query names until it ends.
 """
 
 from collections import Counter
@@ -9,31 +9,9 @@ from dataclasses import dataclass
 
 from canaryloop.errors import UnavailableError
 from canaryloop.store.database import Connection
-from canaryloop.store.migrate import TABLES
+from canaryloop.store.tables import TABLES
 
 ROW_FORMAT = "RowBinary"
-
-LEFT_OUT = {
-    # A restore applies the migrations itself.
-    "migrations",
-    # They speak of processes that will be gone.
-    "claims",
-    "heartbeats",
-    # With no outbox, each channel starts afresh and is told nothing that was already so. With an old one, it would get
-    # again all that the original service has sent since.
-    "notifications",
-    "deliveries",
-}
-
-# The query takes hold of one table after another, within milliseconds. So that a write in between does no more harm
-# than a crash, a table comes before those that its rows rest on. Marks of finished work rest on all the others, so any
-# table that is not named here comes first.
-_LAST = (
-    *("items", "failures", "failure_links", "debuts"),
-    *("sessions", "turns", "reasks", "unrelated_queries", "text_findings", "links", "seen"),
-    *("traces", "events", "spans", "origins", "expiries", "tombstones", "erasures"),
-    *("case_revisions", "reviews", "splits", "run_results", "rollout_actions", "rollout_evaluations"),
-)
 
 _SETTINGS = """
     enable_shared_storage_snapshot_in_query = 1,
@@ -54,7 +32,7 @@ class Block:
 
 
 def stored_tables(connection: Connection) -> dict[str, Columns]:
-    """Those of canaryloop, in the order in which they are to be read."""
+    """Return the columns of each table that a backup holds, in the order in which the tables are to be read."""
     tables: dict[str, Columns] = {}
     for table, name, kind in connection.rows(
         """
@@ -62,22 +40,22 @@ def stored_tables(connection: Connection) -> dict[str, Columns]:
         FROM system.columns
         WHERE database = currentDatabase() AND table IN {tables:Array(String)}
             AND default_kind NOT IN ('ALIAS', 'EPHEMERAL')
-        ORDER BY indexOf({last:Array(String)}, table), table, position
+        ORDER BY indexOf({tables:Array(String)}, table) DESC, position
         """,
-        tables=sorted(TABLES - LEFT_OUT),
-        last=list(_LAST),
+        tables=[name for name, table in TABLES.items() if table.backed_up],
     ):
         tables.setdefault(table, {})[name] = kind
     return tables
 
 
 def read_blocks(connection: Connection, tables: dict[str, Columns]) -> Generator[Block, None, None]:
-    """Every row, in ROW_FORMAT. It raises at the end unless they were as many as ClickHouse counted."""
+    """Yield every row, in ROW_FORMAT. Raise at the end unless they were as many as ClickHouse counted."""
     counts = [
         f"SELECT '{table}' AS source, true AS is_count, toString(count()) AS row FROM {table}" for table in tables
     ]
     rows = [
-        f"SELECT '{table}', false, formatRow('{ROW_FORMAT}', {listed(tables[table])}) FROM {table}" for table in tables
+        f"SELECT '{table}', false, formatRow('{ROW_FORMAT}', {column_list(tables[table])}) FROM {table}"
+        for table in tables
     ]
     select = f"SELECT toLowCardinality(source), is_count, row FROM ({' UNION ALL '.join(counts + rows)})"
     counted: dict[str, int] = {}
@@ -94,5 +72,5 @@ def read_blocks(connection: Connection, tables: dict[str, Columns]) -> Generator
         raise UnavailableError(f"ClickHouse did not send all rows of the table {short[0]}.")
 
 
-def listed(columns: Iterable[str]) -> str:
+def column_list(columns: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in columns)

@@ -1,1 +1,1 @@
-"""Erasure and retention: all that takes stored rows or their text away."""
+"""Erasure and retention: everything that removes stored rows or their text."""

@@ -1,10 +1,10 @@
-"""The erasures that were asked for: who erased what, by its hash."""
+"""The record of erasures: who erased which user or session, by its hash."""
 
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
-import orjson
+import msgspec
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from canaryloop.errors import ConflictError, InputError, NotFoundError
@@ -24,7 +24,7 @@ _ERASURES = """
 
 
 class Erasure(BaseModel):
-    """It names nobody, and is all that it takes to do the same again."""
+    """One erasure. It names nobody, and is all that it takes to repeat the erasure elsewhere."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -54,8 +54,8 @@ class Erased(BaseModel):
     sessions: int = Field(description="How many were stored.")
 
 
-def _holders(subject: Subject) -> str:
-    """SQL for each agent that has or had the id, with its number of sessions and its latest time."""
+def _agents_with(subject: Subject) -> str:
+    """Return SQL for each agent that has or had the id, with its number of sessions and its latest time."""
     column, key = f"{subject}_id", key_sql(subject, "agent", "{id:String}")
     return f"""
         SELECT agent, uniqExactIf(session_id, is_turn), max(time)
@@ -73,13 +73,13 @@ def _holders(subject: Subject) -> str:
 def record_erasure(
     connection: Connection, settings: Settings, subject: Subject, name: str, agent: str | None, by: str
 ) -> Erased:
-    """From here on the erasure will be finished, whatever happens to this process."""
+    """Validate and store an erasure. From then on it will be finished, whatever happens to this process."""
     name, agent = name.strip(), (agent or "").strip()
     if not name:
         raise InputError(f"The {subject}'s id is empty.")
     if subject == "user" and name.lower() in {user.strip().lower() for user in settings.anonymous_users}:
         raise InputError(f"{name!r} is among anonymous_users, and names no one user. Erase the session instead.")
-    held = {holder: rest for holder, *rest in connection.rows(_holders(subject), id=name)}
+    held = {owner: rest for owner, *rest in connection.rows(_agents_with(subject), id=name)}
     if subject == "session" and not held and SessionIds(settings).is_placeholder(name):
         advice = "Erase the user, or the session under the id that the review shows."
         raise NotFoundError(f"{name!r} is among placeholder_sessions, and names no one session. {advice}")
@@ -102,7 +102,7 @@ def record_erasure(
 
 
 def store_erasures(connection: Connection, erasures: Sequence[Erasure]) -> None:
-    """One that is on record is not recorded twice."""
+    """Store those of the erasures that are not on record yet."""
     known = set(read_erasures(connection).erasures)
     _append(connection, [each for each in dict.fromkeys(erasures) if each not in known])
 
@@ -110,7 +110,7 @@ def store_erasures(connection: Connection, erasures: Sequence[Erasure]) -> None:
 def _append(connection: Connection, erasures: Sequence[Erasure]) -> None:
     rows = [each.model_dump(exclude={"by"}) | {"key": int(each.key, 16), "erased_by": each.by} for each in erasures]
     if rows:
-        connection.insert_json("erasures", b"\n".join(map(orjson.dumps, rows)))
+        connection.insert_json("erasures", msgspec.json.Encoder().encode_lines(rows))
 
 
 def read_erasures(connection: Connection, agent: str | None = None) -> Erasures:

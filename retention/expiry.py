@@ -1,4 +1,7 @@
-"""Retention: old text is emptied, and old sessions are removed. Call these once all that came by `settled` is."""
+"""Applies retention: old text is emptied, and old sessions are removed.
+
+Rows from before `cutoff` are old. Every row that was received by `settled` must have been settled.
+"""
 
 from contextlib import closing
 from datetime import datetime
@@ -8,16 +11,17 @@ from canaryloop.clock import microseconds_of
 from canaryloop.retention.items import renew_items
 from canaryloop.retention.quotes import origin_key
 from canaryloop.retention.removal import mark, remove_marked
-from canaryloop.retention.tables import CUTOFF, IS_SETTLED, OTHERS, SETTLED, SOURCES, apply, mutations
+from canaryloop.retention.tables import DERIVED, OTHERS, SOURCES, apply, mutations
 from canaryloop.review.models import EXPIRED
 from canaryloop.settings import Settings
 from canaryloop.signals import MANUAL_QUERY
 from canaryloop.store.copying import wait_for_copying
 from canaryloop.store.database import Connection, Store
 from canaryloop.store.mutations import drop_masked_rows, wait_for_files
+from canaryloop.store.tables import CUTOFF, IS_SETTLED
 from canaryloop.store.tombstones import MOMENT, SESSION, TRACE, TURN, USER
 
-_QUOTING = f"SELECT group_id FROM items WHERE first_seen < {CUTOFF} AND question != '{EXPIRED}'"
+_ITEMS_WITH_OLD_TEXT = f"SELECT group_id FROM items WHERE first_seen < {CUTOFF} AND question != '{EXPIRED}'"
 
 # A session goes whole, once its last turn is old, since a part of it would settle to other numbers.
 _OLD_SESSIONS = f"""
@@ -78,8 +82,8 @@ def expire_text(store: Store, settings: Settings, cutoff: datetime, settled: dat
         apply(connection, "text", SOURCES, **times)
         drop_masked_rows(connection, "events")
         wait_for_copying(store)
-        apply(connection, "text", (*SOURCES, *SETTLED, *OTHERS), **times)
-    renew_items(store, settings, _QUOTING, **times)
+        apply(connection, "text", (*SOURCES, *DERIVED, *OTHERS), **times)
+    renew_items(store, settings, _ITEMS_WITH_OLD_TEXT, **times)
     wait_for_files(store)
 
 
@@ -89,7 +93,7 @@ def expire_numbers(store: Store, settings: Settings, cutoff: datetime, settled: 
         removal = connection.now_us()
         workspace.stage("ended", f"SELECT agent, session_id FROM ({_OLD_SESSIONS}) WHERE ends", **times)
         workspace.stage("ending_keys", _KEYS, **times)
-        # Before any row goes, so that no report can miss it.
+        # These are recorded before any row goes, so that no report can miss the expiry.
         workspace.execute(_EXPIRIES)
         workspace.execute(_ORIGINS)
         mark(workspace, removal, "numbers", "SELECT key FROM ending_keys")
@@ -102,7 +106,7 @@ def count_due_texts(connection: Connection, cutoff: datetime, settled: datetime)
 
 
 def count_old_rows(connection: Connection, cutoff: datetime, settled: datetime) -> int:
-    """Some of them stay, with a session that goes on."""
+    """Count the old events and spans. Some of them will stay, with a session that goes on."""
     events = f"SELECT count() FROM events WHERE time < {CUTOFF} AND {IS_SETTLED}"
     spans = f"SELECT count() FROM spans WHERE start_us < {{cutoff:Int64}} AND {IS_SETTLED}"
     return int(connection.value(f"SELECT ({events}) + ({spans})", **_times(cutoff, settled)))

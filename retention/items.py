@@ -11,19 +11,19 @@ from canaryloop.store.copying import wait_for_copying
 from canaryloop.store.database import Store
 from canaryloop.store.mutations import mutate
 
-# Their ids are written into a statement, which ClickHouse reads back up to a length of 256 KiB.
+# The groups' ids are written into a statement, which ClickHouse reads back up to a length of 256 KiB.
 _GROUPS_AT_ONCE = 10_000
 
 
 def wait_for_queue(store: Store) -> None:
-    """For whoever is filling the queue, splitting an item or making a case just now."""
+    """Wait for whoever is filling the queue, splitting an item or making a case just now."""
     wait_for_copying(store)
     with claimed(store, "reviews"):
         pass
 
 
 def renew_items(store: Store, settings: Settings, groups: str, **parameters: Any) -> None:
-    """For the groups that the SQL `groups` selects."""
+    """Sum up again the groups that the SQL `groups` selects, and delete their earlier rows."""
     wait_for_queue(store)
     with store.connection() as connection, closing(Workspace(connection, settings)) as workspace:
         workspace.stage("renewed", f"SELECT DISTINCT group_id FROM ({groups}) WHERE group_id != ''", **parameters)

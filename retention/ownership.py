@@ -1,7 +1,8 @@
-"""Which rows of `spans` an erasure covers. They seldom name their agent, so what may yet prove another's is left.
+"""SQL that finds the rows of `spans` that an erasure covers.
 
-Each statement is staged under its name, after the sweep's `users` and `erased`. Rows that were received before the
-parameter `quiet` have been assembled, and the wait for their roots is over.
+Spans seldom name their agent, so a row that may yet prove to be another agent's is left for a later sweep. Each of
+STAGES becomes a temporary table, after the sweep's `users` and `erased`. Rows that were received before the parameter
+`assembled` have been assembled, and the wait for their roots is over.
 """
 
 from canaryloop.store.events import OBSERVATION_KEY, RESPONSE_KEY, SESSION_KEY
@@ -11,7 +12,7 @@ IS_ERASED = f"{SESSION} IN erased"
 
 
 def of_users(rows: str, user: str = USER) -> str:
-    """SQL for those of the rows that are an erased user's, and whose `time` is covered."""
+    """Return SQL for those of the rows that are an erased user's, and whose `time` the erasure covers."""
     return f"""
         (SELECT *, {user} AS named FROM ({rows}) WHERE named IN (SELECT user FROM users)) AS candidate
         JOIN users ON named = users.user
@@ -19,11 +20,11 @@ def of_users(rows: str, user: str = USER) -> str:
     """
 
 
-_IS_RECENT = "received >= fromUnixTimestamp64Micro({quiet:Int64})"
+_IS_RECENT = "received >= fromUnixTimestamp64Micro({assembled:Int64})"
 _IS_FOR_SESSION = f"startsWith(trace_id, '{SESSION_KEY}')"
 
-# With each agent for which they would be erased, if they were that agent's.
-_NAMING = f"""
+# The spans that name a user or a session, once for each agent that they may belong to.
+_SPANS_WITH_IDS = f"""
     SELECT
         arrayJoin(if(only_for = '', (SELECT groupUniqArray(toString(agent)) FROM erasures), [only_for])) AS agent,
         if({_IS_FOR_SESSION}, substring(trace_id, {len(SESSION_KEY) + 1}), session) AS session_id,
@@ -36,11 +37,11 @@ _NAMING = f"""
         WHERE user_id != '' OR session_id != '' OR {_IS_FOR_SESSION}
     )
 """
-_SUSPECTS = f"""
-    SELECT DISTINCT agent, trace_id, only_for, evaluation FROM ({_NAMING}) WHERE {IS_ERASED}
-    UNION DISTINCT SELECT agent, trace_id, only_for, evaluation FROM {of_users(_NAMING)}
+_CANDIDATES = f"""
+    SELECT DISTINCT agent, trace_id, only_for, evaluation FROM ({_SPANS_WITH_IDS}) WHERE {IS_ERASED}
+    UNION DISTINCT SELECT agent, trace_id, only_for, evaluation FROM {of_users(_SPANS_WITH_IDS)}
 """
-# A span that is still to come may name their agent.
+# The traces whose agent may yet be named by a span that is still to come.
 _UNDECIDED = f"""
     SELECT DISTINCT trace_id, session_id FROM spans
     WHERE kind != 'evaluation'
@@ -50,35 +51,35 @@ _UNDECIDED = f"""
         )
         AND trace_id NOT IN (SELECT trace_id FROM traces FINAL WHERE fate != 'waiting' AND agent != '')
 """
-_SIGNED = "SELECT trace_id, only_for FROM spans WHERE only_for != '' AND kind != 'evaluation'"
-_SUSPECTED = "trace_id IN (SELECT trace_id FROM suspects)"
+_SENT_WITH_TOKEN = "SELECT trace_id, only_for FROM spans WHERE only_for != '' AND kind != 'evaluation'"
+_IS_CANDIDATE = "trace_id IN (SELECT trace_id FROM candidates)"
 _TRACES = f"""
     SELECT agent, session_id, trace_id FROM traces FINAL
-    WHERE {IS_ERASED} AND (fate != 'waiting' OR (trace_id, agent) IN ({_SIGNED}))
+    WHERE {IS_ERASED} AND (fate != 'waiting' OR (trace_id, agent) IN ({_SENT_WITH_TOKEN}))
     UNION ALL
-    SELECT only_for, '', trace_id FROM suspects
+    SELECT only_for, '', trace_id FROM candidates
     WHERE evaluation = 0 AND only_for != ''
-        AND (trace_id, only_for) NOT IN (SELECT trace_id, agent FROM traces WHERE {_SUSPECTED})
+        AND (trace_id, only_for) NOT IN (SELECT trace_id, agent FROM traces WHERE {_IS_CANDIDATE})
     UNION ALL
-    SELECT '', '', trace_id FROM suspects
+    SELECT '', '', trace_id FROM candidates
     WHERE evaluation = 0 AND only_for = ''
         AND trace_id NOT IN (SELECT trace_id FROM undecided)
-        AND trace_id NOT IN (SELECT trace_id FROM traces WHERE {_SUSPECTED} AND agent != '')
+        AND trace_id NOT IN (SELECT trace_id FROM traces WHERE {_IS_CANDIDATE} AND agent != '')
         AND trace_id NOT IN (
             SELECT trace_id FROM spans
-            WHERE {_SUSPECTED} AND only_for = '' AND agent != ''
-                AND (trace_id, agent) NOT IN (SELECT trace_id, agent FROM suspects)
+            WHERE {_IS_CANDIDATE} AND only_for = '' AND agent != ''
+                AND (trace_id, agent) NOT IN (SELECT trace_id, agent FROM candidates)
         )
 """
 # The rows that came with the agent's token, and those for any agent, unless another's turn is made of them.
 _PARTS = f"""
-    SELECT trace_id, toString(agent) AS only_for FROM its_traces
+    SELECT trace_id, toString(agent) AS only_for FROM erased_traces
     UNION DISTINCT
-    SELECT trace_id, '' FROM its_traces
+    SELECT trace_id, '' FROM erased_traces
     WHERE trace_id NOT IN (
         SELECT trace_id FROM traces FINAL
-        WHERE trace_id IN (SELECT trace_id FROM its_traces) AND agent != ''
-            AND (trace_id, agent) NOT IN (SELECT trace_id, agent FROM its_traces UNION ALL {_SIGNED})
+        WHERE trace_id IN (SELECT trace_id FROM erased_traces) AND agent != ''
+            AND (trace_id, agent) NOT IN (SELECT trace_id, agent FROM erased_traces UNION ALL {_SENT_WITH_TOKEN})
     )
 """
 _IN_PARTS = "trace_id IN (SELECT trace_id FROM parts) AND (trace_id, only_for) IN parts"
@@ -98,14 +99,14 @@ _EVALUATIONS = f"""
     SELECT
         {EVALUATION} AS evaluation, trace_id, response_id, only_for, start_us, name, text, {_IS_RECENT} AS is_recent,
         if({_IS_FOR_SESSION}, substring(trace_id, {len(SESSION_KEY) + 1}), '') AS scored_session
-    FROM spans WHERE kind = 'evaluation' AND evaluation IN (SELECT evaluation FROM suspects)
+    FROM spans WHERE kind = 'evaluation' AND evaluation IN (SELECT evaluation FROM candidates)
 """
 _JUDGED_SPANS = """
     SELECT DISTINCT response_id, trace_id FROM spans
     WHERE response_id IN (SELECT response_id FROM evaluations WHERE response_id != '') AND kind != 'evaluation'
 """
 _SCORED = "session_id IN (SELECT scored_session FROM evaluations WHERE scored_session != '')"
-_AIMS = f"""
+_EVALUATED_TRACES = f"""
     SELECT evaluation, judged.trace_id AS trace_id
     FROM evaluations JOIN ({_JUDGED_SPANS}) AS judged ON evaluations.response_id = judged.response_id
     UNION ALL
@@ -117,28 +118,28 @@ _AIMS = f"""
         UNION ALL SELECT trace_id, session_id FROM undecided WHERE {_SCORED}
     ) AS scored ON scored_session = scored.session_id
 """
-# The turns that they count for.
+# The turns that the evaluations count for.
 _TARGETS = """
     SELECT
-        aims.evaluation AS evaluation, agent, session_id, aims.trace_id AS turn_id, name, text,
+        evaluated.evaluation AS evaluation, agent, session_id, evaluated.trace_id AS turn_id, name, text,
         fromUnixTimestamp64Micro(start_us) AS time
-    FROM aims
-    JOIN evaluations ON aims.evaluation = evaluations.evaluation
+    FROM evaluated
+    JOIN evaluations ON evaluated.evaluation = evaluations.evaluation
     JOIN (
         SELECT trace_id, agent, session_id FROM traces FINAL
-        WHERE trace_id IN (SELECT trace_id FROM aims) AND agent != '' AND fate != 'waiting'
-    ) AS owned ON aims.trace_id = owned.trace_id
+        WHERE trace_id IN (SELECT trace_id FROM evaluated) AND agent != '' AND fate != 'waiting'
+    ) AS owned ON evaluated.trace_id = owned.trace_id
     WHERE only_for = '' OR only_for = agent
 """
-_IS_COVERED = "(evaluation, agent) IN (SELECT evaluation, agent FROM suspects)"
+_IS_COVERED = "(evaluation, agent) IN (SELECT evaluation, agent FROM candidates)"
 
 STAGES = (
-    ("suspects", _SUSPECTS),
+    ("candidates", _CANDIDATES),
     ("undecided", _UNDECIDED),
-    ("its_traces", _TRACES),
+    ("erased_traces", _TRACES),
     ("parts", _PARTS),
     ("evaluations", _EVALUATIONS),
-    ("aims", _AIMS),
+    ("evaluated", _EVALUATED_TRACES),
     ("targets", _TARGETS),
 )
 
@@ -147,14 +148,14 @@ SPAN_KEYS = f"""
     UNION ALL
     SELECT {key_sql("trace", "only_for", "other_name")} FROM ({_ALIASES}) AS aliases JOIN parts USING trace_id
     -- A trace is a session of its own until a span names another.
-    UNION ALL SELECT {key_sql("session", "agent", "trace_id")} FROM its_traces WHERE agent != ''
-    UNION ALL SELECT {key_sql("turn", "agent", "trace_id")} FROM its_traces WHERE agent != ''
+    UNION ALL SELECT {key_sql("session", "agent", "trace_id")} FROM erased_traces WHERE agent != ''
+    UNION ALL SELECT {key_sql("turn", "agent", "trace_id")} FROM erased_traces WHERE agent != ''
     UNION ALL
     SELECT evaluation FROM evaluations
     WHERE only_for != '' OR (
         (NOT is_recent OR evaluation IN (SELECT evaluation FROM targets))
         AND evaluation NOT IN (SELECT evaluation FROM targets WHERE NOT ({_IS_COVERED}))
-        AND evaluation NOT IN (SELECT evaluation FROM aims WHERE trace_id IN (SELECT trace_id FROM undecided))
+        AND evaluation NOT IN (SELECT evaluation FROM evaluated WHERE trace_id IN (SELECT trace_id FROM undecided))
     )
     UNION ALL SELECT {SCORE} FROM targets WHERE {_IS_COVERED}
 """

@@ -7,7 +7,6 @@ from functools import partial
 from canaryloop.clock import utc_now
 from canaryloop.regression.history.erased import without_wordings
 from canaryloop.regression.runs.models import Run
-from canaryloop.retention.tables import IN_SESSION, marked
 from canaryloop.review.cases.erased import ERASED, ERASED_NOTE, quote_key, without_text, without_variations
 from canaryloop.review.cases.models import Case
 from canaryloop.review.cases.revisions import append, following, read_revisions
@@ -15,31 +14,32 @@ from canaryloop.store.claims import claimed
 from canaryloop.store.copying import wait_for_copying
 from canaryloop.store.database import Connection, Store
 from canaryloop.store.mutations import Row, rewrite
+from canaryloop.store.tables import IN_SESSION, marked
 from canaryloop.store.tombstones import add_tombstones, key_sql
 
 _BY = "erasure"
-_SAID_WITHOUT_TEXT = ("reviewer", "decision", "cause", "make_case")
+_FIELDS_WITHOUT_TEXT = ("reviewer", "decision", "cause", "make_case")
 
 
 def origin_key(case: str) -> str:
-    """SQL for the key of the session that a case, as JSON, was made from."""
+    """Return SQL for the key of the session that a case, given as JSON, was made from."""
     return key_sql("session", "agent", f"JSONExtractString({case}, 'provenance', 'session_id')")
 
 
 def wording_key(agent: str, wording: str) -> str:
-    """SQL for the mark of a hash like `failures.wording`. That for no agent reaches the cases that name none."""
+    """Return SQL for the mark of a hash like `failures.wording`. An empty agent matches the cases that name none."""
     return f"cityHash64(toString({agent}), {wording})"
 
 
 def _erased_variations(table: str, name: str, *bodies: str) -> str:
-    """SQL for the `name` of each row of which one of `bodies` has an erased variation, and that variation."""
+    """Return SQL for each erased variation in the JSON columns `bodies`, beside its row's column `name`."""
     variations = ", ".join(f"JSONExtract({body}, 'variations', 'Array(String)')" for body in bodies)
     is_erased = marked(wording_key("agent", "cityHash64('wording', variation)"))
     return f"SELECT {name}, variation FROM {table} ARRAY JOIN arrayConcat({variations}) AS variation WHERE {is_erased}"
 
 
 def erase_quotes(store: Store, removal: int) -> None:
-    """Cases go last, since they show what to take out of runs."""
+    """Erase the marked texts from reviews, runs and cases. Cases go last, since they show what runs must lose."""
     with claimed(store, "reviews") as connection:
         _erase_from_reviews(connection, removal)
         made = f"SELECT DISTINCT case_id FROM case_revisions WHERE {marked(origin_key('body'))}"
@@ -69,24 +69,24 @@ def _by_name(connection: Connection, select: str, removal: int) -> defaultdict[s
 
 
 def _erase_from_reviews(connection: Connection, removal: int) -> None:
-    """The decision stays, since it is also about the item's other sessions."""
+    """Erase the reviews' texts. Each decision stays, since it is also about the item's other sessions."""
 
     def emptied(row: Row) -> Row:
-        said = {name: value for name, value in json.loads(row["request"]).items() if name in _SAID_WITHOUT_TEXT}
-        return row | {"request": json.dumps(said, sort_keys=True), "promoted": "", "session_id": "", "turn_id": ""}
+        kept = {name: value for name, value in json.loads(row["request"]).items() if name in _FIELDS_WITHOUT_TEXT}
+        return row | {"request": json.dumps(kept, sort_keys=True), "promoted": "", "session_id": "", "turn_id": ""}
 
-    def thinned(row: Row) -> Row:
+    def trimmed(row: Row) -> Row:
         request, erased = json.loads(row["request"]), quoted[row["item"]]
         if request.get("variations"):
             request["variations"] = [text for text in request["variations"] if text not in erased]
         case = row["promoted"] and without_variations(Case.model_validate_json(row["promoted"]), erased)
         return row | {"request": json.dumps(request, sort_keys=True), "promoted": case and case.model_dump_json()}
 
-    # With those that are empty already, so that none is written twice after a crash.
+    # The reviews that are empty already are selected too, so that none is written twice after a crash.
     of_erased = f"{IN_SESSION} OR {marked(origin_key('promoted'))} OR session_id = '' AND request != ''"
     rewrite(connection, "reviews", of_erased, emptied, removal=removal)
     if quoted := _by_name(connection, _erased_variations("reviews", "item", "request", "promoted"), removal):
-        rewrite(connection, "reviews", "item IN {items:Array(String)} AND request != ''", thinned, items=list(quoted))
+        rewrite(connection, "reviews", "item IN {items:Array(String)} AND request != ''", trimmed, items=list(quoted))
 
 
 def _erase_from_runs(store: Store, quoted: dict[str, set[str]]) -> None:
@@ -96,7 +96,7 @@ def _erase_from_runs(store: Store, quoted: dict[str, set[str]]) -> None:
     with store.connection() as connection:
         runs = "SELECT DISTINCT run_id FROM run_results WHERE case_id IN {ids:Array(String)}"
         run_ids = connection.rows(runs, ids=list(quoted))
-    # One at a time, since a run may be many megabytes.
+    # Runs are rewritten one at a time, since one may be many megabytes.
     for (run_id,) in run_ids:
         with claimed(store, "reviews") as connection:
             rewrite(connection, "runs", "run_id = {run_id:String}", change, run_id=run_id)

@@ -1,7 +1,7 @@
-"""Takes sessions out of every table, for an erasure or because their numbers have expired.
+"""Removes sessions from every table, for an erasure or because their numbers have expired.
 
-What is to go is marked first, in one insert. Every later step is safe to repeat, beside itself too, and the marks go
-last, so whoever finds marks finishes the work.
+What is to go is marked first, in one insert. Every later step is safe to repeat, also concurrently, and the marks are
+deleted last, so any process that finds marks finishes the work.
 """
 
 from typing import Literal
@@ -9,16 +9,17 @@ from typing import Literal
 from canaryloop.analysis.sessions.settling.workspace import Workspace
 from canaryloop.retention.items import renew_items, wait_for_queue
 from canaryloop.retention.quotes import erase_quotes
-from canaryloop.retention.tables import IN_SESSION, OTHERS, SETTLED, SOURCES, apply, marked
+from canaryloop.retention.tables import DERIVED, OTHERS, SOURCES, apply
 from canaryloop.settings import Settings
 from canaryloop.store.copying import wait_for_copying
 from canaryloop.store.database import Store
 from canaryloop.store.mutations import drop_masked_rows, mutate, wait_for_files
+from canaryloop.store.tables import IN_SESSION, marked
 from canaryloop.store.tombstones import CHANGED
 
 RemovalCause = Literal["erasure", "numbers"]
 
-# A copy folds into its original, and until then is a new batch that names the session.
+# A copy of a turn is a new batch, which makes settling derive its session again. It later folds into its original.
 _SETTLE_AGAIN = f"""
     INSERT INTO events
     SELECT * FROM events
@@ -32,7 +33,7 @@ _GROUPS = " UNION ALL ".join(f"SELECT group_id FROM {table} WHERE {IN_SESSION}" 
 
 
 def mark(workspace: Workspace, removal: int, cause: RemovalCause, keys: str) -> None:
-    """`keys` is SQL that selects a `key`."""
+    """Mark for removal each `key` that the SQL `keys` selects."""
     workspace.execute(
         f"INSERT INTO marks SELECT DISTINCT {{removal:Int64}}, {{cause:String}}, key FROM ({keys})",
         removal=removal,
@@ -41,6 +42,7 @@ def mark(workspace: Workspace, removal: int, cause: RemovalCause, keys: str) -> 
 
 
 def remove_marked(store: Store, settings: Settings) -> None:
+    """Finish every removal that has marks, the oldest first."""
     with store.connection() as connection:
         removals = connection.rows("SELECT DISTINCT removal, cause FROM marks ORDER BY removal")
     for removal, cause in removals:
@@ -52,11 +54,11 @@ def remove_marked(store: Store, settings: Settings) -> None:
 def _remove(store: Store, settings: Settings, removal: int, cause: RemovalCause) -> None:
     with store.connection() as connection:
         apply(connection, cause, SOURCES, removal=removal)
-        # Again, for what was being copied meanwhile. From here on, no work can read these rows.
+        # The second round takes what was being copied meanwhile. After it, no work can read these rows.
         wait_for_copying(store)
         apply(connection, cause, SOURCES, removal=removal)
         wait_for_copying(store)
-        apply(connection, cause, SETTLED, removal=removal)
+        apply(connection, cause, DERIVED, removal=removal)
         # Withdrawn turns are only masked, and may be of these sessions under another name.
         drop_masked_rows(connection, "events")
         drop_masked_rows(connection, "links")

@@ -1,4 +1,4 @@
-"""From the tombstones to all that is stored of their users and sessions. It needs no id, only their hashes."""
+"""Finds and removes all that is stored of erased users and sessions, from their tombstones alone."""
 
 import time
 from contextlib import closing
@@ -26,10 +26,10 @@ from canaryloop.store.tombstones import (
     sieve_of,
 )
 
-# For what a process wrote that was too slow to be waited for. No statement may take longer than the last.
-_LOOK_AGAIN_AFTER = (timedelta(minutes=1), timedelta(minutes=20))
+# A sweep is repeated for what a process wrote after its claim had lapsed. No statement outlasts the last delay.
+_REPEAT_AFTER = (timedelta(minutes=1), timedelta(minutes=20))
 
-_UNBURIED = """
+_MISSING_TOMBSTONES = """
     SELECT key, if(subject = 'user', until, toDateTime64(0, 6, 'UTC')) AS covered, true FROM erasures
     WHERE (key, covered) NOT IN (SELECT key, until FROM tombstones WHERE needs_sweep)
 """
@@ -50,11 +50,11 @@ _TURNS = f"""
 """
 _FOUND = f"""
     SELECT key FROM erased
-    UNION ALL SELECT {TURN} FROM its_turns
+    UNION ALL SELECT {TURN} FROM erased_turns
     UNION ALL
-    SELECT {UNIQUE_TURN} FROM its_turns
+    SELECT {UNIQUE_TURN} FROM erased_turns
     WHERE {link_key("turn_id")} NOT IN (
-        SELECT key FROM links WHERE key IN (SELECT {link_key("turn_id")} FROM its_turns) AND NOT {IS_ERASED}
+        SELECT key FROM links WHERE key IN (SELECT {link_key("turn_id")} FROM erased_turns) AND NOT {IS_ERASED}
     )
     UNION ALL SELECT {MOMENT} FROM own_events WHERE type != 'turn'
     UNION ALL
@@ -62,13 +62,13 @@ _FOUND = f"""
     SELECT {MOMENT} FROM events
     WHERE session_id = '' AND turn_id = '' AND content IN (
         SELECT arrayJoin(attached) FROM turns FINAL
-        WHERE session_id IN (SELECT session_id FROM its_turns) AND {IS_ERASED}
+        WHERE session_id IN (SELECT session_id FROM erased_turns) AND {IS_ERASED}
     )
     UNION ALL {SPAN_KEYS}
 """
 # The updates and the deletion of a score go with it, whoever's token they came with, and so do those still to come.
 _WITH_CHANGES = f"""
-    WITH its_scores AS (
+    WITH erased_scores AS (
         SELECT span_id, only_for FROM spans
         WHERE startsWith(span_id, '{SCORE_KEY}') AND span_id != '{SCORE_KEY}'
             AND ({TRACE_PART} IN directly_found OR {EVALUATION} IN directly_found)
@@ -77,20 +77,20 @@ _WITH_CHANGES = f"""
     SELECT key FROM directly_found
     UNION ALL
     SELECT {TRACE_PART} FROM (
-        SELECT '{CHANGE_KEY}' || substring(span_id, {len(SCORE_KEY) + 1}) AS trace_id, only_for FROM its_scores
+        SELECT '{CHANGE_KEY}' || substring(span_id, {len(SCORE_KEY) + 1}) AS trace_id, only_for FROM erased_scores
         UNION ALL
         SELECT trace_id, only_for FROM spans
-        WHERE startsWith(trace_id, '{CHANGE_KEY}') AND span_id IN (SELECT span_id FROM its_scores)
+        WHERE startsWith(trace_id, '{CHANGE_KEY}') AND span_id IN (SELECT span_id FROM erased_scores)
             AND (span_id, only_for) NOT IN (
                 -- Another agent's score has the same id, and its deletion must go on holding.
                 SELECT span_id, only_for FROM spans
-                WHERE span_id IN (SELECT span_id FROM its_scores) AND NOT startsWith(trace_id, '{CHANGE_KEY}')
+                WHERE span_id IN (SELECT span_id FROM erased_scores) AND NOT startsWith(trace_id, '{CHANGE_KEY}')
             )
     )
 """
 
 # A wording that someone else has failed on too is not the erased user's alone, and may stay in a case.
-_ONLY_FOR_NOW = f"""
+_MARKS_WITHOUT_TOMBSTONES = f"""
     SELECT {CHANGED} AS key FROM own_events WHERE type != 'turn'
     UNION ALL SELECT {REACTION} FROM own_events WHERE type != 'turn'
     UNION ALL {RESCORED_SESSIONS}
@@ -99,66 +99,64 @@ _ONLY_FOR_NOW = f"""
     WHERE type = 'turn' AND (agent, turn_id) IN (SELECT agent, turn_id FROM own_events WHERE session_id = '')
     UNION ALL
     SELECT arrayJoin([{wording_key("agent", "wording")}, {wording_key("''", "wording")}])
-    FROM its_wordings
+    FROM erased_wordings
     WHERE (agent, wording) NOT IN (
         SELECT agent, wording FROM failures FINAL
-        WHERE wording IN (SELECT wording FROM its_wordings) AND NOT {IS_ERASED}
+        WHERE wording IN (SELECT wording FROM erased_wordings) AND NOT {IS_ERASED}
     )
 """
 _WORDINGS = f"""
-    SELECT agent, wording FROM its_turns
+    SELECT agent, wording FROM erased_turns
     UNION DISTINCT SELECT agent, wording FROM failures WHERE {IS_ERASED}
     UNION DISTINCT SELECT agent, arrayJoin(wordings) FROM origins WHERE session IN erased
 """
 
 
 def sweep(store: Store, settings: Settings) -> None:
-    """On return, nothing is stored that an erasure covered at the call, but spans whose agent is not known yet.
-
-    Calls may overlap, in any processes.
-    """
+    """Remove all that the erasures cover, except spans whose agent is not known yet. Calls may overlap."""
     with store.connection() as connection:
-        connection.execute(f"INSERT INTO tombstones (key, until, needs_sweep) {_UNBURIED}")
+        connection.execute(f"INSERT INTO tombstones (key, until, needs_sweep) {_MISSING_TOMBSTONES}")
         began, count = connection.rows("SELECT now64(6), count() FROM tombstones WHERE needs_sweep")[0]
-    _wait_for_sieves(store)
+    _wait_for_filters(store)
     with store.connection() as connection, closing(Workspace(connection, settings)) as workspace:
         waited = connection.now_us() - round(settings.otlp_wait_seconds * 1e6)
-        quiet = int(min([waited, *SPAN_BATCHES.pending(connection).received[:1]]))
+        assembled = int(min([waited, *SPAN_BATCHES.pending(connection).received[:1]]))
         for name, select in (
             ("users", _USERS),
             ("own_events", _OWN_EVENTS),
             ("erased", _SESSIONS),
-            ("its_turns", _TURNS),
+            ("erased_turns", _TURNS),
             *STAGES,
-            ("its_wordings", _WORDINGS),
+            ("erased_wordings", _WORDINGS),
             ("directly_found", _FOUND),
             ("found", _WITH_CHANGES),
         ):
-            workspace.stage(name, select, quiet=quiet)
+            workspace.stage(name, select, assembled=assembled)
         new = "SELECT DISTINCT key FROM found WHERE key NOT IN (SELECT key FROM tombstones)"
         if workspace.rows(f"{new} LIMIT 1"):
             workspace.execute(f"INSERT INTO tombstones (key) {new}")
-            _wait_for_sieves(store)
+            _wait_for_filters(store)
         removal = connection.now_us()
-        mark(workspace, removal, "erasure", f"SELECT key FROM found UNION ALL {_ONLY_FOR_NOW}")
+        mark(workspace, removal, "erasure", f"SELECT key FROM found UNION ALL {_MARKS_WITHOUT_TOMBSTONES}")
     remove_marked(store, settings)
     with store.connection() as connection:
         connection.insert("sweeps", {"began": [began], "tombstones": [count]})
 
 
 def sweep_is_due(connection: Connection, settings: Settings) -> bool:
+    """Return whether there are new erasures or tombstones, or it is time to repeat a sweep."""
     if not connection.value("SELECT count() FROM erasures"):
         return False
     now, count, newest = connection.rows("SELECT now64(6), count(), max(written) FROM tombstones WHERE needs_sweep")[0]
     began, swept = connection.rows("SELECT max(began), max(tombstones) FROM sweeps")[0]
-    # By then it is known whose the spans are that were left.
-    decided = timedelta(seconds=settings.otlp_wait_seconds) + _LOOK_AGAIN_AFTER[0]
-    again = any(began < newest + wait <= now for wait in (*_LOOK_AGAIN_AFTER, decided))
-    return bool(count > swept or again or connection.rows(f"{_UNBURIED} LIMIT 1"))
+    # By then, the agent of each span that was left undecided is known.
+    decided = timedelta(seconds=settings.otlp_wait_seconds) + _REPEAT_AFTER[0]
+    again = any(began < newest + wait <= now for wait in (*_REPEAT_AFTER, decided))
+    return bool(count > swept or again or connection.rows(f"{_MISSING_TOMBSTONES} LIMIT 1"))
 
 
-def _wait_for_sieves(store: Store) -> None:
-    """From then on, no insert lets through what the tombstones cover."""
+def _wait_for_filters(store: Store) -> None:
+    """Wait until no insert of any process can let through what the tombstones cover."""
     sieve_of(store).look_again()
     if store.shared:
         time.sleep(STALE_SECONDS)

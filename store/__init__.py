@@ -1,1 +1,1 @@
-"""ClickHouse: the connection, the migrations and durable writes."""
+"""Storage in ClickHouse: connections, migrations, the registry of tables, claims and durable writes."""

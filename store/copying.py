@@ -1,80 +1,46 @@
-"""Lets a removal wait for the work that has read rows and has yet to write what it made of them.
+"""Lets a removal wait for the work that is copying rows: it has read them, and has yet to write what it derives.
 
-That work never waits. Once its source is gone and those under way have ended, nothing can bring a row back.
+That work never waits. Once the source rows are gone and the copies under way have ended, nothing can bring a row back.
 """
 
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from uuid import uuid4
+from contextlib import contextmanager, nullcontext
 
-from canaryloop.errors import UnavailableError
-from canaryloop.store.database import GREETING_SECONDS, Connection, Store
+from canaryloop.store.claims import POLL_SECONDS, active_claims, new_claim
+from canaryloop.store.database import Store
 
-# By ClickHouse's clock. Another process's work is taken for dead after this long.
-LAPSE_SECONDS = 30
-_POLL_SECONDS = 0.05
+_SUBJECT = "copying"
 
+# The copies of this process, which are waited for even after their claims have lapsed.
 _under_way: dict[threading.Event, Store] = {}
 
 
 @contextmanager
-def copying_here(store: Store) -> Iterator[None]:
-    """As `copying`, but at no cost, since other processes are not told."""
-    ended = threading.Event()
-    _under_way[ended] = store
-    try:
-        yield
-    finally:
-        del _under_way[ended]
-        ended.set()
+def copying(store: Store, *, local: bool = False) -> Iterator[None]:
+    """Make removals wait for the block, which must begin before its first read.
 
-
-@contextmanager
-def copying(store: Store) -> Iterator[None]:
-    """Enter it before the first reading."""
-    if not store.shared:
-        with copying_here(store):
+    With `local`, no claim is written. That costs nothing, but only the removals of this process wait.
+    """
+    with new_claim(store, _SUBJECT) if store.shared and not local else nullcontext():
+        ended = threading.Event()
+        _under_way[ended] = store
+        try:
             yield
-        return
-    claim = uuid4().hex
-    with store.connection() as connection:
-        _append(connection, claim, released=False)
-    try:
-        with copying_here(store):
-            yield
-    finally:
-        with suppress(UnavailableError), store.connection(GREETING_SECONDS) as connection:
-            _append(connection, claim, released=True)
+        finally:
+            del _under_way[ended]
+            ended.set()
 
 
 def wait_for_copying(store: Store) -> None:
-    """For all that began before the call. Not to be called from within such work."""
+    """Wait for every `copying` block that began before the call. It must not be called from within one."""
     for ended, its_store in _under_way.copy().items():
         if its_store is store:
             ended.wait()
     if store.shared:
         with store.connection() as connection:
-            earlier = _standing(connection)
+            earlier = active_claims(connection, _SUBJECT)
             while earlier:
-                time.sleep(_POLL_SECONDS)
-                earlier &= _standing(connection)
-
-
-def _standing(connection: Connection) -> set[str]:
-    rows = connection.rows(
-        """
-        SELECT id
-        FROM claims
-        WHERE subject = 'copying' AND received > now64(6) - toIntervalSecond({lapse:UInt32})
-        GROUP BY id
-        HAVING NOT max(released)
-        """,
-        lapse=LAPSE_SECONDS,
-    )
-    return {claim for (claim,) in rows}
-
-
-def _append(connection: Connection, claim: str, *, released: bool) -> None:
-    connection.insert("claims", {"subject": ["copying"], "id": [claim], "released": [released]})
+                time.sleep(POLL_SECONDS)
+                earlier &= active_claims(connection, _SUBJECT)

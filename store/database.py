@@ -36,7 +36,7 @@ QUERY_SETTINGS = {
     "compile_sort_description": 0,
 }
 
-# For how many seconds a server may stay silent. The embedded engine is always waited for.
+# Timeouts: for how many seconds a server may stay silent. The embedded engine is always waited for.
 GREETING_SECONDS = 5
 QUERY_SECONDS = 120
 STATEMENT_SECONDS = 900
@@ -45,12 +45,12 @@ _SIGNS_OF_A_FULL_DISK = ("(NOT_ENOUGH_SPACE)", "No space left on device", "Disk 
 
 
 class Connection:
-    """One ClickHouse session, for one thread at a time. Values go in as `{name:Type}` parameters."""
+    """One ClickHouse session, for one thread at a time. Values are bound as `{name:Type}` parameters."""
 
     def __init__(self, client: Client) -> None:
         self.client = client
         self.failed = False
-        self.patience: float | None = None
+        self.timeout: float | None = None
 
     def execute(self, sql: str, **parameters: Any) -> None:
         with self._call(STATEMENT_SECONDS):
@@ -68,20 +68,20 @@ class Connection:
         return self.rows(sql, **parameters)[0][0]
 
     def now(self) -> datetime:
-        """By ClickHouse's clock, the one that all processes share."""
+        """Return the time by ClickHouse's clock, the one that all processes share."""
         return time_of(self.now_us())
 
     def now_us(self) -> int:
         return int(self.value("SELECT toUnixTimestamp64Micro(now64(6))"))
 
     def table(self, sql: str, **parameters: Any) -> pa.Table:
-        """For results too large to make a Python object of each value."""
+        """Return a result as an Arrow table, which spares making a Python object of each value."""
         with self._call(QUERY_SECONDS):
             result: pa.Table = self.client.query_arrow(*self._bind(sql, parameters), use_strings=True)
             return result
 
     def stream(self, sql: str, **parameters: Any) -> Iterator[Sequence[Sequence[Any]]]:
-        """For a result of any size: the columns of one block at a time, with strings as bytes."""
+        """Yield a result of any size as the columns of one block at a time, with strings as bytes."""
         with (
             self._call(QUERY_SECONDS),
             self.client.query_column_block_stream(
@@ -106,7 +106,7 @@ class Connection:
             self.client.raw_insert(table, insert_block=memoryview(rows), fmt=row_format)  # type: ignore[arg-type]
 
     def check(self) -> None:
-        """Called at each borrowing, to fail early if the connection is of no use."""
+        """Raise if the connection is unusable. The pool calls this before it lends the connection."""
 
     def _bind(self, sql: str, parameters: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         return sql, parameters
@@ -127,9 +127,9 @@ def describe_failure(error: Exception) -> UnavailableError:
 
 
 class Store:
-    """A pool of connections, safe to share between threads. `canaryloop.store.opening.open_store` makes one.
+    """A thread-safe pool of connections. `canaryloop.store.opening.open_store` makes one.
 
-    It is `shared` if other processes may be using the same database.
+    A store is `shared` if other processes may be using the same database.
     """
 
     def __init__(
@@ -152,13 +152,13 @@ class Store:
         self._preparing = threading.Lock()
 
     @contextmanager
-    def connection(self, patience: float | None = None) -> Iterator[Connection]:
-        """Borrow a connection. Whatever goes wrong in ClickHouse or on its disk comes out as UnavailableError.
+    def connection(self, timeout: float | None = None) -> Iterator[Connection]:
+        """Lend a connection. Any failure of ClickHouse or of its disk is raised as UnavailableError.
 
-        `patience` is for how many seconds a server may stay silent in each call, in place of the usual minutes.
+        `timeout` is for how many seconds a server may stay silent in each call, in place of the usual minutes.
         """
         if self._prepare:
-            self._catch_up()
+            self._run_deferred()
         try:
             try:
                 connection = self._idle.get_nowait()
@@ -166,7 +166,7 @@ class Store:
                 connection = self._connect()
             try:
                 connection.check()
-                connection.patience = patience
+                connection.timeout = timeout
                 yield connection
             finally:
                 # A server may still be running the call that failed, and keeps its session locked meanwhile.
@@ -182,15 +182,15 @@ class Store:
         with self.connection(GREETING_SECONDS) as connection:
             connection.value("SELECT 1")
 
-    def put_off(self, prepare: Callable[[], None]) -> None:
-        """Lend no connection until `prepare`, which is tried at each borrowing, has once succeeded."""
+    def defer(self, prepare: Callable[[], None]) -> None:
+        """Lend no connection until `prepare` has succeeded once. It is tried whenever one is asked for."""
         self._prepare = prepare
 
     def close(self) -> None:
         while not self._idle.empty():
             self._idle.get_nowait().client.close()
 
-    def _catch_up(self) -> None:
+    def _run_deferred(self) -> None:
         if not self._preparing.acquire(timeout=GREETING_SECONDS):
             raise UnavailableError("ClickHouse is not ready yet: its database is still to be reached and set up.")
         try:

@@ -1,11 +1,11 @@
-"""Writes of raw events, and of spans, whose rows travel among theirs: in one buffer, one sink and one topic."""
+"""Inserts raw events and spans. Their rows travel together, in one buffer, one sink and one topic."""
 
 import time
 
 from clickhouse_connect.driver.exceptions import DatabaseError
 
 from canaryloop.errors import UnavailableError
-from canaryloop.store.copying import copying_here
+from canaryloop.store.copying import copying
 from canaryloop.store.database import Store
 from canaryloop.store.tombstones import SESSION_KEY as SESSION_KEY
 from canaryloop.store.tombstones import sieve_of
@@ -14,16 +14,16 @@ from canaryloop.store.tombstones import sieve_of
 # It can only look back so far, so an insert that took longer than this is not acknowledged.
 LONGEST_INSERT_SECONDS = 120
 
-# No row of an event starts so, since an event has no such field.
+# The start of every span's row. An event has no such field.
 SPAN_START = b'{"trace_id":'
-# Before an id, these take the place of a trace id in the row of an evaluation or a score that names no trace.
+# Prefixes of the id that stands for the trace id in the row of an evaluation or a score that names no trace.
 RESPONSE_KEY, OBSERVATION_KEY = "response:", "observation:"
-# Before a Langfuse score's id, this takes the place of a span id.
+# The prefix of a score's id where that stands for a span id.
 SCORE_KEY = "score:"
-# Before a score's id, this takes the place of a trace id in the row of its deletion or update.
+# The prefix of a score's id where that stands for the trace id, in the row of the score's deletion or update.
 CHANGE_KEY = "change:"
 
-# Only faults of the rows. Lack of memory, disk or time, and a body cut short, may pass.
+# The errors that are faults of the rows. Others, such as a lack of memory or a body cut short, may be temporary.
 _UNREADABLE_CODES = {
     6,  # CANNOT_PARSE_TEXT
     25,  # CANNOT_PARSE_ESCAPE_SEQUENCE
@@ -42,22 +42,20 @@ _UNREADABLE_CODES = {
 
 
 class RowsRefusedError(UnavailableError):
-    """ClickHouse cannot read at least one of the rows, and would refuse it again. The others may be sound."""
+    """ClickHouse cannot read at least one of the rows, and would refuse it again. The others may be valid."""
 
 
 def insert_events(store: Store, rows: bytes) -> None:
-    """Store rows of `events`, as JSON Lines. On return they are on disk, except those that have been erased.
+    """Store JSON Lines in `events`, replacing placeholder session ids and dropping what has been erased.
 
-    A placeholder session id is replaced here, where every way in ends.
-
-    On UnavailableError they may or may not be, and sending them again is always safe.
-    After RowsRefusedError it is also useless.
+    On return the rows are on disk. After UnavailableError they may or may not be, and sending them again is safe. After
+    RowsRefusedError that is also useless.
     """
     _insert(store, "events", store.session_ids.separate(rows))
 
 
 def insert_rows(store: Store, rows: bytes) -> None:
-    """As `insert_events`, for rows of `events` and of `spans` in any mixture."""
+    """Store any mixture of events and spans, with the same guarantees as `insert_events`."""
     if SPAN_START not in rows:
         insert_events(store, rows)
         return
@@ -70,7 +68,7 @@ def _insert(store: Store, table: str, rows: bytes) -> None:
     if not rows:
         return
     started = time.monotonic()
-    with store.around_insert(), copying_here(store), store.connection() as connection:
+    with store.around_insert(), copying(store, local=True), store.connection() as connection:
         try:
             if rows := sieve_of(store).sift(connection, rows):
                 connection.insert_json(table, rows)

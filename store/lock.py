@@ -1,4 +1,4 @@
-"""One process a data folder, and a message for the second that says who the first is."""
+"""Locks a data folder for one process, and tells a second process who holds it."""
 
 import os
 import shlex
@@ -15,12 +15,12 @@ from canaryloop.errors import ConflictError, InputError
 
 
 class FolderHeldError(ConflictError):
-    """Another process has the data folder."""
+    """Another process holds the data folder."""
 
 
 @contextmanager
 def hold_folder(folder: Path) -> Iterator[None]:
-    """The system drops the lock when its process dies, so a crash leaves nothing to clean up."""
+    """Lock the folder during the block. The system drops the lock of a process that dies."""
     lock = FileLock(folder / "lock", blocking=False, thread_local=False)
     holder = folder / "holder.txt"
     # Only the command's name is recorded: its flags may hold a password.

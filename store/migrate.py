@@ -1,10 +1,9 @@
-"""Numbered SQL migrations. The highest number applied is the stored format's version.
+"""Applies the numbered SQL migrations. The highest number applied is the stored format's version.
 
-ClickHouse has no transactions around DDL, so every statement of a migration must be safe to run twice.
-Processes that start together take no lock, so it must also be safe beside itself, and after any later statement.
+ClickHouse has no transactions around DDL, and processes that start together take no lock. So every statement of a
+migration must be safe to run twice, at the same time as itself, and after any later statement.
 """
 
-import re
 from importlib.resources import files
 
 from canaryloop.errors import ConflictError
@@ -16,16 +15,11 @@ _MIGRATIONS = {
     if script.name.endswith(".sql")
 }
 FORMAT_VERSION = max(_MIGRATIONS)
-TABLES = {"migrations"} | {
-    name
-    for script in _MIGRATIONS.values()
-    for name in re.findall(r"CREATE TABLE IF NOT EXISTS (\w+)", script.read_text(encoding="utf-8"))
-}
 # This table exists from before a restore's first write until after its last.
 UNFINISHED_RESTORE = "unfinished_restore"
 
 _APPLIED = "SELECT max(version) FROM migrations"
-_LEDGER = """
+_CREATE_MIGRATIONS = """
     CREATE TABLE IF NOT EXISTS migrations (version UInt32, applied DateTime64(6, 'UTC') DEFAULT now64(6))
     ENGINE = ReplacingMergeTree
     ORDER BY version
@@ -34,29 +28,34 @@ _LEDGER = """
 
 
 def migrate(connection: Connection) -> None:
-    """Bring the database to FORMAT_VERSION. One of a newer format, or half restored, is refused untouched."""
+    """Bring the database to FORMAT_VERSION. One that is newer or half restored is refused untouched."""
     stored_format(connection)
     apply_migrations(connection, FORMAT_VERSION)
 
 
 def stored_format(connection: Connection) -> int:
-    """0 for an unused database. Raises ConflictError for one that this release must not read."""
+    """Return the database's format, or 0 if it is unused. Raise ConflictError if this release must not read it."""
     if connection.value(f"EXISTS TABLE {UNFINISHED_RESTORE}"):
         raise ConflictError(
             "A restore into this data folder or database is under way or did not finish, so its data is incomplete. "
             "Wait for it, or run `canaryloop restore` again."
         )
     stored = int(connection.value("EXISTS TABLE migrations") and connection.value(_APPLIED))
-    if stored > FORMAT_VERSION:
-        raise ConflictError(
-            f"The data is in format {stored}, and this canaryloop reads formats up to {FORMAT_VERSION}. "
-            "A newer release wrote it: upgrade canaryloop. Nothing was changed."
-        )
+    check_format("The data", stored)
     return stored
 
 
+def check_format(subject: str, version: int) -> None:
+    """Raise ConflictError for a format that is newer than this release's. `subject` begins the message."""
+    if version > FORMAT_VERSION:
+        raise ConflictError(
+            f"{subject} is in format {version}, and this canaryloop reads formats up to {FORMAT_VERSION}. "
+            "A newer release wrote it: upgrade canaryloop. Nothing was changed."
+        )
+
+
 def apply_migrations(connection: Connection, up_to: int) -> None:
-    connection.execute(_LEDGER)
+    connection.execute(_CREATE_MIGRATIONS)
     for version in range(connection.value(_APPLIED) + 1, up_to + 1):
         for statement in filter(str.strip, _MIGRATIONS[version].read_text(encoding="utf-8").split(";\n")):
             connection.execute(statement)

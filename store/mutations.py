@@ -1,4 +1,4 @@
-"""Changes that rewrite parts on disk. A plain DELETE only masks its rows.
+"""Changes stored rows by rewriting their parts on disk. A plain DELETE would only mask them.
 
 ClickHouse keeps the text of each such statement in a file, so none may hold an end user's id or words.
 """
@@ -7,31 +7,31 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import orjson
+import msgspec
 
 from canaryloop.store.database import Connection, Store
 
 Row = dict[str, Any]
 
-_WAITED = "SETTINGS mutations_sync = 2"
+_SYNCHRONOUS = "SETTINGS mutations_sync = 2"
 _LONGEST_WAIT_SECONDS = 15
 _POLL_SECONDS = 0.1
 
 
 def mutate(connection: Connection, table: str, change: str, condition: str, **parameters: Any) -> None:
-    """`change` is DELETE, or UPDATE and its assignments. It returns once that is done."""
+    """Apply `change`, which is DELETE or UPDATE and its assignments, and return once the parts are rewritten."""
     if connection.rows(f"SELECT 1 FROM {table} WHERE {condition} LIMIT 1", **parameters):
-        connection.execute(f"ALTER TABLE {table} {change} WHERE {condition} {_WAITED}", **parameters)
+        connection.execute(f"ALTER TABLE {table} {change} WHERE {condition} {_SYNCHRONOUS}", **parameters)
 
 
 def drop_masked_rows(connection: Connection, table: str) -> None:
-    connection.execute(f"ALTER TABLE {table} APPLY DELETED MASK {_WAITED}")
+    connection.execute(f"ALTER TABLE {table} APPLY DELETED MASK {_SYNCHRONOUS}")
 
 
 def rewrite(connection: Connection, table: str, where: str, change: Callable[[Row], Row], **parameters: Any) -> None:
-    """Put `change` of each row in its place. It must leave its own results alone, and the caller must hold a claim.
+    """Replace each row that matches `where` by `change(row)`, which must be idempotent. The caller holds a claim.
 
-    Both rows stand for a moment, and after a crash until the next call, whose `where` must find both.
+    The old and the new row both exist for a moment, and after a crash until the next call, so `where` must match both.
     """
     columns = ", ".join(name for name, *_ in connection.rows(f"DESCRIBE TABLE {table}"))
     digest = f"cityHash64({columns})"
@@ -39,15 +39,15 @@ def rewrite(connection: Connection, table: str, where: str, change: Callable[[Ro
     stored = {row.pop("row_digest"): row for row in rows}
     changed = {each: new for each, row in stored.items() if (new := change(row)) != row}
     if missing := [new for new in changed.values() if new not in rows]:
-        connection.insert_json(table, b"\n".join(map(orjson.dumps, missing)))
+        connection.insert_json(table, msgspec.json.Encoder().encode_lines(missing))
     if changed:
         mutate(connection, table, "DELETE", f"{digest} IN {{digests:Array(UInt64)}}", digests=list(changed))
 
 
 def wait_for_files(store: Store) -> None:
-    """Until the embedded engine, which may be about to stop, has deleted the parts that were replaced.
+    """Wait until the embedded engine, which may be about to stop, has deleted the parts that were replaced.
 
-    A server does so by itself. A long reading, such as a backup, holds on to its parts, and is not waited out.
+    A server does so by itself. A long read, such as a backup, holds on to its parts, and is not waited out.
     """
     if store.shared:
         return

@@ -1,7 +1,7 @@
-"""Opens a store that is ready to use."""
+"""Opens a store, embedded or on a server."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,21 +13,23 @@ from canaryloop.session_ids import SessionIds
 from canaryloop.settings import Settings
 from canaryloop.store.database import DATABASE, GREETING_SECONDS, QUERY_SETTINGS, Connection, Store
 from canaryloop.store.lock import hold_folder
-from canaryloop.store.migrate import TABLES, migrate
+from canaryloop.store.migrate import migrate
 from canaryloop.store.server import Server, ServerRefusedError
 from canaryloop.store.suitability import check_engines, check_server
+from canaryloop.store.tables import TABLES
 
 _MIGRATION_SECONDS = 60
+_CREATE_DATABASE = "CREATE DATABASE IF NOT EXISTS {database:Identifier}"
 # Past this many old parts, 128 threads would remove them. Those never end, and each fills a cache with freed memory.
 _ENGINE_OPTIONS = {"merge_tree.concurrent_part_removal_threshold": 1_000_000}
 
 
 @contextmanager
 def open_store(settings: Settings, *, patient: bool = False) -> Iterator[Store]:
-    """Connect, create the database if it is missing, and migrate. A process can have one embedded store open at a time.
+    """Connect, create the database if it is missing, and migrate. A process can open one embedded store at a time.
 
-    With `patient`, a server that is merely away is no error here: the store does all that at its first use after the
-    server is back, and raises UnavailableError until then. A server that answers and will not do is refused either way.
+    With `patient`, an unreachable server is no error here: the store raises UnavailableError until the server is back,
+    and then does all that at its first use. A server that answers and is unsuitable is refused either way.
     """
     if settings.clickhouse_url is None:
         if settings.kafka_servers:
@@ -38,9 +40,7 @@ def open_store(settings: Settings, *, patient: bool = False) -> Iterator[Store]:
             yield store
         return
     server = Server(settings.clickhouse_url.get_secret_value(), settings)
-    with ExitStack() as stack:
-        stack.callback(server.close_sockets)
-        store = stack.enter_context(closing(Store(server.connect, server.describe, session_ids=SessionIds(settings))))
+    with _server_store(server, settings) as store:
         try:
             _prepare(server)
         except ServerRefusedError as error:
@@ -48,20 +48,20 @@ def open_store(settings: Settings, *, patient: bool = False) -> Iterator[Store]:
         except UnavailableError:
             if not patient:
                 raise
-            store.put_off(partial(_prepare, server))
+            store.defer(partial(_prepare, server))
         yield store
 
 
 @contextmanager
 def connect_embedded(settings: Settings) -> Iterator[Store]:
-    """The embedded database as it is, not migrated."""
+    """Lock the data folder and open its embedded database, without migrating it."""
     client = partial(
         clickhouse_connect.get_client, interface="chdb", path=_engine_path(settings), chdb_options=_ENGINE_OPTIONS
     )
     # `bare` stays open, since the engine shuts down with its last connection.
     with hold_folder(settings.data_dir), closing(Store(lambda: Connection(client()))) as bare:
         with bare.connection() as connection:
-            _create_database(connection, DATABASE)
+            connection.execute(_CREATE_DATABASE, database=DATABASE)
         configured = partial(client, database=DATABASE, settings=QUERY_SETTINGS, tz_mode="aware")
         with closing(Store(lambda: Connection(configured()), shared=False, session_ids=SessionIds(settings))) as store:
             yield store
@@ -69,7 +69,7 @@ def connect_embedded(settings: Settings) -> Iterator[Store]:
 
 @contextmanager
 def connect_unmigrated(settings: Settings, *, create: bool) -> Iterator[Store]:
-    """The database as it is, embedded or on a server. Without `create`, a missing one raises NotFoundError."""
+    """Open the database without migrating it. Unless `create` is set, a missing one raises NotFoundError."""
     if settings.clickhouse_url is None:
         if not create and not settings.engine_dir.is_dir():
             raise NotFoundError(f"There is no data in {settings.data_dir}.")
@@ -77,22 +77,21 @@ def connect_unmigrated(settings: Settings, *, create: bool) -> Iterator[Store]:
             yield store
         return
     server = Server(settings.clickhouse_url.get_secret_value(), settings)
-    with ExitStack() as stack:
-        stack.callback(server.close_sockets)
+    with _server_store(server, settings) as store:
         _prepare_database(server, create=create)
-        yield stack.enter_context(closing(Store(server.connect, server.describe)))
+        yield store
 
 
 @contextmanager
 def scratch_store() -> Iterator[Store]:
-    """An empty embedded store that is deleted afterwards."""
+    """Open an empty embedded store that is deleted afterwards."""
     with TemporaryDirectory(prefix="canaryloop-") as folder, open_store(Settings(data_dir=Path(folder))) as store:
         yield store
 
 
 @contextmanager
 def single_use_store() -> Iterator[Store]:
-    """A scratch store that is filled and read once, so it spends nothing on merging parts or surviving a crash."""
+    """Open a scratch store to fill and read once, which spends nothing on merging parts or surviving a crash."""
     with scratch_store() as store:
         with store.connection() as connection:
             for table in TABLES:
@@ -104,15 +103,25 @@ def single_use_store() -> Iterator[Store]:
         yield store
 
 
+@contextmanager
+def _server_store(server: Server, settings: Settings) -> Iterator[Store]:
+    try:
+        with closing(Store(server.connect, server.describe, session_ids=SessionIds(settings))) as store:
+            yield store
+    finally:
+        server.close_sockets()
+
+
 def _prepare_database(server: Server, *, create: bool) -> None:
     with closing(Store(server.connect_bare, server.describe)) as bare:
         with bare.connection(GREETING_SECONDS) as connection:
             check_server(server, connection)
         with bare.connection(_MIGRATION_SECONDS) as connection:
-            if create:
-                _create_database(connection, server.database)
-            elif not connection.value("EXISTS DATABASE {database:Identifier}", database=server.database):
-                raise NotFoundError(f"There is no database {server.database!r} at {server.address}.")
+            # Asking first spares a user whose database exists the privilege to create one.
+            if not connection.value("EXISTS DATABASE {database:Identifier}", database=server.database):
+                if not create:
+                    raise NotFoundError(f"There is no database {server.database!r} at {server.address}.")
+                connection.execute(_CREATE_DATABASE, database=server.database)
             check_engines(connection, server.database)
 
 
@@ -120,18 +129,12 @@ def _prepare(server: Server) -> None:
     _prepare_database(server, create=True)
     with closing(Store(server.connect, server.describe)) as store, store.connection(_MIGRATION_SECONDS) as connection:
         migrate(connection)
-        # Again, since a managed server may put its own engine in place of the one asked for.
+        # The engines are checked again, since a managed server may substitute its own.
         check_engines(connection, server.database)
 
 
-def _create_database(connection: Connection, database: str) -> None:
-    """Asking first spares a user whose database exists the privilege to create one."""
-    if not connection.value("EXISTS DATABASE {database:Identifier}", database=database):
-        connection.execute("CREATE DATABASE IF NOT EXISTS {database:Identifier}", database=database)
-
-
 def _engine_path(settings: Settings) -> str:
-    """The engine reads `file:` as a scheme and `?` as the start of its options, and would write somewhere else."""
+    """Return an absolute path, since the engine reads `file:` as a scheme. It reads `?` as the start of options."""
     path = settings.engine_dir.resolve()
     if "?" in str(path):
         raise InputError(f"Embedded ClickHouse cannot use {path.parent}, whose path has a '?'. Choose another folder.")

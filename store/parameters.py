@@ -1,4 +1,4 @@
-"""Fits long query parameters to a server, which takes 128 KiB of each (`http_max_field_value_size`)."""
+"""Splits long query parameters for a server, which takes 128 KiB of each (`http_max_field_value_size`)."""
 
 import re
 from typing import Any
@@ -10,7 +10,7 @@ _DIVISIBLE = re.compile(r"\{(\w+):(String|Array\([^{}]*\))\}")
 
 
 def divide_long_parameters(sql: str, parameters: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """Send each long array or string in pieces, which the statement joins into the same constant again."""
+    """Return the statement and its parameters, with each long array or string in pieces that the SQL joins again."""
     long = {name for name, value in parameters.items() if _is_long(value)}
     if not long:
         return sql, parameters
@@ -26,7 +26,7 @@ def divide_long_parameters(sql: str, parameters: dict[str, Any]) -> tuple[str, d
 
 
 def _in_pieces(name: str, kind: str, value: Any, divided: dict[str, Any]) -> str:
-    """An expression for the value. Its parameters are added to `divided`."""
+    """Return an SQL expression for the value, and add the parameters that it uses to `divided`."""
     if not _is_long(value):
         divided[name] = value
         return f"{{{name}:{kind}}}"

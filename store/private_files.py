@@ -1,4 +1,4 @@
-"""Files that only their owner may read, and that are either whole or missing."""
+"""Writes files that only their owner may read, and that are either whole or missing."""
 
 import os
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from tempfile import mkstemp
 
 @contextmanager
 def private_file(path: Path) -> Iterator[Path]:
-    """Gives an empty file to fill. It is on disk as `path` when the block ends, and gone if that raises."""
+    """Yield an empty file to fill. It is synced and renamed to `path` after the block, or deleted on an error."""
     descriptor, name = mkstemp(".part", f"{path.name}.", path.parent)
     unfinished = Path(name)
     try:

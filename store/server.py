@@ -1,4 +1,4 @@
-"""Reaches a ClickHouse server: credentials, TLS, time limits, and a sentence for each way that it fails."""
+"""Connects to a ClickHouse server: credentials, TLS, timeouts, and a message for each way that it can fail."""
 
 import ssl
 import time
@@ -29,15 +29,15 @@ from canaryloop.store.parameters import divide_long_parameters
 
 _CONNECT_SECONDS = 3
 _UPLOAD_SECONDS = 30
-# A connection that has been idle for longer is greeted again before it is lent.
-_TRUSTED_SECONDS = 2
-# Sockets kept open. More threads than this never wait: each gets one that is closed after use.
+# A connection that has been idle for longer has its server checked again before it is lent.
+_RECHECK_AFTER_SECONDS = 2
+# Threads beyond this number never wait: each gets a socket that is closed after use.
 _KEPT_SOCKETS = 128
 
 _SERVER_SETTINGS = QUERY_SETTINGS | {
     # Temporary tables must outlive Python's work between two statements. The default is a minute.
     "session_timeout": 900,
-    # The engine's defaults. A profile that changed them would drop rows or change results without an error.
+    # These are the engine's defaults. A profile that changed them would drop rows or change results without an error.
     "input_format_allow_errors_num": 0,
     "input_format_allow_errors_ratio": 0,
     "input_format_defaults_for_omitted_fields": 1,
@@ -51,11 +51,11 @@ _SETTING_CODES = {115, 374, 452}  # UNKNOWN_SETTING, INVALID_SESSION_TIMEOUT, SE
 
 
 class ServerRefusedError(UnavailableError):
-    """The server is there, but waiting will not help until someone changes it or the settings."""
+    """The server answers, but retrying will not help until someone changes it or the settings."""
 
 
 class Server:
-    """The server that `clickhouse_url` names."""
+    """The ClickHouse server that `clickhouse_url` names, and the sockets to it."""
 
     def __init__(self, url: str, settings: Settings) -> None:
         parts = urlsplit(url)
@@ -92,13 +92,13 @@ class Server:
         return self._connect(database=self.database, settings=_SERVER_SETTINGS, tz_mode="aware")
 
     def connect_bare(self) -> Connection:
-        """Without the database, which may be missing, and the settings, which an old server may not know."""
+        """Connect without the database, which may be missing, and the settings, which an old server may not know."""
         return self._connect()
 
     def close_sockets(self) -> None:
         self._pool.clear()
 
-    def recognise(self, connection: Connection) -> None:
+    def check_identity(self, connection: Connection) -> None:
         """Raise unless the server that answers is the one that answered first."""
         identity = connection.value("SELECT serverUUID()")
         self._identity = self._identity or identity
@@ -110,8 +110,9 @@ class Server:
             )
 
     def describe(self, error: Exception) -> UnavailableError:
+        """Return the error to raise for a failure of the client, with advice where the cause is known."""
         where, code = f"ClickHouse at {self.address}", getattr(error, "code", None)
-        cause = _first_cause(error)
+        cause = _root_cause(error)
         if code in _SIGN_IN_CODES:
             return ServerRefusedError(
                 f"{where} refused the user {self._user!r} or its password. "
@@ -149,14 +150,14 @@ class _ServerConnection(Connection):
         self._lost: Exception | None = None
 
     def execute(self, sql: str, **parameters: Any) -> None:
-        # `command` keeps all parameters in the URL, which is limited to 1 MiB. This moves long ones to the body.
+        # `command` keeps all parameters in the URL, which is limited to 1 MiB. `raw_query` moves long ones to the body.
         with self._call(STATEMENT_SECONDS):
             self.client.raw_query(*self._bind(sql, parameters))
 
     def check(self) -> None:
-        if time.monotonic() - self._answered > _TRUSTED_SECONDS:
-            self.patience = GREETING_SECONDS
-            self._server.recognise(self)
+        if time.monotonic() - self._answered > _RECHECK_AFTER_SECONDS:
+            self.timeout = GREETING_SECONDS
+            self._server.check_identity(self)
 
     def _bind(self, sql: str, parameters: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         return divide_long_parameters(sql, parameters)
@@ -166,7 +167,7 @@ class _ServerConnection(Connection):
         # Tidying up after a call that got no answer must not wait all over again.
         if self._lost:
             raise self._lost
-        seconds = self.patience or seconds
+        seconds = self.timeout or seconds
         # urllib3 sends the body under the limit for connecting.
         connect = min(seconds, _UPLOAD_SECONDS if uploading else _CONNECT_SECONDS)
         self.client.timeout = Timeout(connect=connect, read=seconds)
@@ -179,8 +180,8 @@ class _ServerConnection(Connection):
         self._answered = time.monotonic()
 
 
-def _first_cause(error: BaseException) -> BaseException:
-    """The socket's own error, from under those that urllib3 and the client wrap it in."""
+def _root_cause(error: BaseException) -> BaseException:
+    """Return the socket's own error, from under those that urllib3 and the client wrap it in."""
     while not isinstance(error, OSError) and (inner := error.__cause__ or error.__context__):
         error = inner
     return error

@@ -7,20 +7,21 @@ import re
 
 from canaryloop.errors import ConflictError
 from canaryloop.store.database import Connection
-from canaryloop.store.migrate import TABLES
 from canaryloop.store.server import Server
+from canaryloop.store.tables import TABLES
 
-# The first with CREATE OR REPLACE TEMPORARY TABLE.
+# The first version with CREATE OR REPLACE TEMPORARY TABLE.
 OLDEST_VERSION = (25, 11)
-_GREETINGS = 8
+_IDENTITY_CHECKS = 8
 
 
 def check_server(server: Server, connection: Connection) -> None:
+    """Raise unless the server is recent enough, is one node, and keeps sessions."""
     check_version(connection.value("SELECT version()"))
-    for _ in range(_GREETINGS):
+    for _ in range(_IDENTITY_CHECKS):
         # A load balancer may choose anew only for a new socket.
         server.close_sockets()
-        server.recognise(connection)
+        server.check_identity(connection)
     # Settling would otherwise be the first to find that the privilege is missing, or that a proxy drops sessions.
     connection.execute("CREATE OR REPLACE TEMPORARY TABLE trial (number UInt8) ENGINE = Memory")
     if not connection.value("EXISTS TEMPORARY TABLE trial"):
@@ -34,6 +35,7 @@ def check_version(version: str) -> None:
 
 
 def check_engines(connection: Connection, database: str) -> None:
+    """Raise ConflictError if the database or one of our tables has an engine that is not local and durable."""
     engine = connection.value("SELECT engine FROM system.databases WHERE name = {name:String}", name=database)
     tables = connection.rows("SELECT name, engine FROM system.tables WHERE database = {name:String}", name=database)
     refuse_engines(database, engine, {row[0]: row[1] for row in tables})
@@ -43,6 +45,6 @@ def refuse_engines(database: str, engine: str, tables: dict[str, str]) -> None:
     advice = "canaryloop needs its data on one node, so give it a database with the Atomic engine and no tables."
     if engine not in ("Atomic", "Ordinary"):
         raise ConflictError(f"The database {database!r} has the {engine} engine. {advice}")
-    for name in sorted(TABLES & tables.keys()):
+    for name in sorted(TABLES.keys() & tables.keys()):
         if not re.fullmatch(r"(?!Replicated|Shared)\w*MergeTree", tables[name]):
             raise ConflictError(f"The table {database}.{name} has the {tables[name]} engine. {advice}")

@@ -1,4 +1,4 @@
-"""Hashes of what has been erased, and the sieve that keeps it out of every insert of events and spans."""
+"""Tombstones, the hashes of what has been erased, and the filter that applies them to every insert."""
 
 import hashlib
 import threading
@@ -16,15 +16,19 @@ from canaryloop.events import read_time
 from canaryloop.session_ids import SessionIds
 from canaryloop.store.database import Connection, Store
 
-# A `moment` is a user and a time, which is all that names some manual queries. A `reaction` is the same for any event
-# but a turn. In the agent's place, a `trace` and an `evaluation` have that of their token, if any, and a `quote` has a
-# case. A `score` is the event made of an evaluation. `changed` is a session that stays, and loses an event.
-# A `unique_turn` is a turn id that no other session has, and covers what names it under a placeholder session id.
+# The kinds of key, beside the plain user, session and turn:
+# - moment: a user and a time, which is all that names some manual queries.
+# - reaction: the same, for any event but a turn.
+# - unique_turn: a turn id that no other session has. It covers what names the turn under a placeholder session id.
+# - trace, evaluation: their agent is that of the sender's token, if any.
+# - score: the event that was made of an evaluation.
+# - quote: a text in a case, whose id takes the agent's place.
+# - changed: a session that stays, and loses an event.
 Kind = Literal[
     "user", "session", "turn", "unique_turn", "moment", "reaction", "trace", "evaluation", "score", "quote", "changed"
 ]
 
-# Before a session's id, this takes the place of a trace id in the row of a score that names no trace.
+# The prefix of a session's id where that stands for the trace id, in the row of a score that names no trace.
 SESSION_KEY = "session:"
 
 # For this long, a process may not know of another's tombstones.
@@ -32,13 +36,14 @@ STALE_SECONDS = 1.0
 
 
 def key_of(kind: Kind, agent: str, name: object) -> int:
-    """It takes no secret, so it outlasts any change of keys. MD5 is the quickest one-way hash that both sides have."""
+    """Return the hash that stands for an id. It takes no secret, so it outlasts any change of keys."""
+    # MD5 is the quickest one-way hash that both Python and ClickHouse have.
     digest = hashlib.md5(f"{kind}\n{agent}\n{name}".encode(), usedforsecurity=False).digest()
     return int.from_bytes(digest[:8], "little")
 
 
 def key_sql(kind: Kind, agent: str, name: str) -> str:
-    """`key_of`, for two expressions."""
+    """Return SQL that computes `key_of` from two expressions."""
     return f"reinterpretAsUInt64(MD5(concat('{kind}\\n', toString({agent}), '\\n', {name})))"
 
 
@@ -66,6 +71,7 @@ def add_tombstones(connection: Connection, keys: Collection[int], *, needs_sweep
 
 
 def erased_among(connection: Connection, keys: Collection[int]) -> set[int]:
+    """Return those of the keys that have a tombstone."""
     if not keys or not connection.value("SELECT count() FROM tombstones"):
         return set()
     rows = connection.rows("SELECT key FROM tombstones WHERE key IN {keys:Array(UInt64)}", keys=list(keys))
@@ -73,7 +79,7 @@ def erased_among(connection: Connection, keys: Collection[int]) -> set[int]:
 
 
 class _Row(msgspec.Struct, gc=False):
-    """Of `events` or of `spans`."""
+    """The fields of an event or a span that tombstones can match."""
 
     type: Any = None
     agent: Any = None
@@ -90,7 +96,7 @@ class _Row(msgspec.Struct, gc=False):
     placeholder: Any = ""
 
     def moment(self, agent: str) -> int:
-        """The key of its user and time."""
+        """Return the key of the row's user and time."""
         return key_of("moment", agent, f"{self.user_id} {self.microseconds()}")
 
     def microseconds(self) -> int:
@@ -102,15 +108,15 @@ class _Row(msgspec.Struct, gc=False):
 
 
 _decode = msgspec.json.Decoder(_Row).decode
-_TRACING = "SELECT DISTINCT agent FROM traces WHERE fate = 'turn'"
+_AGENTS_WITH_TRACES = "SELECT DISTINCT agent FROM traces WHERE fate = 'turn'"
 
 
 class ErasureFilter:
-    """One for each store, from `sieve_of`. Any thread may use it."""
+    """Drops erased events and spans from inserts. Each store has one, which any thread may use."""
 
     def __init__(self, session_ids: SessionIds) -> None:
         self._is_counter = session_ids.is_counter
-        self._reading = threading.Lock()
+        self._lock = threading.Lock()
         self._read_at = -float("inf")
         self._count = 0
         self._keys: frozenset[int] = frozenset()
@@ -119,28 +125,28 @@ class ErasureFilter:
         self._agents: list[str] = []
 
     def look_again(self) -> None:
-        """The next insert knows of all tombstones that are stored by now."""
-        with self._reading:
+        """Make the next insert read all the tombstones that are stored by now."""
+        with self._lock:
             self._read_at = -float("inf")
 
     def sift(self, connection: Connection, rows: bytes) -> bytes:
-        """JSON Lines, without those that are erased. With no tombstones it costs one count a second.
+        """Return the JSON Lines that are not erased. With no tombstones, this costs one count a second.
 
         An erased turn that no sweep has seen gets tombstones of its own, since other rows may name only it. So does an
-        erased user's feedback, which may have been made of a span. An evaluation that may be theirs is stored, and
-        calls for a sweep, which finds out whose trace it judges.
+        erased user's feedback, which may have been made of a span. An evaluation that may be an erased user's is stored
+        and calls for a sweep, which finds out whose trace it judges.
         """
-        self._catch_up(connection)
+        self._refresh(connection)
         if not self._count:
             return rows
         lines, kept, found = rows.splitlines(keepends=True), [], set()
-        tracing = cache(lambda: [agent for (agent,) in connection.rows(_TRACING)])
+        agents_with_traces = cache(lambda: [agent for (agent,) in connection.rows(_AGENTS_WITH_TRACES)])
         for line in lines:
             try:
                 row = _decode(line)
             except (msgspec.DecodeError, UnicodeDecodeError):
                 row = _Row()  # ClickHouse will say what is wrong with it.
-            if not self._is_erased(row, tracing):
+            if not self._is_erased(row, agents_with_traces):
                 kept.append(line)
                 if row.kind == "evaluation" and not row.only_for and self._is_of_erased_user(row, *self._agents):
                     found.add(row.moment(""))
@@ -156,11 +162,11 @@ class ErasureFilter:
             return self.sift(connection, b"".join(kept))
         return rows if len(kept) == len(lines) else b"".join(kept)
 
-    def _is_erased(self, row: _Row, tracing: Callable[[], list[str]]) -> bool:
+    def _is_erased(self, row: _Row, agents_with_traces: Callable[[], list[str]]) -> bool:
         keys, agent = self._keys, row.agent
         if row.trace_id is not None:
-            return self._is_erased_span(row, tracing)
-        # A placeholder is never closed, since others go on using it.
+            return self._is_erased_span(row, agents_with_traces)
+        # Erasing a placeholder session covers only earlier events, since other users go on sending that id.
         if row.placeholder and row.microseconds() <= self._sessions.get(key_of("session", agent, row.placeholder), 0):
             return True
         if row.session_id:
@@ -174,8 +180,8 @@ class ErasureFilter:
             return False
         return named in keys or self._is_of_erased_user(row, agent)
 
-    def _is_erased_span(self, row: _Row, tracing: Callable[[], list[str]]) -> bool:
-        """Without an agent's token, whose a span is shows only in its trace's turn."""
+    def _is_erased_span(self, row: _Row, agents_with_traces: Callable[[], list[str]]) -> bool:
+        """Return whether a span is erased. Unless it came with a token, its agent shows only in its trace's turn."""
         keys = self._keys
         if key_of("trace", row.only_for, row.trace_id) in keys:
             return True
@@ -186,13 +192,13 @@ class ErasureFilter:
         if (session := str(row.trace_id).removeprefix(SESSION_KEY)) == row.trace_id:
             return False
 
-        def is_closed(agent: str) -> bool:
+        def has_erased_session(agent: str) -> bool:
             return key_of("session", agent, session) in keys
 
         if row.only_for:
-            return is_closed(row.only_for)
-        # The score may come before the other agent's trace.
-        return any(map(is_closed, self._agents)) and all(map(is_closed, tracing()))
+            return has_erased_session(row.only_for)
+        # A score may come before its trace, so it is kept unless every agent that sends traces has erased the session.
+        return any(map(has_erased_session, self._agents)) and all(map(has_erased_session, agents_with_traces()))
 
     def _is_of_erased_user(self, row: _Row, *agents: str) -> bool:
         if not (self._users and row.user_id):
@@ -200,8 +206,8 @@ class ErasureFilter:
         ends = (self._users.get(key_of("user", agent, row.user_id)) for agent in agents)
         return any(until is not None and row.microseconds() <= until for until in ends)
 
-    def _catch_up(self, connection: Connection) -> None:
-        with self._reading:
+    def _refresh(self, connection: Connection) -> None:
+        with self._lock:
             if (now := time.monotonic()) - self._read_at < STALE_SECONDS:
                 return
             if (count := connection.value("SELECT count() FROM tombstones")) != self._count:
@@ -214,8 +220,8 @@ class ErasureFilter:
             self._count, self._read_at = count, now
 
 
-_SIEVES: WeakKeyDictionary[Store, ErasureFilter] = WeakKeyDictionary()
+_FILTERS: WeakKeyDictionary[Store, ErasureFilter] = WeakKeyDictionary()
 
 
 def sieve_of(store: Store) -> ErasureFilter:
-    return _SIEVES.get(store) or _SIEVES.setdefault(store, ErasureFilter(store.session_ids))
+    return _FILTERS.get(store) or _FILTERS.setdefault(store, ErasureFilter(store.session_ids))

@@ -1,10 +1,9 @@
-"""Durable writes for many callers at once: a bound on the bytes that wait, and one insert for all who wait.
+"""Durable writes for many callers at once: a limit on the bytes that wait, and one insert for all waiting callers.
 
 Everything here belongs to one event loop, and so needs no lock.
 """
 
 import asyncio
-import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +12,9 @@ from typing import NamedTuple, Protocol, Self
 
 from canaryloop.clock import utc_now
 from canaryloop.errors import TooLargeError, UnavailableError
+from canaryloop.failure_log import FailureLog
 
-_log = logging.getLogger(__name__)
-
+_TASK = "Storing events"
 # This many inserts failing in a row put the fault with the store, not with one caller's rows.
 _FAILURES_IN_AN_OUTAGE = 3
 # A failure is soon forgotten: a load balancer sends an unready service none of the writes that could clear it.
@@ -38,14 +37,14 @@ class Buffer:
 
 
 class Reservation:
-    """One request's part of a buffer, given back when its `with` block ends."""
+    """One request's share of a buffer, released when its `with` block ends."""
 
     def __init__(self, buffer: Buffer) -> None:
         self._buffer = buffer
         self._size = 0
 
     def resize(self, size: int) -> None:
-        """Hold `size` bytes in all. Never waits: raises UnavailableError if others hold the room."""
+        """Hold `size` bytes in all. If other requests hold the room, raise UnavailableError without waiting."""
         self._buffer.check_fits(size)
         used = self._buffer.used - self._size + size
         if used > self._buffer.capacity:
@@ -60,16 +59,16 @@ class Reservation:
 
 
 class RowWriter(Protocol):
-    """Where accepted events go."""
+    """The destination of accepted events."""
 
     async def write(self, rows: bytes) -> None:
-        """On return the rows are durable. On an error they may or may not be, and writing them again is safe."""
+        """Write the rows durably. After an error they may or may not be stored, and writing them again is safe."""
 
     def trouble(self) -> str | None:
-        """Why a write is likely to fail just now, if it is."""
+        """Return why a write is likely to fail just now, or None."""
 
     def failing_since(self) -> datetime | None:
-        """When writes began to fail, if none has succeeded since. Any thread may ask."""
+        """Return when writes began to fail, or None if the last one succeeded. Any thread may call it."""
 
     async def close(self) -> None:
         """Finish the writes that have begun, and refuse any more."""
@@ -89,20 +88,21 @@ class _Write(NamedTuple):
 
 
 class Writer:
-    """A sink that runs one insert at a time. Writes that arrive during one share the next, so none waits on a timer.
+    """A RowWriter that runs one insert at a time. Writes that arrive during one share the next, with no timer.
 
     `insert` blocks until its JSON Lines are on disk, and must be safe to repeat.
     """
 
     def __init__(self, insert: Callable[[bytes], None]) -> None:
         self._insert = insert
-        # A thread of its own, so that parsing and reports cannot keep an insert waiting.
+        # The writer has a thread of its own, so that parsing and reports cannot keep an insert waiting.
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="writer")
         self._waiting: list[_Write] = []
         self._flushing: asyncio.Task[None] | None = None
         self._failure: str | None = None
         self._failed_at = 0.0
         self._failing_since: datetime | None = None
+        self._failure_log = FailureLog()
         self._closed = False
 
     async def write(self, rows: bytes) -> None:
@@ -131,13 +131,13 @@ class Writer:
             group, self._waiting = self._waiting, []
             error = await self._attempt(b"".join(write.rows for write in group))
             if error is not None and len(group) > 1:
-                await self._retry_apart(group)
+                await self._retry_singly(group)
             else:
                 for write in group:
                     write.finish(error)
 
-    async def _retry_apart(self, group: list[_Write]) -> None:
-        """Rows that the store will not take must not keep failing the callers who share their insert."""
+    async def _retry_singly(self, group: list[_Write]) -> None:
+        """Retry each write alone, so that one caller's bad rows do not fail the others."""
         error, failures = None, 0
         for write in group:
             if failures < _FAILURES_IN_AN_OUTAGE:
@@ -149,10 +149,10 @@ class Writer:
         try:
             await asyncio.get_running_loop().run_in_executor(self._thread, self._insert, rows)
         except Exception as error:
-            if self.trouble() is None:
-                _log.error("Events could not be stored: %s", error)
+            self._failure_log.failed(_TASK, error)
             self._failure, self._failed_at = f"The last write failed. {error}", time.monotonic()
             self._failing_since = self._failing_since or utc_now()
             return error
+        self._failure_log.succeeded(_TASK)
         self._failure = self._failing_since = None
         return None

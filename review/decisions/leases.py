@@ -1,4 +1,7 @@
-"""Who is looking at which item, so that two reviewers at once are given different ones."""
+"""Records who is looking at which item, so that two reviewers are given different ones.
+
+A lease is a person's and lasts for minutes. It is no lock: writers take the claim on "leases" to change one.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -11,8 +14,10 @@ SKIP = timedelta(hours=24)
 
 @dataclass(frozen=True)
 class Leases:
+    """The leases in force, as one reviewer sees them."""
+
     holders: dict[str, str]
-    """The reviewer, by item. A reviewer holds one item, and of two who took the same the first has it."""
+    """The reviewer of each leased item. A reviewer holds one item, and of two who took the same, the first has it."""
     skipped: set[str]
     """The items that the reviewer who asked has skipped lately."""
 

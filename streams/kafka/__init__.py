@@ -1,1 +1,1 @@
-"""The way of events through Kafka. Nothing here is imported unless `kafka_servers` is set."""
+"""Carries events through Kafka, from front ends to workers. Nothing here is imported unless `kafka_servers` is set."""

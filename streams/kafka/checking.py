@@ -1,4 +1,4 @@
-"""Reads a record's value as the body of a request is read, unless a front end has done just that."""
+"""Validates a record's value as the body of a request is validated, unless a front end has already done so."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from canaryloop.settings import Settings
 from canaryloop.store.migrate import FORMAT_VERSION
 from canaryloop.streams.intake.name_limiter import NameLimiter
 
-# Past this, the record is refused as a whole, so that a megabyte of noise does not become a million letters.
+# With more refusals, a record is refused whole, so that a megabyte of noise does not become a million letters.
 _MOST_REFUSALS = 100
 # A few kilobytes can unpack to more than a worker has memory for, and every next worker would die of them too.
 _LARGEST_RECORD_BYTES = 16 * 2**20
@@ -24,7 +24,7 @@ _GIVE_UP_REFUSALS = 10_000
 
 
 class Refused(NamedTuple):
-    """`place` is the event's index in its record, or None where `value` is the whole record."""
+    """A refused event or record. `place` is the event's index in its record, or None for the whole record."""
 
     code: str
     reason: str
@@ -35,7 +35,7 @@ class Refused(NamedTuple):
 
 
 def seal(rows: bytes) -> tuple[str, bytes]:
-    """The header of a record of checked rows. It fails once they are edited, or reach a worker of another format."""
+    """Return the header that marks rows as validated. It matches neither edited rows nor another stored format."""
     return "canaryloop-checked", b"%d:%08x" % (FORMAT_VERSION, crc32c(rows))
 
 
@@ -47,7 +47,7 @@ def check_record(
     name_limiter: NameLimiter | None = None,
     redactor: Redactor = VERBATIM,
 ) -> tuple[bytes, list[Refused]]:
-    """The redacted rows of the valid events, and all that is left, as sent. No record makes it raise."""
+    """Return the redacted rows of a record's valid events, and the rest as it was sent. No record makes it raise."""
     value = value or b""
     if headers and seal(value) in headers:
         return value, []
@@ -60,7 +60,7 @@ def check_record(
         return b"", [Refused("unreadable", str(error), value)]
     if not texts:
         return b"", [Refused("unreadable", "The record holds no events.", value)]
-    # A front end of another format has sealed these in vain, and they are no events.
+    # A front end of another format writes spans too, under a seal that does not match. They must not be read as events.
     spans = {index: span for index, text in enumerate(texts) if (span := span_in(text))}
     rows, too_large = write_spans(spans.values(), settings.kafka_event_bytes, redactor)
     if too_large:
@@ -88,7 +88,10 @@ def _refused(refusal: Refusal, reason: str, value: bytes, place: int | None = No
 
 
 def _is_too_large(value: bytes, most_bytes: int) -> bool:
-    """Splitting costs memory by the piece, so those are counted too. Damaged gzip is left for it to name."""
+    """Return whether a value unpacks to too many bytes, or to too many pieces, since each costs memory.
+
+    Damaged gzip is not too large: splitting it will say what is wrong.
+    """
     try:
         value = unpack(value, most_bytes)
     except InputError as error:

@@ -1,4 +1,4 @@
-"""kafka-python's clients, with our credentials and time limits, and failures that say why."""
+"""Wraps kafka-python's clients with our credentials and timeouts, and with errors that name their cause."""
 
 import logging
 import ssl
@@ -14,9 +14,9 @@ from kafka.net.compat import KafkaNetClient
 from canaryloop.errors import InputError, UnavailableError
 from canaryloop.settings import Settings
 
-PATIENCE_SECONDS = 5
+TIMEOUT_SECONDS = 5
 _CONNECT_SECONDS = 3
-_REST_SECONDS = 1
+_BACKOFF_SECONDS = 1
 
 
 class RecordTooLargeError(UnavailableError):
@@ -24,9 +24,10 @@ class RecordTooLargeError(UnavailableError):
 
 
 class _LastCause(logging.Handler):
-    """kafka-python raises the same timeout for a closed port, a wrong password and an untrusted certificate.
+    """Remembers the last error that kafka-python logged, and keeps its repeated log lines out of ours.
 
-    Only its log tells them apart. That log is otherwise silenced, since it repeats each failure many times a second.
+    The library raises the same timeout for a closed port, a wrong password and an untrusted certificate. Only its log
+    tells them apart.
     """
 
     cause: Exception | None = None
@@ -37,8 +38,8 @@ class _LastCause(logging.Handler):
                 self.cause = argument
 
 
-_last = _LastCause(logging.WARNING)
-logging.getLogger("kafka").addHandler(_last)
+_last_cause = _LastCause(logging.WARNING)
+logging.getLogger("kafka").addHandler(_last_cause)
 logging.getLogger("kafka").propagate = False
 
 
@@ -65,12 +66,12 @@ class Client:
         self._kind, self._servers = kind, settings.kafka_servers
         self._options = _options(settings) | options
         self._client: Any = None
-        self._failure, self._rest_until = "", 0.0
+        self._failure, self._backoff_until = "", 0.0
 
     @contextmanager
     def use(self) -> Iterator[Any]:
-        """Whatever goes wrong in Kafka comes out as UnavailableError, and does so at once for the next second."""
-        if time.monotonic() < self._rest_until:
+        """Lend the client. Any failure is raised as UnavailableError, and again at once during the next second."""
+        if time.monotonic() < self._backoff_until:
             raise UnavailableError(self._failure)
         try:
             if self._client is None:
@@ -82,21 +83,21 @@ class Client:
                 "Kafka refuses a record as too large. Raise the topic's max.message.bytes."
             ) from error
         except KafkaError as error:
-            cause = _last.cause if self._client is None and _last.cause else error
-            self._failure = f"Kafka at {self._servers} cannot be used: {_in_words(cause)}."
+            cause = _last_cause.cause if self._client is None and _last_cause.cause else error
+            self._failure = f"Kafka at {self._servers} cannot be used: {_describe(cause)}."
             self.close()
-            self._rest_until = time.monotonic() + _REST_SECONDS
+            self._backoff_until = time.monotonic() + _BACKOFF_SECONDS
             raise UnavailableError(self._failure) from error
 
     def close(self) -> None:
         client, self._client = self._client, None
         if client is not None:
             with suppress(KafkaError):
-                client.close(**{"timeout": 0} if hasattr(client, "flush") else {})
+                client.close()
 
     def _connect(self) -> Any:
-        """A constructor that cannot connect leaves its network thread running, so that is closed from here."""
-        _last.cause = None
+        _last_cause.cause = None
+        # A constructor that cannot connect leaves its network thread running. Its option `kafka_client` lets us end it.
         with ExitStack() as unless_connected:
 
             def open_network(**options: Any) -> Any:
@@ -107,8 +108,9 @@ class Client:
         return client
 
 
-def _in_words(cause: Exception) -> str:
-    """A broker refuses a password and hangs up. When both come in one read, kafka-python drops the refusal."""
+def _describe(cause: Exception) -> str:
+    # A broker refuses a password and hangs up. If both come in one read, kafka-python drops the refusal, and only the
+    # traceback shows that it was signing in.
     signing_in = any("sasl_authenticate" in frame.name for frame in traceback.extract_tb(cause.__traceback__))
     if signing_in and isinstance(cause, KafkaConnectionError):
         return "Authentication failed: the broker hung up when it was given the username and password"
@@ -120,7 +122,7 @@ def _options(settings: Settings) -> dict[str, Any]:
         "bootstrap_servers": settings.kafka_servers,
         "client_id": "canaryloop",
         "bootstrap_timeout_ms": _CONNECT_SECONDS * 1000,
-        "request_timeout_ms": PATIENCE_SECONDS * 1000,
+        "request_timeout_ms": TIMEOUT_SECONDS * 1000,
         "reconnect_backoff_max_ms": 1000,
         "security_protocol": "SSL" if settings.kafka_tls else "PLAINTEXT",
         "ssl_context": tls_context(settings),

@@ -1,7 +1,7 @@
-"""What a worker could not use: kept on a topic of its own, with the reason and the origin, until it is dealt with.
+"""Dead letters: what a worker could not store, kept on a topic of its own with the reason and the origin.
 
 A letter's key is its id, so the copies that a replay of the events makes fold into one. A record with that key and no
-headers says that the letter is dealt with.
+headers closes the letter.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from canaryloop.settings import Settings
 from canaryloop.streams.kafka.checking import Refused, check_record
 from canaryloop.streams.kafka.clients import RecordTooLargeError
 from canaryloop.streams.kafka.letter_text import LARGEST_VALUE_BYTES, redacted_reason, redacted_value
-from canaryloop.streams.kafka.producer import Outgoing, Producer, pack
+from canaryloop.streams.kafka.producer import OutgoingRecord, Producer, pack
 from canaryloop.streams.kafka.reader import Reader, Record
 from canaryloop.streams.kafka.topics import dead_letter_topic
 
@@ -27,8 +27,8 @@ _LONGEST_REASON = 2000
 _PREVIEW_BYTES = 200
 
 
-class Label(BaseModel):
-    """A letter's headers."""
+class LetterHeaders(BaseModel):
+    """The headers of a dead letter: why it was refused, and where it came from."""
 
     code: str
     reason: str
@@ -45,7 +45,9 @@ class Label(BaseModel):
 
 @dataclass(frozen=True)
 class Letter:
-    label: Label
+    """An open dead letter, and its place on the topic of dead letters."""
+
+    label: LetterHeaders
     time: datetime
     preview: str
     partition: int
@@ -56,12 +58,12 @@ class Letter:
 class Replay:
     sent: list[Letter]
     refused: list[Letter]
-    """With the reason as it is now."""
+    """The letters that still fail, each with its present reason."""
 
 
-def address(topic: str, origin: Record, refused: Refused, redactor: Redactor) -> Outgoing:
+def make_letter(topic: str, origin: Record, refused: Refused, redactor: Redactor) -> OutgoingRecord:
     value = redacted_value(refused.value, redactor)
-    label = Label(
+    label = LetterHeaders(
         code=refused.code,
         reason=redacted_reason(refused, redactor)[:_LONGEST_REASON],
         topic=topic,
@@ -72,11 +74,11 @@ def address(topic: str, origin: Record, refused: Refused, redactor: Redactor) ->
     )
     fields = label.model_dump(exclude_none=True)
     headers = [(name, str(value).encode(errors="backslashreplace")) for name, value in fields.items()]
-    return Outgoing((value or b"")[:LARGEST_VALUE_BYTES], label.id.encode(), headers)
+    return OutgoingRecord((value or b"")[:LARGEST_VALUE_BYTES], label.id.encode(), headers)
 
 
-def post(producer: Producer, topic: str, letters: Sequence[Outgoing]) -> None:
-    """Values are cut until the topic takes them, since a letter that could not be written would block its partition."""
+def send_letters(producer: Producer, topic: str, letters: Sequence[OutgoingRecord]) -> None:
+    """Write letters, cutting their values until the topic takes them. An unwritten one would block its partition."""
     while True:
         try:
             return producer.send(topic, letters)
@@ -87,21 +89,21 @@ def post(producer: Producer, topic: str, letters: Sequence[Outgoing]) -> None:
 
 
 class DeadLetters:
-    """For one thread at a time."""
+    """Lists, shows, replays and clears the dead letters. It is for one thread at a time."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._topic = settings, dead_letter_topic(settings)
         self._reader, self._producer = Reader(settings), Producer(settings)
 
     def open(self, ids: Sequence[str] = ()) -> list[Letter]:
-        """Those not dealt with, oldest first: all of them, or those named."""
+        """Return the open letters with these ids, or else all of them, the oldest first."""
         letters: dict[bytes | None, Letter] = {}
-        for partition, span in self._reader.spans(self._topic).items():
-            for record in self._reader.read(self._topic, partition, span.first, span.end):
+        for partition, offsets in self._reader.offsets(self._topic).items():
+            for record in self._reader.read(self._topic, partition, offsets.first, offsets.end):
                 letters.pop(record.key, None)
                 with suppress(ValidationError):
                     preview = (record.value or b"")[:_PREVIEW_BYTES].decode(errors="replace")
-                    label = Label.model_validate(dict(record.headers))
+                    label = LetterHeaders.model_validate(dict(record.headers))
                     letters[record.key] = Letter(label, record.time, preview, partition, record.offset)
         found = {letter.label.id: letter for letter in sorted(letters.values(), key=lambda letter: letter.time)}
         if unknown := [each for each in ids if each not in found]:
@@ -109,7 +111,7 @@ class DeadLetters:
         return [found[each] for each in dict.fromkeys(ids)] if ids else list(found.values())
 
     def value(self, letter: Letter) -> bytes:
-        """Its bytes. Those of a letter that was cut or withheld are read from its origin, and are not redacted."""
+        """Return a letter's bytes. Those that were cut or withheld are read from their origin, unredacted."""
         label = letter.label
         value = self._value_at(self._topic, letter.partition, letter.offset)
         if value is not None and len(value) == label.size:
@@ -119,9 +121,9 @@ class DeadLetters:
         return value if label.index is None else split_body(value)[label.index]
 
     def replay(self, letters: Sequence[Letter]) -> Replay:
-        """Check them again under these settings, and send on the events that pass. A letter that passes is closed.
+        """Validate letters again, send on the events that pass, and close each letter that passes whole.
 
-        They go unsealed, since only a worker can count agents and versions. What it refuses is a letter again.
+        The events go unsealed, since only a worker can count agents and versions. What it refuses is a letter again.
         """
         replay, redactor = Replay([], []), redactor_for(self._settings)
         for letter in letters:
@@ -130,7 +132,7 @@ class DeadLetters:
             except (NotFoundError, InputError) as error:
                 reason = str(error)
             else:
-                self._producer.send(self._settings.kafka_topic, [Outgoing(value) for value in pack(rows)])
+                self._producer.send(self._settings.kafka_topic, [OutgoingRecord(value) for value in pack(rows)])
                 if not refusals:
                     self.clear([letter])
                     replay.sent.append(letter)
@@ -140,7 +142,7 @@ class DeadLetters:
         return replay
 
     def clear(self, letters: Sequence[Letter]) -> None:
-        self._producer.send(self._topic, [Outgoing(None, letter.label.id.encode()) for letter in letters])
+        self._producer.send(self._topic, [OutgoingRecord(None, letter.label.id.encode()) for letter in letters])
 
     def close(self) -> None:
         self._reader.close()

@@ -1,6 +1,7 @@
-"""Gets both client libraries past a header whose name is not UTF-8, which brokers accept.
+"""Patches both client libraries to get past a header whose name is not UTF-8, which brokers accept.
 
-Each would raise at that offset for ever, and neither has an option for it.
+Each would raise at that offset for ever. Neither has an option or a hook for it: names are decoded deep within the
+parsing of a batch, before any deserializer runs. Seeking past the record in its place would lose its events.
 """
 
 from collections.abc import Iterator
@@ -13,26 +14,28 @@ _read_record = DefaultRecordBatch._read_msg
 _unpack_records = PartitionRecords._unpack_records
 
 
-class _Forgiving(bytearray):
+class _LenientBuffer(bytearray):
+    """A buffer whose slices decode any bytes, with replacement characters."""
+
     def __getitem__(self, place: Any) -> Any:
         part = super().__getitem__(place)
-        return _Forgiving(part) if isinstance(place, slice) else part
+        return _LenientBuffer(part) if isinstance(place, slice) else part
 
     def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
         return super().decode(encoding, errors)
 
 
-def forgive_header_names() -> None:
-    """kafka-python then reads such a record. Faust skips the rest of its batch, which a worker fetches apart."""
-    DefaultRecordBatch._read_msg = _read_forgivingly
+def tolerate_bad_header_names() -> None:
+    """Make kafka-python read such a record, and Faust skip the rest of its batch, which a worker fetches itself."""
+    DefaultRecordBatch._read_msg = _read_leniently
     PartitionRecords._unpack_records = _unpack_or_skip
 
 
-def _read_forgivingly(batch: Any) -> Any:
+def _read_leniently(batch: Any) -> Any:
     try:
         return _read_record(batch)
     except UnicodeDecodeError:
-        batch._buffer = _Forgiving(batch._buffer)
+        batch._buffer = _LenientBuffer(batch._buffer)
         return _read_record(batch)
 
 

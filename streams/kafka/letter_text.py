@@ -1,4 +1,4 @@
-"""What a dead letter may hold of a refused record. What cannot be redacted is withheld, and read from its origin."""
+"""Redacts what a dead letter holds. What cannot be redacted is withheld, and is read from its origin when needed."""
 
 import json
 from contextlib import suppress
@@ -15,10 +15,10 @@ from canaryloop.ingest.redaction import Redactor
 from canaryloop.language.redaction.placeholders import Placeholders
 from canaryloop.streams.kafka.checking import Refused
 
-# Under the limit of any topic with Kafka's defaults.
+# This is under the limit of a topic with Kafka's defaults.
 LARGEST_VALUE_BYTES = 900_000
 
-_LABELS = (
+_ID_FIELDS = (
     "agent", "version", "session_id", "turn_id", "user_id", "score_id", "name", "model", "scenario", "user_role",
     "provider", "trace_url",
 )  # fmt: skip
@@ -28,7 +28,7 @@ _fields_of = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def redacted_reason(refused: Refused, redactor: Redactor) -> str:
-    """A reason quotes the start of the value at fault."""
+    """Return the reason for a refusal, redacted, since it quotes the start of the value at fault."""
     if redactor.mode == "verbatim":
         return refused.reason
     # A replay cannot tell the reason of `too_many`, which quotes only an agent or a version.
@@ -38,7 +38,7 @@ def redacted_reason(refused: Refused, redactor: Redactor) -> str:
 
 
 def redacted_value(value: bytes, redactor: Redactor) -> bytes | None:
-    """None if it is withheld. Ids stay as they are, so that a replay gives the event that was meant."""
+    """Return the value redacted, or None to withhold it. Ids stay, so that a replay gives the intended event."""
     if redactor.mode == "verbatim":
         return value
     if redactor.mode == "none" or (text := _as_text(value)) is None:
@@ -48,14 +48,14 @@ def redacted_value(value: bytes, redactor: Redactor) -> bytes | None:
         events = [event.decode() for event in split_body(text.encode())]
     except InputError:
         return placeholders.redact(text).encode()
-    # The whole is looked at too, since splitting passes over what stands between events.
+    # The whole text is checked too, since splitting skips what stands between events.
     if all(placeholders.redact(each) == each for each in (text, *events)):
         return value
     return "\n".join(_redacted_event(event, placeholders) for event in events).encode()
 
 
 def _as_text(value: bytes) -> str | None:
-    """None for what is long, damaged or in another encoding, in which no rule could see a value."""
+    """Return the value as text, or None if it is long, damaged or not UTF-8, so that no rule could read it."""
     with suppress(InputError, UnicodeDecodeError):
         value = unpack(value, LARGEST_VALUE_BYTES)
         if len(value) <= LARGEST_VALUE_BYTES and b"\0" not in value:
@@ -71,15 +71,15 @@ def _redacted_event(event: str, placeholders: Placeholders) -> str:
     members = []
     for name, raw in fields.items():
         value, field = bytes(raw).decode(), field_named(name[:_LONGEST_FIELD])
-        if not _stays(field, value):
+        if not _needs_no_redaction(field, value):
             # In brackets, a bare number is JSON too.
             value = placeholders.redact(f"[{value}]", name.partition(".")[2])[1:-1]
         members.append(f"{json.dumps(placeholders.redact(name), ensure_ascii=False)}:{value}")
     return f"{{{','.join(members)}}}"
 
 
-def _stays(field: str | None, value: str) -> bool:
-    """An id or a number in its own field. In a refused event, any field may hold what belongs in another."""
+def _needs_no_redaction(field: str | None, value: str) -> bool:
+    """Return whether this is an id or a number in its own field. A refused event may hold anything anywhere."""
     if value.startswith(("[", "{")):
         return False
-    return field in _LABELS or (field in (*NUMBERS, "time") and not value.startswith('"'))
+    return field in _ID_FIELDS or (field in (*NUMBERS, "time") and not value.startswith('"'))

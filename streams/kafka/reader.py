@@ -10,11 +10,11 @@ from kafka.admin import OffsetSpec
 from kafka.errors import KafkaTimeoutError
 
 from canaryloop.settings import Settings
-from canaryloop.streams.kafka.clients import PATIENCE_SECONDS, Client
-from canaryloop.streams.kafka.header_names import forgive_header_names
+from canaryloop.streams.kafka.clients import TIMEOUT_SECONDS, Client
+from canaryloop.streams.kafka.header_names import tolerate_bad_header_names
 from canaryloop.streams.kafka.topics import ensure_topics, largest_batch_bytes
 
-forgive_header_names()
+tolerate_bad_header_names()
 
 
 class Record(NamedTuple):
@@ -26,8 +26,8 @@ class Record(NamedTuple):
     headers: tuple[tuple[str, bytes], ...] = ()
 
 
-class Span(NamedTuple):
-    """Offsets of one partition: the oldest that is kept, the workers' next if they have one, and the next to come."""
+class PartitionOffsets(NamedTuple):
+    """The offsets of a partition: the oldest that is kept, the workers' committed one if any, and the next."""
 
     first: int
     committed: int | None
@@ -35,22 +35,22 @@ class Span(NamedTuple):
 
     @property
     def unstored(self) -> int:
-        """Where a worker would start. Kafka sends one whose offset does not exist back to the first."""
+        """The offset at which a worker would start. Kafka goes back to the first if the committed one is gone."""
         return self.committed if self.committed is not None and self.first <= self.committed <= self.end else self.first
 
 
 def record_time(seconds: float | None) -> datetime:
-    """A producer may put any number on a record, where the topic lets it."""
+    """Return a record's timestamp as a time, clamped, since a producer may put any number there."""
     return datetime.fromtimestamp(min(max(seconds or 0, 0), 2**32), UTC)
 
 
 class Reader:
-    """For one thread at a time. Every call ends within seconds of the brokers' last answer, or raises UnavailableError.
+    """Reads offsets and records, for one thread at a time. With `one_batch`, each fetch brings a single batch.
 
-    With `peeking`, each fetch brings one batch and no more.
+    Every call ends within seconds of the brokers' last answer, or raises UnavailableError.
     """
 
-    def __init__(self, settings: Settings, *, peeking: bool = False) -> None:
+    def __init__(self, settings: Settings, *, one_batch: bool = False) -> None:
         self._settings = settings
         self._admin = Client(KafkaAdminClient, settings)
         self._consumer = Client(
@@ -60,17 +60,17 @@ class Reader:
             auto_offset_reset="earliest",
             allow_auto_create_topics=False,
             fetch_max_wait_ms=50,
-            max_partition_fetch_bytes=1 if peeking else largest_batch_bytes(settings),
-            max_poll_records=1 if peeking else 500,
+            max_partition_fetch_bytes=1 if one_batch else largest_batch_bytes(settings),
+            max_poll_records=1 if one_batch else 500,
             metrics_enabled=False,
         )
 
-    def spans(self, topic: str) -> dict[int, Span]:
-        """By partition. Our topics are created first if they are missing."""
+    def offsets(self, topic: str) -> dict[int, PartitionOffsets]:
+        """Return the offsets of each of a topic's partitions. Our topics are created first if they are missing."""
         group = self._settings.kafka_group
         with self._admin.use() as admin:
             partitions = [TopicPartition(topic, number) for number in ensure_topics(admin, self._settings)[topic]]
-            # In this order, so that a commit or a write that comes in between cannot hide a record.
+            # They are read in this order so that a commit or a write that comes in between cannot hide a record.
             stored = admin.list_group_offsets({group: partitions})[group] if topic == self._settings.kafka_topic else {}
             firsts, ends = (
                 admin.list_partition_offsets(dict.fromkeys(partitions, spec))
@@ -78,11 +78,12 @@ class Reader:
             )
         committed = {each: mark.offset for each, mark in stored.items() if mark.offset >= 0}
         return {
-            each.partition: Span(firsts[each].offset, committed.get(each), ends[each].offset) for each in partitions
+            each.partition: PartitionOffsets(firsts[each].offset, committed.get(each), ends[each].offset)
+            for each in partitions
         }
 
     def topic_id(self) -> str | None:
-        """Of the topic of events. One that is deleted and made again has another, and its offsets start over."""
+        """Return the id of the topic of events, which changes when the topic is deleted and created again."""
         with self._admin.use() as admin:
             ensure_topics(admin, self._settings)
             (topic,) = admin.describe_topics([self._settings.kafka_topic])
@@ -90,21 +91,21 @@ class Reader:
         return identity
 
     def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[Record]:
-        """The records from `start` to before `end`. Not every offset has one: a transaction's marker takes one too."""
+        """Yield the records from `start` to before `end`. An offset has none if a transaction's marker took it."""
         if start >= end:
             return
         place = TopicPartition(topic, partition)
         with self._consumer.use() as consumer:
             consumer.assign([place])
             consumer.seek(place, start)
-            reached, deadline = start, time.monotonic() + PATIENCE_SECONDS
+            reached, deadline = start, time.monotonic() + TIMEOUT_SECONDS
             while reached < end:
                 for each in consumer.poll(20).get(place, ()):
                     if start <= each.offset < end:
                         came = record_time(each.timestamp / 1000)
                         yield Record(partition, each.offset, each.value, came, each.key, tuple(each.headers))
-                if (position := consumer.position(place, PATIENCE_SECONDS * 1000) or reached) > reached:
-                    reached, deadline = position, time.monotonic() + PATIENCE_SECONDS
+                if (position := consumer.position(place, TIMEOUT_SECONDS * 1000) or reached) > reached:
+                    reached, deadline = position, time.monotonic() + TIMEOUT_SECONDS
                 elif time.monotonic() > deadline:
                     raise KafkaTimeoutError(f"Offset {reached} of {topic}, partition {partition}, did not come")
 

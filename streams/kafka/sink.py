@@ -1,4 +1,4 @@
-"""A front end's entrance. It needs Kafka alone, so events are taken while ClickHouse and the workers are away."""
+"""The sink of a front end. It needs only Kafka, so events are accepted while ClickHouse and the workers are down."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -17,6 +17,8 @@ from canaryloop.streams.kafka.producer import Producer
 
 
 class KafkaSink:
+    """An `EventSink` that writes to the topic of events, and watches the workers' lag."""
+
     def __init__(self, settings: Settings, redactor: Redactor) -> None:
         self._largest_bytes, self._redactor = settings.kafka_event_bytes, redactor
         self._producer, self._watch = Producer(settings), LagWatch(settings)

@@ -1,4 +1,4 @@
-"""The two topics, which are created when missing and otherwise left as they are."""
+"""The topics of events and of dead letters, which are created when missing and otherwise left as they are."""
 
 import logging
 from contextlib import suppress
@@ -24,7 +24,7 @@ def largest_batch_bytes(settings: Settings) -> int:
 
 
 def ensure_topics(admin: Any, settings: Settings) -> dict[str, list[int]]:
-    """Returns each topic's partitions. Topics that exist need no privilege to create one."""
+    """Create the missing topics, and return the partitions of both. Existing ones need no privilege to create."""
     wanted = {
         settings.kafka_topic: (settings.kafka_partitions, settings.kafka_retention_hours),
         dead_letter_topic(settings): (1, settings.kafka_dead_letter_hours),

@@ -1,4 +1,4 @@
-"""The Faust app. Faust finds the worker its partitions and fetches them; what is committed is decided here."""
+"""Consumes the topic of events. Faust assigns and fetches the partitions, and this module decides what is committed."""
 
 import asyncio
 import threading
@@ -21,12 +21,12 @@ from canaryloop.streams.kafka.storing import LARGEST_INSERT_BYTES, RECORD_BYTES,
 _SHORTEST_ROUND_SECONDS = 0.25
 _LONGEST_DRAIN_SECONDS = 8
 _LONGEST_IDLE_SECONDS = 60
-# Longer than a measurement of the lag is old, and shorter than the wait that makes a backlog.
+# This is longer than the age of a measurement of the lag, and shorter than the wait that makes a backlog.
 _OVERDUE_SECONDS = 5
 
 
 class _Inbox:
-    """Records that wait for the insert under way. Faust's own buffers count records, and this one counts bytes."""
+    """The records that wait for the insert under way, limited in bytes. Faust's own buffers count only records."""
 
     def __init__(self) -> None:
         self._records: list[Record] = []
@@ -53,8 +53,8 @@ class _Inbox:
         return records
 
 
-class _Overdue:
-    """Finds partitions whose records wait while none comes: Faust skipped the last ones, or a commit was lost."""
+class _OverduePartitions:
+    """Finds partitions whose records wait while none is delivered: Faust skipped them, or a commit was lost."""
 
     def __init__(self) -> None:
         self._since: dict[int, float] = {}
@@ -101,7 +101,7 @@ async def consume(
     except StoppedError:
         return
     running = asyncio.create_task(_run(app))
-    in_step_at, overdue = time.monotonic(), _Overdue()
+    delivering_at, overdue = time.monotonic(), _OverduePartitions()
     with suppress(StoppedError):
         while not stopping.is_set():
             if running.done():
@@ -113,8 +113,8 @@ async def consume(
             if not inbox.was_full and (partition := overdue.take(waiting, records)) is not None:
                 await _commit(app, settings.kafka_topic, await asyncio.to_thread(storer.catch_up, partition))
             if records or not waiting:
-                in_step_at = time.monotonic()
-            elif time.monotonic() - in_step_at > _LONGEST_IDLE_SECONDS:
+                delivering_at = time.monotonic()
+            elif time.monotonic() - delivering_at > _LONGEST_IDLE_SECONDS:
                 raise UnavailableError("Records wait in this worker's partitions, but Faust has stopped delivering.")
     with suppress(TimeoutError):
         # Leaving the group hands the partitions on at once.
@@ -133,13 +133,14 @@ def _partitions_waiting(app: faust.App, watch: LagWatch) -> set[int]:
 
 
 async def _commit(app: faust.App, topic: str, offsets: dict[int, int]) -> None:
-    """A commit that a rebalance or an outage defeats only makes records come twice, so it is not waited out."""
+    """Commit offsets, without waiting out a rebalance or an outage. A lost commit only makes records come twice."""
     # During a rebalance the group would refuse it, and that would set off another.
     if app.rebalancing or not offsets:
         return
     places = {TP(topic, partition): offset for partition, offset in offsets.items()}
     consumer: Any = app.consumer
-    # Faust has no public call that commits a given offset.
+    # Faust's public `commit` takes no offsets, only acknowledged records. The brokers accept a commit only from a
+    # member of the group, so no other client can make it.
     await asyncio.wait([asyncio.ensure_future(consumer._commit(places))], timeout=_LONGEST_DRAIN_SECONDS)
 
 

@@ -83,16 +83,18 @@ class Cluster(ExitStack):
     @contextmanager
     def application(self, **options):
         """A producer that is not ours, of a topic that exists."""
-        self.spans()
+        self.offsets()
         with closing(KafkaProducer(bootstrap_servers=self.broker.address(), **options)) as producer:
             yield producer
 
-    def spans(self):
-        return self.reader.spans(self.topic)
+    def offsets(self):
+        return self.reader.offsets(self.topic)
 
     def wait_until_stored(self, seconds=120):
         """Until the workers have committed every record."""
-        wait_until(lambda: all(span.unstored == span.end for span in self.spans().values()), seconds, every=0.2)
+        wait_until(
+            lambda: all(offsets.unstored == offsets.end for offsets in self.offsets().values()), seconds, every=0.2
+        )
 
     def rows(self, sql):
         with open_store(self.settings) as store, store.connection() as connection:

@@ -63,7 +63,7 @@ def test_front_end_and_worker_sign_in_over_tls(cluster, broker, way):
 def test_a_refusal_names_its_cause_and_not_the_password(broker, wrong, cause):
     settings = Settings(**signed_in(broker, "SCRAM-SHA-512") | wrong)
     with closing(Reader(settings)) as reader, pytest.raises(UnavailableError, match=cause) as refusal:
-        reader.spans(settings.kafka_topic)
+        reader.offsets(settings.kafka_topic)
     assert "-pass" not in str(refusal.value)
 
 
@@ -71,7 +71,7 @@ def test_topics_are_created_as_set_and_then_left_alone(cluster, broker):
     for partitions, hours in ((3, 5), (4, 6)):
         settings = Settings(**cluster.variables, kafka_partitions=partitions, kafka_retention_hours=hours)
         with closing(Reader(settings)) as reader:
-            assert list(reader.spans(cluster.topic)) == [0, 1, 2]
+            assert list(reader.offsets(cluster.topic)) == [0, 1, 2]
     names = (cluster.topic, f"{cluster.topic}-dead")
     with closing(KafkaAdminClient(bootstrap_servers=broker.address())) as admin:
         configs = admin.describe_configs([ConfigResource("TOPIC", name) for name in names])["topic"]
@@ -130,7 +130,7 @@ def test_failed_connections_leave_no_thread_or_socket_behind(nowhere, monkeypatc
     settings = Settings(kafka_servers=nowhere)
     before = threading.active_count(), psutil.Process().num_fds()
     with pytest.raises(UnavailableError):
-        Reader(settings).spans(settings.kafka_topic)
+        Reader(settings).offsets(settings.kafka_topic)
     with pytest.raises(UnavailableError):
         Producer(settings).send_events(b"{}")
     gc.collect()

@@ -77,7 +77,7 @@ def test_a_worker_is_killed_in_mid_batch(cluster, world, clickhouse):
         finally:
             clickhouse.process.send_signal(signal.SIGCONT)
         assert load.under_way
-        assert any(span.unstored < span.end for span in cluster.spans().values())
+        assert any(offsets.unstored < offsets.end for offsets in cluster.offsets().values())
         successor = cluster.worker()
     assert_as_embedded(cluster, front_end, world)
     successor.wait_for("The periodic jobs run in this process")
@@ -209,7 +209,7 @@ def test_the_whole_topic_is_replayed_from_its_start(cluster, world, broker):
         pass
     assert_as_embedded(cluster, front_end, world)
     assert first.stop() == 0
-    beginning = {TopicPartition(cluster.topic, number): OffsetAndMetadata(0, "", -1) for number in cluster.spans()}
+    beginning = {TopicPartition(cluster.topic, number): OffsetAndMetadata(0, "", -1) for number in cluster.offsets()}
     with closing(KafkaAdminClient(bootstrap_servers=broker.address())) as admin:
         admin.alter_group_offsets(cluster.settings.kafka_group, beginning)
     second = cluster.worker()

@@ -44,11 +44,11 @@ def impatient_storer(cluster):
 
 def test_a_flood_of_dead_letters_is_written_at_the_first_attempt(cluster, monkeypatch):
     """Less patience stands in for a flood five times as large."""
-    monkeypatch.setattr(producing, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(producing, "TIMEOUT_SECONDS", 1)
     records = produce(cluster, *[b"{}\n" * 100] * 400)
     with impatient_storer(cluster) as storer:
         assert storer.store(records) == {0: 400}
-    assert cluster.reader.spans(f"{cluster.topic}-dead")[0].end == 40_000
+    assert cluster.reader.offsets(f"{cluster.topic}-dead")[0].end == 40_000
 
 
 def test_a_letter_is_cut_to_fit_a_topic_that_takes_less(cluster):

@@ -56,7 +56,7 @@ def test_applications_produce_plain_events_in_any_form_codec_and_key(cluster):
     wait_until(lambda: turns_in(report_of(front_end)) == 10_000, 60, every=0.5)
     assert letters_of(cluster) == {}
     # The reader that measures the lag has codecs of its own.
-    read = (cluster.reader.read(cluster.topic, number, 0, span.end) for number, span in cluster.spans().items())
+    read = (cluster.reader.read(cluster.topic, number, 0, offsets.end) for number, offsets in cluster.offsets().items())
     assert sum(1 for records in read for _ in records) == 9_998
 
 
@@ -164,7 +164,7 @@ def test_a_transactions_marker_is_no_lag(cluster):
         producer.begin_transaction()
         producer.send(cluster.topic, lines([turn(0)]), partition=0)
         producer.commit_transaction()
-    wait_until(lambda: cluster.spans()[0] == (0, 1, 2), every=0.2)
+    wait_until(lambda: cluster.offsets()[0] == (0, 1, 2), every=0.2)
     with closing(LagWatch(cluster.settings)) as watch:
         lag = watch.measure()
     assert (lag.records, lag.stored_until, worker.consumed()) == ({}, lag.measured, 1)

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.kafka
 
 
 def text_of(cluster, topic):
-    spans = cluster.reader.spans(topic).items()
+    spans = cluster.reader.offsets(topic).items()
     records = [each for number, span in spans for each in cluster.reader.read(topic, number, 0, span.end)]
     return repr([(each.key, each.value, each.headers) for each in records])
 

@@ -16,7 +16,7 @@ from canaryloop.review.cases.erased import ERASED
 from canaryloop.review.cases.requests import Selection, Signed
 from canaryloop.review.models import SplitRequest
 from canaryloop.review.queue import intake
-from canaryloop.store import copying, mutations
+from canaryloop.store import claims, mutations
 from canaryloop.store.database import Store
 from tests import backends
 from tests.analysis.given import AGENT, add, feedback, signal, turn
@@ -249,7 +249,7 @@ def test_another_process_that_has_read_the_rows_does_not_bring_them_back(
 
     monkeypatch.setattr(module, write, held)
     if not waited_for:
-        monkeypatch.setattr(copying, "LAPSE_SECONDS", 0)
+        monkeypatch.setattr(claims, "LAPSE_SECONDS", 0)
     alone = RetentionService(store, settings, lambda: None)
     with ThreadPoolExecutor() as pool:
         given = (other, settings) if module is settling else (other, settings, office.now)
@@ -266,6 +266,6 @@ def test_another_process_that_has_read_the_rows_does_not_bring_them_back(
     other.close()
     if not waited_for:
         assert tables_with(store)
-        monkeypatch.setattr(sweep, "_LOOK_AGAIN_AFTER", (timedelta(seconds=1),))
+        monkeypatch.setattr(sweep, "_REPEAT_AFTER", (timedelta(seconds=1),))
         alone.finish_erasures()
     assert tables_with(store) == set()

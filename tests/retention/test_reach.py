@@ -109,7 +109,7 @@ def test_a_trace_whose_agent_is_not_known_yet_is_left_until_it_is(office, subjec
 
 def test_spans_that_no_agent_claims_go_once_the_wait_is_over(office, monkeypatch):
     store, patient = office.store, RetentionService(office.store, Settings(otlp_wait_seconds=5))
-    monkeypatch.setattr(sweep, "_LOOK_AGAIN_AFTER", (timedelta(0),))
+    monkeypatch.setattr(sweep, "_REPEAT_AFTER", (timedelta(0),))
     send(store, spans.span(0, 2, 1, service="web", **HERS), judged("tone", USER, WORD, trace=5))
     send_for(store, "shop", spans.span(1, 2, 1, service="web", **HERS))
     score_session(store, WORD)

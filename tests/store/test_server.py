@@ -121,7 +121,7 @@ def test_patience_does_not_extend_to_a_newer_format(front, url):
 
 
 def test_a_server_that_hangs_is_given_up_on_within_seconds(front, url, monkeypatch):
-    monkeypatch.setattr(server, "_TRUSTED_SECONDS", 0)
+    monkeypatch.setattr(server, "_RECHECK_AFTER_SECONDS", 0)
     with opened(url) as store:
         store.ping()
         front.process.send_signal(signal.SIGSTOP)
@@ -140,7 +140,7 @@ def test_a_server_that_hangs_is_given_up_on_within_seconds(front, url, monkeypat
 
 def test_a_session_that_is_still_at_work_is_not_lent_again(url):
     with opened(url) as store:
-        with pytest.raises(UnavailableError, match="timed out"), store.connection(patience=0.5) as abandoned:
+        with pytest.raises(UnavailableError, match="timed out"), store.connection(timeout=0.5) as abandoned:
             abandoned.value("SELECT sleep(3)")
         assert value(store, "SELECT 1") == 1
         with pytest.raises(DatabaseError, match="SESSION_IS_LOCKED"):

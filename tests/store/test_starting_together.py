@@ -6,8 +6,9 @@ from contextlib import ExitStack
 import pytest
 
 from canaryloop.settings import Settings
-from canaryloop.store.migrate import FORMAT_VERSION, TABLES
+from canaryloop.store.migrate import FORMAT_VERSION
 from canaryloop.store.opening import open_store
+from canaryloop.store.tables import TABLES
 
 pytestmark = pytest.mark.slow
 
@@ -61,7 +62,7 @@ def found(url):
 def test_processes_that_start_together_make_the_same_tables_as_one_alone(front, url):
     assert start_together(url, 5) == [0] * 5
     alone, _, _ = found(front.url("alone"))
-    assert alone.keys() == TABLES
+    assert alone.keys() == TABLES.keys()
     assert found(url) == (alone, list(range(1, FORMAT_VERSION + 1)), 5)
 
 
