@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 
 import orjson
 
+from canaryloop.analysis.sessions.conversation import read_conversation
 from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import InputError
 from canaryloop.events import CUT_MARK
@@ -19,7 +20,6 @@ from canaryloop.regression.judge.judging import Grade, open_judge
 from canaryloop.regression.judge.prompts import Answer
 from canaryloop.regression.judge.rubric import load_rubric
 from canaryloop.regression.judge.turns import answer_at
-from canaryloop.review.conversation import read_conversation
 from canaryloop.settings import Settings
 from canaryloop.settings.judge import JUDGE_SCORE
 from canaryloop.store.database import Connection, Store
@@ -134,7 +134,7 @@ class LiveJudge:
 
 def _choose_turn(connection: Connection, row: Drawn) -> tuple[str, Answer] | None:
     """At random, since the last turn is often only thanks. None if the session's own version was asked nothing."""
-    turns, _ = read_conversation(connection, row.agent, row.session_id, "")
+    turns = read_conversation(connection, row.agent, row.session_id).turns
     places = [place for place, turn in enumerate(turns) if turn.version == row.version and turn.question.strip()]
     if not places:
         return None

@@ -4,7 +4,7 @@ import math
 
 from canaryloop.clock import Clock, utc_now
 from canaryloop.store.database import Store
-from canaryloop.store.memo import table_sizes
+from canaryloop.store.follow import table_sizes
 
 SETTLE_EVERY_SECONDS = 0.5
 
@@ -31,7 +31,7 @@ class Pacing:
     def settling_is_due(self) -> bool:
         # The table's size is known without reading it, unlike its pending batches.
         with self._store.connection() as connection:
-            stored, _ = table_sizes(connection)["events"]
+            stored, _ = table_sizes(connection, "events")["events"]
         now = self._clock().timestamp()
         flood = stored - self._stored > _FLOOD_EVENTS_A_SECOND * max(now - self._looked_at, SETTLE_EVERY_SECONDS)
         self._looked_at, self._stored = now, stored

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from canaryloop.analysis.sessions.settling.batches import EVENT_BATCHES, Ledger
+from canaryloop.analysis.sessions.settling.batches import EVENT_BATCHES
 from canaryloop.clock import microseconds_of
 from canaryloop.store.database import Connection
+from canaryloop.store.follow import Follower
 
 # Any event waits a moment. Old ones that are merely on their way in, as during an import, are no backlog.
 NORMAL_WAIT = timedelta(seconds=10)
@@ -14,8 +15,8 @@ _LONGEST_WAIT = timedelta(minutes=2)
 _SHORTEST_MATURITY = timedelta(minutes=30)
 
 # Raise the edition when a trace is read differently, and all stored spans are read again after the upgrade.
-SPAN_BATCHES = Ledger("spans", "assembled_batches", edition=1)
-AWAITED_BATCHES = Ledger("spans", "awaited_batches")
+SPAN_BATCHES = Follower("spans", "assembled_batches", edition=1)
+AWAITED_BATCHES = Follower("spans", "awaited_batches")
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def measure_lag(
     """`stalled_since` is since when events, of unknown age, have waited to be stored."""
     waits = [] if stalled_since is None else [(now - stalled_since, True)]
     pending = EVENT_BATCHES.pending(connection)
-    if pending.events:
+    if pending.rows:
         # Batches are settled in order, so the agent's events wait behind the oldest, whoever's that is.
         waited, oldest = connection.rows(
             """
@@ -55,7 +56,7 @@ def _waits_of_spans(
     connection: Connection, agent: str, now: datetime, maturity: timedelta
 ) -> list[tuple[timedelta, bool]]:
     waits = []
-    if (pending := SPAN_BATCHES.pending(connection)).events:
+    if (pending := SPAN_BATCHES.pending(connection)).rows:
         # Whose a span is shows only once its trace is assembled, so these count for every agent.
         waited, oldest = connection.rows(
             """
@@ -67,7 +68,7 @@ def _waits_of_spans(
         )[0]
         if oldest is not None:
             waits.append((timedelta(microseconds=waited), oldest / 1e6 < (now - maturity).timestamp()))
-    if (awaited := AWAITED_BATCHES.pending(connection)).events:
+    if (awaited := AWAITED_BATCHES.pending(connection)).rows:
         # To wait for a root is normal, unless the trace is so old that it should be counted already.
         waited = connection.value(
             """

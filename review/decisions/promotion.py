@@ -1,12 +1,12 @@
 """Keeps an item's case in step with the reviews that stand. Doing so twice changes nothing."""
 
-import logging
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
 from canaryloop.clock import Clock
+from canaryloop.failure_log import FailureLog
 from canaryloop.review.cases.erased import ERASED_NOTE
 from canaryloop.review.cases.models import Provenance
 from canaryloop.review.cases.revisions import StoredCase, read_revisions, retire_case, write_case
@@ -14,8 +14,8 @@ from canaryloop.review.decisions.drafts import case_id_of
 from canaryloop.review.decisions.reviews import StoredReview, standing_reviews
 from canaryloop.store.claims import claimed
 from canaryloop.store.database import Connection, Store
+from canaryloop.store.follow import TableCache, table_sizes
 
-_log = logging.getLogger(__name__)
 _UNDONE = "Its review was undone."
 
 _UNCHECKED = """
@@ -59,27 +59,18 @@ class Promoter:
 
     def __init__(self, store: Store, clock: Clock) -> None:
         self._store, self._clock = store, clock
-        self._reviews_read = 0
-        self._failing: set[str] = set()
+        self._unchecked, self._failures = TableCache(), FailureLog()
 
     def finish(self) -> None:
-        """It costs one count while no review is added. An item that fails is logged once, and tried at each call."""
+        """Promote each item whose reviews have changed since its last check. One that fails is tried at each call."""
         with self._store.connection() as connection:
-            reviews = connection.value("SELECT count() FROM reviews")
-            if reviews == self._reviews_read and not self._failing:
-                return
-            unchecked = connection.rows(_UNCHECKED)
+            sizes = table_sizes(connection, "reviews", "promotions")
+            unchecked = self._unchecked.get(sizes, lambda: connection.rows(_UNCHECKED))
         for agent, item_id, by, steps in unchecked:
-            with claimed(self._store, "reviews") as connection:
-                try:
-                    promote(connection, agent, item_id, by, self._clock())
-                    connection.insert("promotions", {"item": [item_id], "steps": [steps]})
-                    self._failing.discard(item_id)
-                except Exception:
-                    if item_id not in self._failing:
-                        _log.exception("The case of the item %s could not be written. It will be tried again.", item_id)
-                    self._failing.add(item_id)
-        self._reviews_read = reviews
+            task = f"Writing the case of the item {item_id}"
+            with claimed(self._store, "reviews") as connection, self._failures.attempt(task):
+                promote(connection, agent, item_id, by, self._clock())
+                connection.insert("promotions", {"item": [item_id], "steps": [steps]})
 
 
 def origin_of(stored: StoredCase | None) -> Provenance:

@@ -7,10 +7,10 @@ from weakref import WeakKeyDictionary
 from canaryloop.analysis.sessions.environments import EXCLUDED, Exclusions, find_exclusions
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection, Store
-from canaryloop.store.memo import Memo, table_sizes
+from canaryloop.store.follow import TableCache, table_sizes
 
 _SESSIONS_PER_PASS = 100_000
-_MEMOS: WeakKeyDictionary[Store, Memo] = WeakKeyDictionary()
+_CACHES: WeakKeyDictionary[Store, TableCache] = WeakKeyDictionary()
 
 
 def read_exclusions(store: Store, connection: Connection, settings: Settings) -> tuple[Exclusions, Exclusions]:
@@ -20,8 +20,8 @@ def read_exclusions(store: Store, connection: Connection, settings: Settings) ->
         rows = connection.rows("SELECT agent, environment FROM queued_exclusions FINAL WHERE excluded")
         return Exclusions(frozenset((agent, name) for agent, name in rows)), find_exclusions(connection, settings)
 
-    memo = _MEMOS.setdefault(store, Memo())
-    return memo.recall(settings.test_environments, table_sizes(connection), ("turns", "queued_exclusions"), read)
+    sizes = table_sizes(connection, "turns", "queued_exclusions")
+    return _CACHES.setdefault(store, TableCache()).get(sizes, read, key=settings.test_environments)
 
 
 def record_exclusions(connection: Connection, changed: Exclusions, standing: Exclusions) -> None:

@@ -6,6 +6,8 @@ from canaryloop.review.queue.failures import FAILURE_COLUMNS
 from canaryloop.review.queue.reasons import REASONS
 
 MOST_WORDINGS = 50
+# SQL for the groups that `write_failures` touches.
+FOUND_OR_FORMER = "SELECT group_id FROM found UNION ALL SELECT group_id FROM former"
 
 WORDING = "cityHash64('wording', question)"
 SESSION = "cityHash64('session', session_id)"

@@ -18,7 +18,7 @@ from canaryloop.review.queue.reasons import REASONS
 from canaryloop.review.queue.status import Decided, Standing, read_decided, standing_of
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
-from canaryloop.store.memo import Memo, Sizes, table_sizes
+from canaryloop.store.follow import Sizes, TableCache, table_sizes
 
 _LIST_OF = {"version": "versions", "reason": "reasons", "scenario": "scenarios"}
 
@@ -65,11 +65,13 @@ class Listing:
 class Queue:
     """One request's view of the queue. `look_again` makes it see what was written since."""
 
-    def __init__(self, connection: Connection, settings: Settings, week: str, index: ItemIndex, memo: Memo) -> None:
+    def __init__(
+        self, connection: Connection, settings: Settings, week: str, index: ItemIndex, cache: TableCache
+    ) -> None:
         self.connection = connection
         self._second_share = settings.second_review_share
         self._week = week
-        self._index, self._memo = index, memo
+        self._index, self._cache = index, cache
 
     @cached_property
     def decided(self) -> dict[str, Decided]:
@@ -81,7 +83,7 @@ class Queue:
 
     def recall(self, key: Hashable, tables: tuple[str, ...], read: Callable[[], _Result]) -> _Result:
         """What `read` gave an earlier request, if those tables have not changed since."""
-        return self._memo.recall(key, self._sizes, tables, read)
+        return self._cache.get({table: self._sizes[table] for table in tables}, read, key)
 
     def listing(self, filters: Filters) -> Listing:
         """Withdrawn items and earlier weeks' samples never pass."""

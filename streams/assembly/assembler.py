@@ -2,15 +2,12 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
 import orjson
 
 from canaryloop.analysis.sessions.backlog import AWAITED_BATCHES, SPAN_BATCHES
-from canaryloop.analysis.sessions.settling.batches import IN_BATCHES, Batches, Ledger
-from canaryloop.analysis.sessions.settling.settle import Progress
 from canaryloop.analysis.sessions.settling.withdrawal import Withdrawn, withdraw_turns
 from canaryloop.clock import time_of
 from canaryloop.ingest.events.batch import Checker
@@ -22,6 +19,7 @@ from canaryloop.settings import Settings
 from canaryloop.store.copying import copying
 from canaryloop.store.database import Connection, Store
 from canaryloop.store.events import CHANGE_KEY, SESSION_KEY, insert_events
+from canaryloop.store.follow import IN_BATCHES, Batches, Progress
 from canaryloop.streams.assembly.retired_reactions import forget_unsent_kinds, withdraw_reactions
 from canaryloop.streams.assembly.score_changes import (
     ScoreChanges,
@@ -70,24 +68,13 @@ def assemble(
     with store.connection() as connection:
         assembler = _Assembler(store, connection, settings, patience, name_limiter)
         batches = SPAN_BATCHES.everything(connection) if again else SPAN_BATCHES.pending(connection)
-        assembler.work_off(SPAN_BATCHES, batches, _touched, progress)
-        if (awaited := AWAITED_BATCHES.pending(connection)).events:
+        SPAN_BATCHES.process(connection, batches, assembler.assemble_touched, progress=progress)
+        if (awaited := AWAITED_BATCHES.pending(connection)).rows:
             # Only what has been assembled has a row in `traces` to be found by.
             pending = SPAN_BATCHES.pending(connection).received
-            due = awaited.received < min([connection.now_us() - patience, *pending[:1]])
-            assembler.work_off(AWAITED_BATCHES, Batches(awaited.received[due], awaited.sizes[due]), _rootless, progress)
+            due = awaited.before(min([connection.now_us() - patience, *pending[:1]]))
+            AWAITED_BATCHES.process(connection, due, assembler.assemble_rootless, progress=progress)
         assembler.apply_scales()
-
-
-def _touched(connection: Connection, batches: Batches) -> list[str]:
-    """Return the ids of the traces that the batches touch, and the keys that their other rows have in that place."""
-    ids = [row[0] for row in connection.rows(_TOUCHED, **batches.parameters)]
-    keys = [row[0] for row in connection.rows(_KEYS, **batches.parameters)]
-    return [*ids, *keys, *keys_of_scores(connection, under(CHANGE_KEY, keys))]
-
-
-def _rootless(connection: Connection, batches: Batches) -> list[str]:
-    return [row[0] for row in connection.rows(_ROOTLESS, **batches.parameters)]
 
 
 def _withdrawn(old: dict[str, Any], reads: list[Reading]) -> Withdrawn:
@@ -108,20 +95,15 @@ class _Assembler:
         self._meanings = Meanings(settings.langfuse_scores)
         self._reader = TraceReader(connection, settings, store.session_ids, self._meanings)
 
-    def work_off(
-        self,
-        ledger: Ledger,
-        batches: Batches,
-        find: Callable[[Connection, Batches], list[str]],
-        progress: Progress | None,
-    ) -> None:
-        done = 0
-        for some in batches.passes():
-            self._work_on(find(self._connection, some))
-            ledger.mark(self._connection, some)
-            done += some.events
-            if progress:
-                progress(done, batches.events)
+    def assemble_touched(self, batches: Batches) -> None:
+        """Assemble the traces that the batches' rows belong to, or that they name under another key."""
+        ids = [row[0] for row in self._connection.rows(_TOUCHED, **batches.parameters)]
+        keys = [row[0] for row in self._connection.rows(_KEYS, **batches.parameters)]
+        self._work_on([*ids, *keys, *keys_of_scores(self._connection, under(CHANGE_KEY, keys))])
+
+    def assemble_rootless(self, batches: Batches) -> None:
+        """Assemble the batches' traces whose root has not come, now that the wait for it is over."""
+        self._work_on([row[0] for row in self._connection.rows(_ROOTLESS, **batches.parameters)])
 
     def apply_scales(self) -> None:
         """Read again the earlier scores under each name that has turned out to be a scale."""

@@ -4,13 +4,13 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from canaryloop.analysis.sessions.settling.settle import Progress
 from canaryloop.ingest.files.load import INSERT_BYTES
 from canaryloop.ingest.redaction import Redactor
 from canaryloop.ingest.traces.exports import Signal
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.events import insert_rows
+from canaryloop.store.follow import Progress
 from canaryloop.streams.assembly.assembler import assemble
 
 if TYPE_CHECKING:

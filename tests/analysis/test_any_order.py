@@ -9,10 +9,10 @@ from threading import Barrier
 import pytest
 
 from canaryloop.analysis.sessions.inventory import count_orphans
-from canaryloop.analysis.sessions.settling import batches
 from canaryloop.analysis.sessions.settling.settle import rebuild, settle
 from canaryloop.errors import UnavailableError
 from canaryloop.signals import FAILURE_SIGNS
+from canaryloop.store import follow
 from canaryloop.store.database import Connection
 from tests.analysis.awkward import AGENTS, CANARY, CONTROL, NOW, SETTINGS, awkward_events
 from tests.analysis.given import add, read_report
@@ -101,7 +101,7 @@ def plain(arm, values):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_any_delivery_gives_the_recount_and_so_does_a_rebuild(store, monkeypatch, seed):
     if seed % 2:
-        monkeypatch.setattr(batches, "_EVENTS_PER_PASS", 1000)
+        monkeypatch.setattr(follow, "_ROWS_PER_PASS", 1000)
     random = Random(seed)
     events = events_of(random)
     deliver(store, random, events)

@@ -253,7 +253,7 @@ def test_an_item_whose_promotion_fails_holds_up_no_other_and_is_tried_again(offi
         job.finish()
         job.finish()
     assert [stored(office, case) is not None for case in attempts] == [False, True, True, False]
-    assert caplog.text.count("could not be written") == 1
+    assert caplog.text.count("failed and will be retried: a bad case") == 1
     job.finish()
     assert stored(office, attempts[0]).status == "active"
 

@@ -1,5 +1,7 @@
 """Manual queries that name only a user. Each belongs to that user's last turn in the ten minutes before it."""
 
+from datetime import timedelta
+
 import pyarrow as pa
 
 from canaryloop.analysis.sessions.settling.history import TARGET_KEY, extend_history
@@ -7,7 +9,9 @@ from canaryloop.analysis.sessions.settling.turns import CURRENT_REVISION
 from canaryloop.analysis.sessions.settling.workspace import SETTLED, Workspace, among, known_user, link_key
 from canaryloop.language.sql import share_no_table
 
-_WINDOW = "INTERVAL 10 MINUTE"
+QUERY_WINDOW = timedelta(minutes=10)
+
+_WINDOW = f"INTERVAL {QUERY_WINDOW.seconds} SECOND"
 _UNTARGETED = "session_id = '' AND turn_id = ''"
 _ANY_SENT = f"SELECT 1 FROM events WHERE {_UNTARGETED} AND agent IN (SELECT DISTINCT agent FROM fresh) LIMIT 1"
 

@@ -1,9 +1,9 @@
 """From new batches to the sessions that they can change."""
 
-from canaryloop.analysis.sessions.settling.batches import IN_BATCHES, Batches
 from canaryloop.analysis.sessions.settling.costs import LACKS_USAGE, PRICE_NAME, SENT_TOKENS, STATED_COST
 from canaryloop.analysis.sessions.settling.text_findings import TEXT_STARTS
 from canaryloop.analysis.sessions.settling.workspace import AS_WRITTEN, SETTLED, Workspace, known_user, link_key
+from canaryloop.store.follow import IN_BATCHES, Batches
 
 _FRESH = f"""
     SELECT

@@ -3,12 +3,11 @@
 Nothing is ever added to a total, so order, replays and crashes cannot skew a result.
 """
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
-from canaryloop.analysis.sessions.settling.batches import EVENT_BATCHES, Batches
+from canaryloop.analysis.sessions.settling.batches import EVENT_BATCHES
 from canaryloop.analysis.sessions.settling.costs import stage_rates
 from canaryloop.analysis.sessions.settling.history import stage_history
 from canaryloop.analysis.sessions.settling.manual_queries import stage_manual_queries
@@ -22,9 +21,8 @@ from canaryloop.analysis.sessions.settling.turns import stage_turns
 from canaryloop.analysis.sessions.settling.workspace import Workspace
 from canaryloop.settings import Settings
 from canaryloop.store.copying import copying
-from canaryloop.store.database import Store
-
-Progress = Callable[[int, int], None]
+from canaryloop.store.database import Connection, Store
+from canaryloop.store.follow import Batches, Progress
 
 DERIVED_TABLES = (
     "turns",
@@ -44,7 +42,7 @@ def settle(store: Store, settings: Settings, progress: Progress | None = None) -
     Calls may overlap, in one process or several. One that fails leaves its events pending.
     """
     with store.connection() as connection:
-        return _settle_batches(store, settings, EVENT_BATCHES.pending(connection), progress)
+        return _settle_batches(store, connection, settings, EVENT_BATCHES.pending(connection), progress)
 
 
 def rebuild(store: Store, settings: Settings, progress: Progress | None = None) -> int:
@@ -54,8 +52,8 @@ def rebuild(store: Store, settings: Settings, progress: Progress | None = None) 
     """
     with store.connection() as connection:
         began = connection.now_us()
-        events = _settle_batches(store, settings, EVENT_BATCHES.everything(connection), progress)
-        _settle_batches(store, settings, EVENT_BATCHES.pending(connection), None)
+        events = _settle_batches(store, connection, settings, EVENT_BATCHES.everything(connection), progress)
+        _settle_batches(store, connection, settings, EVENT_BATCHES.pending(connection), None)
         for table in DERIVED_TABLES:
             connection.execute(
                 f"ALTER TABLE {table} DELETE WHERE toUnixTimestamp64Micro(settled) < {{began:Int64}} "
@@ -65,24 +63,21 @@ def rebuild(store: Store, settings: Settings, progress: Progress | None = None) 
     return events
 
 
-def _settle_batches(store: Store, settings: Settings, batches: Batches, progress: Progress | None) -> int:
-    done, total = 0, batches.events
-    report = progress or (lambda done, total: None)
-    report(done, total)
+def _settle_batches(
+    store: Store, connection: Connection, settings: Settings, batches: Batches, progress: Progress | None
+) -> int:
+    if progress:
+        progress(0, batches.rows)
     # Two at a time, so that ClickHouse works on one pass while Python reads the questions of another.
     pool = ThreadPoolExecutor(2, "settle")
     try:
-        for some in pool.map(partial(_settle_pass, store, settings), batches.passes()):
-            with store.connection() as connection:
-                EVENT_BATCHES.mark(connection, some)
-            done += some.events
-            report(done, total)
+        work = partial(_settle_pass, store, settings)
+        return EVENT_BATCHES.process(connection, batches, work, progress=progress, mapper=pool.map)
     finally:
         pool.shutdown(cancel_futures=True)
-    return done
 
 
-def _settle_pass(store: Store, settings: Settings, batches: Batches) -> Batches:
+def _settle_pass(store: Store, settings: Settings, batches: Batches) -> None:
     with copying(store), store.connection() as connection, closing(Workspace(connection, settings)) as workspace:
         stage_scope(workspace, batches)
         read_texts(workspace, afresh=batches.again)
@@ -96,4 +91,3 @@ def _settle_pass(store: Store, settings: Settings, batches: Batches) -> Batches:
         stage_rates(workspace)
         stage_reactions(workspace)
         write_sessions(workspace)
-    return batches
