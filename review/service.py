@@ -20,6 +20,8 @@ from canaryloop.review.decisions.reviews import (
     write_undo,
 )
 from canaryloop.review.decisions.splits import split_item
+from canaryloop.review.digest.models import Digest
+from canaryloop.review.digest.reading import build_digest
 from canaryloop.review.models import (
     Batch,
     Choices,
@@ -67,6 +69,14 @@ class ReviewService:
     def decisions_this_week(self, agent: str | None) -> int:
         with self.queue() as queue:
             return count_decisions(queue, agent, self.week)
+
+    def digest(self, week_name: str | None = None, agent: str | None = None) -> Digest:
+        """Return the digest of an ISO week such as `2026-W38`, of the `last` week, or by default of this one."""
+        week = self.week
+        if week_name:
+            week = week.plus(-1) if week_name.lower() == "last" else Week.named(week_name, week.zone)
+        with self.queue() as queue:
+            return build_digest(queue, self.settings, week, agent, self.clock())
 
     def own_review(self, item_id: str, reviewer: str) -> StoredReview | None:
         """The reviewer's latest that stands."""

@@ -1,5 +1,8 @@
 """Reads a week's digest."""
 
+from datetime import datetime
+from typing import TYPE_CHECKING
+
 from canaryloop.analysis.sessions.inventory import listed, versions_by_agent
 from canaryloop.errors import UnknownAgentError
 from canaryloop.review.cases.revisions import read_cases
@@ -8,9 +11,12 @@ from canaryloop.review.digest.reviews import POOLED_WEEKS, ReviewsUpTo
 from canaryloop.review.digest.traffic import WeekTraffic
 from canaryloop.review.models import Filters
 from canaryloop.review.queue.reading import Queue
-from canaryloop.review.service import ReviewService
 from canaryloop.review.weeks import Week
+from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
+
+if TYPE_CHECKING:
+    from canaryloop.review.service import ReviewService
 
 _MOST_DRAFTS = 5
 
@@ -28,35 +34,35 @@ _ADDED = """
 """
 
 
-def read_digest(review_service: ReviewService, week_name: str | None = None, agent: str | None = None) -> Digest:
-    """`week_name` is an ISO week or `last`, and by default this one. An agent never seen raises NotFoundError."""
-    settings, now, week = review_service.settings, review_service.clock(), review_service.week
-    if week_name:
-        week = week.plus(-1) if week_name.lower() == "last" else Week.named(week_name, week.zone)
-    with review_service.queue() as queue:
-        if agent and agent not in (agents := versions_by_agent(queue.connection)):
-            raise UnknownAgentError(agent, listed(list(agents)))
-        traffic = WeekTraffic(queue, settings, week, agent, now)
-        reviews = ReviewsUpTo(queue.connection, week, agent)
-        return Digest(
-            week=week.name,
-            monday=week.monday,
-            time_zone=week.zone.key,
-            agent=agent or None,
-            made_at=now,
-            over=week.end <= now,
-            pooled_weeks=POOLED_WEEKS,
-            volume=traffic.volume(),
-            volume_before=WeekTraffic(queue, settings, week.plus(-1), agent, now).volume(),
-            decisions=reviews.decisions(),
-            largest_groups=traffic.largest_groups(),
-            came_back=traffic.came_back(),
-            cases=_count_cases(queue.connection, week, agent),
-            backlog=_read_backlog(queue, agent),
-            signals=reviews.signals(),
-            missed=reviews.missed(traffic.unflagged()),
-            agreement=reviews.agreement(),
-        )
+def read_digest(review_service: "ReviewService", week_name: str | None = None, agent: str | None = None) -> Digest:
+    return review_service.digest(week_name, agent)
+
+
+def build_digest(queue: Queue, settings: Settings, week: Week, agent: str | None, now: datetime) -> Digest:
+    """Return a week's digest for one agent, or for all. An agent that was never seen raises NotFoundError."""
+    if agent and agent not in (agents := versions_by_agent(queue.connection)):
+        raise UnknownAgentError(agent, listed(list(agents)))
+    traffic = WeekTraffic(queue, settings, week, agent, now)
+    reviews = ReviewsUpTo(queue.connection, week, agent)
+    return Digest(
+        week=week.name,
+        monday=week.monday,
+        time_zone=week.zone.key,
+        agent=agent or None,
+        made_at=now,
+        over=week.end <= now,
+        pooled_weeks=POOLED_WEEKS,
+        volume=traffic.volume(),
+        volume_before=WeekTraffic(queue, settings, week.plus(-1), agent, now).volume(),
+        decisions=reviews.decisions(),
+        largest_groups=traffic.largest_groups(),
+        came_back=traffic.came_back(),
+        cases=_count_cases(queue.connection, week, agent),
+        backlog=_read_backlog(queue, agent),
+        signals=reviews.signals(),
+        missed=reviews.missed(traffic.unflagged()),
+        agreement=reviews.agreement(),
+    )
 
 
 def _count_cases(connection: Connection, week: Week, agent: str | None) -> CaseCounts:

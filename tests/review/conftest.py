@@ -16,13 +16,14 @@ class Office:
         self.configure()
 
     def configure(self, **settings):
-        self.review_service = ReviewService(self.store, Settings(**settings), lambda: self.now)
+        self.settings = Settings(**settings)
+        self.review_service = ReviewService(self.store, self.settings, lambda: self.now)
 
     def send(self, events):
         """Returns the open items."""
         add(self.store, events, NOW)
-        settle(self.store, self.review_service.settings)
-        take_in(self.store, self.review_service.settings, self.now)
+        settle(self.store, self.settings)
+        take_in(self.store, self.settings, self.now)
         return self.items()
 
     def items(self, status="open", **filters):

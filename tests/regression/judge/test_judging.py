@@ -175,6 +175,30 @@ def test_a_busy_judge_is_asked_again(server, check):
     assert len(server.requests) == 3
 
 
+@pytest.mark.parametrize(
+    ("status", "headers", "requests"),
+    [
+        (408, {"Retry-After-Ms": "1"}, 3),
+        (409, {"Retry-After-Ms": "1"}, 3),
+        (500, {"Retry-After-Ms": "1", "Retry-After": "60"}, 3),
+        (403, {"Retry-After-Ms": "1", "X-Should-Retry": "true"}, 3),
+        (403, {"Retry-After-Ms": "1"}, 1),
+        (429, {"Retry-After": "121"}, 1),
+        (429, {"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}, 1),
+        (503, {"X-Should-Retry": "false"}, 1),
+    ],
+)
+def test_the_status_and_the_headers_decide_whether_a_request_is_retried(server, check, status, headers, requests):
+    server.script = [Raw(status, headers=headers)] * 3
+    assert check(judge_retries=2)[0][0].reason == f"The judge answered {status}: nothing more."
+    assert len(server.requests) == requests
+
+
+def test_a_request_that_times_out_is_retried(server, check):
+    server.script = [Raw(hang=True)]
+    assert check(judge_retries=1, judge_timeout_seconds=0.3)[0][0].status == "passed"
+
+
 def test_a_redirect_is_not_followed(server, check):
     with judge_server() as other:
         server.script = [Raw(307, headers={"Location": f"{other.url}/chat/completions"})]

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
@@ -40,25 +40,32 @@ def checked(record, reply, **settings):
 
 
 @contextmanager
-def serving(respond):
-    """`respond(request, headers)` gives a status and a body, or None to drop the connection."""
+def serving(respond, host="127.0.0.1"):
+    """`respond(request, headers)` gives a status, a body and any headers, or None to drop the connection."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             if response := respond(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.headers):
-                body = json.dumps(response[1]).encode()
-                self.send_response(response[0])
+                status, body, *headers = response
+                body = body if isinstance(body, bytes) else json.dumps(body).encode()
+                self.send_response(status)
+                for header in headers:
+                    self.send_header(*header)
                 self.send_header("Content-Type", "application/json")
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
-                self.wfile.write(body)
+                with suppress(ConnectionError):
+                    self.wfile.write(body)
 
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 256
+
+    with Server((host, 0), Handler) as server:
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"http://{host}:{server.server_port}"
         finally:
             server.shutdown()
