@@ -5,6 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
+from canaryloop.analysis.sessions.conversation import ConversationTurn
+from canaryloop.analysis.sessions.conversation import Reaction as Reaction
 from canaryloop.review.cases.models import Case, CaseEdit, Cause
 from canaryloop.review.queue.reasons import Reason
 
@@ -80,47 +82,8 @@ class Choices(BaseModel):
     reasons: list[Reason]
 
 
-class ToolCall(BaseModel):
-    name: str
-    args: str
-    result: str
-    error: str
-    latency_ms: float | None = None
-
-
-class Reaction(BaseModel):
-    """Standing feedback, a signal or a score."""
-
-    kind: str = Field(description="The feedback's or signal's kind, or `score`.")
-    time: datetime
-    text: str
-    name: str
-    value: float | None
-
-
-class ShownTurn(BaseModel):
-    turn_id: str
-    time: datetime
-    version: str
+class ShownTurn(ConversationTurn):
     failing: bool
-    expired: bool = Field(False, description="Retention has removed its text.")
-    question: str
-    answer: str
-    error: str | None
-    tools: list[ToolCall]
-    sql: str
-    evidence: list[str]
-    trace_url: str
-    model: str
-    latency_ms: float | None
-    cost_usd: float | None
-    scenario: str
-    user_role: str
-    attributes: dict[str, str]
-    reasked: bool
-    pushback: bool = Field(False, description="The user's next message pushed back on this answer.")
-    non_answer: bool = Field(False, description="The agent declined, found nothing or said nothing.")
-    reactions: list[Reaction]
 
 
 class Member(BaseModel):

@@ -38,11 +38,12 @@ from canaryloop.review.models import (
 from canaryloop.review.queue.batch import count_decisions, line_up
 from canaryloop.review.queue.index import ItemIndex
 from canaryloop.review.queue.reading import Queue, as_item
+from canaryloop.review.queue.workload import Workload, measure_workloads
 from canaryloop.review.weeks import Week
 from canaryloop.settings import Settings
 from canaryloop.store.claims import Subject, claimed
 from canaryloop.store.database import Store
-from canaryloop.store.memo import Memo
+from canaryloop.store.follow import TableCache
 
 
 class ReviewService:
@@ -50,7 +51,7 @@ class ReviewService:
 
     def __init__(self, store: Store, settings: Settings, clock: Clock = utc_now) -> None:
         self.store, self.settings, self.clock = store, settings, clock
-        self._index, self._memo = ItemIndex(), Memo()
+        self._index, self._cache = ItemIndex(), TableCache()
 
     @property
     def week(self) -> Week:
@@ -88,6 +89,10 @@ class ReviewService:
         """Read what has changed in the queue now, so that the next page need not."""
         with self.store.connection() as connection:
             self._index.read(connection)
+
+    def workloads(self) -> list[Workload]:
+        with self.queue() as queue:
+            return measure_workloads(queue)
 
     def choices(self, agent: str | None = None) -> Choices:
         with self.queue() as queue:
@@ -191,12 +196,12 @@ class ReviewService:
     @contextmanager
     def queue(self) -> Iterator[Queue]:
         with self.store.connection() as connection:
-            yield Queue(connection, self.settings, self.week.name, self._index, self._memo)
+            yield Queue(connection, self.settings, self.week.name, self._index, self._cache)
 
     @contextmanager
     def _changing(self, subject: Subject = "reviews") -> Iterator[Queue]:
         with claimed(self.store, subject) as connection:
-            yield Queue(connection, self.settings, self.week.name, self._index, self._memo)
+            yield Queue(connection, self.settings, self.week.name, self._index, self._cache)
 
     def _finish(self, queue: Queue, item: Item, reviewer: str, *, changed: bool, undone: bool = False) -> Reviewed:
         connection, now = queue.connection, self.clock()

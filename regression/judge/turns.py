@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
+from canaryloop.analysis.sessions.conversation import ConversationTurn, read_conversation
 from canaryloop.regression.judge.labels import Labelled
 from canaryloop.regression.judge.prompts import Answer
 from canaryloop.review.cases.models import Message
-from canaryloop.review.conversation import read_conversation
-from canaryloop.review.models import ShownTurn
 from canaryloop.review.queue.status import STANDING_REVIEWS
 from canaryloop.store.database import Connection
 
@@ -23,7 +22,7 @@ _DECIDED = f"""
 """
 
 
-def answer_at(turns: Sequence[ShownTurn], place: int) -> Answer:
+def answer_at(turns: Sequence[ConversationTurn], place: int) -> Answer:
     """It shows nothing of the version, nor of what users or reviewers made of the answer."""
     turn = turns[place]
     history = [
@@ -57,10 +56,10 @@ def review_labels(connection: Connection, agent: str | None, limit: int) -> list
     answering = {name for name in {row[0] for row in decided} if sends_answers(connection, name)}
     labels = []
     for name, session_id, turn_id, passes, item in decided:
-        turns = read_conversation(connection, name, session_id, turn_id)[0] if name in answering else []
+        turns = read_conversation(connection, name, session_id).turns if name in answering else []
         labels += [
             Labelled(**dict(answer_at(turns, place)), id=item, label=bool(passes))
             for place, turn in enumerate(turns)
-            if turn.failing and turn.question.strip()
+            if turn.turn_id == turn_id and turn.question.strip()
         ]
     return labels

@@ -1,12 +1,12 @@
 """One item, with the conversation behind it and the case that it would make."""
 
+from canaryloop.analysis.sessions.conversation import read_conversation
 from canaryloop.errors import ConflictError, NotFoundError
 from canaryloop.review.cases.models import Case
 from canaryloop.review.cases.revisions import read_case
-from canaryloop.review.conversation import read_conversation
 from canaryloop.review.decisions.drafts import case_id_of, draft_case
 from canaryloop.review.decisions.reviews import standing_reviews
-from canaryloop.review.models import Item, ItemDetail, Member
+from canaryloop.review.models import Item, ItemDetail, Member, ShownTurn
 from canaryloop.review.queue.items import members_of
 from canaryloop.review.queue.reading import Queue, as_item
 from canaryloop.settings import Settings
@@ -45,7 +45,8 @@ def read_detail(
     members = [Member.model_validate(member) for member in rows]
     if not members or (session_id and (members[0].session_id != session_id or turn not in ("", members[0].turn_id))):
         raise NotFoundError(f"The item {item_id!r} has no failure in that session, or no longer has. Read it again.")
-    conversation, outcome = read_conversation(connection, item.agent, members[0].session_id, members[0].turn_id)
+    turns, outcome = read_conversation(connection, item.agent, members[0].session_id)
+    conversation = [ShownTurn(**dict(turn), failing=turn.turn_id == members[0].turn_id) for turn in turns]
     if not any(turn.failing for turn in conversation):
         raise ConflictError(f"The session of the item {item_id!r} is being settled again. Read it again in a moment.")
     return ItemDetail(

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from canaryloop.review.cases.revisions import Status, read_cases
 from canaryloop.review.models import Filters
-from canaryloop.review.service import ReviewService
+from canaryloop.review.queue.reading import Queue
 
 
 class Workload(BaseModel):
@@ -19,16 +20,19 @@ class Workload(BaseModel):
     cases: dict[Status, int] = {"active": 0, "draft": 0, "retired": 0}
 
 
-def read_workloads(review_service: ReviewService) -> list[Workload]:
-    """The agents that have items or cases, those with the most open items first."""
-    with review_service.queue() as queue:
-        connection, listing = queue.connection, queue.listing(Filters())
-        cases = queue.recall(
-            "case counts",
-            ("case_revisions",),
-            lambda: Counter((each.case.agent or "", each.status) for each in read_cases(connection)),
-        )
-        reviewed = connection.rows("SELECT agent, max(time) FROM reviews GROUP BY agent")
+def read_workloads(review_service: Any) -> list[Workload]:
+    return list(review_service.workloads())
+
+
+def measure_workloads(queue: Queue) -> list[Workload]:
+    """Return the workload of each agent that has items, reviews or cases, the one with the most open items first."""
+    connection, listing = queue.connection, queue.listing(Filters())
+    cases = queue.recall(
+        "case counts",
+        ("case_revisions",),
+        lambda: Counter((each.case.agent or "", each.status) for each in read_cases(connection)),
+    )
+    reviewed = connection.rows("SELECT agent, max(time) FROM reviews GROUP BY agent")
     places = listing.having("open")
     agents, first_seen = listing.column("agent")[places], listing.column("first_seen")[places]
     names = {*agents, *(agent for agent, _ in reviewed), *(agent for agent, _ in cases)}

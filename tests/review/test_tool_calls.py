@@ -2,12 +2,12 @@
 
 import pytest
 
+from canaryloop.analysis.sessions.conversation import read_conversation
 from canaryloop.analysis.sessions.settling.settle import rebuild, settle
 from canaryloop.clock import utc_now
 from canaryloop.ingest.events.batch import Checker
 from canaryloop.ingest.redaction import passing_redactor
 from canaryloop.retention.expiry import expire_text
-from canaryloop.review.conversation import read_conversation
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_events
 from tests.analysis.given import AGENT, CANARY, NOW, SETTINGS, add, report_on, turn
@@ -26,7 +26,7 @@ CALLS = [
 
 def facts(store):
     with store.connection() as connection:
-        (shown,), _ = read_conversation(connection, AGENT, "s", "1")
+        (shown,), _ = read_conversation(connection, AGENT, "s")
     (counts,) = rows(store, "SELECT steps, calls_with_args, repeated_calls FROM sessions FINAL")
     return [call.latency_ms for call in shown.tools], counts
 

@@ -23,17 +23,7 @@ from canaryloop.settings import Settings
 from canaryloop.store.copying import copying
 from canaryloop.store.database import Connection, Store
 from canaryloop.store.follow import Batches, Progress
-
-DERIVED_TABLES = (
-    "turns",
-    "sessions",
-    "links",
-    "reasks",
-    "unrelated_queries",
-    "text_findings",
-    "seen",
-    "settled_batches",
-)
+from canaryloop.store.tables import derived_by
 
 
 def settle(store: Store, settings: Settings, progress: Progress | None = None) -> int:
@@ -54,7 +44,7 @@ def rebuild(store: Store, settings: Settings, progress: Progress | None = None) 
         began = connection.now_us()
         events = _settle_batches(store, connection, settings, EVENT_BATCHES.everything(connection), progress)
         _settle_batches(store, connection, settings, EVENT_BATCHES.pending(connection), None)
-        for table in DERIVED_TABLES:
+        for table in derived_by("settling"):
             connection.execute(
                 f"ALTER TABLE {table} DELETE WHERE toUnixTimestamp64Micro(settled) < {{began:Int64}} "
                 "SETTINGS mutations_sync = 2",
