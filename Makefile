@@ -5,7 +5,7 @@ FOLDERS := analysis backup formats ingest language monitoring notifications regr
 BENCHMARKS := client review scrape regress ingest scale soak erasure kafka otlp compare
 TREE := build/tree/canaryloop
 
-.PHONY: setup demo kafka test test-slow test-kafka lint tree lock recordings dashboards bench calibrate
+.PHONY: setup demo kafka test test-slow test-kafka lint tree lock recordings dashboards docs bench calibrate
 
 setup: .venv/.installed
 
@@ -53,7 +53,10 @@ recordings: setup
 dashboards: setup
 	$(BIN)/python -m deploy.grafana
 
-# One that misses its target does not keep the others from running.
+docs: setup
+	$(BIN)/python -m docs.generate
+
+# A benchmark that misses its target does not keep the others from running.
 bench: setup
 	missed=0; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || missed=1; done; exit $$missed
 

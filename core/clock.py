@@ -1,4 +1,4 @@
-"""The time, as something that can be passed in, and as the microseconds that ClickHouse counts."""
+"""Defines the clock that callers inject, and converts times to and from ClickHouse's microseconds."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta

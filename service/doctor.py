@@ -1,20 +1,20 @@
-"""The doctor, as a running service answers it."""
+"""Runs the doctor inside a running service."""
 
 from canaryloop.analysis.doctor.examine import examine, read_window
 from canaryloop.analysis.doctor.models import Diagnosis
 from canaryloop.clock import utc_now
-from canaryloop.service.upkeep import Upkeep
+from canaryloop.service.runtime import Runtime
 from canaryloop.streams.intake.sink import EventSink
 
 _PATIENCE_SECONDS = 5
 
 
-def diagnose(upkeep: Upkeep, sink: EventSink, agent: str, last: str, *, alone: bool = False) -> Diagnosis:
-    """It reflects what this process has just accepted or refused, so that a script may send and then ask."""
+def diagnose(runtime: Runtime, sink: EventSink, agent: str, last: str, *, alone: bool = False) -> Diagnosis:
+    """Examine what agents send, including what this process has only just accepted or refused."""
     window = read_window(last)
     sink.catch_up()
-    upkeep.intake_counters.flush(renew=True)
-    store, settings = upkeep.store, upkeep.settings
+    runtime.intake_counters.flush(renew=True)
+    store, settings = runtime.store, runtime.settings
     return examine(
         store,
         settings,
@@ -23,5 +23,5 @@ def diagnose(upkeep: Upkeep, sink: EventSink, agent: str, last: str, *, alone: b
         alone=alone,
         window=window,
         patience=_PATIENCE_SECONDS,
-        calibrated_judge=upkeep.calibrated_judge(),
+        calibrated_judge=runtime.calibrated_judge(),
     )

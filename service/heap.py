@@ -1,3 +1,5 @@
+"""Sets up the allocators so that `canaryloop.service.memory` can return freed memory."""
+
 import ctypes
 import os
 import platform
@@ -7,7 +9,7 @@ _M_ARENA_MAX = -8
 
 
 def share_one_heap() -> None:
-    """Have all threads allocate from glibc's main heap, the only one that a trim shrinks in full.
+    """Make all threads allocate from glibc's main heap, the only one that a trim shrinks in full.
 
     Call it before Arrow is imported or a store is opened. Both start threads, and a heap that one has made stays in
     use. Threads gain little from heaps of their own, since the GIL makes them queue.

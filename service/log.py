@@ -1,4 +1,4 @@
-"""The log of a process that keeps running: our own notices, and the warnings of libraries."""
+"""Sets up the log of a long-running process, with canaryloop's own notices and the warnings of libraries."""
 
 import logging
 
@@ -13,17 +13,17 @@ def start_log() -> None:
 
 
 class _OncePerOutage(logging.Filter):
-    """The clients of Kafka and ClickHouse log each retry. Each of their lines of code is heard once a minute."""
+    """Passes each log statement of the Kafka and ClickHouse clients once a minute, since they log every retry."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._heard: dict[tuple[str, int], float] = {}
+        self._last_logged: dict[tuple[str, int], float] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
         if not record.name.startswith(("aiokafka", "clickhouse_connect", "urllib3")):
             return True
         line = (record.pathname, record.lineno)
-        if abs(record.created - self._heard.get(line, 0)) < _QUIET_SECONDS:
+        if abs(record.created - self._last_logged.get(line, 0)) < _QUIET_SECONDS:
             return False
-        self._heard[line] = record.created
+        self._last_logged[line] = record.created
         return True

@@ -1,4 +1,4 @@
-"""Has a long-running process hand freed memory back to the system.
+"""Returns the freed memory of a long-running process to the operating system.
 
 Left alone, glibc, Arrow and embedded ClickHouse each keep what every thread needed at its peak, so the process grows
 by the sum of peaks that never coincide.

@@ -1,27 +1,57 @@
-"""What the routes of a running service share."""
+"""Wires the services of one running process together. A front end and a worker each have one Runtime."""
 
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import datetime
 
 from starlette.requests import Request
 
-from canaryloop.analysis.comparison.compare import compare
+from canaryloop.analysis.comparison.compare import assess, find_question
 from canaryloop.analysis.comparison.options import Options
 from canaryloop.analysis.comparison.report import Report
+from canaryloop.analysis.rollouts.evaluator import Evaluator
+from canaryloop.analysis.rollouts.service import Rollouts
+from canaryloop.analysis.sessions.backlog import NORMAL_WAIT
+from canaryloop.backup.operations import read_backup
 from canaryloop.clock import Clock, utc_now
+from canaryloop.errors import ConflictError
 from canaryloop.ingest.events.batch import Batch
 from canaryloop.ingest.events.one_agent import own_events
+from canaryloop.ingest.redaction import redactor_for
 from canaryloop.ingest.sdks.langfuse.scores import ScoreReader
 from canaryloop.ingest.sdks.langsmith.reader import RunReader
 from canaryloop.ingest.traces.reader import SpanReader
+from canaryloop.jobs import Job
+from canaryloop.monitoring.counters import count_refused_name, time_insert
+from canaryloop.monitoring.overview import OverviewRefresher
+from canaryloop.notifications.notifier import notification_jobs
+from canaryloop.regression.judge.judging import judges_live_calibrated
+from canaryloop.retention.service import RetentionService
 from canaryloop.review.cases.repository import Cases
-from canaryloop.service.upkeep import Upkeep
+from canaryloop.review.queue.job import QueueFiller
+from canaryloop.review.service import ReviewService
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.writer import Buffer
+from canaryloop.streams.election import Election
+from canaryloop.streams.intake.counters import IntakeCounters
+from canaryloop.streams.intake.name_limiter import NameLimiter
 from canaryloop.streams.intake.sink import EventSink
+from canaryloop.streams.live_judge import LiveJudge
+from canaryloop.streams.pipeline import Pipeline
+from canaryloop.streams.scheduler import Scheduler, running_jobs
 
 
-class Runtime(Upkeep):
+class Runtime:
+    """The services that the routes and the periodic jobs of one process share.
+
+    `running_since` is for a process that evaluated rollouts before this object was made, so that those evaluations do
+    not count as stale.
+    """
+
     def __init__(
         self,
         store: Store,
@@ -30,35 +60,97 @@ class Runtime(Upkeep):
         running_since: datetime | None = None,
         clock: Clock = utc_now,
     ) -> None:
-        super().__init__(store, settings, sink.stalled_since, running_since, clock)
-        self.clock = clock
-        self.sink = sink
+        self.store, self.settings, self.sink, self.clock = store, settings, sink, clock
+        self.stopping = threading.Event()
+        self.redactor = redactor_for(settings)
         self.buffer = Buffer(settings.buffer_bytes)
         self.span_reader = SpanReader(settings, self.redactor)
         self.score_reader = ScoreReader(settings, self.redactor)
         self.run_reader = RunReader(settings, self.redactor)
+        self.intake_counters = IntakeCounters(store, clock)
+        self.name_limiter = NameLimiter(store, settings, clock)
+        self.pipeline = Pipeline(store, settings, self.name_limiter, self.stopping.is_set, clock)
+        self.settle, self.rebuild = self.pipeline.settle, self.pipeline.rebuild
+        self.rollouts = Rollouts(store, settings, clock=clock, settle=self.pipeline.settle, running_since=running_since)
+        self.review_service = ReviewService(store, settings, clock)
         self.cases = Cases(store, settings, clock)
+        self.retention = RetentionService(store, settings, self.pipeline.settle)
+        self._backing_up = threading.Lock()
+        self._election: Election | None = None
+        store.around_insert, self.name_limiter.on_refusal = time_insert, count_refused_name
+
+    @property
+    def speaks(self) -> bool:
+        """Whether this process is the one that gives Prometheus the metrics that all processes share."""
+        return self._election is None or self._election.speaks
+
+    @contextmanager
+    def running(
+        self, extra_jobs: Sequence[Job] = (), *, is_worker: bool = False, scheduler: Scheduler = running_jobs
+    ) -> Iterator[None]:
+        """Run the periodic jobs during the block. Jobs on the shared data run only in the elected process."""
+        with ExitStack() as stack:
+            settling_thread = ThreadPoolExecutor(1, "settle-first")
+            stack.callback(settling_thread.shutdown, cancel_futures=True)
+            jobs = self._shared_jobs(settling_thread)
+            if self.store.shared:
+                self._election = Election(self.store, is_worker=is_worker)
+                stack.callback(self._election.resign)
+                jobs = self._election.jobs(jobs)
+            else:
+                self.name_limiter.try_sharing()
+            stack.callback(self.intake_counters.close)
+            stack.callback(self.name_limiter.close)
+            own_jobs = [self.intake_counters.job, self.name_limiter.job, *self.sink.jobs]
+            stack.enter_context(scheduler([*jobs, *own_jobs, *extra_jobs]))
+            stack.callback(self.stopping.set)
+            yield
+
+    def _shared_jobs(self, settling_thread: ThreadPoolExecutor) -> list[Job]:
+        settle, stalled_since, stopping = self.pipeline.settle, self.sink.stalled_since, self.stopping.is_set
+
+        def settle_first() -> None:
+            # Settling that takes longer shows as a backlog, which holds a verdict. A longer wait would make it stale.
+            wait([settling_thread.submit(settle)], NORMAL_WAIT.total_seconds() + 1)
+
+        evaluator = Evaluator(self.rollouts, settle_first, stalled_since, stopping, self.calibrated_judge)
+        return [
+            *self.pipeline.jobs(QueueFiller(self.review_service, stopping)),
+            Job("evaluate", 0.25, evaluator.evaluate_due),
+            Job("overview", 0.5, OverviewRefresher(self.review_service, stalled_since).refresh_if_due),
+            *self.retention.jobs(),
+            *LiveJudge(self.store, self.settings, settle, stalled_since, stopping, self.clock, self.redactor).jobs(),
+            *notification_jobs(self.rollouts, self.review_service),
+        ]
+
+    def calibrated_judge(self) -> bool:
+        """Return whether a calibrated judge scores live sessions, which makes its score a default guard."""
+        return judges_live_calibrated(self.settings)
 
     def read(self, body: bytes, only_agent: str | None = None) -> Batch:
-        """Check a body of events, against the limits on agents and versions too. Any thread may."""
+        """Check a body of events, against the limits on agents and versions too. Any thread may call it."""
         return self.name_limiter.admit(own_events(self.sink.read(body), only_agent))
 
     def compare(self, agent: str | None, control: str, canary: str, options: Options) -> Report:
-        """If settling is behind or failing, the caller waits or gets an error, and never a verdict on old numbers."""
+        """Compare two versions on all that has been accepted.
+
+        If settling is behind or failing, the caller waits or gets an error, and never a verdict on old numbers.
+        """
         self.sink.catch_up()
-        stalled_since = self.stalled_since()
-        self.settle()
-        return compare(
-            self.store,
-            self.settings,
-            agent=agent,
-            control=control,
-            canary=canary,
-            options=options,
-            now=self.clock(),
-            stalled_since=stalled_since,
-            calibrated_judge=self.calibrated_judge(),
-        )
+        stalled_since = self.sink.stalled_since()
+        self.pipeline.settle()
+        question = find_question(self.store, agent, control, canary, options)
+        question = replace(question, calibrated_judge=self.calibrated_judge(), stalled_since=stalled_since)
+        return assess(self.store, self.settings, question, self.clock())
+
+    def backup(self) -> Generator[bytes, None, None]:
+        """Yield the bytes of a backup. A second backup at the same time is refused."""
+        if not self._backing_up.acquire(blocking=False):
+            raise ConflictError("A backup is already under way. Wait for it to end.")
+        try:
+            yield from read_backup(self.store, self.settings)
+        finally:
+            self._backing_up.release()
 
 
 def runtime_of(request: Request) -> Runtime:

@@ -1,7 +1,7 @@
-"""Which of the processes on one ClickHouse server runs the periodic jobs.
+"""Elects the process that runs the periodic jobs, among all that share one ClickHouse server.
 
-Each writes a heartbeat, and all pick the same owner from the hearts that beat. That is no lock: for a few seconds
-there may be two owners or none, which the jobs must bear.
+Each process writes a heartbeat, and all pick the same owner from those with a recent one. This is not a lock. For a few
+seconds there may be two owners or none, and the jobs must tolerate that.
 """
 
 import logging
@@ -10,6 +10,7 @@ import socket
 import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from uuid import uuid4
 
 from canaryloop.clock import utc_now
@@ -24,6 +25,8 @@ _SILENT_SECONDS = 8
 
 
 class Election:
+    """One process's part in the election. Workers are preferred to front ends, and older processes to newer."""
+
     def __init__(self, store: Store, *, is_worker: bool, silent_seconds: float = _SILENT_SECONDS) -> None:
         self.process = f"{socket.gethostname()}/{os.getpid()}/{uuid4().hex[:8]}"
         self._store, self._is_worker, self._silent_seconds = store, is_worker, silent_seconds
@@ -31,19 +34,23 @@ class Election:
         self._owner: str | None = None
         self._known_at = 0.0
         self.speaks = False
-        """Whether this is the oldest front end, as last seen. That one gives Prometheus what all of them share."""
+        """Whether this is the oldest front end, which gives Prometheus the metrics that all processes share."""
 
     @property
     def owns(self) -> bool:
-        """A process that cannot reach the server gives the jobs up by the time that another takes them."""
+        """Whether this process runs the jobs. Cut off from the server, it stops before another takes them over."""
         return self._owner == self.process and time.monotonic() - self._known_at < self._silent_seconds
 
     def jobs(self, owned: list[Job]) -> list[Job]:
-        """The heartbeat, and the given jobs changed to run only while this process is the owner."""
+        """Return the heartbeat job, and the given jobs changed to run only while this process is the owner."""
         heartbeat = Job("heartbeat", _BEAT_SECONDS, self.beat)
-        return [heartbeat, *(replace(job, wanted=lambda: self.owns) for job in owned)]
+        return [heartbeat, *(replace(job, wanted=partial(self._may_run, job)) for job in owned)]
+
+    def _may_run(self, job: Job) -> bool:
+        return self.owns and job.wanted()
 
     def beat(self) -> None:
+        """Write this process's heartbeat, and read who the owner is."""
         began = time.monotonic()
         with self._store.connection(GREETING_SECONDS) as connection:
             self._write(connection, gone=False)
@@ -63,7 +70,7 @@ class Election:
         self._owner, self._known_at = owner, began
 
     def resign(self) -> None:
-        """Spares the others the wait for this heartbeat to run out."""
+        """Withdraw from the election, so that the others need not wait for this heartbeat to run out."""
         self._owner = None
         with suppress(UnavailableError), self._store.connection(GREETING_SECONDS) as connection:
             self._write(connection, gone=True)

@@ -4,7 +4,7 @@ from grafana_foundation_sdk.builders import dashboard, table, timeseries
 from grafana_foundation_sdk.models import dashboard as model
 
 from canaryloop.analysis.metrics.definitions import DEFAULT_GUARDS, METRICS
-from canaryloop.analysis.metrics.recent import WINDOWS, metric_label
+from canaryloop.analysis.metrics.recent import WINDOWS
 from canaryloop.monitoring import catalogue as named
 from canaryloop.monitoring.catalogue import Series
 from deploy.grafana.parts import Column, board, cell, graph, health, link, links_to, listing
@@ -29,7 +29,7 @@ def build() -> dashboard.Dashboard:
         .with_row(dashboard.Row("Quality"))
     )
     for metric in _SHARES:
-        title, meaning = metric_label(metric.key), f"The {metric.meaning}."
+        title, meaning = metric.label, f"The {metric.meaning}."
         built.with_panel(_by_version(title, meaning, "percentunit", named.VERSION_RATIO, f'metric="{metric.key}"'))
     return (
         built.with_panel(_by_version("Sessions", "A share of few sessions is noisy.", "short", named.VERSION_SESSIONS))
@@ -70,7 +70,7 @@ def _versions() -> table.Panel:
     columns = [
         Column("Sessions", _of_version(named.VERSION_SESSIONS)),
         *(
-            Column(metric_label(metric.key), _of_version(named.VERSION_RATIO, f'metric="{metric.key}"'), _PERCENT)
+            Column(metric.label, _of_version(named.VERSION_RATIO, f'metric="{metric.key}"'), _PERCENT)
             for metric in _SHARES
             if metric.key in DEFAULT_GUARDS
         ),

@@ -10,7 +10,6 @@ from types import FrameType
 import uvicorn
 
 from canaryloop.jobs import Job
-from canaryloop.monitoring.counters import count_refused_name, time_insert
 from canaryloop.service.http.app import create_app
 from canaryloop.service.http.http2 import refusing_http2
 from canaryloop.service.http.listening import listen, url_of
@@ -36,33 +35,33 @@ def run_service(
 ) -> None:
     """Serve until SIGTERM or Ctrl-C, then answer the requests under way and return.
 
-    `on_ready` gets the base URL once requests are taken. None is answered until it returns.
+    `on_ready` gets the base URL once requests are taken. No request is answered until it returns.
     `running_since` is for a process that has evaluated rollouts before it serves, so that those are not stale.
     """
     start_log()
-    store.around_insert = time_insert
     with closing(open_sink(store, settings)) as sink, listen(settings.host, settings.port) as listener:
-        service = Runtime(store, settings, sink, running_since)
-        service.name_limiter.on_refusal = count_refused_name
-        with service.running([*sink.jobs, release_job(store), *extra_jobs]):
-            HttpServer(service, partial(on_ready, url_of(listener)) if on_ready else None).run([listener])
+        runtime = Runtime(store, settings, sink, running_since)
+        with runtime.running([release_job(store), *extra_jobs]):
+            HttpServer(runtime, partial(on_ready, url_of(listener)) if on_ready else None).run([listener])
 
 
 class HttpServer(uvicorn.Server):
-    def __init__(self, service: Runtime, on_ready: Callable[[], None] | None) -> None:
+    """Serves the application of a runtime, and tells the runtime when a signal asks it to stop."""
+
+    def __init__(self, runtime: Runtime, on_ready: Callable[[], None] | None) -> None:
         config = uvicorn.Config(
-            create_app(service),
+            create_app(runtime),
             log_config=None,
             access_log=False,
-            http=refusing_http2(service.intake_counters),
+            http=refusing_http2(runtime.intake_counters),
             ws="none",
-            # It would put X-Forwarded-For in the place of the peer, by which a trusted proxy is known.
+            # Uvicorn would replace the peer's address with X-Forwarded-For, and a trusted proxy is known by the former.
             proxy_headers=False,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_LONGEST_DRAIN_SECONDS,
         )
         super().__init__(config)
-        self._service = service
+        self._runtime = runtime
         self._on_ready = on_ready
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -73,4 +72,4 @@ class HttpServer(uvicorn.Server):
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Uvicorn's own handler raises the signal again after the drain, which would make a clean stop look failed."""
         self.should_exit = True
-        self._service.stopping.set()
+        self._runtime.stopping.set()

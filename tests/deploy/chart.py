@@ -1,20 +1,20 @@
-"""The chart as Helm renders it, and Kubernetes' own schemas, which Go fetches and caches."""
+"""The chart as Helm renders it, and its check against the schemas of Kubernetes and the Prometheus operator."""
 
 import json
 from base64 import b64decode
-from functools import cache
 from pathlib import Path
 
-from jsonschema import Draft7Validator
+import kubernetes_validate
+from cloudcoil.models.prometheus_operator import v1 as operator
+from pydantic import ValidationError
 
 from tests.access.tokens import TOKENS, secret
 from tests.deploy.containers import output, run_tool
-from tests.deploy.manifests import _go, _strict, documents, one
+from tests.deploy.manifests import documents, one
 from tests.support import ROOT
 
 CHART = ROOT / "deploy/helm/canaryloop"
-KUBERNETES = "k8s.io/kubernetes@v1.33.0"
-OPERATOR = "github.com/prometheus-operator/prometheus-operator@v0.85.0"
+KUBERNETES = "1.33"
 # What every install must be given.
 SECRETS = {
     "tokens": TOKENS | {"prometheus": {"secret": secret("prometheus"), "roles": ["read"]}},
@@ -121,30 +121,12 @@ def lay_out(resources, pod, root, secrets=None):
 
 
 def faults(resource):
-    validator = _validators()[resource["apiVersion"], resource["kind"]]
-    return [f"{resource['kind']} {error.json_path}: {error.message}" for error in validator.iter_errors(resource)]
-
-
-@cache
-def _validators():
-    swagger = json.loads((_module(KUBERNETES) / "api/openapi-spec/swagger.json").read_text())
-    definitions = {name: _strict(schema) for name, schema in swagger["definitions"].items()}
-    # Swagger 2 cannot say "either", and calls both of these a string.
-    definitions["io.k8s.apimachinery.pkg.util.intstr.IntOrString"] = {"type": ["integer", "string"]}
-    definitions["io.k8s.apimachinery.pkg.api.resource.Quantity"] = {"type": ["number", "string"]}
-    schemas = {
-        (f"{kind['group']}/{kind['version']}".lstrip("/"), kind["kind"]): schema | {"definitions": definitions}
-        for schema in definitions.values()
-        for kind in schema.get("x-kubernetes-group-version-kind", [])
-    }
-    for kind in ("ServiceMonitor", "PrometheusRule"):
-        file = _module(OPERATOR) / f"example/prometheus-operator-crd/monitoring.coreos.com_{kind.lower()}s.yaml"
-        # PyYAML has no value for a bare `=`.
-        (definition,) = documents(file.read_text().replace("- =\n", '- "="\n'))
-        (version,) = definition["spec"]["versions"]
-        schemas[f"monitoring.coreos.com/{version['name']}", kind] = _strict(version["schema"]["openAPIV3Schema"])
-    return {key: Draft7Validator(schema) for key, schema in schemas.items()}
-
-
-def _module(name):
-    return Path(json.loads(_go("mod", "download", "-json", name))["Dir"])
+    """Return the first way in which the resource departs from its schema, as a list of at most one."""
+    try:
+        if resource["apiVersion"] == "monitoring.coreos.com/v1":
+            getattr(operator, resource["kind"]).model_validate(resource, extra="forbid")
+        else:
+            kubernetes_validate.validate(resource, KUBERNETES, strict=True)
+    except (ValidationError, kubernetes_validate.ValidationError) as error:
+        return [f"{resource['kind']}: {error}"]
+    return []

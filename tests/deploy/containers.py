@@ -18,7 +18,7 @@ from tests.support import CANARYLOOP, ROOT, need
 
 
 def run_tool(name, *arguments, text=None, **variables):
-    """Runs helm or docker-compose, with nothing of this machine's clusters, engines or passwords."""
+    """Run helm, kustomize or docker-compose, with nothing of this machine's clusters, engines or passwords."""
     program = shutil.which(name, path=os.pathsep.join([str(ROOT / "build/tools/deploy/bin"), os.environ["PATH"]]))
     need(program, f"{name} is not installed. Run .ci/install-deploy-tools.")
     alone = {"KUBECONFIG": os.devnull, "OTEL_SDK_DISABLED": "true", "HOME": str(ROOT / "build/tools/deploy")}

@@ -17,26 +17,26 @@ BUILT_INTO_KUBERNETES = {"Service", "Deployment"}
 built = cache(build)
 
 
-def faults(resource):
-    validator = Draft4Validator(schemas()[resource["apiVersion"], resource["kind"]])
+def faults(resource, definitions):
+    validator = Draft4Validator(schemas(definitions)[resource["apiVersion"], resource["kind"]])
     return [f"{error.json_path}: {error.message}" for error in validator.iter_errors(resource)]
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_every_custom_resource_fits_its_controllers_schema(variant):
+def test_every_custom_resource_fits_its_controllers_schema(variant, real_data):
     custom = [each for each in built(variant) if each["kind"] not in BUILT_INTO_KUBERNETES]
     expected = {"AnalysisTemplate": 3, "Rollout": 1, "VirtualService": 1} if "argo" in variant else {"Canary": 1}
     assert Counter(each["kind"] for each in custom) == expected
-    assert [fault for each in custom for fault in faults(each)] == []
+    assert [fault for each in custom for fault in faults(each, real_data("crds"))] == []
 
 
-def test_a_misspelt_field_fails():
+def test_a_misspelt_field_fails(real_data):
     template = one(build("argo/by-user"), "AnalysisTemplate", "canaryloop-gate")
     template["spec"]["metrics"][0]["consecutiveSuccessLimits"] = 1
     canary = one(build("flagger/by-user"), "Canary")
     canary["spec"]["analysis"]["webhooks"][0]["retry"] = 1
-    assert "consecutiveSuccessLimits" in faults(template)[0]
-    assert "retry" in faults(canary)[0]
+    assert "consecutiveSuccessLimits" in faults(template, real_data("crds"))[0]
+    assert "retry" in faults(canary, real_data("crds"))[0]
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
