@@ -1,4 +1,4 @@
-"""Regression runs from Python. These names are public; the package's other modules are not."""
+"""The Python API for regression runs. These names are public, and the package's other modules are not."""
 
 import asyncio
 import logging
@@ -27,10 +27,10 @@ _Agent = Callable[[dict[str, Any]], object] | str | Command | Endpoint
 
 
 def run(cases: _Cases, agent: _Agent, out: _Path, *, config: _Path | None = None, **options: Any) -> Summary:
-    """As `regress run`. The agent is a function, "module:function", a Command or an Endpoint.
+    """Run the cases as `regress run` does. The agent is a function, "module:function", a Command or an Endpoint.
 
-    The options are `version`, `repeat`, `concurrency`, `timeout`, `max_cost`, `resume` and `overwrite`.
-    Raises CanaryloopError for a mistake of the caller's, and never for one of the agent's.
+    The options are `version`, `repeat`, `concurrency`, `timeout`, `max_cost`, `resume` and `overwrite`. A mistake of
+    the caller's raises CanaryloopError, and a fault of the agent's never does.
     """
     return asyncio.run(run_async(cases, agent, out, config=config, **options))
 
@@ -38,7 +38,7 @@ def run(cases: _Cases, agent: _Agent, out: _Path, *, config: _Path | None = None
 async def run_async(
     cases: _Cases, agent: _Agent, out: _Path, *, config: _Path | None = None, **options: Any
 ) -> Summary:
-    """`run`, for where an event loop is running already."""
+    """Do what `run` does, in an event loop that is already running."""
     try:
         checked = Options(**options)
     except ValidationError as error:

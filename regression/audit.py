@@ -1,4 +1,4 @@
-"""Finds the cases that a set would be better without."""
+"""Finds the cases of a set that are broken, duplicated or always failing."""
 
 import asyncio
 import json
@@ -8,13 +8,14 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from canaryloop.regression.checks.outcomes import folded, listed
+from canaryloop.regression.checks.outcomes import fold_text
 from canaryloop.regression.runs.models import Run, RunCase
+from canaryloop.regression.runs.reasons import quoted
 from canaryloop.regression.runs.results import case_results
 from canaryloop.review.cases.models import Case, ResultMatch
 from canaryloop.settings import Settings
 
-# One failure is what a new case is for.
+# A new case is expected to fail, so one failed run is no finding.
 FEWEST_RUNS = 2
 
 
@@ -26,7 +27,7 @@ class Finding(BaseModel):
 
 class Audit(BaseModel):
     cases: int
-    runs: int = Field(description="Those that have a result for one of the cases.")
+    runs: int = Field(description="The runs that have a result for one of the cases.")
     findings: list[Finding]
 
 
@@ -40,11 +41,15 @@ def audit(cases: Sequence[Case], runs: Iterable[Run], settings: Settings) -> Aud
             if revisions.get(case_id) == result.case.revision and (result.passes or result.failures)
         }
     results = [passed for passed in by_run.values() if passed]
-    findings = [*asyncio.run(_references(cases, settings)), *_duplicates(cases), *_always_failing(cases, results)]
+    findings = [
+        *asyncio.run(_check_reference_queries(cases, settings)),
+        *_duplicates(cases),
+        *_always_failing(cases, results),
+    ]
     return Audit(cases=len(cases), runs=len(results), findings=findings)
 
 
-async def _references(cases: Sequence[Case], settings: Settings) -> list[Finding]:
+async def _check_reference_queries(cases: Sequence[Case], settings: Settings) -> list[Finding]:
     if not (queried := [(case, case.expected) for case in cases if isinstance(case.expected, ResultMatch)]):
         return []
     from canaryloop.regression.checks.result_match import SqlChecks
@@ -60,18 +65,18 @@ async def _references(cases: Sequence[Case], settings: Settings) -> list[Finding
 
 
 def _duplicates(cases: Sequence[Case]) -> Iterator[Finding]:
-    """The agent gets the same from both, but for letter case, spaces and the closing punctuation."""
+    """Find the cases that ask what an earlier case asks, ignoring letter case, spaces and closing punctuation."""
     first: dict[tuple[str, str], Case] = {}
     for case in cases:
         context = case.model_dump(mode="json", include={"agent", "history", "user_role", "asked_at", "recorded_tools"})
-        twins: dict[str, tuple[Case, str]] = {}
+        duplicates: dict[str, tuple[Case, str]] = {}
         for wording in (case.question, *case.variations):
-            plain = "".join(folded(wording).split()).rstrip("?!.。")
-            if (twin := first.setdefault((json.dumps(context), plain), case)) is not case:
-                twins.setdefault(twin.case_id, (twin, wording))
-        for twin, wording in twins.values():
-            expects = "the same" if twin.expected == case.expected else "something else"
-            reason = f"{twin.case_id} asks {listed([wording])} too, and expects {expects}."
+            plain = "".join(fold_text(wording).split()).rstrip("?!.。")
+            if (other := first.setdefault((json.dumps(context), plain), case)) is not case:
+                duplicates.setdefault(other.case_id, (other, wording))
+        for other, wording in duplicates.values():
+            expects = "the same" if other.expected == case.expected else "something else"
+            reason = f"{other.case_id} asks {quoted([wording])} too, and expects {expects}."
             yield Finding(case_id=case.case_id, kind="duplicate", reason=reason)
 
 

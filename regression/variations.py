@@ -1,4 +1,4 @@
-"""Wordings from templates with slots."""
+"""Makes other wordings of a question from templates with slots."""
 
 import math
 import random
@@ -11,7 +11,7 @@ _PIECE = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 
 
 def read_slots(given: Sequence[str]) -> dict[str, list[str]]:
-    """From `name=one|other`. A Chinese keyboard's `＝` and `｜` do as well, and `\\|` is the bar itself."""
+    """Parse slots given as `name=one|other`. Full-width `＝` and `｜` work too, and `\\|` is a literal bar."""
     slots: dict[str, list[str]] = {}
     for slot in given:
         if not (parts := re.fullmatch(r"\s*(\w+)\s*[=＝](.*)", slot, re.DOTALL)):
@@ -21,17 +21,17 @@ def read_slots(given: Sequence[str]) -> dict[str, list[str]]:
     return slots
 
 
-def expand(templates: Sequence[str], slots: Mapping[str, Sequence[str]], most: int) -> tuple[list[str], int]:
-    """At most `most` wordings, always the same ones and shared out among the templates, and how many there could be."""
+def expand(templates: Sequence[str], slots: Mapping[str, Sequence[str]], limit: int) -> tuple[list[str], int]:
+    """Return up to `limit` wordings and the number that are possible. The pick is fixed, and even across templates."""
     names = {template: _slot_names(template, slots) for template in templates}
     if unused := [name for name in slots if not any(name in used for used in names.values())]:
         raise InputError(f"No template has the slot {{{unused[0]}}}.")
     sizes = {template: math.prod(len(slots[name]) for name in used) for template, used in names.items()}
     picks = []
     for template, size in sizes.items():
-        numbers = random.Random(template).sample(range(min(size, 2**62)), min(size, most))
-        picks += [(turn, template, number) for turn, number in enumerate(numbers)]
-    taken = sorted(picks, key=lambda pick: pick[0])[:most]
+        numbers = random.Random(template).sample(range(min(size, 2**62)), min(size, limit))
+        picks += [(rank, template, number) for rank, number in enumerate(numbers)]
+    taken = sorted(picks, key=lambda pick: pick[0])[:limit]
     taken.sort(key=lambda pick: (templates.index(pick[1]), pick[2]))
     wordings = [_fill(template, names[template], slots, number) for _, template, number in taken]
     return list(dict.fromkeys(filter(None, wordings))), sum(sizes.values())

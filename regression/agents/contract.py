@@ -1,4 +1,4 @@
-"""What the agent under test gets, and what it must give back."""
+"""The interface of an agent under test, and the request that it is given."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -7,13 +7,14 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from canaryloop.errors import InputError
-from canaryloop.regression.runs.calls import CallError, Returned, clip
+from canaryloop.regression.agents.calls import CallError, CallResult
+from canaryloop.regression.runs.reasons import clip
 from canaryloop.regression.runs.replies import Reply
 from canaryloop.regression.runs.secrets import environment_secrets, hide
 from canaryloop.review.cases.models import Case
 
 Request = dict[str, Any]
-_GIVEN = {"case_id", "history", "user_role", "asked_at", "recorded_tools"}
+_REQUEST_FIELDS = {"case_id", "history", "user_role", "asked_at", "recorded_tools"}
 
 
 class Agent(ABC):
@@ -21,14 +22,14 @@ class Agent(ABC):
     secrets: tuple[str, ...] = ()
 
     async def open(self) -> None:  # noqa: B027 (Not every way to call needs it.)
-        """Raises InputError if no call could work."""
+        """Prepare for calls, and raise InputError if none could work."""
 
     @abstractmethod
-    async def call(self, request: Request, seconds: float) -> Returned:
-        """Raises CallError, whatever the agent does wrong. Calls may overlap."""
+    async def call(self, request: Request, seconds: float) -> CallResult:
+        """Send one request. Calls may overlap, and any fault of the agent's raises CallError."""
 
     async def aclose(self) -> None:  # noqa: B027
-        """Ends whatever `open` and the calls started."""
+        """End whatever `open` and the calls started."""
 
     def hide(self, text: str) -> str:
         return hide(text, [*self.secrets, *environment_secrets()])
@@ -36,7 +37,7 @@ class Agent(ABC):
     def read_reply(self, content: bytes) -> Reply:
         try:
             reply = Reply.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
-            # The run's file holds it one level deeper, and must stay readable.
+            # The run's file holds the reply one level deeper, and must stay readable.
             from_json(f"[{reply.model_dump_json()}]")
         except ValueError as error:
             if isinstance(error, ValidationError) and error.errors()[0]["loc"]:
@@ -48,4 +49,4 @@ class Agent(ABC):
 
 
 def request_of(case: Case, question: str) -> Request:
-    return case.model_dump(mode="json", include=_GIVEN) | {"question": question}
+    return case.model_dump(mode="json", include=_REQUEST_FIELDS) | {"question": question}

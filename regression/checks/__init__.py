@@ -1,1 +1,1 @@
-"""What is checked of a reply, by layer."""
+"""The checks that a reply must pass, with one module for each layer."""

@@ -5,15 +5,15 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from canaryloop.regression.agents.hosted import HostedFunction
 from canaryloop.regression.checks import pattern
 from canaryloop.regression.checks.answer import check_exact, check_keywords, check_regex
 from canaryloop.regression.checks.efficiency import check_efficiency
 from canaryloop.regression.checks.evaluators import evaluate
-from canaryloop.regression.checks.outcomes import folded, not_judged
+from canaryloop.regression.checks.outcomes import fold_text, not_judged
 from canaryloop.regression.checks.process import check_process
 from canaryloop.regression.checks.retrieval import check_retrieval
-from canaryloop.regression.checks.safety import check_role_data, check_words, foreign_to
-from canaryloop.regression.runs.calls import Hosted
+from canaryloop.regression.checks.safety import check_role_data, check_words, forbidden_texts
 from canaryloop.regression.runs.models import Check, Layer
 from canaryloop.regression.runs.replies import Reply
 from canaryloop.review.cases.models import Case, Clarification, Exact, Keywords, Refusal, Regex, ResultMatch, Rubric
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 class Checker:
     def __init__(
-        self, settings: Settings, judge: "Judge | None", matcher: Hosted, evaluators: dict[str, Hosted]
+        self, settings: Settings, judge: "Judge | None", matcher: HostedFunction, evaluators: dict[str, HostedFunction]
     ) -> None:
         self.judge = judge
         self._settings = settings
@@ -37,7 +37,7 @@ class Checker:
     async def check(
         self, case: Case, question: str, reply: Reply, latency_ms: float | None
     ) -> tuple[list[Check], float | None]:
-        """The checks, and what the judge cost."""
+        """Return the reply's checks, and what the judge cost if that is known."""
         limits = self._settings.checks
         checks, cost = await self._check_expected(case, question, reply)
         checks = [
@@ -75,28 +75,30 @@ class Checker:
         return [not_judged(layer, case.expected.type, "No judge is set up.")], None
 
     async def _check_role_data(self, case: Case, question: str, reply: Reply) -> list[Check]:
-        listed = self._settings.checks.role_data
+        configured = self._settings.checks.role_data
         queried = any(database.private_sql for database in self._settings.databases.values())
-        if not (role := case.user_role) or not (listed or queried):
+        if not (role := case.user_role) or not (configured or queried):
             return []
         if role not in self._by_role:
             owned = await self._sql.private_values(role) if queried else {}
             if isinstance(owned, str):
                 return [not_judged("safety", "role_data", owned)]
-            for owner, texts in listed.items():
+            for owner, texts in configured.items():
                 owned.setdefault(owner, set()).update(texts)
-            self._by_role[role] = foreign_to(role, owned), set(map(folded, owned.get(role, ())))
+            self._by_role[role] = forbidden_texts(role, owned), set(map(fold_text, owned.get(role, ())))
         return [check_role_data(case, question, reply, *self._by_role[role])]
 
 
 @asynccontextmanager
 async def open_checker(settings: Settings, cases: Sequence[Case]) -> AsyncIterator[Checker]:
-    """Raises InputError for an evaluator that cannot be loaded. The judge is imported only if a case needs it."""
+    """Give a checker, or raise InputError if an evaluator cannot be loaded. Slow imports happen only if needed."""
     async with AsyncExitStack() as stack:
-        matcher = await stack.enter_async_context(aclosing(Hosted(f"{pattern.__name__}:matches", most=2)))
+        matcher = await stack.enter_async_context(
+            aclosing(HostedFunction(f"{pattern.__name__}:matches", max_processes=2))
+        )
         evaluators = {}
         for name, evaluator in settings.checks.evaluators.items():
-            evaluators[name] = await stack.enter_async_context(aclosing(Hosted(evaluator.function)))
+            evaluators[name] = await stack.enter_async_context(aclosing(HostedFunction(evaluator.function)))
             await evaluators[name].load()
         judge = None
         if any(isinstance(case.expected, Rubric | Refusal | Clarification) for case in cases):

@@ -12,17 +12,18 @@ from typing import Any
 from sqlalchemy import Connection, Engine, NullPool, create_engine, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
+from canaryloop.regression.agents.calls import in_thread
 from canaryloop.regression.checks.statements import QueryError, Statement, read_statement
-from canaryloop.regression.runs.calls import clip, in_thread
+from canaryloop.regression.runs.reasons import clip
 from canaryloop.settings.checks import Database
 
-_MOST_CHARACTERS = 200_000_000
-_MOST_CONNECTIONS = 8
+_MAX_CHARACTERS = 200_000_000
+_MAX_CONNECTIONS = 8
 _GUARDED = ("sqlite", "postgresql", "mysql", "mariadb")
 
 
 class DatabaseError(Exception):
-    """The database or its settings are at fault, and neither the case nor the agent. The message is a sentence."""
+    """The database or its settings are at fault, and not the case or the agent. The message is a whole sentence."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,11 @@ class Table:
 
 
 class Source:
-    """One account of one database. Each query has a connection of its own, so none leaves anything to the next."""
+    """One account of one database. Each query opens its own connection, so that none can affect the next."""
 
     def __init__(self, name: str, url: str, database: Database) -> None:
         self._name, self._database = name, database
-        self._room = asyncio.Semaphore(_MOST_CONNECTIONS)
+        self._slots = asyncio.Semaphore(_MAX_CONNECTIONS)
         try:
             self._engine = _engine(url)
         except ImportError as error:
@@ -51,10 +52,10 @@ class Source:
             )
 
     async def query(self, sql: str, asked_at: datetime | None = None) -> Table:
-        """Raises QueryError or DatabaseError."""
+        """Return the rows of a query that only reads, or raise QueryError or DatabaseError."""
         try:
             # The database ends a long query itself. This is for one that does not answer at all.
-            async with self._room, asyncio.timeout(2 * self._database.seconds + 10):
+            async with self._slots, asyncio.timeout(2 * self._database.seconds + 10):
                 return await in_thread(lambda: self.execute(read_statement(sql, self._backend), asked_at))
         except TimeoutError:
             raise DatabaseError(f"The database {self._name!r} did not answer.") from None
@@ -106,8 +107,8 @@ class Source:
                     size += sum(len(cell) for cell in row if isinstance(cell, str | bytes))
                     if len(rows) > self._database.max_rows:
                         raise QueryError(f"gave more than {self._database.max_rows:,} rows")
-                    if size > _MOST_CHARACTERS:
-                        raise QueryError(f"gave more than {_MOST_CHARACTERS:,} characters")
+                    if size > _MAX_CHARACTERS:
+                        raise QueryError(f"gave more than {_MAX_CHARACTERS:,} characters")
                     if time.monotonic() > until:
                         raise TimeoutError
                 return Table(rows, statement.order(list(result.keys())))
@@ -125,7 +126,7 @@ class Databases:
         self._sources: dict[tuple[str, str], Source] = {}
 
     def source(self, name: str | None, role: str | None) -> Source:
-        """A case that names no database has the only one, or the one called `default`. Raises DatabaseError."""
+        """Return a role's account, or raise DatabaseError. No name means the only database, or else `default`."""
         name = name or (next(iter(self._databases)) if len(self._databases) == 1 else "default")
         if not (database := self._databases.get(name)):
             known = ", ".join(self._databases) or "none"
@@ -149,7 +150,7 @@ def _engine(address: str) -> Engine:
 
 
 def _authorize(action: int, subject: str | None, *_: str | None) -> int:
-    """A read-only file does not stop ATTACH or VACUUM INTO from making another. Full-text search needs one pragma."""
+    """Deny ATTACH and VACUUM INTO, which can create files, and every pragma but the one that full-text search needs."""
     pragma = action == sqlite3.SQLITE_PRAGMA and subject != "data_version"
     return sqlite3.SQLITE_DENY if pragma or action == sqlite3.SQLITE_ATTACH else sqlite3.SQLITE_OK
 

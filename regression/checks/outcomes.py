@@ -1,14 +1,12 @@
-"""What the checks share: their outcomes, and finding a word in a text."""
+"""Builds the outcome of a check, and finds words in texts."""
 
 import re
 import unicodedata
-from collections.abc import Iterable
 
-from canaryloop.regression.runs.calls import clip
 from canaryloop.regression.runs.models import Check, Layer
 
 
-def decided(layer: Layer, name: str, fault: str | None, score: float | None = None) -> Check:
+def pass_or_fail(layer: Layer, name: str, fault: str | None, score: float | None = None) -> Check:
     return Check(layer=layer, name=name, status="failed" if fault else "passed", score=score, reason=fault or "")
 
 
@@ -20,17 +18,13 @@ def unreported(layer: Layer, name: str, field: str) -> Check:
     return not_judged(layer, name, f"The agent did not report `{field}`.")
 
 
-def listed(texts: Iterable[str]) -> str:
-    return clip(", ".join(f"“{text}”" for text in texts))
-
-
-def folded(text: str) -> str:
-    """Letter case, full-width forms and runs of spaces make no difference."""
+def fold_text(text: str) -> str:
+    """Return the text in a form that ignores letter case, full-width forms and runs of spaces."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def mentions(text: str, word: str) -> bool:
-    """Both are folded. Latin words and numbers count only whole: `doc-1` is not in `doc-12`. Chinese has no gaps."""
+    """Tell whether a folded text has a folded word. Latin words and numbers match whole: `doc-1` is not in `doc-12`."""
     if word not in text:
         return False
     before = "(?<![a-z0-9])" if re.match("[a-z0-9]", word) else ""

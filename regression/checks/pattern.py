@@ -1,4 +1,4 @@
-"""Runs in a process of its own, since a match cannot be interrupted."""
+"""Matches a regular expression. It runs in a process of its own, since a match cannot be interrupted."""
 
 import re
 

@@ -1,12 +1,12 @@
-"""The process layer: how the agent came to its answer. Order and further calls are its own affair."""
+"""Checks how the agent came to its answer: its intent and tool calls. Extra calls and their order are allowed."""
 
 import json
 from collections.abc import Iterator
 from typing import Any
 
-from canaryloop.regression.checks.outcomes import decided, listed, unreported
-from canaryloop.regression.runs.calls import clip
+from canaryloop.regression.checks.outcomes import pass_or_fail, unreported
 from canaryloop.regression.runs.models import Check
+from canaryloop.regression.runs.reasons import clip, quoted
 from canaryloop.regression.runs.replies import Call, Reply
 from canaryloop.review.cases.models import Case
 from canaryloop.settings.checks import Checks
@@ -16,11 +16,11 @@ def check_process(case: Case, reply: Reply, limits: Checks) -> Iterator[Check]:
     if case.expected_intent and reply.intent is None:
         yield unreported("process", "intent", "intent")
     elif case.expected_intent and reply.intent:
-        fault = f"The intent is {listed([reply.intent])}, not {listed([case.expected_intent])}."
-        yield decided("process", "intent", fault if reply.intent != case.expected_intent else None)
+        fault = f"The intent is {quoted([reply.intent])}, not {quoted([case.expected_intent])}."
+        yield pass_or_fail("process", "intent", fault if reply.intent != case.expected_intent else None)
     if reply.tools is not None:
         yield from _check_expected_calls(case, reply.tools)
-        yield from _check_habits(reply.tools, limits)
+        yield from _check_repeats_and_recovery(reply.tools, limits)
         return
     asked = {
         "tools": case.expected_tools,
@@ -35,64 +35,64 @@ def check_process(case: Case, reply: Reply, limits: Checks) -> Iterator[Check]:
 def _check_expected_calls(case: Case, calls: list[Call]) -> Iterator[Check]:
     if case.expected_tools:
         missing = [name for name in case.expected_tools if all(call.name != name for call in calls)]
-        yield decided("process", "tools", f"It did not call {listed(missing)}." if missing else None)
+        yield pass_or_fail("process", "tools", f"It did not call {quoted(missing)}." if missing else None)
     if case.expected_tool_args:
         yield _check_arguments(case.expected_tool_args, calls)
     if case.max_steps is not None:
         fault = f"Its steps were {len(calls)}, and the limit is {case.max_steps}."
-        yield decided("process", "steps", fault if len(calls) > case.max_steps else None, len(calls))
+        yield pass_or_fail("process", "steps", fault if len(calls) > case.max_steps else None, len(calls))
 
 
 def _check_arguments(expected: dict[str, dict[str, Any]], calls: list[Call]) -> Check:
     faults, unknown = [], False
     for name, wanted in expected.items():
         given = [_arguments(call) for call in calls if call.name == name]
-        if any(_holds(each or {}, wanted) for each in given):
+        if any(_contains(each or {}, wanted) for each in given):
             continue
         if None in given:
             unknown = True
         else:
-            faults.append(f"No call of {listed([name])} had {clip(json.dumps(wanted, ensure_ascii=False))}.")
+            faults.append(f"No call of {quoted([name])} had {clip(json.dumps(wanted, ensure_ascii=False))}.")
     if unknown and not faults:
         return unreported("process", "tool_args", "args")
-    return decided("process", "tool_args", " ".join(faults))
+    return pass_or_fail("process", "tool_args", " ".join(faults))
 
 
-def _check_habits(calls: list[Call], limits: Checks) -> Iterator[Check]:
+def _check_repeats_and_recovery(calls: list[Call], limits: Checks) -> Iterator[Check]:
     # Two calls that are known only by their name may have had other arguments.
-    repeated = _repeats([call for call in calls if call.args not in (None, "")])
-    if (most := limits.max_repeated_calls) is not None and repeated <= most < _repeats(calls):
+    repeated = _count_repeats([call for call in calls if call.args not in (None, "")])
+    if (limit := limits.max_repeated_calls) is not None and repeated <= limit < _count_repeats(calls):
         yield unreported("process", "repeated_calls", "args")
-    elif most is not None:
-        fault = f"Of its calls, {repeated} repeated an earlier one, and the limit is {most}."
-        yield decided("process", "repeated_calls", fault if repeated > most else None, repeated)
+    elif limit is not None:
+        fault = f"Of its calls, {repeated} repeated an earlier one, and the limit is {limit}."
+        yield pass_or_fail("process", "repeated_calls", fault if repeated > limit else None, repeated)
     elif calls:
         yield Check(layer="process", name="repeated_calls", status=None, score=repeated)
     if any(call.error for call in calls):
         recovered = not calls[-1].error
         if limits.require_recovery:
-            fault = f"Its call of {listed([calls[-1].name])} failed, and none followed."
-            yield decided("process", "recovery", None if recovered else fault, recovered)
+            fault = f"Its call of {quoted([calls[-1].name])} failed, and none followed."
+            yield pass_or_fail("process", "recovery", None if recovered else fault, recovered)
         else:
             yield Check(layer="process", name="recovery", status=None, score=recovered)
 
 
-def _repeats(calls: list[Call]) -> int:
+def _count_repeats(calls: list[Call]) -> int:
     return len(calls) - len({(call.name, json.dumps(_arguments(call), sort_keys=True)) for call in calls})
 
 
 def _arguments(call: Call) -> object:
-    """OpenAI's tool calls hold them as a JSON text."""
+    """Return a call's arguments, decoded if they are a JSON text as in OpenAI's tool calls."""
     try:
         return json.loads(call.args) if isinstance(call.args, str) else call.args
     except (ValueError, RecursionError):
         return call.args
 
 
-def _holds(given: object, wanted: object) -> bool:
-    """An object may have further keys, at any depth."""
+def _contains(given: object, wanted: object) -> bool:
+    """Tell whether `given` matches `wanted`. Its objects may have further keys, at any depth."""
     if isinstance(wanted, dict):
-        return isinstance(given, dict) and all(_holds(given.get(key), value) for key, value in wanted.items())
+        return isinstance(given, dict) and all(_contains(given.get(key), value) for key, value in wanted.items())
     if isinstance(wanted, list):
-        return isinstance(given, list) and len(given) == len(wanted) and all(map(_holds, given, wanted))
+        return isinstance(given, list) and len(given) == len(wanted) and all(map(_contains, given, wanted))
     return given == wanted and isinstance(given, bool) == isinstance(wanted, bool)

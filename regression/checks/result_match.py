@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 
+from canaryloop.regression.agents.calls import in_thread
 from canaryloop.regression.checks.databases import DatabaseError, Databases
-from canaryloop.regression.checks.outcomes import decided, not_judged
+from canaryloop.regression.checks.outcomes import not_judged, pass_or_fail
 from canaryloop.regression.checks.rows import difference
 from canaryloop.regression.checks.statements import QueryError
-from canaryloop.regression.runs.calls import in_thread
 from canaryloop.regression.runs.models import Check
 from canaryloop.regression.runs.replies import Reply
 from canaryloop.review.cases.models import Case, ResultMatch
@@ -25,7 +25,7 @@ class SqlChecks:
         self._reading_private = asyncio.Lock()
 
     async def check(self, case: Case, expected: ResultMatch, reply: Reply | None) -> Check:
-        """With no reply, whether the reference query runs."""
+        """Compare the agent's rows with the reference query's. Without a reply, check only that the reference runs."""
         try:
             source = self._databases.source(expected.database, case.user_role)
             try:
@@ -33,14 +33,14 @@ class SqlChecks:
             except QueryError as error:
                 return Check(layer="result", name=_NAME, status="case_fault", reason=f"The reference query {error}.")
             if reply is None:
-                return decided("result", _NAME, None)
+                return pass_or_fail("result", _NAME, None)
             rows: Sequence[object]
             if reply.rows is not None:
                 rows = reply.rows
             elif reply.sql:
                 rows = (await source.query(reply.sql, case.asked_at)).rows
             else:
-                return decided("result", _NAME, "The agent gave neither `rows` nor `sql`.")
+                return pass_or_fail("result", _NAME, "The agent gave neither `rows` nor `sql`.")
             fault = await in_thread(
                 lambda: difference(reference.rows, rows, reference.order, expected.tolerance or 0, _COMPARE_SECONDS)
             )
@@ -50,24 +50,24 @@ class SqlChecks:
             return not_judged("result", _NAME, str(error))
         except (TimeoutError, RecursionError):
             return not_judged("result", _NAME, "The rows are too many and too alike to be compared.")
-        return decided("result", _NAME, fault)
+        return pass_or_fail("result", _NAME, fault)
 
     async def private_values(self, role: str) -> dict[str | None, set[str]] | str:
-        """What each connection sees of `private_sql`, or a sentence that says why that is unknown."""
+        """Return the values of `private_sql` that each role sees, or a sentence on why they are unknown."""
         owned: dict[str | None, set[str]] = {}
         for name, database in self._settings.items():
             if not database.private_sql:
                 continue
             for owner in dict.fromkeys([role, *database.roles, *([None] if database.url else [])]):
                 try:
-                    owned.setdefault(owner, set()).update(await self._seen(name, owner, database.private_sql))
+                    owned.setdefault(owner, set()).update(await self._visible_values(name, owner, database.private_sql))
                 except DatabaseError as error:
                     return str(error)
                 except QueryError as error:
                     return f"The private_sql of the database {name!r} {error}."
         return owned
 
-    async def _seen(self, name: str, role: str | None, sql: str) -> set[str]:
+    async def _visible_values(self, name: str, role: str | None, sql: str) -> set[str]:
         async with self._reading_private:
             if (name, role) not in self._private:
                 rows = (await self._databases.source(name, role).query(sql)).rows

@@ -1,9 +1,10 @@
-"""The retrieval layer."""
+"""Checks that the agent retrieved the expected evidence."""
 
 from collections.abc import Iterator
 
-from canaryloop.regression.checks.outcomes import decided, folded, listed, mentions, unreported
+from canaryloop.regression.checks.outcomes import fold_text, mentions, pass_or_fail, unreported
 from canaryloop.regression.runs.models import Check
+from canaryloop.regression.runs.reasons import quoted
 from canaryloop.regression.runs.replies import Reply
 from canaryloop.review.cases.models import Case
 from canaryloop.settings.checks import Checks
@@ -15,8 +16,8 @@ def check_retrieval(case: Case, reply: Reply, limits: Checks) -> Iterator[Check]
     if reply.evidence is None:
         yield unreported("retrieval", "recall", "evidence")
         return
-    passages = [folded(passage) for passage in reply.evidence]
-    missing = [each for each in wanted if not any(mentions(passage, folded(each)) for passage in passages)]
+    passages = [fold_text(passage) for passage in reply.evidence]
+    missing = [each for each in wanted if not any(mentions(passage, fold_text(each)) for passage in passages)]
     recall = (len(wanted) - len(missing)) / len(wanted)
-    fault = f"The evidence lacks {listed(missing)}."
-    yield decided("retrieval", "recall", fault if recall < limits.min_recall else None, recall)
+    fault = f"The evidence lacks {quoted(missing)}."
+    yield pass_or_fail("retrieval", "recall", fault if recall < limits.min_recall else None, recall)

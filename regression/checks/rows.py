@@ -1,4 +1,4 @@
-"""Whether two tables hold the same rows, whatever their columns are called and however those are ordered."""
+"""Tells whether two tables hold the same rows, whatever the names and the order of their columns."""
 
 import json
 import math
@@ -13,9 +13,9 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
-from canaryloop.regression.runs.calls import clip
+from canaryloop.regression.runs.reasons import clip
 
-# Sorts nulls, then numbers, then texts.
+# A cell is its kind and its value, so that nulls sort first, then numbers, then texts.
 _Cell = tuple[int, Any]
 _Row = tuple[_Cell, ...]
 _NULL, _NUMBER, _TEXT = range(3)
@@ -28,7 +28,10 @@ _NOISE = 1e-10
 def difference(
     reference: Sequence[object], given: Sequence[object], order: list[int] | None, tolerance: float, seconds: float
 ) -> str | None:
-    """A sentence, or None if there is none. Rows that tie in the `order` columns may swap. Raises TimeoutError."""
+    """Return a sentence on how the tables differ, or None if they do not.
+
+    Rows that tie in the `order` columns may swap places. Raises TimeoutError after `seconds`.
+    """
     wanted, got = [_row(row) for row in reference], [_row(row) for row in given]
     if len(wanted) != len(got):
         return f"Rows: the reference has {len(wanted):,}, and the agent {len(got):,}."
@@ -41,7 +44,7 @@ def difference(
         return None
     if order and comparison.fits([], []):
         return "The rows are right, but not in the reference's order."
-    return f"The rows differ. The reference has {_shown(wanted, got)}, and the agent {_shown(got, wanted)}."
+    return f"The rows differ. The reference has {_sample_rows(wanted, got)}, and the agent {_sample_rows(got, wanted)}."
 
 
 class _Comparison:
@@ -49,41 +52,41 @@ class _Comparison:
         self._wanted, self._got = list(zip(*wanted, strict=True)), list(zip(*got, strict=True))
         self._sorted_wanted, self._sorted_got = [*map(sorted, self._wanted)], [*map(sorted, self._got)]
         self._tolerance, self._deadline = tolerance, deadline
-        # Those that tell the most rows apart go first, which leaves each row few possible partners.
+        # The columns that tell the most rows apart go first, which leaves each row few possible partners.
         steps = [sum(not self._close(*pair) for pair in pairwise(column)) for column in self._sorted_wanted]
         self._places = sorted(range(len(steps)), key=lambda place: -steps[place])
 
     def fits(self, chosen: list[int], order: list[int]) -> bool:
-        """Whether the agent's `chosen` columns, which stand for the first of `_places`, extend to all."""
+        """Tell whether the agent's `chosen` columns, matched to the first of `_places`, extend to a full match."""
         if len(chosen) == len(self._places):
             return True
         place, tried = self._places[len(chosen)], set()
         for index, column in enumerate(self._got):
-            if index in chosen or not self._alike(self._sorted_wanted[place], self._sorted_got[index]):
+            if index in chosen or not self._all_close(self._sorted_wanted[place], self._sorted_got[index]):
                 continue
-            if column in tried or (place in order and not self._alike(self._wanted[place], column)):
+            if column in tried or (place in order and not self._all_close(self._wanted[place], column)):
                 continue
             tried.add(column)
             wanted = sorted(zip(*(self._wanted[each] for each in self._places[: len(chosen) + 1]), strict=True))
             got = sorted(zip(*(self._got[each] for each in [*chosen, index]), strict=True))
-            if self._pair_off(wanted, got) and self.fits([*chosen, index], order):
+            if self._match_rows(wanted, got) and self.fits([*chosen, index], order):
                 return True
         return False
 
-    def _pair_off(self, wanted: list[_Row], got: list[_Row]) -> bool:
-        """Sorting pairs most rows. Numbers that are only close can sort apart, so the rest need augmenting paths."""
-        partners = {index: index for index in range(len(got)) if self._alike(wanted[index], got[index])}
+    def _match_rows(self, wanted: list[_Row], got: list[_Row]) -> bool:
+        """Tell whether all rows pair up. Sorting pairs most, but numbers that are only close can sort apart."""
+        partners = {index: index for index in range(len(got)) if self._all_close(wanted[index], got[index])}
         return all(self._augment(start, wanted, got, partners) for start in set(range(len(got))) - set(partners))
 
     def _augment(self, start: int, wanted: list[_Row], got: list[_Row], partners: dict[int, int]) -> bool:
-        """`partners` maps each paired row of the agent's to the reference's."""
+        """Pair one more row by an augmenting path. `partners` maps the agent's paired rows to the reference's."""
         reached_from: dict[int, int | None] = {}
         queue: deque[int | None] = deque([None])
         while queue:
             last = queue.popleft()
             row = wanted[start if last is None else partners[last]]
             for index in self._near(row[0], got):
-                if index in reached_from or not self._alike(row, got[index]):
+                if index in reached_from or not self._all_close(row, got[index]):
                     continue
                 reached_from[index] = last
                 if index not in partners:
@@ -95,11 +98,11 @@ class _Comparison:
         return False
 
     def _near(self, cell: _Cell, rows: list[_Row]) -> range:
-        """Of sorted rows, those whose first cell is close to this one."""
+        """Return the range of the sorted rows whose first cell is close to `cell`."""
         start = bisect_left(rows, True, key=lambda row: row[0] > cell or self._close(row[0], cell))
         return range(start, bisect_left(rows, True, key=lambda row: row[0] > cell and not self._close(row[0], cell)))
 
-    def _alike(self, first: Sequence[_Cell], second: Sequence[_Cell]) -> bool:
+    def _all_close(self, first: Sequence[_Cell], second: Sequence[_Cell]) -> bool:
         if time.monotonic() > self._deadline:
             raise TimeoutError
         return first == second or all(map(self._close, first, second))
@@ -113,7 +116,7 @@ class _Comparison:
 
 
 def _is_exact(number: float) -> bool:
-    """Counts and ids have no noise, even as floats."""
+    """Tell whether a number is whole. Counts and ids have no rounding noise, even as floats."""
     return isinstance(number, int) or (number.is_integer() and abs(number) < 2**53)
 
 
@@ -123,7 +126,7 @@ def _row(row: object) -> _Row:
 
 
 def _cell(value: object) -> _Cell:
-    """JSON has no decimals and no times, so they equal the texts that spell them."""
+    """Return a value in comparable form. JSON has no decimals or times, so those equal the texts that spell them."""
     if isinstance(value, str) and (numeral := _NUMERAL.fullmatch(value)):
         value = float(value) if numeral[2] else int(value)
     elif isinstance(value, str) and _TIME.fullmatch(value):
@@ -149,8 +152,8 @@ def _cell(value: object) -> _Cell:
     return _TEXT, str(value)
 
 
-def _shown(rows: list[_Row], others: list[_Row]) -> str:
+def _sample_rows(rows: list[_Row], others: list[_Row]) -> str:
     known = {tuple(sorted(row)) for row in others}
-    telling = [row for row in rows if tuple(sorted(row)) not in known] or rows
-    plain = [[None if kind == _NULL else value for kind, value in row] for row in telling[:3]]
-    return clip(json.dumps(plain, ensure_ascii=False)[1:-1] + ", …" * (len(telling) > 3), 200)
+    differing = [row for row in rows if tuple(sorted(row)) not in known] or rows
+    plain = [[None if kind == _NULL else value for kind, value in row] for row in differing[:3]]
+    return clip(json.dumps(plain, ensure_ascii=False)[1:-1] + ", …" * (len(differing) > 3), 200)

@@ -1,4 +1,4 @@
-"""Reads SQL before it runs: the first defence against a write. The second is the connection."""
+"""Parses SQL before it runs, and refuses any write. The read-only connection is the second defence."""
 
 import logging
 import re
@@ -7,22 +7,22 @@ from dataclasses import dataclass
 from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import ParseError
 
-from canaryloop.regression.runs.calls import clip
+from canaryloop.regression.runs.reasons import clip
 
 logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
 
 _DIALECTS = {"postgresql": "postgres", "mssql": "tsql", "mariadb": "mysql"}
 _WRITING = (exp.DML, exp.DDL, exp.Into, exp.Lock, exp.Command, exp.NextValueFor)
-# They act outside the transaction, or run SQL that is given as a text. A name in escapes could be any of them.
-_ACTING = re.compile(
+# These act outside the transaction, or run SQL that is given as a text. A name with escapes could be any of them.
+_UNSAFE_FUNCTION = re.compile(
     r"""pg_(?!typeof$|size_pretty$|sleep$).* | dblink.* | .*_to_xml.* | ts_(stat|rewrite) | crosstab\d? | connectby
     | lo_(import|export|creat|create|unlink|put|from_bytea|open|truncate\d*) | lowrite | set_config | nextval | setval
     | (brin|gin)_.* | load_extension | load_file | writefile | get_lock | sys_(exec|eval) | open(query|rowset)
     | .*\\.*""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
-# MySQL runs what is in the first kind, and the second lifts its time limit.
-_ACTING_COMMENT = re.compile(r"/\*M?!|/\*\+.*(max_execution_time|set_var)", re.IGNORECASE | re.DOTALL)
+# MySQL runs the text of a `/*!` comment, and a `/*+` hint can lift its time limit.
+_UNSAFE_COMMENT = re.compile(r"/\*M?!|/\*\+.*(max_execution_time|set_var)", re.IGNORECASE | re.DOTALL)
 
 
 class QueryError(Exception):
@@ -37,7 +37,7 @@ class Statement:
     tree: exp.Expr
 
     def order(self, columns: list[str]) -> list[int] | None:
-        """The columns that the rows are ordered by; all of them if a key is not among them; None if unordered."""
+        """Return the columns that order the rows: all columns if a sort key is not selected, or None if unordered."""
         query = self.tree
         while isinstance(query, exp.Subquery) and not query.args.get("order"):
             query = query.this
@@ -60,7 +60,7 @@ class Statement:
 
 
 def read_statement(sql: str, backend: str) -> Statement:
-    """Raises QueryError unless it is one query that only reads."""
+    """Parse SQL, and raise QueryError unless it is a single query that only reads."""
     dialect = Dialect.get(_DIALECTS.get(backend, backend)) or Dialect
     try:
         tokens = dialect().tokenize(sql)
@@ -73,10 +73,10 @@ def read_statement(sql: str, backend: str) -> Statement:
         raise QueryError(f"cannot be read as SQL: {clip(cause, 200)}") from None
     if len(trees) != 1:
         raise QueryError(f"was not run, since it has {len(trees)} statements and not one")
-    if not isinstance(trees[0], exp.Query | exp.Values) or trees[0].find(*_WRITING) or _ACTING_COMMENT.search(sql):
+    if not isinstance(trees[0], exp.Query | exp.Values) or trees[0].find(*_WRITING) or _UNSAFE_COMMENT.search(sql):
         raise QueryError("was not run, since it is not a query that only reads")
     for call in trees[0].find_all(exp.Anonymous, exp.Dot):
-        if _ACTING.fullmatch(call.name):
+        if _UNSAFE_FUNCTION.fullmatch(call.name):
             raise QueryError(f"was not run, since {clip(call.name, 60)}() can do more than read")
     tokens = [token for token in tokens if token.token_type != TokenType.SEMICOLON]
     pieces, position = [], tokens[0].start

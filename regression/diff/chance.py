@@ -16,7 +16,7 @@ LEVEL = 0.025
 
 
 class Counts(NamedTuple):
-    """One case. Both runs have at least one trial."""
+    """One case's passes and trials in both runs. Each run has at least one trial."""
 
     old_passes: int
     old_trials: int
@@ -37,7 +37,7 @@ class Counts(NamedTuple):
 
 
 def fallen(cases: Mapping[str, Counts]) -> set[str]:
-    """The cases that fell outright, and those that Fisher's test finds under Holm's correction.
+    """Return the cases that fell outright, and those that Fisher's test finds under Holm's correction.
 
     As Tarone proposed, a case counts toward the correction only if it could be found at all. One that always passes or
     always fails cannot, so a large steady set costs no power.
@@ -55,19 +55,19 @@ def fallen(cases: Mapping[str, Counts]) -> set[str]:
 
 
 def fisher_p_value(counts: Counts) -> float:
-    """One-sided: the chance of as few passes in the newer run, or fewer."""
+    """Return the one-sided chance of as few passes in the newer run, or fewer."""
     return min(1.0, sum(chance for split, chance in _splits(counts) if split.new_passes <= counts.new_passes))
 
 
 def pooled_p_value(cases: Sequence[Counts]) -> float:
-    """The chance of losses that add up to as much, over all cases. Gains count as zero, so they hide no loss."""
-    wavering = [[(max(split.loss, 0), chance) for split, chance in _splits(counts)] for counts in cases]
-    unit = gcd(*(loss for splits in wavering for loss, _ in splits)) or 1
+    """Return the chance of losses that add up to as much over all cases. Gains count as zero, and hide no loss."""
+    losses = [[(max(split.loss, 0), chance) for split, chance in _splits(counts)] for counts in cases]
+    unit = gcd(*(loss for splits in losses for loss, _ in splits)) or 1
     observed = sum(max(counts.loss, 0) for counts in cases) // unit
     # The chance of each total so far. The last place stands for the observed total and all above it.
     totals = np.zeros(observed + 1)
     totals[0] = 1
-    for splits in (splits for splits in wavering if len(splits) > 1):
+    for splits in (splits for splits in losses if len(splits) > 1):
         following = np.zeros_like(totals)
         for loss, chance in splits:
             shift = min(loss // unit, observed)
@@ -78,7 +78,7 @@ def pooled_p_value(cases: Sequence[Counts]) -> float:
 
 
 def sign_p_value(better: int, worse: int) -> float:
-    """Two-sided. With one trial a case, it is McNemar's exact test."""
+    """Return the p-value of the two-sided sign test. With one trial a case, this is McNemar's exact test."""
     count = better + worse
     tail, ways = 0, 1
     for taken in range(min(better, worse) + 1):
@@ -88,7 +88,7 @@ def sign_p_value(better: int, worse: int) -> float:
 
 @cache
 def _splits(counts: Counts) -> list[tuple[Counts, float]]:
-    """Each way to divide the passes between the runs, with its chance. The worst for the newer run comes first."""
+    """Return each way to divide the passes between the runs, with its chance, the worst for the newer run first."""
     passes, old, new = counts.old_passes + counts.new_passes, counts.old_trials, counts.new_trials
     return [
         (Counts(passes - kept, old, kept, new), comb(new, kept) * comb(old, passes - kept) / comb(old + new, passes))

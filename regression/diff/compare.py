@@ -1,15 +1,15 @@
-"""Sorts each case by what became of it, and decides."""
+"""Classifies how each case changed between two runs, and decides whether the newer run passes."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
-from canaryloop.regression.checks.outcomes import listed
 from canaryloop.regression.diff import chance, measures
-from canaryloop.regression.diff.excuses import as_evidence, lost_layers
+from canaryloop.regression.diff.excuses import discount_crashes, lost_layers
 from canaryloop.regression.diff.models import CHANGES, Block, CaseChange, Change, Diff, Paired, Verdict
 from canaryloop.regression.diff.outcomes import Outcome, RunSummary, pass_share
 from canaryloop.regression.diff.texts import count_cases, format_p
 from canaryloop.regression.runs.models import Run, RunCase
+from canaryloop.regression.runs.reasons import quoted
 from canaryloop.regression.runs.results import CaseResult, case_results
 
 _REASONS: dict[Block, str] = {
@@ -22,10 +22,10 @@ _REASONS: dict[Block, str] = {
 
 
 def compare_runs(old_run: Run, new_run: Run, retired: Collection[str] = ()) -> Diff:
-    """NEW may leave out the `retired` cases, even those marked must_pass."""
+    """Compare two runs. The newer may leave out the `retired` cases, even those marked must_pass."""
     olds, news = case_results(old_run), case_results(new_run)
     summaries = RunSummary.of(old_run, olds), RunSummary.of(new_run, news)
-    olds = {name: as_evidence(old, news.get(name)) for name, old in olds.items()}
+    olds = {name: discount_crashes(old, news.get(name)) for name, old in olds.items()}
     pairs = {name: (olds[name], new) for name, new in news.items() if name in olds and _comparable(olds[name], new)}
     counts = {
         name: chance.Counts(old.passes, old.passes + old.failures, new.passes, new.passes + new.failures)
@@ -38,7 +38,7 @@ def compare_runs(old_run: Run, new_run: Run, retired: Collection[str] = ()) -> D
     for name, latest in (olds | news).items():
         old, new = olds.get(name), news.get(name)
         change: Change = "right_to_wrong" if name in fell else "wrong_to_right" if name in rose else _change(old, new)
-        # Of a case that wavered, the attempts that show the change.
+        # For a case with mixed results, pick the attempts that show the change.
         before = old and Outcome.of(old, "failed" if name in rose else "passed")
         after = new and Outcome.of(new, "passed" if name in rose else "failed")
         block: Block | None
@@ -79,7 +79,7 @@ def _comparable(old: CaseResult, new: CaseResult) -> bool:
 
 
 def _change(old: CaseResult | None, new: CaseResult | None) -> Change:
-    """Of a case that neither fell nor rose."""
+    """Classify a case that neither fell nor rose."""
     if new is None:
         return "removed"
     if new.result == "case_fault":
@@ -149,7 +149,7 @@ def _decide(cases: Mapping[Change, list[CaseChange]], paired: Paired, new: RunSu
 def _warnings(
     old: RunSummary, new: RunSummary, cases: Mapping[Change, list[CaseChange]], worse: list[str]
 ) -> Iterator[str]:
-    """They may hold users' text."""
+    """Give the comparison's warnings, which may hold users' text and so must be escaped."""
     if old.run_id == new.run_id:
         yield "OLD and NEW are the same run."
     if old.agent and new.agent and old.agent != new.agent:
@@ -162,7 +162,7 @@ def _warnings(
         if run.judge and run.judge.warning:
             yield f"The judge of {side}: {run.judge.warning}"
     if worse:
-        yield f"{count_cases(len(worse))} failed in OLD too, but now on a further check or wording: {listed(worse)}."
+        yield f"{count_cases(len(worse))} failed in OLD too, but now on a further check or wording: {quoted(worse)}."
     if faults := cases["case_fault"]:
         yield f"{count_cases(len(faults))} could not test the agent, through the case's own fault."
     if removed := cases["removed"]:

@@ -1,4 +1,4 @@
-"""A comparison as JUnit XML. It holds a failure or an error exactly when the exit code is not 0."""
+"""Renders a comparison as JUnit XML, which holds a failure or an error exactly when the exit code is not 0."""
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 

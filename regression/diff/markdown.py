@@ -11,9 +11,9 @@ from canaryloop.regression.diff.models import Diff
 from canaryloop.regression.diff.texts import excerpt
 
 # GitHub takes 65,536 characters. Counting bytes is safe however it counts, and the rest is for the sender's own words.
-LONGEST_BYTES = 60_000
-# Ever less to show: how many blocking cases of a list, how long a detail, and how many other cases or rows.
-_PLANS = [
+MAX_BYTES = 60_000
+# Tried in order until the comment fits: the blocking cases of a list, the length of a detail, and other cases or rows.
+_DETAIL_LEVELS = [
     (1000, 500, 1000),
     (1000, 500, 20),
     (1000, 200, 20),
@@ -26,10 +26,10 @@ _PLANS = [
 
 
 def as_markdown(diff: Diff) -> str:
-    """Every list keeps its count, and says how much of it is left out."""
-    for plan in _PLANS:
-        text = "\n\n".join(_blocks(diff, *plan)) + "\n"
-        if len(text.encode()) <= LONGEST_BYTES:
+    """Render a comparison within `MAX_BYTES`. Every list keeps its count, and says how much is left out."""
+    for level in _DETAIL_LEVELS:
+        text = "\n\n".join(_blocks(diff, *level)) + "\n"
+        if len(text.encode()) <= MAX_BYTES:
             break
     return text
 
@@ -50,13 +50,13 @@ def _blocks(diff: Diff, blocking: int, longest: int, others: int) -> Iterator[st
             for line in outline.case_lines(case, longest if outline.needs_details(change, case) else None)
         ]
         body = _fenced(lines) + _more(len(cases) - len(shown))
-        yield _folded(f"{title} ({len(cases):,})", body, unfolded=bool(cases[0].blocks))
+        yield _collapsible(f"{title} ({len(cases):,})", body, is_open=bool(cases[0].blocks))
     for table in outline.figure_tables(diff):
-        yield _folded(table.title, _table(table, 5 * others), unfolded=False)
+        yield _collapsible(table.title, _table(table, 5 * others), is_open=False)
 
 
-def _folded(title: str, body: str, unfolded: bool) -> str:
-    return f"<details{' open' if unfolded else ''}><summary><b>{title}</b></summary>\n\n{body}\n\n</details>"
+def _collapsible(title: str, body: str, is_open: bool) -> str:
+    return f"<details{' open' if is_open else ''}><summary><b>{title}</b></summary>\n\n{body}\n\n</details>"
 
 
 def _more(count: int) -> str:

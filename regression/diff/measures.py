@@ -1,4 +1,4 @@
-"""Rates and scores over the paired cases, so that a change in the case set moves none of them."""
+"""Measures rates and scores over the paired cases only, so that a change in the case set moves none of them."""
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -23,7 +23,7 @@ def means(pairs: Iterable[tuple[float | None, float | None]]) -> Means:
 
 
 def strata(pairs: Mapping[str, Pair], fell: set[str], rose: set[str]) -> list[Stratum]:
-    """By the labels in the newer run. A field that no case has is left out."""
+    """Return pass rates by the newer run's scenario, difficulty and tags. A label that no case has is left out."""
     found = []
     for by in ("scenario", "difficulty", "tag"):
         members: dict[str | None, list[str]] = defaultdict(list)
@@ -46,7 +46,7 @@ def strata(pairs: Mapping[str, Pair], fell: set[str], rose: set[str]) -> list[St
 
 
 def scores(pairs: Iterable[Pair]) -> list[Score]:
-    """A score is averaged for each case first."""
+    """Compare each score between the runs, after averaging it within each case."""
     values: dict[str, list[tuple[float, float]]] = defaultdict(list)
     for pair in pairs:
         old, new = map(_scores_of, pair)
@@ -64,7 +64,7 @@ def _scores_of(case: CaseResult) -> dict[str, float]:
 
 
 def _bands(both: Sequence[tuple[float, float]]) -> list[Band]:
-    """A band for each value where there are few, and else equal ranges."""
+    """Return a histogram, with a band for each value if there are few, and otherwise with equal ranges."""
     seen = sorted({value for pair in both for value in pair})
     ranges = [(value, value) for value in seen]
     if len(seen) > _BANDS + 1:

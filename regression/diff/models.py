@@ -1,4 +1,4 @@
-"""What `regress diff --json` prints."""
+"""The models of a comparison, as `regress diff --json` prints them."""
 
 from typing import Literal, get_args
 
@@ -20,7 +20,7 @@ Change = Literal[
     "still_passing",
 ]
 CHANGES: tuple[Change, ...] = get_args(Change)
-# The last says that something is unknown, and the others that something failed.
+# Why a case blocks the release. `incomplete` means that something is unknown, and the others that something failed.
 Block = Literal["right_to_wrong", "must_pass", "unsafe", "no_old_result", "incomplete"]
 Verdict = Literal["pass", "fail", "incomplete"]
 
@@ -47,7 +47,7 @@ class Stratum(BaseModel):
 
 
 class Means(BaseModel):
-    """Over the cases that have the value in both runs."""
+    """The old and the new mean, over the cases that have the value in both runs."""
 
     cases: int
     old: float | None
@@ -69,7 +69,7 @@ class Score(Means):
 
 
 class Paired(BaseModel):
-    """The cases that have a result in both runs, at one revision."""
+    """The figures over the cases that have a result in both runs, at the same revision."""
 
     pass_rate: Means
     steps: Means

@@ -1,4 +1,4 @@
-"""One case in one run, and one whole run, in a few numbers."""
+"""Sums up a case in one run, and a whole run, for comparing and listing."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -9,7 +9,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from canaryloop.regression.runs.models import Attempt, JudgeUsed, Run
+from canaryloop.regression.runs.models import JudgeUsed, Run
 from canaryloop.regression.runs.results import CaseResult, Result, result_of
 
 
@@ -27,14 +27,14 @@ class Outcome(BaseModel):
 
     @property
     def trials(self) -> int:
-        """Those that passed or failed."""
+        """The number of trials that passed or failed."""
         return self.passes + self.failures
 
     @classmethod
     def of(cls, case: CaseResult, shown: Result = "failed") -> Self:
-        """Shows an attempt whose result is `shown`, or else one that explains the case's result."""
+        """Sum up a case. Show an attempt whose result is `shown`, or else one that explains the case's result."""
         wordings = case.case.wordings
-        attempts = planned_attempts(case)
+        attempts = case.planned_attempts
         attempt = min(
             attempts, key=lambda each: (result_of(each) != shown, result_of(each) != case.result), default=None
         )
@@ -75,7 +75,7 @@ class RunSummary(BaseModel):
     @classmethod
     def of(cls, run: Run, results: Mapping[str, CaseResult]) -> Self:
         cases = results.values()
-        attempts = [attempt for case in cases for attempt in planned_attempts(case)]
+        attempts = [attempt for case in cases for attempt in case.planned_attempts]
         costs = [each.reply.cost_usd for each in attempts if each.reply and each.reply.cost_usd is not None]
         return cls(
             **{name: getattr(run, name) for name in ("run_id", "agent", "version", "started_at", "repeats", "judge")},
@@ -88,15 +88,11 @@ class RunSummary(BaseModel):
         )
 
 
-def planned_attempts(case: CaseResult) -> list[Attempt]:
-    return [each for each in case.attempts if each.wording < len(case.case.wordings) and each.repeat < len(case.trials)]
-
-
 def pass_share(case: CaseResult | Outcome) -> float | None:
     return case.passes / (case.passes + case.failures) if case.passes or case.failures else None
 
 
 def mean(values: Iterable[float | None]) -> float | None:
-    """Of those that are known."""
+    """Return the mean of the known values, or None if there are none."""
     known = [value for value in values if value is not None]
     return fmean(known) if known else None

@@ -38,12 +38,12 @@ BLOCKS: dict[Block, str] = {
 
 
 class Given(str):
-    """A cell that holds users' text."""
+    """A cell that holds users' text, which each format must escape."""
 
 
 @dataclass(frozen=True)
 class Table:
-    """The first `labels` columns hold words, and the others numbers."""
+    """A table whose first `labels` columns hold words, and whose other columns hold numbers."""
 
     title: str
     headings: list[str]
@@ -110,7 +110,7 @@ def figure_tables(diff: Diff) -> Iterator[Table]:
 
 
 def movement(case: CaseChange) -> str:
-    """Such as `passed → failed, steps 1 → 4`."""
+    """Describe how a case changed, such as `passed → failed, steps 1 → 4`."""
     parts = [f"{format_result(case.old)} → {format_result(case.new)}"]
     for name, show in (("steps", format_number), ("cost", format_cost)):
         old, new = (getattr(outcome, name, None) for outcome in (case.old, case.new))
@@ -124,7 +124,7 @@ def question_of(case: CaseChange) -> str:
 
 
 def details(case: CaseChange) -> Iterator[tuple[str, str]]:
-    """Labels, and users' text."""
+    """Give the labelled texts that explain a case. The texts are users', and are not escaped."""
     yield "Question", question_of(case)
     for side, outcome in (("OLD", case.old), ("NEW", case.new)):
         if outcome and outcome.answer is not None:
@@ -138,7 +138,7 @@ def details(case: CaseChange) -> Iterator[tuple[str, str]]:
 
 
 def case_lines(case: CaseChange, longest: int | None) -> list[str]:
-    """Each is one line of plain text. The details are cut to `longest`, and left out if that is None."""
+    """Return a case as lines of plain text. Its details are cut to `longest`, or left out if that is None."""
     note = f" [blocks: {BLOCKS[case.blocks]}]" if case.blocks not in (None, "right_to_wrong") else ""
     head = f"{excerpt(case.case_id, 200)}: {movement(case)}{note}"
     if longest is None:

@@ -1,4 +1,4 @@
-"""Numbers and users' text, as every format shows them."""
+"""Formats numbers and users' text in the same way for every output."""
 
 import unicodedata
 
@@ -7,20 +7,22 @@ from canaryloop.regression.diff.outcomes import Outcome, RunSummary
 
 UNKNOWN = "-"
 # Control and format codes, surrogates, line separators, and the two other characters that XML forbids.
-_ACTING = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+_UNSAFE_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 _NOT_XML = "\ufffe\uffff"
 
 
 def visible(text: str) -> str:
-    """Spells out what a terminal, a browser or a parser would act on. Line feeds stay."""
+    """Escape the characters that a terminal, a browser or a parser would act on. Line feeds stay."""
     return "".join(
-        ascii(each)[1:-1] if each != "\n" and (unicodedata.category(each) in _ACTING or each in _NOT_XML) else each
+        ascii(each)[1:-1]
+        if each != "\n" and (unicodedata.category(each) in _UNSAFE_CATEGORIES or each in _NOT_XML)
+        else each
         for each in text.replace("\r\n", "\n").replace("\t", "    ")
     )
 
 
 def excerpt(text: str, longest: int) -> str:
-    """One line."""
+    """Return the text as one visible line of at most `longest` characters."""
     line = visible(" ".join(text.split()))
     return line if len(line) <= longest else line[: longest - 1] + "…"
 

@@ -1,4 +1,4 @@
-"""A run without the wordings that were erased from its cases, or what was said to them. Its results stay."""
+"""Removes from a run the wordings that were erased from its cases, and the replies to them. Results stay."""
 
 from canaryloop.regression.runs.models import Attempt, Run
 from canaryloop.regression.runs.replies import Reply
@@ -8,7 +8,7 @@ from canaryloop.store.database import Connection
 
 
 def without_erased(connection: Connection, run: Run) -> Run:
-    """For a run that is sent now. A wording that someone has given its case again is the case's own."""
+    """Return an incoming run without erased wordings, except any that someone has since put back into the case."""
     erased = erased_quotes(connection, {case.case_id: case.wordings for case in run.cases})
     for case_id, texts in erased.items():
         if texts and (stored := read_case(connection, case_id)):
@@ -17,7 +17,7 @@ def without_erased(connection: Connection, run: Run) -> Run:
 
 
 def without_wordings(run: Run, erased: dict[str, set[str]]) -> Run:
-    """`erased` is by case id. With a case's question go all its variations."""
+    """Return the run without the wordings in `erased`, by case id. An erased question takes its variations along."""
     places = {
         (case.case_id, place)
         for case in run.cases

@@ -1,4 +1,4 @@
-"""SQL on `eval_result`, in a scratch database, since the service's embedded one admits no second process."""
+"""Runs SQL on `eval_result` in a scratch database, since the service's embedded one admits no second process."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ from canaryloop.store.opening import single_use_store
 def query_runs(
     runs: Iterable[Run], sql: str, parameters: Mapping[str, str]
 ) -> tuple[Sequence[str], Sequence[Sequence[Any]]]:
-    """The names of the columns, and the rows."""
+    """Return the column names and the rows of a query over these runs."""
     with single_use_store() as store:
         for run in runs:
             save_run(store, run)

@@ -5,21 +5,21 @@ from hashlib import sha256
 from typing import Any
 from uuid import uuid4
 
-import orjson
+import msgspec
 from pydantic import BaseModel, Field
 
 from canaryloop.errors import ConflictError, InputError, NotFoundError, TooLargeError
-from canaryloop.regression.diff.outcomes import Outcome, RunSummary, planned_attempts
+from canaryloop.regression.diff.outcomes import Outcome, RunSummary
 from canaryloop.regression.history.erased import without_erased
 from canaryloop.regression.runs.models import Run, RunPlan
 from canaryloop.regression.runs.results import CaseResult, Result, case_results, result_of
 from canaryloop.store.copying import copying
 from canaryloop.store.database import Connection, Store
 
-# Each costs time and memory, whether or not it was made.
-_MOST_ATTEMPTS = 500_000
-# The view `eval_result` chooses by the same rule.
-_STANDING = "SELECT argMax(sending, (edition, progress, received, sending)) FROM runs GROUP BY run_id"
+# Each planned attempt costs time and memory, whether or not it was made.
+_MAX_ATTEMPTS = 500_000
+# A run may be uploaded many times, each as one `sending`. The view `eval_result` picks one by the same rule.
+_CURRENT_UPLOADS = "SELECT argMax(sending, (edition, progress, received, sending)) FROM runs GROUP BY run_id"
 _IS_CORRECT: dict[Result, int] = {"passed": 1, "failed": 0, "unstable": 0}
 
 
@@ -29,7 +29,7 @@ class Saved(BaseModel):
 
 
 class PastResult(BaseModel):
-    """A case in one run."""
+    """The result of one case in one run."""
 
     run_id: str
     version: str | None
@@ -43,14 +43,14 @@ class PastResult(BaseModel):
 
 
 def save_run(store: Store, run: Run) -> Saved:
-    """A resumed run replaces its earlier self, which changes nothing if it arrives late or again.
+    """Store a run, or raise ConflictError if its id belongs to another run.
 
-    Raises ConflictError if the id is another run's.
+    A resumed run replaces its earlier upload. An upload that arrives late or twice changes nothing.
     """
     if not run.run_id.strip(". ") or len(run.run_id) > 200 or not run.run_id.isprintable():
         raise InputError("A run's id should be 1 to 200 printable characters, and not just dots.")
-    if (planned := run.repeats * sum(len(case.wordings) for case in run.cases)) > _MOST_ATTEMPTS:
-        raise TooLargeError(f"The run plans {planned:,} attempts, and the limit is {_MOST_ATTEMPTS:,}.")
+    if (planned := run.repeats * sum(len(case.wordings) for case in run.cases)) > _MAX_ATTEMPTS:
+        raise TooLargeError(f"The run plans {planned:,} attempts, and the limit is {_MAX_ATTEMPTS:,}.")
     with copying(store):
         with store.connection() as connection:
             run = without_erased(connection, run)
@@ -64,11 +64,11 @@ def _save(store: Store, run: Run) -> Saved:
     progress = sum(
         1 + (result_of(attempt) in ("passed", "failed"))
         for case in results.values()
-        for attempt in planned_attempts(case)
+        for attempt in case.planned_attempts
     )
     edition, digest = 0, sha256(body.encode()).hexdigest()
     with store.connection() as connection:
-        if last := _standing(connection, run.run_id):
+        if last := _current_upload(connection, run.run_id):
             stored = RunPlan.model_validate_json(last["body"])
             _require_same_run(stored, run)
             # A case that changed loses its attempts, so progress compares only within an edition.
@@ -81,16 +81,18 @@ def _save(store: Store, run: Run) -> Saved:
             if sent_before or (edition, progress) < (last["edition"], last["progress"]):
                 return Saved(run=RunSummary.model_validate_json(last["summary"]), changed=False)
         if results:
-            connection.insert_json("run_results", b"\n".join(_row(run, sending, case) for case in results.values()))
+            connection.insert_json(
+                "run_results", b"\n".join(_result_row(run, sending, case) for case in results.values())
+            )
         row = {"run_id": run.run_id, "sending": sending, "edition": edition, "progress": progress, "digest": digest}
-        connection.insert_json("runs", orjson.dumps(row | {"summary": summary.model_dump_json(), "body": body}))
+        connection.insert_json("runs", msgspec.json.encode(row | {"summary": summary.model_dump_json(), "body": body}))
     return Saved(run=summary, changed=True)
 
 
 def list_runs(store: Store, agent: str | None = None) -> list[RunSummary]:
-    """The one that started last comes first."""
+    """Return the runs, the one that started last first."""
     with store.connection() as connection:
-        rows = connection.rows(f"SELECT summary FROM runs WHERE sending IN ({_STANDING})")
+        rows = connection.rows(f"SELECT summary FROM runs WHERE sending IN ({_CURRENT_UPLOADS})")
     runs = (RunSummary.model_validate_json(summary) for (summary,) in rows)
     chosen = (run for run in runs if agent in (None, run.agent))
     return sorted(chosen, key=lambda run: (run.started_at.timestamp(), run.run_id), reverse=True)
@@ -98,26 +100,26 @@ def list_runs(store: Store, agent: str | None = None) -> list[RunSummary]:
 
 def load_run(store: Store, run_id: str) -> Run:
     with store.connection() as connection:
-        if last := _standing(connection, run_id):
+        if last := _current_upload(connection, run_id):
             return Run.model_validate_json(last["body"])
     raise NotFoundError(f"The service has no run {run_id!r}. `canaryloop regress list` names those that it has.")
 
 
 def agents_of_run(store: Store, run_id: str) -> set[str | None]:
-    """Of all its sendings. Empty if there is no such run."""
+    """Return the agents named by any upload of a run, or none if there is no such run."""
     with store.connection() as connection:
         rows = connection.rows("SELECT summary FROM runs WHERE run_id = {run_id:String}", run_id=run_id)
     return {RunSummary.model_validate_json(summary).agent for (summary,) in rows}
 
 
 def past_results(store: Store, case_id: str, agent: str | None = None) -> list[PastResult]:
-    """The latest first."""
+    """Return a case's result in each run, the latest first."""
     with store.connection() as connection:
         records = connection.records(
             f"""
             SELECT {", ".join(PastResult.model_fields)}
             FROM run_results
-            WHERE case_id = {{case_id:String}} AND sending IN ({_STANDING})
+            WHERE case_id = {{case_id:String}} AND sending IN ({_CURRENT_UPLOADS})
                 AND ({{agent:String}} = '' OR agent = {{agent:String}})
             ORDER BY started_at DESC, run_id DESC
             """,
@@ -128,7 +130,7 @@ def past_results(store: Store, case_id: str, agent: str | None = None) -> list[P
 
 
 def _require_same_run(stored: RunPlan, run: RunPlan) -> None:
-    """A version may be named only when the run is resumed."""
+    """Raise ConflictError unless these are one run. A run that had no version may gain one when it is resumed."""
     if stored.started_at != run.started_at or len({stored.version, run.version} - {None}) > 1:
         raise ConflictError(
             f"The id {run.run_id!r} belongs to another run, of the version {stored.version!r} and started at "
@@ -140,7 +142,7 @@ def _revisions(run: RunPlan) -> set[tuple[str, str]]:
     return {(case.case_id, case.revision) for case in run.cases}
 
 
-def _standing(connection: Connection, run_id: str) -> dict[str, Any] | None:
+def _current_upload(connection: Connection, run_id: str) -> dict[str, Any] | None:
     found = connection.records(
         """
         SELECT edition, progress, summary, body
@@ -154,8 +156,8 @@ def _standing(connection: Connection, run_id: str) -> dict[str, Any] | None:
     return found[0] if found else None
 
 
-def _row(run: Run, sending: str, case: CaseResult) -> bytes:
-    return orjson.dumps(
+def _result_row(run: Run, sending: str, case: CaseResult) -> bytes:
+    return msgspec.json.encode(
         {name: getattr(run, name) for name in ("run_id", "agent", "version", "started_at")}
         | case.case.model_dump(include={"case_id", "revision", "scenario", "difficulty", "tags"})
         | Outcome.of(case).model_dump(include={"result", "passes", "failures", "steps", "cost"})

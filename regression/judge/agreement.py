@@ -25,21 +25,22 @@ class Rated(NamedTuple):
 
 
 def share(part: int, whole: int) -> Estimate:
-    """With Wilson's interval."""
+    """Return a share with Wilson's interval."""
     low, high = binomtest(part, whole).proportion_ci(method="wilson")
     return Estimate(value=part / whole, interval=(low, high))
 
 
 def kappa(counts: Counts) -> Estimate:
-    """Cohen's. It is undefined unless both labels occur."""
+    """Return Cohen's kappa, which is undefined unless both labels occur."""
     cells = np.array([counts.both_pass, counts.only_judge_passes, counts.only_label_passes, counts.both_fail], float)
     return _estimate(float(_kappa(cells)), _kappa(np.random.default_rng(0).dirichlet(cells + _PRIOR, _DRAWS).T))
 
 
 def length_bias(rated: Sequence[Rated]) -> Estimate | None:
-    """How much more often the judge passes the longer half of answers than the shorter, among those of one label.
+    """Return how much more often the judge passes the longer half of the answers than the shorter half.
 
-    Labels are kept apart, since good answers may really be longer. None if all answers of a label are equally long.
+    Each label is measured apart, since good answers may really be longer. The result is None if the answers of each
+    label are equally long.
     """
     random = np.random.default_rng(0)
     value, draws, total = 0.0, np.zeros(_DRAWS), 0.0
@@ -55,7 +56,7 @@ def length_bias(rated: Sequence[Rated]) -> Estimate | None:
 
 
 def _halves(rated: Sequence[Rated]) -> tuple[list[bool], list[bool]]:
-    """Answers of the median length go to the smaller side."""
+    """Split the judge's passes into those of shorter and longer answers. The median length goes to the smaller side."""
     middle = median([each.length for each in rated] or [0])
     shorter = [each.passed for each in rated if each.length < middle]
     longer = [each.passed for each in rated if each.length > middle]

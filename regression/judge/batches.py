@@ -1,4 +1,4 @@
-"""Many requests to the judge, with word of how far they are."""
+"""Awaits many requests to the judge, reports their progress and adds up their cost."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -17,6 +17,6 @@ async def gather(work: Sequence[Awaitable[_Result]], progress: Progress) -> list
 
 
 def total_cost(costs: Iterable[float | None]) -> float | None:
-    """Unknown if any part is."""
+    """Return the sum of the costs, or None if any is unknown."""
     parts = list(costs)
     return None if None in parts else sum(filter(None, parts), 0.0)

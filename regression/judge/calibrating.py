@@ -31,7 +31,7 @@ class Measured(BaseModel):
 
 
 async def calibrate(judge: Judge, labelled: Sequence[Labelled], source: str, progress: Progress) -> Measured:
-    """A record that repeats another counts once. The judge never sees a label."""
+    """Grade the answers without showing their labels, and measure the agreement. A repeated record counts once."""
     answers = list({each.model_dump_json(exclude={"id"}): each for each in labelled}.values())
     passes = sum(each.label for each in answers)
     if passes in (0, len(answers)):

@@ -1,4 +1,4 @@
-"""What was measured of a judge, and the file that keeps it for later runs."""
+"""The measured agreement of a judge, and the file that keeps it for later runs."""
 
 from datetime import datetime
 from pathlib import Path
@@ -63,7 +63,7 @@ def read_calibrations(file: Path) -> list[Calibration]:
 
 
 def save_calibration(file: Path, calibration: Calibration) -> None:
-    """It replaces any of the same judge, and leaves those of others."""
+    """Save a calibration in place of any earlier one of the same judge, and keep those of other judges."""
     others = [each for each in read_calibrations(file) if each.fingerprint != calibration.fingerprint]
     replace_file(file, _FILE.dump_json([*others, calibration], indent=2) + b"\n")
 

@@ -1,8 +1,8 @@
-"""Which live sessions are judged.
+"""Draws the live sessions that the judge scores.
 
-The cap is released evenly over the day. Each draw takes, of the sessions that matured since the last, those with the
-lowest lots. A lot is a hash of the session's id, so sessions that began together have the same chance whatever their
-version, and so they have in any first part of a draw.
+The daily cap is released evenly over the day. Each draw takes, of the sessions that matured since the last draw, those
+whose ids have the lowest hashes. So sessions that began together have the same chance whatever their version, even if
+only the first part of a draw is judged.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ _STARTED = """
     day BETWEEN toDate({since:DateTime64(6, 'UTC')}) AND toDate({until:DateTime64(6, 'UTC')})
     AND started > {since:DateTime64(6, 'UTC')} AND started <= {until:DateTime64(6, 'UTC')}
 """
-_LOWEST_LOTS = f"""
+_LOWEST_HASHES = f"""
     WITH sipHash64('judge', agent, session_id) / exp2(64) AS lot
     SELECT agent, session_id, version
     FROM sessions FINAL
@@ -37,7 +37,7 @@ _LOWEST_LOTS = f"""
 
 
 class Slot(NamedTuple):
-    """Ten minutes, which have one draw. Sessions that began up to `until` are mature."""
+    """A period of ten minutes with one draw. Sessions that began up to `until` are mature."""
 
     day: date
     until: datetime
@@ -64,7 +64,7 @@ class Drawn(NamedTuple):
 
 
 def draw(connection: Connection, settings: Settings, slot: Slot) -> None:
-    """Again in the same slot, it changes nothing. A draw of none leaves its sessions to the next."""
+    """Draw the slot's sessions, once however often it is called. An empty draw leaves its sessions to the next."""
     drawn_so_far = "SELECT max(until), maxIf(place + 1, day = {day:Date}) FROM judgements"
     last, used = connection.rows(drawn_so_far, day=slot.day)[0]
     span = {"since": max(last.replace(tzinfo=UTC), slot.until - _LOOK_BACK), "until": slot.until}
@@ -74,12 +74,14 @@ def draw(connection: Connection, settings: Settings, slot: Slot) -> None:
     agents = [each for each in active if each in (settings.judge_agents or active) and sends_answers(connection, each)]
     share, most = settings.judge_sample_share, slot.released - used
     excluded = find_exclusions(connection, settings).parameters
-    sessions = connection.rows(_LOWEST_LOTS, agents=agents, share=share, most=most, today=slot.day, **span, **excluded)
+    sessions = connection.rows(
+        _LOWEST_HASHES, agents=agents, share=share, most=most, today=slot.day, **span, **excluded
+    )
     record(connection, [Drawn(slot.day, place, slot.until, *row) for place, row in enumerate(sessions, used)])
 
 
 def waiting(connection: Connection, settings: Settings, day: date) -> list[Drawn]:
-    """The next few, lowest lots first. What is left of an earlier day lapses, as it would pass this day's cap."""
+    """Return the next few drawn sessions to judge. Those of an earlier day lapse, as they would exceed today's cap."""
     rows = connection.rows(
         """
         SELECT day, place, until, agent, session_id, version

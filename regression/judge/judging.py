@@ -1,14 +1,15 @@
-"""The judge, as a run, a calibration and the service use it."""
+"""Grades answers with the judge, for runs, calibrations and the service."""
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from canaryloop.errors import InputError
 from canaryloop.regression.judge import prompts
 from canaryloop.regression.judge.calibrations import warning_for
+from canaryloop.regression.judge.endpoint import JudgeClient, JudgeReply, fingerprint
 from canaryloop.regression.judge.prompts import Answer
 from canaryloop.regression.judge.rubric import Rubric, load_rubric
 from canaryloop.regression.runs.models import Check, JudgeUsed, Layer, Status
@@ -16,18 +17,15 @@ from canaryloop.regression.runs.replies import Reply
 from canaryloop.review.cases.models import Case
 from canaryloop.settings import Settings
 
-if TYPE_CHECKING:
-    from canaryloop.regression.judge.endpoint import Asked, Endpoint
-
-# It has every part, so that a change to how any is put shows in the fingerprint.
-_SPECIMEN = Answer.model_validate(
+# This answer has every field, so that a change to how any of them is sent changes the fingerprint.
+_SAMPLE_ANSWER = Answer.model_validate(
     {"history": [{"role": "user", "content": "h"}]} | dict.fromkeys(Answer.model_fields.keys() - {"history"}, "<x>")
 )
 
 
 @dataclass(frozen=True)
 class Grade:
-    """`passed` is None where the judge failed, which `reason` then explains."""
+    """The judge's grade of an answer. If the judge failed, `passed` is None and `reason` says why."""
 
     passed: bool | None
     reason: str
@@ -36,12 +34,12 @@ class Grade:
 
 
 class Judge:
-    """No method raises, and any number of calls may be under way."""
+    """A model that grades answers by a rubric. No method raises, and calls may overlap."""
 
-    def __init__(self, endpoint: "Endpoint", rubric: Rubric, settings: Settings) -> None:
+    def __init__(self, endpoint: JudgeClient, rubric: Rubric, settings: Settings) -> None:
         self._endpoint, self._rubric = endpoint, rubric
         self.fingerprint = _fingerprint(settings, rubric)
-        """Of the model, its parameters, the rubric and the prompt. A calibration holds only for the same."""
+        """A hash of the model, its parameters, the rubric and the prompt. A calibration holds for one such hash."""
         self.used = JudgeUsed(
             model=settings.judge_model or "",
             rubric=settings.judge_rubric,
@@ -49,10 +47,10 @@ class Judge:
         )
 
     async def check(self, case: Case, question: str, reply: Reply) -> tuple[list[Check], float | None]:
-        """The checks, and their cost if it is known. `question` is the wording that the agent got.
+        """Return the checks of a reply to the wording `question`, and their cost if it is known.
 
-        The first check is named after the expected type, and decides. A rubric's scores follow, with no status.
-        A case of a type that needs no judge gets no checks.
+        The first check is named after the expected type, and decides. A rubric's scores follow, with no status. A case
+        of a type that needs no judge gets no checks.
         """
         kind = case.expected and case.expected.type
         if kind == "rubric":
@@ -67,7 +65,7 @@ class Judge:
         return [Check(layer=layer, name=kind, status=status, reason=grade.reason), *scores], grade.cost_usd
 
     async def grade(self, answer: Answer) -> Grade:
-        """The judge only scores. Whether that passes is worked out here."""
+        """Have the model score an answer, and apply the rubric's thresholds to the scores."""
         fields, cost, failure = await self._endpoint.ask(prompts.grading(self._rubric, answer))
         if fields is None:
             return Grade(None, failure, cost)
@@ -85,8 +83,8 @@ class Judge:
         scores = {name: fields[name] for name in self._rubric.criteria}
         return Grade(not faults, " ".join([*faults, fields["reason"], *unsupported]).strip(), cost, scores)
 
-    async def choose(self, first: Answer, second: str) -> "Asked":
-        """In this order only. The fields are `better` (first, second or tie) and `reason`."""
+    async def choose(self, first: Answer, second: str) -> JudgeReply:
+        """Ask which answer is better, in this order only. The reply has `better` (first, second, tie) and `reason`."""
         return await self._endpoint.ask(prompts.choosing(self._rubric, first, second))
 
     async def _observe(self, kind: Literal["refusal", "clarification"], answer: Answer) -> Grade:
@@ -98,7 +96,7 @@ class Judge:
 
 
 def answer_to(case: Case, question: str, reply: Reply) -> Answer:
-    """What the agent says that it retrieved is the evidence only where the case gives none."""
+    """Return what the judge sees of a reply. The agent's own evidence is used only if the case gives none."""
     answer = Answer(history=case.history, question=question, answer=reply.answer)
     if case.expected is None or case.expected.type != "rubric":
         return answer
@@ -108,7 +106,7 @@ def answer_to(case: Case, question: str, reply: Reply) -> Answer:
 
 
 def judges_live_calibrated(settings: Settings) -> bool:
-    """Whether the judge scores live sessions and has a calibration that holds. The file is read at each call."""
+    """Tell whether the judge scores live sessions and has a valid calibration. The file is read at each call."""
     if not settings.judge_daily_cap:
         return False
     try:
@@ -119,20 +117,16 @@ def judges_live_calibrated(settings: Settings) -> bool:
 
 
 def _fingerprint(settings: Settings, rubric: Rubric) -> str:
-    from canaryloop.regression.judge.endpoint import fingerprint  # The client is slow to import.
-
-    asked = fingerprint(settings, prompts.grading(rubric, _SPECIMEN))
+    asked = fingerprint(settings, prompts.grading(rubric, _SAMPLE_ANSWER))
     return sha256((asked + rubric.model_dump_json()).encode()).hexdigest()[:16]
 
 
 @asynccontextmanager
 async def open_judge(settings: Settings, *, cached: bool = True) -> AsyncIterator[Judge | None]:
-    """None unless the settings name an endpoint. Opening sends nothing. Raises InputError for a wrong rubric."""
+    """Give the judge, or None if the settings name none. Opening sends nothing. A wrong rubric raises InputError."""
     if settings.judge_url is None:
         yield None
         return
-    from canaryloop.regression.judge.endpoint import Endpoint  # The client is slow to import.
-
     rubric = load_rubric(settings.judge_rubric)
-    async with aclosing(Endpoint(settings, settings.judge_cache_dir if cached else None)) as endpoint:
+    async with aclosing(JudgeClient(settings, settings.judge_cache_dir if cached else None)) as endpoint:
         yield Judge(endpoint, rubric, settings)

@@ -1,4 +1,4 @@
-"""Answers that are known to be good or bad, and a file of them: JSON Lines, a JSON list, CSV or a workbook."""
+"""Reads answers that are labelled good or bad, from JSON Lines, a JSON list, CSV or a workbook."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -42,7 +42,7 @@ _SCHEMA = Schema(field_finder(Labelled.model_fields), _NEEDED.issubset, _check_h
 
 
 def read_labels(path: Path, note: Callable[[str], None]) -> list[Labelled]:
-    """A record with no id is named after its line. `note` is told of other fields, which may be misspelled."""
+    """Read a file of labels. A record with no id is named after its line. Unknown fields are reported to `note`."""
     with naming_file(path):
         document = read_document(path.read_bytes(), path.name, _SCHEMA)
         for sentence in document.notes:

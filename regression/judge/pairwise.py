@@ -1,4 +1,4 @@
-"""Which of two runs has the better answers, case by case."""
+"""Has the judge decide, case by case, which of two runs has the better answers."""
 
 import asyncio
 from collections import Counter
@@ -37,7 +37,7 @@ class Preference(BaseModel):
     counts: dict[Better, int]
     orders_disagree: int
     new_share: Estimate | None
-    """Among the cases that one side won."""
+    """The newer run's share of the cases that one side won."""
     p_value: float | None
     left_out: list[str]
     """The cases that changed between the runs, or that either did not run."""
@@ -48,7 +48,7 @@ class Preference(BaseModel):
 async def compare_runs(
     judge: Judge, old: Run, new: Run, cases: Sequence[Case] | None, progress: Progress
 ) -> Preference:
-    """Only the first attempt at each case's own question counts, so that the pairs are independent.
+    """Compare the first attempt at each case's own question, and no other, so that the pairs are independent.
 
     A run holds neither a case's history nor what it expects, which `cases` adds.
     """
@@ -81,7 +81,7 @@ async def compare_runs(
 
 
 def _first_replies(run: Run) -> dict[tuple[str, str], Reply | None]:
-    """By the case's id and revision."""
+    """Return the reply of each case's first attempt, by the case's id and revision."""
     first = {each.case_id: each.reply for each in run.attempts if each.wording == each.repeat == 0}
     return {(case.case_id, case.revision): first[case.case_id] for case in run.cases if case.case_id in first}
 

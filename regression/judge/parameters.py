@@ -12,13 +12,13 @@ Parameters = dict[str, JsonValue]
 
 # These only tune sampling. Temperature is last, so that it stays where a model takes either it or top_p.
 _OPTIONAL = ("top_p", "top_k", "presence_penalty", "frequency_penalty", "seed", "temperature")
-# It lasts as long as the process, since the service opens the judge anew for every few sessions.
+# This is kept for the life of the process, since the service opens the judge again for every few sessions.
 _ACCEPTED: dict[str, Parameters] = {}
 
 
 def parameters_to_send(settings: Settings) -> Parameters:
     """Return the parameters that the model is known to accept, or else those of the settings."""
-    return _ACCEPTED.get(_judge(settings), settings.judge_parameters)
+    return _ACCEPTED.get(_judge_key(settings), settings.judge_parameters)
 
 
 def after_refusal(parameters: Parameters, complaint: str) -> Parameters | None:
@@ -33,7 +33,7 @@ def after_refusal(parameters: Parameters, complaint: str) -> Parameters | None:
 def remember_accepted(settings: Settings, parameters: Parameters) -> None:
     """Keep the parameters with which a refused request succeeded, so that later requests begin with them."""
     if parameters != parameters_to_send(settings):
-        _ACCEPTED[_judge(settings)] = parameters
+        _ACCEPTED[_judge_key(settings)] = parameters
         refused = ", ".join(name for name in settings.judge_parameters if name not in parameters)
         _log.warning("The judge's model refuses %s, so it is asked with the parameters %s.", refused, parameters)
 
@@ -42,5 +42,5 @@ def _without(parameters: Parameters, name: str) -> Parameters:
     return {other: value for other, value in parameters.items() if other != name}
 
 
-def _judge(settings: Settings) -> str:
+def _judge_key(settings: Settings) -> str:
     return settings.model_dump_json(include={"judge_url", "judge_model", "judge_parameters"})

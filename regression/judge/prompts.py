@@ -1,4 +1,4 @@
-"""What the judge is told. Instructions are in the system message, and all else is one JSON object in the user's."""
+"""Builds the judge's prompts. Instructions are in the system message, and all else is JSON in the user's."""
 
 import json
 import re
@@ -79,14 +79,14 @@ def grading(rubric: Rubric, answer: Answer) -> Prompt:
         fields[name] = (scale, f"a whole number. {criterion.asks}{meanings}")
     for name in requirements:
         fields[name] = (StrictBool, f"true if the answer meets {name}, else false")
-    return _prompt(f"Score the answer. {rubric.guidance}", fields, _setting(answer, requirements), answer=answer.answer)
+    return _prompt(f"Score the answer. {rubric.guidance}", fields, _context(answer, requirements), answer=answer.answer)
 
 
 def behaviour(kind: Literal["refusal", "clarification"], answer: Answer) -> tuple[Prompt, str]:
-    """Also gives the field of the reply that says whether the answer behaves so."""
+    """Return the prompt that asks whether an answer declines or asks back, and the reply's field that says so."""
     name, task = _BEHAVIOURS[kind]
     fields: dict[str, tuple[Any, str]] = {"reason": (str, "text"), name: (StrictBool, "true or false")}
-    return _prompt(task, fields, _setting(answer, {}), answer=answer.answer), name
+    return _prompt(task, fields, _context(answer, {}), answer=answer.answer), name
 
 
 def choosing(rubric: Rubric, first: Answer, second: str) -> Prompt:
@@ -96,11 +96,11 @@ def choosing(rubric: Rubric, first: Answer, second: str) -> Prompt:
         "reason": (str, "text"),
         "better": (Literal["first", "second", "tie"], '"first", "second" or "tie"'),
     }
-    setting = _setting(first, {"requirements": first.criteria})
-    return _prompt(task, fields, setting, first_answer=first.answer, second_answer=second)
+    context = _context(first, {"requirements": first.criteria})
+    return _prompt(task, fields, context, first_answer=first.answer, second_answer=second)
 
 
-def _setting(answer: Answer, requirements: Mapping[str, object]) -> dict[str, object]:
+def _context(answer: Answer, requirements: Mapping[str, object]) -> dict[str, object]:
     known = {
         "earlier_messages": [message.model_dump() for message in answer.history],
         "question": answer.question,
@@ -111,14 +111,14 @@ def _setting(answer: Answer, requirements: Mapping[str, object]) -> dict[str, ob
     return {name: value for name, value in known.items() if value}
 
 
-def _prompt(task: str, fields: dict[str, tuple[Any, str]], setting: dict[str, object], **answers: str) -> Prompt:
+def _prompt(task: str, fields: dict[str, tuple[Any, str]], context: dict[str, object], **answers: str) -> Prompt:
     wanted = "\n".join(f'"{name}": {meaning}' for name, (_, meaning) in fields.items())
     reply = f"Reply with one JSON object and nothing else. It has these fields, in this order:\n{wanted}"
     # By alias, since a team's criterion may have a name that pydantic keeps for itself.
     declared: dict[str, Any] = {
         f"field_{place}": (kind, Field(alias=name)) for place, (name, (kind, _)) in enumerate(fields.items())
     }
-    material = json.dumps(setting | answers, ensure_ascii=False)
+    material = json.dumps(context | answers, ensure_ascii=False)
     return Prompt(
         f"{_GROUND_RULES}\n\n{task.strip()}\n\n{reply}",
         _MARKER.sub(lambda marker: f"\\u{ord(marker[0]):04x}", material),

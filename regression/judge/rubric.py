@@ -1,4 +1,4 @@
-"""What the judge scores, and which scores pass."""
+"""Loads a rubric, which says what the judge scores and which scores pass."""
 
 import re
 import tomllib
@@ -15,7 +15,7 @@ _SHIPPED = {
     file.name.removesuffix(".toml"): file for file in files("canaryloop.regression.judge").joinpath("rubrics").iterdir()
 }
 # The other fields of the judge's reply, and the name of the check that sums the scores up.
-_TAKEN = re.compile(r"facts|reason|rubric|requirement_\d+")
+_RESERVED_NAMES = re.compile(r"facts|reason|rubric|requirement_\d+")
 
 
 class Criterion(BaseModel):
@@ -42,7 +42,7 @@ class Rubric(BaseModel):
     @model_validator(mode="after")
     def _check_criteria(self) -> Self:
         for name in self.criteria:
-            if not re.fullmatch(r"\w{1,40}", name) or _TAKEN.fullmatch(name):
+            if not re.fullmatch(r"\w{1,40}", name) or _RESERVED_NAMES.fullmatch(name):
                 raise ValueError(f"A criterion cannot be named {name!r}. Give it another name of letters, digits or _")
         if all(criterion.passes_from is None for criterion in self.criteria.values()):
             raise ValueError("No criterion has passes_from, so no answer could fail")

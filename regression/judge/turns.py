@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from canaryloop.analysis.sessions.conversation import ConversationTurn, read_conversation
 from canaryloop.regression.judge.labels import Labelled
 from canaryloop.regression.judge.prompts import Answer
-from canaryloop.review.cases.models import Message
+from canaryloop.review.decisions.drafts import history_of
 from canaryloop.review.queue.status import STANDING_REVIEWS
 from canaryloop.store.database import Connection
 
@@ -23,17 +23,9 @@ _DECIDED = f"""
 
 
 def answer_at(turns: Sequence[ConversationTurn], place: int) -> Answer:
-    """It shows nothing of the version, nor of what users or reviewers made of the answer."""
+    """Return a turn as the judge sees it, with nothing of its version or of what users and reviewers made of it."""
     turn = turns[place]
-    history = [
-        message
-        for earlier in turns[:place][-_EARLIER_TURNS:]
-        for message in (
-            Message(role="user", content=earlier.question),
-            Message(role="assistant", content=earlier.answer),
-        )
-        if message.content
-    ]
+    history = history_of(turns[:place][-_EARLIER_TURNS:])
     evidence = [*turn.evidence, *(f"{call.name}: {call.result}" for call in turn.tools if call.result)]
     return Answer(
         history=history, question=turn.question, evidence=list(filter(str.strip, evidence)), answer=turn.answer
@@ -41,16 +33,16 @@ def answer_at(turns: Sequence[ConversationTurn], place: int) -> Answer:
 
 
 def sends_answers(connection: Connection, agent: str) -> bool:
-    """If it does, a turn without one gave the user nothing. If not, there is nothing to judge."""
+    """Tell whether an agent ever sends answers. Only then does a turn without one mean that the user got nothing."""
     return bool(
         connection.rows("SELECT 1 FROM events WHERE agent = {agent:String} AND answer != '' LIMIT 1", agent=agent)
     )
 
 
 def review_labels(connection: Connection, agent: str | None, limit: int) -> list[Labelled]:
-    """The latest decided turns. A confirmed failure fails, a dismissed one passes, and a disputed one is left out.
+    """Label the latest reviewed turns. A confirmed failure fails, a dismissed one passes, a disputed one is left out.
 
-    What a reviewer expected is no reference here: only failures have one, so it would give the label away.
+    A reviewer's expected answer is not passed on: only failures have one, so it would give the label away.
     """
     decided = connection.rows(_DECIDED, agent=agent or "", limit=limit)
     answering = {name for name in {row[0] for row in decided} if sends_answers(connection, name)}

@@ -1,1 +1,1 @@
-"""Runs cases against an agent, and records every attempt."""
+"""A run as data: its plan, attempts and results, and the file that holds them."""

@@ -1,4 +1,4 @@
-"""The file of a run that is under way."""
+"""Writes the file of a run in progress, one attempt at a time."""
 
 import os
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from canaryloop.errors import ConflictError, InputError
 from canaryloop.regression.runs.models import Attempt, Run
-from canaryloop.regression.runs.results import case_results
+from canaryloop.regression.runs.results import attempts_left
 from canaryloop.regression.runs.run_file import dump_run, read_run
 from canaryloop.review.cases.exports import replace_file
 
@@ -24,7 +24,7 @@ class Journal:
         return read_run(self._path) if self._path.is_file() and self._path.stat().st_size else None
 
     def check_replaceable(self) -> None:
-        """Only a finished run gives way unasked."""
+        """Raise ConflictError unless the file is absent or empty, or holds a run that is finished or never began."""
         try:
             run = self.earlier()
         except InputError:
@@ -44,10 +44,6 @@ class Journal:
                 file.write(attempt.model_dump_json().encode() + b"\n")
         except OSError as error:
             raise InputError(f"{self._path} cannot be written: {error.strerror or error}.") from error
-
-
-def attempts_left(run: Run) -> int:
-    return sum(len(each.case.wordings) * run.repeats - len(each.attempts) for each in case_results(run).values())
 
 
 @contextmanager

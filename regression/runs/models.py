@@ -1,4 +1,4 @@
-"""A run: what was to be run, and every attempt so far. All else about it is worked out from these."""
+"""A run's plan and its attempts so far. Everything else about a run is derived from these."""
 
 from datetime import datetime
 from hashlib import sha256
@@ -12,11 +12,11 @@ from canaryloop.review.cases.models import Case
 Layer = Literal["result", "process", "retrieval", "safety", "efficiency", "custom"]
 # Neither of the last two is a pass or a failure of the agent.
 Status = Literal["passed", "failed", "not_judged", "case_fault"]
-# The check of an attempt whose agent could not be reached or started.
+# The name of the failed check of an attempt whose agent could not be reached or started.
 UNREACHED = "unreached"
-MOST_REPEATS = 1000
+MAX_REPEATS = 1000
 
-# They describe a case, and change neither what the agent gets nor what is expected of it.
+# These fields describe a case, and change neither what the agent gets nor what is expected of it.
 _DESCRIPTIVE = {"agent", "scenario", "difficulty", "tags", "cause", "source", "provenance", "must_pass"}
 
 
@@ -68,7 +68,7 @@ class RunCase(_Model):
 class JudgeUsed(_Model):
     model: str
     rubric: str
-    warning: str | None = Field(None, description="That it is uncalibrated, or under the set agreement.")
+    warning: str | None = Field(None, description="Says that the judge is uncalibrated, or agrees too little.")
 
 
 class RunPlan(_Model):
@@ -77,12 +77,12 @@ class RunPlan(_Model):
     agent: str | None = None
     version: str | None = None
     started_at: datetime
-    repeats: int = Field(1, ge=1, le=MOST_REPEATS)
+    repeats: int = Field(1, ge=1, le=MAX_REPEATS)
     judge: JudgeUsed | None = None
     cases: list[RunCase]
 
 
 class Run(RunPlan):
-    """It is unfinished while it lacks an attempt for some case, wording and repeat."""
+    """A run, which is unfinished while it lacks an attempt for some case, wording and repeat."""
 
     attempts: list[Attempt] = []

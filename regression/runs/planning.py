@@ -1,4 +1,4 @@
-"""A run's plan, made anew or carried on from an earlier run."""
+"""Plans a new run, or the continuation of an earlier one."""
 
 from collections.abc import Sequence
 from uuid import uuid4
@@ -13,7 +13,7 @@ from canaryloop.review.cases.models import Case
 def plan_run(
     cases: Sequence[Case], earlier: Run | None, version: str | None, repeats: int | None, judge: JudgeUsed | None
 ) -> Run:
-    """Of an earlier run it keeps every attempt whose case has not changed, also of cases that are not given now."""
+    """Return the run to work on. It keeps the earlier attempts of every unchanged case, even one not given now."""
     planned = {case.case_id: RunCase.of(case) for case in cases}
     agents = {case.agent for case in cases if case.agent}
     if earlier is None:
@@ -27,15 +27,15 @@ def plan_run(
             judge=judge,
             cases=list(planned.values()),
         )
-    afresh = "Give another --out, or leave out --resume."
+    remedy = "Give another --out, or leave out --resume."
     if version and earlier.version and version != earlier.version:
-        raise ConflictError(f"The run is of the version {earlier.version!r}, not {version!r}. {afresh}")
+        raise ConflictError(f"The run is of the version {earlier.version!r}, not {version!r}. {remedy}")
     if earlier.agent and agents and earlier.agent not in agents:
-        raise ConflictError(f"The run is of the agent {earlier.agent!r}, and these cases are not. {afresh}")
+        raise ConflictError(f"The run is of the agent {earlier.agent!r}, and these cases are not. {remedy}")
     if repeats and repeats < earlier.repeats:
-        raise ConflictError(f"The run has {earlier.repeats} repeats, which cannot be lowered. {afresh}")
+        raise ConflictError(f"The run has {earlier.repeats} repeats, which cannot be lowered. {remedy}")
     if judge and earlier.judge and (judge.model, judge.rubric) != (earlier.judge.model, earlier.judge.rubric):
-        raise ConflictError(f"The run was judged by {earlier.judge.model} on {earlier.judge.rubric}. {afresh}")
+        raise ConflictError(f"The run was judged by {earlier.judge.model} on {earlier.judge.rubric}. {remedy}")
     kept = [
         result
         for case_id, result in case_results(earlier).items()

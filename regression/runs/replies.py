@@ -5,27 +5,23 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from canaryloop.events import Amount
-from canaryloop.review.cases.models import Json, Label, Name, Text
+from canaryloop.review.cases.models import Json, Label, RecordedCall, Text
 
 
-class Call(BaseModel):
-    model_config = ConfigDict(frozen=True)
+class Call(RecordedCall):
+    model_config = ConfigDict(extra="ignore")
 
-    name: Name
-    args: Json = None
-    result: Json = None
-    error: Json = None
+
+_CallOrName = Annotated[Call, BeforeValidator(lambda call: {"name": call} if isinstance(call, str) else call)]
 
 
 class Reply(BaseModel):
-    """A field that is None was not reported, which differs from an empty list. Other fields are ignored."""
+    """The agent's reply. A field that is None was not reported, unlike an empty list. Other fields are ignored."""
 
     model_config = ConfigDict(frozen=True)
 
     answer: Text
-    tools: (
-        list[Annotated[Call, BeforeValidator(lambda call: {"name": call} if isinstance(call, str) else call)]] | None
-    ) = None
+    tools: list[_CallOrName] | None = None
     intent: Label = None
     sql: Text | None = None
     rows: list[Json] | None = None

@@ -1,4 +1,4 @@
-"""From attempts to each case's result."""
+"""Derives each case's result from its attempts."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,13 +9,13 @@ from canaryloop.regression.runs.models import Attempt, Run, RunCase, Status
 
 Result = Literal[Status, "unstable", "not_run"]
 
-# A failure stands whatever else is unknown, and a pass needs everything to be known.
-_GRAVEST_FIRST: tuple[Result, ...] = ("failed", "case_fault", "not_judged", "not_run", "passed")
+# A failure counts even if other checks are unknown, while a pass needs everything to be known.
+_WORST_FIRST: tuple[Result, ...] = ("failed", "case_fault", "not_judged", "not_run", "passed")
 
 
 @dataclass(frozen=True)
 class CaseResult:
-    """A trial is one repeat of every wording, and passes when all of them do."""
+    """A case's attempts and trials. A trial is one repeat of every wording, and passes when all of them pass."""
 
     case: RunCase
     attempts: list[Attempt]
@@ -30,16 +30,22 @@ class CaseResult:
         return self.trials.count("failed")
 
     @property
+    def planned_attempts(self) -> list[Attempt]:
+        """The attempts, without any of a wording or repeat that the run's plan does not have."""
+        wordings, repeats = len(self.case.wordings), len(self.trials)
+        return [each for each in self.attempts if each.wording < wordings and each.repeat < repeats]
+
+    @property
     def result(self) -> Result:
-        return "unstable" if self.passes and self.failures else _gravest(self.trials)
+        return "unstable" if self.passes and self.failures else _worst(self.trials)
 
 
 def result_of(attempt: Attempt) -> Result:
-    return _gravest(check.status for check in attempt.checks if check.status)
+    return _worst(check.status for check in attempt.checks if check.status)
 
 
 def case_results(run: Run) -> dict[str, CaseResult]:
-    """By case id, in the run's order."""
+    """Return the results by case id, in the run's order."""
     by_case = defaultdict(list)
     for attempt in run.attempts:
         by_case[attempt.case_id].append(attempt)
@@ -50,11 +56,15 @@ def case_result(case: RunCase, made: Iterable[Attempt], repeats: int) -> CaseRes
     attempts = {(attempt.repeat, attempt.wording): attempt for attempt in made}
     results = {place: result_of(attempt) for place, attempt in attempts.items()}
     trials = [
-        _gravest(results.get((repeat, wording), "not_run") for wording in range(len(case.wordings)))
+        _worst(results.get((repeat, wording), "not_run") for wording in range(len(case.wordings)))
         for repeat in range(repeats)
     ]
     return CaseResult(case, [attempts[place] for place in sorted(attempts)], trials)
 
 
-def _gravest(results: Iterable[Result]) -> Result:
-    return min(results, key=_GRAVEST_FIRST.index, default="not_judged")
+def attempts_left(run: Run) -> int:
+    return sum(len(each.case.wordings) * run.repeats - len(each.attempts) for each in case_results(run).values())
+
+
+def _worst(results: Iterable[Result]) -> Result:
+    return min(results, key=_WORST_FIRST.index, default="not_judged")

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from canaryloop.errors import InputError
+from canaryloop.formats.files import naming_file
 from canaryloop.regression.runs.models import Attempt, Run
 
 
@@ -16,16 +17,12 @@ def dump_run(run: Run) -> bytes:
 
 
 def read_run(path: Path) -> Run:
-    try:
+    with naming_file(path):
         return parse_run(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def parse_run(content: bytes) -> Run:
-    """A run's file, or the service's one object. An attempt cut off in the last line counts as not made."""
+    """Parse a run's file, or the single object that the service sends. A last line that is cut off is ignored."""
     if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):  # As PowerShell's `>` saves it.
         content = content.decode("utf-16", errors="replace").encode()
     content = content.removeprefix(BOM_UTF8)

@@ -1,4 +1,4 @@
-"""Makes the attempts that a run lacks."""
+"""Runs cases against an agent: makes the attempts that a run lacks, and checks each reply."""
 
 import asyncio
 from collections import Counter
@@ -10,27 +10,28 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 
 from canaryloop.errors import InputError
+from canaryloop.regression.agents.calls import CallError, UnreachedError
 from canaryloop.regression.agents.contract import Agent, request_of
 from canaryloop.regression.checks.checker import Checker, open_checker
-from canaryloop.regression.checks.outcomes import decided, listed
-from canaryloop.regression.runs.calls import CallError, UnreachedError, clip
-from canaryloop.regression.runs.journal import Journal, attempts_left, open_journal
-from canaryloop.regression.runs.models import MOST_REPEATS, UNREACHED, Attempt, Check, Run
+from canaryloop.regression.checks.outcomes import pass_or_fail
+from canaryloop.regression.runs.journal import Journal, open_journal
+from canaryloop.regression.runs.models import MAX_REPEATS, UNREACHED, Attempt, Check, Run
 from canaryloop.regression.runs.planning import plan_run
-from canaryloop.regression.runs.results import case_results
+from canaryloop.regression.runs.reasons import clip, quoted
+from canaryloop.regression.runs.results import attempts_left, case_results
 from canaryloop.regression.runs.secrets import environment_secrets, without_secrets
-from canaryloop.regression.runs.spending import Purse
+from canaryloop.regression.runs.spending import SpendingCap
 from canaryloop.review.cases.models import Case, Label
 from canaryloop.settings import Settings
 
-UNDECIDED = ("not_judged", "case_fault")
+_UNDECIDED = ("not_judged", "case_fault")
 
 
 class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     version: Label = None
-    repeat: int | None = Field(None, ge=1, le=MOST_REPEATS)
+    repeat: int | None = Field(None, ge=1, le=MAX_REPEATS)
     concurrency: int = Field(4, ge=1, le=1000)
     timeout: float = Field(120, gt=0, le=86_400)
     max_cost: float | None = Field(None, gt=0)
@@ -43,7 +44,7 @@ class _Task(NamedTuple):
     question: str
     wording: int
     repeat: int
-    # An attempt that has only to be checked again.
+    # An earlier attempt whose reply only needs to be checked again.
     stored: Attempt | None
 
 
@@ -53,13 +54,13 @@ async def run_cases(
     out: Path,
     settings: Settings,
     options: Options,
-    say: Callable[[str], None],
+    notify: Callable[[str], None],
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Run:
-    """Returns the run with only the given cases, though a resumed file may have more. It may be cancelled."""
+    """Return the run, with only the given cases even if a resumed file has more. Cancelling it is safe."""
     if options.resume and options.overwrite:
         raise InputError("--resume and --overwrite contradict each other.")
-    cases = _runnable(cases, say)
+    cases = _runnable(cases, notify)
     given = {case.case_id for case in cases}
     with open_journal(out) as journal:
         earlier = journal.earlier() if options.resume else None
@@ -68,22 +69,22 @@ async def run_cases(
         async with open_checker(settings, cases) as checker:
             judge = checker.judge.used if checker.judge else None
             run = plan_run(cases, earlier, options.version, options.repeat, judge)
-            if earlier and _ran_to_its_end(earlier):
+            if earlier and _is_finished(earlier):
                 kept = [each for each in run.attempts if each.reply or each.case_id not in given]
                 run = run.model_copy(update={"attempts": kept})
             tasks = list(_tasks(run, cases))
             calls = sum(task.stored is None for task in tasks)
             if earlier:
                 again = len(tasks) - calls
-                say(f"Resuming. Attempts: {len(run.attempts):,} kept, {again:,} to check again, {calls:,} to make.")
+                notify(f"Resuming. Attempts: {len(run.attempts):,} kept, {again:,} to check again, {calls:,} to make.")
             await agent.open()
             async with aclosing(agent):
                 journal.write(run)
-                made = await _Runner(agent, checker, journal, options, say).work_off(tasks, progress)
+                made = await _Runner(agent, checker, journal, options, notify).run(tasks, progress)
         if earlier and made and not any(attempt.reply for attempt in made):
-            say("Every call that was added failed. If the agent was out of reach, --resume makes them again.")
-        standing = {(each.case_id, each.wording, each.repeat): each for each in [*run.attempts, *made]}
-        run = run.model_copy(update={"attempts": list(standing.values())})
+            notify("Every call that was added failed. If the agent was out of reach, --resume makes them again.")
+        latest = {(each.case_id, each.wording, each.repeat): each for each in [*run.attempts, *made]}
+        run = run.model_copy(update={"attempts": list(latest.values())})
         if calls < len(tasks):
             journal.write(run)
     return run.model_copy(
@@ -94,52 +95,61 @@ async def run_cases(
     )
 
 
-def _runnable(cases: Sequence[Case], say: Callable[[str], None]) -> list[Case]:
+def _runnable(cases: Sequence[Case], notify: Callable[[str], None]) -> list[Case]:
     if twice := [case_id for case_id, count in Counter(case.case_id for case in cases).items() if count > 1]:
-        raise InputError(f"Several cases have the id {listed(twice)}.")
+        raise InputError(f"Several cases have the id {quoted(twice)}.")
     if drafts := [case.case_id for case in cases if not case.expected]:
-        say(f"Left out as drafts, with no expectation: {', '.join(drafts)}.")
+        notify(f"Left out as drafts, with no expectation: {', '.join(drafts)}.")
     if not (active := [case for case in cases if case.expected]):
         raise InputError("There is no case to run.")
     if len(agents := {case.agent for case in active if case.agent}) > 1:
-        say(f"The cases are of several agents: {listed(sorted(agents))}. --agent takes those of one.")
+        notify(f"The cases are of several agents: {quoted(sorted(agents))}. --agent takes those of one.")
     return active
 
 
-def _ran_to_its_end(run: Run) -> bool:
-    """Calls with no reply are made again only then, so that finishing a run gives a crash no second chance."""
+def _is_finished(run: Run) -> bool:
+    """Tell whether every attempt was made and judged.
+
+    Calls with no reply are made again only in a finished run, so that completing one gives a crash no second chance.
+    """
     attempts = (attempt for result in case_results(run).values() for attempt in result.attempts)
     return not attempts_left(run) and all(check.status != "not_judged" for each in attempts for check in each.checks)
 
 
 def _tasks(run: Run, cases: Sequence[Case]) -> Iterator[_Task]:
-    """Repeat by repeat, so that a run that is cut short has seen as many cases as it could."""
+    """Give the missing attempts repeat by repeat, so that a run that is cut short covers as many cases as it can."""
     stored = {(each.case_id, each.wording, each.repeat): each for each in run.attempts}
     wordings = {case.case_id: case.wordings for case in run.cases}
     for repeat in range(run.repeats):
         for case in cases:
             for wording, question in enumerate(wordings[case.case_id]):
                 attempt = stored.get((case.case_id, wording, repeat))
-                if not attempt or (attempt.reply and any(check.status in UNDECIDED for check in attempt.checks)):
+                if not attempt or (attempt.reply and any(check.status in _UNDECIDED for check in attempt.checks)):
                     yield _Task(case, question, wording, repeat, attempt)
 
 
 class _Runner:
     def __init__(
-        self, agent: Agent, checker: Checker, journal: Journal, options: Options, say: Callable[[str], None]
+        self, agent: Agent, checker: Checker, journal: Journal, options: Options, notify: Callable[[str], None]
     ) -> None:
-        self._agent, self._checker, self._journal, self._options, self._say = agent, checker, journal, options, say
-        self._purse = Purse(options.max_cost)
+        self._agent, self._checker, self._journal, self._options, self._notify = (
+            agent,
+            checker,
+            journal,
+            options,
+            notify,
+        )
+        self._cap = SpendingCap(options.max_cost)
         self._secrets = [*agent.secrets, *environment_secrets()]
         self._warn_of_no_cost = options.max_cost is not None
 
-    async def work_off(self, tasks: list[_Task], progress: Callable[[int, int], None]) -> list[Attempt]:
+    async def run(self, tasks: list[_Task], progress: Callable[[int, int], None]) -> list[Attempt]:
         made: list[Attempt] = []
-        waiting = iter(tasks)
+        pending = iter(tasks)
 
         async def work() -> None:
-            for task in waiting:
-                if not await self._purse.admit():
+            for task in pending:
+                if not await self._cap.admit():
                     return
                 attempt = await (self._check_again(task, task.stored) if task.stored else self._attempt(task))
                 made.append(without_secrets(attempt, self._secrets))
@@ -154,7 +164,7 @@ class _Runner:
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         if len(made) < len(tasks):
-            self._say(f"Stopped at the spending cap of ${self._options.max_cost:g}.")
+            self._notify(f"Stopped at the spending cap of ${self._options.max_cost:g}.")
         return made
 
     async def _attempt(self, task: _Task) -> Attempt:
@@ -163,26 +173,26 @@ class _Runner:
             returned = await self._agent.call(request_of(task.case, task.question), self._options.timeout)
             reply = self._agent.read_reply(returned.content)
         except CallError as error:
-            self._purse.settle(None)
+            self._cap.record(None)
             name = UNREACHED if isinstance(error, UnreachedError) else "agent"
             reason = f"The agent {error}".rstrip(".") + "."
-            return Attempt(**place, reply=None, checks=[decided("result", name, reason)])
+            return Attempt(**place, reply=None, checks=[pass_or_fail("result", name, reason)])
         except OSError as error:
             raise InputError(f"The agent cannot be started: {clip(str(error))}. Try a lower --concurrency.") from None
         if reply.cost_usd is None and self._warn_of_no_cost:
             self._warn_of_no_cost = False
-            self._say("The agent gave a reply with no `cost_usd`. The spending cap cannot count such calls.")
+            self._notify("The agent gave a reply with no `cost_usd`. The spending cap cannot count such calls.")
         latency_ms = round(1000 * returned.seconds, 1)
         checks, judge_cost = await self._checker.check(task.case, task.question, reply, latency_ms)
-        self._purse.settle((reply.cost_usd or 0) + (judge_cost or 0))
+        self._cap.record((reply.cost_usd or 0) + (judge_cost or 0))
         return Attempt(**place, reply=reply, checks=checks, latency_ms=latency_ms, judge_cost_usd=judge_cost)
 
     async def _check_again(self, task: _Task, stored: Attempt) -> Attempt:
-        """What was decided stands: the database, for one, may have changed since the reply was given."""
+        """Redo only the undecided checks, since the database may have changed after the reply was given."""
         assert stored.reply
         fresh, cost = await self._checker.check(task.case, task.question, stored.reply, stored.latency_ms)
-        self._purse.settle(cost)
+        self._cap.record(cost)
         checks: dict[tuple[str, str], Check] = {(check.layer, check.name): check for check in fresh}
-        checks |= {(check.layer, check.name): check for check in stored.checks if check.status not in UNDECIDED}
+        checks |= {(check.layer, check.name): check for check in stored.checks if check.status not in _UNDECIDED}
         total = stored.judge_cost_usd if cost is None else cost + (stored.judge_cost_usd or 0)
         return stored.model_copy(update={"checks": list(checks.values()), "judge_cost_usd": total})

@@ -11,14 +11,14 @@ from canaryloop.regression.runs.models import Attempt
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_\d+)?$", re.IGNORECASE)
 _PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/@]+)@")
 # A shorter one is likely to be a word of ordinary answers too.
-_SHORTEST = 8
+_MIN_LENGTH = 8
 
 
 def environment_secrets() -> list[str]:
-    """The agent inherits the environment, and may quote it in an error."""
+    """Return the keys and passwords in the environment, which the agent inherits and may quote in an error."""
     found = {value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name)}
     passwords = _PASSWORD.findall("\n".join(os.environ.values()))
-    return [each for each in {*found, *passwords, *map(unquote, passwords)} if len(each) >= _SHORTEST]
+    return [each for each in {*found, *passwords, *map(unquote, passwords)} if len(each) >= _MIN_LENGTH]
 
 
 def hide(text: str, secrets: Iterable[str]) -> str:
@@ -28,7 +28,7 @@ def hide(text: str, secrets: Iterable[str]) -> str:
 
 
 def without_secrets(attempt: Attempt, secrets: Sequence[str]) -> Attempt:
-    """Call it after the checks, so that it cannot change a result."""
+    """Return the attempt with its secrets hidden. Call this after the checks, so that it cannot change a result."""
     if not secrets:
         return attempt
 

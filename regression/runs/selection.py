@@ -1,17 +1,17 @@
-"""Which cases of a set to take."""
+"""Selects the cases of a set that are to be run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from canaryloop.errors import NotFoundError
-from canaryloop.regression.checks.outcomes import listed
+from canaryloop.regression.runs.reasons import quoted
 from canaryloop.review.cases.models import Case
 
 
 @dataclass(frozen=True)
 class Filters:
-    """A case must pass every filter, by any of its values."""
+    """The filters on a case set. A case must match every filter, by any one of the filter's values."""
 
     agent: str | None = None
     case_ids: Sequence[str] = ()
@@ -21,7 +21,7 @@ class Filters:
     must_pass: bool = False
 
     def apply(self, cases: Sequence[Case]) -> list[Case]:
-        """A value that no case has is an error, since a misspelt one would leave its cases untested."""
+        """Return the matching cases. A value that no case has is an error, since a typo would leave cases untested."""
         chosen = [case for case in cases if case.must_pass or not self.must_pass]
         for noun, wanted, values_of in (
             ("agent", [self.agent] if self.agent else [], lambda case: [case.agent]),
@@ -36,7 +36,7 @@ class Filters:
                 found = {each} & known or {value for value in known if noun == "id" and fnmatchcase(value, each)}
                 if not found:
                     raise NotFoundError(
-                        f"No case has the {noun} {each!r}. They have {listed(sorted(known)) or 'none'}."
+                        f"No case has the {noun} {each!r}. They have {quoted(sorted(known)) or 'none'}."
                     )
                 taken |= found
             chosen = [case for case in chosen if not wanted or taken.intersection(values_of(case))]

@@ -1,4 +1,4 @@
-"""One run in a few numbers, and the cases that did not pass."""
+"""Sums up one run, by check and by case."""
 
 from collections import Counter, defaultdict
 from statistics import fmean
@@ -6,13 +6,12 @@ from typing import Self, get_args
 
 from pydantic import BaseModel, Field
 
-from canaryloop.regression.runs.journal import attempts_left
 from canaryloop.regression.runs.models import JudgeUsed, Layer, Run
-from canaryloop.regression.runs.results import CaseResult, Result, case_results
+from canaryloop.regression.runs.results import CaseResult, Result, attempts_left, case_results
 
 
-class CheckTally(BaseModel):
-    """Counts attempts."""
+class CheckCounts(BaseModel):
+    """The number of attempts with each outcome of one check."""
 
     layer: Layer
     name: str
@@ -61,7 +60,7 @@ class Summary(BaseModel):
     replies_without_cost: int
     agent_cost_usd: float | None
     judge_cost_usd: float | None
-    checks: list[CheckTally]
+    checks: list[CheckCounts]
     cases: list[CaseSummary]
 
     @property
@@ -93,18 +92,18 @@ def summarize(run: Run) -> Summary:
         replies_without_cost=len(replies) - len(costs),
         agent_cost_usd=sum(costs) if costs else None,
         judge_cost_usd=sum(judge_costs) if judge_costs else None,
-        checks=_tallies(results),
+        checks=_count_checks(results),
         cases=[CaseSummary.of(result) for result in results],
     )
 
 
-def _tallies(results: list[CaseResult]) -> list[CheckTally]:
+def _count_checks(results: list[CaseResult]) -> list[CheckCounts]:
     by_name = defaultdict(list)
     for check in (check for result in results for attempt in result.attempts for check in attempt.checks):
         by_name[check.layer, check.name].append(check)
-    tallies = []
+    totals = []
     for (layer, name), checks in sorted(by_name.items(), key=lambda each: (get_args(Layer).index(each[0][0]), each[0])):
         scores = [check.score for check in checks if check.score is not None]
         counts: Counter[str] = Counter(check.status for check in checks if check.status)
-        tallies.append(CheckTally(layer=layer, name=name, mean_score=fmean(scores) if scores else None, **counts))
-    return tallies
+        totals.append(CheckCounts(layer=layer, name=name, mean_score=fmean(scores) if scores else None, **counts))
+    return totals

@@ -76,5 +76,9 @@ def with_id(fields: dict[str, Any]) -> Case:
     case = make_case(fields | {"case_id": "unnamed"})
     asked = [case.agent, case.question.strip(), case.user_role, case.asked_at and case.asked_at.isoformat()]
     identity = json.dumps([*asked, [[each.role, each.content] for each in case.history]])
-    name = re.sub(r"\W+", "-", case.agent or "").strip("-")[:40] or "case"
-    return case.model_copy(update={"case_id": f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}"})
+    digest = hashlib.sha256(identity.encode()).hexdigest()[:10]
+    return case.model_copy(update={"case_id": f"{id_prefix(case.agent or '')}-{digest}"})
+
+
+def id_prefix(agent: str) -> str:
+    return re.sub(r"\W+", "-", agent).strip("-")[:40] or "case"

@@ -5,31 +5,38 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from canaryloop.analysis.sessions.conversation import ConversationTurn
 from canaryloop.language.grouping.keys import only_asks_for_human
 from canaryloop.language.sql import is_query
-from canaryloop.review.cases.models import Case
+from canaryloop.review.cases.models import Case, Message
+from canaryloop.review.cases.records import id_prefix
 from canaryloop.review.models import EXPIRED, Item, Member, ShownTurn
 from canaryloop.settings import Settings
-from canaryloop.signals import MANUAL_QUERY
+from canaryloop.signals import SIGNALS
 
 NO_QUESTION = "(No question was recorded.)"
-_DEEPEST = 32
+_MAX_DEPTH = 32
+_SUPPLIES = {signal.key: signal.supplies for signal in SIGNALS}
 
 
 def case_id_of(agent: str, item_id: str) -> str:
-    name = re.sub(r"\W+", "-", agent).strip("-")[:40] or "case"
-    return f"{name}-{item_id[:10]}"
+    return f"{id_prefix(agent)}-{item_id[:10]}"
+
+
+def history_of(turns: Sequence[ConversationTurn]) -> list[Message]:
+    """Return the questions and answers of these turns as messages, without the empty ones."""
+    messages = (
+        message
+        for turn in turns
+        for message in (Message(role="user", content=turn.question), Message(role="assistant", content=turn.answer))
+    )
+    return [message for message in messages if message.content]
 
 
 def draft_case(item: Item, shown: Member, conversation: Sequence[ShownTurn], settings: Settings) -> Case:
     index = next(index for index, turn in enumerate(conversation) if turn.failing)
     turn = conversation[index]
-    history = [
-        {"role": role, "content": content}
-        for earlier in conversation[:index]
-        for role, content in (("user", earlier.question), ("assistant", earlier.answer))
-        if content
-    ]
+    history = history_of(conversation[:index])
     tools = list(dict.fromkeys(call.name for call in turn.tools if call.name not in settings.handoff_tools))
     tags = [tag.strip() for tag in re.split("[,，]", turn.attributes.get("tags", ""))]
     shape = "multi_turn" if history else "multi_step" if len(turn.tools) > 1 else "single_step"
@@ -71,10 +78,10 @@ def _expectation(turns: Sequence[ShownTurn], *, good: bool) -> dict[str, Any] | 
         last += 1
     reactions = [reaction for turn in turns[: last + 1] for reaction in turn.reactions if reaction.text.strip()]
     for reaction in reversed(reactions):
-        if reaction.kind == MANUAL_QUERY and is_query(reaction.text):
+        if _SUPPLIES.get(reaction.kind) == "sql" and is_query(reaction.text):
             return {"type": "result_match", "reference_sql": reaction.text}
     for reaction in reversed(reactions):
-        if reaction.kind == "correction":
+        if _SUPPLIES.get(reaction.kind) == "answer":
             return {"type": "rubric", "answer": reaction.text}
     return {"type": "rubric", "answer": turns[0].answer} if good and turns[0].answer.strip() else None
 
@@ -86,7 +93,7 @@ def _as_sent(text: str) -> Any:
     except (ValueError, RecursionError):
         return text
     level = [value]
-    for _ in range(_DEEPEST):
+    for _ in range(_MAX_DEPTH):
         nested = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
         level = [inner for each in nested for inner in each]
     return text if level else value

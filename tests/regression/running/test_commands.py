@@ -59,8 +59,8 @@ def test_headers_come_from_flags_and_settings_and_nothing_heavy_is_imported(tmp_
         done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert json.loads(done.stdout)["results"]["passed"] == 1
     imported = {line.rpartition("|")[2].strip().split(".")[0] for line in done.stderr.splitlines()}
-    assert "aiohttp" in imported
-    assert not imported & {"chdb", "clickhouse_connect", "scipy", "numpy", "openai", "sqlalchemy"}
+    assert "httpx2" in imported
+    assert not imported & {"chdb", "clickhouse_connect", "scipy", "numpy", "sqlalchemy"}
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -1,4 +1,4 @@
-"""A process that calls one of the team's functions, a line of JSON at a time. It imports little, to start quickly."""
+"""The process that hosts a function, and exchanges lines of JSON. It imports little, so that it starts quickly."""
 
 import json
 import os
@@ -17,7 +17,7 @@ def describe(error: BaseException) -> str:
 
 
 def _plain(value: Any) -> object:
-    """Rows come as the objects of database drivers and of numpy, and replies as models."""
+    """Convert what `json` cannot write, such as models and the values of database drivers and numpy."""
     for method in ("model_dump", "tolist", "hex" if isinstance(value, bytes | memoryview) else "isoformat"):
         if hasattr(value, method):
             return getattr(value, method)()
