@@ -98,6 +98,11 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else canonical_json(value)
 
 
+def cut_text(text: str, longest: int) -> str:
+    """Return the text if it has at most `longest` characters, and else its start and CUT_MARK."""
+    return text if len(text) <= longest else text[: longest - len(CUT_MARK)] + CUT_MARK
+
+
 def _kept_as_text(value: object) -> str:
     """As `as_text`, for what an event holds. Only a text with that many brackets can be too deep."""
     if isinstance(value, str):
@@ -157,9 +162,7 @@ def read_tools(value: object) -> list[dict[str, Any]]:
             if (args := call.pop("args", None)) is not None:
                 call["args"] = _kept_as_text(args)
             if (result := call.pop("result", None)) is not None:
-                text = _kept_as_text(result)
-                too_long = len(text) > LONGEST_RESULT
-                call["result"] = text[: LONGEST_RESULT - len(CUT_MARK)] + CUT_MARK if too_long else text
+                call["result"] = cut_text(_kept_as_text(result), LONGEST_RESULT)
             if (error := call.pop("error", None)) is not None:
                 call["error"] = read_error(error)
             if (latency := call.pop("latency_ms", None)) is not None:

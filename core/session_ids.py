@@ -6,7 +6,6 @@ order, retries and replays change nothing.
 
 import hashlib
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from msgspec import json
@@ -52,19 +51,9 @@ class SessionIds:
 
     def separate(self, rows: bytes) -> bytes:
         """Return rows of `events`, as JSON Lines, with no placeholder left in `session_id`."""
-        separated, done = bytearray(), 0
-        for start, end in self._suspects(rows):
-            separated += rows[done:start]
-            separated += self._separated(rows[start:end])
-            done = end
-        return bytes(separated + rows[done:]) if done else rows
-
-    def _suspects(self, rows: bytes) -> Iterator[tuple[int, int]]:
-        """Yield where the rows are that may have a placeholder. One search passes over all others."""
-        end = 0
-        while hit := self._suspect.search(rows, end):
-            end = found if (found := rows.find(b"\n", hit.end())) >= 0 else len(rows)
-            yield rows.rfind(b"\n", 0, hit.start()) + 1, end
+        if not self._suspect.search(rows):
+            return rows
+        return b"\n".join(self._separated(line) if self._suspect.search(line) else line for line in rows.split(b"\n"))
 
     def _separated(self, line: bytes) -> bytes:
         try:

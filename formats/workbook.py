@@ -10,7 +10,7 @@ from itertools import islice
 from typing import IO, Any
 from zipfile import ZipFile
 
-from openpyxl import load_workbook
+from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import column_index_from_string
 
 from canaryloop.errors import InputError, TooLargeError
@@ -68,18 +68,21 @@ def _check_archive(stream: IO[bytes], largest_bytes: int) -> None:
 class _Workbook:
     def __init__(self, stream: IO[bytes], stack: ExitStack) -> None:
         self._stream, self._stack = stream, stack
-        self._book = self._load(results=False)
+        reader = self._load(results=False)
+        self._book, self._archive = reader.wb, reader.archive
+        self._paths = {sheet.name: relation.target for sheet, relation in reader.parser.find_sheets()}
 
     @cached_property
     def _results(self) -> Any:
         """The same workbook with the saved result in the place of each formula. Most workbooks have no need of it."""
-        return self._load(results=True)
+        return self._load(results=True).wb
 
     def _load(self, *, results: bool) -> Any:
-        book: Any = load_workbook(self._stream, read_only=True, data_only=results, keep_links=False)
-        for sheet in self._stack.enter_context(closing(book)).worksheets:
+        reader: Any = ExcelReader(self._stream, read_only=True, data_only=results, keep_links=False)
+        reader.read()
+        for sheet in self._stack.enter_context(closing(reader.wb)).worksheets:
             sheet.reset_dimensions()  # Some programs declare too small a sheet.
-        return book
+        return reader
 
     def rows(self, schema: Schema, note: Callable[[str], None]) -> Iterator[tuple[Line, Row | Unreadable]]:
         if not self._book.worksheets:
@@ -103,7 +106,8 @@ class _Workbook:
 
     def _rows_of(self, sheet: Any, header: Header) -> Iterator[tuple[int, Row | Unreadable]]:
         first = int(header.line) + 1
-        merged = _merged_downwards(sheet)
+        with self._archive.open(self._paths[sheet.title]) as xml:
+            merged = _merged_downwards(xml)
         # By column, the last row of the merged cell that is being passed, and its value.
         filling: dict[int, tuple[int, Any]] = {}
         results: Iterator[tuple[int, Any]] | None = None
@@ -162,17 +166,16 @@ def _values(cells: Any, saved: Any, header: Header) -> tuple[list[Any], Unreadab
     return values, fault
 
 
-def _merged_downwards(sheet: Any) -> dict[int, set[tuple[int, int]]]:
+def _merged_downwards(xml: IO[bytes]) -> dict[int, set[tuple[int, int]]]:
     """Return, by first row, the column and last row of each cell that is merged over several rows.
 
     The library reads merged cells only when it loads a sheet whole, so they are looked for in the sheet's XML.
     """
     merged: dict[int, set[tuple[int, int]]] = {}
-    with sheet._get_source() as source:
-        tail = b""
-        for block in iter(partial(source.read, 2**20), b""):
-            for column, first, last in _MERGED.findall(tail + block):
-                if int(last) > int(first):
-                    merged.setdefault(int(first), set()).add((column_index_from_string(column.decode()) - 1, int(last)))
-            tail = block[-_LONGEST_MERGED_BYTES:]
+    tail = b""
+    for block in iter(partial(xml.read, 2**20), b""):
+        for column, first, last in _MERGED.findall(tail + block):
+            if int(last) > int(first):
+                merged.setdefault(int(first), set()).add((column_index_from_string(column.decode()) - 1, int(last)))
+        tail = block[-_LONGEST_MERGED_BYTES:]
     return merged

@@ -3,36 +3,28 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from itertools import count
-from typing import Any
+from typing import Any, Protocol
 
-from msgspec import json
+from msgspec import Struct, json
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import CoreSchema, PydanticCustomError, SchemaValidator, core_schema
 
 from canaryloop.events import MODELS, check_together, read_time
+from canaryloop.formats.json_text import mend_text
+from canaryloop.formats.names import quote
 from canaryloop.ingest.events import refusals
 from canaryloop.ingest.events.limits import LONGEST_NAME, check_sizes
-from canaryloop.ingest.events.names import (
-    ATTRIBUTE,
-    CALL_FIELDS,
-    FIELDS,
-    FIELDS_BY_TYPE,
-    field_named,
-    quote,
-    word_named,
-)
-from canaryloop.ingest.events.plain import CheckedRow, plain_row
+from canaryloop.ingest.events.names import ATTRIBUTE, CALL_FIELDS, FIELDS, FIELDS_BY_TYPE, field_named, word_named
 from canaryloop.ingest.events.refusals import BadEvent, Refusal
-from canaryloop.ingest.events.spelling import mend_text, parse_record, respell
-from canaryloop.ingest.files.mapping import FieldMap
-from canaryloop.ingest.files.rows import TableRow, drop_blanks
-from canaryloop.ingest.files.units import nearest_field
+from canaryloop.ingest.events.spelling import parse_record, respell
+from canaryloop.ingest.events.table_rows import TableRow, drop_blanks
+from canaryloop.ingest.events.units import nearest_field
 from canaryloop.ingest.redaction import MOST_GROWTH, VERBATIM, Redactor
 
-__all__ = ["Batch", "Checker", "Record", "Refusal", "check_events"]
+__all__ = ["Batch", "Checker", "Record", "Refusal", "Sender", "check_events"]
 
 # One JSON text, one object, or what a reader found in the place of one.
 Record = bytes | Mapping[str, Any] | BadEvent
@@ -44,6 +36,28 @@ _TOOLS_SENT = b',"tools_sent":true}\n'
 _ANSWERED = b',"answered":true}'
 
 
+class RecordMapping(Protocol):
+    """How the records of a file become events: the options and the layout that it is read with."""
+
+    @property
+    def time_zone(self) -> tzinfo: ...
+
+    @property
+    def spares_events(self) -> bool: ...
+
+    def apply(self, record: dict[str, Any], notes: dict[str, None]) -> dict[str, Any]: ...
+
+
+class Sender(Struct, frozen=True, gc=False):
+    """The agent that a row names, and its version if the row is a turn's."""
+
+    agent: str
+    version: str = ""
+
+
+_decode_senders = json.Decoder(Sender).decode_lines
+
+
 @dataclass
 class Batch:
     """`rows` is JSON Lines for `insert_events`, and those of several batches may be joined."""
@@ -52,6 +66,9 @@ class Batch:
     accepted: Counter[str] = field(default_factory=Counter)
     rejected: list[Refusal] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def senders(self) -> list[Sender]:
+        return _decode_senders(self.rows)
 
     def refusing(
         self, faults: Iterable[tuple[BadEvent, str] | None], positions: Iterable[int] | None = None
@@ -107,7 +124,7 @@ class Checker:
     def __init__(
         self,
         now: datetime,
-        field_map: FieldMap | None = None,
+        mapping: RecordMapping | None = None,
         *,
         for_store: bool = True,
         largest_bytes: int | None = None,
@@ -116,8 +133,8 @@ class Checker:
         self._redactor = redactor
         self._largest_bytes = largest_bytes
         self._latest = now + FURTHEST_AHEAD
-        self._field_map = field_map or FieldMap()
-        self._zone = self._field_map.time_zone
+        self._mapping = mapping
+        self._zone = mapping.time_zone if mapping else UTC
         self._for_store = for_store
         self._marks_answers = for_store and redactor.mode != "none"
         self._notes: dict[str, None] = {}
@@ -125,17 +142,13 @@ class Checker:
     def check(self, records: Iterable[tuple[int, Record]]) -> Batch:
         """Each record comes with its position."""
         self._notes = {}
-        # Each dump comes in a buffer many times its size, so they are copied out rather than kept in a list.
-        rows = bytearray()
-        types, rejected = [], []
-        try_as_sent, zone, latest = self._field_map.spares_events, self._zone, self._latest
+        rows, types, rejected = bytearray(), [], []
+        try_as_sent = self._mapping is None or self._mapping.spares_events
         for position, record in records:
-            text = record if try_as_sent and type(record) is bytes else None
             try:
-                checked = (text and plain_row(text, zone, latest)) or self._row(record, text)
-                type_name, row, calls, has_empty_answer = checked
-                if len(row) > LONGEST_NAME:
-                    check_sizes(row)
+                event = (try_as_sent and isinstance(record, bytes) and self._as_sent(record)) or self._forgiven(record)
+                if len(row := json.encode(event)) > LONGEST_NAME:
+                    check_sizes(event, len(row))
             except BadEvent as fault:
                 rejected.append(fault.at(position, refusals.agent_of(record)))
                 continue
@@ -145,24 +158,19 @@ class Checker:
                 rejected.append(refusals.too_large(size + 1, largest).at(position, refusals.agent_of(row)))
                 continue
             rows += row
-            if has_empty_answer and self._marks_answers:
+            if self._marks_answers and event.get("answer") == "":
                 rows[-1:] = _ANSWERED
-            rows[-1:] = _end_with_tools(calls) if calls is not None and self._for_store else b"}\n"
-            types.append(type_name)
+            calls = event.get("tools") if self._for_store else None
+            rows[-1:] = b"}\n" if calls is None else _end_with_tools(calls)
+            types.append(event["type"])
         return Batch(self._redactor.rows(bytes(rows)), Counter(types), rejected, list(self._notes))
-
-    def _row(self, record: Record, text: bytes | None) -> CheckedRow:
-        """As `plain_row`, by the models."""
-        event = (text and self._as_sent(text)) or self._forgiven(record)
-        row = json.encode(event)
-        return event["type"], row, event.get("tools"), event.get("answer") == ""
 
     def _as_sent(self, text: bytes) -> dict[str, Any] | None:
         """The quick way, for JSON that needs no forgiving. None leaves the record to the slow way."""
         try:
             event: dict[str, Any] = _VALIDATOR.validate_json(text)
             if not FIELDS_BY_TYPE[event["type"]].issuperset(event):
-                if any(len(key) > LONGEST_NAME or _is_respelt(key) for key in event):
+                if any(len(key) > LONGEST_NAME or (key not in FIELDS and field_named(key)) for key in event):
                     return None
                 self._drop_unknown(event)
             return self._finish(event)
@@ -189,7 +197,8 @@ class Checker:
         # Names are cached, so their length bounds the process's memory.
         if any(len(str(key)) > LONGEST_NAME for key in parsed):
             raise BadEvent("too_large", f"A field's name is over the limit of {LONGEST_NAME:,} characters.")
-        sent = mend_text(self._field_map.apply({str(key): value for key, value in parsed.items()}, self._notes))
+        sent = {str(key): value for key, value in parsed.items()}
+        sent = mend_text(self._mapping.apply(sent, self._notes) if self._mapping else sent)
         event: dict[str, Any] = {}
         for key, value in sent.items():
             name = field_named(key) or key
@@ -248,11 +257,6 @@ def _end_with_tools(calls: list[dict[str, Any]]) -> bytes:
             latencies = json.encode([each.get("latency_ms") for each in calls])
             return b',"tool_latencies_ms":' + latencies + _TOOLS_SENT
     return _TOOLS_SENT
-
-
-@lru_cache(4096)
-def _is_respelt(key: str) -> bool:
-    return key not in FIELDS and field_named(key) is not None
 
 
 @lru_cache(4096)

@@ -10,11 +10,12 @@ import jwt
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt, StrictStr, ValidationError
 
 from canaryloop.errors import CanaryloopError, InputError
-from canaryloop.events import CUT_MARK, SignalKind
+from canaryloop.events import SignalKind, cut_text
+from canaryloop.formats.json_text import mend_text
+from canaryloop.formats.names import quote
 from canaryloop.ingest.events.batch import Batch
-from canaryloop.ingest.events.names import KINDS_BY_TYPE, quote
+from canaryloop.ingest.events.names import KINDS_BY_TYPE
 from canaryloop.ingest.events.refusals import BadEvent
-from canaryloop.ingest.events.spelling import mend_text
 from canaryloop.session_ids import SessionIds
 
 AUDIENCE = "canaryloop-browser"
@@ -113,7 +114,7 @@ def _plain_event(sent: object, claims: _Claims, latest: datetime, session_ids: S
         reason = f'Field "kind" is {quote(event.kind)}, but this token allows only {", ".join(allowed)}.'
         raise BadEvent("unknown_kind", reason, "kind")
     claimed = latest.timestamp() - event.age_ms / 1000 if event.time is None else event.time / 1000
-    text, session_id = event.text, str(claims.session_id)
+    session_id = str(claims.session_id)
     if (turn_id := (event.turn_id or "").strip()) and session_ids.is_placeholder(session_id):
         # Left as it is, the turn id would be looked for in every session of the agent.
         session_id = session_ids.of_turn(session_id, turn_id, "" if claims.user_id is None else str(claims.user_id))
@@ -124,7 +125,7 @@ def _plain_event(sent: object, claims: _Claims, latest: datetime, session_ids: S
         "session_id": session_id,
         "user_id": claims.user_id,
         "turn_id": event.turn_id,
-        "text": text[: _LONGEST_TEXT - len(CUT_MARK)] + CUT_MARK if text and len(text) > _LONGEST_TEXT else text,
+        "text": event.text and cut_text(event.text, _LONGEST_TEXT),
         "time": min(max(claimed, (latest - _OLDEST).timestamp()), latest.timestamp()),
     }
 

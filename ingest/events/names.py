@@ -7,7 +7,6 @@ from typing import get_args
 
 from canaryloop.events import MODELS, ToolCall
 from canaryloop.formats.names import LONGEST_QUOTE, fold
-from canaryloop.formats.names import quote as quote
 
 FIELDS_BY_TYPE = {name: frozenset(model.model_fields) for name, model in MODELS.items()}
 FIELDS = frozenset().union(*FIELDS_BY_TYPE.values())

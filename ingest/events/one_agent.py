@@ -3,25 +3,18 @@
 from collections import Counter
 from dataclasses import replace
 
-from msgspec import Struct, json
+from msgspec import json
 
 from canaryloop.ingest.events.batch import Batch
 from canaryloop.ingest.events.refusals import wrong_value
 from canaryloop.ingest.traces.reader import Export
 
 
-class _Whose(Struct, gc=False):
-    agent: str
-
-
-_decode = json.Decoder(_Whose).decode_lines
-
-
 def own_events(batch: Batch, agent: str | None) -> Batch:
     """Another agent's event is refused alone. All refusals count as this agent's, for the doctor."""
     if agent is None:
         return batch
-    events, fault = _decode(batch.rows), f"this token is for the agent {agent!r} alone"
+    events, fault = batch.senders(), f"this token is for the agent {agent!r} alone"
     if any(event.agent != agent for event in events):
         batch = batch.refusing(
             None if event.agent == agent else (wrong_value("agent", event.agent, fault, "wrong_agent"), agent)

@@ -7,7 +7,8 @@ from typing import Any, Literal, get_args
 from pydantic import ValidationError
 
 from canaryloop.events import TooDeepError
-from canaryloop.ingest.events.names import FIELDS_BY_TYPE, KINDS_BY_TYPE, field_named, nearest, quote
+from canaryloop.formats.names import quote
+from canaryloop.ingest.events.names import FIELDS_BY_TYPE, KINDS_BY_TYPE, field_named, nearest
 from canaryloop.json_codec import decode_json
 
 Code = Literal[
@@ -48,14 +49,6 @@ class BadEvent(Exception):
 
     def at(self, position: int, agent: str = "") -> Refusal:
         return Refusal(position, self.field, self.code, self.reason, agent)
-
-
-class BadSpan(ValueError):
-    """A span or log record cannot be taken, for a fault in one field."""
-
-    def __init__(self, reason: str, field: str, code: Code = "invalid_value") -> None:
-        super().__init__(reason)
-        self.field, self.code = field, code
 
 
 def agent_of(record: object) -> str:

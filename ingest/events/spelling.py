@@ -8,13 +8,12 @@ import json
 from decimal import Decimal
 from typing import Any
 
-from canaryloop.formats.json_text import mend_text as mend_text
-from canaryloop.formats.json_text import parse_json
+from canaryloop.formats.json_text import mend_text, parse_json
 from canaryloop.formats.numbers import parse_number
 from canaryloop.formats.values import plain_text, spelled_time, spelled_truth
 from canaryloop.ingest.events.names import word_named
 from canaryloop.ingest.events.refusals import BadEvent, not_utf8, wrong_value
-from canaryloop.ingest.files.units import split_unit
+from canaryloop.ingest.events.units import split_unit
 
 COUNTS = frozenset(
     {"input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens", "revision"}

@@ -5,7 +5,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from canaryloop.ingest.traces.messages import read_input, read_output, structured
+from canaryloop.ingest.traces.messages.chat import read_input, read_output
+from canaryloop.ingest.traces.messages.parts import structured
 from canaryloop.json_codec import canonical_json, decode_json
 
 _SPEAKERS = ("human", "ai", "gpt")

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from canaryloop.errors import InputError
+from canaryloop.formats.json_text import split_json
 from canaryloop.formats.lookalikes import lookalike_notes
 from canaryloop.formats.tables import Line
 from canaryloop.ingest.events.batch import MOST_NOTES, Batch, Checker, Record
@@ -20,7 +19,7 @@ from canaryloop.ingest.files.mapping import FieldMap
 from canaryloop.ingest.files.sources import EventFile, open_files
 from canaryloop.ingest.files.workers import check_here, check_in_workers
 from canaryloop.ingest.redaction import VERBATIM, Redactor
-from canaryloop.ingest.traces.exports import TakeExport, is_export, requests_in, signal_of
+from canaryloop.ingest.traces.exports import TakeExport, signal_of
 from canaryloop.store.database import Store
 from canaryloop.store.events import insert_events
 
@@ -73,14 +72,6 @@ class Summary:
         self.notes.update(dict.fromkeys(sentences))
 
 
-class _Names(msgspec.Struct, frozen=True, gc=False):
-    agent: str
-    version: str = ""
-
-
-_names_in = msgspec.json.Decoder(_Names).decode_lines
-
-
 def load_files(
     store: Store,
     paths: Sequence[Path | str],
@@ -131,7 +122,7 @@ def send_files(
     with open_files(paths, field_map) as files:
         files = _after_exports(files, take_export, field_map, summary, progress)
         for file, lines, batch in _check_files(files, make_checker, summary, progress, REQUEST_BYTES):
-            summary.count_names((names.agent, names.version) for names in set(_names_in(batch.rows)))
+            summary.count_names((names.agent, names.version) for names in set(batch.senders()))
             for first, body in _bodies(batch.rows):
                 reply = send(body)
                 summary.accepted += reply["accepted"]
@@ -147,12 +138,12 @@ def _after_exports(
     """Give `take` the Collector's files, and return the others."""
     if take is None:
         return files
-    exports = [file for file in files if is_export(file)]
+    exports = [file for file in files if _is_export(file)]
     done, total = 0, sum(file.size for file in exports)
     if exports and (field_map.columns or field_map.constants):
         summary.note(["--map and --set do not apply to OpenTelemetry's files. The setting otlp_names does."])
     for file in exports:
-        for line, record in requests_in(file):
+        for line, record in _requests_in(file):
             if not (signal := signal_of(record)) or not isinstance(record, bytes):
                 summary.refuse(file.name, line, "This is no request of OTLP, as the file's other lines are.")
             elif signal != "other":
@@ -167,6 +158,21 @@ def _after_exports(
                 progress(done + min(file.progress(), file.size), total)
         done += file.size
     return [file for file in files if file not in exports]
+
+
+def _is_export(file: EventFile) -> bool:
+    """Return whether a file holds OTLP. Its first line may be the end of a request, as in a piece of a larger file."""
+    return any(signal_of(record) for _, record in islice(file.records(), 2))
+
+
+def _requests_in(file: EventFile) -> Iterator[tuple[Line, Record]]:
+    """Yield each request with its line. Tempo ends a trace with no newline, so traces that were joined share one."""
+    for line, record in file.records():
+        requests = [record]
+        if isinstance(record, bytes) and b'}{"' in record:
+            with suppress(InputError):
+                requests = [text for _, text in split_json(iter([record]), strict=True)]
+        yield from ((line, request) for request in requests)
 
 
 def _bodies(rows: bytes) -> Iterator[tuple[int, bytes]]:

@@ -12,10 +12,10 @@ from canaryloop.errors import InputError
 from canaryloop.formats.names import fold, quote, without_case_or_width
 from canaryloop.formats.values import DateOrder, with_year_first
 from canaryloop.ingest.events.names import ATTRIBUTE, FIELDS, FIELDS_BY_TYPE, field_named, nearest, word_named
+from canaryloop.ingest.events.units import UNITS, in_unit, is_in_other_currency, nearest_field, other_unit_in
 from canaryloop.ingest.files import trace_exports
 from canaryloop.ingest.files.chats import chat_in, text_of
 from canaryloop.ingest.files.paths import ABSENT, find, first_step
-from canaryloop.ingest.files.units import UNITS, in_unit, is_in_other_currency, nearest_field, other_unit_in
 
 MESSAGES = "messages"
 # What stands for no text in JSON or in a table.

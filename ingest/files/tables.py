@@ -16,9 +16,9 @@ from canaryloop.ingest.events.limits import LONGEST_NAME
 from canaryloop.ingest.events.names import field_named
 from canaryloop.ingest.events.refusals import BadEvent
 from canaryloop.ingest.events.spelling import NUMBERS, bare_number
+from canaryloop.ingest.events.table_rows import TableRow
 from canaryloop.ingest.files.mapping import FieldMap
 from canaryloop.ingest.files.paths import first_step
-from canaryloop.ingest.files.rows import TableRow
 from canaryloop.ingest.files.trace_exports import other_export
 
 _SAMPLE_ROWS = 1000

@@ -8,9 +8,10 @@ from canaryloop.formats.json_text import parse_json
 from canaryloop.formats.names import fold, quote
 from canaryloop.ingest.events.names import field_named
 from canaryloop.ingest.events.refusals import BadEvent
-from canaryloop.ingest.files.units import in_unit
+from canaryloop.ingest.events.units import in_unit
 from canaryloop.ingest.traces.conventions.langfuse import EXPERIMENTS, UNSET_ENVIRONMENT
-from canaryloop.ingest.traces.messages import read_input, read_output, structured
+from canaryloop.ingest.traces.messages.chat import read_input, read_output
+from canaryloop.ingest.traces.messages.parts import structured
 
 NAMELESS_AGENT = "langfuse"
 

@@ -1,1 +1,4 @@
-"""OpenTelemetry: spans are reduced to rows as they come, and the rows of a trace become a turn later."""
+"""Reduces spans to rows as they arrive (`spans`), and later builds a turn from the rows of a trace (`turns`).
+
+Both rest on `scores`, `conventions`, `messages` and `rows`.
+"""

@@ -5,10 +5,9 @@ import re
 from typing import Any
 
 from canaryloop.events import LARGEST_NUMBER, as_text
-from canaryloop.ingest.events.names import quote
-from canaryloop.ingest.events.refusals import BadSpan
+from canaryloop.formats.names import quote
 from canaryloop.ingest.sdks.langfuse.rows import score_event
-from canaryloop.ingest.traces.rows import Span
+from canaryloop.ingest.traces.rows import BadSpan, Span
 from canaryloop.store.events import SCORE_KEY
 
 EVALUATION_EVENT = "gen_ai.evaluation.result"

@@ -4,25 +4,23 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, get_args
+from typing import get_args
 
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from canaryloop.clock import microseconds_of
 from canaryloop.ingest.events.batch import FURTHEST_AHEAD
-from canaryloop.ingest.events.refusals import BadSpan
 from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.ingest.traces.conventions import Names
 from canaryloop.ingest.traces.conventions.convention import Attributes
 from canaryloop.ingest.traces.exports import Signal
-from canaryloop.ingest.traces.reducer import SpanReducer, check_times
-from canaryloop.ingest.traces.rows import LARGEST_ROW_BYTES, write_spans
+from canaryloop.ingest.traces.rows import LARGEST_ROW_BYTES, BadSpan, Fate, write_spans
+from canaryloop.ingest.traces.spans.reducer import SpanReducer, check_times
 from canaryloop.ingest.traces.unread import Unread, UnreadFinder, sender_in
 from canaryloop.ingest.traces.wire import Group, plain, read_json, read_protobuf
 from canaryloop.settings import Settings
 
-Fate = Literal["stored", "dropped", "refused"]
 FATES: tuple[Fate, ...] = get_args(Fate)
 
 _MOST_REASONS = 3

@@ -1,14 +1,18 @@
 """The row that a span is reduced to, and the one way out for such rows: to Kafka or to the disk."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import DecodeError, Meta, Struct, json, structs
 
-from canaryloop.events import CUT_MARK, LARGEST_NUMBER, LONGEST_RESULT
+from canaryloop.events import CUT_MARK, LARGEST_NUMBER, LONGEST_RESULT, cut_text
+from canaryloop.ingest.events.refusals import Code
 from canaryloop.ingest.redaction import Redactor, without_content
 from canaryloop.store.events import SPAN_START
+
+# What became of a span, a run or a score. One that has nothing to do with an agent is dropped.
+Fate = Literal["stored", "dropped", "refused"]
 
 LONGEST_TEXT = 32_000
 # With what Kafka puts around it, a row must fit the default limit of a topic.
@@ -20,6 +24,14 @@ _SHORTEST_TEXT = 50
 _Microseconds = Annotated[int, Meta(ge=0, le=2**52)]
 _Tokens = Annotated[int, Meta(ge=0, le=MOST_TOKENS)]
 _Number = Annotated[float, Meta(ge=-float(LARGEST_NUMBER), le=float(LARGEST_NUMBER))]
+
+
+class BadSpan(ValueError):
+    """A span, a log record or a run is refused because of one field."""
+
+    def __init__(self, reason: str, field: str, code: Code = "invalid_value") -> None:
+        super().__init__(reason)
+        self.field, self.code = field, code
 
 
 class Call(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -85,20 +97,6 @@ _encode = json.Encoder().encode
 _decode = json.Decoder(Span).decode
 
 
-def with_texts(span: Span, change: Callable[[str], str]) -> Span:
-    """The span with `change` applied to all that may hold an end user's words."""
-    return structs.replace(
-        span,
-        question=change(span.question),
-        answer=change(span.answer),
-        calls=[Call(call.id, call.name, change(call.args), change(call.result)) for call in span.calls],
-        sql=change(span.sql),
-        evidence=[change(passage) for passage in span.evidence],
-        error=change(span.error),
-        text=change(span.text),
-    )
-
-
 def write_spans(spans: Iterable[Span], largest_bytes: int, redactor: Redactor) -> tuple[bytes, int]:
     """JSON Lines for `insert_rows`, cut and redacted, and how many spans are too large even without their texts."""
     rows, too_large = bytearray(), 0
@@ -124,7 +122,7 @@ def span_in(line: bytes) -> Span | None:
 
 def _fitted(span: Span, largest_bytes: int, redactor: Redactor) -> bytes:
     longest = LONGEST_TEXT
-    while len(row := redactor.rows(_encode(with_texts(span, partial(_cut, longest))))) >= largest_bytes:
+    while len(row := redactor.rows(_encode(_with_texts_cut(span, longest)))) >= largest_bytes:
         if longest >= 2 * _SHORTEST_TEXT:
             longest //= 2
         elif len(span.evidence) > 1:
@@ -134,5 +132,11 @@ def _fitted(span: Span, largest_bytes: int, redactor: Redactor) -> bytes:
     return row
 
 
-def _cut(longest: int, text: str) -> str:
-    return text if len(text) <= longest else text[: longest - len(CUT_MARK)] + CUT_MARK
+def _with_texts_cut(span: Span, longest: int) -> Span:
+    cut = partial(cut_text, longest=longest)
+    return structs.replace(
+        span,
+        **{name: cut(getattr(span, name)) for name in ("question", "answer", "sql", "error", "text")},
+        calls=[Call(call.id, call.name, cut(call.args), cut(call.result)) for call in span.calls],
+        evidence=[cut(passage) for passage in span.evidence],
+    )

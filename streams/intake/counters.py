@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
-from canaryloop.analysis.doctor.models import Route
 from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import InputError, TooLargeError, UnavailableError
 from canaryloop.ingest.events.batch import Batch
@@ -14,6 +13,7 @@ from canaryloop.ingest.events.names import FIELDS
 from canaryloop.ingest.events.refusals import agent_of
 from canaryloop.ingest.traces.reader import Export
 from canaryloop.jobs import Job
+from canaryloop.sources import Route
 from canaryloop.store.database import GREETING_SECONDS, Store
 from canaryloop.streams.intake.unread_attributes import UnreadAttributes
 

@@ -5,13 +5,11 @@ import threading
 from collections.abc import Callable, Iterable
 from datetime import timedelta
 
-from msgspec import Struct, json
-
 from canaryloop.analysis.rollouts.actions import count_actions, read_logs
 from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import UnavailableError
-from canaryloop.ingest.events.batch import Batch
-from canaryloop.ingest.events.names import quote
+from canaryloop.formats.names import quote
+from canaryloop.ingest.events.batch import Batch, Sender
 from canaryloop.ingest.events.refusals import BadEvent
 from canaryloop.jobs import Job
 from canaryloop.settings import Settings
@@ -33,16 +31,6 @@ _HEARD = """
 """
 
 
-class _Sender(Struct, frozen=True, gc=False):
-    """Only a turn has a version."""
-
-    agent: str
-    version: str = ""
-
-
-_senders_of = json.Decoder(_Sender).decode_lines
-
-
 class NameLimiter:
     """The names heard lately, by this process and by others. Any thread may ask, and asking does no I/O.
 
@@ -57,16 +45,16 @@ class NameLimiter:
         self._store, self._settings, self._clock = store, settings, clock
         self._changing, self._sharing = threading.Lock(), threading.Lock()
         self._informed = False
-        self._known: set[_Sender] = set()
+        self._known: set[Sender] = set()
         self._counted: dict[str, set[str]] = {}
-        self._recorded: set[_Sender] = set()
-        self._unstored: set[_Sender] = set()
-        self._watched: set[_Sender] = set()
+        self._recorded: set[Sender] = set()
+        self._unstored: set[Sender] = set()
+        self._watched: set[Sender] = set()
         self._actions_read = 0
 
     def admit(self, batch: Batch, positions: Iterable[int] | None = None) -> Batch:
         """Refuses the events of new agents and versions that are past the limits. See `Batch.refusing`."""
-        senders = _senders_of(batch.rows)
+        senders = batch.senders()
         if self._recorded.issuperset(senders):
             return batch
         faults = {
@@ -79,7 +67,7 @@ class NameLimiter:
 
     def refusal(self, agent: str, version: str = "") -> BadEvent | None:
         """Why these names are refused. If they are not, they now count as heard."""
-        sender = _Sender(agent, version)
+        sender = Sender(agent, version)
         with self._changing:
             if sender in self._recorded:
                 return None
@@ -106,7 +94,7 @@ class NameLimiter:
                 self._unstored.difference_update(new)
                 self._known, self._counted, self._recorded = self._watched.copy(), {}, set()
                 for agent, version, time in heard:
-                    self._note([_Sender(agent, version)], now - time)
+                    self._note([Sender(agent, version)], now - time)
                 self._note(self._unstored, timedelta(0))
                 self._informed = True
 
@@ -123,20 +111,20 @@ class NameLimiter:
     def _follow_rollouts(self, connection: Connection) -> None:
         if (actions := count_actions(connection)) != self._actions_read:
             rollouts = [log.latest for log in read_logs(connection) if log.latest and not log.latest.closed_at]
-            self._watched = {_Sender(each.agent, name) for each in rollouts for name in ("", each.control, each.canary)}
+            self._watched = {Sender(each.agent, name) for each in rollouts for name in ("", each.control, each.canary)}
             self._actions_read = actions
 
-    def _fault(self, sender: _Sender) -> BadEvent | None:
-        if _Sender(sender.agent) not in self._known and len(self._counted) >= self._settings.max_agents:
+    def _fault(self, sender: Sender) -> BadEvent | None:
+        if Sender(sender.agent) not in self._known and len(self._counted) >= self._settings.max_agents:
             return _too_many("agent", sender.agent, self._settings.max_agents, "agents")
         versions = self._counted.get(sender.agent, ())
         if sender.version and sender not in self._known and len(versions) >= self._settings.max_versions:
             return _too_many("version", sender.version, self._settings.max_versions, "versions of an agent")
         return None
 
-    def _note(self, senders: Iterable[_Sender], age: timedelta) -> None:
+    def _note(self, senders: Iterable[Sender], age: timedelta) -> None:
         for sender in senders:
-            self._known |= {sender, _Sender(sender.agent)}
+            self._known |= {sender, Sender(sender.agent)}
             if age < _COUNTED_FOR:
                 self._counted.setdefault(sender.agent, set()).update({sender.version} - {""})
             if age < _RECORDED_EVERY:

@@ -9,7 +9,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from canaryloop.clock import utc_now
-from canaryloop.ingest.traces.messages import structured
+from canaryloop.ingest.traces.messages.parts import structured
 from tests.adoption.conversations import TOOL_RESULTS, assert_reports_agree, plain_events, report_of, send_reactions
 from tests.frameworks.conversations import AGENT, TOOL_MILLISECONDS, TURNS
 from tests.frameworks.framework import FRAMEWORKS, OTLP_VARIABLES

@@ -12,7 +12,7 @@ import pytest
 from canaryloop.events import as_text
 from canaryloop.ingest.events.batch import Checker
 from canaryloop.ingest.redaction import Redactor
-from canaryloop.ingest.traces.parts import read_arguments
+from canaryloop.ingest.traces.messages.parts import read_arguments
 from canaryloop.session_ids import SessionIds
 from canaryloop.settings import Settings
 from tests.ingest.samples import NOW

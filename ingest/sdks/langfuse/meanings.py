@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from canaryloop.ingest.events.names import quote
+from canaryloop.formats.names import quote
 from canaryloop.ingest.traces.evaluations import LABEL_VALUES, VOTE_NAMES, fold
 from canaryloop.ingest.traces.rows import Span
 from canaryloop.settings.langfuse import Meaning, Role, Rule, read_range

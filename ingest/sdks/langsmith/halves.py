@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from canaryloop.ingest.traces.messages import read_passages
+from canaryloop.ingest.traces.messages.chat import read_passages
 from canaryloop.ingest.traces.parties import Read
 from canaryloop.ingest.traces.rows import Call, Span
 from canaryloop.ingest.traces.trace import Trace

@@ -4,8 +4,8 @@ from hashlib import blake2b
 from typing import Any
 from uuid import UUID
 
-from canaryloop.ingest.events.names import quote
-from canaryloop.ingest.events.refusals import BadSpan
+from canaryloop.formats.names import quote
+from canaryloop.ingest.traces.rows import BadSpan
 
 
 def uuid_in(item: dict[str, Any], key: str) -> UUID | None:

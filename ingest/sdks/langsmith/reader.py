@@ -4,16 +4,15 @@ from datetime import datetime
 from functools import partial
 
 from canaryloop.ingest.events.limits import at_most_a_request
-from canaryloop.ingest.events.refusals import BadSpan
 from canaryloop.ingest.redaction import VERBATIM, Redactor
-from canaryloop.ingest.sdks.langfuse.scores import ScoreReader, Scores
 from canaryloop.ingest.sdks.langsmith.bodies import Sent
 from canaryloop.ingest.sdks.langsmith.feedback import feedback_rows
 from canaryloop.ingest.sdks.langsmith.runs import reduce_run
 from canaryloop.ingest.traces.conventions import Names
 from canaryloop.ingest.traces.reader import Export
-from canaryloop.ingest.traces.reducer import SpanReducer
-from canaryloop.ingest.traces.rows import LARGEST_ROW_BYTES, write_spans
+from canaryloop.ingest.traces.rows import LARGEST_ROW_BYTES, BadSpan, write_spans
+from canaryloop.ingest.traces.scores.reducer import ScoreReducer, Scores
+from canaryloop.ingest.traces.spans.reducer import SpanReducer
 from canaryloop.settings import Settings
 
 
@@ -22,7 +21,7 @@ class RunReader:
 
     def __init__(self, settings: Settings, redactor: Redactor = VERBATIM) -> None:
         self._redactor = redactor
-        self._reducer, self._scores = SpanReducer(Names(settings)), ScoreReader(settings, redactor)
+        self._reducer, self._scores = SpanReducer(Names(settings)), ScoreReducer(settings, redactor)
         self._largest_bytes = min(settings.kafka_event_bytes, LARGEST_ROW_BYTES)
 
     def read(self, sent: Sent, now: datetime) -> Export:

@@ -12,12 +12,11 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from canaryloop.clock import microseconds_of
 from canaryloop.events import as_text, read_time
 from canaryloop.ingest.events.batch import FURTHEST_AHEAD
-from canaryloop.ingest.events.refusals import BadSpan
 from canaryloop.ingest.sdks.langsmith.halves import BY_PARENT, END, START
 from canaryloop.ingest.sdks.langsmith.ids import span_id_of, uuid_in
 from canaryloop.ingest.traces.conventions import langsmith
-from canaryloop.ingest.traces.reducer import SpanReducer
-from canaryloop.ingest.traces.rows import Span
+from canaryloop.ingest.traces.rows import BadSpan, Span
+from canaryloop.ingest.traces.spans.reducer import SpanReducer
 from canaryloop.store.events import OBSERVATION_KEY
 
 _ADDRESS = re.compile(r"lrn:agents/([^/]+)/environments/([^/]+)")

@@ -1,69 +1,27 @@
-"""Which attributes mean what. A further convention is one more file here, and one more entry of CONVENTIONS."""
+"""Which attributes of a span mean what. A `Convention` in any module of this folder is found without being listed."""
 
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any, get_args
 
-from canaryloop.ingest.traces.conventions.any_agent import ANY_AGENT
 from canaryloop.ingest.traces.conventions.convention import ANY_VALUE, WORTH_KEEPING, Attributes, Convention
-from canaryloop.ingest.traces.conventions.crewai import CREWAI
-from canaryloop.ingest.traces.conventions.dify import DIFY
-from canaryloop.ingest.traces.conventions.gen_ai import GEN_AI
-from canaryloop.ingest.traces.conventions.general import GENERAL
-from canaryloop.ingest.traces.conventions.genkit import GENKIT
-from canaryloop.ingest.traces.conventions.google_adk import GOOGLE_ADK
-from canaryloop.ingest.traces.conventions.haystack import HAYSTACK
-from canaryloop.ingest.traces.conventions.langfuse import LANGFUSE
-from canaryloop.ingest.traces.conventions.langsmith import LANGSMITH
-from canaryloop.ingest.traces.conventions.litellm import LITELLM
-from canaryloop.ingest.traces.conventions.llama_index import LLAMA_INDEX
-from canaryloop.ingest.traces.conventions.logfire import LOGFIRE
-from canaryloop.ingest.traces.conventions.mastra import MASTRA
-from canaryloop.ingest.traces.conventions.mlflow import MLFLOW
-from canaryloop.ingest.traces.conventions.openai_agents import OPENAI_AGENTS
-from canaryloop.ingest.traces.conventions.openinference import OPENINFERENCE
-from canaryloop.ingest.traces.conventions.openllmetry import OPENLLMETRY
-from canaryloop.ingest.traces.conventions.own import OWN
-from canaryloop.ingest.traces.conventions.pydantic_ai import PYDANTIC_AI
-from canaryloop.ingest.traces.conventions.smolagents import SMOLAGENTS
-from canaryloop.ingest.traces.conventions.spring_ai import SPRING_AI
-from canaryloop.ingest.traces.conventions.strands import STRANDS
-from canaryloop.ingest.traces.conventions.usage import USAGE
-from canaryloop.ingest.traces.conventions.vercel import VERCEL
 from canaryloop.settings.otlp import OtlpSettings, SpanField, SpanKind
 
-CONVENTIONS = (
-    OWN,
-    GEN_AI,
-    OPENINFERENCE,
-    LANGFUSE,
-    PYDANTIC_AI,
-    STRANDS,
-    OPENLLMETRY,
-    VERCEL,
-    GOOGLE_ADK,
-    OPENAI_AGENTS,
-    ANY_AGENT,
-    CREWAI,
-    DIFY,
-    GENKIT,
-    HAYSTACK,
-    LITELLM,
-    LLAMA_INDEX,
-    LOGFIRE,
-    MLFLOW,
-    SMOLAGENTS,
-    SPRING_AI,
-    USAGE,
-    MASTRA,
-    GENERAL,
-    LANGSMITH,
-)
+
+@cache
+def find_conventions() -> list[Convention]:
+    """Return the conventions of this folder, by rank and then by the name of their module."""
+    modules = [import_module(name) for name in sorted(each.name for each in iter_modules(__path__, f"{__name__}."))]
+    found = (value for module in modules for value in vars(module).values() if isinstance(value, Convention))
+    return sorted(dict.fromkeys(found), key=lambda convention: convention.rank)
 
 
 class Names:
     """The conventions and the settings as one table. The settings come first, then the conventions in their order."""
 
     def __init__(self, settings: OtlpSettings) -> None:
-        conventions = (Convention(settings.otlp_names, settings.otlp_kinds), *CONVENTIONS)
+        conventions = (Convention(settings.otlp_names, settings.otlp_kinds), *find_conventions())
         self._fields: dict[str, list[tuple[SpanField, int]]] = {}
         for name in get_args(SpanField):
             for rank, key in enumerate(key for each in conventions for key in each.names.get(name, ())):
@@ -74,6 +32,8 @@ class Names:
         self._kinds = [(key, {value.lower(): kind for value, kind in values.items()}) for key, values in kinds]
         self._hooks = [(frozenset(each.marks or each.kinds), each.prepare) for each in conventions if each.prepare]
         self._marks = frozenset(key for marks, _ in self._hooks for key in marks)
+        self.finishers = [each.finish for each in conventions if each.finish]
+        self.raised = [key for each in conventions for key in each.raised]
         self.worth_reading = frozenset(key for key, _ in kinds).union(
             *(each.names.get(name, ()) for each in conventions for name in (*WORTH_KEEPING, "model", "provider"))
         )

@@ -2,7 +2,7 @@
 
 from canaryloop.ingest.traces.conventions.convention import Attributes, Convention
 from canaryloop.ingest.traces.conventions.gen_ai import OPERATION
-from canaryloop.ingest.traces.parts import structured
+from canaryloop.ingest.traces.messages.parts import structured
 
 _OUTPUT = "gen_ai.output"
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from canaryloop.ingest.traces.messages import QUESTION_KEYS
+from canaryloop.ingest.traces.messages.chat import QUESTION_KEYS
 
 
 def is_function_call(value: object) -> bool:

@@ -58,4 +58,5 @@ GEN_AI = Convention(
         "gen_ai.usage.output_tokens": {ANY_VALUE: "model"},
         "gen_ai.usage.completion_tokens": {ANY_VALUE: "model"},
     },
+    rank=10,
 )

@@ -12,5 +12,6 @@ GENERAL = Convention(
         "environment": ("deployment.environment.name", "deployment.environment"),
         "tool_sql": ("db.query.text", "db.statement"),
         "error": ("error.type",),
-    }
+    },
+    rank=130,
 )

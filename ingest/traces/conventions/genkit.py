@@ -2,8 +2,8 @@
 
 from canaryloop.ingest.traces.conventions.convention import ANY_VALUE, Attributes, Convention
 from canaryloop.ingest.traces.conventions.functions import question_of
-from canaryloop.ingest.traces.conventions.usage_objects import spread_usage
-from canaryloop.ingest.traces.parts import structured
+from canaryloop.ingest.traces.conventions.usage_details import spread_usage
+from canaryloop.ingest.traces.messages.parts import structured
 
 _METADATA = "genkit:metadata:"
 _SUBTYPE, _NAME, _INPUT, _OUTPUT = _METADATA + "subtype", "genkit:name", "genkit:input", "genkit:output"

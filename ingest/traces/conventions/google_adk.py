@@ -2,7 +2,7 @@
 
 from canaryloop.ingest.traces.conventions.convention import ANY_VALUE, Attributes, Convention
 from canaryloop.ingest.traces.conventions.gen_ai import OPERATION
-from canaryloop.ingest.traces.parts import structured
+from canaryloop.ingest.traces.messages.parts import structured
 
 _ITSELF = "gcp.vertex.agent"
 _REQUEST, _RESPONSE = f"{_ITSELF}.llm_request", f"{_ITSELF}.llm_response"
@@ -81,4 +81,5 @@ GOOGLE_ADK = Convention(
     {_ARGUMENTS: {ANY_VALUE: "tool"}, _REQUEST: {ANY_VALUE: "model"}},
     prepare_adk,
     marks=(f"{_ITSELF}.event_id", _ARGUMENTS, _REQUEST),
+    rank=80,
 )

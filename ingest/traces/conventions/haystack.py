@@ -1,8 +1,8 @@
 """Haystack's own tracer gives each input and output as JSON, with a model's name and usage inside its reply."""
 
 from canaryloop.ingest.traces.conventions.convention import ANY_VALUE, Attributes, Convention
-from canaryloop.ingest.traces.conventions.usage_objects import spread_usage
-from canaryloop.ingest.traces.parts import structured
+from canaryloop.ingest.traces.conventions.usage_details import spread_usage
+from canaryloop.ingest.traces.messages.parts import structured
 
 _STEP, _COMPONENT = "haystack.agent.step.", "haystack.component."
 _TYPE, _ROLE = _COMPONENT + "type", "haystack.role"

@@ -1,23 +1,22 @@
 """Langfuse writes usage, cost and a function's arguments as JSON texts. These become attributes with plain values."""
 
-from typing import Any
-
-from canaryloop.ingest.traces.conventions.convention import Convention
+from canaryloop.ingest.traces.conventions.convention import SPAN_NAME, Attributes, Convention
 from canaryloop.ingest.traces.conventions.functions import is_function_call, question_of, tool_arguments_of
-from canaryloop.ingest.traces.conventions.langfuse_usage import read_cost_details, read_usage_details
-from canaryloop.ingest.traces.parts import structured
+from canaryloop.ingest.traces.conventions.usage_details import read_cost_details, read_usage_details
+from canaryloop.ingest.traces.messages.parts import structured
+from canaryloop.ingest.traces.rows import Span
 
 TYPE = "langfuse.observation.type"
 INPUT, OUTPUT = "langfuse.observation.input", "langfuse.observation.output"
 TRACE_METADATA = "langfuse.trace.metadata."
 ENVIRONMENT, EXPERIMENTS = "langfuse.environment", "sdk-experiment"
 UNSET_ENVIRONMENT = "default"
-STATUS_MESSAGE = "langfuse.observation.status_message"
 
+_STATUS_MESSAGE = "langfuse.observation.status_message"
 _OWN_METADATA = "langfuse.observation.metadata."
 
 
-def gather_langfuse(attributes: dict[str, Any]) -> None:
+def gather_langfuse(attributes: Attributes) -> None:
     """Adds each key of the metadata as `metadata.KEY`, or as it is if it is one of our own attributes."""
     for prefix in (_OWN_METADATA, TRACE_METADATA):
         for key in [key for key in attributes if key.startswith(prefix)]:
@@ -26,7 +25,7 @@ def gather_langfuse(attributes: dict[str, Any]) -> None:
     if attributes.get(ENVIRONMENT) == EXPERIMENTS:
         attributes["langfuse.offline"] = True
     if attributes.get("langfuse.observation.level") == "ERROR":
-        attributes["langfuse.error"] = attributes.get(STATUS_MESSAGE) or True
+        attributes["langfuse.error"] = attributes.get(_STATUS_MESSAGE) or True
     kind = attributes.get(TYPE)
     if is_function_call(call := structured(attributes.get(INPUT))):
         attributes[INPUT] = tool_arguments_of(call) if kind == "tool" else question_of(call)
@@ -47,6 +46,12 @@ def gather_langfuse(attributes: dict[str, Any]) -> None:
         # The SDK's integrations write 0 for whatever raises or is interrupted, even around calls that did cost.
         may_be_free = kind in ("generation", "embedding") and "langfuse.error" not in attributes
         attributes["langfuse.cost"] = cost if cost or may_be_free else None
+
+
+def _finish(span: Span, attributes: Attributes, exception: str) -> None:
+    """Name the service after the root span, as Langfuse names a trace. Its SDK names no service."""
+    if TYPE in attributes and not span.service and (span.as_root or not span.parent_id):
+        span.service = attributes[SPAN_NAME].strip()
 
 
 def _is_argument_list(value: object) -> bool:
@@ -104,4 +109,7 @@ LANGFUSE = Convention(
         **{TRACE_METADATA + key: {} for key in ("agent", "agent_version", "scenario", "user_role")},
     },
     gather_langfuse,
+    finish=_finish,
+    raised=(_STATUS_MESSAGE,),
+    rank=30,
 )

@@ -5,7 +5,8 @@ from typing import Any
 
 from canaryloop.ingest.traces.conventions.convention import Attributes, Convention
 from canaryloop.ingest.traces.conventions.functions import question_of
-from canaryloop.ingest.traces.parts import structured
+from canaryloop.ingest.traces.messages.parts import structured
+from canaryloop.ingest.traces.rows import Span
 
 KIND, NAME, PROJECT = "langsmith.span.kind", "langsmith.trace.name", "langsmith.trace.session_name"
 INPUTS, OUTPUTS, METADATA = "gen_ai.prompt", "gen_ai.completion", "langsmith.metadata."
@@ -63,6 +64,12 @@ def without_traceback(error: str) -> str:
     """Return a run's error less its traceback, and less the exception that the SDK's spans wrap it in."""
     error = error.removeprefix("Exception: ")
     return _TRACEBACK.split(error, 1)[0].strip() or error.strip().rpartition("\n")[2]
+
+
+def _finish(span: Span, attributes: Attributes, exception: str) -> None:
+    """Fail a span that raised. The SDK sets the status OK at a run's start, which no error may then replace."""
+    if exception and KIND in attributes:
+        span.failed, span.error = True, without_traceback(exception)
 
 
 def _only(value: Any, *wrappers: str) -> Any:
@@ -169,4 +176,6 @@ LANGSMITH = Convention(
     # A prompt template or a parser that is run alone is no turn.
     {KIND: {"llm": "model", "embedding": "embedding", "tool": "tool", "retriever": "retrieval", "chain": "step"}},
     gather_langsmith,
+    finish=_finish,
+    rank=140,
 )

@@ -3,7 +3,7 @@
 from canaryloop.ingest.traces.conventions.convention import SPAN_NAME, Attributes, Convention
 from canaryloop.ingest.traces.conventions.functions import tool_arguments_of
 from canaryloop.ingest.traces.conventions.openinference import INPUT, KIND, OUTPUT
-from canaryloop.ingest.traces.parts import structured
+from canaryloop.ingest.traces.messages.parts import structured
 
 
 def prepare_llama_index(attributes: Attributes) -> None:

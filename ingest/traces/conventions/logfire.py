@@ -4,8 +4,8 @@ from itertools import takewhile
 
 from canaryloop.ingest.traces.conventions.convention import Attributes, Convention
 from canaryloop.ingest.traces.conventions.gen_ai import OPERATION
-from canaryloop.ingest.traces.conventions.usage_objects import spread_usage
-from canaryloop.ingest.traces.parts import structured
+from canaryloop.ingest.traces.conventions.usage_details import spread_usage
+from canaryloop.ingest.traces.messages.parts import structured
 
 _INPUT, _OUTPUT = "logfire.input", "logfire.output"
 

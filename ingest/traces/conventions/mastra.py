@@ -14,4 +14,5 @@ MASTRA = Convention(
         "output": ("mastra.agent_run.output", "mastra.workflow_run.output"),
     },
     {"mastra.span.type": {"scorer_run": "evaluator", "scorer_step": "evaluator"}},
+    rank=120,
 )

@@ -3,7 +3,7 @@
 from canaryloop.ingest.traces.conventions.convention import Attributes, Convention
 from canaryloop.ingest.traces.conventions.functions import question_of
 from canaryloop.ingest.traces.conventions.openinference import KINDS
-from canaryloop.ingest.traces.parts import structured
+from canaryloop.ingest.traces.messages.parts import structured
 
 _TYPE, _INPUTS, _OUTPUTS = "mlflow.spanType", "mlflow.spanInputs", "mlflow.spanOutputs"
 _USAGE = "mlflow.chat.tokenUsage"

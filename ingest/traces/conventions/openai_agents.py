@@ -13,4 +13,4 @@ def prepare_handoff(attributes: Attributes) -> None:
             attributes[KIND] = "CHAIN"
 
 
-OPENAI_AGENTS = Convention({}, prepare=prepare_handoff, marks=(KIND,))
+OPENAI_AGENTS = Convention({}, prepare=prepare_handoff, marks=(KIND,), rank=90)

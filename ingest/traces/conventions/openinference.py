@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from canaryloop.ingest.traces.conventions.convention import ANY_VALUE, Convention
-from canaryloop.ingest.traces.parts import structured
+from canaryloop.ingest.traces.messages.parts import structured
 from canaryloop.settings.otlp import SpanKind
 
 KIND, INPUT, OUTPUT = "openinference.span.kind", "input.value", "output.value"
@@ -75,4 +75,5 @@ OPENINFERENCE = Convention(
     },
     {KIND: KINDS},
     gather_openinference,
+    rank=20,
 )

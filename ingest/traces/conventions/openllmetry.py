@@ -5,7 +5,7 @@ from typing import Any
 
 from canaryloop.ingest.traces.conventions.convention import Attributes, Convention
 from canaryloop.ingest.traces.conventions.functions import is_function_call, question_of, tool_arguments_of
-from canaryloop.ingest.traces.parts import structured
+from canaryloop.ingest.traces.messages.parts import structured
 
 _KIND, _PROPERTY = "traceloop.span.kind", "traceloop.association.properties."
 _INPUT, _OUTPUT = "traceloop.entity.input", "traceloop.entity.output"
@@ -82,4 +82,5 @@ OPENLLMETRY = Convention(
     },
     prepare_openllmetry,
     marks=(_KIND, "llm.request.type", f"{_PROMPT}.0.content", f"{_COMPLETION}.0.content", f"{_COMPLETION}.0.role"),
+    rank=60,
 )

@@ -14,4 +14,5 @@ OWN = Convention(
         "environment": (OWN_ATTRIBUTES + "environment",),
     },
     {"canaryloop.question": {ANY_VALUE: "agent"}},
+    rank=0,
 )

@@ -36,4 +36,5 @@ PYDANTIC_AI = Convention(
     },
     {key: {ANY_VALUE: "agent"} for key in _MESSAGES},
     prepare_run,
+    rank=40,
 )

@@ -3,7 +3,7 @@
 from canaryloop.ingest.traces.conventions.convention import Attributes, Convention
 from canaryloop.ingest.traces.conventions.functions import tool_arguments_of
 from canaryloop.ingest.traces.conventions.openinference import INPUT
-from canaryloop.ingest.traces.parts import structured
+from canaryloop.ingest.traces.messages.parts import structured
 
 _RUN = "smolagents.max_steps"
 

@@ -2,7 +2,7 @@
 
 from canaryloop.ingest.traces.conventions.convention import Attributes, Convention
 from canaryloop.ingest.traces.conventions.gen_ai import OPERATION
-from canaryloop.ingest.traces.messages import read_output
+from canaryloop.ingest.traces.messages.chat import read_output
 
 _ITSELF = "strands-agents"
 _REDACTED = "[REDACTED]"
@@ -33,4 +33,5 @@ STRANDS = Convention(
     {OPERATION: {"invoke_swarm": "agent", "invoke_graph": "agent"}},
     prepare_strands,
     marks=("gen_ai.event.start_time",),
+    rank=50,
 )

@@ -92,4 +92,5 @@ USAGE = Convention(
     # These give no kind. A span that has one of them may need mending.
     {key: {} for key in (*_ESTIMATES, *_PROVIDERS)},
     _mend_usage,
+    rank=110,
 )

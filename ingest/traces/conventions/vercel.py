@@ -2,7 +2,7 @@
 
 from canaryloop.ingest.traces.conventions.convention import Attributes, Convention
 from canaryloop.ingest.traces.conventions.gen_ai import OPERATION
-from canaryloop.ingest.traces.parts import structured
+from canaryloop.ingest.traces.messages.parts import structured
 from canaryloop.settings.otlp import SpanKind
 
 _RUNS = ("ai.generateText", "ai.generateObject", "ai.streamText", "ai.streamObject")
@@ -88,4 +88,5 @@ VERCEL = Convention(
     # Only the first gives a kind. The others mark version 7's GenAI spans, which need preparing too.
     {"ai.operationId": _KINDS} | {key: {} for key in ("gen_ai.execute_tool.duration", *_SESSIONS, *_USERS)},
     gather_vercel,
+    rank=70,
 )

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from itertools import product
 from typing import Any, NamedTuple
 
+from canaryloop.ingest.traces.conventions.convention import Attributes
+
 _INPUT = ("input", "prompt_tokens", "input_tokens", "prompt_token_count")
 _OUTPUT = ("output", "completion_tokens", "output_tokens", "candidates_token_count")
 _TOTAL = ("total", "total_tokens", "total_token_count")
@@ -15,6 +17,11 @@ _IS_REASONING = re.compile(r"reasoning|thought|thinking").search
 _IS_REPEAT = re.compile(r"(in|out)put_priority|cached_content_token_count").match
 # Of tokens or dollars, for one call.
 _IMPLAUSIBLE = 2**32
+# In the order of `Counts`.
+_GEN_AI_NAMES = (
+    "input_tokens", "cache_read.input_tokens", "cache_write.input_tokens", "output_tokens", "reasoning.output_tokens",
+    "total_tokens",
+)  # fmt: skip
 
 
 class Counts(NamedTuple):
@@ -49,6 +56,13 @@ def read_usage_details(usage: dict[str, Any]) -> Counts:
     if not is_inclusive:
         sent, output = _with_parts(counts, sent, written, output, total)
     return Counts(sent, read, written, output, reasoning, total)
+
+
+def spread_usage(attributes: Attributes, usage: object) -> None:
+    """Add the object's counts under the names of the GenAI conventions, unless the span has those already."""
+    if isinstance(usage, dict):
+        for name, count in zip(_GEN_AI_NAMES, read_usage_details(usage), strict=True):
+            attributes.setdefault(f"gen_ai.usage.{name}", count)
 
 
 def read_cost_details(costs: dict[str, Any]) -> float | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from canaryloop.ingest.traces.conventions.convention import Attributes
-from canaryloop.ingest.traces.parts import structured
+from canaryloop.ingest.traces.messages.parts import structured
 
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from canaryloop.events import as_text
 from canaryloop.ingest.traces.conventions.vercel import REFUSED_CALL
-from canaryloop.ingest.traces.failure import error_of
-from canaryloop.ingest.traces.parts import structured
+from canaryloop.ingest.traces.messages.parts import structured
 from canaryloop.ingest.traces.rows import Call, Span
-from canaryloop.ingest.traces.tree import Tree
+from canaryloop.ingest.traces.turns.failure import error_of
+from canaryloop.ingest.traces.turns.tree import Tree
 
 _QUERY = re.compile(r"\s*(select|with)\b.*\bfrom\b", re.IGNORECASE | re.DOTALL)
 

@@ -9,19 +9,18 @@ from opentelemetry.proto.trace.v1.trace_pb2 import SpanFlags, Status
 
 from canaryloop.clock import microseconds_of
 from canaryloop.events import EARLIEST, as_text, read_error
-from canaryloop.ingest.events.refusals import BadSpan
-from canaryloop.ingest.traces import messages
-from canaryloop.ingest.traces.conventions import Names, langfuse, langsmith
+from canaryloop.ingest.traces.conventions import Names
 from canaryloop.ingest.traces.conventions.convention import SPAN_NAME, Attributes
 from canaryloop.ingest.traces.conventions.gen_ai import kind_of_unnamed_call
+from canaryloop.ingest.traces.conventions.langgraph import read_raised, read_resumption
 from canaryloop.ingest.traces.conventions.own import OWN_ATTRIBUTES
 from canaryloop.ingest.traces.environments import read_environment
 from canaryloop.ingest.traces.evaluations import EVALUATION_EVENT, read_evaluation
-from canaryloop.ingest.traces.interrupts import read_raised, read_resumption
-from canaryloop.ingest.traces.parts import read_arguments
-from canaryloop.ingest.traces.rows import Call, Span
-from canaryloop.ingest.traces.text_events import DETAILS_EVENT, TEXT_EVENTS, read_text_events
-from canaryloop.ingest.traces.tokens import fill_usage
+from canaryloop.ingest.traces.messages.chat import read_input, read_output, read_passages, read_result
+from canaryloop.ingest.traces.messages.parts import read_arguments
+from canaryloop.ingest.traces.rows import BadSpan, Call, Span
+from canaryloop.ingest.traces.spans.text_events import DETAILS_EVENT, TEXT_EVENTS, read_text_events
+from canaryloop.ingest.traces.spans.tokens import fill_usage
 from canaryloop.ingest.traces.wire import plain, unwrapped
 from canaryloop.settings.otlp import SpanField
 from canaryloop.store.events import RESPONSE_KEY
@@ -47,8 +46,8 @@ class SpanReducer:
         cheaper or be lost.
         """
         values = {each.key: each for each in sent.attributes}
-        events = sent.events
-        evaluations = [event for event in events if event.name == EVALUATION_EVENT] if events else []
+        events = list(sent.events)
+        evaluations = [event for event in events if event.name == EVALUATION_EVENT]
         used = bool(evaluations) or not self._names.worth_reading.isdisjoint(values)
         has_parent = any(sent.parent_span_id)
         if not used and has_parent:
@@ -64,10 +63,10 @@ class SpanReducer:
         )
         if not used:
             own = {key: unwrapped(values[key].value) for key in self._names.environments if key in values}
-            span.attributes = read_environment(self._names, {}, own) if own else {}
+            span.attributes = read_environment(self._names, {}, own)
             return [span], False
         attributes = {key: unwrapped(each.value) for key, each in values.items()}
-        if events and (texts := [(e.name, plain(e.attributes), None) for e in events if e.name in TEXT_EVENTS]):
+        if texts := [(event.name, plain(event.attributes), None) for event in events if event.name in TEXT_EVENTS]:
             attributes = read_text_events(texts, of_tool=self._names.kind(attributes) == "tool") | attributes
         attributes[SPAN_NAME] = sent.name
         self._names.prepare(attributes)
@@ -78,12 +77,12 @@ class SpanReducer:
             span.kind = kind_of_unnamed_call(attributes, fields, failed) or ""
         self._fill(span, resource | attributes, sent.name, flaws)
         span.attributes |= read_environment(self._names, resource, attributes)
-        if events and langsmith.KIND in attributes and (exception := _exception(sent)):
-            # Its SDK sets the status OK when it sends a run's start, and OpenTelemetry lets no error replace that.
-            span.failed, span.error = True, langsmith.without_traceback(exception)
-        elif span.failed:
-            span.error = sent.status.message or _exception(sent) or span.error
-        if raised := span.error or attributes.get(langfuse.STATUS_MESSAGE) or (events and _exception(sent)):
+        exception = _exception(sent)
+        if span.failed:
+            span.error = sent.status.message or exception or span.error
+        for finish in self._names.finishers:
+            finish(span, attributes, exception)
+        if raised := span.error or next(filter(None, map(attributes.get, self._names.raised)), exception):
             read_raised(span, as_text(raised))
         rows = [span]
         for event in evaluations:
@@ -122,11 +121,8 @@ class SpanReducer:
         fields = self._names.fields(attributes)
         row.response_id, row.user_id = _label(fields.get("response_id")), _label(fields.get("user_id"))
         if not (row.trace_id or row.response_id):
-            raise BadSpan(
-                "An evaluation needs the trace id of what it judges, or gen_ai.response.id.",
-                "trace_id",
-                "missing_field",
-            )
+            reason = "An evaluation needs the trace id of what it judges, or gen_ai.response.id."
+            raise BadSpan(reason, "trace_id", "missing_field")
         read_evaluation(row, attributes)
         keys = (row.trace_id, row.response_id and RESPONSE_KEY + row.response_id)
         return [structs.replace(row, trace_id=key) for key in keys if key]
@@ -139,8 +135,6 @@ class SpanReducer:
         if span.service.startswith("unknown_service"):
             span.service = ""
         span.as_root = "as_root" in fields and bool(read_error(fields["as_root"]))
-        if not span.service and langfuse.TYPE in attributes and (span.as_root or not span.parent_id):
-            span.service = span_name.strip()  # As Langfuse names a trace, and its SDK names no service.
         span.attributes = {
             key.removeprefix(OWN_ATTRIBUTES): as_text(value)
             for key, value in attributes.items()
@@ -151,15 +145,15 @@ class SpanReducer:
         if "error" in fields and (span.kind or span.failed) and (error := read_error(fields["error"])):
             span.failed, span.error = True, error
         span.sql = as_text(fields.get("sql", ""))
-        span.evidence = messages.read_passages(fields["evidence"]) if "evidence" in fields else []
+        span.evidence = read_passages(fields["evidence"]) if "evidence" in fields else []
         if not span.kind:
             return
         fill_usage(span, fields, flaws)
         if span.kind == "tool":
             _fill_tool(span, fields, span_name)
         elif span.kind not in ("embedding", "retrieval"):
-            span.question, results = messages.read_input(fields.get("input"))
-            span.answer, requests = messages.read_output(fields.get("output"))
+            span.question, results = read_input(fields.get("input"))
+            span.answer, requests = read_output(fields.get("output"))
             if span.kind in ("model", "details"):
                 span.calls = results + requests
             elif not span.question and "input" in fields:
@@ -168,7 +162,7 @@ class SpanReducer:
 
 def _fill_tool(span: Span, fields: dict[SpanField, Any], span_name: str) -> None:
     name = _label(fields.get("tool_name")) or span_name.removeprefix("execute_tool ").strip() or "tool"
-    result, call_id, failed = messages.read_result(fields.get("tool_result"))
+    result, call_id, failed = read_result(fields.get("tool_result"))
     arguments = read_arguments(fields.get("tool_args"))
     span.calls = [Call(_label(fields.get("tool_call_id")) or call_id, name, arguments, result)]
     span.sql = span.sql or as_text(fields.get("tool_sql", ""))

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import structs
 
 from canaryloop.ingest.traces.rows import Span
-from canaryloop.ingest.traces.tree import Tree
+from canaryloop.ingest.traces.turns.tree import Tree
 from canaryloop.rates import Rate, TokenCounts, cost_of, price_name
 
 # By `price_name`, the rates at the time of the turn, from the shortest prompts on. None where the price is unknown.

@@ -8,8 +8,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from canaryloop.events import as_text
-from canaryloop.ingest.traces.parts import are_parts, part_kind, read_parts, read_request, result_text
-from canaryloop.ingest.traces.parts import structured as structured
+from canaryloop.ingest.traces.messages.parts import (
+    are_parts,
+    part_kind,
+    read_parts,
+    read_request,
+    result_text,
+    structured,
+)
 from canaryloop.ingest.traces.rows import Call
 
 _ROLES = {

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from canaryloop.ingest.traces.details import with_details
 from canaryloop.ingest.traces.rows import Span
+from canaryloop.ingest.traces.turns.details import with_details
 
 # Of two spans with the same times, the kind that comes first is the outer.
 _OUTER_FIRST = {kind: rank for rank, kind in enumerate(("", "evaluator", "agent", "step", "tool", "retrieval"))}

@@ -1,7 +1,7 @@
 """Decides whether a turn failed. Its outermost span may end well although the agent came to nothing."""
 
 from canaryloop.events import read_error
-from canaryloop.ingest.traces.parts import structured
+from canaryloop.ingest.traces.messages.parts import structured
 from canaryloop.ingest.traces.rows import Span
 
 

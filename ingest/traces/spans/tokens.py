@@ -5,9 +5,8 @@ from itertools import product
 from typing import Any
 
 from canaryloop.events import LARGEST_NUMBER, as_text
-from canaryloop.ingest.events.names import quote
-from canaryloop.ingest.events.refusals import BadSpan
-from canaryloop.ingest.traces.rows import MOST_TOKENS, Span
+from canaryloop.formats.names import quote
+from canaryloop.ingest.traces.rows import MOST_TOKENS, BadSpan, Span
 from canaryloop.settings.otlp import SpanField
 
 _TOKENS: tuple[SpanField, ...] = (
@@ -23,7 +22,8 @@ def fill_usage(span: Span, fields: dict[SpanField, Any], flaws: list[BadSpan]) -
         span.provider = as_text(fields["provider"]).strip()
     try:
         if not fields.keys().isdisjoint(_TOKENS):
-            _fill_tokens(span, _counts(fields))
+            counts = [int(_amount(name, fields[name], MOST_TOKENS)) if name in fields else None for name in _TOKENS]
+            _fill_tokens(span, counts)
     except BadSpan as flaw:
         flaws.append(flaw)
     try:
@@ -31,15 +31,6 @@ def fill_usage(span: Span, fields: dict[SpanField, Any], flaws: list[BadSpan]) -
             span.cost_usd = _amount("cost_usd", fields["cost_usd"], LARGEST_NUMBER)
     except BadSpan as flaw:
         flaws.append(flaw)
-
-
-def _counts(fields: dict[SpanField, Any]) -> list[int | None]:
-    return [
-        count
-        if (count := fields.get(name)) is None or (type(count) is int and 0 <= count <= MOST_TOKENS)
-        else int(_amount(name, count, MOST_TOKENS))
-        for name in _TOKENS
-    ]
 
 
 def _fill_tokens(span: Span, counts: list[int | None]) -> None:

@@ -8,7 +8,7 @@ import ast
 import re
 from contextlib import suppress
 
-from canaryloop.ingest.traces.parts import structured
+from canaryloop.ingest.traces.messages.parts import structured
 from canaryloop.ingest.traces.rows import Span
 
 RESUMES = "resumes"

@@ -1,0 +1,1 @@
+"""Finds questions, answers and tool calls in the message formats of model APIs and frameworks."""

@@ -1,0 +1,1 @@
+"""Builds a turn from the stored rows of one trace."""
