@@ -1,4 +1,4 @@
-"""The job that judges a sample of live sessions, and stores its scores as any others."""
+"""Judges a sample of live sessions, and stores the judge's scores as ordinary score events."""
 
 import asyncio
 import logging
@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 
-import orjson
+from msgspec import json
 
 from canaryloop.analysis.sessions.conversation import read_conversation
 from canaryloop.clock import Clock, utc_now
@@ -34,7 +34,7 @@ _LONGEST_REASON = 2000
 
 
 class LiveJudge:
-    """All that must last is in ClickHouse, so another process can go on where this one ends."""
+    """The job that draws and judges sessions. Its progress is in ClickHouse, so another process can take over."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class LiveJudge:
         self._warned: str | None = None
 
     def jobs(self) -> list[Job]:
-        """None while it is off. A wrong rubric or setting raises InputError here, as the process starts."""
+        """Return the job, or none if the judge is off. A wrong rubric or setting raises InputError, at start-up."""
         if not self._settings.judge_daily_cap:
             return []
         if not self._settings.keeps_text:
@@ -64,7 +64,7 @@ class LiveJudge:
         return [Job("judge", _EVERY_SECONDS, self.judge_some)]
 
     def judge_some(self) -> int:
-        """Returns how many sessions it took up. They are few, so that a process that is no longer the owner stops."""
+        """Judge a few sessions, and return how many. They are few, so that a process that loses the jobs soon stops."""
         self._save()
         now = self._clock()
         slot = Slot.at(now, self._settings)
@@ -73,7 +73,7 @@ class LiveJudge:
         self._draw_if_due(slot)
         with self._store.connection() as connection:
             rows = waiting(connection, self._settings, slot.day)
-            # Before the request, so that no crash has a session paid for twice.
+            # Recorded before the request, so that no crash makes us pay for a session twice.
             record(connection, [row._replace(state="begun") for row in rows])
             chosen = {row: _choose_turn(connection, row) for row in rows}
             record(connection, [row._replace(state="not_judged") for row, turn in chosen.items() if not turn])
@@ -87,7 +87,7 @@ class LiveJudge:
         return len(rows)
 
     def _draw_if_due(self, slot: Slot) -> None:
-        """Sessions that are still on their way in may all be of one version, so a draw waits for them."""
+        """Draw the slot's sessions once none is still waiting to be stored, since those may all be of one version."""
         stalled = self._stalled_since()
         if slot != self._drawn and (stalled is None or stalled > slot.until):
             self._settle()
@@ -113,16 +113,16 @@ class LiveJudge:
         if failures:
             _log.warning("%d of %d live sessions were not judged: %r", len(failures), len(grades), failures[0])
         if len(failures) == len(grades):
-            # Or an outage would use up the whole draw.
+            # Without a pause, an outage would use up the whole draw.
             self._paused_until = self._clock() + _PAUSE_AFTER_FAILURE
 
     def _save(self) -> None:
-        """What was paid for is kept until ClickHouse takes it."""
+        """Store the grades. They were paid for, so they are kept in memory until ClickHouse takes them."""
         if not self._unsaved:
             return
         now = self._clock()
         if events := [event for judged in self._unsaved for event in _scores(*judged, now)]:
-            insert_events(self._store, read_body(orjson.dumps(events), now, redactor=self._redactor).rows)
+            insert_events(self._store, read_body(json.encode(events), now, redactor=self._redactor).rows)
         ended = [
             row._replace(state="not_judged" if grade.passed is None else "judged", cost_usd=grade.cost_usd)
             for row, _, grade in self._unsaved
@@ -133,7 +133,7 @@ class LiveJudge:
 
 
 def _choose_turn(connection: Connection, row: Drawn) -> tuple[str, Answer] | None:
-    """At random, since the last turn is often only thanks. None if the session's own version was asked nothing."""
+    """Return a random turn to judge, since the last is often only thanks, or None if the version had no question."""
     turns = read_conversation(connection, row.agent, row.session_id).turns
     places = [place for place, turn in enumerate(turns) if turn.version == row.version and turn.question.strip()]
     if not places:

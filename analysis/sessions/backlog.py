@@ -1,4 +1,4 @@
-"""How far the pipeline is behind with an agent's events."""
+"""Measures how far storing, assembling and settling are behind with an agent's events."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -8,79 +8,70 @@ from canaryloop.clock import microseconds_of
 from canaryloop.store.database import Connection
 from canaryloop.store.follow import Follower
 
-# Any event waits a moment. Old ones that are merely on their way in, as during an import, are no backlog.
+# Every event waits a moment, so even mature events, as those of an import, are no backlog until this has passed.
 NORMAL_WAIT = timedelta(seconds=10)
 _LONGEST_WAIT = timedelta(minutes=2)
-# Or else, with a short maturity, an agent whose roots never come would have a backlog for ever.
+# Without this floor, under a short maturity, an agent whose roots never come would have a backlog for ever.
 _SHORTEST_MATURITY = timedelta(minutes=30)
 
 # Raise the edition when a trace is read differently, and all stored spans are read again after the upgrade.
 SPAN_BATCHES = Follower("spans", "assembled_batches", edition=1)
 AWAITED_BATCHES = Follower("spans", "awaited_batches")
 
+_FIRST = "fromUnixTimestamp64Micro({first:Int64})"
+# Batches are done in order, so the agent's events wait behind the oldest, whoever's that is.
+_OLDEST_EVENT = f"""
+    SELECT toUnixTimestamp64Micro(minOrNull(time)) FROM events WHERE agent = {{agent:String}} AND received >= {_FIRST}
+"""
+# A span's agent is known only once its trace is assembled, so spans count for every agent.
+_OLDEST_SPAN = f"SELECT minOrNull(start_us) FROM spans WHERE kind != '' AND received >= {_FIRST}"
+_LONGEST_ROOTLESS = f"""
+    SELECT toUnixTimestamp64Micro(now64(6)) - toUnixTimestamp64Micro(minOrNull(arrived))
+    FROM traces FINAL
+    WHERE arrived >= {_FIRST} AND fate = 'waiting' AND agent = {{agent:String}}
+        AND ended < fromUnixTimestamp64Micro({{cut:Int64}})
+"""
+
+# Each wait comes with whether some of the rows that wait are mature.
+_Waits = list[tuple[timedelta, bool]]
+
 
 @dataclass(frozen=True)
 class Lag:
+    """How long an agent's data has waited, and whether that is a backlog, which holds a verdict."""
+
     waited: timedelta
-    """By the event that has waited longest to be stored or settled, or the span that has to become one."""
+    """The longest wait of an event to be stored or settled, or of a span to become an event."""
     is_backlog: bool
 
 
 def measure_lag(
     connection: Connection, agent: str, now: datetime, maturity: timedelta, stalled_since: datetime | None
 ) -> Lag:
-    """`stalled_since` is since when events, of unknown age, have waited to be stored."""
+    """Return an agent's lag. `stalled_since` is since when events, of unknown age, have waited to be stored."""
     waits = [] if stalled_since is None else [(now - stalled_since, True)]
-    pending = EVENT_BATCHES.pending(connection)
-    if pending.rows:
-        # Batches are settled in order, so the agent's events wait behind the oldest, whoever's that is.
-        waited, oldest = connection.rows(
-            """
-            SELECT toUnixTimestamp64Micro(now64(6)) - {first:Int64}, minOrNull(time)
-            FROM events
-            WHERE agent = {agent:String} AND received >= fromUnixTimestamp64Micro({first:Int64})
-            """,
-            agent=agent,
-            first=int(pending.received[0]),
-        )[0]
-        if oldest is not None:
-            waits.append((timedelta(microseconds=waited), oldest < now - maturity))
-    waits += _waits_of_spans(connection, agent, now, maturity)
+    waits += _pending_wait(connection, EVENT_BATCHES, _OLDEST_EVENT, agent, now - maturity)
+    waits += _pending_wait(connection, SPAN_BATCHES, _OLDEST_SPAN, agent, now - maturity)
+    waits += _wait_for_roots(connection, agent, now - max(maturity, _SHORTEST_MATURITY))
     return Lag(
         max([timedelta(0), *(waited for waited, _ in waits)]),
         any(waited > (NORMAL_WAIT if mature else _LONGEST_WAIT) for waited, mature in waits),
     )
 
 
-def _waits_of_spans(
-    connection: Connection, agent: str, now: datetime, maturity: timedelta
-) -> list[tuple[timedelta, bool]]:
-    waits = []
-    if (pending := SPAN_BATCHES.pending(connection)).rows:
-        # Whose a span is shows only once its trace is assembled, so these count for every agent.
-        waited, oldest = connection.rows(
-            """
-            SELECT toUnixTimestamp64Micro(now64(6)) - {first:Int64}, minOrNull(start_us)
-            FROM spans
-            WHERE kind != '' AND received >= fromUnixTimestamp64Micro({first:Int64})
-            """,
-            first=int(pending.received[0]),
-        )[0]
-        if oldest is not None:
-            waits.append((timedelta(microseconds=waited), oldest / 1e6 < (now - maturity).timestamp()))
-    if (awaited := AWAITED_BATCHES.pending(connection)).rows:
-        # To wait for a root is normal, unless the trace is so old that it should be counted already.
-        waited = connection.value(
-            """
-            SELECT toUnixTimestamp64Micro(now64(6)) - toUnixTimestamp64Micro(minOrNull(arrived))
-            FROM traces FINAL
-            WHERE arrived >= fromUnixTimestamp64Micro({first:Int64}) AND fate = 'waiting' AND agent = {agent:String}
-                AND ended < fromUnixTimestamp64Micro({old:Int64})
-            """,
-            agent=agent,
-            first=int(awaited.received[0]),
-            old=microseconds_of(now - max(maturity, _SHORTEST_MATURITY)),
-        )
-        if waited is not None:
-            waits.append((timedelta(microseconds=waited), True))
-    return waits
+def _pending_wait(connection: Connection, follower: Follower, oldest_row: str, agent: str, cut: datetime) -> _Waits:
+    """Return the wait of the follower's oldest pending batch, unless the SQL `oldest_row` finds no row from it on."""
+    if not (pending := follower.pending(connection)).rows:
+        return []
+    first = int(pending.received[0])
+    if (oldest := connection.value(oldest_row, agent=agent, first=first)) is None:
+        return []
+    return [(timedelta(microseconds=connection.now_us() - first), oldest < microseconds_of(cut))]
+
+
+def _wait_for_roots(connection: Connection, agent: str, cut: datetime) -> _Waits:
+    """Return the longest wait for a root among the traces that ended before `cut`. Younger ones wait by design."""
+    if not (awaited := AWAITED_BATCHES.pending(connection)).rows:
+        return []
+    waited = connection.value(_LONGEST_ROOTLESS, agent=agent, first=int(awaited.received[0]), cut=microseconds_of(cut))
+    return [] if waited is None else [(timedelta(microseconds=waited), True)]

@@ -1,4 +1,4 @@
-"""Keeps an item's case in step with the reviews that stand. Doing so twice changes nothing."""
+"""Keeps an item's case in step with its current reviews. Doing so twice changes nothing."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -27,7 +27,7 @@ _UNCHECKED = """
 
 
 def promote(connection: Connection, agent: str, item_id: str, by: str, now: datetime) -> StoredCase | None:
-    """Returns the case as it then stands. The caller holds a claim.
+    """Write, revise or retire the item's case as its reviews say, and return the case. The caller holds a claim.
 
     A field that was edited by hand changes only if a later review names it, and a case retired by hand stays retired.
     """
@@ -55,7 +55,7 @@ def promote(connection: Connection, agent: str, item_id: str, by: str, now: date
 
 
 class Promoter:
-    """Finishes what a failure, in any process, left between a review and its case. For one thread."""
+    """Writes the cases that a failure, in any process, left unwritten after their review. One thread may use it."""
 
     def __init__(self, store: Store, clock: Clock) -> None:
         self._store, self._clock = store, clock
@@ -81,19 +81,22 @@ def retired_by_hand(stored: StoredCase) -> bool:
     return stored.retired and stored.note not in (_UNDONE, ERASED_NOTE)
 
 
-def _prevailing(standing: Sequence[StoredReview], stored: StoredCase | None) -> StoredReview | None:
-    """The first confirmer's in the latest round, so that nobody overwrites another, unless that left a draft."""
+def _prevailing(reviews: Sequence[StoredReview], stored: StoredCase | None) -> StoredReview | None:
+    """Return the review that the case follows.
+
+    That is the first confirmation of the latest round, so that nobody overwrites another, unless it left only a draft.
+    """
     origin = origin_of(stored)
 
     def rank(each: StoredReview) -> tuple[int, bool, bool]:
         case = stored.case if stored and each.review.id == origin.review else each.promoted
         return -each.review.round, not (case and case.expected), each.review.reviewer != origin.reviewer
 
-    return min((each for each in standing if each.promoted), key=rank, default=None)
+    return min((each for each in reviews if each.promoted), key=rank, default=None)
 
 
 def _edits_by_hand(revisions: Sequence[StoredCase]) -> dict[str, Any]:
-    """Those that the last revision still has. Only a promotion changes the provenance."""
+    """Return the fields edited by hand that the last revision still has. Only a promotion changes the provenance."""
     edits: dict[str, Any] = {}
     for before, after in pairwise(each.case for each in revisions):
         if before.provenance == after.provenance:

@@ -1,7 +1,7 @@
-"""A week's batch: what is left of the budget, filled with the open items that matter most.
+"""Chooses a week's batch: what is left of the budget, filled with the open items that matter most.
 
-It is worked out whenever it is asked for. So a grave failure on Thursday still gets in, and whatever is not reviewed
-is simply there again next week.
+The batch is worked out whenever it is asked for. So a grave failure on Thursday still gets in, and whatever is not
+reviewed is there again next week.
 """
 
 from collections.abc import Collection
@@ -13,36 +13,31 @@ from canaryloop.review.models import Filters
 from canaryloop.review.queue.reading import Listing, Places, Queue
 from canaryloop.review.queue.status import STANDING_REVIEWS
 from canaryloop.review.weeks import Week
-from canaryloop.store.database import Connection
 
 # Samples and second reviews take at most a part of what is left, so that a small budget still goes to failures.
 _MOST_EXTRAS = 0.5
 
+_DECISIONS = f"""
+    SELECT count()
+    FROM ({STANDING_REVIEWS})
+    WHERE decision != 'unsure' AND ({{agent:String}} = '' OR agent = {{agent:String}})
+        AND time >= {{start:DateTime64(6, 'UTC')}} AND time < {{end:DateTime64(6, 'UTC')}}
+"""
+
 
 class Lineup(NamedTuple):
+    """The ids that are still to be reviewed, in order, with the numbers of decided and of open items."""
+
     ids: list[str]
     reviewed: int
     backlog: int
 
 
 def count_decisions(queue: Queue, agent: str | None, week: Week) -> int:
-    """What has been spent of the week's budget."""
-    return queue.recall(("decisions", agent, week.name), ("reviews",), lambda: _count(queue.connection, agent, week))
-
-
-def _count(connection: Connection, agent: str | None, week: Week) -> int:
-    count: int = connection.value(
-        f"""
-        SELECT count()
-        FROM ({STANDING_REVIEWS})
-        WHERE decision != 'unsure' AND ({{agent:String}} = '' OR agent = {{agent:String}})
-            AND time >= {{start:DateTime64(6, 'UTC')}} AND time < {{end:DateTime64(6, 'UTC')}}
-        """,
-        agent=agent or "",
-        start=week.start,
-        end=week.end,
-    )
-    return count
+    """Return how much of the week's budget has been spent."""
+    given = {"agent": agent or "", "start": week.start, "end": week.end}
+    key = ("decisions", agent, week.name)
+    return queue.recall(key, ("reviews",), lambda: int(queue.connection.value(_DECISIONS, **given)))
 
 
 def line_up(
@@ -55,11 +50,11 @@ def line_up(
     without: Collection[str] = (),
     past_budget: bool = False,
 ) -> Lineup:
-    """The ids that are still to be reviewed, in order. A `reviewer` is not asked for a second review of their own."""
+    """Return what is left of the week's batch. A `reviewer` is not asked for a second review of their own."""
     reviewed, listing = count_decisions(queue, filters.agent, week), queue.listing(filters)
     room = budget if past_budget else max(0, budget - reviewed)
     failures, samples = listing.having("open"), listing.having("open", samples=True)
-    waiting = np.array([place for place, standing in listing.reviewed.items() if standing.second_review], np.intp)
+    waiting = np.array([place for place, state in listing.reviewed.items() if state.second_review], np.intp)
     seconds = [item for item in listing.ids(listing.ranked(waiting)) if reviewer not in queue.decided[item].reviewers]
     ranked = listing.ids(_spread(listing, failures, room + len(without)))
     extras = listing.ids(listing.ranked(samples)) + seconds
@@ -70,7 +65,7 @@ def line_up(
 
 
 def _spread(listing: Listing, places: Places, count: int) -> Places:
-    """The `count` best, where each counts for less the more of its scenario are ahead of it."""
+    """Return the `count` best places, where an item counts for less the more of its scenario are ahead of it."""
     places = listing.ranked(places)
     strata = listing.column("stratum")[places]
     order = np.argsort(strata, kind="stable")
@@ -81,7 +76,7 @@ def _spread(listing: Listing, places: Places, count: int) -> Places:
 
 
 def _interleave(ranked: list[str], extras: list[str], reviewed: int, budget: int) -> list[str]:
-    """Extras take fixed places in the week, so that a reviewer who stops early has still met some."""
+    """Put samples and second reviews at fixed places of the week, so that a reviewer who stops early meets some."""
     every = max(2, min(10, budget // max(1, len(extras))))
     order, failures, others = [], ranked[::-1], extras[::-1]
     for place in range(reviewed + 1, reviewed + 1 + len(ranked) + len(extras)):

@@ -1,4 +1,4 @@
-"""Which turns of a session failed. A user who complains, or only asks for a human, is reacting to an earlier turn."""
+"""Decides which turns of a session failed. A complaint, or a bare request for a human, is about an earlier turn."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,7 +17,7 @@ class TurnFacts(NamedTuple):
 
 
 def blame(turns: Sequence[TurnFacts], *, failed_outcome: bool) -> dict[int, set[Reason]]:
-    """The reasons, by the index of the turn that they count against."""
+    """Return the reasons for failure, by the index of the turn that they count against."""
     blamed: dict[int, set[Reason]] = {}
     for index, turn in enumerate(turns):
         if own := {reason for reason in turn.reasons if reason not in ("handoff", "pushback")}:
@@ -39,7 +39,7 @@ def blame(turns: Sequence[TurnFacts], *, failed_outcome: bool) -> dict[int, set[
 
 
 def last_question(turns: Sequence[TurnFacts], index: int) -> int:
-    """The last turn up to `index` that asks for something other than a human, where it was first asked."""
+    """Return the last turn up to `index` that asks for something other than a human, where it was first asked."""
     for earlier in range(index, -1, -1):
         if turns[earlier].complains:
             continue
@@ -64,7 +64,7 @@ def _asked_at(turns: Sequence[TurnFacts], index: int) -> int:
 
 
 def _first_asked(turns: Sequence[TurnFacts], index: int) -> int:
-    """A question that was asked three times is one failure."""
+    """Return the turn that first asked the question at `index`, so that its repeats are one failure."""
     while turns[index].repeats_earlier:
         asking = (earlier for earlier in range(index - 1, -1, -1) if not turns[earlier].complains)
         index = next((earlier for earlier in asking if turns[earlier].question), 0)

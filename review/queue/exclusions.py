@@ -14,7 +14,7 @@ _CACHES: WeakKeyDictionary[Store, TableCache] = WeakKeyDictionary()
 
 
 def read_exclusions(store: Store, connection: Connection, settings: Settings) -> tuple[Exclusions, Exclusions]:
-    """Return what the queue was last brought in step with leaving out, and what it must leave out now."""
+    """Return the environments that the queue was last recorded to leave out, and those that it must leave out now."""
 
     def read() -> tuple[Exclusions, Exclusions]:
         rows = connection.rows("SELECT agent, environment FROM queued_exclusions FINAL WHERE excluded")
@@ -24,13 +24,13 @@ def read_exclusions(store: Store, connection: Connection, settings: Settings) ->
     return _CACHES.setdefault(store, TableCache()).get(sizes, read, key=settings.test_environments)
 
 
-def record_exclusions(connection: Connection, changed: Exclusions, standing: Exclusions) -> None:
-    """Record that the queue is in step with `standing` for the pairs of `changed`."""
+def record_exclusions(connection: Connection, changed: Exclusions, excluded: Exclusions) -> None:
+    """Record that the queue is in step with `excluded` for the pairs of `changed`."""
     pairs = sorted(changed.pairs)
     columns = {
         "agent": [agent for agent, _ in pairs],
         "environment": [environment for _, environment in pairs],
-        "excluded": [pair in standing.pairs for pair in pairs],
+        "excluded": [pair in excluded.pairs for pair in pairs],
     }
     connection.insert("queued_exclusions", columns)
 

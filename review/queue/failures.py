@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
-import orjson
+from msgspec import json
 
 from canaryloop.analysis.sessions.settling.workspace import SETTLED, Workspace, among
 from canaryloop.language.grouping.keys import group_key
@@ -62,7 +62,8 @@ FAILURE_COLUMNS = re.findall(r"(\w+) [A-Z]", _STRUCTURE)
 
 
 def short_id(*parts: str) -> str:
-    return hashlib.blake2b(orjson.dumps(parts), digest_size=8).hexdigest()
+    """Return the id of a group or an item. Reviews and cases store it, so it must never change."""
+    return hashlib.blake2b(json.encode(parts), digest_size=8).hexdigest()
 
 
 def stage_sessions(workspace: Workspace, condition: str, **parameters: Any) -> None:
@@ -74,9 +75,9 @@ def stage_sessions(workspace: Workspace, condition: str, **parameters: Any) -> N
 
 
 def find_failures(workspace: Workspace) -> Iterator[Row]:
-    """A row of `failures` for each failing turn among `chosen_turns`.
+    """Yield a row of `failures` for each failing turn among `chosen_turns`.
 
-    Those whose text has expired can no longer be grouped. They are left out, and staged as `expired_turns`.
+    A turn whose text has expired can no longer be grouped. Such turns are left out, and staged as `expired_turns`.
     """
     for turns, facts in _read_sessions(workspace, flagged=True):
         for index, reasons in blame(facts, failed_outcome=turns[0]["failed_outcome"]).items():
@@ -91,19 +92,17 @@ def find_failures(workspace: Workspace) -> Iterator[Row]:
 
 
 def find_unflagged(workspace: Workspace) -> list[Row]:
-    """The last question of each session among `chosen_turns` that shows no sign of failure."""
+    """Return the last question of each session among `chosen_turns` that shows no sign of failure."""
     last = [turns[last_question(facts, len(facts) - 1)] for turns, facts in _read_sessions(workspace, flagged=False)]
     return [turn for turn in last if not turn["expired"]]
 
 
 def stage_failures(workspace: Workspace, rows: Iterable[Row]) -> None:
-    """Stage rows as `found`."""
-    lines = bytearray()
-    for row in rows:
-        lines += orjson.dumps({name: row[name] for name in FAILURE_COLUMNS}, option=orjson.OPT_APPEND_NEWLINE)
+    """Stage rows of `failures` as `found`."""
+    lines = b"\n".join(json.encode({name: row[name] for name in FAILURE_COLUMNS}) for row in rows)
     workspace.upload("found", _STRUCTURE, {})
     if lines:
-        workspace.connection.insert_json("found", bytes(lines))
+        workspace.connection.insert_json("found", lines)
 
 
 def write_failures(workspace: Workspace) -> None:
@@ -121,6 +120,7 @@ def write_failures(workspace: Workspace) -> None:
 
 
 def _read_sessions(workspace: Workspace, *, flagged: bool) -> Iterator[tuple[list[Row], list[TurnFacts]]]:
+    """Yield the turns of each session among `chosen_turns` that has, or else that lacks, a sign of failure."""
     workspace.stage(
         "wanted",
         f"""

@@ -1,6 +1,6 @@
-"""A few numbers of every item, in memory, so that ranking the queue does not read all of it for each page.
+"""Keeps a few numbers of every item in memory, so that ranking the queue does not read all of it for each page.
 
-ClickHouse stays the truth. Each reading asks it what has been written since, so any number of processes agree.
+Each reading asks ClickHouse what has been written since, so any number of processes agree.
 """
 
 import threading
@@ -16,6 +16,7 @@ RANKING = f"""
     if(length(versions) = 1 AND sample_week = '', latest_version, '') AS only_version
 """
 
+_STAMPS = "SELECT DISTINCT toUnixTimestamp64Micro(settled) AS stamp FROM items"
 _WRITTEN_SINCE = f"""
     SELECT
         id, agent, versions, reasons, scenarios, size, latest_version, first_seen, sample_week, {RANKING},
@@ -29,23 +30,24 @@ _WRITTEN_SINCE = f"""
 
 
 class ItemIndex:
+    """A copy in memory of the columns of `items` that rank and filter. Any thread may read it."""
+
     def __init__(self) -> None:
         self._reading = threading.Lock()
         self._stamps = np.empty(0, np.int64)
         self._table: pa.Table | None = None
 
     def read(self, connection: Connection) -> pa.Table:
-        """The current row of each item, the one that failed last first."""
+        """Return the current row of each item, with the item that failed last first."""
         with self._reading:
             # Every insert has a stamp of its own, but inserts need not become visible in that order.
-            stamps = connection.table("SELECT DISTINCT toUnixTimestamp64Micro(settled) AS stamp FROM items")["stamp"]
-            now = np.sort(stamps.to_numpy())
-            if self._table is None or not np.array_equal(now, self._stamps):
-                since = np.setdiff1d(now, self._stamps).min(initial=np.iinfo(np.int64).max)
+            stamps = np.sort(connection.table(_STAMPS)["stamp"].to_numpy())
+            if self._table is None or not np.array_equal(stamps, self._stamps):
+                since = np.setdiff1d(stamps, self._stamps).min(initial=np.iinfo(np.int64).max)
                 parts = [connection.table(_WRITTEN_SINCE, since=int(since))]
                 if self._table is not None:
-                    parts.append(self._table.filter(pa.array(np.isin(self._table["stamp"].to_numpy(), now))))
-                self._table, self._stamps = _current(pa.concat_tables(parts)), now
+                    parts.append(self._table.filter(pa.array(np.isin(self._table["stamp"].to_numpy(), stamps))))
+                self._table, self._stamps = _current(pa.concat_tables(parts)), stamps
             return self._table
 
 

@@ -17,9 +17,9 @@ _MEMBER_COLUMNS = ", ".join(f"failure.{column} AS {column}" for column in FAILUR
 
 
 def members_of(groups: str, *, split: bool = True) -> str:
-    """SQL for the failures of the groups that `groups` selects, each with the item that it is in.
+    """Return SQL for the failures of the groups that the SQL `groups` selects, each with the item that it is in.
 
-    It is quicker where they are known not to be `split`.
+    With `split` false, for groups that are known never to have been split, the query is quicker.
     """
     if not split:
         return f"SELECT *, group_id AS item FROM failures FINAL WHERE group_id IN ({groups})"
@@ -45,7 +45,7 @@ def members_of(groups: str, *, split: bool = True) -> str:
 
 _SUMMARIES = f"""
     WITH
-        -- The most telling failure stands for the item, since a correction or a manual query brings an expectation.
+        -- The most telling failure represents the item, since a correction or a manual query brings an expectation.
         argMax(
             (agent, session_id, turn_id, version, question, scenario, user_role, sample_week),
             (question != '{EXPIRED}', {_SEVERITY}, time, session_id, turn_id)
@@ -75,7 +75,7 @@ _SUMMARIES = f"""
 
 def sum_up_items(workspace: Workspace, groups: str) -> None:
     """Write the items of the groups that the SQL `groups` selects. One that has no failure left gets a size of zero."""
-    # After the failures were written, so that of two that overlap the later stamp has seen more.
+    # After the failures are written, so that of two overlapping passes, the one with the later stamp has seen more.
     workspace.stamp()
     workspace.stage("members", members_of(groups))
     workspace.execute(
@@ -90,7 +90,7 @@ def sum_up_items(workspace: Workspace, groups: str) -> None:
     workspace.execute(
         f"""
         INSERT INTO items (id, settled)
-        -- Its own stamp, by which the index tells one insert from another.
+        -- A stamp of its own, by which the index tells one insert from another.
         SELECT id, {SETTLED} + INTERVAL 1 MICROSECOND
         FROM (SELECT group_id AS id FROM ({groups}) UNION DISTINCT SELECT item FROM splits WHERE group_id IN ({groups}))
         WHERE id NOT IN (SELECT item FROM members)

@@ -1,4 +1,4 @@
-"""Reads items with their standing: open or decided, and how much each matters."""
+"""Reads items with their state, open or decided, and their priority."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from canaryloop.errors import NotFoundError
 from canaryloop.review.models import Choices, Filters, Item, ItemPage, ItemStatus
 from canaryloop.review.queue.index import RANKING, ItemIndex
 from canaryloop.review.queue.reasons import REASONS
-from canaryloop.review.queue.status import Decided, Standing, read_decided, standing_of
+from canaryloop.review.queue.status import Decided, ItemState, read_decided, state_of
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
 from canaryloop.store.follow import Sizes, TableCache, table_sizes
@@ -31,7 +31,7 @@ Flags = NDArray[np.bool_]
 
 
 def _priority(worth: Any, new_in_canary: Any, came_back: Any) -> Any:
-    """Of one item, or of arrays."""
+    """Return the priority of one item, or of arrays of items."""
     return worth * (1 + new_in_canary) * (1 + came_back)
 
 
@@ -42,20 +42,20 @@ class Listing:
     table: pa.Table
     passing: Flags
     priority: NDArray[np.float64]
-    reviewed: dict[int, Standing]
-    """By place. The other items that pass have no decision, and are open."""
+    reviewed: dict[int, ItemState]
+    """The state of each decided item, by place. The other items that pass have no decision, and are open."""
 
     def column(self, name: str) -> NDArray[Any]:
         return self.table[name].to_numpy()
 
     def having(self, status: ItemStatus, *, samples: bool = False) -> Places:
-        """The places of the failures, or else of the samples, that pass and have this status."""
+        """Return the places of the failures, or else of the samples, that pass the filters and have this status."""
         wanted = np.full(self.table.num_rows, status == "open")
-        wanted[list(self.reviewed)] = [standing.status == status for standing in self.reviewed.values()]
-        return np.flatnonzero(wanted & self.passing & (_among(self.table["sample_week"], [""]) != samples))
+        wanted[list(self.reviewed)] = [state.status == status for state in self.reviewed.values()]
+        return np.flatnonzero(wanted & self.passing & (_is_in(self.table["sample_week"], [""]) != samples))
 
     def ranked(self, places: Places) -> Places:
-        """The highest priority first, then the latest."""
+        """Sort places by priority, highest first, and then by the latest failure."""
         return places[np.argsort(-self.priority[places], kind="stable")]
 
     def ids(self, places: Places) -> list[str]:
@@ -82,34 +82,34 @@ class Queue:
         vars(self).pop("_sizes", None)
 
     def recall(self, key: Hashable, tables: tuple[str, ...], read: Callable[[], _Result]) -> _Result:
-        """What `read` gave an earlier request, if those tables have not changed since."""
+        """Return what `read` gave an earlier request if `tables` have not changed since, or else call it."""
         return self._cache.get({table: self._sizes[table] for table in tables}, read, key)
 
     def listing(self, filters: Filters) -> Listing:
-        """Withdrawn items and earlier weeks' samples never pass."""
+        """List all items under these filters. Withdrawn items and earlier weeks' samples never pass."""
         table = self.recall("index", ("items",), partial(self._index.read, self.connection))
-        passing = (table["size"].to_numpy() > 0) & _among(table["sample_week"], ["", self._week])
+        passing = (table["size"].to_numpy() > 0) & _is_in(table["sample_week"], ["", self._week])
         if filters.agent is not None:
-            passing &= _among(table["agent"], [filters.agent])
+            passing &= _is_in(table["agent"], [filters.agent])
         for name, column in _LIST_OF.items():
             if (value := getattr(filters, name)) is not None:
-                passing &= _holding(table[column], value)
-        places = np.flatnonzero(passing & _among(table["id"], list(self.decided)))
+                passing &= _contains(table[column], value)
+        places = np.flatnonzero(passing & _is_in(table["id"], list(self.decided)))
         rows = table.select(["id", "size", "latest_version"]).take(places).to_pylist()
-        reviewed = dict(zip(places.tolist(), map(self._standing, rows), strict=True))
+        reviewed = dict(zip(places.tolist(), map(self._state, rows), strict=True))
         new_in_canary, came_back = np.zeros_like(passing), np.zeros_like(passing)
         for agent, canary in self._canaries:
-            new_in_canary |= _among(table["agent"], [agent]) & _among(table["only_version"], [canary])
-        came_back[places] = [standing.came_back for standing in reviewed.values()]
+            new_in_canary |= _is_in(table["agent"], [agent]) & _is_in(table["only_version"], [canary])
+        came_back[places] = [state.came_back for state in reviewed.values()]
         return Listing(table, passing, _priority(table["worth"].to_numpy(), new_in_canary, came_back), reviewed)
 
     def rows(self, ids: Sequence[str]) -> list[dict[str, Any]]:
-        """With their standing. In the order given, less those that do not exist."""
+        """Return the rows of these items with their state, in the order given. Unknown ids are left out."""
         rows = []
         for row in self._stored_rows(ids):
-            standing, new = self._standing(row), (row["agent"], row["only_version"]) in self._canaries
-            priority = _priority(row["worth"], new, standing.came_back)
-            rows.append(row | vars(standing) | {"new_in_canary": new, "priority": priority})
+            state, new = self._state(row), (row["agent"], row["only_version"]) in self._canaries
+            priority = _priority(row["worth"], new, state.came_back)
+            rows.append(row | vars(state) | {"new_in_canary": new, "priority": priority})
         return rows
 
     def row(self, item_id: str) -> dict[str, Any]:
@@ -129,7 +129,7 @@ class Queue:
         return self.recall(("choices", agent), ("debuts", "items"), partial(self._read_choices, agent))
 
     def _stored_rows(self, ids: Sequence[str]) -> list[dict[str, Any]]:
-        """A page's items lie all over the table, and the next page shows nearly the same ones, so they are kept."""
+        """Return rows of `items`. They lie all over the table and the next page needs most again, so they are kept."""
         kept: dict[str, dict[str, Any]] = self.recall("rows", ("items",), dict)
         found = {item_id: kept[item_id] for item_id in ids if item_id in kept}
         if missing := [item_id for item_id in ids if item_id not in found]:
@@ -157,8 +157,8 @@ class Queue:
             reasons=list(REASONS),
         )
 
-    def _standing(self, row: dict[str, Any]) -> Standing:
-        return standing_of(row, self.decided.get(row["id"]), self._second_share)
+    def _state(self, row: dict[str, Any]) -> ItemState:
+        return state_of(row, self.decided.get(row["id"]), self._second_share)
 
     @cached_property
     def _sizes(self) -> Sizes:
@@ -169,7 +169,7 @@ class Queue:
         return self.recall("canaries", ("rollout_actions", "debuts"), self._read_canaries)
 
     def _read_canaries(self) -> list[tuple[str, str]]:
-        """Those of open rollouts. For an agent with none, its latest version, if it has had another."""
+        """Return the agent and canary of each open rollout, or else the latest of an agent's several versions."""
         rollouts = [log.latest for log in read_logs(self.connection) if log.latest and not log.latest.closed_at]
         latest = self.connection.rows(
             """
@@ -186,14 +186,15 @@ class Queue:
         ]
 
 
-def _among(column: Any, values: list[str]) -> Flags:
+def _is_in(column: Any, values: list[str]) -> Flags:
     found: Flags = pc.is_in(column, pa.array(values, pa.string())).to_numpy(zero_copy_only=False)
     return found
 
 
-def _holding(lists: Any, value: str) -> Flags:
+def _contains(lists: Any, value: str) -> Flags:
+    """Return a mask of the lists that contain the value."""
     found = np.zeros(len(lists), bool)
-    found[np.asarray(pc.list_parent_indices(lists))[_among(pc.list_flatten(lists), [value])]] = True
+    found[np.asarray(pc.list_parent_indices(lists))[_is_in(pc.list_flatten(lists), [value])]] = True
     return found
 
 

@@ -1,14 +1,15 @@
-"""The week's random sample of sessions that showed no sign of failure. Most unhappy users say nothing."""
+"""Draws the week's random sample of sessions that showed no sign of failure. Most unhappy users say nothing."""
 
 from collections.abc import Callable
 from contextlib import closing
 from datetime import datetime, timedelta
+from typing import Any
 
 from canaryloop.analysis.sessions.environments import EXCLUDED
 from canaryloop.analysis.sessions.settling.workspace import Workspace
 from canaryloop.review.queue.exclusions import read_exclusions
 from canaryloop.review.queue.failures import find_unflagged, short_id, stage_failures, stage_sessions, write_failures
-from canaryloop.review.queue.items import sum_up_items
+from canaryloop.review.queue.items import FOUND_OR_FORMER, sum_up_items
 from canaryloop.review.weeks import Week
 from canaryloop.settings import Settings
 from canaryloop.store.copying import copying
@@ -16,16 +17,17 @@ from canaryloop.store.database import Store
 
 # Enough are read to find the unflagged among them, unless nearly all are flagged.
 _READ_FOR_EACH_DRAWN = 20
-_LOT = "cityHash64({week:String}, session_id)"
-_ELIGIBLE = f"started <= {{cut:DateTime64(6, 'UTC')}} AND NOT {EXCLUDED}"
+_CUT = "{cut:DateTime64(6, 'UTC')}"
 
+_LAST_DAYS = f"SELECT agent, max(day) FROM sessions WHERE day <= toDate({_CUT}) AND NOT {EXCLUDED} GROUP BY agent"
 # The seven days up to the agent's latest session, so that an imported log is sampled too.
+_CANDIDATES = f"agent = {{agent:String}} AND day > {{last_day:Date}} - 7 AND started <= {_CUT} AND NOT {EXCLUDED}"
 _LOWEST_LOTS = f"""
     SELECT session_id
     FROM sessions
-    WHERE agent = {{agent:String}} AND {_ELIGIBLE} AND day > {{last_day:Date}} - 7
+    WHERE {_CANDIDATES}
     GROUP BY session_id
-    ORDER BY {_LOT}
+    ORDER BY cityHash64({{week:String}}, session_id)
     LIMIT {{most:UInt32}}
 """
 
@@ -43,44 +45,49 @@ _EXCLUDED_AMONG = f"""
 
 
 def draw_samples(store: Store, settings: Settings, now: datetime, stopping: Callable[[], bool] = lambda: False) -> int:
-    """Each agent's sample is the sessions with the lowest lots, so it does not favour those that arrived first.
+    """Draw or update this week's sample of each agent, and return the number of agents.
 
-    A session that a reviewer has been shown keeps its place, unless its environment has come to be left out.
-    Returns the number of agents.
+    A sample is the sessions with the lowest lots, which are hashes, so it does not favour those that arrived first.
     """
     week, cut = Week.at(now, settings.review_time_zone).name, now - timedelta(minutes=settings.maturity_minutes)
     with copying(store), store.connection() as connection:
         _, exclusions = read_exclusions(store, connection, settings)
-        eligible = f"day <= toDate({{cut:DateTime64(6, 'UTC')}}) AND NOT {EXCLUDED}"
-        latest = f"SELECT agent, max(day) FROM sessions WHERE {eligible} GROUP BY agent"
-        agents = connection.rows(latest, cut=cut, **exclusions.parameters)
+        agents = connection.rows(_LAST_DAYS, cut=cut, **exclusions.parameters)
         for agent, last_day in agents:
             if stopping():
                 break
             given = {"agent": agent, "week": week, "cut": cut, "last_day": last_day, **exclusions.parameters}
-            drawn = connection.records(_DRAWN, **given)
-            kept = {row["session_id"] for row in drawn if row["seen"]}
-            if kept and exclusions.pairs:
-                kept -= {session for (session,) in connection.rows(_EXCLUDED_AMONG, sessions=sorted(kept), **given)}
-            most = settings.review_sample * _READ_FOR_EACH_DRAWN
-            lots = [session for (session,) in connection.rows(_LOWEST_LOTS, most=most, **given) if session not in kept]
             with closing(Workspace(connection, settings)) as workspace:
-                workspace.upload("lots", "session_id String", {"session_id": lots})
-                among_lots = "agent = {agent:String} AND day > {last_day:Date} - 7 AND session_id IN lots"
-                stage_sessions(workspace, f"{among_lots} AND {_ELIGIBLE}", **given)
-                unflagged = sorted(find_unflagged(workspace), key=lambda turn: lots.index(turn["session_id"]))
-                wanted = [
-                    turn | {"group_id": short_id(agent, "sample", week, turn["session_id"]), "reasons": ["sample"]}
-                    for turn in unflagged[: max(0, settings.review_sample - len(kept))]
-                ]
-                former = [
-                    (row["id"], row["session_id"], row["turn_id"]) for row in drawn if row["session_id"] not in kept
-                ]
-                if set(former) != {(turn["group_id"], turn["session_id"], turn["turn_id"]) for turn in wanted}:
-                    stage_failures(workspace, [turn | {"sample_week": week} for turn in wanted])
-                    columns = dict(zip(("group_id", "session_id", "turn_id"), zip(*former, strict=True), strict=False))
-                    structure = "agent String, group_id String, session_id String, turn_id String"
-                    workspace.upload("former", structure, columns | {"agent": [agent] * len(former)})
-                    write_failures(workspace)
-                    sum_up_items(workspace, "SELECT group_id FROM found UNION ALL SELECT group_id FROM former")
+                _draw(workspace, given, any_excluded=bool(exclusions.pairs))
     return len(agents)
+
+
+def _draw(workspace: Workspace, given: dict[str, Any], *, any_excluded: bool) -> None:
+    """Update one agent's sample. A session that a reviewer was shown stays, unless its environment is now left out."""
+    connection, size, agent, week = (
+        workspace.connection,
+        workspace.settings.review_sample,
+        given["agent"],
+        given["week"],
+    )
+    drawn = connection.records(_DRAWN, **given)
+    kept = {row["session_id"] for row in drawn if row["seen"]}
+    if kept and any_excluded:
+        kept -= {session for (session,) in connection.rows(_EXCLUDED_AMONG, sessions=sorted(kept), **given)}
+    lowest = connection.rows(_LOWEST_LOTS, most=size * _READ_FOR_EACH_DRAWN, **given)
+    lots = [session for (session,) in lowest if session not in kept]
+    workspace.upload("lots", "session_id String", {"session_id": lots})
+    stage_sessions(workspace, f"{_CANDIDATES} AND session_id IN lots", **given)
+    unflagged = sorted(find_unflagged(workspace), key=lambda turn: lots.index(turn["session_id"]))
+    wanted = [
+        turn | {"group_id": short_id(agent, "sample", week, turn["session_id"]), "reasons": ["sample"]}
+        for turn in unflagged[: max(0, size - len(kept))]
+    ]
+    former = [(row["id"], row["session_id"], row["turn_id"]) for row in drawn if row["session_id"] not in kept]
+    if set(former) != {(turn["group_id"], turn["session_id"], turn["turn_id"]) for turn in wanted}:
+        stage_failures(workspace, [turn | {"sample_week": week} for turn in wanted])
+        columns = dict(zip(("group_id", "session_id", "turn_id"), zip(*former, strict=True), strict=False))
+        structure = "agent String, group_id String, session_id String, turn_id String"
+        workspace.upload("former", structure, columns | {"agent": [agent] * len(former)})
+        write_failures(workspace)
+        sum_up_items(workspace, FOUND_OR_FORMER)

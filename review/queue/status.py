@@ -1,4 +1,4 @@
-"""Whether an item is open or decided, from its reviews and what has happened to it since."""
+"""Works out whether an item is open or decided, from its reviews and what has happened to it since."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from canaryloop.store.database import Connection
 
 
 def standing_among(reviews: str) -> str:
-    """SQL for those that stand, of the table or subquery `reviews`."""
+    """Return SQL for each reviewer's latest review of a round, unless undone, in the table or subquery `reviews`."""
     return f"""
         SELECT *
         FROM (SELECT * FROM {reviews} ORDER BY step DESC, time DESC, id LIMIT 1 BY item, round, reviewer)
@@ -49,7 +49,9 @@ class Decided(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Standing:
+class ItemState:
+    """An item's status, and why it is open again or waits for a second review."""
+
     status: ItemStatus = "open"
     came_back: bool = False
     reopened: bool = False
@@ -61,17 +63,17 @@ def read_decided(connection: Connection) -> dict[str, Decided]:
     return {item: Decided(*rest) for item, *rest in connection.rows(_DECIDED)}
 
 
-def standing_of(item: dict[str, Any], decided: Decided | None, second_share: float) -> Standing:
-    """`item` has its `id`, `size` and `latest_version`."""
+def state_of(item: dict[str, Any], decided: Decided | None, second_share: float) -> ItemState:
+    """Return the state of an item, whose row needs only `id`, `size` and `latest_version`."""
     if not item["size"]:
-        return Standing("withdrawn", last_round=decided.round if decided else 0)
+        return ItemState("withdrawn", last_round=decided.round if decided else 0)
     if decided is None:
-        return Standing()
+        return ItemState()
     came_back = bool(decided.ever_confirmed) and item["latest_version"] not in decided.versions
     grown = item["size"] >= max(_REOPEN_TIMES * decided.size, decided.size + _REOPEN_MORE)
     reopened = decided.decision == "dismissed" and grown
     if came_back or reopened:
-        return Standing("open", came_back, reopened, last_round=decided.round)
-    # An id is a hash, so it serves as the item's lot.
+        return ItemState("open", came_back, reopened, last_round=decided.round)
+    # An id is a hash, so it serves as the item's random draw.
     second_review = len(decided.reviewers) == 1 and int(item["id"], 16) / 16 ** len(item["id"]) < second_share
-    return Standing(decided.decision, second_review=second_review, last_round=decided.round)
+    return ItemState(decided.decision, second_review=second_review, last_round=decided.round)

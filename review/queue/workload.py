@@ -1,4 +1,4 @@
-"""How much review work each agent has waiting, and how many cases it has."""
+"""Measures how much review work each agent has waiting, and how many cases it has."""
 
 from collections import Counter
 from datetime import UTC, datetime

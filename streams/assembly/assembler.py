@@ -1,11 +1,11 @@
-"""Assembling: turn a trace into ordinary events again, from all its spans, whenever a new span could change it."""
+"""Assembling turns a trace into ordinary events again, from all its spans, whenever a new span could change it."""
 
 import zlib
 from collections import defaultdict
 from datetime import timedelta
 from typing import Any
 
-import orjson
+from msgspec import json
 
 from canaryloop.analysis.sessions.backlog import AWAITED_BATCHES, SPAN_BATCHES
 from canaryloop.analysis.sessions.settling.withdrawal import Withdrawn, withdraw_turns
@@ -15,6 +15,7 @@ from canaryloop.ingest.events.limits import cut_to_limits
 from canaryloop.ingest.redaction import with_content
 from canaryloop.ingest.sdks.langfuse.meanings import Meanings
 from canaryloop.ingest.traces.trace import Trace
+from canaryloop.json_codec import canonical_json
 from canaryloop.settings import Settings
 from canaryloop.store.copying import copying
 from canaryloop.store.database import Connection, Store
@@ -35,7 +36,8 @@ from canaryloop.streams.intake.name_limiter import NameLimiter
 
 # A turn's revision is its number of rows times this, plus how often other settings have changed it since.
 _REVISIONS_A_ROW = 1000
-
+# The times of spans were checked as they came in, by another process's clock.
+_CLOCK_SLACK = timedelta(days=1)
 
 _TOUCHED = f"""
     WITH fresh AS (SELECT trace_id FROM spans WHERE {IN_BATCHES} AND NOT kept)
@@ -62,17 +64,17 @@ def assemble(
     """Store the events of every trace that new spans have touched, or whose wait for its root is over.
 
     With `again`, of all traces. Without `wait`, no more spans are to come. Calls may overlap, in one process or
-    several. One that fails leaves its spans pending. `roster` may refuse a trace that has not been a turn yet.
+    several. One that fails leaves its spans pending. `name_limiter` may refuse a trace that has not been a turn yet.
     """
-    patience = round(settings.otlp_wait_seconds * 1e6) if wait else 0
+    wait_us = round(settings.otlp_wait_seconds * 1e6) if wait else 0
     with store.connection() as connection:
-        assembler = _Assembler(store, connection, settings, patience, name_limiter)
+        assembler = _Assembler(store, connection, settings, wait_us, name_limiter)
         batches = SPAN_BATCHES.everything(connection) if again else SPAN_BATCHES.pending(connection)
         SPAN_BATCHES.process(connection, batches, assembler.assemble_touched, progress=progress)
         if (awaited := AWAITED_BATCHES.pending(connection)).rows:
             # Only what has been assembled has a row in `traces` to be found by.
             pending = SPAN_BATCHES.pending(connection).received
-            due = awaited.before(min([connection.now_us() - patience, *pending[:1]]))
+            due = awaited.before(min([connection.now_us() - wait_us, *pending[:1]]))
             AWAITED_BATCHES.process(connection, due, assembler.assemble_rootless, progress=progress)
         assembler.apply_scales()
 
@@ -83,15 +85,22 @@ def _withdrawn(old: dict[str, Any], reads: list[Reading]) -> Withdrawn:
     return Withdrawn(old["agent"], old["session_id"], old["trace_id"], old["time"], times, outcomes)
 
 
+def _digest(turn: dict[str, Any]) -> int:
+    """Return the checksum that `traces` stores, by which a later pass knows whether the turn has changed."""
+    return zlib.crc32(canonical_json(turn).encode())
+
+
 def _rows(events: Events, checker: Checker) -> bytes:
-    return checker.check(enumerate(map(orjson.dumps, events))).rows
+    return checker.check(enumerate(map(json.encode, events))).rows
 
 
 class _Assembler:
+    """The steps of one call of `assemble`. A trace with no root waits `wait_us` microseconds for one."""
+
     def __init__(
-        self, store: Store, connection: Connection, settings: Settings, patience: int, name_limiter: NameLimiter | None
+        self, store: Store, connection: Connection, settings: Settings, wait_us: int, name_limiter: NameLimiter | None
     ) -> None:
-        self._store, self._connection, self._patience, self._name_limiter = store, connection, patience, name_limiter
+        self._store, self._connection, self._wait_us, self._name_limiter = store, connection, wait_us, name_limiter
         self._meanings = Meanings(settings.langfuse_scores)
         self._reader = TraceReader(connection, settings, store.session_ids, self._meanings)
 
@@ -99,19 +108,19 @@ class _Assembler:
         """Assemble the traces that the batches' rows belong to, or that they name under another key."""
         ids = [row[0] for row in self._connection.rows(_TOUCHED, **batches.parameters)]
         keys = [row[0] for row in self._connection.rows(_KEYS, **batches.parameters)]
-        self._work_on([*ids, *keys, *keys_of_scores(self._connection, under(CHANGE_KEY, keys))])
+        self._assemble_keys([*ids, *keys, *keys_of_scores(self._connection, under(CHANGE_KEY, keys))])
 
     def assemble_rootless(self, batches: Batches) -> None:
         """Assemble the batches' traces whose root has not come, now that the wait for it is over."""
-        self._work_on([row[0] for row in self._connection.rows(_ROOTLESS, **batches.parameters)])
+        self._assemble_keys([row[0] for row in self._connection.rows(_ROOTLESS, **batches.parameters)])
 
     def apply_scales(self) -> None:
         """Read again the earlier scores under each name that has turned out to be a scale."""
         while scales := unapplied_scales(self._connection):
-            self._work_on(keys_on_scales(self._connection, scales))
+            self._assemble_keys(keys_on_scales(self._connection, scales))
             mark_applied(self._connection, scales)
 
-    def _work_on(self, keys: list[str]) -> None:
+    def _assemble_keys(self, keys: list[str]) -> None:
         """Assemble the traces, and score the sessions, that these trace ids and keys stand for."""
         traces = {key for key in keys if ":" not in key} | traces_behind(self._connection, keys)
         for ids in in_parts(sorted(traces)):
@@ -124,9 +133,10 @@ class _Assembler:
                 self._score_sessions(sessions)
 
     def _assemble(self, ids: list[str], written: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """Returns what it wrote of the traces that have grown meanwhile, to be given to another call.
+        """Assemble these traces, and return the records that it wrote for those that have grown meanwhile.
 
-        Another process may have assembled those already, without seeing what this one was about to write.
+        Another process may have assembled those already, without seeing what this one was about to write. So the caller
+        assembles them again, and passes the records as `written`.
         """
         connection = self._connection
         stamp = connection.now_us()
@@ -137,8 +147,8 @@ class _Assembler:
         stored = read_stored(connection, ids)
         beside, changes = self._reader.read_beside(stored)
 
-        checker = Checker(time_of(stamp) + timedelta(days=1))
-        standing, outdated, withdrawn, events, retired = [], [], [], [], Events()
+        checker = Checker(time_of(stamp) + _CLOCK_SLACK)
+        records, outdated, withdrawn, events, retired = [], [], [], [], Events()
         for trace_id, own in stored.items():
             reads, fates = self._reader.read(trace_id, own, beside[trace_id], changes), {}
             if any(row.expired for row in own.rows.values()) and any(old["revision"] for old in known[trace_id]):
@@ -148,7 +158,7 @@ class _Assembler:
             else:
                 for read in reads:
                     row, rows = self._fate_of(read.trace, own, known[trace_id], stamp, checker)
-                    standing.append(row)
+                    records.append(row)
                     events.append(rows)
                     fates[row["agent"], row["session_id"]] = row["fate"]
                 counting = [read for read in reads if fates.get(read.identity) == "turn"]
@@ -165,29 +175,29 @@ class _Assembler:
         # An identity is on record before its turn is stored and until it is withdrawn, so no crash can strand a turn.
         left = [turn.session_id for turn in withdrawn]
         withdraw_turns(connection, SessionScores(connection, self._meanings, left).added_to(withdrawn))
-        if standing or outdated:
-            connection.insert_json("traces", b"\n".join(map(orjson.dumps, standing + outdated)))
+        if records or outdated:
+            connection.insert_json("traces", b"\n".join(map(json.encode, records + outdated)))
         self._replace(retired, b"".join(events), changes)
-        scored = [*(row for row in standing if row["fate"] == "turn"), *retired]
+        scored = [*(row for row in records if row["fate"] == "turn"), *retired]
         self._score_sessions([*left, *(each["session_id"] for each in scored)])
-        self._keep(stored)
+        self._keep_plain_spans(stored)
         if not self._store.shared:
             return []
         if changes.is_outdated():
-            return standing or [old for olds in known.values() for old in olds]
+            return records or [old for olds in known.values() for old in olds]
         grown = self._grown(stored)
-        return [row for row in standing if row["trace_id"] in grown]
+        return [row for row in records if row["trace_id"] in grown]
 
     def _score_sessions(self, sessions: list[str]) -> None:
         while sessions:
             scores = SessionScores(self._connection, self._meanings, sessions)
-            standing, retired = scores.events()
-            self._replace(retired, _rows(standing, self._checker()) if standing else b"", scores.changes)
+            current, retired = scores.events()
+            self._replace(retired, _rows(current, self._checker()) if current else b"", scores.changes)
             if not (self._store.shared and scores.changes.is_outdated()):
                 return
 
     def _replace(self, retired: Events, rows: bytes, changes: ScoreChanges) -> None:
-        """Withdraw the retired events, and store the rows of those that stand."""
+        """Delete the retired events, and store `rows`, the current ones."""
         changes.store_scales()
         withdraw_reactions(self._connection, retired)
         if sessions := {event["session_id"] for event in retired if event["type"] == "outcome"}:
@@ -197,12 +207,12 @@ class _Assembler:
             forget_unsent_kinds(self._connection, retired)
 
     def _checker(self) -> Checker:
-        return Checker(self._connection.now() + timedelta(days=1))
+        return Checker(self._connection.now() + _CLOCK_SLACK)
 
     def _fate_of(
         self, trace: Trace, own: Stored, known: list[dict[str, Any]], stamp: int, checker: Checker
     ) -> tuple[dict[str, Any], bytes]:
-        """The trace's row of `traces`, and the rows of its events."""
+        """Decide whether a trace is a turn. Return its record for `traces`, and the rows of its events."""
         turn = cut_to_limits(trace.turn)
         row = {name: turn[name] for name in ("agent", "session_id", "user_id", "version", "time")} | {
             "trace_id": turn["turn_id"],
@@ -216,17 +226,17 @@ class _Assembler:
             "assembled": time_of(stamp),
         }
         # A trace that has been a turn stays one while it grows, since a repeated span must not take it away.
-        if not trace.has_root and own.arrived > stamp - self._patience and not any(old["revision"] for old in known):
+        if not trace.has_root and own.arrived > stamp - self._wait_us and not any(old["revision"] for old in known):
             return row | {"fate": "waiting"}, b""
         if trace.fault and not trace.offline:
             return row | {"fate": "refused", "reason": trace.fault}, b""
         if trace.offline or not turn["agent"] or not turn["version"]:
             return row | {"fate": "offline" if trace.offline else "no_version" if turn["agent"] else "no_agent"}, b""
-        digest = zlib.crc32(orjson.dumps(turn, option=orjson.OPT_SORT_KEYS))
+        digest = _digest(turn)
         revision = max(
             [len(own.rows) * _REVISIONS_A_ROW, *(old["revision"] + (old["digest"] != digest) for old in known)]
         )
-        batch = checker.check(enumerate(map(orjson.dumps, [turn | {"revision": revision}, *trace.reactions])))
+        batch = checker.check(enumerate(map(json.encode, [turn | {"revision": revision}, *trace.reactions])))
         if not batch.accepted["turn"]:
             return row | {"fate": "refused", "reason": batch.rejected[0].reason}, b""
         is_new = not any(old["revision"] for old in known)
@@ -234,8 +244,8 @@ class _Assembler:
             return row | {"fate": "refused", "reason": fault.reason}, b""
         return row | {"fate": "turn", "revision": revision, "digest": digest}, batch.rows
 
-    def _keep(self, stored: dict[str, Stored]) -> None:
-        """Spans of no kind expire, unless they are found in an agent's trace."""
+    def _keep_plain_spans(self, stored: dict[str, Stored]) -> None:
+        """Mark the spans of no kind in these traces as kept. Outside an agent's trace, such spans expire."""
         if ids := [
             trace_id
             for trace_id, own in stored.items()
@@ -246,6 +256,7 @@ class _Assembler:
             )
 
     def _grown(self, stored: dict[str, Stored]) -> set[str]:
+        """Return the ids of the traces that have gained a span since they were read."""
         counts = self._connection.rows(
             f"SELECT trace_id, uniqExact(content) FROM spans WHERE {AMONG} GROUP BY trace_id", ids=list(stored)
         )

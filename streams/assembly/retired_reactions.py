@@ -1,9 +1,9 @@
-"""Takes back the events that were made of scores which no longer stand. Each step is safe to repeat after a crash."""
+"""Deletes the events of scores that were updated or deleted. Each step is safe to repeat after a crash."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from canaryloop.analysis.sessions.settling.workspace import link_key
+from canaryloop.analysis.sessions.settling.withdrawal import delete_events, settle_again
 from canaryloop.clock import microseconds_of
 from canaryloop.store.database import Connection
 from canaryloop.streams.assembly.stored_spans import in_parts
@@ -12,12 +12,9 @@ _FIELDS = ("agent", "session_id", "turn_id", "type", "kind", "name", "score_id",
 _CONTENTS_AT_ONCE = 2500
 _NEAR = "agent = {agent:String} AND session_id IN {sessions:Array(String)}"
 _REACTIONS = f"""
-    SELECT {", ".join(_FIELDS)}, toUnixTimestamp64Micro(time), content, {link_key("score_id")}
-    FROM events WHERE {_NEAR} AND type != 'turn'
+    SELECT {", ".join(_FIELDS)}, toUnixTimestamp64Micro(time), content FROM events WHERE {_NEAR} AND type != 'turn'
 """
-_AMONG_CONTENTS = "content IN {contents:Array(UInt64)}"
-# A copy folds into its original, and until then is a new batch that names the session.
-_SETTLE_AGAIN = f"INSERT INTO events SELECT * FROM events WHERE type = 'turn' AND {_NEAR} LIMIT 1 BY session_id"
+_WITH_CONTENTS = f"{_NEAR} AND content IN {{contents:Array(UInt64)}}"
 _IS_STILL_SENT = """
     SELECT 1 FROM events
     WHERE agent = {agent:String} AND type != 'turn'
@@ -31,7 +28,7 @@ _SEEN = """
 
 
 def event_key(event: dict[str, Any]) -> tuple[Any, ...]:
-    """Return what a retired event is found by."""
+    """Return the fields by which a retired event is found among the stored ones."""
     return (*(event.get(name, "") for name in _FIELDS), microseconds_of(event["time"]))
 
 
@@ -39,16 +36,17 @@ def withdraw_reactions(connection: Connection, events: Sequence[dict[str, Any]])
     """Delete these events where they are stored, and leave their sessions to be settled again.
 
     An event is found without its text, which may have expired. So one that differs only in its text goes too, and the
-    caller stores the events that stand afterwards.
+    caller stores the current events afterwards.
     """
     keys = set(map(event_key, events))
     for agent in sorted({event["agent"] for event in events}):
         own = [event for event in events if event["agent"] == agent]
         for sessions in in_parts(sorted({event["session_id"] for event in own})):
             near = {"agent": agent, "sessions": sessions}
-            found = {row[-2]: row[-1] for row in connection.rows(_REACTIONS, **near) if tuple(row[:-2]) in keys}
-            _delete(connection, list(found.items()), near)
-            connection.execute(_SETTLE_AGAIN, **near)
+            found = sorted({row[-1] for row in connection.rows(_REACTIONS, **near) if tuple(row[:-1]) in keys})
+            for start in range(0, len(found), _CONTENTS_AT_ONCE):
+                delete_events(connection, _WITH_CONTENTS, near | {"contents": found[start : start + _CONTENTS_AT_ONCE]})
+            settle_again(connection, _NEAR, near)
 
 
 def forget_unsent_kinds(connection: Connection, withdrawn: Sequence[dict[str, Any]]) -> None:
@@ -66,13 +64,3 @@ def forget_unsent_kinds(connection: Connection, withdrawn: Sequence[dict[str, An
             _IS_STILL_SENT, **named
         ):
             connection.execute(f"DELETE FROM seen WHERE {_SEEN}", **named)
-
-
-def _delete(connection: Connection, found: list[tuple[int, int]], near: dict[str, Any]) -> None:
-    """Delete events by their content and their link's key. The link goes first, or it could outrank a later score."""
-    for start in range(0, len(found), _CONTENTS_AT_ONCE):
-        contents, links = map(list, zip(*found[start : start + _CONTENTS_AT_ONCE], strict=True))
-        linked = f"links WHERE key IN {{links:Array(UInt64)}} AND {_AMONG_CONTENTS}"
-        if connection.rows(f"SELECT 1 FROM {linked} LIMIT 1", links=links, contents=contents):
-            connection.execute(f"DELETE FROM {linked}", links=links, contents=contents)
-        connection.execute(f"DELETE FROM events WHERE {_NEAR} AND {_AMONG_CONTENTS}", contents=contents, **near)

@@ -1,4 +1,4 @@
-"""What decides, beside a score's own row, whether it stands: its deletion or update, and its name being a scale."""
+"""Reads what can change a stored score: its deletion, its update, or its name turning out to be a rating scale."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -30,7 +30,7 @@ class ScoreChanges:
         self._new_scales: set[tuple[str, str]] = set()
 
     def resolve(self, agent: str, evaluations: Sequence[Span]) -> Resolution:
-        """Resolve evaluations that count for this agent. A change that came with another's token is left out."""
+        """Apply the changes to evaluations that count for this agent. One sent with another's token is ignored."""
         changes = [
             change
             for score_id in score_ids(evaluations)
@@ -49,7 +49,7 @@ class ScoreChanges:
             self._connection.insert("scales", {"agent": list(agents), "name": list(names)})
 
     def is_outdated(self) -> bool:
-        """Whether a change or a scale has been stored since, which another process may have dealt with already."""
+        """Return whether a change or a scale has been stored since, which another process may have applied already."""
         changes, scales = self._read()
         return scales != self._scales or sum(map(len, changes.values())) != sum(map(len, self._changes.values()))
 

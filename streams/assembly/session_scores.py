@@ -1,4 +1,4 @@
-"""A score that names only a session counts for each agent with a trace of that session among its turns."""
+"""Turns the scores that name only a session into events, for each agent that has a traced turn in that session."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -11,15 +11,13 @@ from canaryloop.ingest.sdks.langfuse.rows import score_event, with_updates_later
 from canaryloop.store.database import Connection
 from canaryloop.store.events import SESSION_KEY
 from canaryloop.streams.assembly.score_changes import ScoreChanges
-from canaryloop.streams.assembly.stored_spans import rows_under
+from canaryloop.streams.assembly.stored_spans import in_parts, rows_under
 
 _TURNS = """
     SELECT agent, session_id, trace_id FROM traces FINAL
     WHERE trace_id IN (SELECT trace_id FROM traces WHERE session_id IN {ids:Array(String)})
         AND session_id IN {ids:Array(String)} AND fate = 'turn'
 """
-# Their ids travel as a query parameter, which a server limits to 128 KiB.
-_SESSIONS_AT_ONCE = 500
 
 Events = list[dict[str, Any]]
 
@@ -37,44 +35,44 @@ class SessionScores:
 
         Call it once the traces are on record: then of a score and a trace that come together, one finds the other.
         """
-        standing, retired = Events(), Events()
+        current, retired = Events(), Events()
         for agent, session in turns_of(self._connection, self._scores):
             events, gone = self._events(agent, session)
             replaced = {event["time"] for event in gone}
-            standing += [event for event, expired in events if not expired or event["time"] in replaced]
+            current += [event for event, expired in events if not expired or event["time"] in replaced]
             retired += gone
-        return standing, retired
+        return current, retired
 
     def added_to(self, withdrawn: list[Withdrawn]) -> list[Withdrawn]:
-        """An agent's last turns in a session take the session's scores with them."""
-        staying = turns_of(self._connection, self._scores)
+        """Return the withdrawn turns, with a session's scores added to them where no turn of their agent remains."""
+        remaining = turns_of(self._connection, self._scores)
         for turn in withdrawn:
-            staying[turn.agent, turn.session_id].discard(turn.turn_id)
+            remaining[turn.agent, turn.session_id].discard(turn.turn_id)
         found = []
         for turn in withdrawn:
             events, gone = (
-                ([], []) if staying[turn.agent, turn.session_id] else self._events(turn.agent, turn.session_id)
+                ([], []) if remaining[turn.agent, turn.session_id] else self._events(turn.agent, turn.session_id)
             )
             times = [event["time"] for event in (*(event for event, _ in events), *gone)]
             found.append(turn._replace(of_session=[*turn.of_session, *times]))
         return found
 
     def _events(self, agent: str, session: str) -> tuple[list[tuple[dict[str, Any], bool]], Events]:
-        """Return each event that stands with whether its text has expired, and the events that are retired."""
+        """Return each current event with whether its text has expired, and the events that are retired."""
         rows = [row for row in self._scores.get(session, ()) if row.only_for in ("", agent)]
         resolution, target = self.changes.resolve(agent, rows), {"agent": agent, "session_id": session}
         self.changes.note_scales(agent, resolution.scales)
-        standing = [
+        current = [
             (score_event(row) | target | {"time": time_of(row.start_us)}, row.expired)
             for row in with_updates_later(resolution.standing)
         ]
-        return standing, [event | target for event in resolution.retired]
+        return current, [event | target for event in resolution.retired]
 
 
 def turns_of(connection: Connection, sessions: Collection[str]) -> defaultdict[tuple[str, str], set[str]]:
     """Return, by agent and session, the ids of the traces that are turns of these sessions."""
-    turns, ids = defaultdict[tuple[str, str], set[str]](set), sorted(sessions)
-    for start in range(0, len(ids), _SESSIONS_AT_ONCE):
-        for agent, session, trace_id in connection.rows(_TURNS, ids=ids[start : start + _SESSIONS_AT_ONCE]):
+    turns = defaultdict[tuple[str, str], set[str]](set)
+    for ids in in_parts(sorted(sessions)):
+        for agent, session, trace_id in connection.rows(_TURNS, ids=ids):
             turns[agent, session].add(trace_id)
     return turns

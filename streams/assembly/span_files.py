@@ -1,4 +1,4 @@
-"""The Collector's files into a store of their own, for the commands that need no service."""
+"""Loads the OpenTelemetry Collector's files into a store, for the commands that need no service."""
 
 from datetime import datetime
 from functools import cached_property
@@ -33,6 +33,8 @@ _SENTENCES = (
 
 
 class SpanLoader:
+    """Stores the spans of exports as they are read, and assembles them once all have come."""
+
     def __init__(self, store: Store, settings: Settings, now: datetime, redactor: Redactor) -> None:
         self._store, self._settings, self._now, self._redactor = store, settings, now, redactor
         self._rows = bytearray()
@@ -44,6 +46,7 @@ class SpanLoader:
         return SpanReader(self._settings, self._redactor)
 
     def take(self, signal: Signal, body: bytes) -> tuple[int, str]:
+        """Store one export, and return the number of spans that were refused, with the reasons."""
         export = self._reader.read(signal, body, self._now, is_json=True)
         self._rows += export.rows
         if len(self._rows) >= INSERT_BYTES:
@@ -51,7 +54,7 @@ class SpanLoader:
         return export.fates["refused"], " ".join(export.reasons)
 
     def finish(self, progress: Progress | None = None) -> list[str]:
-        """Turn the spans into events, and say what is amiss with the traces."""
+        """Turn the spans into events, and return a sentence for each kind of problem with the traces."""
         self._flush()
         assemble(self._store, self._settings, progress, wait=False)
         with self._store.connection() as connection:

@@ -25,7 +25,7 @@ _OWNERS = f"""
 
 @dataclass
 class Stored:
-    """The rows under one trace id, by content."""
+    """The rows under one trace id, by content hash, and when the latest arrived. Those in `kept` do not expire."""
 
     rows: dict[int, Span] = field(default_factory=dict)
     kept: set[int] = field(default_factory=set)

@@ -41,6 +41,8 @@ class Reading:
 
 
 class TraceReader:
+    """Reads traces from their stored rows, under one set of prices and settings."""
+
     def __init__(self, connection: Connection, settings: Settings, session_ids: SessionIds, meanings: Meanings) -> None:
         self._connection, self._session_ids, self._meanings = connection, session_ids, meanings
 
@@ -68,12 +70,15 @@ class TraceReader:
         return beside, ScoreChanges(self._connection, self._meanings, chain(rows, *beside.values()))
 
     def read(self, trace_id: str, own: Stored, beside: Sequence[Span], changes: ScoreChanges) -> list[Reading]:
-        """Return the trace as each agent has it."""
+        """Return one reading of the trace for each agent that has a part in it."""
         read = self._read_for(trace_id, own)
         return [_resolved(*party, read, changes) for party in read_by_party(self._rows(trace_id, own, beside), read)]
 
     def late_reactions(self, trace_id: str, own: Stored, beside: list[Span], readings: list[Reading]) -> Events:
-        """Without its text a trace would make another turn, so its turn stands, and only new reactions are added."""
+        """Return the reactions that are new to a trace whose text has expired.
+
+        Without its text the trace would make a different turn, so the stored turn is left as it is.
+        """
         expired = Stored({content: row for content, row in own.rows.items() if row.expired})
         rows = self._rows(trace_id, expired, [row for row in beside if row.expired])
         stored = [event for trace, _ in read_by_party(rows, self._read_for(trace_id, own)) for event in trace.reactions]
@@ -96,7 +101,7 @@ class TraceReader:
         ]
 
     def _rows(self, trace_id: str, own: Stored, beside: Sequence[Span]) -> list[Span]:
-        # Of two accounts of one span the later end stands, then the content's hash.
+        # Of two rows for one span, the one that ends later wins, and then the one with the higher hash.
         rows = [row for _, _, row in sorted((row.end_us, content, row) for content, row in own.rows.items())]
         return _without_placeholders([*rows, *beside], trace_id, self._session_ids)
 
@@ -115,7 +120,7 @@ def _without_placeholders(rows: list[Span], trace_id: str, session_ids: SessionI
 
 
 def _resolved(trace: Trace, rows: list[Span], read: Read, changes: ScoreChanges) -> Reading:
-    """Whose a trace is decides which of its scores stand, so one with a score that has changed is read again."""
+    """Apply the changes to a trace's scores. They depend on its agent, so the trace is read again if any applies."""
     if not (evaluations := [row for row in rows if row.kind == "evaluation"]):
         return Reading(trace, [], set())
     target = {name: trace.turn[name] for name in ("agent", "session_id")}

@@ -1,4 +1,4 @@
-"""The cost of a turn, as SQL, and the rates that it needs for the turns that came with tokens and no cost."""
+"""Prices turns in SQL, and looks up the rates for those that came with tokens and no cost."""
 
 from canaryloop.analysis.prices.lookup import rates_for
 from canaryloop.analysis.sessions.settling.workspace import Workspace

@@ -1,6 +1,6 @@
-"""All events of the sessions that a pass derives again.
+"""Reads all events of the sessions that a pass derives again.
 
-Sessions with random ids lie all over `events`, so this reading is what slows as the table grows. It is done once.
+Sessions with random ids lie all over `events`, so this is the reading that slows as the table grows. It is done once.
 """
 
 from canaryloop.analysis.sessions.settling.text_findings import FINDINGS
@@ -14,7 +14,7 @@ _UNREAD = f"{SESSION_KEY} NOT IN (SELECT session FROM history)"
 
 
 def _events(condition: str) -> str:
-    """Of the copies that are not folded yet, it takes one."""
+    """Return SQL for the events that meet `condition`, each once even if its copies are not merged yet."""
     return f"""
         SELECT
             type, agent, session_id, turn_id, user_id, time, revision, content,
@@ -42,7 +42,7 @@ def stage_history(workspace: Workspace) -> None:
 
 
 def extend_history(workspace: Workspace, sessions: str) -> bool:
-    """Add the sessions of a table with an `agent` and a `session_id`, and tell whether any of them was missing."""
+    """Add the sessions that the table `sessions` names to `scope` and `history`. Return whether any was new."""
     unread = f"SELECT agent, session_id FROM {sessions} WHERE {_UNREAD}"
     if not workspace.rows(f"{unread} LIMIT 1"):
         return False

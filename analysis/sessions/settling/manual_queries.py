@@ -1,4 +1,4 @@
-"""Manual queries that name only a user. Each belongs to that user's last turn in the ten minutes before it."""
+"""Attaches each manual query that names only a user to that user's last turn in the ten minutes before it."""
 
 from datetime import timedelta
 
@@ -67,7 +67,7 @@ _LAST_TURNS = f"""
     WHERE query.time <= turn.time + {_WINDOW}
 """
 
-# It stands in for the text of a pair once that has expired.
+# The stored pairs take the place of the two SQL texts once those have expired.
 _KEEP_UNRELATED = f"""
     INSERT INTO unrelated_queries (agent, session_id, turn, query, settled)
     SELECT agent, session_id, turn, query, {SETTLED} FROM history JOIN unrelated ON content = turn
@@ -77,7 +77,7 @@ _KEEP_UNRELATED = f"""
 def stage_manual_queries(workspace: Workspace) -> None:
     """Add to `history` the sessions that may gain or lose a query, and stage `related`: turns and their queries.
 
-    Both are named by content. Every query of a turn in `history` is there.
+    Turns and queries are named by their content hash. Every query of a turn in `history` is there.
     """
     related: list[tuple[int, int]] = []
     unrelated: list[tuple[int, int]] = []

@@ -29,13 +29,13 @@ _TARGETED = f"""
 
 _REACTIONS = f"""
     WITH
-        standing_scores AS (
+        current_scores AS (
             SELECT argMax(content, (revision, time, content))
             FROM links
             WHERE key IN (SELECT {link_key("score_id")} FROM targeted WHERE score_id != '')
             GROUP BY key
         ),
-        -- What names only a session speaks of how it ended, so it lands on the last turn.
+        -- An event that names only a session is about how it ended, so it goes to the last turn.
         targets AS (
             SELECT arrayJoin(if(last, [target, cityHash64(session, '')], [target])) AS named,
                 content AS turn, session_user
@@ -68,7 +68,7 @@ _REACTIONS = f"""
         count() AS reactions
     FROM (
         SELECT turn, stands, kind, completed, toString(name) AS name, value, content,
-            stands AND value IS NOT NULL AND (score_id = '' OR content IN standing_scores) AS scored
+            stands AND value IS NOT NULL AND (score_id = '' OR content IN current_scores) AS scored
         FROM ranked
         UNION ALL
         SELECT turn, true, toLowCardinality('{MANUAL_QUERY}'), NULL, '', NULL, query, false FROM related

@@ -31,10 +31,10 @@ _KEEP = f"""
 
 
 def stage_repeats(workspace: Workspace, *, afresh: bool) -> None:
-    """Stage `repeats`, and keep them in `reasks`, which stands in for the text of a pair once that is gone.
+    """Stage `repeats`, the pairs of turns that ask the same, and store them in `reasks` to outlast their text.
 
-    A repeat takes the longest to read, and each later event of its session brings it back. So one that was found
-    before is read again only with `afresh`. If it then proves to be none, it is kept as one that no longer `stands`.
+    A repeat takes the longest to compare, and each later event of its session brings it back. So a pair that was found
+    before is compared again only with `afresh`. If it then proves to be no repeat, it is stored with `stands` false.
     """
     pairs = workspace.table(_PAIRS)
     columns = (pairs[name].to_pylist() for name in ("previous", "question", "found_before"))

@@ -1,4 +1,4 @@
-"""From new batches to the sessions that they can change."""
+"""Finds the sessions that new batches of events can change."""
 
 from canaryloop.analysis.sessions.settling.costs import LACKS_USAGE, PRICE_NAME, SENT_TOKENS, STATED_COST
 from canaryloop.analysis.sessions.settling.text_findings import TEXT_STARTS

@@ -9,6 +9,7 @@ _ONLY_SENT = ", ".join(f"{each.key}_sent AS {each.column}" for each in SIGNALS i
 # A failed tool call is kept only by session, and an error only by turn.
 _OF_TURNS = ", ".join(each.column for each in SIGNALS if each.key != "tool_error")
 _OF_SESSIONS = [each.column for each in SIGNALS if each.counted_in == "sessions"]
+_APPROVES = " OR ".join(each.column for each in SIGNALS if each.better == "higher")
 
 _SETTLED_TURNS = f"""
     SELECT
@@ -66,7 +67,7 @@ _TURNS = f"""
 """
 
 
-# The signs that are more than their signal's column. Each is SQL on a row of `_TOTALS`.
+# The signs of failure that take more than their signal's column. Each is SQL on a row of `_TOTALS`.
 _OWN_RULES = {
     "handoff": "ifNull(any_handoff, false)",
     "pushback": "last_complaint > last_question AND NOT ends_approved",
@@ -91,7 +92,7 @@ _TOTALS = f"""
         argMinIf(model, position, model != '') AS first_model,
         max(outcome) AS declared,
         count() AS turn_count,
-        max(last AND (copy OR thumbs_up)) AS ends_approved,
+        max(last AND ({_APPROVES})) AS ends_approved,
         maxIf(position, asked AND NOT complaint) AS last_question,
         maxIf(position, complaint) AS last_complaint,
         maxIf(position, repeats_earlier) AS last_repeat,
@@ -144,6 +145,7 @@ _SESSIONS = f"""
 
 
 def write_sessions(workspace: Workspace) -> None:
+    """Write a row for each turn and session of the pass, which replaces any from an earlier stamp."""
     workspace.stage("settled_turns", _SETTLED_TURNS)
     workspace.execute(_TURNS)
     workspace.execute(_SESSIONS)

@@ -1,4 +1,4 @@
-"""Settling: derive a session again, from all its events, whenever a new event could change it.
+"""Settling derives a session again, from all its events, whenever a new event could change it.
 
 Nothing is ever added to a total, so order, replays and crashes cannot skew a result.
 """
@@ -38,7 +38,7 @@ def settle(store: Store, settings: Settings, progress: Progress | None = None) -
 def rebuild(store: Store, settings: Settings, progress: Progress | None = None) -> int:
     """Derive everything again under the current settings, and return the number of events.
 
-    Old rows go only once the new ones stand, so reports stay whole meanwhile, and after an interruption.
+    Old rows go only once the new ones are written, so reports stay whole meanwhile, and after an interruption.
     """
     with store.connection() as connection:
         began = connection.now_us()

@@ -1,4 +1,4 @@
-"""The current revision of each turn in `history`, in its session's order."""
+"""Picks the current revision of each turn in `history`, and puts each session's turns in order."""
 
 from canaryloop.analysis.sessions.settling.workspace import AS_WRITTEN, Workspace
 
@@ -34,4 +34,5 @@ _CURRENT_TURNS = f"""
 
 
 def stage_turns(workspace: Workspace) -> None:
+    """Stage `current_turns`, each with its position and the facts of its session."""
     workspace.stage("current_turns", _CURRENT_TURNS)

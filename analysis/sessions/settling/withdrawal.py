@@ -1,4 +1,4 @@
-"""Takes back turns that should never have been: no revision can, since a revision keeps its turn's identity."""
+"""Deletes events that should never have been stored. A revision cannot do that, since it keeps the event's identity."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -12,13 +12,14 @@ _TURNS = "arrayZip({agents:Array(String)}, {sessions:Array(String)}, {turns:Arra
 _NEAR = "agent IN {agents:Array(String)} AND session_id IN {sessions:Array(String)}"
 _IN_SESSIONS = f"{_NEAR} AND has(arrayZip({{agents:Array(String)}}, {{sessions:Array(String)}}), (agent, session_id))"
 _IS_NAMED = f"{_NEAR} AND has({_TURNS}, (agent, session_id, turn_id))"
+_SCORE_LINKS = "links WHERE key IN {keys:Array(UInt64)} AND content IN {contents:Array(UInt64)}"
 _AT_ONCE = 500
 
 
 class Withdrawn(NamedTuple):
-    """`reactions` are the times of the scores and feedback that were made up along with the turn.
+    """A turn to delete, with the times of the scores and feedback that were derived from the same trace.
 
-    `of_session` are the times of those that name only its session, and are to go with it.
+    `reactions` name the turn, and `of_session` name only its session.
     """
 
     agent: str
@@ -30,9 +31,32 @@ class Withdrawn(NamedTuple):
 
 
 def withdraw_turns(connection: Connection, turns: Sequence[Withdrawn]) -> None:
-    """Remove them, and leave what remains of their sessions to be settled again. Safe to repeat after a crash."""
+    """Delete the turns, and leave what remains of their sessions to be settled again. Safe to repeat after a crash."""
     for start in range(0, len(turns), _AT_ONCE):
         _withdraw(connection, turns[start : start + _AT_ONCE])
+
+
+def delete_events(connection: Connection, condition: str, parameters: dict[str, Any]) -> None:
+    """Delete the events that meet `condition`, and the links of their score ids.
+
+    The links go first, or one could outrank the same score under its new target.
+    """
+    select = f"SELECT DISTINCT {link_key('score_id')}, content FROM events WHERE {condition} AND score_id != ''"
+    if links := connection.rows(select, **parameters):
+        linked = {"keys": [key for key, _ in links], "contents": [content for _, content in links]}
+        # A deletion is slow even where it finds nothing, and an event that is not settled has no link yet.
+        if connection.rows(f"SELECT 1 FROM {_SCORE_LINKS} LIMIT 1", **linked):
+            connection.execute(f"DELETE FROM {_SCORE_LINKS}", **linked)
+    connection.execute(f"DELETE FROM events WHERE {condition}", **parameters)
+
+
+def settle_again(connection: Connection, condition: str, parameters: dict[str, Any]) -> None:
+    """Make each session pending that has a turn which meets `condition`, by storing a copy of one of its turns.
+
+    The copy merges into its original, and until then is a new batch that names the session.
+    """
+    copies = f"SELECT * FROM events WHERE type = 'turn' AND {condition} LIMIT 1 BY agent, session_id"
+    connection.execute(f"INSERT INTO events {copies}", **parameters)
 
 
 def _withdraw(connection: Connection, turns: Sequence[Withdrawn]) -> None:
@@ -43,23 +67,19 @@ def _withdraw(connection: Connection, turns: Sequence[Withdrawn]) -> None:
         "days": [turn.time.date().isoformat() for turn in turns],
         "times": [microseconds_of(time) for turn in turns for time in turn.reactions],
     }
-    made_up = "(type = 'turn' OR has({times:Array(Int64)}, toUnixTimestamp64Micro(time)))"
-    _delete_events(connection, f"{_IS_NAMED} AND {made_up}", named)
+    derived = "(type = 'turn' OR has({times:Array(Int64)}, toUnixTimestamp64Micro(time)))"
+    delete_events(connection, f"{_IS_NAMED} AND {derived}", named)
     for turn in turns:
         if times := [microseconds_of(time) for time in turn.of_session]:
             session = {"agents": [turn.agent], "sessions": [turn.session_id], "times": times}
-            _delete_events(connection, f"{_NEAR} AND turn_id = '' AND {made_up}", session)
+            delete_events(connection, f"{_NEAR} AND turn_id = '' AND {derived}", session)
     links = connection.rows(
         f"SELECT {link_key('turn_id')} FROM (SELECT named.1 AS agent, named.3 AS turn_id FROM "
         f"(SELECT arrayJoin({_TURNS}) AS named))",
         **named,
     )
-    _delete(
-        connection,
-        "links",
-        f"key IN {{keys:Array(UInt64)}} AND {_IN_SESSIONS}",
-        named | {"keys": [key for (key,) in links]},
-    )
+    keys = [key for (key,) in links]
+    connection.execute(f"DELETE FROM links WHERE key IN {{keys:Array(UInt64)}} AND {_IN_SESSIONS}", keys=keys, **named)
     # Stamped after the deletion, these outrank the rows of any pass that has still read the turn, even one under way.
     for table, key, condition in (("turns", ", turn_id", _IS_NAMED), ("sessions", "", _IN_SESSIONS)):
         connection.execute(
@@ -75,24 +95,7 @@ def _withdraw(connection: Connection, turns: Sequence[Withdrawn]) -> None:
             """,
             **named,
         )
-    # A copy folds into its original, and until then is a new batch that names the session.
-    connection.execute(
-        f"INSERT INTO events SELECT * FROM events WHERE type = 'turn' AND {_IN_SESSIONS} LIMIT 1 BY agent, session_id",
-        **named,
-    )
+    settle_again(connection, _IN_SESSIONS, named)
     real = connection.rows("SELECT DISTINCT agent FROM events WHERE agent IN {agents:Array(String)}", **named)
     if gone := sorted({turn.agent for turn in turns} - {agent for (agent,) in real}):
-        _delete(connection, "seen", "agent IN {agents:Array(String)}", {"agents": gone})
-
-
-def _delete_events(connection: Connection, condition: str, parameters: dict[str, Any]) -> None:
-    """The link of a score's id goes first, or it could outrank that score under its new target."""
-    select = f"SELECT DISTINCT {link_key('score_id')}, content FROM events WHERE {condition} AND score_id != ''"
-    if links := connection.rows(select, **parameters):
-        linked = {"keys": [key for key, _ in links], "contents": [content for _, content in links]}
-        _delete(connection, "links", "key IN {keys:Array(UInt64)} AND content IN {contents:Array(UInt64)}", linked)
-    _delete(connection, "events", condition, parameters)
-
-
-def _delete(connection: Connection, table: str, condition: str, parameters: dict[str, Any]) -> None:
-    connection.execute(f"DELETE FROM {table} WHERE {condition}", **parameters)
+        connection.execute("DELETE FROM seen WHERE agent IN {agents:Array(String)}", agents=gone)

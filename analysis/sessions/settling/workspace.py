@@ -1,4 +1,4 @@
-"""The temporary tables of one pass of settling."""
+"""The temporary tables of one pass, and the pieces of SQL that its statements share."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,7 +15,10 @@ AS_WRITTEN = "SETTINGS query_plan_enable_optimizations = 0"
 
 
 class Workspace:
-    """Runs a pass's statements, each of which may use the settings' lists and SETTLED as parameters."""
+    """Runs a pass's statements and owns its temporary tables, which `close` drops.
+
+    Every statement may use SETTLED, and the settings' lists that are bound here as parameters.
+    """
 
     def __init__(self, connection: Connection, settings: Settings) -> None:
         self.connection = connection
@@ -29,7 +32,7 @@ class Workspace:
         self.stamp()
 
     def stamp(self) -> None:
-        """Date the rows written from here on.
+        """Set SETTLED, the time of the rows that are written from here on.
 
         A pass reads after it stamps, so of two passes that overlap, the one whose rows win has seen all that the
         other was about to mark as done. The time is ClickHouse's, the one clock that all processes share.
@@ -51,9 +54,11 @@ class Workspace:
         return self.connection.table(sql, **self._parameters)
 
     def stage(self, name: str, select: str, **parameters: Any) -> None:
+        """Create a temporary table from a query."""
         self._create(name, f"ENGINE = Memory AS {select}", **parameters)
 
     def upload(self, name: str, structure: str, columns: Mapping[str, Any]) -> None:
+        """Create a temporary table from columns in memory."""
         self._create(name, f"({structure}) ENGINE = Memory")
         self.connection.insert(name, columns)
 
@@ -67,9 +72,9 @@ class Workspace:
 
 
 def among(table: str, column: str) -> str:
-    """SQL for rows with an agent and a `column` that `table` has, though not always in one row.
+    """Return SQL for the rows whose agent and `column` both occur in `table`, though not always in one row.
 
-    Two plain sets are much quicker to probe than one of pairs, and what they let through besides does no harm.
+    Two plain sets are much quicker to probe than one of pairs, and the extra rows that they let through do no harm.
     """
     return f"agent IN (SELECT agent FROM {table}) AND {column} IN (SELECT {column} FROM {table})"
 
@@ -78,10 +83,10 @@ IN_SCOPE = among("scope", "session_id")
 
 
 def known_user(column: str) -> str:
-    """SQL for a user id, empty where it is a placeholder."""
+    """Return SQL for a user id that is empty where the id is a placeholder."""
     return f"if(lowerUTF8(trim({column})) IN {{anonymous_users:Array(String)}}, '', {column})"
 
 
 def link_key(column: str) -> str:
-    """SQL for the key in `links` of a `turn_id`, `user_id` or `score_id`."""
+    """Return SQL for the key in `links` of a `turn_id`, `user_id` or `score_id`."""
     return f"cityHash64('{column}', agent, {column})"
