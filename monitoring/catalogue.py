@@ -1,13 +1,17 @@
-"""Every metric, declared once. `python -m canaryloop.monitoring.catalogue` prints the manual's tables."""
+"""Declares every Prometheus metric once. `python -m canaryloop.monitoring.catalogue` prints the manual's tables."""
 
 from dataclasses import dataclass
 from typing import Literal
+
+from canaryloop.analysis.metrics.definitions import METRICS
 
 Kind = Literal["gauge", "counter", "histogram"]
 
 
 @dataclass(frozen=True)
 class Series:
+    """The declaration of one Prometheus metric."""
+
     name: str
     kind: Kind
     labels: tuple[str, ...]
@@ -15,6 +19,8 @@ class Series:
 
 
 class Section:
+    """A group of metrics that share their first labels, and a table in the manual."""
+
     def __init__(self, title: str, labels: str = "") -> None:
         self.title, self._labels = title, labels.split()
         self.series: list[Series] = []
@@ -73,12 +79,12 @@ ROLLOUT_TESTED_SINCE = _rollouts.add(
 _versions = Section("Versions", "agent version window")
 VERSION_SESSIONS = _versions.add("version_sessions", "", "Sessions that became mature in the window.")
 VERSION_TURNS = _versions.add("version_turns", "", "Turns in the window.")
-VERSION_RATIO = _versions.add(
-    "version_ratio", "metric", "Each metric that is a share, such as completion, handoff, pushback and non_answer."
-)
-VERSION_COST = _versions.add("version_cost_usd", "per", "The mean cost per session, and per completion.")
-VERSION_LATENCY = _versions.add("version_latency_seconds", "percentile", "A turn's latency at percentile 50 and 95.")
-VERSION_STEPS = _versions.add("version_steps", "", "The mean number of tool calls in a session.")
+VERSION_GAUGES = {
+    name: _versions.add(name, " ".join(gauge.labels), gauge.help)
+    for name, gauge in {metric.gauge.name: metric.gauge for metric in METRICS}.items()
+}
+VERSION_RATIO, VERSION_COST = VERSION_GAUGES["version_ratio"], VERSION_GAUGES["version_cost_usd"]
+VERSION_LATENCY, VERSION_STEPS = VERSION_GAUGES["version_latency_seconds"], VERSION_GAUGES["version_steps"]
 VERSION_SPEND = _versions.add("version_spend_usd", "", "The cost of the turns in the window.")
 
 _agents = Section("Agents", "agent")
@@ -111,20 +117,20 @@ KAFKA_LAG = _pipeline.add("kafka_lag_records", "", "Records in Kafka that no wor
 OVERVIEW_TIME = _pipeline.add("overview_timestamp_seconds", "", "When versions, agents and the review were measured.")
 OVERVIEW_STALE = _pipeline.add("overview_stale", "", "1 while that is too long ago, and their series are absent.")
 
-_process = Section("Each front end")
-STORE_UP = _process.add("store_up", "", "1 if ClickHouse answered this scrape, else 0.")
-STORE_LAG = _process.add("store_lag_seconds", "", "How long events have waited to get into ClickHouse.")
-EVENTS_ACCEPTED = _process.add("events_accepted_total", "type", "Events that were acknowledged.", "counter")
-EVENTS_REJECTED = _process.add("events_rejected_total", "reason", "Events that were refused as invalid.", "counter")
-OTLP_ITEMS = _process.add(
+_front_end = Section("Each front end")
+STORE_UP = _front_end.add("store_up", "", "1 if ClickHouse answered this scrape, else 0.")
+STORE_LAG = _front_end.add("store_lag_seconds", "", "How long events have waited to get into ClickHouse.")
+EVENTS_ACCEPTED = _front_end.add("events_accepted_total", "type", "Events that were acknowledged.", "counter")
+EVENTS_REJECTED = _front_end.add("events_rejected_total", "reason", "Events that were refused as invalid.", "counter")
+OTLP_ITEMS = _front_end.add(
     "otlp_items_total", "signal fate", "Spans, log records, runs and scores: stored, dropped or refused.", "counter"
 )
-REQUEST_DURATION = _process.add(
+REQUEST_DURATION = _front_end.add(
     "request_duration_seconds", "method route status", "The time to answer, by the route's pattern.", "histogram"
 )
 
-_taker = Section("Each front end and worker")
-NAMES_REFUSED = _taker.add(
+_front_end_and_worker = Section("Each front end and worker")
+NAMES_REFUSED = _front_end_and_worker.add(
     "names_refused_total", "field", "Times that a new agent or version was refused as one too many.", "counter"
 )
 
@@ -136,7 +142,18 @@ _worker = Section("Each worker")
 EVENTS_CONSUMED = _worker.add("events_consumed_total", "", "Valid events taken from Kafka.", "counter")
 DEAD_LETTERS = _worker.add("dead_letters_total", "reason", "Dead letters written.", "counter")
 
-SECTIONS = (_rollouts, _versions, _agents, _review, _notifications, _pipeline, _process, _taker, _writer, _worker)
+SECTIONS = (
+    _rollouts,
+    _versions,
+    _agents,
+    _review,
+    _notifications,
+    _pipeline,
+    _front_end,
+    _front_end_and_worker,
+    _writer,
+    _worker,
+)
 CATALOGUE = {series.name: series for section in SECTIONS for series in section.series}
 
 

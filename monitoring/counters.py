@@ -1,4 +1,4 @@
-"""What a process counts of its own work, from its start."""
+"""The Prometheus counters and histograms in which a process counts its own work since its start."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from itertools import product
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from canaryloop.ingest.events.batch import Batch
 from canaryloop.ingest.events.names import FIELDS_BY_TYPE
@@ -20,7 +19,6 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 FRONT_END, WORKER = CollectorRegistry(), CollectorRegistry()
 
 _BUCKET_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
-_METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
 
 
 def _counter(series: Series, registry: CollectorRegistry, *values: str) -> Counter:
@@ -73,34 +71,13 @@ def count_consumed(events: int, letters: Mapping[str, int]) -> None:
         _dead_letters.labels(code).inc(count)
 
 
+def observe_request(method: str, route: str, status: int, seconds: float) -> None:
+    _requests.labels(method, route, status).observe(seconds)
+
+
 @contextmanager
 def time_insert() -> Iterator[None]:
     began = time.perf_counter()
     with _failed_inserts.count_exceptions():
         yield
     _inserts.observe(time.perf_counter() - began)
-
-
-class TimeRequests:
-    """Middleware. Labels are the patterns of our own routes, so that no caller can add a series."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await self._app(scope, receive, send)
-            return
-        began, status = time.perf_counter(), 500
-
-        async def note_status(message: Message) -> None:
-            nonlocal status
-            status = message.get("status", status)
-            await send(message)
-
-        try:
-            await self._app(scope, receive, note_status)
-        finally:
-            method = scope["method"] if scope["method"] in _METHODS else "other"
-            route = getattr(scope.get("route"), "path", "other")
-            _requests.labels(method, route, status).observe(time.perf_counter() - began)

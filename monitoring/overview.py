@@ -1,4 +1,4 @@
-"""The overview: each agent's recent quality, spend and review work. A job stores it for scrapes and pages."""
+"""Measures the overview of each agent's recent quality, spend and review work, and stores it for scrapes and pages."""
 
 import time
 from collections import deque
@@ -15,14 +15,17 @@ from canaryloop.analysis.sessions.inventory import kinds_sent
 from canaryloop.analysis.sessions.orphans import count_recent_orphans
 from canaryloop.analysis.sessions.settling.batches import EVENT_BATCHES
 from canaryloop.analysis.sessions.traffic_filter import choose_traffic
+from canaryloop.clock import EPOCH
 from canaryloop.errors import UnavailableError
+from canaryloop.jobs import Job
 from canaryloop.review.queue.workload import Workload, read_workloads
 from canaryloop.review.service import ReviewService
 from canaryloop.store.database import Connection
 
 MOST_AGENTS = 100
+_CHECK_DUE_EVERY_SECONDS = 0.5
 # Measuring takes at most this share of the time, however much traffic a month holds.
-_LARGEST_DUTY = 0.05
+_LARGEST_DUTY_CYCLE = 0.05
 # One slow pass, as at a start or beside an import, says little of the next. The quickest of this many sets the pace.
 _PACING_PASSES = 3
 _ROUNDS_UNTIL_STALE = 3
@@ -54,7 +57,7 @@ class Overview(BaseModel):
     reviews: list[Workload]
 
     def of(self, agent: str | None) -> "Overview":
-        """Of one agent, or of all."""
+        """Return the part that concerns one agent, or with None the whole."""
         agents = [each for each in self.agents if agent in (None, each.agent)]
         reviews = [each for each in self.reviews if agent in (None, each.agent)]
         return self.model_copy(update={"agents": agents, "reviews": reviews})
@@ -64,7 +67,7 @@ class Overview(BaseModel):
 
 
 def read_overview(connection: Connection) -> Overview | None:
-    """None until the first is stored, which is also the case of one that another release wrote in another shape."""
+    """Return the latest overview, or None if there is none or another release wrote it in another shape."""
     for (body,) in connection.rows("SELECT body FROM overviews ORDER BY time DESC LIMIT 1"):
         with suppress(ValidationError):
             return Overview.model_validate_json(body)
@@ -72,21 +75,26 @@ def read_overview(connection: Connection) -> Overview | None:
 
 
 class OverviewRefresher:
-    """For one thread. `stalled_since` says since when events have waited to be stored."""
+    """Measures and stores the overview, from one thread. `stalled_since` says since when events have been unstored."""
 
     def __init__(
         self, review_service: ReviewService, stalled_since: Callable[[], datetime | None] = lambda: None
     ) -> None:
         self._review_service, self._stalled_since = review_service, stalled_since
-        self._due = 0.0
-        self._took = deque([0.0] * _PACING_PASSES, _PACING_PASSES)
+        self._last, self._interval = EPOCH, 0.0
+        self._durations = deque([0.0] * _PACING_PASSES, _PACING_PASSES)
+
+    def jobs(self) -> list[Job]:
+        return [Job("overview", _CHECK_DUE_EVERY_SECONDS, self.refresh_if_due)]
 
     def refresh_if_due(self) -> None:
-        if time.monotonic() >= self._due:
+        clock = self._review_service.clock
+        # A clock that was set back makes it due too.
+        if not 0 <= (clock() - self._last).total_seconds() < self._interval:
             # Set first, so that a failure is not retried at once.
-            self._due = time.monotonic() + self._review_service.settings.overview_seconds
-            overview = self.refresh()
-            self._due = time.monotonic() + overview.every_seconds
+            self._last, self._interval = clock(), self._review_service.settings.overview_seconds
+            self._interval = self.refresh().every_seconds
+            self._last = clock()
 
     def refresh(self) -> Overview:
         review_service, began, now = self._review_service, time.monotonic(), self._review_service.clock()
@@ -96,7 +104,7 @@ class OverviewRefresher:
             agents = self._measure_agents(connection, now, max(settle_lag, self._store_lag(now)))
             overview = Overview(
                 time=now,
-                every_seconds=self._rest_after(time.monotonic() - began),
+                every_seconds=self._interval_after(time.monotonic() - began),
                 settle_lag_seconds=settle_lag.total_seconds(),
                 agents=agents,
                 reviews=reviews,
@@ -104,9 +112,9 @@ class OverviewRefresher:
             connection.insert("overviews", {"time": [now], "body": [overview.model_dump_json()]})
         return overview
 
-    def _rest_after(self, seconds: float) -> float:
-        self._took.append(seconds)
-        return max(self._review_service.settings.overview_seconds, seconds, min(self._took) / _LARGEST_DUTY)
+    def _interval_after(self, seconds: float) -> float:
+        self._durations.append(seconds)
+        return max(self._review_service.settings.overview_seconds, seconds, min(self._durations) / _LARGEST_DUTY_CYCLE)
 
     def _measure_agents(self, connection: Connection, now: datetime, lag: timedelta) -> list[AgentOverview]:
         settings, orphans = self._review_service.settings, count_recent_orphans(connection)
@@ -143,6 +151,6 @@ class OverviewRefresher:
 
 def _settle_lag(connection: Connection) -> timedelta:
     pending = EVENT_BATCHES.pending(connection)
-    if not pending.events:
+    if not pending.rows:
         return timedelta(0)
     return timedelta(microseconds=connection.now_us() - int(pending.received[0]))

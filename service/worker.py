@@ -5,21 +5,20 @@ import logging
 import os
 import signal
 import socket
-from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager, closing
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
 from tempfile import TemporaryDirectory
 
-from aiohttp import web
-from aiohttp.typedefs import Handler
-from prometheus_client.aiohttp import make_aiohttp_handler
-from starlette.datastructures import Headers
+import uvicorn
+from fastapi import FastAPI
 
-from canaryloop.errors import CanaryloopError, ForbiddenError, UnavailableError, UnknownCallerError
+from canaryloop.errors import CanaryloopError, UnavailableError
 from canaryloop.monitoring.counters import WORKER, count_consumed, count_refused_name, time_insert
-from canaryloop.service.http.access.caller import Caller
-from canaryloop.service.http.access.credentials import Credentials
-from canaryloop.service.http.access.sites import Sites
+from canaryloop.service.http.access.admission import Admission
+from canaryloop.service.http.access.routing import enforce_rules
 from canaryloop.service.http.listening import listen, url_of
+from canaryloop.service.http.probes import NO_TELEMETRY, probe_router
+from canaryloop.service.http.problems import add_error_handlers
 from canaryloop.service.log import start_log
 from canaryloop.service.memory import release_job
 from canaryloop.service.upkeep import Upkeep
@@ -60,71 +59,64 @@ class _Worker:
     def __init__(self, upkeep: Upkeep, watch: LagWatch, storer: Storer) -> None:
         self._upkeep, self._watch, self._storer = upkeep, watch, storer
         self._joined = False
-        self._sites, self._credentials = Sites(upkeep.settings), Credentials(upkeep.settings)
 
     async def run(self, listener: socket.socket | None, folder: str, on_started: Callable[[str | None], None]) -> None:
         stopping = self._upkeep.stopping
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-        async with self._answering(listener):
+        async with _serving(self._probe_app(), listener):
             on_started(url_of(listener) if listener else None)
             # Faust cannot start without a broker and the topic.
             while self._watch.trouble and not stopping.is_set():
                 await asyncio.sleep(0.1)
             try:
                 if not stopping.is_set():
-                    await consume(self._upkeep.settings, self._storer, self._watch, stopping, folder, self._join)
+                    await consume(self._upkeep.settings, self._storer, self._watch, stopping, folder, self._on_joined)
             except Exception as error:
                 _log.critical("The worker ends: %s", error, exc_info=not isinstance(error, CanaryloopError))
                 os._exit(2)
 
-    def _join(self) -> None:
+    def _on_joined(self) -> None:
         if not self._joined:
             _log.info("The worker has joined the group %s.", self._upkeep.settings.kafka_group)
         self._joined = True
 
-    @asynccontextmanager
-    async def _answering(self, listener: socket.socket | None) -> AsyncIterator[None]:
-        app = web.Application(middlewares=[self._admit])
-        app.router.add_get("/healthz", self._check_health)
-        app.router.add_get("/readyz", self._check_readiness)
-        app.router.add_get("/metrics", make_aiohttp_handler(WORKER))
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-        await runner.setup()
-        try:
-            if listener:
-                await web.SockSite(runner, listener).start()
-            yield
-        finally:
-            await runner.cleanup()
+    def _probe_app(self) -> FastAPI:
+        app = FastAPI(openapi_url=None, telemetry=NO_TELEMETRY)
+        app.include_router(probe_router(self._check_ready, WORKER))
+        enforce_rules(app, Admission(self._upkeep.settings, self._upkeep.intake_counters))
+        add_error_handlers(app)
+        return app
 
-    @web.middleware
-    async def _admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        """The same rules as a front end has for these routes."""
-        try:
-            self._sites.check_host(request.headers.get("host", ""))
-            if request.match_info.handler not in (self._check_health, self._check_readiness):
-                self._caller_of(request).require("read", for_all_agents=True)
-        except UnknownCallerError as error:
-            return web.json_response({"detail": str(error)}, status=401, headers={"WWW-Authenticate": "Bearer"})
-        except ForbiddenError as error:
-            return web.json_response({"detail": str(error)}, status=403)
-        return await handler(request)
+    async def _check_ready(self) -> None:
+        if failure := self._watch.trouble or self._storer.trouble:
+            raise UnavailableError(failure)
+        if not self._joined:
+            raise UnavailableError("The worker has not joined its group yet.")
+        await check_store(self._upkeep.store)
 
-    def _caller_of(self, request: web.Request) -> Caller:
-        headers = Headers(raw=[(name.lower(), value) for name, value in request.raw_headers])
-        return self._credentials.identify(headers, request.remote)
 
-    async def _check_health(self, request: web.Request) -> web.Response:
-        return web.json_response({"status": "ok"})
+class _ProbeServer(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Leave signals to the worker, whose probes must answer until it has drained."""
+        yield
 
-    async def _check_readiness(self, request: web.Request) -> web.Response:
-        try:
-            if trouble := self._watch.trouble or self._storer.trouble:
-                raise UnavailableError(trouble)
-            if not self._joined:
-                raise UnavailableError("The worker has not joined its group yet.")
-            await check_store(self._upkeep.store)
-        except UnavailableError as error:
-            return web.json_response({"detail": self._caller_of(request).why_not_ready(error)}, status=503)
-        return await self._check_health(request)
+
+@asynccontextmanager
+async def _serving(app: FastAPI, listener: socket.socket | None) -> AsyncIterator[None]:
+    """Serve `app` during the block. It shares Faust's event loop, so a stuck loop fails the liveness probe."""
+    if listener is None:
+        yield
+        return
+    # With proxy_headers, X-Forwarded-For would replace the peer, by which a trusted proxy is known.
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, ws="none", proxy_headers=False, timeout_graceful_shutdown=1
+    )
+    server = _ProbeServer(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await serving

@@ -1,4 +1,4 @@
-"""The web application: its middleware, routes and pages."""
+"""Assembles the web application from its middleware, routes and pages."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -7,13 +7,12 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from canaryloop.monitoring.counters import TimeRequests
-from canaryloop.service.http.access.admission import AdmitCallers
+from canaryloop.service.http.access.admission import Admission
+from canaryloop.service.http.access.routing import GuardedWrapper, enforce_rules
+from canaryloop.service.http.access.rules import OPEN
 from canaryloop.service.http.api import (
     browser,
     cases,
-    compare,
-    doctor,
     erasures,
     events,
     flagger,
@@ -23,26 +22,30 @@ from canaryloop.service.http.api import (
     langsmith,
     operations,
     otlp,
-    overview,
-    plan,
+    reports,
     review,
     rollouts,
     runs,
 )
+from canaryloop.service.http.middleware.cors import PathCorsMiddleware
+from canaryloop.service.http.middleware.timing import TimingMiddleware
+from canaryloop.service.http.middleware.uploads import UploadLimitMiddleware
 from canaryloop.service.http.openapi import complete_description
 from canaryloop.service.http.pages.site import add_pages
-from canaryloop.service.http.problems import answer_errors
-from canaryloop.service.http.rate_limit import LimitRates
-from canaryloop.service.http.refused_callers import CountRefusedCallers
-from canaryloop.service.http.uploads import BoundUploads
+from canaryloop.service.http.probes import NO_TELEMETRY, probe_router
+from canaryloop.service.http.problems import add_error_handlers
 from canaryloop.service.runtime import Runtime
+from canaryloop.service.scrape import FrontEndCollector
+
+_INTAKE = (events, browser, otlp, langfuse, langsmith)
+_API = (reports, rollouts, gates, flagger, review, judge, cases, runs, erasures, operations)
 
 
-def create_app(service: Runtime) -> FastAPI:
+def create_app(runtime: Runtime) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
-        await service.sink.writer.close()
+        await runtime.sink.writer.close()
 
     app = FastAPIOffline(
         title="canaryloop",
@@ -53,37 +56,20 @@ def create_app(service: Runtime) -> FastAPI:
         static_url="/docs/assets",
         # Swagger UI would otherwise show its maker's validator the address of this service.
         swagger_ui_parameters={"validatorUrl": None},
-        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        telemetry=NO_TELEMETRY,
     )
-    app.state.service = service
-    app.add_middleware(LimitRates, service=service)
-    app.add_middleware(AdmitCallers, site=app, settings=service.settings)
-    app.add_middleware(CountRefusedCallers, service=service)
-    app.add_middleware(browser.BrowserCors, settings=service.settings)
-    app.add_middleware(TimeRequests)
-    app.add_middleware(BoundUploads)
-    answer_errors(app)
-    for routes in (
-        events,
-        otlp,
-        langfuse,
-        langsmith,
-        compare,
-        overview,
-        doctor,
-        plan,
-        rollouts,
-        gates,
-        flagger,
-        review,
-        judge,
-        cases,
-        runs,
-        erasures,
-        operations,
-    ):
-        app.include_router(routes.router)
-    app.include_router(browser.router)
+    app.state.runtime, settings = runtime, runtime.settings
+    # The routes so far are those of the API's description, which is the same in every installation.
+    app.routes[:] = [GuardedWrapper(route, OPEN) for route in app.routes]
+    for module in (*_INTAKE, *_API):
+        app.include_router(module.router)
+    app.include_router(probe_router(lambda: runtime.sink.check_ready(), FrontEndCollector(runtime)))
     add_pages(app)
+    enforce_rules(app, Admission(settings, runtime.intake_counters))
+    origins = settings.browser_origins if settings.browser_secret else ()
+    app.add_middleware(PathCorsMiddleware, path=browser.EVENTS_PATH, origins=origins)
+    app.add_middleware(TimingMiddleware)
+    app.add_middleware(UploadLimitMiddleware)
+    add_error_handlers(app)
     complete_description(app)
     return app

@@ -8,7 +8,7 @@ from starlette.requests import ClientDisconnect, Request
 
 from canaryloop.errors import InputError, TooLargeError
 from canaryloop.formats.compression import GZIP_MAGIC, unpack_pieces
-from canaryloop.service.http.uploads import declared_bytes, lift_limit
+from canaryloop.service.http.middleware.uploads import declared_bytes, set_body_limit
 from canaryloop.store.writer import Buffer, Reservation
 
 # Parsing costs memory and time by the value, and a value can be two bytes long. So each byte that may begin one
@@ -17,7 +17,7 @@ _TEXT_SEPARATORS, _TEXT_WEIGHT = b",[{\r\n", 32
 _PROTOBUF_SEPARATORS, _PROTOBUF_WEIGHT = bytes(range(32)), 16
 _WEIGHED_FROM_BYTES = 2**20
 
-# It unpacks a body in pieces, so that its caller can stop at a limit.
+# A function that unpacks a body in pieces, so that its caller can stop at a limit.
 Codec = Callable[[bytes], Iterator[bytes]]
 
 
@@ -29,7 +29,7 @@ async def receive_body(
     protobuf: bool = False,
     codec: Codec | None = None,
 ) -> bytes:
-    """The body, unpacked by `codec` or else if it is gzipped, with room reserved for it and for parsing it."""
+    """Return the body, unpacked by `codec` or else from gzip, and reserve room for it and for parsing it."""
     body = await receive_bytes(request, buffer, reservation)
     if codec or body.startswith(GZIP_MAGIC):
         body = await _unpack(body, reservation, codec or unpack_pieces)
@@ -46,8 +46,8 @@ async def receive_body(
 
 
 async def receive_bytes(request: Request, buffer: Buffer, reservation: Reservation) -> bytes:
-    """The body as sent, reserving room for each piece as it arrives. A length that is only declared holds none."""
-    lift_limit(request.scope)
+    """Return the body as sent. Room is reserved as each piece arrives, so a declared length alone holds none."""
+    set_body_limit(request.scope, None)
     buffer.check_fits(declared_bytes(request.scope) or 0)
     pieces: list[bytes] = []
     size = 0
@@ -66,7 +66,7 @@ def media_type_of(request: Request) -> str:
 
 
 async def require_json(request: Request) -> None:
-    """`curl -d` calls its body a form. So can a page on any site, which is why such a body is not simply read."""
+    """Refuse a body that is not declared as JSON. `curl -d` sends one as a form, but so can a page on any site."""
     if "json" not in request.headers.get("content-type", "").lower() and await request.body():
         raise InputError("Send the body as JSON, with the header `Content-Type: application/json`.")
 

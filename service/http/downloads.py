@@ -1,4 +1,4 @@
-"""A reply of any length, made while it is sent."""
+"""Streams a reply of any length while it is being made."""
 
 import asyncio
 import logging
@@ -12,20 +12,20 @@ from starlette.types import Message, Receive, Scope, Send
 from canaryloop.errors import CanaryloopError
 
 _log = logging.getLogger(__name__)
-# A caller that stops reading holds what the content holds for no longer than this.
+# A caller that stops reading keeps the content's locks and connections for no longer than this.
 _LONGEST_STALL_SECONDS = 60
-_SENT_AT_ONCE = 2**18
+_CHUNK_BYTES = 2**18
 
 
 class Download(StreamingResponse):
-    """It waits for the first bit, so that an early failure still gets its status. A later one cuts the reply short.
+    """A streamed response that closes `content` however the reply ends.
 
-    However the reply ends, `content` is closed.
+    It waits for the first piece, so that an early failure still gets its status. A later failure cuts the reply short.
     """
 
     def __init__(self, content: Generator[bytes, None, None], media_type: str) -> None:
         self._content = content
-        super().__init__(self._from(next(content)), headers={"Cache-Control": "no-store"}, media_type=media_type)
+        super().__init__(self._chunks(next(content)), headers={"Cache-Control": "no-store"}, media_type=media_type)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_soon(message: Message) -> None:
@@ -39,7 +39,7 @@ class Download(StreamingResponse):
         finally:
             await asyncio.to_thread(self._content.close)
 
-    async def _from(self, first: bytes) -> AsyncIterator[bytes]:
-        async for bit in iterate_in_threadpool(chain([first], self._content)):
-            for start in range(0, len(bit), _SENT_AT_ONCE):
-                yield bit[start : start + _SENT_AT_ONCE]
+    async def _chunks(self, first: bytes) -> AsyncIterator[bytes]:
+        async for piece in iterate_in_threadpool(chain([first], self._content)):
+            for start in range(0, len(piece), _CHUNK_BYTES):
+                yield piece[start : start + _CHUNK_BYTES]

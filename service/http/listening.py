@@ -7,6 +7,7 @@ from canaryloop.errors import ConflictError, InputError
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Return a listening socket. Port 0 picks a free port."""
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:

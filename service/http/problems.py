@@ -1,4 +1,4 @@
-"""How a failure becomes an HTTP reply: a status, and one sentence."""
+"""Turns a failure into an HTTP reply: a status, and one sentence."""
 
 from typing import Any, cast
 
@@ -23,12 +23,14 @@ from canaryloop.service.http.access.caller import caller_of
 _STATUSES: dict[type, int] = {
     TooLargeError: 413,
     InputError: 422,
+    UnknownCallerError: 401,
     ForbiddenError: 403,
     NotFoundError: 404,
     ConflictError: 409,
     UnavailableError: 503,
     CanaryloopError: 500,
 }
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
 class Problem(BaseModel):
@@ -36,32 +38,36 @@ class Problem(BaseModel):
 
 
 def problems(descriptions: dict[int, str]) -> dict[int | str, dict[str, Any]]:
-    """A route's failures, for its `responses`."""
+    """Return the description of a route's failures, for its `responses`."""
     return {status: {"model": Problem, "description": text} for status, text in descriptions.items()}
 
 
-def answer_errors(app: FastAPI) -> None:
-    app.exception_handler(CanaryloopError)(_answer)
-    app.exception_handler(RequestValidationError)(_answer_wrong_parameter)
+def add_error_handlers(app: FastAPI) -> None:
+    app.exception_handler(CanaryloopError)(_handle)
+    app.exception_handler(RequestValidationError)(_handle)
 
 
-async def _answer(request: Request, error: CanaryloopError) -> JSONResponse:
-    return answer(request, error)
-
-
-def answer(request: Request, error: CanaryloopError) -> JSONResponse:
-    if isinstance(error, UnknownCallerError):
-        return JSONResponse({"detail": str(error)}, 401, {"WWW-Authenticate": "Bearer"})
+def describe_error(request: Request, error: CanaryloopError | RequestValidationError) -> tuple[int, str]:
+    """Return the status and the sentence that the caller gets for an error."""
+    if isinstance(error, RequestValidationError):
+        error = _as_input_error(error)
     if isinstance(error, UnknownAgentError) and caller_of(request).agent:
         error = NotFoundError(error.brief)
-    status = next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES)
-    return JSONResponse({"detail": str(error)}, status, {"Retry-After": "1"} if status == 503 else None)
+    return next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), str(error)
 
 
-async def _answer_wrong_parameter(request: Request, error: RequestValidationError) -> JSONResponse:
+def problem_response(request: Request, status: int, sentence: str) -> JSONResponse:
+    return JSONResponse({"detail": sentence}, status, _HEADERS.get(status))
+
+
+async def _handle(request: Request, error: CanaryloopError | RequestValidationError) -> JSONResponse:
+    return problem_response(request, *describe_error(request, error))
+
+
+def _as_input_error(error: RequestValidationError) -> InputError:
     for fault in error.errors():
         if fault["type"] == "json_invalid":
-            return await _answer(request, InputError(f"The body is not JSON: {fault['ctx']['error']}."))
+            return InputError(f"The body is not JSON: {fault['ctx']['error']}.")
     # FastAPI lists faults as pydantic does, with "query" or "body" in front of each name.
     faults = RequestValidationError([fault | {"loc": fault["loc"][1:]} for fault in error.errors()])
-    return await _answer(request, InputError.from_validation("parameter", cast(ValidationError, faults)))
+    return InputError.from_validation("parameter", cast(ValidationError, faults))

@@ -1,5 +1,6 @@
 """One service with tokens, and two agents that each have some of everything. All of one's data says `zebra`."""
 
+import logging
 import time
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ import pytest
 
 from tests.access.tokens import PROXY_ADDRESS, SETTING, bearer
 from tests.regression.made_runs import made_run
-from tests.service.running import running_service, wait_until
+from tests.service.in_process import local_service
 from tests.service.traffic import lines
 
 
@@ -26,8 +27,6 @@ def service(tmp_path_factory):
     settings = {
         "tokens": SETTING,
         "maturity_minutes": 0,
-        "overview_seconds": 0.5,
-        "evaluate_seconds": 1,
         "other_requests_per_second": 100_000,
         "public_url": "https://canaryloop.example.com",
         "allowed_hosts": '["canaryloop.test", "*.inside.example"]',
@@ -37,14 +36,26 @@ def service(tmp_path_factory):
         "browser_secret": "b" * 32,
         "browser_origins": '["https://shop.example.com"]',
     }
-    with running_service(tmp_path_factory.mktemp("service"), **settings) as running:
+    with local_service(tmp_path_factory.mktemp("service"), **settings) as running:
         yield running
-    assert "hush-" not in running.log.read_text()
+
+
+@pytest.fixture(autouse=True)
+def no_secret_is_logged(caplog):
+    caplog.set_level(logging.INFO, "canaryloop")
+    caplog.set_level(logging.INFO, "uvicorn")
+    yield
+    assert not [record for record in caplog.get_records("call") if "hush-" in _logged(record)]
+
+
+def _logged(record):
+    """Return the text of a record of the service's. The test's own HTTP client logs the URLs that it is given."""
+    return "" if record.name.startswith("httpx") else logging.Formatter().format(record)
 
 
 @pytest.fixture(scope="module")
 def without_tokens(tmp_path_factory):
-    with running_service(tmp_path_factory.mktemp("open"), allowed_hosts='["canaryloop.test"]') as running:
+    with local_service(tmp_path_factory.mktemp("open"), allowed_hosts='["canaryloop.test"]') as running:
         yield running
 
 
@@ -78,9 +89,10 @@ def holdings(service):
         run = made_run(own.run, {own.case: "P"} | ({"ours-case": "F"} if agent == "zebra" else {}), agent=agent)
         call("POST", "/v1/runs", json=run.model_dump(mode="json"))
         both.append(own)
+    service.tick()
     for own in both:
-        wait_until(lambda own=own: call("GET", "/v1/review/items", params={"agent": own.agent})["total"] == 2, 60, 0.2)
         own.item, decided = (each["id"] for each in call("GET", f"/v1/review/items?agent={own.agent}")["items"])
         call("POST", f"/v1/review/items/{decided}/reviews", json={"decision": "confirmed"})
-    wait_until(lambda: service.client.get("/v1/overview", headers=bearer("read")).text.count('"zebra"') >= 2, 60, 0.2)
+    service.tick(service.runtime.settings.overview_seconds, only="overview")
+    assert service.client.get("/v1/overview", headers=bearer("read")).text.count('"zebra"') >= 2
     return both

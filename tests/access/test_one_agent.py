@@ -7,17 +7,15 @@ import pytest
 
 from tests.access.tokens import SETTING, bearer, secret
 from tests.regression.made_runs import made_run
-from tests.service.running import running_service
+from tests.service.in_process import local_service
 from tests.service.traffic import lines, turn
 from tests.traces.spans import START, agent, chat, evaluation, request, said, signal_of, trace_id
-
-pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def empty(tmp_path_factory):
     """A service that has none of the other tests' data."""
-    with running_service(tmp_path_factory.mktemp("empty"), tokens=SETTING) as running:
+    with local_service(tmp_path_factory.mktemp("empty"), tokens=SETTING) as running:
         yield running
 
 

@@ -12,7 +12,6 @@ from playwright.sync_api import expect
 
 from tests.access.tokens import bearer, secret
 from tests.service.browser import chromium, visitor
-from tests.service.running import wait_until
 from tests.service.traffic import lines, turn
 
 pytestmark = pytest.mark.slow
@@ -54,7 +53,7 @@ def test_a_reviewer_signs_in_reviews_under_that_name_and_signs_out(browser, serv
     vote = {key: failed[key] for key in ("agent", "session_id", "turn_id", "time")}
     events = lines([failed, vote | {"type": "feedback", "kind": "thumbs_down"}])
     service.client.post("/v1/events", content=events, headers=bearer("ingest")).raise_for_status()
-    wait_until(lambda: read(f"/v1/review/items?agent={agent}").json()["items"], 60, 0.2)
+    service.tick()
     (item,) = read(f"/v1/review/items?agent={agent}").json()["items"]
 
     with visitor(browser, url, statuses=[401, 403]) as page:

@@ -3,20 +3,47 @@
 import json
 import re
 import time
-from types import SimpleNamespace
+from typing import NamedTuple
+from unittest.mock import Mock
 
 import pytest
+from fastapi import FastAPI
+from fastapi.routing import iter_route_contexts
+from fastapi.testclient import TestClient
+from starlette.routing import Mount
 
-from canaryloop.service.http.access.rules import RULES, UNLISTED
-from canaryloop.service.http.access.table import entries_of
+from canaryloop.service.http.access.routing import GuardedWrapper, enforce_rules, guarded_router
+from canaryloop.service.http.access.rules import AccessRule
 from canaryloop.service.http.app import create_app
+from canaryloop.service.http.pages.rendering import PageRoute
 from canaryloop.settings import Settings
 from tests.access.tokens import ROLES, bearer
 from tests.regression.made_runs import made_run
 
-pytestmark = pytest.mark.slow
 
-ENTRIES = list(entries_of(create_app(SimpleNamespace(settings=Settings())).routes))
+class Entry(NamedTuple):
+    method: str
+    path: str
+    is_page: bool
+    rule: AccessRule
+
+    @property
+    def key(self):
+        return f"{self.method} {self.path}"
+
+
+def entries_of(app):
+    """Yield each method of each route but for the last, which takes the requests that match no other."""
+    for guarded in (each.original_route for each in iter_route_contexts(app.routes[:-1])):
+        route = guarded.route if isinstance(guarded, GuardedWrapper) else guarded
+        path, methods = (
+            (f"{route.path}/{{path:path}}", {"GET"}) if isinstance(route, Mount) else (route.path, route.methods)
+        )
+        for method in sorted(methods - {"HEAD"}):
+            yield Entry(method, path, isinstance(route, PageRoute), guarded.rule)
+
+
+ENTRIES = list(entries_of(create_app(Mock(settings=Settings()))))
 GUARDED = [entry for entry in ENTRIES if entry.rule.role]
 HOLDERS = {
     "ingest": {"ingest", "admin"},
@@ -39,7 +66,7 @@ def call(service, entry, own, token, *, names_agent=True, headers=None):
     turn = {"type": "turn", "version": own.control, "session_id": "walk", "turn_id": "1", "time": time.time()}
     sent = {
         "POST /v1/events": {"json": turn | {"agent": own.agent}},
-        "GET /v1/compare": {"params": named | {"control": own.control, "canary": own.canary}},
+        "GET /v1/compare": {"params": named | {"control": own.control, "canary": own.canary, "by": "scenario"}},
         "POST /v1/rollouts": {"json": start | {"name": own.rollout}},
         "POST /v1/rollouts/{name}/share": {"json": {"share": 0.5}},
         "POST /v1/rollouts/{name}/close": {"json": {"canary": own.canary if own.agent == "zebra" else "none"}},
@@ -66,11 +93,14 @@ def call(service, entry, own, token, *, names_agent=True, headers=None):
         sent = {} if entry.is_page else {"json": {}}
     elif sent is None:
         sent = {"params": named if entry.is_page or takes_agent(service, entry) else {}}
+    headers = sent.pop("headers", {}) | (bearer(token) if token else {}) | (headers or {})
+    return service.client.request(entry.method, path_of(entry, own), headers=headers, **sent)
+
+
+def path_of(entry, own):
     parts = {"name": own.rollout, "item_id": own.item, "case_id": own.case, "run_id": own.run}
     path = re.sub(r"{(\w+)(:path)?}", lambda found: parts.get(found[1], "absent"), entry.path)
-    path = path.replace("{rest:langsmith}", "datasets")
-    headers = sent.pop("headers", {}) | (bearer(token) if token else {}) | (headers or {})
-    return service.client.request(entry.method, path, headers=headers, **sent)
+    return path.replace("{rest:langsmith}", "datasets")
 
 
 def takes_agent(service, entry, described={}):  # noqa: B006
@@ -80,15 +110,67 @@ def takes_agent(service, entry, described={}):  # noqa: B006
     return any(parameter["name"] == "agent" for parameter in parameters)
 
 
-def test_every_route_has_a_rule_and_every_rule_a_route():
-    assert {entry.key for entry in ENTRIES} == set(RULES)
+def test_a_route_without_a_rule_cannot_be_declared():
+    with pytest.raises(TypeError, match="/v1/forgotten has no access rule"):
+        guarded_router().get("/v1/forgotten")(lambda: None)
 
 
-def test_a_route_without_a_rule_is_noticed_and_is_for_admins_of_all_agents():
-    app = create_app(SimpleNamespace(settings=Settings()))
+@pytest.mark.parametrize(
+    "add",
+    [
+        lambda app: app.get("/forgotten")(lambda: None),
+        lambda app: app.mount("/forgotten", FastAPI()),
+        lambda app: app.add_route("/forgotten", lambda request: None),
+    ],
+    ids=["route", "mount", "plain route"],
+)
+def test_an_app_with_an_unguarded_route_or_mount_does_not_start(add):
+    add(app := FastAPI(openapi_url=None))
+    with pytest.raises(TypeError, match="/forgotten has no access rule"):
+        enforce_rules(app, Mock())
+
+
+def test_a_route_that_is_added_after_the_check_is_never_reached():
+    app = create_app(Mock(settings=Settings()))
     app.get("/v1/forgotten")(lambda: None)
-    (entry,) = [entry for entry in entries_of(app.routes) if entry.key not in RULES]
-    assert (entry.path, entry.rule, UNLISTED.role, UNLISTED.narrowing) == ("/v1/forgotten", UNLISTED, "admin", None)
+    assert TestClient(app, "http://127.0.0.1").get("/v1/forgotten").status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "status"),
+    [("GET", "/v1/absent", 404), ("GET", "/a%0Ab", 404), ("PUT", "/v1/events", 405), ("GET", "/v1/rollouts/", 307)],
+)
+def test_only_a_known_caller_learns_that_a_request_matches_no_route(service, method, path, status):
+    callers = [{}, bearer("ingest"), bearer("ingest") | {"Host": "a.example"}]
+    assert [service.client.request(method, path, headers=each).status_code for each in callers] == [401, status, 403]
+
+
+def test_a_caller_is_refused_before_its_body_or_query_is_validated(service, holdings):
+    path = f"/v1/review/items/{holdings[1].item}/reviews?unknown=1"
+    for token, status in [("unknown", 401), ("read", 403), ("review-ours", 404), ("review", 422)]:
+        headers = bearer(token) | {"Content-Type": "application/json"}
+        assert service.client.post(path, content="{", headers=headers).status_code == status
+
+
+def test_no_route_that_records_a_name_takes_another_than_the_token_s(service, holdings):
+    described = service.client.get("/openapi.json").json()
+    checked = []
+    # In a comparison's options, `by` is the field that makes segments.
+    for entry in (each for each in GUARDED if each.method != "GET" and each.path != "/v1/rollouts"):
+        operation = described["paths"].get(entry.path.replace(":path", ""), {}).get(entry.method.lower(), {})
+        body = re.search(r"schemas/(\w+)", json.dumps(operation.get("requestBody")))
+        fields = described["components"]["schemas"][body[1]].get("properties", {}) if body else {}
+        sent = [{"json": {name: "another"}} for name in fields.keys() & {"by", "reviewer"}]
+        sent += [
+            {"params": {"by": "another"}, "json": {}}
+            for each in operation.get("parameters", [])
+            if each["name"] == "by"
+        ]
+        for each in sent:
+            reply = service.client.request(entry.method, path_of(entry, holdings[0]), headers=bearer("admin"), **each)
+            assert (reply.status_code, "cannot act as 'another'" in reply.text) == (403, True), entry.key
+            checked.append(entry.key)
+    assert len(checked) == 13
 
 
 def test_only_these_routes_are_open_and_a_reader_can_change_nothing():
@@ -131,7 +213,7 @@ def test_a_route_serves_its_role(service, holdings, entry):
 def test_a_token_for_one_agent_gets_its_own_and_sees_no_other(service, holdings, entry):
     for names_agent in (True, False):
         reply = call(service, entry, holdings[0], f"{entry.rule.role}-ours", names_agent=names_agent)
-        if entry.rule.narrowing is None:
+        if entry.rule.agent_check is None:
             assert (reply.status_code, "concerns all agents" in reply.text) == (403, True)
         else:
             assert reply.status_code not in (401, 403, 500), reply.text
@@ -170,7 +252,11 @@ def test_a_token_for_one_agent_neither_reads_nor_changes_what_is_another_s(servi
 
 
 @each(
-    [entry for entry in ENTRIES if (entry.method != "GET" or entry.rule.changes) and entry.path != "/v1/browser/events"]
+    [
+        entry
+        for entry in ENTRIES
+        if (entry.method != "GET" or entry.rule.changes_state) and entry.path != "/v1/browser/events"
+    ]
 )
 def test_no_change_is_taken_from_another_site_s_page(either, holdings, entry):
     for headers in ({"Sec-Fetch-Site": "cross-site"}, {"Sec-Fetch-Site": "same-site"}, {"Origin": "https://a.example"}):

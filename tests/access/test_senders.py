@@ -10,11 +10,10 @@ from langfuse.api import UnauthorizedError
 
 from tests.access.tokens import bearer, secret
 from tests.langfuse.sdk import sdk_for, send_turn
-from tests.service.running import environment, run_command, wait_until
+from tests.service.in_process import invoke
+from tests.service.running import environment
 from tests.service.traffic import lines, turn
 from tests.support import ROOT
-
-pytestmark = pytest.mark.slow
 
 CLIENT = """
 from canaryloop_client import Client
@@ -54,7 +53,7 @@ def run_python(code, variables):
 @pytest.fixture
 def command(service, holdings):
     def run(token, *arguments, code=0):
-        done = run_command(*arguments, url=service.url, token=secret(token) if token else "")
+        done = invoke(*arguments, url=service.url, token=secret(token) if token else "")
         assert (done.returncode, "hush-" in done.stdout + done.stderr) == (code, False), done.stderr
         return " ".join((done.stdout + done.stderr).split())
 
@@ -116,7 +115,7 @@ def test_an_exporter_sends_the_header_of_the_manual(service, holdings, page):
     assert "401" in run_python(code, variables).stderr
     assert turns(service, page) == []
     assert run_python(code, variables | {name: value.replace("SECRET", secret("ingest-ours"))}).stderr == ""
-    wait_until(lambda: turns(service, page) == [1, 1], every=0.2)
+    assert turns(service, page) == [1, 1]
 
 
 def test_the_langfuse_sdk_gives_its_token_as_the_secret_key(service, holdings):
@@ -127,5 +126,5 @@ def test_the_langfuse_sdk_gives_its_token_as_the_secret_key(service, holdings):
         for version in "ab":
             sdk.create_score(trace_id=send_turn(sdk, "ours", f"langfuse-{version}"), name="quality", value=0.5)
         sdk.flush()
-    wait_until(lambda: "score:quality" in report(service, "langfuse").get("metrics", {}), every=0.2)
+    assert "score:quality" in report(service, "langfuse")["metrics"]
     assert turns(service, "langfuse") == [1, 1]

@@ -10,18 +10,18 @@ from canaryloop.errors import InputError
 from canaryloop.service.http.access.sites import require_tokens
 from canaryloop.settings import Settings, load_settings
 from tests.access.tokens import SETTING, TOKENS, bearer, secret
-from tests.service.running import run_command, running_service
+from tests.service.in_process import invoke
+from tests.service.running import running_service
 
 PROXY = {"proxy_addresses": ["10.0.0.1"], "proxy_header": "X-User"}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("command", ["serve", "demo", "worker"])
 def test_off_loopback_nothing_starts_without_tokens(command, tmp_path):
     with socket.socket() as nowhere:
         nowhere.bind(("127.0.0.1", 0))
         kafka = ["--kafka", f"127.0.0.1:{nowhere.getsockname()[1]}"] if command == "worker" else []
-        done = run_command(command, "--host", "0.0.0.0", "--port", 0, *kafka, cwd=tmp_path)
+        done = invoke(command, "--host", "0.0.0.0", "--port", 0, *kafka, cwd=tmp_path)
     assert (done.returncode, "no tokens are set" in done.stderr) == (2, True)
     assert list(tmp_path.iterdir()) == []
 

@@ -7,7 +7,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from canaryloop.service.cli.remote import reach_service
-from canaryloop.service.http.rate_limit import Allowance
+from canaryloop.service.http.access.rate_limit import RateLimiter
 from canaryloop.settings import Settings
 from canaryloop_client import Client
 from tests.limits.capped import BROWSER, WAYS_IN, capped_service, counted, findings
@@ -19,18 +19,18 @@ REFUSED = 'request_duration_seconds_count{{method="POST",route="{}",status="429"
 
 def test_an_address_gets_a_burst_and_then_its_rate():
     now = 0
-    allowance = Allowance(4, lambda: now)
-    assert [allowance.take("a") for _ in range(42)] == [0] * 40 + [0.25, 0.25]
-    assert allowance.take("b") == 0
+    limiter = RateLimiter(4, lambda: now)
+    assert [limiter.take("a") for _ in range(42)] == [0] * 40 + [0.25, 0.25]
+    assert limiter.take("b") == 0
     now = 0.5
-    assert [allowance.take("a") for _ in range(3)] == [0, 0, 0.25]
+    assert [limiter.take("a") for _ in range(3)] == [0, 0, 0.25]
     now = 1000
-    assert [allowance.take("a") for _ in range(41)] == [0] * 40 + [0.25]
+    assert [limiter.take("a") for _ in range(41)] == [0] * 40 + [0.25]
 
 
 def test_a_rate_under_one_request_a_burst_still_admits_one():
-    allowance = Allowance(0.01, lambda: 0)
-    assert [allowance.take("a"), allowance.take("a")] == [0, 100]
+    limiter = RateLimiter(0.01, lambda: 0)
+    assert [limiter.take("a"), limiter.take("a")] == [0, 100]
 
 
 @pytest.mark.slow

@@ -7,9 +7,9 @@ import pytest
 from canaryloop.analysis.metrics.spend import periods_at
 from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.monitoring.overview import OverviewRefresher, read_overview
+from canaryloop.monitoring.samples import overview_samples
 from canaryloop.review.queue.job import QueueFiller
 from canaryloop.review.service import ReviewService
-from canaryloop.service.http.gauges import overview_samples
 from canaryloop.settings import Budget, Settings
 from canaryloop.simulation.releases import HARMFUL
 from canaryloop.simulation.traffic import Traffic

@@ -26,14 +26,14 @@ from canaryloop.analysis.rollouts.models import Override, RolloutReport
 from canaryloop.errors import InputError
 from canaryloop.monitoring.overview import Overview
 from canaryloop.review.models import ItemPage
-from canaryloop.service.http.access.caller import ANYONE
+from canaryloop.service.http.access.caller import UNCHECKED
 from canaryloop.service.http.pages import guards
 from canaryloop.service.http.pages.advice import Urgency, advise_on_rollout, command_line
 from canaryloop.service.http.pages.charts import history_chart
 from canaryloop.service.http.pages.overview import rollout_row
-from canaryloop.service.http.pages.rendering import fill
 from canaryloop.service.http.pages.report import figures_of, trends_of
 from canaryloop.service.http.pages.report_file import write_report
+from canaryloop.service.http.pages.templating import render_template
 from tests.analysis.given import START
 from tests.service.running import run_command
 
@@ -158,9 +158,19 @@ def words_of(page):
 
 
 def card_of(given):
-    context = {"request": SimpleNamespace(url=SimpleNamespace(path="/")), "caller": ANYONE, "reviewer": None}
-    context |= {"closed": [], "agents": [], "unlisted": [], "troubled": 0, "window": "1d", "url": "", "now": START}
-    return fill("overview.html", overview=None, rollouts=[rollout_row(given, advise_on_rollout(given))], **context)
+    context = {"request": SimpleNamespace(url=SimpleNamespace(path="/")), "caller": UNCHECKED, "reviewer": None}
+    context |= {
+        "closed": [],
+        "agents": [],
+        "unlisted": [],
+        "needing_attention": 0,
+        "window": "1d",
+        "url": "",
+        "now": START,
+    }
+    return render_template(
+        "overview.html", overview=None, rollouts=[rollout_row(given, advise_on_rollout(given))], **context
+    )
 
 
 def file_of(given, folder):
@@ -306,12 +316,14 @@ def test_a_stale_rollout_says_so_once():
     context = {"history": SimpleNamespace(latest_number=1, actions=[]), "failures": ItemPage(items=[], total=0)}
     context |= {
         "request": SimpleNamespace(url=SimpleNamespace(path="/")),
-        "caller": ANYONE,
+        "caller": UNCHECKED,
         "reviewer": None,
         "now": START,
     }
     advice, figures = advise_on_rollout(stale), figures_of(stale)
-    page = fill("rollout.html", report=stale, advice=advice, figures=figures, trends=[], command="", **context)
+    page = render_template(
+        "rollout.html", report=stale, advice=advice, figures=figures, trends=[], command="", **context
+    )
     assert (page.count("Too old."), ">stale</span>" in page, "Move no traffic" in page) == (1, True, True)
 
 
@@ -321,12 +333,12 @@ def test_an_overview_that_is_too_old_says_so_even_if_it_is_empty(age, stale, unl
     overview = Overview(time=START, every_seconds=10, settle_lag_seconds=0, agents=[], reviews=[])
     context = {
         "request": SimpleNamespace(url=SimpleNamespace(path="/")),
-        "caller": ANYONE,
+        "caller": UNCHECKED,
         "reviewer": None,
         "unlisted": unlisted,
     }
-    context |= {"rollouts": [], "closed": [], "agents": [], "troubled": 0, "window": "1d", "url": ""}
-    page = fill("overview.html", overview=overview, now=START + timedelta(seconds=age), **context)
+    context |= {"rollouts": [], "closed": [], "agents": [], "needing_attention": 0, "window": "1d", "url": ""}
+    page = render_template("overview.html", overview=overview, now=START + timedelta(seconds=age), **context)
     assert ("have not been measured since 2026-09-14 08:00" in page) == stale
     assert ("No events yet" in page) == (not stale and not unlisted)
     assert ("No agent has sent a turn yet" in page) is False

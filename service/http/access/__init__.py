@@ -1,1 +1,1 @@
-"""Who may do what: tokens, sign-in, and the checks that every request passes first."""
+"""Decides who may call which route: credentials, each route's access rule, and the checks that enforce the rule."""

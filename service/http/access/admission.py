@@ -1,91 +1,124 @@
-"""The checks that every request passes before its route runs."""
+"""The checks that every request passes before its route reads or validates anything."""
 
-from fastapi import FastAPI, Request, Response
+import math
+from contextlib import suppress
+
+from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
-from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.requests import ClientDisconnect
 
-from canaryloop.errors import CanaryloopError, UnknownCallerError
-from canaryloop.service.http.access.caller import STRANGER, Caller
+from canaryloop.analysis.doctor.models import Route
+from canaryloop.errors import ForbiddenError, InputError, UnknownCallerError
+from canaryloop.service.http.access.caller import ANONYMOUS, Caller, caller_of
 from canaryloop.service.http.access.credentials import Credentials
-from canaryloop.service.http.access.held_body import HeldBody
-from canaryloop.service.http.access.rules import Rule
-from canaryloop.service.http.access.sites import Sites, is_loopback
-from canaryloop.service.http.access.table import Entry, Table
-from canaryloop.service.http.pages.rendering import show_failure
-from canaryloop.service.http.pages.sign_in import ask_to_sign_in
-from canaryloop.service.http.problems import answer
+from canaryloop.service.http.access.rate_limit import RateLimiter
+from canaryloop.service.http.access.rules import AccessRule, RateKind, checked_by_route
+from canaryloop.service.http.access.sites import SiteChecks, is_loopback
+from canaryloop.service.http.middleware.uploads import set_body_limit
 from canaryloop.settings import Settings
+from canaryloop.streams.intake.counters import IntakeCounters
 
 
-class AdmitCallers:
-    """Middleware. It leaves the caller in the scope, for `caller_of`."""
+class Admission:
+    """Applies a route's access rule to a request."""
 
-    def __init__(self, app: ASGIApp, site: FastAPI, settings: Settings) -> None:
-        self._app = app
-        self._table, self._sites, self._credentials = Table(site.routes), Sites(settings), Credentials(settings)
+    def __init__(self, settings: Settings, intake_counters: IntakeCounters) -> None:
+        self._sites, self._credentials = SiteChecks(settings), Credentials(settings)
+        self._token_names, self._intake_counters = settings.tokens.keys(), intake_counters
+        # The kinds are counted apart, so that a flood of one leaves the others alone.
+        self._limiters: dict[RateKind, RateLimiter] = {
+            "ingest": RateLimiter(settings.ingest_requests_per_second),
+            "browser": RateLimiter(settings.browser_requests_per_second),
+            "other": RateLimiter(settings.other_requests_per_second),
+        }
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await self._app(scope, receive, send)
-            return
-        entry, parameters = self._table.find(scope["method"], scope["path"])
-        body = HeldBody(scope, receive)
-        scope["caller"] = STRANGER
+    async def admit(self, request: Request, rule: AccessRule) -> Response | None:
+        """Return None if the request may go on, or the reply for a caller that sends too fast.
+
+        Any other refusal is raised, and uses up none of the rate. The caller is left in the scope for `caller_of`.
+        """
+        request.scope["caller"] = ANONYMOUS
+        set_body_limit(request.scope, rule.largest_body)
         try:
-            await self._admit(scope, entry.rule if entry else None, parameters, body)
-        except CanaryloopError as error:
-            # For the label of the request's metric.
-            scope["route"] = entry
-            await _refusal(Request(scope), entry, error)(scope, receive, send)
-        else:
-            await self._app(scope, body.receive, send)
+            self._check_site(request, rule)
+            request.scope["caller"] = await self._identify(request, rule)
+            await _authorize(request, rule)
+        except ForbiddenError as error:
+            if rule.role and rule.source:
+                self._count_refusal(request, source_of(request, rule.source), error)
+            raise
+        return self._limit_rate(request, rule)
 
-    async def _admit(self, scope: Scope, rule: Rule | None, parameters: dict[str, str], body: HeldBody) -> None:
-        """With no rule there is no route, which a known caller is left to hear from the router."""
-        headers, peer = Headers(scope=scope), (scope.get("client") or [""])[0]
+    def _check_site(self, request: Request, rule: AccessRule) -> None:
+        headers, peer = request.headers, _peer_of(request)
         self._sites.check_host(headers.get("host", ""))
-        changes = scope["method"] not in ("GET", "HEAD", "OPTIONS") or (rule and rule.changes)
-        if changes and not (rule and rule.cross_site):
+        if (rule.changes_state or request.method not in ("GET", "HEAD", "OPTIONS")) and not rule.cross_site:
             self._sites.check_origin(headers)
         if headers.get("x-forwarded-proto") == "https" and (is_loopback(peer) or self._credentials.is_proxy(peer)):
-            scope["scheme"] = "https"
+            request.scope["scheme"] = "https"
 
-        caller = self._credentials.identify(headers, peer)
-        if caller is STRANGER and rule and rule.token_in_body:
-            caller = await self._identify_hook(body)
-        scope["caller"] = caller
-        if rule is None:
-            caller.require_known()
-        elif rule.role:
-            caller.require(rule.role, for_all_agents=rule.narrowing is None)
-            if caller.agent and rule.narrowing:
-                await run_in_threadpool(_narrow, scope, rule, parameters)
-            if caller.name and rule.signed:
-                await self._sign(body, rule.signed, caller)
-
-    async def _identify_hook(self, body: HeldBody) -> Caller:
-        match await body.read_object():
-            case {"metadata": {"token": str(secret)}} if caller := self._credentials.by_secret(secret):
-                return caller
+    async def _identify(self, request: Request, rule: AccessRule) -> Caller:
+        caller = self._credentials.identify(request.headers, _peer_of(request))
+        if caller is not ANONYMOUS or not rule.token_in_body:
+            return caller
+        # The request keeps the body for its route.
+        try:
+            await request.body()
+        except ClientDisconnect:
+            raise InputError("The connection closed before the whole body arrived.") from None
+        with suppress(ValueError, RecursionError):
+            match await request.json():
+                case {"metadata": {"token": str(secret)}} if named := self._credentials.by_secret(secret):
+                    return named
         raise UnknownCallerError("The hook's metadata has no `token`, or one that is not among the service's tokens.")
 
-    async def _sign(self, body: HeldBody, field: str, caller: Caller) -> None:
-        if (content := await body.read_object()) is not None:
-            given = content.get(field)
-            body.replace(content | {field: caller.signature(None if given is None else str(given))})
+    def _count_refusal(self, request: Request, source: Route, error: ForbiddenError) -> None:
+        """Count a refused sender for the doctor, keeping nothing that the sender chose."""
+        caller = caller_of(request)
+        if isinstance(error, UnknownCallerError):
+            has_token = request.headers.get("authorization") or request.headers.get("x-api-key")
+            self._intake_counters.refuse(source, "unknown_token" if has_token else "no_token")
+        elif caller is ANONYMOUS:
+            self._intake_counters.refuse(source, "other_site")
+        else:
+            # A proxy may name any user, but the settings name the tokens.
+            token = caller.name if caller.name in self._token_names else ""
+            self._intake_counters.refuse_role(source, caller.agent or "", token or "")
+
+    def _limit_rate(self, request: Request, rule: AccessRule) -> Response | None:
+        if rule.rate is None or not (wait := self._limiters[rule.rate].take(_peer_of(request))):
+            return None
+        if rule.source and rule.rate != "other":
+            self._intake_counters.refuse(rule.source, "too_fast")
+        reason = (
+            f"This address sends more than the {self._limiters[rule.rate].per_second:,g} requests a second that the "
+            f"setting {rule.rate}_requests_per_second allows. Send this one again shortly."
+        )
+        response = rule.encode_refusal(request, 429, reason)
+        response.headers["Retry-After"] = str(math.ceil(wait))
+        return response
 
 
-def _narrow(scope: Scope, rule: Rule, parameters: dict[str, str]) -> None:
-    scope["path_params"] = parameters
-    for step in rule.narrowing or ():
-        step(Request(scope))
-    del scope["path_params"]
+def admission_of(request: Request) -> Admission:
+    admission: Admission = request.app.state.admission
+    return admission
 
 
-def _refusal(request: Request, entry: Entry | None, error: CanaryloopError) -> Response:
-    if not (entry and entry.is_page):
-        return answer(request, error)
-    if isinstance(error, UnknownCallerError):
-        return ask_to_sign_in(request)
-    return show_failure(request, answer(request, error))
+def source_of(request: Request, declared: Route) -> Route:
+    """Return the source of a request's events. Our Python client shares the route of plain events."""
+    is_client = declared == "events" and request.headers.get("user-agent", "").startswith("canaryloop-client")
+    return "client" if is_client else declared
+
+
+async def _authorize(request: Request, rule: AccessRule) -> None:
+    caller = caller_of(request)
+    if rule.known_only:
+        caller.require_known()
+    if rule.role:
+        caller.require(rule.role, for_all_agents=rule.agent_check is None)
+        if caller.agent and rule.agent_check and rule.agent_check is not checked_by_route:
+            await run_in_threadpool(rule.agent_check, request)
+
+
+def _peer_of(request: Request) -> str:
+    return request.client.host if request.client else ""

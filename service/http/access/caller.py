@@ -1,4 +1,4 @@
-"""Who is behind a request."""
+"""The caller behind a request, and what that caller may do."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,26 +12,29 @@ from canaryloop.settings.access import Grant, Role
 _INCLUDED: dict[Role, tuple[Role, ...]] = {"review": ("read",), "admin": ("ingest", "read", "review")}
 
 
-def with_included(roles: Iterable[Role]) -> frozenset[Role]:
+def expand_roles(roles: Iterable[Role]) -> frozenset[Role]:
+    """Return the roles together with those that they include."""
     return frozenset(each for role in roles for each in (role, *_INCLUDED.get(role, ())))
 
 
 @dataclass(frozen=True)
 class Caller:
+    """The token, proxy user or signed-in person that made a request."""
+
     name: str | None
-    """That of the token, or of the proxy's user. None for a stranger, and where the service checks no callers."""
+    """The token's or proxy user's name. None for an anonymous caller, and where the service checks no callers."""
     roles: frozenset[Role]
-    """With those that they include."""
+    """The granted roles, and those that they include."""
     agent: str | None = None
     """The only agent whose data this caller may touch. None means all."""
     has_cookie: bool = False
 
     @classmethod
-    def granted(cls, name: str | None, grant: Grant) -> Self:
-        return cls(name, with_included(grant.roles), grant.agent)
+    def from_grant(cls, name: str | None, grant: Grant) -> Self:
+        return cls(name, expand_roles(grant.roles), grant.agent)
 
     def require_known(self) -> None:
-        if self is STRANGER:
+        if self is ANONYMOUS:
             raise UnknownCallerError(
                 "The token is missing, or is not among the service's tokens. Send it as `Authorization: Bearer`. "
                 "Commands and the client read it from CANARYLOOP_TOKEN."
@@ -44,32 +47,29 @@ class Caller:
         if for_all_agents and self.agent:
             raise ForbiddenError(f"This concerns all agents, and {self.name!r} is for the agent {self.agent!r} alone.")
 
-    def sees(self, agent: str | None) -> bool:
-        """What belongs to no agent is hidden from a caller who is held to one."""
+    def may_see(self, agent: str | None) -> bool:
+        """Return whether the caller may see this agent's data. A restricted caller sees none that has no agent."""
         return self.agent is None or self.agent == agent
 
-    def own_agent(self, asked: str | None) -> str | None:
-        """The agent that was asked for, else the caller's own. Raises ForbiddenError for another's."""
-        if asked and not self.sees(asked):
+    def resolve_agent(self, asked: str | None) -> str | None:
+        """Return the agent that was asked for, or else the caller's own. Raise ForbiddenError for another agent."""
+        if asked and not self.may_see(asked):
             raise ForbiddenError(f"{self.name!r} is for the agent {self.agent!r} alone, not for {asked!r}.")
         return asked or self.agent
 
-    def why_not_ready(self, error: Exception) -> str:
-        """Anyone may probe, and the reason names servers."""
-        return str(error) if "read" in self.roles else "Not ready. A token with the role read is told why."
-
-    def signature(self, given: str | None) -> str | None:
-        """The name to record. Raises ForbiddenError if a known caller gives another's."""
+    def resolve_name(self, given: str | None) -> str | None:
+        """Return the name to record for an action. Raise ForbiddenError if a known caller gives another name."""
         if self.name and given and given.strip() != self.name:
             raise ForbiddenError(f"You are {self.name!r}, and cannot act as {given!r}. Leave the name out.")
         return self.name or given
 
 
-ANYONE = Caller.granted(None, Grant(roles=("admin",)))
-"""Every caller of a service that checks none."""
-STRANGER = Caller(None, frozenset())
+UNCHECKED = Caller.from_grant(None, Grant(roles=("admin",)))
+"""The caller of every request to a service that checks no callers."""
+ANONYMOUS = Caller(None, frozenset())
+"""The caller of a request that carries no valid credential."""
 
 
 def caller_of(request: HTTPConnection) -> Caller:
-    caller: Caller = request.scope.get("caller", ANYONE)
+    caller: Caller = request.scope["caller"]
     return caller

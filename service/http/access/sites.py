@@ -9,7 +9,9 @@ from canaryloop.errors import ForbiddenError, InputError
 from canaryloop.settings import Settings
 
 
-class Sites:
+class SiteChecks:
+    """Checks the Host and the origin of a request. Each method raises ForbiddenError for a foreign one."""
+
     def __init__(self, settings: Settings) -> None:
         url = settings.public_url
         names = {"localhost", "*.localhost", settings.host.lower(), *settings.allowed_hosts, url.host if url else ""}
@@ -18,7 +20,7 @@ class Sites:
         self._public_origin = "/".join(str(url).split("/")[:3]) if url else None
 
     def check_host(self, host: str) -> None:
-        """A site can point a name of its own at this service, and then read it as itself. It cannot with an address."""
+        """Refuse an unknown host name, which a site could point here by DNS rebinding. An IP address is safe."""
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0].lower().removesuffix(".")
         if host and name not in self._names and not name.endswith(self._endings) and not _is_address(name):
             raise ForbiddenError(
@@ -26,7 +28,8 @@ class Sites:
             )
 
     def check_origin(self, headers: Headers) -> None:
-        """Sec-Fetch-Site comes first, as a proxy may rewrite Host. Over plain HTTP it is sent to loopback alone."""
+        """Refuse a request from another site's page."""
+        # Sec-Fetch-Site comes first, as a proxy may rewrite Host. Over plain HTTP, browsers send it only to loopback.
         if site := headers.get("sec-fetch-site"):
             is_own = site in ("same-origin", "none")
         else:
@@ -43,7 +46,7 @@ def is_loopback(host: str) -> bool:
 
 
 def require_tokens(settings: Settings) -> None:
-    """Call it before a process listens."""
+    """Refuse to listen beyond loopback unless tokens are set. Call this before a process opens its socket."""
     if not settings.tokens and not is_loopback(settings.host):
         raise InputError(
             f"Anyone who can reach {settings.host or 'this machine'} would be let in, since no tokens are set. "

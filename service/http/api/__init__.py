@@ -1,1 +1,1 @@
-"""The HTTP routes, one file a resource."""
+"""The routes of the JSON API, with one file for each resource."""

@@ -1,41 +1,28 @@
-"""Feedback from end users' browsers: the only routes that are meant to face the internet."""
+"""Routes for feedback from end users' browsers, which are the only ones meant to face the internet."""
 
 from pathlib import Path
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import HTTPException, Request, Response
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field
-from starlette.middleware.cors import CORSMiddleware
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from canaryloop.clock import utc_now
 from canaryloop.errors import NotFoundError, TooLargeError
 from canaryloop.ingest.events.browser import LARGEST_BODY_BYTES, Submission, TokenError, read_submission
-from canaryloop.monitoring.counters import count_events
-from canaryloop.service.http.api.events import Rejected
+from canaryloop.service.http.access.routing import guarded_router
+from canaryloop.service.http.access.rules import OPEN, AccessRule
+from canaryloop.service.http.api.events import Rejected, rejected_of
+from canaryloop.service.http.api.intake import CurrentIntake
 from canaryloop.service.http.bodies import receive_bytes
 from canaryloop.service.http.problems import Problem, problems
-from canaryloop.service.runtime import runtime_of
 from canaryloop.settings import Settings
 from canaryloop.store.writer import Buffer, Reservation
 from canaryloop.streams.intake.counters import IntakeCounters
 
-router = APIRouter(tags=["browser"])
+router = guarded_router(tags=["browser"])
 
-_EVENTS = "/v1/browser/events"
+EVENTS_PATH = "/v1/browser/events"
 _SCRIPT = Path(__file__).with_name("static") / "canaryloop.js"
-
-
-class BrowserCors:
-    """Middleware. It lets the allowed origins read the replies of the browser's route, and of no other."""
-
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        origins = settings.browser_origins if settings.browser_secret else ()
-        self._app = app
-        self._with_cors = CORSMiddleware(app, origins, ["POST"], expose_headers=["Retry-After"])
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (self._with_cors if scope.get("path") == _EVENTS else self._app)(scope, receive, send)
 
 
 class BrowserReceipt(BaseModel):
@@ -45,7 +32,7 @@ class BrowserReceipt(BaseModel):
 
 
 @router.post(
-    _EVENTS,
+    EVENTS_PATH,
     response_model=BrowserReceipt,
     responses={
         422: {"model": BrowserReceipt | Problem, "description": "Every event was refused, or the body is unreadable."},
@@ -67,39 +54,35 @@ class BrowserReceipt(BaseModel):
         }
     },
 )
-async def send_browser_events(request: Request) -> Response:
+@AccessRule(None, cross_site=True, rate="browser", source="browser")  # Browsers have tokens and origins of their own.
+async def send_browser_events(request: Request, intake: CurrentIntake) -> Response:
     """Store feedback and signals for the one session that the token names."""
-    service = runtime_of(request)
-    secret = _admit(request, service.settings, service.intake_counters)
+    runtime = intake.runtime
+    secret = _check_browser(request, runtime.settings, runtime.intake_counters)
     try:
-        with service.intake_counters.counting_body("browser"):
-            batch = read_submission(await _receive(request), secret, utc_now(), service.read, service.store.session_ids)
+        with runtime.intake_counters.counting_body("browser"):
+            batch = read_submission(await _receive(request), secret, utc_now(), runtime.read, runtime.store.session_ids)
     except TokenError as error:
-        service.intake_counters.refuse("browser", "bad_token")
+        runtime.intake_counters.refuse("browser", "bad_token")
         raise HTTPException(401, str(error)) from None
-    if batch.rows:
-        with Reservation(service.buffer) as reservation:
-            reservation.resize(len(batch.rows))
-            await service.sink.writer.write(batch.rows)
-    count_events(batch)
-    service.intake_counters.count_batch("browser", batch)
-    receipt = BrowserReceipt(
-        accepted=batch.accepted.total(),
-        rejected=[Rejected(index=each.position, reason=each.reason, field=each.field) for each in batch.rejected],
-        now=utc_now().timestamp() * 1000,
-    )
+    with Reservation(runtime.buffer) as reservation:
+        await intake.write(batch.rows, reservation)
+    intake.count_batch("browser", batch)
+    now = utc_now().timestamp() * 1000
+    receipt = BrowserReceipt(accepted=batch.accepted.total(), rejected=rejected_of(batch), now=now)
     status = 422 if receipt.rejected and not receipt.accepted else 200
     return Response(receipt.model_dump_json(), status, media_type="application/json")
 
 
 @router.get("/v1/browser/canaryloop.js", response_class=FileResponse)
+@OPEN
 def get_browser_script() -> FileResponse:
-    """The script that sends them."""
+    """Get the script that sends feedback from a page."""
     return FileResponse(_SCRIPT, media_type="text/javascript", headers={"Cache-Control": "max-age=3600"})
 
 
-def _admit(request: Request, settings: Settings, intake_counters: IntakeCounters) -> str:
-    """The secret that tokens are signed with, if this request may be read at all."""
+def _check_browser(request: Request, settings: Settings, intake_counters: IntakeCounters) -> str:
+    """Refuse a request unless the route is on and its origin is allowed. Return the secret that signs tokens."""
     if settings.browser_secret is None:
         intake_counters.refuse("browser", "browser_off")
         raise NotFoundError("Feedback from browsers is off. Set browser_secret and browser_origins.")
@@ -110,9 +93,9 @@ def _admit(request: Request, settings: Settings, intake_counters: IntakeCounters
 
 
 async def _receive(request: Request) -> bytes:
-    """A caller is unknown until its body is read, so it gets no share of the service's buffer before then."""
-    allowance = Buffer(LARGEST_BODY_BYTES)
+    """Read the body outside of the service's buffer, of which a caller gets no share until its token is checked."""
+    own_buffer = Buffer(LARGEST_BODY_BYTES)
     try:
-        return await receive_bytes(request, allowance, Reservation(allowance))
+        return await receive_bytes(request, own_buffer, Reservation(own_buffer))
     except TooLargeError:
         raise TooLargeError(f"A browser's body has at most {LARGEST_BODY_BYTES:,} bytes.") from None

@@ -1,6 +1,8 @@
-"""The case set. An id may hold any character, so nothing else has a path under /v1/cases/."""
+"""Routes of the case set. An id may hold any character, so nothing else has a path under /v1/cases/."""
 
-from fastapi import APIRouter, Depends, Request, Response
+from typing import Annotated
+
+from fastapi import Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -22,23 +24,24 @@ from canaryloop.review.cases.requests import (
     Statuses,
 )
 from canaryloop.review.cases.revisions import StoredCase
-from canaryloop.service.http.access.caller import caller_of
+from canaryloop.service.http.access.ownership import own_agent, own_case
+from canaryloop.service.http.access.routing import guarded_router
+from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.bodies import media_type_of, receive_body
+from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime, from_query, signed_body
 from canaryloop.service.http.problems import problems
-from canaryloop.service.http.queries import describe_query, read_query
-from canaryloop.service.runtime import runtime_of
 from canaryloop.store.writer import Reservation
 
 _OWN_TYPES = ("json", "jsonl", "csv", "tab-separated-values", "spreadsheetml.sheet", "ms-excel")
 
 
 def _require_own_type(request: Request) -> None:
-    """A page on any site can send a form or plain text here, so such a body is not read."""
+    """Refuse a form or plain text, since a page on any site can send those."""
     if request.method != "GET" and not media_type_of(request).endswith(_OWN_TYPES):
         raise InputError("Send the header `Content-Type: application/json`, or `text/csv` to import CSV or .xlsx.")
 
 
-router = APIRouter(
+router = guarded_router(
     dependencies=[Depends(_require_own_type)],
     prefix="/v1",
     tags=["cases"],
@@ -58,7 +61,7 @@ class ImportQuery(Signed):
     agent: Label = Field(None, description="The agent of the records that name none.")
 
 
-class When(BaseModel):
+class AsOfQuery(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     as_of: Time | None = Field(None, description="The case as it stood at this time.")
@@ -68,66 +71,81 @@ class CaseList(BaseModel):
     cases: list[StoredCase]
 
 
-@router.get("/cases", openapi_extra=describe_query(SetQuery), response_class=Response)
-def case_set(request: Request) -> Response:
-    """The case set as JSON Lines, sorted by id. Drafts and retired cases are left out unless `status` asks."""
-    query = read_query(request, SetQuery)
-    file = export((each.case for each in runtime_of(request).cases.select(query)), query.format)
+@router.get("/cases", response_class=Response)
+@AccessRule("read", own_agent)
+def case_set(runtime: CurrentRuntime, query: Annotated[SetQuery, from_query(SetQuery)]) -> Response:
+    """Get the case set as JSON Lines, sorted by id. Drafts and retired cases are left out unless `status` asks."""
+    file = export((each.case for each in runtime.cases.select(query)), query.format)
     headers = {"Content-Disposition": f'attachment; filename="{file.file_name}"', "X-Content-Type-Options": "nosniff"}
     return Response(file.content, media_type=file.media_type, headers=headers)
 
 
-@router.get("/case-list", openapi_extra=describe_query(Selection))
-def list_cases(request: Request) -> CaseList:
-    """Every case with its status and latest revision, drafts and retired ones too."""
-    return CaseList(cases=runtime_of(request).cases.select(read_query(request, Selection)))
+@router.get("/case-list")
+@AccessRule("read", own_agent)
+def list_cases(runtime: CurrentRuntime, query: Annotated[Selection, from_query(Selection)]) -> CaseList:
+    """List every case with its status and latest revision, drafts and retired ones too."""
+    return CaseList(cases=runtime.cases.select(query))
 
 
-@router.get("/case-coverage", openapi_extra=describe_query(CoverageQuery))
-def case_coverage(request: Request) -> Coverage:
-    """Cases by scenario and difficulty, beside the recent traffic."""
-    return runtime_of(request).cases.coverage(read_query(request, CoverageQuery))
+@router.get("/case-coverage")
+@AccessRule("read", own_agent)
+def case_coverage(runtime: CurrentRuntime, query: Annotated[CoverageQuery, from_query(CoverageQuery)]) -> Coverage:
+    """Count cases by scenario and difficulty, beside the recent traffic."""
+    return runtime.cases.coverage(query)
 
 
-@router.post("/case-imports", openapi_extra=describe_query(ImportQuery), responses=problems({413: "It is too large."}))
-async def import_cases(request: Request) -> Imported:
-    """The body is a file of cases: JSON Lines, JSON, CSV or .xlsx. A bad record is named, and then nothing changes."""
-    service, caller = runtime_of(request), caller_of(request)
-    query = read_query(request, ImportQuery, by=caller.signature(request.query_params.get("by")))
-    with Reservation(service.buffer) as reservation:
-        body = await receive_body(request, service.buffer, reservation)
+@router.post("/case-imports", responses=problems({413: "It is too large."}))
+@AccessRule("review", own_agent)
+async def import_cases(
+    request: Request,
+    runtime: CurrentRuntime,
+    caller: CurrentCaller,
+    query: Annotated[ImportQuery, from_query(ImportQuery, signed=True)],
+) -> Imported:
+    """Import a file of cases as JSON Lines, JSON, CSV or .xlsx. A bad record is named, and then nothing changes."""
+    with Reservation(runtime.buffer) as reservation:
+        body = await receive_body(request, runtime.buffer, reservation)
         notes: list[str] = []
         imported = await run_in_threadpool(
-            lambda: service.cases.take_in(parse_cases(body, query.agent, note=notes.append), query, caller.agent)
+            lambda: runtime.cases.take_in(parse_cases(body, query.agent, note=notes.append), query, caller.agent)
         )
     return imported.model_copy(update={"notes": notes})
 
 
 @router.post("/cases", responses=problems({409: "Another case has this id."}))
-def add_case(request: Request, body: AddRequest) -> Changed:
+@AccessRule("review", checked_by_route)
+def add_case(
+    runtime: CurrentRuntime, caller: CurrentCaller, body: Annotated[AddRequest, signed_body(AddRequest)]
+) -> Changed:
     """Add a case. With no `expected` it is a draft. The same case again changes nothing."""
-    return runtime_of(request).cases.add(body.model_copy(update={"agent": caller_of(request).own_agent(body.agent)}))
+    return runtime.cases.add(body.model_copy(update={"agent": caller.resolve_agent(body.agent)}))
 
 
-@router.get("/cases/{case_id:path}", openapi_extra=describe_query(When), responses=_UNKNOWN)
-def show_case(request: Request, case_id: str) -> CaseDetail:
-    """A case with all its revisions."""
-    return runtime_of(request).cases.get(case_id, read_query(request, When).as_of)
+@router.get("/cases/{case_id:path}", responses=_UNKNOWN)
+@AccessRule("read", own_case)
+def show_case(runtime: CurrentRuntime, case_id: str, query: Annotated[AsOfQuery, from_query(AsOfQuery)]) -> CaseDetail:
+    """Get a case with all its revisions."""
+    return runtime.cases.get(case_id, query.as_of)
 
 
 @router.patch("/cases/{case_id:path}", responses=_UNKNOWN_OR_CHANGED)
-def edit_case(request: Request, case_id: str, body: EditRequest) -> Changed:
+@AccessRule("review", own_case)
+def edit_case(runtime: CurrentRuntime, case_id: str, body: Annotated[EditRequest, signed_body(EditRequest)]) -> Changed:
     """Change the fields that are given. An edit that changes nothing adds no revision."""
-    return runtime_of(request).cases.edit(case_id, body)
+    return runtime.cases.edit(case_id, body)
 
 
 @router.post("/cases/{case_id:path}/retire", responses=_UNKNOWN_OR_CHANGED)
-def retire_case(request: Request, case_id: str, body: RetireRequest) -> Changed:
+@AccessRule("review", own_case)
+def retire_case(
+    runtime: CurrentRuntime, case_id: str, body: Annotated[RetireRequest, signed_body(RetireRequest)]
+) -> Changed:
     """Take a case out of the set. It keeps its revisions."""
-    return runtime_of(request).cases.retire(case_id, body)
+    return runtime.cases.retire(case_id, body)
 
 
 @router.post("/cases/{case_id:path}/restore", responses=_UNKNOWN)
-def restore_case(request: Request, case_id: str, body: Signed) -> Changed:
+@AccessRule("review", own_case)
+def restore_case(runtime: CurrentRuntime, case_id: str, body: Annotated[Signed, signed_body(Signed)]) -> Changed:
     """Bring a retired case back."""
-    return runtime_of(request).cases.restore(case_id, body)
+    return runtime.cases.restore(case_id, body)

@@ -1,27 +1,20 @@
-"""Events in."""
+"""Routes that take events in canaryloop's own format."""
 
-import asyncio
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Response
 from pydantic import BaseModel, Field
 
-from canaryloop.analysis.doctor.models import Route
-from canaryloop.errors import InputError
 from canaryloop.events import event_schema
 from canaryloop.ingest.events.batch import Batch
 from canaryloop.ingest.events.refusals import LIMIT_CODES
-from canaryloop.monitoring.counters import count_events
-from canaryloop.service.http.access.caller import caller_of
-from canaryloop.service.http.bodies import receive_body
+from canaryloop.service.http.access.admission import source_of
+from canaryloop.service.http.access.routing import guarded_router
+from canaryloop.service.http.access.rules import OPEN, AccessRule, checked_by_route
+from canaryloop.service.http.api.intake import CurrentIntake
 from canaryloop.service.http.problems import Problem, problems
-from canaryloop.service.runtime import Runtime, runtime_of
-from canaryloop.store.writer import Reservation
 
-router = APIRouter(tags=["events"])
-
-# Up to this size, handing a body to a thread costs more than parsing it.
-_SMALL_BODY_BYTES = 16 * 2**10
+router = guarded_router(tags=["events"])
 
 _EVENT = {"$ref": "#/components/schemas/Event"}
 _EXAMPLE = {
@@ -69,48 +62,26 @@ class Receipt(BaseModel):
     },
     openapi_extra={"requestBody": _REQUEST_BODY},
 )
-async def send_events(request: Request) -> Response:
+@AccessRule("ingest", checked_by_route, rate="ingest", source="events")
+async def send_events(intake: CurrentIntake) -> Response:
     """Store events, and reply once they are durable. A bad event is refused alone. Sending one twice is harmless."""
-    service = runtime_of(request)
-    route = route_of_events(request)
-    with service.intake_counters.counting_body(route), Reservation(service.buffer) as reservation:
-        batch = await _parse(
-            service, await receive_body(request, service.buffer, reservation), caller_of(request).agent
-        )
-        if batch.rows:
-            reservation.resize(len(batch.rows))
-            await service.sink.writer.write(batch.rows)
-    count_events(batch)
-    service.intake_counters.count_batch(route, batch)
-    receipt = Receipt(
-        accepted=batch.accepted.total(),
-        rejected=[Rejected(index=each.position, reason=each.reason, field=each.field) for each in batch.rejected],
-        notes=batch.notes,
-    )
+    batch = await intake.store_events(source_of(intake.request, "events"))
+    receipt = Receipt(accepted=batch.accepted.total(), rejected=rejected_of(batch), notes=batch.notes)
     return Response(receipt.model_dump_json(), _status(batch), media_type="application/json")
 
 
 @router.get("/v1/events/schema")
+@OPEN
 def get_event_schema() -> dict[str, Any]:
-    """The JSON Schema of one event."""
+    """Get the JSON Schema of one event."""
     return event_schema()
 
 
-def route_of_events(request: Request) -> Route:
-    return "client" if request.headers.get("user-agent", "").startswith("canaryloop-client") else "events"
+def rejected_of(batch: Batch) -> list[Rejected]:
+    return [Rejected(index=each.position, reason=each.reason, field=each.field) for each in batch.rejected]
 
 
 def _status(batch: Batch) -> int:
     if batch.rows:
         return 200
     return 413 if all(refusal.code in LIMIT_CODES for refusal in batch.rejected) else 422
-
-
-async def _parse(service: Runtime, body: bytes, only_agent: str | None) -> Batch:
-    if len(body) <= _SMALL_BODY_BYTES:
-        batch = service.read(body, only_agent)
-    else:
-        batch = await asyncio.to_thread(service.read, body, only_agent)
-    if not batch.rows and not batch.rejected:
-        raise InputError("The body holds no events. Send JSON Lines, an array or one object.")
-    return batch

@@ -1,8 +1,8 @@
-"""Flagger's webhooks. It reads nothing but the status, and takes any up to 202 as a yes."""
+"""Routes for Flagger's webhooks. Flagger reads nothing but the status, and takes any up to 202 as a yes."""
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Request, Response
+from fastapi import Body, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from canaryloop.analysis.comparison.report import Verdict
@@ -10,13 +10,21 @@ from canaryloop.analysis.rollouts.flagger import close_release, start_release
 from canaryloop.analysis.rollouts.gate import GateAnswer, answer_gate
 from canaryloop.analysis.rollouts.models import Rollout, RolloutRequest
 from canaryloop.errors import InputError
-from canaryloop.service.http.access.caller import caller_of
-from canaryloop.service.http.access.narrowing import check_start
+from canaryloop.service.http.access.ownership import (
+    check_may_start,
+    own_rollout,
+)
+from canaryloop.service.http.access.routing import guarded_router
+from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.api.rollouts import StartedRollout
+from canaryloop.service.http.dependencies import (
+    CurrentCaller,
+    CurrentRuntime,
+)
 from canaryloop.service.http.problems import problems
-from canaryloop.service.runtime import runtime_of
+from canaryloop.service.runtime import Runtime
 
-router = APIRouter(
+router = guarded_router(
     prefix="/v1/flagger/{name}",
     tags=["gates"],
     responses=problems({422: "The body or its metadata is wrong.", 503: "ClickHouse failed."}),
@@ -31,7 +39,7 @@ _YES_OR_NO: dict[int | str, dict[str, Any]] = _UNKNOWN | {
 
 
 class Hook(BaseModel):
-    """What Flagger posts. Its other fields are not read."""
+    """The body that Flagger posts. Its other fields are not read."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -47,45 +55,49 @@ class Hook(BaseModel):
 
     @property
     def options(self) -> dict[str, str]:
-        """Flagger can set no header, so `token` is kept for a credential. It is never stored or shown."""
+        """The metadata without `token`, which is a credential and must never be stored or shown."""
         return {key: value for key, value in (self.metadata or {}).items() if key != "token"}
 
 
-Posted = Annotated[Hook, Body(default_factory=Hook)]
+HookBody = Annotated[Hook, Body(default_factory=Hook)]
 
 
 @router.post("/start")
-def flagger_start(request: Request, name: str, hook: Posted) -> StartedRollout:
+@AccessRule("admin", checked_by_route, token_in_body=True, rate=None)
+def flagger_start(runtime: CurrentRuntime, caller: CurrentCaller, name: str, hook: HookBody) -> StartedRollout:
     """Start the rollout that `metadata` describes, unless it is under way."""
     try:
         wanted = RolloutRequest.model_validate(hook.options | {"name": name})
     except ValidationError as error:
         raise InputError.from_validation("metadata key", error) from error
-    check_start(request, wanted)
-    rollout, created, notes = start_release(runtime_of(request).rollouts, wanted, hook.phase, caller_of(request).name)
+    check_may_start(runtime, caller, wanted)
+    rollout, created, notes = start_release(runtime.rollouts, wanted, hook.phase, caller.name)
     return StartedRollout(**dict(rollout), created=created, notes=notes)
 
 
 @router.post("/promote", responses=_YES_OR_NO)
-def flagger_promote(request: Request, response: Response, name: str, hook: Posted) -> GateAnswer:
-    """For a `confirm-promotion` hook: 200 only when the verdict is `promote`."""
-    return _confirm("promote", request, response, name, hook)
+@AccessRule("read", own_rollout, token_in_body=True, rate=None)
+def flagger_promote(runtime: CurrentRuntime, response: Response, name: str, hook: HookBody) -> GateAnswer:
+    """Answer a `confirm-promotion` hook, with 200 only when the verdict is `promote`."""
+    return _confirm("promote", runtime, response, name, hook)
 
 
 @router.post("/rollback", responses=_YES_OR_NO)
-def flagger_rollback(request: Request, response: Response, name: str, hook: Posted) -> GateAnswer:
-    """For a `rollback` hook, whose success rolls back: 200 only when the verdict is `rollback`."""
-    return _confirm("rollback", request, response, name, hook)
+@AccessRule("read", own_rollout, token_in_body=True, rate=None)
+def flagger_rollback(runtime: CurrentRuntime, response: Response, name: str, hook: HookBody) -> GateAnswer:
+    """Answer a `rollback` hook, whose success rolls back, with 200 only when the verdict is `rollback`."""
+    return _confirm("rollback", runtime, response, name, hook)
 
 
 @router.post("/close", responses=_UNKNOWN)
-def flagger_close(request: Request, name: str, hook: Posted) -> Rollout:
-    """For a `post-rollout` hook. The phase says whether the canary was promoted."""
-    return close_release(runtime_of(request).rollouts, name, hook.canary, hook.phase, caller_of(request).name)
+@AccessRule("admin", own_rollout, token_in_body=True, rate=None)
+def flagger_close(runtime: CurrentRuntime, caller: CurrentCaller, name: str, hook: HookBody) -> Rollout:
+    """Close the rollout, for a `post-rollout` hook. The phase says whether the canary was promoted."""
+    return close_release(runtime.rollouts, name, hook.canary, hook.phase, caller.name)
 
 
-def _confirm(verdict: Verdict, request: Request, response: Response, name: str, hook: Hook) -> GateAnswer:
-    answer = answer_gate(runtime_of(request).rollouts.report(name), hook.canary)
+def _confirm(verdict: Verdict, runtime: Runtime, response: Response, name: str, hook: Hook) -> GateAnswer:
+    answer = answer_gate(runtime.rollouts.report(name), hook.canary)
     if answer.verdict != verdict:
         response.status_code = _NO
     return answer

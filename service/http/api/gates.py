@@ -1,15 +1,22 @@
-"""The gate, for Argo Rollouts and `canaryloop gate`."""
+"""The route of the gate, which Argo Rollouts and `canaryloop gate` ask."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from canaryloop.analysis.rollouts.gate import GateAnswer, answer_gate
+from canaryloop.service.http.access.ownership import (
+    own_rollout,
+)
+from canaryloop.service.http.access.routing import guarded_router
+from canaryloop.service.http.access.rules import AccessRule
+from canaryloop.service.http.dependencies import (
+    CurrentRuntime,
+)
 from canaryloop.service.http.problems import problems
-from canaryloop.service.runtime import runtime_of
 
-router = APIRouter(tags=["gates"])
+router = guarded_router(tags=["gates"])
 
 
 class GateQuery(BaseModel):
@@ -23,6 +30,7 @@ class GateQuery(BaseModel):
     "/v1/rollouts/{name}/gate",
     responses=problems({404: "No such rollout.", 422: "A parameter is unknown.", 503: "ClickHouse failed."}),
 )
-def ask_gate(request: Request, name: str, query: Annotated[GateQuery, Query()]) -> GateAnswer:
-    """The verdict to act on. The status is 200 whatever it is, since Argo Rollouts counts any other as an error."""
-    return answer_gate(runtime_of(request).rollouts.report(name), query.canary)
+@AccessRule("read", own_rollout, rate=None)
+def ask_gate(runtime: CurrentRuntime, name: str, query: Annotated[GateQuery, Query()]) -> GateAnswer:
+    """Get the verdict to act on. The status is 200 whatever it is, since Argo Rollouts counts any other as an error."""
+    return answer_gate(runtime.rollouts.report(name), query.canary)

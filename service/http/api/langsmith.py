@@ -1,31 +1,28 @@
-"""The part of LangSmith's API that its SDK sends runs and feedback to."""
+"""Serves the part of LangSmith's API to which its SDK sends runs and feedback."""
 
-import asyncio
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 from uuid import UUID, uuid4
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from canaryloop.clock import utc_now
-from canaryloop.errors import InputError, NotFoundError, UnavailableError
-from canaryloop.ingest.events.one_agent import own_spans
-from canaryloop.ingest.sdks.langfuse.scores import Scores
+from canaryloop.errors import InputError, NotFoundError
 from canaryloop.ingest.sdks.langsmith.bodies import Sent, read_batch, read_multipart, read_object, unpack_zstd
 from canaryloop.ingest.sdks.langsmith.feedback import deletion_rows, update_rows
-from canaryloop.monitoring.counters import count_spans
-from canaryloop.service.http.access.caller import caller_of
-from canaryloop.service.http.api.langfuse import JSON_BODY, REFUSALS, receive_scores
-from canaryloop.service.http.api.otlp import EXPORT_DESCRIPTION, receive_export
-from canaryloop.service.http.bodies import receive_body
-from canaryloop.service.runtime import runtime_of
-from canaryloop.store.writer import Reservation
+from canaryloop.service.http.access.routing import guarded_router
+from canaryloop.service.http.access.rules import AccessRule, checked_by_route
+from canaryloop.service.http.api.intake import SDK_JSON_ROUTE, SDK_REFUSALS, CurrentIntake, Intake, only_score_id
+from canaryloop.service.http.api.otlp import EXPORT_DESCRIPTION, export_rule, receive_export
+from canaryloop.service.http.dependencies import (
+    CurrentRuntime,
+)
 
-router = APIRouter(tags=["LangSmith"])
+router = guarded_router(tags=["LangSmith"])
 
-_OF_JSON: dict[str, Any] = {"openapi_extra": JSON_BODY, "responses": REFUSALS}
+_SENDS_DATA = AccessRule("ingest", checked_by_route, rate="ingest", source="langsmith")
+_SENDS_NOTHING = AccessRule("ingest", checked_by_route, source="langsmith")
 _MULTIPART = {"requestBody": {"required": True, "content": {"multipart/form-data": {}}}}
 _LARGEST_BATCH_BYTES = 20 * 2**20
 # JSON counts against the buffer several times over, and the SDK sends from several threads.
@@ -45,9 +42,10 @@ register_url_convertor("langsmith", _OtherApi())
 
 
 @router.get("/info")
-async def describe_server(request: Request) -> dict[str, Any]:
-    """Tell the SDK how to send. From this version of LangSmith's on, it sends feedback in the background."""
-    largest = min(_LARGEST_BATCH_BYTES, runtime_of(request).settings.buffer_bytes // _BATCHES_IN_BUFFER)
+@_SENDS_NOTHING
+async def describe_server(runtime: CurrentRuntime) -> dict[str, Any]:
+    """Tell the SDK how to send. The version is the first for which the SDK sends feedback in the background."""
+    largest = min(_LARGEST_BATCH_BYTES, runtime.settings.buffer_bytes // _BATCHES_IN_BUFFER)
     return {
         "version": "0.10.0",
         "instance_flags": {"zstd_compression_enabled": True, "gzip_body_enabled": True},
@@ -62,61 +60,73 @@ async def describe_server(request: Request) -> dict[str, Any]:
     }
 
 
-@router.post("/runs/multipart", status_code=202, openapi_extra=_MULTIPART, responses=REFUSALS)
-async def send_run_parts(request: Request) -> dict[str, str]:
+@router.post("/runs/multipart", status_code=202, openapi_extra=_MULTIPART, responses=SDK_REFUSALS)
+@_SENDS_DATA
+async def send_run_parts(intake: CurrentIntake) -> dict[str, str]:
     """Take the starts and ends of runs, and feedback. If some are refused the status is 422, and the rest is stored."""
-    return await _receive(request, partial(read_multipart, content_type=request.headers.get("content-type", "")))
+    content_type = intake.request.headers.get("content-type", "")
+    return await _store_runs(intake, partial(read_multipart, content_type=content_type))
 
 
-@router.post("/runs/batch", status_code=202, **_OF_JSON)
-async def send_run_batch(request: Request) -> dict[str, str]:
+@router.post("/runs/batch", status_code=202, **SDK_JSON_ROUTE)
+@_SENDS_DATA
+async def send_run_batch(intake: CurrentIntake) -> dict[str, str]:
     """Take the arrays `post` and `patch` of runs."""
-    return await _receive(request, read_batch)
+    return await _store_runs(intake, read_batch)
 
 
-@router.post("/runs", status_code=202, **_OF_JSON)
-async def send_one_run(request: Request) -> dict[str, str]:
+@router.post("/runs", status_code=202, **SDK_JSON_ROUTE)
+@_SENDS_DATA
+async def send_one_run(intake: CurrentIntake) -> dict[str, str]:
     """Take the start of one run, or all of it."""
-    return await _receive(request, lambda body: Sent(posts=[{"id": str(uuid4())} | read_object(body)]))
+    return await _store_runs(intake, lambda body: Sent(posts=[{"id": str(uuid4())} | read_object(body)]))
 
 
-@router.patch("/runs/{run_uuid}", status_code=202, **_OF_JSON)
-async def end_one_run(request: Request, run_uuid: str) -> dict[str, str]:
+@router.patch("/runs/{run_uuid}", status_code=202, **SDK_JSON_ROUTE)
+@_SENDS_DATA
+async def end_one_run(intake: CurrentIntake, run_uuid: str) -> dict[str, str]:
     """Take the end of one run, even before its start."""
-    return await _receive(request, lambda body: Sent(patches=[read_object(body) | {"id": run_uuid}]))
+    return await _store_runs(intake, lambda body: Sent(patches=[read_object(body) | {"id": run_uuid}]))
 
 
 @router.post("/otel/v1/traces", **EXPORT_DESCRIPTION)
-async def send_runs_as_spans(request: Request) -> Response:
-    """The same as `/v1/traces`, for the SDK's OpenTelemetry mode."""
-    return await receive_export(request, "traces")
+@export_rule("langsmith")
+async def send_runs_as_spans(intake: CurrentIntake) -> Response:
+    """Take spans as `/v1/traces` does, for the SDK's OpenTelemetry mode."""
+    return await receive_export(intake, "opentelemetry", "traces")
 
 
-@router.post("/feedback", **_OF_JSON)
-async def send_feedback(request: Request) -> dict[str, str]:
+@router.post("/feedback", **SDK_JSON_ROUTE)
+@_SENDS_DATA
+async def send_feedback(intake: CurrentIntake) -> dict[str, str]:
     """Take feedback on a run or a thread, even before its run."""
-    read = runtime_of(request).run_reader.read_feedback
-    return _only(await receive_scores(request, "langsmith", lambda body, now: read([read_object(body)], now)))
+    read = intake.runtime.run_reader.read_feedback
+    return only_score_id(await intake.store_scores("langsmith", lambda body, now: read([read_object(body)], now)))
 
 
-@router.patch("/feedback/{feedback_id}", **_OF_JSON)
-async def update_feedback(request: Request, feedback_id: str) -> dict[str, str]:
+@router.patch("/feedback/{feedback_id}", **SDK_JSON_ROUTE)
+@_SENDS_DATA
+async def update_feedback(intake: CurrentIntake, feedback_id: str) -> dict[str, str]:
     """Change the score, value, correction or comment of feedback, even if that is still on its way."""
-    reader = runtime_of(request).score_reader
+    reader = intake.runtime.score_reader
     update = partial(reader.reduce, to_rows=partial(update_rows, reader.meanings))
-    named = {"id": feedback_id}
-    return _only(await receive_scores(request, "langsmith", lambda body, now: update([read_object(body) | named], now)))
+    scores = await intake.store_scores(
+        "langsmith", lambda body, now: update([read_object(body) | {"id": feedback_id}], now)
+    )
+    return only_score_id(scores)
 
 
-@router.delete("/feedback/{feedback_id}", responses=REFUSALS)
-async def delete_feedback(request: Request, feedback_id: str) -> dict[str, str]:
+@router.delete("/feedback/{feedback_id}", responses=SDK_REFUSALS)
+@_SENDS_DATA
+async def delete_feedback(intake: CurrentIntake, feedback_id: str) -> dict[str, str]:
     """Withdraw feedback, even if it is still on its way. An unknown id is no error."""
-    delete = partial(runtime_of(request).score_reader.reduce, to_rows=deletion_rows)
-    return _only(await receive_scores(request, "langsmith", lambda _, now: delete([{"id": feedback_id}], now)))
+    delete = partial(intake.runtime.score_reader.reduce, to_rows=deletion_rows)
+    return only_score_id(await intake.store_scores("langsmith", lambda _, now: delete([{"id": feedback_id}], now)))
 
 
-@router.post("/sessions", **_OF_JSON)
-@router.patch("/sessions/{project_id}", **_OF_JSON)
+@router.post("/sessions", **SDK_JSON_ROUTE)
+@router.patch("/sessions/{project_id}", **SDK_JSON_ROUTE)
+@_SENDS_NOTHING
 async def name_project(request: Request) -> dict[str, Any]:
     """Reply with the project as it was sent, which `evaluate` needs before it runs. Projects are not kept."""
     sent = read_object(await request.body())
@@ -125,6 +135,7 @@ async def name_project(request: Request) -> dict[str, Any]:
 
 
 @router.api_route("/{rest:langsmith}", methods=["GET", "POST", "PUT", "PATCH", "DELETE"], include_in_schema=False)
+@_SENDS_NOTHING
 async def refuse_the_rest() -> None:
     raise NotFoundError(
         "This is canaryloop, which takes LangSmith's runs and feedback and serves no more of its API. "
@@ -132,28 +143,11 @@ async def refuse_the_rest() -> None:
     )
 
 
-def _only(scores: Scores) -> dict[str, str]:
-    if reason := scores.receipts[0].reason:
-        raise InputError(reason)
-    return {"id": scores.receipts[0].id}
-
-
-async def _receive(request: Request, split: Callable[[bytes], Sent]) -> dict[str, str]:
-    """The SDK reads no reply that is a success, so only a failure can tell it of runs that were refused."""
-    service = runtime_of(request)
-    codec = unpack_zstd if request.headers.get("content-encoding", "").lower() == "zstd" else None
-    with service.intake_counters.counting_body("langsmith"), Reservation(service.buffer) as reservation:
-        try:
-            body = await receive_body(request, service.buffer, reservation, codec=codec)
-        except HTTPException as error:
-            raise UnavailableError(error.detail) from None
-        export = await asyncio.to_thread(lambda: service.run_reader.read(split(body), utc_now()))
-        export = own_spans(export, caller_of(request).agent)
-        if export.rows:
-            reservation.resize(len(export.rows))
-            await service.sink.writer.write(export.rows)
-    count_spans("runs", export.fates)
-    service.intake_counters.count_export("langsmith", export)
+async def _store_runs(intake: Intake, split: Callable[[bytes], Sent]) -> dict[str, str]:
+    """Store runs. The SDK reads no successful reply, so only a failure can tell it of runs that were refused."""
+    read = intake.runtime.run_reader.read
+    codec = unpack_zstd if intake.request.headers.get("content-encoding", "").lower() == "zstd" else None
+    export = await intake.store_spans("langsmith", "runs", lambda body, now: read(split(body), now), codec=codec)
     if refused := export.fates["refused"]:
         counts = f"{refused:,} of {export.fates.total():,} were refused, and the rest is stored."
         raise InputError(" ".join([counts, *export.reasons]))

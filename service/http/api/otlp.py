@@ -1,9 +1,9 @@
-"""OpenTelemetry in: OTLP over HTTP."""
+"""Routes that take OpenTelemetry's spans and log records, as OTLP over HTTP."""
 
-import asyncio
+from datetime import datetime
 from typing import Any
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import Request, Response
 from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
@@ -11,18 +11,14 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from canaryloop.analysis.doctor.models import Route
-from canaryloop.clock import utc_now
 from canaryloop.errors import InputError, TooLargeError, UnavailableError
-from canaryloop.ingest.events.one_agent import own_spans
 from canaryloop.ingest.traces.exports import Signal
 from canaryloop.ingest.traces.reader import Export
-from canaryloop.monitoring.counters import count_spans
-from canaryloop.service.http.access.caller import caller_of
-from canaryloop.service.http.bodies import receive_body
-from canaryloop.service.runtime import runtime_of
-from canaryloop.store.writer import Reservation
+from canaryloop.service.http.access.routing import guarded_router
+from canaryloop.service.http.access.rules import AccessRule, checked_by_route
+from canaryloop.service.http.api.intake import CurrentIntake, Intake
 
-router = APIRouter(tags=["OpenTelemetry"])
+router = guarded_router(tags=["OpenTelemetry"])
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 EXPORT_DESCRIPTION: dict[str, Any] = {
@@ -38,46 +34,44 @@ EXPORT_DESCRIPTION: dict[str, Any] = {
 }
 
 
+def export_rule(source: Route) -> AccessRule:
+    return AccessRule("ingest", checked_by_route, rate="ingest", source=source, encode_refusal=_refuse)
+
+
+def _refuse(request: Request, status: int, reason: str) -> Response:
+    return _reply(Status(message=reason), _is_json(request), status)
+
+
 @router.post("/v1/traces", **EXPORT_DESCRIPTION)
-async def send_traces(request: Request) -> Response:
+@export_rule("opentelemetry")
+async def send_traces(intake: CurrentIntake) -> Response:
     """Take spans, as protobuf or JSON, gzipped or not. The trace of an agent becomes a turn."""
-    return await receive_export(request, "traces")
+    return await receive_export(intake, "opentelemetry", "traces")
 
 
 @router.post("/v1/logs", **EXPORT_DESCRIPTION)
-async def send_logs(request: Request) -> Response:
+@export_rule("opentelemetry")
+async def send_logs(intake: CurrentIntake) -> Response:
     """Take log records. Evaluations become scores or feedback."""
-    return await receive_export(request, "logs")
+    return await receive_export(intake, "opentelemetry", "logs")
 
 
-async def receive_export(request: Request, signal: Signal) -> Response:
-    """Replies in the encoding of the request, failures included."""
-    service, is_json = runtime_of(request), _is_json(request)
-    route: Route = "langfuse" if "/api/public/" in request.url.path else "opentelemetry"
+async def receive_export(intake: Intake, source: Route, signal: Signal) -> Response:
+    """Store an export, and reply in the encoding of the request, even to a failure."""
+    request, is_json = intake.request, _is_json(intake.request)
+
+    def read(body: bytes, now: datetime) -> Export:
+        if (encoding := request.headers.get("content-encoding", "").lower()) not in ("", "identity", "gzip"):
+            raise InputError(f"The body is compressed with {encoding!r}. Use gzip, or no compression.")
+        return intake.runtime.span_reader.read(signal, body, now, is_json=is_json)
+
     try:
-        with service.intake_counters.counting_body(route), Reservation(service.buffer) as reservation:
-            body = await receive_body(request, service.buffer, reservation, protobuf=not is_json)
-            if (encoding := request.headers.get("content-encoding", "").lower()) not in ("", "identity", "gzip"):
-                raise InputError(f"The body is compressed with {encoding!r}. Use gzip, or no compression.")
-            export = await asyncio.to_thread(service.span_reader.read, signal, body, utc_now(), is_json=is_json)
-            export = own_spans(export, caller_of(request).agent)
-            if export.rows:
-                reservation.resize(len(export.rows))
-                await service.sink.writer.write(export.rows)
+        export = await intake.store_spans(source, signal, read, protobuf=not is_json)
     except InputError as error:
-        return refuse_export(request, 413 if isinstance(error, TooLargeError) else 400, str(error))
+        return _refuse(request, 413 if isinstance(error, TooLargeError) else 400, str(error))
     except UnavailableError as error:
-        return refuse_export(request, 503, str(error))
-    except HTTPException as error:
-        # A slow upload may succeed next time, and exporters do not retry a 408.
-        return refuse_export(request, 503, error.detail)
-    count_spans(signal, export.fates)
-    service.intake_counters.count_export(route, export)
+        return _refuse(request, 503, str(error))
     return _reply(_receipt(signal, export), is_json, 200)
-
-
-def refuse_export(request: Request, status: int, reason: str) -> Response:
-    return _reply(Status(message=reason), _is_json(request), status)
 
 
 def _is_json(request: Request) -> bool:

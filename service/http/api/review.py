@@ -1,14 +1,13 @@
-"""The weekly review: the queue, decisions on its items, and the digest."""
+"""Routes of the weekly review: the queue, decisions on its items, and the digest."""
 
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import Depends, Query
 from fastapi.responses import Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from canaryloop.review.digest.markdown import as_markdown
 from canaryloop.review.digest.models import Digest
-from canaryloop.review.digest.reading import read_digest
 from canaryloop.review.models import (
     Batch,
     Filters,
@@ -21,12 +20,22 @@ from canaryloop.review.models import (
     ReviewRequest,
     SplitRequest,
 )
-from canaryloop.service.http.access.caller import caller_of
+from canaryloop.service.http.access.caller import Caller
+from canaryloop.service.http.access.ownership import (
+    own_agent,
+    own_item,
+)
+from canaryloop.service.http.access.routing import guarded_router
+from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.bodies import require_json
+from canaryloop.service.http.dependencies import (
+    CurrentCaller,
+    CurrentRuntime,
+    signed_body,
+)
 from canaryloop.service.http.problems import problems
-from canaryloop.service.runtime import runtime_of
 
-router = APIRouter(
+router = guarded_router(
     dependencies=[Depends(require_json)],
     prefix="/v1/review",
     tags=["review"],
@@ -48,9 +57,10 @@ class _Parameters(BaseModel):
 
 
 class _Filtered(_Parameters, Filters):
-    @property
-    def filters(self) -> Filters:
-        return Filters(**self.model_dump(include=set(Filters.model_fields)))
+    def filters_for(self, caller: Caller) -> Filters:
+        return Filters(
+            **self.model_dump(include=set(Filters.model_fields)) | {"agent": caller.resolve_agent(self.agent)}
+        )
 
 
 class ItemsQuery(_Filtered):
@@ -98,55 +108,70 @@ class Split(BaseModel):
 
 
 @router.get("/items")
-def list_items(request: Request, query: Annotated[ItemsQuery, Query()]) -> ItemPage:
-    """The open queue, one item a group, whatever its week. The highest priority comes first."""
-    return runtime_of(request).review_service.items(query.filters, query.status, query.limit, query.offset)
+@AccessRule("read", own_agent)
+def list_items(runtime: CurrentRuntime, caller: CurrentCaller, query: Annotated[ItemsQuery, Query()]) -> ItemPage:
+    """List the queue, with one item for each group, whatever its week. The highest priority comes first."""
+    return runtime.review_service.items(query.filters_for(caller), query.status, query.limit, query.offset)
 
 
 @router.get("/items/{item_id}", responses=_UNKNOWN_OR_WITHDRAWN)
-def get_item(request: Request, item_id: str, query: Annotated[DetailQuery, Query()]) -> ItemDetail:
-    """The item, one of its conversations, its reviews, and the case that confirming it would make."""
-    return runtime_of(request).review_service.detail(item_id, **dict(query))
+@AccessRule("read", own_item)
+def get_item(runtime: CurrentRuntime, item_id: str, query: Annotated[DetailQuery, Query()]) -> ItemDetail:
+    """Get the item, one of its conversations, its reviews, and the case that confirming it would make."""
+    return runtime.review_service.detail(item_id, **dict(query))
 
 
 @router.post("/items/{item_id}/reviews", responses=_UNKNOWN_OR_WITHDRAWN | _ROUND_OVER)
-def review_item(request: Request, item_id: str, body: ReviewRequest) -> Reviewed:
+@AccessRule("review", own_item)
+def review_item(
+    runtime: CurrentRuntime, item_id: str, body: Annotated[ReviewRequest, signed_body(ReviewRequest)]
+) -> Reviewed:
     """Decide an item. A confirmed one becomes a case. Sent twice, it changes nothing."""
-    return runtime_of(request).review_service.review(item_id, body)
+    return runtime.review_service.review(item_id, body)
 
 
 @router.post("/items/{item_id}/skip", responses=_UNKNOWN)
-def skip_item(request: Request, item_id: str, body: ByReviewer) -> Skipped:
-    """Leave it to others, and to this reviewer on another day."""
-    runtime_of(request).review_service.skip(item_id, body.reviewer)
+@AccessRule("review", own_item)
+def skip_item(runtime: CurrentRuntime, item_id: str, body: Annotated[ByReviewer, signed_body(ByReviewer)]) -> Skipped:
+    """Leave an item to others, and to this reviewer on another day."""
+    runtime.review_service.skip(item_id, body.reviewer)
     return Skipped(skipped=item_id)
 
 
 @router.post("/items/{item_id}/undo", responses=_UNKNOWN)
-def undo_review(request: Request, item_id: str, body: ByReviewer) -> Reviewed:
+@AccessRule("review", own_item)
+def undo_review(
+    runtime: CurrentRuntime, item_id: str, body: Annotated[ByReviewer, signed_body(ByReviewer)]
+) -> Reviewed:
     """Withdraw this reviewer's review, and retire the case that rested on it."""
-    return runtime_of(request).review_service.undo(item_id, body.reviewer)
+    return runtime.review_service.undo(item_id, body.reviewer)
 
 
 @router.post("/items/{item_id}/split", responses=_UNKNOWN | problems({409: "A reviewed session would move."}))
-def split_item(request: Request, item_id: str, body: SplitRequest) -> Split:
+@AccessRule("review", own_item)
+def split_item(
+    runtime: CurrentRuntime, item_id: str, body: Annotated[SplitRequest, signed_body(SplitRequest)]
+) -> Split:
     """Move some wordings or sessions into an item of their own."""
-    left, new = runtime_of(request).review_service.split(item_id, body)
+    left, new = runtime.review_service.split(item_id, body)
     return Split(item=left, new_item=new)
 
 
 @router.get("/batch")
-def get_batch(request: Request, query: Annotated[BatchQuery, Query()]) -> Batch:
-    """What is left of this week's batch, in order."""
-    return runtime_of(request).review_service.batch(query.filters, query.reviewer)
+@AccessRule("read", own_agent)
+def get_batch(runtime: CurrentRuntime, caller: CurrentCaller, query: Annotated[BatchQuery, Query()]) -> Batch:
+    """List what is left of this week's batch, in order."""
+    return runtime.review_service.batch(query.filters_for(caller), query.reviewer)
 
 
 @router.post("/next")
-def take_next_item(request: Request, body: NextRequest) -> NextItem:
-    """The first item of the batch that nobody else holds. It is then held for this reviewer."""
-    review_service = runtime_of(request).review_service
-    filters = body.filters.model_copy(update={"agent": caller_of(request).own_agent(body.agent)})
-    return NextItem(item=review_service.next_item(body.reviewer, filters, past_budget=body.past_budget))
+@AccessRule("review", checked_by_route)
+def take_next_item(
+    runtime: CurrentRuntime, caller: CurrentCaller, body: Annotated[NextRequest, signed_body(NextRequest)]
+) -> NextItem:
+    """Take the first item of the batch that nobody else holds. It is then held for this reviewer."""
+    item = runtime.review_service.next_item(body.reviewer, body.filters_for(caller), past_budget=body.past_budget)
+    return NextItem(item=item)
 
 
 @router.get(
@@ -154,9 +179,12 @@ def take_next_item(request: Request, body: NextRequest) -> NextItem:
     response_model=Digest,
     responses={200: {"content": {"text/markdown": {}}}, **problems({404: "No such agent."})},
 )
-def get_digest(request: Request, query: Annotated[DigestQuery, Query()]) -> Digest | Response:
-    """A week's traffic and reviews, summed up."""
-    digest = read_digest(runtime_of(request).review_service, query.week, query.agent)
+@AccessRule("read", own_agent)
+def get_digest(
+    runtime: CurrentRuntime, caller: CurrentCaller, query: Annotated[DigestQuery, Query()]
+) -> Digest | Response:
+    """Get a summary of a week's traffic and reviews."""
+    digest = runtime.review_service.digest(query.week, caller.resolve_agent(query.agent))
     if query.format == "json":
         return digest
     return Response(as_markdown(digest), media_type="text/markdown", headers={"X-Content-Type-Options": "nosniff"})

@@ -1,8 +1,8 @@
-"""Rollouts: starting, changing and reading them."""
+"""Routes that start, change and read rollouts."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import Depends, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from canaryloop.analysis.rollouts.history import DEFAULT_POINTS, MOST_POINTS, History
@@ -15,13 +15,21 @@ from canaryloop.analysis.rollouts.models import (
     RolloutRequest,
     ShareRequest,
 )
-from canaryloop.service.http.access.caller import caller_of
-from canaryloop.service.http.access.narrowing import check_start
+from canaryloop.service.http.access.ownership import (
+    check_may_start,
+    own_rollout,
+)
+from canaryloop.service.http.access.routing import guarded_router
+from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.bodies import require_json
+from canaryloop.service.http.dependencies import (
+    CurrentCaller,
+    CurrentRuntime,
+    signed_body,
+)
 from canaryloop.service.http.problems import problems
-from canaryloop.service.runtime import runtime_of
 
-router = APIRouter(
+router = guarded_router(
     dependencies=[Depends(require_json)],
     prefix="/v1/rollouts",
     tags=["rollouts"],
@@ -41,63 +49,75 @@ class RolloutList(BaseModel):
     rollouts: list[ListedRollout]
 
 
-class Which(BaseModel):
+class NumberQuery(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     number: int | None = Field(None, description="An earlier rollout of this name. By default, the latest.")
 
 
-class HistoryQuery(Which):
+class HistoryQuery(NumberQuery):
     limit: int = Field(
         DEFAULT_POINTS, ge=2, le=MOST_POINTS, description="The most evaluations, besides the changes of verdict."
     )
 
 
 @router.post("")
-def start_rollout(request: Request, body: RolloutRequest) -> StartedRollout:
+@AccessRule("admin", checked_by_route)
+def start_rollout(runtime: CurrentRuntime, caller: CurrentCaller, body: RolloutRequest) -> StartedRollout:
     """Start a rollout. The same canary again changes nothing, and a new one closes the old rollout."""
-    check_start(request, body)
-    rollout, created, notes = runtime_of(request).rollouts.start(body, caller_of(request).name)
+    check_may_start(runtime, caller, body)
+    rollout, created, notes = runtime.rollouts.start(body, caller.name)
     return StartedRollout(**dict(rollout), created=created, notes=notes)
 
 
 @router.get("")
-def list_rollouts(request: Request) -> RolloutList:
-    """The latest rollout of each name, with its verdict."""
-    return RolloutList(rollouts=runtime_of(request).rollouts.latest(caller_of(request).agent))
+@AccessRule("read", checked_by_route)
+def list_rollouts(runtime: CurrentRuntime, caller: CurrentCaller) -> RolloutList:
+    """List the latest rollout of each name, with its verdict."""
+    return RolloutList(rollouts=runtime.rollouts.latest(caller.agent))
 
 
 @router.get("/{name}", responses=_UNKNOWN)
-def get_rollout(request: Request, name: str, query: Annotated[Which, Query()]) -> Rollout:
-    """Its versions, rules and shares."""
-    return runtime_of(request).rollouts.get(name, query.number)
+@AccessRule("read", own_rollout)
+def get_rollout(runtime: CurrentRuntime, name: str, query: Annotated[NumberQuery, Query()]) -> Rollout:
+    """Get a rollout's versions, rules and shares."""
+    return runtime.rollouts.get(name, query.number)
 
 
 @router.get("/{name}/report", responses=_UNKNOWN)
-def get_report(request: Request, name: str, query: Annotated[Which, Query()]) -> RolloutReport:
-    """The last stored report. The status is 200 whatever the verdict."""
-    return runtime_of(request).rollouts.report(name, query.number)
+@AccessRule("read", own_rollout)
+def get_report(runtime: CurrentRuntime, name: str, query: Annotated[NumberQuery, Query()]) -> RolloutReport:
+    """Get the last stored report. The status is 200 whatever the verdict."""
+    return runtime.rollouts.report(name, query.number)
 
 
 @router.get("/{name}/history", responses=_UNKNOWN)
-def get_history(request: Request, name: str, query: Annotated[HistoryQuery, Query()]) -> History:
-    """Its evaluations, and all that was done to it."""
-    return runtime_of(request).rollouts.history(name, query.number, query.limit)
+@AccessRule("read", own_rollout)
+def get_history(runtime: CurrentRuntime, name: str, query: Annotated[HistoryQuery, Query()]) -> History:
+    """Get a rollout's evaluations, and all that was done to it."""
+    return runtime.rollouts.history(name, query.number, query.limit)
 
 
 @router.post("/{name}/share", responses=_UNKNOWN_OR_CLOSED)
-def change_share(request: Request, name: str, body: ShareRequest) -> Rollout:
+@AccessRule("admin", own_rollout)
+def change_share(runtime: CurrentRuntime, caller: CurrentCaller, name: str, body: ShareRequest) -> Rollout:
     """Declare the canary's share from now on. This moves no traffic."""
-    return runtime_of(request).rollouts.set_share(name, body.share, canary=body.canary, by=caller_of(request).name)
+    return runtime.rollouts.set_share(name, body.share, canary=body.canary, by=caller.name)
 
 
 @router.post("/{name}/close", responses=_UNKNOWN)
-def close_rollout(request: Request, name: str, body: CloseRequest | None = None) -> Rollout:
-    """Stop evaluating it. Closing it again changes nothing."""
-    return runtime_of(request).rollouts.close(name, **dict(body or CloseRequest()), by=caller_of(request).name)
+@AccessRule("admin", own_rollout)
+def close_rollout(
+    runtime: CurrentRuntime, caller: CurrentCaller, name: str, body: CloseRequest | None = None
+) -> Rollout:
+    """Stop evaluating a rollout. Closing it again changes nothing."""
+    return runtime.rollouts.close(name, **dict(body or CloseRequest()), by=caller.name)
 
 
 @router.post("/{name}/decision", responses=_UNKNOWN | problems({409: "It is closed, or is of another canary."}))
-def decide_rollout(request: Request, name: str, body: DecisionRequest) -> RolloutReport:
+@AccessRule("admin", own_rollout)
+def decide_rollout(
+    runtime: CurrentRuntime, name: str, body: Annotated[DecisionRequest, signed_body(DecisionRequest)]
+) -> RolloutReport:
     """Decide by hand, or withdraw that decision. The gates follow it."""
-    return runtime_of(request).rollouts.decide(name, body)
+    return runtime.rollouts.decide(name, body)

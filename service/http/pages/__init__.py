@@ -1,1 +1,1 @@
-"""Pages for people, rendered on the server."""
+"""The HTML pages, which are rendered on the server."""

@@ -1,4 +1,4 @@
-"""How urgent a rollout is, and what to do about it."""
+"""Says how urgent a rollout is, and what to do about it."""
 
 import shlex
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from canaryloop.store.database import Connection
 
 
 class Urgency(IntEnum):
-    """The most urgent sorts first."""
+    """How soon a rollout needs a person. The most urgent sorts first."""
 
     HARM = 0
     ATTENTION = 1
@@ -23,11 +23,13 @@ class Urgency(IntEnum):
 
 @dataclass(frozen=True)
 class Advice:
+    """The next step that a page recommends."""
+
     urgency: Urgency
     step: str
     detail: str
     command: tuple[str, ...] = ()
-    """What follows `canaryloop rollout`, without the rollout's name."""
+    """The arguments of `canaryloop rollout` that take the step, without the rollout's name."""
     to_doctor: bool = False
     """Whether the doctor's page helps more than the canary's bad sessions do."""
 
@@ -37,7 +39,7 @@ class Advice:
 
 
 def advise(report: Report) -> Advice:
-    """On the verdict alone, as for a comparison of files."""
+    """Advise from the verdict alone, as for a comparison that belongs to no rollout."""
     control, canary = report.control, report.canary
     if report.verdict == "rollback":
         detail = "canaryloop moves no traffic: check that your router has."
@@ -59,7 +61,7 @@ def read_advice(connection: Connection, report: RolloutReport) -> Advice:
 
 
 def advise_on_rollout(report: RolloutReport, *, hides_rollback: bool = False) -> Advice:
-    """`hides_rollback` is for harm that was proven after a decision by hand. Earlier harm counts as accepted."""
+    """Advise on a rollout. `hides_rollback` means harm proven after a decision by hand: earlier harm is accepted."""
     if report.closed_at:
         return Advice(Urgency.OVER, "Nothing: this rollout is closed.", "This is its last report.")
     override = report.override
@@ -81,6 +83,6 @@ def advise_on_rollout(report: RolloutReport, *, hides_rollback: bool = False) ->
 
 
 def command_line(advice: Advice, report: RolloutReport, url: str) -> str:
-    """For a POSIX shell. It names the canary, so that from an old tab it cannot touch the next release."""
+    """Return the step's POSIX command. It names the canary, so that from an old tab it cannot touch a new release."""
     verb, *rest = advice.command
     return shlex.join(["canaryloop", "rollout", verb, report.rollout, *rest, "--canary", report.canary, "--url", url])

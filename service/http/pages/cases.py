@@ -1,4 +1,4 @@
-"""The case set's pages: the list, one case with its form, the import, and the coverage."""
+"""The pages of the case set: the list, one case with its form, the import, and the coverage."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 from fastapi import File, Form, Query, Request, Response, UploadFile
 from fastapi.responses import RedirectResponse
-from pydantic import ValidationError
 
 from canaryloop.errors import ConflictError, InputError
 from canaryloop.regression.diff import texts
@@ -16,35 +15,59 @@ from canaryloop.review.cases.coverage import CoverageQuery
 from canaryloop.review.cases.files import parse_cases
 from canaryloop.review.cases.requests import STATUSES, AddRequest, EditRequest, RetireRequest, Selection, Signed
 from canaryloop.service.http.access.caller import caller_of
+from canaryloop.service.http.access.ownership import (
+    own_agent,
+    own_case,
+)
+from canaryloop.service.http.access.rules import AccessRule, checked_by_route
+from canaryloop.service.http.dependencies import (
+    CurrentCaller,
+    CurrentRuntime,
+    from_query,
+    validate_parameters,
+)
 from canaryloop.service.http.pages.cases_form import OTHERS, case_values, read_form
-from canaryloop.service.http.pages.forms import FormError, Posted
-from canaryloop.service.http.pages.rendering import link, page_router, remember_reviewer, render, reviewer_of
-from canaryloop.service.http.queries import read_query
-from canaryloop.service.runtime import runtime_of
+from canaryloop.service.http.pages.forms import FormError, PostedForm
+from canaryloop.service.http.pages.rendering import (
+    PAGE_SIZE,
+    page_count,
+    page_router,
+    remember_reviewer,
+    render,
+    reviewer_of,
+)
+from canaryloop.service.http.pages.templating import link
+from canaryloop.service.runtime import Runtime
 
 router = page_router()
 
-_PAGE_SIZE = 100
+_LARGEST_FILE_BYTES = 16 * 2**20
 _FILTERS = ("agent", "scenario", "difficulty", "tag", "as_of")
 
 
 @router.get("/cases")
-def list_page(request: Request, status: str = "", page: Annotated[int, Query(ge=1)] = 1) -> Response:
-    """With no status, drafts come first and retired cases last."""
+@AccessRule("read", own_agent)
+def list_page(
+    request: Request,
+    runtime: CurrentRuntime,
+    caller: CurrentCaller,
+    status: str = "",
+    page: Annotated[int, Query(ge=1)] = 1,
+) -> Response:
+    """List cases. With no status, drafts come first and retired cases last."""
     filters = {name: text for name in _FILTERS if (text := request.query_params.get(name, "").strip())}
-    try:
-        selection = Selection.model_validate(filters | {"status": status})
-    except ValidationError as error:
-        raise InputError.from_validation("parameter", error) from None
-    everything = runtime_of(request).cases.select(Selection(agent=caller_of(request).agent, as_of=selection.as_of))
+    if caller.agent:
+        filters["agent"] = caller.agent
+    selection = validate_parameters(Selection, filters | {"status": status})
+    everything = runtime.cases.select(Selection(agent=caller.agent, as_of=selection.as_of))
     matching = list(filter(selection.model_copy(update={"status": STATUSES}).takes, everything))
     chosen = sorted(filter(selection.takes, matching), key=lambda each: (each.retired, each.status != "draft"))
     return render(
         request,
         "cases.html",
-        cases=chosen[(page - 1) * _PAGE_SIZE : page * _PAGE_SIZE],
+        cases=chosen[(page - 1) * PAGE_SIZE : page * PAGE_SIZE],
         page=page,
-        pages=-(-len(chosen) // _PAGE_SIZE),
+        pages=page_count(len(chosen)),
         counts=Counter(each.status for each in matching),
         status=status,
         filters=filters,
@@ -54,58 +77,67 @@ def list_page(request: Request, status: str = "", page: Annotated[int, Query(ge=
 
 
 @router.get("/cases-coverage")
-def coverage_page(request: Request) -> Response:
-    query = read_query(request, CoverageQuery)
-    return render(request, "cases_coverage.html", query=query, coverage=runtime_of(request).cases.coverage(query))
+@AccessRule("read", own_agent)
+def coverage_page(
+    request: Request, runtime: CurrentRuntime, query: Annotated[CoverageQuery, from_query(CoverageQuery)]
+) -> Response:
+    return render(request, "cases_coverage.html", query=query, coverage=runtime.cases.coverage(query))
 
 
 @router.get("/cases-import")
+@AccessRule("review", own_agent)
 def import_page(request: Request) -> Response:
-    return _form(request, "cases_import.html", request.query_params)
+    return _form(request, "cases_import.html", _prefilled(request))
 
 
 @router.post("/cases-import")
+@AccessRule("review", checked_by_route, largest_body=_LARGEST_FILE_BYTES)
 def import_file(
     request: Request,
+    runtime: CurrentRuntime,
+    caller: CurrentCaller,
     file: Annotated[UploadFile, File()],
     by: Annotated[str, Form()] = "",
     agent: Annotated[str, Form()] = "",
 ) -> Response:
-    caller = caller_of(request)
-    values = _signed(request, {"by": by, "agent": caller.own_agent(agent.strip()) or ""})
+    values = _signed(request, {"by": by, "agent": caller.resolve_agent(agent.strip()) or ""})
     try:
         signed = read_form(Signed, values, None, "by")
         notes: list[str] = []
         cases = parse_cases(file.file.read(), values["agent"] or None, file.filename or "", notes.append)
-        imported = runtime_of(request).cases.take_in(cases, signed, caller.agent)
+        imported = runtime.cases.take_in(cases, signed, caller.agent)
     except InputError as error:
         return _form(request, "cases_import.html", values, error)
     return _form(request, "cases_import.html", values, imported=imported.sentences() + notes)
 
 
 @router.get("/cases-add")
+@AccessRule("review", own_agent)
 def add_page(request: Request) -> Response:
-    return _form(request, "cases_add.html", request.query_params)
+    return _form(request, "cases_add.html", _prefilled(request))
 
 
 @router.post("/cases-add")
-def add_case(request: Request, typed: Posted) -> Response:
-    values = _signed(request, typed) | {"agent": caller_of(request).own_agent(typed.get("agent", "").strip()) or ""}
+@AccessRule("review", checked_by_route)
+def add_case(request: Request, runtime: CurrentRuntime, caller: CurrentCaller, typed: PostedForm) -> Response:
+    values = _signed(request, typed) | {"agent": caller.resolve_agent(typed.get("agent", "").strip()) or ""}
     try:
         asked = read_form(AddRequest, values, None, "by", "note", "agent", "case_id")
-        return _saved(runtime_of(request).cases.add(asked).case.case_id, asked.by)
+        return _saved(runtime.cases.add(asked).case.case_id, asked.by)
     except (InputError, ConflictError) as error:
         return _form(request, "cases_add.html", values, error)
 
 
 @router.get("/cases/{case_id:path}")
-def case_page(request: Request, case_id: str) -> Response:
-    return _case_page(request, case_id, {})
+@AccessRule("read", own_case)
+def case_page(request: Request, runtime: CurrentRuntime, case_id: str) -> Response:
+    return _case_page(request, runtime, case_id, {})
 
 
 @router.post("/cases/{case_id:path}")
-def change_case(request: Request, case_id: str, typed: Posted) -> Response:
-    cases, action, values = runtime_of(request).cases, typed.get("action"), _signed(request, typed)
+@AccessRule("review", own_case)
+def change_case(request: Request, runtime: CurrentRuntime, case_id: str, typed: PostedForm) -> Response:
+    cases, action, values = runtime.cases, typed.get("action"), _signed(request, typed)
     revisions = {str(each.revision): each.case for each in cases.get(case_id).revisions}
     only_signed = {name: values.get(name, "") for name in ("by", "reason", "revision")}
     try:
@@ -117,17 +149,21 @@ def change_case(request: Request, case_id: str, typed: Posted) -> Response:
             shown = revisions.get(values.get("shown", ""))
             cases.edit(case_id, read_form(EditRequest, values, shown, "by", "note", "revision"))
     except ConflictError as error:
-        # They have now been told, so saving again puts the fields that they changed on top of the other's revision.
-        return _case_page(request, case_id, {name: values[name] for name in values if name != "revision"}, error)
+        # The user has now seen the conflict, so saving again applies their changed fields to the newer revision.
+        return _case_page(
+            request, runtime, case_id, {name: values[name] for name in values if name != "revision"}, error
+        )
     except InputError as error:
-        return _case_page(request, case_id, values, error)
+        return _case_page(request, runtime, case_id, values, error)
     return _saved(case_id, values["by"])
 
 
-def _case_page(request: Request, case_id: str, typed: Mapping[str, str], error: Exception | None = None) -> Response:
-    detail = runtime_of(request).cases.get(case_id)
+def _case_page(
+    request: Request, runtime: Runtime, case_id: str, typed: Mapping[str, str], error: Exception | None = None
+) -> Response:
+    detail = runtime.cases.get(case_id)
     values = case_values(detail.case) | dict.fromkeys(("shown", "revision"), str(detail.revision)) | dict(typed)
-    past = past_results(runtime_of(request).store, case_id, caller_of(request).agent)
+    past = past_results(runtime.store, case_id, caller_of(request).agent)
     revision = RunCase.of(detail.case).revision
     return _form(request, "cases_case.html", values, error, detail=detail, past=past, tested=revision, texts=texts)
 
@@ -152,8 +188,14 @@ def _form(
     )
 
 
+def _prefilled(request: Request) -> dict[str, str]:
+    """Return the values of an empty form: those of the query, with the agent to which the caller is restricted."""
+    agent = caller_of(request).agent
+    return dict(request.query_params) | ({"agent": agent} if agent else {})
+
+
 def _signed(request: Request, typed: Mapping[str, str]) -> dict[str, str]:
-    return dict(typed) | {"by": caller_of(request).signature(typed.get("by")) or ""}
+    return dict(typed) | {"by": caller_of(request).resolve_name(typed.get("by")) or ""}
 
 
 def _saved(case_id: str, by: str) -> Response:

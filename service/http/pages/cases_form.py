@@ -1,4 +1,4 @@
-"""A case as the texts of a form, and back."""
+"""Converts a case to the texts of a form, and the posted texts to a request."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -19,7 +19,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(("scenario", "difficulty", "user_role", "asked_at", "cause"), lambda text: text.strip() or None),
 }
 _ONE_LINE = {"scenario", "difficulty", "user_role", "tags", "expected_tools", "result_match_database"}
-# Set together, as one JSON object, in the field `others`.
+# These are edited together, as one JSON object, in the field `others`.
 OTHERS = (
     *("history", "recorded_tools", "expected_intent", "expected_tool_args", "expected_evidence"),
     *("max_steps", "must_pass", "source"),
@@ -28,17 +28,20 @@ OTHERS = (
 
 def case_values(case: Case) -> dict[str, str]:
     record = case.record()
-    joints = {"variations": "\n", "tags": ", ", "expected_tools": ", "}
-    values = {name: joints[name].join(record[name]) if name in joints else record.get(name, "") for name in _READERS}
+    separators = {"variations": "\n", "tags": ", ", "expected_tools": ", "}
+    values = {
+        name: separators[name].join(record[name]) if name in separators else record.get(name, "") for name in _READERS
+    }
     others = {name: record[name] for name in OTHERS if record.get(name, []) != []}
     values["others"] = json.dumps(others, ensure_ascii=False, indent=2) if others else ""
     return values | expectation_values(case.expected)
 
 
 def read_form(model: type[Request], values: Mapping[str, str], shown: Case | None, *own: str) -> Request:
-    """Only what differs from `shown` is set, so a field that the form shows imperfectly is not harmed by saving.
+    """Return a request with only the fields that differ from `shown`. Raise FormError if any is wrong.
 
-    `own` names the fields of the request that are no part of a case. Raises FormError.
+    Saving therefore does not harm a field that the form shows imperfectly. `own` names the fields of the request
+    that are no part of a case.
     """
     before = case_values(shown) if shown else {}
     touched = {name for name in values if not _shown_alike(name, values[name], before.get(name, ""))}
@@ -69,7 +72,7 @@ def read_form(model: type[Request], values: Mapping[str, str], shown: Case | Non
 
 
 def _shown_alike(name: str, typed: str, shown: str) -> bool:
-    """A browser rewrites line breaks, drops them from a one-line field, and replaces a NUL."""
+    """Compare a field as a browser returns it: line breaks rewritten or, on one line, dropped, and NUL replaced."""
     shown = shown.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd")
     return typed == (shown.replace("\n", "") if name in _ONE_LINE else shown)
 

@@ -1,4 +1,4 @@
-"""Charts as inline SVG. matplotlib lays them out, and `report.css` gives them their look. Slow to import.
+"""Draws charts as inline SVG. matplotlib, which is slow to import, lays them out, and `report.css` styles them.
 
 Only numbers and times are drawn. Names stay in the HTML around a chart, where any script shows and long ones wrap.
 """
@@ -32,10 +32,10 @@ _drawing = threading.Lock()
 
 
 @lru_cache(maxsize=256)
-def interval_chart(harm: Harm, span: tuple[float, float], margin: str, alternative: str) -> Markup:
-    """One guard, with worse to the right. An arrow stands for an end that is open, or beyond `span`."""
+def interval_chart(harm: Harm, span: tuple[float, float], margin: str, alt_text: str) -> Markup:
+    """Draw one guard, with worse to the right. An arrow stands for an end that is open, or beyond `span`."""
     left, right = span
-    with _axes(46, (0.02, 0.34, 0.96, 0.64), alternative) as axes:
+    with _axes(46, (0.02, 0.34, 0.96, 0.64), alt_text) as axes:
         axes.set(xlim=span, ylim=(-1, 1))
         axes.set_axis_off()
         axes.axvspan(left, 1, gid="allowed")
@@ -57,21 +57,21 @@ def interval_chart(harm: Harm, span: tuple[float, float], margin: str, alternati
             axes.plot(
                 np.clip(harm.estimate, left, right), 0, linestyle="", marker=marker, gid="open-end", clip_on=False
             )
-        return _svg(axes, alternative)
+        return _svg(axes, alt_text)
 
 
 def history_chart(
-    times: Sequence[datetime], points: Sequence[GuardPoint], sign: int, rollback_at: datetime | None, alternative: str
+    times: Sequence[datetime], points: Sequence[GuardPoint], sign: int, rollback_at: datetime | None, alt_text: str
 ) -> Markup:
-    """One guard over time. `sign` is that of a harmful difference, and at least one point has an estimate."""
+    """Draw one guard over time. `sign` is that of a harmful difference, and at least one point has an estimate."""
     estimates = np.array([point.difference for point in points], dtype=float)
     margins = sign * np.array([point.margin for point in points], dtype=float)
     # A margin that follows control's rate is only nominal until there is an estimate.
     margins[np.isnan(estimates)] = np.nan
-    lower, upper = np.array([guards.closed(point.interval) or (np.nan, np.nan) for point in points]).T
-    bottom, top = _heights(estimates, margins, lower, upper)
+    lower, upper = np.array([guards.with_infinite_ends(point.interval) or (np.nan, np.nan) for point in points]).T
+    bottom, top = _y_limits(estimates, margins, lower, upper)
     days = np.array([time.astimezone(UTC).replace(tzinfo=None) for time in times], dtype="datetime64[ms]")
-    with _axes(170, (0.2, 0.14, 0.74, 0.82), alternative) as axes:
+    with _axes(170, (0.2, 0.14, 0.74, 0.82), alt_text) as axes:
         axes.set(xlim=(days.min(), days.max()), ylim=(bottom, top))
         axes.fill_between(days, np.clip(margins, bottom, top), top if sign > 0 else bottom, gid="harmful")
         axes.fill_between(days, np.clip(lower, bottom, top), np.clip(upper, bottom, top), gid="band")
@@ -92,7 +92,7 @@ def history_chart(
         axes.tick_params(length=0, pad=6)
         axes.spines[["top", "right", "left"]].set_visible(False)
         axes.spines["bottom"].set_gid("axis")
-        return _svg(axes, alternative)
+        return _svg(axes, alt_text)
 
 
 def _time_labels(dates: AutoDateLocator) -> ConciseDateFormatter:
@@ -101,8 +101,8 @@ def _time_labels(dates: AutoDateLocator) -> ConciseDateFormatter:
     return ConciseDateFormatter(dates, UTC, formats, zero_formats=zero_formats, show_offset=False)  # type: ignore[no-untyped-call]
 
 
-def _heights(*series: Sequence[float] | np.ndarray) -> tuple[float, float]:
-    """Room for the latest values, and for earlier ones up to a point: the first intervals would dwarf the rest."""
+def _y_limits(*series: Sequence[float] | np.ndarray) -> tuple[float, float]:
+    """Return limits that fit the latest values, and earlier ones in part: the first intervals dwarf the rest."""
     known = [finite for values in series if (finite := np.asarray(values)[np.isfinite(values)]).size]
     latest, everything = [0, *(values[-1] for values in known)], np.concatenate([[0], *known])
     extent = max(latest) - min(latest) or 1
@@ -112,13 +112,13 @@ def _heights(*series: Sequence[float] | np.ndarray) -> tuple[float, float]:
 
 @contextmanager
 def _axes(height: int, place: tuple[float, float, float, float], salt: str) -> Iterator[Axes]:
-    """`salt` keeps the ids of a page's charts apart. A matplotlibrc of the user's has no say."""
+    """Yield new axes, ignoring any matplotlibrc. `salt` keeps the ids of a page's charts apart."""
     with _drawing, matplotlib.style.context(["default", {"svg.fonttype": "none", "svg.hashsalt": salt}]):
         yield Figure((_WIDTH / _PIXELS_AN_INCH, height / _PIXELS_AN_INCH), frameon=False).add_axes(place)
 
 
-def _svg(axes: Axes, alternative: str) -> Markup:
-    """The pages' policy forbids style attributes, so each part gets its name as a class instead."""
+def _svg(axes: Axes, alt_text: str) -> Markup:
+    """Return the figure as SVG. The pages' policy forbids style attributes, so each part gets its name as a class."""
     axes.patch.set_visible(False)
     written = io.BytesIO()
     figure = axes.get_figure(root=True)
@@ -133,5 +133,5 @@ def _svg(axes: Axes, alternative: str) -> Markup:
         if element.tag == "g" and "id" in element.attrib:
             element.set("class", element.attrib.pop("id"))
         element[:] = [child for child in element if not child.tag.endswith(("}style", "}metadata"))]
-    root.attrib = {"class": "chart", "viewBox": root.attrib["viewBox"], "role": "img", "aria-label": alternative}
+    root.attrib = {"class": "chart", "viewBox": root.attrib["viewBox"], "role": "img", "aria-label": alt_text}
     return Markup(ElementTree.tostring(root, encoding="unicode"))

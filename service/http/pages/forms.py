@@ -29,20 +29,22 @@ _expected: TypeAdapter[Expected] = TypeAdapter(Expected)
 
 
 class FormError(InputError):
+    """A form was refused. `errors` has a sentence for each wrong field."""
+
     def __init__(self, errors: dict[str, str]) -> None:
         super().__init__(" ".join(errors.values()))
         self.errors = errors
 
 
 async def _read_form(request: Request) -> ImmutableMultiDict[str, str]:
-    """A browser sends each line break as CR LF."""
+    """Return the form's text fields, with the CR LF that a browser sends turned into LF."""
     async with request.form() as form:
         fields = [(name, text.replace("\r\n", "\n")) for name, text in form.multi_items() if isinstance(text, str)]
     return ImmutableMultiDict(fields)
 
 
-Posted = Annotated[ImmutableMultiDict[str, str], Depends(_read_form)]
-"""A route's parameter for the posted form's texts."""
+PostedForm = Annotated[ImmutableMultiDict[str, str], Depends(_read_form)]
+"""A dependency that gives the texts of the posted form."""
 
 
 def expectation_values(expected: Expected | None) -> dict[str, str]:
@@ -57,7 +59,7 @@ def expectation_values(expected: Expected | None) -> dict[str, str]:
 
 
 def read_expectation(values: Mapping[str, str]) -> Expected | None:
-    """None where no type is chosen. Raises FormError."""
+    """Return the form's expectation, or None if no type is chosen. Raise FormError if it is wrong."""
     kind = values.get("expected_type", "")
     if not kind:
         return None
@@ -78,7 +80,7 @@ def read_expectation(values: Mapping[str, str]) -> Expected | None:
 
 
 def sentence(fault: Mapping[str, Any]) -> str:
-    """One of pydantic's faults, to stand beside its field."""
+    """Word one of pydantic's errors as a sentence to show beside its field."""
     text = "is needed" if fault["type"] == "missing" else fault["msg"].removeprefix("Value error, ").rstrip(".")
     return f"This {text}." if text[:1].islower() else f"{text}."
 
@@ -88,5 +90,5 @@ def lines(text: str) -> list[str]:
 
 
 def names(text: str) -> list[str]:
-    """A list typed on one line, with English or Chinese commas."""
+    """Split a list that was typed on one line, with English or Chinese commas."""
     return list(dict.fromkeys(name.strip() for name in re.split("[,，、]", text) if name.strip()))

@@ -1,4 +1,4 @@
-"""Guards as the pages show them: on one scale, and in words."""
+"""Puts guards on one scale and into words, for the pages."""
 
 from collections.abc import Iterable
 from math import inf
@@ -16,14 +16,13 @@ _NARROWEST_SPAN, _WIDEST_SPAN = (-1.5, 3.0), (-7.0, 27.0)
 
 
 class Harm(NamedTuple):
-    """A difference in margins, turned so that more is worse: the margin is at 1."""
+    """A difference in margins, signed so that more is worse. The margin is at 1."""
 
     estimate: float
     interval: tuple[float, float] | None
 
 
-def closed(interval: Interval | None) -> tuple[float, float] | None:
-    """With infinity for an open end."""
+def with_infinite_ends(interval: Interval | None) -> tuple[float, float] | None:
     return interval and (-inf if interval[0] is None else interval[0], inf if interval[1] is None else interval[1])
 
 
@@ -31,12 +30,12 @@ def harm_of(guard: MetricResult) -> Harm | None:
     if guard.difference is None or not guard.margin:
         return None
     scale = harmful_sign(guard) / guard.margin
-    ends = [end * scale for end in closed(guard.interval) or ()]
+    ends = [end * scale for end in with_infinite_ends(guard.interval) or ()]
     return Harm(guard.difference * scale, (min(ends), max(ends)) if ends else None)
 
 
 def span_of(guards: Iterable[MetricResult]) -> tuple[float, float]:
-    """What the charts of these guards share, so that their margins line up."""
+    """Return the horizontal range that the charts of these guards share, so that their margins line up."""
     harms = filter(None, map(harm_of, guards))
     values = [1.08 * each for harm in harms for each in (harm.estimate, *(harm.interval or ())) if abs(each) < inf]
     left, right = max(min([*values, _NARROWEST_SPAN[0]]), _WIDEST_SPAN[0]), max([*values, _NARROWEST_SPAN[1]])
@@ -45,7 +44,7 @@ def span_of(guards: Iterable[MetricResult]) -> tuple[float, float]:
 
 
 def margin_text(guard: MetricResult) -> str:
-    """Signed as a harmful difference is."""
+    """Format a guard's margin, with the sign of a harmful difference."""
     return format_value(guard.margin and guard.margin * harmful_sign(guard), guard.unit, signed=True)
 
 
@@ -61,7 +60,7 @@ def p_text(p_value: float) -> str:
 
 
 def describe(key: str, guard: MetricResult) -> str:
-    """All that its chart shows."""
+    """Describe in words all that a guard's chart shows."""
     difference = format_value(guard.difference, guard.unit, signed=True)
     interval = interval_text(guard.interval, guard.unit)
     status = " ".join(filter(None, [label(shown_status(guard)), describe_span(guard)]))

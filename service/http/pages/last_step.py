@@ -1,4 +1,4 @@
-"""What a reviewer did last, kept in a cookie so that the next page can say so and offer to undo it."""
+"""Keeps a reviewer's last action in a cookie, so that the next page can say so and offer to undo it."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from typing import Literal

@@ -1,4 +1,4 @@
-"""The first page: every rollout and agent, the worst first."""
+"""The home page, which lists every rollout and agent, the worst first."""
 
 import shlex
 from dataclasses import dataclass
@@ -13,15 +13,19 @@ from canaryloop.analysis.metrics.definitions import DEFAULT_GUARDS, Metric, metr
 from canaryloop.analysis.rollouts.models import RolloutReport
 from canaryloop.monitoring.overview import AgentOverview, Overview, read_overview
 from canaryloop.review.queue.workload import Workload
-from canaryloop.service.http.access.caller import caller_of
+from canaryloop.service.http.access.rules import AccessRule, checked_by_route
+from canaryloop.service.http.dependencies import (
+    CurrentCaller,
+    CurrentRuntime,
+)
 from canaryloop.service.http.pages.advice import Advice, Urgency, read_advice
 from canaryloop.service.http.pages.guards import harm_of
 from canaryloop.service.http.pages.rendering import page_router, render, url_of
 from canaryloop.service.http.pages.report import Row, worst_guard
-from canaryloop.service.runtime import runtime_of
 
 router = page_router()
 _CLOSED_SHOWN = 20
+# A metric's column stands beside that of the metric which it maps to.
 _BESIDE = {"declared_completion": "completion", "approval": "thumbs_down"}
 
 
@@ -31,7 +35,7 @@ class RolloutRow:
     advice: Advice
     guard: Row | None
     segment: Segment | None
-    """Set where the guard is that of a harmed segment, which the total does not show."""
+    """The harmed segment that the guard belongs to, where the total shows no harm."""
 
     @property
     def declared(self) -> MetricResult | None:
@@ -42,7 +46,7 @@ class RolloutRow:
         return declared if declared.difference is not None and (declared.onset or not self.guard.result.onset) else None
 
     @property
-    def place(self) -> tuple[Urgency, float, str]:
+    def sort_key(self) -> tuple[Urgency, float, str]:
         harm = self.guard and harm_of(self.guard.result)
         return self.advice.urgency, -harm.estimate if harm else 0, self.report.rollout
 
@@ -55,14 +59,14 @@ class AgentRow:
 
     @property
     def columns(self) -> list[Metric]:
-        """The main guards, and the watched ones that any version has a value of. Two belong beside another."""
+        """The main guards, and the watched ones that any version has a value of."""
         known = {key for each in self.overview.versions for window in each.windows.values() for key in window.metrics}
         keys = sorted(DEFAULT_GUARDS, key=lambda key: DEFAULT_GUARDS.index(_BESIDE.get(key, key)))
         return [metric for metric in map(metric_named, keys) if metric.default_margin or metric.key in known]
 
     @property
-    def place(self) -> tuple[Urgency, float]:
-        """By its worst rollout or budget, then by its worst version's completion."""
+    def sort_key(self) -> tuple[Urgency, float]:
+        """Agents sort by their worst rollout or budget, and then by their worst version's completion."""
         urgencies = [Urgency.FINE, *(row.advice.urgency for row in self.rollouts)]
         for spend in self.overview.spend:
             if spend.budget_usd is not None and spend.forecast_usd > spend.budget_usd:
@@ -72,38 +76,41 @@ class AgentRow:
 
 
 @router.get("/")
-def show_overview(request: Request, window: Literal["1h", "1d", "7d"] = "1d") -> HTMLResponse:
-    service, caller = runtime_of(request), caller_of(request)
-    with service.store.connection() as connection:
+@AccessRule("read", checked_by_route)
+def show_overview(
+    request: Request, runtime: CurrentRuntime, caller: CurrentCaller, window: Literal["1h", "1d", "7d"] = "1d"
+) -> HTMLResponse:
+    with runtime.store.connection() as connection:
         overview = read_overview(connection)
         rollouts = [
             rollout_row(report, read_advice(connection, report))
-            for report in service.rollouts.open_reports(connection)
-            if caller.sees(report.agent)
+            for report in runtime.rollouts.open_reports(connection)
+            if caller.may_see(report.agent)
         ]
     overview = overview and overview.of(caller.agent)
-    rollouts.sort(key=lambda row: row.place)
-    closed = [(each.closed_at, each) for each in service.rollouts.latest(caller.agent) if each.closed_at]
+    rollouts.sort(key=lambda row: row.sort_key)
+    closed = [(each.closed_at, each) for each in runtime.rollouts.latest(caller.agent) if each.closed_at]
     agents = _agent_rows(overview, rollouts) if overview else []
     return render(
         request,
         "overview.html",
         overview=overview,
         rollouts=rollouts,
-        troubled=sum(row.advice.urgency <= Urgency.ATTENTION for row in rollouts),
+        needing_attention=sum(row.advice.urgency <= Urgency.ATTENTION for row in rollouts),
         closed=[each for _, each in sorted(closed, key=lambda pair: pair[0], reverse=True)[:_CLOSED_SHOWN]],
         agents=agents,
         unlisted=sorted(
-            set(filter(caller.sees, service.review_service.choices().agents)) - {row.overview.agent for row in agents}
+            set(filter(caller.may_see, runtime.review_service.choices().agents))
+            - {row.overview.agent for row in agents}
         ),
         window=window,
         url=shlex.quote(url_of(request)),
-        now=service.rollouts.clock(),
+        now=runtime.clock(),
     )
 
 
 def rollout_row(report: RolloutReport, advice: Advice) -> RolloutRow:
-    """Return a rollout's card, with the guard that is its trouble."""
+    """Return a rollout's card, with its worst guard."""
     harmed = None
     if not any(map(is_harmed, report.metrics.values())):
         harmed = next((segment for segment in report.segments if segment.status == "harmed"), None)
@@ -120,4 +127,4 @@ def _agent_rows(overview: Overview, rollouts: list[RolloutRow]) -> list[AgentRow
         )
         for each in overview.agents
     ]
-    return sorted(rows, key=lambda row: row.place)
+    return sorted(rows, key=lambda row: row.sort_key)

@@ -1,4 +1,4 @@
-"""A report and its history, arranged for the templates."""
+"""Arranges a report and its history for the templates."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,6 +18,8 @@ _MOST_WATCHED_CHARTS = 2
 
 @dataclass(frozen=True)
 class Row:
+    """One metric of a report, with its chart if it has one."""
+
     key: str
     result: MetricResult
     chart: Markup | None = None
@@ -29,8 +31,10 @@ class Row:
 
 @dataclass(frozen=True)
 class Figures:
+    """The metrics of a report, in the groups that a page shows."""
+
     guards: list[Row]
-    """Those with a chart: all that a promotion waits for, and the worst of the watched ones that are a concern."""
+    """The guards with a chart: all that a promotion waits for, and the worst of the watched ones that are a concern."""
     concerns: list[Row]
     """The other watched guards that are or look worse."""
     watched: list[Row]
@@ -38,7 +42,7 @@ class Figures:
     others: list[Row]
     unmeasured: list[str]
     segments: list[tuple[Segment, Row | None]]
-    """Each with the guard that stands worst in it."""
+    """Each segment with its worst guard."""
 
 
 def figures_of(report: Report) -> Figures:
@@ -77,13 +81,13 @@ def _charted(report: Report) -> tuple[dict[str, MetricResult], dict[str, MetricR
 
 
 def worst_guard(metrics: dict[str, MetricResult]) -> Row | None:
-    """Of those that have an estimate."""
+    """Return the worst of the guards that have an estimate."""
     key = guard_ranking.worst_guard(metrics)
     return None if key is None else Row(key, metrics[key])
 
 
 def trends_of(report: Report, history: History) -> list[Row]:
-    """A chart for each guard that has had an estimate at two times or more.
+    """Return a chart for each guard that has had an estimate at two times or more.
 
     A watched guard has one only if it is among the worst now, or has calmed down after being proven worse.
     """
@@ -98,12 +102,12 @@ def trends_of(report: Report, history: History) -> list[Row]:
             continue
         if len(known := [(time, point) for time, point in points.items() if point.difference is not None]) > 1:
             sign, moment = guard_ranking.harmful_sign(guard), rollback.at if rollback else None
-            alternative = f"{key} over time. {_at(*known[0], sign)} {_at(*known[-1], sign)}"
-            rows.append(Row(key, guard, history_chart(list(points), list(points.values()), sign, moment, alternative)))
+            alt_text = f"{key} over time. {_describe_point(*known[0], sign)} {_describe_point(*known[-1], sign)}"
+            rows.append(Row(key, guard, history_chart(list(points), list(points.values()), sign, moment, alt_text)))
     return rows
 
 
-def _at(time: datetime, point: GuardPoint, sign: int) -> str:
+def _describe_point(time: datetime, point: GuardPoint, sign: int) -> str:
     interval = guards.interval_text(point.interval, point.unit)
     margin = format_value(point.margin and point.margin * sign, point.unit, signed=True)
     return f"At {time:%Y-%m-%d %H:%M} UTC, {interval}, margin {margin}."

@@ -1,4 +1,4 @@
-"""A report as one HTML file that needs nothing else."""
+"""Writes a report as one HTML file that needs nothing else."""
 
 from datetime import datetime
 from pathlib import Path
@@ -6,20 +6,13 @@ from pathlib import Path
 from canaryloop.analysis.comparison.report import Report
 from canaryloop.errors import InputError
 from canaryloop.service.http.pages.advice import advise
-from canaryloop.service.http.pages.inline_styles import inline_styles
-from canaryloop.service.http.pages.rendering import fill
 from canaryloop.service.http.pages.report import figures_of
+from canaryloop.service.http.pages.templating import render_standalone
 
 
 def write_report(report: Report, path: Path, now: datetime) -> None:
-    page = fill(
-        "report_file.html",
-        report=report,
-        figures=figures_of(report),
-        advice=advise(report),
-        now=now,
-        **inline_styles("report.css"),
-    )
+    context = {"report": report, "figures": figures_of(report), "advice": advise(report), "now": now}
+    page = render_standalone("report_file.html", "report.css", **context)
     try:
         path.write_text(page, encoding="utf-8")
     except OSError as error:

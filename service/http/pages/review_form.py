@@ -1,4 +1,4 @@
-"""The form of an item: from its draft to the fields, and from the fields to a request."""
+"""Converts a review item's draft case to the fields of its form, and the posted fields to a request."""
 
 from collections.abc import Callable
 from typing import Any
@@ -23,8 +23,8 @@ _READERS: dict[str, Callable[[str], Any]] = {
 }
 
 
-def ticket(text: str) -> str:
-    """A checkbox's value. The text must come back exactly, and a browser would alter its line breaks."""
+def checkbox_value(text: str) -> str:
+    """Encode a text as a checkbox's value. It must come back exactly, and a browser would alter its line breaks."""
     return quote(text, safe="")
 
 
@@ -37,16 +37,16 @@ def prefill(case: Case, note: str = "") -> Values:
         "expected_tools": ", ".join(case.expected_tools),
         "note": note,
     }
-    return ImmutableMultiDict([*texts.items(), *(("variation", ticket(text)) for text in case.variations)])
+    return ImmutableMultiDict([*texts.items(), *(("variation", checkbox_value(text)) for text in case.variations)])
 
 
 def snapshot(draft: Case) -> str:
-    """The form carries what it started from, so that a field left alone does not undo an edit made meanwhile."""
+    """Encode the form's first values. The form carries them, so that an untouched field undoes no edit made since."""
     return urlencode(prefill(draft).multi_items())
 
 
 def read_review(typed: Values, draft: Case, reviewer: str) -> ReviewRequest:
-    """Holds only the fields that the reviewer changed, so that the others stay exactly as drafted. Raises FormError."""
+    """Return a request with only the changed fields, so that the others stay as drafted. Raise FormError if wrong."""
     shown = ImmutableMultiDict(QueryParams(typed.get("drafted") or snapshot(draft)).multi_items())
     action = typed.get("decision")
     fields: dict[str, Any] = {

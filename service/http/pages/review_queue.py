@@ -1,6 +1,6 @@
-"""The week's batch, the rest of the queue, and the way from there into triage."""
+"""The pages of the review queue: the week's batch, the other items, and the start of triage."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Query, Request, Response
@@ -8,27 +8,34 @@ from fastapi.responses import RedirectResponse
 
 from canaryloop.review.models import Filters
 from canaryloop.review.queue.reasons import Reason
-from canaryloop.service.http.access.caller import caller_of
-from canaryloop.service.http.pages.forms import Posted
+from canaryloop.service.http.access.ownership import (
+    own_agent,
+)
+from canaryloop.service.http.access.rules import AccessRule, checked_by_route
+from canaryloop.service.http.dependencies import (
+    CurrentCaller,
+    CurrentRuntime,
+)
+from canaryloop.service.http.pages.forms import PostedForm
 from canaryloop.service.http.pages.last_step import last_step_of
 from canaryloop.service.http.pages.rendering import (
-    link,
-    own_path,
+    PAGE_SIZE,
+    local_path,
+    page_count,
     page_router,
     path_of,
     remember_reviewer,
     render,
     reviewer_of,
 )
-from canaryloop.service.runtime import runtime_of
+from canaryloop.service.http.pages.templating import link
 
 router = page_router()
-_PAGE_SIZE = 100
 
 
 @dataclass
-class Course:
-    """What a reviewer chose on the queue page. Every link and form of the triage carries it on."""
+class TriageOptions:
+    """The filters that a reviewer chose on the queue page. Every link and form of the triage carries them on."""
 
     agent: str = ""
     version: str = ""
@@ -46,58 +53,63 @@ class Course:
         )
 
 
-Chosen = Annotated[Course, Depends()]
+async def _get_options(caller: CurrentCaller, given: Annotated[TriageOptions, Depends()]) -> TriageOptions:
+    return replace(given, agent=caller.resolve_agent(given.agent) or "")
+
+
+CurrentOptions = Annotated[TriageOptions, Depends(_get_options)]
 
 
 @router.get("/review")
+@AccessRule("read", own_agent)
 def queue(
     request: Request,
-    course: Chosen,
+    runtime: CurrentRuntime,
+    caller: CurrentCaller,
+    options: CurrentOptions,
     view: Literal["week", "open", "confirmed", "dismissed"] = "week",
     page: Annotated[int, Query(ge=1, le=10**9)] = 1,
 ) -> Response:
-    review_service = runtime_of(request).review_service
-    batch = review_service.batch(course.filters, reviewer_of(request))
+    review_service = runtime.review_service
+    batch = review_service.batch(options.filters, reviewer_of(request))
     context: dict[str, Any] = {"items": batch.items, "pages": 1}
     if view != "week":
-        listed = review_service.items(course.filters, view, _PAGE_SIZE, (page - 1) * _PAGE_SIZE)
-        context = {"items": listed.items, "pages": -(-listed.total // _PAGE_SIZE)}
-    choices = review_service.choices(course.filters.agent)
-    choices = choices.model_copy(update={"agents": list(filter(caller_of(request).sees, choices.agents))})
+        listed = review_service.items(options.filters, view, PAGE_SIZE, (page - 1) * PAGE_SIZE)
+        context = {"items": listed.items, "pages": page_count(listed.total)}
+    choices = review_service.choices(options.filters.agent)
+    choices = choices.model_copy(update={"agents": list(filter(caller.may_see, choices.agents))})
     context |= {"choices": choices, "last": last_step_of(request)}
-    return render(request, "review_queue.html", batch=batch, course=course, view=view, page=page, **context)
+    return render(request, "review_queue.html", batch=batch, options=options, view=view, page=page, **context)
 
 
 @router.get("/review/next")
-def next_item(request: Request, course: Chosen) -> Response:
-    review_service, reviewer = runtime_of(request).review_service, reviewer_of(request)
+@AccessRule("review", own_agent, changes_state=True)
+def next_item(request: Request, runtime: CurrentRuntime, options: CurrentOptions) -> Response:
+    review_service, reviewer = runtime.review_service, reviewer_of(request)
     if reviewer is None:
-        return ask_for_name(request)
-    if item_id := review_service.take_next(reviewer, course.filters, past_budget=course.past_budget):
-        return RedirectResponse(course.link("/review/items", item_id), 303)
-    batch = review_service.batch(course.filters, reviewer)
-    return render(request, "review_done.html", batch=batch, course=course, last=last_step_of(request))
-
-
-def ask_for_name(request: Request) -> Response:
-    """Leads back to the page that was asked for."""
-    return RedirectResponse(link("/review/name", then=path_of(request)), 303)
+        return RedirectResponse(link("/review/name", then=path_of(request)), 303)
+    if item_id := review_service.take_next(reviewer, options.filters, past_budget=options.past_budget):
+        return RedirectResponse(options.link("/review/items", item_id), 303)
+    batch = review_service.batch(options.filters, reviewer)
+    return render(request, "review_done.html", batch=batch, options=options, last=last_step_of(request))
 
 
 @router.get("/review/name")
-def name_form(request: Request, then: str = "/review") -> Response:
-    if caller_of(request).name:
-        return RedirectResponse(own_path(then, "/review"), 303)
+@AccessRule("review", checked_by_route)
+def name_form(request: Request, caller: CurrentCaller, then: str = "/review") -> Response:
+    if caller.name:
+        return RedirectResponse(local_path(then, "/review"), 303)
     return render(request, "review_name.html", then=then, name=reviewer_of(request) or "", error=None)
 
 
 @router.post("/review/name")
-def give_name(request: Request, typed: Posted) -> Response:
+@AccessRule("review", checked_by_route)
+def give_name(request: Request, typed: PostedForm) -> Response:
     name, then = typed.get("name", "").strip(), typed.get("then", "")
     if not 0 < len(name) <= 200:
         return render(
             request, "review_name.html", 422, then=then, name=name, error="Give a name of 1 to 200 characters."
         )
-    response = RedirectResponse(own_path(then, "/review"), 303)
+    response = RedirectResponse(local_path(then, "/review"), 303)
     remember_reviewer(response, name)
     return response

@@ -1,13 +1,19 @@
-"""One rollout: its verdict, the evidence, and the way to the conversations."""
+"""The page of one rollout: its verdict, the evidence, and links to the failing conversations."""
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from canaryloop.review.models import Filters
+from canaryloop.service.http.access.ownership import (
+    own_rollout,
+)
+from canaryloop.service.http.access.rules import AccessRule
+from canaryloop.service.http.dependencies import (
+    CurrentRuntime,
+)
 from canaryloop.service.http.pages.advice import command_line, read_advice
 from canaryloop.service.http.pages.rendering import page_router, render, url_of
 from canaryloop.service.http.pages.report import figures_of, trends_of
-from canaryloop.service.runtime import runtime_of
 
 router = page_router()
 _HISTORY_POINTS = 100
@@ -15,11 +21,11 @@ _FAILURES_SHOWN = 5
 
 
 @router.get("/rollouts/{name}")
-def show_rollout(request: Request, name: str, number: int | None = None) -> HTMLResponse:
-    service = runtime_of(request)
-    report = service.rollouts.report(name, number)
-    history = service.rollouts.history(name, report.number, _HISTORY_POINTS)
-    with service.store.connection() as connection:
+@AccessRule("read", own_rollout)
+def show_rollout(request: Request, runtime: CurrentRuntime, name: str, number: int | None = None) -> HTMLResponse:
+    report = runtime.rollouts.report(name, number)
+    history = runtime.rollouts.history(name, report.number, _HISTORY_POINTS)
+    with runtime.store.connection() as connection:
         advice = read_advice(connection, report)
     return render(
         request,
@@ -30,8 +36,8 @@ def show_rollout(request: Request, name: str, number: int | None = None) -> HTML
         command=advice.command and command_line(advice, report, url_of(request)),
         figures=figures_of(report),
         trends=trends_of(report, history),
-        failures=service.review_service.items(
+        failures=runtime.review_service.items(
             Filters(agent=report.agent, version=report.canary), "open", _FAILURES_SHOWN
         ),
-        now=service.rollouts.clock(),
+        now=runtime.clock(),
     )

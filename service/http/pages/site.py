@@ -2,7 +2,10 @@
 
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
+from starlette.routing import Mount
 
+from canaryloop.service.http.access.routing import GuardedWrapper
+from canaryloop.service.http.access.rules import OPEN
 from canaryloop.service.http.pages import (
     cases,
     digest,
@@ -14,11 +17,10 @@ from canaryloop.service.http.pages import (
     runs,
     sign_in,
 )
-from canaryloop.service.http.pages.rendering import FOLDER
+from canaryloop.service.http.pages.templating import STATIC
 
 
 def add_pages(app: FastAPI) -> None:
-    """Each module of pages has a `router` from `page_router()`."""
     for pages in (overview, rollout, review_queue, review_item, cases, runs, digest, doctor, sign_in):
         app.include_router(pages.router)
-    app.mount("/static", StaticFiles(directory=FOLDER / "static"))
+    app.routes.append(GuardedWrapper(Mount("/static", StaticFiles(directory=STATIC)), OPEN))

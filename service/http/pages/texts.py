@@ -1,4 +1,4 @@
-"""Small forms of text that the templates need."""
+"""Filters and tests that the templates use to format text."""
 
 import re
 from datetime import UTC, datetime
@@ -12,7 +12,7 @@ _LABELS = {key: each.label.lower() for key, each in (BY_KEY | REASONS).items()}
 
 
 def label(name: str) -> str:
-    """One of our own names, such as a reason, as words."""
+    """Return one of our own identifiers, such as a reason, as words."""
     return _LABELS.get(name, name.replace("_", " "))
 
 
@@ -34,7 +34,7 @@ def is_sql(kind: str) -> bool:
 
 
 def percent(share: float) -> str:
-    """A share that someone chose, with no more digits than they gave."""
+    """Format a share that someone chose, with no more digits than they gave."""
     return f"{share * 100:g}%"
 
 
@@ -47,10 +47,10 @@ def ago(time: datetime, now: datetime) -> str:
 
 
 def language(text: str) -> str:
-    """For a `lang` attribute. Without it, a browser may draw Chinese in Japanese letterforms."""
+    """Return the text's `lang` attribute, without which a browser may draw Chinese in Japanese letterforms."""
     return "zh" if re.search("[\u3400-\u9fff]", text) else "en"
 
 
 def is_web_address(text: str) -> bool:
-    """Whether a text that an application sent may be made a link."""
+    """Return whether a text that an application sent may be made a link."""
     return bool(re.fullmatch(r"https?://\S+", text, re.IGNORECASE | re.ASCII))

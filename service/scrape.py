@@ -1,4 +1,4 @@
-"""One scrape of a front end. It reads stored results, and never events."""
+"""Collects a front end's Prometheus metrics. A scrape reads stored results, and never events."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -8,23 +8,22 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from canaryloop.analysis.rollouts.hidden import hidden_harm
-from canaryloop.clock import utc_now
 from canaryloop.errors import UnavailableError
-from canaryloop.monitoring import catalogue as named
+from canaryloop.monitoring import catalogue
 from canaryloop.monitoring.catalogue import Series
 from canaryloop.monitoring.counters import FRONT_END
 from canaryloop.monitoring.overview import read_overview
+from canaryloop.monitoring.samples import Sample, overview_samples, rollout_samples
 from canaryloop.notifications.outbox import read_tallies
-from canaryloop.service.http.gauges import Sample, channel_samples, overview_samples, rollout_samples
 from canaryloop.service.runtime import Runtime
 
-# For each call. Prometheus gives up on a scrape after ten seconds, and would then lose the counters too.
-_PATIENCE_SECONDS = 3
+# This is for each query. Prometheus gives up on a scrape after ten seconds, and would then lose the counters too.
+_TIMEOUT_SECONDS = 3
 
 
-class Scrape(Collector):
-    def __init__(self, service: Runtime) -> None:
-        self._service = service
+class FrontEndCollector(Collector):
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
 
     def collect(self) -> Iterator[Metric]:
         yield from FRONT_END.collect()
@@ -40,25 +39,28 @@ class Scrape(Collector):
             yield family
 
     def _samples(self) -> Iterator[Sample]:
-        """What all front ends share comes from one of them, so that no sum counts it twice."""
-        service, now = self._service, utc_now()
-        waiting = service.sink.waiting()
-        yield Sample(named.STORE_LAG, (), waiting.seconds)
-        if service.speaks:
-            yield Sample(named.KAFKA_LAG, (), waiting.records)
+        """Yield the gauges. Only one front end exports the shared ones, so that no sum counts them twice."""
+        runtime, now = self._runtime, self._runtime.clock()
+        waiting = runtime.sink.waiting()
+        yield Sample(catalogue.STORE_LAG, (), waiting.seconds)
+        if runtime.speaks:
+            yield Sample(catalogue.KAFKA_LAG, (), waiting.records)
         try:
-            with service.store.connection(_PATIENCE_SECONDS) as connection:
+            with runtime.store.connection(_TIMEOUT_SECONDS) as connection:
                 overview = read_overview(connection)
-                reports = service.rollouts.open_reports(connection) if service.speaks else []
+                reports = runtime.rollouts.open_reports(connection) if runtime.speaks else []
                 hiding = {each.rollout for each in reports if hidden_harm(connection, each) is not None}
-                tallies = read_tallies(connection, list(service.settings.channels)) if service.speaks else {}
+                deliveries = read_tallies(connection, list(runtime.settings.channels)) if runtime.speaks else {}
         except UnavailableError:
-            yield Sample(named.STORE_UP, (), 0)
+            yield Sample(catalogue.STORE_UP, (), 0)
             return
-        yield Sample(named.STORE_UP, (), 1)
+        yield Sample(catalogue.STORE_UP, (), 1)
         for report in reports:
             yield from rollout_samples(report, hides_rollback=report.rollout in hiding)
-        for channel, intake_counters in tallies.items():
-            yield from channel_samples(channel, intake_counters)
-        if overview and service.speaks:
+        for channel, counts in deliveries.items():
+            yield Sample(catalogue.NOTIFICATIONS_SENT, (channel,), counts.sent)
+            yield Sample(catalogue.NOTIFICATIONS_FAILED, (channel,), counts.failed)
+            yield Sample(catalogue.NOTIFICATIONS_ABANDONED, (channel,), counts.abandoned)
+            yield Sample(catalogue.NOTIFICATIONS_PENDING, (channel,), counts.pending)
+        if overview and runtime.speaks:
             yield from overview_samples(overview, now)

@@ -4,21 +4,18 @@ import asyncio
 from contextlib import suppress
 
 from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from canaryloop.errors import TooLargeError
 
 LARGEST_BODY_BYTES = 2**20
-LARGEST_FILE_BYTES = 16 * 2**20
-_FILE_FORMS = {"/cases-import"}
 # A caller that stalls holds its part of the buffer for no longer than this.
 _LONGEST_UPLOAD_SECONDS = 60
 _SCOPE_KEY = "canaryloop.upload"
 
 
 class _OverflowError(TooLargeError, HTTPException):
-    """FastAPI turns any other exception that arises while it reads a body into a 400 that names no cause."""
+    """A body past its limit. While FastAPI reads a body, it turns all but an HTTPException into a vague 400."""
 
     def __init__(self, largest: int) -> None:
         HTTPException.__init__(self, 413, f"This route takes a body of at most {largest:,} bytes.")
@@ -27,8 +24,8 @@ class _OverflowError(TooLargeError, HTTPException):
         return self.detail
 
 
-class BoundUploads:
-    """Middleware. It holds for any route that does not call `lift_limit`."""
+class UploadLimitMiddleware:
+    """Applies the default limit to every body. A route changes its own limit through `set_body_limit`."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -37,30 +34,27 @@ class BoundUploads:
         if scope["type"] != "http" or (declared := declared_bytes(scope)) == 0:
             await self._app(scope, receive, send)
             return
-        largest = LARGEST_FILE_BYTES if scope["path"] in _FILE_FORMS else LARGEST_BODY_BYTES
-        upload = scope[_SCOPE_KEY] = _Upload(receive, send, declared, largest)
-        try:
-            await self._app(scope, upload.receive, upload.send)
-        except HTTPException as error:
-            # Another middleware read the body, outside of the application's handlers.
-            await JSONResponse({"detail": error.detail}, error.status_code)(scope, receive, upload.send)
+        upload = scope[_SCOPE_KEY] = _Upload(receive, send, declared)
+        await self._app(scope, upload.receive, upload.send)
 
 
 def declared_bytes(scope: Scope) -> int | None:
-    """None for a body in chunks. The server has refused any length that is not a number."""
+    """Return the Content-Length, or None for a chunked body. The server has refused any length that is no number."""
     headers = dict(scope["headers"])
     return None if b"transfer-encoding" in headers else int(headers.get(b"content-length", 0))
 
 
-def lift_limit(scope: Scope) -> None:
-    """For a route that bounds its body's size by itself."""
+def set_body_limit(scope: Scope, largest: int | None) -> None:
+    """Change the limit of a body that has not been read yet. None is for a route that bounds the size itself."""
     if upload := scope.get(_SCOPE_KEY):
-        upload.largest = None
+        upload.largest = largest
 
 
 class _Upload:
-    def __init__(self, receive: Receive, send: Send, declared: int | None, largest: int) -> None:
-        self.largest: int | None = largest
+    """The ASGI channels of one request, wrapped to watch its body arrive."""
+
+    def __init__(self, receive: Receive, send: Send, declared: int | None) -> None:
+        self.largest: int | None = LARGEST_BODY_BYTES
         self._receive, self._send, self._declared = receive, send, declared or 0
         self._deadline = asyncio.get_running_loop().time() + _LONGEST_UPLOAD_SECONDS
         self._size, self._arriving = 0, True
@@ -78,7 +72,7 @@ class _Upload:
         return message
 
     async def send(self, message: Message) -> None:
-        """An early reply goes out at once, but ends only when the rest of the body has been read and dropped.
+        """Send a message. An early reply goes out at once, but ends only when the whole body has arrived.
 
         A client that is cut off while it is still sending sees a broken connection, and never the reason.
         """

@@ -1,7 +1,9 @@
-"""Holds a caller to its one agent. What is another's gets the same answer as what does not exist."""
+"""Checks for a caller who is restricted to one agent. Another agent's data gets the same reply as missing data.
+
+The functions that take only a request are for the `agent_check` of an `AccessRule`.
+"""
 
 from collections.abc import Iterable
-from urllib.parse import urlencode
 
 from starlette.requests import Request
 
@@ -10,24 +12,19 @@ from canaryloop.errors import ForbiddenError, NotFoundError
 from canaryloop.regression.history.repository import agents_of_run
 from canaryloop.regression.runs.models import Run
 from canaryloop.review.cases.revisions import read_case
-from canaryloop.service.http.access.caller import caller_of
-from canaryloop.service.runtime import runtime_of
+from canaryloop.service.http.access.caller import Caller, caller_of
+from canaryloop.service.http.dependencies import runtime_of
+from canaryloop.service.runtime import Runtime
 
 
-def agent_in_query(request: Request) -> None:
-    """The route then reads the caller's agent from the query, whether or not it was sent."""
-    agent_if_given(request)
-    others = [(name, value) for name, value in request.query_params.multi_items() if name != "agent"]
-    request.scope["query_string"] = urlencode([*others, ("agent", caller_of(request).agent)]).encode()
-
-
-def agent_if_given(request: Request) -> None:
+def own_agent(request: Request) -> None:
+    """Refuse a query that names another agent. Where it names none, the route must use the caller's agent."""
     for asked in request.query_params.getlist("agent"):
-        caller_of(request).own_agent(asked)
+        caller_of(request).resolve_agent(asked)
 
 
 def own_rollout(request: Request) -> None:
-    """A name is an agent's only while all its rollouts are, since `number` reaches the earlier ones."""
+    """Require that all rollouts of the name are the caller's, since `number` reaches the earlier ones."""
     name = request.path_params["name"]
     _require_own(request, "rollout", name, runtime_of(request).rollouts.agents_of(name))
 
@@ -51,20 +48,18 @@ def own_runs(request: Request) -> None:
         _require_own(request, "run", run_id, agents_of_run(runtime_of(request).store, run_id))
 
 
-def check_start(request: Request, wanted: RolloutRequest) -> None:
-    """A start closes what is open under its name."""
-    caller = caller_of(request)
-    caller.own_agent(wanted.agent)
-    if caller.agent and not all(map(caller.sees, runtime_of(request).rollouts.agents_of(wanted.name))):
+def check_may_start(runtime: Runtime, caller: Caller, wanted: RolloutRequest) -> None:
+    """Refuse a rollout for another agent or under another agent's name, since a start closes that name's open one."""
+    caller.resolve_agent(wanted.agent)
+    if caller.agent and not all(map(caller.may_see, runtime.rollouts.agents_of(wanted.name))):
         raise ForbiddenError(f"Another agent's rollouts have the name {wanted.name!r}. Choose another.")
 
 
-def check_run(request: Request, run: Run) -> None:
-    """A run replaces the one of its id."""
-    caller = caller_of(request)
-    if not caller.sees(run.agent):
+def check_may_save(runtime: Runtime, caller: Caller, run: Run) -> None:
+    """Refuse a run of another agent or under the id of another agent's run, which saving would replace."""
+    if not caller.may_see(run.agent):
         raise ForbiddenError(f"{caller.name!r} may send only runs whose cases are all of the agent {caller.agent!r}.")
-    if caller.agent and not all(map(caller.sees, agents_of_run(runtime_of(request).store, run.run_id))):
+    if caller.agent and not all(map(caller.may_see, agents_of_run(runtime.store, run.run_id))):
         raise ForbiddenError(f"Another agent's run has the id {run.run_id!r}. Nothing was changed.")
 
 

@@ -1,0 +1,53 @@
+"""Renders templates. This module does not import the runtime, so that commands can write pages to files."""
+
+from base64 import b64encode
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from canaryloop.analysis.comparison.guard_ranking import describe_span, shown_status, shown_values
+from canaryloop.analysis.metrics.definitions import format_value, metric_named
+from canaryloop.analysis.sessions.where import describe_where
+from canaryloop.plurals import counted
+from canaryloop.service.http.pages import guards, texts
+
+STATIC = Path(__file__).with_name("static")
+
+
+def link(path: str, *parts: str, **query: object) -> str:
+    """Build a link such as `link("/cases", case_id, agent=agent)`. Empty parameters are left out."""
+    given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
+    return "/".join([path, *(quote(part, safe="") for part in parts)]) + (f"?{given}" if given else "")
+
+
+_templates = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals["link"] = link
+_templates.filters |= {"label": texts.label, "counted": counted, "language": texts.language}
+_templates.filters |= {"value": format_value, "utc": texts.utc, "ago": texts.ago, "percent": texts.percent}
+_templates.filters |= {"interval": guards.interval_text, "margin": guards.margin_text, "p": guards.p_text}
+_templates.filters |= {"span": describe_span, "shown_status": shown_status, "shown_values": shown_values}
+_templates.filters |= {"metric_label": lambda key: metric_named(key).label, "where": describe_where}
+_templates.filters |= {"because": texts.because, "tone": texts.tone}
+_templates.tests["web_address"] = texts.is_web_address
+_templates.tests["sql"] = texts.is_sql
+
+
+def render_template(template: str, /, **context: Any) -> str:
+    return _templates.get_template(template).render(context)
+
+
+def render_standalone(template: str, own_sheet: str, /, **context: Any) -> str:
+    """Render a page that needs no other file. The template gets `styles`, and their `styles_hash` for its policy."""
+    styles = "".join((STATIC / name).read_text(encoding="utf-8") for name in ("style.css", own_sheet))
+    digest = b64encode(sha256(styles.encode()).digest()).decode()
+    return render_template(template, styles=Markup(styles), styles_hash=digest, **context)
