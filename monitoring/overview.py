@@ -18,7 +18,7 @@ from canaryloop.analysis.sessions.traffic_filter import choose_traffic
 from canaryloop.clock import EPOCH
 from canaryloop.errors import UnavailableError
 from canaryloop.jobs import Job
-from canaryloop.review.queue.workload import Workload, read_workloads
+from canaryloop.review.queue.workload import Workload
 from canaryloop.review.service import ReviewService
 from canaryloop.store.database import Connection
 
@@ -98,7 +98,7 @@ class OverviewRefresher:
 
     def refresh(self) -> Overview:
         review_service, began, now = self._review_service, time.monotonic(), self._review_service.clock()
-        reviews = [each for each in read_workloads(review_service) if len(each.agent) <= LONGEST_NAME][:MOST_AGENTS]
+        reviews = [each for each in review_service.workloads() if len(each.agent) <= LONGEST_NAME][:MOST_AGENTS]
         with review_service.store.connection() as connection:
             settle_lag = _settle_lag(connection)
             agents = self._measure_agents(connection, now, max(settle_lag, self._store_lag(now)))

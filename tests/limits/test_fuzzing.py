@@ -21,10 +21,11 @@ from canaryloop.ingest.redaction import redactor_for
 from canaryloop.ingest.traces.reader import SpanReader
 from canaryloop.review.cases.exports import export
 from canaryloop.review.cases.models import Case
-from canaryloop.service.upkeep import Upkeep
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_rows
+from canaryloop.streams.intake.name_limiter import NameLimiter
 from canaryloop.streams.kafka.checking import check_record
+from canaryloop.streams.pipeline import Pipeline
 from tests import backends
 from tests.adoption.browser_tokens import ORIGIN, token
 from tests.limits import good_input as good
@@ -221,7 +222,7 @@ def test_any_kafka_record_gives_rows_that_can_be_stored_or_letters(store, kind):
         assert rows or refused
         stored.append(rows)
     insert_rows(store, b"".join(stored))
-    Upkeep(store, REDACTING, lambda: None).settle()
+    Pipeline(store, REDACTING, NameLimiter(store, REDACTING), lambda: False).settle()
 
 
 def span_rows(m, n):

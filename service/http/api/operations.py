@@ -22,7 +22,7 @@ class Rebuilt(BaseModel):
 @AccessRule("admin")
 def rebuild(runtime: CurrentRuntime) -> Rebuilt:
     """Derive sessions again from the raw events, with the service's settings. Replies when that is done."""
-    return Rebuilt(events=runtime.rebuild())
+    return Rebuilt(events=runtime.pipeline.rebuild())
 
 
 @router.post(
