@@ -1,1 +1,1 @@
-"""Tells channels of changed verdicts, passed budgets and the weekly digest."""
+"""Notifies chat channels and webhooks of changed verdicts, passed budgets and the weekly digest."""

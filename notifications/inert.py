@@ -1,4 +1,4 @@
-"""Text that a chat shows and does not act on.
+"""Makes text safe for a chat, which must show it and not turn it into links or mentions.
 
 Plain-text fields are not enough: chats find addresses in them, and Feishu and DingTalk find mentions too.
 """
@@ -15,7 +15,7 @@ _SCHEME_COLON = re.compile(r":(?=//)|(?<=mailto):|(?<=\btel):", re.IGNORECASE)
 
 
 def inert(text: str, longest: int) -> str:
-    """One line of at most `longest` characters. Versions such as v2.3, and figures, are left as they are."""
+    """Return the text as one safe line of at most `longest` characters. Versions and figures are left as they are."""
     line = "".join(each for each in " ".join(text.split()) if unicodedata.category(each) not in _UNSEEN)
     line = _SCHEME_COLON.sub("[:]", line.translate(_LOOK_ALIKES))
     line = _IP_DOT.sub(r"\1[.]", _HOST_DOT.sub("[.]", line))

@@ -1,4 +1,4 @@
-"""What a notification says, whatever its channel. Names and questions are here as they came."""
+"""Words each notification, whatever its channel. Names and questions are not yet escaped here."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -50,7 +50,7 @@ class Message(BaseModel):
     page: str
     """A path under `public_url`, percent-encoded."""
     data: dict[str, Any]
-    """For programs."""
+    """The same facts for the programs behind a webhook."""
 
 
 def verdict_message(report: RolloutReport, previous: str, now: datetime) -> Message:
@@ -209,5 +209,5 @@ def _describe_guard(key: str, result: MetricResult) -> str:
 
 
 def _short(name: str) -> str:
-    """A long name must not push the advice out of a line."""
+    """Cut a long name, so that it does not push the advice out of its line."""
     return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"

@@ -1,7 +1,7 @@
-"""Each channel's job: put what is new in the outbox, then send one notification from it.
+"""Runs each channel's job, which puts what is new in the outbox and then sends one notification from it.
 
-What is new is whatever differs from what the outbox says that the channel was told. So a restart, or another owner of
-the jobs, neither repeats nor misses anything.
+Something is new if it differs from what the outbox holds for the channel. So neither a restart nor a new owner of the
+jobs repeats or misses a notification.
 """
 
 import logging
@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from typing import Protocol
 
 from canaryloop.analysis.rollouts.service import Rollouts
+from canaryloop.failure_log import FailureLog
 from canaryloop.jobs import Job
 from canaryloop.notifications import outbox
 from canaryloop.notifications.outbox import Note, Outcome, Pending
@@ -33,43 +34,38 @@ _LEASE = timedelta(seconds=60)
 
 
 class Watch(Protocol):
-    def standing(self, connection: Connection, now: datetime) -> list[Note]:
-        """What was already so when the channel took up the topic, and is not sent."""
+    """Finds the notifications of one topic for one channel."""
+
+    def baseline(self, connection: Connection, now: datetime) -> list[Note]:
+        """Return what was already true when the channel subscribed to the topic. It is stored, and not sent."""
 
     def news(self, connection: Connection, now: datetime) -> list[Note]:
-        """What the outbox lacks. It is given again until it has been stored."""
+        """Return the notes that the outbox lacks. They are returned again until they have been stored."""
 
 
 def notification_jobs(rollouts: Rollouts, review_service: ReviewService) -> list[Job]:
-    """One for each channel, so that a dead one holds up no other."""
-    if review_service.settings.channels and not review_service.settings.public_url:
+    """Return a job for each channel, so that a dead channel holds up no other."""
+    if rollouts.settings.channels and not rollouts.settings.public_url:
         _log.warning("Notifications will have no links, since the setting public_url is not set.")
-    return [
-        Job(f"notify-{name}", _ROUND_SECONDS, Notifier(rollouts, review_service, name).run)
-        for name in review_service.settings.channels
-    ]
+    notifiers = {name: Notifier(rollouts, review_service, name) for name in rollouts.settings.channels}
+    return [Job(f"notify-{name}", _ROUND_SECONDS, notifier.run) for name, notifier in notifiers.items()]
 
 
 class Notifier:
-    """For one thread. Those of several processes may overlap."""
+    """Notifies one channel, from one thread. Notifiers of several processes may overlap."""
 
     def __init__(self, rollouts: Rollouts, review_service: ReviewService, name: str) -> None:
-        self._store, self._settings, self._clock, self._name = (
-            review_service.store,
-            review_service.settings,
-            review_service.clock,
-            name,
-        )
-        self._channel = review_service.settings.channels[name]
+        self._store, self._settings, self._clock = rollouts.store, rollouts.settings, rollouts.clock
+        self._name, self._channel = name, self._settings.channels[name]
         self._verdicts = VerdictWatch(rollouts, name, self._channel)
         self._watches: dict[Topic, Watch] = {
             "verdict": self._verdicts,
-            "budget": BudgetWatch(review_service.settings, name, self._channel),
-            "digest": DigestWatch(review_service, name, self._channel),
+            "budget": BudgetWatch(self._settings, name, self._channel),
+            "digest": DigestWatch(self._settings, review_service.digest, name, self._channel),
         }
-        self._taken_up: set[Topic] = set()
+        self._subscribed: set[Topic] = set()
         self._quiet_until: datetime | None = None
-        self._failure: str | None = None
+        self._failures, self._task = FailureLog(by_message=True), f"Sending to the channel {name}"
         self._unrecorded: tuple[Pending, Outcome, datetime, datetime, str] | None = None
 
     def run(self) -> None:
@@ -78,17 +74,17 @@ class Notifier:
         with ExitStack() as steps:
             steps.callback(self._deliver)
             for topic in self._channel.topics:
-                steps.callback(self._notice, topic)
+                steps.callback(self._enqueue, topic)
 
-    def _notice(self, topic: Topic) -> None:
+    def _enqueue(self, topic: Topic) -> None:
         watch, now, mark = self._watches[topic], self._clock(), f"topic {topic}"
         with self._store.connection() as connection:
-            if topic in self._taken_up or outbox.read_states(connection, self._name, [mark])[mark]:
+            if topic in self._subscribed or outbox.read_states(connection, self._name, [mark])[mark]:
                 notes = watch.news(connection, now)
             else:
-                notes = [*watch.standing(connection, now), Note(mark)]
+                notes = [*watch.baseline(connection, now), Note(mark)]
             outbox.add_notes(connection, self._name, notes)
-        self._taken_up.add(topic)
+        self._subscribed.add(topic)
 
     def _deliver(self) -> None:
         now = self._clock()
@@ -98,7 +94,7 @@ class Notifier:
             due = [
                 each
                 for each in outbox.read_pending(connection, self._name)
-                if (each.retry_at or now) <= now and each.subject not in self._verdicts.in_doubt
+                if (each.retry_at or now) <= now and each.subject not in self._verdicts.stale_subjects
             ]
             # Rollbacks go first. One that keeps being refused takes its turn only as its backoff allows.
             pending = min(due, key=lambda each: each.message.tone != "bad", default=None)
@@ -109,9 +105,8 @@ class Notifier:
         except SendError as error:
             self._fail(pending, error)
         else:
-            if self._failure:
-                _log.info("The channel %s works again.", self._name)
-            self._failure, self._unrecorded = None, (pending, "sent", now, now, "")
+            self._failures.succeeded(self._task)
+            self._unrecorded = (pending, "sent", now, now, "")
         self._record()
 
     def _fail(self, pending: Pending, error: SendError) -> None:
@@ -121,13 +116,12 @@ class Notifier:
         outcome: Outcome = "abandoned" if now - (pending.first_attempt or now) >= _RETRIED_FOR else "failed"
         if outcome == "abandoned":
             _log.error("A %s notification to %s is given up after a day. %s", pending.message.topic, self._name, error)
-        elif str(error) != self._failure:
-            _log.warning("A notification to %s failed, and will be retried. %s", self._name, error)
-        self._failure = str(error)
+        else:
+            self._failures.failed(self._task, error)
         self._unrecorded = (pending, outcome, now, max(now + backoff, self._quiet_until or now), str(error))
 
     def _record(self) -> None:
-        """An outcome is kept until ClickHouse takes it, or an outage there would have the message sent again."""
+        """Store the last attempt's outcome. It is kept until ClickHouse takes it, so an outage causes no resend."""
         if self._unrecorded:
             with self._store.connection() as connection:
                 outbox.record_attempt(connection, *self._unrecorded)

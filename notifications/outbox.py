@@ -1,4 +1,4 @@
-"""The tables of notifications and their deliveries. Any number of processes may use them at once."""
+"""Stores notifications and the attempts to deliver them. Any number of processes may use the outbox at once."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ _UNSENT = """
 
 @dataclass(frozen=True)
 class Note:
-    """One with no message is only remembered."""
+    """An entry of a channel's outbox. An entry without a message is only remembered, and never sent."""
 
     subject: str
     step: int = 0
@@ -37,6 +37,8 @@ class Note:
 
 @dataclass(frozen=True)
 class Pending:
+    """A notification that is still to be delivered."""
+
     channel: str
     id: str
     subject: str
@@ -67,7 +69,7 @@ def add_notes(connection: Connection, channel: str, notes: Sequence[Note]) -> No
 
 
 def read_states(connection: Connection, channel: str, subjects: Iterable[str]) -> dict[str, list[str]]:
-    """Each subject's states, the oldest first. One that was never noted has none."""
+    """Return each subject's states, the oldest first. A subject without entries has an empty list."""
     states: dict[str, list[str]] = {subject: [] for subject in subjects}
     for subject, state in connection.rows(
         """
@@ -85,7 +87,7 @@ def read_states(connection: Connection, channel: str, subjects: Iterable[str]) -
 
 
 def read_pending(connection: Connection, channel: str) -> list[Pending]:
-    """The oldest first."""
+    """Return a channel's undelivered notifications, the oldest first."""
     rows = connection.rows(
         f"""
         SELECT id, subject, message, attempts, first_attempt, next_attempt
@@ -113,9 +115,10 @@ def read_pending(connection: Connection, channel: str) -> list[Pending]:
 
 
 def begin_attempt(connection: Connection, pending: Pending, now: datetime, retry_at: datetime) -> bool:
-    """Whether the attempt is the caller's to make. Of two that begin it at once, at least one sees the other.
+    """Record the start of an attempt, and return whether the caller is the one to make it.
 
-    If both give way, or the caller dies, the next attempt is due at `retry_at`.
+    Of two processes that begin at once, at least one sees the other. If both withdraw, or the caller dies, the next
+    attempt is due at `retry_at`.
     """
     record_attempt(connection, pending, "begun", now, retry_at)
     rows = connection.value(
@@ -158,10 +161,10 @@ def read_tallies(connection: Connection, channels: Sequence[str]) -> dict[str, D
         channels=list(channels),
     )
     counts = {(channel, name): count for channel, name, count in rows}
-    tallies = {}
+    by_channel = {}
     for channel in channels:
         sent, failed, abandoned, pending = (
             counts.get((channel, name), 0) for name in ("sent", "failed", "abandoned", "pending")
         )
-        tallies[channel] = DeliveryCounts(sent, failed + abandoned, abandoned, pending)
-    return tallies
+        by_channel[channel] = DeliveryCounts(sent, failed + abandoned, abandoned, pending)
+    return by_channel

@@ -1,4 +1,4 @@
-"""A message as each kind of channel takes it, signed in that service's way."""
+"""Formats a message for each kind of channel, and signs it as that service requires."""
 
 import hmac
 from base64 import b64decode, b64encode
@@ -7,7 +7,7 @@ from datetime import datetime
 from html import escape
 from typing import Any
 
-import orjson
+import msgspec
 from pydantic import HttpUrl
 
 from canaryloop.notifications.inert import inert
@@ -37,7 +37,7 @@ class _Shown:
 
 
 def payload_for(channel: Channel, message: Message, id: str, public_url: HttpUrl | None, now: datetime) -> Payload:
-    """Made anew for each attempt, since a signature expires."""
+    """Return the request for one attempt. It is built anew for each attempt, since a signature expires."""
     shown, secret = _show(message, public_url), channel.secret.get_secret_value() if channel.secret else None
     match channel.kind:
         case "webhook":
@@ -51,7 +51,7 @@ def payload_for(channel: Channel, message: Message, id: str, public_url: HttpUrl
 
 
 def _show(message: Message, public_url: HttpUrl | None) -> _Shown:
-    """All words are made inert, since our own sentences quote names and segments."""
+    """Return the message's text in a safe form. All of it is escaped, since our sentences quote users' names."""
     lines = [inert(line, _LONGEST_LINE) for line in message.lines]
     while len(escape("\n".join(lines), quote=False)) > _LONGEST_TEXT:
         lines.pop()
@@ -62,9 +62,9 @@ def _show(message: Message, public_url: HttpUrl | None) -> _Shown:
 
 
 def _webhook(message: Message, shown: _Shown, id: str, secret: str | None, now: datetime) -> Payload:
-    """Signed as Standard Webhooks specifies."""
+    """Return a payload that is signed as Standard Webhooks specifies."""
     about = {"id": id, "topic": message.topic, "time": message.time}
-    body = orjson.dumps(about | vars(shown) | {"data": message.data}, option=orjson.OPT_UTC_Z)
+    body = msgspec.json.encode(about | vars(shown) | {"data": message.data})
     timestamp = str(int(now.timestamp()))
     headers = {"webhook-id": id, "webhook-timestamp": timestamp}
     if secret:
@@ -86,7 +86,7 @@ def _slack(shown: _Shown) -> Payload:
         link = f"<{escape(shown.link, quote=False)}|{_LINK_LABEL}>"
         blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": link, "verbatim": True}})
     preview = escape(shown.title, quote=False)
-    return Payload(orjson.dumps({"text": preview, "mrkdwn": False, "unfurl_links": False, "blocks": blocks}))
+    return Payload(msgspec.json.encode({"text": preview, "mrkdwn": False, "unfurl_links": False, "blocks": blocks}))
 
 
 def _feishu(shown: _Shown, tone: Tone, secret: str | None, now: datetime) -> Payload:
@@ -100,15 +100,15 @@ def _feishu(shown: _Shown, tone: Tone, secret: str | None, now: datetime) -> Pay
     card = {"header": {"title": plain(shown.title), "template": _FEISHU_COLOURS[tone]}, "elements": elements}
     body = {"msg_type": "interactive", "card": card}
     if secret:
-        # Feishu makes the key of both, and signs nothing with it.
+        # Feishu uses the time and the secret together as the key, and signs an empty message.
         timestamp = str(int(now.timestamp()))
         body |= {"timestamp": timestamp, "sign": _sign(f"{timestamp}\n{secret}".encode(), b"")}
-    return Payload(orjson.dumps(body))
+    return Payload(msgspec.json.encode(body))
 
 
 def _dingtalk(shown: _Shown, secret: str | None, now: datetime) -> Payload:
     content = "\n".join(filter(None, (shown.title, shown.text, shown.link)))
-    body = orjson.dumps({"msgtype": "text", "text": {"content": content}, "at": {"isAtAll": False}})
+    body = msgspec.json.encode({"msgtype": "text", "text": {"content": content}, "at": {"isAtAll": False}})
     if not secret:
         return Payload(body)
     timestamp = str(int(now.timestamp() * 1000))

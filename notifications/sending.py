@@ -1,15 +1,19 @@
-"""One request to one channel. A failure is put in our own words, since a library or a reply may quote the address."""
+"""Sends one request to one channel. Failures get our own words, since a library or a reply may quote the URL."""
 
 import asyncio
+import logging
+import ssl
 from contextlib import suppress
 
-import aiohttp
-import orjson
-from yarl import URL
+import httpx2
+import msgspec
 
 from canaryloop.errors import UnavailableError
 from canaryloop.notifications.payloads import Payload
 from canaryloop.settings import Channel
+
+# httpx2 logs each request's URL at the level INFO, and a channel's URL is its secret.
+logging.getLogger("httpx2").setLevel(logging.WARNING)
 
 TIMEOUT_SECONDS = 10.0
 _LONGEST_REPLY = 16_384
@@ -38,7 +42,7 @@ _SLACK_CAUSES = {
 
 
 class SendError(UnavailableError):
-    """`retry_seconds` is for how long the channel asked to be left alone."""
+    """A channel did not take a message. `retry_seconds` is for how long it asked to be left alone."""
 
     def __init__(self, sentence: str, retry_seconds: float = 0) -> None:
         super().__init__(sentence)
@@ -46,7 +50,7 @@ class SendError(UnavailableError):
 
 
 def send(channel: Channel, payload: Payload) -> None:
-    """Returns once the channel has taken the message. Raises SendError, and nothing else."""
+    """Return once the channel has taken the message. Any failure is raised as SendError."""
     try:
         response, reply = asyncio.run(_post(channel, payload))
     except Exception as error:
@@ -58,42 +62,45 @@ def send(channel: Channel, payload: Payload) -> None:
     raise SendError(failure)
 
 
-async def _post(channel: Channel, payload: Payload) -> tuple[aiohttp.ClientResponse, bytes]:
-    url = URL(channel.url.get_secret_value(), encoded=True)
+async def _post(channel: Channel, payload: Payload) -> tuple[httpx2.Response, bytes]:
+    url = httpx2.URL(channel.url.get_secret_value())
+    url = url.copy_merge_params(payload.query) if payload.query else url
     headers = {"Content-Type": "application/json; charset=utf-8", "User-Agent": "canaryloop"} | payload.headers
     async with (
         asyncio.timeout(TIMEOUT_SECONDS),
-        aiohttp.ClientSession(trust_env=True) as session,
-        session.post(
-            url.update_query(payload.query), data=payload.body, headers=headers, allow_redirects=False
-        ) as response,
+        httpx2.AsyncClient(timeout=None) as client,
+        client.stream("POST", url, content=payload.body, headers=headers) as response,
     ):
         reply = b""
-        while len(reply) < _LONGEST_REPLY and (part := await response.content.read(_LONGEST_REPLY)):
-            reply += part
+        async for part in response.aiter_bytes():
+            if len(reply := reply + part) >= _LONGEST_REPLY:
+                break
         return response, reply
 
 
 def _describe(error: Exception) -> str:
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, ssl.SSLError):
+        cause = cause.__cause__ or cause.__context__
     match error:
         case TimeoutError():
             return f"No reply came within {TIMEOUT_SECONDS:g} seconds."
-        case aiohttp.ClientConnectorCertificateError():
+        case httpx2.ConnectError() if isinstance(cause, ssl.SSLCertVerificationError):
             return "Its certificate is not trusted."
-        case aiohttp.ClientSSLError():
+        case httpx2.ConnectError() if cause:
             return "The TLS handshake failed."
-        case aiohttp.ClientProxyConnectionError() | aiohttp.ClientHttpProxyError():
-            return "The proxy could not be reached, or refused."
-        case aiohttp.ClientConnectorError():
-            return "No connection could be made. Check its address and the network."
+        case httpx2.ProxyError():
+            return "The proxy refused."
+        case httpx2.ConnectError():
+            return "No connection could be made. Check its address, the network and any proxy."
         case _:
             return f"The request failed ({type(error).__name__})."
 
 
-def _check(kind: str, response: aiohttp.ClientResponse, reply: bytes) -> None:
+def _check(kind: str, response: httpx2.Response, reply: bytes) -> None:
     asked = response.headers.get("Retry-After", "")
     wait = min(float(asked), _LONGEST_RETRY_AFTER_SECONDS) if asked.isdecimal() else 0
-    status, code = response.status, _code_in(reply, kind)
+    status, code = response.status_code, _code_in(reply, kind)
     if code:
         cause = f": {_CAUSES[kind, code]}" if (kind, code) in _CAUSES else ""
         raise SendError(f"It refused the message with code {code}{cause}.", wait)
@@ -108,5 +115,5 @@ def _check(kind: str, response: aiohttp.ClientResponse, reply: bytes) -> None:
 
 def _code_in(reply: bytes, kind: str) -> int | None:
     with suppress(ValueError, LookupError, TypeError):
-        return int(orjson.loads(reply)[_CODE_FIELDS[kind]])
+        return int(msgspec.json.decode(reply)[_CODE_FIELDS[kind]])
     return None

@@ -1,4 +1,4 @@
-"""Test messages. They pass by the outbox, so they need no service and no ClickHouse."""
+"""Sends test messages. They bypass the outbox, so they need no service and no ClickHouse."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +12,7 @@ from canaryloop.settings import Settings
 
 
 def send_trials(settings: Settings, names: Sequence[str]) -> dict[str, str | None]:
-    """By channel, why its message failed, or None if it was taken."""
+    """Send a test message to each channel. Return, by channel, why it failed, or None if it was taken."""
 
     def attempt(name: str) -> str | None:
         channel, now = settings.channels[name], utc_now()

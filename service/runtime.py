@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime
@@ -14,7 +13,6 @@ from canaryloop.analysis.comparison.options import Options
 from canaryloop.analysis.comparison.report import Report
 from canaryloop.analysis.rollouts.evaluator import Evaluator
 from canaryloop.analysis.rollouts.service import Rollouts
-from canaryloop.analysis.sessions.backlog import NORMAL_WAIT
 from canaryloop.backup.operations import read_backup
 from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import ConflictError
@@ -75,6 +73,9 @@ class Runtime:
         self.review_service = ReviewService(store, settings, clock)
         self.cases = Cases(store, settings, clock)
         self.retention = RetentionService(store, settings, self.pipeline.settle)
+        self._evaluator = Evaluator(
+            self.rollouts, self.pipeline.settle, sink.stalled_since, self.stopping.is_set, self.calibrated_judge
+        )
         self._backing_up = threading.Lock()
         self._election: Election | None = None
         store.around_insert, self.name_limiter.on_refusal = time_insert, count_refused_name
@@ -90,9 +91,8 @@ class Runtime:
     ) -> Iterator[None]:
         """Run the periodic jobs during the block. Jobs on the shared data run only in the elected process."""
         with ExitStack() as stack:
-            settling_thread = ThreadPoolExecutor(1, "settle-first")
-            stack.callback(settling_thread.shutdown, cancel_futures=True)
-            jobs = self._shared_jobs(settling_thread)
+            stack.callback(self._evaluator.close)
+            jobs = self._shared_jobs()
             if self.store.shared:
                 self._election = Election(self.store, is_worker=is_worker)
                 stack.callback(self._election.resign)
@@ -106,17 +106,11 @@ class Runtime:
             stack.callback(self.stopping.set)
             yield
 
-    def _shared_jobs(self, settling_thread: ThreadPoolExecutor) -> list[Job]:
+    def _shared_jobs(self) -> list[Job]:
         settle, stalled_since, stopping = self.pipeline.settle, self.sink.stalled_since, self.stopping.is_set
-
-        def settle_first() -> None:
-            # Settling that takes longer shows as a backlog, which holds a verdict. A longer wait would make it stale.
-            wait([settling_thread.submit(settle)], NORMAL_WAIT.total_seconds() + 1)
-
-        evaluator = Evaluator(self.rollouts, settle_first, stalled_since, stopping, self.calibrated_judge)
         return [
             *self.pipeline.jobs(QueueFiller(self.review_service, stopping)),
-            Job("evaluate", 0.25, evaluator.evaluate_due),
+            *self._evaluator.jobs(),
             Job("overview", 0.5, OverviewRefresher(self.review_service, stalled_since).refresh_if_due),
             *self.retention.jobs(),
             *LiveJudge(self.store, self.settings, settle, stalled_since, stopping, self.clock, self.redactor).jobs(),

@@ -73,7 +73,9 @@ class Evidence:
 
     def ruling(self, guards: Mapping[str, Guard], measured: Mapping[str, Baseline], *, enough: bool) -> Ruling:
         """Return how these guards judge a rollout, once its evidence is `enough` or before that."""
-        evidence = _ExpectedEvidence(self._typical_sessions, {"outcome"} if self.telling else set(), enough=enough)
+        evidence = CompletionEvidence(
+            self._typical_sessions, {"outcome"} if self.telling else set(), assume_enough=enough
+        )
         judged_share = measured[JUDGE_KEY].coverage if JUDGE_KEY in measured else 0
         adjusted = evidence.adjust(dict(guards), measured, judged_share)
         return Ruling({key: guard for key, guard in adjusted.items() if key in measured}, evidence.shortfall(guards))
@@ -95,22 +97,6 @@ class Evidence:
         return Sample.of(Columns(columns), number)
 
 
-class _ExpectedEvidence(CompletionEvidence):
-    """The verdict's rules on evidence, for sessions that stand for a rollout of any size."""
-
-    def __init__(self, sessions: Sample, kinds_sent: set[str], *, enough: bool = True) -> None:
-        super().__init__(sessions, kinds_sent)
-        self._enough = enough
-
-    @property
-    def telling(self) -> Flags:
-        """A mask of control's sessions that show how they went."""
-        return self._telling & self._is_measured
-
-    def _is_enough(self) -> bool:
-        return self._enough and self._is_measured
-
-
 def measure_evidence(sessions: Sample, kinds_sent: set[str]) -> Evidence:
     """Return the evidence in control's sessions, of which there must be some. The sample holds `EVIDENCE_COLUMNS`."""
     control, completed = ~sessions.rows.canary, sessions.flags("completed")
@@ -118,7 +104,7 @@ def measure_evidence(sessions: Sample, kinds_sent: set[str]) -> Evidence:
     inferred = control & ~declared
     evidence = Evidence(declared=float(declared[control].mean()))
     if inferred.any():
-        reacting = _ExpectedEvidence(sessions, kinds_sent).telling[inferred]
+        reacting = CompletionEvidence(sessions, kinds_sent).informative[inferred]
         evidence = replace(evidence, reacting=float(reacting.mean()))
     # A handful of outcomes says little of the rate that more of them would have.
     if declared.sum() >= FEWEST_USERS:

@@ -142,7 +142,7 @@ def _widen(setup: Setup, paths: GuardPaths, chance: float) -> float | None:
 
     margin = baseline.tolerated(setup.guards[metric.key].margin)
     # Past this a margin rules nothing out, or is more than a rollout takes.
-    widest = max(10 * baseline.spread, 10 * margin) if metric.unit == "number" else 1.0
+    widest = max(10 * baseline.spread, 10 * margin) if metric.margin_kind == "absolute" else 1.0
     if metric.unit == "share":
         widest = 1 - baseline.harm_level
     while not passes(margin):

@@ -60,7 +60,7 @@ def duration(days: float) -> str:
 def amount(key: str, size: float) -> str:
     """A margin or a harm, as its flag takes it."""
     metric = metric_named(key)
-    if metric.unit == "number":
+    if metric.margin_kind == "absolute":
         return f"{size:g}"
     return percent(size) if metric.relative_margin else percent(size).replace("%", "pt")
 

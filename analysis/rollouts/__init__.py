@@ -1,1 +1,1 @@
-"""Rollouts: a comparison that is evaluated again and again, and remembered."""
+"""Keeps rollouts: comparisons that are evaluated again and again, with a history of every verdict and action."""

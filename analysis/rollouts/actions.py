@@ -1,7 +1,7 @@
-"""The log of what was done to rollouts, and the state that it adds up to.
+"""Stores what was done to rollouts as a log of actions, and derives each rollout's state from that log.
 
-Writers only append, so two processes cannot lose each other's change. Where two acted at once, the fold gives every
-reader the same outcome, as if one had come first.
+Writers only append, so two processes cannot lose each other's change. Where two acted at once, every reader applies
+their actions in the same order.
 """
 
 from collections import defaultdict
@@ -68,8 +68,8 @@ _ACTION: TypeAdapter[Action] = TypeAdapter(Action)
 
 
 @dataclass
-class Log:
-    """The rollouts of one name, oldest first."""
+class ActionLog:
+    """The rollouts of one name, oldest first, as their actions have left them."""
 
     name: str
     step: int = 0
@@ -83,15 +83,15 @@ class Log:
     def latest(self) -> Rollout | None:
         return self.rollouts[-1] if self.rollouts else None
 
-    def standing(self, agent: str, canary: str) -> Rollout | None:
-        """The open rollout, if it is of this canary."""
+    def open_rollout(self, agent: str, canary: str) -> Rollout | None:
+        """Return the open rollout if it is of this agent and canary."""
         latest = self.latest
         return latest if latest and not latest.closed_at and (latest.agent, latest.canary) == (agent, canary) else None
 
-    def fold(self, step: int, rollout_id: str, action: Action) -> None:
+    def apply(self, step: int, rollout_id: str, action: Action) -> None:
         self.step = step
         if isinstance(action, StartAction):
-            self.by_id[rollout_id] = self.standing(action.agent, action.canary) or self._begin(rollout_id, action)
+            self.by_id[rollout_id] = self.open_rollout(action.agent, action.canary) or self._begin(rollout_id, action)
         elif rollout := self.by_id.get(rollout_id):
             self._change(rollout, action)
 
@@ -139,19 +139,23 @@ class Log:
         self.actions[rollout.number].append(action)
 
 
-def read_log(connection: Connection, name: str) -> Log:
-    return _read(connection, "name = {name:String}", name=name).get(name, Log(name))
+def read_log(connection: Connection, name: str) -> ActionLog:
+    return _read(connection, "name = {name:String}", name=name).get(name, ActionLog(name))
 
 
-def read_logs(connection: Connection) -> list[Log]:
+def read_logs(connection: Connection) -> list[ActionLog]:
     return list(_read(connection, "true").values())
 
 
 def read_starts(connection: Connection, agent: str, canary: str) -> list[tuple[datetime, StartAction]]:
-    """Return each start of a rollout of this canary, after the time when ClickHouse received it."""
+    """Return each start of a rollout of this canary, paired with the time when ClickHouse received it."""
     rows = connection.rows("SELECT received, action FROM rollout_actions WHERE id = rollout")
     starts = [(received, StartAction.model_validate_json(action)) for received, action in rows]
     return [(received, start) for received, start in starts if (start.agent, start.canary) == (agent, canary)]
+
+
+def open_rollouts(connection: Connection) -> list[Rollout]:
+    return [log.latest for log in read_logs(connection) if log.latest and not log.latest.closed_at]
 
 
 def count_actions(connection: Connection) -> int:
@@ -159,8 +163,8 @@ def count_actions(connection: Connection) -> int:
     return int(connection.value("SELECT count() FROM rollout_actions"))
 
 
-def append(connection: Connection, log: Log, action: Action, rollout: Rollout | None = None) -> str:
-    """Put an action on disk, after all that `log` holds, and return its id. A start has no `rollout` yet."""
+def append(connection: Connection, log: ActionLog, action: Action, rollout: Rollout | None = None) -> str:
+    """Store an action after all that `log` holds, and return the action's id. A start has no `rollout` yet."""
     action_id = uuid4().hex
     row = {
         "name": log.name,
@@ -173,11 +177,11 @@ def append(connection: Connection, log: Log, action: Action, rollout: Rollout | 
     return action_id
 
 
-def _read(connection: Connection, condition: str, **parameters: str) -> dict[str, Log]:
-    logs: dict[str, Log] = {}
+def _read(connection: Connection, condition: str, **parameters: str) -> dict[str, ActionLog]:
+    logs: dict[str, ActionLog] = {}
     for name, step, rollout_id, action in connection.rows(
         f"SELECT name, step, rollout, action FROM rollout_actions WHERE {condition} ORDER BY name, step, received, id",
         **parameters,
     ):
-        logs.setdefault(name, Log(name)).fold(step, rollout_id, _ACTION.validate_json(action))
+        logs.setdefault(name, ActionLog(name)).apply(step, rollout_id, _ACTION.validate_json(action))
     return logs

@@ -1,4 +1,4 @@
-"""Finds the control of a rollout that names none. A controller knows what it ships, and not what it replaces."""
+"""Finds the control of a rollout that names none, since a controller knows only the version that it ships."""
 
 from datetime import datetime, timedelta
 
@@ -43,6 +43,7 @@ def find_control(
 
 
 def _left_serving(rollout: Rollout) -> str | None:
+    """Return the version that a rollout left serving, or None if whoever closed it did not say."""
     if rollout.closed_at and rollout.promoted is None:
         return None
     return rollout.canary if rollout.promoted else rollout.control
@@ -51,7 +52,7 @@ def _left_serving(rollout: Rollout) -> str | None:
 def _latest_turns(
     connection: Connection, agent: str, canary: str, traffic: TrafficFilter, since: datetime, until: datetime
 ) -> dict[str, int]:
-    """Turns by version, the most first."""
+    """Return how many of the latest turns each version served, the most first."""
     rows = connection.rows(
         f"""
         SELECT version, count() AS served

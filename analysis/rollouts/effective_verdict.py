@@ -1,4 +1,4 @@
-"""Which verdict stands: a decision by hand, else a kept rollback, else what was measured if that is fresh."""
+"""Chooses the verdict in effect: a manual decision, else an earlier rollback, else a fresh measured verdict."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,18 +12,20 @@ _ROUNDS_UNTIL_STALE = 3
 _GRACE_SECONDS = 5
 # A server's restart, and the move of the jobs to another process, should not take a verdict away.
 _SERVER_GRACE_SECONDS = 35
-# Or one evaluation that hung for an hour would make its own old numbers look fresh.
+# Without this bound, an evaluation that hung for an hour would make its own old numbers look fresh.
 _LONGEST_ROUND_SECONDS = 100
 
 
 @dataclass(frozen=True)
 class Freshness:
+    """Decides whether a rollout's last evaluation is too old to act on."""
+
     evaluate_seconds: float
     running_since: datetime | None
     """None on a server, where this process's start says nothing of the evaluations."""
 
     def staleness(self, rollout: Rollout, evaluation: Evaluation | None, now: datetime) -> str | None:
-        """Why the numbers are too old to act on, if they are. A closed rollout stays as old as it was at its close."""
+        """Return why the numbers are too old, or None. A closed rollout stays as old as it was at its close."""
         last, took = (evaluation.time, evaluation.round_seconds) if evaluation else (rollout.created_at, 0)
         grace = _GRACE_SECONDS if self.running_since else _SERVER_GRACE_SECONDS
         limit = _ROUNDS_UNTIL_STALE * (self.evaluate_seconds + min(took, _LONGEST_ROUND_SECONDS)) + grace
@@ -41,7 +43,7 @@ class Freshness:
 
 
 def verdict_to_store(measured: Report, rollout: Rollout, previous: Verdict) -> Report:
-    """A kept rollback stands, and under a backlog so does `previous`, the verdict that readers were last given."""
+    """Return the report to store. A rollback is never undone, and during a backlog the `previous` verdict stays."""
     if rollout.rollback:
         return measured.model_copy(update={"verdict": "rollback", "reason": rollout.rollback.reason})
     backlog = next((warning for warning in measured.warnings if warning.code == "backlog"), None)
@@ -51,7 +53,8 @@ def verdict_to_store(measured: Report, rollout: Rollout, previous: Verdict) -> R
     return measured.model_copy(update={"verdict": previous, "reason": reason})
 
 
-def standing_report(rollout: Rollout, evaluation: Evaluation | None, staleness: str | None) -> RolloutReport:
+def effective_report(rollout: Rollout, evaluation: Evaluation | None, staleness: str | None) -> RolloutReport:
+    """Return the last evaluation with staleness, an earlier rollback and a manual decision applied, in that order."""
     report = evaluation.report if evaluation else _blank_report(rollout)
     verdict, reason, warnings = report.verdict, report.reason, report.warnings
     if staleness:

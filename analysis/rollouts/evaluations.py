@@ -1,4 +1,4 @@
-"""The table of evaluations."""
+"""Stores and reads the evaluations of rollouts."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,12 +8,12 @@ from canaryloop.analysis.rollouts.models import Rollout
 from canaryloop.store.database import Connection
 
 # An evaluation that found a rollback is stored before the action that keeps it, and counts only once that is there.
-_STOOD = "rollout = {rollout:String} AND (verdict != 'rollback' OR time >= {kept:Nullable(DateTime64(6, 'UTC'))})"
+_IN_EFFECT = "rollout = {rollout:String} AND (verdict != 'rollback' OR time >= {kept:Nullable(DateTime64(6, 'UTC'))})"
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`report` has the verdict that was measured, or kept. Staleness and overrides are applied when it is read."""
+    """One evaluation of a rollout. Staleness and manual decisions are applied to `report` only when it is read."""
 
     step: int
     time: datetime
@@ -38,26 +38,26 @@ def last_evaluation(connection: Connection, rollout: Rollout) -> Evaluation | No
         f"""
         SELECT step, time, round_seconds, report
         FROM rollout_evaluations
-        WHERE {_STOOD}
+        WHERE {_IN_EFFECT}
         ORDER BY rollout DESC, step DESC, time DESC
         LIMIT 1
         """,
-        **_of(rollout),
+        **_parameters(rollout),
     )
     return _evaluation(*rows[0]) if rows else None
 
 
 def count_evaluations(connection: Connection, rollout: Rollout) -> int:
-    return int(connection.value(f"SELECT count() FROM rollout_evaluations WHERE {_STOOD}", **_of(rollout)))
+    return int(connection.value(f"SELECT count() FROM rollout_evaluations WHERE {_IN_EFFECT}", **_parameters(rollout)))
 
 
 def thinned_evaluations(connection: Connection, rollout: Rollout, limit: int) -> list[Evaluation]:
-    """Up to `limit`, evenly spaced from the first to the last, and besides those every one that changed the verdict."""
+    """Return up to `limit` evenly spaced evaluations, and also every evaluation that changed the verdict."""
     rows = connection.rows(
         f"""
         SELECT step, time, round_seconds, report
         FROM rollout_evaluations
-        WHERE {_STOOD} AND (step, time) IN (
+        WHERE {_IN_EFFECT} AND (step, time) IN (
             SELECT step, time
             FROM (
                 SELECT
@@ -72,19 +72,19 @@ def thinned_evaluations(connection: Connection, rollout: Rollout, limit: int) ->
                     -- Evaluators that overlap share a step.
                     count() OVER () <= {{gaps:Int64}} + 1 AS all_fit
                 FROM rollout_evaluations
-                WHERE {_STOOD}
+                WHERE {_IN_EFFECT}
             )
             WHERE changed OR all_fit OR intDiv(position * {{gaps:Int64}}, last) != intDiv(before * {{gaps:Int64}}, last)
         )
         ORDER BY step, time
         """,
         gaps=limit - 1,
-        **_of(rollout),
+        **_parameters(rollout),
     )
     return [_evaluation(*row) for row in rows]
 
 
-def _of(rollout: Rollout) -> dict[str, object]:
+def _parameters(rollout: Rollout) -> dict[str, object]:
     return {"rollout": rollout.id, "kept": rollout.rollback.at if rollout.rollback else None}
 
 

@@ -10,7 +10,7 @@ _PROMOTED_BY_PHASE = {"Succeeded": True, "Failed": False}
 
 
 def start_release(rollouts: Rollouts, request: RolloutRequest, phase: str, by: str | None) -> Started:
-    """Flagger calls this again and again. A later call may bring the share, which is true only once traffic flows."""
+    """Start the rollout of a release. Flagger repeats this call, and gives the share only once traffic flows."""
     with suppress(NotFoundError):
         _close_left_over(rollouts, request, phase, by)
     started = rollouts.start(request, by)
@@ -26,10 +26,10 @@ def close_release(rollouts: Rollouts, name: str, canary: str | None, phase: str,
 
 
 def _close_left_over(rollouts: Rollouts, request: RolloutRequest, phase: str, by: str | None) -> None:
-    """Flagger does not come back to a close that an outage swallowed, and a retry must not inherit that verdict.
+    """Close the last release's rollout if an outage swallowed its close, so that a retry gets no old verdict.
 
-    Before a release, its phase is still how the last one ended. If the start had to be repeated it is Waiting, in
-    which no traffic is routed: a rollout whose canary has already served is then the last release's.
+    Before a release, Flagger's phase still says how the last one ended. If the start had to be repeated, the phase is
+    Waiting, in which no traffic is routed. A rollout whose canary has already served is then the last release's.
     """
     if phase in _PROMOTED_BY_PHASE:
         close_release(rollouts, request.name, None, phase, by)

@@ -1,4 +1,4 @@
-"""What a machine that moves traffic is told. Every gate goes through `answer_gate`."""
+"""Answers the controllers and pipelines that move traffic. Every gate goes through `answer_gate`."""
 
 from typing import Literal
 
@@ -20,7 +20,7 @@ class GateAnswer(BaseModel):
 
 
 def answer_gate(report: RolloutReport, canary: str | None = None) -> GateAnswer:
-    """`canary` is the version that the caller is releasing. A blank one, from an unfilled template, matches none."""
+    """Answer for the release of `canary`. A blank version, as from an unfilled template, matches no rollout."""
     state, verdict, reason = _answer(report, canary)
     return GateAnswer(
         verdict=verdict, reason=reason, state=state, rollout=report.rollout, number=report.number, canary=report.canary

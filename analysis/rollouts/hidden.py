@@ -1,4 +1,4 @@
-"""A rollback that a decision by hand hides, and that whoever decided cannot have seen."""
+"""Finds harm that was proven only after a manual decision, and that the decision therefore hides."""
 
 from datetime import datetime
 
@@ -10,7 +10,7 @@ from canaryloop.store.database import Connection
 
 
 def hidden_harm(connection: Connection, report: RolloutReport) -> list[str] | None:
-    """The guards that were proven harmed only after the decision. None if it hides nothing new.
+    """Return the guards that were proven harmed only after the decision, or None if it hides nothing new.
 
     Harm that was known when the decision was made counts as accepted, so deciding again acknowledges it. A harm that
     began after the decision is new, even on a guard whose earlier harm was accepted.

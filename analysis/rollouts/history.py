@@ -1,4 +1,4 @@
-"""A rollout's past, for drawing and for audit."""
+"""Reads a rollout's past evaluations and actions, for charts and for audit."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -6,7 +6,7 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 
 from canaryloop.analysis.comparison.report import Onset, Status, Unit, Verdict
-from canaryloop.analysis.rollouts.actions import Action, Log
+from canaryloop.analysis.rollouts.actions import Action, ActionLog
 from canaryloop.analysis.rollouts.evaluations import Evaluation, count_evaluations, thinned_evaluations
 from canaryloop.analysis.rollouts.models import Rollout
 from canaryloop.store.database import Connection
@@ -50,9 +50,9 @@ class History(BaseModel):
 
 
 def read_history(
-    connection: Connection, log: Log, rollout: Rollout, limit: int, as_shown: Callable[[Evaluation], Evaluation]
+    connection: Connection, log: ActionLog, rollout: Rollout, limit: int, prepare: Callable[[Evaluation], Evaluation]
 ) -> History:
-    points = [_point(as_shown(evaluation)) for evaluation in thinned_evaluations(connection, rollout, limit)]
+    points = [_point(prepare(evaluation)) for evaluation in thinned_evaluations(connection, rollout, limit)]
     return History(
         rollout=rollout,
         latest_number=len(log.rollouts),

@@ -1,4 +1,4 @@
-"""What is asked of rollouts, and what is answered."""
+"""Defines the requests that start and change rollouts, and the replies."""
 
 from datetime import datetime
 from typing import Annotated, Literal, Self
@@ -14,12 +14,12 @@ ChosenVerdict = Literal["promote", "rollback", "wait"]
 
 
 def _spell_whole_number(value: object) -> object:
-    """Any other number is refused, since the version 1.10 would already have become 1.1."""
+    """Turn a whole number into text. Other numbers are refused, since the version 1.10 would have become 1.1."""
     return str(value) if type(value) is int else value
 
 
 def _blank_is_none(value: object) -> object:
-    """A controller's template fills in what it does not know with nothing."""
+    """Treat blank text as missing, since a controller's template leaves an unknown value blank."""
     return None if isinstance(value, str) and not value.strip() else value
 
 

@@ -1,4 +1,4 @@
-"""What a rollout may be called. It stands apart from the models so that a command can check a name quickly."""
+"""Checks a rollout's name. This is apart from the models so that a command can do so without importing them."""
 
 import re
 

@@ -11,18 +11,19 @@ from canaryloop.analysis.comparison.options import Rules
 from canaryloop.analysis.comparison.warnings.unknown_names import without_other_agents
 from canaryloop.analysis.rollouts.actions import (
     Action,
+    ActionLog,
     CloseAction,
     DecisionAction,
-    Log,
     RollbackAction,
     ShareAction,
     StartAction,
     append,
+    open_rollouts,
     read_log,
     read_logs,
 )
 from canaryloop.analysis.rollouts.control import find_control
-from canaryloop.analysis.rollouts.effective_verdict import Freshness, standing_report, verdict_to_store
+from canaryloop.analysis.rollouts.effective_verdict import Freshness, effective_report, verdict_to_store
 from canaryloop.analysis.rollouts.evaluations import Evaluation, last_evaluation, store_evaluation
 from canaryloop.analysis.rollouts.history import DEFAULT_POINTS, History, read_history
 from canaryloop.analysis.rollouts.models import DecisionRequest, ListedRollout, Rollout, RolloutReport, RolloutRequest
@@ -41,11 +42,13 @@ class Started(NamedTuple):
 
 
 class Rollouts:
-    """A name means its latest rollout, unless a `number` is given. An unknown one raises NotFoundError.
+    """Starts, changes and reads rollouts by name. A change is on disk when its method returns.
 
-    A change is on disk when its method returns. `settle` brings the turns up to date before a control is looked for.
-    On embedded ClickHouse, an evaluation from before `running_since`, which by default is now, is stale. On a server
-    only its age counts, so that all processes give one answer, whenever each of them started.
+    A name means its latest rollout, unless a `number` is given, and an unknown name raises NotFoundError. `settle` is
+    called before a control is looked for, to bring the turns up to date.
+
+    On embedded ClickHouse, an evaluation from before `running_since` (by default, now) is stale. On a server only its
+    age counts, so that all processes give one answer, whenever each of them started.
     """
 
     def __init__(
@@ -61,26 +64,26 @@ class Rollouts:
         self._settle = settle
         restarted = None if settings.clickhouse_url else running_since or clock()
         self._freshness = Freshness(settings.evaluate_seconds, restarted)
-        # The log is right without it. It spares the callers of one process from acting on what has just changed.
+        # The log stays correct without this lock, which only keeps two callers of one process from racing.
         self._writing = threading.Lock()
 
     def start(self, request: RolloutRequest, by: str | None = None) -> Started:
-        """The same canary again, while it is open, changes nothing. Any other start closes what is open."""
+        """Start a rollout, and close the open one of that name. Starting the open canary again changes nothing."""
         if request.control is None:
             with self.store.connection() as connection:
-                standing = read_log(connection, request.name).standing(request.agent, request.canary)
-            if standing:
-                return Started(standing, False, self._not_applied(request, standing))
+                existing = read_log(connection, request.name).open_rollout(request.agent, request.canary)
+            if existing:
+                return Started(existing, False, self._ignored_options(request, existing))
             with suppress(UnavailableError):
                 self._settle()
         with self._writing, self.store.connection() as connection:
             log = read_log(connection, request.name)
-            if standing := log.standing(request.agent, request.canary):
-                return Started(standing, False, self._not_applied(request, standing))
+            if existing := log.open_rollout(request.agent, request.canary):
+                return Started(existing, False, self._ignored_options(request, existing))
             start_id = append(connection, log, self._start_action(connection, request, log.latest, by))
             rollout = read_log(connection, request.name).by_id[start_id]
         if rollout.id != start_id:
-            return Started(rollout, False, self._not_applied(request, rollout))
+            return Started(rollout, False, self._ignored_options(request, rollout))
         notes = []
         if rollout.started_at > rollout.created_at:
             notes.append(f"Nothing counts until {rollout.started_at:%Y-%m-%d %H:%M:%S} UTC, which is still to come.")
@@ -93,17 +96,17 @@ class Rollouts:
             return _find(connection, name, number)[1]
 
     def report(self, name: str, number: int | None = None) -> RolloutReport:
-        """Reads stored results only."""
+        """Return the report of the last stored evaluation. Nothing is measured here."""
         with self.store.connection() as connection:
             return self._report(connection, _find(connection, name, number)[1])
 
     def agents_of(self, name: str) -> set[str]:
-        """Of all the rollouts of this name. Empty if there is none."""
+        """Return the agents of all rollouts of this name, or an empty set if there is none."""
         with self.store.connection() as connection:
             return {rollout.agent for rollout in read_log(connection, name).rollouts}
 
     def latest(self, agent: str | None = None) -> list[ListedRollout]:
-        """The latest rollout of each name, open or closed."""
+        """Return the latest rollout of each name, open or closed."""
         with self.store.connection() as connection:
             pairs = [(log.latest, self._report(connection, log.latest)) for log in read_logs(connection) if log.latest]
         return [
@@ -113,15 +116,14 @@ class Rollouts:
         ]
 
     def open_reports(self, connection: Connection) -> list[RolloutReport]:
-        latest = (log.latest for log in read_logs(connection))
-        return [self._report(connection, rollout) for rollout in latest if rollout and not rollout.closed_at]
+        return [self._report(connection, rollout) for rollout in open_rollouts(connection)]
 
     def history(self, name: str, number: int | None = None, limit: int = DEFAULT_POINTS) -> History:
         with self.store.connection() as connection:
-            return read_history(connection, *_find(connection, name, number), limit, self._as_shown)
+            return read_history(connection, *_find(connection, name, number), limit, self._without_other_agents)
 
     def set_share(self, name: str, share: float, *, canary: str | None = None, by: str | None = None) -> Rollout:
-        """Does nothing if `canary` is given and is not the rollout's. Raises ConflictError if it is closed."""
+        """Declare the canary's share, unless `canary` names another. A closed rollout raises ConflictError."""
         with self._writing, self.store.connection() as connection:
             log, rollout = _find(connection, name)
             if canary not in (None, rollout.canary):
@@ -140,7 +142,7 @@ class Rollouts:
         reason: str = "",
         by: str | None = None,
     ) -> Rollout:
-        """Does nothing if it is closed already, or if `canary` is given and is not the rollout's."""
+        """Close the rollout, unless it is closed already or `canary` names another rollout's canary."""
         with self._writing, self.store.connection() as connection:
             log, rollout = _find(connection, name)
             if rollout.closed_at or canary not in (None, rollout.canary):
@@ -149,7 +151,7 @@ class Rollouts:
             return _apply(connection, log, rollout, action)
 
     def decide(self, name: str, request: DecisionRequest) -> RolloutReport:
-        """Raises ConflictError if the rollout is closed, or is not of the canary that the request names."""
+        """Record a manual decision. A closed rollout, or one of another canary, raises ConflictError."""
         with self._writing, self.store.connection() as connection:
             log, rollout = _find(connection, name)
             _require_open(rollout)
@@ -158,7 +160,7 @@ class Rollouts:
                     f"The rollout {name!r} is of the canary {rollout.canary!r}, not {request.canary!r}. "
                     "Nothing was decided."
                 )
-            if not _says_the_same(request, rollout):
+            if not _repeats_decision(request, rollout):
                 measured = self._report(connection, rollout.model_copy(update={"decision": None})).verdict
                 said = request.model_dump(exclude={"canary"})
                 action = DecisionAction(at=self.clock(), measured_verdict=measured, **said)
@@ -166,9 +168,10 @@ class Rollouts:
             return self._report(connection, rollout)
 
     def record(self, rollout: Rollout, evaluation: Evaluation) -> None:
-        """Store what was measured, unless the rollout was closed meanwhile.
+        """Store an evaluation, unless the rollout was closed meanwhile.
 
-        A rollback stands from its action. That is written last, so no reader sees it with numbers older than its proof.
+        A rollback takes effect with its action. The action is written last, so that no reader sees a rollback beside
+        numbers that are older than its proof.
         """
         with self._writing, self.store.connection() as connection:
             log = read_log(connection, rollout.name)
@@ -183,10 +186,10 @@ class Rollouts:
 
     def _report(self, connection: Connection, rollout: Rollout) -> RolloutReport:
         if evaluation := last_evaluation(connection, rollout):
-            evaluation = self._as_shown(evaluation)
-        return standing_report(rollout, evaluation, self._freshness.staleness(rollout, evaluation, self.clock()))
+            evaluation = self._without_other_agents(evaluation)
+        return effective_report(rollout, evaluation, self._freshness.staleness(rollout, evaluation, self.clock()))
 
-    def _as_shown(self, evaluation: Evaluation) -> Evaluation:
+    def _without_other_agents(self, evaluation: Evaluation) -> Evaluation:
         """Return an evaluation that names no other agent, if some caller is limited to its own."""
         grants = [*self.settings.tokens.values(), *self.settings.proxy_users.values()]
         if not any(grant.agent == evaluation.report.agent for grant in grants):
@@ -213,23 +216,23 @@ class Rollouts:
             control=control,
         )
 
-    def _not_applied(self, request: RolloutRequest, rollout: Rollout) -> list[str]:
+    def _ignored_options(self, request: RolloutRequest, rollout: Rollout) -> list[str]:
         given = request.model_dump(exclude_none=True, exclude_unset=True)
         try:
             rules = request.rules().fixed(self.settings, rollout.started_at)
         except InputError:
             rules = request.rules()
         asked = dict(request) | dict(rules)
-        standing = dict(rollout.rules) | dict(rollout)
+        current = dict(rollout.rules) | dict(rollout)
         return [
             f"`{option}` differs from the open rollout's, and was not applied. "
             + ("Change it with `rollout share`." if option == "share" else "To change it, close and start again.")
             for option in ("control", "started_at", *Rules.model_fields)
-            if option in given and asked[option] != standing[option]
+            if option in given and asked[option] != current[option]
         ]
 
 
-def _find(connection: Connection, name: str, number: int | None = None) -> tuple[Log, Rollout]:
+def _find(connection: Connection, name: str, number: int | None = None) -> tuple[ActionLog, Rollout]:
     log = read_log(connection, name)
     if log.latest is None:
         names = [name for (name,) in connection.rows("SELECT DISTINCT name FROM rollout_actions ORDER BY name")]
@@ -242,8 +245,8 @@ def _find(connection: Connection, name: str, number: int | None = None) -> tuple
     return log, log.rollouts[number - 1]
 
 
-def _apply(connection: Connection, log: Log, rollout: Rollout, action: Action) -> Rollout:
-    """Append, and give the rollout as it then stands. Another process may have closed it first."""
+def _apply(connection: Connection, log: ActionLog, rollout: Rollout, action: Action) -> Rollout:
+    """Append an action and return the updated rollout. Another process may have closed the rollout first."""
     append(connection, log, action, rollout)
     log = read_log(connection, log.name)
     rollout = log.by_id[rollout.id]
@@ -260,7 +263,7 @@ def _require_open(rollout: Rollout) -> None:
         )
 
 
-def _says_the_same(request: DecisionRequest, rollout: Rollout) -> bool:
-    if (standing := rollout.decision) is None:
+def _repeats_decision(request: DecisionRequest, rollout: Rollout) -> bool:
+    if (decision := rollout.decision) is None:
         return request.verdict == "withdraw"
-    return (request.verdict, request.reason, request.by) == (standing.verdict, standing.reason, standing.by)
+    return (request.verdict, request.reason, request.by) == (decision.verdict, decision.reason, decision.by)

@@ -16,12 +16,15 @@ _EVALUATIONS = "SELECT step, time, verdict FROM rollout_evaluations WHERE rollou
 
 
 def thin_evaluations(connection: Connection) -> None:
-    """As many stay, evenly spaced, as a history can show. So do the changes of verdict, and those acted on."""
+    """Delete evaluations until as many remain as a history can show, evenly spaced.
+
+    Those that changed the verdict, and those that someone acted on, are kept too.
+    """
     long = {rollout for (rollout,) in connection.rows(_LONG, points=MOST_POINTS)}
     for log in read_logs(connection) if long else ():
         for rollout in (each for each in log.rollouts if each.id in long):
             steps, times, verdicts = zip(*connection.rows(_EVALUATIONS, id=rollout.id), strict=True)
-            # It only ever doubles, so those that were kept before stay evenly spaced.
+            # The stride only ever doubles, so the evaluations that were kept before stay evenly spaced.
             stride = 2 ** max(0, (steps[-1] // MOST_POINTS).bit_length() - 1)
             kept = {step for step in steps if step % stride == 0 or step > steps[-1] - _LATEST_KEPT}
             kept |= {step for step, now, was in zip(steps, verdicts, (None, *verdicts), strict=False) if now != was}

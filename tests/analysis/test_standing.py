@@ -174,6 +174,6 @@ def test_neither_failed_settling_nor_one_failing_rollout_stops_the_others(proces
     meanwhile(monkeypatch, evaluator, "assess", fail)
     assert process.evaluate().evaluated_at == process.now
     assert process.rollouts.report("broken").evaluated_at is None
-    assert "broken could not be evaluated: The disk is full." in caplog.text
+    assert "broken failed and will be retried: The disk is full." in caplog.text
     process.evaluate()
     assert process.rollouts.report("broken").evaluated_at == process.now

@@ -260,7 +260,7 @@ def test_retries_back_off_across_a_restart_under_one_id(world, caplog):
     assert attempts == [1, 2, 2, 3, 3, 4]
     assert len({headers["webhook-id"] for headers in world.receiver.requests}) == 1
     assert world.tally() == DeliveryCounts(1, 3, 0, 0)
-    assert "to chat failed" in caplog.text
+    assert "channel chat failed" in caplog.text
     assert TOKEN not in caplog.text
 
 

@@ -3,7 +3,10 @@
 import json
 import logging
 import socket
+import ssl
+import threading
 import traceback
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -16,6 +19,7 @@ from canaryloop.notifications.payloads import payload_for
 from canaryloop.notifications.sending import SendError, send
 from canaryloop.settings import Channel, Settings, load_settings
 from tests.notifications.receivers import KINDS, TOKEN, receiving
+from tests.support import make_certificate
 
 PUBLIC = Settings(public_url="https://pages.test/loop/").public_url
 HOSTILE = '<!channel> <@U1> @all <at user_id="all"></at> [x](https://evil.test) www.evil.test\n\u202e*hi* 销售额'
@@ -107,6 +111,26 @@ def test_the_proxy_of_the_environment_is_used(monkeypatch):
         monkeypatch.setenv("http_proxy", proxy.url.partition("/hook")[0])
         post(receiver.channel())
         assert (proxy.titles, receiver.titles) == (["A test"], [])
+
+
+def test_an_untrusted_certificate_and_a_failed_handshake_are_named(tmp_path):
+    certificate = make_certificate(tmp_path, "chat")
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(certificate, certificate.with_suffix(".key"))
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
+        channel = {"kind": "slack", "url": f"https://127.0.0.1:{server.server_port}/{TOKEN}"}
+        for said in ("handshake failed", "certificate is not trusted"):
+            (thread := threading.Thread(target=server.handle_request)).start()
+            assert said in failure(channel)
+            thread.join()
+            if "handshake" in said:
+                server.socket = context.wrap_socket(server.socket, server_side=True)
+
+
+def test_a_channels_address_stays_out_of_the_log(caplog):
+    with caplog.at_level(logging.INFO), receiving("slack") as receiver:
+        post(receiver.channel())
+        assert (receiver.titles, TOKEN in caplog.text) == (["A test"], False)
 
 
 def test_a_failure_of_the_network_is_named_without_the_address(monkeypatch):
