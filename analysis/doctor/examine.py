@@ -17,7 +17,6 @@ from canaryloop.analysis.doctor.models import (
     Diagnosis,
     Finding,
     Fix,
-    Route,
     Status,
     VersionSignals,
 )
@@ -42,6 +41,7 @@ from canaryloop.analysis.sessions.orphans import explain_orphans
 from canaryloop.analysis.sessions.settling.batches import EVENT_BATCHES
 from canaryloop.errors import InputError
 from canaryloop.settings import Settings
+from canaryloop.sources import Route
 from canaryloop.store.database import Connection, Store
 
 LONGEST_WINDOW = timedelta(days=7)

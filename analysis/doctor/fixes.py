@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from canaryloop.analysis.doctor.models import Fix, Route
+from canaryloop.analysis.doctor.models import Fix
 from canaryloop.signals import BY_KEY
+from canaryloop.sources import Route
 
 _Wording = dict[Route, tuple[str, str]]
 

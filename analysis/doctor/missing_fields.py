@@ -9,10 +9,11 @@ from typing import NamedTuple
 from canaryloop.analysis.doctor import fixes
 from canaryloop.analysis.doctor.ending import as_ended, has_ended
 from canaryloop.analysis.doctor.latest_turns import LatestTurn
-from canaryloop.analysis.doctor.models import Arrival, Finding, Level, Route
+from canaryloop.analysis.doctor.models import Arrival, Finding, Level
 from canaryloop.analysis.doctor.signals import TEXTS, Agent, Version
 from canaryloop.analysis.doctor.unmatched import GRAVE_SHARE, MOST_EXAMPLES, quoted
 from canaryloop.plurals import counted
+from canaryloop.sources import Route
 
 
 class _Row(NamedTuple):

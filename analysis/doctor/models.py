@@ -5,17 +5,10 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, Field
 
-Route = Literal["events", "client", "opentelemetry", "langfuse", "langsmith", "browser", "kafka"]
-ROUTE_NAMES: dict[Route, str] = {
-    "events": "events",
-    "client": "the client",
-    "opentelemetry": "OpenTelemetry",
-    "langfuse": "Langfuse",
-    "langsmith": "LangSmith",
-    "browser": "browsers",
-    "kafka": "Kafka",
-}
-TRACED: tuple[Route, ...] = ("opentelemetry", "langfuse", "langsmith")
+from canaryloop.sources import SOURCES, Route
+
+ROUTE_NAMES = {route: source.title for route, source in SOURCES.items()}
+TRACED = tuple(route for route, source in SOURCES.items() if source.sends_traces)
 Level = Literal["problem", "warning", "note"]
 LEVELS: tuple[Level, ...] = get_args(Level)
 Arrival = Literal["arrives", "absent", "never"]

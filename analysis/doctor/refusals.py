@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 from typing import get_args
 
 from canaryloop.analysis.doctor.commands import with_dead_letters
-from canaryloop.analysis.doctor.models import TRACED, Finding, Fix, Level, Route
+from canaryloop.analysis.doctor.models import Finding, Fix, Level
 from canaryloop.events import MODELS, Feedback, Signal
 from canaryloop.settings import Settings
+from canaryloop.sources import SOURCES, Route
 from canaryloop.store.database import Connection
 
 _MOST_KINDS = 50
@@ -24,23 +25,6 @@ _RECENT = f"""
 """
 
 _FEEDBACK, _SIGNALS = (", ".join(get_args(model.model_fields["kind"].annotation)) for model in (Feedback, Signal))
-_WAYS: dict[Route, str] = {
-    "events": "at /v1/events",
-    "client": "from the client",
-    "opentelemetry": "over OTLP",
-    "langfuse": "from the Langfuse SDK",
-    "langsmith": "from the LangSmith SDK",
-    "browser": "from browsers",
-    "kafka": "on Kafka",
-}
-_WHERE_REASONS_ARE: dict[Route, str] = {
-    "events": "The reply to the request has each reason.",
-    "client": "The logger canaryloop_client has each reason.",
-    "opentelemetry": "The reply to the exporter has the first reasons.",
-    "langfuse": "The reply to the SDK has the first reasons.",
-    "langsmith": "The SDK logs the first reasons.",
-    "browser": "The script tells `onError` each reason.",
-}
 # The fault, and its fix.
 _OF_EVENTS = {
     "unreadable": ("it cannot be read", "Send each event as one JSON object, in UTF-8."),
@@ -79,13 +63,6 @@ OF_CALLERS = {
         "If its code makes the exporter, use the one for OTLP over HTTP.",
     ),
 }
-_WHERE_TOKENS_GO: dict[Route, str] = {
-    "events": "in the header `Authorization: Bearer SECRET`, or for `import` in CANARYLOOP_TOKEN",
-    "client": "in CANARYLOOP_TOKEN",
-    "opentelemetry": "in `OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20SECRET`",
-    "langfuse": "in LANGFUSE_SECRET_KEY",
-    "langsmith": "in LANGSMITH_API_KEY",
-}
 _OF_REQUESTS = OF_CALLERS | {
     "unreadable_body": ("the body cannot be read", "Send JSON Lines, an array or one object, plain or gzipped."),
     "large_body": ("the body is too large", "Send smaller batches, or raise the setting buffer_bytes."),
@@ -109,24 +86,6 @@ _BY_FIELD = {
     "cached_input_tokens": "Give `cached_input_tokens` as a whole number, and count them in `input_tokens` too.",
     **dict.fromkeys(("latency_ms", "cost_usd", "input_tokens", "output_tokens"), _NUMBER),
 }
-_OTLP_BODY = "Export OTLP over HTTP, as protobuf or JSON, plain or gzipped."
-_BY_ROUTE = {
-    ("client", "missing_field", "version"): "Give the client its version: `Client(agent, version=...)`.",
-    ("browser", "unknown_kind", "kind"): "Grant the signal in the token: `browser_token(..., signals=[...])`.",
-    ("browser", "unreadable_body", ""): 'Use the script, or send {{"token": "...", "events": [...]}}.',
-    ("browser", "large_body", ""): "Use the script, or send at most 64 KiB at once.",
-    ("browser", "too_fast", ""): "Limit each user at your proxy, or raise browser_requests_per_second.",
-    ("browser", "invalid_value", ""): "Send only `kind`, `turn_id`, `text`, and `time` or `age_ms`.",
-    ("opentelemetry", "unreadable_body", ""): _OTLP_BODY,
-    ("opentelemetry", "unreadable", ""): f"{_OTLP_BODY} In JSON, ids are hex.",
-    ("opentelemetry", "large_body", ""): "Lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE, or raise the setting buffer_bytes.",
-    ("opentelemetry", "invalid_value", "time"): "Give times in nanoseconds since 1970, and no end before its start.",
-    ("opentelemetry", "missing_field", "name"): "Give each evaluation gen_ai.evaluation.name.",
-    ("opentelemetry", "missing_field", "trace_id"): "Emit an evaluation within its trace, or with gen_ai.response.id.",
-    ("opentelemetry", "invalid_value", "value"): "Give gen_ai.evaluation.score.value as a finite number.",
-    ("langfuse", "unreadable_body", ""): "Use version 4 or later of the Python SDK.",
-    ("langfuse", "large_body", ""): "Lower LANGFUSE_FLUSH_AT, or raise the setting buffer_bytes.",
-}
 
 
 def check_refusals(
@@ -137,21 +96,22 @@ def check_refusals(
         fault, advice = (_OF_EVENTS | _OF_REQUESTS).get(code, _OF_EVENTS["invalid_value"])
         if code == "invalid_value":
             advice = _BY_FIELD.get(field, advice)
-        advice = _BY_ROUTE.get((route, code, field), advice)
+        source = SOURCES[route]
+        advice = source.fixes.get((code, field), advice)
         words = {
             "field": f"`{field}`" if field else "a field",
             "token": f"the token `{field}`" if field else "the caller",
-            "how": f"The sender needs the secret of a token with the role `ingest`, {_WHERE_TOKENS_GO.get(route)}.",
+            "how": f"The sender needs the secret of a token with the role `ingest`, {source.where_token_goes}.",
         }
-        reasons = "" if code in OF_CALLERS else _WHERE_REASONS_ARE.get(route, "")
+        reasons = "" if code in OF_CALLERS else source.where_reasons_are
         text = f"{advice.format(**words)} {reasons}".strip()
-        noun = "request" if code in _OF_REQUESTS else "record" if route in TRACED else "event"
+        noun = "request" if code in _OF_REQUESTS else "record" if source.sends_traces else "event"
         yield Finding(
             level=_level(route, code) if last >= now - _ONGOING else "note",
             code="refused",
             subject=f"{code}:{field}" if field else code,
             agent=agent or None,
-            message=f"{count:,} {noun}{' was' if count == 1 else 's were'} refused {_WAYS[route]}, the last at "
+            message=f"{count:,} {noun}{' was' if count == 1 else 's were'} refused {source.origin}, the last at "
             f"{last:%H:%M} UTC: {fault.format(**words)}.",
             effect="They wait as dead letters, and count in no metric."
             if route == "kafka"

@@ -8,10 +8,11 @@ from datetime import datetime, timedelta
 from canaryloop import signals
 from canaryloop.analysis.doctor import fixes
 from canaryloop.analysis.doctor.latest_turns import LATEST_SESSIONS, LatestTurn, read_turns
-from canaryloop.analysis.doctor.models import Arrival, Finding, Fix, Level, Route
+from canaryloop.analysis.doctor.models import Arrival, Finding, Fix, Level
 from canaryloop.analysis.metrics.definitions import DEFAULT_GUARDS, DEFAULT_MARGINS, METRICS, metric_named
 from canaryloop.analysis.prices.lookup import rates_for
 from canaryloop.settings import Price
+from canaryloop.sources import Route
 from canaryloop.store.database import Connection
 
 _MOST_VERSIONS = 8

@@ -9,10 +9,11 @@ from typing import Any
 from canaryloop.analysis.doctor import fixes
 from canaryloop.analysis.doctor.commands import with_rebuild
 from canaryloop.analysis.doctor.ending import as_ended, has_ended
-from canaryloop.analysis.doctor.models import Finding, Fix, Level, Route
+from canaryloop.analysis.doctor.models import Finding, Fix, Level
 from canaryloop.analysis.doctor.unmatched import GRAVE_SHARE, MOST_EXAMPLES
 from canaryloop.events import Turn
 from canaryloop.settings import Settings
+from canaryloop.sources import Route
 from canaryloop.store.database import Connection
 
 _MOST_EXAMINED = 1000

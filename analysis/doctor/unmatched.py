@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
-from canaryloop.analysis.doctor.models import Finding, Fix, Level, Route
+from canaryloop.analysis.doctor.models import Finding, Fix, Level
 from canaryloop.analysis.sessions.orphans import Cause, Orphan
+from canaryloop.sources import Route
 
 # Feedback may come before its turn, and a trace may wait for its root.
 GRACE = timedelta(minutes=5)
