@@ -1,36 +1,41 @@
-"""The report on two versions of an agent, from what has been settled. Rollouts and `compare` share this one engine."""
+"""Compares two versions of an agent in four steps: read, warn, test and decide.
+
+The command `compare`, the API and rollouts all get their reports from `assess`.
+"""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
-from canaryloop.analysis.comparison.evaluate import evaluate, expressions
 from canaryloop.analysis.comparison.guards import choose_guards
-from canaryloop.analysis.comparison.measure import MetricSet
-from canaryloop.analysis.comparison.options import Options
-from canaryloop.analysis.comparison.report import Report, ReportWarning
-from canaryloop.analysis.comparison.samples import (
-    TIME_COLUMNS,
-    Sample,
-    Samples,
-    Selection,
-    count_arms,
-    read_sample,
-    tally,
+from canaryloop.analysis.comparison.measurements import MetricSet
+from canaryloop.analysis.comparison.options import Options, Rules
+from canaryloop.analysis.comparison.report import ExcludedTraffic, Report, ReportWarning
+from canaryloop.analysis.comparison.run_tests import expressions, run_tests
+from canaryloop.analysis.comparison.samples import TIME_COLUMNS, Sample, Samples, Selection, count_arms, read_sample
+from canaryloop.analysis.comparison.segment_values import (
+    SegmentField,
+    SegmentValue,
+    find_segment_field,
+    find_segment_values,
 )
-from canaryloop.analysis.comparison.slices import Cut, find_cut, find_slices
-from canaryloop.analysis.comparison.warnings import data as warnings
-from canaryloop.analysis.comparison.warnings import traffic as traffic_warnings
-from canaryloop.analysis.comparison.warnings.filters import explain_filter
-from canaryloop.analysis.comparison.warnings.left_out import left_out_warnings
+from canaryloop.analysis.comparison.verdict import Findings, decide
+from canaryloop.analysis.comparison.warnings import filters, incomplete_data, routing
+from canaryloop.analysis.comparison.warnings.clock_skew import clock_skew
+from canaryloop.analysis.comparison.warnings.recent_traffic import RecentTraffic
+from canaryloop.analysis.comparison.warnings.shared_sessions import shared_sessions
+from canaryloop.analysis.comparison.warnings.unknown_names import unknown_names
 from canaryloop.analysis.metrics.definitions import METRICS, metric_named
-from canaryloop.analysis.sessions.backlog import measure_lag
+from canaryloop.analysis.prices.lookup import UnpricedModels
+from canaryloop.analysis.sessions.backlog import Lag, measure_lag
 from canaryloop.analysis.sessions.inventory import find_agent, kinds_sent, score_keys, unpriced_models
 from canaryloop.analysis.sessions.traffic_filter import choose_traffic
+from canaryloop.clock import EPOCH
 from canaryloop.errors import InputError
+from canaryloop.session_ids import SessionIds
 from canaryloop.settings import Settings
-from canaryloop.store.database import Store
+from canaryloop.store.database import Connection, Store
 
 # If a new value to segment by is settled during each reading, the last one gets its segment in the next report.
 _MOST_READINGS = 3
@@ -42,7 +47,7 @@ class Question:
     control: str
     canary: str
     options: Options
-    shares: traffic_warnings.Shares = ()
+    shares: routing.Shares = ()
     """How the declared share has changed. Without it, the options' share holds throughout."""
     calibrated_judge: bool = False
     """Whether a calibrated judge scores live sessions, which makes its score a default guard."""
@@ -77,83 +82,124 @@ def compare(
     return assess(store, settings, question, now, stalled_since=stalled_since)
 
 
+@dataclass(frozen=True)
+class _Reading:
+    """What a comparison has read from the store."""
+
+    selection: Selection
+    lag: Lag
+    metric_set: MetricSet
+    samples: Samples
+    segment_values: list[SegmentValue]
+    unpriced_models: UnpricedModels
+    excluded: ExcludedTraffic | None
+    notes: list[ReportWarning]
+    """About the scores and segments that the report leaves out."""
+
+
 def assess(
     store: Store, settings: Settings, question: Question, now: datetime, *, stalled_since: datetime | None = None
 ) -> Report:
-    """The agent and versions need not have been seen. `stalled_since` is since when events could not be stored."""
-    agent, versions, options = question.agent, (question.control, question.canary), question.options
-    rules = options.fixed(settings, options.since)
-    maturity = timedelta(minutes=rules.maturity_minutes or 0)
-    shares = question.shares or ([] if rules.share is None else [(datetime.fromtimestamp(0, UTC), rules.share)])
+    """Return the report that answers a question. The agent and the versions need not have been seen."""
+    question = replace(question, stalled_since=stalled_since or question.stalled_since)
+    rules = question.options.fixed(settings, question.options.since)
     with store.connection() as connection:
-        lag = measure_lag(connection, agent, now, maturity, stalled_since or question.stalled_since)
-        traffic = choose_traffic(connection, settings, agent, rules.where)
-        # A session is mature only once all that came in its window has been settled.
-        selection = Selection(agent, *versions, now - lag.waited - maturity, options.since, options.until, traffic)
-        kinds = kinds_sent(connection, agent, settings, now, traffic)
-        scores, scores_left_out = score_keys(connection, agent, versions, kinds, traffic)
-        guards = choose_guards(rules, calibrated_judge=question.calibrated_judge)
-        keys = dict.fromkeys([*(metric.key for metric in METRICS), *scores, *guards])
-        metrics = [metric_named(key, rules.directions.get(key, "higher" if key in guards else None)) for key in keys]
-        metric_set = MetricSet(metrics, kinds, guards, rules.before_after)
-        samples: Samples = {}
-        for _ in range(_MOST_READINGS):
-            # An outdated reading is freed first, since each may take a gigabyte.
-            samples.clear()
-            cuts = [find_cut(connection, selection, name) for name in rules.by]
-            samples = _read_samples(store, selection, metric_set, cuts)
-            if not any(cut.is_outdated(samples["turns"]) for cut in cuts):
-                break
-        slices, segment_notes = find_slices(connection, selection, cuts, samples["turns"])
-        unpriced = unpriced_models(connection, agent, versions, settings.prices, now, traffic)
-        excluded, filter_warnings = explain_filter(connection, selection)
-
-    def stored_warnings() -> list[ReportWarning]:
-        with store.connection() as connection:
-            return [
-                *warnings.backlog(lag),
-                *warnings.expired(connection, selection),
-                *filter_warnings,
-                *left_out_warnings(connection, settings, selection, samples, now),
-                *warnings.outcomes_stopped(connection, selection, samples["sessions"]),
-                *traffic_warnings.mixed_sessions(connection, selection, samples["sessions"]),
-            ]
-
-    findings = evaluate(
-        samples,
-        metric_set,
-        rules,
-        now,
-        shares=shares,
-        slices=slices,
-        unpriced_models=unpriced,
-        stored_warnings=stored_warnings,
-    )
+        reading = _read(store, connection, settings, question, rules, now)
+        warnings = _warn(connection, settings, reading, now)
+    findings = _test(reading, question, rules, now)
+    verdict, reason = decide(findings, warnings, overdue=isinstance(rules.deadline, datetime) and now >= rules.deadline)
     return Report(
-        agent=agent,
+        agent=question.agent,
         control=question.control,
         canary=question.canary,
-        verdict=findings.verdict,
-        reason=findings.reason,
+        verdict=verdict,
+        reason=reason,
         alpha=rules.alpha,
-        arms=count_arms(tally(table, sample) for table, sample in samples.items()),
+        arms=count_arms(reading.samples),
         metrics={each.metric.key: each.result for each in findings.measurements},
-        warnings=[*findings.warnings, *warnings.many_scores(scores_left_out), *segment_notes],
+        warnings=[*warnings, *findings.warnings, *reading.notes],
         segments=findings.segments,
         completion_basis=findings.completion_basis,
         lacks_evidence=findings.lacks_evidence,
         where=rules.where,
-        excluded=excluded,
+        excluded=reading.excluded,
     )
 
 
-def _read_samples(store: Store, selection: Selection, metric_set: MetricSet, cuts: Sequence[Cut]) -> Samples:
-    """Side by side, since each reading ends in a sort on one core."""
+def _read(
+    store: Store, connection: Connection, settings: Settings, question: Question, rules: Rules, now: datetime
+) -> _Reading:
+    """Choose the traffic and the metrics, and read the two versions' samples."""
+    agent, versions, options = question.agent, (question.control, question.canary), question.options
+    maturity = timedelta(minutes=rules.maturity_minutes or 0)
+    lag = measure_lag(connection, agent, now, maturity, question.stalled_since)
+    traffic = choose_traffic(connection, settings, agent, rules.where)
+    # A session is mature only once all that came in its window has been settled.
+    selection = Selection(agent, *versions, now - lag.waited - maturity, options.since, options.until, traffic)
+
+    kinds = kinds_sent(connection, agent, settings, now, traffic)
+    scores, scores_left_out = score_keys(connection, agent, versions, kinds, traffic)
+    guards = choose_guards(rules, calibrated_judge=question.calibrated_judge)
+    keys = dict.fromkeys([*(metric.key for metric in METRICS), *scores, *guards])
+    metrics = [metric_named(key, rules.directions.get(key, "higher" if key in guards else None)) for key in keys]
+    metric_set = MetricSet(metrics, kinds, guards, rules.before_after)
+
+    samples, fields = _read_samples(store, connection, selection, metric_set, rules.by)
+    segment_values, segment_notes = find_segment_values(connection, selection, fields, samples["turns"])
+    unpriced = unpriced_models(connection, agent, versions, settings.prices, now, traffic)
+    excluded = filters.count_excluded(connection, selection)
+    notes = [*incomplete_data.many_scores(scores_left_out), *segment_notes]
+    return _Reading(selection, lag, metric_set, samples, segment_values, unpriced, excluded, notes)
+
+
+def _read_samples(
+    store: Store, connection: Connection, selection: Selection, metric_set: MetricSet, by: Sequence[str]
+) -> tuple[Samples, list[SegmentField]]:
+    """Return the samples, and the fields by which they can be segmented."""
 
     def read(table: str) -> tuple[str, Sample]:
-        wanted = expressions(metric_set, table) | {cut.sql for cut in cuts}
-        with store.connection() as connection:
-            return table, read_sample(connection, selection, table, wanted)
+        wanted = expressions(metric_set, table) | {field.sql for field in fields}
+        with store.connection() as own:
+            return table, read_sample(own, selection, table, wanted)
 
-    with ThreadPoolExecutor(len(TIME_COLUMNS), "samples") as pool:
-        return dict(pool.map(read, TIME_COLUMNS))
+    samples: Samples = {}
+    for _ in range(_MOST_READINGS):
+        # An outdated reading is freed first, since each may take a gigabyte.
+        samples.clear()
+        fields = [find_segment_field(connection, selection, name) for name in by]
+        # The tables are read side by side, since each reading ends in a sort on one core.
+        with ThreadPoolExecutor(len(TIME_COLUMNS), "samples") as pool:
+            samples.update(pool.map(read, TIME_COLUMNS))
+        if not any(field.is_outdated(samples["turns"]) for field in fields):
+            break
+    return samples, fields
+
+
+def _warn(connection: Connection, settings: Settings, reading: _Reading, now: datetime) -> list[ReportWarning]:
+    """Return the warnings that need the store, most of which are about traffic that the samples lack."""
+    selection, samples = reading.selection, reading.samples
+    recent = RecentTraffic(selection, samples, now)
+    return [
+        *incomplete_data.backlog(reading.lag),
+        *incomplete_data.expired(connection, selection),
+        *filters.where_warnings(connection, selection),
+        *filters.excluded_traffic(reading.excluded),
+        *(() if samples["turns"].rows.sizes[0] else unknown_names(connection, selection)),
+        *clock_skew(connection, selection, samples, recent, now),
+        *shared_sessions(connection, SessionIds(settings), recent),
+        *incomplete_data.outcomes_stopped(connection, selection, samples["sessions"]),
+        *routing.mixed_sessions(connection, selection, samples["sessions"]),
+    ]
+
+
+def _test(reading: _Reading, question: Question, rules: Rules, now: datetime) -> Findings:
+    """Test the samples, with no further reading."""
+    return run_tests(
+        reading.samples,
+        reading.metric_set,
+        rules.alpha,
+        now,
+        shares=question.shares or ([] if rules.share is None else [(EPOCH, rules.share)]),
+        segment_values=reading.segment_values,
+        unpriced_models=reading.unpriced_models,
+    )

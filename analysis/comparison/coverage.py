@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from canaryloop.analysis.comparison.completion import CompletionEvidence
-from canaryloop.analysis.comparison.first_reports import ANSWERS, ERRORS, QUESTIONS, TOOLS, turns_without_failure
+from canaryloop.analysis.comparison.one_sided_signals import ANSWERS, ERRORS, QUESTIONS, TOOLS, turns_without_failure
 from canaryloop.analysis.comparison.report import ReportWarning
 from canaryloop.analysis.comparison.samples import Sample, Samples, time_text
 from canaryloop.analysis.metrics.definitions import metric_named

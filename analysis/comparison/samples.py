@@ -1,6 +1,5 @@
 """Reads two versions' settled sessions or turns, as a few numbers a row. No text leaves ClickHouse."""
 
-from collections import ChainMap
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -10,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canaryloop.analysis.comparison.columns import Columns, known_name, read_columns
-from canaryloop.analysis.comparison.ordering import fixed_order, rough_order
 from canaryloop.analysis.comparison.report import Arm, Arms
 from canaryloop.analysis.sessions.traffic_filter import ALL_TRAFFIC, TrafficFilter
 from canaryloop.analysis.statistics.arrays import Flags, Floats, Indexes, Values
@@ -63,7 +61,7 @@ class Sample:
 
     def __init__(self, columns: Columns, young: Columns) -> None:
         self.rows = Rows(numbered(columns["unit"]), _buckets(columns["second"]), columns["on_canary"])
-        columns.put("unit", self.rows.user)
+        columns["unit"] = self.rows.user
         self._columns, self._young = columns, young
         on_canary = young["on_canary"]
         self.immature = (int(np.sum(~on_canary)), int(np.sum(on_canary)))
@@ -74,8 +72,11 @@ class Sample:
     def of(cls, columns: Columns, order: Indexes) -> "Sample":
         """There must be `unit`, `second`, `on_canary` and `mature`. The columns become the sample's own."""
         mature = columns["mature"]
-        young = columns.at(np.flatnonzero(~mature))
-        columns.keep(order if mature.all() else order[mature[order]])
+        young = _take(columns, np.flatnonzero(~mature))
+        kept = order if mature.all() else order[mature[order]]
+        # One column at a time, so that each frees the memory for the next.
+        for name in columns:
+            columns[name] = columns[name].take(kept)
         return cls(columns, young)
 
     @property
@@ -90,22 +91,22 @@ class Sample:
         return timedelta(seconds=int(np.ptp(seconds)) if seconds.size else 0)
 
     def known(self, expression: str) -> Flags:
-        known = self._columns.known(expression)
+        known = self._mask(expression)
         return np.ones_like(self.rows.canary) if known is None else known
 
     def values(self, expression: str) -> Floats:
         """NaN where the value is not known."""
-        values, known = self._columns[expression].astype(float, copy=False), self._columns.known(expression)
+        values, known = self._columns[expression].astype(float, copy=False), self._mask(expression)
         return values if known is None else np.where(known, values, np.nan)
 
     def known_values(self, expression: str, *, beside: str | None = None) -> Values:
         """On the rows where it is known, or where the expression `beside` is. Flags and counts keep their type."""
-        values, known = self._columns[expression], self._columns.known(beside or expression)
+        values, known = self._columns[expression], self._mask(beside or expression)
         return values if known is None else values.compress(known)
 
     def trial(self, expression: str | None = None, *, ignore_time: bool) -> Trial:
         """Of the rows on which that value is known, or of all. Only the latter is kept, since most metrics share it."""
-        if expression and (known := self._columns.known(expression)) is not None:
+        if expression and (known := self._mask(expression)) is not None:
             return Trial(self.rows.where(known), ignore_time=ignore_time)
         if ignore_time not in self._trials:
             self._trials[ignore_time] = Trial(self.rows, ignore_time=ignore_time)
@@ -127,18 +128,22 @@ class Sample:
         """Have the tests of an expression use only these rows, or these other values. Its plain values stay."""
         source, name = self.for_tests(expression), _tested_name(expression)
         known = self.known(source)
-        self._columns.put(name, self._columns[source] if values is None else values)
-        self._columns.put(known_name(name), known if rows is None else known & rows)
+        self._columns[name] = self._columns[source] if values is None else values
+        self._columns[known_name(name)] = known if rows is None else known & rows
 
     def mark_unknown(self, expression: str, rows: Flags) -> None:
         """Make a value unknown on these rows, for plain values too. Its column must not be one that can be NULL."""
-        self._columns.put(known_name(expression), self.known(expression) & ~rows)
+        self._columns[known_name(expression)] = self.known(expression) & ~rows
 
     def where(self, expression: str, value: int) -> "Sample":
-        def chosen(columns: Columns) -> Columns:
-            return columns.at(np.flatnonzero(columns[expression] == value), without=expression)
+        return Sample(
+            *(_take(columns, np.flatnonzero(columns[expression] == value)) for columns in (self._columns, self._young))
+        )
 
-        return Sample(chosen(self._columns), chosen(self._young))
+    def _mask(self, expression: str) -> Flags | None:
+        """Return a mask of the rows whose value is known, or None if every value is."""
+        known = self._columns.get(known_name(expression))
+        return None if known is None or known.all() else known
 
 
 Samples = dict[str, Sample]
@@ -164,9 +169,18 @@ def read_sample(
         "on_canary": f"toBool({on_canary})",
         "mature": f"toBool({mature})",
     } | {sql: sql for sql in sorted(expressions)}
-    columns = read_columns(connection, wanted, source or selection.rows(table), selection.parameters, rough_order)
-    order = fixed_order(columns["unit"], columns["second"], columns.pop("identity"))
-    return Sample.of(columns, order)
+    columns = read_columns(connection, wanted, source or selection.rows(table), selection.parameters)
+    return Sample.of(columns, fixed_order(columns["unit"], columns["second"], columns.pop("identity")))
+
+
+def fixed_order(unit: NDArray[np.uint64], second: NDArray[np.uint32], identity: NDArray[np.uint32]) -> Indexes:
+    """Return the order of rows by user, time and identity. It makes sums of floats independent of how events arrived.
+
+    Two rows of one user and second have the same identity once in four billion times, and may then come in any order.
+    """
+    # Two sorts take half the time of `np.lexsort`.
+    by_time = np.argsort(second.astype(np.uint64) << 32 | identity)
+    return by_time.take(np.argsort(unit.take(by_time), kind="stable"))
 
 
 def time_text(second: float) -> str:
@@ -185,21 +199,22 @@ def _buckets(seconds: NDArray[np.uint32]) -> Indexes:
     return buckets.astype(np.int16 if buckets.max(initial=0) < 2**15 else np.int32)
 
 
-Tally = list[dict[str, Any]]
-"""What one table tells of control's arm and of the canary's."""
+def _take(columns: Columns, places: Indexes) -> Columns:
+    return {name: values.take(places) for name, values in columns.items()}
 
 
-def tally(table: str, sample: Sample) -> Tally:
-    rows = sample.rows
-    if table == "turns":
-        return [{"turns": size} for size in rows.sizes]
-    unpriced = plain_values(rows, ~sample.known("cost_usd"))
-    return [
-        {"users": users, "sessions": size, "immature_sessions": immature, "unknown_cost_share": share}
-        for users, size, immature, share in zip(rows.users, rows.sizes, sample.immature, unpriced, strict=True)
-    ]
-
-
-def count_arms(tallies: Iterable[Tally]) -> Arms:
-    control, canary = (Arm(**ChainMap(*fields)) for fields in zip(*tallies, strict=True))
+def count_arms(samples: Samples) -> Arms:
+    """Return how many users, sessions and turns each version has in the samples."""
+    sessions = samples["sessions"]
+    unknown_cost = plain_values(sessions.rows, ~sessions.known("cost_usd"))
+    control, canary = (
+        Arm(
+            users=sessions.rows.users[arm],
+            sessions=sessions.rows.sizes[arm],
+            turns=samples["turns"].rows.sizes[arm],
+            immature_sessions=sessions.immature[arm],
+            unknown_cost_share=unknown_cost[arm],
+        )
+        for arm in (0, 1)
+    )
     return Arms(control=control, canary=canary)

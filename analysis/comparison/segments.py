@@ -1,55 +1,48 @@
 """Where it went wrong: the report's metrics again, for each scenario, user role, model or value of an attribute."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from canaryloop.analysis.comparison.measure import Measurement, MetricSet
-from canaryloop.analysis.comparison.parallel import shared
+from canaryloop.analysis.comparison.measurements import Measurement, MetricSet
 from canaryloop.analysis.comparison.report import ReportWarning, Segment, SegmentStatus
-from canaryloop.analysis.comparison.samples import Samples, Tally, count_arms, tally
-from canaryloop.analysis.comparison.slices import Slice
+from canaryloop.analysis.comparison.samples import Samples, count_arms
+from canaryloop.analysis.comparison.segment_values import SegmentValue
 from canaryloop.analysis.comparison.verdict import describe_harm
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS
 
-Judged = tuple[Segment, list[Measurement]]
-"""A segment and its guards."""
+
+class JudgedSegment(NamedTuple):
+    """A segment as the report shows it, and the measurements of its guards."""
+
+    segment: Segment
+    guards: list[Measurement]
 
 
-@contextmanager
-def judging(
-    slices: Sequence[Slice], samples: Samples, metric_set: MetricSet, alpha: float
-) -> Iterator[Callable[[], list[Judged]]]:
-    """Starts on the segments in the background, and gives a function that finishes them."""
-
-    def measure(part: Slice, table: str) -> tuple[list[Measurement], Tally]:
-        sample = part.of(samples[table])
-        # The segments share alpha, so the chance of a false alarm in any of them is at most alpha.
-        return metric_set.measure_table(table, sample, alpha / len(slices)), tally(table, sample)
-
-    def finish() -> list[Judged]:
-        found = results()
-        return [_judge(part, metric_set, [found[part, table] for table in samples]) for part in slices]
-
-    with shared({(part, table): partial(measure, part, table) for table in samples for part in slices}) as results:
-        yield finish
+def judge_segments(
+    values: Sequence[SegmentValue], samples: Samples, metric_set: MetricSet, alpha: float
+) -> list[JudgedSegment]:
+    """Measure the metrics on the rows of each value. The segments share alpha, as the chance of any false alarm."""
+    return [_judge(value, samples, metric_set, alpha / len(values)) for value in values]
 
 
-def _judge(part: Slice, metric_set: MetricSet, tables: Sequence[tuple[list[Measurement], Tally]]) -> Judged:
-    measurements = metric_set.in_order(found for found, _ in tables)
-    guards = [each for each in measurements if each.result.guard]
-    metrics = {each.metric.key: each.result for each in measurements}
-    arms, status = count_arms(counts for _, counts in tables), _status(guards)
-    return Segment(by=part.cut.by, value=part.value or None, status=status, arms=arms, metrics=metrics), guards
-
-
-def segment_harms(judged: Iterable[Judged], harmed: set[str]) -> Iterator[ReportWarning]:
-    """There is none for the guards in `harmed`, which the total has shown already."""
+def segment_harms(judged: Iterable[JudgedSegment], harmed: set[str]) -> Iterator[ReportWarning]:
+    """Yield a warning for each segment that is proven harmed, except on the guards that are `harmed` in total."""
     for segment, guards in judged:
         if news := [guard for guard in guards if guard.harm.proves_harm and guard.metric.key not in harmed]:
             where = f"Where {segment.by} is {segment.value!r}" if segment.value else f"Where there is no {segment.by}"
             advice = "Read those sessions. If that harm is acceptable, decide by hand."
             yield ReportWarning.block("segment_harm", " ".join([f"{where},", *map(describe_harm, news), advice]))
+
+
+def _judge(value: SegmentValue, samples: Samples, metric_set: MetricSet, alpha: float) -> JudgedSegment:
+    own = {table: value.rows_of(sample) for table, sample in samples.items()}
+    measurements = metric_set.measure(own, alpha)
+    guards = [each for each in measurements if each.result.guard]
+    metrics = {each.metric.key: each.result for each in measurements}
+    segment = Segment(
+        by=value.field.by, value=value.value or None, status=_status(guards), arms=count_arms(own), metrics=metrics
+    )
+    return JudgedSegment(segment, guards)
 
 
 def _status(guards: Sequence[Measurement]) -> SegmentStatus:

@@ -1,12 +1,13 @@
 """The verdict, and the sentence that says why."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 
 import humanize
 
-from canaryloop.analysis.comparison.measure import Measurement
-from canaryloop.analysis.comparison.report import ReportWarning, Verdict
+from canaryloop.analysis.comparison.measurements import Measurement
+from canaryloop.analysis.comparison.report import CompletionBasis, ReportWarning, Segment, Verdict
 from canaryloop.analysis.metrics.definitions import format_value
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS
 
@@ -14,30 +15,40 @@ from canaryloop.analysis.statistics.bounds import FEWEST_USERS
 _BLOCK_ROLLBACK = {"no_overlap", "backlog", "expired"}
 
 
-def decide(
-    guards: Sequence[Measurement],
-    unmeasured: Sequence[str],
-    warnings: Sequence[ReportWarning],
-    *,
-    span: timedelta,
-    shortfall: str | None = None,
-    basis: str = "",
-    overdue: bool = False,
-) -> tuple[Verdict, str]:
-    """Return the verdict and its reason.
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """What the tests of a comparison found."""
 
-    `span` is how long the canary's traffic took to arrive, from which the time still needed is estimated. `shortfall`
-    is set where evidence of quality is lacking, and says so. `basis` says what completion rests on.
-    """
-    verdict, sentences = _decide(guards, warnings, span, shortfall)
+    measurements: Sequence[Measurement]
+    canary_span: timedelta
+    """How long the canary's traffic took to arrive, from which the time still needed is estimated."""
+    unmeasured_guards: Sequence[str]
+    segments: list[Segment]
+    warnings: Sequence[ReportWarning]
+    completion_basis: CompletionBasis | None
+    guards_completion: bool
+    shortfall: str | None
+    """Why there is too little evidence of quality for a promotion, as `CompletionEvidence.shortfall` gives it."""
+    lacks_evidence: bool
+
+    @property
+    def guards(self) -> list[Measurement]:
+        return [each for each in self.measurements if each.result.guard]
+
+
+def decide(findings: Findings, other_warnings: Sequence[ReportWarning], *, overdue: bool) -> tuple[Verdict, str]:
+    """Return the verdict and its reason. `overdue` says whether the comparison's deadline has passed."""
+    guards, warnings = findings.guards, [*other_warnings, *findings.warnings]
+    verdict, sentences = _decide(guards, warnings, findings.canary_span, findings.shortfall)
     codes = {warning.code for warning in warnings}
     if verdict == "wait" and overdue and "backlog" not in codes:
         verdict, sentences = "inconclusive", ["The deadline has passed with no verdict.", *sentences]
     harmed = {guard.metric.key for guard in guards if guard.harm.proves_harm}
-    if "completion" in harmed if verdict == "rollback" else not _halts(warnings):
-        sentences.append(basis)
-    if unmeasured and guards:
-        sentences.append(f"Left out as unmeasured: {', '.join(unmeasured)}.")
+    rests_on_completion = "completion" in harmed if verdict == "rollback" else not _halts(warnings)
+    if findings.completion_basis and findings.guards_completion and rests_on_completion:
+        sentences.append(findings.completion_basis.description)
+    if findings.unmeasured_guards and guards:
+        sentences.append(f"Left out as unmeasured: {', '.join(findings.unmeasured_guards)}.")
     return verdict, " ".join(filter(None, sentences))
 
 

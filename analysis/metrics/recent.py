@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from canaryloop.analysis.comparison.first_reports import ANSWERS, QUESTIONS, TOOLS
+from canaryloop.analysis.comparison.one_sided_signals import ANSWERS, QUESTIONS, TOOLS
 from canaryloop.analysis.metrics.definitions import METRICS, Metric
 from canaryloop.analysis.sessions.environments import EXCLUDED, Exclusions
 from canaryloop.signals import BY_KEY

@@ -4,10 +4,9 @@ import numpy as np
 from scipy.special import betaln
 
 from canaryloop.analysis.statistics.arrays import Flags
-from canaryloop.analysis.statistics.blocks import by_cell
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS, is_suspect, watch_mean
 from canaryloop.analysis.statistics.design import USER_CORRELATION, Design, Sums, user_weights
-from canaryloop.analysis.statistics.rows import Rows
+from canaryloop.analysis.statistics.rows import Rows, by_cell
 
 COVERAGE_ALPHA = 0.01
 SPLIT_ALPHA = 0.001
@@ -45,7 +44,7 @@ def overdue(rows: Rows, has_signal: Flags) -> float:
     if not np.any(rows.canary & (rows.bucket > last)):
         return 0.0
     weight = user_weights(rows, USER_CORRELATION)
-    mass, signals = by_cell(rows.blocks(), weight), by_cell(rows.blocks(has_signal), weight)
+    mass, signals = by_cell(rows.matrix(), weight), by_cell(rows.matrix(has_signal), weight)
     since = np.flatnonzero(signals[1]).max(initial=-1) + 1
     rates = [
         signals[part].sum() / mass[part].sum() if mass[part].any() else otherwise

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
+from scipy.sparse import coo_array
 from scipy.special import stdtr
 
 from canaryloop.analysis.statistics.arrays import Flags, Values, mostly_set, sum_of_products
-from canaryloop.analysis.statistics.blocks import Block, by_cell
-from canaryloop.analysis.statistics.rows import Rows
+from canaryloop.analysis.statistics.rows import Rows, by_cell, by_user
 
 
 def plain_value(values: Values, sizes: Values | None = None, quantile: float | None = None) -> float | None:
@@ -35,8 +35,8 @@ def single_look_p_value(rows: Rows, values: Values, sizes: Values | None = None)
         return None
     if sizes is None and mostly_set(values):
         values = np.logical_not(values)
-    blocks, size_blocks = rows.blocks(values), None if sizes is None else rows.blocks(sizes)
-    means, variances = np.transpose([_mean_and_its_variance(rows, blocks, size_blocks, arm) for arm in (0, 1)])
+    matrix, size_matrix = rows.matrix(values), None if sizes is None else rows.matrix(sizes)
+    means, variances = np.transpose([_mean_and_its_variance(rows, matrix, size_matrix, arm) for arm in (0, 1)])
     if np.sqrt(variances.sum()) <= 1e-12 * np.abs(means).max():
         return None
     shares = variances / variances.sum()
@@ -47,21 +47,17 @@ def single_look_p_value(rows: Rows, values: Values, sizes: Values | None = None)
 def _totals(rows: Rows, values: Values) -> Sequence[float]:
     if values.dtype == bool:
         return rows.count(cast(Flags, values))
-    control, canary = by_cell(rows.blocks(values)).sum(axis=1)
+    control, canary = by_cell(rows.matrix(values)).sum(axis=1)
     return control, canary
 
 
-def _mean_and_its_variance(
-    rows: Rows, values: list[Block], sizes: list[Block] | None, version: int
-) -> tuple[float, float]:
-    """Of the users' own means. Those that are zero, as most are, are counted without being visited."""
-    cells, users, means = rows.cells.of_version[version], rows.users[version], []
-    for number, block in enumerate(values):
-        totals = block.by_user(cells)
-        masses = rows.counts_by_user[version, block.users] if sizes is None else sizes[number].by_user(cells)
-        places = np.flatnonzero(totals != 0)
-        means.append(totals.take(places) / masses.take(places))
-    own = np.concatenate(means)
+def _mean_and_its_variance(rows: Rows, values: coo_array, sizes: coo_array | None, version: int) -> tuple[float, float]:
+    """Return the mean of a version's users' means, and its variance. Means of zero are counted without a visit."""
+    cells, users = rows.cells.of_version[version], rows.users[version]
+    totals = by_user(values, cells)
+    masses = rows.counts_by_user[version] if sizes is None else by_user(sizes, cells)
+    places = np.flatnonzero(totals != 0)
+    own = totals.take(places) / masses.take(places)
     mean = own.sum() / users
     own -= mean
     return mean, (sum_of_products(own, own) + (users - own.size) * mean**2) / (users - 1) / users

@@ -10,9 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from canaryloop.analysis.statistics.arrays import Floats, Indexes, Values, mostly_set, sum_of_products
-from canaryloop.analysis.statistics.blocks import Block, by_cell
 from canaryloop.analysis.statistics.evidence import Numbers
-from canaryloop.analysis.statistics.rows import Rows
+from canaryloop.analysis.statistics.rows import Rows, by_cell, by_user
 
 ROWS_PER_PERIOD = 5
 # The correlation within a user that weights assume by default, and the floor under the variance always.
@@ -84,23 +83,20 @@ class Design:
 
     def __init__(self, rows: Rows, weight: Floats, sizes: Values | None = None) -> None:
         self.rows = rows
-        self._sizes, self._size_blocks = sizes, rows.blocks(sizes)
+        self._sizes, self._size_matrix = sizes, rows.matrix(sizes)
         self.weight = weight
-        counts = rows.cells.counts if sizes is None else by_cell(rows.blocks(sizes > 0))
+        counts = rows.cells.counts if sizes is None else by_cell(rows.matrix(sizes > 0))
         self._period = _periods(counts)
-        mass = self._cell_mass = by_cell(self._size_blocks, self.weight)
+        mass = self._cell_mass = by_cell(self._size_matrix, self.weight)
         self._period_mass = self._by_period(mass)
         share = np.bincount(self._period, mass[1]) / self._period_mass
         information = float(np.sum(self._period_mass * share * (1 - share)))
         self.pull: Floats = ((np.array([[0], [1]]) - share[self._period]) / information).ravel()
         """By cell. A row's contrast is this times its user's weight, and the difference is the sum of the values
         times their contrasts. Each version's contrasts add up to one, control's negative."""
-        apart = together = 0.0
-        for block in rows.blocks():
-            own = weight[block.users]
-            contrasts = own * block.by_user(self.pull)
-            apart += sum_of_products(own, own, block.by_user(self.pull**2))
-            together += sum_of_products(contrasts, contrasts)
+        contrasts = weight * by_user(rows.matrix(), self.pull)
+        apart = sum_of_products(weight, weight, by_user(rows.matrix(), self.pull**2))
+        together = sum_of_products(contrasts, contrasts)
         self._independent_factor = apart
         self._variance_factor = (1 - USER_CORRELATION) * apart + USER_CORRELATION * together
 
@@ -109,25 +105,21 @@ class Design:
         if flags and mostly_set(values):
             turned = self.sums(np.logical_not(values))
             return replace(turned.mirrored(), pooled_mean=1 - turned.pooled_mean)
-        blocks = self.rows.blocks(values)
-        totals = by_cell(blocks, self.weight)
+        matrix = self.rows.matrix(values)
+        totals = by_cell(matrix, self.weight)
         period_totals = self._by_period(totals)
         mean = float(period_totals.sum() / self._period_mass.sum())
         expected = np.tile((period_totals / self._period_mass)[self._period], 2)
-        difference = observed_variance = 0.0
-        for block, sizes in zip(blocks, self._size_blocks, strict=True):
-            # Each user's part of the difference, less what it would be if every row had its period's mean.
-            scores = block.by_user(self.pull)
-            scores -= sizes.by_user(self.pull * expected)
-            scores *= self.weight[block.users]
-            difference += float(scores.sum())
-            observed_variance += sum_of_products(scores, scores)
+        # Each user's part of the difference, less what it would be if every row had its period's mean.
+        scores = by_user(matrix, self.pull)
+        scores -= by_user(self._size_matrix, self.pull * expected)
+        scores *= self.weight
         return Sums(
             control=0.0 - float(np.sum(self.pull[: totals.shape[1]] * totals[0])),
-            difference=difference,
+            difference=float(scores.sum()),
             pooled_mean=mean,
             pooled_variance=mean * (1 - mean) if flags else self._variance_about(mean, values),
-            observed_variance=observed_variance,
+            observed_variance=sum_of_products(scores, scores),
             variance_factor=self._variance_factor,
         )
 
@@ -137,7 +129,7 @@ class Design:
             return self.periods(np.logical_not(values)).mirrored()
         mass, totals, rows = (
             np.array([np.bincount(self._period, each) for each in cells], float)
-            for cells in (self._cell_mass, by_cell(self.rows.blocks(values), self.weight), self.rows.cells.counts)
+            for cells in (self._cell_mass, by_cell(self.rows.matrix(values), self.weight), self.rows.cells.counts)
         )
         return Periods(mass, totals, rows[1], self._variance_factor, self._independent_factor)
 
@@ -145,13 +137,10 @@ class Design:
         return int(self.rows.cells.buckets[np.searchsorted(self._period, period)])
 
     def _variance_about(self, mean: float, values: Values) -> float:
-        def squared(block: Block) -> Block:
-            gaps = values[block.rows] - (mean if self._sizes is None else mean * self._sizes[block.rows])
-            return block.holding(np.square(gaps, out=gaps))
-
-        ones = self.rows.blocks()
-        mass = self._period_mass if self._sizes is None else by_cell(ones, self.weight)
-        return float(by_cell(map(squared, ones), self.weight).sum() / mass.sum())
+        gaps = values - (mean if self._sizes is None else mean * self._sizes)
+        squares = by_cell(self.rows.matrix(np.square(gaps, out=gaps)), self.weight)
+        mass = self._period_mass if self._sizes is None else by_cell(self.rows.matrix(), self.weight)
+        return float(squares.sum() / mass.sum())
 
     def _by_period(self, totals: Floats) -> Floats:
         return np.bincount(self._period, totals.sum(axis=0)).astype(float)

@@ -12,6 +12,8 @@ SHARE_ROUNDING = 1e-9
 # A float32's other 15 bits give 128 bands for each doubling.
 _BITS_WITHIN_BAND = 16
 _BANDS = 2**15
+# The weights of ten million rows at once would take a quarter of a gigabyte.
+_ROWS_AT_ONCE = 2**18
 
 
 class Distributions:
@@ -22,10 +24,8 @@ class Distributions:
 
     def __init__(self, rows: Rows, values: Floats) -> None:
         self.rows, self.values = rows, values
-        self._band = np.empty(values.size, np.uint16)
-        """The canary's bands come after control's."""
-        for block in rows.blocks():
-            self._band[block.rows] = _bands(values[block.rows]) | rows.canary[block.rows] * np.int32(_BANDS)
+        self._band = _bands(values).astype(np.uint16) | rows.canary * np.uint16(_BANDS)
+        """Each row's band. The canary's bands come after control's."""
         self._by_design: dict[Design, Floats] = {}
 
     def plain(self, quantile: float, *, canary: bool) -> float | None:
@@ -67,14 +67,16 @@ class Distributions:
     def _by_band(self, design: Design | None) -> Floats:
         """Control's and the canary's. With no design, each row counts once."""
         totals = np.zeros(2 * _BANDS)
-        for block in self.rows.blocks():
-            weights = None if design is None else self._weights(design, block.rows)
-            totals += np.bincount(self._band[block.rows], weights, totals.size)
+        for start in range(0, self._band.size, _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            totals += np.bincount(
+                self._band[rows], None if design is None else self._weights(design, rows), totals.size
+            )
         return totals.reshape(2, -1)
 
     def _weights(self, design: Design, places: Indexes | slice) -> Floats:
-        weights: Floats = design.weight.take(self.rows.user[places])
-        weights *= np.abs(design.pull).take(self.rows.cells.of_row[places])
+        weights: Floats = design.weight[self.rows.user[places]]
+        weights *= np.abs(design.pull)[self.rows.cells.of_row[places]]
         return weights
 
     def _band_that_reaches(self, by_band: Floats, wanted: float, canary: bool) -> tuple[float, Indexes]:

@@ -1,14 +1,14 @@
 """Who a version served and when, in the forms that make totals by user and by time quick."""
 
-from dataclasses import dataclass, field
-from typing import Any, cast
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from propcache import cached_property
+from scipy.sparse import coo_array
 
 from canaryloop.analysis.statistics.arrays import Flags, Floats, Indexes, Values, in_order
-from canaryloop.analysis.statistics.blocks import Block, blocks_of_ones
 
 BUCKET_SECONDS = 300
 
@@ -23,7 +23,6 @@ class Rows:
     user: Indexes
     bucket: Indexes
     canary: Flags
-    _latest: list[tuple[Values, list[Block]]] = field(default_factory=list, init=False, repr=False)
 
     def where(self, kept: Flags) -> "Rows":
         """Users are numbered afresh if they are in order, so that those with no row left take no work."""
@@ -57,11 +56,7 @@ class Rows:
     @cached_property
     def counts_by_user(self) -> Indexes:
         """Control's and the canary's."""
-        counts = np.empty((2, self._ones[-1].users.stop), np.int32)
-        for block in self._ones:
-            for version, cells in enumerate(self.cells.of_version):
-                counts[version, block.users] = block.by_user(cells)
-        return counts
+        return np.array([by_user(self.matrix(), cells) for cells in self.cells.of_version], np.int32)
 
     @property
     def rows_by_user(self) -> Indexes:
@@ -76,23 +71,35 @@ class Rows:
         first, third = (max(int(np.count_nonzero(users_with_at_least >= rank)) - 1, 1) for rank in (1, 3))
         return first, third
 
-    def blocks(self, values: Values | None = None) -> list[Block]:
-        """Of these values, or else of ones."""
+    def matrix(self, values: Values | None = None) -> coo_array:
+        """Return a value for each row, or else ones, as a sparse matrix of users by cells.
+
+        A product with it gives weighted totals by user or by cell, in one compiled pass that copies no row.
+        """
         if values is None:
             return self._ones
         if values.dtype != bool:
-            return [block.holding(values[block.rows]) for block in self._ones]
-        # A metric's two tests ask for the same flags in turn, and comparing is many times quicker than gathering.
-        for flags, blocks in self._latest:
-            if np.array_equal(flags, values):
-                return blocks
-        blocks = [block.where(cast(Flags, values)) for block in self._ones]
-        self._latest[:] = [(values.copy(), blocks)]
-        return blocks
+            return coo_array((values, self._ones.coords), self._ones.shape)
+        places = np.flatnonzero(values)
+        coords = tuple(each.take(places) for each in self._ones.coords)
+        return coo_array((np.ones(places.size), coords), self._ones.shape)
 
     @cached_property
-    def _ones(self) -> list[Block]:
-        return blocks_of_ones(self.user, self.cells.of_row, self.cells.counts.size)
+    def _ones(self) -> coo_array:
+        shape = int(self.user.max(initial=-1)) + 1, self.cells.counts.size
+        return coo_array((np.ones(self.user.size), (self.user, self.cells.of_row)), shape)
+
+
+def by_user(matrix: coo_array, cell_weights: Floats) -> Floats:
+    """Return each user's total of a `Rows.matrix`, with a weight for each cell."""
+    totals: Floats = np.atleast_1d(matrix @ cell_weights)
+    return totals
+
+
+def by_cell(matrix: coo_array, user_weights: Floats | None = None) -> Floats:
+    """Return the totals of a `Rows.matrix` by bucket, in a row for control and one for the canary."""
+    totals: Floats = matrix.T @ (np.ones(matrix.shape[0]) if user_weights is None else user_weights)
+    return totals.reshape(2, -1)
 
 
 class Cells:

@@ -3,22 +3,23 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from benchmarks.calibration.traffic import MATURITY_SECONDS, Traffic
 from benchmarks.calibration.worlds import ALPHA, MARGINS
-from canaryloop.analysis.comparison.columns import Columns, known_name
+from canaryloop.analysis.comparison.columns import known_name
 from canaryloop.analysis.comparison.compare import Question, assess
-from canaryloop.analysis.comparison.evaluate import Findings, evaluate, expressions
 from canaryloop.analysis.comparison.guard_tests import Tester
 from canaryloop.analysis.comparison.guards import choose_guards, share_alpha
-from canaryloop.analysis.comparison.measure import MetricSet
+from canaryloop.analysis.comparison.measurements import Measurement, MetricSet
 from canaryloop.analysis.comparison.options import Options, Rules
-from canaryloop.analysis.comparison.report import Report, ReportWarning
+from canaryloop.analysis.comparison.report import Report, ReportWarning, Verdict
+from canaryloop.analysis.comparison.run_tests import expressions, run_tests
 from canaryloop.analysis.comparison.samples import TIME_COLUMNS, Sample, Samples
-from canaryloop.analysis.comparison.warnings import traffic as traffic_warnings
+from canaryloop.analysis.comparison.verdict import decide
+from canaryloop.analysis.comparison.warnings import routing
 from canaryloop.analysis.metrics.definitions import metric_named
 from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.analysis.statistics.arrays import Flags, Indexes
@@ -44,16 +45,23 @@ _METRIC_SET = MetricSet(
 _MOST_MIXED = 0.05
 
 
+class Look(NamedTuple):
+    """What the product's whole analysis makes of the traffic at one look."""
+
+    verdict: Verdict
+    guards: list[Measurement]
+    warnings: list[ReportWarning]
+
+
 def samples_at(traffic: Traffic, look: int) -> Samples:
     return {table: _sample_at(traffic, look, table) for table in TIME_COLUMNS}
 
 
-def findings_at(traffic: Traffic, look: int) -> Findings:
-    """Return what the product's whole analysis finds at a look."""
+def findings_at(traffic: Traffic, look: int) -> Look:
     mixed = [ReportWarning.block("mixed_sessions", "")] if mostly_mixed(traffic, np.array([look])).all() else []
     now = START + timedelta(seconds=int(traffic.turns.counted_until[look]))
-    samples, shares = samples_at(traffic, look), _shares(traffic, look)
-    return evaluate(samples, _METRIC_SET, _RULES, now, shares=shares, stored_warnings=lambda: mixed)
+    findings = run_tests(samples_at(traffic, look), _METRIC_SET, ALPHA, now, shares=_shares(traffic, look))
+    return Look(decide(findings, mixed, overdue=False)[0], findings.guards, [*mixed, *findings.warnings])
 
 
 def proves_harm(traffic: Traffic, look: int, key: str) -> bool:
@@ -89,9 +97,7 @@ def sample_of(table: str, user: Indexes, second: Indexes, canary: Flags, values:
         "on_canary": canary,
         "mature": ~never,
     }
-    return Sample.of(
-        Columns(dict.fromkeys([*flags, "steps"], never) | columns | values), np.argsort(user << 32 | second)
-    )
+    return Sample.of(dict.fromkeys([*flags, "steps"], never) | columns | values, np.argsort(user << 32 | second))
 
 
 def ran_apart(traffic: Traffic, look: int) -> bool:
@@ -161,7 +167,7 @@ def _events(traffic: Traffic, agent: str, rows: range) -> Iterator[dict[str, Any
             yield common | {"type": "signal", "kind": "handoff"}
 
 
-def _shares(traffic: Traffic, look: int) -> traffic_warnings.Shares:
+def _shares(traffic: Traffic, look: int) -> routing.Shares:
     """Those declared by that look."""
     world = traffic.world
     starts = [number * world.seconds / len(world.shares) for number in range(len(world.shares))]

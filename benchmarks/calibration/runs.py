@@ -55,7 +55,7 @@ def agrees_from_events(store: Store, traffic: Traffic, agent: str) -> bool:
     claims = _claims(Watcher(traffic).ending())
     for look, report in zip(claims, product.reports_from_events(store, traffic, agent, list(claims)), strict=True):
         findings = product.findings_at(traffic, look)
-        verdict, guards = findings.verdict, [each for each in findings.measurements if each.result.guard]
+        verdict, guards = findings.verdict, findings.guards
         blocks = [
             {warning.code for warning in found if warning.blocks} for found in (report.warnings, findings.warnings)
         ]

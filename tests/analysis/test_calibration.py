@@ -72,7 +72,7 @@ def test_the_fast_path_has_the_products_proofs_and_verdicts(key, changes, verdic
         findings = product.findings_at(traffic, look)
         seen.add(findings.verdict)
         assert fast.get(look, "wait") == findings.verdict
-        for guard in (each for each in findings.measurements if each.result.guard):
+        for guard in findings.guards:
             harmed, safe = proofs[guard.metric.key]
             assert (look in harmed) == guard.harm.proves_harm
             assert look in safe or not guard.harm.proves_safety

@@ -1,21 +1,25 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from canaryloop.analysis.comparison.columns import known_name, read_columns
+from canaryloop.analysis.comparison.samples import fixed_order
 from canaryloop.errors import UnavailableError
 
-MANY = 300_000
+MANY = 150_000
+HASHES = st.sampled_from([0, 1, 2**32, 2**63, 2**64 - 1])
+SECONDS = st.sampled_from([0, 1, 2**31, 2**32 - 1])
 
 
 def read(store, expressions, count):
     with store.connection() as connection:
         source = "FROM numbers({count:UInt64})"
-        return read_columns(connection, {"number": "number"} | expressions, source, {"count": count}, np.argsort)
+        return read_columns(connection, {"number": "number"} | expressions, source, {"count": count})
 
 
 @pytest.mark.parametrize("count", [0, 1, MANY])
 def test_every_row_comes_with_its_type_and_what_is_unknown(store, count):
-    """ClickHouse has no estimate of these rows, so they also outgrow the room that was made."""
     expressions = {
         "flag": "toBool(number % 2)",
         "sometimes": "if(number % 3 = 0, NULL, number / 2)",
@@ -32,22 +36,7 @@ def test_every_row_comes_with_its_type_and_what_is_unknown(store, count):
     assert np.array_equal(columns["sometimes"], np.where(number % 3, number / 2, 0))
     assert np.array_equal(columns[known_name("sometimes")], number % 3 > 0)
     assert np.array_equal(columns[known_name("unsure")], number % 5 > 0)
-    assert columns.known("flag") is None
-
-
-def test_flags_that_share_bytes_stay_apart_and_move_with_their_rows(store):
-    divisors = range(2, 15)
-    flags = {f"by {each}": f"if(number % {each + 20} = 0, NULL, toBool(number % {each} = 0))" for each in divisors}
-    columns = read(store, flags, 1000)
-    columns.keep(np.arange(1000)[::-1])
-    columns = columns.at(np.arange(500))
-
-    number = np.arange(999, 499, -1)
-    for each in divisors:
-        known = number % (each + 20) > 0
-        assert np.array_equal(columns.known(f"by {each}"), known)
-        assert np.array_equal(columns[f"by {each}"], known & (number % each == 0))
-    assert columns.at(np.array([2])).known("by 2") is None
+    assert known_name("flag") not in columns
 
 
 def test_a_flag_whose_byte_is_over_one_is_set_and_leaves_the_next_alone(store):
@@ -60,3 +49,10 @@ def test_a_failure_after_the_first_blocks_is_no_shorter_result(store):
         read(store, {"failing": f"throwIf(number = {MANY - 1}, 'too far')"}, MANY)
 
     assert read(store, {}, 3)["number"].tolist() == [0, 1, 2]
+
+
+@given(st.lists(st.tuples(HASHES, SECONDS, st.integers(0, 2**32 - 1)), max_size=60))
+def test_rows_are_ordered_by_user_then_second_then_identity(rows):
+    columns = (np.array([row[place] for row in rows], kind) for place, kind in enumerate(["u8", "u4", "u4"]))
+
+    assert [rows[place] for place in fixed_order(*columns)] == sorted(rows)

@@ -87,16 +87,16 @@ def test_a_value_that_was_revised_away_has_no_segment(store, count):
 @pytest.mark.parametrize(("arriving", "shown"), [(["b"], ["a", "b"]), (["b", "c", "d", "e"], ["a", "b", "c"])])
 def test_a_value_that_is_settled_during_a_report_has_its_segment(store, monkeypatch, arriving, shown):
     """A report still ends if they keep coming."""
-    find_cut, waiting = compare.find_cut, list(arriving)
+    find_segment_field, waiting = compare.find_segment_field, list(arriving)
 
     def find_then_settle(*given):
-        cut = find_cut(*given)
+        cut = find_segment_field(*given)
         if waiting:
             add(store, [turn(waiting[0], scenario=waiting.pop(0))])
             settle(store, SETTINGS)
         return cut
 
-    monkeypatch.setattr(compare, "find_cut", find_then_settle)
+    monkeypatch.setattr(compare, "find_segment_field", find_then_settle)
     report = report_on(store, [turn("a", scenario="a"), turn("other", version=CANARY, scenario="a")])
 
     assert [each.value for each in report.segments] == shown

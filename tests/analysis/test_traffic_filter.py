@@ -220,7 +220,7 @@ def test_the_first_test_sessions_do_not_slip_into_a_report_that_is_under_way(sto
         add(store, tagged("qa", CANARY, 600, completed=0, environment="qa"))
         settle(store, SETTINGS)
 
-    meanwhile(monkeypatch, compare, "find_cut", arrive)
+    meanwhile(monkeypatch, compare, "find_segment_field", arrive)
     assert report_on(store, healthy()).arms.canary.sessions == 300
 
 

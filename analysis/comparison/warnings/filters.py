@@ -22,12 +22,6 @@ _MOST_VALUES = 20
 _LONGEST_VALUE = 100
 
 
-def explain_filter(connection: Connection, selection: Selection) -> tuple[ExcludedTraffic | None, list[ReportWarning]]:
-    """Return the count of the test traffic that was left out, if there was any, and the warnings about the filter."""
-    excluded = _count_excluded(connection, selection)
-    return excluded, [*_where_warnings(connection, selection), *_describe_excluded(excluded)]
-
-
 def describe_no_match(connection: Connection, selection: Selection) -> str:
     """Return why `where` matches no turn of any version in the span, or nothing if it has a match or is empty."""
     if not selection.traffic.where or _has_turn(connection, selection, selection.span("turns")):
@@ -35,7 +29,7 @@ def describe_no_match(connection: Connection, selection: Selection) -> str:
     return _no_match(connection, selection, "No turn", _unfiltered(selection).span("turns"))
 
 
-def _count_excluded(connection: Connection, selection: Selection) -> ExcludedTraffic | None:
+def count_excluded(connection: Connection, selection: Selection) -> ExcludedTraffic | None:
     if not (names := selection.traffic.excluded):
         return None
     tests = replace(selection, traffic=TrafficFilter({**selection.traffic.where, ENVIRONMENT: names}))
@@ -49,7 +43,7 @@ def _count_excluded(connection: Connection, selection: Selection) -> ExcludedTra
     return ExcludedTraffic(environments=environments, control=control, canary=canary)
 
 
-def _describe_excluded(excluded: ExcludedTraffic | None) -> Iterator[ReportWarning]:
+def excluded_traffic(excluded: ExcludedTraffic | None) -> Iterator[ReportWarning]:
     if excluded:
         yield ReportWarning.note(
             "test_traffic",
@@ -59,7 +53,7 @@ def _describe_excluded(excluded: ExcludedTraffic | None) -> Iterator[ReportWarni
         )
 
 
-def _where_warnings(connection: Connection, selection: Selection) -> Iterator[ReportWarning]:
+def where_warnings(connection: Connection, selection: Selection) -> Iterator[ReportWarning]:
     if not selection.traffic.where:
         return
     span = _unfiltered(selection).span("turns")

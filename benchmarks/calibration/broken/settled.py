@@ -8,19 +8,20 @@ import numpy as np
 from benchmarks.calibration.broken.traffic import SCENARIOS, Traffic
 from benchmarks.calibration.product import START, sample_of
 from canaryloop.analysis.comparison.columns import known_name
-from canaryloop.analysis.comparison.evaluate import evaluate
 from canaryloop.analysis.comparison.guards import choose_guards
-from canaryloop.analysis.comparison.measure import MetricSet
+from canaryloop.analysis.comparison.measurements import MetricSet
 from canaryloop.analysis.comparison.options import Rules
 from canaryloop.analysis.comparison.report import Verdict
-from canaryloop.analysis.comparison.slices import Cut, Slice
+from canaryloop.analysis.comparison.run_tests import run_tests
+from canaryloop.analysis.comparison.segment_values import SegmentField, SegmentValue
+from canaryloop.analysis.comparison.verdict import decide
 from canaryloop.analysis.metrics.definitions import metric_named
 from canaryloop.signals import FAILURE_SIGNS
 
 _RULES = Rules()
 _GUARDS = choose_guards(_RULES)
 _NAMES = list(dict.fromkeys(SCENARIOS))
-_CUT = Cut("scenario", tuple(range(len(_NAMES))), len(_NAMES))
+_SCENARIO = SegmentField("scenario", tuple(range(len(_NAMES))), len(_NAMES))
 _PLACES = np.array([_NAMES.index(name) + 1 for name in SCENARIOS])
 
 
@@ -29,7 +30,7 @@ def verdicts(traffic: Traffic, looks: list[int]) -> Iterator[Verdict]:
     tables, kinds = _tables(traffic)
     metric_set = MetricSet([metric_named(key) for key in _GUARDS], kinds, _GUARDS, ignore_time=False)
     by_scenario = traffic.world.harmed == "scenario"
-    slices = [Slice(_CUT, place, name) for place, name in enumerate(_NAMES, 1)] if by_scenario else []
+    scenarios = [SegmentValue(_SCENARIO, place, name) for place, name in enumerate(_NAMES, 1)] if by_scenario else []
     for second in looks:
         so_far = slice(np.searchsorted(traffic.second, second))
         rows = (traffic.user[so_far], traffic.second[so_far], traffic.canary[so_far])
@@ -37,7 +38,8 @@ def verdicts(traffic: Traffic, looks: list[int]) -> Iterator[Verdict]:
             table: sample_of(table, *rows, {name: values[so_far] for name, values in columns.items()})
             for table, columns in tables.items()
         }
-        yield evaluate(samples, metric_set, _RULES, START + timedelta(seconds=second), slices=slices).verdict
+        now = START + timedelta(seconds=second)
+        yield decide(run_tests(samples, metric_set, _RULES.alpha, now, segment_values=scenarios), [], overdue=False)[0]
 
 
 def _tables(traffic: Traffic) -> tuple[dict[str, dict[str, np.ndarray]], set[str]]:
@@ -47,7 +49,7 @@ def _tables(traffic: Traffic) -> tuple[dict[str, dict[str, np.ndarray]], set[str
     signs |= {"pushback": has["pushback"] & texts, "error": has["error"] & errors}
     failure_signs = sum(flags * np.uint16(FAILURE_SIGNS[key].bit) for key, flags in signs.items())
     outcome, approval = has["declared"] & ~has["failure"], metric_named("approval").value
-    segment = {_CUT.sql: _PLACES[traffic.scenario]}
+    segment = {_SCENARIO.sql: _PLACES[traffic.scenario]}
     sessions = {
         **{key: signs[key] for key in ("handoff", "thumbs_down", "pushback")},
         "outcome": outcome,

@@ -1,11 +1,8 @@
-"""Only samples of hundreds of thousands of rows have several blocks, so these tests make the blocks small."""
-
 from dataclasses import astuple
 
 import numpy as np
 import pytest
 
-from canaryloop.analysis.statistics import blocks
 from canaryloop.analysis.statistics.bounds import Risk, bound_quantile
 from canaryloop.analysis.statistics.checks import overdue
 from canaryloop.analysis.statistics.classic import plain_values, single_look_p_value
@@ -45,21 +42,17 @@ def figures(rows):
 
 
 def columns(*, in_order):
-    """Some users have no row, and the first, the last and one between have more than a block holds."""
+    """Some users have no row, and the first, the last and one between have hundreds."""
     rng = np.random.default_rng(0)
     user = np.concatenate([rng.integers(3, 1500, COUNT - 900), np.repeat([3, 700, 1500], 300)])
     return np.sort(user) if in_order else user, rng.integers(20, size=COUNT), rng.random(COUNT) < 0.3
 
 
-@pytest.mark.parametrize("rows_per_block", [7, 128, COUNT - 1])
-@pytest.mark.parametrize("in_order", [True, False])
-def test_no_figure_depends_on_the_size_of_a_block(monkeypatch, rows_per_block, in_order):
-    whole = figures(Rows(*columns(in_order=in_order)))
-    monkeypatch.setattr(blocks, "ROWS_PER_BLOCK", rows_per_block)
-    rows = Rows(*columns(in_order=in_order))
+def test_no_figure_depends_on_how_many_rows_are_weighted_at_once(monkeypatch):
+    whole = figures(Rows(*columns(in_order=True)))
+    monkeypatch.setattr("canaryloop.analysis.statistics.distributions._ROWS_AT_ONCE", 128)
 
-    assert (len(rows.blocks()) > 1) == in_order
-    assert figures(rows) == pytest.approx(whole, rel=1e-9)
+    assert figures(Rows(*columns(in_order=True))) == pytest.approx(whole, rel=1e-9)
 
 
 @pytest.mark.parametrize("in_order", [True, False])

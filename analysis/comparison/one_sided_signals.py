@@ -80,7 +80,7 @@ def turns_without_failure(samples: Samples) -> tuple[int, int]:
     return turns.rows.count(ERRORS.reported(samples) & ~turns.flags("failed"))
 
 
-class FirstReports:
+class OneSidedSignals:
     """Restricts the tests of the samples that it is given. `warnings` then says what was left out."""
 
     def __init__(self, samples: Samples, *, ignore_time: bool) -> None:

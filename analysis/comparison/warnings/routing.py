@@ -7,7 +7,7 @@ from itertools import pairwise
 import humanize
 import numpy as np
 
-from canaryloop.analysis.comparison.measure import Measurement
+from canaryloop.analysis.comparison.measurements import Measurement
 from canaryloop.analysis.comparison.report import ReportWarning
 from canaryloop.analysis.comparison.samples import Sample, Samples, Selection, time_text
 from canaryloop.analysis.statistics import checks
@@ -26,6 +26,21 @@ _UNTESTED_ERRORS = 3
 _SLACK_SECONDS = 120
 # For a canary that has never been seen and has no declared share.
 _LEAST_SHARE = 0.01
+
+
+def no_overlap(samples: Samples, *, ignore_time: bool) -> Iterator[ReportWarning]:
+    if ignore_time:
+        yield ReportWarning.note(
+            "before_after",
+            "Time is ignored, so whatever else changed between the versions' runs is counted as the canary's doing. "
+            "Run them side by side to be sure.",
+        )
+    elif any(sample.trial(ignore_time=False).ran_apart for sample in samples.values()):
+        yield ReportWarning.block(
+            "no_overlap",
+            "The versions mostly ran at different times, so drift cannot be told from harm. "
+            "Run them side by side, or accept that risk with --before-after.",
+        )
 
 
 def sample_ratio(sessions: Sample, shares: Shares) -> Iterator[ReportWarning]:

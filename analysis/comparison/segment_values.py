@@ -16,7 +16,7 @@ MOST_SEGMENTS = 30
 
 
 @dataclass(frozen=True)
-class Cut:
+class SegmentField:
     """What to segment by, and the values that may get a segment. They are found first, so that a row needs one byte."""
 
     by: str
@@ -25,28 +25,28 @@ class Cut:
 
     @property
     def sql(self) -> str:
-        """What a sample must hold to be cut: the place of a row's value among the digests, from one, or else zero."""
+        """What a sample must hold to be field: the place of a row's value among the digests, from one, or else zero."""
         digests, places = list(self.digests), list(range(1, len(self.digests) + 1))
         # Unlike `indexOf`, this looks up each distinct value of a LowCardinality column once.
         return f"transform({_digest_sql(self.by)}, {digests}::Array(UInt64), {places}::Array(UInt8), toUInt8(0))"
 
     def is_outdated(self, turns: Sample) -> bool:
-        """Whether the sample has a value that was settled after the cut was found, and would have had a segment."""
+        """Whether the sample has a value that was settled after the field was found, and would have had a segment."""
         return self.distinct <= MOST_SEGMENTS and not turns.known_values(self.sql).all()
 
 
 @dataclass(frozen=True)
-class Slice:
-    cut: Cut
+class SegmentValue:
+    field: SegmentField
     place: int
     value: str
     """The empty one stands for rows that have none."""
 
-    def of(self, sample: Sample) -> Sample:
-        return sample.where(self.cut.sql, self.place)
+    def rows_of(self, sample: Sample) -> Sample:
+        return sample.where(self.field.sql, self.place)
 
 
-def find_cut(connection: Connection, selection: Selection, by: str) -> Cut:
+def find_segment_field(connection: Connection, selection: Selection, by: str) -> SegmentField:
     """Of values that are equally common, those with the lesser digests are kept."""
     # Without FINAL this is much quicker, and can only find too many.
     rows = connection.rows(
@@ -54,7 +54,7 @@ def find_cut(connection: Connection, selection: Selection, by: str) -> Cut:
         **selection.parameters,
     )
     if len(rows) <= MOST_SEGMENTS:
-        return Cut(by, tuple(digest for (digest,) in rows), len(rows))
+        return SegmentField(by, tuple(digest for (digest,) in rows), len(rows))
     digests, distinct = connection.rows(
         f"""
         SELECT arrayMap(pair -> pair.2, groupArraySorted({MOST_SEGMENTS})((-toInt64(turns), digest))), count()
@@ -62,22 +62,22 @@ def find_cut(connection: Connection, selection: Selection, by: str) -> Cut:
         """,
         **selection.parameters,
     )[0]
-    return Cut(by, tuple(digests), distinct)
+    return SegmentField(by, tuple(digests), distinct)
 
 
-def find_slices(
-    connection: Connection, selection: Selection, cuts: Sequence[Cut], turns: Sample
-) -> tuple[list[Slice], list[ReportWarning]]:
-    """For each cut the values that the sample has, the commonest first."""
-    slices, warnings = [], []
-    for cut in cuts:
-        places, held = {digest: place for place, digest in enumerate(cut.digests, 1)}, turns.known_values(cut.sql)
+def find_segment_values(
+    connection: Connection, selection: Selection, fields: Sequence[SegmentField], turns: Sample
+) -> tuple[list[SegmentValue], list[ReportWarning]]:
+    """For each field the values that the sample has, the commonest first."""
+    values, warnings = [], []
+    for field in fields:
+        places, held = {digest: place for place, digest in enumerate(field.digests, 1)}, turns.known_values(field.sql)
         counts = {digest: count for digest, place in places.items() if (count := np.count_nonzero(held == place))}
         if not counts:
             continue
         rows = connection.rows(
             f"""
-            SELECT DISTINCT {_value_sql(cut.by)}, {_digest_sql(cut.by)} AS digest
+            SELECT DISTINCT {_value_sql(field.by)}, {_digest_sql(field.by)} AS digest
             FROM turns
             WHERE {selection.span("turns")} AND digest IN {{digests:Array(UInt64)}}
             LIMIT {len(counts)}
@@ -87,13 +87,13 @@ def find_slices(
         )
         if any(value for value, _ in rows):
             ranked = sorted(rows, key=lambda row: (-counts[row[1]], row[0]))
-            slices += [Slice(cut, places[digest], value) for value, digest in ranked]
-        elif cut.by != "scenario":
-            warnings.append(_unknown(connection, selection, cut.by))
-        if cut.distinct > MOST_SEGMENTS:
-            message = f"{cut.by} has {cut.distinct:,} values, and only the commonest {MOST_SEGMENTS} are judged. "
+            values += [SegmentValue(field, places[digest], value) for value, digest in ranked]
+        elif field.by != "scenario":
+            warnings.append(_unknown(connection, selection, field.by))
+        if field.distinct > MOST_SEGMENTS:
+            message = f"{field.by} has {field.distinct:,} values, and only the commonest {MOST_SEGMENTS} are judged. "
             warnings.append(ReportWarning.note("many_segments", message + "Segment by something coarser."))
-    return slices, warnings
+    return values, warnings
 
 
 def _digest_sql(name: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canaryloop.analysis.comparison.report import ReportWarning
-from canaryloop.analysis.comparison.samples import Sample, Samples, Selection
+from canaryloop.analysis.comparison.samples import Sample, Selection
 from canaryloop.analysis.prices.lookup import UnpricedModels
 from canaryloop.analysis.sessions.backlog import Lag
 from canaryloop.analysis.statistics import checks
@@ -43,21 +43,6 @@ def expired(connection: Connection, selection: Selection) -> Iterator[ReportWarn
         yield ReportWarning.block("expired", f"{gone}, so part of what this verdict is to count is missing. {advice}")
     else:
         yield ReportWarning.note("expired", f"{gone}, and are not counted.")
-
-
-def no_overlap(samples: Samples, *, ignore_time: bool) -> Iterator[ReportWarning]:
-    if ignore_time:
-        yield ReportWarning.note(
-            "before_after",
-            "Time is ignored, so whatever else changed between the versions' runs is counted as the canary's doing. "
-            "Run them side by side to be sure.",
-        )
-    elif any(sample.trial(ignore_time=False).ran_apart for sample in samples.values()):
-        yield ReportWarning.block(
-            "no_overlap",
-            "The versions mostly ran at different times, so drift cannot be told from harm. "
-            "Run them side by side, or accept that risk with --before-after.",
-        )
 
 
 def outcomes_stopped(connection: Connection, selection: Selection, sessions: Sample) -> Iterator[ReportWarning]:

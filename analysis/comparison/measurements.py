@@ -1,6 +1,6 @@
 """Each metric's entry in a report, from the sample of its table."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import groupby
@@ -64,29 +64,20 @@ class MetricSet:
         return {sql for each in self.metrics if each.table == table for sql in (each.value, each.per) if sql}
 
     def measure(self, samples: Samples, alpha: float) -> list[Measurement]:
-        return self.in_order(self.measure_table(table, sample, alpha) for table, sample in samples.items())
-
-    def measure_table(self, table: str, sample: Sample, alpha: float) -> list[Measurement]:
+        """Return a measurement of every metric, in order. That of an unmeasured metric is empty."""
         risks = share_alpha({key: guard for key, guard in self.guards.items() if key in self.measured}, alpha)
-        measured = [each for each in self.measured.values() if each.table == table]
-        found: list[Measurement] = []
+        found = {
+            each.key: Measurement(each, MetricResult(unit=each.unit, better=each.better), Bounds(0.0))
+            for each in self.metrics
+        }
         # One value at a time, since what a measurer works out is as large as the sample.
-        for value, metrics in groupby(sorted(measured, key=attrgetter("value")), attrgetter("value")):
-            measurer = _Measurer(sample, value, self.ignore_time)
-            found += [
-                measurer.measure(each, self.guards.get(each.key), risks.get(each.key, Risk(alpha, alpha)))
-                for each in metrics
-            ]
-        return found
-
-    def in_order(self, tables: Iterable[list[Measurement]]) -> list[Measurement]:
-        """Of every metric, with an empty one for each that no table measured."""
-        found = {each.metric.key: each for table in tables for each in table}
-        return [
-            found.get(metric.key)
-            or Measurement(metric, MetricResult(unit=metric.unit, better=metric.better), Bounds(0.0))
-            for metric in self.metrics
-        ]
+        column = attrgetter("table", "value")
+        for (table, value), metrics in groupby(sorted(self.measured.values(), key=column), column):
+            measurer = _Measurer(samples[table], value, self.ignore_time)
+            for metric in metrics:
+                risk = risks.get(metric.key, Risk(alpha, alpha))
+                found[metric.key] = measurer.measure(metric, self.guards.get(metric.key), risk)
+        return list(found.values())
 
 
 class _Measurer:
