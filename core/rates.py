@@ -1,4 +1,4 @@
-"""The rates of a model, the tokens that they apply to, and the name under which they are looked up."""
+"""Defines a model's rates, the counts of tokens that they apply to, and the name under which they are looked up."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class TokenCounts(NamedTuple):
 
 @dataclass(frozen=True)
 class Rate:
-    """USD for a call of at least `from_tokens` input tokens. Long prompts cost more a token with some models."""
+    """What a call of at least `from_tokens` input tokens costs, in USD. Some models charge more for long prompts."""
 
     from_tokens: int
     per_request: float
@@ -35,7 +35,7 @@ class Rate:
 
 
 def cost_of(tokens: TokenCounts, rates: Sequence[Rate]) -> float | None:
-    """Return the USD of one call, or None without rates. `rates` run from the shortest prompts on."""
+    """Return the cost of one call in USD, or None without a rate. `rates` must be in order of `from_tokens`."""
     if not (reached := [rate for rate in rates if rate.from_tokens <= tokens.input_tokens]):
         return None
     rate = reached[-1]

@@ -1,11 +1,8 @@
-"""Every signal, declared once. A signal is a fact that a turn, and so its session, has or lacks.
+"""Declares every signal. A signal is a fact that a turn, and so its session, has or lacks.
 
-The kinds of event, settling's columns, inferred completion, the review's reasons and their labels all follow from
-`SIGNALS`. So does each signal's metric:
-
-    Metric(signal.key, signal.meaning, signal.column, signal.better, table=signal.counted_in, needs=signal.needs)
-
-A new signal that applications send takes an entry here, and a migration that adds its column to `turns` and `sessions`.
+The kinds of event, settling's columns, inferred completion, the metrics, and the review's reasons and labels all follow
+from `SIGNALS`. A new signal that applications send takes an entry here, and a migration that adds its column to `turns`
+and `sessions`.
 """
 
 from dataclasses import dataclass
@@ -31,7 +28,7 @@ class FailureSign:
     """How a signal ends a session's inferred completion."""
 
     bit: int
-    """Its bit in `sessions.failure_signs`. It is stored, so it never changes."""
+    """The sign's bit in `sessions.failure_signs`. Bits are stored, so they never change."""
     where: Literal["anywhere", "ending"]
     """Whether any turn counts, or only those with which the session ends."""
 
@@ -41,24 +38,24 @@ class Signal:
     """One signal: where it comes from, where it is stored, and what it says about an answer."""
 
     key: str
-    """The key of its metric, its reason in the review, and its `kind` where it is sent as an event."""
+    """The key of the signal's metric, its reason in the review, and its `kind` where it is sent as an event."""
     label: str
-    """Its name in a heading or on a badge."""
+    """The signal's name in a heading or on a badge."""
     noun: str
     """The end of a phrase such as "sessions with"."""
     column: str
-    """Its Bool column in the table `counted_in`."""
+    """The signal's Bool column in the table `counted_in`."""
     better: Literal["higher", "lower"]
     needs: tuple[str, ...]
-    """It is unmeasured until the agent has sent one of these kinds of event or field, as `seen` names them."""
+    """The signal is unmeasured until the agent has sent one of these kinds of event or field, as `seen` names them."""
     sent_as: SentAs | None = None
     """The type of the event that reports it, if one does."""
     found_in: Literal["question", "answer", "tools", "error"] | None = None
     """The field of a turn in which settling finds it, if any."""
     counted_in: Literal["sessions", "turns"] = "sessions"
-    """The table of whose rows its metric is a share."""
+    """The table whose rows the signal's metric is a share of."""
     is_vote: bool = False
-    """A voter has one vote on a target, and can retract it."""
+    """Whether the signal is a vote. A voter has one vote on a target, and can retract it."""
     supplies: Literal["answer", "sql"] | None = None
     """What the event's `text` holds, where that is the user's own solution."""
     failure_sign: FailureSign | None = None
@@ -66,7 +63,7 @@ class Signal:
 
     @property
     def meaning(self) -> str:
-        """The meaning of its metric."""
+        """What the signal's metric measures, in words."""
         return f"share of {self.counted_in} with {self.noun}"
 
 
@@ -197,7 +194,7 @@ BY_KEY = {signal.key: signal for signal in SIGNALS}
 FAILURE_SIGNS = {signal.key: signal.failure_sign for signal in SIGNALS if signal.failure_sign}
 REVIEWED = {signal.key: signal.reviewing for signal in SIGNALS if signal.reviewing}
 
-# A manual query alone may name only its user, and has rules of its own for finding its turn.
+# A manual query is the one signal that may name only its user. It has rules of its own for finding its turn.
 MANUAL_QUERY = BY_KEY["manual_query"].key
 
 VOTE_KINDS = (*(signal.key for signal in SIGNALS if signal.is_vote), "retract")

@@ -43,6 +43,8 @@ _MOST_READINGS = 3
 
 @dataclass(frozen=True)
 class Question:
+    """Which two versions of an agent to compare, and how."""
+
     agent: str
     control: str
     canary: str

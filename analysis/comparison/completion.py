@@ -1,4 +1,4 @@
-"""What completion rests on: how much evidence of quality there is, and the margin that such evidence can keep."""
+"""Weighs the evidence of quality on which completion rests, and fits completion's margin to that evidence."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -16,7 +16,7 @@ from canaryloop.signals import FAILURE_SIGNS, SIGNALS
 
 # With fewer visible failures than this, completion says less than a score of the answers does.
 _THIN_FAILURES = 0.01
-# That of a judge that passes four answers in five.
+# The variance of a judge that passes four answers in five.
 _JUDGE_VARIANCE = 0.16
 # From this share of declared outcomes on, completion is hardly diluted, and the rate among them says no more.
 _NEARLY_ALL = 0.8
@@ -72,8 +72,10 @@ class CompletionEvidence:
             return guards
         guards, completion = dict(guards), guards["completion"]
         if self.partly_inferred:
-            shares = {"declared": self.declared_share, "telling": int(self._telling.sum()) / self._control}
-            margin = completion_margin(completion.margin.most, failing=self._failing, **shares)
+            informative_share = int(self._telling.sum()) / self._control
+            margin = completion_margin(
+                completion.margin.most, declared=self.declared_share, telling=informative_share, failing=self._failing
+            )
             guards["completion"] = replace(completion, margin=margin)
         elif not guards.get("declared_completion", completion).holds_promotion:
             del guards["declared_completion"]
@@ -91,7 +93,10 @@ class CompletionEvidence:
         return guards
 
     def shortfall(self, guards: Collection[str]) -> str | None:
-        """Return the sentences that say why no promotion is possible for want of evidence, if that is so."""
+        """Return why no promotion is possible for want of evidence, or None if there is enough.
+
+        The text is empty where the cause is too few users, which the verdict says anyway.
+        """
         if "completion" not in guards or self._judged_by_score or self._is_enough():
             return None
         if not self._is_measured:
@@ -102,7 +107,6 @@ class CompletionEvidence:
                 f"or pushback from {FEWEST_USERS} users a version, of a kind that both versions report."
             )
         else:
-            # The want of users is told already.
             return ""
         return (
             f"{lack} The quickest way is to send an `outcome` when a session ends (with the Python client, "
@@ -111,7 +115,7 @@ class CompletionEvidence:
         )
 
     def is_lacking(self, guards: Collection[str]) -> bool:
-        """Whether the shortfall is one that more traffic of the same kind will not soon end."""
+        """Return whether there is a shortfall that more traffic of the same kind will not soon end."""
         rows = self._sessions.rows
         enough_traffic = rows.sizes[0] >= _MANY_SESSIONS if self._is_measured else min(rows.users) >= FEWEST_USERS
         return bool(self.shortfall(guards)) and enough_traffic
@@ -137,7 +141,7 @@ class CompletionEvidence:
         return CompletionBasis(declared_share=self.declared_share, signs=signs, description=description)
 
     def _is_enough(self) -> bool:
-        """Whether enough of control's users show how their sessions went, and as many of the canary's would have."""
+        """Return whether enough of control's users show how their sessions went, and as many of the canary's would."""
         if self._assume_enough is not None:
             return self._is_measured and self._assume_enough
         users = self._sessions.rows.user[self._telling]

@@ -1,4 +1,4 @@
-"""Finds what a version has stopped sending, and goes on from the time at which that was mended."""
+"""Finds the fields and signals that a version has stopped sending. Once that is fixed, the tests count from the fix."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from canaryloop.analysis.metrics.definitions import metric_named
 from canaryloop.analysis.statistics import checks
 from canaryloop.analysis.statistics.arrays import Flags
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS
-from canaryloop.analysis.statistics.changes import mended_period
+from canaryloop.analysis.statistics.changes import period_of_fix
 from canaryloop.analysis.statistics.classic import plain_values
 from canaryloop.analysis.statistics.design import USER_CORRELATION, Design
 from canaryloop.analysis.statistics.trial import Trial
@@ -25,7 +25,7 @@ _FIELDS = (
     ("sessions", "cost_usd", "a known cost", ()),
     ("turns", "latency_ms", "a latency", ()),
 )
-_MOST_MENDS = 3
+_MOST_FIXES = 3
 # With more sessions than this unpriced, what they cost could change the verdict.
 _MOST_UNPRICED = 0.02
 # The same for sessions whose cost is unknown for any reason, such as one turn that has none.
@@ -38,12 +38,15 @@ _ONLY_SENT = [signal for signal in SIGNALS if signal.sent_as and not signal.foun
 
 @dataclass
 class Coverage:
-    """Restricts the tests of the samples that it is given to the mended span, and collects the faults that remain."""
+    """Checks that both versions send what the guards need.
+
+    Where a gap has been fixed, the samples' tests are restricted to the time since. Any other gap becomes a fault.
+    """
 
     samples: Samples
     ignore_time: bool
     faults: list[str] = field(default_factory=list)
-    mends: list[str] = field(default_factory=list)
+    fixes: list[str] = field(default_factory=list)
 
     def check_fields(self, *, skip_outcomes: bool) -> None:
         """Check that the versions have outcomes, costs and latencies on the same share of their rows."""
@@ -52,10 +55,12 @@ class Coverage:
                 continue
             sample = self.samples[table]
             has = sample.known(expression)
-            second, differs = _mended_since(sample, has, self.ignore_time)
+            second, differs = _fixed_since(sample, has, self.ignore_time)
             later = sample.seconds >= second
             if second:
-                self._mend(sample, (expression, *made_of_it), second, f"The versions' {table} have had {noun} alike")
+                self._test_from(
+                    sample, (expression, *made_of_it), second, f"The versions' {table} have had {noun} alike"
+                )
             if differs:
                 control, canary = plain_values(sample.rows.where(later), has[later])
                 assert control is not None and canary is not None
@@ -86,29 +91,29 @@ class Coverage:
     def check_costs(self) -> float:
         """Check that cost is known well enough to guard. Return a version's share of unpriced sessions, if too high."""
         sessions = self.samples["sessions"]
-        if unpriced := self._unmended_share(sessions.flags("unpriced"), _MOST_UNPRICED):
+        if unpriced := self._unfixed_share(sessions.flags("unpriced"), _MOST_UNPRICED):
             return unpriced
         known, tested = sessions.known("cost_usd"), sessions.for_tests("cost_usd") == "cost_usd"
-        if tested and all(sessions.rows.count(known)) and (unknown := self._unmended_share(~known, _MOST_UNKNOWN)):
+        if tested and all(sessions.rows.count(known)) and (unknown := self._unfixed_share(~known, _MOST_UNKNOWN)):
             self.faults.append(
                 f"The cost of {unknown:.1%} of a version's sessions is unknown, since a turn of theirs has none. "
                 'Send `"cost_usd": 0` for a turn that uses no model, or `canaryloop.cost_usd` on its span.'
             )
         return 0.0
 
-    def _unmended_share(self, lacks_cost: Flags, most: float) -> float:
-        """Return the larger of the versions' shares of sessions that lack a cost, if it is too high and not mended."""
+    def _unfixed_share(self, lacks_cost: Flags, most: float) -> float:
+        """Return the larger of the versions' shares of sessions with no cost, or 0 if that is low or was fixed."""
         sessions = self.samples["sessions"]
         share = max(each or 0 for each in plain_values(sessions.rows, lacks_cost))
         if share <= most:
             return 0.0
-        # Costs were mended after the last sessions that lack one, if enough have come since on each version.
+        # Costs were fixed after the last sessions that lack one, if enough have come since on each version.
         second = int(np.quantile(sessions.seconds[lacks_cost], 0.99, method="higher")) + 1
         later = sessions.seconds >= second
         sizes, left = sessions.rows.count(later), sessions.rows.count(lacks_cost & later)
         if any(size < _FEWEST_PRICED or count > most * size for size, count in zip(sizes, left, strict=True)):
             return share
-        self._mend(sessions, ("cost_usd",), second, "Sessions have had a cost")
+        self._test_from(sessions, ("cost_usd",), second, "Sessions have had a cost")
         return 0.0
 
     def warnings(self) -> Iterator[ReportWarning]:
@@ -118,15 +123,15 @@ class Coverage:
                 "If the difference is real, decide by hand."
             )
             yield ReportWarning.block("missing_signal", " ".join([*self.faults, advice]))
-        if self.mends:
-            yield ReportWarning.note("mended", " ".join(self.mends))
+        if self.fixes:
+            yield ReportWarning.note("mended", " ".join(self.fixes))
 
-    def _mend(self, sample: Sample, expressions: Collection[str], second: int, what: str) -> None:
+    def _test_from(self, sample: Sample, expressions: Collection[str], second: int, what: str) -> None:
         later = sample.seconds >= second
         for expression in expressions:
             sample.restrict_tests(expression, rows=later)
         control, canary = sample.rows.count(~later)
-        self.mends.append(
+        self.fixes.append(
             f"{what} since {time_text(second)}. The tests that need it leave out the {control:,} earlier ones "
             f"on control and the {canary:,} on the canary."
         )
@@ -139,13 +144,13 @@ class Coverage:
             )
 
     def _error_is_due(self) -> bool:
-        """Whether every turn of the canary should have `error`. Some versions send it only when something fails."""
+        """Return whether all the canary's turns should have `error`. Some versions send it only on a failure."""
         turns = self.samples["turns"]
         control, canary = turns_without_failure(self.samples)
         return bool(control and (canary or not turns.rows.count(ERRORS.reported(self.samples))[1]))
 
     def _check_reactions(self, mostly_inferred: bool) -> None:
-        """Where completion is inferred, a canary that loses its users' reactions looks no worse for it."""
+        """Check that the canary still gets its users' reactions. Inferred completion would not show their loss."""
         sessions = self.samples["sessions"]
         trial = sessions.trial(ignore_time=self.ignore_time)
         design = trial.design(USER_CORRELATION)
@@ -173,24 +178,24 @@ class Coverage:
             self._check_silence(sessions, reacted, "feedback or signals", checks.OVERDUE_REPORTS)
 
 
-def _mended_since(sample: Sample, has: Flags, ignore_time: bool) -> tuple[int, bool]:
-    """Return the second at which a gap in coverage was last mended, or 0, and whether coverage differs since then."""
+def _fixed_since(sample: Sample, has: Flags, ignore_time: bool) -> tuple[int, bool]:
+    """Return the second at which a gap in coverage was last fixed, or 0, and whether coverage differs since then."""
     if has.all() or not has.any():
         return 0, False
     trial, second = sample.trial(ignore_time=ignore_time), 0
-    for _ in range(_MOST_MENDS + 1):
+    for _ in range(_MOST_FIXES + 1):
         design = trial.design(USER_CORRELATION)
         if design is None or not checks.coverage_differs(design, trial.tested(has)):
             return second, False
-        if (bucket := _mended_bucket(design, trial.tested(has))) is None:
+        if (bucket := _bucket_of_fix(design, trial.tested(has))) is None:
             break
         later = trial.rows.bucket >= bucket
         trial, has, second = Trial(trial.rows.where(later), ignore_time=False), has[later], sample.second_of(bucket)
     return second, True
 
 
-def _mended_bucket(design: Design, has: Flags) -> int | None:
-    period = mended_period(design.periods(has))
+def _bucket_of_fix(design: Design, has: Flags) -> int | None:
+    period = period_of_fix(design.periods(has))
     if period is None:
         return None
     bucket = design.first_bucket(period)

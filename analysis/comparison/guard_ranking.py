@@ -1,4 +1,4 @@
-"""How each guard of a report stands, and which stands worst. Pages, the terminal and notifications share this."""
+"""Describes and ranks the guards of a report, the worst first, for pages, the terminal and notifications."""
 
 from collections.abc import Mapping
 from math import inf
@@ -14,19 +14,19 @@ def harmful_sign(metric: MetricResult) -> int:
 
 
 def harm_in_margins(guard: MetricResult) -> float | None:
-    """Return the estimate, turned so that more is worse and the margin is at 1. None without an estimate or margin."""
+    """Return the estimated harm as a multiple of the margin, or None without an estimate or a margin."""
     if guard.difference is None or not guard.margin:
         return None
     return guard.difference * harmful_sign(guard) / guard.margin
 
 
 def is_harmed(metric: MetricResult) -> bool:
-    """Return whether it is a guard that is proven worse with its estimate past the margin, which rolls back."""
+    """Return whether a metric is a guard that is proven worse with its estimate past the margin, which rolls back."""
     return metric.guard and metric.status == "worse" and _is_past_margin(metric)
 
 
 def is_quiet(metric: MetricResult) -> bool:
-    """Return whether it is a watched guard that gives no cause for concern."""
+    """Return whether a metric is a watched guard that gives no cause for concern."""
     return metric.watched and metric.status != "worse" and not metric.suspect
 
 
@@ -40,7 +40,7 @@ def shown_status(metric: MetricResult) -> str:
 
 
 def shown_values(metric: MetricResult) -> MetricResult | Onset:
-    """Return what holds the `control` and `canary` that belong beside the difference."""
+    """Return the `control` and `canary` to show beside the difference. For a late harm they count from its onset."""
     return metric.onset or metric
 
 
@@ -52,11 +52,11 @@ def describe_span(metric: MetricResult) -> str:
 
 
 def worst_first(metrics: Mapping[str, MetricResult]) -> dict[str, MetricResult]:
-    """Return the guards among the metrics. Of two that stand alike, one that a promotion waits for comes first."""
+    """Return the guards among the metrics, the worst first. In a tie, one that a promotion waits for comes first."""
 
     def place(key: str) -> tuple[bool, int, bool, float]:
         guard, harm = metrics[key], harm_in_margins(metrics[key])
-        return is_quiet(guard), _gravity(guard), guard.watched, inf if harm is None else -harm
+        return is_quiet(guard), _severity_rank(guard), guard.watched, inf if harm is None else -harm
 
     return {key: metrics[key] for key in sorted(metrics, key=place) if metrics[key].guard}
 
@@ -66,7 +66,7 @@ def worst_guard(metrics: Mapping[str, MetricResult]) -> str | None:
     return next((key for key, guard in worst_first(metrics).items() if guard.difference is not None), None)
 
 
-def _gravity(guard: MetricResult) -> int:
+def _severity_rank(guard: MetricResult) -> int:
     if guard.status == "worse":
         return 0 if is_harmed(guard) else 1
     if guard.status == "undecided" and _is_past_margin(guard):

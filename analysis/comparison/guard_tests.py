@@ -1,4 +1,4 @@
-"""The tests of one metric: over the whole span, with heavy users counted in full, and from late starts."""
+"""Runs the tests of one metric: over the whole span, with heavy users counted in full, and from late starts."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -30,23 +30,24 @@ from canaryloop.analysis.statistics.trial import Trial
 
 
 class LateHarm(NamedTuple):
+    """The bucket in which a harm began, and each version's plain value from then on."""
+
     bucket: int
     control: float | None
-    """The plain value from that bucket on."""
     canary: float | None
 
 
 @dataclass(frozen=True)
-class Tested:
-    """What the tests found. More is worse in all of it."""
+class MetricOutcome:
+    """What the tests of one metric found. Every number is turned so that more is worse."""
 
     harm: Bounds
     tail: Bounds | None = None
-    """For a quantile: the bounds on the share of values above control's."""
+    """The bounds on the share of values above control's, where the metric is a quantile."""
     suspect: bool = False
     """Whether a watched guard looks harmed, though that may not be proven."""
     late: LateHarm | None = None
-    """Set where the bounds are those of a harm that began late."""
+    """The onset, where the bounds are those of a harm that began late."""
 
 
 @dataclass(frozen=True)
@@ -54,34 +55,36 @@ class _Estimate:
     harm: Bounds
     tail: Bounds | None
     sums: Sums
-    """Of `values`."""
+    """The sums of `values`."""
     values: Values
     """What the test that rolls back compares: costs with runaways cut, whether a turn is slow, or else the values."""
 
 
 class Tester:
-    """Tests the metrics of one value, which `values` has for each of the trial's rows."""
+    """Tests the metrics that are made of one value. `values` has an entry for each of the trial's rows."""
 
     def __init__(self, trial: Trial, values: Values) -> None:
         self.trial, self._all_values = trial, values
         self._values = trial.tested(values)
 
-    def test(self, metric: Metric, guard: Guard | None, risk: Risk, sizes: Values | None = None) -> Tested | None:
-        """Return None where the versions have no rows side by side. `sizes` has one for each of the trial's rows."""
+    def test(
+        self, metric: Metric, guard: Guard | None, risk: Risk, sizes: Values | None = None
+    ) -> MetricOutcome | None:
+        """Test a metric, or return None where no rows ran side by side. `sizes` has an entry for each row."""
         design = self.trial.design(metric.correlation, sizes)
         if design is None:
             return None
         shown = self._estimate(metric, design, guard.margin if guard else None, risk)
         if min(design.rows.users) < FEWEST_USERS:
             tail = shown.tail and Bounds(shown.tail.difference)
-            return Tested(Bounds(shown.harm.difference, margin=shown.harm.margin), tail)
+            return MetricOutcome(Bounds(shown.harm.difference, margin=shown.harm.margin), tail)
         if guard is None:
-            return Tested(shown.harm, shown.tail)
+            return MetricOutcome(shown.harm, shown.tail)
         if late := self._late_harm(metric, guard.margin, risk, design, shown, sizes):
             return late
         if guard.holds_promotion:
-            return Tested(self._with_heavy_users(metric, guard.margin, risk, shown.harm, sizes), shown.tail)
-        return Tested(shown.harm, shown.tail, self._is_suspect(metric, guard.margin, shown))
+            return MetricOutcome(self._with_heavy_users(metric, guard.margin, risk, shown.harm, sizes), shown.tail)
+        return MetricOutcome(shown.harm, shown.tail, self._is_suspect(metric, guard.margin, shown))
 
     @cached_property
     def distributions(self) -> Distributions:
@@ -125,6 +128,7 @@ class Tester:
         return harm
 
     def _is_suspect(self, metric: Metric, margin: Margin, shown: _Estimate) -> bool:
+        """Return whether a watched guard looks harmed, with heavy users either discounted or counted in full."""
         size = float(margin.at(shown.sums.control))
         if is_suspect(shown.sums, size):
             return True
@@ -139,7 +143,7 @@ class Tester:
 
     def _late_harm(
         self, metric: Metric, margin: Margin, risk: Risk, design: Design, shown: _Estimate, sizes: Values | None
-    ) -> Tested | None:
+    ) -> MetricOutcome | None:
         """Run the test that rolls back again on the rows from each suspect start, until one is proof."""
         periods = design.periods(shown.values)
         periods = periods.mirrored() if metric.better == "higher" else periods
@@ -156,7 +160,7 @@ class Tester:
                 # The p-value allows for having looked from every start.
                 p_value = min(1.0, (found.harm.p_value or 0) * risk.rollback / (risk.late * start.weight))
                 late = LateHarm(bucket, *tester._plain_values(metric, own_sizes))
-                return Tested(replace(found.harm, p_value=p_value), found.tail, late=late)
+                return MetricOutcome(replace(found.harm, p_value=p_value), found.tail, late=late)
         return None
 
     def _plain_values(self, metric: Metric, sizes: Values | None) -> list[float | None]:

@@ -1,4 +1,4 @@
-"""The guards of a comparison: each one's margin, its part of alpha, and whether a promotion waits for its proof."""
+"""Chooses the guards of a comparison: each one's margin, its part of alpha, and whether a promotion waits for it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -21,11 +21,13 @@ _SMALLEST_MARGIN = 0.0001
 
 @dataclass(frozen=True)
 class Guard:
+    """A metric's role in the verdict."""
+
     margin: Margin
     holds_promotion: bool
     """Whether a promotion needs proof that the harm is within the margin. If not, the guard is only watched."""
     weight: float = 1.0
-    """Its part of the chance of a wrong rollback, beside the other guards' weights."""
+    """The guard's part of the chance of a wrong rollback, beside the other guards' weights."""
 
 
 def choose_guards(rules: Rules, *, calibrated_judge: bool = False) -> dict[str, Guard]:
@@ -60,9 +62,9 @@ def narrowed(guard: Guard, share: float) -> Guard:
 def completion_margin(margin: float, *, declared: float, telling: float, failing: float) -> Margin:
     """Return completion's margin, where only the share `declared` of sessions has an outcome.
 
-    Most others pass as completed, which shrinks any harm to completion. They do not shrink the ratio of the versions'
-    visible failures, so the margin follows `failing`, control's share of sessions that visibly fail. `telling` is its
-    share of sessions that show anything, good or bad.
+    Most other sessions pass as completed, which shrinks any harm to completion. They do not shrink the ratio of the
+    versions' visible failures, so the margin follows `failing`, control's share of sessions that visibly fail.
+    `informative` is control's share of sessions that show anything, good or bad.
     """
     narrowest = min(margin * _NARROWEST_PART, max(failing * _LARGEST_RISE, margin * telling))
     return Margin(min(max(margin * declared, narrowest, _SMALLEST_MARGIN), margin), margin, margin / _PLAIN_FAILURES)

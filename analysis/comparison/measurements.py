@@ -1,4 +1,4 @@
-"""Each metric's entry in a report, from the sample of its table."""
+"""Measures each metric's entry in a report, from the sample of its table."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -24,14 +24,16 @@ from canaryloop.analysis.statistics.rows import Rows
 
 @dataclass(frozen=True)
 class Measurement:
+    """A metric's result, with what the verdict needs to know beyond that."""
+
     metric: Metric
     result: MetricResult
     harm: Bounds
-    """Turned so that more is worse. Unbounded where nothing was tested."""
+    """The bounds, turned so that more is worse. They are infinite where nothing was tested."""
     users: tuple[int, int] = (0, 0)
-    """Of control and of the canary, among the rows that were tested."""
+    """The number of control's users and of the canary's, among the rows that were tested."""
     measured_users: tuple[int, int] = (0, 0)
-    """The same among all rows that have a value, at any time."""
+    """The same numbers among all rows that have a value, at any time."""
 
     @property
     def holds_promotion(self) -> bool:
@@ -49,6 +51,7 @@ class MetricSet:
 
     @cached_property
     def measured(self) -> dict[str, Metric]:
+        """The metrics for which the agent sends something, by key."""
         return {each.key: each for each in self.metrics if each.is_measured(self.kinds_sent)}
 
     @property
@@ -61,6 +64,7 @@ class MetricSet:
         ]
 
     def expressions(self, table: str) -> set[str]:
+        """Return the SQL expressions that the metrics need in a table's sample."""
         return {sql for each in self.metrics if each.table == table for sql in (each.value, each.per) if sql}
 
     def measure(self, samples: Samples, alpha: float) -> list[Measurement]:

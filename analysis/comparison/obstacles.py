@@ -1,4 +1,4 @@
-"""What stands in the way of a promotion until a person acts, and the step that fits its cause."""
+"""Finds what blocks a promotion until a person acts, and the step that fits its cause."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,8 @@ from canaryloop.analysis.comparison.report import Report
 
 
 class Obstacle(NamedTuple):
+    """The step that a person should take, and the reason for it."""
+
     step: str
     detail: str
     in_events: bool = False

@@ -40,6 +40,7 @@ class _Span(NamedTuple):
     last: float = np.inf
 
     def holds(self, sample: Sample) -> Flags:
+        """Return a mask of the sample's rows that lie in the span."""
         return (sample.seconds >= self.first) & (sample.seconds <= self.last)
 
 
@@ -53,11 +54,12 @@ class Channel:
     noun: str
     table: str
     flags: tuple[str, ...]
-    """A row reports it if any of these is true."""
+    """SQL expressions. A row reports the channel if any of them is true."""
     metrics: tuple[str, ...]
     most_strays: int = _MOST_STRAYS
 
     def reported(self, samples: Samples) -> Flags:
+        """Return a mask of the rows of the channel's table that report it."""
         reported: Flags = np.logical_or.reduce([samples[self.table].flags(each) for each in self.flags])
         return reported
 
@@ -75,13 +77,13 @@ CHANNELS = (QUESTIONS, ANSWERS, TOOLS, ERRORS, _THUMBS_DOWN, _THUMBS_UP, _FEEDBA
 
 
 def turns_without_failure(samples: Samples) -> tuple[int, int]:
-    """Return how many of control's turns and of the canary's have `error` with its `false`."""
+    """Return how many of control's turns and of the canary's were sent with `error` set to false."""
     turns = samples["turns"]
     return turns.rows.count(ERRORS.reported(samples) & ~turns.flags("failed"))
 
 
 class OneSidedSignals:
-    """Restricts the tests of the samples that it is given. `warnings` then says what was left out."""
+    """Restricts the tests of some samples to what both versions report. `warnings` then says what was left out."""
 
     def __init__(self, samples: Samples, *, ignore_time: bool) -> None:
         self._samples, self._sessions, self._ignore_time = samples, samples["sessions"], ignore_time
@@ -126,6 +128,7 @@ class OneSidedSignals:
             yield ReportWarning.note("first_reported", " ".join(notes))
 
     def _align(self, channel: Channel) -> None:
+        """Restrict the tests of a channel's metrics to the rows on which both versions report the channel."""
         sample, reported = self._samples[channel.table], channel.reported(self._samples)
         if not reported.any() or not all(sample.rows.sizes) or self._silence_is_real(channel):
             return
@@ -161,7 +164,7 @@ class OneSidedSignals:
                     sample.restrict_tests(metric_named(key).value, rows=reported)
 
     def _silence_is_real(self, channel: Channel) -> bool:
-        """Whether control may report nothing because nothing happens to it."""
+        """Return whether control may be reporting nothing because nothing of the kind happens to it."""
         if channel is ERRORS:
             return not turns_without_failure(self._samples)[1]
         if channel is not _THUMBS_DOWN or not (found := self._design_for(self._sessions.flags("thumbs_up"))):
@@ -171,7 +174,7 @@ class OneSidedSignals:
         return design.sums(thumbs_up).difference < 0 and checks.coverage_differs(design, thumbs_up)
 
     def _align_voting(self) -> None:
-        """Where many more users vote either way on the canary, only `approval` can compare the votes."""
+        """Leave out thumbs-downs where many more of the canary's users vote. Only `approval` can then compare votes."""
         thumbs_up = self._sessions.flags("thumbs_up")
         if self._only_canary_has(thumbs_up) or not (found := self._design_for(thumbs_up)):
             return
@@ -179,6 +182,7 @@ class OneSidedSignals:
             self._leave_out("thumbs_down", "Many more of the canary's users vote", _NEVER)
 
     def _align_completion(self) -> None:
+        """Infer completion again for the tests, without the signs and outcomes that only one version reports."""
         sessions = self._sessions
         declared, completed = sessions.known("outcome"), sessions.flags("outcome")
         on_control, on_canary = sessions.rows.count(declared)
@@ -209,13 +213,13 @@ class OneSidedSignals:
         return bool(canary and not control)
 
     def _design_for(self, flags: Flags) -> tuple[Design, Flags] | None:
-        """Return the sessions' design and the flags of its rows, if there are both."""
+        """Return the sessions' design and the flags of its rows, or None if there is no design or no flag is set."""
         trial = self._sessions.trial(ignore_time=self._ignore_time)
         design = trial.design(USER_CORRELATION) if flags.any() else None
         return None if design is None else (design, trial.tested(flags))
 
     def _share_differs(self, flags: Flags) -> bool:
-        """Whether one version has the flag on a third more of its sessions than the other, and provably on more."""
+        """Return whether one version has the flag on a third more of its sessions, and provably on more."""
         rows = self._sessions.rows
         low, high = sorted(count / size for count, size in zip(rows.count(flags), rows.sizes, strict=True))
         found = self._design_for(flags) if high > low * 4 / 3 else None
@@ -233,6 +237,7 @@ class OneSidedSignals:
         return sessions.flags(metric.value) & (sessions.flags("answered") if key in ANSWERS.metrics else True)
 
     def _alarming(self, key: str, mostly_inferred: bool) -> float:
+        """Return the share of the canary's sessions above which a sign that is left out holds a promotion."""
         if not mostly_inferred or key not in FAILURE_SIGNS:
             return _ALARMING
         up, down = (self._sessions.flags(kind) for kind in ("thumbs_up", "thumbs_down"))
@@ -251,9 +256,10 @@ def _without_strays(sample: Sample, reported: Flags, table: str, most_strays: in
 
 
 def _common_span(sample: Sample, reported: Flags, *, alone: bool) -> _Span:
-    """Return the span from either version's first report to control's last, where chance cannot explain the rest.
+    """Return the span in which both versions report: from the later first report to control's last.
 
-    The other version must have reported meanwhile, unless a silence matters even `alone`.
+    An end is set only where chance cannot explain the silence beyond it. The other version must have reported during
+    that silence, unless a silence matters even `alone`.
     """
     rows, counts, span = sample.rows, sample.rows.count(reported), _ALWAYS
 

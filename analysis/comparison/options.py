@@ -1,4 +1,4 @@
-"""What a comparison can be told. Each option also reads from one string, as flags and query parameters need."""
+"""Defines the options of a comparison. Each can also be read from one string, as flags and query parameters need."""
 
 import re
 from collections.abc import Iterable
@@ -34,13 +34,13 @@ _MARGIN_SPELLINGS = {
 
 
 def read_duration(text: str) -> timedelta | None:
-    """Such as `90s`, `30m`, `48h` or `7d`. None if it is not one."""
+    """Return the duration in a text such as `90s`, `30m`, `48h` or `7d`, or None if the text is not one."""
     match = _DURATION.fullmatch(text.strip().lower())
     return timedelta(seconds=float(match[1]) * _SECONDS[match[2]]) if match else None
 
 
 def _read_moment(value: object, info: ValidationInfo) -> datetime:
-    """The validation's context, if any, is the zone of a time that names none."""
+    """Return a time. One that names no zone is in the zone that is the validation's context, or else in UTC."""
     return read_time(int(value) if isinstance(value, str) and value.isdecimal() else value, info.context or UTC)
 
 
@@ -69,6 +69,7 @@ def _read_list(value: object) -> object:
 
 
 def read_pairs(value: object) -> object:
+    """Return a text such as `a=1,b=2`, or a list of such texts, as a dict. Any other value is returned as it is."""
     items = _read_list(value)
     if not isinstance(items, tuple):
         return value
@@ -82,7 +83,7 @@ def read_pairs(value: object) -> object:
 
 
 def _read_margin(metric: Metric, given: object) -> float:
-    """A share's margin is in points, and one on money or time is a share of control's value."""
+    """Return a margin as a number. It must be written as the metric's kind of margin is."""
     example, suffixes, largest = _MARGIN_SPELLINGS[metric.margin_kind]
     wrong = ValueError(f"the margin of {metric.key} should be above zero, and be written like {example}")
     match = _AMOUNT.fullmatch(str(given).strip().lower())
@@ -95,6 +96,7 @@ def _read_margin(metric: Metric, given: object) -> float:
 
 
 def require_metrics(keys: Iterable[str]) -> None:
+    """Raise ValueError for a key that is neither a metric's nor a score's."""
     names = [metric.key for metric in METRICS]
     for key in keys:
         if key not in names and not (key.startswith(SCORE_PREFIX) and key != SCORE_PREFIX):
@@ -174,7 +176,7 @@ class Rules(BaseModel):
         return {key: margins[key] for key in self.guard_keys() if key in margins}
 
     def fixed(self, settings: Settings, start: datetime | None) -> "Rules":
-        """The same rules with nothing left to defaults or settings, which a later release or restart could change."""
+        """Return the rules with nothing left to defaults or settings, which a later release or restart could change."""
         margins, deadline = self.guard_margins(), self.deadline
         if isinstance(deadline, timedelta):
             if start is None:

@@ -1,4 +1,4 @@
-"""The report: one shape for `compare --json`, `/v1/compare` and a rollout. A value with no data is None."""
+"""Defines the report that `compare --json`, `/v1/compare` and a rollout all give. A value with no data is None."""
 
 from datetime import datetime
 from typing import TYPE_CHECKING, Literal, Self

@@ -1,4 +1,4 @@
-"""From two versions' samples to a verdict. Nothing here reads the store."""
+"""Runs the tests of a comparison on its samples. Nothing here reads the store."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor

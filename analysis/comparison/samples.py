@@ -13,17 +13,22 @@ from canaryloop.analysis.comparison.report import Arm, Arms
 from canaryloop.analysis.sessions.traffic_filter import ALL_TRAFFIC, TrafficFilter
 from canaryloop.analysis.statistics.arrays import Flags, Floats, Indexes, Values
 from canaryloop.analysis.statistics.classic import plain_values
-from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Rows, numbered
+from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Rows, number_users
 from canaryloop.analysis.statistics.trial import Trial
 from canaryloop.clock import EPOCH, microseconds_of
 from canaryloop.store.database import Connection
 
 TIME_COLUMNS = {"sessions": "started", "turns": "time"}
 _END_OF_TIME = datetime(2105, 1, 1, tzinfo=UTC)
+# These are SQL on the parameters of a `Selection`.
+SINCE, UNTIL = "fromUnixTimestamp64Micro({since:Int64})", "fromUnixTimestamp64Micro({until:Int64})"
+OF_VERSIONS = "version IN ({control:String}, {canary:String})"
 
 
 @dataclass(frozen=True)
 class Selection:
+    """The rows that a comparison is about: two versions of an agent, within a span of time and a filter."""
+
     agent: str
     control: str
     canary: str
@@ -33,17 +38,15 @@ class Selection:
     traffic: TrafficFilter = ALL_TRAFFIC
 
     def span(self, table: str) -> str:
-        """SQL for the agent's chosen rows in the span, of any version. `day` spares the rest of history."""
-        since, until = "fromUnixTimestamp64Micro({since:Int64})", "fromUnixTimestamp64Micro({until:Int64})"
+        """Return SQL for the agent's chosen rows in the span, of any version. `day` spares the rest of history."""
         return f"""
-            agent = {{agent:String}} AND day BETWEEN toDate({since}) AND toDate({until})
-            AND {TIME_COLUMNS[table]} >= {since} AND {TIME_COLUMNS[table]} < {until} AND {self.traffic.sql}
+            agent = {{agent:String}} AND day BETWEEN toDate({SINCE}) AND toDate({UNTIL})
+            AND {TIME_COLUMNS[table]} >= {SINCE} AND {TIME_COLUMNS[table]} < {UNTIL} AND {self.traffic.sql}
         """
 
     def rows(self, table: str, *, final: bool = True) -> str:
-        """SQL for the FROM and WHERE of the two versions' rows in the span. Without `final`, replaced ones too."""
-        versions = "version IN ({control:String}, {canary:String})"
-        return f"FROM {table}{' FINAL' if final else ''} WHERE {self.span(table)} AND {versions}"
+        """Return the FROM and WHERE of the two versions' rows. Without `final`, replaced rows are included."""
+        return f"FROM {table}{' FINAL' if final else ''} WHERE {self.span(table)} AND {OF_VERSIONS}"
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -54,58 +57,61 @@ class Selection:
 
 
 class Sample:
-    """Rows in the order of their users, then of time, with the value of some SQL expressions on each.
+    """Rows in the order of their users and then of time, with the values of some SQL expressions on each.
 
-    The `young` are too young to count, and only their number is told.
+    Sessions that are not yet mature are kept apart in `immature`, and are only counted.
     """
 
-    def __init__(self, columns: Columns, young: Columns) -> None:
-        self.rows = Rows(numbered(columns["unit"]), _buckets(columns["second"]), columns["on_canary"])
+    def __init__(self, columns: Columns, immature: Columns) -> None:
+        self.rows = Rows(number_users(columns["unit"]), _buckets(columns["second"]), columns["on_canary"])
         columns["unit"] = self.rows.user
-        self._columns, self._young = columns, young
-        on_canary = young["on_canary"]
+        # A sample has dozens of flags, which at a byte each would add a sixth to a large report's memory.
+        self._packed = {name: np.packbits(columns.pop(name)) for name in list(columns) if columns[name].dtype == bool}
+        self._columns, self._immature = columns, immature
+        on_canary = immature["on_canary"]
         self.immature = (int(np.sum(~on_canary)), int(np.sum(on_canary)))
-        """Of control and of the canary."""
+        """The number of immature sessions on control, and on the canary."""
         self._trials: dict[bool, Trial] = {}
 
     @classmethod
     def of(cls, columns: Columns, order: Indexes) -> "Sample":
-        """There must be `unit`, `second`, `on_canary` and `mature`. The columns become the sample's own."""
+        """Return the sample of some columns, which it takes over. They need `unit`, `second`, `on_canary`, `mature`."""
         mature = columns["mature"]
-        young = _take(columns, np.flatnonzero(~mature))
+        immature = _take(columns, np.flatnonzero(~mature))
         kept = order if mature.all() else order[mature[order]]
         # One column at a time, so that each frees the memory for the next.
         for name in columns:
             columns[name] = columns[name].take(kept)
-        return cls(columns, young)
+        return cls(columns, immature)
 
     @property
     def seconds(self) -> NDArray[np.uint32]:
-        """Unsigned, so they cannot be negated or subtracted from each other as they are."""
+        """Each row's Unix time. The numbers are unsigned, so they cannot be negated or subtracted as they are."""
         return self._columns["second"]
 
     @property
     def canary_span(self) -> timedelta:
-        """From the canary's first row to its last."""
+        """The time from the canary's first row to its last."""
         seconds = self.seconds.compress(self.rows.canary)
         return timedelta(seconds=int(np.ptp(seconds)) if seconds.size else 0)
 
     def known(self, expression: str) -> Flags:
+        """Return a mask of the rows on which an expression's value is known."""
         known = self._mask(expression)
         return np.ones_like(self.rows.canary) if known is None else known
 
     def values(self, expression: str) -> Floats:
-        """NaN where the value is not known."""
-        values, known = self._columns[expression].astype(float, copy=False), self._mask(expression)
+        """Return an expression's value on every row as a float, which is NaN where the value is not known."""
+        values, known = self._column(expression).astype(float, copy=False), self._mask(expression)
         return values if known is None else np.where(known, values, np.nan)
 
     def known_values(self, expression: str, *, beside: str | None = None) -> Values:
-        """On the rows where it is known, or where the expression `beside` is. Flags and counts keep their type."""
-        values, known = self._columns[expression], self._mask(beside or expression)
+        """Return an expression's values, in their own type, on the rows where it or else `beside` is known."""
+        values, known = self._column(expression), self._mask(beside or expression)
         return values if known is None else values.compress(known)
 
     def trial(self, expression: str | None = None, *, ignore_time: bool) -> Trial:
-        """Of the rows on which that value is known, or of all. Only the latter is kept, since most metrics share it."""
+        """Return the trial of the rows on which an expression is known. That of all rows is cached, as most need it."""
         if expression and (known := self._mask(expression)) is not None:
             return Trial(self.rows.where(known), ignore_time=ignore_time)
         if ignore_time not in self._trials:
@@ -118,36 +124,47 @@ class Sample:
 
     def flags(self, expression: str) -> Flags:
         """Return a Bool expression's value on every row. It is false where it is not known."""
-        return self._columns[expression].astype(bool, copy=False)
+        return self._column(expression).astype(bool, copy=False)
 
     def for_tests(self, expression: str) -> str:
         """Return the name under which the sample holds the values that the tests are to use for an expression."""
-        return name if (name := _tested_name(expression)) in self._columns else expression
+        return name if self._has(name := _tested_name(expression)) else expression
 
     def restrict_tests(self, expression: str, *, rows: Flags | None = None, values: Values | None = None) -> None:
         """Have the tests of an expression use only these rows, or these other values. Its plain values stay."""
         source, name = self.for_tests(expression), _tested_name(expression)
         known = self.known(source)
-        self._columns[name] = self._columns[source] if values is None else values
+        self._columns[name] = self._column(source) if values is None else values
         self._columns[known_name(name)] = known if rows is None else known & rows
 
     def mark_unknown(self, expression: str, rows: Flags) -> None:
-        """Make a value unknown on these rows, for plain values too. Its column must not be one that can be NULL."""
+        """Make an expression's value unknown on these rows, for the tests and for plain values alike."""
         self._columns[known_name(expression)] = self.known(expression) & ~rows
 
     def where(self, expression: str, value: int) -> "Sample":
-        return Sample(
-            *(_take(columns, np.flatnonzero(columns[expression] == value)) for columns in (self._columns, self._young))
-        )
+        """Return the sample of the rows on which an expression has this value."""
+        places = np.flatnonzero(self._column(expression) == value)
+        columns = {name: self._column(name).take(places) for name in self._packed | self._columns}
+        return Sample(columns, _take(self._immature, np.flatnonzero(self._immature[expression] == value)))
+
+    def _has(self, name: str) -> bool:
+        return name in self._columns or name in self._packed
+
+    def _column(self, name: str) -> NDArray[Any]:
+        if name in self._columns:
+            return self._columns[name]
+        return np.unpackbits(self._packed[name], count=self.rows.canary.size).view(bool)
 
     def _mask(self, expression: str) -> Flags | None:
         """Return a mask of the rows whose value is known, or None if every value is."""
-        known = self._columns.get(known_name(expression))
-        return None if known is None or known.all() else known
+        if not self._has(name := known_name(expression)):
+            return None
+        known = self._column(name)
+        return None if known.all() else known
 
 
 Samples = dict[str, Sample]
-"""By table."""
+"""The sample of each table."""
 
 
 def read_sample(
@@ -159,7 +176,7 @@ def read_sample(
     on_canary: str = "version = {canary:String}",
     source: str | None = None,
 ) -> Sample:
-    """`on_canary` and `source` are SQL, for other rows than those of the two versions."""
+    """Read a table's sample with these expressions. `on_canary` and `source` are SQL, to read other rows instead."""
     time = TIME_COLUMNS[table]
     mature = f"toUnixTimestamp64Micro({time}) <= {{mature:Int64}}" if table == "sessions" else "true"
     wanted = {
@@ -193,7 +210,7 @@ def _tested_name(expression: str) -> str:
 
 
 def _buckets(seconds: NDArray[np.uint32]) -> Indexes:
-    """From the first one, so that those of up to 16 weeks take two bytes each."""
+    """Return each row's bucket, counted from the first so that those of up to 16 weeks take two bytes each."""
     buckets = seconds // BUCKET_SECONDS
     buckets -= buckets.min(initial=np.iinfo(buckets.dtype).max)
     return buckets.astype(np.int16 if buckets.max(initial=0) < 2**15 else np.int32)

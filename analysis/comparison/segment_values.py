@@ -1,4 +1,4 @@
-"""Which values of a scenario, user role, model or attribute get a segment of the report."""
+"""Finds the values of a scenario, user role, model or attribute that get a segment of the report."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,10 @@ MOST_SEGMENTS = 30
 
 @dataclass(frozen=True)
 class SegmentField:
-    """What to segment by, and the values that may get a segment. They are found first, so that a row needs one byte."""
+    """A field to segment by, and digests of the values that may get a segment.
+
+    The values are found before the sample is read, so that a row needs only one byte for its value.
+    """
 
     by: str
     digests: tuple[int, ...]
@@ -25,29 +28,31 @@ class SegmentField:
 
     @property
     def sql(self) -> str:
-        """What a sample must hold to be field: the place of a row's value among the digests, from one, or else zero."""
+        """SQL for the place of a row's value among the digests, counting from one, or else zero."""
         digests, places = list(self.digests), list(range(1, len(self.digests) + 1))
         # Unlike `indexOf`, this looks up each distinct value of a LowCardinality column once.
         return f"transform({_digest_sql(self.by)}, {digests}::Array(UInt64), {places}::Array(UInt8), toUInt8(0))"
 
     def is_outdated(self, turns: Sample) -> bool:
-        """Whether the sample has a value that was settled after the field was found, and would have had a segment."""
+        """Return whether the sample has a value that was settled after the digests were read, and is due a segment."""
         return self.distinct <= MOST_SEGMENTS and not turns.known_values(self.sql).all()
 
 
 @dataclass(frozen=True)
 class SegmentValue:
+    """One value of a field that gets a segment."""
+
     field: SegmentField
     place: int
     value: str
-    """The empty one stands for rows that have none."""
+    """The value, which is empty for the rows that have none."""
 
     def rows_of(self, sample: Sample) -> Sample:
         return sample.where(self.field.sql, self.place)
 
 
 def find_segment_field(connection: Connection, selection: Selection, by: str) -> SegmentField:
-    """Of values that are equally common, those with the lesser digests are kept."""
+    """Return a field with its commonest values. Of equally common values, those with the lesser digests are kept."""
     # Without FINAL this is much quicker, and can only find too many.
     rows = connection.rows(
         f"SELECT DISTINCT {_digest_sql(by)} {selection.rows('turns', final=False)} LIMIT {MOST_SEGMENTS + 1}",
@@ -68,7 +73,7 @@ def find_segment_field(connection: Connection, selection: Selection, by: str) ->
 def find_segment_values(
     connection: Connection, selection: Selection, fields: Sequence[SegmentField], turns: Sample
 ) -> tuple[list[SegmentValue], list[ReportWarning]]:
-    """For each field the values that the sample has, the commonest first."""
+    """Return each field's values that occur in the sample, the commonest first, and notes on the fields."""
     values, warnings = [], []
     for field in fields:
         places, held = {digest: place for place, digest in enumerate(field.digests, 1)}, turns.known_values(field.sql)

@@ -1,4 +1,4 @@
-"""Where it went wrong: the report's metrics again, for each scenario, user role, model or value of an attribute."""
+"""Measures the report's metrics again for each scenario, user role, model or value of an attribute."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The verdict, and the sentence that says why."""
+"""Decides the verdict from what the tests found, and words its reason."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -53,6 +53,7 @@ def decide(findings: Findings, other_warnings: Sequence[ReportWarning], *, overd
 
 
 def describe_harm(guard: Measurement) -> str:
+    """Return the sentence that says how a guard is proven harmed."""
     result, unit = guard.result, guard.metric.unit
     shown, since = result.onset or result, ""
     if result.onset:
@@ -66,6 +67,7 @@ def describe_harm(guard: Measurement) -> str:
 
 
 def _halts(warnings: Sequence[ReportWarning]) -> list[str]:
+    """Return the messages of the warnings under which there is no verdict at all, not even a rollback."""
     return [warning.message for warning in warnings if warning.blocks and warning.code in _BLOCK_ROLLBACK]
 
 
@@ -122,6 +124,7 @@ def _describe_too_few(guards: Sequence[Measurement]) -> list[str]:
 
 
 def _forecast(guards: Sequence[Measurement], span: timedelta) -> str:
+    """Return a sentence on how much more traffic a verdict on these guards is likely to need."""
     growths = [(guard.harm.growth, guard.users[1], guard.harm.past_margin) for guard in guards if guard.harm.growth]
     # One harmful guard is enough for a rollback, and a promotion waits for the slowest.
     if harmful := [each for each in growths if each[2]]:

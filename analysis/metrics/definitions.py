@@ -128,6 +128,7 @@ class Metric:
 
 
 def _of_signal(signal: Signal) -> Metric:
+    """Return a signal's metric. A signal of which fewer are better is a watched guard."""
     return Metric(
         signal.key,
         signal.meaning,
@@ -277,7 +278,7 @@ _BY_KEY = {metric.key: metric for metric in METRICS}
 
 
 def metric_named(key: str, better: Direction | None = None) -> Metric:
-    """One of METRICS, or `score:<name>` with the direction given."""
+    """Return the metric with this key. Any key that is not in `METRICS` is a score's, with the direction given."""
     if key in _BY_KEY:
         return _BY_KEY[key]
     value = entry_sql("scores", key.removeprefix(SCORE_PREFIX))
@@ -285,7 +286,7 @@ def metric_named(key: str, better: Direction | None = None) -> Metric:
 
 
 def entry_sql(column: str, name: str) -> str:
-    """SQL for a map's entry, or NULL. It holds the name's hash, so that no name is too long or can be read as SQL."""
+    """Return SQL for a map's entry, or NULL. The name is hashed, so that none is too long or can be read as SQL."""
     digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()
     return (
         f"arrayFirstOrNull((entry, name) -> SHA256(name) = unhex('{digest}'), mapValues({column}), mapKeys({column}))"
@@ -293,7 +294,7 @@ def entry_sql(column: str, name: str) -> str:
 
 
 def format_value(value: float | None, unit: str, *, signed: bool = False) -> str:
-    """A value as people read it. A signed one is a difference, and a difference of shares is in points."""
+    """Return a value as people read it. A `signed` value is a difference, which for shares is in points."""
     if value is None:
         return "n/a"
     spec = UNITS[unit]

@@ -1,4 +1,4 @@
-"""How each agent's versions have done lately, rollout or not. These are plain values, with no test."""
+"""Measures how each agent's versions have done lately, in a rollout or not. These are plain values, with no test."""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -48,7 +48,10 @@ def metric_label(key: str) -> str:
 def measure_versions(
     connection: Connection, kinds: dict[str, set[str]], until: datetime, maturity: timedelta, excluded: Exclusions
 ) -> dict[str, list[VersionQuality]]:
-    """By agent, the versions with a turn in the last day, the busiest first. `kinds` is what each agent has sent."""
+    """Return each agent's versions that had a turn in the last day, the busiest first.
+
+    `kinds` has the kinds of event and field that each agent has sent.
+    """
     agents = list(kinds)
     turns = _read(
         connection, "turns", "time", agents, excluded, until, "max(time) AS last_turn, sum(cost_usd) AS spend_usd"
@@ -58,7 +61,7 @@ def measure_versions(
     found: dict[str, list[VersionQuality]] = {agent: [] for agent in agents}
     for (agent, version, name), active in turns.items():
         if name == _ACTIVE_WINDOW and len(found[agent]) < MOST_VERSIONS:
-            # By the longest window, so that a version which has lately stopped answering does get its rate.
+            # The longest window says which fields are sent, so a version that has just stopped answering gets its rate.
             longest = sessions.get((agent, version, _LONGEST_WINDOW), {})
             keys = [
                 metric.key
@@ -87,6 +90,7 @@ def _window(turns: dict[str, Any] | None, sessions: dict[str, Any] | None, keys:
 def _read(
     connection: Connection, table: str, time: str, agents: list[str], excluded: Exclusions, end: datetime, more: str
 ) -> dict[tuple[str, str, str], dict[str, Any]]:
+    """Return a table's metrics and the aggregates in `more`, by agent, version and window."""
     values = (f"{_aggregate(metric)} AS of_{metric.key}" for metric in METRICS if metric.table == table)
     rows = connection.records(
         f"""
@@ -112,7 +116,7 @@ def _read(
 
 
 def _aggregate(metric: Metric) -> str:
-    """SQL that is NULL where no row has a value."""
+    """Return SQL for a metric over a group of rows. It is NULL where no row has a value."""
     value = f"toNullable(toFloat64({metric.value}))"
     if metric.quantile is not None:
         return f"quantileDD({_QUANTILE_ERROR}, {metric.quantile})({value})"

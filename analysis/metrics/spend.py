@@ -1,4 +1,4 @@
-"""What each agent has spent this day and this month, against its budgets."""
+"""Measures what each agent has spent this day and this month, against its budgets."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -26,10 +26,12 @@ class Spend(BaseModel):
 
     @property
     def passed(self) -> bool:
+        """Whether the spend is over the budget."""
         return self.budget_usd is not None and self.usd > self.budget_usd
 
 
 def periods_at(now: datetime, zone: ZoneInfo) -> dict[Period, tuple[datetime, datetime]]:
+    """Return the start and end, in UTC, of the current day and month in a time zone."""
     day = now.astimezone(zone).replace(hour=0, minute=0, second=0, microsecond=0, fold=0)
     month = day.replace(day=1)
     return {
@@ -41,7 +43,7 @@ def periods_at(now: datetime, zone: ZoneInfo) -> dict[Period, tuple[datetime, da
 def measure_spend(
     connection: Connection, settings: Settings, agents: list[str], now: datetime
 ) -> dict[str, list[Spend]]:
-    """For agents whose cost is measured. One with no turn in a period has spent nothing."""
+    """Return the spend of agents whose cost is measured. An agent with no turn in a period has spent nothing."""
     periods = periods_at(now, settings.budget_time_zone)
     starts = {period: start for period, (start, _) in periods.items()} | {"pace": now - _PACE_WINDOW}
     rows = connection.rows(

@@ -106,5 +106,5 @@ def _by_name_alone(model: str) -> "ModelInfo | None":
 
 
 def _is_free(model: "ModelInfo") -> bool:
-    """Whether a host gives the model away, which says nothing of what it costs elsewhere."""
+    """Return whether a host gives the model away, which says nothing of what it costs elsewhere."""
     return not isinstance(model.prices, list) and not any(vars(model.prices).values())

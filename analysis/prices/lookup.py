@@ -1,4 +1,4 @@
-"""What a model's tokens cost: from the settings, else from the data that ships with genai-prices."""
+"""Looks up a model's rates in the settings, or else in the data that ships with genai-prices."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -46,7 +46,10 @@ def _own_rate(price: Price) -> Rate:
 
 
 def _measure_rates(price: "ModelPrice") -> list[Rate]:
-    """The library is too slow to ask for every turn. Cost is linear within a tier, so six questions give its rates."""
+    """Return the rates of one of the library's prices, since the library is too slow to ask for every turn.
+
+    Cost is linear within a tier, so the costs of six calls give the tier's rates.
+    """
     from genai_prices.types import TieredPrices, Usage
 
     if price.input_mtok is None and any(vars(price).values()):

@@ -11,7 +11,7 @@ from canaryloop.store.database import Connection
 ENVIRONMENT = "environment"
 """The attribute that names a turn's environment. It is also a column of `turns` and `sessions`."""
 
-# The first test is much the quicker, and spares most rows the second.
+# The first condition is much the quicker, and spares most rows the second.
 EXCLUDED = """(
     environment IN {excluded_environments:Array(String)}
     AND (agent, environment) IN arrayZip({excluded_agents:Array(String)}, {excluded_environments:Array(String)})
@@ -51,7 +51,7 @@ def is_test_environment(name: str, settings: Settings) -> bool:
 def find_environments(connection: Connection, settings: Settings, agent: str) -> Environments:
     """Return the agent's environments. Its test environments are excluded if it has a turn from any other.
 
-    All of its history is asked, since a span that holds only tests so far must not be judged on them.
+    All of the agent's history is read, since a span that holds only tests so far must not be judged on them.
     """
     # Without FINAL this is much quicker, and can only find too many.
     rows = connection.rows("SELECT DISTINCT environment FROM turns WHERE agent = {agent:String}", agent=agent)

@@ -1,11 +1,11 @@
-"""What the store holds: agents, their versions, and what each has ever sent."""
+"""Reads what the store holds: the agents, their versions, and what each has ever sent."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from canaryloop.analysis.metrics.definitions import SCORE_PREFIX
 from canaryloop.analysis.prices.lookup import UnpricedModels, rates_for
-from canaryloop.analysis.sessions.chosen_kinds import kinds_sent_elsewhere
+from canaryloop.analysis.sessions.filtered_kinds import kinds_sent_elsewhere
 from canaryloop.analysis.sessions.traffic_filter import ALL_TRAFFIC, TrafficFilter
 from canaryloop.errors import InputError, NotFoundError, UnknownAgentError
 from canaryloop.rates import split_price_name
@@ -26,7 +26,7 @@ def versions_by_agent(connection: Connection) -> dict[str, list[str]]:
 def kinds_sent(
     connection: Connection, agent: str, settings: Settings, now: datetime, traffic: TrafficFilter = ALL_TRAFFIC
 ) -> set[str]:
-    """Event types, kinds of feedback and signal, `score:<name>`, and fields such as `latency` and `tools`.
+    """Return what an agent has sent: event types, kinds of feedback and signal, `score:<name>`, and fields of turns.
 
     Tokens count as `cost` once their model has a price. Questions from before text was no longer stored do not count,
     and neither does what was sent only outside `traffic`.
@@ -86,7 +86,10 @@ def unpriced_models(
 def score_keys(
     connection: Connection, agent: str, versions: Sequence[str], kinds: set[str], traffic: TrafficFilter = ALL_TRAFFIC
 ) -> tuple[list[str], int]:
-    """The scores to report, and how many more these versions have. Names that hold an id can run into thousands."""
+    """Return the keys of the scores to report, and how many more these versions have.
+
+    Only the commonest are reported, since names that hold an id can run into thousands.
+    """
     keys = sorted(kind for kind in kinds if kind.startswith(SCORE_PREFIX))
     if len(keys) <= _MOST_SCORES:
         return keys, 0
@@ -106,7 +109,7 @@ def score_keys(
 
 
 def find_agent(connection: Connection, agent: str | None, versions: Iterable[str]) -> str:
-    """The agent that has these versions. Where the names do not lead to one, the error lists those that exist."""
+    """Return the agent that has these versions. Unless there is exactly one, the error lists the names that exist."""
     known = versions_by_agent(connection)
     wanted = set(versions)
     if not known:
@@ -127,7 +130,7 @@ def find_agent(connection: Connection, agent: str | None, versions: Iterable[str
 
 
 def count_orphans(store: Store, agent: str) -> int:
-    """How many events have found no turn, those not yet settled included. It reads the agent's whole history."""
+    """Return how many events have found no turn, unsettled ones included. This reads the agent's whole history."""
     with store.connection() as connection:
         orphans: int = connection.value(
             """
@@ -139,6 +142,7 @@ def count_orphans(store: Store, agent: str) -> int:
     return max(orphans, 0)
 
 
-def listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(map(repr, names[:_MOST_NAMES])) + more if names else "no turns"
+def listed(names: list[str], most: int = _MOST_NAMES) -> str:
+    """Return the first few names, quoted, for a sentence. The text for no names suits an agent with no versions."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more if names else "no turns"

@@ -1,4 +1,4 @@
-"""Recent events that have found no turn, and the likely cause of each."""
+"""Finds the orphans, which are events that have found no turn, and the likely cause of each."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,12 +40,12 @@ _IS_ORPHAN = f"""
 
 
 def count_recent_orphans(connection: Connection) -> dict[str, int]:
-    """By agent, among the events received in the last day. Manual queries that name only a user are left out."""
+    """Count by agent the orphans received in the last day, except manual queries that name only a user."""
     return orphans_among(connection, _OF_LAST_DAY, "agent")
 
 
 def orphans_among(connection: Connection, events: str, column: str, **parameters: Any) -> dict[str, int]:
-    """Count by a column the orphans in a query's rows, which also have the agent, the two ids and the content."""
+    """Count the orphans among a query's rows, by `column`. The rows need agent, session_id, turn_id and content."""
     sql = f"WITH recent AS ({events}) SELECT {column}, uniqExact(content) FROM recent WHERE {_IS_ORPHAN} GROUP BY 1"
     return {row[0]: row[1] for row in connection.rows(sql, **parameters)}
 
@@ -68,7 +68,7 @@ _TRACES = "SELECT trace_id, fate FROM traces FINAL WHERE trace_id IN {ids:Array(
 
 @dataclass(frozen=True)
 class Target:
-    """What an event other than a turn names."""
+    """The session, turn and user that an event other than a turn refers to."""
 
     type: str
     session_id: str
@@ -81,7 +81,10 @@ class Target:
 
 @dataclass(frozen=True)
 class Orphan:
-    """`clue` is the agent, session or turn id that it was probably meant for, or one that its session does have."""
+    """An event that has found no turn, and the likely cause.
+
+    `clue` is the agent, session or turn id that the event was probably meant for, or a turn id that its session has.
+    """
 
     target: Target
     cause: Cause
@@ -91,19 +94,21 @@ class Orphan:
 def explain_orphans(
     connection: Connection, agent: str, others: Sequence[str], since: datetime
 ) -> tuple[int, list[Orphan]]:
-    """How many of the agent's latest events other than turns were examined, and the orphans, the latest first.
+    """Examine the agent's latest events other than turns. Return their number and the orphans, the latest first.
 
-    Scores of offline runs are none: their traces are meant to become no turn.
+    Scores of offline runs are not orphans, since their traces are not meant to become turns.
     """
     targets = [Target(*row) for row in connection.rows(_LATEST, agent=agent, since=since)]
-    own = _Turns(connection, [agent], targets)
-    users = _holders(connection, "user_id", [agent], {t.user_id for t in targets if not (t.session_id or t.turn_id)})
+    own = _TurnIndex(connection, [agent], targets)
+    users = _sessions_by_id(
+        connection, "user_id", [agent], {t.user_id for t in targets if not (t.session_id or t.turn_id)}
+    )
     lost = [t for t in targets if not (own.has(agent, t) if t.session_id or t.turn_id else (agent, t.user_id) in users)]
     if not lost:
         return len(targets), []
-    elsewhere = _Turns(connection, others, lost)
+    elsewhere = _TurnIndex(connection, others, lost)
     ids = {each for t in lost for each in (t.turn_id, t.session_id, _as_trace_id(t.turn_id))}
-    holders = _holders(connection, "turn_id", [agent], ids)
+    sessions_by_id = _sessions_by_id(connection, "turn_id", [agent], ids)
     fates: dict[str, str] = {row[0]: row[1] for row in connection.rows(_TRACES, ids=sorted(ids))}
 
     def explain(target: Target) -> Orphan:
@@ -112,19 +117,19 @@ def explain_orphans(
             return Orphan(target, "unknown_user")
         if fates.get(turn or session) in ("no_agent", "no_version", "refused"):
             return Orphan(target, "unusable_trace")
-        sessions = holders.get((agent, turn), ())
+        sessions = sessions_by_id.get((agent, turn), ())
         if target.placeholder and (session or sessions):
             return Orphan(target, "placeholder")
         if sessions and not session:
             return Orphan(target, "ambiguous_turn")
-        if not sessions and (agent, _as_trace_id(turn)) in holders:
+        if not sessions and (agent, _as_trace_id(turn)) in sessions_by_id:
             return Orphan(target, "respelt_id", _as_trace_id(turn))
-        if (agent, session) in own.a_turn:
-            return Orphan(target, "unknown_turn", own.a_turn[agent, session])
+        if (agent, session) in own.example_turn:
+            return Orphan(target, "unknown_turn", own.example_turn[agent, session])
         if other := next((name for name in others if elsewhere.has(name, target)), None):
             return Orphan(target, "other_agent", other)
-        if (agent, session) in holders:
-            return Orphan(target, "swapped_ids", holders[agent, session][0])
+        if (agent, session) in sessions_by_id:
+            return Orphan(target, "swapped_ids", sessions_by_id[agent, session][0])
         if len(sessions) == 1:
             return Orphan(target, "other_session", sessions[0])
         return Orphan(target, "no_turn")
@@ -132,31 +137,33 @@ def explain_orphans(
     return len(targets), [explain(t) for t in lost if fates.get(t.turn_id or t.session_id) != "offline"]
 
 
-class _Turns:
-    """What these agents have of the sessions and turns that the targets name."""
+class _TurnIndex:
+    """An index of those sessions and turns of some agents that the targets refer to."""
 
     def __init__(self, connection: Connection, agents: Sequence[str], targets: Sequence[Target]) -> None:
-        self.a_turn: dict[tuple[str, str], str] = {}
+        self.example_turn: dict[tuple[str, str], str] = {}
         self._named: dict[tuple[str, str], set[str]] = {}
-        self._holders = _holders(connection, "turn_id", agents, {t.turn_id for t in targets if not t.session_id})
+        self._sessions_by_id = _sessions_by_id(
+            connection, "turn_id", agents, {t.turn_id for t in targets if not t.session_id}
+        )
         if agents and (sessions := sorted({t.session_id for t in targets} - {""})):
             turns = sorted({t.turn_id for t in targets})
             for agent, session, one, named in connection.rows(
                 _TURNS, agents=list(agents), sessions=sessions, turns=turns
             ):
-                self.a_turn[agent, session] = one
+                self.example_turn[agent, session] = one
                 self._named[agent, session] = {"", *named}
 
     def has(self, agent: str, target: Target) -> bool:
         if target.session_id:
             return target.turn_id in self._named.get((agent, target.session_id), ())
-        return len(self._holders.get((agent, target.turn_id), ())) == 1
+        return len(self._sessions_by_id.get((agent, target.turn_id), ())) == 1
 
 
-def _holders(
+def _sessions_by_id(
     connection: Connection, column: str, agents: Sequence[str], ids: set[str]
 ) -> dict[tuple[str, str], list[str]]:
-    """By agent and id, the session that has a turn with that `turn_id` or `user_id`, or two of several."""
+    """Return, by agent and id, the session that has a turn with that `turn_id` or `user_id`, or two of several."""
     if not agents or not (wanted := sorted(ids - {""})):
         return {}
     rows = connection.rows(
@@ -179,7 +186,7 @@ def _holders(
 
 
 def _as_trace_id(turn_id: str) -> str:
-    """As 32 hex digits, from a UUID, from capitals, from `0x...` or from the number that Python's SDK gives."""
+    """Return an id as 32 hex digits, from a UUID, capitals, `0x...` or the number that Python's SDK gives."""
     if turn_id.isdecimal() and 32 < len(turn_id) < 40:
         return f"{int(turn_id):032x}"
     return turn_id.lower().removeprefix("0x").replace("-", "")

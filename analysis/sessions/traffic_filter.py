@@ -1,4 +1,4 @@
-"""Which of an agent's turns and sessions count: those that `where` chooses, without its test environments."""
+"""Chooses the turns and sessions of an agent that count: those that match `where`, outside its test environments."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -31,7 +31,7 @@ class TrafficFilter:
 
     @property
     def sql(self) -> str:
-        """The condition, which needs `parameters`."""
+        """The condition as SQL, which needs `parameters`."""
         terms = [f"{self.field_sql(name)} IN {{where_values_{n}:Array(String)}}" for n, name in enumerate(self.where)]
         return " AND ".join([*terms, self.environment_sql])
 

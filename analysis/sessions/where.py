@@ -1,4 +1,4 @@
-"""The `where` option: which values of which fields a comparison is limited to, and how that is written."""
+"""Reads and describes the option `where`, which limits a comparison to some values of some fields."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -41,6 +41,7 @@ def attribute_field(name: str) -> str:
 
 
 def _pairs(given: object) -> Iterator[tuple[object, object]]:
+    """Yield each field and value of a filter that is given as a mapping, as JSON, as FIELD=VALUE or as a list."""
     if isinstance(given, Mapping):
         for field, values in given.items():
             yield from ((field, value) for value in (values or [""] if isinstance(values, list | tuple) else [values]))
@@ -67,7 +68,7 @@ def _pairs(given: object) -> Iterator[tuple[object, object]]:
 
 
 def _field(given: object) -> str:
-    """Return a field's one spelling."""
+    """Return the canonical spelling of a field."""
     field = given.strip() if isinstance(given, str) else ""
     bare = field.removeprefix(ATTRIBUTE_PREFIX)
     if not bare:
@@ -79,7 +80,7 @@ def _field(given: object) -> str:
 
 
 def _value(field: object, given: object) -> str:
-    """An empty value is refused, since it is what a template or a shell makes of a variable that is not set."""
+    """Return a value as text. An empty one is refused, since that is what a shell makes of an unset variable."""
     value = json.dumps(given) if isinstance(given, bool | int) else given
     if not isinstance(value, str) or not value.strip():
         raise ValueError(f"should give {field!r} a text that is not empty, or a list of such texts")

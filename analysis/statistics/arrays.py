@@ -1,4 +1,4 @@
-"""The kinds of array that the statistics work on."""
+"""Defines the types of array that the statistics work on, and a few helpers for them."""
 
 from typing import Any
 
@@ -16,10 +16,10 @@ def in_order(numbers: Indexes) -> bool:
 
 
 def mostly_set(values: Values) -> bool:
-    """Flags are summed by visiting those that are set, so such as these are quicker to sum turned over."""
+    """Return whether the values are flags of which most are set. Those are quicker to sum once they are negated."""
     return bool(values.dtype == bool and 2 * np.count_nonzero(values) > values.size)
 
 
 def sum_of_products(*factors: Floats) -> float:
-    """Not by a dot product, whose last bit depends on how many threads work it out."""
+    """Return the sum of the factors' products. The last bit of `np.dot` would depend on the number of threads."""
     return float(np.einsum(",".join("i" * len(factors)), *factors))

@@ -1,4 +1,4 @@
-"""Bounds on a difference. A verdict reads nothing else, so a plot of them cannot disagree with it."""
+"""Bounds the difference between the versions. A verdict reads only these bounds, so their plot agrees with it."""
 
 from dataclasses import dataclass, field, replace
 
@@ -25,7 +25,7 @@ _GROWTHS = np.geomspace(1.02, 1000, 100)
 
 @dataclass(frozen=True)
 class Bounds:
-    """Canary minus control, and what is proven of it. An end is infinite where nothing is."""
+    """An estimate of canary minus control, and its proven bounds. An end is infinite where nothing is proven."""
 
     difference: float
     lower: float = -np.inf
@@ -33,7 +33,7 @@ class Bounds:
     p_value: float | None = None
     margin: float | None = None
     growth: float | None = None
-    """For a guard: how many times the data so far would decide it, if the estimate held. None if over 1,000."""
+    """How many times the data so far would decide a guard if the estimate held, or None if over 1,000."""
 
     @property
     def past_margin(self) -> bool:
@@ -48,6 +48,7 @@ class Bounds:
         return self.margin is not None and self.upper <= self.margin
 
     def mirrored(self) -> "Bounds":
+        """Return the bounds on control minus canary."""
         return replace(self, difference=0.0 - self.difference, lower=0.0 - self.upper, upper=0.0 - self.lower)
 
 
@@ -58,14 +59,14 @@ class Risk:
     rollback: float
     promotion: float
     late: float = 0.0
-    """That of a wrong rollback by the tests of a harm that begins late, all together."""
+    """The chance of a wrong rollback by the tests of a harm that begins late, all together."""
     harms: Prior = field(default_factory=lambda: HARM)
 
     @classmethod
     def shared(cls, alpha: float, guards: float) -> "Risk":
-        """Any guard can roll back, so they split alpha. All must pass to promote, so there each may use all of it.
+        """Return the risk of a guard that has one part in `guards` of the chance of a wrong rollback.
 
-        This guard gets one part in `guards`.
+        Any guard can roll back, so they split alpha. All must pass for a promotion, so there each may use all of it.
         """
         own = alpha / max(1, guards)
         return cls(own * (1 - _LATE_SHARE), alpha, own * _LATE_SHARE)
@@ -88,7 +89,7 @@ class Margin:
 
 
 def runaway_cost(control: Numbers, margin: Numbers) -> Numbers:
-    """The level at which the canary's costs are cut, for the test that rolls back.
+    """Return the level at which the canary's costs are cut, for the test that rolls back.
 
     One runaway session would otherwise swell the variance and hide a plain rise. Cutting only the canary's can only
     understate its harm, so what is proven of the cut costs holds of the real ones.
@@ -97,7 +98,10 @@ def runaway_cost(control: Numbers, margin: Numbers) -> Numbers:
 
 
 def mean_sides(harm: Sums, margin: Numbers, risk: Risk, *, share: bool) -> tuple[Side, Side]:
-    """The tests that roll back (on the difference) and that promote (on the margin less it). More is worse."""
+    """Return the test that rolls back, on the difference, and the test that promotes, on the margin less that.
+
+    More is worse in `harm`. `share` says whether the values lie between 0 and 1.
+    """
     if share:
         # A canary on the margin has this variance, even if it has had no event so far.
         rate = np.minimum(harm.control + margin, 1 - margin / 2)
@@ -112,7 +116,7 @@ def mean_sides(harm: Sums, margin: Numbers, risk: Risk, *, share: bool) -> tuple
 
 
 def guard_mean(harm: Sums, margin: float, risk: Risk, *, share: bool, cut: Sums | None = None) -> Bounds:
-    """`cut` are the sums with the canary's runaway costs cut, where it has any."""
+    """Return the bounds of a guard that is a mean. `cut` has the sums with the canary's runaway costs cut, if any."""
     cut = cut or harm
     rollback, _ = mean_sides(cut, margin, risk, share=share)
     _, promotion = mean_sides(harm, margin, risk, share=share)
@@ -145,17 +149,17 @@ def on_scale_of(shown: Bounds, other: Bounds, harm: float) -> float:
 
 
 def is_suspect(harm: Sums, margin: float) -> bool:
-    """Whether a harm is estimated past a margin, and too far from zero for the usual noise. That is no proof."""
+    """Return whether a harm is estimated past a margin and too far from zero for the usual noise. That is no proof."""
     return bool(harm.difference > max(margin, _SUSPECT_ERRORS * np.sqrt(harm.variance(harm.pooled_variance))))
 
 
 def watch_side(sums: Sums, alpha: float) -> Side:
-    """Either half of the two-sided test of a metric that has no margin. Its values must vary."""
+    """Return either half of the two-sided test of a metric that has no margin. The values must vary."""
     return Side(sums.variance(sums.pooled_variance), np.sqrt(sums.pooled_variance), ANY_SIZE, alpha / 2)
 
 
 def watch_mean(sums: Sums, alpha: float) -> Bounds:
-    """For a metric that guards nothing. Values that never vary give no bounds: nothing says how far they could."""
+    """Return the bounds of a mean that is no guard. Constant values give none, since their spread is unknown."""
     if np.sqrt(sums.pooled_variance) <= _ROUNDING * max(abs(sums.pooled_mean), _ROUNDING):
         return Bounds(0.0)
     side = watch_side(sums, alpha)
@@ -166,7 +170,7 @@ def watch_mean(sums: Sums, alpha: float) -> Bounds:
 
 
 def tail_sides(slow: Sums, past_margin: Sums, tail: float, risk: Risk) -> tuple[Side, Side]:
-    """The tests that roll back and that promote a quantile with the share `tail` above it.
+    """Return the tests that roll back and that promote a quantile with the share `tail` above it.
 
     `slow` counts the values above control's quantile, and the first test is that the canary has over `tail` of them.
     `past_margin` allows the canary its margin on top of that, and the second is that it then has under `tail`.
@@ -220,5 +224,6 @@ def bound_quantile(
 
 
 def _growth(side: Side, effect: float) -> float | None:
+    """Return how many times the data so far would prove an effect of this size, or None if that is over 1,000."""
     enough = side.radius(_GROWTHS) < effect
     return float(_GROWTHS[int(enough.argmax())]) if enough.any() else None

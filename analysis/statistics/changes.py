@@ -1,4 +1,4 @@
-"""Finds the period in which the difference between the versions changed: a harm began, or a fault was mended."""
+"""Finds the period in which the difference between the versions changed, as when a harm began or a fault was fixed."""
 
 from typing import Literal, NamedTuple
 
@@ -28,9 +28,11 @@ Spread = Literal["rate", "proportional", "fixed"]
 
 
 class Start(NamedTuple):
+    """A period from which a late harm is tested."""
+
     period: int
     weight: float
-    """Its share of the chance of a wrong rollback. All starts' weights are fixed ahead, and add up to at most one."""
+    """The start's share of the chance of a wrong rollback. The weights are fixed ahead, and add up to one at most."""
 
 
 def suspect_starts(harm: Periods, row_variance: float, alpha: float, spread: Spread) -> list[Start]:
@@ -70,7 +72,7 @@ def start_weights(canary_rows: Floats) -> Floats:
     return np.abs(np.diff(later, prepend=1))
 
 
-def mended_period(coverage: Periods) -> int | None:
+def period_of_fix(coverage: Periods) -> int | None:
     """Return the period from which a gap between the versions' shares of rows with a field has clearly closed."""
     information, scores = np.cumsum(coverage.information), np.cumsum(coverage.scores)
     last = int((scores**2 / information).argmax())

@@ -1,4 +1,4 @@
-"""Tests of the telemetry itself, since a broken canary often breaks its own. Each may be read at any time."""
+"""Tests the telemetry itself, since a broken canary often breaks its own. Each test may be repeated at any time."""
 
 import numpy as np
 from scipy.special import betaln
@@ -20,25 +20,25 @@ COLLAPSE = 0.25
 
 
 def coverage_differs(design: Design, has_field: Flags) -> bool:
-    """Whether the share of rows that carry a field provably differs between the versions."""
+    """Return whether the share of rows that carry a field provably differs between the versions."""
     bounds = watch_mean(design.sums(has_field), COVERAGE_ALPHA)
     return min(design.rows.users) >= FEWEST_USERS and not bounds.lower <= 0 <= bounds.upper
 
 
 def has_fallen(share: Sums, part: float) -> bool:
-    """Whether the canary's share is under this part of control's, and lower by more than the usual noise."""
+    """Return whether the canary's share is under this part of control's, and lower by more than the usual noise."""
     return is_suspect(share.mirrored(), (1 - part) * share.control)
 
 
 def has_risen(share: Sums, factor: float) -> bool:
-    """Whether the canary's share is over this many times control's, and higher by more than the usual noise."""
+    """Return whether the canary's share is over this many times control's, and higher by more than the usual noise."""
     return is_suspect(share, (factor - 1) * share.control)
 
 
 def overdue(rows: Rows, has_signal: Flags) -> float:
-    """How many of a signal the canary should have had since the bucket of its last one, or in all if it has had none.
+    """Return how many of a signal the canary should have sent since the bucket of its last one, or since it began.
 
-    The rate is control's in the same time, or the canary's own until then if that is lower.
+    The expected rate is control's in the same time, or the canary's own earlier rate if that is lower.
     """
     last = rows.bucket.compress(has_signal & rows.canary).max(initial=-1)
     if not np.any(rows.canary & (rows.bucket > last)):
@@ -54,7 +54,7 @@ def overdue(rows: Rows, has_signal: Flags) -> float:
 
 
 def routed_by_session(sessions: Rows) -> bool:
-    """Whether users change version between sessions about as often as fresh draws would make them."""
+    """Return whether users change version between sessions about as often as fresh draws would make them."""
     returns = np.diff(sessions.user) == 0
     switches = np.sum(returns & np.diff(sessions.canary))
     if switches < FEWEST_USERS:
@@ -64,9 +64,9 @@ def routed_by_session(sessions: Rows) -> bool:
 
 
 def split_differs(canary: int, total: int, share: float, stretches: int) -> bool:
-    """Whether `canary` of `total` draws rules out the declared share, which is one of `stretches` declared.
+    """Return whether `canary` of `total` draws rules out the declared share, which is one of `stretches` declared.
 
-    A Bayes factor, after Lindon and Malek (arXiv 2011.03567).
+    The test is a Bayes factor, after Lindon and Malek (arXiv 2011.03567).
     """
     if not 1e-6 < share < 1 - 1e-6:
         return False

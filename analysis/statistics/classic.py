@@ -1,4 +1,4 @@
-"""Plain values and the fixed-sample test, with no weights or periods, so that anyone can check them."""
+"""Computes plain values and the fixed-sample test, with no weights or periods, so that anyone can check them."""
 
 from collections.abc import Sequence
 from typing import cast
@@ -12,7 +12,7 @@ from canaryloop.analysis.statistics.rows import Rows, by_cell, by_user
 
 
 def plain_value(values: Values, sizes: Values | None = None, quantile: float | None = None) -> float | None:
-    """The mean, the ratio of totals, or the quantile by nearest rank. None where there is nothing to divide by."""
+    """Return the mean, the ratio of totals or the quantile by nearest rank, or None with nothing to divide by."""
     total = values.size if sizes is None else sizes.sum()
     if not total:
         return None
@@ -20,15 +20,15 @@ def plain_value(values: Values, sizes: Values | None = None, quantile: float | N
 
 
 def plain_values(rows: Rows, values: Values, sizes: Values | None = None) -> list[float | None]:
-    """Control's and the canary's."""
+    """Return the mean, or the ratio of totals, for control and for the canary."""
     totals, masses = _totals(rows, values), rows.sizes if sizes is None else _totals(rows, sizes)
     return [float(total / mass) if mass else None for total, mass in zip(totals, masses, strict=True)]
 
 
 def single_look_p_value(rows: Rows, values: Values, sizes: Values | None = None) -> float | None:
-    """Welch's two-sided test on each user's mean. None with under two users in a version, or no variation.
+    """Return the p-value of Welch's two-sided test on each user's mean. Sizes must be positive.
 
-    Sizes must be positive.
+    There is none if a version has under two users, or if the means do not vary.
     """
     counts = np.array(rows.users)
     if counts.min() < 2:

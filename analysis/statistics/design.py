@@ -1,4 +1,4 @@
-"""From rows to sums: one estimator of canary minus control that needs no knowledge of the router.
+"""Reduces rows to the sums that estimate canary minus control, with no knowledge of the router.
 
 Versions are compared only within periods of time, so a ramp over a drifting baseline does not bias it.
 Variance is taken between users, so a user's many rows do not pass for independent evidence.
@@ -30,20 +30,20 @@ class Sums:
     pooled_mean: float
     pooled_variance: float
     observed_variance: float
-    """Of the difference, from how much users differ."""
+    """The variance of the difference, as estimated from how much users differ."""
     variance_factor: float
-    """Times a row's variance, this gives the variance that the difference should have."""
+    """The factor that turns a row's variance into the variance that the difference should have."""
 
     @property
     def canary(self) -> float:
         return self.control + self.difference
 
     def mirrored(self) -> "Sums":
-        """The sums of one minus each value, which turns a metric of which more is better into a harm."""
+        """Return the sums of one minus each value, which turns a metric of which more is better into a harm."""
         return replace(self, control=1 - self.control, difference=0.0 - self.difference)
 
     def variance(self, row_variance: Numbers) -> Numbers:
-        """The floor matters: a small arm with few events looks more certain than it is."""
+        """Return the difference's variance, with a floor, since a small, quiet arm looks more certain than it is."""
         return np.maximum(self.observed_variance, row_variance * self.variance_factor)
 
 
@@ -55,12 +55,13 @@ class Periods:
     totals: Floats
     canary_rows: Floats
     variance_factor: float
-    """As in `Sums`."""
+    """The same factor as in `Sums`."""
     independent_factor: float
     """What that factor would be if a user's rows were independent."""
 
     @property
     def information(self) -> Floats:
+        """Each period's weight in the difference."""
         information: Floats = self.mass.prod(axis=0) / self.mass.sum(axis=0)
         return information
 
@@ -78,7 +79,7 @@ class Periods:
 class Design:
     """The periods and weights of some rows, which every metric on those rows shares. Both versions must have rows.
 
-    `weight` has each user's. With `sizes`, the metric is the ratio of the values' total to the sizes' total.
+    `weight` has a weight for each user. With `sizes`, the metric is the ratio of the values' total to the sizes' total.
     """
 
     def __init__(self, rows: Rows, weight: Floats, sizes: Values | None = None) -> None:
@@ -91,16 +92,17 @@ class Design:
         self._period_mass = self._by_period(mass)
         share = np.bincount(self._period, mass[1]) / self._period_mass
         information = float(np.sum(self._period_mass * share * (1 - share)))
-        self.pull: Floats = ((np.array([[0], [1]]) - share[self._period]) / information).ravel()
-        """By cell. A row's contrast is this times its user's weight, and the difference is the sum of the values
+        self.contrast: Floats = ((np.array([[0], [1]]) - share[self._period]) / information).ravel()
+        """Each cell's contrast. A row's is this times its user's weight, and the difference is the sum of the values
         times their contrasts. Each version's contrasts add up to one, control's negative."""
-        contrasts = weight * by_user(rows.matrix(), self.pull)
-        apart = sum_of_products(weight, weight, by_user(rows.matrix(), self.pull**2))
+        contrasts = weight * by_user(rows.matrix(), self.contrast)
+        apart = sum_of_products(weight, weight, by_user(rows.matrix(), self.contrast**2))
         together = sum_of_products(contrasts, contrasts)
         self._independent_factor = apart
         self._variance_factor = (1 - USER_CORRELATION) * apart + USER_CORRELATION * together
 
     def sums(self, values: Values) -> Sums:
+        """Return the sums of a value for each row."""
         flags = values.dtype == bool and self._sizes is None
         if flags and mostly_set(values):
             turned = self.sums(np.logical_not(values))
@@ -111,11 +113,11 @@ class Design:
         mean = float(period_totals.sum() / self._period_mass.sum())
         expected = np.tile((period_totals / self._period_mass)[self._period], 2)
         # Each user's part of the difference, less what it would be if every row had its period's mean.
-        scores = by_user(matrix, self.pull)
-        scores -= by_user(self._size_matrix, self.pull * expected)
+        scores = by_user(matrix, self.contrast)
+        scores -= by_user(self._size_matrix, self.contrast * expected)
         scores *= self.weight
         return Sums(
-            control=0.0 - float(np.sum(self.pull[: totals.shape[1]] * totals[0])),
+            control=0.0 - float(np.sum(self.contrast[: totals.shape[1]] * totals[0])),
             difference=float(scores.sum()),
             pooled_mean=mean,
             pooled_variance=mean * (1 - mean) if flags else self._variance_about(mean, values),
@@ -147,7 +149,7 @@ class Design:
 
 
 def user_weights(rows: Rows, correlation: float) -> Floats:
-    """Return the weight of each user's rows. They say less the more there are, so no one user decides a rollback."""
+    """Return the weight of each user's rows. It falls with their number, so that no one user decides a rollback."""
     return _by_count(rows, lambda count: 1 / (1 + correlation * (count - 1)))
 
 
@@ -168,7 +170,7 @@ def _by_count(rows: Rows, weight_of: Callable[[Indexes], Numbers]) -> Floats:
 
 
 def _periods(counts: Indexes | Floats) -> Indexes:
-    """Each bucket's period: neighbours are merged until they hold enough rows of both versions."""
+    """Return each bucket's period. Neighbouring buckets are merged until they hold enough rows of both versions."""
     count = counts.shape[1]
     befores = np.cumsum(np.pad(counts, ((0, 0), (1, 0))), axis=1)
     end_of = np.maximum(*(np.searchsorted(before, before + ROWS_PER_PERIOD) for before in befores))

@@ -1,4 +1,4 @@
-"""Each version's quantiles, plain or with its rows weighted as they are in the difference."""
+"""Computes each version's quantiles, either plain or with its rows weighted as they are in the difference."""
 
 import numpy as np
 from propcache import cached_property
@@ -17,9 +17,10 @@ _ROWS_AT_ONCE = 2**18
 
 
 class Distributions:
-    """Sorting the values would be slow. They are put in narrow bands by their leading bits, and one band is sorted.
+    """The distributions of control's values and of the canary's. No value may be negative.
 
-    None may be negative.
+    Sorting all values would be slow, so they are put in narrow bands by their leading bits, and only one band is
+    sorted.
     """
 
     def __init__(self, rows: Rows, values: Floats) -> None:
@@ -29,7 +30,7 @@ class Distributions:
         self._by_design: dict[Design, Floats] = {}
 
     def plain(self, quantile: float, *, canary: bool) -> float | None:
-        """By nearest rank. None if that version has no rows."""
+        """Return a version's quantile by nearest rank, or None if the version has no rows."""
         if not self.rows.sizes[canary]:
             return None
         rank = quantile * self.rows.sizes[canary]
@@ -37,7 +38,7 @@ class Distributions:
         return float(self.values[places[_first_to_reach(before + np.arange(1.0, places.size + 1), rank)]])
 
     def with_tail(self, design: Design, share: float, *, canary: bool) -> float:
-        """That version's least value that has at most this share above it. The design must be of the same rows."""
+        """Return a version's least value with at most this share above it. The design must be of the same rows."""
         if not 0 <= share < 1:
             return np.inf if share < 0 else -np.inf
         wanted = 1 - share - SHARE_ROUNDING
@@ -45,7 +46,7 @@ class Distributions:
         return float(self.values[places[_first_to_reach(before + np.cumsum(self._weights(design, places)), wanted)]])
 
     def share_from(self, design: Design, level: float, *, canary: bool) -> float:
-        """That version's weighted share of values that are at least this. The design must be of the same rows."""
+        """Return a version's weighted share of values from `level` up. The design must be of the same rows."""
         band = int(_bands(np.array([level]))[0])
         places = self._rows_in(band, canary)
         reaching = places[self.values[places] >= level]
@@ -65,7 +66,7 @@ class Distributions:
         return self._by_band(None)
 
     def _by_band(self, design: Design | None) -> Floats:
-        """Control's and the canary's. With no design, each row counts once."""
+        """Return the weight in each band, for control and for the canary. With no design, each row counts once."""
         totals = np.zeros(2 * _BANDS)
         for start in range(0, self._band.size, _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
@@ -76,11 +77,11 @@ class Distributions:
 
     def _weights(self, design: Design, places: Indexes | slice) -> Floats:
         weights: Floats = design.weight[self.rows.user[places]]
-        weights *= np.abs(design.pull)[self.rows.cells.of_row[places]]
+        weights *= np.abs(design.contrast)[self.rows.cells.of_row[places]]
         return weights
 
     def _band_that_reaches(self, by_band: Floats, wanted: float, canary: bool) -> tuple[float, Indexes]:
-        """The total of the bands before it, and that version's rows in it, in the order of their values."""
+        """Return the total before the band in which the running total reaches `wanted`, and its sorted rows."""
         bands = np.flatnonzero(by_band > 0)
         totals = np.cumsum(by_band[bands])
         reached = _first_to_reach(totals, wanted)

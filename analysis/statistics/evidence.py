@@ -1,4 +1,4 @@
-"""Evidence that holds however often it is read: a likelihood ratio, averaged over sizes of effect.
+"""Measures evidence that holds however often it is read: a likelihood ratio, averaged over sizes of effect.
 
 Where there is no effect, the evidence ever reaches 1/alpha with chance at most alpha (Ville's inequality). The ratio
 is a normal one, so the guarantee is large-sample (Waudby-Smith et al., arXiv 2103.06476).
@@ -39,15 +39,15 @@ class Side:
         return np.logaddexp.reduce(slopes * np.expand_dims(effect / self.unit, -1) + offsets, axis=-1)
 
     def proves(self, effect: Numbers) -> Numbers:
-        """The same as `effect > radius()`, and cheaper."""
+        """Return whether an estimate is proof. This equals `effect > radius()`, and is cheaper."""
         return self.log_evidence(effect) > -np.log(self.alpha)
 
     def p_value(self, effect: Numbers) -> Numbers:
-        """Two-sided."""
+        """Return the two-sided p-value of an estimate."""
         return np.exp(np.minimum(0, np.log(2) - self.log_evidence(np.abs(effect))))
 
     def radius(self, growth: Numbers = 1.0) -> Numbers:
-        """The least estimate that is proof, with `growth` times the data so far."""
+        """Return the least estimate that is proof, with `growth` times the data so far."""
         slopes, offsets = self._lines(growth)
         level = -np.log(self.alpha)
         # Log evidence is convex, so Newton's method falls to the root from where any one size would suffice.
@@ -59,7 +59,7 @@ class Side:
         return effect[..., 0] * self.unit
 
     def _lines(self, growth: Numbers) -> tuple[Numbers, Numbers]:
-        """Each size's log likelihood ratio is a line in the estimate. The sizes are the last axis."""
+        """Return each size's log likelihood ratio as a line in the estimate. The sizes are the last axis."""
         sizes, weights = np.array(list(self.prior.items())).T
         slopes = sizes * np.expand_dims(growth * self.unit**2 / self.variance, -1)
         return slopes, np.log(weights) - slopes * sizes / 2

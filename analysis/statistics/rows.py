@@ -1,4 +1,4 @@
-"""Who a version served and when, in the forms that make totals by user and by time quick."""
+"""Holds the user, time and version of each row, in forms that make totals by user and by time quick."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -25,27 +25,27 @@ class Rows:
     canary: Flags
 
     def where(self, kept: Flags) -> "Rows":
-        """Users are numbered afresh if they are in order, so that those with no row left take no work."""
+        """Return the kept rows. Users that are in order are renumbered, so that those with no row left take no work."""
         if kept.all():
             return self
         places = np.flatnonzero(kept)
         user = self.user.take(places)
-        return Rows(numbered(user) if in_order(user) else user, self.bucket.take(places), self.canary.take(places))
+        return Rows(number_users(user) if in_order(user) else user, self.bucket.take(places), self.canary.take(places))
 
     @cached_property
     def sizes(self) -> tuple[int, int]:
-        """How many rows control has, and the canary."""
+        """The number of control's rows, and of the canary's."""
         canary = int(np.count_nonzero(self.canary))
         return self.canary.size - canary, canary
 
     def count(self, flags: Flags) -> tuple[int, int]:
-        """How many are set among control's rows, and among the canary's."""
+        """Return how many flags are set among control's rows, and among the canary's."""
         canary = int(np.count_nonzero(flags & self.canary))
         return int(np.count_nonzero(flags)) - canary, canary
 
     @cached_property
     def users(self) -> tuple[int, int]:
-        """Of control and of the canary. One who met both counts in both."""
+        """The number of control's users, and of the canary's. A user who met both versions counts in both."""
         control, canary = self.counts_by_user
         return int(np.count_nonzero(control)), int(np.count_nonzero(canary))
 
@@ -55,7 +55,7 @@ class Rows:
 
     @cached_property
     def counts_by_user(self) -> Indexes:
-        """Control's and the canary's."""
+        """Each user's number of rows, in a row for control and one for the canary."""
         return np.array([by_user(self.matrix(), cells) for cells in self.cells.of_version], np.int32)
 
     @property
@@ -66,7 +66,7 @@ class Rows:
 
     @cached_property
     def heaviest(self) -> tuple[int, int]:
-        """The rows of the user who has the most, and of the one who has the third most."""
+        """The number of rows of the user who has the most, and of the user who has the third most."""
         users_with_at_least = np.cumsum(np.bincount(self.rows_by_user, minlength=1)[::-1])[::-1]
         first, third = (max(int(np.count_nonzero(users_with_at_least >= rank)) - 1, 1) for rank in (1, 3))
         return first, third
@@ -121,14 +121,14 @@ class Cells:
         if self.buckets.size < span:
             self.of_row = (np.cumsum(np.tile(occurs, 2), dtype=np.int32) - 1)[self.of_row]
 
-    def spread(self, table: NDArray[Any]) -> NDArray[Any]:
-        """Each row's entry in a table by bucket."""
+    def for_rows(self, table: NDArray[Any]) -> NDArray[Any]:
+        """Return each row's entry in a table that has one for each bucket."""
         entries: NDArray[Any] = np.tile(table, 2)[self.of_row]
         return entries
 
 
-def numbered(units: NDArray[Any]) -> Indexes:
-    """Sorted units, numbered from zero."""
+def number_users(units: NDArray[Any]) -> Indexes:
+    """Return a user's number for each of the sorted units, counting from zero."""
     user = np.zeros(units.size, np.int32)
     user[1:] = units[1:] != units[:-1]
     return np.cumsum(user, out=user)

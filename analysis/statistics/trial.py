@@ -1,4 +1,4 @@
-"""The part of some rows on which the versions can be tested against each other."""
+"""Selects the rows on which the versions can be tested against each other, and builds their designs."""
 
 from dataclasses import replace
 from typing import Any
@@ -14,7 +14,7 @@ from canaryloop.analysis.statistics.rows import Rows
 
 
 class Trial:
-    """Metrics that are known on the same rows share one, and with it the design that most of them have."""
+    """The rows that ran side by side, and their designs. Metrics that are known on the same rows share one trial."""
 
     def __init__(self, rows: Rows, *, ignore_time: bool) -> None:
         self.rows = rows
@@ -30,11 +30,11 @@ class Trial:
         return None if self._inside is None else ~self._inside
 
     def tested(self, values: NDArray[Any]) -> NDArray[Any]:
-        """Of a value for each row, those of the rows that ran side by side."""
+        """Given a value for each row, return those of the rows that ran side by side."""
         return values if self._inside is None else values[self._inside]
 
     def design(self, correlation: float, sizes: Values | None = None) -> Design | None:
-        """None where too few rows ran side by side. `sizes` has one for each row."""
+        """Return the design, or None where too few rows ran side by side. `sizes` has an entry for each row."""
         rows = self.tested_rows
         sizes = None if sizes is None else self.tested(sizes)
         if self.ran_apart or not all(rows.sizes if sizes is None else rows.count(sizes > 0)):

@@ -8,7 +8,7 @@ from gbstats.models.statistics import RatioStatistic, SampleMeanStatistic
 
 
 def ratio(values: list[float], rows: list[float]) -> RatioStatistic:
-    """From each user's total and number of rows."""
+    """Return gbstats' statistic for each user's total and number of rows."""
     top, bottom = (
         SampleMeanStatistic(n=len(each), sum=sum(each), sum_squares=sum(value**2 for value in each))
         for each in (values, rows)

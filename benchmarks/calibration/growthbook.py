@@ -26,7 +26,7 @@ def install() -> None:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def agreements(looks: Iterable[tuple[Traffic, int]]) -> list[bool]:
-    """For each guard and setting at each look, whether the formula gives the package's interval."""
+    """Return, for each guard and setting at each look, whether the formula gives the package's interval."""
     cases, ours = [], []
     for traffic, look in looks:
         for guard in MARGINS:

@@ -1,4 +1,4 @@
-"""When the usual tests would first raise an alarm, on the same traffic and at the same looks.
+"""Finds when the usual tests would first raise an alarm, on the same traffic and at the same looks.
 
 Each alarms only on harm, and not before both versions have as many users as the product asks for.
 """
@@ -27,7 +27,7 @@ KAYENTA_FEWEST_POINTS = 10
 
 @dataclass(frozen=True)
 class Alarms:
-    """The first look with one, or LOOKS for never."""
+    """The first look at which each peer raises an alarm, or LOOKS where it never does."""
 
     gbstats: tuple[int, ...]
     """For each of GBSTATS_SETTINGS."""
@@ -47,7 +47,7 @@ class Ratios:
         self.variances = residuals / rows**2 * self.users / (self.users - 1)
 
     def gbstats_bounds(self, kind: str, tuning: float) -> tuple[Floats, Floats]:
-        """The estimate and half-width of gbstats' SequentialTwoSidedTTest. NaN where it declines to answer."""
+        """Return the estimate and half-width of gbstats' SequentialTwoSidedTTest, or NaN where it gives no answer."""
         (control, canary), alpha, users = self.means, 2 * ONE_SIDED, self.users.sum(axis=0)
         estimate, variance = canary - control, self.variances.sum(axis=0)
         if kind == "relative":
@@ -83,7 +83,7 @@ def alarms(traffic: Traffic) -> Alarms:
 
 
 def kayenta_fails(baseline: Floats, canary: Floats) -> bool:
-    """Whether the lower bound on the Hodges-Lehmann shift, from Mann-Whitney's U, is past Kayenta's tolerance."""
+    """Return whether Mann-Whitney's lower bound on the Hodges-Lehmann shift is past Kayenta's tolerance."""
     pairs, points = baseline.size * canary.size, baseline.size + canary.size
     ties = sum(np.sum(counts**3 - counts) for _, counts in (np.unique_counts(each) for each in (baseline, canary)))
     spread = np.sqrt(pairs / 12 * (points + 1 - ties / (points * (points - 1))))
@@ -95,7 +95,10 @@ def kayenta_fails(baseline: Floats, canary: Floats) -> bool:
 
 
 def _kayenta(series: Floats, guard: str, wanted: Flags, otherwise: int) -> int:
-    """`series` has more as worse. The margin stands as Kayenta's allowed effect size, which is on the means."""
+    """Return the first wanted look at which Kayenta fails a series in which more is worse, or else `otherwise`.
+
+    The margin serves as Kayenta's allowed effect size, which is on the means.
+    """
     known = ~np.isnan(series)
     points = np.cumsum(known, axis=1)
     baseline, canary = np.nancumsum(series, axis=1) / points
@@ -112,7 +115,7 @@ def _first(alarmed: Flags) -> int:
 
 @njit(cache=True)
 def _user_totals(user, canary, values, counts):
-    """Users, then the sums over users of value, its square, rows, their square, and value times rows."""
+    """Return the count of users, then their sums of value, its square, rows, their square, value times rows."""
     by_user, running = np.zeros((user.max() + 1, 2, 2)), np.zeros((6, 2))
     totals, start = np.zeros((6, 2, counts.size)), 0
     for look, stop in enumerate(counts):
@@ -132,7 +135,7 @@ def _user_totals(user, canary, values, counts):
 
 @njit(cache=True)
 def _series(canary, baseline, values, counts):
-    """The baseline's and the canary's mean between each look and the one before. NaN where there were no rows."""
+    """Return the baseline's and the canary's mean between each look and the one before, or NaN with no rows."""
     totals, rows, start = np.zeros((2, counts.size)), np.zeros((2, counts.size)), 0
     for look, stop in enumerate(counts):
         for row in range(start, stop):

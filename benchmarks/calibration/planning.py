@@ -1,4 +1,4 @@
-"""What `plan` forecasts for a simulated world."""
+"""Asks `plan` for its forecast of a simulated world."""
 
 import numpy as np
 
@@ -25,7 +25,7 @@ _DAY = 86400
 
 
 def from_given_rates(traffic: Traffic) -> float:
-    """The plan is told the world's true rates, and what a dashboard would show of the first two days' users."""
+    """Return the canary users that a plan forecasts from the true rates and the first two days' counts of users."""
     sessions, (between, within) = traffic.sessions, np.square(COST_SIGMAS)
     first, second = (sessions.user[sessions.second // _DAY == day] for day in (0, 1))
     users, counts = np.unique(first, return_counts=True)
@@ -48,7 +48,7 @@ def from_given_rates(traffic: Traffic) -> float:
 
 
 def from_own_traffic(traffic: Traffic) -> float:
-    """The plan measures one run's traffic, and takes its rates from control."""
+    """Return the canary users that a plan forecasts from measuring one run's traffic, with control's rates."""
     samples, baselines = product.samples_at(traffic, LOOKS - 1), {}
     for metric in map(metric_named, MARGINS):
         rows, values = samples[metric.table].rows, samples[metric.table].values(metric.value)

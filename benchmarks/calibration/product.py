@@ -1,4 +1,4 @@
-"""One look at simulated traffic through the product's own path: from its samples, or all the way from events."""
+"""Takes a look at simulated traffic with the product's own code, either from samples or all the way from events."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -41,8 +41,6 @@ _METRIC_SET = MetricSet(
     GUARDS,
     ignore_time=False,
 )
-# The product counts mixed sessions in SQL, so only a run from events reaches its own rule.
-_MOST_MIXED = 0.05
 
 
 class Look(NamedTuple):
@@ -101,7 +99,7 @@ def sample_of(table: str, user: Indexes, second: Indexes, canary: Flags, values:
 
 
 def ran_apart(traffic: Traffic, look: int) -> bool:
-    """The condition of `no_overlap`, which is the one warning here that holds back a rollback."""
+    """Return whether `no_overlap` would be raised, which is the one warning here that holds back a rollback."""
     for table in (traffic.sessions, traffic.turns):
         rows = Rows(*(column[: table.counts[look]] for column in (table.user, table.bucket, table.canary)))
         if mostly_apart(rows, side_by_side(rows)):
@@ -110,17 +108,18 @@ def ran_apart(traffic: Traffic, look: int) -> bool:
 
 
 def mostly_mixed(traffic: Traffic, looks: Indexes) -> Flags:
+    """Return a mask of the looks that would get `mixed_sessions`, whose own rule needs SQL and a run from events."""
     if not traffic.mixed_from.size:
         return np.zeros(looks.size, dtype=bool)
     turns, until = traffic.turns, traffic.turns.counted_until[looks]
     touched_from = np.full(traffic.sessions.user.size, np.inf)
     np.minimum.at(touched_from, turns.columns["session"][turns.canary], turns.second[turns.canary].astype(float))
     mixed, touching = (np.searchsorted(np.sort(seconds), until) for seconds in (traffic.mixed_from, touched_from))
-    return mixed > _MOST_MIXED * touching
+    return mixed > routing.MOST_MIXED * touching
 
 
 def reports_from_events(store: Store, traffic: Traffic, agent: str, looks: list[int]) -> Iterator[Report]:
-    """Sends what has happened by each look, settles it, and asks what a rollout would ask."""
+    """Yield a rollout's report at each look, after sending and settling what has happened by then."""
     settings, sent = Settings(), 0
     options = Options.model_validate(_RULES.model_dump())
     # An agent that has never handed off has no handoff guard, and these agents have a past.
@@ -168,7 +167,7 @@ def _events(traffic: Traffic, agent: str, rows: range) -> Iterator[dict[str, Any
 
 
 def _shares(traffic: Traffic, look: int) -> routing.Shares:
-    """Those declared by that look."""
+    """Return the canary's shares that have been declared by a look."""
     world = traffic.world
     starts = [number * world.seconds / len(world.shares) for number in range(len(world.shares))]
     return [

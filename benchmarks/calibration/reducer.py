@@ -1,6 +1,6 @@
-"""The product's `Sums` at many looks, in compiled loops. The tests hold it equal to `Design`.
+"""Computes the product's `Sums` at many looks, in compiled loops. The tests hold the result equal to `Design`'s.
 
-It leaves out one rule, that a version's long pause is not tested, since no world here has such a pause.
+One rule is left out, that a version's long pause is not tested, since no world here has such a pause.
 """
 
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _compiled = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract
 
 
 class Reducer:
-    """Its methods take looks in order, and only ones that are `testable`."""
+    """Reduces one table to sums at many looks. The methods take looks in order, and only `testable` ones."""
 
     def __init__(self, table: Table) -> None:
         self.table = table
@@ -47,10 +47,11 @@ class Reducer:
         cut_at: Floats | None = None,
         above: tuple[Floats, Floats] | None = None,
     ) -> tuple[Sums, "PeriodTotals"]:
-        """`cut_at` caps the canary's values. With `above`, a value is whether it exceeds its version's level.
+        """Return a column's sums and its totals by period, at each look.
 
-        With `caps`, users are capped and not discounted. Without `variance`, which is most of the work, the fields on
-        the difference's variance are NaN.
+        `cut_at` caps the canary's values. With `above`, a value is whether it exceeds its version's level. With `caps`,
+        users are capped and not discounted. Without `variance`, which is most of the work, the fields on the
+        difference's variance are NaN.
         """
         levels = np.full((looks.size, 2), np.inf)
         if above:
@@ -63,13 +64,13 @@ class Reducer:
         return Sums(*fields[:6]), PeriodTotals(periods, fields[5], fields[6])
 
     def tail(self, looks: Indexes, tail: float, margin: float, caps: Floats | None = None) -> tuple[Floats, Floats]:
-        """Control's latency with the share `tail` above it, and the canary's share above that plus the margin."""
+        """Return control's latency with the share `tail` above it, and the canary's share past that and a margin."""
         settings = (tail, margin, *_weighing(looks, USER_CORRELATION, caps), ROWS_PER_PERIOD)
         level, past = _tail(self._user, self._starts, self._ends[looks], *self._slowest_first, *settings)
         return level, past
 
     def canary_rows(self, looks: Indexes) -> Indexes:
-        """How many of the canary's rows are tested at each look."""
+        """Return how many of the canary's rows are tested at each look."""
         return np.concatenate([[0], np.cumsum(np.diff(self._starts)[1::2])])[self._ends[looks]]
 
     @cached_property
@@ -96,7 +97,7 @@ class PeriodTotals:
         return Periods(table[:2], table[2:4], table[4], self.variance_factor[place], self.independent_factor[place])
 
     def has_late_rise(self, sign: int, least_harm: Floats, least_rise: Floats) -> Flags:
-        """By look, whether some late span has both a harm and a rise since the span before it.
+        """Return, by look, whether some late span has both a harm and a rise since the span before it.
 
         Each is squared and divided by its variance factor, were rows independent, and must pass the least given.
         """
@@ -161,7 +162,7 @@ def _periods(starts, buckets, least):
 
 @_compiled
 def _by_period(cells, period):
-    """Totals of control and of the canary."""
+    """Return the cells' totals by period, for control and for the canary."""
     totals = np.zeros((2, period[-1] + 1))
     for cell in range(cells.size):
         totals[cell & 1, period[cell >> 1]] += cells[cell]
@@ -170,7 +171,7 @@ def _by_period(cells, period):
 
 @_compiled
 def _contrasts(mass):
-    """What a row's weight is multiplied by, for each version in each period."""
+    """Return what a row's weight is multiplied by, for each version in each period."""
     share = mass[1] / (mass[0] + mass[1])
     return np.stack((-share, 1 - share)) / np.sum(mass[0] * share)
 

@@ -1,15 +1,17 @@
-"""From runs to the manual's tables, in Markdown."""
+"""Summarises runs as the manual's tables, in Markdown."""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 from scipy.stats import binomtest
 
 from benchmarks.calibration.peers import GBSTATS_DEFAULT, GBSTATS_SETTINGS
 from benchmarks.calibration.runs import Run
-from benchmarks.calibration.worlds import Row, Target
+from benchmarks.calibration.worlds import RateTarget, Row, Target
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Result(Runs):
 
     @property
     def median_users(self) -> float:
-        """At the first verdict or, for a canary that must be caught, at its rollback."""
+        """The median of canary users at the first verdict or, for a canary that must be caught, at its rollback."""
         caught = self.row.target is Target.CAUGHT
         return median(self.rollbacks if caught else np.minimum(self.rollbacks, self.promotions))
 
@@ -41,7 +43,7 @@ class Result(Runs):
 
     @property
     def gbstats_setting(self) -> int:
-        """For a harm, the quickest with hindsight. Otherwise the default."""
+        """The setting of gbstats to compare with: for a harm the quickest with hindsight, and otherwise the default."""
         if self.row.target is not Target.CAUGHT:
             return GBSTATS_DEFAULT
         return int(np.median([run.gbstats for run in self.runs], axis=0).argmin())
@@ -59,12 +61,12 @@ class Result(Runs):
 
 
 def share(users: Sequence[float]) -> float:
-    """Of the runs in which it came at all."""
+    """Return the share of the runs in which a verdict came at all."""
     return float(np.isfinite(users).mean())
 
 
 def median(users: Sequence[float]) -> float:
-    """A run with no verdict counts as the slowest."""
+    """Return the median, in which a run with no verdict counts as the slowest."""
     return float(np.median(users))
 
 
@@ -81,15 +83,17 @@ def markdown(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     return "\n".join(["| " + " | ".join(head) + " |", "|---" * len(head) + "|", *body])
 
 
+def table_by_target(head: Sequence[str], rows: Iterable[tuple[RateTarget, list[str]]]) -> str:
+    """Return a table in which each run of rows with one target stands under that target's heading."""
+    lines = []
+    for target, group in groupby(rows, itemgetter(0)):
+        lines += [[f"**{target.heading}**", *[""] * (len(head) - 1)], *(cells for _, cells in group)]
+    return markdown(head, lines)
+
+
 def main_table(results: Sequence[Result]) -> str:
     head = ("World", "Rolled back", "Promoted", "Canary users", "Target", "gbstats", "t-test", "Kayenta")
-    lines, target = [], None
-    for result in results:
-        if result.row.target is not target:
-            target = result.row.target
-            lines.append([f"**{target.value}**", *[""] * (len(head) - 1)])
-        lines.append(_cells(result))
-    return markdown(head, lines)
+    return table_by_target(head, ((result.row.target, _cells(result)) for result in results))
 
 
 def race_table(results: Sequence[Result]) -> str:
@@ -102,7 +106,7 @@ def race_table(results: Sequence[Result]) -> str:
 
 
 def race(results: Sequence[Result]) -> list[float]:
-    """The geometric means of `against_gbstats`."""
+    """Return the geometric means of `against_gbstats`."""
     return list(np.prod([result.against_gbstats for result in results], axis=0) ** (1 / len(results)))
 
 
@@ -118,5 +122,6 @@ def _cells(result: Result) -> list[str]:
 
 
 def rate_text(users: Sequence[float]) -> str:
+    """Return the share of the runs in which a verdict came, with its 95% confidence interval."""
     low, high = binomtest(int(np.isfinite(users).sum()), len(users)).proportion_ci(0.95)
     return f"{share(users):.1%} ({low * 100:.1f}–{high * 100:.1f})"

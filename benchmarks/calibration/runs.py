@@ -1,4 +1,4 @@
-"""One seeded run of a row, and the checks that the product would have said the same."""
+"""Makes one seeded run of a row, and checks that the product would have said the same."""
 
 import math
 import zlib
@@ -17,7 +17,7 @@ from canaryloop.store.database import Store
 
 @dataclass(frozen=True)
 class Run:
-    """Canary users at each first verdict or alarm, and infinity for never."""
+    """The number of canary users at each method's first verdict or alarm, or infinity where none came."""
 
     rollback: float
     promotion: float
@@ -33,6 +33,7 @@ def traffic_of(row: Row, seed: int, number: int) -> Traffic:
 
 
 def run(row: Row, seed: int, number: int, *, with_peers: bool, confirm: bool) -> Run:
+    """Simulate a row once. With `confirm`, the product's whole analysis checks the deciding looks."""
     traffic = traffic_of(row, seed, number)
     ending = Watcher(traffic).ending()
     users = [*traffic.canary_users.tolist(), math.inf]
@@ -51,7 +52,7 @@ def run(row: Row, seed: int, number: int, *, with_peers: bool, confirm: bool) ->
 
 
 def agrees_from_events(store: Store, traffic: Traffic, agent: str) -> bool:
-    """Whether reports from events have the verdicts that were claimed, and the numbers that they were based on."""
+    """Return whether reports from events have the verdicts that the fast path claims, and the same numbers."""
     claims = _claims(Watcher(traffic).ending())
     for look, report in zip(claims, product.reports_from_events(store, traffic, agent, list(claims)), strict=True):
         findings = product.findings_at(traffic, look)
@@ -71,7 +72,7 @@ def agrees_from_events(store: Store, traffic: Traffic, agent: str) -> bool:
 
 
 def _claims(ending: Ending) -> dict[int, set[Verdict]]:
-    """The verdicts that the ending allows at its deciding looks and just before, or at the last if there is none."""
+    """Return the verdicts that an ending allows at its deciding looks and just before, or else at the last look."""
 
     def allowed(look: int) -> set[Verdict]:
         if look in (ending.rollback, ending.promotion):

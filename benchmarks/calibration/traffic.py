@@ -1,4 +1,4 @@
-"""Simulated traffic in which the truth is known."""
+"""Simulates traffic in which the truth is known."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -29,6 +29,8 @@ _DRIFT = {"completion": 0.10, "handoff": 0.04, "cost": 0.4, "latency_p95": 0.4}
 
 @dataclass(frozen=True)
 class World:
+    """The users, routing and harm of a simulated rollout."""
+
     users: int
     shares: tuple[float, ...]
     """The canary's share in each of some equal stretches of the rollout."""
@@ -99,7 +101,7 @@ class Traffic:
 
 
 def heavy_share() -> float:
-    """The share of all sessions that heavy users hold, in the population."""
+    """Return the share of all sessions that heavy users hold, in the population."""
     counts = np.arange(1, _MOST_SESSIONS + 1)
     sessions = counts * -np.diff(counts**-_PARETO, append=0)
     return float(sessions[counts >= HEAVY_SESSIONS].sum() / sessions.sum())
@@ -164,7 +166,7 @@ def simulate(world: World, seed: tuple[int, ...]) -> Traffic:
 
 
 def _visits(world: World, random: np.random.Generator) -> tuple[Indexes, Indexes, Indexes]:
-    """Each user's number of sessions, then each session's user and second. Some come after the last look."""
+    """Return each user's number of sessions, then each session's user and second. Some come after the last look."""
     if world.sessions_each:
         counts = 1 + random.poisson(world.sessions_each - 1, world.users)
     else:
@@ -194,5 +196,5 @@ def pareto_counts(random: np.random.Generator, users: int) -> Indexes:
 
 
 def noise(random: np.random.Generator, sigma: float, size: int) -> Floats:
-    """Lognormal, with a mean of one."""
+    """Return lognormal factors with a mean of one."""
     return np.exp(sigma * random.standard_normal(size, np.float32) - sigma**2 / 2).astype(float)

@@ -35,6 +35,8 @@ class Ending:
 
 
 class MeanGuard:
+    """Finds the looks at which a guard on a mean proves harm or safety."""
+
     def __init__(self, key: str, reducer: Reducer, traffic: Traffic) -> None:
         self._metric, self._reducer, self._traffic = metric_named(key), reducer, traffic
         self._margin = product.GUARDS[key].margin
@@ -69,6 +71,8 @@ class MeanGuard:
 
 
 class TailGuard:
+    """Finds the looks at which a guard on a quantile proves harm or safety."""
+
     def __init__(self, key: str, reducer: Reducer, traffic: Traffic) -> None:
         self._metric, self._reducer, self._traffic = metric_named(key), reducer, traffic
         self._key, self._margin, self._tail = key, MARGINS[key], 1 - self._metric.quantile
@@ -115,6 +119,8 @@ def _with_late_harms(
 
 
 class Watcher:
+    """Finds the first rollback and the first promotion of one simulated rollout."""
+
     def __init__(self, traffic: Traffic) -> None:
         self._traffic = traffic
         self._sessions = Reducer(traffic.sessions)
@@ -140,7 +146,7 @@ class Watcher:
         return (int(look) for look in harmed if not product.ran_apart(self._traffic, look))
 
     def promotions(self, looks: Indexes) -> Iterable[int]:
-        """Among looks that have no rollback."""
+        """Return the looks that promote, among looks that have no rollback."""
         if product.mostly_mixed(self._traffic, looks).all():
             return ()
         looks = self._with_coverage(looks)

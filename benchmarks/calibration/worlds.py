@@ -1,4 +1,4 @@
-"""The rows of the table: each a world, and what must be true of the verdicts in it."""
+"""Lists the rows of the calibration's table. Each has a world, and a target for the verdicts in it."""
 
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -8,21 +8,25 @@ from canaryloop.analysis.metrics.definitions import DEFAULT_MARGINS
 
 ALPHA = 0.05
 MARGINS = {key: DEFAULT_MARGINS[key] for key in ("completion", "handoff", "cost", "latency_p95")}
+SELDOM, MOSTLY, ANY = (0, ALPHA), (0.9, 1), (0, 1)
 
 
-class Target(Enum):
-    PROMOTED = "Identical: at least 90% promoted, and at most 5% rolled back"
-    SPARED = "Identical: at most 5% rolled back"
-    HELD = "On or past a margin: at most 5% promoted"
-    CAUGHT = "Harmful: at least 95% rolled back"
+class RateTarget(Enum):
+    """A heading, and the least and most shares of the runs under it that may be rolled back and promoted."""
+
+    def __init__(self, heading: str, rolled_back: tuple[float, float], promoted: tuple[float, float]) -> None:
+        self.heading, self._limits = heading, (rolled_back, promoted)
 
     def is_met(self, rolled_back: float, promoted: float) -> bool:
-        return {
-            Target.SPARED: rolled_back <= ALPHA,
-            Target.PROMOTED: rolled_back <= ALPHA and promoted >= 0.9,
-            Target.HELD: promoted <= ALPHA,
-            Target.CAUGHT: rolled_back >= 0.95,
-        }[self]
+        rates = (rolled_back, promoted)
+        return all(least <= rate <= most for rate, (least, most) in zip(rates, self._limits, strict=True))
+
+
+class Target(RateTarget):
+    PROMOTED = "Identical: at least 90% promoted, and at most 5% rolled back", SELDOM, MOSTLY
+    SPARED = "Identical: at most 5% rolled back", SELDOM, ANY
+    HELD = "On or past a margin: at most 5% promoted", ANY, SELDOM
+    CAUGHT = "Harmful: at least 95% rolled back", (0.95, 1), ANY
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Row:
 
     @property
     def has_peers(self) -> bool:
-        """The peers only raise alarms, so they have no part in a row about promotion."""
+        """Whether the peers are run too. They only raise alarms, so they have no part in a row about promotion."""
         return self.target in (Target.SPARED, Target.PROMOTED, Target.CAUGHT)
 
 

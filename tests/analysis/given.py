@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from canaryloop.analysis.comparison.compare import compare
+from canaryloop.analysis.comparison.compare import assess, find_question
 from canaryloop.analysis.comparison.options import Options
 from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.analysis.statistics.design import USER_CORRELATION, Design, user_weights
@@ -55,7 +55,7 @@ def add(store, events, now=NOW):
 
 def read_report(store, settings=SETTINGS, *, agent=AGENT, control=CONTROL, canary=CANARY, now=NOW, **options):
     """The report on what is settled."""
-    return compare(store, settings, agent=agent, control=control, canary=canary, options=Options(**options), now=now)
+    return assess(store, settings, find_question(store, agent, control, canary, Options(**options)), now)
 
 
 def report_on(store, events, settings=SETTINGS, *, now=NOW, **asked):

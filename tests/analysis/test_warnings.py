@@ -22,8 +22,8 @@ def outcome_of(report):
 
 
 def assessed(store, now=NOW, shares=(), stalled_since=None, **options):
-    question = Question(AGENT, CONTROL, CANARY, Options(**EASY | options), shares)
-    return assess(store, SETTINGS, question, now, stalled_since=stalled_since)
+    question = Question(AGENT, CONTROL, CANARY, Options(**EASY | options), shares, stalled_since=stalled_since)
+    return assess(store, SETTINGS, question, now)
 
 
 def test_a_healthy_canary_has_no_warning(store):

@@ -1,7 +1,7 @@
-"""The warning `clock_skew`: turns that are left out because their sender's clock is ahead or behind.
+"""Finds the turns that are left out because their sender's clock is ahead or behind, for the warning `clock_skew`.
 
 A turn that is dated after now is certain proof. One that is dated before the span may as well be history, so its time
-of arrival is asked. Where that cannot tell either, as in an import, what counts is whether those sessions fail more.
+of arrival is checked. Where that cannot tell either, as in an import, what counts is whether those sessions fail more.
 """
 
 from collections.abc import Iterator
@@ -28,11 +28,11 @@ _WIDEST_SKEW = timedelta(days=2)
 _STEADY_SECONDS = 120
 _MOST_READ = 500
 _FAR_MORE, _FEWEST_FOR_A_MEAN = 1.5, 50
-_MEND = "Set that host's clock right, and check that its times carry their zone."
+_ADVICE = "Set that host's clock right, and check that its times carry their zone."
 
 
 class _Early(NamedTuple):
-    """A version's sessions that are dated before the span and arrived within it. The arrays are of a sample."""
+    """A version's sessions that are dated before the span but arrived within it. The arrays hold a subset of them."""
 
     sessions: int
     started: Floats
@@ -52,6 +52,7 @@ def clock_skew(
 
 
 def _ahead(connection: Connection, selection: Selection, samples: Samples, now: datetime) -> Iterator[ReportWarning]:
+    """Yield a warning if turns are dated in the future."""
     turns, limit = samples["turns"], int((now + _SLACK).timestamp())
     if turns.seconds.max(initial=0) <= limit:
         return
@@ -73,13 +74,14 @@ def _ahead(connection: Connection, selection: Selection, samples: Samples, now: 
         code="clock_skew",
         blocks=blocks,
         message=f"{whose} are dated in the future, so they are not tested: a sender's clock is about "
-        f"{_hours(int(turns.seconds.max()) - present)} ahead. {_MEND}",
+        f"{_hours(int(turns.seconds.max()) - present)} ahead. {_ADVICE}",
     )
 
 
 def _behind(
     connection: Connection, selection: Selection, since: datetime, samples: Samples, recent: RecentTraffic
 ) -> Iterator[ReportWarning]:
+    """Yield a warning for each version with many sessions that arrived after the start but are dated before it."""
     before = replace(selection, since=None, until=since - _SLACK)
     # `received` is that of a session's last change, and its index spares the history that has not changed since.
     changed = connection.rows(
@@ -99,11 +101,11 @@ def _behind(
     if selection.canary not in suspects and live is None:
         return
     early = {version: _read_early(connection, selection, since, version) for version in suspects}
-    mended = (recent.selection.since or since).timestamp()
+    recent_start = (recent.selection.since or since).timestamp()
     nearby = replace(before, since=since - _WIDEST_SKEW)
     slow = {version: each for version, each in early.items() if live is not None and _runs_slow(each, live)}
     for version, each in sorted(early.items()):
-        ongoing = each.sessions * float(np.mean(each.arrived >= mended)) if each.arrived.size else 0
+        ongoing = each.sessions * float(np.mean(each.arrived >= recent_start)) if each.arrived.size else 0
         matters = is_too_many(ongoing, recent.count("sessions", version))
         if version in slow and live is not None:
             is_canary = version == selection.canary
@@ -113,7 +115,7 @@ def _behind(
                 blocks=matters and not alike,
                 message=f"{each.sessions:,} sessions of {version!r} arrived after the start but are dated before it, "
                 f"so they are left out: a sender's clock is about "
-                f"{_hours(float(np.median(each.arrived - each.started)) - live)} behind. {_MEND}",
+                f"{_hours(float(np.median(each.arrived - each.started)) - live)} behind. {_ADVICE}",
             )
         elif version == selection.canary:
             yield from _history_or_skew(connection, selection, nearby, each, matters=matters)
@@ -122,6 +124,7 @@ def _behind(
 def _history_or_skew(
     connection: Connection, selection: Selection, nearby: Selection, early: _Early, *, matters: bool
 ) -> Iterator[ReportWarning]:
+    """Yield a warning on early sessions that may be history or come from a slow clock. It blocks if they do worse."""
     assert selection.since and nearby.since
     near = early.started[early.started >= nearby.since.timestamp()]
     if (sessions := round(early.sessions * near.size / max(early.started.size, 1))) < FEWEST_LEFT_OUT:
@@ -135,7 +138,7 @@ def _history_or_skew(
         yield ReportWarning.block(
             "clock_skew",
             f"{count} They do clearly worse than those that count, and they arrived after the start, as they would "
-            f"from a host whose clock is behind. {_MEND} To judge them too, count from {first:%Y-%m-%d %H:%M} UTC. "
+            f"from a host whose clock is behind. {_ADVICE} To judge them too, count from {first:%Y-%m-%d %H:%M} UTC. "
             "If they are a bad beginning that you mean to discard, decide by hand.",
         )
     else:
@@ -199,9 +202,9 @@ def _read_early(connection: Connection, selection: Selection, since: datetime, v
 
 
 def _is_discarded(connection: Connection, selection: Selection, started: Floats, arrived: Floats) -> Flags:
-    """Return which sessions were there when the rollout was started, and were left out of it on purpose.
+    """Return a mask of the sessions that were stored before the rollout was started, and were left out on purpose.
 
-    They were if an earlier rollout of this canary counted them, or if none of the traffic that counts had come yet.
+    That is so if an earlier rollout of this canary counted them, or if none of the traffic that counts had come yet.
     """
     starts = read_starts(connection, selection.agent, selection.canary)
     created = max((stored for stored, start in starts if start.started_at == selection.since), default=None)

@@ -1,4 +1,4 @@
-"""How often some of a version's sessions or turns fail, to tell whether a part of its traffic is clearly worse."""
+"""Reads how often a version's sessions or turns fail, to tell whether a part of its traffic is clearly worse."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ FAILURES = {
 
 
 class FailureRates(NamedTuple):
-    """For each kind of failure, how many rows have it, and of how many it is known."""
+    """For each kind of failure, the number of rows that have it and the number on which it is known."""
 
     failed: Floats
     known: Floats

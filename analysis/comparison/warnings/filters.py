@@ -1,4 +1,4 @@
-"""What a report says of the traffic that it did not count: test environments, and a `where` that matches nothing."""
+"""Explains the traffic that a report does not count: test environments, and a `where` that matches nothing."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +14,7 @@ from canaryloop.plurals import counted
 from canaryloop.store.database import Connection
 
 _BY_VERSION = "countIf(version = {control:String}), countIf(version = {canary:String})"
-# A version with no matching turn is told of once this many were due at the other's rate.
+# A version with no matching turn gets a warning once this many were due at the other's rate.
 _OVERDUE_MATCHES = 20
 # The versions differ in how often they lack a field if they do so by this share, and by this many standard errors.
 _LEAST_GAP, _GAP_ERRORS = 0.02, 5
@@ -30,6 +30,7 @@ def describe_no_match(connection: Connection, selection: Selection) -> str:
 
 
 def count_excluded(connection: Connection, selection: Selection) -> ExcludedTraffic | None:
+    """Return the count of the test traffic that is left out, or None if there is none."""
     if not (names := selection.traffic.excluded):
         return None
     tests = replace(selection, traffic=TrafficFilter({**selection.traffic.where, ENVIRONMENT: names}))
@@ -54,6 +55,7 @@ def excluded_traffic(excluded: ExcludedTraffic | None) -> Iterator[ReportWarning
 
 
 def where_warnings(connection: Connection, selection: Selection) -> Iterator[ReportWarning]:
+    """Yield the warnings about a filter that matches nothing, or that treats the versions differently."""
     if not selection.traffic.where:
         return
     span = _unfiltered(selection).span("turns")
@@ -120,9 +122,10 @@ def _unused_values(connection: Connection, selection: Selection, among: str) -> 
 
 
 def _no_match(connection: Connection, selection: Selection, subject: str, among: str) -> str:
-    """Return the warning's message. `among` is SQL for the turns whose values it names.
+    """Return the message of `no_match`. `among` is SQL for the turns whose values the message names.
 
-    It is empty if there is no such turn, or if all are left out as tests, since the filter is then not at fault.
+    The message is empty if there is no such turn, or if all are left out as tests, since the filter is then not at
+    fault.
     """
     traffic = selection.traffic
     among = f"{among} AND {traffic.environment_sql}"

@@ -1,4 +1,4 @@
-"""Signs that the data cannot be trusted as it stands. Each message says what to do."""
+"""Warns of data that a report lacks: events that wait or have expired, outcomes that have stopped, unknown prices."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,7 +27,11 @@ def backlog(lag: Lag) -> Iterator[ReportWarning]:
 
 
 def expired(connection: Connection, selection: Selection) -> Iterator[ReportWarning]:
-    """The error rates hold for data that only grows. Over a span whose start moves, each day would be a new chance."""
+    """Yield a warning if sessions in the span have expired.
+
+    The error rates hold for data that only grows. If the span's start moved, each day would be a new chance of an
+    error.
+    """
     until = connection.value(
         "SELECT maxOrNull(until) FROM expiries WHERE agent = {agent:String} AND version IN {versions:Array(String)}",
         agent=selection.agent,
@@ -46,7 +50,7 @@ def expired(connection: Connection, selection: Selection) -> Iterator[ReportWarn
 
 
 def outcomes_stopped(connection: Connection, selection: Selection, sessions: Sample) -> Iterator[ReportWarning]:
-    """When outcomes stop on both versions, failures are inferred to be completions, and any canary looks equal."""
+    """Yield a block if outcomes have stopped on both versions. Failures then pass as completed, on any canary."""
     declared, seconds = sessions.known("outcome"), sessions.seconds
     tenth = declared.size // 10
     if tenth < checks.OVERDUE_OUTCOMES:
@@ -68,14 +72,14 @@ def outcomes_stopped(connection: Connection, selection: Selection, sessions: Sam
 
 
 def _share_of_highest(flags: Flags, keys: NDArray[np.uint32], count: int) -> float:
-    """Among that many rows with the highest keys. Rows that tie at the edge share the places that are left."""
+    """Return the share of flags among the `count` rows with the highest keys. Rows that tie share the last places."""
     edge = np.partition(keys, -count)[-count]
     inside = flags[keys > edge]
     return float(inside.sum() + (count - inside.size) * flags[keys == edge].mean()) / count
 
 
 def unpriced_model(models: UnpricedModels, blocking_share: float) -> Iterator[ReportWarning]:
-    """`blocking_share` is a version's share of unpriced sessions, where it is so large that it holds a promotion."""
+    """Yield a warning on unknown costs. `blocking_share` is the share of unpriced sessions, if it holds a promotion."""
     causes = {}
     if models.without_price:
         causes[f"No price is known for {models.without_price}"] = "Add it under [prices] in the settings, and rebuild."

@@ -1,4 +1,4 @@
-"""The part of a report's span in which traffic that is left out still blocks promotion."""
+"""Defines the recent part of a report's span. Only traffic that is left out of that part still blocks a promotion."""
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -11,7 +11,7 @@ from canaryloop.analysis.statistics.arrays import Flags
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS
 from canaryloop.clock import EPOCH
 
-# A fault stops blocking once the canary has had twice as much traffic after its mending as before.
+# A fault stops blocking once the canary has had twice as much traffic after the fix as before it.
 _EARLY_PART = 1 / 3
 _MOST_LEFT_OUT = 0.02
 FEWEST_LEFT_OUT = 5
@@ -40,9 +40,9 @@ class RecentTraffic:
         return replace(self.whole, since=max(start, self.whole.since or start))
 
     def count(self, table: str, version: str) -> int:
-        """Return how many sessions or turns of a version are in that span, the young sessions included."""
-        young = self._samples[table].immature[version == self.whole.canary]
-        return int(np.count_nonzero(self._chosen(table, version))) + young
+        """Return how many sessions or turns of a version are in that span, immature sessions included."""
+        immature = self._samples[table].immature[version == self.whole.canary]
+        return int(np.count_nonzero(self._chosen(table, version))) + immature
 
     def duration(self, version: str) -> timedelta:
         """Return the time from a version's first turn in that span to its last."""

@@ -1,4 +1,4 @@
-"""Signs that traffic is not reaching the two versions as it should. Each message says what to do."""
+"""Warns of traffic that does not reach the two versions as it should."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
@@ -19,7 +19,7 @@ from canaryloop.store.database import Connection
 Shares = Sequence[tuple[datetime, float]]
 """The canary's declared share from each time on, in order."""
 
-_MOST_MIXED = 0.05
+MOST_MIXED = 0.05
 _MOST_UNTESTED = 0.02
 _UNTESTED_ERRORS = 3
 # A share is declared a little before or after the router takes it up, and one version's events may come a little late.
@@ -29,6 +29,7 @@ _LEAST_SHARE = 0.01
 
 
 def no_overlap(samples: Samples, *, ignore_time: bool) -> Iterator[ReportWarning]:
+    """Yield a block if the versions mostly ran at different times, or a note if time is ignored."""
     if ignore_time:
         yield ReportWarning.note(
             "before_after",
@@ -44,7 +45,10 @@ def no_overlap(samples: Samples, *, ignore_time: bool) -> Iterator[ReportWarning
 
 
 def sample_ratio(sessions: Sample, shares: Shares) -> Iterator[ReportWarning]:
-    """A user's first session is a fair draw at the share of its time. Where routing is by session, so is every one."""
+    """Yield a block if the canary has not had its declared share.
+
+    A user's first session is a fair draw at the share of its time. Where routing is by session, so is every session.
+    """
     rows, seconds = sessions.rows, sessions.seconds
     first = np.diff(rows.user, prepend=rows.user[:1] - 1) > 0
     # A rollout may start well before its canary is up.
@@ -65,6 +69,7 @@ def sample_ratio(sessions: Sample, shares: Shares) -> Iterator[ReportWarning]:
 
 
 def canary_silent(turns: Sample, shares: Shares, now: datetime | None = None) -> Iterator[ReportWarning]:
+    """Yield a block if control has traffic and the canary has stopped, or never began."""
     # A canary that is declared to have no traffic has stopped all the same, and nothing is being learnt of it.
     if silence := _silence(turns, now, canary=True, share=shares[-1][1] if shares else None):
         visits, last = silence
@@ -79,7 +84,10 @@ def canary_silent(turns: Sample, shares: Shares, now: datetime | None = None) ->
 def untested_traffic(
     samples: Samples, guards: Sequence[Measurement], now: datetime, *, ignore_time: bool
 ) -> Iterator[ReportWarning]:
-    """What the canary does while control has no traffic cannot be tested, but must not be promoted unseen."""
+    """Yield warnings on the canary's traffic from times when control had none.
+
+    That traffic cannot be tested. It holds a promotion if it did worse than the canary's other traffic.
+    """
     last = np.inf
     if (silence := _silence(samples["turns"], now, canary=False, share=None)) and silence[1]:
         last = silence[1]
@@ -111,7 +119,7 @@ def untested_traffic(
 def _worse_guards(samples: Samples, guards: Sequence[Measurement], parts: Mapping[str, Flags], errors: float) -> str:
     """List the guards on which a part of the canary's rows is worse than its others, by more than the margin.
 
-    A mean must also be worse by so many standard errors.
+    The difference must also exceed `errors` standard errors.
     """
     worse = []
     for guard in guards:
@@ -136,7 +144,7 @@ def _worse_guards(samples: Samples, guards: Sequence[Measurement], parts: Mappin
 
 
 def _silence(turns: Sample, now: datetime | None, *, canary: bool, share: float | None) -> tuple[int, int] | None:
-    """If this version has stopped while the other goes on: the other's visits since, and the second of its last turn.
+    """If a version has stopped while the other goes on, return the other's visits since, and the second it stopped.
 
     A visit is one user's turns within an hour, so that a chatty user is not taken for a crowd.
     """
@@ -158,12 +166,13 @@ def _silence(turns: Sample, now: datetime | None, *, canary: bool, share: float 
 
 
 def mixed_sessions(connection: Connection, selection: Selection, sessions: Sample) -> Iterator[ReportWarning]:
+    """Yield a block if many of the canary's sessions also met control."""
     # Without FINAL the count is much quicker, and can only be too high.
     both = "hasAll(versions, [{control:String}, {canary:String}])"
     at_most = connection.value(
         f"SELECT count() FROM sessions WHERE {selection.span('sessions')} AND {both}", **selection.parameters
     )
-    if at_most <= _MOST_MIXED * sessions.rows.sizes[1]:
+    if at_most <= MOST_MIXED * sessions.rows.sizes[1]:
         return
     touching, mixed = connection.rows(
         f"""
@@ -173,7 +182,7 @@ def mixed_sessions(connection: Connection, selection: Selection, sessions: Sampl
         """,
         **selection.parameters,
     )[0]
-    if mixed > _MOST_MIXED * touching:
+    if mixed > MOST_MIXED * touching:
         yield ReportWarning.block(
             "mixed_sessions",
             f"{mixed:,} of the {touching:,} sessions that touch the canary also touch control, which blurs any harm. "

@@ -1,4 +1,4 @@
-"""The warning `shared_session`: conversations that are folded under one session id, or feedback that is lost to one."""
+"""Finds conversations that are folded under one session id, and feedback that is lost to one, for `shared_session`."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from canaryloop.analysis.comparison.report import ReportWarning
+from canaryloop.analysis.comparison.samples import OF_VERSIONS, SINCE, UNTIL
 from canaryloop.analysis.comparison.warnings.failure_rates import FAILURES, read_failure_rates
 from canaryloop.analysis.comparison.warnings.recent_traffic import FEWEST_LEFT_OUT, RecentTraffic, is_too_many
 from canaryloop.analysis.sessions.environments import ENVIRONMENT
@@ -29,9 +30,7 @@ _MOST_SUSPECTS = 200
 _MOST_NAMED = 3
 _LONGEST_NAME = 80
 
-_SINCE, _UNTIL = "fromUnixTimestamp64Micro({since:Int64})", "fromUnixTimestamp64Micro({until:Int64})"
-_IN_SPAN = f"agent = {{agent:String}} AND time >= {_SINCE} AND time < {_UNTIL}"
-_OF_VERSIONS = "version IN ({control:String}, {canary:String})"
+_IN_SPAN = f"agent = {{agent:String}} AND time >= {SINCE} AND time < {UNTIL}"
 # The report's filter names a column that `events` lacks.
 _ENVIRONMENT = f"attributes['{ENVIRONMENT}'] AS {ENVIRONMENT}"
 
@@ -39,7 +38,7 @@ _ENVIRONMENT = f"attributes['{ENVIRONMENT}'] AS {ENVIRONMENT}"
 _SUSPECTS = f"""
     SELECT session_id
     FROM sessions
-    WHERE agent = {{agent:String}} AND received >= {_SINCE} - INTERVAL 1 DAY AND turns_sent >= {_MANY}
+    WHERE agent = {{agent:String}} AND received >= {SINCE} - INTERVAL 1 DAY AND turns_sent >= {_MANY}
         AND (users != 1 OR turns_sent >= 10 * {_MANY})
     GROUP BY session_id
     ORDER BY max(users) >= {_MANY} DESC, max(turns_sent) DESC, session_id
@@ -119,6 +118,7 @@ def shared_sessions(connection: Connection, session_ids: SessionIds, recent: Rec
 
 
 def _folded(connection: Connection, session_ids: SessionIds, recent: RecentTraffic) -> Iterator[str]:
+    """Yield a fault for each version that has many conversations under a few session ids."""
     suspects = _read_suspects(connection, session_ids, recent)
     for version in sorted({each.version for each in suspects}):
         turns, sessions = recent.count("turns", version), recent.count("sessions", version)
@@ -141,7 +141,7 @@ def _folded(connection: Connection, session_ids: SessionIds, recent: RecentTraff
 
 
 def _folded_in_small_groups(connection: Connection, recent: RecentTraffic) -> Iterator[str]:
-    """An id made of the minute or the host folds a few users at a time, which hides their failures."""
+    """Yield a fault if the canary's ids, as when made of the minute or the host, each fold a few users' failures."""
     selection, failing = recent.selection, " OR ".join(FAILURES["sessions"])
     # `users` is never lowered, so the latest row of each session has its highest.
     rows = connection.rows(
@@ -170,7 +170,10 @@ def _folded_in_small_groups(connection: Connection, recent: RecentTraffic) -> It
 
 
 def _read_suspects(connection: Connection, session_ids: SessionIds, recent: RecentTraffic) -> list[_Suspect]:
-    """Return the largest first. They are read from `events`, since turns with one id replace each other in `turns`."""
+    """Return the session ids that may be shared, the largest first.
+
+    They are read from `events`, since turns with one id replace each other in `turns`.
+    """
     if not (suspects := [name for (name,) in connection.rows(_SUSPECTS, **recent.whole.parameters)]):
         return []
     rows = connection.records(
@@ -187,7 +190,7 @@ def _read_suspects(connection: Connection, session_ids: SessionIds, recent: Rece
                 uniqExactIf(turn_id, time, failed) AS errors,
                 dateDiff('second', min(time), max(time)) AS seconds
             FROM events
-            WHERE {_UNDER_SUSPECTS} AND type = 'turn' AND {_OF_VERSIONS} AND {recent.selection.traffic.sql}
+            WHERE {_UNDER_SUSPECTS} AND type = 'turn' AND {OF_VERSIONS} AND {recent.selection.traffic.sql}
             GROUP BY session_id, version
         ) AS sent
         LEFT JOIN ({_REACTIONS}) AS reactions USING session_id
@@ -201,7 +204,7 @@ def _read_suspects(connection: Connection, session_ids: SessionIds, recent: Rece
 
 
 def _repeated_turn_ids(connection: Connection, recent: RecentTraffic) -> Iterator[str]:
-    """Under a placeholder, a user's turns with one turn id replace each other."""
+    """Yield a fault where a user's turns under a placeholder have replaced each other, having the same turn id."""
     replacing = f"{IS_DERIVED_SQL} AND turns_sent > 1"
     whole = recent.whole
     if not connection.rows(
@@ -215,7 +218,7 @@ def _repeated_turn_ids(connection: Connection, recent: RecentTraffic) -> Iterato
         FROM (
             SELECT session_id, version, uniqExact(time) AS turns
             FROM events
-            WHERE {_IN_SPAN} AND type = 'turn' AND {_OF_VERSIONS} AND {IS_DERIVED_SQL} AND {whole.traffic.sql}
+            WHERE {_IN_SPAN} AND type = 'turn' AND {OF_VERSIONS} AND {IS_DERIVED_SQL} AND {whole.traffic.sql}
             GROUP BY session_id, version, revision
             HAVING turns > 1
         )
@@ -233,7 +236,10 @@ def _repeated_turn_ids(connection: Connection, recent: RecentTraffic) -> Iterato
 
 
 def _lost_reactions(connection: Connection, session_ids: SessionIds, recent: RecentTraffic) -> Iterator[str]:
-    """They have no version, so they are held against the one with less traffic."""
+    """Yield a fault if many reactions under a placeholder have found no turn.
+
+    Such reactions have no version, so their number is compared with the version that has less traffic.
+    """
     whole, placeholders = recent.whole, sorted(session_ids.placeholders)
     has_scores = bool(connection.rows(_SESSION_SCORES, placeholders=placeholders, **whole.parameters))
     if not has_scores and not connection.rows(f"{_UNDER_PLACEHOLDERS} LIMIT 1", **whole.parameters):
@@ -282,6 +288,5 @@ def _failure_path(connection: Connection, recent: RecentTraffic) -> Iterator[str
 
 
 def _named(session_ids: list[str]) -> str:
-    """Return the first few for a sentence."""
-    shown = listed([name[:_LONGEST_NAME] for name in session_ids[:_MOST_NAMED]])
-    return shown + (f" and {len(session_ids) - _MOST_NAMED:,} more" if len(session_ids) > _MOST_NAMED else "")
+    """Return the first few session ids, shortened, for a sentence."""
+    return listed([name[:_LONGEST_NAME] for name in session_ids], _MOST_NAMED)

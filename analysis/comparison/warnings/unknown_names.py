@@ -1,4 +1,4 @@
-"""Warnings about an agent or a control that has never sent a turn, which is usually a typing mistake."""
+"""Warns of an agent or a control that has never sent a turn, which is usually a typing mistake."""
 
 import difflib
 from collections.abc import Collection, Iterator
@@ -30,7 +30,7 @@ def unknown_names(connection: Connection, selection: Selection) -> Iterator[Repo
 
 
 def without_other_agents(report: Report) -> Report:
-    """Return the report as a caller may see it who is limited to its agent."""
+    """Return the report without other agents' names, for a caller who is limited to one agent."""
     reason, warnings = report.reason, []
     for warning in report.warnings:
         brief = warning.message.partition(_OTHER_AGENTS)[0] if warning.code == "unknown_agent" else warning.message

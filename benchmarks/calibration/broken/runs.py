@@ -1,4 +1,4 @@
-"""One seeded run of a row, and the table of many."""
+"""Makes one seeded run of a broken canary's row, and the table of many runs."""
 
 import math
 import zlib
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from benchmarks.calibration.broken import events, settled
 from benchmarks.calibration.broken.traffic import Traffic, simulate
 from benchmarks.calibration.broken.worlds import Row, Target
-from benchmarks.calibration.results import Runs, count, judged, markdown, median, rate_text, share
+from benchmarks.calibration.results import Runs, count, judged, median, rate_text, share, table_by_target
 from benchmarks.calibration.runs import Run
 from canaryloop.analysis.comparison.report import Verdict
 from canaryloop.store.database import Store
@@ -59,12 +59,10 @@ class Result(Runs):
 
 def table(results: Sequence[Result]) -> str:
     head = ("World", "Runs", "Canary sessions", "Rolled back", "Promoted", "Median sessions", "Target")
-    lines, target = [], None
-    for result in results:
-        if (row := result.row).target is not target:
-            target = row.target
-            lines.append([f"**{target.value}**", *[""] * (len(head) - 1)])
-        sizes = (count(len(result.runs)), count(row.world.sessions))
-        rates = (rate_text(result.rollbacks), rate_text(result.promotions))
-        lines.append([row.label, *sizes, *rates, count(result.median_sessions), judged(result.is_met)])
-    return markdown(head, lines)
+    return table_by_target(head, ((result.row.target, _cells(result)) for result in results))
+
+
+def _cells(result: Result) -> list[str]:
+    sizes = (count(len(result.runs)), count(result.row.world.sessions))
+    rates = (rate_text(result.rollbacks), rate_text(result.promotions))
+    return [result.row.label, *sizes, *rates, count(result.median_sessions), judged(result.is_met)]

@@ -1,27 +1,21 @@
-"""The rows of the table of broken canaries: each a world, and what must be true of the verdicts in it."""
+"""Lists the rows of the table of broken canaries. Each has a world, and a target for the verdicts in it."""
 
 from dataclasses import dataclass, replace
-from enum import Enum
 
 from benchmarks.calibration.broken.traffic import Version, World
-from benchmarks.calibration.worlds import ALPHA
+from benchmarks.calibration.worlds import ANY, MOSTLY, SELDOM, RateTarget
 
 
-class Target(Enum):
-    CAUGHT = "Broken: at most 5% promoted, and at least 90% rolled back"
-    HELD = "Broken: at most 5% promoted"
-    LATE = "Harm after 10,000 good sessions: as above, and within the median of further sessions, where one is given"
-    PROMOTED = "Healthy: at least 90% promoted, and at most 5% rolled back"
-    WAITS = "Healthy, with no evidence of quality: none promoted, and at most 5% rolled back"
-
-    def is_met(self, rolled_back: float, promoted: float) -> bool:
-        return {
-            Target.CAUGHT: promoted <= ALPHA and rolled_back >= 0.9,
-            Target.LATE: promoted <= ALPHA and rolled_back >= 0.9,
-            Target.HELD: promoted <= ALPHA,
-            Target.PROMOTED: promoted >= 0.9 and rolled_back <= ALPHA,
-            Target.WAITS: promoted == 0 and rolled_back <= ALPHA,
-        }[self]
+class Target(RateTarget):
+    CAUGHT = "Broken: at most 5% promoted, and at least 90% rolled back", MOSTLY, SELDOM
+    HELD = "Broken: at most 5% promoted", ANY, SELDOM
+    LATE = (
+        "Harm after 10,000 good sessions: as above, and within the median of further sessions, where one is given",
+        MOSTLY,
+        SELDOM,
+    )
+    PROMOTED = "Healthy: at least 90% promoted, and at most 5% rolled back", SELDOM, MOSTLY
+    WAITS = "Healthy, with no evidence of quality: none promoted, and at most 5% rolled back", SELDOM, (0, 0)
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,7 @@ def kinds_sent_elsewhere(connection: Connection, agent: str, kinds: set[str], tr
 def _kinds_shown(
     connection: Connection, agent: str, kinds: set[str], traffic: TrafficFilter, condition: str, most_rows: int = 0
 ) -> set[str]:
+    """Return those of the `kinds` that show in the rows that meet an SQL condition, or in the first `most_rows`."""
     shown: set[str] = set()
     for table, conditions in _SHOWN_BY.items():
         lists = [f"if(countIf({sql}) > 0, ['{kind}'], [])" for kind, sql in conditions.items() if kind in kinds]
