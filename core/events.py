@@ -1,7 +1,7 @@
 """The five events that an agent's application sends.
 
-A field's reader is idempotent, so a model's dump validates to the same model. The messages of the readers
-continue a sentence that starts with the field's name.
+Each field has a reader that converts what was sent. Readers are idempotent, so a model's dump validates to the same
+model. Their error messages continue a sentence that starts with the field's name.
 """
 
 import re
@@ -67,7 +67,7 @@ class ToolCall(TypedDict):
 
 
 def read_time(value: object, zone: tzinfo = UTC) -> datetime:
-    """Read ISO 8601 or a Unix time, and give it in UTC. `zone` is that of a time that names none."""
+    """Return an ISO 8601 or Unix time in UTC. A time without an offset is taken to be in `zone`."""
     try:
         if isinstance(value, str) and not value.isdigit():
             time = datetime.fromisoformat(value)
@@ -94,7 +94,7 @@ def read_time(value: object, zone: tzinfo = UTC) -> datetime:
 
 
 def as_text(value: object) -> str:
-    """A string as it is, and any other value as compact JSON with sorted keys."""
+    """Return a string unchanged, and any other value as compact JSON with sorted keys."""
     return value if isinstance(value, str) else canonical_json(value)
 
 
@@ -104,7 +104,7 @@ def cut_text(text: str, longest: int) -> str:
 
 
 def _kept_as_text(value: object) -> str:
-    """As `as_text`, for what an event holds. Only a text with that many brackets can be too deep."""
+    """Return `as_text(value)`, or raise TooDeepError. Only a text with many brackets needs its depth checked."""
     if isinstance(value, str):
         return value
     text = as_text(value)
@@ -144,12 +144,14 @@ def _read_name(value: object, info: ValidationInfo) -> str:
 
 
 def read_error(value: object) -> str:
+    """Return "" for a value that says nothing failed, "true" for a bare yes, and else the error's text."""
     text = _kept_as_text(value)
     word = text.strip().lower()
     return "" if word in _NOTHING_FAILED else "true" if word in _FAILED else text
 
 
 def read_tools(value: object) -> list[dict[str, Any]]:
+    """Return the tool calls with their arguments and results as text. A bare name stands for a call."""
     if not isinstance(value, list | tuple):
         raise ValueError("should be a list of calls")
     calls: list[dict[str, Any]] = []
@@ -191,7 +193,7 @@ def _read_attributes(value: object, info: ValidationInfo) -> dict[str, str]:
 
 @dataclass(frozen=True, eq=False)
 class _ReadBy:
-    """Gives a field to `read`, unless it is `usual`: pydantic takes that without a slow call into Python."""
+    """Validates a field with `read`. A value that fits `usual` skips that slow call into Python."""
 
     read: Callable[..., object]
     published: dict[str, Any]
@@ -249,7 +251,7 @@ else:
 
 
 def check_together(event: Mapping[str, Any]) -> None:
-    """The rules that span fields, for an event whose fields are each valid."""
+    """Check the rules that span several fields of an event whose fields are each valid."""
     if event["type"] == "turn":
         for whole, parts in _TOKEN_PARTS.items():
             sent = [part for part in parts if event.get(part)]
@@ -375,6 +377,6 @@ MODELS: dict[str, type[BaseModel]] = {
 
 
 def event_schema() -> dict[str, Any]:
-    """The JSON Schema of one event."""
+    """Return the JSON Schema of one event."""
     header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "canaryloop event"}
     return header | TypeAdapter(Event).json_schema()

@@ -29,13 +29,13 @@ _COUNTER = re.compile(r"(?=.{1,16}$)\D*0*\d{0,2}\D*", re.DOTALL)
 
 
 class SessionIds:
-    """Recognises placeholder session ids, and derives the ids that replace them. Any thread may use it."""
+    """Recognises placeholder session ids, and derives the ids that replace them. It is thread-safe."""
 
     def __init__(self, settings: Settings) -> None:
         self.placeholders = frozenset(name.strip().lower() for name in settings.placeholder_sessions) - {""}
         self.anonymous_users = frozenset(name.strip().lower() for name in settings.anonymous_users)
         spellings = b"|".join(map(_in_any_case, sorted(self.placeholders))) or b"(?!)"
-        self._suspect = re.compile(b'"session_id":"(?:%b)"' % spellings)
+        self._may_be_placeholder = re.compile(b'"session_id":"(?:%b)"' % spellings)
 
     def is_placeholder(self, session_id: str) -> bool:
         """Return whether an id means no session."""
@@ -51,9 +51,11 @@ class SessionIds:
 
     def separate(self, rows: bytes) -> bytes:
         """Return rows of `events`, as JSON Lines, with no placeholder left in `session_id`."""
-        if not self._suspect.search(rows):
+        if not self._may_be_placeholder.search(rows):
             return rows
-        return b"\n".join(self._separated(line) if self._suspect.search(line) else line for line in rows.split(b"\n"))
+        return b"\n".join(
+            self._separated(line) if self._may_be_placeholder.search(line) else line for line in rows.split(b"\n")
+        )
 
     def _separated(self, line: bytes) -> bytes:
         try:
@@ -79,7 +81,7 @@ class SessionIds:
             return self.of_turn(placeholder, turn_id, user_id) if user_id and self.is_counter(turn_id) else ""
         if user_id and row.get("kind") == MANUAL_QUERY:
             return ""
-        # It can have no turn. Under one id with all the others, each new one would make settling read them all again.
+        # The event belongs to no turn. If all such events shared one id, each would make settling read them all again.
         return _derived(placeholder, "", user_id, microseconds_of(read_time(row["time"])))
 
     def _known(self, user_id: str) -> str:

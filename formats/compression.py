@@ -15,7 +15,7 @@ _PIECE_BYTES = 2**20
 
 @contextmanager
 def open_gzip(packed: IO[bytes], noun: str) -> Iterator[IO[bytes]]:
-    """Give the unpacked stream. Damage that is met while it is read raises an InputError about the `noun`."""
+    """Open the unpacked stream. Damage that is met while it is read raises an InputError about the `noun`."""
     try:
         with gzip.GzipFile(fileobj=packed, mode="rb") as stream:
             yield cast(IO[bytes], stream)

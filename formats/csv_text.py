@@ -1,4 +1,4 @@
-"""Reads CSV as people save it."""
+"""Reads CSV with any common delimiter, below a title, and around rows with broken quotes."""
 
 import csv
 import re
@@ -14,14 +14,14 @@ from canaryloop.formats.values import has_year_last, spelled_time
 _DELIMITERS = ",;\t|"
 _LONGEST_CELL = 16 * 2**20
 _LINE_END = re.compile(r"\r\n?|\n")
-# It ends a table that was copied from Markdown. The one that opens it is passed over as a title.
+# This line ends a table that was copied from Markdown. The opening fence is skipped as a title.
 _CODE_FENCE = ["```"]
 _MARKDOWN_RULE = re.compile(r":?-{3,}:?")
 _OPEN_QUOTE = Unreadable('The row has a quote that is not closed. Within a quoted cell, write a quote twice: "".')
 
 
 def read_csv(lines: Iterator[str], schema: Schema) -> Iterator[tuple[int, Row | Unreadable]]:
-    """Yield each row with its first line, less empty rows and repeats of the header. `lines` keep their endings."""
+    """Yield each row with its line number, skipping empty rows and repeated headers. `lines` keep their endings."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     top = list(islice(lines, HEADER_WITHIN_LINES))
     if not any(line.strip() for line in top):
@@ -48,7 +48,7 @@ def _cells(line: str, delimiter: str | None) -> list[str]:
 def _split_rows(
     lines: Iterator[str], header: Header, time_column: int | None
 ) -> Iterator[tuple[int, Row | Unreadable]]:
-    """Yield the rows. One with a broken quote costs its first line, and the lines that it took in are read again."""
+    """Yield the rows. A broken quote loses only its own line, and the lines that it took in are read again."""
     again: deque[str] = deque()
     taken: list[str] = []
 
@@ -77,14 +77,14 @@ def _split_rows(
 
 
 def _is_markup(cells: list[str], header: Header) -> bool:
-    """Tell whether a row is the fence after a Markdown table, or the rule below its header."""
+    """Return whether a row is the fence after a Markdown table, or the rule below its header."""
     if cells == _CODE_FENCE:
         return True
     return header.delimiter == "|" and all(_MARKDOWN_RULE.fullmatch(cell) for cell in cells if cell)
 
 
 def _has_swallowed_a_row(cells: list[str], lines: list[str], header: Header, time_column: int) -> bool:
-    """Tell whether two stray quotes have joined rows. The line with the row's own time may look whole in any case."""
+    """Return whether two stray quotes have joined rows. The line with the row's own time is not a sign of that."""
     own = 0
     if len(cells) >= header.width and not any(map(str.strip, cells[header.width :])):
         own = sum(len(_LINE_END.findall(cell)) for cell in cells[:time_column])

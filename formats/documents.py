@@ -24,7 +24,7 @@ _MEANT_AS_JSON = re.compile(r"""\[\s*["'“{]|\{\s*(["'“]|\w+\s*:)""")
 
 @dataclass
 class Document:
-    """A record is a JSON value, a row's texts by field, or the InputError that says why it cannot be read."""
+    """A file's records, each a JSON value, a row's texts by field, or an InputError that says what is wrong."""
 
     records: list[tuple[Line, Any]] = field(default_factory=list)
     is_table: bool = False
@@ -32,7 +32,7 @@ class Document:
 
 
 def field_finder(fields: Collection[str]) -> Callable[[str], str | None]:
-    """Return a function that gives the one of these fields that a name stands for, however it is spelled."""
+    """Return a function from a name, however it is spelled, to the one of these fields that it stands for."""
     folded = {fold(name): name for name in fields}
     longest = 4 * max(map(len, fields))
     return lambda name: folded.get(fold(name)) if len(name) <= longest else None

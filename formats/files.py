@@ -1,4 +1,4 @@
-"""Opens a file of any format that is read, and gives its records."""
+"""Recognises a file's format, and reads its records."""
 
 import shutil
 from collections.abc import Iterator
@@ -24,10 +24,10 @@ _HEAD_BYTES = 4096
 
 @dataclass
 class FileReader:
-    """Reads one file, as often as it is asked to. `notes` are sentences about what it passed over.
+    """Reads one file, any number of times. `notes` collects sentences about what was skipped.
 
-    `name` matters only for its suffix. With `strict_json`, the first broken JSON value ends the reading, and values
-    may then be laid out over lines in any way.
+    `name` matters only for its suffix. With `strict_json`, values may be laid out over lines in any way, and the first
+    broken one ends the reading.
     """
 
     name: str
@@ -38,7 +38,7 @@ class FileReader:
 
     @contextmanager
     def records(self, raw: IO[bytes], schema: Schema) -> Iterator[Iterator[tuple[Line, Record]]]:
-        """Give each record with its line. A text that cannot be decoded raises InputError before its first record."""
+        """Open the records, each with its line. A text that cannot be decoded raises InputError at once."""
         with ExitStack() as stack:
             stream = stack.enter_context(open_gzip(raw, "file")) if _head(raw).startswith(GZIP_MAGIC) else raw
             head = _head(stream)

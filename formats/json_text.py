@@ -31,6 +31,14 @@ def parse_json(text: bytes | str, *, unique_keys: bool = False) -> Any:
     return (_UNIQUE_DECODER if unique_keys else _DECODER).decode(text)
 
 
+def parse_or_keep(value: Any) -> Any:
+    """Return a text parsed as by `parse_json` if it is JSON, and any other value unchanged."""
+    try:
+        return parse_json(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return value
+
+
 def mend_text(value: Any) -> Any:
     """Replace halves of surrogate pairs, which a sender leaves when it cuts a string within an emoji."""
     if isinstance(value, str):
@@ -43,9 +51,9 @@ def mend_text(value: Any) -> Any:
 
 
 def split_json(blocks: Iterator[bytes], *, strict: bool = False) -> Iterator[tuple[int, bytes]]:
-    """Yield each record's line and text. `blocks` are UTF-8 in pieces of any size, the first with its first lines.
+    """Yield each record's line and text. `blocks` are pieces of UTF-8, of which the first has the first lines.
 
-    A broken line of JSON Lines is a record like the others, unless `strict` makes it end the reading.
+    A broken line of JSON Lines is yielded like any other, unless `strict` makes it end the reading.
     """
     head = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
     blocks = chain([head], blocks)
@@ -65,7 +73,7 @@ _UNIQUE_DECODER = json.JSONDecoder(parse_float=WrittenNumber, strict=False, obje
 
 
 def _is_document(head: bytes) -> bool:
-    """Tell an array or an indented object from JSON Lines, even those whose first line is broken."""
+    """Return whether the text is an array or an indented object, and not JSON Lines with a broken first line."""
     match = _FIRST_LINES.match(head)
     assert match
     first, following = match[1].rstrip(), match[2]
@@ -92,7 +100,7 @@ def _split_lines(blocks: Iterator[bytes]) -> Iterator[list[tuple[int, bytes]]]:
 
 
 def _split_document(blocks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
-    """Yield each value. One whose brackets and quotes pair up costs only itself. Any other ends the reading."""
+    """Yield each value, even an invalid one. Brackets or quotes that do not pair up raise InputError."""
     text, start, line, in_array = b"", 0, 1, False
     for block in chain(blocks, [None]):
         text, start = text[start:] + (b"\n" if block is None else block), 0
@@ -116,7 +124,7 @@ def _split_document(blocks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
 
 
 def _end_of_value(text: bytes, start: int, line: int) -> int | None:
-    """None if the text stops before the value does."""
+    """Return where the value at `start` ends, or None if the text stops before it does."""
     depth, end = 0, start
     while True:
         end = _skip(_TO_BRACKET if depth else _SCALAR, text, end)

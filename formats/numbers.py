@@ -13,9 +13,9 @@ _MARKED_NUMBER = {
 
 
 def parse_number(text: str, decimal_mark: str | None, *, whole: bool) -> Decimal | None:
-    """Return the number that a text spells, if any. Raise ValueError if it may mean two.
+    """Return the number that a text spells, or None. Raise ValueError if it is ambiguous.
 
-    `decimal_mark` is the one that its table uses, "?" if that may be either, and None if nothing speaks for a comma.
+    `decimal_mark` is the one that its table uses, "?" if that may be either, and None if nothing suggests a comma.
     """
     if decimal_mark in (None, ".") and _PLAIN_NUMBER.fullmatch(text):
         return Decimal(text)

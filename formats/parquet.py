@@ -1,4 +1,4 @@
-"""Reads Parquet."""
+"""Reads the rows of a Parquet file."""
 
 from collections.abc import Iterator
 from typing import IO, Any
@@ -27,7 +27,7 @@ def read_parquet(stream: IO[bytes], schema: Schema) -> Iterator[tuple[int, Row |
 
 
 def _in_microseconds(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Python's times have no nanoseconds."""
+    """Return the batch with its times in microseconds, since Python's have no nanoseconds."""
     columns = [
         column.cast(pa.timestamp("us", column.type.tz), safe=False)
         if pa.types.is_timestamp(column.type) and column.type.unit == "ns"

@@ -1,4 +1,4 @@
-"""Names the formats that are not read, so that a file gets one clear refusal and not a riddle for each line."""
+"""Recognises formats that are not read, so that such a file gets one clear refusal and not one for each line."""
 
 import codecs
 import re

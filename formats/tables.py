@@ -15,14 +15,14 @@ Line = int | str
 
 @dataclass(frozen=True)
 class Unreadable:
-    """A row that cannot be read, in the place of its cells. The rows around it still can."""
+    """Stands in for a row that cannot be read. The rows around it are not affected."""
 
     reason: str
 
 
 @dataclass(frozen=True)
 class Header:
-    """`fields` has the field that each column feeds, if any. Only CSV has a `delimiter`."""
+    """A table's header. `fields` has the field that each column feeds, if any. Only CSV has a `delimiter`."""
 
     line: Line
     columns: list[str]
@@ -34,7 +34,7 @@ class Header:
         return len(self.columns)
 
     def is_repeated_in(self, cells: Sequence[Any]) -> bool:
-        """Tell whether a row is the header again, as it is in files that were joined."""
+        """Return whether a row is the header again, as it is in files that were joined."""
         for column, cell in zip(self.columns, cells, strict=False):
             if not isinstance(cell, str) or cell.lstrip("\ufeff").strip('"').lower() != column.lower():
                 return False
@@ -42,7 +42,7 @@ class Header:
 
 
 class Row(NamedTuple):
-    """A row has at least as many cells as its header has columns."""
+    """A row of a table, with at least as many cells as its header has columns."""
 
     header: Header
     cells: Sequence[Any]

@@ -1,7 +1,6 @@
 """Reads times and truth values as people and spreadsheets write them.
 
-Each reader returns a value that it does not know unchanged, for the models to refuse. It raises ValueError where it
-knows two meanings.
+A value that is not recognised is returned unchanged, for the models to refuse. An ambiguous one raises ValueError.
 """
 
 import re
@@ -11,7 +10,7 @@ from typing import Any, Literal
 
 DateOrder = Literal["day-first", "month-first"]
 
-# What people put in a cell that has no value. These could be somebody's words, so only where text has no place.
+# What people put in a cell that has no value. In a column of text, these may be somebody's words and are kept.
 NO_VALUES = frozenset({"", "null", "\\n", "none", "n/a", "#n/a", "na", "-", "–", "—"})
 
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "是"), True) | dict.fromkeys(
@@ -73,7 +72,7 @@ def spelled_time(text: str, order: DateOrder | None = None) -> str | float:
 
 
 def has_year_last(value: object) -> bool:
-    """Tell whether a value is a date such as 9/3/2026, whose meaning may depend on its column."""
+    """Return whether a value is a date such as 9/3/2026, whose meaning may depend on its column."""
     return _year_last(value) is not None
 
 

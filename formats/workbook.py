@@ -28,14 +28,14 @@ _STYLES, _LARGEST_STYLES_BYTES = "xl/styles.xml", 8 * 2**20
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})"')
 _LONGEST_MERGED_BYTES = 40
 
-# Its warnings are about styles and extensions that it would not keep if it wrote the workbook again.
+# openpyxl warns about styles and extensions that it would not keep if it wrote the workbook again.
 warnings.filterwarnings("ignore", module=r"openpyxl\.")
 
 
 def read_workbook(
     stream: IO[bytes], schema: Schema, largest_bytes: int, note: Callable[[str], None]
 ) -> Iterator[tuple[Line, Row | Unreadable]]:
-    """Yield the rows of every visible sheet whose header fits. `note` is told of the other sheets."""
+    """Yield the rows of every visible sheet whose header fits. `note` gets a sentence on each other sheet."""
     try:
         _check_archive(stream, largest_bytes)
         with ExitStack() as stack:
@@ -54,7 +54,7 @@ def read_workbook(
 
 
 def _check_archive(stream: IO[bytes], largest_bytes: int) -> None:
-    """Refuse by the sizes that the archive declares. Python's reader of ZIP unpacks no more than those."""
+    """Refuse an archive by the sizes that it declares, since `zipfile` unpacks no more than those."""
     with ZipFile(stream) as archive:
         sizes = {part.filename: part.file_size for part in archive.infolist()}
     refuse_other_archives(sizes)
@@ -69,12 +69,12 @@ class _Workbook:
     def __init__(self, stream: IO[bytes], stack: ExitStack) -> None:
         self._stream, self._stack = stream, stack
         reader = self._load(results=False)
-        self._book, self._archive = reader.wb, reader.archive
+        self._workbook, self._archive = reader.wb, reader.archive
         self._paths = {sheet.name: relation.target for sheet, relation in reader.parser.find_sheets()}
 
     @cached_property
     def _results(self) -> Any:
-        """The same workbook with the saved result in the place of each formula. Most workbooks have no need of it."""
+        """The workbook with each formula replaced by its saved result, loaded only if there is a formula."""
         return self._load(results=True).wb
 
     def _load(self, *, results: bool) -> Any:
@@ -85,9 +85,9 @@ class _Workbook:
         return reader
 
     def rows(self, schema: Schema, note: Callable[[str], None]) -> Iterator[tuple[Line, Row | Unreadable]]:
-        if not self._book.worksheets:
+        if not self._workbook.worksheets:
             raise InputError("The workbook has no sheet that can be read. Save it as an ordinary Excel workbook.")
-        headers = {sheet: header for sheet in self._book.worksheets if (header := _find_header(sheet, schema))}
+        headers = {sheet: header for sheet in self._workbook.worksheets if (header := _find_header(sheet, schema))}
         visible = [sheet for sheet in headers if sheet.sheet_state == "visible"]
         chosen = [sheet for sheet in visible if schema.fits(set(headers[sheet].fields))]
         if visible and not chosen:

@@ -3,7 +3,6 @@
 import re
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from functools import lru_cache
 from typing import Any
 
 from canaryloop.events import WrittenNumber
@@ -40,7 +39,7 @@ def read_cell(cell: Any) -> str | WrittenNumber:
 
 def _shown(number: Decimal, number_format: str) -> str:
     """Return the number with the zeros and the percent sign of its format, as in 007 or 1.10. It is never rounded."""
-    if (form := _plain_format(number_format)) is None:
+    if (form := _PLAIN_FORMAT.fullmatch(number_format.partition(";")[0])) is None:
         return f"{number:f}"
     digits = abs(number * 100 if form["percent"] else number).normalize()
     whole, _, fraction = f"{digits:f}".partition(".")
@@ -48,8 +47,3 @@ def _shown(number: Decimal, number_format: str) -> str:
     return (
         f"{'-' * (number < 0)}{whole.zfill(len(form['whole']))}{'.' * bool(fraction)}{fraction}{form['percent'] or ''}"
     )
-
-
-@lru_cache(256)
-def _plain_format(number_format: str) -> re.Match[str] | None:
-    return _PLAIN_FORMAT.fullmatch(number_format.partition(";")[0])

@@ -23,7 +23,7 @@ Row = dict[str, Any]
 KEY_FILE = "redaction.key"
 # A row cannot grow by this factor, even if each character of it becomes a placeholder.
 MOST_GROWTH = 64
-# In rows of either table, and in their calls. With `evidence`, these are all that may hold an end user's words.
+# With `evidence`, these are all the fields of events, spans and their calls that may hold an end user's words.
 TEXT_FIELDS = ("question", "answer", "sql", "text", "error", "args", "result")
 
 _SHORTEST_KEY = 32
@@ -31,14 +31,14 @@ _WITHIN = r'(?:[^"\\]|\\.)'
 _OPENING = rf'"(?:{"|".join(TEXT_FIELDS)})":\s*"|"(?:evidence|attributes)":\s*[\[{{]\s*(?:"{_WITHIN}*"\s*[:,]\s*)*"'
 _TAG_END = rf"_[{TAG_LETTERS}]{{{TAG_LENGTH}}}\]"
 _TAG = re.compile(_TAG_END.encode())
-# Not always the last field. Within a text its quotes would be escaped, and an attribute's value is no number.
+# `content` is not always last. No text can match, as its quotes are escaped, and no attribute, as it is no number.
 _OWN_CONTENT = re.compile(rb',"content":\d+')
 # An empty `error` says that nothing failed, and a `value` of 0 is a score. Other blanks are as good as not sent.
 _BLANK_COUNTS = frozenset({"error", "value"})
 
 
 class Redactor:
-    """Any thread may use it, and it can be pickled."""
+    """Redacts rows as the setting stored_text asks. It is thread-safe, and can be pickled."""
 
     def __init__(self, mode: StoredText, key: bytes, patterns: Mapping[str, str]) -> None:
         self.mode = mode
@@ -46,21 +46,21 @@ class Redactor:
         self._has_patterns = bool(patterns)
 
     def rows(self, rows: bytes) -> bytes:
-        """JSON Lines, of which the last needs no ending. Doing it again changes nothing."""
+        """Return JSON Lines redacted. The last line needs no ending, and redacting again changes nothing."""
         if self.mode == "verbatim":
             return rows
         redacted, done = bytearray(), 0
-        for start, end in self._suspects(rows):
+        for start, end in self._candidates(rows):
             redacted += rows[done:start]
             redacted += self._row(rows[start:end])
             done = end
         return bytes(redacted + rows[done:]) if done else rows
 
-    def _suspects(self, rows: bytes) -> Iterator[tuple[int, int]]:
-        """Where the rows are that may have to change. As a rule one search passes over all others."""
+    def _candidates(self, rows: bytes) -> Iterator[tuple[int, int]]:
+        """Yield the start and end of each row that may need a change. One search usually skips all the others."""
         start = 0
         while start < len(rows):
-            hit = _suspect().search(rows, start)
+            hit = _candidate_pattern().search(rows, start)
             first = rows.rfind(b"\n", 0, hit.start()) + 1 if hit else len(rows)
             while start < first and (self.mode == "none" or self._has_patterns):
                 end = _end_of_row(rows, start)
@@ -81,7 +81,7 @@ class Redactor:
         if attributes := row.get("attributes"):
             redact = self.placeholders.redact
             row["attributes"] = {name: redact(value, name) for name, value in attributes.items()}
-        return _named(json.encode(row))
+        return _with_content_hash(json.encode(row))
 
     def _redacted(self, fields: Row) -> None:
         redact = self.placeholders.redact
@@ -92,7 +92,7 @@ class Redactor:
             fields["evidence"] = list(map(redact, passages))
 
     def _without_text(self, fields: Row) -> None:
-        """What the numbers need stays: that something failed, and which calls have the same arguments."""
+        """Remove all text, but keep what metrics need: whether it failed, and which calls had equal arguments."""
         error, args = fields.get("error"), fields.get("args")
         for name in (*TEXT_FIELDS, "evidence"):
             fields.pop(name, None)
@@ -106,7 +106,7 @@ VERBATIM = Redactor("verbatim", b"", {})
 
 
 def redactor_for(settings: Settings) -> Redactor:
-    """For what is kept. With embedded ClickHouse, a key may be made in the data folder, which the caller holds."""
+    """Return the redactor of a lasting store. It may create a key in the data folder, which the caller holds."""
     if settings.stored_text == "verbatim":
         return VERBATIM
     if settings.redaction_key:
@@ -122,21 +122,22 @@ def redactor_for(settings: Settings) -> Redactor:
 
 
 def passing_redactor(settings: Settings) -> Redactor:
-    """For a store that ends with its process, as this key does."""
+    """Return a redactor with a random key, for a store that ends with its process."""
     return Redactor(settings.stored_text, secrets.token_bytes(_SHORTEST_KEY), settings.redaction_patterns)
 
 
 def with_content(rows: bytes) -> bytes:
-    """Rows that were made of redacted ones, named as redacting would name them."""
-    return b"\n".join(map(_named, rows.split(b"\n"))) if _TAG.search(rows) else rows
+    """Give rows that were built from redacted ones the `content` hash that redacting would give them."""
+    return b"\n".join(map(_with_content_hash, rows.split(b"\n"))) if _TAG.search(rows) else rows
 
 
 def without_content(row: bytes) -> bytes:
-    """A redacted row without the name that redacting gave it."""
+    """Return a redacted row without its `content` hash."""
     return _OWN_CONTENT.sub(b"", row)
 
 
 def key_in(path: Path) -> bytes:
+    """Return the redaction key in a file, which is created if there is none."""
     try:
         if not path.exists():
             _make_key(path)
@@ -149,17 +150,17 @@ def key_in(path: Path) -> bytes:
 
 
 def _make_key(path: Path) -> None:
-    """It is whole and on disk before any row depends on it."""
+    """Write a new key, which is whole and on disk before any row depends on it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with private_file(path) as file:
         file.write_text(f"{secrets.token_hex(_SHORTEST_KEY)}\n")
 
 
-def _named(row: bytes) -> bytes:
-    """A row that has placeholders gets its `content` here, and not from the table's own hash.
+def _with_content_hash(row: bytes) -> bytes:
+    """Add the `content` hash to a row that has placeholders. Other rows get the table's own hash.
 
-    Their tags are left out, so that no key decides a tie or makes a copy look new. The values are left out too, since
-    a phone number could be guessed from a hash that had no key.
+    The hash leaves out the placeholders' tags, so that the key neither decides a tie nor makes a copy look new. It
+    leaves out the original values too, since a phone number could be guessed from a hash that has no key.
     """
     if not _TAG.search(row):
         return row
@@ -169,7 +170,7 @@ def _named(row: bytes) -> bytes:
 
 
 def _without_blanks(row: Row) -> Row:
-    """The same for every spelling of an event that the table would store alike."""
+    """Return the row in a form that is equal for all spellings of an event that the table stores alike."""
     filled: Row = {
         name: float(value) if name in ("latency_ms", "cost_usd", "value") else value
         for name, value in row.items()
@@ -185,6 +186,6 @@ def _end_of_row(rows: bytes, start: int) -> int:
 
 
 @cache
-def _suspect() -> Any:
-    """A hint within a text, so that ids, which are often long numbers, cost nothing."""
+def _candidate_pattern() -> Any:
+    """Return a pattern for a sign of a personal value within a text. Ids, often long numbers, do not match it."""
     return linear(f"(?:{_OPENING}){_WITHIN}*?(?:{HINT}|{_TAG_END})".encode())

@@ -1,4 +1,4 @@
-"""Checks records and makes rows of them. Every event, whatever its source, passes through here."""
+"""Checks records and turns them into rows. Every event passes through here, whatever its source."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -43,7 +43,7 @@ class RecordMapping(Protocol):
     def time_zone(self) -> tzinfo: ...
 
     @property
-    def spares_events(self) -> bool: ...
+    def leaves_events_alone(self) -> bool: ...
 
     def apply(self, record: dict[str, Any], notes: dict[str, None]) -> dict[str, Any]: ...
 
@@ -60,7 +60,7 @@ _decode_senders = json.Decoder(Sender).decode_lines
 
 @dataclass
 class Batch:
-    """`rows` is JSON Lines for `insert_events`, and those of several batches may be joined."""
+    """The result of checking records. `rows` is JSON Lines for `insert_events`, and may be joined to others."""
 
     rows: bytes = b""
     accepted: Counter[str] = field(default_factory=Counter)
@@ -73,9 +73,10 @@ class Batch:
     def refusing(
         self, faults: Iterable[tuple[BadEvent, str] | None], positions: Iterable[int] | None = None
     ) -> "Batch":
-        """`faults` has for each row None, or why it is refused after all and the agent that this counts for.
+        """Return the batch with further rows refused.
 
-        `positions` are those of the records that the batch was made of, where they do not simply run from 0.
+        `faults` has for each row either None, or why it is refused and the agent that the refusal counts for.
+        `positions` are those of the batch's records, if they do not simply run from 0.
         """
         refused = {refusal.position for refusal in self.rejected}
         taken = (position for position in positions or count() if position not in refused)
@@ -92,12 +93,12 @@ class Batch:
 
 
 def check_events(records: Iterable[Record], now: datetime) -> Batch:
-    """A record is one JSON text or a dict. A refusal's position is the record's index."""
+    """Check records, each a JSON text or a dict. A refusal's position is its record's index."""
     return Checker(now).check(enumerate(records))
 
 
 def _as_dict(type_name: str) -> CoreSchema:
-    """A model's own field rules, giving a plain dict of the fields sent: far cheaper to make and to write."""
+    """Return a schema with a model's field rules that yields a plain dict, which is far cheaper than a model."""
     fields = {
         name: core_schema.typed_dict_field(
             # The time is read afterwards, when its zone is known.
@@ -115,10 +116,10 @@ _VALIDATOR = SchemaValidator(
 
 
 class Checker:
-    """Checks the records of one body or one run of files.
+    """Checks the records of one request body, or of one run of files.
 
-    With `for_store` off, a batch's rows are events in their plain form, to be sent to a service.
-    An event whose plain form is over `largest_bytes` is refused. Rows that are to be written need a `redactor`.
+    With `for_store` off, the rows are plain events that can be sent to a service. An event whose row is over
+    `largest_bytes` is refused. Rows that will be written anywhere need a `redactor`.
     """
 
     def __init__(
@@ -140,19 +141,21 @@ class Checker:
         self._notes: dict[str, None] = {}
 
     def check(self, records: Iterable[tuple[int, Record]]) -> Batch:
-        """Each record comes with its position."""
+        """Check records, each given with the position that its refusal should name."""
         self._notes = {}
         rows, types, rejected = bytearray(), [], []
-        try_as_sent = self._mapping is None or self._mapping.spares_events
+        try_strictly = self._mapping is None or self._mapping.leaves_events_alone
         for position, record in records:
             try:
-                event = (try_as_sent and isinstance(record, bytes) and self._as_sent(record)) or self._forgiven(record)
+                event = (try_strictly and isinstance(record, bytes) and self._strictly(record)) or self._leniently(
+                    record
+                )
                 if len(row := json.encode(event)) > LONGEST_NAME:
                     check_sizes(event, len(row))
             except BadEvent as fault:
                 rejected.append(fault.at(position, refusals.agent_of(record)))
                 continue
-            # Placeholders can be longer than their values.
+            # Redaction can lengthen a row, since a placeholder may be longer than its value.
             largest = self._largest_bytes
             if largest and len(row) * MOST_GROWTH >= largest and (size := len(self._redactor.rows(row))) >= largest:
                 rejected.append(refusals.too_large(size + 1, largest).at(position, refusals.agent_of(row)))
@@ -165,8 +168,8 @@ class Checker:
             types.append(event["type"])
         return Batch(self._redactor.rows(bytes(rows)), Counter(types), rejected, list(self._notes))
 
-    def _as_sent(self, text: bytes) -> dict[str, Any] | None:
-        """The quick way, for JSON that needs no forgiving. None leaves the record to the slow way."""
+    def _strictly(self, text: bytes) -> dict[str, Any] | None:
+        """Return the event if its JSON is valid as written, which is quick, and else None."""
         try:
             event: dict[str, Any] = _VALIDATOR.validate_json(text)
             if not FIELDS_BY_TYPE[event["type"]].issuperset(event):
@@ -177,11 +180,12 @@ class Checker:
         except (ValueError, BadEvent):
             return None
 
-    def _forgiven(self, record: Record) -> dict[str, Any]:
+    def _leniently(self, record: Record) -> dict[str, Any]:
+        """Return the event after correcting how it is spelled, or raise BadEvent with the reason."""
         if isinstance(record, BadEvent):
             raise record
         try:
-            event = self._tidy(record)
+            event = self._normalise(record)
             try:
                 return self._finish(_VALIDATOR.validate_python(event))
             except ValidationError as error:
@@ -189,8 +193,8 @@ class Checker:
         except RecursionError:
             raise refusals.too_deep() from None
 
-    def _tidy(self, record: bytes | Mapping[str, Any]) -> dict[str, Any]:
-        """The record with our names for its fields, and the models' forms for their values."""
+    def _normalise(self, record: bytes | Mapping[str, Any]) -> dict[str, Any]:
+        """Return the record with our names for its fields, and its values in the forms that the models take."""
         parsed = parse_record(record) if isinstance(record, bytes) else record
         if not isinstance(parsed, Mapping):
             raise BadEvent("unreadable", f"An event is a JSON object, and this is {quote(parsed)}.")
@@ -225,7 +229,7 @@ class Checker:
         return event
 
     def _finish(self, event: dict[str, Any]) -> dict[str, Any]:
-        """What remains to be checked once each field is valid."""
+        """Read the time, check the rules that span fields, and drop the unknown fields of tool calls."""
         try:
             time = event["time"] = read_time(event["time"], self._zone)
         except ValueError as fault:

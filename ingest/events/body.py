@@ -1,4 +1,4 @@
-"""Reads the body of a request."""
+"""Reads the body of a request or of a Kafka record as events."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -8,7 +8,7 @@ from canaryloop.formats.compression import unpack
 from canaryloop.formats.json_text import split_json
 from canaryloop.formats.signatures import refuse_other_than_utf8
 from canaryloop.ingest.events.batch import Batch, Checker
-from canaryloop.ingest.events.limits import MOST_EVENTS, at_most_a_request
+from canaryloop.ingest.events.limits import MOST_EVENTS, within_request_limit
 from canaryloop.ingest.redaction import VERBATIM, Redactor
 
 # The service and the worker each have a lower limit of their own.
@@ -17,13 +17,13 @@ _PIECE_BYTES = 2**20
 
 
 def read_body(body: bytes, now: datetime, *, largest_bytes: int | None = None, redactor: Redactor = VERBATIM) -> Batch:
-    """A refusal's position is the event's index, which empty lines do not advance."""
+    """Check the events of a body. A refusal's position is the event's index, not counting empty lines."""
     checker = Checker(now, largest_bytes=largest_bytes, redactor=redactor)
-    return checker.check(enumerate(at_most_a_request(_events_in(body), "events")))
+    return checker.check(enumerate(within_request_limit(_events_in(body), "events")))
 
 
 def split_body(body: bytes) -> list[bytes]:
-    """Each event's text, from JSON Lines, an array or one object, gzipped or not. InputError if it is unreadable."""
+    """Return each event's text from JSON Lines, an array or one object, gzipped or not, or raise InputError."""
     return list(_events_in(body))
 
 

@@ -1,4 +1,4 @@
-"""Reads what a browser sends. Only its token is trusted, and that is good for one session's feedback and signals."""
+"""Reads what a browser sends. Only its token is trusted, which allows one session's feedback and signals."""
 
 import json
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from canaryloop.ingest.events.refusals import BadEvent
 from canaryloop.session_ids import SessionIds
 
 AUDIENCE = "canaryloop-browser"
-# As much as a browser will send for a page that is closing.
+# A browser sends no more than this for a page that is closing.
 LARGEST_BODY_BYTES = 64 * 2**10
 _LONGEST_TEXT = 8000
 _LONGEST_TOKEN_SECONDS = 3600
@@ -29,7 +29,7 @@ _FEEDBACK = KINDS_BY_TYPE["feedback"]
 
 
 class TokenError(CanaryloopError):
-    """A browser's token is not good. A new one may be."""
+    """A browser's token is invalid or has expired, so the page should fetch a new one."""
 
 
 def _filled(name: str | int) -> str:
@@ -48,7 +48,7 @@ class _Claims(BaseModel):
     agent: _Name
     session_id: _Name
     user_id: StrictStr | StrictInt | None = None
-    # The others count against a version's guards, so the back end has to grant them.
+    # Other signals count against a version's guards, so the back end has to grant them.
     signals: tuple[SignalKind, ...] = ("copy",)
 
 
@@ -72,7 +72,7 @@ class Submission(BaseModel):
 def read_submission(
     body: bytes, secret: str, now: datetime, read: Callable[[bytes], Batch], session_ids: SessionIds
 ) -> Batch:
-    """Check a browser's body. `read` checks the plain events that it comes to, as it would anyone's."""
+    """Check a browser's body. Its events become ordinary ones, which `read` then checks like any others."""
     try:
         submission = Submission.model_validate(mend_text(json.loads(body)))
     except ValidationError as error:
@@ -108,7 +108,7 @@ def _verify(token: str, secret: str, now: datetime) -> _Claims:
 
 
 def _plain_event(sent: object, claims: _Claims, latest: datetime, session_ids: SessionIds) -> dict[str, Any]:
-    """It has no revision and no time after `latest`, so the next vote always replaces it."""
+    """Return an ordinary event. It has no revision and no time after `latest`, so the next vote replaces it."""
     event = _checked(sent)
     if event.kind not in (allowed := _FEEDBACK + claims.signals):
         reason = f'Field "kind" is {quote(event.kind)}, but this token allows only {", ".join(allowed)}.'

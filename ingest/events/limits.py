@@ -1,4 +1,4 @@
-"""How much one request and one event may hold. The limits of an event are above those to which the client cuts."""
+"""The limits on one request and on one event. The Python client cuts its events to below these."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -19,8 +19,8 @@ _LABELS = ("model", "provider", "scenario", "user_role")
 _NAMES = {"agent", "version", "session_id", "turn_id", "user_id", "name", "score_id", *_LABELS}
 
 
-def at_most_a_request(items: Iterable[_Item], noun: str) -> list[_Item]:
-    """The items of one request. TooLargeError, as soon as that is plain, if they are too many."""
+def within_request_limit(items: Iterable[_Item], noun: str) -> list[_Item]:
+    """Return the items of a request, or raise TooLargeError as soon as there are too many."""
     taken = list(islice(items, MOST_EVENTS + 1))
     if len(taken) > MOST_EVENTS:
         raise TooLargeError(f"A request holds at most {MOST_EVENTS:,} {noun}. Send them in parts.")
@@ -45,7 +45,7 @@ def check_sizes(event: dict[str, Any], row_bytes: int) -> None:
 
 
 def cut_to_limits(turn: dict[str, Any]) -> dict[str, Any]:
-    """For the turn of a trace, whose sender can no longer be told. Its texts are cut already, and no id ever is."""
+    """Cut the labels and attributes of a trace's turn, since it is too late to refuse them. Ids are never cut."""
     cut: dict[str, Any] = {name: cut_text(turn[name], LONGEST_NAME) for name in _LABELS if turn.get(name)}
     if len(attributes := turn["attributes"]) > MOST_ATTRIBUTES:
         cut["attributes"] = dict(sorted(attributes.items())[: MOST_ATTRIBUTES - 1]) | {CUT_MARK: CUT_MARK}

@@ -1,4 +1,4 @@
-"""The names of fields, types and kinds, as people spell them."""
+"""Recognises the names of fields, types and kinds, however they are spelled."""
 
 import difflib
 from collections.abc import Collection, Iterable
@@ -42,13 +42,13 @@ _OTHER_NAMES = {
     "value": "score rating",
     "version": "agent_version release 版本",
 }
-# A slip of the keys leaves a name at least this like its field. `total_tokens` is less like `output_tokens`.
+# A typo leaves a name at least this similar to its field. `total_tokens` is less similar to `output_tokens`.
 _LEAST_LIKENESS = 0.8
 
 
 @lru_cache(4096)
 def field_named(name: str) -> str | None:
-    """The field, or the `attributes.NAME`, that a key or a column stands for."""
+    """Return the field, or the `attributes.NAME`, that a key or a column stands for."""
     head, _, attribute = name.partition(".")
     if attribute.strip() and fold(head) == "attributes":
         return ATTRIBUTE + attribute.strip()
@@ -56,7 +56,7 @@ def field_named(name: str) -> str | None:
 
 
 def word_named(value: object) -> str | None:
-    """The type or kind that a value stands for."""
+    """Return the type or kind of event that a value stands for."""
     return _WORDS.get(fold(value)) if isinstance(value, str) and len(value) <= LONGEST_QUOTE else None
 
 

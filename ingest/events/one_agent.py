@@ -1,4 +1,4 @@
-"""Holds what was read from a body to the one agent that its token is for. With no such agent, nothing changes."""
+"""Restricts what a request sent to the one agent that its token is for. With `agent` None, nothing changes."""
 
 from collections import Counter
 from dataclasses import replace
@@ -11,7 +11,7 @@ from canaryloop.ingest.traces.reader import Export
 
 
 def own_events(batch: Batch, agent: str | None) -> Batch:
-    """Another agent's event is refused alone. All refusals count as this agent's, for the doctor."""
+    """Refuse the events of other agents. For the doctor, every refusal counts as this agent's."""
     if agent is None:
         return batch
     events, fault = batch.senders(), f"this token is for the agent {agent!r} alone"
@@ -24,6 +24,7 @@ def own_events(batch: Batch, agent: str | None) -> Batch:
 
 
 def own_spans(export: Export, agent: str | None) -> Export:
+    """Restrict the rows of an export to the agent, and count its refusals and unread attributes as that agent's."""
     if agent is None:
         return export
     refused: Counter[tuple[str, str, str]] = Counter()
@@ -34,5 +35,5 @@ def own_spans(export: Export, agent: str | None) -> Export:
 
 
 def marked(rows: bytes, agent: str | None) -> bytes:
-    """Whose a span or a score is shows only when its trace is assembled, so its row carries the token's agent there."""
+    """Add `only_for` to rows of spans or scores, whose own agent is known only once their trace is assembled."""
     return rows if agent is None else rows.replace(b"}\n", b',"only_for":%b}\n' % json.encode(agent))

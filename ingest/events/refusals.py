@@ -1,4 +1,4 @@
-"""Why an event is refused, in a sentence."""
+"""The reasons for which an event is refused, each with a code and a sentence."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ LIMIT_CODES = frozenset({"too_large", "too_many"})
 
 @dataclass(frozen=True)
 class Refusal:
-    """`position` is an index in a body and a line in a file. `code` is one of CODES."""
+    """A refused record. `position` is an index in a body or a line in a file, and `code` is one of CODES."""
 
     position: int
     field: str | None
@@ -38,7 +38,7 @@ class Refusal:
 
 
 class BadEvent(Exception):
-    """One record cannot be taken. Its neighbours can."""
+    """One record is refused. The records around it are not affected."""
 
     def __init__(self, code: Code, reason: str, field: str | None = None) -> None:
         super().__init__(reason)
@@ -52,7 +52,7 @@ class BadEvent(Exception):
 
 
 def agent_of(record: object) -> str:
-    """The agent that a record names, valid or not. Empty where that cannot be told."""
+    """Return the agent that a record names, even an invalid record, or "" if it names none."""
     try:
         parsed = decode_json(record) if isinstance(record, bytes) else record
     except ValueError:
@@ -61,10 +61,6 @@ def agent_of(record: object) -> str:
         if isinstance(value, str | int) and field_named(str(key)[:100]) == "agent":
             return str(value).strip()
     return ""
-
-
-def not_utf8() -> BadEvent:
-    return BadEvent("unreadable", "The text is not UTF-8, or is cut off within a character. Save it as UTF-8.")
 
 
 def too_large(size: int, largest: int) -> BadEvent:
@@ -97,7 +93,7 @@ def from_validation(record: Mapping[str, Any], error: ValidationError) -> BadEve
     """Explain the first wrong field of a record whose type is known."""
     faults = error.errors(include_url=False)
     field = str(faults[0]["loc"][1])
-    # Where a field has two readers, the last one has the better words.
+    # Where a field has two readers, the last one has the better message.
     fault = [fault for fault in faults if fault["loc"][1] == field][-1]
     value = record.get(field)
     if value is None:

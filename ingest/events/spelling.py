@@ -1,7 +1,6 @@
-"""Values as people and spreadsheets write them, turned into the forms that the event models take.
+"""Converts values as people and spreadsheets write them to the forms that the event models take.
 
-Each reader returns a value that it does not know unchanged, for the models to refuse. It raises ValueError where it
-knows two meanings.
+A value that is not recognised is left unchanged, for the models to refuse. An ambiguous one raises ValueError.
 """
 
 import json
@@ -12,7 +11,7 @@ from canaryloop.formats.json_text import mend_text, parse_json
 from canaryloop.formats.numbers import parse_number
 from canaryloop.formats.values import plain_text, spelled_time, spelled_truth
 from canaryloop.ingest.events.names import word_named
-from canaryloop.ingest.events.refusals import BadEvent, not_utf8, wrong_value
+from canaryloop.ingest.events.refusals import BadEvent, wrong_value
 from canaryloop.ingest.events.units import split_unit
 
 COUNTS = frozenset(
@@ -27,7 +26,8 @@ def parse_record(text: bytes) -> Any:
     try:
         return parse_json(text)
     except UnicodeDecodeError:
-        raise not_utf8() from None
+        reason = "The text is not UTF-8, or is cut off within a character. Save it as UTF-8."
+        raise BadEvent("unreadable", reason) from None
     except json.JSONDecodeError as error:
         fault = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
         raise BadEvent("unreadable", f"The event is not valid JSON, or is cut off: {fault}.") from None

@@ -1,4 +1,4 @@
-"""A row of a CSV or Parquet file, in which every event has every column."""
+"""Reads the rows of a table, in which every event has every column and so most cells are blank."""
 
 import re
 from typing import Any
@@ -14,13 +14,13 @@ _WITH_POINT = re.compile(r"\d+[.,]0")
 
 
 class TableRow(dict[str, Any]):
-    """Cells by column. `decimal_mark` is the one that the table uses, "?" if it may use either, None if it is typed."""
+    """A row's cells by column. `decimal_mark` is the table's: "?" if it may use either, None if it is typed."""
 
     decimal_mark: str | None = None
 
 
 def drop_blanks(event: dict[str, Any], notes: dict[str, None]) -> dict[str, Any]:
-    """The fields that a row really has. An empty score is the one blank that says something: it is withdrawn."""
+    """Return the fields that a row fills. A score's empty value is kept, since it withdraws the score."""
     filled: dict[str, Any] = {"value": None} if event["type"] == "score" and "value" in event else {}
     for field, cell in event.items():
         if isinstance(cell, str):

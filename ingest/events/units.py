@@ -1,4 +1,4 @@
-"""The units in which a file may give latency, cost and tokens, and hints that never lead to a wrong one."""
+"""Converts the units of latency, cost and tokens, and suggests fields without leading to a wrong unit."""
 
 import re
 import shlex
@@ -44,7 +44,7 @@ def split_unit(field: str, text: str) -> tuple[str, Decimal]:
 
 
 def in_unit(field: str, value: Any, unit: str) -> Any:
-    """Return a value that is given in `unit` as one that the field's reader takes. A cell's own unit stands."""
+    """Return a value in `unit` in a form that the field's reader takes. A unit within the cell comes first."""
     if isinstance(value, str):
         # Only that reader knows the table's decimal mark.
         bare = value.strip().removesuffix(".")

@@ -28,7 +28,7 @@ def chat_in(value: object) -> Any:
 
 
 def text_of(field: str, value: Any, notes: dict[str, None]) -> Any:
-    """Return the user's last message for `question`, and the reply to it for `answer`. What is no chat is kept."""
+    """Return the user's last message for `question`, and the reply for `answer`. Other values are unchanged."""
     if (chat := chat_in(value)) is None:
         if isinstance(value, str) and _CHAT_START.match(value) and _parsed(value) is value:
             # Such a text starts alike in every turn, and would make each question a re-ask.

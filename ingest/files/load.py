@@ -37,6 +37,8 @@ _ROW_BYTES = 1000
 
 @dataclass
 class Summary:
+    """What became of the records of some files."""
+
     accepted: int = 0
     rejected: int = 0
     exports: int = 0
@@ -47,7 +49,7 @@ class Summary:
     _versions_by_agent: dict[str, set[str]] = field(default_factory=dict)
 
     def messages(self) -> list[str]:
-        """The first refusals as `file:line: reason`, how many more there are, and each note once."""
+        """Return the first refusals as `file:line: reason`, how many more there are, and each note once."""
         more = self.rejected - self._explained
         refusals = [*self.first_refusals, *([f"… and {more:,} more refused."] if more else [])]
         return [*refusals, *self.notes, *lookalike_notes(self._versions_by_agent)]
@@ -81,9 +83,9 @@ def load_files(
     take_export: TakeExport | None = None,
     redactor: Redactor = VERBATIM,
 ) -> Summary:
-    """On return the accepted events are stored. `progress(done, total)` counts bytes.
+    """Store the valid events of the files. `progress(done, total)` counts bytes.
 
-    `take_export` gets each request in the files of the OpenTelemetry Collector.
+    `take_export` is called with each request in a file of OTLP.
     """
     summary = Summary()
     # One insert runs while the next is being checked, which is also all that memory holds.
@@ -116,7 +118,7 @@ def send_files(
     progress: Progress | None = None,
     take_export: TakeExport | None = None,
 ) -> Summary:
-    """`send` posts JSON Lines to /v1/events and returns the reply. What is refused here is never sent."""
+    """Send the valid events of the files. `send` posts JSON Lines to /v1/events and returns the reply."""
     summary = Summary()
     make_checker = partial(Checker, now, for_store=False)
     with open_files(paths, field_map) as files:
@@ -135,7 +137,7 @@ def send_files(
 def _after_exports(
     files: list[EventFile], take: TakeExport | None, field_map: FieldMap, summary: Summary, progress: Progress | None
 ) -> list[EventFile]:
-    """Give `take` the Collector's files, and return the others."""
+    """Pass the requests in the files of OTLP to `take`, and return the other files."""
     if take is None:
         return files
     exports = [file for file in files if _is_export(file)]
@@ -176,7 +178,7 @@ def _requests_in(file: EventFile) -> Iterator[tuple[Line, Record]]:
 
 
 def _bodies(rows: bytes) -> Iterator[tuple[int, bytes]]:
-    """Whole rows that fit a request, or one that does not, with the index of the first."""
+    """Yield request bodies of whole rows, each with the index of its first row. An oversized row goes alone."""
     first = start = 0
     while start < len(rows):
         end = (rows.rfind(b"\n", start, start + REQUEST_BYTES) + 1) or rows.index(b"\n", start) + 1
@@ -191,7 +193,7 @@ def _check_files(
     progress: Progress | None,
     size: int,
 ) -> Iterator[tuple[EventFile, list[Line], Batch]]:
-    """Batches of about `size` bytes, each with the line of every row. Refusals and notes go into the summary."""
+    """Yield batches of about `size` bytes, with the line of each row. Refusals and notes go into the summary."""
     total = sum(file.size for file in files)
     done = 0
     for field_map, alike in groupby(files, lambda file: file.field_map):
@@ -217,7 +219,7 @@ def _check_files(
 def _chunks_of_files(
     files: Iterable[EventFile], summary: Summary, size: int, done: int
 ) -> Iterator[tuple[tuple[EventFile, Sequence[Line], Sequence[Record], int], Sequence[Record]]]:
-    """Records, labelled with their file, their lines (which events may share), themselves and the bytes read so far."""
+    """Yield chunks of records, each labelled with its file, its lines, its records and the bytes read so far."""
     for file in files:
         empty = True
         for records in _chunks(file.records(), size):

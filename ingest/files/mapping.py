@@ -26,10 +26,10 @@ _UNIT = re.compile(r"(.+?)\s*:\s*(\w+)", re.DOTALL)
 
 @dataclass(frozen=True)
 class FieldMap:
-    """A column or a constant for some fields.
+    """The column or the constant from which each of some fields is taken.
 
-    A record that has an event type of its own is an event already. Where the options give a type, they are meant for
-    other records, and it is left alone. Otherwise its fields are mapped, and constants fill only what it lacks.
+    A record that has an event type of its own is an event already. If the options give a type, they are meant for other
+    records, and it is left alone. Otherwise its fields are mapped, and constants fill only what it lacks.
 
     `units` are those of the mapped columns. `layout`, and `date_order` unless it is given, are found for each file.
     """
@@ -45,7 +45,7 @@ class FieldMap:
     def parse(
         cls, maps: list[str], sets: list[str], time_zone: str | None = "UTC", date_order: DateOrder | None = None
     ) -> Self:
-        """`time_zone`, a name or an offset, is that of the times that name none."""
+        """Read the command's options. `time_zone` is a name or an offset, for the times that have none."""
         sources, constants = _pairs("--map", "column", maps), _pairs("--set", "value", sets)
         if both := sorted(sources.keys() & constants.keys()):
             raise InputError(f"The field {quote(both[0])} is in both --map and --set. Give it one source.")
@@ -64,7 +64,7 @@ class FieldMap:
         return "type" in self.columns or "type" in self.constants
 
     @property
-    def spares_events(self) -> bool:
+    def leaves_events_alone(self) -> bool:
         """Whether a record that has its own event type, and is valid as it is, is left alone."""
         return self.gives_type or not (self.columns or self.constants or self.layout)
 
@@ -129,9 +129,8 @@ class FieldMap:
         turn = trace_exports.turn_of(trace) | given | {name: value or None for name, value in self.constants.items()}
         if not turn.get("agent"):
             turn["agent"] = trace_exports.NAMELESS_AGENT
-            notes[f'Traces with no name are taken as the agent "{turn["agent"]}". Name it with --set agent=NAME.'] = (
-                None
-            )
+            note = f'Traces with no name are taken as the agent "{turn["agent"]}". Name it with --set agent=NAME.'
+            notes[note] = None
         notes.update(dict.fromkeys(trace_exports.score_notes(trace)))
         return turn
 
@@ -145,7 +144,7 @@ def _own_type(record: Mapping[str, Any]) -> str | None:
 
 
 def _column_and_unit(name: str, source: str) -> tuple[str, str | None]:
-    """Split `latency:s`. A column whose name tells of another unit than the field's is never read without one."""
+    """Split a source such as `latency:s`. A column whose name suggests another unit must be given one."""
     if (split := _UNIT.fullmatch(source)) and (unit := without_case_or_width(split[2])) in UNITS.get(name, ()):
         return split[1], unit
     if name == "cost_usd" and is_in_other_currency(source):

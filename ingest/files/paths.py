@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
-from canaryloop.formats.json_text import parse_json
+from canaryloop.formats.json_text import parse_or_keep
 from canaryloop.formats.names import fold
 
 ABSENT: Any = object()
@@ -32,13 +31,12 @@ def first_step(column: str) -> str:
 
 
 def _dotted(path: str) -> str:
-    return _BRACKETED.sub(r".\1", path) if "[" in path else path
+    return _BRACKETED.sub(r".\1", path)
 
 
 def _within(value: Any, path: str) -> Any:
     if isinstance(value, str) and value.startswith(("[", "{")):
-        with suppress(ValueError, RecursionError):
-            value = parse_json(value)
+        value = parse_or_keep(value)
     if isinstance(value, Mapping):
         return find(value, path)
     head, dot, rest = path.partition(".")

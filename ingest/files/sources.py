@@ -37,7 +37,7 @@ _AS_LANGFUSE = "It was read as Langfuse's export of traces, whose latency is in 
 
 @dataclass(eq=False)
 class EventFile:
-    """`path` is where the file can be read more than once. `field_map` has the options, and the file's own layout."""
+    """A file of events. `path` can be read repeatedly, and `field_map` has the options and the file's layout."""
 
     path: Path
     size: int
@@ -48,7 +48,7 @@ class EventFile:
 
     @property
     def name(self) -> str:
-        """What the user called it."""
+        """The file's name as the user gave it."""
         return self.reader.name
 
     @property
@@ -67,7 +67,7 @@ class EventFile:
                     yield from table_records(chain([first], records), self.notes)
 
     def revise_layout(self, records: Sequence[Record], batch: Batch) -> None:
-        """Add to `field_map` what the first records did not show, if checking these later ones gave a sign of it."""
+        """Add a date order or a layout to `field_map` if checking these later records has shown a need for one."""
         options = self.field_map
         if any(refusal.field == "time" for refusal in batch.rejected):
             self.seek_date_order(_objects(enumerate(records)))
@@ -86,13 +86,13 @@ class EventFile:
             self.field_map, self._has_sought_date_order = replace(options, date_order=find_date_order(times)), True
 
     def progress(self) -> int:
-        """Return about how many of its bytes are behind the records given so far."""
+        """Return about how many of the file's bytes have been read."""
         return self.size if self._raw is None or self._raw.closed else self._raw.tell()
 
 
 @contextmanager
 def open_files(paths: Sequence[Path | str], field_map: FieldMap) -> Iterator[list[EventFile]]:
-    """Find a wrong path, format, encoding or column before the first event is stored."""
+    """Open the files, and raise InputError for a wrong path, format, encoding or column before any is loaded."""
     with ExitStack() as stack:
         files = []
         for given in paths:
@@ -135,7 +135,7 @@ def _find_layout(file: EventFile) -> None:
 
 
 def _has_id_with_point(record: Mapping[str, Any]) -> bool:
-    """Tell whether a data frame has made a float of an id, as it does in a column with gaps."""
+    """Return whether a data frame has made a float of an id, as it does in a column with gaps."""
     numbers = (key for key, value in record.items() if isinstance(value, WrittenNumber) and value.text.endswith(".0"))
     return any((field_named(key) or "").endswith("_id") for key in numbers)
 
@@ -158,7 +158,7 @@ def _time_of(record: Mapping[str, Any], options: FieldMap) -> Any:
 
 
 def _check_columns(files: list[EventFile], field_map: FieldMap) -> None:
-    """Some file must have each mapped column, and so must every file that has no event types of its own."""
+    """Raise InputError unless each mapped column is in some file, and in every file that has no event types."""
     exports = [file for file in files if not _has_types(file)]
     for group in [[file] for file in exports] or [files]:
         missing = list(dict.fromkeys(field_map.columns.values()))

@@ -1,4 +1,4 @@
-"""What a table of events looks like, and its rows as records."""
+"""Recognises the header of a table of events, and turns its rows into records."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -26,7 +26,7 @@ _NUMERIC_VERSIONS = "Some versions are numbers, and a spreadsheet keeps 1.10 as 
 
 
 def event_schema(field_map: FieldMap) -> Schema:
-    """Return how a table's header is known: by the fields of events, and by the columns that the options name."""
+    """Return the schema that finds a header by the fields of events and by the columns that the options name."""
     mapped = {fold(first_step(column)): f"within {name}" for name, column in field_map.columns.items()}
     mapped |= {fold(column): name for name, column in field_map.columns.items()}
 

@@ -1,10 +1,10 @@
-"""Reads Langfuse's export of traces as turns, and knows other tools' exports by their columns."""
+"""Reads Langfuse's export of traces as turns, and recognises other tools' exports by their columns."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from canaryloop.formats.json_text import parse_json
+from canaryloop.formats.json_text import parse_or_keep
 from canaryloop.formats.names import fold, quote
 from canaryloop.ingest.events.names import field_named
 from canaryloop.ingest.events.refusals import BadEvent
@@ -52,7 +52,7 @@ def other_export(record: Any) -> str | None:
 
 
 def is_langfuse_trace(record: Mapping[str, Any]) -> bool:
-    """Tell whether a record is a trace of Langfuse. One with few columns must also have JSON within its input."""
+    """Return whether a record is a trace of Langfuse. One with few columns must also have JSON as its input."""
     columns = {fold(key) for key in record}
     if not columns >= _NEEDED or "type" in columns:
         return False
@@ -71,7 +71,7 @@ def turn_of(trace: Mapping[str, Any]) -> dict[str, Any]:
     cells = {fold(key): value for key, value in trace.items() if value not in (None, "")}
     if cells.get("environment") == EXPERIMENTS:
         raise BadEvent("invalid_value", "The trace is from an experiment, and is not online traffic.", "environment")
-    metadata = unquoted(found) if isinstance(found := _parsed(cells.get("metadata")), dict) else {}
+    metadata = unquoted(found) if isinstance(found := parse_or_keep(cells.get("metadata")), dict) else {}
     turn = {
         "type": "turn",
         "agent": metadata.get("agent") or cells.get("name"),
@@ -115,16 +115,9 @@ def _is_score(column: str, value: Any) -> bool:
 
 def _unquoted(value: Any) -> Any:
     for _ in range(_MOST_QUOTINGS):
-        if not (isinstance(value, str) and value.startswith('"')) or (inner := _parsed(value)) is value:
+        if not (isinstance(value, str) and value.startswith('"')) or (inner := parse_or_keep(value)) is value:
             break
         value = inner
-    return value
-
-
-def _parsed(value: Any) -> Any:
-    if isinstance(value, str):
-        with suppress(ValueError):
-            return parse_json(value)
     return value
 
 

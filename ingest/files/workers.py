@@ -18,17 +18,17 @@ _CHUNKS_AHEAD = 16
 
 
 def check_here(checker: Checker, chunks: Iterable[tuple[Label, Sequence[Record]]]) -> Generator[tuple[Label, Batch]]:
-    """Each chunk's label and batch, in order."""
+    """Check the chunks in this process, and yield each one's label and batch in order."""
     return ((label, checker.check(enumerate(records))) for label, records in chunks)
 
 
 def check_in_workers(
     checker: Checker, chunks: Iterable[tuple[Label, Sequence[Record]]]
 ) -> Generator[tuple[Label, Batch]]:
-    """Gives what `check_here` does."""
+    """Check the chunks in other processes, and yield each one's label and batch in order."""
     workers = min(_MOST_WORKERS, os.cpu_count() or 1)
     # Not forked, since the embedded ClickHouse has threads.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _exit_with_parent)
     running: deque[tuple[Label, Future[Batch]]] = deque()
     try:
         for label, records in chunks:
@@ -42,8 +42,8 @@ def check_in_workers(
         pool.shutdown(cancel_futures=True)
 
 
-def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and end when it does, however it does."""
+def _exit_with_parent() -> None:
+    """Make this worker ignore Ctrl-C, and exit when its parent does, even if that is killed."""
 
     def wait() -> None:
         if parent := multiprocessing.parent_process():

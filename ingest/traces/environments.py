@@ -11,7 +11,7 @@ _FALLBACK = "canaryloop.resource_environment"
 
 
 def read_environment(names: Names, resource: Attributes, span: Attributes) -> dict[str, str]:
-    """Return what to add to the attributes of a span's row. Langfuse's `default` gives way to any other name."""
+    """Return the attribute that names a row's environment. Any other name comes before Langfuse's `default`."""
     unset: dict[str, str] = {}
     for kept_as, attributes in ((_ENVIRONMENT, span), (_FALLBACK, resource)):
         for key in names.environments:

@@ -1,4 +1,4 @@
-"""The event `gen_ai.evaluation.result`, as a score or as a user's feedback."""
+"""Reads OpenTelemetry's event `gen_ai.evaluation.result` as a score or as a user's feedback."""
 
 import math
 import re
@@ -21,7 +21,7 @@ _VOTES: dict[float | None, str] = {1: "thumbs_up", 0: "thumbs_down", -1: "thumbs
 
 
 def read_evaluation(row: Span, attributes: dict[str, Any]) -> None:
-    """Fill in the row. ValueError if it would be neither a score nor feedback."""
+    """Fill the row from the event's attributes. Raise BadSpan if it would be neither a score nor feedback."""
     row.kind = "evaluation"
     row.name, row.label, row.text = (
         as_text(attributes.get(f"gen_ai.evaluation.{key}") or "").strip()
@@ -45,7 +45,7 @@ def read_evaluation(row: Span, attributes: dict[str, Any]) -> None:
 
 
 def reaction(row: Span) -> dict[str, Any]:
-    """The event's own fields, without its target and time."""
+    """Return the fields of the event that an evaluation or a score becomes, without its target and time."""
     if row.span_id.startswith(SCORE_KEY):
         return score_event(row)
     name, label = fold(row.name), fold(row.label)

@@ -1,4 +1,4 @@
-"""Files of OTLP as JSON: the requests that the Collector's file exporter writes, and the traces that Tempo gives."""
+"""Recognises OTLP as JSON in files: the requests of the Collector's file exporter, and Tempo's traces."""
 
 import re
 from collections.abc import Callable
@@ -19,7 +19,7 @@ _SIGNALS: dict[bytes, Signal] = {b"spans": "traces", b"logs": "logs"}
 
 
 def signal_of(record: object) -> Signal | Literal["other"] | None:
-    """None unless the record is a request of OTLP."""
+    """Return which signal a record holds, or None if it is no request of OTLP."""
     if not isinstance(record, bytes):
         return None
     if match := _START.match(record):

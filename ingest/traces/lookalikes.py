@@ -1,4 +1,4 @@
-"""Tells from an attribute's name which field it may hold. The rules are narrow, as a wrong guess does harm."""
+"""Guesses from an attribute's name which field it may hold. The rules are narrow, as a wrong guess does harm."""
 
 import re
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ _FOREIGN = re.compile(
 _MEMBER = re.compile(r"\.\d+(\.|$)")
 _OF_MODELS = re.compile(r"^(ai|gen ai)\b|\b(llm|genai|openai|anthropic|langchain|chatbot)\b")
 
-# Whose id it is, where it is not the conversation's or its user's.
+# These words mark an id as something else's than the conversation's or its user's.
 _OTHERS = (
     "tool|tools|function|args|arguments|params|result|response|output|order|ticket|target|recipient|owner|author|"
     "assignee|operator|admin|staff|parent|previous|sandbox|cookie|token|auth|login|payment|checkout|worker"
@@ -47,7 +47,7 @@ _IDS, _TEXTS, _NUMBERS = (str, int), (str, list, dict), (int, float, str)
 
 @dataclass(frozen=True)
 class _Rule:
-    """`endings` are patterns of a name's last words, the surest first. No word of the name may be among `unless`."""
+    """Matches names whose last words fit one of `endings`, the surest first, and have no word of `unless`."""
 
     field: SpanField
     types: tuple[type, ...]

@@ -10,9 +10,10 @@ Read = Callable[[Sequence[Span]], Trace | None]
 
 
 def read_by_party(rows: Sequence[Span], read: Read) -> Iterator[tuple[Trace, list[Span]]]:
-    """Give each agent's trace, with the rows that it was read from. Without tokens for one agent, there is one at most.
+    """Yield each agent's trace with the rows that it was read from.
 
-    A row that is `only_for` an agent counts for no other, and shows that agent nothing of another's.
+    A row that is `only_for` an agent counts for no other, and shows that agent nothing of another's. Without such rows
+    there is at most one trace.
     """
     common = [row for row in rows if not row.only_for]
     agents = sorted({row.only_for for row in rows} - {""})

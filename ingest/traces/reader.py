@@ -18,7 +18,7 @@ from canaryloop.ingest.traces.exports import Signal
 from canaryloop.ingest.traces.rows import LARGEST_ROW_BYTES, BadSpan, Fate, write_spans
 from canaryloop.ingest.traces.spans.reducer import SpanReducer, check_times
 from canaryloop.ingest.traces.unread import Unread, UnreadFinder, sender_in
-from canaryloop.ingest.traces.wire import Group, plain, read_json, read_protobuf
+from canaryloop.ingest.traces.wire import Group, read_attributes, read_json, read_protobuf
 from canaryloop.settings import Settings
 
 FATES: tuple[Fate, ...] = get_args(Fate)
@@ -28,16 +28,16 @@ _MOST_REASONS = 3
 
 @dataclass
 class Export:
-    """What became of a request. `rows` is JSON Lines for `insert_rows`."""
+    """What became of a request's spans. `rows` is JSON Lines for `insert_rows`."""
 
     rows: bytes = b""
     fates: Counter[Fate] = field(default_factory=Counter)
     reasons: list[str] = field(default_factory=list)
-    """Those of the first refusals."""
+    """The reasons for the first few refusals."""
     refused: Counter[tuple[str, str, str]] = field(default_factory=Counter)
-    """By code, agent and field."""
+    """The number of refusals by code, agent and field."""
     agents: set[str] = field(default_factory=set)
-    """Those that its rows name, or else their services."""
+    """The agents that the rows name, or else their services."""
     unread: set[Unread] = field(default_factory=set)
 
     def refuse(self, reason: str, kind: tuple[str, str, str], count: int = 1) -> None:
@@ -48,7 +48,7 @@ class Export:
 
 
 class SpanReader:
-    """Any thread may use it."""
+    """Reduces requests of OTLP to redacted rows. It is thread-safe."""
 
     def __init__(self, settings: Settings, redactor: Redactor = VERBATIM) -> None:
         self._redactor = redactor
@@ -58,7 +58,7 @@ class SpanReader:
         self._largest_bytes = min(settings.kafka_event_bytes, LARGEST_ROW_BYTES)
 
     def read(self, signal: Signal, body: bytes, now: datetime, *, is_json: bool) -> Export:
-        """InputError if the body cannot be read at all."""
+        """Read a request, in which a bad span is refused alone. Raise InputError if the body cannot be read."""
         groups = read_json(signal, body) if is_json else read_protobuf(signal, body)
         return self._reduce(groups, "Span" if signal == "traces" else "Log record", now)
 
@@ -98,7 +98,9 @@ class SpanReader:
     def _kind_of_refusal(
         self, fault: ValueError, resource: Attributes, item: trace_pb2.Span | LogRecord | str
     ) -> tuple[str, str, str]:
-        agent = sender_in(self._names, resource if isinstance(item, str) else resource | plain(item.attributes))
+        agent = sender_in(
+            self._names, resource if isinstance(item, str) else resource | read_attributes(item.attributes)
+        )
         if isinstance(fault, BadSpan):
             return fault.code, agent, fault.field
         return "unreadable" if isinstance(item, str) else "invalid_value", agent, ""

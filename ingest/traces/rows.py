@@ -1,4 +1,4 @@
-"""The row that a span is reduced to, and the one way out for such rows: to Kafka or to the disk."""
+"""The row that a span is reduced to, and how such rows are written for Kafka or ClickHouse."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -35,6 +35,8 @@ class BadSpan(ValueError):
 
 
 class Call(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """A tool call. In a model's span, one with a name is a request, and one without is a result."""
+
     id: str = ""
     name: str = ""
     args: str = ""
@@ -42,7 +44,7 @@ class Call(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
 
 class Span(Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """A row of `spans`, whose migration explains the columns. `trace_id` must stay the first."""
+    """A row of `spans`, whose migration explains the columns. `trace_id` must stay first: see SPAN_START."""
 
     trace_id: str
     span_id: str
@@ -98,7 +100,7 @@ _decode = json.Decoder(Span).decode
 
 
 def write_spans(spans: Iterable[Span], largest_bytes: int, redactor: Redactor) -> tuple[bytes, int]:
-    """JSON Lines for `insert_rows`, cut and redacted, and how many spans are too large even without their texts."""
+    """Return cut and redacted JSON Lines for `insert_rows`, and how many spans were too large even when cut."""
     rows, too_large = bytearray(), 0
     for span in spans:
         row = _encode(span)
@@ -113,7 +115,7 @@ def write_spans(spans: Iterable[Span], largest_bytes: int, redactor: Redactor) -
 
 
 def span_in(line: bytes) -> Span | None:
-    """The span that a line stands for, if it is such a row."""
+    """Return the span that a line holds, or None if it is no row of `spans`."""
     try:
         return _decode(without_content(line)) if line.startswith(SPAN_START) else None
     except (DecodeError, UnicodeDecodeError):
@@ -121,6 +123,7 @@ def span_in(line: bytes) -> Span | None:
 
 
 def _fitted(span: Span, largest_bytes: int, redactor: Redactor) -> bytes:
+    """Return a span's redacted row, with its texts and then its evidence cut until it fits, if it can."""
     longest = LONGEST_TEXT
     while len(row := redactor.rows(_encode(_with_texts_cut(span, longest)))) >= largest_bytes:
         if longest >= 2 * _SHORTEST_TEXT:

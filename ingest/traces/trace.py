@@ -1,4 +1,4 @@
-"""From the rows of one trace to its turn: a pure function of the set of rows."""
+"""Builds the turn of one trace, as a pure function of the set of its rows."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ _WORK = (*_FRAMES, "model", "tool")
 
 @dataclass(frozen=True)
 class Trace:
-    """`turn` is an event without its revision, whose agent and version may be empty. `reactions` are events too."""
+    """A trace as events. `turn` has no revision yet, and its agent and version may be empty."""
 
     turn: dict[str, Any]
     reactions: list[dict[str, Any]]
@@ -35,11 +35,11 @@ class Trace:
     offline: bool
     ended: datetime
     fault: str = ""
-    """Why it may not become a turn, if that is so."""
+    """Why the trace must not become a turn, or empty if it may."""
 
 
 def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | None:
-    """None if no agent is at work in it. `rows` include the evaluations that name one of its responses."""
+    """Return the trace's turn, or None if no agent works in it. `rows` include the evaluations of its responses."""
     tree = Tree(rows)
     spans = tree.downwards()
     if not any(span.kind in _WORK for span in spans):
@@ -48,23 +48,23 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
     tops = [span for span in spans if span.kind and span.span_id not in inner]
     tops = [span for span in tops if span.kind in _FRAMES] or tops
     tops.sort(key=lambda span: (span.kind not in _WORK, span.start_us, span.span_id))
-    tops = _without_afterthoughts(tree, tops, spans)
+    tops = _without_late_steps(tree, tops, spans)
     around = list(tree.ancestors(tops[0]))
     if tops[0].kind in _FRAMES:
-        frames, speakers = tops, [*tops, *around, *spans]
+        frames, by_precedence = tops, [*tops, *around, *spans]
     else:
         # Bare calls are framed by the application's span around them all, if that is not another service's.
         shared = [each for each in around if all(any(each is up for up in tree.ancestors(top)) for top in tops)]
         frames = [each for each in shared if each.service in ("", tops[0].service)][:1] or tops
-        speakers = [*around, *tops, *spans]
+        by_precedence = [*around, *tops, *spans]
     start, end = min(span.start_us for span in frames), max(span.end_us for span in frames)
     in_order = sorted(spans, key=lambda span: (span.start_us, span.span_id))
     in_tools = _within(tree, spans, ("tool",))
     direct = [span for span in in_order if span.span_id not in in_tools]
     # An agent that a tool starts is at work in some turns only, and would split a session if it named them.
-    agent = _first((span for span in speakers if span.span_id not in in_tools or tops[0].kind == "tool"), "agent")
-    session = _session(tops, around, speakers)
-    attributes = {key: value for span in reversed(speakers) for key, value in sorted(span.attributes.items())}
+    agent = _first((span for span in by_precedence if span.span_id not in in_tools or tops[0].kind == "tool"), "agent")
+    session = _session(tops, around, by_precedence)
+    attributes = {key: value for span in reversed(by_precedence) for key, value in sorted(span.attributes.items())}
     attributes.pop(DOUBTFUL_SESSION, None)
     tools = tools_of(tree, in_order)
     target = {
@@ -76,10 +76,10 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
         "type": "turn",
         **target,
         "time": time_of(start),
-        "version": _version(tree, speakers, agent, tops[0]),
-        **{name: _first(speakers, name) for name in ("user_id", "scenario", "user_role", "trace_url")},
+        "version": _version(tree, by_precedence, agent, tops[0]),
+        **{name: _first(by_precedence, name) for name in ("user_id", "scenario", "user_role", "trace_url")},
         "attributes": with_environment(attributes),
-        **_words(tops, direct),
+        **_question_and_answer(tops, direct),
         "latency_ms": (end - start) / 1000,
         "error": error_of_turn(tops, around, direct, _last_answer(span for span in tops if span.kind in _FRAMES)),
         "sql": _first(reversed(in_order), "sql") or sql_of(tools),
@@ -91,7 +91,7 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
         turn["tools"] = tools
     return Trace(
         turn,
-        [_aimed(row, target) for row in with_updates_later(_evaluations(rows, spans))],
+        [_reaction_to(row, target) for row in with_updates_later(_evaluations(rows, spans))],
         has_session=bool(session),
         has_root=any(map(_is_root, tree.children(None))),
         has_several=_are_several_turns(tops),
@@ -109,7 +109,7 @@ def _within(tree: Tree, downwards: list[Span], kinds: Collection[str]) -> set[st
     return found
 
 
-def _aimed(row: Span, target: dict[str, str]) -> dict[str, Any]:
+def _reaction_to(row: Span, target: dict[str, str]) -> dict[str, Any]:
     event = reaction(row) | target | {"time": time_of(row.start_us)}
     if event["type"] == "outcome":
         del event["turn_id"]
@@ -117,14 +117,14 @@ def _aimed(row: Span, target: dict[str, str]) -> dict[str, Any]:
 
 
 def _is_root(span: Span) -> bool:
-    """An agent that knows its own session, and was called from another process, has no need of its caller's span."""
+    """Return whether a span is a root. So is an agent's that names its session and has a remote parent."""
     if span.as_root and span.kind:
         return True
     return not span.parent_id or (span.kind == "agent" and bool(span.session_id) and not span.local_parent)
 
 
-def _without_afterthoughts(tree: Tree, tops: list[Span], spans: list[Span]) -> list[Span]:
-    """A step that joins a finished trace by its id and calls nothing, like a handler of feedback, is not the turn."""
+def _without_late_steps(tree: Tree, tops: list[Span], spans: list[Span]) -> list[Span]:
+    """Drop the steps that join a finished trace by its id and call nothing, such as a handler of feedback."""
     if len(tops) == 1 or not any(top.as_root for top in tops):
         return tops
     busy = {each.span_id for span in spans if span.kind not in ("", "step") for each in (span, *tree.ancestors(span))}
@@ -133,7 +133,7 @@ def _without_afterthoughts(tree: Tree, tops: list[Span], spans: list[Span]) -> l
 
 
 def _are_several_turns(tops: list[Span]) -> bool:
-    """Side by side, they name several sessions, or one agent is asked several questions."""
+    """Return whether the outermost spans name several sessions, or ask one agent several questions."""
     asked = {(span.agent, span.question) for span in tops if span.kind == "agent" and span.question}
     sessions = {span.session_id for span in tops if DOUBTFUL_SESSION not in span.attributes}
     return len(sessions - {""}) > 1 or len(asked) > len({agent for agent, _ in asked})
@@ -143,22 +143,27 @@ def _first(spans: Iterable[Span], name: str) -> str:
     return next(filter(None, map(attrgetter(name), spans)), "")
 
 
-def _session(tops: list[Span], around: list[Span], speakers: list[Span]) -> str:
-    """Return the turn's session. One that a framework may have made up gives way to the application's."""
+def _session(tops: list[Span], around: list[Span], by_precedence: list[Span]) -> str:
+    """Return the turn's session. The application's comes before one that a framework may have made up."""
     if DOUBTFUL_SESSION in tops[0].attributes:
-        speakers = [*(span for span in (*tops, *around) if DOUBTFUL_SESSION not in span.attributes), *speakers]
-    return _first(speakers, "session_id")
+        by_precedence = [
+            *(span for span in (*tops, *around) if DOUBTFUL_SESSION not in span.attributes),
+            *by_precedence,
+        ]
+    return _first(by_precedence, "session_id")
 
 
-def _version(tree: Tree, speakers: list[Span], agent: str, top: Span) -> str:
-    """Never that of another agent that it calls, nor that of a service in front of it."""
-    own = (span for span in speakers if span.version and _first([span, *tree.ancestors(span)], "agent") in ("", agent))
-    named = next((span for span in speakers if agent and span.agent == agent and span.kind), top)
+def _version(tree: Tree, by_precedence: list[Span], agent: str, top: Span) -> str:
+    """Return the agent's version, and never that of an agent that it calls or of a service in front of it."""
+    own = (
+        span for span in by_precedence if span.version and _first([span, *tree.ancestors(span)], "agent") in ("", agent)
+    )
+    named = next((span for span in by_precedence if agent and span.agent == agent and span.kind), top)
     return _first(own, "version") or named.service_version or top.service_version
 
 
-def _words(tops: list[Span], direct: list[Span]) -> dict[str, str | None]:
-    """What the agent's own span says, else its first and last call of a model. A tool's calls are not the user's."""
+def _question_and_answer(tops: list[Span], direct: list[Span]) -> dict[str, str | None]:
+    """Return the question and answer of the agent's own span, else of its first and last calls of a model."""
     outer = [*(span for span in tops if span.kind in _FRAMES), *(span for span in direct if span.kind == "agent")]
     calls = [span for span in direct if span.kind == "model"]
     answer = _last_answer(outer)
@@ -178,7 +183,7 @@ def _last_answer(spans: Iterable[Span]) -> str:
 
 
 def _evaluations(rows: Sequence[Span], spans: list[Span]) -> list[Span]:
-    """One that names the response of another trace was only sent from this one."""
+    """Return the trace's evaluations, without those that it only sent about another trace's response."""
     responses = {span.response_id for span in spans} - {""}
     return [
         row

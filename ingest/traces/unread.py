@@ -13,10 +13,10 @@ from canaryloop.ingest.traces.conventions import Names
 from canaryloop.ingest.traces.conventions.convention import Attributes
 from canaryloop.ingest.traces.lookalikes import ANY_VERSION, LONGEST_NAME, is_of_models, lookalikes
 from canaryloop.ingest.traces.rows import Span
-from canaryloop.ingest.traces.wire import plain
+from canaryloop.ingest.traces.wire import read_attributes
 from canaryloop.settings.otlp import SpanField
 
-# Past these, only a sample of the spans is looked at. What an application sends, it sends again.
+# Past these rates, only a sample of the spans is examined. An application sends the same names again and again.
 SPANS_AT_ONCE, SPANS_A_SECOND = 2000, 200
 # A new set of names takes about as long as this many spans with a known one.
 _NEW_NAMES_COST = 10
@@ -35,7 +35,7 @@ _FIELDS_BY_KIND: dict[str, tuple[SpanField, ...]] = {
     "embedding": _USAGE,
     "tool": ("tool_name", "tool_args", "tool_result"),
 }
-# What a span's kind is guessed by.
+# The fields from which a span's kind is guessed.
 _MARKERS: tuple[SpanField, ...] = ("tool_name", "input", "output_tokens", "input_tokens", "model")
 
 # By field, the rank and the name of the attribute that looks most like it.
@@ -54,7 +54,7 @@ class Unread(NamedTuple):
 
 
 class UnreadFinder:
-    """Looks at each distinct set of names once, and keeps no value. Any thread may use it."""
+    """Examines each distinct set of attribute names once, and keeps no value. It is thread-safe."""
 
     def __init__(self, names: Names, redactor: Redactor, clock: Callable[[], float] = time.monotonic) -> None:
         self._names, self._redactor, self._clock = names, redactor, clock
@@ -81,7 +81,7 @@ class UnreadFinder:
             self._allowance -= _NEW_NAMES_COST
             if len(self._by_names) >= _MOST_SETS:
                 self._by_names.clear()
-            attributes = plain(islice(sent.attributes, _MOST_NAMES))
+            attributes = read_attributes(islice(sent.attributes, _MOST_NAMES))
             self._names.prepare(attributes)
             examined = self._examine(resource, attributes, kind, calls_out=sent.kind == sent.SPAN_KIND_CLIENT)
             found = self._by_names[key] = tuple(filter(self._may_be_kept, examined))
@@ -141,7 +141,7 @@ class UnreadFinder:
         return ""
 
     def _may_be_kept(self, unread: Unread) -> bool:
-        """A name may have a value worked into it."""
+        """Return whether an attribute's name is free of personal values, which some senders work into names."""
         return self._redactor.placeholders.redact(unread.attribute) == unread.attribute
 
 

@@ -1,4 +1,4 @@
-"""OTLP's two encodings, as the official messages."""
+"""Parses OTLP's two encodings, protobuf and JSON, into the official messages."""
 
 import base64
 from collections.abc import Iterable, Iterator, Sequence
@@ -42,7 +42,7 @@ _LARGEST_COPIES_BYTES = 256 * 2**20
 _ATTRIBUTE_BYTES = 50
 
 
-class _Load:
+class _RequestSize:
     """Adds up a request's groups, and raises TooLargeError before one that is past a limit is read."""
 
     def __init__(self) -> None:
@@ -72,10 +72,10 @@ def read_protobuf(signal: Signal, body: bytes) -> list[Group]:
             f"The body is not OTLP {signal} as protobuf. For JSON, send `Content-Type: application/json`."
         ) from None
     groups: list[Group] = []
-    load = _Load()
+    size = _RequestSize()
     for resource, scopes in sent:
-        load.add(resource, sum(map(len, scopes)))
-        groups.append((plain(resource.attributes), chain.from_iterable(scopes)))
+        size.add(resource, sum(map(len, scopes)))
+        groups.append((read_attributes(resource.attributes), chain.from_iterable(scopes)))
     return groups
 
 
@@ -93,37 +93,38 @@ def json_groups(signal: Signal, body: bytes) -> Iterator[tuple[Any, list[Any]]]:
 
 
 def read_json(signal: Signal, body: bytes) -> Iterator[Group]:
-    """Each span is parsed alone, so that a bad one does not cost its neighbours."""
-    load = _Load()
+    """Yield each resource with its spans or log records. Each is parsed by itself, so a bad one is refused alone."""
+    size = _RequestSize()
     for sent_resource, sent in json_groups(signal, body):
         resource = _parse(sent_resource, Resource())
-        load.add(Resource() if isinstance(resource, str) else resource, len(sent))
+        size.add(Resource() if isinstance(resource, str) else resource, len(sent))
         if isinstance(resource, str):
             yield {}, [resource] * len(sent)
         elif signal == "traces":
-            yield plain(resource.attributes), (_parse(item, Span()) for item in sent)
+            yield read_attributes(resource.attributes), (_parse(item, Span()) for item in sent)
         else:
-            yield plain(resource.attributes), (_parse(item, LogRecord()) for item in sent)
+            yield read_attributes(resource.attributes), (_parse(item, LogRecord()) for item in sent)
 
 
-def plain(attributes: Iterable[KeyValue]) -> dict[str, Any]:
-    return {each.key: unwrapped(each.value) for each in attributes}
+def read_attributes(attributes: Iterable[KeyValue]) -> dict[str, Any]:
+    return {each.key: read_any_value(each.value) for each in attributes}
 
 
-def unwrapped(value: AnyValue) -> Any:
+def read_any_value(value: AnyValue) -> Any:
     if text := value.string_value:
         return text
     match value.WhichOneof("value"):
         case "array_value":
-            return [unwrapped(each) for each in value.array_value.values]
+            return [read_any_value(each) for each in value.array_value.values]
         case "kvlist_value":
-            return plain(value.kvlist_value.values)
+            return read_attributes(value.kvlist_value.values)
         case "int_value" | "double_value" | "bool_value" as which:
             return getattr(value, which)
     return None
 
 
 def load_json(body: bytes) -> Any:
+    """Parse a request's JSON, forgiving what an event's may hold, or raise InputError."""
     try:
         return decode_json(body)
     except ValueError:

@@ -1,4 +1,4 @@
-"""What a process has refused, and who sends by which route: counted in memory, and stored by a job."""
+"""Counts in memory what a process has refused and who sends by which route, and stores that for the doctor."""
 
 import logging
 import threading
@@ -29,7 +29,7 @@ _OUR_FIELDS = FIELDS | {"trace_id", "span_id", "parent_id", "age_ms"}
 
 
 class IntakeCounters:
-    """Any thread may count. Counting does no I/O, and its memory is bounded whatever is sent."""
+    """The counts of one process. Counting is thread-safe, does no I/O, and takes bounded memory."""
 
     def __init__(self, store: Store, clock: Clock = utc_now) -> None:
         self.job = Job("tally", _FLUSH_EVERY_SECONDS, self.flush)
@@ -43,7 +43,7 @@ class IntakeCounters:
         self._unread = UnreadAttributes(store, clock)
 
     def refuse(self, route: Route, code: str, agent: str = "", field: str | None = None, count: int = 1) -> None:
-        """Past MOST_AGENTS names between two flushes, a refusal counts under no agent."""
+        """Count refusals. Past MOST_AGENTS names between two flushes, they count under no agent."""
         self._count(route, code, agent, field if field and field in _OUR_FIELDS else "", count)
 
     def refuse_role(self, route: Route, agent: str, token_name: str) -> None:
@@ -61,7 +61,7 @@ class IntakeCounters:
         for (code, agent, field), count in Counter((r.code, r.agent, r.field) for r in batch.rejected).items():
             self.refuse(route, code, agent, field, count)
         if batch.rows:
-            # The first row speaks for all: a client has one agent, and the others need no special wording.
+            # Only the first row is read: a client has one agent, and other senders need no advice of their own.
             self._note_senders(route, [agent_of(batch.rows[: batch.rows.find(b"\n")])])
 
     def count_export(self, route: Route, export: Export) -> None:
@@ -73,7 +73,7 @@ class IntakeCounters:
 
     @contextmanager
     def counting_body(self, route: Route) -> Iterator[None]:
-        """Counts a body that the block refuses as a whole."""
+        """Count a body as refused if the block raises InputError."""
         try:
             yield
         except InputError as error:
@@ -81,7 +81,7 @@ class IntakeCounters:
             raise
 
     def flush(self, *, renew: bool = False) -> None:
-        """Store what has been counted, and with `renew` all times too. If that fails, it waits for the next call."""
+        """Store the counts, which are kept if that fails. `renew` also updates the times of unread attributes."""
         with self._flushing:
             now = self._clock()
             with self._counting:
@@ -120,5 +120,5 @@ class IntakeCounters:
 
 
 def _storable(agent: str) -> str:
-    """Half a surrogate pair would fail every flush from then on."""
+    """Return the name without halves of surrogate pairs, which would fail every flush, or "" if it is too long."""
     return agent.encode(errors="replace").decode() if len(agent) <= _LONGEST_NAME else ""

@@ -21,19 +21,21 @@ _LONGEST_PING_SECONDS = 3
 
 
 class Waiting(NamedTuple):
-    """What waits to get into ClickHouse, as far as it is known."""
+    """For how long events have waited to get into ClickHouse, and how many records wait. None means unknown."""
 
     seconds: float | None
     records: int | None = None
 
 
 class EventSink(Protocol):
+    """Takes accepted events to where they are durable."""
+
     writer: RowWriter
     jobs: Sequence[Job]
-    """They must run for as long as it is used."""
+    """The jobs that must run for as long as the sink is used."""
 
     def read(self, body: bytes) -> Batch:
-        """Check and redact a body. Its rows are in the form that `sink` takes."""
+        """Check and redact a body, giving rows in the form that `writer` takes."""
 
     async def check_ready(self) -> None:
         """Raise UnavailableError, within seconds, if a write is likely to fail just now."""
@@ -42,16 +44,18 @@ class EventSink(Protocol):
         """Wait, for a few seconds at most, until the events accepted so far are in ClickHouse."""
 
     def stalled_since(self) -> datetime | None:
-        """Since when events have waited to get into ClickHouse, if they have. Any thread may ask."""
+        """Return since when events have waited to get into ClickHouse, or None. It is thread-safe."""
 
     def waiting(self) -> Waiting:
-        """It never blocks."""
+        """Return what waits to get into ClickHouse, without blocking."""
 
     def close(self) -> None:
-        """Call it once the sink is closed and the jobs have ended."""
+        """Release the sink's connections. Call this once `writer` is closed and the jobs have ended."""
 
 
 class ClickHouseSink:
+    """Inserts events straight into ClickHouse."""
+
     jobs: Sequence[Job] = ()
 
     def __init__(self, store: Store, redactor: Redactor) -> None:
@@ -62,12 +66,12 @@ class ClickHouseSink:
         return read_body(body, utc_now(), redactor=self._redactor)
 
     async def check_ready(self) -> None:
-        if trouble := self.writer.trouble():
-            raise UnavailableError(trouble)
+        if reason := self.writer.trouble():
+            raise UnavailableError(reason)
         await check_store(self._store)
 
     def catch_up(self) -> None:
-        """An accepted event is there already."""
+        """Do nothing, since an accepted event is in ClickHouse already."""
 
     def stalled_since(self) -> datetime | None:
         return self.writer.failing_since()
@@ -77,7 +81,7 @@ class ClickHouseSink:
         return Waiting((now - (self.stalled_since() or now)).total_seconds())
 
     def close(self) -> None:
-        """The store is its opener's to close."""
+        """Do nothing, since whoever opened the store closes it."""
 
 
 def open_sink(store: Store, settings: Settings) -> EventSink:
@@ -89,6 +93,7 @@ def open_sink(store: Store, settings: Settings) -> EventSink:
 
 
 async def check_store(store: Store) -> None:
+    """Raise UnavailableError unless ClickHouse answers within a few seconds."""
     try:
         await asyncio.wait_for(asyncio.to_thread(store.ping), _LONGEST_PING_SECONDS)
     except TimeoutError:

@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from canaryloop.ingest.sdks.langfuse.meanings import Meanings
-from canaryloop.ingest.traces.conventions.langfuse import INPUT, TYPE, gather_langfuse
+from canaryloop.ingest.traces.conventions.langfuse import INPUT, TYPE, prepare_langfuse
 from canaryloop.settings import Settings
 
 
@@ -109,7 +109,7 @@ def test_a_wrong_rule_is_told_why(rule, words):
 )
 def test_input_tokens_include_the_cached_ones_once(usage, tokens):
     attributes = {"langfuse.observation.usage_details": json.dumps(usage)}
-    gather_langfuse(attributes)
+    prepare_langfuse(attributes)
     assert [attributes[f"langfuse.tokens.{name}"] for name in ("input", "cached", "output")] == tokens
 
 
@@ -125,18 +125,18 @@ def test_input_tokens_include_the_cached_ones_once(usage, tokens):
 def test_the_zero_that_the_sdk_writes_on_an_exception_is_no_cost(kind, level, total, cost):
     attributes = {TYPE: kind, "langfuse.observation.level": level}
     attributes["langfuse.observation.cost_details"] = json.dumps({"total": total})
-    gather_langfuse(attributes)
+    prepare_langfuse(attributes)
     assert attributes["langfuse.cost"] == cost
 
 
 @pytest.mark.parametrize(("sent", "version"), [('"1.10"', "1.10"), ("1.10", "1.10"), ('"新版"', "新版"), ("v2", "v2")])
 def test_metadata_is_read_with_or_without_its_quotes(sent, version):
     attributes = {"langfuse.trace.metadata.agent_version": sent}
-    gather_langfuse(attributes)
+    prepare_langfuse(attributes)
     assert attributes["metadata.agent_version"] == version
 
 
 def test_an_argument_that_may_be_a_session_s_id_is_not_the_question():
     attributes = {TYPE: "span", INPUT: json.dumps({"args": ["s1", "你好"], "kwargs": {}})}
-    gather_langfuse(attributes)
+    prepare_langfuse(attributes)
     assert attributes[INPUT] is None

@@ -1,7 +1,7 @@
-"""Decides which of a target's scores stand, once deletions, updates and scales are taken into account.
+"""Decides which scores are in effect, once deletions, updates and scales are taken into account.
 
 A deletion or an update names only a score's id, so its row is kept under CHANGE_KEY and that id, with the time of its
-arrival. What stands is a function of the set of rows, whatever order they were stored in.
+arrival. The result is a function of the set of rows, whatever order they were stored in.
 """
 
 from collections import Counter
@@ -64,9 +64,10 @@ def resolve(rows: Sequence[Span], scales: Collection[str], meanings: Meanings) -
 
 
 def _changed(sent: list[Span], changes: Iterable[Span], meanings: Meanings, every: list[Span]) -> list[Span]:
-    """Apply one id's changes to the rows that were made before each, and add the rows that result to `every`.
+    """Return one score's rows after its changes, and add every version that arises on the way to `every`.
 
-    A score that is made after a deletion is a new one, since front ends use one id for all votes on a turn.
+    A change applies to the rows made before it. A score that is made after a deletion is a new one, since front ends
+    use one id for all votes on a turn.
     """
     rows = sent
     for change in changes:
@@ -79,7 +80,7 @@ def _changed(sent: list[Span], changes: Iterable[Span], meanings: Meanings, ever
 
 
 def _updated(rows: list[Span], change: Span, meanings: Meanings) -> list[Span]:
-    """A score has a value, and may have a correction beside it. An update replaces one of the two."""
+    """Return a score's rows after an update, which replaces either its value or the correction beside it."""
     values = [row for row in rows if row.label != CORRECTION]
     corrections = [row for row in rows if row.label == CORRECTION]
     last = (values or corrections)[-1]
@@ -102,7 +103,7 @@ def _updated(rows: list[Span], change: Span, meanings: Meanings) -> list[Span]:
 
 
 def _is_one_star(row: Span, scales: Collection[str]) -> bool:
-    """Whether the row is taken for a yes only because it is the number 1, under a name that is a scale."""
+    """Return whether a 1 was taken for a yes, though its name has turned out to be a scale."""
     if row.value != 1 or fold(row.name) not in scales:
         return False
     if row.span_id.startswith(SCORE_KEY):
@@ -115,7 +116,7 @@ def _as_rating(row: Span) -> Span:
 
 
 def _of_latest_type(rows: list[Span]) -> list[Span]:
-    """Settling keeps the latest of a score's versions only among those of one type, such as a 0 and a 1 that vote."""
+    """Drop a score's versions of another type of event than its last. Settling compares only within a type."""
     versions = [row for row in rows if row.span_id.removeprefix(SCORE_KEY) not in ("", row.span_id)]
     latest = {row.span_id: reaction(row)["type"] for row in versions if row.label != CORRECTION}
     return [
@@ -126,7 +127,7 @@ def _of_latest_type(rows: list[Span]) -> list[Span]:
 
 
 def _events(retired: list[Span], every: list[Span]) -> Iterator[dict[str, Any]]:
-    """Give each event at every time that `with_updates_later` may have moved it to."""
+    """Yield each retired event at every time that `with_updates_later` may have moved it to."""
     versions = Counter((row.span_id, row.start_us) for row in every if row.span_id.startswith(SCORE_KEY))
     distinct = {
         (row.span_id, row.start_us, row.name, row.label, row.on_scale, row.user_id): row

@@ -56,11 +56,13 @@ _YES_AND_NO: dict[Role, tuple[Meaning, Meaning]] = {
 
 
 class Meanings:
+    """Interprets scores by the setting langfuse_scores, and else by the names that are commonly used."""
+
     def __init__(self, rules: Mapping[str, Rule]) -> None:
         self._own = {fold(name): rule for name, rule in rules.items()}
 
     def read(self, name: str, value: float | str, *, is_correction: bool = False) -> Meaning | float:
-        """A number stays a score. ValueError for a text that means nothing."""
+        """Return a score's meaning, or its number if it stays a score. Raise ValueError for an unknown word."""
         rule = self._rule(name, is_correction)
         word = None
         if (number := number_in(value)) is None:
@@ -87,7 +89,7 @@ class Meanings:
         return number
 
     def fill(self, row: Span, value: float | str, *, is_correction: bool = False) -> None:
-        """Set the label and the value of a row from its name and what was sent. ValueError if that means nothing."""
+        """Set a row's label and value from its name and the value sent. Raise ValueError for an unknown word."""
         meaning = self.read(row.name, value, is_correction=is_correction)
         row.label, row.value = (meaning, None) if isinstance(meaning, str) else ("", meaning)
         is_yes_or_no = self.is_yes_or_no(row.name)
@@ -96,16 +98,16 @@ class Meanings:
             row.value = 1.0
 
     def known_word(self, value: str) -> str | None:
-        """Return the word as it is matched, if it has a meaning under some name. Any other may be a user's words."""
+        """Return the normalised word if any rule knows it, and else None, since it may be a user's own words."""
         listed = {fold(key) for rule in self._own.values() if isinstance(rule, dict) for key in rule}
         return word if (word := _word(value)) in _WORDS or word in _RETRACTIONS or word in listed else None
 
     def ignores(self, name: str) -> bool:
-        """Whether the settings say to ignore every score of this name."""
+        """Return whether the settings say to ignore every score of this name."""
         return self._rule(name, False) == "ignore"
 
     def is_yes_or_no(self, name: str) -> bool:
-        """Whether 1 under this name is a yes, though no table of the settings lists it."""
+        """Return whether 1 under this name is a yes, without a table in the settings that says so."""
         rule = self._rule(name, False)
         return rule is _DOWN_BUTTON or (isinstance(rule, str) and rule in _YES_AND_NO)
 
@@ -124,7 +126,7 @@ def _word(value: str) -> str:
 
 
 def _look_up(table: Mapping[str, Meaning | float], word: str | None, number: float | None) -> Meaning | float | None:
-    """The word itself, else the number that it is or stands for, else `*`."""
+    """Return the table's entry for the word, else for the number that it stands for, else for `*`."""
     by_number = None
     for key, meaning in table.items():
         if ends := read_range(key):

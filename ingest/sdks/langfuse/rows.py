@@ -1,7 +1,8 @@
-"""A score names no agent, so it waits among the spans, as an evaluation, until its trace says whose it is.
+"""Turns the stored row of a score into an event.
 
-Its row has its meaning as its label, or else a value. It has both where a bare 1 was taken for a yes, which the name
-may yet prove to be one star. `start_us` is its timestamp, and `end_us` is when it arrived.
+A score names no agent, so it waits among the spans, as an evaluation, until its trace is assembled. Its row has its
+meaning as `label`, or else a `value`. It has both where a bare 1 was taken for a yes and may yet prove to be one star.
+`start_us` is its timestamp, and `end_us` is when it arrived.
 """
 
 from collections.abc import Iterable
@@ -26,9 +27,10 @@ def text_of(row: Span, value: object, comment: object) -> str:
 
 
 def with_updates_later(rows: Iterable[Span]) -> list[Span]:
-    """Langfuse updates a score by sending its id and timestamp again. Each update is given a microsecond more.
+    """Return the rows with each update of a score moved a microsecond later than the version before it.
 
-    Further rows can only add to that number, so the last update also outranks the events made from fewer rows.
+    Langfuse updates a score by sending its id and timestamp again. Further rows can only add microseconds, so the last
+    update also outranks the events that were made from fewer rows.
     """
     found: list[Span] = []
     updates: dict[tuple[str, int, bool], list[Span]] = {}
@@ -43,7 +45,7 @@ def with_updates_later(rows: Iterable[Span]) -> list[Span]:
 
 
 def score_event(row: Span) -> dict[str, Any]:
-    """The event's own fields, without its target and time."""
+    """Return the fields of a score's event, without its target and time."""
     if not row.label:
         score_id = row.span_id.removeprefix(SCORE_KEY)
         return {"type": "score", "name": row.name, "value": row.value, "text": row.text, "score_id": score_id}

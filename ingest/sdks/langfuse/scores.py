@@ -11,7 +11,7 @@ from canaryloop.ingest.sdks.langfuse.changes import DELETE, change_row
 from canaryloop.ingest.sdks.langfuse.rows import IGNORED, text_of
 from canaryloop.ingest.traces.conventions.langfuse import EXPERIMENTS
 from canaryloop.ingest.traces.rows import Span
-from canaryloop.ingest.traces.scores.reducer import ScoreReducer, Scores, label_in, read_time_us, read_value
+from canaryloop.ingest.traces.scores.reducer import ScoreReducer, Scores, read_label, read_time_us, read_value
 from canaryloop.ingest.traces.wire import load_json
 from canaryloop.store.events import OBSERVATION_KEY, SCORE_KEY, SESSION_KEY
 
@@ -23,14 +23,14 @@ class ScoreReader(ScoreReducer):
     """Reads each of Langfuse's requests about scores. A body that cannot be read at all raises InputError."""
 
     def read_scores(self, body: bytes, now: datetime) -> Scores:
-        """An array of scores, as from version 5, or one score."""
+        """Read one score, or an array of them as version 5 of the SDK sends."""
         sent = load_json(body)
         scores = self.reduce(sent if isinstance(sent, list) else [sent], now, self._rows)
         scores.is_batch = isinstance(sent, list)
         return scores
 
     def read_events(self, body: bytes, now: datetime) -> Scores:
-        """Scores in the envelopes of version 4."""
+        """Read scores in the envelopes that version 4 of the SDK sends."""
         if not isinstance(sent := load_json(body), dict) or not isinstance(sent.get("batch"), list):
             raise InputError('The body should be an object with the array "batch".')
         return self.reduce(
@@ -42,25 +42,25 @@ class ScoreReader(ScoreReducer):
         return self.reduce([{"id": score_id}], now, _deletion)
 
     def _rows(self, score: dict[str, Any], now: datetime) -> list[Span]:
-        """Return no row for a score that is not about online traffic, or is to be ignored."""
+        """Return a score's row, or none if it is to be ignored or is not about online traffic."""
         if score.get("datasetRunId") or score.get("environment") == EXPERIMENTS:
             return []
-        if not (name := label_in(score, "name")):
+        if not (name := read_label(score, "name")):
             raise ValueError("It needs a name.")
         value = read_value(name, score.get("value"))
-        row = Span("", SCORE_KEY + label_in(score, "id"), 0, microseconds_of(now), kind="evaluation", name=name)
+        row = Span("", SCORE_KEY + read_label(score, "id"), 0, microseconds_of(now), kind="evaluation", name=name)
         self.meanings.fill(row, value, is_correction=score.get("dataType") == "CORRECTION")
         if row.label == IGNORED:
             return []
         if row.label and (score.get("dataType") == "BOOLEAN" or score["value"] is True):
             row.value = None  # Its sender says that this 1 is no star.
-        row.start_us, row.trace_id = read_time_us(score.get("timestamp"), now), _target(score)
+        row.start_us, row.trace_id = read_time_us(score, "timestamp", now) or row.end_us, _target(score)
         row.text = text_of(row, value, score.get("comment"))
         return [row]
 
 
 def _deletion(item: dict[str, Any], now: datetime) -> list[Span]:
-    if not (score_id := label_in(item, "id")):
+    if not (score_id := read_label(item, "id")):
         raise ValueError("It needs an id.")
     return [change_row(score_id, DELETE, microseconds_of(now))]
 
@@ -79,10 +79,10 @@ def _unwrap(event: dict[str, Any]) -> dict[str, Any] | None:
 
 def _target(score: dict[str, Any]) -> str:
     for key, digits, prefix in (("traceId", 32, ""), ("observationId", 16, OBSERVATION_KEY)):
-        if given := label_in(score, key):
+        if given := read_label(score, key):
             if not re.fullmatch(f"[0-9a-f]{{{digits}}}", plain := given.lower().replace("-", "")):
                 raise ValueError(f"Its {key} is {quote(given)}, but should be {digits} hexadecimal digits.")
             return prefix + plain
-    if session := label_in(score, "sessionId"):
+    if session := read_label(score, "sessionId"):
         return SESSION_KEY + session
     raise ValueError("It needs a traceId, an observationId or a sessionId.")

@@ -20,7 +20,7 @@ _PIECE_BYTES = 2**20
 
 @dataclass
 class Sent:
-    """What one request holds. An item that cannot be read is anything but a dict."""
+    """The runs and the feedback of one request. An item that cannot be read is anything but a dict."""
 
     posts: list[Any] = field(default_factory=list)
     patches: list[Any] = field(default_factory=list)
@@ -28,7 +28,7 @@ class Sent:
 
 
 def unpack_zstd(body: bytes) -> Iterator[bytes]:
-    """Give a body that is compressed with Zstandard in pieces."""
+    """Yield a body that is compressed with Zstandard in pieces, so that the caller can stop at its limit."""
     try:
         with pa.CompressedInputStream(pa.BufferReader(body), "zstd") as stream:
             while piece := stream.read(_PIECE_BYTES):

@@ -1,4 +1,4 @@
-"""Reduces feedback, and its updates and deletions, to the rows that Langfuse's scores have."""
+"""Reduces LangSmith's feedback, and its updates and deletions, to rows of scores."""
 
 from datetime import datetime
 from typing import Any
@@ -11,9 +11,9 @@ from canaryloop.events import as_text
 from canaryloop.ingest.sdks.langfuse.changes import DELETE, SET_COMMENT, SET_CORRECTION, SET_VALUE, change_row
 from canaryloop.ingest.sdks.langfuse.meanings import Meanings, number_in
 from canaryloop.ingest.sdks.langfuse.rows import CORRECTION, IGNORED, text_of
-from canaryloop.ingest.sdks.langsmith.ids import span_id_of, uuid_in
+from canaryloop.ingest.sdks.langsmith.ids import read_uuid, span_id_of
 from canaryloop.ingest.traces.rows import Span
-from canaryloop.ingest.traces.scores.reducer import label_in, read_time_us, read_value
+from canaryloop.ingest.traces.scores.reducer import read_label, read_time_us, read_value
 from canaryloop.store.events import OBSERVATION_KEY, SCORE_KEY, SESSION_KEY
 
 # An id that is older than this was chosen by the application, and does not tell when the feedback was given.
@@ -25,11 +25,11 @@ def feedback_rows(meanings: Meanings, feedback: dict[str, Any], now: datetime) -
 
     Feedback on a project or on a comparison of experiments is about no turn, and has no row.
     """
-    if not (name := label_in(feedback, "key")):
+    if not (name := read_label(feedback, "key")):
         raise ValueError("It needs a key.")
     if not (target := _target(feedback)) or feedback.get("comparative_experiment_id") or meanings.ignores(name):
         return []
-    feedback_id = uuid_in(feedback, "id") or uuid4()
+    feedback_id = read_uuid(feedback, "id") or uuid4()
     times = _made_us(feedback, feedback_id, now), microseconds_of(now)
     row = Span(target, SCORE_KEY + str(feedback_id), *times, kind="evaluation", name=name, label=IGNORED)
     value, correction = _value(feedback), _correction(feedback.get("correction"))
@@ -50,7 +50,7 @@ def feedback_rows(meanings: Meanings, feedback: dict[str, Any], now: datetime) -
 
 def update_rows(meanings: Meanings, update: dict[str, Any], now: datetime) -> list[Span]:
     """Return a row for each part that is set. What a value means depends on the key, which only the feedback has."""
-    rows, feedback_id, now_us = [], str(uuid_in(update, "id")), microseconds_of(now)
+    rows, feedback_id, now_us = [], str(read_uuid(update, "id")), microseconds_of(now)
     if "score" in update or "value" in update:
         rows.append(row := change_row(feedback_id, SET_VALUE, now_us))
         if (sent := _value(update)) is None:
@@ -70,15 +70,15 @@ def update_rows(meanings: Meanings, update: dict[str, Any], now: datetime) -> li
 
 
 def deletion_rows(deletion: dict[str, Any], now: datetime) -> list[Span]:
-    return [change_row(str(uuid_in(deletion, "id")), DELETE, microseconds_of(now))]
+    return [change_row(str(read_uuid(deletion, "id")), DELETE, microseconds_of(now))]
 
 
 def _target(feedback: dict[str, Any]) -> str:
-    if trace_id := uuid_in(feedback, "trace_id"):
+    if trace_id := read_uuid(feedback, "trace_id"):
         return trace_id.hex
-    if run_id := uuid_in(feedback, "run_id"):
+    if run_id := read_uuid(feedback, "run_id"):
         return OBSERVATION_KEY + span_id_of(run_id).hex()
-    if thread := label_in(feedback, "feedback_thread_id"):
+    if thread := read_label(feedback, "feedback_thread_id"):
         return SESSION_KEY + thread
     if feedback.get("session_id") or feedback.get("address"):
         return ""
@@ -90,11 +90,11 @@ def _made_us(feedback: dict[str, Any], feedback_id: UUID, now: datetime) -> int:
 
     The JavaScript SDK sends no time, but its ids begin with one.
     """
-    if feedback.get("created_at") is None and feedback_id.version == 7 and feedback_id != uuid_in(feedback, "run_id"):
+    if feedback.get("created_at") is None and feedback_id.version == 7 and feedback_id != read_uuid(feedback, "run_id"):
         made_us = (feedback_id.int >> 80) * 1000
         if 0 <= microseconds_of(now) - made_us < _LONGEST_QUEUE_US:
             return made_us
-    return read_time_us(feedback.get("created_at"), now)
+    return read_time_us(feedback, "created_at", now, "timestamp") or microseconds_of(now)
 
 
 def _value(feedback: dict[str, Any]) -> object:

@@ -27,7 +27,7 @@ _OF_THE_START = ("trace_id", "span_id", "kind", "name", "parent_id")
 
 
 def read_with_runs(read: Read, rows: Sequence[Span]) -> Trace | None:
-    """Read a trace with one row for each run. It waits for its root to end, and has failed if that never does."""
+    """Read a trace after joining the halves of its runs. A root that has not ended counts as missing and failed."""
     halves: dict[str, list[Span]] = {}
     for row in filter(_is_half, rows):
         halves.setdefault(row.span_id, []).append(row)
@@ -49,7 +49,7 @@ def _is_half(row: Span) -> bool:
 
 
 def _joined(halves: list[Span], last_us: int) -> Span:
-    """What a later half says stands. The first end gives the time, since the SDK dates any update as an end."""
+    """Return one row for a run. Later halves win, but the first end gives the time: updates are dated as ends."""
     halves = sorted(halves, key=lambda row: (row.kind == "details", row.label == END, row.end_us, repr(row)))
     run, ends = structs.replace(halves[0]), [row.end_us for row in halves if row.label == END]
     for half in halves[1:]:
@@ -69,6 +69,7 @@ def _joined(halves: list[Span], last_us: int) -> Span:
 
 
 def _as_kind(end: Span, kind: str) -> Span:
+    """Return an end that named no type of run, read again as the kind that its start has shown."""
     end, result = structs.replace(end, text=""), end.text
     if kind not in ("model", "embedding"):
         blank = Span("", "", 0, 0)

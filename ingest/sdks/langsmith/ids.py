@@ -8,8 +8,8 @@ from canaryloop.formats.names import quote
 from canaryloop.ingest.traces.rows import BadSpan
 
 
-def uuid_in(item: dict[str, Any], key: str) -> UUID | None:
-    """Return the UUID under a key, or None if there is none. BadSpan for anything else."""
+def read_uuid(item: dict[str, Any], key: str) -> UUID | None:
+    """Return the UUID under a key, or None if there is none. Raise BadSpan for any other value."""
     if (value := item.get(key)) in (None, ""):
         return None
     try:

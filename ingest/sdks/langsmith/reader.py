@@ -3,7 +3,7 @@
 from datetime import datetime
 from functools import partial
 
-from canaryloop.ingest.events.limits import at_most_a_request
+from canaryloop.ingest.events.limits import within_request_limit
 from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.ingest.sdks.langsmith.bodies import Sent
 from canaryloop.ingest.sdks.langsmith.feedback import feedback_rows
@@ -17,7 +17,7 @@ from canaryloop.settings import Settings
 
 
 class RunReader:
-    """Any thread may use it."""
+    """Reduces LangSmith's runs and feedback to redacted rows. It is thread-safe."""
 
     def __init__(self, settings: Settings, redactor: Redactor = VERBATIM) -> None:
         self._redactor = redactor
@@ -25,10 +25,10 @@ class RunReader:
         self._largest_bytes = min(settings.kafka_event_bytes, LARGEST_ROW_BYTES)
 
     def read(self, sent: Sent, now: datetime) -> Export:
-        """Read each item alone, so that a bad one does not cost its neighbours."""
+        """Read each run and each piece of feedback by itself, so that a bad one is refused alone."""
         export, rows = Export(), bytearray()
         runs = [*((run, False) for run in sent.posts), *((run, True) for run in sent.patches)]
-        for index, (run, is_patch) in enumerate(at_most_a_request(runs, "runs")):
+        for index, (run, is_patch) in enumerate(within_request_limit(runs, "runs")):
             flaws: list[BadSpan] = []
             try:
                 if not isinstance(run, dict):

@@ -10,12 +10,13 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from canaryloop.clock import microseconds_of
-from canaryloop.events import as_text, read_time
+from canaryloop.events import as_text
 from canaryloop.ingest.events.batch import FURTHEST_AHEAD
 from canaryloop.ingest.sdks.langsmith.halves import BY_PARENT, END, START
-from canaryloop.ingest.sdks.langsmith.ids import span_id_of, uuid_in
+from canaryloop.ingest.sdks.langsmith.ids import read_uuid, span_id_of
 from canaryloop.ingest.traces.conventions import langsmith
 from canaryloop.ingest.traces.rows import BadSpan, Span
+from canaryloop.ingest.traces.scores.reducer import read_time_us
 from canaryloop.ingest.traces.spans.reducer import SpanReducer
 from canaryloop.store.events import OBSERVATION_KEY
 
@@ -26,11 +27,11 @@ def reduce_run(
     reducer: SpanReducer, run: dict[str, Any], now: datetime, flaws: list[BadSpan], *, is_patch: bool
 ) -> Span:
     """Return the row of a run as it was posted or patched. ValueError refuses it, and bad usage is added to `flaws`."""
-    if not (run_id := uuid_in(run, "id")):
+    if not (run_id := read_uuid(run, "id")):
         raise BadSpan("It needs an id.", "span_id", "missing_field")
-    parent_id, trace_id = uuid_in(run, "parent_run_id"), _trace_id(run)
-    end_us = _time_us(run, "end_time", now)
-    start_us = _time_us(run, "start_time", now) or end_us or microseconds_of(now)
+    parent_id, trace_id = read_uuid(run, "parent_run_id"), _trace_id(run)
+    end_us = read_time_us(run, "end_time", now)
+    start_us = read_time_us(run, "start_time", now) or end_us or microseconds_of(now)
     span = trace_pb2.Span(
         trace_id=(trace_id or parent_id or run_id).bytes,
         span_id=span_id_of(run_id),
@@ -63,18 +64,7 @@ def reduce_run(
 def _trace_id(run: dict[str, Any]) -> UUID | None:
     """Return the id of the root. A `dotted_order` lists the time and the id of each run from the root down."""
     root = str(run.get("dotted_order") or "").partition(".")[0].partition("Z")[2]
-    return uuid_in(run, "trace_id") or uuid_in({"dotted_order": root}, "dotted_order")
-
-
-def _time_us(run: dict[str, Any], key: str, now: datetime) -> int:
-    """Return the time in microseconds, or 0 if the run has none."""
-    try:
-        time = None if run.get(key) is None else read_time(run[key])
-    except ValueError as fault:
-        raise BadSpan(f"Its {key} {fault}.", "time") from None
-    if time and time > now + FURTHEST_AHEAD:
-        raise BadSpan(f"Its {key} should be at most a day ahead.", "time", "future_time")
-    return microseconds_of(time) if time else 0
+    return read_uuid(run, "trace_id") or read_uuid({"dotted_order": root}, "dotted_order")
 
 
 def _error(run: dict[str, Any]) -> str:

@@ -18,7 +18,7 @@ def find_conventions() -> list[Convention]:
 
 
 class Names:
-    """The conventions and the settings as one table. The settings come first, then the conventions in their order."""
+    """Reads a span's kind and fields from its attributes, by the settings and then by each convention."""
 
     def __init__(self, settings: OtlpSettings) -> None:
         conventions = (Convention(settings.otlp_names, settings.otlp_kinds), *find_conventions())

@@ -16,8 +16,8 @@ _STATUS_MESSAGE = "langfuse.observation.status_message"
 _OWN_METADATA = "langfuse.observation.metadata."
 
 
-def gather_langfuse(attributes: Attributes) -> None:
-    """Adds each key of the metadata as `metadata.KEY`, or as it is if it is one of our own attributes."""
+def prepare_langfuse(attributes: Attributes) -> None:
+    """Unpack the JSON texts, and add each key of the metadata as `metadata.KEY` unless it is one of ours."""
     for prefix in (_OWN_METADATA, TRACE_METADATA):
         for key in [key for key in attributes if key.startswith(prefix)]:
             name = key.removeprefix(prefix)
@@ -62,7 +62,7 @@ def _is_argument_list(value: object) -> bool:
 
 
 def _unquoted(value: object) -> object:
-    """Version 5 writes each value as JSON and version 4 leaves texts bare, so a number must stay as it is written."""
+    """Remove the quotes that version 5 of the SDK puts around a text. A number stays as it is written."""
     return structured(value) if isinstance(value, str) and value.startswith('"') else value
 
 
@@ -108,7 +108,7 @@ LANGFUSE = Convention(
         ENVIRONMENT: {},
         **{TRACE_METADATA + key: {} for key in ("agent", "agent_version", "scenario", "user_role")},
     },
-    gather_langfuse,
+    prepare_langfuse,
     finish=_finish,
     raised=(_STATUS_MESSAGE,),
     rank=30,

@@ -1,7 +1,7 @@
-"""Reads the exceptions that are no failures, above all LangGraph's interrupts.
+"""Reads the exceptions that are not failures, above all LangGraph's interrupts.
 
-A graph that waits for a person ends its trace, and goes on in another. The row of the span that was interrupted has
-what it asked in `text`. The row of the span that goes on has the `name` RESUMES, and the reply as its question.
+A graph that waits for a person ends its trace, and resumes in another. The row of the interrupted span has what it
+asked in `text`. The row of the span that resumes has the `name` RESUMES, and the person's reply as its question.
 """
 
 import ast
@@ -22,7 +22,7 @@ _TEXT = re.compile(r"'[^']*'|\"[^\"]*\"")
 
 
 def read_raised(span: Span, raised: str) -> None:
-    """Take the span's failure back if what it raised is none."""
+    """Mark the span as not failed if what it raised only steers the graph or closes a stream."""
     if _INTERRUPT.match(raised):
         span.failed, span.error, span.text = False, "", _asked_in(raised)
     elif _NO_FAILURE.match(raised):

@@ -24,10 +24,10 @@ _MESSAGES = ("human", "ai", "tool", "system")
 _NO_ANSWER = re.compile(r"(data|event): ?[^\n]*\n|<[\w. <>]+ at 0x[0-9a-fA-F]+>\Z")
 
 
-def gather_langsmith(attributes: Attributes) -> None:
+def prepare_langsmith(attributes: Attributes) -> None:
     """Add the parts of the inputs and outputs as `langsmith.*`, and take out what the SDK has only guessed."""
     kind = str(attributes[KIND]).lower()
-    # It calls a prompt template a chat, and a retriever an embedding.
+    # The SDK calls a prompt template a chat, and a retriever an embedding.
     attributes.pop("gen_ai.operation.name", None)
     for key in [key for key in attributes if key.startswith(METADATA + "canaryloop.")]:
         attributes[key.removeprefix(METADATA)] = attributes[key]
@@ -175,7 +175,7 @@ LANGSMITH = Convention(
     },
     # A prompt template or a parser that is run alone is no turn.
     {KIND: {"llm": "model", "embedding": "embedding", "tool": "tool", "retriever": "retrieval", "chain": "step"}},
-    gather_langsmith,
+    prepare_langsmith,
     finish=_finish,
     rank=140,
 )

@@ -24,8 +24,8 @@ _TEXT = re.compile(r"content\.(\d{1,6})")
 _PART = re.compile(r"(contents|tool_calls)\.(\d{1,6})\.\w+\.(?:function\.)?(\w+)")
 
 
-def gather_openinference(attributes: dict[str, Any]) -> None:
-    """Adds each list under its own name, and each key of the metadata as `metadata.KEY`."""
+def prepare_openinference(attributes: dict[str, Any]) -> None:
+    """Add each list under its own name, and each key of the metadata as `metadata.KEY`."""
     lists: dict[str, dict[int, dict[str, Any]]] = {}
     for key, value in attributes.items():
         if key.startswith(_LISTS) and (member := _MEMBER.fullmatch(key)):
@@ -45,9 +45,8 @@ def _with_parts(member: dict[str, Any]) -> dict[str, Any]:
     lists: dict[str, dict[int, dict[str, Any]]] = {}
     for key, value in member.items():
         if "." in key and (part := _PART.fullmatch(key)):
-            lists.setdefault("parts" if part[1] == "contents" else part[1], {}).setdefault(int(part[2]), {})[
-                part[3]
-            ] = value
+            numbered = lists.setdefault("parts" if part[1] == "contents" else part[1], {})
+            numbered.setdefault(int(part[2]), {})[part[3]] = value
         elif "." in key and (text := _TEXT.fullmatch(key)):
             lists.setdefault("parts", {})[int(text[1])] = {"text": value}
     return member | {name: [parts[number] for number in sorted(parts)] for name, parts in lists.items()}
@@ -74,6 +73,6 @@ OPENINFERENCE = Convention(
         "cost_usd": ("llm.cost.total",),
     },
     {KIND: KINDS},
-    gather_openinference,
+    prepare_openinference,
     rank=20,
 )

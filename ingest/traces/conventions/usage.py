@@ -23,7 +23,8 @@ _OPENAI, _OLLAMA_PORT = "api.openai.com", 11434
 _BEDROCK_ID_WITHOUT_VENDOR = re.compile(r"[\w-]+-v\d+(:\d+)?")
 
 
-def _mend_usage(attributes: Attributes) -> None:
+def prepare_usage(attributes: Attributes) -> None:
+    """Name the real host, drop estimates of zero, and complete Bedrock's total."""
     if attributes.get("server.address", _OPENAI) != _OPENAI:
         _name_the_host(attributes)
     # A framework's estimate is zero for any model that its own price list lacks.
@@ -89,8 +90,8 @@ USAGE = Convention(
         "total_tokens": (_USAGE + "total_tokens", "llm.usage.total_tokens", "llm.token_count.total"),
         "cost_usd": _ESTIMATES,
     },
-    # These give no kind. A span that has one of them may need mending.
+    # These give no kind. A span that has one of them may need correcting.
     {key: {} for key in (*_ESTIMATES, *_PROVIDERS)},
-    _mend_usage,
+    prepare_usage,
     rank=110,
 )

@@ -1,4 +1,4 @@
-"""Reads Langfuse's usage and cost details, whose keys are whatever an SDK, an integration or the application wrote."""
+"""Reads usage and cost from a JSON object whose keys are whatever an SDK, an integration or the application wrote."""
 
 import re
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _IS_WRITE = re.compile(r"cache_creation|cache_write|ephemeral").search
 _IS_REASONING = re.compile(r"reasoning|thought|thinking").search
 # These repeat tokens that another key holds: LangChain's service tiers, and Gemini's sum of all cached modalities.
 _IS_REPEAT = re.compile(r"(in|out)put_priority|cached_content_token_count").match
-# Of tokens or dollars, for one call.
+# No single call has this many tokens or dollars.
 _IMPLAUSIBLE = 2**32
 # In the order of `Counts`.
 _GEN_AI_NAMES = (
@@ -99,7 +99,7 @@ def _part(counts: dict[str, Any], is_part: Callable[[str], object]) -> float | N
 
 
 def _sum(amounts: list[Any]) -> float | None:
-    """Unknown if any is no amount, such as "NaN". To refuse the span would make its turn look cheaper."""
+    """Return the sum, or None if a term is no amount. To refuse the span would make its turn look cheaper."""
     known = amounts and all(isinstance(amount, int | float) and amount >= 0 for amount in amounts)
     return sum(amounts) if known and sum(amounts) < _IMPLAUSIBLE else None
 

@@ -28,7 +28,7 @@ _SESSIONS = _context("sessionId", "session_id", "conversationId", "threadId", "c
 _USERS = _context("userId", "user_id")
 
 
-def gather_vercel(attributes: Attributes) -> None:
+def prepare_vercel(attributes: Attributes) -> None:
     """Add the reply as one message and a stream's failure as an error, and take the quotes off a tool's text."""
     said = attributes.get("ai.response.text") or attributes.get("ai.response.object")
     if (calls := attributes.get("ai.response.toolCalls")) or said:
@@ -87,6 +87,6 @@ VERCEL = Convention(
     },
     # Only the first gives a kind. The others mark version 7's GenAI spans, which need preparing too.
     {"ai.operationId": _KINDS} | {key: {} for key in ("gen_ai.execute_tool.duration", *_SESSIONS, *_USERS)},
-    gather_vercel,
+    prepare_vercel,
     rank=70,
 )

@@ -45,7 +45,7 @@ class _Message:
     role: str
     text: str = ""
     calls: list[Call] = field(default_factory=list)
-    """Those that it asks for, and those that it answers, which have no name."""
+    """The tool calls that the message asks for, and the results that it gives, which have no name."""
 
     @property
     def is_users(self) -> bool:
@@ -54,7 +54,7 @@ class _Message:
 
 
 def read_input(value: object) -> tuple[str, list[Call]]:
-    """The last thing that the user said, and the results of the tools since."""
+    """Return the user's last message, and the results of the tools that were called after it."""
     results: list[Call] = []
     for message in reversed(_messages(structured(value), "user", QUESTION_KEYS)):
         results[:0] = [call for call in message.calls if call.id and not call.name]
@@ -64,7 +64,7 @@ def read_input(value: object) -> tuple[str, list[Call]]:
 
 
 def read_output(value: object) -> tuple[str, list[Call]]:
-    """The agent's last words since the user's, and the calls that it asks for."""
+    """Return the agent's last text after the user's last message, and the tool calls that it asks for."""
     said = []
     for message in reversed(_messages(structured(value), "assistant", _ANSWER_KEYS)):
         if message.is_users:
@@ -76,7 +76,7 @@ def read_output(value: object) -> tuple[str, list[Call]]:
 
 
 def read_result(value: object) -> tuple[str, str, bool]:
-    """A tool's result without any message around it, and from that message the call's id and whether it failed."""
+    """Return a tool's result without any message around it, the call's id, and whether the call failed."""
     if isinstance(wrapped := structured(value), dict):
         role, body = _unwrap(wrapped)
         if role == "tool" and "content" in body:
@@ -85,6 +85,7 @@ def read_result(value: object) -> tuple[str, str, bool]:
 
 
 def read_passages(value: object) -> list[str]:
+    """Return the text of each retrieved document."""
     documents = structured(value)
     return [
         as_text(each.get("content") or each.get("text") or each.get("page_content") or each)
@@ -96,6 +97,7 @@ def read_passages(value: object) -> list[str]:
 
 
 def _messages(value: Any, role: str, keys: tuple[str, ...], depth: int = 0) -> list[_Message]:
+    """Return the messages in a value. A bare text gets `role`, and an object is searched under `keys`."""
     if isinstance(value, str):
         # JSON that an exporter has cut starts alike in every turn, and would make each question a re-ask.
         return [] if depth == 0 and _JSON_START.match(value) else [_Message(role, value)]
@@ -127,7 +129,7 @@ def _messages(value: Any, role: str, keys: tuple[str, ...], depth: int = 0) -> l
 
 
 def _unwrap(value: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
-    """The role, if it is a message, and its fields. LangChain has two wrappings."""
+    """Return an object's role, or None if it is no message, and its fields without LangChain's wrappings."""
     path = value.get("id")
     word = path[-1] if "lc" in value and isinstance(path, list) and path else value.get("role") or value.get("type")
     body = value.get("data") or value.get("kwargs")

@@ -35,7 +35,7 @@ _RESULT_TYPES = ("text", "json", "error-text", "error-json", "content")
 
 
 def structured(value: object) -> Any:
-    """Return what a JSON text stands for, and any other value as it is."""
+    """Return the parsed value of a text that holds a JSON array, object or string, and any other value unchanged."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{", '"')):
         with suppress(ValueError):
             return decode_json(value)

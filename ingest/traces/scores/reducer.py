@@ -11,10 +11,10 @@ from canaryloop.clock import microseconds_of
 from canaryloop.events import LARGEST_NUMBER, read_time
 from canaryloop.formats.names import quote
 from canaryloop.ingest.events.batch import FURTHEST_AHEAD
-from canaryloop.ingest.events.limits import LONGEST_NAME, at_most_a_request
+from canaryloop.ingest.events.limits import LONGEST_NAME, within_request_limit
 from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.ingest.sdks.langfuse.meanings import Meanings
-from canaryloop.ingest.traces.rows import LARGEST_ROW_BYTES, Fate, Span, write_spans
+from canaryloop.ingest.traces.rows import LARGEST_ROW_BYTES, BadSpan, Fate, Span, write_spans
 from canaryloop.settings import Settings
 
 # From an item and the time of its arrival to its rows. A ValueError, with a sentence, refuses the item.
@@ -30,7 +30,7 @@ class Receipt:
 
 @dataclass
 class Scores:
-    """`rows` is JSON Lines for `insert_rows`. There is a receipt for each item of the request, in their order."""
+    """What became of a request's scores: JSON Lines for `insert_rows`, and a receipt for each item in order."""
 
     rows: bytes = b""
     receipts: list[Receipt] = field(default_factory=list)
@@ -50,14 +50,14 @@ class ScoreReducer:
         self._largest_bytes = min(settings.kafka_event_bytes, LARGEST_ROW_BYTES)
 
     def reduce(self, items: list[Any], now: datetime, to_rows: ToRows) -> Scores:
-        """Reduce each item alone, so that a bad one does not cost its neighbours."""
+        """Reduce each item to rows by itself, so that a bad one is refused alone."""
         lines, receipts = bytearray(), []
-        for index, item in enumerate(at_most_a_request(items, "scores")):
+        for index, item in enumerate(within_request_limit(items, "scores")):
             name = ""
             try:
                 if not isinstance(item, dict):
                     raise ValueError("It is not a JSON object.")
-                name = label_in(item, "id")
+                name = read_label(item, "id")
                 rows = to_rows(item, now + timedelta(microseconds=index))
                 written, too_large = write_spans(rows, self._largest_bytes, self._redactor)
                 if too_large:
@@ -70,7 +70,8 @@ class ScoreReducer:
         return Scores(bytes(lines), receipts)
 
 
-def label_in(score: dict[str, Any], key: str) -> str:
+def read_label(score: dict[str, Any], key: str) -> str:
+    """Return the id or the name under a key, or "" if there is none. Raise ValueError if it is no short text."""
     value = score.get(key)
     if isinstance(value, bool) or not isinstance(value, str | int | None):
         raise ValueError(f"Its {key} is {quote(value)}, but should be text.")
@@ -80,7 +81,7 @@ def label_in(score: dict[str, Any], key: str) -> str:
 
 
 def read_value(name: str, value: object) -> float | str:
-    """The SDK writes a number that is not finite as text."""
+    """Return a score's text or finite number, or raise ValueError. SDKs write other numbers as texts."""
     if isinstance(value, str) and value not in ("NaN", "Infinity", "-Infinity"):
         return value
     if isinstance(value, int | float) and abs(value) <= LARGEST_NUMBER and math.isfinite(value):
@@ -88,11 +89,14 @@ def read_value(name: str, value: object) -> float | str:
     raise ValueError(f"The value of {quote(name)} is {quote(value)}, but should be text or a finite number.")
 
 
-def read_time_us(value: object, now: datetime) -> int:
+def read_time_us(item: dict[str, Any], key: str, now: datetime, noun: str = "") -> int:
+    """Return the time under a key in microseconds, or 0 if there is none. A refusal calls it `noun`, or the key."""
+    if item.get(key) is None:
+        return 0
     try:
-        time = now if value is None else read_time(value)
+        time = read_time(item[key])
     except ValueError as fault:
-        raise ValueError(f"Its timestamp {fault}.") from None
+        raise BadSpan(f"Its {noun or key} {fault}.", "time") from None
     if time > now + FURTHEST_AHEAD:
-        raise ValueError("Its timestamp should be at most a day ahead.")
+        raise BadSpan(f"Its {noun or key} should be at most a day ahead.", "time", "future_time")
     return microseconds_of(time)

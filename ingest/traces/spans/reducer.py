@@ -21,7 +21,7 @@ from canaryloop.ingest.traces.messages.parts import read_arguments
 from canaryloop.ingest.traces.rows import BadSpan, Call, Span
 from canaryloop.ingest.traces.spans.text_events import DETAILS_EVENT, TEXT_EVENTS, read_text_events
 from canaryloop.ingest.traces.spans.tokens import fill_usage
-from canaryloop.ingest.traces.wire import plain, unwrapped
+from canaryloop.ingest.traces.wire import read_any_value, read_attributes
 from canaryloop.settings.otlp import SpanField
 from canaryloop.store.events import RESPONSE_KEY
 
@@ -40,9 +40,9 @@ class SpanReducer:
     def of_span(
         self, resource: Attributes, sent: trace_pb2.Span, latest_us: int, flaws: list[BadSpan]
     ) -> tuple[list[Span], bool]:
-        """Its rows, and whether it may have to do with an agent. Any root gives a row, since that ends a wait.
+        """Return a span's rows, and whether it may concern an agent. Any root gives a row, to end the trace's wait.
 
-        Bad usage or a bad evaluation is left out and added to `flaws`. Without the whole span, its turn would look
+        Bad usage or a bad evaluation is left out and added to `flaws`, since without the whole span its turn would look
         cheaper or be lost.
         """
         values = {each.key: each for each in sent.attributes}
@@ -62,11 +62,13 @@ class SpanReducer:
             failed=sent.status.code == Status.STATUS_CODE_ERROR,
         )
         if not used:
-            own = {key: unwrapped(values[key].value) for key in self._names.environments if key in values}
+            own = {key: read_any_value(values[key].value) for key in self._names.environments if key in values}
             span.attributes = read_environment(self._names, {}, own)
             return [span], False
-        attributes = {key: unwrapped(each.value) for key, each in values.items()}
-        if texts := [(event.name, plain(event.attributes), None) for event in events if event.name in TEXT_EVENTS]:
+        attributes = {key: read_any_value(each.value) for key, each in values.items()}
+        if texts := [
+            (event.name, read_attributes(event.attributes), None) for event in events if event.name in TEXT_EVENTS
+        ]:
             attributes = read_text_events(texts, of_tool=self._names.kind(attributes) == "tool") | attributes
         attributes[SPAN_NAME] = sent.name
         self._names.prepare(attributes)
@@ -88,7 +90,9 @@ class SpanReducer:
         for event in evaluations:
             time = event.time_unix_nano // 1000 or span.end_us
             try:
-                judged = self._evaluation(Span(span.trace_id, span.span_id, time, time), plain(event.attributes))
+                judged = self._evaluation(
+                    Span(span.trace_id, span.span_id, time, time), read_attributes(event.attributes)
+                )
                 check_times(judged[0], latest_us)
                 rows += judged
             except BadSpan as flaw:
@@ -102,12 +106,12 @@ class SpanReducer:
             return [], False
         time = (record.time_unix_nano or record.observed_time_unix_nano) // 1000
         trace_id = _id(record.trace_id, 16, "trace") if any(record.trace_id) else ""
-        row, attributes = Span(trace_id, record.span_id.hex(), time, time), plain(record.attributes)
+        row, attributes = Span(trace_id, record.span_id.hex(), time, time), read_attributes(record.attributes)
         if name == EVALUATION_EVENT:
             return self._evaluation(row, attributes), True
         if not trace_id:
             return [], False
-        attributes = read_text_events([(name, attributes, unwrapped(record.body))])
+        attributes = read_text_events([(name, attributes, read_any_value(record.body))])
         self._names.prepare(attributes)
         row.kind = "tool" if self._names.kind(attributes) == "tool" else "details"
         self._fill(row, attributes, "", [])
@@ -171,7 +175,7 @@ def _fill_tool(span: Span, fields: dict[SpanField, Any], span_name: str) -> None
 
 
 def _exception(sent: trace_pb2.Span) -> str:
-    raised = [plain(event.attributes) for event in sent.events if event.name == "exception"]
+    raised = [read_attributes(event.attributes) for event in sent.events if event.name == "exception"]
     parts = [raised[-1].get(key) for key in ("exception.type", "exception.message")] if raised else []
     return ": ".join(as_text(part) for part in parts if part)
 

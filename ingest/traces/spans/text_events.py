@@ -1,4 +1,4 @@
-"""Reads the texts that come as events, on a span or as log records, into the attributes that others send them in."""
+"""Converts texts that come as span events or log records to the attributes of the GenAI conventions."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -12,12 +12,12 @@ from canaryloop.settings.otlp import SpanField
 _TOKENS: tuple[SpanField, ...] = (
     "input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens", "total_tokens"
 )  # fmt: skip
-# Their servers count reasoning in the total alone, and many senders do not report it by itself.
+# These models' servers count reasoning in the total alone, and many senders do not report it by itself.
 _REASON_BESIDE_OUTPUT = ("gemini", "grok")
 
 
 def fill_usage(span: Span, fields: dict[SpanField, Any], flaws: list[BadSpan]) -> None:
-    """Set the span's usage, and add a bad value to `flaws`. With one bad count, the others would give a wrong price."""
+    """Set the span's usage, and add a bad value to `flaws`. One bad count drops all, or the price would be wrong."""
     if "provider" in fields:
         span.provider = as_text(fields["provider"]).strip()
     try:
@@ -45,7 +45,7 @@ def _fill_tokens(span: Span, counts: list[int | None]) -> None:
         and output is not None
         and ((total or 0) > sent + output or (read or 0) + (written or 0) > sent or (reasoning or 0) > output)
     ):
-        cache, thoughts, unexplained = _beside(sent, read or 0, written or 0, output, reasoning or 0, total or 0)
+        cache, thoughts, unexplained = _parts_outside(sent, read or 0, written or 0, output, reasoning or 0, total or 0)
         sent, output = sent + cache, output + thoughts
         if unexplained:
             model = span.model.lower()
@@ -59,10 +59,10 @@ def _fill_tokens(span: Span, counts: list[int | None]) -> None:
     span.output_tokens, span.reasoning_tokens = output, reasoning
 
 
-def _beside(sent: int, read: int, written: int, output: int, reasoning: int, total: int) -> tuple[int, int, int]:
-    """Return the cache's tokens that the input leaves out, the reasoning that the output does, and the total's rest.
+def _parts_outside(sent: int, read: int, written: int, output: int, reasoning: int, total: int) -> tuple[int, int, int]:
+    """Return the cached tokens outside the input, the reasoning outside the output, and the rest of the total.
 
-    Where the total does not tell, a part is inside its whole, as the conventions have it, unless it is too large.
+    Unless the total shows otherwise or a part is too large, the part is inside its whole, as the conventions say.
     """
     caches = [part for part in (0, read + written, written, read) if sent + part >= read + written]
     thoughts = [part for part in (0, reasoning) if output + part >= reasoning]

@@ -13,7 +13,7 @@ def error_of(span: Span) -> str:
 def error_of_turn(tops: list[Span], around: list[Span], direct: list[Span], answer: str) -> str:
     """Return the error of the last of the `tops` or of a span `around` them, else that of the work in them.
 
-    `direct` is what no tool called. `answer` is what the agent's own span says that it replied, if it says so.
+    `direct` are the spans that no tool called. `answer` is the reply that the agent's own span gives, if any.
     """
     if (replied := _time_of_reply([tops[0], *around][-1], direct)) is not None:
         tops, direct = ([span for span in some if span.start_us <= replied] or some for some in (tops, direct))

@@ -16,9 +16,9 @@ _QUERY = re.compile(r"\s*(select|with)\b.*\bfrom\b", re.IGNORECASE | re.DOTALL)
 
 
 def tools_of(tree: Tree, in_order: list[Span]) -> list[dict[str, Any]]:
-    """Return the calls of the tools' own spans, and for a tool that has none, what the model asked and was told."""
+    """Return the calls in the tools' own spans. A tool without spans is read from the model's messages."""
     requests = [call for span in in_order if span.kind == "model" for call in span.calls if call.name]
-    told = _results(in_order)
+    results = _results(in_order)
     traced = {span.calls[0].name for span in in_order if span.kind == "tool" and span.calls}
     asked, refused = _Requests(requests), _refused(in_order)
     tools = []
@@ -31,7 +31,7 @@ def tools_of(tree: Tree, in_order: list[Span]) -> list[dict[str, Any]]:
         for call in made:
             if _is_reported_above(tree, span, call):
                 continue
-            result = next(told[call.id], "") if call.id in told else ""
+            result = next(results[call.id], "") if call.id in results else ""
             tool: dict[str, Any] = {"name": call.name, "result": call.result or result, "error": ""}
             if args := asked.arguments_of(call):
                 tool["args"] = args
@@ -49,7 +49,7 @@ def sql_of(tools: list[dict[str, Any]]) -> str:
 
 
 class _Requests:
-    """What the model asked of the tools, for spans that give no arguments, or the only argument without its name."""
+    """The model's requests for tools, which give the arguments that a tool's span omits or leaves unnamed."""
 
     def __init__(self, requests: list[Call]) -> None:
         self._requests = requests
@@ -88,7 +88,7 @@ def _refused(in_order: list[Span]) -> set[str]:
 
 
 def _results(in_order: list[Span]) -> dict[str, Iterator[str]]:
-    """Return the results that the model was told, by the id of their call. Some models use an id more than once."""
+    """Return the results that the model was given, by the id of their call. Some models use an id more than once."""
     found: dict[str, list[str]] = {}
     for span in in_order:
         own: dict[str, list[str]] = {}

@@ -15,7 +15,7 @@ _TOOLS: _Group = ("tools",)
 
 
 class Tree:
-    """Of several rows for one span, the last that is given stands. Nothing else depends on their order."""
+    """The spans of a trace with their parents. The order of the rows matters only in that a span's last row wins."""
 
     def __init__(self, rows: Iterable[Span]) -> None:
         spans: dict[str, Span] = {}
@@ -43,16 +43,16 @@ class Tree:
         return self._parents.get(span.span_id)
 
     def children(self, span: Span | None) -> list[Span]:
-        """In the order of their starts. Those of None are the spans that have no parent here."""
+        """Return a span's children in the order of their starts, or for None the spans that have no parent."""
         return self._children.get(span.span_id if span else "", [])
 
     def ancestors(self, span: Span) -> Iterator[Span]:
-        """The nearest first."""
+        """Yield a span's ancestors, the nearest first."""
         while parent := self.parent(span):
             yield (span := parent)
 
     def downwards(self) -> list[Span]:
-        """Level by level, without evaluators and all below them, which are not the agent's work."""
+        """Return the spans level by level, without evaluators and all below them, which are not the agent's work."""
         found = [span for span in self.children(None) if span.kind != "evaluator"]
         for span in found:
             found += [child for child in self.children(span) if child.kind != "evaluator"]
@@ -115,7 +115,7 @@ def _groups_around(span: Span, inner: list[Span]) -> set[_Group]:
 
 
 def _may_hold(outer: Span, inner: list[Span]) -> bool:
-    """Calls run side by side. One is within another only where a gateway reports the same call again."""
+    """Return whether a span can be the parent. A call holds another only if a gateway reports it again."""
     return outer.kind not in _CALLS or any(each.kind == outer.kind and _is_same_call(outer, each) for each in inner)
 
 

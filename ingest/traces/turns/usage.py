@@ -1,4 +1,4 @@
-"""A turn's tokens and cost, with each call of a model counted once and priced by itself."""
+"""Adds up a turn's tokens and cost, with each call of a model counted once and priced by itself."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from canaryloop.ingest.traces.rows import Span
 from canaryloop.ingest.traces.turns.tree import Tree
 from canaryloop.rates import Rate, TokenCounts, cost_of, price_name
 
-# By `price_name`, the rates at the time of the turn, from the shortest prompts on. None where the price is unknown.
+# By `price_name`, the rates at the time of the turn, from the shortest prompts on. Empty if the price is unknown.
 Rates = Callable[[str], Sequence[Rate]]
 
 _ALWAYS_SENT = ("input_tokens", "cached_input_tokens", "output_tokens")
@@ -18,22 +18,22 @@ _ROUNDING = 1 + 1e-6
 
 
 def usage_of(tree: Tree, spans: Sequence[Span], rates: Rates) -> dict[str, Any]:
-    """Return the fields of a turn. `spans` are those of the agent, from the top down.
+    """Return a turn's model, tokens and cost. `spans` are those of the agent, from the top down.
 
-    A turn whose cost is unknown goes by the model at fault, so that the report names it. Unless all its tokens are
+    If the cost is unknown, the turn gets the model at fault, so that the report names it. Unless all its tokens are
     that model's, it has no `input_tokens`: settling must never price them, not even once the model has a price.
     """
     calls = _counted(tree, spans)
     if not calls:
         return _named(next((span for span in spans if span.model), None))
-    # The turn goes by the model that did most of its work.
+    # The turn gets the model that did most of its work.
     main = max(calls, key=lambda call: (call.kind != "embedding", _size([call])))
     totals = _total(calls)
     tokens = {name: count for name, count in totals._asdict().items() if count or name in _ALWAYS_SENT}
     if all(call.cost_usd is None and _has_tokens(call) and _named(call) == _named(main) for call in calls):
         listed = _rates_of(main, rates)
         if len(calls) == 1 or not listed or (len(listed) == 1 and not listed[0].per_request):
-            return _named(main) | tokens  # Settling prices the sum just as rightly.
+            return _named(main) | tokens  # Settling gets the same price from the sum.
     costs = [_cost(call, rates) for call in calls]
     if None in costs:
         reports_usage = any(_reports_usage(call) for call in calls)
@@ -48,7 +48,7 @@ def _named(call: Span | None) -> dict[str, str | None]:
 
 
 def _counted(tree: Tree, spans: Sequence[Span]) -> list[Span]:
-    """The lowest spans with usage, and the calls whose usage is unknown. A span above them counts if it knows more."""
+    """Return the lowest spans with usage, and the calls of unknown usage. A span above them wins if it knows more."""
     own: dict[str, list[Span]] = {}
     of_tools: dict[str, list[Span]] = {}
     for span in reversed(spans):
@@ -65,14 +65,14 @@ def _counted(tree: Tree, spans: Sequence[Span]) -> list[Span]:
             inner = _with_total(span, inner, apart)
         elif _knows_more(span, inner + apart):
             inner, apart = [_in_place_of(span, inner + apart)], []
-        own[span.span_id] = [_within(span, call) for call in inner] if span.model else inner
+        own[span.span_id] = [_with_names_of(span, call) for call in inner] if span.model else inner
         of_tools[span.span_id] = apart
     tops = [span.span_id for span in tree.children(None)]
-    return _without_twins([call for each in (own, of_tools) for top in tops for call in each.get(top, ())])
+    return _without_duplicates([call for each in (own, of_tools) for top in tops for call in each.get(top, ())])
 
 
 def _with_span(span: Span, inner: list[Span]) -> list[Span]:
-    """Return the calls that count of a span and those within it, which are other accounts of the same work."""
+    """Return the calls to count of a span and those within it, which report the same work again."""
     if inner:
         return [_in_place_of(span, inner)] if _knows_more(span, inner) else inner
     is_call = span.kind == "model" or (span.kind == "embedding" and _reports_usage(span))
@@ -80,7 +80,7 @@ def _with_span(span: Span, inner: list[Span]) -> list[Span]:
 
 
 def _with_total(span: Span, inner: list[Span], of_tools: list[Span]) -> list[Span]:
-    """As `_with_span`, for an agent or a step. Its tokens leave out embeddings, and may or may not hold its tools'."""
+    """Do as `_with_span` for an agent or a step, whose tokens omit embeddings and may include its tools'."""
     if not _has_tokens(span):
         return inner
     embeddings = [call for call in inner if call.kind == "embedding"]
@@ -89,7 +89,7 @@ def _with_total(span: Span, inner: list[Span], of_tools: list[Span]) -> list[Spa
     return embeddings + _with_span(span, others) if all(call.kind == "embedding" for call in of_tools) else inner
 
 
-def _within(span: Span, call: Span) -> Span:
+def _with_names_of(span: Span, call: Span) -> Span:
     """Return the call with the names that it lacks. A framework knows the host that OpenAI's library was pointed at."""
     if not call.model:
         return structs.replace(call, model=span.model, provider=call.provider or span.provider)
@@ -99,7 +99,7 @@ def _within(span: Span, call: Span) -> Span:
 
 
 def _knows_more(span: Span, inner: list[Span]) -> bool:
-    """Whether the span's usage fills a gap in that of the calls within it. A mere sum of theirs has the same gap."""
+    """Return whether a span's usage fills a gap in that of the calls within it. A mere sum has the same gap."""
     if not _has_usage(span):
         return False
     stated = [call.cost_usd for call in inner if call.cost_usd is not None and _has_usage(call)]
@@ -108,17 +108,18 @@ def _knows_more(span: Span, inner: list[Span]) -> bool:
     if all(map(_has_usage, inner)):
         if span.cost_usd is not None or stated:
             return span.cost_usd is not None and len(stated) < len(inner)
-        return span.kind == "model" and len(inner) == 1 and _tells_more_parts(span, inner[0])
+        return span.kind == "model" and len(inner) == 1 and _has_more_parts(span, inner[0])
     return not _has_tokens(span) or _size([span]) > _size(filter(_has_tokens, inner))
 
 
-def _tells_more_parts(span: Span, other: Span) -> bool:
-    """Whether two spans tell of the same input, and the first knows more of its cache or of the reasoning."""
+def _has_more_parts(span: Span, other: Span) -> bool:
+    """Return whether two spans report the same input, and the first knows more of its cache or reasoning."""
     tokens, others = _tokens(span), _tokens(other)
     return tokens.input_tokens == others.input_tokens and sum(tokens) > sum(others)
 
 
 def _in_place_of(span: Span, inner: list[Span]) -> Span:
+    """Return the span as the one call that replaces those within it, with their model and any tokens it lacks."""
     named = sorted({(call.model, call.provider) for call in inner if call.model}) or [(span.model, span.provider)]
     if span.cost_usd is None:
         if len(named) > 1 or not named[0][0]:
@@ -132,8 +133,8 @@ def _in_place_of(span: Span, inner: list[Span]) -> Span:
     return span
 
 
-def _without_twins(calls: list[Span]) -> list[Span]:
-    """Two instrumentations may report one call side by side: the same response, at the same time."""
+def _without_duplicates(calls: list[Span]) -> list[Span]:
+    """Drop a call that two instrumentations reported side by side: the same response at the same time."""
     single: list[Span] = []
     latest: dict[tuple[str, int], int] = {}
     for call in sorted(calls, key=lambda call: (call.start_us, call.span_id)):
@@ -141,7 +142,7 @@ def _without_twins(calls: list[Span]) -> list[Span]:
         if not call.response_id or key not in latest or call.start_us >= single[latest[key]].end_us:
             latest[key] = len(single)
             single.append(call)
-        elif _tells_more_parts(call, single[latest[key]]):
+        elif _has_more_parts(call, single[latest[key]]):
             single[latest[key]] = call
     return single
 
@@ -151,7 +152,7 @@ def _reports_usage(span: Span) -> bool:
 
 
 def _has_tokens(span: Span) -> bool:
-    """Whether the span's counts can be believed. Streams report zeros where they have no usage."""
+    """Return whether the span's counts can be believed. Streams report zeros where they have no usage."""
     if span.input_tokens is None:
         return False
     if not span.output_tokens and (span.kind == "embedding" or "embed" in span.model.lower()):
@@ -164,7 +165,7 @@ def _has_tokens(span: Span) -> bool:
 
 
 def _has_usage(span: Span) -> bool:
-    """Whether the span has tokens or a cost. A cost of zero that was worked out from zero tokens is none."""
+    """Return whether the span has tokens or a cost. A cost of zero that comes from zero tokens does not count."""
     return bool(span.cost_usd) or _has_tokens(span) or (span.cost_usd == 0 and span.input_tokens is None)
 
 
