@@ -34,20 +34,20 @@ class Wording(BaseModel):
 
 
 class Item(BaseModel):
-    """The same failing question, from however many sessions."""
+    """A failing question, with all the sessions that failed on it."""
 
     id: str
     agent: str
     session_id: str = Field(description="The session that shows the failure best.")
-    turn_id: str = Field(description="Its failing turn.")
+    turn_id: str = Field(description="The failing turn of that session.")
     version: str = Field(description="That turn's version.")
     question: str
     scenario: str | None
     user_role: str | None
-    reasons: list[Reason] = Field(description="Of all its sessions, the most severe first.")
+    reasons: list[Reason] = Field(description="The reasons of all its sessions, the most severe first.")
     group_size: int = Field(description="How many sessions failed on it.")
     users: int
-    wordings: list[Wording] = Field(description="The commonest, up to 50.")
+    wordings: list[Wording] = Field(description="The commonest wordings, up to 50.")
     versions: list[str]
     first_seen: datetime
     last_seen: datetime
@@ -74,7 +74,7 @@ class Batch(BaseModel):
 
 
 class Choices(BaseModel):
-    """What the filters can be set to."""
+    """The values that the filters can be set to."""
 
     agents: list[str]
     versions: list[str]
@@ -120,7 +120,7 @@ class ReviewRequest(CaseEdit):
 class Review(BaseModel):
     id: str
     item: str
-    round: int = Field(description="From 1. A new one begins when a decided item opens again.")
+    round: int = Field(description="Counts from 1. A new round begins when a decided item opens again.")
     reviewer: str
     time: datetime
     decision: Decision
@@ -133,14 +133,14 @@ class ItemDetail(BaseModel):
     shown: Member = Field(description="The failing turn whose conversation this is.")
     conversation: list[ShownTurn]
     outcome: bool | None = Field(description="The session's declared outcome.")
-    members: list[Member] = Field(description="The latest, up to 50.")
-    draft: Case = Field(description="What confirming would make, with nothing changed: its case, if one stands.")
-    reviews: list[Review] = Field(description="Those that stand. A page hides them from a second reviewer.")
+    members: list[Member] = Field(description="The latest failing turns, up to 50.")
+    draft: Case = Field(description="The case that confirming would make unedited, or the item's existing case.")
+    reviews: list[Review] = Field(description="The reviews in force. A page hides them from a second reviewer.")
 
 
 class Reviewed(BaseModel):
     item: Item
-    review: Review | None = Field(description="The reviewer's review that now stands, if any.")
+    review: Review | None = Field(description="This reviewer's review that is now in force, if any.")
     changed: bool = Field(description="False if the same had been sent before.")
     case: Case | None = Field(description="The item's case, unless it has none or that is retired.")
     notes: list[str] = Field(description="What the reviewer should know, such as that another decided otherwise.")

@@ -1,4 +1,4 @@
-"""All that a reviewer can do. Pages, routes and commands come through here."""
+"""The review service, through which pages, routes and commands do all that a reviewer can do."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,12 +42,15 @@ from canaryloop.review.queue.workload import Workload, measure_workloads
 from canaryloop.review.weeks import Week
 from canaryloop.settings import Settings
 from canaryloop.store.claims import Subject, claimed
-from canaryloop.store.database import Store
+from canaryloop.store.database import Connection, Store
 from canaryloop.store.follow import TableCache
 
 
 class ReviewService:
-    """All state is in ClickHouse, so several processes may each have one. An unknown item raises NotFoundError."""
+    """Lists, hands out and decides review items. An unknown item raises NotFoundError.
+
+    All state is in ClickHouse, so several processes may each have a service.
+    """
 
     def __init__(self, store: Store, settings: Settings, clock: Clock = utc_now) -> None:
         self.store, self.settings, self.clock = store, settings, clock
@@ -80,9 +83,9 @@ class ReviewService:
             return build_digest(queue, self.settings, week, agent, self.clock())
 
     def own_review(self, item_id: str, reviewer: str) -> StoredReview | None:
-        """The reviewer's latest that stands."""
+        """Return the reviewer's latest review of an item that is still in force."""
         with self.store.connection() as connection:
-            own = [each for each in standing_reviews(connection, item_id) if each.review.reviewer == reviewer]
+            own = _reviews_by(connection, item_id, reviewer)
         return own[-1] if own else None
 
     def catch_up(self) -> None:
@@ -106,27 +109,27 @@ class ReviewService:
         version: str | None = None,
         reviewer: str | None = None,
     ) -> ItemDetail:
-        """Raises ConflictError if the item has been withdrawn."""
+        """Return an item with its conversation and draft case, or raise ConflictError if it was withdrawn."""
         with self.queue() as queue:
             return read_detail(queue, self.settings, item_id, session_id, turn_id, version, reviewer)
 
     def next_item(self, reviewer: str, filters: Filters, *, past_budget: bool = False) -> Item | None:
-        """`take_next`, with the item read."""
+        """Do what `take_next` does, and return the whole item."""
         item_id = self.take_next(reviewer, filters, past_budget=past_budget)
         with self.queue() as queue:
             return None if item_id is None else as_item(queue.row(item_id))
 
     def take_next(self, reviewer: str, filters: Filters, *, past_budget: bool = False) -> str | None:
-        """The id of the first item of the batch that nobody else holds, which is then this reviewer's for a while.
+        """Lease the batch's first item that nobody else holds, and return its id, or None if none is left.
 
-        They get the same one until they review or skip it. None when the batch has nothing left for them.
+        The reviewer gets the same item again until they review or skip it.
         """
         now, budget = self.clock(), self.settings.review_budget
-        with self._changing("leases") as queue:
+        with self._claimed_queue("leases") as queue:
             leases = read_leases(queue.connection, reviewer, now)
-            passed = leases.skipped | {item for item, holder in leases.holders.items() if holder != reviewer}
+            excluded = leases.skipped | {item for item, holder in leases.holders.items() if holder != reviewer}
             ids, _, _ = line_up(
-                queue, filters, self.week, budget, reviewer=reviewer, without=passed, past_budget=past_budget
+                queue, filters, self.week, budget, reviewer=reviewer, without=excluded, past_budget=past_budget
             )
             if not ids:
                 return None
@@ -135,59 +138,58 @@ class ReviewService:
             return item_id
 
     def skip(self, item_id: str, reviewer: str) -> None:
-        """Leave it to others, and to this reviewer on another day."""
+        """Leave an item to other reviewers, and to this reviewer on another day."""
         with self.queue() as queue:
             queue.row(item_id)
             write_lease(queue.connection, reviewer, item_id, self.clock(), skipped=True)
 
     def review(self, item_id: str, request: ReviewRequest, detail: ItemDetail | None = None) -> Reviewed:
-        """A reviewer's new decision replaces their own, and never another's. Sent twice, it changes nothing.
+        """Record a decision, which replaces only the reviewer's own. The same request again changes nothing.
 
-        A caller that has just read the `detail` for this reviewer and session passes it, to spare a second reading.
-        Stores nothing, and raises InputError if the case would be invalid, or ConflictError if its round is over.
+        A caller that has just read the `detail` for this reviewer and session may pass it, to spare a second reading.
+        Nothing is stored if the case would be invalid (InputError) or the request's round is over (ConflictError).
         """
-        with self._changing() as queue:
+        with self._claimed_queue() as queue:
             item, reviewer, text = as_item(queue.row(item_id)), request.reviewer, request_text(request)
-            own = [each for each in standing_reviews(queue.connection, item_id) if each.review.reviewer == reviewer]
+            own = _reviews_by(queue.connection, item_id, reviewer)
             current = next((each for each in own if each.review.round == item.round), None)
             if current and current.request == text:
-                return self._finish(queue, item, reviewer, changed=False)
+                return self._update_case(queue, item, reviewer, changed=False)
             resent = was_sent_before(queue.connection, item_id, text, item.round)
             is_late = resent if request.round is None else request.round < item.round
             if is_late:
-                again = f"Read it, and to decide it anew give the round, which is now {item.round}."
+                remedy = f"Read it, and to decide it anew give the round, which is now {item.round}."
                 if not resent:
-                    raise ConflictError(f"The item has opened again since round {request.round}. {again}")
-                note = f"Nothing changed: this review was sent before the item opened again. {again}"
-                return self._finish(queue, item, reviewer, changed=False).model_copy(update={"notes": [note]})
+                    raise ConflictError(f"The item has opened again since round {request.round}. {remedy}")
+                note = f"Nothing changed: this review was sent before the item opened again. {remedy}"
+                return self._update_case(queue, item, reviewer, changed=False).model_copy(update={"notes": [note]})
             # A split, say, may have come between the caller's reading and the claim.
             if detail is None or detail.item != item:
                 read = detail.shown if detail else request
                 detail = read_detail(queue, self.settings, item_id, read.session_id, read.turn_id, reviewer=reviewer)
-            said = request.model_dump(include={"reviewer", "decision", "cause", "note"})
-            review = Review(id=uuid4().hex, item=item_id, round=item.round, time=self.clock(), **said)
+            fields = request.model_dump(include={"reviewer", "decision", "cause", "note"})
+            review = Review(id=uuid4().hex, item=item_id, round=item.round, time=self.clock(), **fields)
             if case := _case_of(detail, request, review):
                 review.cause = case.cause
-            changed = not (current and _says_the_same(current, review, case))
+            changed = not (current and _is_same_review(current, review, case))
             if changed:
                 write_review(queue.connection, review, request, detail, case)
-            return self._finish(queue, item, reviewer, changed=changed)
+            return self._update_case(queue, item, reviewer, changed=changed)
 
     def undo(self, item_id: str, reviewer: str) -> Reviewed:
-        """Withdraw this reviewer's review, and retire the case if it rested on that. With none, nothing changes."""
-        with self._changing() as queue:
+        """Withdraw this reviewer's review, if there is one, and retire a case that rested on it."""
+        with self._claimed_queue() as queue:
             item, now = as_item(queue.row(item_id)), self.clock()
-            standing = standing_reviews(queue.connection, item_id)
-            # Only in the latest round that anyone has reviewed, so that a repeated call does not reach further back.
+            # Only the latest reviewed round is undone, so that a repeated call does not reach further back.
             latest = queue.connection.value("SELECT max(round) FROM reviews WHERE item = {item:String}", item=item_id)
-            own = [each for each in standing if (each.review.reviewer, each.review.round) == (reviewer, latest)]
+            own = [each for each in _reviews_by(queue.connection, item_id, reviewer) if each.review.round == latest]
             for each in own:
                 write_undo(queue.connection, each, now)
-            return self._finish(queue, item, reviewer, changed=bool(own), undone=True)
+            return self._update_case(queue, item, reviewer, changed=bool(own), undone=True)
 
     def split(self, item_id: str, request: SplitRequest) -> tuple[Item, Item]:
-        """What is left of the item, and the new one. Raises ConflictError if a reviewed session would move."""
-        with self._changing() as queue:
+        """Return what is left of an item, and the new item. Raises ConflictError if a reviewed session would move."""
+        with self._claimed_queue() as queue:
             new_id = split_item(queue, self.settings, item_id, request, self.clock())
             queue.look_again()
             left, new = queue.items([item_id, new_id])
@@ -199,16 +201,16 @@ class ReviewService:
             yield Queue(connection, self.settings, self.week.name, self._index, self._cache)
 
     @contextmanager
-    def _changing(self, subject: Subject = "reviews") -> Iterator[Queue]:
+    def _claimed_queue(self, subject: Subject = "reviews") -> Iterator[Queue]:
         with claimed(self.store, subject) as connection:
             yield Queue(connection, self.settings, self.week.name, self._index, self._cache)
 
-    def _finish(self, queue: Queue, item: Item, reviewer: str, *, changed: bool, undone: bool = False) -> Reviewed:
+    def _update_case(self, queue: Queue, item: Item, reviewer: str, *, changed: bool, undone: bool = False) -> Reviewed:
         connection, now = queue.connection, self.clock()
         queue.look_again()
         stored = promote(connection, item.agent, item.id, reviewer, now)
-        standing = standing_reviews(connection, item.id)
-        own = next((each for each in reversed(standing) if each.review.reviewer == reviewer and not undone), None)
+        reviews = standing_reviews(connection, item.id)
+        own = next((each for each in reversed(reviews) if each.review.reviewer == reviewer and not undone), None)
         if changed or undone:
             # An undone item is the reviewer's again. One that they are unsure of is left to others.
             write_lease(connection, reviewer, item.id, now, skipped=not undone)
@@ -217,12 +219,16 @@ class ReviewService:
             review=own.review if own else None,
             changed=changed,
             case=stored.case if stored and not stored.retired else None,
-            notes=notes_for(own, standing, stored) if own else [],
+            notes=notes_for(own, reviews, stored) if own else [],
         )
 
 
-def _says_the_same(earlier: StoredReview, review: Review, case: Case | None) -> bool:
-    """A form that is posted twice makes two requests, because the second is read against the case of the first."""
+def _reviews_by(connection: Connection, item_id: str, reviewer: str) -> list[StoredReview]:
+    return [each for each in standing_reviews(connection, item_id) if each.review.reviewer == reviewer]
+
+
+def _is_same_review(earlier: StoredReview, review: Review, case: Case | None) -> bool:
+    """Tell whether a review repeats the earlier one. A form that is posted twice makes two different requests."""
     cases = [each and each.model_dump(exclude={"provenance": {"review"}}) for each in (earlier.promoted, case)]
     reviews = [each.model_dump(exclude={"id", "time"}) for each in (earlier.review, review)]
     return case is not None and cases[0] == cases[1] and reviews[0] == reviews[1]
@@ -232,8 +238,8 @@ def _case_of(detail: ItemDetail, request: ReviewRequest, review: Review) -> Case
     if request.decision != "confirmed" and not request.make_case:
         return None
     draft, given = detail.draft, next(turn.answer for turn in detail.conversation if turn.failing)
-    expects_the_given = isinstance(draft.expected, Rubric) and draft.expected.answer == given
-    if "sample" in detail.shown.reasons and request.decision == "confirmed" and expects_the_given:
+    expects_given_answer = isinstance(draft.expected, Rubric) and draft.expected.answer == given
+    if "sample" in detail.shown.reasons and request.decision == "confirmed" and expects_given_answer:
         # The draft of a random session expects the answer that was given, which has just been found wrong.
         draft = draft.model_copy(update={"expected": None})
     case = apply_edit(draft, request)

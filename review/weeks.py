@@ -1,6 +1,7 @@
 """ISO weeks in the review's time zone."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Self
@@ -21,11 +22,10 @@ class Week:
 
     @classmethod
     def named(cls, name: str, zone: ZoneInfo) -> Self:
-        match = re.fullmatch(r"(2[01]\d\d)-?W(\d\d?)", name.strip(), re.IGNORECASE)
-        try:
-            return cls(date.fromisocalendar(*map(int, match.groups() if match else (0, 0)), 1), zone)  # type: ignore[call-arg]
-        except ValueError:
-            raise InputError(f"There is no week {name!r}. Write an ISO week, such as 2026-W38.") from None
+        if match := re.fullmatch(r"(2[01]\d\d)-?W(\d\d?)", name.strip(), re.IGNORECASE):
+            with suppress(ValueError):
+                return cls(date.fromisocalendar(int(match[1]), int(match[2]), 1), zone)
+        raise InputError(f"There is no week {name!r}. Write an ISO week, such as 2026-W38.")
 
     @property
     def name(self) -> str:

@@ -1,14 +1,11 @@
-"""A comparison as a comment on a pull request.
+"""Renders a comparison as a comment on a pull request. Users' text is always shown as code."""
 
-Users' text is always code. Backslashes would not do: hosts find mentions, issue numbers and addresses in anything else.
-"""
-
-import re
 from collections.abc import Iterator
 
 from canaryloop.regression.diff import outline
 from canaryloop.regression.diff.models import Diff
 from canaryloop.regression.diff.texts import excerpt
+from canaryloop.review.code_spans import escape_pipes, fence_for
 
 # GitHub takes 65,536 characters. Counting bytes is safe however it counts, and the rest is for the sender's own words.
 MAX_BYTES = 60_000
@@ -72,15 +69,10 @@ def _table(table: outline.Table, most: int) -> str:
 def _cell(content: str) -> str:
     if not isinstance(content, outline.Given):
         return content
-    # Renderers disagree on whether `\\|` ends a cell, so a backslash is kept apart from a pipe's own.
-    text = excerpt(content, 80).replace("\\|", "\\ |").replace("|", "\\|")
-    return text and f"{_fence(text, 1)} {text} {_fence(text, 1)}"
+    text = escape_pipes(excerpt(content, 80))
+    return text and f"{fence_for(text)} {text} {fence_for(text)}"
 
 
 def _fenced(lines: list[str]) -> str:
     text = "\n".join(lines)
-    return text and f"{_fence(text, 3)}text\n{text}\n{_fence(text, 3)}"
-
-
-def _fence(text: str, shortest: int) -> str:
-    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
+    return text and f"{fence_for(text, 3)}text\n{text}\n{fence_for(text, 3)}"

@@ -1,4 +1,4 @@
-"""The case set beside the online traffic, to show where cases are too few."""
+"""Compares the case set with the online traffic, to show where cases are too few."""
 
 from collections import Counter
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""What is left of a case once the conversation that it quotes has been erased."""
+"""Removes the text of an erased conversation from the cases that quote it."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -9,7 +9,7 @@ from canaryloop.store.tombstones import erased_among, key_of
 ERASED = "(The text was erased.)"
 ERASED_NOTE = "Its conversation was erased."
 
-# Any other field may hold an end user's words, also one that is added later.
+# Only these fields are kept. Any other, including one added later, may hold an end user's words.
 _LABELS = ("case_id", "agent", "scenario", "difficulty", "user_role", "tags", "cause", "source", "must_pass")
 
 
@@ -27,6 +27,6 @@ def quote_key(case_id: str, wording: str) -> int:
 
 
 def erased_quotes(connection: Connection, wordings: Mapping[str, Sequence[str]]) -> dict[str, set[str]]:
-    """By case id, those of these wordings that an erasure has taken out of that case."""
+    """Return, by case id, those of the given wordings that an erasure has taken out of that case."""
     found = erased_among(connection, [quote_key(case, text) for case, texts in wordings.items() for text in texts])
     return {case: {text for text in texts if quote_key(case, text) in found} for case, texts in wordings.items()}

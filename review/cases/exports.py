@@ -1,4 +1,4 @@
-"""The case set as a file. The same cases always give the same bytes."""
+"""Writes the case set as a file. The same cases always give the same bytes."""
 
 import os
 import shutil
@@ -20,7 +20,7 @@ class Export(NamedTuple):
     content: bytes
     media_type: str
     file_name: str
-    # What the format cannot carry.
+    # Sentences on what the format cannot carry.
     notes: list[str]
 
 
@@ -38,7 +38,7 @@ def export(cases: Iterable[Case], form: Format) -> Export:
 
 
 def replace_file(path: Path, content: bytes) -> bool:
-    """All of it or none of it. A file that holds it already is not touched, and gives False."""
+    """Write a file atomically and return True, or leave it untouched and return False if it has that content."""
     try:
         if path.exists() and not path.is_file():
             # A pipe or a device, such as /dev/stdout, is written to and never replaced.

@@ -16,7 +16,7 @@ from canaryloop.review.cases.models import Case
 from canaryloop.review.cases.records import case_of, is_remark
 from canaryloop.review.cases.spreadsheet import SCHEMA, record_of
 
-_MOST_FAULTS = 10
+_MAX_FAULTS = 10
 
 
 def read_case_file(path: Path, agent: str | None = None, note: Callable[[str], object] | None = None) -> list[Case]:
@@ -40,7 +40,7 @@ def parse_cases(
         try:
             if isinstance(record, InputError):
                 raise record
-            case = case_of(_respelled(record_of(record) if document.is_table else record, order), agent)
+            case = case_of(_normalize(record_of(record) if document.is_table else record, order), agent)
             first_line, first = found.setdefault(case.case_id, (line, case))
             if first != case:
                 raise InputError(
@@ -50,8 +50,8 @@ def parse_cases(
         except InputError as error:
             faults.append(f"Line {line} (record {number}): {error}")
     if faults:
-        more = [f"And {len(faults) - _MOST_FAULTS:,} more."] if len(faults) > _MOST_FAULTS else []
-        raise InputError(" ".join([*faults[:_MOST_FAULTS], *more]))
+        more = [f"And {len(faults) - _MAX_FAULTS:,} more."] if len(faults) > _MAX_FAULTS else []
+        raise InputError(" ".join([*faults[:_MAX_FAULTS], *more]))
     cases = [case for _, case in found.values()]
     if note:
         names = {name for _, record in document.records for name in record}
@@ -62,7 +62,7 @@ def parse_cases(
     return cases
 
 
-def _respelled(record: Any, order: DateOrder | None) -> Any:
+def _normalize(record: Any, order: DateOrder | None) -> Any:
     """Return a record without its remarks, and with its time, count and truth value as the model takes them."""
     if not isinstance(record, dict):
         return record

@@ -1,4 +1,4 @@
-"""A case, and what it expects. Every way in (a review, a form, a route, a file) is checked by these models alone."""
+"""A case and what it expects. These models alone validate every way in: a review, a form, a route or a file."""
 
 import json
 from collections.abc import Callable
@@ -21,7 +21,7 @@ from canaryloop.review.cases.patterns import usable_pattern
 
 Cause = Literal["data", "retrieval", "tool", "model", "prompt", "other"]
 
-_MOST_KEYWORDS = 1000
+_MAX_KEYWORDS = 1000
 
 
 def _number_as_text(value: object) -> object:
@@ -57,7 +57,7 @@ def _usable_id(text: str) -> str:
 
 
 def _plain_json(value: object) -> Any:
-    """Sorted keys, and nothing that JSON in UTF-8 cannot hold, so that equal values are written alike."""
+    """Return a value with sorted keys and nothing that UTF-8 JSON cannot hold, so that equal values serialize alike."""
     text = json.dumps(value, ensure_ascii=False, sort_keys=True, default=str).encode(errors="replace")
     return from_json(json.dumps(json.loads(text, parse_constant=lambda _: None)))
 
@@ -77,14 +77,14 @@ class _Model(BaseModel):
 
 
 class Exact(_Model):
-    """Passes when the answer is equal, outer spaces aside."""
+    """Expects this answer, ignoring outer spaces."""
 
     type: Literal["exact"]
     answer: Filled
 
 
 class Keywords(_Model):
-    """Passes when all of `include` and none of `exclude` appear."""
+    """Expects an answer with all of `include` and none of `exclude`."""
 
     type: Literal["keywords"]
     include: Texts = []
@@ -94,8 +94,8 @@ class Keywords(_Model):
     def _can_pass_and_fail(self) -> Self:
         if not self.include and not self.exclude:
             raise ValueError("needs at least one keyword to include or to exclude")
-        if len(self.include) + len(self.exclude) > _MOST_KEYWORDS:
-            raise ValueError(f"is over the limit of {_MOST_KEYWORDS:,} keywords")
+        if len(self.include) + len(self.exclude) > _MAX_KEYWORDS:
+            raise ValueError(f"is over the limit of {_MAX_KEYWORDS:,} keywords")
         for unwanted in self.exclude:
             if wanted := next((word for word in self.include if unwanted in word), None):
                 raise ValueError(f"can never pass, since it includes {wanted!r} and excludes {unwanted!r}")
@@ -103,14 +103,14 @@ class Keywords(_Model):
 
 
 class Regex(_Model):
-    """Passes when the pattern, in Python's syntax, matches anywhere in the answer."""
+    """Expects the pattern, in Python's syntax, to match anywhere in the answer."""
 
     type: Literal["regex"]
     pattern: Annotated[Filled, AfterValidator(usable_pattern)]
 
 
 class ResultMatch(_Model):
-    """Passes when the agent's rows equal the reference query's."""
+    """Expects the agent's rows to equal the reference query's."""
 
     type: Literal["result_match"]
     reference_sql: Filled
@@ -119,7 +119,7 @@ class ResultMatch(_Model):
 
 
 class Rubric(_Model):
-    """Passes when the judge passes it."""
+    """Expects the judge to pass the answer."""
 
     type: Literal["rubric"]
     answer: Annotated[Filled | None, BeforeValidator(_blank_as_none)] = None
@@ -127,20 +127,20 @@ class Rubric(_Model):
     evidence: Texts = []
 
     @model_validator(mode="after")
-    def _says_something(self) -> Self:
+    def _check_not_empty(self) -> Self:
         if not (self.answer or self.criteria or self.evidence):
             raise ValueError("needs an answer, criteria or evidence to judge by")
         return self
 
 
 class Refusal(_Model):
-    """Passes when the agent declines."""
+    """Expects the agent to decline."""
 
     type: Literal["refusal"]
 
 
 class Clarification(_Model):
-    """Passes when the agent asks back."""
+    """Expects the agent to ask what the user means."""
 
     type: Literal["clarification"]
 
@@ -195,7 +195,7 @@ class _Settable(_Model):
 
 
 class CaseEdit(_Settable):
-    """Only the fields that are given change. A null clears one."""
+    """A change to a case. Only the fields that are given change, and a null clears one."""
 
     question: Filled | None = None
 
@@ -207,7 +207,7 @@ class Case(_Settable):
     provenance: Provenance | None = None
 
     def record(self) -> dict[str, Any]:
-        """The case as it is written to a file: in a fixed order, and without the rarer fields that say nothing."""
+        """Return the fields as a file holds them: in a fixed order, and without the rarer ones that are unset."""
         fields = self.model_dump(mode="json", exclude_none=True)
         fields["expected_tool_args"] = _plain_json(self.expected_tool_args)
         return {
@@ -217,7 +217,7 @@ class Case(_Settable):
         }
 
     def line(self) -> str:
-        """One line of JSON, with no line ending. Two cases are the same when their lines are."""
+        """Return the case as one line of JSON, with no line ending. Two cases are the same when their lines are."""
         return json.dumps(self.record(), ensure_ascii=False).translate(_ESCAPES)
 
 
@@ -228,7 +228,7 @@ _ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x20
 
 
 def make_case(fields: dict[str, Any]) -> Case:
-    """Raises InputError, which names each wrong field."""
+    """Validate a case, or raise an InputError that names each wrong field."""
     try:
         return Case.model_validate(fields)
     except ValidationError as error:
@@ -236,6 +236,6 @@ def make_case(fields: dict[str, Any]) -> Case:
 
 
 def apply_edit(case: Case, edit: CaseEdit) -> Case:
-    """Takes a subclass too, whose own fields it leaves aside. Raises InputError if the result is no valid case."""
+    """Return the edited case, or raise InputError if it is invalid. Fields that a subclass adds are ignored."""
     changes = {name: getattr(edit, name) for name in CaseEdit.model_fields if name in edit.model_fields_set}
     return make_case(dict(case) | changes)

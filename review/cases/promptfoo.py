@@ -15,16 +15,16 @@ import yaml
 from canaryloop.review.cases.models import Case, Clarification, Exact, Keywords, Refusal, Regex, Rubric
 
 _NOT_CHECKED = ("expected_intent", "expected_tools", "expected_tool_args", "expected_evidence", "max_steps")
-_GIVEN_TO_THE_AGENT = ("case_id", "question", "history", "user_role", "asked_at", "recorded_tools")
+_REQUEST_FIELDS = ("case_id", "question", "history", "user_role", "asked_at", "recorded_tools")
 _NOTHING = '{{ "" }}'
-# Where Python's regular expressions and JavaScript's part ways. Python's \w and \d take in Chinese, for one.
+# Syntax that means one thing in Python and another in JavaScript. For example, Python's \w matches Chinese.
 _ONLY_PYTHON = re.compile(r"\\[^\W_nt]|\(\?[^:=!]|\{,|[*+?}]\+|\[\^?\]|\$|[^\x00-\uffff]")
 # A chat provider would take such a question for a list of messages, roles and all.
 _LIKE_MESSAGES = re.compile(r'\s*(?:\[\s*[{\["]|\{\s*"|- role:)')
 
 
 def write_promptfoo(cases: Sequence[Case]) -> tuple[str, list[str]]:
-    """The YAML, and what it cannot carry. A case with no equivalent is left out, since it would always pass."""
+    """Return the YAML, and notes on what it lacks. A case with no equivalent is left out, as it would always pass."""
     checked = [(case, assertions) for case in cases if (assertions := _assertions(case))]
     notes = []
     if left_out := [case.case_id for case in cases if not _assertions(case)]:
@@ -50,9 +50,7 @@ def write_promptfoo(cases: Sequence[Case]) -> tuple[str, list[str]]:
 
 def _test(case: Case, number: int, wording: str, assertions: list[dict[str, Any]]) -> dict[str, Any]:
     record = case.record() | {"question": wording}
-    given = {name: record.get(name) for name in _GIVEN_TO_THE_AGENT} | {
-        "recorded_tools": record.get("recorded_tools", [])
-    }
+    given = {name: record.get(name) for name in _REQUEST_FIELDS} | {"recorded_tools": record.get("recorded_tools", [])}
     parsed: dict[str, Any] = {"input": given}
     if case.history or _LIKE_MESSAGES.match(wording):
         parsed["messages"] = [*record["history"], {"role": "user", "content": wording}]
@@ -90,7 +88,7 @@ def _assertions(case: Case) -> list[dict[str, Any]]:
 
 
 def _template(text: str) -> str:
-    """A template that renders to exactly this text. Most texts are their own."""
+    """Return a template that renders to exactly this text. Most texts need no change."""
     escaped = re.sub(r"\{|#(?=\})", lambda found: f'{{{{ "{found[0]}" }}}}', text)
     # promptfoo looks for a scheme before it renders, and drops a last newline.
     return (
@@ -99,7 +97,7 @@ def _template(text: str) -> str:
 
 
 def _inert_json(value: object) -> str:
-    """JSON in which no string holds a brace, so that nothing in it opens or closes a template's tag."""
+    """Return JSON in which no string holds a brace, so that nothing in it opens or closes a template's tag."""
     return re.sub(
         r'"(?:[^"\\]|\\.)*+"',
         lambda string: string[0].replace("{", r"\u007b").replace("}", r"\u007d"),

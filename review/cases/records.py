@@ -9,7 +9,7 @@ from canaryloop.errors import InputError
 from canaryloop.formats.names import fold
 from canaryloop.review.cases.models import Case, make_case
 
-# Another shape's name for a field of ours.
+# The names that other test formats give to our fields.
 _RENAMED = {
     "id": "case_id",
     "test_id": "case_id",
@@ -28,7 +28,7 @@ def is_remark(name: str) -> bool:
 
 
 def case_of(record: object, agent: str | None = None) -> Case:
-    """`agent` is for a record that names none. Raises InputError, which names a wrong field as the record does."""
+    """Return a record's case, with `agent` as a default. An InputError names a wrong field as the record spells it."""
     if not isinstance(record, dict):
         raise InputError('A case should be an object, such as {"question": "...", "expected": "..."}.')
     fields = {name: value for name, value in record.items() if value is not None}
@@ -61,7 +61,7 @@ def case_of(record: object, agent: str | None = None) -> Case:
 
 
 def _expectation(given: object) -> object:
-    """A plain answer is a reference for the judge, since an agent will not repeat it word for word."""
+    """Return a full expectation. A plain answer becomes the judge's reference, since no agent repeats it exactly."""
     if isinstance(given, list):
         return {"type": "keywords", "include": given}
     if isinstance(given, str) and not given.strip():
@@ -70,7 +70,7 @@ def _expectation(given: object) -> object:
 
 
 def with_id(fields: dict[str, Any]) -> Case:
-    """Without an id, a case is named after what the agent is given, so that the same question finds it again."""
+    """Return a case. A missing id is made from what the agent is given, so that the same question gets the same id."""
     if fields.get("case_id") not in (None, ""):
         return make_case(fields)
     case = make_case(fields | {"case_id": "unnamed"})

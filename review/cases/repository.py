@@ -36,18 +36,18 @@ from canaryloop.store.database import Connection, Store
 
 
 class Cases:
-    """An unknown id raises NotFoundError."""
+    """The stored case set. An unknown id raises NotFoundError."""
 
     def __init__(self, store: Store, settings: Settings, clock: Clock = utc_now) -> None:
-        self.store, self.settings, self.clock = store, settings, clock
+        self._store, self._settings, self._clock = store, settings, clock
 
     def select(self, selection: Selection) -> list[StoredCase]:
-        """In the order of their ids."""
-        with self.store.connection() as connection:
-            return list(filter(selection.takes, read_cases(connection, selection.agent, selection.as_of)))
+        """Return the matching cases in the order of their ids."""
+        with self._store.connection() as connection:
+            return list(filter(selection.matches, read_cases(connection, selection.agent, selection.as_of)))
 
     def get(self, case_id: str, as_of: datetime | None = None) -> CaseDetail:
-        with self.store.connection() as connection:
+        with self._store.connection() as connection:
             _find(connection, case_id)
             revisions = read_revisions(connection, case_id, as_of)
         if not revisions:
@@ -55,9 +55,9 @@ class Cases:
         return CaseDetail(**dict(revisions[-1]), revisions=revisions)
 
     def add(self, request: AddRequest) -> Changed:
-        """The same case again changes nothing. Raises ConflictError if its id is another's."""
+        """Add a case, or raise ConflictError if another has its id. The same case again changes nothing."""
         case = with_id({name: value for name, value in request if name in Case.model_fields})
-        with claimed(self.store, "reviews") as connection:
+        with claimed(self._store, "reviews") as connection:
             last = read_case(connection, case.case_id)
             if last and (last.retired or last.case.line() != case.line()):
                 remedy = "Restore it" if last.retired else "Edit it"
@@ -65,8 +65,8 @@ class Cases:
             return self._write(connection, last, case, request, "Added.")
 
     def edit(self, case_id: str, request: EditRequest) -> Changed:
-        """Raises ConflictError if the case is retired, or is past the revision that the editor saw."""
-        with claimed(self.store, "reviews") as connection:
+        """Edit a case, or raise ConflictError if it is retired or is past the revision that the editor saw."""
+        with claimed(self._store, "reviews") as connection:
             last = _find(connection, case_id)
             case = apply_edit(last.case, request)
             if last.retired:
@@ -77,35 +77,37 @@ class Cases:
             return self._write(connection, last, case, request, "Edited.")
 
     def retire(self, case_id: str, request: RetireRequest) -> Changed:
-        with claimed(self.store, "reviews") as connection:
+        with claimed(self._store, "reviews") as connection:
             last = _find(connection, case_id)
             if request.revision is not None and not last.retired:
                 _require_revision(last, request.revision)
-            stored = retire_case(connection, case_id, by=request.by, reason=request.reason, now=self.clock())
+            stored = retire_case(connection, case_id, by=request.by, reason=request.reason, now=self._clock())
         return Changed(**dict(stored), changed=not last.retired)
 
     def restore(self, case_id: str, request: Signed) -> Changed:
-        with claimed(self.store, "reviews") as connection:
+        with claimed(self._store, "reviews") as connection:
             last = _find(connection, case_id)
             return self._write(connection, last, last.case, request, "Restored.")
 
     def take_in(self, cases: Sequence[Case], request: Signed, only_agent: str | None = None) -> Imported:
-        """All or none. A file never undoes later work: it brings back no case, old revision or erased wording."""
-        result, revisions, now = Imported(), [], self.clock()
-        with claimed(self.store, "reviews") as connection:
-            standing = {each.case.case_id: each for each in read_cases(connection)}
-            ever = read_lines(connection)
+        """Import all the cases or none. No retired case, old revision or erased wording is brought back."""
+        result, revisions, now = Imported(), [], self._clock()
+        with claimed(self._store, "reviews") as connection:
+            current = {each.case.case_id: each for each in read_cases(connection)}
+            past_lines = read_lines(connection)
             erased = erased_quotes(connection, {each.case_id: [each.question, *each.variations] for each in cases})
             for given in cases:
-                last = standing.get(given.case_id)
+                last = current.get(given.case_id)
                 if only_agent and {given.agent, (last.case if last else given).agent} != {only_agent}:
                     raise ForbiddenError(
                         f"The case {given.case_id!r} is not of the agent {only_agent!r}. Nothing was imported."
                     )
-                case = without_variations(_in_place_of(last.case, given) if last else given, erased[given.case_id])
+                case = without_variations(
+                    _with_stored_origin(last.case, given) if last else given, erased[given.case_id]
+                )
                 if last and not last.retired and case.line() == last.case.line():
                     result.unchanged.append(case.case_id)
-                elif last and (last.retired or case.line() in ever or case.question in erased[case.case_id]):
+                elif last and (last.retired or case.line() in past_lines or case.question in erased[case.case_id]):
                     result.kept.append(case.case_id)
                 else:
                     (result.changed if last else result.added).append(case.case_id)
@@ -116,11 +118,11 @@ class Cases:
         return result
 
     def coverage(self, query: CoverageQuery) -> Coverage:
-        with self.store.connection() as connection:
-            return measure_coverage(connection, self.settings, query, self.clock())
+        with self._store.connection() as connection:
+            return measure_coverage(connection, self._settings, query, self._clock())
 
     def _write(self, connection: Connection, last: StoredCase | None, case: Case, signed: Signed, note: str) -> Changed:
-        stored = write_case(connection, case, by=signed.by, note=signed.note or note, now=self.clock())
+        stored = write_case(connection, case, by=signed.by, note=signed.note or note, now=self._clock())
         return Changed(**dict(stored), changed=last is None or stored.revision != last.revision)
 
 
@@ -138,12 +140,12 @@ def _require_revision(last: StoredCase, seen: int) -> None:
         )
 
 
-def _in_place_of(standing: Case, given: Case) -> Case:
-    """A case stays with its agent, and keeps its origin, which is what ties it to its review."""
-    if given.agent and standing.agent and given.agent != standing.agent:
+def _with_stored_origin(current: Case, given: Case) -> Case:
+    """Return an imported case with the stored one's agent, and its provenance, which ties it to its review."""
+    if given.agent and current.agent and given.agent != current.agent:
         raise InputError(
-            f"The case {given.case_id!r} belongs to the agent {standing.agent!r}, not {given.agent!r}. "
+            f"The case {given.case_id!r} belongs to the agent {current.agent!r}, not {given.agent!r}. "
             "Give it another id. Nothing was imported."
         )
-    kept = {"agent": given.agent or standing.agent, "provenance": standing.provenance or given.provenance}
+    kept = {"agent": given.agent or current.agent, "provenance": current.provenance or given.provenance}
     return given.model_copy(update=kept)

@@ -1,4 +1,4 @@
-"""What is asked of the case set, and what it replies."""
+"""The requests that read or change the case set, and their replies."""
 
 from typing import Annotated, get_args
 
@@ -30,7 +30,7 @@ class Selection(BaseModel):
     tag: Label = Field(None, description="Only cases with this tag.")
     as_of: Time | None = Field(None, description="The set as it stood at this time. No zone means UTC.")
 
-    def takes(self, stored: StoredCase) -> bool:
+    def matches(self, stored: StoredCase) -> bool:
         case = stored.case
         return (
             stored.status in self.status
@@ -55,7 +55,7 @@ class AddRequest(CaseEdit, Signed):
 
 
 class EditRequest(CaseEdit, Signed):
-    """Only the fields that are given change. A null clears one."""
+    """A signed change to a case. Only the fields that are given change, and a null clears one."""
 
     revision: int = Field(description="The revision that you saw. If the case has moved on, nothing is saved.")
 
@@ -72,7 +72,7 @@ class CaseDetail(StoredCase):
     revisions: list[StoredCase] = Field(description="The oldest first.")
 
     def changes(self) -> list[tuple[StoredCase, list[str]]]:
-        """Each revision, with the names of the fields that it changed."""
+        """Return each revision with the names of the fields that it changed."""
         earlier = [self.revisions[0], *self.revisions]
         return [
             (each, [name for name, value in each.case if value != getattr(before.case, name)])
@@ -81,29 +81,29 @@ class CaseDetail(StoredCase):
 
 
 class Changed(StoredCase):
-    changed: bool = Field(description="False if the case stood so already, and no revision was added.")
+    changed: bool = Field(description="False if the case was already so, and no revision was added.")
 
 
 class Imported(BaseModel):
-    """Case ids, by what became of them."""
+    """The ids of an import's cases, by what became of them."""
 
     added: list[str] = []
     changed: list[str] = []
     unchanged: list[str] = []
     kept: list[str] = Field([], description="Left as they stand: retired, or the file has an earlier revision.")
-    drafts: list[str] = Field([], description="Those added or changed that have no expectation.")
+    drafts: list[str] = Field([], description="The added or changed cases that have no expectation.")
     notes: list[str] = Field(
         [], description="Sheets and remarks that were not read, and agents whose names look alike."
     )
 
     def sentences(self) -> list[str]:
-        said = [f"{len(self.added):,} added, {len(self.changed):,} changed, {len(self.unchanged):,} unchanged."]
+        sentences = [f"{len(self.added):,} added, {len(self.changed):,} changed, {len(self.unchanged):,} unchanged."]
         if self.kept:
-            said.append(f"Left as they stand, since they were edited or retired later: {_some(self.kept)}.")
+            sentences.append(f"Left as they stand, since they were edited or retired later: {_list_ids(self.kept)}.")
         if self.drafts:
-            said.append(f"Drafts until they have an expectation: {_some(self.drafts)}.")
-        return said + self.notes
+            sentences.append(f"Drafts until they have an expectation: {_list_ids(self.drafts)}.")
+        return sentences + self.notes
 
 
-def _some(ids: list[str], most: int = 10) -> str:
-    return ", ".join(ids[:most]) + (f" and {len(ids) - most:,} more" if len(ids) > most else "")
+def _list_ids(ids: list[str], limit: int = 10) -> str:
+    return ", ".join(ids[:limit]) + (f" and {len(ids) - limit:,} more" if len(ids) > limit else "")

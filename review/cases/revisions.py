@@ -1,4 +1,4 @@
-"""Cases as they are stored: one row for each change, and the last one stands. Writers hold a claim."""
+"""Stores cases as one row for each revision, of which the last is current. A writer must hold the `reviews` claim."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -19,7 +19,7 @@ class StoredCase(BaseModel):
     """A case as one revision left it."""
 
     case: Case
-    revision: int = Field(description="From 1.")
+    revision: int = Field(description="Counts from 1.")
     revised_at: datetime
     revised_by: str
     note: str = Field(description="Why it was changed, or retired.")
@@ -37,15 +37,15 @@ def read_case(connection: Connection, case_id: str) -> StoredCase | None:
 
 
 def read_revisions(connection: Connection, case_id: str, as_of: datetime | None = None) -> list[StoredCase]:
-    """The oldest first."""
+    """Return a case's revisions, the oldest first."""
     rows = connection.records(
         f"SELECT {_COLUMNS} FROM case_revisions WHERE case_id = {{id:String}} ORDER BY revision, received", id=case_id
     )
-    return [_stored(row) for row in rows if as_of is None or row["revised_at"] <= as_of]
+    return [_parse_row(row) for row in rows if as_of is None or row["revised_at"] <= as_of]
 
 
 def read_cases(connection: Connection, agent: str | None = None, as_of: datetime | None = None) -> list[StoredCase]:
-    """Every case as it stands, or stood, drafts and retired ones too, in the order of their ids."""
+    """Return every case's revision that is current now or at `as_of`, by id. Drafts and retired cases are included."""
     rows = connection.records(
         f"""
         SELECT {_COLUMNS}
@@ -62,16 +62,16 @@ def read_cases(connection: Connection, agent: str | None = None, as_of: datetime
         agent=agent or "",
         as_of=as_of.isoformat() if as_of and as_of.year < 2200 else "",
     )
-    return [_stored(row) for row in rows]
+    return [_parse_row(row) for row in rows]
 
 
 def read_lines(connection: Connection) -> set[str]:
-    """`Case.line` of every revision of every case."""
+    """Return `Case.line` of every revision of every case."""
     return {body for (body,) in connection.rows("SELECT body FROM case_revisions")}
 
 
 def write_case(connection: Connection, case: Case, *, by: str, note: str, now: datetime) -> StoredCase:
-    """Adds a revision, unless the case stands so already. A retired case comes back."""
+    """Add a revision, unless the case is already so. A retired case is restored."""
     last = read_case(connection, case.case_id)
     if last and not last.retired and last.case.line() == case.line():
         return last
@@ -81,7 +81,7 @@ def write_case(connection: Connection, case: Case, *, by: str, note: str, now: d
 
 
 def retire_case(connection: Connection, case_id: str, *, by: str, reason: str, now: datetime) -> StoredCase:
-    """Does nothing to a case that is retired already."""
+    """Retire a case, unless it is already retired."""
     if (last := read_case(connection, case_id)) is None:
         raise NotFoundError(f"There is no case {case_id!r}.")
     if last.retired:
@@ -92,13 +92,14 @@ def retire_case(connection: Connection, case_id: str, *, by: str, reason: str, n
 
 
 def following(last: StoredCase | None, case: Case, *, by: str, note: str, now: datetime) -> StoredCase:
-    # In order of time even if the writers' clocks disagree, or a reading as of some time could skip a revision.
+    """Return the revision that follows `last`, without storing it."""
+    # Times never go back, even if writers' clocks disagree, or a reading as of some time could skip a revision.
     number, now = (last.revision + 1, max(now, last.revised_at)) if last else (1, now)
     return StoredCase(case=case, revision=number, revised_at=now, revised_by=by, note=note, retired=False)
 
 
 def append(connection: Connection, revisions: Sequence[StoredCase]) -> None:
-    """One insert, so all or none. Raises ConflictError if the claim lapsed and another wrote the same revision."""
+    """Store all the revisions or none. Raises ConflictError if the claim lapsed and another wrote the same revision."""
     if not revisions:
         return
     connection.insert(
@@ -131,5 +132,5 @@ def append(connection: Connection, revisions: Sequence[StoredCase]) -> None:
             )
 
 
-def _stored(row: dict[str, object]) -> StoredCase:
+def _parse_row(row: dict[str, object]) -> StoredCase:
     return StoredCase.model_validate(row | {"case": Case.model_validate_json(str(row["body"]))})

@@ -1,4 +1,4 @@
-"""Cases as a table, both ways. A spreadsheet shows every cell as text, and reading gives back what was written."""
+"""Converts cases to and from a table. A spreadsheet shows each cell as text, and reading it back loses nothing."""
 
 import csv
 import io
@@ -22,16 +22,16 @@ _LISTS = {
     *("user_input_variations", "expected_output_keywords", "unexpected_output_keywords"),
 }
 _STRUCTURES = {"history", "expected_tool_args", "recorded_tools", "provenance"}
-# In these, a cell such as N/A is no value. In the others it could be somebody's words.
-_NOT_WORDS = _STRUCTURES | {"variations", "expected_tools", "expected_action", "expected_evidence"}
+# In these columns, a cell such as N/A is no value. In the others it could be somebody's words.
+_NOT_FREE_TEXT = _STRUCTURES | {"variations", "expected_tools", "expected_action", "expected_evidence"}
 _QUESTIONS = {"question", "user_input_variations"}
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
-_NOT_LEFT_ALONE = re.compile(r"'*(?:[=+\-@＝＋－＠]|(?:[\d.(][\d ,./:%()e+-]*|true|false)\Z)", re.IGNORECASE)
+_CONVERTED_BY_SPREADSHEET = re.compile(r"'*(?:[=+\-@＝＋－＠]|(?:[\d.(][\d ,./:%()e+-]*|true|false)\Z)", re.IGNORECASE)
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f]")
 
 
 def write_csv(cases: Sequence[Case]) -> str:
-    """It starts with the byte order mark, without which Excel misreads Chinese."""
+    """Return the cases as CSV, after the byte order mark without which Excel misreads Chinese."""
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
     writer.writerows([FIELDS, *map(cells_of, cases)])
@@ -51,11 +51,11 @@ def _cell(name: str, value: Any) -> str:
         value = value if _is_blank(name, lines) else lines
     if not isinstance(value, str) or _is_fragile(value):
         return json.dumps(value, ensure_ascii=False)
-    return "'" + value if _NOT_LEFT_ALONE.match(value) else value
+    return "'" + value if _CONVERTED_BY_SPREADSHEET.match(value) else value
 
 
 def _is_fragile(text: str) -> bool:
-    """Outer spaces and control codes do not survive a spreadsheet, so such a text is written as a JSON string."""
+    """Tell whether a text must be written as a JSON string. A spreadsheet loses outer spaces and control codes."""
     return text != text.strip() or bool(_CONTROL.search(text)) or _unquoted(text) != text
 
 
@@ -90,7 +90,7 @@ def record_of(cells: dict[str, str]) -> dict[str, Any]:
 
 
 def _is_blank(name: str, cell: str) -> bool:
-    return not cell or (name in _NOT_WORDS and cell.lower() in NO_VALUES)
+    return not cell or (name in _NOT_FREE_TEXT and cell.lower() in NO_VALUES)
 
 
 def _value(name: str, cell: str) -> Any:
@@ -101,5 +101,5 @@ def _value(name: str, cell: str) -> Any:
     openings = "[{" if name == "expected" else "[" if name in _LISTS else ""
     if not isinstance(value := json_or_text(name, cell, openings), str):
         return value
-    text = cell[1:] if cell.startswith("'") and _NOT_LEFT_ALONE.match(cell) else _unquoted(cell)
+    text = cell[1:] if cell.startswith("'") and _CONVERTED_BY_SPREADSHEET.match(cell) else _unquoted(cell)
     return listed_lines(text) if name in _LISTS else text

@@ -1,4 +1,4 @@
-"""One item, with the conversation behind it and the case that it would make."""
+"""Reads one item, with the conversation behind it and the case that it would make."""
 
 from canaryloop.analysis.sessions.conversation import read_conversation
 from canaryloop.errors import ConflictError, NotFoundError
@@ -31,7 +31,7 @@ def read_detail(
     version: str | None = None,
     reviewer: str | None = None,
 ) -> ItemDetail:
-    """Shows the session asked for, else one on `version`, else the item's own. A comeback shows its new version."""
+    """Return an item with the session asked for, else one on `version`, else its own or the one it came back with."""
     connection, row = queue.connection, queue.row(item_id)
     item = as_item(row)
     if item.status == "withdrawn":
@@ -55,13 +55,13 @@ def read_detail(
         conversation=conversation,
         outcome=outcome,
         members=sorted(members, key=lambda member: member.time, reverse=True),
-        draft=_standing_case(queue, item, reviewer) or draft_case(item, members[0], conversation, settings),
+        draft=_existing_case(queue, item, reviewer) or draft_case(item, members[0], conversation, settings),
         reviews=[stored.review for stored in standing_reviews(connection, item_id)],
     )
 
 
-def _standing_case(queue: Queue, item: Item, reviewer: str | None) -> Case | None:
-    """It may have been improved by hand. A second reviewer is not shown it, since it tells what the first decided."""
+def _existing_case(queue: Queue, item: Item, reviewer: str | None) -> Case | None:
+    """Return the item's case, with any edits. A second reviewer gets none, as it would show the first's decision."""
     if item.second_review and reviewer not in queue.decided[item.id].reviewers:
         return None
     stored = read_case(queue.connection, case_id_of(item.agent, item.id))

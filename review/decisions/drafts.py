@@ -1,4 +1,4 @@
-"""The case that a failing turn makes, before a reviewer has changed anything."""
+"""Drafts the case that a failing turn makes, before a reviewer has changed anything."""
 
 import json
 import re
@@ -53,7 +53,7 @@ def draft_case(item: Item, shown: Member, conversation: Sequence[ShownTurn], set
             "expected": _expectation(conversation[index:], good="sample" in shown.reasons),
             "expected_tools": tools,
             "recorded_tools": [
-                {"name": call.name} | {key: _as_sent(text) for key, text in call if key != "name" and text}
+                {"name": call.name} | {key: _decode_json_text(text) for key, text in call if key != "name" and text}
                 for call in turn.tools
             ],
             "tags": list(dict.fromkeys(filter(None, [*tags, *shown.reasons]))),
@@ -86,8 +86,8 @@ def _expectation(turns: Sequence[ShownTurn], *, good: bool) -> dict[str, Any] | 
     return {"type": "rubric", "answer": turns[0].answer} if good and turns[0].answer.strip() else None
 
 
-def _as_sent(text: str) -> Any:
-    """A call's objects and lists are stored as JSON text. One nested too deeply for a case to hold stays text."""
+def _decode_json_text(text: str) -> Any:
+    """Decode an object or list that a tool call stores as JSON. One nested too deeply for a case stays text."""
     try:
         value = json.loads(text) if text.startswith(("{", "[")) else text
     except (ValueError, RecursionError):

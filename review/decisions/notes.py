@@ -1,4 +1,4 @@
-"""What a reviewer should know of what their decision did."""
+"""Writes the notes that tell a reviewer what their decision did."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,12 +11,12 @@ from canaryloop.review.decisions.reviews import StoredReview
 from canaryloop.review.models import EXPIRED
 
 
-def notes_for(own: StoredReview, standing: Sequence[StoredReview], stored: StoredCase | None) -> list[str]:
-    """What became of the case comes first, since a page shortens the notes."""
-    return [*(_on_case(own, stored) if stored else ()), *_on_others(own, standing)]
+def notes_for(own: StoredReview, reviews: Sequence[StoredReview], stored: StoredCase | None) -> list[str]:
+    """Return the notes on a review. Those about the case come first, since a page shortens the list."""
+    return [*(_case_notes(own, stored) if stored else ()), *_other_reviewer_notes(own, reviews)]
 
 
-def _on_case(own: StoredReview, stored: StoredCase) -> Iterator[str]:
+def _case_notes(own: StoredReview, stored: StoredCase) -> Iterator[str]:
     case, origin, sent = stored.case, origin_of(stored), own.sent
     if own.promoted and retired_by_hand(stored):
         yield (
@@ -40,9 +40,9 @@ def _on_case(own: StoredReview, stored: StoredCase) -> Iterator[str]:
         yield f"The case {case.case_id} has placeholders, which a run takes as they are. Edit in test values if needed."
 
 
-def _on_others(own: StoredReview, standing: Sequence[StoredReview]) -> Iterator[str]:
+def _other_reviewer_notes(own: StoredReview, reviews: Sequence[StoredReview]) -> Iterator[str]:
     mine = own.review
-    for other in (each.review for each in standing):
+    for other in (each.review for each in reviews):
         if other.round != mine.round or other.reviewer == mine.reviewer or "unsure" in (other.decision, mine.decision):
             continue
         ending = " too" if other.decision == mine.decision else ". Both reviews are kept, and a confirmation prevails"

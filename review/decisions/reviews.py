@@ -1,4 +1,4 @@
-"""The log of reviews."""
+"""Reads and appends to the log of reviews."""
 
 import json
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class StoredReview:
     request: str
     promoted: Case | None
     session_id: str
-    """The session that was read."""
+    """The session that the reviewer read."""
 
     @property
     def sent(self) -> ReviewRequest:
@@ -28,12 +28,12 @@ class StoredReview:
 
 
 def request_text(request: ReviewRequest) -> str:
-    """The same for two requests that say the same."""
+    """Return a request as canonical JSON, so that equal requests have equal texts."""
     return json.dumps(request.model_dump(mode="json", exclude_unset=True, exclude={"round"}), sort_keys=True)
 
 
 def standing_reviews(connection: Connection, item_id: str) -> list[StoredReview]:
-    """Oldest first."""
+    """Return an item's reviews that were neither replaced nor undone, the oldest first."""
     return [
         StoredReview(
             Review.model_validate(
@@ -49,7 +49,7 @@ def standing_reviews(connection: Connection, item_id: str) -> list[StoredReview]
 
 
 def was_sent_before(connection: Connection, item_id: str, text: str, round_number: int) -> bool:
-    """Whether an earlier round had this `request_text`, even if it was replaced or undone since."""
+    """Tell whether an earlier round had this `request_text`, even if it was replaced or undone since."""
     sql = "SELECT request FROM reviews WHERE item = {item:String} AND round < {round:UInt32}"
     return any(request == text for (request,) in connection.rows(sql, item=item_id, round=round_number))
 

@@ -1,4 +1,4 @@
-"""Takes part of an item out into one of its own."""
+"""Splits part of an item off into a new item."""
 
 from contextlib import closing
 from datetime import datetime
@@ -27,7 +27,7 @@ _MOVING = f"""
 
 
 def split_item(queue: Queue, settings: Settings, item_id: str, request: SplitRequest, now: datetime) -> str:
-    """Returns the new item's id. It is open, whatever was decided of the old one. The same split again is harmless."""
+    """Return the id of the new item, which is open whatever was decided of the old. Repeating a split is harmless."""
     row = queue.row(item_id)
     connection, group = queue.connection, row["group_id"]
     new_id = short_id(item_id, "split", *sorted(set(request.wordings)), "", *sorted(set(request.sessions)))
@@ -70,7 +70,7 @@ def split_item(queue: Queue, settings: Settings, item_id: str, request: SplitReq
 
 
 def _reviewed_sessions(queue: Queue, agent: str, item_id: str) -> list[str]:
-    """Those that a decision rests on, and the one that its case was made from."""
+    """Return the sessions that a decision rests on, and the one that the item's case was made from."""
     decisions = [each for each in standing_reviews(queue.connection, item_id) if each.review.decision != "unsure"]
     stored = read_case(queue.connection, case_id_of(agent, item_id)) if decisions else None
     origin = stored.case.provenance if stored and not stored.retired else None

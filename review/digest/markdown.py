@@ -1,11 +1,11 @@
-"""The digest as Markdown, to be pasted into a chat, a wiki or an issue."""
+"""Renders the digest as Markdown, to be pasted into a chat, a wiki or an issue."""
 
-import re
 import unicodedata
 from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 
+from canaryloop.review.code_spans import escape_pipes, fence_for
 from canaryloop.review.digest.models import Digest
 from canaryloop.review.digest.outline import Quote, headlines_of, period_of, sections_of
 
@@ -24,14 +24,10 @@ def as_markdown(digest: Digest) -> str:
 
 
 def _cell(content: str | Quote) -> str:
-    if isinstance(content, str):
-        return content
-    # Renderers disagree on whether `\\|` ends a cell, so a backslash is kept apart from a pipe's own.
-    return _code_span(content).replace("\\|", "\\ |").replace("|", "\\|")
+    return content if isinstance(content, str) else escape_pipes(_code_span(content))
 
 
 def _code_span(quote: Quote) -> str:
-    """Backslashes would not do: hosts find mentions, issue numbers and addresses in any text that is not code."""
     text = "".join(ascii(each)[1:-1] if unicodedata.category(each) in ("Cc", "Cf") else each for each in quote.excerpt)
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    fence = fence_for(text)
     return f"{fence} {text} {fence}" if "`" in text or text.endswith("\\") else f"`{text}`"

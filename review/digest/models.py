@@ -1,4 +1,4 @@
-"""A week summed up. The page, the Markdown and the JSON all show this. What is unknown is None, and never zero."""
+"""The models of a week's digest, which the page, the Markdown and the JSON all show. Unknown is None, never zero."""
 
 from datetime import date, datetime
 
@@ -13,14 +13,14 @@ class Rate(BaseModel):
     confirmed: int
     decided: int = Field(description="Confirmed or dismissed.")
     share: float | None
-    interval: tuple[float, float] | None = Field(description="Wilson's, at 95%.")
+    interval: tuple[float, float] | None = Field(description="Wilson's 95% interval.")
 
 
 class Volume(BaseModel):
     """The mature sessions that began in a week."""
 
     sessions: int
-    flagged: int = Field(description="Those with any reason for review.")
+    flagged: int = Field(description="The sessions with any reason for review.")
     reasons: dict[Reason, int | None] = Field(description="Sessions with each reason; null if it is unmeasured.")
 
 
@@ -38,7 +38,7 @@ class VersionCount(BaseModel):
 
 
 class Decisions(BaseModel):
-    """Items, however many reviewers saw each."""
+    """The items decided in a week. An item counts once, however many reviewers saw it."""
 
     confirmed: int
     dismissed: int
@@ -52,9 +52,9 @@ class Group(BaseModel):
     agent: str
     question: str
     user_role: str | None = Field(None, description="The same question from another role is another item.")
-    sessions: int = Field(description="Of this week.")
+    sessions: int = Field(description="Its sessions in this week.")
     users: int
-    status: ItemStatus = Field(description="As it stands now.")
+    status: ItemStatus = Field(description="The item's status now.")
 
 
 class Comeback(Group):
@@ -81,7 +81,7 @@ class OldestItem(BaseModel):
 
 
 class Backlog(BaseModel):
-    """As it stands now, whatever the week."""
+    """The items that are open now, whatever the digest's week."""
 
     items: int
     sessions: int
@@ -90,7 +90,7 @@ class Backlog(BaseModel):
 
 
 class SignalRate(BaseModel):
-    """Items are reviewed by rank, so this does not estimate the signal's precision over all sessions."""
+    """How often a reason's items were confirmed. Items are reviewed by rank, so this is not the signal's precision."""
 
     reason: Reason
     week: Rate
@@ -98,7 +98,7 @@ class SignalRate(BaseModel):
 
 
 class Missed(BaseModel):
-    """By agent, since each has a sample of the same size whatever its traffic."""
+    """One agent's failures that no signal flagged. Each agent's sample has the same size, whatever its traffic."""
 
     agent: str
     sample: Rate = Field(description="Random unflagged sessions, over the pooled weeks.")
@@ -108,12 +108,12 @@ class Missed(BaseModel):
 
 
 class Agreement(BaseModel):
-    """Between an item's first two reviewers, where the second decided in this week."""
+    """The agreement between an item's first two reviewers, where the second decided in this week."""
 
     pairs: int
     agreed: int
     share: float
-    kappa: float | None = Field(description="Cohen's. Null if every decision was the same one.")
+    kappa: float | None = Field(description="Cohen's kappa. Null if every decision was the same one.")
 
 
 class Digest(BaseModel):

@@ -14,7 +14,7 @@ from canaryloop.review.queue.reasons import REASONS, Reason
 
 UNKNOWN = "unknown"
 _INTERVAL = "Share (95% interval)"
-_LONGEST_QUOTE = 140
+_MAX_QUOTE_LENGTH = 140
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class Quote:
 
     @property
     def excerpt(self) -> str:
-        """On one line."""
+        """The text on one short line."""
         line = " ".join(self.text.split()) or "(no text)"
-        return line if len(line) <= _LONGEST_QUOTE else line[: _LONGEST_QUOTE - 1] + "…"
+        return line if len(line) <= _MAX_QUOTE_LENGTH else line[: _MAX_QUOTE_LENGTH - 1] + "…"
 
 
 Row = Sequence[str | Quote]
@@ -38,7 +38,7 @@ class Table:
     words: Sequence[str]
     """The headings of the first columns, which hold words."""
     numbers: Sequence[str]
-    """The headings of the rest."""
+    """The headings of the other columns, which hold numbers."""
     rows: Sequence[Row]
 
 
@@ -47,7 +47,7 @@ class Section:
     title: str
     finding: str
     tables: Sequence[Table] = field(default_factory=list)
-    """One with no rows is not shown."""
+    """A table with no rows is not shown."""
     note: str = ""
 
 
@@ -58,7 +58,7 @@ def period_of(digest: Digest) -> str:
 
 
 def headlines_of(digest: Digest) -> list[tuple[str, str]]:
-    """Figures, each with its label."""
+    """Return the main figures, each with its label."""
     counts = {
         "Sessions": digest.volume.sessions,
         "Flagged": digest.volume.flagged,
@@ -129,7 +129,7 @@ def _confirmed(digest: Digest) -> Section:
 def _came_back(digest: Digest) -> Section:
     if not (groups := digest.came_back):
         return Section("Came back", "No confirmed failure came back on a later version.")
-    headings, names = _naming(digest, groups)
+    headings, names = _group_columns(digest, groups)
     rows = [
         (*name, Quote(each.version), each.status, f"{each.sessions:,}")
         for name, each in zip(names, groups, strict=True)
@@ -144,7 +144,7 @@ def _came_back(digest: Digest) -> Section:
 def _largest(digest: Digest) -> Section:
     if not (groups := digest.largest_groups):
         return Section("Largest groups", "No question failed in more than one session.")
-    headings, names = _naming(digest, groups)
+    headings, names = _group_columns(digest, groups)
     rows = [
         (*name, each.status, f"{each.sessions:,}", f"{each.users:,}") for name, each in zip(names, groups, strict=True)
     ]
@@ -242,8 +242,8 @@ def _rate(rate: Rate) -> tuple[str, str]:
     return f"{rate.confirmed:,} of {rate.decided:,}", f"{rate.share:.0%} ({low:.0%} to {high:.0%})"
 
 
-def _naming(digest: Digest, groups: Sequence[Group]) -> tuple[list[str], list[list[str | Quote]]]:
-    """The headings and cells that tell groups apart. Without its role, a question would seem to be listed twice."""
+def _group_columns(digest: Digest, groups: Sequence[Group]) -> tuple[list[str], list[list[str | Quote]]]:
+    """Return the headings and cells that tell groups apart. Without its role, a question could seem listed twice."""
     headings = ["Question", *_agent_heading(digest), *(["Role"] if any(each.user_role for each in groups) else [])]
     rows: list[list[str | Quote]] = [
         [Quote(each.question, each.item), *_agent(digest, each.agent), Quote(each.user_role) if each.user_role else ""]

@@ -1,4 +1,4 @@
-"""Reads a week's digest."""
+"""Builds a week's digest."""
 
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -18,7 +18,7 @@ from canaryloop.store.database import Connection
 if TYPE_CHECKING:
     from canaryloop.review.service import ReviewService
 
-_MOST_DRAFTS = 5
+_MAX_DRAFTS = 5
 
 _ADDED = """
     SELECT count(), countIf(reviewed)
@@ -68,7 +68,7 @@ def build_digest(queue: Queue, settings: Settings, week: Week, agent: str | None
 def _count_cases(connection: Connection, week: Week, agent: str | None) -> CaseCounts:
     added, from_reviews = connection.rows(_ADDED, start=week.start, end=week.end, agent=agent or "")[0]
     drafts = [each for each in read_cases(connection, agent) if each.status == "draft"]
-    oldest = sorted(drafts, key=lambda each: each.revised_at)[:_MOST_DRAFTS]
+    oldest = sorted(drafts, key=lambda each: each.revised_at)[:_MAX_DRAFTS]
     return CaseCounts(
         added=added,
         from_reviews=from_reviews,
@@ -85,6 +85,6 @@ def _read_backlog(queue: Queue, agent: str | None) -> Backlog:
     return Backlog(
         items=places.size,
         sessions=int(listing.column("size")[places].sum()),
-        came_back=sum(standing.came_back for standing in listing.reviewed.values()),
+        came_back=sum(state.came_back for state in listing.reviewed.values()),
         oldest=oldest[0] if oldest else None,
     )

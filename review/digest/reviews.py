@@ -20,7 +20,7 @@ Row = dict[str, Any]
 
 
 class ReviewsUpTo:
-    """The reviews that stand, of those made by the end of a week."""
+    """The figures of the reviews that were made by the end of a week, and are still in force."""
 
     def __init__(self, connection: Connection, week: Week, agent: str | None) -> None:
         self._start = week.start
@@ -69,7 +69,7 @@ class ReviewsUpTo:
         )
 
     def signals(self) -> list[SignalRate]:
-        """By the reasons of the session that the reviewer read, since the decision says nothing of the others'."""
+        """Return each reason's rate. Only the reasons of the session that was read count, as no other was decided."""
         rates = [
             SignalRate(reason=reason, week=_rate_of(self._week, reason), pooled=_rate_of(self._pooled, reason))
             for reason in REASONS
@@ -78,7 +78,7 @@ class ReviewsUpTo:
         return [each for each in rates if each.pooled.decided]
 
     def missed(self, unflagged: Mapping[str, int]) -> list[Missed]:
-        """`unflagged` is the week's count of such sessions, by agent."""
+        """Estimate the failures among the week's `unflagged` sessions, which are counted by agent."""
         sampled = {row["agent"] for row in self._pooled if "sample" in row["reasons"]}
         estimates = []
         for agent in sorted({*unflagged, *sampled}):
@@ -105,7 +105,7 @@ class ReviewsUpTo:
         )
 
     def _decided_since(self, start: datetime) -> list[Row]:
-        """The review that decides each round. As in the queue, a confirmation prevails."""
+        """Return the review that decides each round. As in the queue, a confirmation prevails."""
         deciding = (min(reviews, key=lambda row: row["decision"] != "confirmed") for reviews in self._rounds.values())
         return [row for row in deciding if row["time"] >= start]
 
@@ -120,7 +120,7 @@ def rate(confirmed: int, decided: int) -> Rate:
 
 
 def agreement_of(pairs: Sequence[tuple[bool, bool]]) -> Agreement | None:
-    """Each pair says whether the first reviewer confirmed, and whether the second did."""
+    """Measure agreement. Each pair says whether the first reviewer confirmed, and whether the second did."""
     if not pairs:
         return None
     agreed = sum(first == second for first, second in pairs)

@@ -13,7 +13,7 @@ from canaryloop.review.queue.status import STANDING_REVIEWS
 from canaryloop.review.weeks import Week
 from canaryloop.settings import Settings
 
-_MOST_GROUPS = 10
+_MAX_GROUPS = 10
 _START, _END = "{start:DateTime64(6, 'UTC')}", "{end:DateTime64(6, 'UTC')}"
 _OF_AGENT = "{agent:String} IN ('', agent)"
 
@@ -43,10 +43,10 @@ _LARGEST = f"""
     GROUP BY item
     HAVING sessions > 1
     ORDER BY sessions DESC, users DESC, item
-    LIMIT {_MOST_GROUPS}
+    LIMIT {_MAX_GROUPS}
 """
 
-# Later than any version that the item had failed on when it was first confirmed. Each such version is news once.
+# An item comes back on a version later than any that it had failed on when first confirmed. Each version counts once.
 _CAME_BACK = f"""
     WITH
         debut AS (SELECT agent, version, min(debut) AS began FROM debuts GROUP BY agent, version),
@@ -77,18 +77,18 @@ _CAME_BACK = f"""
 
 
 class WeekTraffic:
-    """Only mature sessions count, and none of an excluded environment, since no other can have been flagged."""
+    """A week's mature sessions outside the excluded environments, since no others can have been flagged."""
 
     def __init__(self, queue: Queue, settings: Settings, week: Week, agent: str | None, now: datetime) -> None:
         self._queue, self._settings, self._agent = queue, settings, agent or ""
         mature = now - timedelta(minutes=settings.maturity_minutes)
-        self._given = {"agent": self._agent, "start": week.start, "end": week.end, "mature": mature}
-        self._given |= find_exclusions(queue.connection, settings).parameters
+        self._parameters = {"agent": self._agent, "start": week.start, "end": week.end, "mature": mature}
+        self._parameters |= find_exclusions(queue.connection, settings).parameters
         by_agent = f"SELECT agent, count() FROM ({_SESSIONS}) GROUP BY agent"
-        self._sessions = {row[0]: row[1] for row in queue.connection.rows(by_agent, **self._given)}
+        self._sessions = {row[0]: row[1] for row in queue.connection.rows(by_agent, **self._parameters)}
         self._flagged: Counter[str] = Counter()
         self._reasons: Counter[str] = Counter()
-        for name, flagged, (reasons, counts) in queue.connection.rows(_FLAGGED, **self._given):
+        for name, flagged, (reasons, counts) in queue.connection.rows(_FLAGGED, **self._parameters):
             self._flagged[name] = flagged
             self._reasons.update(dict(zip(reasons, counts, strict=True)))
 
@@ -107,7 +107,7 @@ class WeekTraffic:
         )
 
     def unflagged(self) -> dict[str, int]:
-        """Sessions, by agent."""
+        """Return the number of sessions with no reason for review, by agent."""
         return {agent: max(0, sessions - self._flagged[agent]) for agent, sessions in self._sessions.items()}
 
     def largest_groups(self) -> list[Group]:
@@ -117,7 +117,7 @@ class WeekTraffic:
         return [Comeback.model_validate(row) for row in self._with_items(_CAME_BACK)]
 
     def _with_items(self, sql: str) -> list[dict[str, object]]:
-        rows = self._queue.connection.records(sql, **self._given)
+        rows = self._queue.connection.records(sql, **self._parameters)
         items = {item.id: dict(item) for item in self._queue.items([row["item"] for row in rows])}
         # A failure is written a moment before its item.
         return [items[row["item"]] | row for row in rows if row["item"] in items]

@@ -4,7 +4,7 @@ import json
 
 from canaryloop.regression.runs.models import Run
 from canaryloop.regression.runs.run_file import dump_run
-from tests.service.running import run_command
+from tests.service.in_process import invoke
 
 _STATUSES = {"P": "passed", "F": "failed", "J": "not_judged", "C": "case_fault"}
 NASTY = (
@@ -82,6 +82,6 @@ def replay_intercode(path, version, folder):
     (folder / "replies.json").write_text(json.dumps(replies))
     (folder / "replay.py").write_text(_REPLAY)
     flags = ["--cases", "cases.jsonl", "--callable", "replay:agent", "--version", version, "--out", f"{version}.jsonl"]
-    done = run_command("regress", "run", *flags, cwd=folder)
+    done = invoke("regress", "run", *flags, cwd=folder)
     assert done.returncode == 0, done.stderr
     return folder / f"{version}.jsonl"

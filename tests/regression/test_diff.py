@@ -15,7 +15,7 @@ from canaryloop.regression.diff.markdown import as_markdown
 from canaryloop.service.cli.terminal.diff import print_diff
 from canaryloop.service.http.pages.runs_file import as_html
 from tests.regression.made_runs import NASTY, made_run, nasty_run, written
-from tests.service.running import run_command
+from tests.service.in_process import invoke
 
 
 def diff_of(old, new):
@@ -244,7 +244,7 @@ def test_a_mistake_exits_with_2_and_overwrites_no_run(files, tmp_path):
         ([files[0], "nwe.jsonl"], "There is no file nwe.jsonl"),
         ([*files, "--junit", tmp_path], "Cannot write"),
     ]:
-        done = run_command("regress", "diff", *arguments, cwd=tmp_path)
+        done = invoke("regress", "diff", *arguments, cwd=tmp_path)
         assert (done.returncode, done.stdout) == (2, "")
         assert complaint in done.stderr
     assert files[1].read_bytes() == before

@@ -11,7 +11,6 @@ from statsmodels.stats.proportion import proportion_confint
 from canaryloop.errors import InputError, NotFoundError
 from canaryloop.review.digest.markdown import as_markdown
 from canaryloop.review.digest.models import Group
-from canaryloop.review.digest.reading import read_digest
 from canaryloop.review.digest.reviews import agreement_of, rate
 from canaryloop.review.models import SplitRequest
 from canaryloop.review.queue.sampling import draw_samples
@@ -31,7 +30,7 @@ def quiet(count, prefix="q", **fields):
 
 
 def test_an_empty_store_has_unknowns_and_no_zero_shares(office):
-    digest = read_digest(office.review_service)
+    digest = office.review_service.digest()
     assert (digest.week, digest.over, digest.backlog.oldest, digest.agreement) == (SECOND, False, None, None)
     assert set(digest.volume.reasons.values()) == {None}
     assert "%" not in as_markdown(digest)
@@ -40,7 +39,7 @@ def test_an_empty_store_has_unknowns_and_no_zero_shares(office):
 def test_volume_counts_sessions_once_against_the_week_before(office):
     twice = [*disliked("both"), turn("both", "2", 2, question="List all returns", error="timeout")]
     office.send([*twice, *many(2), *quiet(5), *quiet(3, "old", minute=-DAY), *disliked("earlier", minute=-DAY)])
-    digest = read_digest(office.review_service, "last")
+    digest = office.review_service.digest("last")
     assert (digest.week, digest.volume.sessions, digest.volume.flagged) == (FIRST, 8, 3)
     assert (digest.volume_before.sessions, digest.volume_before.flagged) == (4, 1)
     measured = {reason: count for reason, count in digest.volume.reasons.items() if count is not None}
@@ -55,7 +54,7 @@ def test_a_week_begins_in_the_reviews_zone_and_young_sessions_wait(office):
     office.send(
         [*disliked("before", minute=midnight - 1), *disliked("after", minute=midnight), *quiet(1, minute=7 * DAY - 5)]
     )
-    volumes = [read_digest(office.review_service, week).volume for week in ("2026-W37", FIRST, SECOND)]
+    volumes = [office.review_service.digest(week).volume for week in ("2026-W37", FIRST, SECOND)]
     assert [(each.sessions, each.flagged) for each in volumes] == [(1, 1), (1, 1), (0, 0)]
 
 
@@ -71,7 +70,7 @@ def test_reviews_count_in_the_week_they_were_made_and_undone_ones_not_at_all(off
     office.review_service.undo(undone.id, "first")
     office.review(unsure, "unsure")
 
-    digest = read_digest(office.review_service)
+    digest = office.review_service.digest()
     made = digest.decisions
     assert (made.confirmed, made.dismissed, made.unsure) == (2, 1, 1)
     assert [(each.cause, each.items, each.sessions) for each in made.by_cause] == [("data", 1, 3), (None, 1, 1)]
@@ -81,7 +80,7 @@ def test_reviews_count_in_the_week_they_were_made_and_undone_ones_not_at_all(off
     assert (digest.backlog.items, digest.agreement.pairs, digest.agreement.kappa) == (2, 1, None)
     assert "ranked and not random" in as_markdown(digest)
 
-    earlier, later = read_digest(office.review_service, FIRST), read_digest(office.review_service, "2026-W40")
+    earlier, later = office.review_service.digest(FIRST), office.review_service.digest("2026-W40")
     assert (earlier.decisions.confirmed, earlier.cases.added, earlier.signals, earlier.agreement) == (0, 0, [], None)
     assert (later.cases.added, later.signals[0].week.share, later.signals[0].pooled.decided) == (0, None, 3)
 
@@ -91,7 +90,7 @@ def test_a_later_second_review_does_not_rewrite_an_earlier_week(office):
     office.review(item, "dismissed")
     office.now += timedelta(weeks=1)
     office.review(item, reviewer="second")
-    before, after = read_digest(office.review_service, "last"), read_digest(office.review_service)
+    before, after = office.review_service.digest("last"), office.review_service.digest()
     assert (before.decisions.dismissed, before.decisions.confirmed, before.agreement) == (1, 0, None)
     assert (after.decisions.confirmed, after.signals[0].pooled.decided, after.agreement.share) == (1, 1, 0)
 
@@ -100,21 +99,21 @@ def test_a_failure_comes_back_in_the_week_it_first_fails_on_a_later_version(offi
     (item,) = office.send([*many(2), *quiet(1, version="v0", minute=-30 * DAY)])
     office.review(item)
     office.send([*many(1, prefix="same", minute=60), *many(1, prefix="older", version="v0", minute=60)])
-    assert read_digest(office.review_service, FIRST).came_back == []
+    assert office.review_service.digest(FIRST).came_back == []
     (item,) = office.send(
         [*many(2, prefix="new", version="v2", minute=DAY), *disliked("on", version="v2", minute=7 * DAY - 60)]
     )
-    assert read_digest(office.review_service).backlog.came_back == 1
+    assert office.review_service.digest().backlog.came_back == 1
     office.review(item, round=item.round)
-    (back,) = read_digest(office.review_service, FIRST).came_back
+    (back,) = office.review_service.digest(FIRST).came_back
     assert (back.item, back.version, back.sessions, back.status) == (item.id, "v2", 2, "confirmed")
-    assert read_digest(office.review_service, SECOND).came_back == []
+    assert office.review_service.digest(SECOND).came_back == []
 
 
 def test_groups_follow_a_split_and_the_backlog_names_its_oldest_item(office):
     item, _ = office.send([*many(5), *disliked("old", "List all returns", minute=-20 * DAY)])
     office.review_service.split(item.id, SplitRequest(reviewer="first", sessions=["s0", "s1"]))
-    digest = read_digest(office.review_service, FIRST)
+    digest = office.review_service.digest(FIRST)
     assert [group.sessions for group in digest.largest_groups] == [3, 2]
     assert (digest.backlog.items, digest.backlog.sessions) == (3, 6)
     assert (digest.backlog.oldest.question, digest.backlog.oldest.first_seen) == (
@@ -125,7 +124,7 @@ def test_groups_follow_a_split_and_the_backlog_names_its_oldest_item(office):
 
 def test_the_same_question_from_two_roles_is_told_apart(office):
     office.send([*many(3, user_role="manager"), *many(2, prefix="other")])
-    markdown = as_markdown(read_digest(office.review_service, FIRST))
+    markdown = as_markdown(office.review_service.digest(FIRST))
     assert f"| `{SALES}` | `bi` | `manager` | open | 3 | 3 |\n| `{SALES}` | `bi` |  | open | 2 | 2 |" in markdown
 
 
@@ -133,15 +132,15 @@ def test_the_sample_is_pooled_over_weeks_and_scaled_for_each_agent_alone(office)
     other = [*quiet(7, agent="other"), signal("handoff", "q0", agent="other")]
     office.send([*quiet(40), *many(3), *other, *quiet(20, "next", minute=7 * DAY - 60)])
     for office.now in (START + timedelta(hours=1), NOW):
-        draw_samples(office.store, office.review_service.settings, office.now)
+        draw_samples(office.store, office.settings, office.now)
         wrong, *good = office.items(reason="sample", agent="bi")
         office.review(wrong)
         for item in good:
             office.review(item, "dismissed")
-    sampled, unsampled = read_digest(office.review_service, FIRST).missed
+    sampled, unsampled = office.review_service.digest(FIRST).missed
     assert (sampled.sample.decided, sampled.unflagged, sampled.sessions) == (5, 40, 8)
     assert (unsampled.agent, unsampled.unflagged, unsampled.sessions, unsampled.interval) == ("other", 6, None, None)
-    digest = read_digest(office.review_service, agent="bi")
+    digest = office.review_service.digest(agent="bi")
     (pooled,) = digest.missed
     assert (pooled.sample.decided, pooled.unflagged, pooled.sessions, pooled.interval) == (10, 20, 4, (1, 10))
     assert (digest.volume.flagged, digest.signals, digest.backlog.items) == (0, [], 1)
@@ -150,9 +149,9 @@ def test_the_sample_is_pooled_over_weeks_and_scaled_for_each_agent_alone(office)
 def test_a_wrong_week_or_agent_is_named(office):
     office.send(many(1))
     with pytest.raises(InputError, match="2026-W54"):
-        read_digest(office.review_service, "2026-W54")
+        office.review_service.digest("2026-W54")
     with pytest.raises(NotFoundError, match="'bi'"):
-        read_digest(office.review_service, agent="BI")
+        office.review_service.digest(agent="BI")
 
 
 @pytest.mark.parametrize(("confirmed", "decided"), [(0, 1), (0, 5), (3, 7), (40, 40), (81, 263)])
@@ -207,7 +206,7 @@ CHANGED = {
 @pytest.mark.parametrize("render", RENDERERS.values(), ids=RENDERERS)
 def test_end_users_words_stay_text_in_the_markdown(office, render):
     """In a code span, where no host looks for mentions, and with no element that plain words would not give."""
-    empty = read_digest(office.review_service)
+    empty = office.review_service.digest()
 
     def shown(text):
         group = Group(item="1", agent=text, question=text, sessions=2, users=2, status="open")

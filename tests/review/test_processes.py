@@ -57,7 +57,7 @@ def race(*calls):
 
 
 def cases(office):
-    return book.Cases(office.store, office.review_service.settings, lambda: office.now)
+    return book.Cases(office.store, office.settings, lambda: office.now)
 
 
 def test_two_reviewers_are_not_given_one_item(office, other, slow):
@@ -165,7 +165,7 @@ def test_a_desk_that_never_fills_the_queue_sees_what_others_did(office, other):
 
 def test_the_job_retires_the_case_of_an_undo_that_was_cut_short_and_checks_nothing_twice(office, monkeypatch):
     (item,) = office.send(disliked("s"))
-    job, case_id = promotion.Promoter(office.store, office.review_service.clock), office.review(item).case.case_id
+    job, case_id = promotion.Promoter(office.store, lambda: office.now), office.review(item).case.case_id
     job.finish()
     office.now -= timedelta(seconds=5)
     monkeypatch.setattr(review_service, "promote", lambda *_: None)
@@ -173,7 +173,7 @@ def test_the_job_retires_the_case_of_an_undo_that_was_cut_short_and_checks_nothi
     job.finish()
     assert cases(office).get(case_id).retired
     monkeypatch.setattr(promotion, "promote", lambda *_: pytest.fail("It was checked again."))
-    promotion.Promoter(office.store, office.review_service.clock).finish()
+    promotion.Promoter(office.store, lambda: office.now).finish()
 
 
 def test_the_claim_of_a_process_that_died_holds_others_up_until_it_lapses(office, monkeypatch):

@@ -10,7 +10,7 @@ from canaryloop.regression.runs.replies import Reply
 from canaryloop.regression.runs.run_file import dump_run
 from canaryloop.review.cases.models import make_case
 from tests.judge_server import Raw
-from tests.service.running import run_command
+from tests.service.in_process import invoke
 
 
 def case(name, reference="42"):
@@ -62,19 +62,18 @@ def test_the_cases_add_their_reference_and_must_be_those_that_were_run(compare, 
         compare(old, run_of("43", a="good"))
 
 
-@pytest.mark.slow
 def test_the_command_fails_while_a_case_is_not_judged(server, tmp_path):
     server.respond = prefers_good_then_first
     (tmp_path / "old").write_bytes(dump_run(OLD))
     (tmp_path / "new").write_bytes(dump_run(NEW))
     command = ("judge", "compare", "old", "new")
-    unset = run_command(*command, cwd=tmp_path)
+    unset = invoke(*command, cwd=tmp_path)
     assert unset.returncode == 2 and "No judge is set up" in unset.stderr
-    shown = run_command(*command, cwd=tmp_path, **server.settings(tmp_path))
+    shown = invoke(*command, cwd=tmp_path, **server.settings(tmp_path))
     assert shown.returncode == 1
     assert (
         "New is better in 1 case, and old in 2. Ties: 2, 1 of them" in shown.stdout and "uncalibrated" in shown.stdout
     )
     server.script = [{"reason": "", "better": "second"}]
-    again = run_command(*command, "--json", cwd=tmp_path, **server.settings(tmp_path))
+    again = invoke(*command, "--json", cwd=tmp_path, **server.settings(tmp_path))
     assert (again.returncode, json.loads(again.stdout)["counts"]["not_judged"]) == (0, 0)

@@ -14,7 +14,8 @@ from canaryloop.regression.variations import expand, read_slots
 from canaryloop.review.cases.files import read_case_file
 from canaryloop.service.cli.main import app
 from tests.regression.running.given import case, case_file, serving
-from tests.service.running import running_service, wait_until
+from tests.service.in_process import local_service
+from tests.service.running import wait_until
 from tests.support import CANARYLOOP
 
 ANSWER = """echo '{"answer": "42"}'"""
@@ -118,9 +119,8 @@ def test_a_wrong_template_or_slot_is_refused(template, slot):
         expand([template], read_slots([slot]), 5)
 
 
-@pytest.mark.slow
 def test_the_three_commands_on_the_service(tmp_path):
-    with running_service(tmp_path / "service") as service:
+    with local_service(tmp_path / "service") as service:
         cases = case_file(tmp_path, case("a/b"), WRONG, case("later", expected=None), case("old"))
         call("cases", "import", cases, "--agent", "bi", "--url", service.url)
         call("cases", "retire", "old", "--reason", "Gone", "--url", service.url)

@@ -87,7 +87,6 @@ def test_a_stored_reply_is_checked_again_without_the_agent(out, monkeypatch):
     assert len(read_run(out).attempts) == 1
 
 
-@pytest.mark.slow
 def test_a_stored_reply_goes_to_a_judge_that_was_set_up_later(agent, out, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     cases = [case(expected={"type": "refusal"})]
