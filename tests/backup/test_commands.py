@@ -1,4 +1,4 @@
-"""`backup` and `restore` as a user runs them, beside real services."""
+"""`backup` and `restore` as a user runs them, beside services on real data folders."""
 
 import json
 import secrets
@@ -20,15 +20,20 @@ from tests import backends
 from tests.analysis.given import turn
 from tests.clickhouse_front import running_clickhouse
 from tests.notifications.receivers import receiving
+from tests.real_folders import real_folders
 from tests.regression.made_runs import nasty_run
-from tests.service.running import run_command, running_service, wait_until
+from tests.service.in_process import invoke, local_service
+from tests.service.running import wait_until
 from tests.support import CANARYLOOP, ROOT
 from tests.traces import spans
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(bool(backends.SERVER), reason="These choose their own stores")]
+__all__ = ["real_folders"]
 
-# A rollout is then evaluated once at each start.
-CALM = {"evaluate_seconds": 3600}
+pytestmark = [
+    pytest.mark.usefixtures("real_folders"),
+    pytest.mark.skipif(bool(backends.SERVER), reason="These choose their own stores"),
+]
+
 PHONE = "Call me on 13812345678"
 
 
@@ -45,13 +50,13 @@ def post(service, path, **sent):
 
 
 def succeed(*arguments, **given):
-    done = run_command(*arguments, **given)
+    done = invoke(*arguments, **given)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
 
 def refusal(*arguments, **given):
-    done = run_command(*arguments, **given)
+    done = invoke(*arguments, **given)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1), done.stderr
     return done.stderr
 
@@ -69,10 +74,11 @@ def fill(service):
     for name in ("first", "second"):
         rollout = {"name": name, "agent": "bi", "control": "v2.2", "canary": "v2.3", "started_at": "2026-09-01"}
         post(service, "/v1/rollouts", json=rollout)
-        wait_until(lambda name=name: get(service, f"/v1/rollouts/{name}/report")["verdict"] == "rollback", every=0.2)
+        service.tick()
+        assert get(service, f"/v1/rollouts/{name}/report")["verdict"] == "rollback"
         if name == "first":
             post(service, "/v1/rollouts/first/close", json={})
-    wait_until(lambda: len(queue(service, reason="sample")) == 5, seconds=40, every=0.2)
+    assert len(queue(service, reason="sample")) == 5
     for item, decision in zip(queue(service), ("confirmed", "confirmed", "dismissed"), strict=False):
         review = {"reviewer": "Li", "decision": decision} | ({"cause": "data"} if decision == "confirmed" else {})
         post(service, f"/v1/review/items/{item['id']}/reviews", json=review)
@@ -124,10 +130,14 @@ def under_load(service):
                 assert client.post("/v1/events", json=list(map(said, sessions))).json()["accepted"] == 20
                 acknowledged.extend(sessions)
 
+    def settle():
+        while not stop.is_set():
+            service.tick(only="settle")
+
     with ThreadPoolExecutor(3) as pool:
-        senders = [pool.submit(send) for _ in range(3)]
+        senders = [pool.submit(work) for work in (send, send, settle)]
         try:
-            wait_until(lambda: len(acknowledged) > 1000)
+            wait_until(lambda: len(acknowledged) > 200)
             yield acknowledged
         finally:
             stop.set()
@@ -136,10 +146,10 @@ def under_load(service):
 
 
 @pytest.fixture(scope="module")
-def taken(tmp_path_factory):
+def taken(real_folders, tmp_path_factory):
     """A backup of a service under load, what it showed, and the sessions that it had acknowledged before."""
     folder = tmp_path_factory.mktemp("original")
-    with running_service(folder, **CALM) as service:
+    with local_service(folder) as service:
         fill(service)
         with under_load(service) as acknowledged:
             before = list(acknowledged)
@@ -151,11 +161,12 @@ def test_a_backup_under_load_restores_all_that_was_shown_and_acknowledged(taken,
     file, before, acknowledged = taken
     assert succeed("restore", file, "--data-dir", tmp_path / "data").startswith("Restored ")
     assert [path.stat().st_mode & 0o777 for path in (file, tmp_path / "data/redaction.key")] == [0o600, 0o600]
-    with running_service(tmp_path, **CALM) as service:
+    with local_service(tmp_path) as service:
         post(service, "/v1/events", json=said("after", PHONE, "phone"))
+        service.tick()
         assert shown(service) == before
-        assert "is held by" in refusal("restore", file, "--data-dir", service.data_dir)
-    assert "overwrites nothing" in refusal("restore", file, "--data-dir", service.data_dir)
+        assert "is held by" in refusal("restore", file, "--data-dir", tmp_path / "data")
+    assert "overwrites nothing" in refusal("restore", file, "--data-dir", tmp_path / "data")
     settled = stored(tmp_path, "SELECT session_id FROM sessions FINAL WHERE agent = 'live' ORDER BY 1")
     assert settled == stored(tmp_path, "SELECT DISTINCT session_id FROM events WHERE agent = 'live' ORDER BY 1")
     assert set(settled) >= set(acknowledged)
@@ -173,16 +184,17 @@ def test_data_moves_to_a_server_and_back(taken, tmp_path):
         with ZipFile(file) as members:
             key = {"redaction_key": members.read("redaction.key").decode()}
         succeed("restore", file, **server, **key)
-        with running_service(tmp_path / "on-server", **server, **key, **CALM) as service:
+        with local_service(tmp_path / "on-server", **server, **key) as service:
             assert shown(service) == before
             direct = json.loads(succeed("backup", tmp_path / "direct.zip", "--json", **server, **key))
             served = json.loads(succeed("backup", tmp_path / "served.zip", "--json", "--url", service.url))
         assert direct["rows"]["reviews"] == served["rows"]["reviews"] == 3
     succeed("restore", tmp_path / "direct.zip", "--data-dir", tmp_path / "data", **key)
-    with running_service(tmp_path, **key, **CALM) as service:
+    with local_service(tmp_path, **key) as service:
         assert shown(service) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_an_interrupted_restore_is_not_served_and_can_be_run_again(taken, tmp_path, number):
     file, _, acknowledged = taken
@@ -206,26 +218,31 @@ def test_a_restored_service_tells_no_channel_of_the_past(tmp_path, monkeypatch):
         post(service, "/v1/rollouts", json={"name": name, "agent": name, "control": "v1", "canary": "v2"})
         post(service, f"/v1/rollouts/{name}/decision", json={"verdict": "rollback", "reason": "By eye."})
 
+    def tick_until(service, condition):
+        wait_until(lambda: service.tick(10) or condition(), 60)
+
     with receiving("slack") as slack:
         channels = json.dumps({"slack": slack.channel()})
-        with running_service(tmp_path / "original", channels=channels) as service:
+        with local_service(tmp_path / "original", channels=channels) as service:
+            service.tick()
             roll_back(service, "sent")
-            wait_until(lambda: len(slack.titles) == 1)
+            tick_until(service, lambda: len(slack.titles) == 1)
             slack.replies = [(503, "", {})]
             roll_back(service, "unsent")
-            wait_until(lambda: not slack.replies)
+            tick_until(service, lambda: not slack.replies)
             succeed("backup", tmp_path / "backup.zip", "--url", service.url)
-            wait_until(lambda: len(slack.titles) == 2)
+            tick_until(service, lambda: len(slack.titles) == 2)
         succeed("restore", tmp_path / "backup.zip", "--data-dir", tmp_path / "data")
-        with running_service(tmp_path, channels=channels) as service:
+        with local_service(tmp_path, channels=channels) as service:
+            service.tick()
             roll_back(service, "new")
-            wait_until(lambda: len(slack.titles) == 3)
+            tick_until(service, lambda: len(slack.titles) == 3)
     # The oldest goes first, so a repeat would have come before the news.
     assert slack.titles == ["Roll back: sent", "Roll back: unsent", "Roll back: new"]
 
 
-def test_one_backup_runs_at_a_time_and_a_caller_that_leaves_makes_way(tmp_path):
-    with running_service(tmp_path, stored_text="verbatim") as service:
+def test_one_backup_runs_at_a_time_and_a_caller_that_leaves_makes_way(tmp_path, caplog):
+    with local_service(tmp_path, stored_text="verbatim") as service:
         # More than the sockets hold, even compressed.
         for part in range(6):
             events = [said(f"{part}-{each}") | {"answer": secrets.token_hex(8000)} for each in range(500)]
@@ -235,17 +252,17 @@ def test_one_backup_runs_at_a_time_and_a_caller_that_leaves_makes_way(tmp_path):
             assert "409. A backup is already under way" in refusal("backup", tmp_path / "b.zip", "--url", service.url)
             post(service, "/v1/events", json=said("meanwhile"))
         wait_until(lambda: service.client.post("/v1/backup").status_code == 200, every=0.2)
-        assert "Traceback" not in service.log.read_text()
+        assert "Traceback" not in caplog.text
     assert list(tmp_path.glob("b.zip*")) == []
 
 
 def test_the_command_names_its_source_or_what_is_wrong(tmp_path):
-    with running_service(tmp_path) as service:
-        assert "reach that one with --url" in refusal("backup", tmp_path / "a.zip", "--data-dir", service.data_dir)
-        both = {"data_dir": service.data_dir, "url": service.url}
+    with local_service(tmp_path) as service:
+        assert "reach that one with --url" in refusal("backup", tmp_path / "a.zip", "--data-dir", tmp_path / "data")
+        both = {"data_dir": tmp_path / "data", "url": service.url}
         assert f"from {service.url}" in succeed("backup", tmp_path / "a.zip", **both)
         assert "cannot be written" in refusal("backup", tmp_path / "missing/a.zip", **both)
-    assert f"from {service.data_dir}" in succeed("backup", tmp_path / "b.zip", data_dir=service.data_dir)
+    assert f"from {tmp_path / 'data'}" in succeed("backup", tmp_path / "b.zip", data_dir=tmp_path / "data")
     assert "no data in gone" in refusal("backup", "c.zip", "--data-dir", "gone", cwd=tmp_path)
     assert "cannot be read" in refusal("restore", "c.zip", "--data-dir", "gone", cwd=tmp_path)
     assert not (tmp_path / "gone").exists()

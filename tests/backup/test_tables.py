@@ -183,7 +183,6 @@ def test_rollbacks_between_the_reading_of_two_tables_are_restored_with_their_pro
         assert [each.name for each in kept if last_evaluation(connection, each) is None] == []
 
 
-@pytest.mark.slow
 def test_a_split_that_was_caught_half_done_is_finished(unused, tmp_path, monkeypatch):
     with open_store(settings := unused()) as store:
         add(store, many(3))
@@ -201,7 +200,6 @@ def test_a_split_that_was_caught_half_done_is_finished(unused, tmp_path, monkeyp
         ) == [1, 2]
 
 
-@pytest.mark.slow
 def test_an_older_format_is_backed_up_as_it_is_and_migrated_when_restored(unused, tmp_path):
     with connect_unmigrated(settings := unused(), create=True) as store:
         with store.connection() as connection:
@@ -233,7 +231,6 @@ def test_a_table_that_the_format_lacks_is_refused(file, unused, tmp_path):
         restore_backup(with_manifest(file, tmp_path / "odd.zip", lambda manifest: manifest | odd), unused())
 
 
-@pytest.mark.slow
 def test_a_cut_is_always_noticed_and_a_changed_byte_unless_it_changes_no_content(file, unused, tmp_path):
     def content_of(path):
         with archive.open_archive(path) as opened:
@@ -280,7 +277,6 @@ def test_neither_a_used_database_nor_a_file_is_overwritten(original, file):
         assert (derived(again), file.read_bytes()) == before
 
 
-@pytest.mark.slow
 def test_a_database_that_is_half_restored_can_be_neither_opened_nor_backed_up(file, unused, tmp_path):
     with pytest.raises(ZeroDivisionError):
         restore_backup(file, settings := unused(), lambda done, total: 1 / (done - 3))
@@ -292,7 +288,6 @@ def test_a_database_that_is_half_restored_can_be_neither_opened_nor_backed_up(fi
         restore_backup(file, settings)
 
 
-@pytest.mark.slow
 def test_a_key_from_the_settings_stays_out_of_the_file_and_is_asked_for(file, unused):
     assert REDACTION_KEY.encode() not in file.read_bytes()
     for key, word in ((None, "none"), ("k" * 32, "another")):

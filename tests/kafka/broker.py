@@ -70,10 +70,10 @@ def fetch_jars():
 class Broker:
     """With `secure`, it also listens for SASL over TLS, and for TLS with a client certificate."""
 
-    def __init__(self, folder, port=0, secure=False):
+    def __init__(self, folder, port=0, secure=False, java_options=()):
         self.folder, self.process = Path(folder).resolve(), None
         self.folder.mkdir(parents=True, exist_ok=True)
-        self._java = ["java", "-Xmx768m", "-XX:+UseSerialGC", "-cp", f"{fetch_jars()}/*"]
+        self._java = ["java", "-Xmx768m", "-XX:+UseSerialGC", *java_options, "-cp", f"{fetch_jars()}/*"]
         self._ports = _free_ports(["CONTROLLER", "PLAIN", *(["SASL", "MUTUAL"] if secure else [])])
         self._ports["PLAIN"] = port or self._ports["PLAIN"]
         listeners = ",".join(f"{name}://{self.address(name)}" for name in self._ports)

@@ -1,15 +1,12 @@
 """Front ends and workers as real processes, on a topic and a database of their own."""
 
-import re
-import signal
 import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
-from pathlib import Path
 from uuid import uuid4
 
 import httpx2
@@ -19,30 +16,8 @@ from canaryloop.settings import Settings
 from canaryloop.store.opening import open_store
 from canaryloop.streams.kafka.reader import Reader
 from tests.backends import REDACTION_KEY
-from tests.service.running import environment, run_command, running_service, wait_until
-from tests.support import CANARYLOOP
-
-
-@dataclass
-class RunningWorker:
-    process: subprocess.Popen
-    log: Path
-    url: str = ""
-
-    def get(self, path):
-        return httpx2.get(self.url + path, trust_env=False, timeout=10)
-
-    def wait_for(self, text, seconds=60):
-        wait_until(lambda: text in self.log.read_text() or self.process.poll() is not None, seconds)
-        assert text in self.log.read_text(), self.log.read_text()
-
-    def consumed(self):
-        counters = re.findall(r"^canaryloop_events_consumed_total (\S+)$", self.get("/metrics").text, re.MULTILINE)
-        return sum(map(float, counters))
-
-    def stop(self, number=signal.SIGTERM):
-        self.process.send_signal(number)
-        return self.process.wait(30)
+from tests.kafka.processes import Program
+from tests.service.running import wait_until
 
 
 class Cluster(ExitStack):
@@ -60,25 +35,28 @@ class Cluster(ExitStack):
         self._folder, self.broker, self._numbers = folder, broker, count(1)
         self.reader = self.enter_context(closing(Reader(self.settings)))
 
-    def front_end(self, port=0, **settings):
-        folder = self._folder / f"front-end-{next(self._numbers)}"
-        return self.enter_context(running_service(folder, port=port, **self.variables | settings))
+    def front_end(self, **settings):
+        front_end = self._start(["serve", "--port", 0], settings)
+        front_end.connect()
+        return front_end
 
     def worker(self, joined=True, **settings):
-        log = self._folder / f"worker-{next(self._numbers)}.log"
-        variables = environment(**self.variables | settings)
-        with log.open("wb") as output:
-            command = [CANARYLOOP, "worker", "--port", "0"]
-            process = subprocess.Popen(command, cwd=self._folder, env=variables, stdout=output, stderr=output)
-        self.callback(process.wait)
-        self.callback(process.kill)
-        worker = RunningWorker(process, log)
-        worker.wait_for("has joined" if joined else "probes at")
-        worker.url = re.search(r"probes at (\S+)", log.read_text())[1]
+        worker = self._start(["worker", "--port", 0], settings)
+        worker.connect()
+        if joined:
+            worker.wait_for("has joined")
         return worker
 
     def command(self, *arguments, **settings):
-        return run_command(*arguments, **self.variables | settings)
+        """Run a command to its end. Bytes of its output that are not UTF-8 come back as surrogates."""
+        program = self._start(arguments, settings, errors="errors.log")
+        code = program.wait(120)
+        texts = (program.log.with_name(name).read_bytes() for name in ("output.log", "errors.log"))
+        return subprocess.CompletedProcess(arguments, code, *(text.decode(errors="surrogateescape") for text in texts))
+
+    def _start(self, arguments, settings, **options):
+        folder = self._folder / f"{arguments[0]}-{next(self._numbers)}"
+        return self.enter_context(closing(Program(folder, arguments, self.variables | settings, **options)))
 
     @contextmanager
     def application(self, **options):
@@ -90,26 +68,34 @@ class Cluster(ExitStack):
     def offsets(self):
         return self.reader.offsets(self.topic)
 
+    def wait_until_ready(self, program):
+        wait_until(lambda: program.client.get("/readyz").is_success, 60, 0.05)
+
     def wait_until_stored(self, seconds=120):
         """Until the workers have committed every record."""
         wait_until(
             lambda: all(offsets.unstored == offsets.end for offsets in self.offsets().values()), seconds, every=0.2
         )
 
+    @cached_property
+    def store(self):
+        return self.enter_context(open_store(self.settings))
+
     def rows(self, sql):
-        with open_store(self.settings) as store, store.connection() as connection:
+        with self.store.connection() as connection:
             return connection.rows(sql)
 
 
 class Load:
     """Sends each body until it is acknowledged and never again, as a client would. `urls` are tried in turn.
 
-    With `every`, a body is due that many seconds after the one before.
+    With `every`, a body is due that many seconds after the one before, until `hurry` is called.
     """
 
     def __init__(self, bodies, *urls, every=0.0, callers=4):
         self.acknowledged, self.failures = 0, []
         self._urls, self._counting = urls, threading.Lock()
+        self._hurrying = threading.Event()
         self._client = httpx2.Client(timeout=30, trust_env=False)
         self._deadline = time.monotonic() + 240
         self._pool = ThreadPoolExecutor(callers)
@@ -126,17 +112,22 @@ class Load:
                 each.result()
         finally:
             self._deadline = 0
+            self.hurry()
             self._pool.shutdown(cancel_futures=True)
             self._client.close()
+
+    def hurry(self):
+        self._hurrying.set()
 
     @property
     def under_way(self):
         return not all(each.done() for each in self._sending)
 
     def _send(self, body, due):
+        self._hurrying.wait(max(0, due - time.monotonic()))
         for attempt in count():
             assert time.monotonic() < self._deadline, f"Never acknowledged: {self.failures[-1:]}"
-            time.sleep(0.2 if attempt else max(0, due - time.monotonic()))
+            time.sleep(0.2 if attempt else 0)
             reply, began = None, time.monotonic()
             with suppress(httpx2.TransportError):
                 reply = self._client.post(f"{self._urls[attempt % len(self._urls)]}/v1/events", content=body)

@@ -15,5 +15,6 @@ def sessions_in(cluster):
 
 def produce(cluster, *values):
     with cluster.application() as producer:
-        offsets = [producer.send(cluster.topic, value, partition=0).get(30).offset for value in values]
+        sent = [producer.send(cluster.topic, value, partition=0) for value in values]
+        offsets = [future.get(30).offset for future in sent]
     return list(cluster.reader.read(cluster.topic, 0, offsets[0], offsets[-1] + 1))

@@ -48,7 +48,7 @@ def nowhere():
 def test_front_end_and_worker_sign_in_over_tls(cluster, broker, way):
     settings = certified(broker) if way == "certificate" else signed_in(broker, way)
     front_end, _ = cluster.front_end(**settings), cluster.worker(**settings)
-    wait_until(lambda: front_end.client.post("/v1/events", content=lines([turn(0), turn(1)])).is_success)
+    wait_until(lambda: front_end.client.post("/v1/events", content=lines([turn(0), turn(1)])).is_success, 60)
     cluster.wait_until_stored()
     assert turns_in(report_of(front_end)) == 2
 
@@ -85,8 +85,8 @@ def test_processes_start_without_kafka_say_why_and_stop_cleanly(cluster, nowhere
     assert (reply.status_code, reply.headers["Retry-After"]) == (503, "1")
     assert time.monotonic() - began < 8
     assert f"Kafka at {nowhere} cannot be used" in reply.json()["detail"]
-    wait_until(lambda: nowhere in front_end.client.get("/readyz").text and nowhere in worker.get("/readyz").text)
-    assert worker.get("/healthz").status_code == 200
+    wait_until(lambda: nowhere in front_end.client.get("/readyz").text and nowhere in worker.client.get("/readyz").text)
+    assert worker.client.get("/healthz").status_code == 200
     assert (front_end.stop(), worker.stop()) == (0, 0)
 
 

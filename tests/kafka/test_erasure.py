@@ -2,7 +2,6 @@
 
 import pytest
 
-from canaryloop.store.opening import open_store
 from tests.kafka.records import letters_of, sessions_in
 from tests.retention.scene import SESSION, USER, WORD, tables_with
 from tests.retention.served import HERS, OTHERS, her_item, send
@@ -14,7 +13,7 @@ pytestmark = pytest.mark.kafka
 
 def test_neither_a_new_group_nor_a_direct_record_brings_an_erased_user_back(cluster):
     front_end, worker = cluster.front_end(), cluster.worker()
-    wait_until(lambda: front_end.client.get("/readyz").status_code == 200, 60)
+    cluster.wait_until_ready(front_end)
     send(front_end, OTHERS + HERS)
     her_item(front_end)
     assert front_end.client.delete(f"/v1/users/{USER}", timeout=300).json()["sessions"] == 1
@@ -22,13 +21,12 @@ def test_neither_a_new_group_nor_a_direct_record_brings_an_erased_user_back(clus
         producer.send(cluster.topic, lines(HERS), partition=0).get(30)
     cluster.wait_until_stored()
     worker.stop()
-    with open_store(cluster.settings) as store:
-        assert tables_with(store, [USER, WORD, SESSION]) == set()
-        with store.connection() as connection:
-            connection.execute("TRUNCATE TABLE events")
-        cluster.worker(kafka_group=f"{cluster.settings.kafka_group}-again")
-        wait_until(lambda: cluster.rows("SELECT uniqExact(content) FROM events")[0][0] >= len(OTHERS), 120, 0.5)
-        assert tables_with(store, [USER, WORD, SESSION]) == set()
+    assert tables_with(cluster.store, [USER, WORD, SESSION]) == set()
+    with cluster.store.connection() as connection:
+        connection.execute("TRUNCATE TABLE events")
+    cluster.worker(kafka_group=f"{cluster.settings.kafka_group}-again")
+    wait_until(lambda: cluster.rows("SELECT uniqExact(content) FROM events")[0][0] >= len(OTHERS), 120, 0.2)
+    assert tables_with(cluster.store, [USER, WORD, SESSION]) == set()
 
 
 def test_a_replay_of_dead_letters_brings_no_erased_session_back(cluster):
@@ -48,5 +46,4 @@ def test_a_replay_of_dead_letters_brings_no_erased_session_back(cluster):
     assert replayed.returncode == 0, replayed.stdout + replayed.stderr
     cluster.wait_until_stored()
     assert (sessions_in(cluster), letters_of(cluster)) == ({"s1"}, {})
-    with open_store(cluster.settings) as store:
-        assert tables_with(store, [USER, WORD, SESSION]) == set()
+    assert tables_with(cluster.store, [USER, WORD, SESSION]) == set()

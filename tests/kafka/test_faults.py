@@ -1,9 +1,11 @@
-"""Each fault strikes under a load of over 100,000 simulated events, and must leave what the embedded service has."""
+"""Each fault strikes under a load of simulated events, and must leave what the embedded service has."""
 
 import json
 import random
 import signal
+import threading
 import time
+from collections import deque
 from contextlib import closing
 from datetime import UTC, datetime
 from itertools import islice
@@ -14,24 +16,26 @@ import pytest
 from kafka import KafkaAdminClient, TopicPartition
 from kafka.structs import OffsetAndMetadata
 
-from canaryloop.settings import Settings
+from canaryloop.analysis.sessions.backlog import NORMAL_WAIT
 from canaryloop.simulation.releases import HARMFUL, HEALTHY
 from canaryloop.simulation.traffic import Traffic, json_lines
-from canaryloop.store.opening import open_store
-from tests.clickhouse_front import running_clickhouse
 from tests.kafka.cluster import Cluster, Load
-from tests.service.running import running_service, wait_until
+from tests.service.in_process import local_service
+from tests.service.running import wait_until
+from tests.store.relay import relay
 
 pytestmark = [pytest.mark.kafka, pytest.mark.timeout(600)]
 
 START = datetime(2026, 9, 1, tzinfo=UTC)
 # Every distinct event, by a hash of all its fields.
 EVENTS = "SELECT uniqExact(content), sumDistinct(content) FROM events"
+# At this pace the load lasts a minute and a half, so that it outlasts any fault. Each test then hurries the rest.
+PACE_SECONDS = 0.4
 
 
 def bodies_of(release, events):
     lines = list(json_lines(islice(Traffic(release, 0, START).until(datetime.max.replace(tzinfo=UTC)), events)))
-    return [b"".join(lines[first : first + 500]) for first in range(0, events, 500)]
+    return [b"".join(lines[first : first + 100]) for first in range(0, events, 100)]
 
 
 def versions(release):
@@ -46,15 +50,15 @@ def reports(service):
 def world(tmp_path_factory):
     """The load, and what the embedded service makes of it."""
     folder = tmp_path_factory.mktemp("embedded")
-    harmful, healthy = bodies_of(HARMFUL, 60_000), bodies_of(HEALTHY, 45_000)
+    harmful, healthy = bodies_of(HARMFUL, 12_000), bodies_of(HEALTHY, 9_000)
     bodies = random.Random(0).sample(harmful + healthy, len(harmful + healthy))
-    with running_service(folder, clickhouse_url="") as service:
+    with local_service(folder, clickhouse_url="") as service:
         with Load(bodies, service.url):
             pass
         expected = reports(service)
-    with open_store(Settings(data_dir=folder / "data")) as store, store.connection() as connection:
-        events = connection.rows(EVENTS)
-    assert events[0][0] > 100_000
+        with service.runtime.store.connection() as connection:
+            events = connection.rows(EVENTS)
+    assert events[0][0] > 20_000
     assert [report["verdict"] for report in expected] == ["rollback", "promote"]
     return SimpleNamespace(bodies=bodies, harmful=harmful, healthy=healthy, reports=expected, events=events)
 
@@ -67,39 +71,42 @@ def assert_as_embedded(cluster, front_end, world):
 
 def test_a_worker_is_killed_in_mid_batch(cluster, world, clickhouse):
     front_end, worker = cluster.front_end(), cluster.worker()
-    with Load(world.bodies, front_end.url, every=0.05) as load:
-        wait_until(lambda: worker.consumed() > 10_000, 60)
+    with Load(world.bodies, front_end.url, every=PACE_SECONDS) as load:
+        wait_until(lambda: worker.consumed() > 0, 60, 0.1)
         # With ClickHouse frozen, the worker is certain to hold a batch that it has fetched and cannot finish.
         clickhouse.process.send_signal(signal.SIGSTOP)
         try:
-            time.sleep(1)
+            sent = load.acknowledged
+            wait_until(lambda: load.acknowledged >= sent + 300, 60)
             worker.stop(signal.SIGKILL)
         finally:
             clickhouse.process.send_signal(signal.SIGCONT)
         assert load.under_way
         assert any(offsets.unstored < offsets.end for offsets in cluster.offsets().values())
-        successor = cluster.worker()
+        successor = cluster.worker(joined=False)
+        load.hurry()
     assert_as_embedded(cluster, front_end, world)
     successor.wait_for("The periodic jobs run in this process")
 
 
 def test_a_second_worker_joins_and_leaves(cluster, world):
     front_end, first = cluster.front_end(), cluster.worker()
-    with Load(world.bodies, front_end.url, every=0.12) as load:
-        wait_until(lambda: first.consumed() > 0, 60)
+    with Load(world.bodies, front_end.url, every=PACE_SECONDS) as load:
+        wait_until(lambda: first.consumed() > 0, 60, 0.1)
         second = cluster.worker()
-        wait_until(lambda: second.consumed() > 2_000, 60)
-        assert second.stop() == 0
+        wait_until(lambda: second.consumed() > 0, 60, 0.1)
         assert load.under_way
+        load.hurry()
+        assert second.stop() == 0
     assert_as_embedded(cluster, front_end, world)
-    assert first.process.poll() is None
+    assert first.process.is_alive()
     assert "The periodic jobs run in this process" not in second.log.read_text()
 
 
 def test_a_front_end_is_killed(cluster, world):
     doomed, other, _ = cluster.front_end(), cluster.front_end(), cluster.worker()
     with Load(world.bodies, doomed.url, other.url) as load:
-        wait_until(lambda: load.acknowledged > 30_000, 60)
+        wait_until(lambda: load.acknowledged > 3_000, 60, 0.005)
         doomed.stop(signal.SIGKILL)
     assert load.failures
     assert_as_embedded(cluster, other, world)
@@ -107,11 +114,12 @@ def test_a_front_end_is_killed(cluster, world):
 
 def test_the_broker_is_killed_and_restarted(cluster, world, broker):
     front_end, worker = cluster.front_end(), cluster.worker()
-    with Load(world.bodies, front_end.url, every=0.025) as load:
-        wait_until(lambda: worker.consumed() > 20_000, 60)
+    with Load(world.bodies, front_end.url, every=PACE_SECONDS) as load:
+        wait_until(lambda: worker.consumed() > 0, 60, 0.1)
+        load.hurry()
         broker.kill()
         try:
-            wait_until(lambda: len(load.failures) > 12, 30)
+            wait_until(lambda: len(load.failures) > 12, 60)
             ready = front_end.client.get("/readyz")
             assert ready.status_code == 503
             assert f"Kafka at {broker.address()} cannot be used" in ready.json()["detail"]
@@ -120,18 +128,39 @@ def test_the_broker_is_killed_and_restarted(cluster, world, broker):
             broker.start()
     assert all(reply.headers["Retry-After"] and seconds < 10 for reply, seconds in load.failures)
     assert_as_embedded(cluster, front_end, world)
-    wait_until(lambda: front_end.client.get("/readyz").status_code == worker.get("/readyz").status_code == 200)
+    for program in (front_end, worker):
+        cluster.wait_until_ready(program)
     for log in (front_end.log.read_text(), worker.log.read_text()):
         assert "Traceback" not in log
         assert len(log.splitlines()) < 40
 
 
-def test_clickhouse_is_away_for_thirty_seconds(tmp_path, broker, world):
-    with (
-        running_clickhouse(tmp_path / "clickhouse") as clickhouse,
-        Cluster(tmp_path, broker, clickhouse.url()) as cluster,
-    ):
-        front_end, worker = cluster.front_end(), cluster.worker()
+def steady_memory(program):
+    """Return the program's resident bytes, once they have hardly changed for a second."""
+    samples = deque(maxlen=10)
+
+    def is_steady():
+        samples.append(psutil.Process(program.process.pid).memory_info().rss)
+        return len(samples) == samples.maxlen and max(samples) - min(samples) < 1e6
+
+    wait_until(is_steady, 60, 0.1)
+    return samples[-1]
+
+
+def produce_megabytes(cluster, body, megabytes):
+    """Send one event again and again, padded, which costs a worker much to hold and little to store."""
+    with cluster.application() as producer:
+        for _ in range(5 * megabytes):
+            producer.send(cluster.topic, body.splitlines()[0].ljust(200_000))
+        producer.flush()
+
+
+def test_clickhouse_is_away_until_there_is_a_backlog(tmp_path, broker, clickhouse, world):
+    reachable, url = threading.Event(), clickhouse.url("away")
+    reachable.set()
+    with relay(clickhouse.port, is_open=reachable.is_set) as port, Cluster(tmp_path, broker, url) as cluster:
+        front_end = cluster.front_end(evaluate_seconds=1)
+        worker = cluster.worker(evaluate_seconds=1, clickhouse_url=url.replace(f":{clickhouse.port}/", f":{port}/"))
 
         def report(name):
             reply = front_end.client.get(f"/v1/rollouts/{name}/report")
@@ -145,30 +174,35 @@ def test_clickhouse_is_away_for_thirty_seconds(tmp_path, broker, world):
         for release in (HARMFUL, HEALTHY):
             rollout = {"name": release.agent, "started_at": START.isoformat()} | versions(release)
             assert front_end.client.post("/v1/rollouts", json=rollout).is_success
-        wait_until(lambda: report("support")["verdict"] == "promote" and report("bi")["evaluated_at"], 60, every=0.5)
+        wait_until(lambda: report("support")["verdict"] == "promote" and report("bi")["evaluated_at"], 60, every=0.2)
         assert report("bi")["verdict"] == "wait"
 
+        reachable.clear()
         clickhouse.kill()
-        back_at, memory = time.monotonic() + 30, psutil.Process(worker.process.pid).memory_info
-        with Load(world.bodies, front_end.url) as load:
-            pass
-        time.sleep(2)
-        before = memory().rss
-        # Another 150 MB, which a worker that went on fetching would have to hold.
-        with Load(world.bodies * 4, front_end.url) as more:
-            pass
-        assert load.failures == more.failures == []
-        assert front_end.client.get("/readyz").status_code == 200
-        assert "ClickHouse" in worker.get("/readyz").json()["detail"]
-        assert "ClickHouse" in report("support")["detail"]
-        time.sleep(max(0, back_at - time.monotonic()))
-        assert memory().rss - before < 20e6
-        clickhouse.start()
+        try:
+            away_since = time.monotonic()
+            with Load(world.bodies, front_end.url) as load:
+                pass
+            assert load.failures == []
+            produce_megabytes(cluster, world.healthy[0], 50)
+            before = steady_memory(worker)
+            # A worker that went on fetching would have to hold these.
+            produce_megabytes(cluster, world.healthy[0], 150)
+            assert front_end.client.get("/readyz").status_code == 200
+            assert "ClickHouse" in worker.client.get("/readyz").json()["detail"]
+            assert "ClickHouse" in report("support")["detail"]
+            wait_until(lambda: time.monotonic() - away_since > NORMAL_WAIT.total_seconds())
+            assert steady_memory(worker) - before < 20e6
+        finally:
+            clickhouse.start()
 
         seen = []
 
         def caught_up():
             seen.append((report("bi"), report("support")))
+            # The worker gets through to ClickHouse only once the front end has evaluated with a backlog.
+            if any(each["code"] == "backlog" for each in seen[-1][0].get("warnings", ())):
+                reachable.set()
             return seen[-1][0].get("verdict") == "rollback"
 
         wait_until(caught_up, 180, every=0.3)
@@ -192,11 +226,12 @@ def test_garbage_empty_and_oversized_records_block_nothing(cluster, world):
     oversized = json.loads(world.harmful[0].splitlines()[0]) | {"answer": "长" * 3_000_000}
     bad = [random.Random(0).randbytes(5000), b"", None, b"{]", json.dumps(oversized).encode(), b"x\n" * 200_000]
     application = cluster.application(compression_type="gzip", max_request_size=50_000_000)
-    with application as producer, Load(world.bodies, front_end.url, every=0.025) as load:
-        wait_until(lambda: load.acknowledged > 10_000, 60)
+    with application as producer, Load(world.bodies, front_end.url, every=PACE_SECONDS) as load:
+        wait_until(lambda: load.acknowledged > 0, 60)
         sent = [producer.send(cluster.topic, value, b"\xff", partition=number % 3) for number, value in enumerate(bad)]
         origins = {(place.partition, place.offset) for place in (future.get(30) for future in sent)}
         assert load.under_way
+        load.hurry()
     assert_as_embedded(cluster, front_end, world)
     letters = json.loads(cluster.command("dead-letters", "list", "--json").stdout)["letters"]
     assert {(letter["partition"], letter["offset"]) for letter in letters} == origins

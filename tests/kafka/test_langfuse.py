@@ -26,8 +26,8 @@ def test_traces_and_scores_that_reach_different_front_ends_are_joined(cluster):
 
     cluster.worker()
     cluster.wait_until_stored()
-    wait_until(lambda: cluster.rows("SELECT uniqExact(content) FROM events WHERE type != 'turn'") == [(3,)], 60, 0.5)
-    wait_until(lambda: cluster.rows("SELECT count(), sum(reactions) FROM turns FINAL") == [(2, 3)], 60, 0.5)
+    wait_until(lambda: cluster.rows("SELECT uniqExact(content) FROM events WHERE type != 'turn'") == [(3,)], 60, 0.2)
+    wait_until(lambda: cluster.rows("SELECT count(), sum(reactions) FROM turns FINAL") == [(2, 3)], 60, 0.2)
     report = report_of(one, "shop", maturity_minutes=0)
     assert turns_in(report) == 2
     assert [report["metrics"][name]["canary"] for name in ("thumbs_up", "thumbs_down", "score:quality")] == [0, 1, 0.5]
@@ -43,9 +43,9 @@ def test_a_deletion_and_langsmith_s_runs_and_updates_go_through_kafka_too(cluste
     one.client.post("/api/public/scores", json=handoff).raise_for_status()
     cluster.worker()
     signs = "SELECT thumbs_up, thumbs_down, handoff FROM turns FINAL"
-    wait_until(lambda: cluster.rows(signs) == [(0, 1, 1)], 60, 0.5)
+    wait_until(lambda: cluster.rows(signs) == [(0, 1, 1)], 60, 0.2)
 
     other.client.patch(f"/feedback/{uuid(9)}", json={"score": 1}).raise_for_status()
     with sdk_for(other) as sdk:
         sdk.api.scores.delete("mistake")
-    wait_until(lambda: cluster.rows(signs) == [(1, 0, 0)], 60, 0.5)
+    wait_until(lambda: cluster.rows(signs) == [(1, 0, 0)], 60, 0.2)

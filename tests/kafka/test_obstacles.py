@@ -1,6 +1,5 @@
 """What is done to the topics while workers run, and records that are costly to refuse."""
 
-import gzip
 import signal
 import threading
 from contextlib import closing, contextmanager
@@ -9,11 +8,7 @@ from random import Random
 import pytest
 from kafka import KafkaAdminClient
 
-from canaryloop.clock import utc_now
-from canaryloop.settings import Settings
-from canaryloop.store.opening import open_store
 from canaryloop.streams.kafka import producer as producing
-from canaryloop.streams.kafka.checking import check_record
 from canaryloop.streams.kafka.dead_letters import DeadLetters
 from canaryloop.streams.kafka.lag import LagWatch
 from canaryloop.streams.kafka.storing import Storer
@@ -35,19 +30,20 @@ def administering(cluster):
 
 @contextmanager
 def impatient_storer(cluster):
-    """It raises where a worker's would try again."""
+    """A storer that raises where a worker's would try again."""
     stopped = threading.Event()
     stopped.wait = lambda seconds: True
-    with open_store(cluster.settings) as store, closing(Storer(store, cluster.settings, stopped)) as storer:
+    with closing(Storer(cluster.store, cluster.settings, stopped)) as storer:
         yield storer
 
 
 def test_a_flood_of_dead_letters_is_written_at_the_first_attempt(cluster, monkeypatch):
-    """Less patience stands in for a flood five times as large."""
-    monkeypatch.setattr(producing, "TIMEOUT_SECONDS", 1)
+    """A shorter timeout, once the storer has connected, stands in for a flood five times as large."""
     records = produce(cluster, *[b"{}\n" * 100] * 400)
     with impatient_storer(cluster) as storer:
-        assert storer.store(records) == {0: 400}
+        storer.store(records[:1])
+        monkeypatch.setattr(producing, "TIMEOUT_SECONDS", 1)
+        assert storer.store(records[1:]) == {0: 400}
     assert cluster.reader.offsets(f"{cluster.topic}-dead")[0].end == 40_000
 
 
@@ -71,10 +67,10 @@ def test_a_header_whose_name_is_not_utf8_stops_neither_the_lag_nor_the_worker(cl
     with closing(LagWatch(cluster.settings)) as watch:
         assert watch.measure().records == {0: 3, 1: 1}
     worker = cluster.worker()
-    cluster.wait_until_stored(30)
+    cluster.wait_until_stored(45)
     assert sessions_in(cluster) == {"s0", "s1", "s2", "s3"}
     produce(cluster, lines([turn(4)]))
-    cluster.wait_until_stored(30)
+    cluster.wait_until_stored(45)
     assert ("s4" in sessions_in(cluster), worker.stop()) == (True, 0)
 
 
@@ -82,29 +78,14 @@ def test_a_topic_that_is_made_again_under_a_worker_loses_none_of_its_new_records
     worker = cluster.worker()
     produce(cluster, *(lines([turn(number)]) for number in range(5)))
     cluster.wait_until_stored()
-    worker.process.send_signal(signal.SIGSTOP)
+    worker.send_signal(signal.SIGSTOP)
     with administering(cluster) as admin:
         admin.delete_topics([cluster.topic])
         wait_until(lambda: cluster.topic not in admin.list_topics())
     produce(cluster, *(lines([turn(number)]) for number in range(5, 13)))
-    worker.process.send_signal(signal.SIGCONT)
+    worker.send_signal(signal.SIGCONT)
     worker.wait_for("was deleted and made again")
-    assert worker.process.wait(10) == 2
+    assert worker.wait() == 2
     cluster.worker()
     cluster.wait_until_stored()
     assert sessions_in(cluster) == {f"s{number}" for number in range(13)}
-
-
-@pytest.mark.parametrize(
-    ("piece", "times", "code", "cause"),
-    [
-        (b"x", 2**24, "too_large", "over 16,777,216 bytes"),
-        (b"1\n", 2**21, "too_large", "2,097,152 lines"),
-        (b"1\n", 100_000, "unreadable", "19,999 of its first 20,000 events"),
-    ],
-)
-def test_a_small_record_that_unpacks_to_a_flood_is_one_letter(piece, times, code, cause):
-    value = gzip.compress(lines([turn(0)]) + piece * times, 1)
-    rows, (refused,) = check_record(value, utc_now(), Settings())
-    assert (refused.code, refused.value, bool(rows)) == (code, value, code != "too_large")
-    assert cause in refused.reason

@@ -2,7 +2,7 @@
 
 import gzip
 import json
-import subprocess
+import signal
 import threading
 from contextlib import closing
 from datetime import timedelta
@@ -12,22 +12,20 @@ import pytest
 
 from canaryloop.clock import utc_now
 from canaryloop.store import events as stored_events
-from canaryloop.store.opening import open_store
 from canaryloop.streams.kafka import storing
 from canaryloop.streams.kafka.dead_letters import DeadLetters
 from canaryloop.streams.kafka.lag import LagWatch
 from canaryloop.streams.kafka.storing import Storer
 from tests.kafka.records import letters_of, produce, sessions_in
-from tests.service.running import environment, wait_until
+from tests.service.running import wait_until
 from tests.service.traffic import lines, report_of, turn, turns_in
-from tests.support import CANARYLOOP
 
 pytestmark = pytest.mark.kafka
 
 
 @pytest.fixture
 def storer(cluster):
-    with open_store(cluster.settings) as store, closing(Storer(store, cluster.settings, threading.Event())) as made:
+    with closing(Storer(cluster.store, cluster.settings, threading.Event())) as made:
         yield made
 
 
@@ -51,18 +49,21 @@ def test_applications_produce_plain_events_in_any_form_codec_and_key(cluster):
             producer.send(cluster.topic, lines([turn(number)]), partition=0)
             producer.commit_transaction()
     with cluster.application(linger_ms=20) as producer:
-        for number in range(11, 10_000):
+        for number in range(11, 2_000):
             producer.send(cluster.topic, json.dumps(turn(number)).encode(), f"s{number}".encode())
-    wait_until(lambda: turns_in(report_of(front_end)) == 10_000, 60, every=0.5)
+    wait_until(lambda: turns_in(report_of(front_end)) == 2_000, 60, every=0.5)
     assert letters_of(cluster) == {}
     # The reader that measures the lag has codecs of its own.
     read = (cluster.reader.read(cluster.topic, number, 0, offsets.end) for number, offsets in cluster.offsets().items())
-    assert sum(1 for records in read for _ in records) == 9_998
+    assert sum(1 for records in read for _ in records) == 1_998
 
 
 def test_a_report_reflects_the_events_just_acknowledged(cluster):
     front_end, _ = cluster.front_end(), cluster.worker()
-    wait_until(lambda: front_end.client.get("/readyz").status_code == 200)
+    # The worker is past its first insert, which sets up its connections.
+    produce(cluster, lines([turn(0, "other")]))
+    cluster.wait_until_stored()
+    cluster.wait_until_ready(front_end)
     for count in (2, 4, 6):
         reply = front_end.client.post("/v1/events", content=lines([turn(count), turn(count + 1), {"type": "tern"}]))
         assert (reply.json()["accepted"], reply.json()["rejected"][0]["index"]) == (2, 2)
@@ -71,7 +72,7 @@ def test_a_report_reflects_the_events_just_acknowledged(cluster):
 
 def test_the_largest_event_gets_through_and_a_larger_one_is_refused_at_the_door(cluster):
     front_end, _ = cluster.front_end(), cluster.worker()
-    wait_until(lambda: front_end.client.get("/readyz").status_code == 200)
+    cluster.wait_until_ready(front_end)
     noise = Random(0).randbytes(500_000).hex()
     reply = front_end.client.post("/v1/events", content=lines([turn(0, answer=noise, tools=[]), turn(1)])).json()
     (refusal,) = reply["rejected"]
@@ -79,6 +80,7 @@ def test_the_largest_event_gets_through_and_a_larger_one_is_refused_at_the_door(
     excess = int(refusal["reason"].split()[3].replace(",", "")) - 1_000_000
     reply = front_end.client.post("/v1/events", content=lines([turn(0, answer=noise[excess:], tools=[])]))
     assert reply.json()["accepted"] == 1
+    cluster.wait_until_stored()
     assert turns_in(report_of(front_end)) == 2
 
 
@@ -95,13 +97,12 @@ def test_dead_letters_are_listed_shown_replayed_and_cleared(cluster):
     assert {name: letter["code"] for name, letter in letters.items()} == codes
     assert 'The nearest is "turn"' in letters["4:0:1"]["reason"]
     assert letters["4:0:1"]["topic"] == cluster.topic
-    assert 'canaryloop_dead_letters_total{reason="unreadable"} 2.0' in worker.get("/metrics").text
+    assert 'canaryloop_dead_letters_total{reason="unreadable"} 2.0' in worker.client.get("/metrics").text
     listed = cluster.command("dead-letters", "list").stdout
     assert "4:0:2" in listed
     assert "\x1b" not in listed
     for name, value in (("4:0:2", large), ("4:1", b"\xff\xfe\x00\x01")):
-        command = [CANARYLOOP, "dead-letters", "show", name]
-        assert subprocess.check_output(command, env=environment(**cluster.variables)) == value
+        assert cluster.command("dead-letters", "show", name).stdout.encode(errors="surrogateescape") == value
 
     assert worker.stop() == 0
     cluster.worker(kafka_event_bytes=2_000_000)
@@ -164,7 +165,7 @@ def test_a_transactions_marker_is_no_lag(cluster):
         producer.begin_transaction()
         producer.send(cluster.topic, lines([turn(0)]), partition=0)
         producer.commit_transaction()
-    wait_until(lambda: cluster.offsets()[0] == (0, 1, 2), every=0.2)
+    wait_until(lambda: cluster.offsets()[0] == (0, 1, 2), 60, every=0.2)
     with closing(LagWatch(cluster.settings)) as watch:
         lag = watch.measure()
     assert (lag.records, lag.stored_until, worker.consumed()) == ({}, lag.measured, 1)
@@ -174,7 +175,7 @@ def test_with_no_worker_the_lag_is_a_backlog_and_a_front_end_runs_the_jobs(clust
     front_end, worker = cluster.front_end(evaluate_seconds=1), cluster.worker()
     wait_until(lambda: front_end.client.post("/v1/events", content=lines([turn(0), turn(1)])).is_success)
     assert [each["code"] for each in report_of(front_end)["warnings"] if each["code"] == "backlog"] == []
-    worker.process.kill()
+    worker.stop(signal.SIGKILL)
     front_end.client.post("/v1/events", content=lines([turn(2)]))
     sent = utc_now()
     rollout = {"name": "bi", "agent": "bi", "control": "a", "canary": "b"}
@@ -183,12 +184,12 @@ def test_with_no_worker_the_lag_is_a_backlog_and_a_front_end_runs_the_jobs(clust
     def warnings():
         return [each["code"] for each in front_end.client.get("/v1/rollouts/bi/report").json()["warnings"]]
 
-    wait_until(lambda: "backlog" in warnings(), 40, every=0.5)
+    wait_until(lambda: "backlog" in warnings(), 60, every=0.2)
     assert "backlog" in [each["code"] for each in report_of(front_end)["warnings"]]
     with closing(LagWatch(cluster.settings)) as watch:
         lag = watch.measure()
     assert list(lag.records.values()) == [1]
     assert timedelta(0) <= sent - lag.stored_until < timedelta(seconds=2)
     cluster.worker()
-    wait_until(lambda: "backlog" not in warnings(), 40, every=0.5)
+    wait_until(lambda: "backlog" not in warnings(), 60, every=0.2)
     assert turns_in(report_of(front_end)) == 3

@@ -5,7 +5,6 @@ from contextlib import closing
 
 import pytest
 
-from canaryloop.store.opening import open_store
 from canaryloop.streams.kafka.dead_letters import DeadLetters
 from tests.planted import ROUTES, SETTINGS, TEXT, VALUES, WORD, all_tables, found_in, full_turn, send_by_every_route
 from tests.service.running import wait_until
@@ -22,7 +21,7 @@ def text_of(cluster, topic):
 
 def test_no_value_is_in_a_topic_a_table_or_a_log(cluster, tmp_path):
     front_end, worker = cluster.front_end(**SETTINGS), cluster.worker(**SETTINGS)
-    wait_until(lambda: front_end.client.get("/readyz").status_code == 200, 60)
+    cluster.wait_until_ready(front_end)
     send_by_every_route(front_end, tmp_path)
     written = {"topic": text_of(cluster, cluster.topic)}
     in_gbk = lines([full_turn("gbk")]).decode().encode("gbk")
@@ -35,9 +34,8 @@ def test_no_value_is_in_a_topic_a_table_or_a_log(cluster, tmp_path):
         ):
             producer.send(cluster.topic, value, partition=0).get(30)
     cluster.wait_until_stored()
-    wait_until(lambda: cluster.rows("SELECT count() FROM turns FINAL") == [(len(ROUTES) + 1,)], 90, every=0.5)
-    with open_store(cluster.settings) as store:
-        written |= all_tables(store) | {"letters": text_of(cluster, f"{cluster.topic}-dead")}
+    wait_until(lambda: cluster.rows("SELECT count() FROM turns FINAL") == [(len(ROUTES) + 1,)], 90, every=0.2)
+    written |= all_tables(cluster.store) | {"letters": text_of(cluster, f"{cluster.topic}-dead")}
     written |= {"front end": front_end.log.read_text(), "worker": worker.log.read_text()}
     assert found_in(written) == set()
     assert {"topic", "letters", "events", "spans", "worker"} <= {place for place, _ in found_in(written, [WORD])}

@@ -26,7 +26,7 @@ def test_traces_that_are_split_over_front_ends_become_turns(cluster):
 
     cluster.worker()
     cluster.wait_until_stored()
-    wait_until(lambda: cluster.rows("SELECT count() FROM turns FINAL") == [(22,)], 60, every=0.5)
+    wait_until(lambda: cluster.rows("SELECT count() FROM turns FINAL") == [(22,)], 60, every=0.2)
     report = report_of(other, "shop")
     assert (turns_in(report), report["metrics"]["steps"]["canary"]) == (22, 1)
     assert report["metrics"]["score:tone"]["canary"] == 0.5

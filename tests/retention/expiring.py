@@ -7,4 +7,4 @@ DAY = 24 * 60
 
 
 def expire(office, expiry, minute=DAY):
-    expiry(office.store, office.review_service.settings, at(minute), utc_now())
+    expiry(office.store, office.settings, at(minute), utc_now())

@@ -3,6 +3,7 @@
 import json
 import os
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,7 +16,6 @@ from canaryloop.regression.runs.models import Run, RunCase
 from canaryloop.retention.service import RetentionService
 from canaryloop.review.cases.repository import Cases
 from canaryloop.review.cases.requests import Selection
-from canaryloop.review.digest.reading import read_digest
 from canaryloop.review.queue.sampling import draw_samples
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_rows
@@ -88,7 +88,7 @@ def send_hers(office):
         b'{"type":"feedback","kind":"correction","agent":"bi","turn_id":"%b","text":"%b",'
         b'"time":"2026-09-14T08:01:00Z"}\n' % (TRACE.encode(), WORD.encode()),
     )
-    assemble(office.store, office.review_service.settings)
+    assemble(office.store, office.settings)
     return office.send(her_events())
 
 
@@ -96,7 +96,7 @@ def set_scene(office):
     """Returns the run, which has both cases: her own, and one with her wording as a variation."""
     office.send(their_events())
     items = {item.question: item for item in send_hers(office)}
-    draw_samples(office.store, office.review_service.settings, NOW)
+    draw_samples(office.store, office.settings, NOW)
     office.review(items[OWN], note=f"She wants {WORD}")
     office.review(items[SALES], variations=[WORDING, "East sales?"], expected={"type": "exact", "answer": "42"})
     planned = [RunCase.of(each.case) for each in cases(office).select(Selection())]
@@ -109,7 +109,7 @@ def set_scene(office):
     run = Run(run_id="r1", agent=AGENT, started_at=NOW, cases=planned, attempts=attempts)
     save_run(office.store, run)
     with office.store.connection() as connection:
-        message = digest_message(read_digest(office.review_service, "2026-W38", ""))
+        message = digest_message(office.review_service.digest("2026-W38", ""))
         add_notes(connection, "team", [Note("digest 2026-W38 ", message=message)])
         row = {"day": NOW.date(), "place": 0, "until": NOW, "agent": AGENT, "session_id": SESSION, "version": "v1"}
         connection.insert("judgements", {name: [value] for name, value in (row | {"state": "drawn"}).items()})
@@ -117,11 +117,11 @@ def set_scene(office):
 
 
 def cases(office):
-    return Cases(office.store, office.review_service.settings, lambda: office.now)
+    return Cases(office.store, office.settings, lambda: office.now)
 
 
 def retention(office):
-    return RetentionService(office.store, office.review_service.settings)
+    return RetentionService(office.store, office.settings)
 
 
 def tables_with(store, values=PLANTED):
@@ -158,6 +158,14 @@ def _unpacked(content):
         blocks.append(pa.decompress(content[at + 25 : at + 16 + packed], size, codec, asbytes=True))
         at += 16 + packed
     return b"".join(blocks)
+
+
+def time_to_last_sweep(store):
+    """A delay after the newest tombstone that ran out just after the last sweep began."""
+    ((began, newest),) = rows(
+        store, "SELECT (SELECT max(began) FROM sweeps), max(written) FROM tombstones WHERE needs_sweep"
+    )
+    return began - newest + timedelta(milliseconds=1)
 
 
 def folder_of(store):

@@ -16,10 +16,11 @@ from canaryloop.review.cases.erased import ERASED
 from canaryloop.review.cases.requests import Selection, Signed
 from canaryloop.review.models import SplitRequest
 from canaryloop.review.queue import intake
-from canaryloop.store import claims, mutations
+from canaryloop.store import claims, copying
 from canaryloop.store.database import Store
 from tests import backends
 from tests.analysis.given import AGENT, add, feedback, signal, turn
+from tests.real_folders import module_store
 from tests.retention.scene import (
     OWN,
     SESSION,
@@ -28,17 +29,19 @@ from tests.retention.scene import (
     WORDING,
     cases,
     files_with,
-    folder_of,
     retention,
     send_hers,
     set_scene,
     tables_with,
     their_events,
+    time_to_last_sweep,
 )
 from tests.review.failing import SALES, disliked
 from tests.support import rows
 from tests.traces import spans
 from tests.traces.assembling import HASTY, send, work
+
+__all__ = ["module_store"]
 
 HOLDING = {
     *("events", "spans", "traces", "turns", "sessions", "links", "reasks", "unrelated_queries", "judgements"),
@@ -59,17 +62,16 @@ def sessions(office):
     return sorted(session for (session,) in rows(office.store, "SELECT session_id FROM sessions FINAL"))
 
 
-@pytest.mark.slow
-def test_a_user_leaves_every_table_and_the_disk_and_a_replay_brings_nothing_back(office):
+def test_a_user_leaves_every_table_and_the_disk_and_a_replay_brings_nothing_back(office, disk):
     store, run = office.store, set_scene(office)
     exported, summaries = [each.case for each in cases(office).select(Selection())], list_runs(store)
     assert tables_with(store) == HOLDING
-    assert backends.SERVER or len(files_with(folder_of(store))) >= len(HOLDING)
+    assert backends.SERVER or len(files_with(disk)) >= len(HOLDING)
 
     erased = erase(office)
     assert (erased.sessions, erased.erasure.by, erased.erasure.agent) == (4, "dpo", AGENT)
     assert tables_with(store) == set()
-    assert backends.SERVER or files_with(folder_of(store)) == set()
+    assert backends.SERVER or files_with(disk) == set()
 
     (group,) = office.items("confirmed")
     assert (group.group_size, [each.text for each in group.wordings]) == (2, [SALES])
@@ -87,14 +89,13 @@ def test_a_user_leaves_every_table_and_the_disk_and_a_replay_brings_nothing_back
     send_hers(office)
     save_run(store, run.model_copy(update={"run_id": "r2"}))
     cases(office).take_in(exported, Signed(by="someone"))
-    settling.rebuild(store, office.review_service.settings)
+    settling.rebuild(store, office.settings)
     assert tables_with(store) == set()
     assert sessions(office) == ["theirs-0", "theirs-1"]
     assert rows(store, "SELECT max(thumbs_up) FROM sessions FINAL") == [(False,)]
     assert erase(office).sessions == 0
 
 
-@pytest.mark.slow
 def test_a_session_goes_with_what_names_only_its_turn_or_user_and_the_user_s_others_stay(office):
     set_scene(office)
     assert erase(office, SESSION, "session").sessions == 1
@@ -103,7 +104,6 @@ def test_a_session_goes_with_what_names_only_its_turn_or_user_and_the_user_s_oth
     assert sessions(office) == [f"{SESSION}-{number}" for number in (2, 3, 4)] + ["theirs-0", "theirs-1"]
 
 
-@pytest.mark.slow
 def test_the_user_s_later_conversations_are_kept_but_an_erased_session_stays_closed(office):
     office.send(disliked("old", user_id=USER))
     erase(office)
@@ -115,7 +115,6 @@ def test_the_user_s_later_conversations_are_kept_but_an_erased_session_stays_clo
     assert tables_with(office.store) == set()
 
 
-@pytest.mark.slow
 def test_what_was_still_on_its_way_is_kept_out_or_swept_up(office):
     erase(office, agent=AGENT)
     add(office.store, [feedback("correction", SESSION, text=WORD)])
@@ -125,7 +124,6 @@ def test_what_was_still_on_its_way_is_kept_out_or_swept_up(office):
     assert tables_with(office.store) == set()
 
 
-@pytest.mark.slow
 def test_the_user_s_evaluations_of_another_s_trace_go_with_their_feedback(office):
     def vote(label, user, words, **aim):
         record = spans.evaluation("user_feedback", label=label, **aim)
@@ -153,18 +151,16 @@ def test_the_user_s_evaluations_of_another_s_trace_go_with_their_feedback(office
     assert rows(store, "SELECT thumbs_up, thumbs_down, correction FROM sessions FINAL") == [(False, True, False)]
 
 
-@pytest.mark.slow
-def test_a_turn_that_was_withdrawn_and_only_masked_leaves_the_disk(office):
+def test_a_turn_that_was_withdrawn_and_only_masked_leaves_the_disk(office, disk):
     send(office.store, spans.chat(0, 2, gen_ai__input__messages=spans.said("user", WORD)), *spans.whole_turn(1))
     work(office.store, HASTY)
     send(office.store, spans.agent(0, session__id=SESSION))
     work(office.store)
     erase(office, SESSION, "session")
     assert tables_with(office.store, [WORD, SESSION, spans.trace_id(0)]) == set()
-    assert backends.SERVER or files_with(folder_of(office.store), [WORD, spans.trace_id(0)]) == set()
+    assert backends.SERVER or files_with(disk, [WORD, spans.trace_id(0)]) == set()
 
 
-@pytest.mark.slow
 def test_a_group_whose_case_was_erased_can_make_another_and_a_split_item_goes_too(office):
     (item,) = office.send([*their_events(), *disliked(SESSION, minute=50), *disliked("other", WORDING, user_id=USER)])
     office.review_service.split(item.id, SplitRequest(reviewer="first", wordings=[WORDING]))
@@ -175,7 +171,6 @@ def test_a_group_whose_case_was_erased_can_make_another_and_a_split_item_goes_to
     assert office.review(item, reviewer="second").case.provenance.session_id == "theirs-1"
 
 
-@pytest.mark.slow
 def test_an_agent_is_needed_only_where_several_have_the_id(office):
     office.send([*disliked("s", user_id=USER), turn("s", user_id=USER, agent="shop")])
     with pytest.raises(ConflictError, match="'bi', 'shop'"):
@@ -193,7 +188,6 @@ def test_an_agent_is_needed_only_where_several_have_the_id(office):
     assert sessions(office) == ["s", "t"]
 
 
-@pytest.mark.slow
 def test_an_erasure_that_fails_at_every_write_in_turn_is_finished_by_the_job(office, monkeypatch):
     set_scene(office)
     failures, seen = 0, set()
@@ -211,12 +205,11 @@ def test_an_erasure_that_fails_at_every_write_in_turn_is_finished_by_the_job(off
     with office.store.connection() as connection:
         for name in ("execute", "insert", "insert_json"):
             monkeypatch.setattr(type(connection), name, failing(getattr(type(connection), name)))
-    monkeypatch.setattr(mutations, "_LONGEST_WAIT_SECONDS", 0)
     with pytest.raises(UnavailableError):
         erase(office)
     while True:
         try:
-            RetentionService(office.store, office.review_service.settings, lambda: None).finish_erasures()
+            RetentionService(office.store, office.settings, lambda: None).finish_erasures()
             break
         except UnavailableError:
             failures += 1
@@ -227,14 +220,13 @@ def test_an_erasure_that_fails_at_every_write_in_turn_is_finished_by_the_job(off
     assert [item.group_size for item in office.items("confirmed")] == [2]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("module", "write"), [(settling, "write_sessions"), (intake, "write_failures")])
 @pytest.mark.parametrize("waited_for", [True, False])
 def test_another_process_that_has_read_the_rows_does_not_bring_them_back(
     office, monkeypatch, module, write, waited_for
 ):
     """One that is too slow to be waited for is caught when the job looks again."""
-    store, settings = office.store, office.review_service.settings
+    store, settings = office.store, office.settings
     monkeypatch.setattr(store, "shared", True)
     other = Store(store._connect)
     add(store, [*their_events(), *disliked(SESSION, WORDING, user_id=USER)])
@@ -248,6 +240,15 @@ def test_another_process_that_has_read_the_rows_does_not_bring_them_back(
         original(workspace)
 
     monkeypatch.setattr(module, write, held)
+    monkeypatch.setattr(sweep, "STALE_SECONDS", 0)
+    polls = threading.Semaphore(0)
+
+    def counted(*given):
+        if active := claims.active_claims(*given):
+            polls.release()
+        return active
+
+    monkeypatch.setattr(copying, "active_claims", counted)
     if not waited_for:
         monkeypatch.setattr(claims, "LAPSE_SECONDS", 0)
     alone = RetentionService(store, settings, lambda: None)
@@ -257,8 +258,9 @@ def test_another_process_that_has_read_the_rows_does_not_bring_them_back(
         assert has_read.wait(60)
         erasing = pool.submit(alone.erase, "user", USER, None, "dpo")
         if waited_for:
-            with pytest.raises(TimeoutError):
-                erasing.result(6)
+            # A removal that did not wait would find the claim fewer times than this.
+            assert all(polls.acquire(timeout=30) for _ in range(15))
+            assert not erasing.done()
         else:
             erasing.result()
         may_write.set()
@@ -266,6 +268,6 @@ def test_another_process_that_has_read_the_rows_does_not_bring_them_back(
     other.close()
     if not waited_for:
         assert tables_with(store)
-        monkeypatch.setattr(sweep, "_REPEAT_AFTER", (timedelta(seconds=1),))
+        monkeypatch.setattr(sweep, "_REPEAT_AFTER", (time_to_last_sweep(store),))
         alone.finish_erasures()
     assert tables_with(store) == set()

@@ -2,8 +2,6 @@
 
 from datetime import timedelta
 
-import pytest
-
 from canaryloop.analysis.rollouts.actions import DecisionAction, append, read_log
 from canaryloop.analysis.rollouts.evaluations import Evaluation, store_evaluation
 from canaryloop.analysis.rollouts.evaluator import Evaluator
@@ -15,13 +13,13 @@ from canaryloop.clock import utc_now
 from canaryloop.retention.expiry import expire_numbers, expire_text
 from canaryloop.retention.service import RetentionService
 from canaryloop.review.cases.requests import Selection
-from canaryloop.review.digest.reading import read_digest
 from canaryloop.review.models import EXPIRED, SplitRequest
 from canaryloop.settings import Settings
 from canaryloop.streams.assembly.assembler import assemble
 from tests import backends
 from tests.analysis import given
 from tests.analysis.given import AGENT, CANARY, CONTROL, NOW, START, at, feedback, read_report, signal, turn
+from tests.real_folders import module_store
 from tests.retention.expiring import DAY, expire
 from tests.retention.scene import (
     SECONDS,
@@ -33,7 +31,6 @@ from tests.retention.scene import (
     cases,
     files_under,
     files_with,
-    folder_of,
     retention,
     send_hers,
     set_scene,
@@ -45,7 +42,7 @@ from tests.support import rows
 from tests.traces import spans
 from tests.traces.assembling import HASTY, send, work
 
-pytestmark = pytest.mark.slow
+__all__ = ["module_store"]
 
 OUTLIVING = {"reviews", "case_revisions", "runs"}
 
@@ -56,8 +53,8 @@ def send_digests(office):
 
 
 def derive_again(office):
-    assemble(office.store, office.review_service.settings, again=True)
-    rebuild(office.store, office.review_service.settings)
+    assemble(office.store, office.settings, again=True)
+    rebuild(office.store, office.settings)
     office.send([])
 
 
@@ -65,25 +62,25 @@ def numbers(office):
     tables = [f"SELECT * EXCEPT settled FROM {table} FINAL ORDER BY session_id, 4" for table in ("sessions", "turns")]
     listed = [*office.items(), *office.items("confirmed")]
     items = sorted((each.id, each.group_size, each.reasons, each.status) for each in listed)
-    volume = read_digest(office.review_service, "2026-W38", "").volume
+    volume = office.review_service.digest("2026-W38", "").volume
     return [rows(office.store, sql) for sql in tables], read_report(office.store), items, volume
 
 
-def test_text_leaves_the_disk_and_no_number_changes_even_after_a_rebuild_or_a_replay(office):
+def test_text_leaves_the_disk_and_no_number_changes_even_after_a_rebuild_or_a_replay(office, disk):
     office.send([turn("canary", version=CANARY)])
     set_scene(office)
     before, kept = numbers(office), cases(office).select(Selection())
     assert rows(office.store, "SELECT (SELECT count() FROM reasks) * (SELECT count() FROM unrelated_queries) > 0")[0][0]
     send_digests(office)
     expire(office, expire_text)
-    assert settle(office.store, office.review_service.settings) == 0
+    assert settle(office.store, office.settings) == 0
     texts = [WORD, WORDING, SALES]
     assert tables_with(office.store, texts) == OUTLIVING
     assert cases(office).select(Selection()) == kept
     if not backends.SERVER:
         paths = rows(office.store, f"SELECT data_paths[1] FROM system.tables WHERE name IN {tuple(OUTLIVING)}")
-        outliving = {str(path) for (folder,) in paths for path in files_under(folder_of(office.store) / folder)}
-        found = {str(folder_of(office.store) / path) for path in files_with(folder_of(office.store), texts)}
+        outliving = {str(path) for (folder,) in paths for path in files_under(disk / folder)}
+        found = {str(disk / path) for path in files_with(disk, texts)}
         assert found
         assert found <= outliving
     assert numbers(office) == before
@@ -103,7 +100,7 @@ def test_a_late_event_counts_and_changes_nothing_else(office):
     before, ids = rows(office.store, facts), {item.id for item in office.items()}
     expire(office, expire_text)
     send(office.store, spans.evaluation("late", 0.25, trace=int(TRACE, 16) - 1, at=SECONDS + 30))
-    assemble(office.store, office.review_service.settings)
+    assemble(office.store, office.settings)
     office.send([signal("copy", SESSION, "2")])
     assert rows(office.store, facts) == before
     assert rows(office.store, "SELECT countIf(copy), max(scores['late']) FROM sessions FINAL") == [(1, 0.25)]

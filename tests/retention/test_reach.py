@@ -1,7 +1,6 @@
 """A removal takes all that is its own, and nothing of another agent or user."""
 
 import json
-import time
 from datetime import timedelta
 
 import pytest
@@ -19,12 +18,10 @@ from canaryloop.store.events import insert_rows
 from canaryloop.store.tombstones import sieve_of
 from tests.analysis.given import NOW, START, feedback, signal, turn
 from tests.retention.expiring import DAY, expire
-from tests.retention.scene import SESSION, USER, WORD, retention, set_scene, tables_with
+from tests.retention.scene import SESSION, USER, WORD, retention, set_scene, tables_with, time_to_last_sweep
 from tests.support import rows
 from tests.traces import spans
 from tests.traces.assembling import send, work
-
-pytestmark = pytest.mark.slow
 
 HERS = {"session__id": SESSION, "user__id": USER}
 
@@ -108,15 +105,15 @@ def test_a_trace_whose_agent_is_not_known_yet_is_left_until_it_is(office, subjec
 
 
 def test_spans_that_no_agent_claims_go_once_the_wait_is_over(office, monkeypatch):
-    store, patient = office.store, RetentionService(office.store, Settings(otlp_wait_seconds=5))
+    store = office.store
     monkeypatch.setattr(sweep, "_REPEAT_AFTER", (timedelta(0),))
     send(store, spans.span(0, 2, 1, service="web", **HERS), judged("tone", USER, WORD, trace=5))
     send_for(store, "shop", spans.span(1, 2, 1, service="web", **HERS))
     score_session(store, WORD)
-    patient.erase("user", USER, "bi", "dpo")
-    patient.erase("session", SESSION, "bi", "dpo")
-    time.sleep(5)
-    patient.finish_erasures()
+    erase(office)
+    erase(office, "session")
+    assert len(rows(store, "SELECT DISTINCT trace_id FROM spans")) > 1
+    RetentionService(store, Settings(otlp_wait_seconds=time_to_last_sweep(store).total_seconds())).finish_erasures()
     assert rows(store, "SELECT DISTINCT trace_id FROM spans") == [(spans.trace_id(1),)]
 
 

@@ -9,10 +9,11 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 
 @contextmanager
-def relay(*ports, lose_reply_to=None, most_bytes=float("inf")):
+def relay(*ports, lose_reply_to=None, most_bytes=float("inf"), is_open=lambda: True):
     """Yields its port. Each socket goes to the next of `ports`.
 
-    It is cut in place of the reply to those bytes, or once its replies would pass `most_bytes`.
+    It is cut in place of the reply to those bytes, or once its replies would pass `most_bytes`. A new socket is
+    cut at once unless `is_open()`.
     """
     turns = cycle(ports)
 
@@ -20,7 +21,8 @@ def relay(*ports, lose_reply_to=None, most_bytes=float("inf")):
         def handle(self):
             with suppress(OSError), socket.create_connection(("127.0.0.1", next(turns))) as server:
                 losing, replied = False, 0
-                while True:
+                admitted = is_open()
+                while admitted:
                     source = select.select([self.request, server], [], [])[0][0]
                     data = source.recv(65536)
                     replied += len(data) * (source is server)

@@ -14,7 +14,8 @@ from canaryloop.ingest.events.body import read_body
 from canaryloop.settings import Settings, load_settings
 from canaryloop.streams.kafka.checking import check_record, seal
 from canaryloop.streams.kafka.producer import pack
-from tests.service.running import run_command
+from tests.service.in_process import invoke
+from tests.service.traffic import lines, turn
 from tests.support import ROOT
 
 EXAMPLE = (ROOT / "examples" / "simulated-events.jsonl").read_bytes()
@@ -22,9 +23,9 @@ EXAMPLE = (ROOT / "examples" / "simulated-events.jsonl").read_bytes()
 
 @given(st.lists(st.sampled_from([0, 1, 100_000, 262_143, 262_144, 300_000]), max_size=8))
 def test_records_are_whole_lines_and_no_larger_than_they_must_be(sizes):
-    lines = b"".join(b"x" * size + b"\n" for size in sizes)
-    records = list(pack(lines))
-    assert b"".join(records) == lines
+    body = b"".join(b"x" * size + b"\n" for size in sizes)
+    records = list(pack(body))
+    assert b"".join(records) == body
     assert all(each.endswith(b"\n") and (len(each) <= 262_144 or each.count(b"\n") == 1) for each in records)
 
 
@@ -46,6 +47,21 @@ def test_a_record_that_was_edited_under_its_seal_is_checked():
 def test_any_bytes_become_a_dead_letter(value, packed):
     rows, refused = check_record(gzip.compress(value) if packed else value, utc_now(), Settings())
     assert (rows, bool(refused)) == (b"", True)
+
+
+@pytest.mark.parametrize(
+    ("piece", "times", "code", "cause"),
+    [
+        (b"x", 2**24, "too_large", "over 16,777,216 bytes"),
+        (b"1\n", 2**21, "too_large", "2,097,152 lines"),
+        (b"1\n", 100_000, "unreadable", "19,999 of its first 20,000 events"),
+    ],
+)
+def test_a_small_record_that_unpacks_to_a_flood_is_one_letter(piece, times, code, cause):
+    value = gzip.compress(lines([turn(0)]) + piece * times, 1)
+    rows, (refused,) = check_record(value, utc_now(), Settings())
+    assert (refused.code, refused.value, bool(rows)) == (code, value, code != "too_large")
+    assert cause in refused.reason
 
 
 def test_the_embedded_service_imports_no_kafka_library():
@@ -82,5 +98,5 @@ def test_brokers_may_be_a_list_or_spaced_out():
     ],
 )
 def test_a_command_says_which_address_it_lacks(command, cause, tmp_path):
-    done = run_command(*command, cwd=tmp_path)
+    done = invoke(*command, cwd=tmp_path)
     assert (done.returncode, cause in done.stderr) == (2, True)
