@@ -10,7 +10,8 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from canaryloop.ingest.events.batch import Batch
 from canaryloop.ingest.events.names import FIELDS_BY_TYPE
 from canaryloop.ingest.events.refusals import CODES
-from canaryloop.ingest.traces.reader import FATES, Fate
+from canaryloop.ingest.traces.reader import FATES
+from canaryloop.ingest.traces.rows import Fate
 from canaryloop.monitoring import catalogue
 from canaryloop.monitoring.catalogue import Series
 

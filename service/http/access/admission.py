@@ -7,7 +7,6 @@ from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from canaryloop.analysis.doctor.models import Route
 from canaryloop.errors import ForbiddenError, InputError, UnknownCallerError
 from canaryloop.service.http.access.caller import ANONYMOUS, Caller, caller_of
 from canaryloop.service.http.access.credentials import Credentials
@@ -16,6 +15,7 @@ from canaryloop.service.http.access.rules import AccessRule, RateKind, checked_b
 from canaryloop.service.http.access.sites import SiteChecks, is_loopback
 from canaryloop.service.http.middleware.uploads import set_body_limit
 from canaryloop.settings import Settings
+from canaryloop.sources import Route
 from canaryloop.streams.intake.counters import IntakeCounters
 
 

@@ -7,10 +7,10 @@ from typing import Literal, TypeVar
 from starlette.requests import Request
 from starlette.responses import Response
 
-from canaryloop.analysis.doctor.models import Route
 from canaryloop.service.http.middleware.uploads import LARGEST_BODY_BYTES
 from canaryloop.service.http.problems import problem_response
 from canaryloop.settings.access import Role
+from canaryloop.sources import Route
 
 RateKind = Literal["ingest", "browser", "other"]
 Endpoint = TypeVar("Endpoint", bound=Callable[..., object])

@@ -7,18 +7,18 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, HTTPException, Request
 
-from canaryloop.analysis.doctor.models import Route
 from canaryloop.clock import utc_now
 from canaryloop.errors import InputError, UnavailableError
 from canaryloop.ingest.events.batch import Batch
 from canaryloop.ingest.events.one_agent import marked, own_spans
-from canaryloop.ingest.sdks.langfuse.scores import Scores
 from canaryloop.ingest.traces.reader import Export
+from canaryloop.ingest.traces.scores.reducer import Scores
 from canaryloop.monitoring.counters import count_events, count_spans
 from canaryloop.service.http.access.caller import caller_of
 from canaryloop.service.http.bodies import Codec, receive_body
 from canaryloop.service.http.dependencies import runtime_of
 from canaryloop.service.http.problems import problems
+from canaryloop.sources import Route
 from canaryloop.store.writer import Reservation
 
 Parsed = TypeVar("Parsed", Export, Scores)

@@ -10,13 +10,13 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from canaryloop.analysis.doctor.models import Route
 from canaryloop.errors import InputError, TooLargeError, UnavailableError
 from canaryloop.ingest.traces.exports import Signal
 from canaryloop.ingest.traces.reader import Export
 from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.api.intake import CurrentIntake, Intake
+from canaryloop.sources import Route
 
 router = guarded_router(tags=["OpenTelemetry"])
 

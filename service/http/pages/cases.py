@@ -60,8 +60,8 @@ def list_page(
         filters["agent"] = caller.agent
     selection = validate_parameters(Selection, filters | {"status": status})
     everything = runtime.cases.select(Selection(agent=caller.agent, as_of=selection.as_of))
-    matching = list(filter(selection.model_copy(update={"status": STATUSES}).takes, everything))
-    chosen = sorted(filter(selection.takes, matching), key=lambda each: (each.retired, each.status != "draft"))
+    matching = list(filter(selection.model_copy(update={"status": STATUSES}).matches, everything))
+    chosen = sorted(filter(selection.matches, matching), key=lambda each: (each.retired, each.status != "draft"))
     return render(
         request,
         "cases.html",
