@@ -14,7 +14,7 @@ from canaryloop.session_ids import SessionIds
 from canaryloop.settings import Settings, load_settings
 from canaryloop_client import Client
 from tests.adoption.browser_tokens import ORIGIN, SECRET, UP, token
-from tests.service.running import running_service
+from tests.service.in_process import local_service
 
 
 def read(signed, *events):
@@ -96,7 +96,7 @@ def test_a_short_secret_is_refused():
 @pytest.fixture(scope="module")
 def http(tmp_path_factory):
     settings = {"browser_secret": SECRET, "browser_origins": json.dumps([ORIGIN])}
-    with running_service(tmp_path_factory.mktemp("service"), **settings) as service:
+    with local_service(tmp_path_factory.mktemp("service"), **settings) as service:
         yield service.client
 
 
@@ -136,9 +136,8 @@ def test_a_turn_id_does_not_reach_another_session(http):
     assert (down["control"], down["canary"]) == (1, 0)
 
 
-@pytest.mark.slow
 def test_it_is_off_until_a_secret_is_set(tmp_path):
-    with running_service(tmp_path, browser_origins=json.dumps([ORIGIN])) as service:
+    with local_service(tmp_path, browser_origins=json.dumps([ORIGIN])) as service:
         reply = post(service.client, token(), UP)
     assert (reply.status_code, "Access-Control-Allow-Origin" in reply.headers) == (404, False)
     assert "browser_secret" in reply.json()["detail"]

@@ -10,7 +10,8 @@ import pytest
 
 from tests.client.receiver import serving
 from tests.service.browser import browser  # noqa: F401
-from tests.service.running import running_service, wait_until
+from tests.service.in_process import local_service
+from tests.service.running import wait_until
 from tests.support import ROOT
 
 pytestmark = pytest.mark.slow
@@ -79,7 +80,7 @@ def site(tmp_path_factory):
     with serving(ThreadingHTTPServer(("127.0.0.1", 0), Shop)) as shop:
         shop.url = f"http://127.0.0.1:{shop.server_port}"
         settings = {"browser_secret": SECRET, "browser_origins": json.dumps([shop.url])}
-        with running_service(tmp_path_factory.mktemp("service"), **settings) as shop.service:
+        with local_service(tmp_path_factory.mktemp("service"), **settings) as shop.service:
             shop.page = RECIPE["html"].replace("http://127.0.0.1:8470", shop.service.url)
             yield shop
 
@@ -95,7 +96,7 @@ def visit(site, browser, request, monkeypatch):  # noqa: F811
     turn = {"type": "turn", "agent": "shop", "turn_id": "t1", "user_id": "user", "time": time.time() - 7200}
     http.post("/v1/events", json=[turn | {"version": name, "session_id": name} for name in ("other", session)])
 
-    def standing():
+    def counted_kinds():
         report = http.get("/v1/compare", params={"agent": "shop", "control": "other", "canary": session}).json()
         assert not any(report["metrics"][kind]["control"] for kind in KINDS)
         return {kind for kind in KINDS if report["metrics"][kind]["canary"]}
@@ -122,7 +123,7 @@ def visit(site, browser, request, monkeypatch):  # noqa: F811
         yield SimpleNamespace(
             open=open_page,
             open_with_clock=open_with_clock,
-            standing=standing,
+            counted_kinds=counted_kinds,
             until=until,
             warnings=warnings,
             loop=back_end["loop"],
@@ -135,15 +136,15 @@ def test_the_recipe_sends_votes_a_retraction_a_correction_and_a_copy(visit):
     page = visit.open()
     for button, wanted in (("Good", {"thumbs_up"}), ("Bad", {"thumbs_down"}), ("Undo", set())):
         page.get_by_text(button).click()
-        visit.until(page, lambda wanted=wanted: visit.standing() == wanted)
+        visit.until(page, lambda wanted=wanted: visit.counted_kinds() == wanted)
     page.evaluate("getSelection().selectAllChildren(document.querySelector('button'))")
     page.keyboard.press("Control+c")
     page.get_by_label("Correction").fill("应该是后天 </script>")
     page.keyboard.press("Enter")
-    visit.until(page, lambda: visit.standing() == {"correction"})
+    visit.until(page, lambda: visit.counted_kinds() == {"correction"})
     page.locator("p").click(click_count=3)
     page.keyboard.press("Control+c")
-    visit.until(page, lambda: visit.standing() == {"correction", "copy"})
+    visit.until(page, lambda: visit.counted_kinds() == {"correction", "copy"})
     assert visit.warnings == []
 
 
@@ -155,7 +156,7 @@ def test_quick_votes_keep_their_order_and_a_wrong_clock_pins_none(visit):
         page = visit.open_with_clock()
         page.clock.set_system_time(time.time() + years * 365 * 86400)
         page.evaluate("votes => votes.forEach(vote => feedback[vote]('t1'))", votes.split())
-        visit.until(page, lambda wanted=wanted: visit.standing() == {wanted})
+        visit.until(page, lambda wanted=wanted: visit.counted_kinds() == {wanted})
 
 
 @pytest.mark.parametrize("leave", ["close", "navigate"])
@@ -165,7 +166,7 @@ def test_what_is_done_as_the_page_goes_arrives(visit, leave):
         "addEventListener('pagehide', () => {feedback.thumbsUp('t1'); feedback.thumbsDown('t1'); feedback.copy('t1')})"
     )
     page.close(run_before_unload=True) if leave == "close" else page.goto("about:blank")
-    wait_until(lambda: visit.standing() == {"thumbs_down", "copy"})
+    wait_until(lambda: visit.counted_kinds() == {"thumbs_down", "copy"})
 
 
 def test_long_texts_sent_as_the_page_closes_are_not_crowded_out_by_their_own_copies(visit):
@@ -173,7 +174,7 @@ def test_long_texts_sent_as_the_page_closes_are_not_crowded_out_by_their_own_cop
     for call in ("correct", "thumbsDown"):
         page.evaluate(f"addEventListener('pagehide', () => feedback.{call}('t1', '错'.repeat(8000)))")
     page.close(run_before_unload=True)
-    wait_until(lambda: visit.standing() == {"correction", "thumbs_down"})
+    wait_until(lambda: visit.counted_kinds() == {"correction", "thumbs_down"})
 
 
 def test_an_event_is_not_sent_as_an_age_twice_for_want_of_one_more_reply(visit):
@@ -192,15 +193,15 @@ def test_a_slow_reply_does_not_date_a_vote_before_one_that_left_as_an_age(visit)
     page = visit.open(script=SLOW_REPLIES)
     page.wait_for_function("unread.length")
     page.evaluate(f"{GOING}; feedback.thumbsUp('t1')")
-    visit.until(page, lambda: visit.standing() == {"thumbs_up"})
+    visit.until(page, lambda: visit.counted_kinds() == {"thumbs_up"})
     page.evaluate("unread[0]()")
     page.evaluate("feedback.thumbsDown('t1')")
-    visit.until(page, lambda: visit.standing() == {"thumbs_down"})
+    visit.until(page, lambda: visit.counted_kinds() == {"thumbs_down"})
 
 
 def test_a_slow_reply_does_not_date_a_vote_before_the_page_was_opened(visit):
     visit.open().get_by_text("Good").click()
-    wait_until(lambda: visit.standing() == {"thumbs_up"})
+    wait_until(lambda: visit.counted_kinds() == {"thumbs_up"})
     page = visit.open_with_clock()
 
     def answer_as_if_a_minute_late(route):
@@ -212,7 +213,7 @@ def test_a_slow_reply_does_not_date_a_vote_before_the_page_was_opened(visit):
 
     page.route(EVENTS, answer_as_if_a_minute_late)
     page.get_by_text("Bad").click()
-    visit.until(page, lambda: visit.standing() == {"thumbs_down"})
+    visit.until(page, lambda: visit.counted_kinds() == {"thumbs_down"})
 
 
 @pytest.mark.parametrize("days_open", [0, 5])
@@ -228,10 +229,10 @@ def test_a_vote_that_is_overtaken_as_the_page_goes_does_not_stand(visit, days_op
     page.evaluate(f"{GOING}; feedback.thumbsUp('t1')")
     visit.until(page, lambda: held)
     page.evaluate("feedback.thumbsDown('t1')")
-    visit.until(page, lambda: visit.standing() == {"thumbs_down"})
+    visit.until(page, lambda: visit.counted_kinds() == {"thumbs_down"})
     held[0].continue_()
     assert held[0].request.response().json()["accepted"] == 1
-    assert visit.standing() == {"thumbs_down"}
+    assert visit.counted_kinds() == {"thumbs_down"}
 
 
 def test_a_page_with_one_fixed_token_asks_for_the_clock_before_any_vote(visit, site):
@@ -250,7 +251,7 @@ def test_what_is_done_as_a_frame_is_removed_arrives(visit):
     page.frames[1].wait_for_function("globalThis.answered")
     page.frames[1].evaluate("addEventListener('pagehide', () => feedback.thumbsDown('t1'))")
     page.evaluate("document.querySelector('iframe').remove()")
-    visit.until(page, lambda: visit.standing() == {"thumbs_down"})
+    visit.until(page, lambda: visit.counted_kinds() == {"thumbs_down"})
 
 
 @pytest.mark.parametrize("going", ["", GOING], ids=["staying", "going"])
@@ -262,9 +263,9 @@ def test_a_vote_after_an_hour_away_outranks_one_made_elsewhere_meanwhile(visit, 
         page.evaluate("passed => skip(passed, 0)", HOUR_MS)
     vote = {"type": "feedback", "kind": "thumbs_up", "agent": "shop", "turn_id": "t1", "user_id": "user"}
     site.service.client.post("/v1/events", json=[vote | {"session_id": visit.session, "time": time.time() - 1800}])
-    visit.until(page, lambda: visit.standing() == {"thumbs_up"})
+    visit.until(page, lambda: visit.counted_kinds() == {"thumbs_up"})
     page.evaluate(f"{going}; feedback.thumbsDown('t1')")
-    visit.until(page, lambda: visit.standing() == {"thumbs_down"})
+    visit.until(page, lambda: visit.counted_kinds() == {"thumbs_down"})
 
 
 def test_an_event_that_waits_for_a_retry_leaves_with_the_page(visit):
@@ -278,9 +279,9 @@ def test_an_event_that_waits_for_a_retry_leaves_with_the_page(visit):
     page.get_by_text("Bad").click()
     visit.until(page, lambda: visit.warnings)
     page.evaluate("busy = false")
-    assert visit.standing() == set()
+    assert visit.counted_kinds() == set()
     page.close(run_before_unload=True)
-    wait_until(lambda: visit.standing() == {"thumbs_down"})
+    wait_until(lambda: visit.counted_kinds() == {"thumbs_down"})
 
 
 def test_a_retry_keeps_the_time_of_its_event(visit):
@@ -293,7 +294,7 @@ def test_a_retry_keeps_the_time_of_its_event(visit):
 
     page.route(EVENTS, lose_the_first)
     page.get_by_text("Good").click()
-    visit.until(page, lambda: visit.standing() == {"thumbs_up"})
+    visit.until(page, lambda: visit.counted_kinds() == {"thumbs_up"})
     assert bodies[0] == bodies[1]
     assert abs(bodies[0][0]["time"] / 1000 - time.time()) < 60
 
@@ -303,7 +304,7 @@ def test_an_expired_token_is_renewed_and_a_refusal_is_told(visit, site):
     site.next_token = lambda: tokens.pop() if tokens else fresh()
     page = visit.open()
     page.evaluate("feedback.signal('handoff', 't1'); feedback.correct('t1', Object.create(null)); feedback.copy('t1')")
-    visit.until(page, lambda: visit.standing() == {"copy"} and len(visit.warnings) == 2)
+    visit.until(page, lambda: visit.counted_kinds() == {"copy"} and len(visit.warnings) == 2)
     assert "dropped" in visit.warnings[0]
     assert "this token allows only" in visit.warnings[1]
 
@@ -314,7 +315,7 @@ def test_a_renewed_token_for_another_session_is_not_used(visit, site):
     page = visit.open()
     page.get_by_text("Bad").click()
     visit.until(page, lambda: "another session" in "".join(visit.warnings))
-    assert visit.standing() == set()
+    assert visit.counted_kinds() == set()
 
 
 def test_a_page_of_another_origin_stores_nothing(visit, site):
@@ -325,4 +326,4 @@ def test_a_page_of_another_origin_stores_nothing(visit, site):
         visit.until(page, lambda: visit.warnings)
         page.evaluate("feedback.close()")
         page.wait_for_timeout(300)
-    assert visit.standing() == set()
+    assert visit.counted_kinds() == set()

@@ -69,8 +69,9 @@ def assert_no_traceback(service):
 
 
 def counted(service, series):
-    """The value of a series that is written as /metrics writes it."""
-    return float(re.search(rf"^canaryloop_{re.escape(series)} (\S+)$", service.client.get("/metrics").text, re.M)[1])
+    """Return the value of a series that is written as /metrics writes it, or 0 if there is none yet."""
+    found = re.search(rf"^canaryloop_{re.escape(series)} (\S+)$", service.client.get("/metrics").text, re.M)
+    return float(found[1]) if found else 0
 
 
 def findings(service, subject):

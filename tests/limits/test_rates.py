@@ -10,8 +10,8 @@ from canaryloop.service.cli.remote import reach_service
 from canaryloop.service.http.access.rate_limit import RateLimiter
 from canaryloop.settings import Settings
 from canaryloop_client import Client
-from tests.limits.capped import BROWSER, WAYS_IN, capped_service, counted, findings
-from tests.service.running import running_service, wait_until
+from tests.limits.capped import BROWSER, WAYS_IN, counted, findings
+from tests.service.in_process import local_service
 from tests.service.traffic import lines, report_of, turn, turns_in
 
 REFUSED = 'request_duration_seconds_count{{method="POST",route="{}",status="429"}}'
@@ -33,11 +33,11 @@ def test_a_rate_under_one_request_a_burst_still_admits_one():
     assert [limiter.take("a"), limiter.take("a")] == [0, 100]
 
 
-@pytest.mark.slow
 def test_each_kind_is_refused_past_its_own_rate_and_probes_and_gates_never_are(tmp_path):
     # One request of each kind, and then none for the length of the test.
     rates = {f"{kind}_requests_per_second": 0.001 for kind in ("ingest", "browser", "other")}
-    with running_service(tmp_path, **rates, **BROWSER) as service:
+    with local_service(tmp_path, **rates, **BROWSER) as service:
+        before = counted(service, REFUSED.format("/v1/events"))
         rollout = {"name": "r", "agent": "bi", "control": "a", "canary": "b"}
         for kind, path, body, status in (
             ("ingest", "/v1/events", turn(0), 200),
@@ -57,12 +57,12 @@ def test_each_kind_is_refused_past_its_own_rate_and_probes_and_gates_never_are(t
                 assert service.client.get(path).status_code == 200
             for hook in ("promote", "rollback"):
                 assert service.client.post(f"/v1/flagger/r/{hook}", json={}).json()["verdict"] == "wait"
-        assert counted(service, REFUSED.format("/v1/events")) == 2
+        assert counted(service, REFUSED.format("/v1/events")) == before + 2
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with capped_service(tmp_path_factory.mktemp("service"), ingest_requests_per_second=0.25) as running:
+    with local_service(tmp_path_factory.mktemp("service"), ingest_requests_per_second=0.25) as running:
         yield running
 
 
@@ -95,11 +95,11 @@ def by_exporter(service):
 @pytest.mark.parametrize(("agent", "send"), [("client", by_client), ("import", by_import), ("exporter", by_exporter)])
 def test_a_sender_that_is_too_fast_loses_nothing(service, agent, send):
     """Of its two requests at least one comes too early."""
-    wait_until(lambda: service.client.post("/v1/logs").status_code == 429)
+    while service.client.post("/v1/logs").status_code != 429:
+        pass
     series = REFUSED.format("/v1/traces" if agent == "exporter" else "/v1/events")
-    before = 0 if agent == "exporter" else counted(service, series)
+    before = counted(service, series)
     send(service)
     assert counted(service, series) > before
     assert turns_in(report_of(service, agent)) == 2
-    wait_until(lambda: findings(service, "too_fast"), every=0.5)
     assert {each["level"] for each in findings(service, "too_fast")} == {"warning"}

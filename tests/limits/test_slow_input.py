@@ -15,7 +15,8 @@ from canaryloop.language.sql import is_query
 from canaryloop.regression.checks.statements import QueryError, read_statement
 from canaryloop.review.cases.patterns import usable_pattern
 from tests.limits.capped import capped_service, cheaply
-from tests.service.running import run_command, wait_until
+from tests.service.in_process import invoke
+from tests.service.running import wait_until
 from tests.service.traffic import lines, outcome, report_of, turn, turns_in
 from tests.traces import spans
 
@@ -94,7 +95,7 @@ def test_a_run_gives_up_on_a_pattern_and_blames_its_case(tmp_path):
     case = {"question": "Hi", "expected": {"type": "regex", "pattern": ENDLESS}}
     (tmp_path / "cases.jsonl").write_text(json.dumps(case))
     (tmp_path / "agent.py").write_text("def agent(request):\n    return {'answer': 'a' * 100}")
-    run_command("regress", "run", "--cases", "cases.jsonl", "--callable", "agent:agent", "--out", "o", cwd=tmp_path)
+    invoke("regress", "run", "--cases", "cases.jsonl", "--callable", "agent:agent", "--out", "o", cwd=tmp_path)
     checks = json.loads((tmp_path / "o").read_text().splitlines()[1])["checks"]
     assert [each["status"] for each in checks if each["name"] == "regex"] == ["case_fault"]
 

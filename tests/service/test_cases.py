@@ -13,14 +13,12 @@ from canaryloop.service.cli.main import app
 from tests.formats.workbooks import workbook
 from tests.review.cases.samples import HOSTILE, case, case_full_of
 from tests.service.browser import browser, visitor  # noqa: F401
-from tests.service.running import running_service
-
-pytestmark = pytest.mark.slow
+from tests.service.in_process import local_service
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with running_service(tmp_path_factory.mktemp("service")) as running:
+    with local_service(tmp_path_factory.mktemp("service")) as running:
         yield running
 
 
@@ -117,6 +115,7 @@ def test_pull_writes_the_set_and_never_empties_a_file(service, command, tmp_path
     assert file.read_bytes() == service.client.get("/v1/cases?agent=pull").content
 
 
+@pytest.mark.slow
 def test_on_the_page_a_bad_expectation_keeps_what_was_typed(service, browser):  # noqa: F811
     with visitor(browser, service.url, statuses=[422]) as page:
         page.goto("/cases-add?agent=form")
@@ -141,6 +140,7 @@ def test_on_the_page_a_bad_expectation_keeps_what_was_typed(service, browser):  
         assert "Asked no more." in page.locator("tbody").inner_text()
 
 
+@pytest.mark.slow
 def test_on_the_page_the_second_editor_is_told_and_then_keeps_both_changes(service, browser):  # noqa: F811
     store(service, case("shared", agent="two"))
     with visitor(browser, service.url, statuses=[409]) as page:
@@ -157,6 +157,7 @@ def test_on_the_page_the_second_editor_is_told_and_then_keeps_both_changes(servi
     assert (saved["scenario"], saved["difficulty"]) == ("theirs", "ours")
 
 
+@pytest.mark.slow
 def test_on_the_page_words_stay_text_and_saving_untouched_changes_nothing(service, browser):  # noqa: F811
     text = "\n".join(HOSTILE)
     content = export(

@@ -4,7 +4,7 @@ import itertools
 import json
 import os
 import subprocess
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from subprocess import PIPE
 
 import pytest
@@ -13,18 +13,17 @@ from typer import Exit
 from canaryloop.errors import CanaryloopError, UnavailableError
 from canaryloop.service.cli.commands import gate as command
 from tests.analysis.given import START, sessions
-from tests.service.running import environment, run_command, running_service, wait_until
+from tests.service.in_process import invoke, local_service
+from tests.service.running import environment
 from tests.service.traffic import lines, turn
 from tests.support import CANARYLOOP
-
-pytestmark = pytest.mark.slow
 
 names = (f"发布-{number}" for number in itertools.count())
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with running_service(tmp_path_factory.mktemp("service"), evaluate_seconds=0.2) as service:
+    with local_service(tmp_path_factory.mktemp("service")) as service:
         yield service
 
 
@@ -35,7 +34,9 @@ def start(service, verdict="wait", *, name=None, canary="b"):
     service.client.post("/v1/rollouts", json=body | deadline).raise_for_status()
     if verdict in ("promote", "rollback"):
         decide(service, name, verdict)
-    wait_until(lambda: service.client.get(f"/v1/rollouts/{name}/report").json()["verdict"] == verdict)
+    if verdict == "inconclusive":
+        service.tick(1, only="evaluate")
+    assert service.client.get(f"/v1/rollouts/{name}/report").json()["verdict"] == verdict
     return name
 
 
@@ -69,7 +70,7 @@ def test_every_gate_gives_the_verdict_in_its_callers_terms(service, verdict, cod
         assert hook(service, name, action).status_code == status
         assert hook(service, name, action, canary="b", token="secret").status_code == status
         assert service.client.post(f"/v1/flagger/{name}/{action}").status_code == status
-    done = run_command("gate", name, "--canary", "b", "--json", url=service.url)
+    done = invoke("gate", name, "--canary", "b", "--json", url=service.url)
     assert (done.returncode, json.loads(done.stdout)["verdict"]) == (code, verdict)
 
 
@@ -80,13 +81,13 @@ def test_another_canary_and_a_closed_rollout_get_no_verdict(service, verdict):
         assert hook(service, name, verdict, canary=canary).status_code == 409
         assert service.client.get(f"/v1/rollouts/{name}/gate", params={"canary": canary}).json()["verdict"] == "wait"
         assert hook(service, name, "close", "Failed", canary=canary).json()["closed_at"] is None
-    other = run_command("gate", name, "--canary", "c", url=service.url)
+    other = invoke("gate", name, "--canary", "c", url=service.url)
     assert (other.returncode, other.stdout) == (2, "") and "'b', not 'c'" in other.stderr
 
     closed = hook(service, name, "close", "Succeeded" if verdict == "promote" else "Failed", canary="b").json()
     assert closed["closed_at"] and closed["promoted"] is (verdict == "promote")
     assert hook(service, name, verdict).status_code == 409
-    done = run_command("gate", name, "--wait", url=service.url)
+    done = invoke("gate", name, "--wait", url=service.url)
     assert done.returncode == 2 and "was closed" in done.stderr
 
 
@@ -102,11 +103,12 @@ def test_a_harmed_segment_holds_every_gate_though_the_total_is_better(service):
     name, options = next(names), {"agent": "segmented", "control": "a", "canary": "b", "started_at": START.isoformat()}
     service.client.post("/v1/events", content=lines(events)).raise_for_status()
     service.client.post("/v1/rollouts", json=options | {"name": name}).raise_for_status()
-    wait_until(lambda: service.client.get(f"/v1/rollouts/{name}/report").json()["arms"]["canary"]["users"] == 1200, 60)
+    service.tick(only="evaluate")
+    assert service.client.get(f"/v1/rollouts/{name}/report").json()["arms"]["canary"]["users"] == 1200
     assert service.client.get(f"/v1/rollouts/{name}/report").json()["metrics"]["completion"]["status"] == "better"
     assert service.client.get(f"/v1/rollouts/{name}/gate", params={"canary": "b"}).json()["verdict"] == "wait"
     assert [hook(service, name, action).status_code for action in ("promote", "rollback")] == [409, 409]
-    done = run_command("gate", name, url=service.url)
+    done = invoke("gate", name, url=service.url)
     assert (done.returncode, "Where scenario is 'refund'" in done.stdout) == (3, True)
     hook(service, name, "close")
 
@@ -114,7 +116,7 @@ def test_a_harmed_segment_holds_every_gate_though_the_total_is_better(service):
 def test_an_unknown_rollout_or_parameter_is_an_error(service):
     assert {hook(service, "none", action).status_code for action in ("promote", "rollback", "close")} == {404}
     assert service.client.get(f"/v1/rollouts/{start(service)}/gate?canry=b").status_code == 422
-    done = run_command("gate", "none", "--wait", url=service.url)
+    done = invoke("gate", "none", "--wait", url=service.url)
     assert done.returncode == 2 and "no rollout 'none'" in done.stderr
 
 
@@ -137,16 +139,18 @@ def test_a_start_that_had_to_wait_does_not_take_over_a_rollout_whose_canary_has_
     name, options = next(names), {"agent": "left-over", "control": "a", "canary": "b"}
     started = hook(service, name, "start", **options).json()
     service.client.post("/v1/events", content=lines([turn(1, "left-over", time=started["started_at"])]))
-    wait_until(lambda: service.client.get(f"/v1/rollouts/{name}/report").json()["arms"]["canary"]["turns"])
+    service.tick(only="evaluate")
+    assert service.client.get(f"/v1/rollouts/{name}/report").json()["arms"]["canary"]["turns"]
     assert hook(service, name, "start", **options).json()["number"] == 1
     assert hook(service, name, "start", "Waiting", **options).json()["number"] == 2
 
 
 def test_the_timeout_exits_as_wait(service):
-    done = run_command("gate", start(service), "--wait", "--timeout", "1s", url=service.url)
+    done = invoke("gate", start(service), "--wait", "--timeout", "1s", url=service.url)
     assert done.returncode == 3 and done.stdout.startswith("wait: ") and "Waiting: " in done.stderr
 
 
+@pytest.mark.slow
 def test_a_waiting_gate_does_not_slide_onto_the_next_rollout(service):
     name = start(service)
     with waiting_gate(service, name) as process:
@@ -155,16 +159,20 @@ def test_a_waiting_gate_does_not_slide_onto_the_next_rollout(service):
         assert "'c' has taken its name" in process.stderr.read()
 
 
+@pytest.mark.slow
 def test_a_waiting_gate_rides_out_a_restart(tmp_path):
-    with running_service(tmp_path) as first, waiting_gate(first, name := start(first)) as process:
-        first.stop()
+    with ExitStack() as before_restart, ExitStack() as gate:
+        first = before_restart.enter_context(local_service(tmp_path))
+        process = gate.enter_context(waiting_gate(first, name := start(first)))
+        before_restart.close()
         assert "Trying again" in process.stderr.readline()
-        assert run_command("gate", name, url=first.url).returncode == 2
-        with running_service(tmp_path, port=first.client.base_url.port) as second:
+        assert invoke("gate", name, url=first.url).returncode == 2
+        with local_service(tmp_path, port=first.client.base_url.port) as second:
             decide(second, name, "promote")
             assert process.wait(20) == 0
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_not_a_rollback(service):
     reading, writing = os.pipe()
     os.close(reading)

@@ -1,14 +1,13 @@
+"""The live judge in a service, from its scores to their calibration."""
+
 import json
 from datetime import timedelta
 
-import pytest
-
 from canaryloop.clock import utc_now
 from tests.judge_server import grades, judge_server
-from tests.service.running import run_command, running_service, wait_until
+from tests.service.in_process import invoke, local_service
 
 
-@pytest.mark.slow
 def test_live_scores_are_reviewed_and_the_decisions_calibrate_the_judge(tmp_path):
     turn = {"type": "turn", "agent": "bi", "turn_id": "1", "time": (utc_now() - timedelta(hours=2)).isoformat()}
     events = [
@@ -22,21 +21,24 @@ def test_live_scores_are_reviewed_and_the_decisions_calibrate_the_judge(tmp_path
 
     with judge_server(lambda material: grades(1 if material["answer"] == "不知道" else 5)) as server:
         settings = server.settings(tmp_path)
-        with running_service(tmp_path, **settings) as service:
+        with local_service(tmp_path, **settings) as service:
             service.client.post("/v1/events", json=events).raise_for_status()
-            wait_until(items)
+            service.tick()
+            assert items()
         assert server.requests == []
 
-        with running_service(tmp_path, judge_daily_cap=1000, judge_sample_share=1, **settings) as service:
-            wait_until(lambda: ["low_score"] in [item["reasons"] for item in items()])
+        with local_service(tmp_path, judge_daily_cap=1000, judge_sample_share=1, **settings) as service:
+            # The first tick judges, and the second queues the score.
+            service.tick(), service.tick(1)
+            assert ["low_score"] in [item["reasons"] for item in items()]
             report = service.client.get("/v1/compare", params={"control": "v1", "canary": "v2"}).json()
             assert [report["metrics"]["score:judge"][arm] for arm in ("control", "canary")] == [1, 0]
             assert len(server.requests) == 2
             for item in items():
                 review = {"reviewer": "a", "decision": "confirmed" if item["session_id"] == "b" else "dismissed"}
                 service.client.post(f"/v1/review/items/{item['id']}/reviews", json=review).raise_for_status()
-            done = run_command("judge", "calibrate", "--json", "--url", service.url, **settings)
-            shown = run_command("judge", "calibrate", "--url", service.url, **settings)
+            done = invoke("judge", "calibrate", "--json", "--url", service.url, **settings)
+            shown = invoke("judge", "calibrate", "--url", service.url, **settings)
 
     measured = json.loads(done.stdout)
     assert (measured["counts"]["both_pass"], measured["counts"]["both_fail"]) == (1, 1)

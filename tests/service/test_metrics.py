@@ -1,3 +1,8 @@
+"""What a scrape of /metrics gives."""
+
+from collections import Counter
+from operator import itemgetter
+
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -5,11 +10,10 @@ from canaryloop.clock import utc_now
 from canaryloop.monitoring.catalogue import CATALOGUE, manual_tables
 from tests.analysis.given import sessions
 from tests.clickhouse_front import running_clickhouse
+from tests.service.in_process import local_service
 from tests.service.running import running_service, wait_until
 from tests.service.traffic import lines, outcome, turn
 from tests.support import ROOT
-
-pytestmark = pytest.mark.slow
 
 AGENT = '问数 "bi"\\\n{x="1"} 2'
 ROLLOUT = {"name": "first", "agent": AGENT, "control": "a", "canary": "b", "started_at": "2020-01-01"}
@@ -36,11 +40,9 @@ def start(service, count):
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with running_service(tmp_path_factory.mktemp("metrics"), **QUICK) as running:
+    with local_service(tmp_path_factory.mktemp("metrics")) as running:
         start(running, 600)
-        wait_until(
-            lambda: values(found := scrape(running), "rollout_users") and values(found, "version_turns"), 60, 0.2
-        )
+        running.tick()
         yield running
 
 
@@ -69,16 +71,29 @@ def test_a_rollouts_series_are_its_report_in_base_units(service):
     assert values(samples, "rollout_value", metric="handoff") == []
     assert values(samples, "rollout_status", metric="handoff") == []
     assert values(samples, "version_ratio", agent=AGENT, metric="completion", window="1d") == [2 / 3, 2 / 3]
-    assert values(samples, "insert_duration_seconds_count") == [1]
+
+
+def test_each_insert_is_timed(service):
+    (before,) = values(scrape(service), "insert_duration_seconds_count")
+    service.client.post("/v1/events", json=turn(0, "timed")).raise_for_status()
+    assert values(scrape(service), "insert_duration_seconds_count") == [before + 1]
 
 
 def test_no_caller_can_add_a_series_of_requests(service):
+    def counts():
+        timed = (each for each in scrape(service) if each.name == "canaryloop_request_duration_seconds_count")
+        return Counter({itemgetter("method", "route", "status")(each.labels): each.value for each in timed})
+
+    before = counts()
     for path in ("/v1/rollouts/one/report", "/v1/rollouts/two/report", "/nothing", "/else"):
         service.client.get(path)
     service.client.request("PURGE", "/nothing")
-    samples = scrape(service)
-    assert values(samples, "request_duration_seconds_count", route="/v1/rollouts/{name}/report", status="404") == [2]
-    assert values(samples, "request_duration_seconds_count", route="other") == [2, 1]
+    assert counts() - before == {
+        ("GET", "/metrics", "200"): 1,
+        ("GET", "/v1/rollouts/{name}/report", "404"): 2,
+        ("GET", "other", "404"): 2,
+        ("other", "other", "404"): 1,
+    }
 
 
 def test_a_closed_rollout_drops_out(service):
@@ -98,7 +113,8 @@ def test_a_rollback_after_a_promotion_by_hand_shows_until_it_is_accepted(service
     assert decide("In a hurry.") == [0]
     events = [each for version, share in (("a", 0.9), ("b", 0.2)) for each in sessions(version, 200, completed=share)]
     service.client.post("/v1/events", json=[each | {"agent": "late", "time": str(each["time"])} for each in events])
-    wait_until(lambda: values(scrape(service), "rollout_hidden_rollback", rollout="forced") == [1], 60, 0.2)
+    service.tick(only="evaluate")
+    assert values(scrape(service), "rollout_hidden_rollback", rollout="forced") == [1]
     assert values(scrape(service), "rollout_verdict", rollout="forced", verdict="promote") == [1]
     assert decide("That is intended.") == [0]
 
@@ -110,12 +126,14 @@ def test_watched_guards_and_missing_evidence_have_series(service):
     ]
     service.client.post("/v1/events", json=events).raise_for_status()
     service.client.post("/v1/rollouts", json=ROLLOUT | {"name": "blind", "agent": "blind"}).raise_for_status()
-    wait_until(lambda: values(scrape(service), "rollout_lacks_evidence", rollout="blind") == [1], 60, 0.2)
+    service.tick(only="evaluate")
     samples = scrape(service)
+    assert values(samples, "rollout_lacks_evidence", rollout="blind") == [1]
     assert values(samples, "rollout_lacks_evidence", rollout="first") == [0]
     assert [values(samples, "rollout_watched", rollout="blind", metric=key) for key in ("error", "cost")] == [[1], []]
 
 
+@pytest.mark.slow
 def test_of_two_front_ends_one_gives_the_shared_series_and_neither_fails_without_clickhouse(tmp_path):
     with running_clickhouse(tmp_path / "clickhouse") as clickhouse:
         settings = QUICK | {"clickhouse_url": clickhouse.url()}

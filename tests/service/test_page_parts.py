@@ -35,7 +35,7 @@ from canaryloop.service.http.pages.report import figures_of, trends_of
 from canaryloop.service.http.pages.report_file import write_report
 from canaryloop.service.http.pages.templating import render_template
 from tests.analysis.given import START
-from tests.service.running import run_command
+from tests.service.in_process import invoke
 
 ARM = Arm(users=1, sessions=1, turns=1, immature_sessions=0, unknown_cost_share=None)
 ARMS = Arms(control=ARM, canary=ARM)
@@ -306,6 +306,7 @@ def test_a_watched_guard_has_a_history_only_if_it_has_been_a_concern():
     assert [row.key for row in history_of(calm | {"reask": watched(0.1, status="worse")}, calm)] == ["cost", "reask"]
 
 
+@pytest.mark.slow
 def test_only_drawing_imports_matplotlib():
     code = "import sys, canaryloop.service.http.app, canaryloop.service.cli.main; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
@@ -347,7 +348,7 @@ def test_an_overview_that_is_too_old_says_so_even_if_it_is_empty(age, stale, unl
 @pytest.mark.parametrize(("name", "words"), [("events.jsonl", "must end in .html"), ("gone/r.html", "no folder gone")])
 def test_compare_refuses_a_wrong_destination_before_it_reads(tmp_path, name, words):
     (tmp_path / "events.jsonl").write_text("kept")
-    done = run_command("compare", "events.jsonl", "--control", "a", "--canary", "b", "--html", name, cwd=tmp_path)
+    done = invoke("compare", "events.jsonl", "--control", "a", "--canary", "b", "--html", name, cwd=tmp_path)
     assert (done.returncode, words in done.stderr, (tmp_path / "events.jsonl").read_text()) == (2, True, "kept")
 
 

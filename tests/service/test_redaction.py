@@ -1,6 +1,7 @@
 """A running service is sent personal values by every route, and then all that it wrote is searched."""
 
 import json
+import logging
 import re
 import socket
 import stat
@@ -11,7 +12,6 @@ from canaryloop.clock import utc_now
 from canaryloop.ingest.files.mapping import FieldMap
 from canaryloop.service.cli.commands.event_files import settled_files
 from canaryloop.settings import Settings
-from canaryloop.store.opening import open_store
 from tests import backends
 from tests.planted import (
     ROUTES,
@@ -24,40 +24,36 @@ from tests.planted import (
     full_turn,
     send_by_every_route,
 )
-from tests.service.running import run_command, running_service, wait_until
+from tests.service.in_process import invoke, local_service
 from tests.service.traffic import lines, report_of, turn
 from tests.traces.spans import request
 
-pytestmark = pytest.mark.slow
-
 
 def fill(service, folder):
-    """Returns the queue's items, once every route's session is among them."""
+    """Send by every route, and return the queue's items."""
     send_by_every_route(service, folder)
     service.client.post("/v1/events", content=lines([turn(1, "shop")]))
-
-    def items():
-        return service.client.get("/v1/review/items").json()["items"]
-
-    wait_until(lambda: sum(item["group_size"] for item in items()) == len(ROUTES), 90, every=0.3)
-    return items()
+    service.tick()
+    items = service.client.get("/v1/review/items").json()["items"]
+    assert sum(item["group_size"] for item in items) == len(ROUTES)
+    return items
 
 
-def stored(folder, *queries):
-    place = {"clickhouse_url": backends.database_url(folder)} if backends.SERVER else {"data_dir": folder / "data"}
-    with open_store(Settings(**place)) as store, store.connection() as connection:
+def stored(store, *queries):
+    with store.connection() as connection:
         return all_tables(store), *(connection.rows(query) for query in queries)
 
 
-def test_no_value_is_in_any_table_or_the_log(tmp_path):
-    with running_service(tmp_path, **SETTINGS) as service:
+def test_no_value_is_in_any_table_or_the_log(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "canaryloop")
+    with local_service(tmp_path, **SETTINGS) as service:
         fill(service, tmp_path)
-    tables, texts, args = stored(
-        tmp_path,
-        "SELECT DISTINCT session_id, question || text FROM events",
-        "SELECT DISTINCT arrayJoin(tools.args) AS args FROM events WHERE args != ''",
-    )
-    assert found_in(tables | {"log": service.log.read_text()}) == set()
+        tables, texts, args = stored(
+            service.runtime.store,
+            "SELECT DISTINCT session_id, question || text FROM events",
+            "SELECT DISTINCT arrayJoin(tools.args) AS args FROM events WHERE args != ''",
+        )
+    assert found_in(tables | {"log": caplog.text}) == set()
     assert {"events", "spans", "failures", "items"} <= {table for table, _ in found_in(tables, [WORD])}
     assert {session for session, text in texts if text} == set(ROUTES)
     (text,) = {text for _, text in texts if text}
@@ -66,8 +62,9 @@ def test_no_value_is_in_any_table_or_the_log(tmp_path):
     assert {json.loads(each)["to"] for (each,) in args} == {placeholders[0]}
 
 
-def test_with_no_text_the_numbers_and_the_pages_remain(tmp_path):
-    with running_service(tmp_path, **SETTINGS, stored_text="none") as service:
+def test_with_no_text_the_numbers_and_the_pages_remain(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "canaryloop")
+    with local_service(tmp_path, **SETTINGS, stored_text="none") as service:
         item = fill(service, tmp_path)[0]["id"]
         metrics = report_of(service, "shop")["metrics"]
         assert service.client.post(
@@ -79,8 +76,8 @@ def test_with_no_text_the_numbers_and_the_pages_remain(tmp_path):
             page = service.client.get(path)
             assert (path, page.status_code, "No text is stored" in page.text) == (path, 200, path in explaining)
         diagnosis = service.client.get("/v1/doctor").json()
-    (tables,) = stored(tmp_path)
-    assert found_in(tables | {"log": service.log.read_text()}, [*VALUES, WORD]) == set()
+        (tables,) = stored(service.runtime.store)
+    assert found_in(tables | {"log": caplog.text}, [*VALUES, WORD]) == set()
     # Two sessions have three calls, one of them a handoff, and four have two. Each repeats one.
     expected = {"error": 1, "handoff": 2 / 6, "steps": 14 / 6, "repeated_calls": 6 / 12}
     assert {name: metrics[name]["control"] for name in expected} == pytest.approx(expected)
@@ -101,6 +98,7 @@ def test_the_temporary_store_of_compare_holds_no_value(tmp_path):
     assert {"events", "spans"} <= {table for table, _ in found_in(tables, [WORD])}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "control", "canary"), [("tau-airline", "run-a", "run-b"), ("intercode-sql", "gpt-3.5", "gpt-4")]
 )
@@ -109,7 +107,7 @@ def test_on_real_traffic_redaction_changes_no_report_and_no_text_costs_only_its_
 ):
     asked = ("compare", real_data(f"{name}.jsonl"), "--control", control, "--canary", canary, "--json")
     verbatim, redacted, bare = (
-        json.loads(run_command(*asked, stored_text=mode).stdout) for mode in ("verbatim", "redacted", "none")
+        json.loads(invoke(*asked, stored_text=mode).stdout) for mode in ("verbatim", "redacted", "none")
     )
     assert redacted == verbatim
     for key in ("reask", "pushback", "non_answer"):
@@ -124,9 +122,10 @@ def test_on_real_traffic_redaction_changes_no_report_and_no_text_costs_only_its_
 @pytest.mark.skipif(bool(backends.SERVER), reason="With a server the key is a setting")
 def test_the_key_outlives_a_restart_and_others_cannot_read_it(tmp_path):
     for session in ("before", "after"):
-        with running_service(tmp_path) as service:
+        with local_service(tmp_path) as service:
             assert service.client.post("/v1/events", content=lines([full_turn(session)])).is_success
-    assert stored(tmp_path, "SELECT count(), uniqExact(question) FROM events")[1] == [(2, 1)]
+            _, counts = stored(service.runtime.store, "SELECT count(), uniqExact(question) FROM events")
+    assert counts == [(2, 1)]
     assert stat.S_IMODE((tmp_path / "data" / "redaction.key").stat().st_mode) == 0o600
 
 
@@ -136,5 +135,5 @@ def test_processes_that_share_a_store_do_not_start_without_a_key(command, tmp_pa
         unheard.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unheard.getsockname()[1]}"
         settings = {"kafka_servers": address, "clickhouse_url": f"http://{address}/db"}
-        done = run_command(command, "--port", 0, cwd=tmp_path, **settings)
+        done = invoke(command, "--port", 0, cwd=tmp_path, **settings)
     assert (done.returncode, "CANARYLOOP_REDACTION_KEY" in done.stderr) == (2, True)

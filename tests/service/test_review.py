@@ -2,7 +2,6 @@
 
 import json
 import signal
-import time
 from datetime import timedelta
 
 import pytest
@@ -12,9 +11,8 @@ from canaryloop.clock import utc_now
 from canaryloop.errors import InputError, NotFoundError
 from canaryloop.service.cli.main import app
 from tests.service.browser import browser, visitor  # noqa: F401
-from tests.service.running import run_command, running_service, wait_until
-
-pytestmark = pytest.mark.slow
+from tests.service.in_process import invoke, local_service
+from tests.service.running import running_service, wait_until
 
 SALES, RETURNS = "上个月华东区的销售额是多少？", "List the returns of store 7"
 HOSTILE = '<img src=x onerror=alert(1)> [bold]{{ 7 * 7 }}[/bold] \x1b[2J why?\nAgent | "forged"'
@@ -59,10 +57,10 @@ def week_of_traffic():
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with running_service(tmp_path_factory.mktemp("review")) as running:
+    with local_service(tmp_path_factory.mktemp("review")) as running:
         events = [event for agent in AGENTS for event in failing(agent)] + failing("hostile", [HOSTILE] * 2)
         running.client.post("/v1/events", json=events).raise_for_status()
-        wait_until(lambda: items(running, "hostile"), seconds=30)
+        running.tick()
         yield running
 
 
@@ -76,12 +74,11 @@ def review(service):
     return run
 
 
+@pytest.mark.slow
 def test_events_become_items_and_a_review_a_case_and_all_of_it_survives_a_kill(tmp_path):
     with running_service(tmp_path) as first:
         first.client.post("/v1/events", json=failing("bi")).raise_for_status()
-        sent = time.monotonic()
         wait_until(lambda: items(first, "bi"), seconds=30)
-        print(f"The items came after {time.monotonic() - sent:.1f} seconds.")
         sales, returns = items(first, "bi")
         assert (sales["question"], sales["reasons"], sales["group_size"]) == (SALES, ["correction"], 3)
         replies = [post(first, item, "reviews", CONFIRMED) for item in (sales, sales, returns)]
@@ -99,7 +96,7 @@ def test_events_become_items_and_a_review_a_case_and_all_of_it_survives_a_kill(t
         assert (cases(second, "bi"), items(second, "bi")) == ([case], [returns])
         assert post(second, sales, "reviews", CONFIRMED).json()["changed"] is False
         assert second.client.get("/v1/review/digest").json()["cases"]["added"] == 1
-        undone = run_command("review", "undo", sales["id"], "--reviewer", "first", url=second.url)
+        undone = invoke("review", "undo", sales["id"], "--reviewer", "first", url=second.url)
         assert (undone.returncode, cases(second, "bi")) == (0, [])
 
 
@@ -223,6 +220,7 @@ def test_end_users_words_stay_text_in_the_terminal(service, review):
     assert {line.split()[0] for line in shown.splitlines() if "forged" in line} == {"|"}
 
 
+@pytest.mark.slow
 def test_the_digest_is_the_same_by_route_command_and_page(service, review, browser):  # noqa: F811
     query = {"agent": "paged", "week": week_of_traffic()}
     markdown = service.client.get("/v1/review/digest", params=query | {"format": "markdown"})

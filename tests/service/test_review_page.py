@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.analysis.given import feedback, signal, turn
 from tests.service.browser import browser, visitor  # noqa: F401
-from tests.service.running import run_command, running_service, wait_until
+from tests.service.in_process import invoke, local_service
 
 pytestmark = pytest.mark.slow
 
@@ -70,10 +70,11 @@ EVENTS = [
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with running_service(tmp_path_factory.mktemp("review"), review_budget=500) as running:
+    with local_service(tmp_path_factory.mktemp("review"), review_budget=500) as running:
         running.empty_page = running.client.get("/review").text
         assert running.client.post("/v1/events", content=json.dumps(EVENTS, default=str)).json()["rejected"] == []
-        wait_until(lambda: running.client.get("/v1/review/items").json()["total"] == 25, seconds=40)
+        running.tick()
+        assert running.client.get("/v1/review/items").json()["total"] == 25
         yield running
 
 
@@ -125,9 +126,10 @@ def test_an_empty_install_says_what_to_do(service):
 
 def test_twenty_real_items_are_triaged_by_keyboard_alone(page, service, real_data, tmp_path):
     agent, keyboard = "airline-support", page.keyboard
-    imported = run_command("import", real_data("tau-airline.jsonl"), "--url", service.url)
+    imported = invoke("import", real_data("tau-airline.jsonl"), "--url", service.url)
     assert imported.returncode == 0, imported.stderr
-    wait_until(lambda: len(items(service, agent)) >= 30, seconds=60)
+    service.tick()
+    assert len(items(service, agent)) >= 30
     page.goto(f"/review?agent={agent}")
     with page.expect_navigation():
         keyboard.press("t")
@@ -160,7 +162,7 @@ def test_twenty_real_items_are_triaged_by_keyboard_alone(page, service, real_dat
         for case in exported
     }
     assert {case["provenance"]["reviewer"] for case in exported} == {"质检 one"}
-    run_command("cases", "pull", "--agent", agent, "--url", service.url, cwd=tmp_path)
+    invoke("cases", "pull", "--agent", agent, "--url", service.url, cwd=tmp_path)
     assert [json.loads(line) for line in (tmp_path / "cases.jsonl").read_text().splitlines()] == exported
     press(page, "q")
     expect(page.locator("#budget")).to_have_attribute("value", "16")

@@ -7,9 +7,7 @@ import pytest
 
 from canaryloop.clock import utc_now
 from tests.analysis.given import feedback, turn
-from tests.service.running import running_service, wait_until
-
-pytestmark = pytest.mark.slow
+from tests.service.in_process import local_service
 
 
 @pytest.fixture(scope="module")
@@ -26,9 +24,10 @@ def client(tmp_path_factory):
         turn("a", "1", agent="pushed", question="Where is order 7?", answer="Sorry, I can't help with that."),
         turn("a", "2", agent="pushed", question="That's not what I asked", answer="It was sent."),
     ]
-    with running_service(tmp_path_factory.mktemp("extras"), **settings) as service:
+    with local_service(tmp_path_factory.mktemp("extras"), **settings) as service:
         service.client.post("/v1/events", content=json.dumps(events, default=str))
-        wait_until(lambda: service.client.get("/v1/review/items").json()["total"] == 5, seconds=40)
+        service.tick()
+        assert service.client.get("/v1/review/items").json()["total"] == 5
         yield service.client
 
 
@@ -65,7 +64,7 @@ def test_a_second_reviewer_sees_the_first_decision_only_after_their_own(client):
 
 def test_a_sampled_answer_is_expected_if_it_is_kept_and_not_if_it_is_wrong(client):
     as_reviewer(client, "sampler")
-    wait_until(lambda: client.get("/v1/review/items?reason=sample").json()["total"] == 2, seconds=40)
+    assert client.get("/v1/review/items?reason=sample").json()["total"] == 2
     page, untouched = next_item(client, agent="quiet"), {"expected_type": "rubric", "rubric_answer": "Sent."}
     assert "random sample" in page.text
     expected = {}

@@ -9,16 +9,14 @@ import pytest
 from canaryloop.clock import utc_now
 from tests.analysis.given import CANARY, turn
 from tests.review.failing import disliked, many
-from tests.service.running import run_command, running_service, wait_until
-
-pytestmark = pytest.mark.slow
+from tests.service.in_process import invoke, local_service
 
 BADGES = ("came back", "new in canary", "reopened", "random sample")
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with running_service(tmp_path_factory.mktemp("rounds"), maturity_minutes=0) as running:
+    with local_service(tmp_path_factory.mktemp("rounds"), maturity_minutes=0) as running:
         running.client.post("/review/name", data={"name": "first"})
         send(running, "sampled", [turn("s", question="Order 1?", time=utc_now())])
         send(running, "canary", [*disliked("old", "Where is order 7?"), *disliked("new", minute=5, version=CANARY)])
@@ -33,11 +31,8 @@ def send(service, agent, events):
 
 
 def open_item(service, agent, **query):
-    def listed():
-        return service.client.get("/v1/review/items", params={"agent": agent} | query).json()["items"]
-
-    wait_until(listed, seconds=40)
-    return listed()[0]["id"]
+    service.tick(only=("settle", "queue"))
+    return service.client.get("/v1/review/items", params={"agent": agent} | query).json()["items"][0]["id"]
 
 
 def form_of(service, item):
@@ -80,9 +75,9 @@ def test_a_form_or_command_of_an_earlier_round_leaves_the_comeback_open(service)
     open_item(service, "late")
     assert [decide(service, item, each, form).status_code for each in ("confirmed", "dismissed")] == [303, 409]
     command = ("review", "dismiss", item, "--reviewer", "first", "--url", service.url, "--round")
-    assert "opened again" in run_command(*command, 1).stderr
+    assert "opened again" in invoke(*command, 1).stderr
     assert service.client.get(f"/v1/review/items/{item}").json()["item"]["came_back"]
-    assert "is dismissed" in run_command(*command, 2).stdout
+    assert "is dismissed" in invoke(*command, 2).stdout
 
 
 def test_the_form_shows_an_edit_by_hand_and_an_older_form_does_not_undo_it(service):

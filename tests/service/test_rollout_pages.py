@@ -12,7 +12,8 @@ from playwright.sync_api import expect
 from canaryloop.clock import utc_now
 from tests.analysis.given import START, feedback, sessions, turn
 from tests.service.browser import browser, visitor  # noqa: F401
-from tests.service.running import environment, run_command, running_service, wait_until
+from tests.service.in_process import invoke, local_service
+from tests.service.running import environment
 from tests.support import CANARYLOOP
 
 pytestmark = pytest.mark.slow
@@ -49,15 +50,10 @@ def read(service, path):
     return service.client.get(path).json()
 
 
-def backlogs(service):
-    """As of the stored overview, which trails the queue."""
-    return {each["agent"]: each["open_items"] for each in read(service, "/v1/overview")["reviews"]}
-
-
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    settings = {"evaluate_seconds": 3, "overview_seconds": 3, "budgets": json.dumps({"costly": {"monthly_usd": 1}})}
-    with running_service(tmp_path_factory.mktemp("pages"), **settings) as running:
+    settings = {"budgets": json.dumps({"costly": {"monthly_usd": 1}})}
+    with local_service(tmp_path_factory.mktemp("pages"), **settings) as running:
         events = traffic("shop", v1=0.6, good=0.95, bad=0.2) + traffic(AGENT, **{"v1": 0.9, CANARY: 0.3})
         events += [turn("s", agent="costly", cost_usd=2) | {"time": utc_now().isoformat()}]
         events += [turn("s", agent="retired") | {"time": "2020-01-01T00:00:00Z"}]
@@ -67,9 +63,10 @@ def service(tmp_path_factory):
         start(running, "z-harmful", "shop", "bad")
         start(running, "m-milder", "shop", "bad", margins={"completion": "20pt"})
         start(running, HOSTILE, AGENT, CANARY, margins={"completion": "10pt"})
-        wait_until(lambda: read(running, "/v1/rollouts/a-healthy/history")["total_evaluations"] > 2, 90, 0.5)
-        wait_until(lambda: len(read(running, "/v1/overview").get("agents", [])) == 3, 120, 0.5)
-        wait_until(lambda: backlogs(running).get("shop") == SHOP_ITEMS, 120, 0.5)
+        for seconds in (0, 10, 10):
+            running.tick(seconds)
+        assert read(running, "/v1/rollouts/a-healthy/history")["total_evaluations"] > 2
+        assert len(read(running, "/v1/overview")["agents"]) == 3
         yield running
 
 
@@ -178,7 +175,8 @@ def test_a_rollout_with_no_data_and_an_unknown_one_say_so(browser, service, widt
 
 def test_the_page_follows_a_rollout_and_its_commands_work(browser, service):  # noqa: F811
     start(service, "moving", AGENT, CANARY)
-    wait_until(lambda: read(service, "/v1/rollouts/moving/report")["verdict"] == "rollback", 60, 0.2)
+    service.tick(only="evaluate")
+    assert read(service, "/v1/rollouts/moving/report")["verdict"] == "rollback"
     with visitor(browser, service.url) as page:
         page.clock.install()
         page.goto("/rollouts/moving")
@@ -214,7 +212,8 @@ def test_a_page_that_cannot_be_refreshed_says_so_until_it_can(browser, service):
 
 
 def test_an_empty_install_shows_a_command_that_fills_it(browser, tmp_path):  # noqa: F811
-    with running_service(tmp_path, overview_seconds=1) as empty, visitor(browser, empty.url) as page:
+    with local_service(tmp_path) as empty, visitor(browser, empty.url) as page:
+        empty.tick()
         page.clock.install()
         page.goto("/")
         for width in (1360, 360):
@@ -223,7 +222,7 @@ def test_an_empty_install_shows_a_command_that_fills_it(browser, tmp_path):  # n
             assert_fits(page)
         reply = json.loads(run_shown(page.locator(".command").inner_text()))
         assert (reply["accepted"], reply["rejected"], reply.get("notes", [])) == (1, [], [])
-        wait_until(lambda: read(empty, "/v1/overview").get("agents"), 120, 0.2)
+        empty.tick(empty.runtime.settings.overview_seconds)
         refresh(page)
         expect(page.locator("#agent-my-agent")).to_contain_text("$0.0040", timeout=20_000)
 
@@ -233,7 +232,7 @@ def report_file(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     (folder / "events.json").write_text(json.dumps(traffic(AGENT, **{"v1": 0.9, CANARY: 0.3})))
     flags = ("--control", "v1", "--canary", CANARY, "--html", "报告.html", "--json")
-    done = run_command("compare", "events.json", *flags, cwd=folder)
+    done = invoke("compare", "events.json", *flags, cwd=folder)
     assert done.returncode == 0, done.stderr
     return folder / "报告.html", json.loads(done.stdout)
 

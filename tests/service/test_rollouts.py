@@ -10,10 +10,9 @@ from canaryloop.errors import CanaryloopError, ConflictError, InputError, NotFou
 from canaryloop.service.cli.remote import reach_service
 from canaryloop.settings import Settings
 from tests.analysis.given import START, sessions
-from tests.service.running import run_command, running_service, wait_until
+from tests.service.in_process import LocalService, invoke, local_service
+from tests.service.running import running_service, wait_until
 from tests.service.traffic import lines
-
-pytestmark = pytest.mark.slow
 
 
 def send_traffic(service, revision=0, **completed):
@@ -32,6 +31,9 @@ def report(service, name):
 
 
 def evaluated(service, name):
+    """Return the report once it is fresh. A process evaluates by itself, and a local service when it is told to."""
+    if isinstance(service, LocalService):
+        service.tick(only="evaluate")
     wait_until(lambda: report(service, name)["evaluated_at"] and not report(service, name)["stale"])
     return report(service, name)
 
@@ -39,7 +41,7 @@ def evaluated(service, name):
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     # With so long an interval, any verdict comes from the prompt evaluation of a new rollout.
-    with running_service(tmp_path_factory.mktemp("rollouts"), evaluate_seconds=3600) as running:
+    with local_service(tmp_path_factory.mktemp("rollouts"), evaluate_seconds=3600) as running:
         send_traffic(running, v1=0.6, good=0.95, bad=0.2)
         yield running
 
@@ -107,7 +109,7 @@ def test_a_refusal_reaches_a_command_as_the_same_kind_of_error(service):
 
 def test_a_release_by_command_from_start_to_close(service):
     def run(*arguments, code=0):
-        done = run_command("rollout", *arguments, "--url", service.url)
+        done = invoke("rollout", *arguments, "--url", service.url)
         assert done.returncode == code, done.stderr
         assert "\x1b" not in done.stdout + done.stderr
         return done
@@ -138,6 +140,7 @@ def test_a_release_by_command_from_start_to_close(service):
     assert "No rollout can be called" in run("status", "../compare", code=2).stderr
 
 
+@pytest.mark.slow
 def test_rollouts_decisions_and_a_rollback_survive_sigkill(tmp_path):
     with running_service(tmp_path, evaluate_seconds=0.2) as first:
         send_traffic(first, v1=0.6, v2=0.2)

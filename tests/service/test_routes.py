@@ -1,3 +1,5 @@
+"""The routes of events, comparisons and probes, and the commands that use them."""
+
 import gzip
 import json
 import re
@@ -8,7 +10,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from canaryloop.analysis.comparison.options import Options
-from tests.service.running import run_command, running_service, wait_until
+from tests.service.in_process import invoke, local_service
+from tests.service.running import wait_until
 from tests.service.traffic import lines, outcome, report_of, turn, turns_in, unfinished_post
 from tests.support import ROOT
 
@@ -17,10 +20,15 @@ BUFFER_BYTES = 100_000
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with running_service(tmp_path_factory.mktemp("routes"), buffer_bytes=BUFFER_BYTES) as service:
+    with local_service(tmp_path_factory.mktemp("routes"), buffer_bytes=BUFFER_BYTES) as service:
         post(service, lines([turn(0), turn(1)]))
         yield service
-    assert "Traceback" not in service.log.read_text()
+
+
+@pytest.fixture(autouse=True)
+def no_traceback_is_logged(caplog):
+    yield
+    assert [record for record in caplog.get_records("call") if record.exc_info] == []
 
 
 def post(service, body, **headers):
@@ -104,23 +112,23 @@ def test_imported_files_give_the_report_of_the_compare_command(service, tmp_path
     """The file is several times the buffer, so it is sent in parts."""
     file = tmp_path / "events.jsonl"
     file.write_bytes(lines(make(number, "同款") for number in range(1000) for make in (turn, outcome)))
-    imported = run_command("import", file, "--url", service.url, "--json")
+    imported = invoke("import", file, "--url", service.url, "--json")
     assert (imported.returncode, json.loads(imported.stdout)["accepted"]) == (0, 2000)
-    compared = run_command("compare", file, "--control", "a", "--canary", "b", "--before-after", "--json")
+    compared = invoke("compare", file, "--control", "a", "--canary", "b", "--before-after", "--json")
     assert json.loads(compared.stdout) == report_of(service, "同款", before_after=True)
 
 
 def test_the_route_and_the_command_take_the_same_options(service, tmp_path):
     example = tmp_path / "events.jsonl"
     example.write_bytes((ROOT / "examples" / "simulated-events.jsonl").read_bytes().replace(b'"bi"', b'"options"'))
-    assert run_command("import", example, "--url", service.url).returncode == 0
+    assert invoke("import", example, "--url", service.url).returncode == 0
     options = [("margins", "handoff=5pt"), ("margins", "reask=1pt"), ("guards", "cost"), ("alpha", "1%")]
     options += [("by", "channel"), ("share", "10%"), ("since", "2026-09-01"), ("until", "2026-10-01T08:00:00+08:00")]
     served = service.client.get(
         "/v1/compare", params=[("agent", "options"), ("control", "v2.2"), ("canary", "v2.3"), *options]
     ).json()
     flags = [f"--{name.removesuffix('s')}={value}" for name, value in options]
-    printed = run_command("compare", example, "--control=v2.2", "--canary=v2.3", "--json", *flags, cwd=tmp_path).stdout
+    printed = invoke("compare", example, "--control=v2.2", "--canary=v2.3", "--json", *flags, cwd=tmp_path).stdout
     assert json.loads(printed) == served
     assert [key for key, metric in served["metrics"].items() if metric["guard"]] == ["handoff", "cost", "reask"]
 
@@ -128,7 +136,7 @@ def test_the_route_and_the_command_take_the_same_options(service, tmp_path):
 def test_import_names_the_lines_that_were_refused_and_fails(service, tmp_path):
     file = tmp_path / "events.jsonl"
     file.write_bytes(lines([turn(0), turn(1, cost_usd=-1), turn(2), turn(3, answer="x" * BUFFER_BYTES), turn(4)]))
-    done = run_command("import", file, "--set", "agent=refused", url=service.url)
+    done = invoke("import", file, "--set", "agent=refused", url=service.url)
     assert (done.returncode, done.stdout) == (1, "Imported 3 events, refused 2.\n")
     assert re.findall(r"events\.jsonl:(\d)", done.stderr) == ["2", "4"]
 
@@ -173,6 +181,6 @@ def test_the_docs_page_needs_no_other_host(service):
 
 
 def test_a_port_in_use_is_a_clear_error(service, tmp_path):
-    done = run_command("serve", "--data-dir", tmp_path, "--port", service.client.base_url.port)
+    done = invoke("serve", "--data-dir", tmp_path, "--port", service.client.base_url.port)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "is in use" in done.stderr

@@ -1,6 +1,7 @@
+"""The routes, commands and pages of regression runs."""
+
 import json
 import re
-import subprocess
 
 import pytest
 
@@ -9,10 +10,8 @@ from canaryloop.regression.runs.run_file import dump_run
 from canaryloop.review.cases.models import Case
 from tests.regression.made_runs import intercode, made_run, nasty_run, replay_intercode, written
 from tests.service.browser import browser, visitor  # noqa: F401
-from tests.service.running import environment, run_command, running_service
-from tests.support import CANARYLOOP, ROOT
-
-pytestmark = pytest.mark.slow
+from tests.service.in_process import invoke, local_service
+from tests.support import ROOT
 
 CASE = {"case_id": "bi/上月", "question": "上月华东销售额是多少？", "expected": {"type": "exact", "answer": "120 万"}}
 ORIGIN = {"provenance": {"session_id": "s-81", "version": "v2.2", "reasons": ["thumbs_down"]}}
@@ -24,7 +23,7 @@ def post(service, run):
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with running_service(tmp_path_factory.mktemp("runs")) as service:
+    with local_service(tmp_path_factory.mktemp("runs")) as service:
         service.client.post("/v1/case-imports?by=Li", json=CASE | ORIGIN).raise_for_status()
         planned = RunCase.of(Case(**CASE)).model_dump(include={"revision", "wordings"}) | {"scenario": "智能问数"}
         for day, (run_id, trials, answer) in enumerate([("ci/1?", "P", "120 万"), ("ci/2#", "F", "95 万")], 1):
@@ -42,19 +41,19 @@ def manuals_query(service, old, new, *runs):
     query = re.search(r"<<'SQL'\n(.*?)\nSQL\n", (ROOT / "docs/guides/runs.md").read_text(encoding="utf-8"), re.DOTALL)[
         1
     ]
-    command = [CANARYLOOP, "regress", "sql", "-", *runs, "--param", f"old={old}", "--param", f"new={new}", "--json"]
-    done = subprocess.run(command, input=query, env=environment(url=service.url), capture_output=True, text=True)
+    flags = ("--param", f"old={old}", "--param", f"new={new}", "--json")
+    done = invoke("regress", "sql", "-", *runs, *flags, stdin=query, url=service.url)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)["rows"]
 
 
 def test_a_sent_run_is_listed_and_compared_with_a_file(service, tmp_path):
     file = written(tmp_path, made_run("sent", {"other": "F"}, agent="hr"))
-    said = [run_command("regress", "send", file, url=service.url).stdout for _ in range(2)]
+    said = [invoke("regress", "send", file, url=service.url).stdout for _ in range(2)]
     assert said == ["Sent run:sent, with 1 case.\n", "The service has run:sent already, or more of it.\n"]
-    listed = run_command("regress", "list", "--agent", "hr", url=service.url).stdout
+    listed = invoke("regress", "list", "--agent", "hr", url=service.url).stdout
     assert re.findall(r"run:\S+", listed) == ["run:sent"]
-    done = run_command("regress", "diff", "run:ci/1?", file, url=service.url)
+    done = invoke("regress", "diff", "run:ci/1?", file, url=service.url)
     assert done.returncode == 1
     assert "- other: passed → failed" in done.stdout
 
@@ -65,7 +64,7 @@ def test_the_manuals_query_runs_beside_the_service(service):
 
 
 def test_a_wrong_query_is_a_sentence(tmp_path):
-    done = run_command("regress", "sql", "SELECT nothing FROM eval_result", written(tmp_path, made_run("a", {})))
+    done = invoke("regress", "sql", "SELECT nothing FROM eval_result", written(tmp_path, made_run("a", {})))
     assert (done.returncode, done.stderr.startswith("Error: The query failed")) == (2, True)
 
 
@@ -90,18 +89,19 @@ def test_pages_answer(service):
     assert [service.client.get(path).status_code for path in ("/runs-diff", "/runs-diff?old=a&new=b")] == [422, 404]
 
 
+@pytest.mark.slow
 def test_intercode_rises_on_average_while_83_cases_break(service, real_data, tmp_path):
     data, versions = real_data("intercode-sql.jsonl"), ("gpt-3.5-handicap", "gpt-4")
     old, new = ({name for name, turn in intercode(data, each).items() if turn["completed"]} for each in versions)
     files = [replay_intercode(data, each, tmp_path) for each in versions]
-    done = run_command("regress", "diff", *files, "--json", "--markdown", tmp_path / "comment.md")
+    done = invoke("regress", "diff", *files, "--json", "--markdown", tmp_path / "comment.md")
     diff = json.loads(done.stdout)
     fell, rose = ({case["case_id"] for case in diff["cases"][each]} for each in ("right_to_wrong", "wrong_to_right"))
     assert (done.returncode, [f"{diff[side]['pass_rate']:.1%}" for side in ("old", "new")]) == (1, ["72.8%", "73.7%"])
     assert (fell, len(fell), rose, len(rose)) == (old - new, 83, new - old, 92)
     assert (tmp_path / "comment.md").read_text().count("passed → failed") == 83
     for file in files:
-        assert run_command("regress", "send", file, url=service.url).returncode == 0
+        assert invoke("regress", "send", file, url=service.url).returncode == 0
     ids = [diff[side]["run_id"] for side in ("old", "new")]
     rows = manuals_query(service, *ids, *(f"run:{each}" for each in ids))
     assert sorted(row["case_id"] for row in rows) == sorted(fell)
@@ -111,6 +111,7 @@ def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1360, 375])
 def test_a_reader_goes_from_the_list_to_a_broken_case(service, browser, width, tmp_path):  # noqa: F811
     with visitor(browser, service.url, viewport={"width": width, "height": 860}) as page:
@@ -133,9 +134,10 @@ def test_a_reader_goes_from_the_list_to_a_broken_case(service, browser, width, t
         assert fits(page)
 
 
+@pytest.mark.slow
 def test_the_html_file_needs_nothing_else(service, browser, tmp_path):  # noqa: F811
     file = tmp_path / "diff.html"
-    run_command("regress", "diff", "run:nasty-old", "run:nasty-new", "--html", file, url=service.url)
+    invoke("regress", "diff", "run:nasty-old", "run:nasty-new", "--html", file, url=service.url)
     with visitor(browser, file.as_uri()) as page:
         page.goto(file.as_uri())
         assert page.locator(".decision").evaluate("card => getComputedStyle(card).borderLeftWidth") == "5px"

@@ -5,9 +5,7 @@ import json
 import pytest
 
 from tests.analysis.given import CANARY, CONTROL, sessions
-from tests.service.running import run_command, running_service, wait_until
-
-pytestmark = pytest.mark.slow
+from tests.service.in_process import invoke, local_service
 
 CITIES = ("上海 a=b", "Austin, TX", "Oslo")
 VERSIONS = {"control": CONTROL, "canary": CANARY}
@@ -27,7 +25,7 @@ def file(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def service(file):
-    with running_service(file.parent, evaluate_seconds=0.2) as service:
+    with local_service(file.parent) as service:
         service.client.post("/v1/events", content=file.read_bytes()).raise_for_status()
         yield service
 
@@ -38,7 +36,7 @@ def counted(report):
 
 def test_compare_takes_the_flag_several_times(file):
     where = ("--where", "city=上海 a=b", "--where", '{"attributes.city": "Austin, TX"}')
-    done = run_command("compare", file, "--control", CONTROL, "--canary", CANARY, *where, "--json")
+    done = invoke("compare", file, "--control", CONTROL, "--canary", CANARY, *where, "--json")
     report = json.loads(done.stdout)
     assert (report["where"], counted(report)) == ({"city": ["Austin, TX", "上海 a=b"]}, (200, 20))
 
@@ -60,18 +58,17 @@ def test_a_wrong_filter_is_refused_by_name(service):
 def test_a_rollout_gets_its_filter_from_a_flag_a_body_or_flaggers_metadata(service):
     asked = {"agent": "bi", "canary": CANARY, "started_at": "2026-09-14"}
     flags = [word for name, value in asked.items() for word in (f"--{name.replace('_', '-')}", value)]
-    assert run_command("rollout", "start", "flag", *flags, "--where", "city=Oslo", url=service.url).returncode == 0
+    assert invoke("rollout", "start", "flag", *flags, "--where", "city=Oslo", url=service.url).returncode == 0
     service.client.post("/v1/rollouts", json=asked | {"name": "body", "where": {"city": "Austin, TX"}})
     service.client.post("/v1/flagger/hook/start", json={"metadata": asked | {"where": "city=上海 a=b"}})
+    service.tick(only="evaluate")
     for name, city in zip(("hook", "body", "flag"), CITIES, strict=True):
-        path = f"/v1/rollouts/{name}/report"
-        wait_until(lambda path=path: service.client.get(path).json()["evaluated_at"])
-        report = service.client.get(path).json()
+        report = service.client.get(f"/v1/rollouts/{name}/report").json()
         assert (report["where"], report["control"], counted(report)) == ({"city": [city]}, CONTROL, (100, 10))
 
 
 def test_a_plan_on_the_service_takes_the_flag_and_needs_an_agent_for_it(service):
     asked = ("plan", "--where", "city=Oslo", "--where", "city=上海 a=b", "--baseline", "completion=70%")
-    done = run_command(*asked, "--agent", "bi", "--json", url=service.url)
+    done = invoke(*asked, "--agent", "bi", "--json", url=service.url)
     assert "where city is 'Oslo' or '上海 a=b'" in done.stdout
-    assert "--where says what to measure" in run_command(*asked, "--users-per-day", "100").stderr
+    assert "--where says what to measure" in invoke(*asked, "--users-per-day", "100").stderr
