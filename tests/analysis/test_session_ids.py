@@ -34,6 +34,7 @@ from tests.analysis.given import (
     signal,
     turn,
 )
+from tests.analysis.together import agent_of, opening_with, settled_together
 from tests.support import rows
 from tests.traces import spans
 from tests.traces.assembling import send, work
@@ -45,6 +46,18 @@ _SESSIONS = "SELECT user_id, thumbs_down FROM sessions FINAL ORDER BY ALL"
 @pytest.fixture(autouse=True)
 def no_tombstones_remembered(store):
     sieve_of(store).look_again()
+
+
+@pytest.fixture(scope="module")
+def together(request):
+    with settled_together(request) as store:
+        yield store
+
+
+@pytest.fixture
+def report(together, request):
+    """The report on this test's opening events."""
+    return read_report(together, agent=agent_of(request.node))
 
 
 def healthy(count=400, canary=400, first_minute=0):
@@ -82,9 +95,15 @@ def add_as_sent(store, events):
 
 
 @pytest.mark.parametrize("placeholder", ["default", " DeFault ", "None", "null", "undefined", 0, NIL, "默认"])
-def test_each_turn_under_a_placeholder_is_a_session_with_its_own_user_and_feedback(store, placeholder):
-    events = [turn(placeholder, name, user_id=name) for name in ("a", "b")]
-    assert settled(store, [*events, feedback("thumbs_down", placeholder, "b")]) == [("a", False), ("b", True)]
+@opening_with(
+    lambda placeholder: [
+        *(turn(placeholder, name, user_id=name) for name in "ab"),
+        feedback("thumbs_down", placeholder, "b"),
+    ]
+)
+def test_each_turn_under_a_placeholder_is_a_session_with_its_own_user_and_feedback(together, request, placeholder):
+    own = f"SELECT user_id, thumbs_down FROM sessions FINAL WHERE agent = '{agent_of(request.node)}' ORDER BY ALL"
+    assert rows(together, own) == [("a", False), ("b", True)]
 
 
 def test_an_id_that_only_resembles_a_placeholder_is_stored_as_sent(store):
@@ -112,26 +131,34 @@ def test_the_placeholders_are_a_setting(store, monkeypatch):
     ],
     ids=str,
 )
-def test_a_canary_that_fails_under_a_placeholder_is_rolled_back(store, spelling):
-    events = sessions(CONTROL, 500, completed=0.9) + sessions(CANARY, 300, completed=0.9)
-    events += [feedback("thumbs_down", f"{CONTROL}-{number}") for number in range(0, 500, 25)]
-    report = report_on(store, events + failure_path("default", 200, **spelling))
+@opening_with(
+    lambda spelling: [
+        *sessions(CONTROL, 500, completed=0.9),
+        *sessions(CANARY, 300, completed=0.9),
+        *(feedback("thumbs_down", f"{CONTROL}-{number}") for number in range(0, 500, 25)),
+        *failure_path("default", 200, **spelling),
+    ]
+)
+def test_a_canary_that_fails_under_a_placeholder_is_rolled_back(report, spelling):
     assert (report.verdict, report.arms.canary.sessions) == ("rollback", 500)
     assert report.metrics["thumbs_down"].canary == 0.4
 
 
-def test_a_failure_path_under_a_placeholder_blocks_where_control_has_never_had_a_vote(store):
-    events = sessions(CONTROL, 2000, handoff=0.1) + sessions(CANARY, 900, handoff=0.1)
-    report = report_on(store, events + failure_path("default"))
+@opening_with(sessions(CONTROL, 2000, handoff=0.1) + sessions(CANARY, 900, handoff=0.1) + failure_path("default"))
+def test_a_failure_path_under_a_placeholder_blocks_where_control_has_never_had_a_vote(report):
     assert (report.verdict, "fail clearly more" in shared(report)) == ("wait", True)
 
 
-@pytest.mark.parametrize("session_id", ["default", None])
-def test_a_failure_path_that_control_has_too_does_not_block(store, session_id):
+def failure_path_of_control(session_id):
     own = failure_path("default", turn_id="control-{}", user="c{}", voter="c{}")
     own = [each | {"session_id": session_id or each["turn_id"]} for each in own]
-    own = [each | {"version": CONTROL} if each["type"] == "turn" else each for each in own]
-    assert report_on(store, healthy() + own + failure_path("default")).verdict == "promote"
+    return [each | {"version": CONTROL} if each["type"] == "turn" else each for each in own]
+
+
+@pytest.mark.parametrize("session_id", ["default", None])
+@opening_with(lambda session_id: healthy() + failure_path_of_control(session_id) + failure_path("default"))
+def test_a_failure_path_that_control_has_too_does_not_block(report, session_id):
+    assert report.verdict == "promote"
 
 
 @pytest.mark.parametrize(
@@ -151,15 +178,15 @@ def test_a_failure_path_that_control_has_too_does_not_block(store, session_id):
     ],
     ids=str,
 )
-def test_what_cannot_be_untangled_blocks_promotion_and_is_named(store, session_id, spelling):
-    report = report_on(store, healthy() + failure_path(session_id, **spelling))
+@opening_with(lambda session_id, spelling: healthy() + failure_path(session_id, **spelling))
+def test_what_cannot_be_untangled_blocks_promotion_and_is_named(report, session_id, spelling):
     assert report.verdict == "wait"
     assert session_id.lower() in shared(report)
 
 
-def test_outcomes_that_name_only_a_placeholder_block(store):
-    events = failure_path("none", vote=False) + [outcome("none", False, 6 * number) for number in range(100)]
-    assert "'none'" in shared(report_on(store, healthy() + events))
+@opening_with(healthy() + failure_path("none", vote=False) + [outcome("none", False, 6 * n) for n in range(100)])
+def test_outcomes_that_name_only_a_placeholder_block(report):
+    assert "'none'" in shared(report)
 
 
 def test_turns_that_an_earlier_release_folded_block_wherever_their_session_began(store):
@@ -167,7 +194,7 @@ def test_turns_that_an_earlier_release_folded_block_wherever_their_session_began
     assert "'default'" in shared(report_on(store, healthy(), since="2026-09-14T08:00:00Z"))
 
 
-def test_group_chats_long_conversations_and_strays_do_not_block(store):
+def chats_talks_and_strays():
     chats = [
         turn(f"room-{room}", str(number), 30 * room + number, version=CANARY, user_id=f"{room}-{number % 8}")
         for room in range(20)
@@ -179,17 +206,21 @@ def test_group_chats_long_conversations_and_strays_do_not_block(store):
         for number in range(300)
     ]
     strays = [feedback("thumbs_down", "default", minute=500 + number) for number in range(3)]
-    report = report_on(store, healthy() + chats + talks + strays)
+    return chats + talks + strays
+
+
+@opening_with(healthy() + chats_talks_and_strays())
+def test_group_chats_long_conversations_and_strays_do_not_block(report):
     assert not shared(report)
 
 
-def test_a_test_environment_that_shares_an_id_does_not_block(store):
-    tests = [each | {"attributes": {"environment": "qa"}} for each in failure_path("smoke", vote=False)]
-    assert report_on(store, healthy() + tests).verdict == "promote"
+@opening_with(healthy() + [each | {"attributes": {"environment": "qa"}} for each in failure_path("smoke", vote=False)])
+def test_a_test_environment_that_shares_an_id_does_not_block(report):
+    assert report.verdict == "promote"
 
 
 @pytest.mark.parametrize("spelling", [("fallback", {}), ("default", {"names_turn": False})], ids=str)
-def test_the_block_ends_by_itself_once_the_ids_are_mended(store, spelling):
+def test_the_block_ends_by_itself_once_the_ids_are_corrected(store, spelling):
     assert shared(report_on(store, healthy() + failure_path(spelling[0], **spelling[1])))
     assert shared(report_on(store, healthy(first_minute=600)))
     assert not shared(report_on(store, healthy(600, 600, first_minute=1200)))

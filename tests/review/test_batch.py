@@ -8,8 +8,12 @@ from canaryloop.review.models import Filters
 from canaryloop.review.queue.sampling import draw_samples
 from canaryloop.review.service import ReviewService
 from tests.analysis.given import CANARY, CONTROL, feedback, turn
+from tests.analysis.together import opening_with
+from tests.review import together
 from tests.review.failing import disliked, distinct, many
 from tests.support import empty
+
+queued, queued_store = together.queued, together.queued_store
 
 QUIET = [turn(f"quiet{number}", question=f"Where is parcel {number}?", answer="Here") for number in range(60)]
 
@@ -60,33 +64,39 @@ def test_the_batch_fits_the_budget_spreads_over_scenarios_and_carries_over(offic
 
 def test_reviewers_at_once_get_different_items_even_from_different_processes(office):
     office.send(distinct(8))
-    desks = {name: ReviewService(office.store, office.review_service.settings, lambda: office.now) for name in "abcd"}
+    services = {
+        name: ReviewService(office.store, office.review_service.settings, lambda: office.now) for name in "abcd"
+    }
     with ThreadPoolExecutor(4) as pool:
-        given = dict(zip(desks, pool.map(lambda name: desks[name].next_item(name, Filters()).id, desks), strict=True))
+        given = dict(
+            zip(services, pool.map(lambda name: services[name].next_item(name, Filters()).id, services), strict=True)
+        )
     assert len(set(given.values())) == 4
     assert {name: office.next(name).id for name in given} == given
     office.now += timedelta(minutes=16)
     assert office.next("e").id == batch(office).items[0].id
 
 
-def test_a_skipped_or_unsure_item_goes_to_others_and_an_undone_one_comes_back(office):
-    one, two, three = office.send(distinct(3))
-    office.review_service.skip(office.next("first").id, "first")
-    assert office.review(office.next("first"), "unsure").item.status == "open"
-    office.review(office.next("first"), "dismissed")
-    assert (office.next("first"), office.next("second").id) == (None, one.id)
-    office.review_service.undo(three.id, "first")
-    assert (office.next("first").id, office.next("third").id) == (three.id, two.id)
+@opening_with(distinct(3))
+def test_a_skipped_or_unsure_item_goes_to_others_and_an_undone_one_comes_back(queued):
+    one, two, three = queued.items()
+    queued.review_service.skip(queued.next("first").id, "first")
+    assert queued.review(queued.next("first"), "unsure").item.status == "open"
+    queued.review(queued.next("first"), "dismissed")
+    assert (queued.next("first"), queued.next("second").id) == (None, one.id)
+    queued.review_service.undo(three.id, "first")
+    assert (queued.next("first").id, queued.next("third").id) == (three.id, two.id)
 
 
-def test_a_share_of_items_goes_to_a_second_reviewer(office):
-    (item,) = office.send(distinct(1))
-    office.review(item)
-    assert office.next("second") is None
-    office.configure(second_review_share=1)
-    assert (office.next("first"), office.next("second").second_review) == (None, True)
-    office.review(item, "dismissed", "second")
-    assert office.next("third") is None
+@opening_with(distinct(1))
+def test_a_share_of_items_goes_to_a_second_reviewer(queued):
+    (item,) = queued.items()
+    queued.review(item)
+    assert queued.next("second") is None
+    queued.configure(second_review_share=1)
+    assert (queued.next("first"), queued.next("second").second_review) == (None, True)
+    queued.review(item, "dismissed", "second")
+    assert queued.next("third") is None
 
 
 def test_a_random_sample_of_unflagged_sessions_is_in_the_batch_and_not_in_the_queue(office):

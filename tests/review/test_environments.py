@@ -11,7 +11,9 @@ from canaryloop.review.queue import exclusions, intake
 from canaryloop.review.queue.sampling import draw_samples
 from tests.analysis.given import NOW, turn
 from tests.analysis.rolling import meanwhile
+from tests.analysis.together import sent_by
 from tests.review.failing import SALES, disliked, many
+from tests.support import rows
 
 QA = {"attributes": {"environment": "qa"}}
 DAY = 24 * 60
@@ -25,19 +27,21 @@ def quiet(count, prefix, **fields):
     return [turn(f"{prefix}{number}", question="Which are open?", answer="All", **fields) for number in range(count)]
 
 
-@pytest.mark.parametrize("order", list(permutations(range(3))))
-def test_the_queue_is_the_same_whenever_production_first_comes(office, order, monkeypatch):
+def test_the_queue_is_the_same_whenever_production_first_comes(office, monkeypatch):
+    """Each order of the batches is played by two agents of its own."""
     monkeypatch.setattr(exclusions, "_SESSIONS_PER_PASS", 1)
     batches = [
-        many(3, prefix="qa", version="v3", minute=-DAY, **QA) + disliked("only-qa", "List all returns", **QA),
-        many(2),
-        [event | {"agent": "only-tested"} for event in disliked("elsewhere", "Top stores?", **QA)],
+        ("live", many(3, prefix="qa", version="v3", minute=-DAY, **QA) + disliked("only-qa", "List all returns", **QA)),
+        ("live", many(2)),
+        ("tested", disliked("elsewhere", "Top stores?", **QA)),
     ]
-    for number in order:
-        items = office.send(batches[number])
-    assert groups(items) == [("Top stores?", 1), (SALES, 2)]
-    with office.store.connection() as connection:
-        assert connection.value("SELECT count() FROM debuts WHERE version = 'v3'") > 0
+    orders = list(enumerate(permutations(batches)))
+    for step in range(len(batches)):
+        office.send([event for n, order in orders for event in sent_by(f"{order[step][0]}-{n}", order[step][1])])
+    for n, _ in orders:
+        assert groups(office.items(agent=f"live-{n}")) == [(SALES, 2)]
+        assert groups(office.items(agent=f"tested-{n}")) == [("Top stores?", 1)]
+    assert rows(office.store, "SELECT uniqExact(agent) FROM debuts WHERE version = 'v3'") == [(len(orders),)]
 
 
 def test_a_change_of_the_setting_reaches_what_was_queued_before(office):

@@ -8,8 +8,12 @@ from canaryloop.errors import ConflictError, InputError, NotFoundError, Unavaila
 from canaryloop.review.models import Filters, SplitRequest
 from canaryloop.review.queue import intake
 from tests.analysis.given import CANARY, at, feedback, outcome, score, signal, turn
+from tests.analysis.together import opening_with
+from tests.review import together
 from tests.review.failing import SALES, disliked, distinct, many
 from tests.support import empty
+
+queued, queued_store = together.queued, together.queued_store
 
 
 def asked(session, **fields):
@@ -49,23 +53,24 @@ def test_order_replays_and_a_rebuild_change_no_item(office):
     expected = office.send(events)
     empty(office.store)
     shuffled = random.Random(0).sample(events * 2, len(events) * 2)
-    for start in range(0, len(shuffled), 17):
-        office.send(shuffled[start : start + 17])
+    for start in range(0, len(shuffled), 25):
+        office.send(shuffled[start : start + 25])
     assert office.items() == expected
     rebuild(office.store, office.review_service.settings)
     assert office.send([]) == expected
 
 
-def test_a_withdrawn_vote_withdraws_an_item_that_had_no_other_reason(office):
+@opening_with([*disliked("a"), *disliked("b", "Where is my parcel?", error="x")])
+def test_a_withdrawn_vote_withdraws_an_item_that_had_no_other_reason(queued):
     gone, kept = sorted(
-        office.send([*disliked("a"), *disliked("b", "Where is my parcel?", error="x")]),
+        queued.items(),
         key=lambda item: item.session_id,
     )
-    (left,) = office.send([feedback("retract", "a", "1", 9), feedback("thumbs_up", "b", "1", 9)])
+    (left,) = queued.send([feedback("retract", "a", "1", 9), feedback("thumbs_up", "b", "1", 9)])
     assert (left.id, left.reasons) == (kept.id, ["error"])
     with pytest.raises(ConflictError, match="withdrawn"):
-        office.review(gone)
-    assert gone.id in [item.id for item in office.send([feedback("thumbs_down", "a", "1", 10)])]
+        queued.review(gone)
+    assert gone.id in [item.id for item in queued.send([feedback("thumbs_down", "a", "1", 10)])]
 
 
 def test_a_session_is_queued_when_it_becomes_mature_with_no_new_event(office):
@@ -87,8 +92,9 @@ def test_an_intake_that_fails_part_way_is_finished_by_the_next(office, monkeypat
     assert [item.session_id for item in office.send([])] == ["b"]
 
 
-def test_the_same_question_is_one_item_with_its_count_and_wordings(office):
-    (item,) = office.send([*many(3, user_id="one"), *disliked("x", "what were the SALES in the east last month")])
+@opening_with([*many(3, user_id="one"), *disliked("x", "what were the SALES in the east last month")])
+def test_the_same_question_is_one_item_with_its_count_and_wordings(queued):
+    (item,) = queued.items()
     assert (item.group_size, item.users) == (4, 2)
     assert [(each.text, each.count) for each in item.wordings] == [
         (SALES, 3),
@@ -106,46 +112,48 @@ def test_another_number_period_entity_role_or_agent_is_another_item(office):
     assert [item.group_size for item in office.send(events)] == [1] * 9
 
 
-def test_a_reviewer_can_split_a_group_and_the_split_holds_for_later_failures(office):
-    other = SALES.lower()
-    (item,) = office.send([*many(3), *many(2, other, "o")])
-    office.review(item, "dismissed")
-    request = SplitRequest(reviewer="first", wordings=[other], sessions=["s0"])
-    left, new = office.review_service.split(item.id, request)
+@opening_with([*many(3), *many(2, SALES.lower(), "o")])
+def test_a_reviewer_can_split_a_group_and_the_split_holds_for_later_failures(queued):
+    (item,) = queued.items()
+    queued.review(item, "dismissed")
+    request = SplitRequest(reviewer="first", wordings=[SALES.lower()], sessions=["s0"])
+    left, new = queued.review_service.split(item.id, request)
     assert (left.group_size, left.status, new.group_size, new.status) == (2, "dismissed", 3, "open")
-    assert office.review_service.split(item.id, request) == (left, new)
-    (grown,) = office.send(disliked("later", other))
+    assert queued.review_service.split(item.id, request) == (left, new)
+    (grown,) = queued.send(disliked("later", SALES.lower()))
     assert (grown.id, grown.group_size) == (new.id, 4)
-    assert {member.session_id for member in office.review_service.detail(new.id).members} == {"s0", "o0", "o1", "later"}
+    assert {member.session_id for member in queued.review_service.detail(new.id).members} == {"s0", "o0", "o1", "later"}
     for wrong in ({"wordings": [SALES]}, {"sessions": ["s1", "nobody"]}, {}):
         with pytest.raises(InputError):
-            office.review_service.split(item.id, SplitRequest(reviewer="first", **wrong))
+            queued.review_service.split(item.id, SplitRequest(reviewer="first", **wrong))
 
 
-def test_a_dismissed_item_reopens_when_it_grows_sharply(office):
-    (item,) = office.send(many(2))
-    office.review(item, "dismissed")
-    assert office.send(many(5)) == []
-    (again,) = office.send(many(6))
+@opening_with(many(2))
+def test_a_dismissed_item_reopens_when_it_grows_sharply(queued):
+    (item,) = queued.items()
+    queued.review(item, "dismissed")
+    assert queued.send(many(5)) == []
+    (again,) = queued.send(many(6))
     assert (again.id, again.reopened) == (item.id, True)
-    assert office.review(again, "dismissed", round=again.round).review.round == 2
-    assert office.send(many(9)) == []
+    assert queued.review(again, "dismissed", round=again.round).review.round == 2
+    assert queued.send(many(9)) == []
 
 
-def test_a_confirmed_item_comes_back_only_on_a_later_version(office):
-    (item,) = office.send([turn("oldest", minute=-99, version="v0"), *disliked("a")])
-    first = office.review(item, expected={"type": "exact", "answer": "7"})
-    assert office.send([*many(9, minute=5), *disliked("earlier version", minute=6, version="v0")]) == []
-    (again,) = office.send(disliked("later version", minute=7, version=CANARY, error="x") + disliked("z", minute=9))
+@opening_with([turn("oldest", minute=-99, version="v0"), *disliked("a")])
+def test_a_confirmed_item_comes_back_only_on_a_later_version(queued):
+    (item,) = queued.items()
+    first = queued.review(item, expected={"type": "exact", "answer": "7"})
+    assert queued.send([*many(9, minute=5), *disliked("earlier version", minute=6, version="v0")]) == []
+    (again,) = queued.send(disliked("later version", minute=7, version=CANARY, error="x") + disliked("z", minute=9))
     assert (again.id, again.came_back) == (item.id, True)
-    assert office.review_service.detail(item.id).shown.version == CANARY
-    second = office.review(again, reviewer="second")
+    assert queued.review_service.detail(item.id).shown.version == CANARY
+    second = queued.review(again, reviewer="second")
     assert (second.item.status, second.case.case_id, second.case.expected) == (
         "confirmed",
         first.case.case_id,
         first.case.expected,
     )
-    undone = office.review_service.undo(item.id, "second")
+    undone = queued.review_service.undo(item.id, "second")
     assert (undone.item.came_back, undone.case) == (True, first.case)
 
 
@@ -167,9 +175,8 @@ def test_items_are_filtered_paged_and_found_by_id(office):
         office.review_service.detail("'; nothing")
 
 
-def test_a_conversation_shows_all_that_stands_on_its_turns(office):
-    call = {"name": "query", "args": {"region": "华东"}, "result": [1, 2]}
-    events = [
+@opening_with(
+    [
         turn("s", "t1", question="Hello there, who are you?", answer="A bot", user_id="u"),
         turn(
             "s",
@@ -178,7 +185,7 @@ def test_a_conversation_shows_all_that_stands_on_its_turns(office):
             question=SALES,
             answer="42",
             user_id="u",
-            tools=[call],
+            tools=[{"name": "query", "args": {"region": "华东"}, "result": [1, 2]}],
             sql="SELECT 1 FROM sales",
             evidence=["p"],
         ),
@@ -188,8 +195,10 @@ def test_a_conversation_shows_all_that_stands_on_its_turns(office):
         signal("manual_query", minute=24 * 60 + 4, user_id="u", text="select sum(x) from sales"),
         outcome("s", False, 24 * 60 + 5),
     ]
-    (item,) = office.send(events)
-    detail = office.review_service.detail(item.id)
+)
+def test_a_conversation_shows_all_that_stands_on_its_turns(queued):
+    (item,) = queued.items()
+    detail = queued.review_service.detail(item.id)
     assert ([shown.failing for shown in detail.conversation], detail.outcome) == ([False, True], False)
     failing = detail.conversation[1]
     assert [(each.kind, each.text) for each in failing.reactions] == [

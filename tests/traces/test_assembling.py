@@ -20,9 +20,11 @@ from tests.traces.assembling import HASTY, PATIENT, send, work
 from tests.traces.spans import START, agent, chat, evaluation, said, span, tool, trace_id, whole_turn
 
 
-def thumb_down(store, trace, name):
-    event = {"type": "feedback", "kind": "thumbs_down", "agent": name, "turn_id": trace_id(trace), "time": START + 30}
-    insert_rows(store, check_events([event], utc_now()).rows)
+def thumbs_down(store):
+    """One on the third trace of each copy, named only by its turn id."""
+    vote = {"type": "feedback", "kind": "thumbs_down", "agent": "shop", "time": START + 30}
+    votes = [vote | {"turn_id": trace_id(10 * copy + 2)} for copy in range(COPIES)]
+    insert_rows(store, check_events(votes, utc_now()).rows)
 
 
 def results(store):
@@ -33,57 +35,63 @@ def results(store):
     ]
 
 
-AWKWARD = [
-    *whole_turn(0),
-    evaluation("relevance", 0.5, response="r0"),
-    evaluation("user_feedback", 1, trace=0),
-    # Its agent and version come with the root, and its session with a server's span above that.
-    span(1, 9, None, (19, 40), service="web", session__id="s0", user__id="u"),
-    agent(1, 1, 8, (20, 30), gen_ai__agent__name="bi", gen_ai__agent__version="b"),
-    chat(1, 2, at=(21, 22), model="gpt-4o-mini", gen_ai__response__id="r1"),
-    chat(1, 3, at=(23, 24), error="Timeout", tokens=()),
-    evaluation("relevance", 1, response="r1"),
-    # A child names a session that exists, and the root another.
-    chat(2, 2, at=(41, 42), gen_ai__conversation__id="s0"),
-    agent(2, at=(40, 50), session__id="s2"),
-    # Its root never comes.
-    chat(3, 2, at=(61, 62), session__id="s2", gen_ai__input__messages=said("user", "And now?")),
-    tool(3, 3, "search", at=(63, 64)),
-    chat(4, 2),
-    agent(4, canaryloop__offline=True),
-    agent(5, version=None),
-]
+COPIES = 6
+
+
+def awkward(copy):
+    """Six traces that share no id with those of another copy."""
+    n, s0, s2, r1 = 10 * copy, f"s{10 * copy}", f"s{10 * copy + 2}", f"r{10 * copy + 1}"
+    return [
+        *whole_turn(n),
+        evaluation("relevance", 0.5, response=f"r{n}"),
+        evaluation("user_feedback", 1, trace=n),
+        # Its agent and version come with the root, and its session with a server's span above that.
+        span(n + 1, 9, None, (19, 40), service="web", session__id=s0, user__id="u"),
+        agent(n + 1, 1, 8, (20, 30), gen_ai__agent__name="bi", gen_ai__agent__version="b"),
+        chat(n + 1, 2, at=(21, 22), model="gpt-4o-mini", gen_ai__response__id=r1),
+        chat(n + 1, 3, at=(23, 24), error="Timeout", tokens=()),
+        evaluation("relevance", 1, response=r1),
+        # A child names a session that exists, and the root another.
+        chat(n + 2, 2, at=(41, 42), gen_ai__conversation__id=s0),
+        agent(n + 2, at=(40, 50), session__id=s2),
+        # Its root never comes.
+        chat(n + 3, 2, at=(61, 62), session__id=s2, gen_ai__input__messages=said("user", "And now?")),
+        tool(n + 3, 3, "search", at=(63, 64)),
+        chat(n + 4, 2),
+        agent(n + 4, canaryloop__offline=True),
+        agent(n + 5, version=None),
+    ]
 
 
 @pytest.fixture(scope="module")
 def at_once(module_store):
     empty(module_store)
-    send(module_store, *AWKWARD)
-    thumb_down(module_store, 2, "shop")
+    send(module_store, *(item for copy in range(COPIES) for item in awkward(copy)))
+    thumbs_down(module_store)
     work(module_store, HASTY)
-    sessions = (
-        "SELECT agent, session_id, version, steps, thumbs_up, thumbs_down, scores FROM sessions FINAL ORDER BY 1, 2"
-    )
+    sessions = """
+        SELECT agent, session_id, version, steps, thumbs_up, thumbs_down, scores
+        FROM sessions FINAL WHERE session_id IN ('s0', 's2') ORDER BY 1, 2
+    """
     assert rows(module_store, sessions) == [
         ("bi", "s0", "b", 0, False, False, {"relevance": 1}),
         ("shop", "s0", "a", 1, True, False, {"relevance": 0.5}),
         ("shop", "s2", "a", 1, False, True, {}),
     ]
-    assert [row[4] for row in results(module_store)[2]] == ["turn"] * 4 + ["offline", "no_version"]
+    assert [row[4] for row in results(module_store)[2]] == (["turn"] * 4 + ["offline", "no_version"]) * COPIES
     return results(module_store)
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 12))])
+@pytest.mark.parametrize("seed", range(2))
 def test_order_splits_and_repeats_change_nothing(at_once, store, seed):
-    """With no wait, so that every premature turn is really made."""
+    """With no wait, so that every premature turn is really made. Each copy comes in an order of its own."""
     random = Random(seed)
-    items = AWKWARD + random.choices(AWKWARD, k=6)
-    random.shuffle(items)
-    thumb_down(store, 2, "shop")
-    while items:
-        count = random.randint(1, 7)
-        send(store, *items[:count])
-        items = items[count:]
+    unsent = [items + random.choices(items, k=6) for items in map(awkward, range(COPIES))]
+    for items in unsent:
+        random.shuffle(items)
+    thumbs_down(store)
+    while any(unsent):
+        send(store, *(items.pop() for items in unsent for _ in range(min(len(items), random.randint(1, 7)))))
         if random.random() < 0.8:
             assemble(store, HASTY)
         if random.random() < 0.6:
