@@ -6,8 +6,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime
 
-from starlette.requests import Request
-
 from canaryloop.analysis.comparison.compare import assess, find_question
 from canaryloop.analysis.comparison.options import Options
 from canaryloop.analysis.comparison.report import Report
@@ -68,7 +66,6 @@ class Runtime:
         self.intake_counters = IntakeCounters(store, clock)
         self.name_limiter = NameLimiter(store, settings, clock)
         self.pipeline = Pipeline(store, settings, self.name_limiter, self.stopping.is_set, clock)
-        self.settle, self.rebuild = self.pipeline.settle, self.pipeline.rebuild
         self.rollouts = Rollouts(store, settings, clock=clock, settle=self.pipeline.settle, running_since=running_since)
         self.review_service = ReviewService(store, settings, clock)
         self.cases = Cases(store, settings, clock)
@@ -81,9 +78,9 @@ class Runtime:
         store.around_insert, self.name_limiter.on_refusal = time_insert, count_refused_name
 
     @property
-    def speaks(self) -> bool:
+    def exports_shared_metrics(self) -> bool:
         """Whether this process is the one that gives Prometheus the metrics that all processes share."""
-        return self._election is None or self._election.speaks
+        return self._election is None or self._election.exports_shared_metrics
 
     @contextmanager
     def running(
@@ -111,7 +108,7 @@ class Runtime:
         return [
             *self.pipeline.jobs(QueueFiller(self.review_service, stopping)),
             *self._evaluator.jobs(),
-            Job("overview", 0.5, OverviewRefresher(self.review_service, stalled_since).refresh_if_due),
+            *OverviewRefresher(self.review_service, stalled_since).jobs(),
             *self.retention.jobs(),
             *LiveJudge(self.store, self.settings, settle, stalled_since, stopping, self.clock, self.redactor).jobs(),
             *notification_jobs(self.rollouts, self.review_service),
@@ -145,8 +142,3 @@ class Runtime:
             yield from read_backup(self.store, self.settings)
         finally:
             self._backing_up.release()
-
-
-def runtime_of(request: Request) -> Runtime:
-    service: Runtime = request.app.state.service
-    return service

@@ -43,14 +43,16 @@ class FrontEndCollector(Collector):
         runtime, now = self._runtime, self._runtime.clock()
         waiting = runtime.sink.waiting()
         yield Sample(catalogue.STORE_LAG, (), waiting.seconds)
-        if runtime.speaks:
+        if runtime.exports_shared_metrics:
             yield Sample(catalogue.KAFKA_LAG, (), waiting.records)
         try:
             with runtime.store.connection(_TIMEOUT_SECONDS) as connection:
                 overview = read_overview(connection)
-                reports = runtime.rollouts.open_reports(connection) if runtime.speaks else []
+                reports = runtime.rollouts.open_reports(connection) if runtime.exports_shared_metrics else []
                 hiding = {each.rollout for each in reports if hidden_harm(connection, each) is not None}
-                deliveries = read_tallies(connection, list(runtime.settings.channels)) if runtime.speaks else {}
+                deliveries = (
+                    read_tallies(connection, list(runtime.settings.channels)) if runtime.exports_shared_metrics else {}
+                )
         except UnavailableError:
             yield Sample(catalogue.STORE_UP, (), 0)
             return
@@ -62,5 +64,5 @@ class FrontEndCollector(Collector):
             yield Sample(catalogue.NOTIFICATIONS_FAILED, (channel,), counts.failed)
             yield Sample(catalogue.NOTIFICATIONS_ABANDONED, (channel,), counts.abandoned)
             yield Sample(catalogue.NOTIFICATIONS_PENDING, (channel,), counts.pending)
-        if overview and runtime.speaks:
+        if overview and runtime.exports_shared_metrics:
             yield from overview_samples(overview, now)

@@ -13,7 +13,8 @@ import uvicorn
 from fastapi import FastAPI
 
 from canaryloop.errors import CanaryloopError, UnavailableError
-from canaryloop.monitoring.counters import WORKER, count_consumed, count_refused_name, time_insert
+from canaryloop.ingest.redaction import redactor_for
+from canaryloop.monitoring.counters import WORKER, count_consumed
 from canaryloop.service.http.access.admission import Admission
 from canaryloop.service.http.access.routing import enforce_rules
 from canaryloop.service.http.listening import listen, url_of
@@ -21,11 +22,12 @@ from canaryloop.service.http.probes import NO_TELEMETRY, probe_router
 from canaryloop.service.http.problems import add_error_handlers
 from canaryloop.service.log import start_log
 from canaryloop.service.memory import release_job
-from canaryloop.service.upkeep import Upkeep
+from canaryloop.service.runtime import Runtime
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.streams.intake.sink import check_store
 from canaryloop.streams.kafka.lag import LagWatch
+from canaryloop.streams.kafka.sink import KafkaSink
 from canaryloop.streams.kafka.storing import Storer
 from canaryloop.streams.kafka.worker import consume
 
@@ -38,30 +40,27 @@ def run_worker(store: Store, settings: Settings, on_started: Callable[[str | Non
     Anything unforeseen ends the process at once, with exit code 2: a new one starts from the committed offsets.
     """
     start_log()
-    store.around_insert = time_insert
     with ExitStack() as stack:
         port = settings.worker_port
         listener = None if port is None else stack.enter_context(listen(settings.host, port))
-        watch = stack.enter_context(closing(LagWatch(settings)))
-        upkeep = Upkeep(store, settings, watch.stored_until)
-        upkeep.name_limiter.on_refusal = count_refused_name
-        storer = stack.enter_context(
-            closing(
-                Storer(store, settings, upkeep.stopping, count_consumed, upkeep.intake_counters, upkeep.name_limiter)
-            )
+        sink = stack.enter_context(closing(KafkaSink(settings, redactor_for(settings))))
+        runtime = Runtime(store, settings, sink)
+        storer = Storer(
+            store, settings, runtime.stopping, count_consumed, runtime.intake_counters, runtime.name_limiter
         )
+        stack.callback(storer.close)
         folder = stack.enter_context(TemporaryDirectory(prefix="canaryloop-worker-"))
-        stack.enter_context(upkeep.running([watch.job, release_job(store)], is_worker=True))
-        asyncio.run(_Worker(upkeep, watch, storer).run(listener, folder, on_started))
+        stack.enter_context(runtime.running([release_job(store)], is_worker=True))
+        asyncio.run(_Worker(runtime, sink.watch, storer).run(listener, folder, on_started))
 
 
 class _Worker:
-    def __init__(self, upkeep: Upkeep, watch: LagWatch, storer: Storer) -> None:
-        self._upkeep, self._watch, self._storer = upkeep, watch, storer
+    def __init__(self, runtime: Runtime, watch: LagWatch, storer: Storer) -> None:
+        self._runtime, self._watch, self._storer = runtime, watch, storer
         self._joined = False
 
     async def run(self, listener: socket.socket | None, folder: str, on_started: Callable[[str | None], None]) -> None:
-        stopping = self._upkeep.stopping
+        stopping = self._runtime.stopping
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         async with _serving(self._probe_app(), listener):
@@ -71,20 +70,20 @@ class _Worker:
                 await asyncio.sleep(0.1)
             try:
                 if not stopping.is_set():
-                    await consume(self._upkeep.settings, self._storer, self._watch, stopping, folder, self._on_joined)
+                    await consume(self._runtime.settings, self._storer, self._watch, stopping, folder, self._on_joined)
             except Exception as error:
                 _log.critical("The worker ends: %s", error, exc_info=not isinstance(error, CanaryloopError))
                 os._exit(2)
 
     def _on_joined(self) -> None:
         if not self._joined:
-            _log.info("The worker has joined the group %s.", self._upkeep.settings.kafka_group)
+            _log.info("The worker has joined the group %s.", self._runtime.settings.kafka_group)
         self._joined = True
 
     def _probe_app(self) -> FastAPI:
         app = FastAPI(openapi_url=None, telemetry=NO_TELEMETRY)
         app.include_router(probe_router(self._check_ready, WORKER))
-        enforce_rules(app, Admission(self._upkeep.settings, self._upkeep.intake_counters))
+        enforce_rules(app, Admission(self._runtime.settings, self._runtime.intake_counters))
         add_error_handlers(app)
         return app
 
@@ -93,7 +92,7 @@ class _Worker:
             raise UnavailableError(failure)
         if not self._joined:
             raise UnavailableError("The worker has not joined its group yet.")
-        await check_store(self._upkeep.store)
+        await check_store(self._runtime.store)
 
 
 class _ProbeServer(uvicorn.Server):

@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 from random import Random
 
-import orjson
+import msgspec
 
 from canaryloop.simulation.releases import HARMFUL, Release
 from canaryloop.simulation.session import Fields, User, simulate_session
@@ -69,7 +69,7 @@ class Traffic:
 
 
 def json_lines(events: Iterable[Fields]) -> Iterator[bytes]:
-    return (orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE) for event in events)
+    return (msgspec.json.encode(event) + b"\n" for event in events)
 
 
 def example_events() -> Iterator[Fields]:

@@ -33,7 +33,7 @@ class Election:
         self._started = utc_now()
         self._owner: str | None = None
         self._known_at = 0.0
-        self.speaks = False
+        self.exports_shared_metrics = False
         """Whether this is the oldest front end, which gives Prometheus the metrics that all processes share."""
 
     @property
@@ -63,7 +63,9 @@ class Election:
                 """,
                 silent=round(self._silent_seconds * 1000),
             )
-        self.speaks = next((process for process, is_worker in alive if not is_worker), None) == self.process
+        self.exports_shared_metrics = (
+            next((process for process, is_worker in alive if not is_worker), None) == self.process
+        )
         owner = alive[0][0] if alive else None
         if owner and owner != self._owner:
             _log.info("The periodic jobs run in %s.", "this process" if owner == self.process else owner)

@@ -46,7 +46,7 @@ class Endpoint(Agent):
             account = f"{address.username}:{address.password}"
             given.setdefault("authorization", f"Basic {b64encode(account.encode()).decode()}")
         self._url = address.copy_with(userinfo=b"")
-        self._headers = {name: value.encode() for name, value in (_DEFAULT_HEADERS | given).items()}
+        self._headers = [(name.encode(), value.encode()) for name, value in (_DEFAULT_HEADERS | given).items()]
         named = [*given.items(), *address.params.multi_items(), ("password", address.password)]
         # The token alone is as secret as `Bearer TOKEN`, and a cookie's value as the whole header.
         values = {value for name, value in named if value and (len(value) >= 8 or _SECRET_NAME.search(name))}

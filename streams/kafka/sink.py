@@ -21,35 +21,35 @@ class KafkaSink:
 
     def __init__(self, settings: Settings, redactor: Redactor) -> None:
         self._largest_bytes, self._redactor = settings.kafka_event_bytes, redactor
-        self._producer, self._watch = Producer(settings), LagWatch(settings)
+        self._producer, self.watch = Producer(settings), LagWatch(settings)
         self.writer: RowWriter = Writer(self._produce)
-        self.jobs: Sequence[Job] = [self._watch.job]
+        self.jobs: Sequence[Job] = [self.watch.job]
 
     def read(self, body: bytes) -> Batch:
         return read_body(body, utc_now(), largest_bytes=self._largest_bytes, redactor=self._redactor)
 
     async def check_ready(self) -> None:
-        if trouble := self._watch.trouble or self.writer.trouble():
+        if trouble := self.watch.trouble or self.writer.trouble():
             raise UnavailableError(trouble)
 
     def catch_up(self) -> None:
-        self._watch.catch_up()
+        self.watch.catch_up()
 
     def stalled_since(self) -> datetime | None:
-        return min(filter(None, (self._watch.stored_until(), self.writer.failing_since())))
+        return min(filter(None, (self.watch.stored_until(), self.writer.failing_since())))
 
     def waiting(self) -> Waiting:
-        if (lag := self._watch.last) is None:
+        if (lag := self.watch.last) is None:
             return Waiting(None)
         seconds = (utc_now() - lag.stored_until).total_seconds()
-        return Waiting(seconds, None if self._watch.trouble else sum(lag.records.values()))
+        return Waiting(seconds, None if self.watch.trouble else sum(lag.records.values()))
 
     def close(self) -> None:
         self._producer.close()
-        self._watch.close()
+        self.watch.close()
 
     def _produce(self, rows: bytes) -> None:
-        if self._watch.last is None:
+        if self.watch.last is None:
             # The first measurement makes the topic, if it is missing.
-            self._watch.measure()
+            self.watch.measure()
         self._producer.send_events(rows)

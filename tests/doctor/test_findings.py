@@ -3,7 +3,7 @@
 import tomllib
 from datetime import timedelta
 
-import orjson
+import msgspec
 import pytest
 
 from canaryloop.analysis.doctor import fixes
@@ -47,7 +47,7 @@ def healthy(version="v1", count=3, **fields):
 
 
 def trace(store, *spans, settings=SETTINGS, **resource):
-    body = orjson.dumps(export(*spans, **resource))
+    body = msgspec.json.encode(export(*spans, **resource))
     insert_rows(store, SpanReader(settings).read("traces", body, utc_now(), is_json=True).rows)
     assemble(store, settings, wait=False)
 
@@ -182,7 +182,7 @@ def test_a_trace_that_a_later_span_has_mended_is_no_finding(store):
 
 
 def langfuse_scores(store, *scores, settings=SETTINGS):
-    insert_rows(store, ScoreReader(settings).read_scores(orjson.dumps(scores), utc_now()).rows)
+    insert_rows(store, ScoreReader(settings).read_scores(msgspec.json.encode(scores), utc_now()).rows)
     assemble(store, settings)
 
 
@@ -214,7 +214,7 @@ def test_stars_under_the_name_of_a_vote_are_a_problem_whose_fix_loads_as_setting
     }
     assert of(diagnose(store, agent="other"), "scale") == {}
     reader = ScoreReader(Settings(**tomllib.loads(found["用户反馈"].fix.snippet)))
-    star = orjson.dumps({"traceId": trace_id(0), "name": "用户反馈", "value": 1})
+    star = msgspec.json.encode({"traceId": trace_id(0), "name": "用户反馈", "value": 1})
     assert b"thumbs_down" in reader.read_scores(star, utc_now()).rows
 
 
@@ -229,7 +229,7 @@ def test_the_lines_for_a_scale_fit_its_range(store, seen, bad, good):
 
 def test_a_rating_that_does_not_count_for_an_agent_shows_no_scale_of_that_agent_s(store):
     trace(store, span(1), span(2, {"canaryloop.offline": "true"}), name="bi", version="v1")
-    foreign = orjson.dumps({"traceId": trace_id(0), "name": "feedback", "value": 5})
+    foreign = msgspec.json.encode({"traceId": trace_id(0), "name": "feedback", "value": 5})
     insert_rows(store, marked(ScoreReader(SETTINGS).read_scores(foreign, utc_now()).rows, "desk"))
     langfuse_scores(store, {"traceId": trace_id(1), "name": "vote", "value": 5})
     diagnosis = diagnose(store)

@@ -7,7 +7,7 @@ import tomllib
 from datetime import timedelta
 from itertools import count
 
-import orjson
+import msgspec
 import pytest
 
 from canaryloop.analysis.doctor.examine import examine
@@ -53,7 +53,7 @@ def conversation(prefix="app", *, kinds=True):
 
 def send(store, spans, settings=None, **service):
     settings = settings or Settings()
-    body = orjson.dumps(export(*spans, **{"name": "shop", "version": "v1"} | service))
+    body = msgspec.json.encode(export(*spans, **{"name": "shop", "version": "v1"} | service))
     read = SpanReader(settings, passing_redactor(settings)).read("traces", body, utc_now(), is_json=True)
     insert_rows(store, read.rows)
     tally = IntakeCounters(store)
@@ -189,7 +189,7 @@ def test_another_agents_attributes_are_neither_suggested_nor_shown(store):
     send(store, trace({KIND: "invoke_agent", "own.user_id": "u"}))
     found = ask(store, Settings(), agent="shop", alone=True)
     assert ("own.user_id" in str(found), "app." in str(found)) == (True, False)
-    read = SpanReader(Settings()).read("traces", orjson.dumps(export(*conversation())), utc_now(), is_json=True)
+    read = SpanReader(Settings()).read("traces", msgspec.json.encode(export(*conversation())), utc_now(), is_json=True)
     assert {each.sender for each in own_spans(read, "shop").unread} == {"shop"}
 
 
@@ -202,7 +202,7 @@ def test_no_value_is_kept_nor_a_name_that_is_long_or_holds_one(store):
 def test_a_flood_of_names_and_senders_takes_few_rows_and_frees_them_after_a_day(store):
     now = utc_now()
     tally = IntakeCounters(store, lambda: now)
-    read = SpanReader(Settings()).read("traces", orjson.dumps(export(*conversation())), now, is_json=True)
+    read = SpanReader(Settings()).read("traces", msgspec.json.encode(export(*conversation())), now, is_json=True)
     one = min(read.unread)
 
     def flood(senders):
@@ -220,7 +220,7 @@ def test_a_flood_of_names_and_senders_takes_few_rows_and_frees_them_after_a_day(
 def test_under_load_only_so_many_spans_a_second_are_looked_at():
     now = 0
     finder = UnreadFinder(Names(Settings()), VERBATIM, lambda: now)
-    ((resource, (sent,)),) = read_json("traces", orjson.dumps(export(*trace(HTTP))))
+    ((resource, (sent,)),) = read_json("traces", msgspec.json.encode(export(*trace(HTTP))))
     for _ in range(SPANS_AT_ONCE):
         finder.find(resource, sent, None)
     assert finder.allowance() <= 0

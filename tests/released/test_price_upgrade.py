@@ -2,7 +2,7 @@
 
 import tarfile
 
-import orjson
+import msgspec
 import pytest
 
 from canaryloop.settings import Settings
@@ -44,7 +44,7 @@ def test_history_is_priced_again_and_a_replay_folds_into_it(tmp_path):
         archive.extractall(tmp_path, filter="data")
     with connect_embedded(Settings(data_dir=tmp_path / "data")) as store:
         common = {"trace_id": TRACE} | dict.fromkeys(("start_us", "end_us"), int(at(0).timestamp() * 10**6))
-        spans = b"".join(orjson.dumps(common | span) + b"\n" for span in SPANS)
+        spans = b"".join(msgspec.json.encode(common | span) + b"\n" for span in SPANS)
         add(store, EVENTS)
         insert_rows(store, spans)
         with store.connection() as connection:

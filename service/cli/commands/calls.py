@@ -1,5 +1,6 @@
 """One call to the service from a command, and its reply on standard output."""
 
+import json
 from typing import Any
 
 from typer import echo
@@ -24,6 +25,4 @@ def print_reply(reply: dict[str, Any], as_json: bool, sentence: str) -> None:
 
 
 def print_json(reply: dict[str, Any]) -> None:
-    import orjson
-
-    echo(orjson.dumps(reply, option=orjson.OPT_INDENT_2))
+    echo(json.dumps(reply, indent=2, ensure_ascii=False).encode())

@@ -36,7 +36,9 @@ async def send_observations(intake: CurrentIntake) -> Response:
     return await receive_export(intake, "langfuse", "traces")
 
 
-@router.post("/scores", status_code=202, **SDK_JSON_ROUTE | {"responses": _OTHER_SUCCESSES | SDK_REFUSALS})
+@router.post(
+    "/scores", status_code=202, openapi_extra=SDK_JSON_ROUTE["openapi_extra"], responses=_OTHER_SUCCESSES | SDK_REFUSALS
+)
 @_SENDS_SCORES
 async def send_scores(intake: CurrentIntake) -> Response:
     """Take an array of scores, or one. The status is 207 if some of an array are refused, and the rest is stored."""
