@@ -3,7 +3,7 @@
     python benchmarks/text_signals.py FOLDER [MORE.jsonl ...]
 
 FOLDER holds next-messages.jsonl, question-pairs.jsonl, intents.jsonl, refusals.jsonl and tau-airline.jsonl, which are
-public sets that docs/concepts/text-signals.md credits. Each line of a further file is
+public sets that docs/evidence/language.md credits. Each line of a further file is
 {"rule": "pushback" or "non_answer", "source": ..., "label": ..., "text": ...}.
 """
 

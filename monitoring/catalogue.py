@@ -1,4 +1,4 @@
-"""Declares every Prometheus metric once. `python -m canaryloop.monitoring.catalogue` prints the manual's tables."""
+"""Declares every Prometheus metric once. `make docs` writes the manual's tables from these declarations."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -155,18 +155,3 @@ SECTIONS = (
     _worker,
 )
 CATALOGUE = {series.name: series for section in SECTIONS for series in section.series}
-
-
-def manual_tables() -> str:
-    lines = []
-    for section in SECTIONS:
-        lines += [f"### {section.title}", "", "| Metric | Type | Labels | Meaning |", "|---|---|---|---|"]
-        lines += [
-            f"| `{each.name}` | {each.kind} | {', '.join(each.labels)} | {each.help} |" for each in section.series
-        ]
-        lines.append("")
-    return "\n".join(lines)
-
-
-if __name__ == "__main__":
-    print(manual_tables(), end="")

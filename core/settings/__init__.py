@@ -50,32 +50,34 @@ class Price(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    input: NonNegativeFloat
-    output: NonNegativeFloat
-    cached_input: NonNegativeFloat | None = None
-    cache_write: NonNegativeFloat | None = None
+    input: NonNegativeFloat = Field(description="The price of input tokens.")
+    output: NonNegativeFloat = Field(description="The price of output tokens.")
+    cached_input: NonNegativeFloat | None = Field(None, description="The price of input read from a cache.")
+    cache_write: NonNegativeFloat | None = Field(None, description="The price of input written to a cache.")
 
 
 class Budget(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    daily_usd: PositiveFloat | None = None
-    monthly_usd: PositiveFloat | None = None
+    daily_usd: PositiveFloat | None = Field(None, description="The budget for a calendar day.")
+    monthly_usd: PositiveFloat | None = Field(None, description="The budget for a calendar month.")
 
 
 Topic = Literal["verdict", "budget", "digest"]
 
 
 class Channel(BaseModel):
-    """Where notifications go. Whoever has its address can post there, so that is a secret too."""
+    """A destination for notifications. Its address is a secret, since whoever has it can post there."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True)
 
-    kind: Literal["webhook", "slack", "feishu", "dingtalk"]
-    url: SecretStr
-    secret: SecretStr | None = None
-    topics: tuple[Topic, ...] = Field(("verdict", "budget", "digest"), min_length=1)
-    agents: tuple[str, ...] = ()
+    kind: Literal["webhook", "slack", "feishu", "dingtalk"] = Field(description="What receives the messages.")
+    url: SecretStr = Field(description="The channel's webhook address.")
+    secret: SecretStr | None = Field(None, description="The key that signs each message.")
+    topics: tuple[Topic, ...] = Field(
+        ("verdict", "budget", "digest"), min_length=1, description="What the channel is told about."
+    )
+    agents: tuple[str, ...] = Field((), description="The agents that it is told about. Empty means all.")
 
     @field_validator("url")
     @classmethod
@@ -100,35 +102,51 @@ class Channel(BaseModel):
 class Settings(AccessSettings, LangfuseSettings, LimitSettings, OtlpSettings, RedactionSettings, JudgeSettings):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
-    data_dir: Path = Field(Path("canaryloop-data"), description="The folder of the embedded ClickHouse.")
-    clickhouse_url: SecretStr | None = Field(None, description="A ClickHouse server to use instead.")
-    clickhouse_password: SecretStr | None = Field(None, description="Its password, to keep it out of the URL.")
-    clickhouse_ca_file: FilePath | None = Field(None, description="The authority that signed its certificate, as PEM.")
-    kafka_servers: str | None = Field(None, description="Brokers, as host:port,host:port. Events then go by Kafka.")
-    kafka_topic: KafkaName = Field("canaryloop-events", description="The topic of events.")
+    data_dir: Path = Field(
+        Path("canaryloop-data"), description="The folder in which the embedded ClickHouse keeps its data."
+    )
+    clickhouse_url: SecretStr | None = Field(
+        None, description="A ClickHouse server to use in place of the embedded one."
+    )
+    clickhouse_password: SecretStr | None = Field(None, description="The server's password, to keep it out of the URL.")
+    clickhouse_ca_file: FilePath | None = Field(
+        None, description="A PEM file of the authority that signed the server's certificate."
+    )
+    kafka_servers: str | None = Field(None, description="The brokers, as `host:port,host:port`.")
+    kafka_topic: KafkaName = Field(
+        "canaryloop-events", description="The topic of events. The topic of dead letters adds `-dead`."
+    )
     kafka_group: KafkaName = Field("canaryloop", description="The workers' consumer group.")
-    kafka_partitions: PositiveInt = Field(12, description="For a topic of events that has to be created.")
-    kafka_replicas: PositiveInt | None = Field(None, description="For a new topic. Default: one a broker, up to 3.")
-    kafka_retention_hours: PositiveInt = Field(168, description="For a topic of events that has to be created.")
-    kafka_dead_letter_hours: PositiveInt = Field(720, description="The retention of a new topic of dead letters.")
-    kafka_event_bytes: int = Field(1_000_000, ge=10_000, le=50_000_000, description="The largest event on Kafka.")
-    kafka_tls: bool = Field(False, description="Reach the brokers over TLS.")
-    kafka_ca_file: FilePath | None = Field(None, description="The authority that signed their certificates, as PEM.")
-    kafka_cert_file: FilePath | None = Field(None, description="A client certificate, as PEM.")
-    kafka_key_file: FilePath | None = Field(None, description="Its key, unless the same file holds that.")
-    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
-    kafka_username: str | None = None
-    kafka_password: SecretStr | None = None
-    worker_port: int | None = Field(None, ge=0, le=65535, description="Where `worker` answers probes and scrapes.")
+    kafka_partitions: PositiveInt = Field(12, description="The partitions of a newly created topic of events.")
+    kafka_replicas: PositiveInt | None = Field(
+        None, description="The replicas of a newly created topic. The default is one for each broker, up to 3."
+    )
+    kafka_retention_hours: PositiveInt = Field(168, description="The retention of a newly created topic of events.")
+    kafka_dead_letter_hours: PositiveInt = Field(720, description="The retention of a newly created dead-letter topic.")
+    kafka_event_bytes: int = Field(1_000_000, ge=10_000, le=50_000_000, description="A larger event is refused.")
+    kafka_tls: bool = Field(False, description="Whether to reach the brokers over TLS.")
+    kafka_ca_file: FilePath | None = Field(
+        None, description="A PEM file of the authority that signed the brokers' certificates."
+    )
+    kafka_cert_file: FilePath | None = Field(None, description="A PEM file of the client's certificate.")
+    kafka_key_file: FilePath | None = Field(None, description="A PEM file of the client's key, with no password.")
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = Field(
+        None, description="How to sign in to the brokers."
+    )
+    kafka_username: str | None = Field(None, description="The user name for SASL.")
+    kafka_password: SecretStr | None = Field(None, description="The password for SASL.")
+    worker_port: int | None = Field(None, ge=0, le=65535, description="The port for a worker's probes and metrics.")
     host: str = Field("127.0.0.1", description="The address that `serve` listens on.")
-    port: int = Field(8470, ge=0, le=65535, description="The port that `serve` listens on.")
-    url: str = Field("http://127.0.0.1:8470", description="Where commands find the service.")
-    retry_seconds: NonNegativeFloat = Field(30, description="How long `import` retries a body that is not taken.")
-    buffer_bytes: PositiveInt = Field(64 * 2**20, description="How much may wait to be written before callers get 503.")
+    port: int = Field(8470, ge=0, le=65535, description="The port that `serve` listens on. 0 picks a free one.")
+    url: str = Field("http://127.0.0.1:8470", description="The address at which commands find the service.")
+    retry_seconds: NonNegativeFloat = Field(30, description="How long `import` and `gate` retry a failing service.")
+    buffer_bytes: PositiveInt = Field(64 * 2**20, description="Past this many unwritten bytes, callers get 503.")
     maturity_minutes: NonNegativeFloat = Field(30, description="How long after its start a session counts.")
     evaluate_seconds: PositiveFloat = Field(10, description="How often each open rollout is evaluated.")
-    text_retention_days: float | None = Field(None, gt=0, le=10_000, description="How long end users' text is kept.")
-    number_retention_days: float | None = Field(None, gt=0, le=10_000, description="How long sessions are kept.")
+    text_retention_days: float | None = Field(None, gt=0, le=10_000, description="After how many days text is emptied.")
+    number_retention_days: float | None = Field(
+        None, gt=0, le=10_000, description="After how many days sessions are deleted."
+    )
     anonymous_users: tuple[str, ...] = Field(
         ("anonymous", "anon", "guest", "unknown", "none", "null", "undefined", "匿名", "游客"),
         description="User ids that mean no user, in any letter case.",
@@ -147,31 +165,29 @@ class Settings(AccessSettings, LangfuseSettings, LimitSettings, OtlpSettings, Re
     )
     handoff_exempt_scenarios: tuple[str, ...] = Field((), description="Scenarios in which a handoff is the policy.")
     test_environments: tuple[str, ...] = Field(
-        _TEST_ENVIRONMENTS, description="Environments that are left out wherever an agent has other traffic too."
+        _TEST_ENVIRONMENTS, description="Environments that are left out if the agent has other traffic too."
     )
     score_thresholds: dict[str, float] = Field(
-        {}, validate_default=True, description="A score under its threshold queues its turn for review."
+        {}, validate_default=True, description="By a score's name, the value under which it queues its turn for review."
     )
     review_budget: int = Field(100, ge=1, le=2000, description="How many items a week's batch holds.")
-    review_sample: int = Field(5, ge=0, le=100, description="Random unflagged sessions to review, per agent and week.")
-    review_time_zone: ZoneInfo = Field(ZoneInfo("UTC"), description="The zone in which review weeks begin.")
+    review_sample: int = Field(5, ge=0, le=100, description="Random sessions to review for each agent and week.")
+    review_time_zone: ZoneInfo = Field(ZoneInfo("UTC"), description="The time zone in which review weeks begin.")
     second_review_share: float = Field(
         0, ge=0, le=1, description="The share of decided items that a second reviewer gets."
     )
-    overview_seconds: PositiveFloat = Field(
-        15, description="How often agents' quality and spend are measured, at most."
-    )
-    budgets: dict[str, Budget] = Field({}, description="By agent.")
-    budget_time_zone: ZoneInfo = Field(ZoneInfo("UTC"), description="The zone in which a budget's day and month begin.")
+    overview_seconds: PositiveFloat = Field(15, description="The shortest time between two measurements of all agents.")
+    budgets: dict[str, Budget] = Field({}, description="Limits on spend, by the agent's name.")
+    budget_time_zone: ZoneInfo = Field(ZoneInfo("UTC"), description="The time zone of a budget's day and month.")
     channels: dict[str, Channel] = Field({}, description="Where notifications go, by a name of your choice.")
-    public_url: HttpUrl | None = Field(None, description="Where people open the pages, for links in notifications.")
+    public_url: HttpUrl | None = Field(None, description="The address at which people open the pages, for links.")
     digest_hour: int = Field(9, ge=0, le=23, description="The hour on Monday at which last week's digest is sent.")
-    browser_secret: SecretStr | None = Field(None, min_length=32, description="Signs the tokens of browsers.")
+    browser_secret: SecretStr | None = Field(None, min_length=32, description="The key that signs browsers' tokens.")
     browser_origins: tuple[str, ...] = Field((), description="The origins whose pages may send feedback.")
-    prices: dict[str, Price] = Field({}, description="Prices by model name, over those of the price library.")
-    databases: dict[str, Database] = Field({}, description="Where the cases' SQL runs, by name.")
-    checks: Checks = Field(Checks(), description="What a regression run asks of every case.")
-    endpoint_headers: dict[str, SecretStr] = Field({}, description="Sent to the agent's endpoint in a regression run.")
+    prices: dict[str, Price] = Field({}, description="Your own prices by model, which win over the built-in ones.")
+    databases: dict[str, Database] = Field({}, description="The databases on which cases' SQL runs, by name.")
+    checks: Checks = Field(Checks(), description="What a regression run requires of every case.")
+    endpoint_headers: dict[str, SecretStr] = Field({}, description="Headers that a regression run sends to the agent.")
 
     @field_validator("data_dir")
     @classmethod
@@ -199,7 +215,7 @@ class Settings(AccessSettings, LangfuseSettings, LimitSettings, OtlpSettings, Re
     @field_validator("channels", mode="before")
     @classmethod
     def _check_channel_names(cls, channels: object) -> object:
-        """Before any error can quote a name, which may be an address in the wrong place."""
+        """Check the names first, so that no later error quotes an address that was put in a name's place."""
         if isinstance(channels, dict) and not all(re.fullmatch(r"[\w-]{1,64}", str(name)) for name in channels):
             raise ValueError("a channel's name has up to 64 letters, digits, '_' and '-'")
         return channels
@@ -214,7 +230,7 @@ class Settings(AccessSettings, LangfuseSettings, LimitSettings, OtlpSettings, Re
     @field_validator("browser_secret", mode="before")
     @classmethod
     def _trim_browser_secret(cls, secret: object) -> object:
-        """As the client does: a secret from a file often ends in a line break."""
+        """Strip the line break that a secret from a file often ends in, as the client does."""
         return secret.strip() if isinstance(secret, str) else secret
 
     @field_validator("browser_origins")

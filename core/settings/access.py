@@ -34,12 +34,12 @@ _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, ma
 class Grant(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True)
 
-    roles: tuple[Role, ...] = Field(min_length=1)
-    agent: _Name | None = None
+    roles: tuple[Role, ...] = Field(min_length=1, description="What the holder may do.")
+    agent: _Name | None = Field(None, description="The only agent that the roles apply to.")
 
 
 class Token(Grant):
-    secret: _Secret
+    secret: _Secret = Field(description="The token, of at least 24 ASCII characters.")
 
     @field_validator("secret")
     @classmethod
@@ -50,18 +50,20 @@ class Token(Grant):
 
 
 class AccessSettings(BaseModel):
-    tokens: dict[str, Token] = Field({}, description="Who may call, by the name under which their acts are recorded.")
-    token: _Secret | None = Field(None, description="The secret that commands send.")
-    allowed_hosts: tuple[str, ...] = Field((), description="Further names under which the service may be called.")
-    proxy_addresses: tuple[IPvAnyNetwork, ...] = Field((), description="The proxies whose header is believed.")
-    proxy_header: str | None = Field(None, pattern=r"^[A-Za-z0-9-]+$", description="Where they name the user.")
-    proxy_roles: tuple[Role, ...] = Field(("read",), description="The roles of a user whom they name.")
-    proxy_users: dict[str, Grant] = Field({}, description="Other roles, or one agent, by the user's name.")
+    tokens: dict[str, Token] = Field({}, description="Who may call the service, by the name that is recorded.")
+    token: _Secret | None = Field(None, description="The secret that commands send to the service.")
+    allowed_hosts: tuple[str, ...] = Field((), description="Further host names that the service answers to.")
+    proxy_addresses: tuple[IPvAnyNetwork, ...] = Field((), description="The addresses of trusted proxies.")
+    proxy_header: str | None = Field(
+        None, pattern=r"^[A-Za-z0-9-]+$", description="The header in which a trusted proxy names the user."
+    )
+    proxy_roles: tuple[Role, ...] = Field(("read",), description="The roles of a user whom a trusted proxy names.")
+    proxy_users: dict[str, Grant] = Field({}, description="Other roles for some of those users, by name.")
 
     @field_validator("tokens", mode="before")
     @classmethod
     def _check_token_names(cls, tokens: object) -> object:
-        """Before any error can quote a name, which may be a secret in the wrong place."""
+        """Check the names first, so that no later error quotes a secret that was put in a name's place."""
         if isinstance(tokens, dict):
             if not all(
                 isinstance(token, Token) or (isinstance(token, dict) and "secret" in token) for token in tokens.values()

@@ -20,23 +20,25 @@ _OUR_PARAMETERS = ("model", "messages", "response_format", "stream")
 
 
 class JudgeSettings(BaseModel):
-    judge_url: HttpUrl | None = Field(None, description="An OpenAI-compatible endpoint. There is no default.")
-    judge_model: str | None = Field(None, min_length=1)
-    judge_api_key: SecretStr | None = None
-    judge_rubric: str = Field("quality", description="quality, faithfulness, or the path of a rubric file.")
+    judge_url: HttpUrl | None = Field(None, description="The OpenAI-compatible endpoint of the judge.")
+    judge_model: str | None = Field(None, min_length=1, description="The model that judges.")
+    judge_api_key: SecretStr | None = Field(None, description="The endpoint's API key.")
+    judge_rubric: str = Field("quality", description="`quality`, `faithfulness`, or the path of a rubric file.")
     judge_format: Literal["json_schema", "json_object", "text"] = Field(
         "json_schema", description="The response format that the endpoint is asked for."
     )
-    judge_parameters: dict[str, JsonValue] = Field({"temperature": 0}, description="Added to each request.")
-    judge_timeout_seconds: PositiveFloat = 60
-    judge_retries: int = Field(2, ge=0, le=10)
-    judge_concurrency: int = Field(4, ge=1, le=100)
-    judge_cache_dir: Path = Path("canaryloop-judge-cache")
-    judge_calibration_file: Path = Path("judge-calibration.json")
+    judge_parameters: dict[str, JsonValue] = Field({"temperature": 0}, description="Fields to add to each request.")
+    judge_timeout_seconds: PositiveFloat = Field(60, description="How long to wait for one reply.")
+    judge_retries: int = Field(2, ge=0, le=10, description="How often a failed request is repeated.")
+    judge_concurrency: int = Field(4, ge=1, le=100, description="How many requests are made at once.")
+    judge_cache_dir: Path = Field(Path("canaryloop-judge-cache"), description="The folder that caches replies.")
+    judge_calibration_file: Path = Field(
+        Path("judge-calibration.json"), description="The file of the last calibration."
+    )
     judge_min_agreement: float = Field(0.8, ge=0, le=1, description="A run warns of a judge that agrees less.")
     judge_daily_cap: NonNegativeInt = Field(0, description="The most live sessions to judge in a day. 0 is off.")
-    judge_sample_share: float = Field(0.1, gt=0, le=1, description="The share of live sessions to judge, cap allowing.")
-    judge_agents: tuple[str, ...] = Field((), description="The agents whose live sessions are judged. Default: all.")
+    judge_sample_share: float = Field(0.1, gt=0, le=1, description="The share of live sessions to judge.")
+    judge_agents: tuple[str, ...] = Field((), description="The agents whose live sessions are judged. Empty means all.")
 
     @field_validator("judge_url")
     @classmethod

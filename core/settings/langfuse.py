@@ -23,13 +23,13 @@ _RANGE = re.compile(r"\s*(-?\d+(?:\.\d+)?)\s*(?:\.\.\s*(-?\d+(?:\.\d+)?)\s*)?")
 
 
 def read_range(key: str) -> tuple[float, float] | None:
-    """The ends of `1..2`, or of one number. None for a word."""
+    """Return the two ends of a range such as `1..2` or of a single number, or None if the key is a word."""
     return (float(found[1]), float(found[2] or found[1])) if (found := _RANGE.fullmatch(key)) else None
 
 
 class LangfuseSettings(BaseModel):
     langfuse_scores: dict[str, Rule] = Field(
-        {}, description="By name, what a score is, or what each of its values means."
+        {}, description="By a score's name, what it is, or what each of its values means."
     )
 
     @field_validator("langfuse_scores", mode="before")

@@ -43,10 +43,10 @@ SpanKind = Literal["agent", "step", "model", "embedding", "tool", "retrieval", "
 
 class OtlpSettings(BaseModel):
     otlp_names: dict[SpanField, tuple[str, ...]] = Field(
-        {}, description="By field, attributes to read before the usual ones."
+        {}, description="For each field, attributes to read before the usual ones."
     )
     otlp_kinds: dict[str, dict[str, SpanKind]] = Field(
-        {}, description="By attribute and its value, or `*` for any, what kind of span has it."
+        {}, description="For an attribute and its value, or `*` for any, the kind of span that it marks."
     )
     otlp_wait_seconds: NonNegativeFloat = Field(
         120, description="How long a trace without its root must have had no new span before it becomes a turn."

@@ -11,9 +11,11 @@ StoredText = Literal["redacted", "none", "verbatim"]
 class RedactionSettings(BaseModel):
     stored_text: StoredText = Field("redacted", description="What is kept of end users' text.")
     redaction_key: SecretStr | None = Field(
-        None, min_length=32, description="Keys the placeholders. Embedded, the default is one in the data folder."
+        None,
+        min_length=32,
+        description="The key from which placeholders are made. Embedded, the default is a file in the data folder.",
     )
-    redaction_patterns: dict[str, str] = Field({}, description="More to redact: RE2 patterns, by a name of yours.")
+    redaction_patterns: dict[str, str] = Field({}, description="More values to redact, as named RE2 patterns.")
 
     @property
     def keeps_text(self) -> bool:

@@ -1,20 +1,6 @@
 import pytest
 
-from canaryloop.analysis.metrics.definitions import METRICS, format_value
-from tests.support import ROOT
-
-
-def manual_row(metric):
-    margin = metric.default_margin
-    shown = "" if margin is None else f"{margin:.0%}" if metric.relative_margin else f"{margin * 100:g} points"
-    if metric.least_margin:
-        ends = dict.fromkeys(f"{end * 100:g}" for end in (metric.least_margin, metric.widest_margin))
-        shown = f"watched: {' to '.join(ends)} points"
-    return f"| `{metric.key}` | {metric.meaning} | {metric.better} | {shown} | {', '.join(metric.needs)} |"
-
-
-def test_the_manual_lists_every_metric_as_it_is_declared():
-    assert "\n".join(map(manual_row, METRICS)) in (ROOT / "docs/concepts/definitions.md").read_text()
+from canaryloop.analysis.metrics.definitions import format_value
 
 
 @pytest.mark.parametrize(

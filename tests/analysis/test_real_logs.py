@@ -28,7 +28,7 @@ def test_two_runs_of_one_airline_agent_wait(store, real_data):
 
 def test_the_manual_gives_the_measured_agreement_of_inferred_completion(store, real_data):
     counts = agreement(store, real_data("tau-airline.jsonl"))
-    page = (ROOT / "docs/concepts/definitions.md").read_text()
+    page = (ROOT / "docs/evidence/language.md").read_text()
     table = re.findall(r"^\| Declared (completed|failed) \| (\d+) \| (\d+) \|$", page, re.MULTILINE)
     assert [(int(yes), int(no)) for _, yes, no in table] == [(counts[was, True], counts[was, False]) for was in (1, 0)]
     assert f"{(counts[True, True] + counts[False, False]) / 200:.1%}" in page

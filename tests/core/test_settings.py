@@ -3,8 +3,7 @@ from pathlib import Path
 import pytest
 
 from canaryloop.errors import InputError
-from canaryloop.settings import Settings, load_settings
-from tests.support import ROOT
+from canaryloop.settings import load_settings
 
 
 @pytest.fixture(autouse=True)
@@ -58,9 +57,3 @@ def test_a_named_file_must_exist(monkeypatch):
     monkeypatch.setenv("CANARYLOOP_CONFIG", "gone.toml")
     with pytest.raises(InputError, match=r"gone\.toml"):
         load_settings()
-
-
-def test_the_manual_lists_every_setting():
-    manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").rglob("*.md"))
-    rows = [line for line in manual.splitlines() if line.startswith("| `")]
-    assert [name for name in Settings.model_fields if not any(f"`{name}`" in row for row in rows)] == []

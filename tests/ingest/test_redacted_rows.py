@@ -198,7 +198,7 @@ def test_a_mended_letter_is_the_event_that_was_meant():
 
 
 def test_little_of_real_traffic_is_taken_for_personal(real_data):
-    """The figures of docs/operating/redaction.md."""
+    """The figures of docs/evidence/language.md."""
     by, found = redactor(patterns={}), {}
     for name in ("tau-airline", "intercode-sql"):
         body = real_data(f"{name}.jsonl").read_bytes()

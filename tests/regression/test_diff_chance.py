@@ -88,7 +88,7 @@ def test_the_manual_gives_the_simulated_rates(scene):
     if scene.startswith("Nothing"):
         assert max(tested for _, tested in rates) <= 2 * LEVEL
     row = f"| {scene} | {' | '.join(f'{blocked:.1%}' for blocked, _ in rates)} |"
-    assert row in (ROOT / "docs/guides/diff.md").read_text(encoding="utf-8")
+    assert row in (ROOT / "docs/evidence/regression.md").read_text(encoding="utf-8")
 
 
 def test_false_alarms_stay_under_five_percent_with_ten_repeats():

@@ -7,13 +7,12 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from canaryloop.clock import utc_now
-from canaryloop.monitoring.catalogue import CATALOGUE, manual_tables
+from canaryloop.monitoring.catalogue import CATALOGUE
 from tests.analysis.given import sessions
 from tests.clickhouse_front import running_clickhouse
 from tests.service.in_process import local_service
 from tests.service.running import running_service, wait_until
 from tests.service.traffic import lines, outcome, turn
-from tests.support import ROOT
 
 AGENT = '问数 "bi"\\\n{x="1"} 2'
 ROLLOUT = {"name": "first", "agent": AGENT, "control": "a", "canary": "b", "started_at": "2020-01-01"}
@@ -44,10 +43,6 @@ def service(tmp_path_factory):
         start(running, 600)
         running.tick()
         yield running
-
-
-def test_the_manual_has_the_catalogue():
-    assert manual_tables() in (ROOT / "docs/reference/metrics.md").read_text(encoding="utf-8")
 
 
 def test_every_series_is_in_the_catalogue_with_its_labels(service):
