@@ -200,8 +200,3 @@ MANUAL_QUERY = BY_KEY["manual_query"].key
 VOTE_KINDS = (*(signal.key for signal in SIGNALS if signal.is_vote), "retract")
 FEEDBACK_KINDS = (*VOTE_KINDS, *(each.key for each in SIGNALS if each.sent_as == "feedback" and not each.is_vote))
 SIGNAL_KINDS = tuple(signal.key for signal in SIGNALS if signal.sent_as == "signal")
-
-
-def failure_bit(key: str) -> int:
-    """Return the value of a signal's bit in `sessions.failure_signs`, to be used as a mask."""
-    return FAILURE_SIGNS[key].bit

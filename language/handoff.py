@@ -44,12 +44,12 @@ _HINT = re.compile(
 
 
 def asks_for_human(text: str) -> bool:
-    """Whether a clause of the turn asks to be handed to a person, and does not merely mention one."""
+    """Return whether a clause of the turn asks to be handed to a person, and does not merely mention one."""
     return beside_request(text) is not None
 
 
 def beside_request(text: str) -> list[str] | None:
-    """The clauses that a request for a person leaves of the turn, or None if it makes no such request."""
+    """Return the turn's clauses without its request for a person, or None if it makes no such request."""
     text = normalise(text)
     if not _HINT.search(text):
         return None

@@ -1,4 +1,4 @@
-"""Which tables a piece of SQL reads."""
+"""Finds the tables that a piece of SQL reads."""
 
 import logging
 import re
@@ -14,7 +14,7 @@ logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
 
 
 def share_no_table(first: str, second: str) -> bool:
-    """True only where both can be read, both name tables, and no name is in both. Schemas and case are ignored."""
+    """Return whether both queries name tables, and no name is in both. Schemas and letter case are ignored."""
     if not (first and second):
         return False
     first_tables, second_tables = _tables(first), _tables(second)
@@ -22,7 +22,7 @@ def share_no_table(first: str, second: str) -> bool:
 
 
 def is_query(text: str) -> bool:
-    """Whether it is SQL that opens as a query does and names a table. Whoever runs it must still bar writes."""
+    """Return whether the text opens as a query does and names a table. Whoever runs it must still bar writes."""
     return bool(_QUERY_OPENING.match(text) and _tables(text))
 
 

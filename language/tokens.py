@@ -38,7 +38,7 @@ _SCALES = {"hundred": 100, "thousand": 1000, "million": 10**6, "billion": 10**9}
 
 
 def split(text: str) -> list[str]:
-    """The pieces of `text` in their own letter case, with full-width forms made plain."""
+    """Return the pieces of `text` in their own letter case, with full-width forms made plain."""
     # With its commonest marks replaced, Chinese is already normal, which is far quicker to establish.
     text = unicodedata.normalize("NFKC", text.replace("，", ",").replace("？", "?").replace("！", "!"))
     if text[:1].isdigit():
@@ -55,7 +55,7 @@ def _expand(contraction: re.Match[str]) -> str:
 
 
 def stem(word: str) -> str:
-    """A rough stem, the same for most inflections of a lower-case English word."""
+    """Return a rough stem, which is the same for most inflections of a lower-case English word."""
     root = _SUFFIX.sub("", word)
     if len(root) > 3 and root[-1] == root[-2]:
         root = root[:-1]
@@ -63,7 +63,7 @@ def stem(word: str) -> str:
 
 
 def phrase(entry: str) -> tuple[str, ...]:
-    """The pieces of one entry of a word list."""
+    """Return the pieces of one entry of a word list."""
     return tuple(entry.split("_") if entry.isascii() else entry)
 
 
@@ -114,7 +114,7 @@ _LONGEST_PHRASE = max(map(len, _LEXICON))
 
 @lru_cache(maxsize=1 << 15)
 def label(piece: str) -> Token:
-    """What one lower-case piece means by itself."""
+    """Return what one lower-case piece means by itself."""
     if known := _LEXICON.get((piece,)):
         return known
     if ordinal := _ORDINAL.fullmatch(piece):
@@ -130,7 +130,7 @@ def label(piece: str) -> Token:
 
 
 def tokenize(pieces: list[str]) -> list[tuple[int, Token]]:
-    """Labels lower-case pieces, the longest phrase first. Each token comes with its position."""
+    """Label lower-case pieces, taking the longest phrase first. Each token comes with its position."""
     tokens = []
     end = 0
     for start, pair in enumerate(zip(pieces, [*pieces[1:], ""], strict=False)):
@@ -159,7 +159,7 @@ def _longest_phrase(pieces: list[str], start: int) -> tuple[Token | None, int]:
 
 
 def read_number(pieces: list[str], start: int, token: Token) -> tuple[Token, int]:
-    """Reads the number at `start`, which its unit may turn into a month, quarter or year."""
+    """Read the number at `start`, which its unit may turn into a month, a quarter or a year."""
     end = start + 1
     value = token.value
     if pieces[start] in HAN_NUMERALS:
@@ -190,7 +190,7 @@ def _scaled(value: str, scale: int) -> str:
 
 
 def _han_value(numeral: str) -> str:
-    """Digits for a Chinese numeral, either spelt out (二〇二四) or with scales (三百五十)."""
+    """Return the digits of a Chinese numeral, whether it is spelt out (二〇二四) or has scales (三百五十)."""
     if not _HAN_SCALES.keys() & set(numeral):
         return "".join(str(_HAN_DIGITS[digit]) for digit in numeral)
     if len(numeral) > 16:

@@ -149,7 +149,7 @@ def record_attempt(
     connection.insert("deliveries", {column: [value] for column, value in row.items()})
 
 
-def read_tallies(connection: Connection, channels: Sequence[str]) -> dict[str, DeliveryCounts]:
+def count_deliveries(connection: Connection, channels: Sequence[str]) -> dict[str, DeliveryCounts]:
     if not channels:
         return {}
     rows = connection.rows(

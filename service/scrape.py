@@ -14,7 +14,7 @@ from canaryloop.monitoring.catalogue import Series
 from canaryloop.monitoring.counters import FRONT_END
 from canaryloop.monitoring.overview import read_overview
 from canaryloop.monitoring.samples import Sample, overview_samples, rollout_samples
-from canaryloop.notifications.outbox import read_tallies
+from canaryloop.notifications.outbox import count_deliveries
 from canaryloop.service.runtime import Runtime
 
 # This is for each query. Prometheus gives up on a scrape after ten seconds, and would then lose the counters too.
@@ -51,7 +51,9 @@ class FrontEndCollector(Collector):
                 reports = runtime.rollouts.open_reports(connection) if runtime.exports_shared_metrics else []
                 hiding = {each.rollout for each in reports if hidden_harm(connection, each) is not None}
                 deliveries = (
-                    read_tallies(connection, list(runtime.settings.channels)) if runtime.exports_shared_metrics else {}
+                    count_deliveries(connection, list(runtime.settings.channels))
+                    if runtime.exports_shared_metrics
+                    else {}
                 )
         except UnavailableError:
             yield Sample(catalogue.STORE_UP, (), 0)

@@ -68,7 +68,7 @@ class Demo:
         return review_service.items(Filters(), limit=0).total
 
     def live_traffic(self) -> Job:
-        """Carries on where the history ends, with the same users at the same pace."""
+        """Return a job that goes on from the end of the history, with the same users at the same pace."""
         return Job("simulate", 2, lambda: self._store_until(self._clock()))
 
     def _store_until(self, now: datetime) -> None:

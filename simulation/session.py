@@ -31,7 +31,7 @@ class User:
 
 
 def simulate_session(random: Random, release: Release, user: User, session_id: str) -> list[tuple[float, Fields]]:
-    """The session's events in order, each with the seconds since its start in place of a `time`."""
+    """Return a session's events in order, each with the seconds since the start in place of a `time`."""
     session = _Session(random, release, user, session_id)
     session.play()
     return session.events

@@ -35,7 +35,7 @@ class Traffic:
         self._user_of_each_session: list[User] = []
 
     def until(self, end: datetime) -> Iterator[Fields]:
-        """The events before `end` that have not been given out yet."""
+        """Yield the events before `end` that have not been yielded yet."""
         last = (end - self._start).total_seconds()
         while True:
             while not self._pending or self._next_arrival <= self._pending[0][0]:
@@ -73,7 +73,7 @@ def json_lines(events: Iterable[Fields]) -> Iterator[bytes]:
 
 
 def example_events() -> Iterator[Fields]:
-    """Two days of the harmful release. An even split over many users lets so small a file reach a verdict."""
+    """Yield two days of the harmful release. An even split over many users lets a small file reach a verdict."""
     release = replace(HARMFUL, canary_share=0.5, sessions_per_hour=6.5, new_user_share=0.8)
     start = datetime(2026, 9, 14, tzinfo=UTC)
     return Traffic(release, seed=0, start=start).until(start + timedelta(days=2))

@@ -44,7 +44,7 @@ def with_dead_letters(advice: str, settings: Settings) -> Fix:
 
 
 def addressed(diagnosis: Diagnosis, url: str, config: Path | None = None) -> Diagnosis:
-    """Return the diagnosis with its commands aimed as its reader reaches the service."""
+    """Return the diagnosis with the reader's `--url` and `--config` added to its commands."""
     diagnosis = diagnosis.model_copy(deep=True)
     for finding in diagnosis.findings:
         finding.fix.commands = [_addressed(each, url, config) for each in finding.fix.commands]

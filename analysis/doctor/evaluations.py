@@ -1,4 +1,4 @@
-"""Findings on Langfuse's scores and OpenTelemetry's evaluations, which are no events until a trace says whose."""
+"""Finds faults in Langfuse's scores and OpenTelemetry's evaluations, which wait for a trace to name their agent."""
 
 import math
 from collections import defaultdict
@@ -47,7 +47,7 @@ _AGENTS = "SELECT trace_id, agent, fate = 'offline' FROM traces FINAL WHERE trac
 
 @dataclass(frozen=True)
 class _Evaluation:
-    """`keys` are the trace ids of its rows. `on_scale` is its value, if its name expects a yes or no instead."""
+    """A stored score. `keys` are its rows' trace ids, and `on_scale` is its value if a yes or no was expected."""
 
     keys: list[str]
     is_langfuse: bool

@@ -71,7 +71,7 @@ def examine(
     patience: float = 0,
     calibrated_judge: bool = False,
 ) -> Diagnosis:
-    """Of one agent, or of all. It first gives the jobs `patience` seconds to settle what is stored.
+    """Diagnose one agent, or all. The jobs first get `patience` seconds to settle what is stored.
 
     With `alone`, it says nothing of other agents, nor of what names no agent.
     """
@@ -121,7 +121,7 @@ def examine(
     working = any(each.in_use for each in shown)
     if agent and working:
         findings = [each if each.agent or each is _BACKLOG else _lowered(each) for each in findings]
-    findings.sort(key=_place)
+    findings.sort(key=_sort_key)
     status, summary = _sum_up(findings, working)
     if agent and not shown and known:
         summary += f" The agents that have sent turns are {listed(known)}."
@@ -169,7 +169,7 @@ def _signals_of(agent: Agent, routes: list[Route], *, keeps_text: bool) -> Agent
 
 
 def _await_settling(connection: Connection, patience: float) -> bool:
-    """The owner of the jobs does the work, so that a backlog is not worked on once more for each caller."""
+    """Wait for the jobs to settle the backlog, so that each caller does not work on it again."""
     deadline = time.monotonic() + patience
     for ledger in (SPAN_BATCHES, EVENT_BATCHES):
         awaited = set(ledger.pending(connection).received)
@@ -231,8 +231,8 @@ def _lowered(finding: Finding) -> Finding:
     return finding.model_copy(update={"level": "warning" if may_be_own else "note"})
 
 
-def _place(finding: Finding) -> tuple[int, int, int]:
-    """What loses whole turns comes before what loses one measure of them."""
+def _sort_key(finding: Finding) -> tuple[int, int, int]:
+    """Return a finding's sort key. A fault that loses whole turns comes before one that loses a single measure."""
     kind = _ORDER.index(finding.code) if finding.code in _ORDER else len(_ORDER)
     return LEVELS.index(finding.level), kind, -(finding.count or 0)
 

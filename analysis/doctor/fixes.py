@@ -1,4 +1,4 @@
-"""The change that sends a signal, in the words of each route."""
+"""Words the change that would send a missing signal, for each way of sending."""
 
 from collections.abc import Sequence
 
@@ -208,7 +208,7 @@ NOTHING = Fix(text="Nothing more is needed.")
 
 
 def for_signal(kind: str, routes: Sequence[Route]) -> Fix:
-    """Worded for the best of the agent's routes, and for the plainest where none is known."""
+    """Return the fix for the best of the agent's routes, or for plain events if no route is known."""
     wording = _WORDINGS.get(kind) or _plain_wording(kind)
     order = _FOR_TURNS if kind in _OF_TURNS else _FOR_REACTIONS
     route = next((each for each in order if each in routes and each in wording), next(iter(wording)))

@@ -45,7 +45,7 @@ _TURNS = f"""
 
 @dataclass(frozen=True)
 class LatestTurn:
-    """`has_user` is of its session. `has_text` is false once the text has expired.
+    """What one turn has. `has_user` is about its session, and `has_text` is false once the text has expired.
 
     `model` is its `price_name`, and is empty without usage.
     """

@@ -26,7 +26,7 @@ class _Row(NamedTuple):
 
 @dataclass(frozen=True)
 class _Field:
-    """`in_seen` means that `seen` has it, so a version that has never sent it has a finding already.
+    """A field to check. With `in_seen`, a version that has never sent it gets another finding already.
 
     `level_of_none` and `unmeasured` are for a version whose latest turns all lack it.
     """

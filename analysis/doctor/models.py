@@ -1,4 +1,4 @@
-"""What the doctor says."""
+"""Defines the doctor's diagnosis, as the route and `--json` give it."""
 
 from datetime import datetime
 from typing import Literal, get_args

@@ -33,7 +33,7 @@ Names = dict[str, list[str]]
 
 
 class OtlpLines:
-    """The lines of one diagnosis. Call `write` last."""
+    """Collects the settings lines of one diagnosis. Call `write` after all other methods."""
 
     def __init__(self, settings: Settings) -> None:
         self._in_force: Names = {field: list(names) for field, names in settings.otlp_names.items()}

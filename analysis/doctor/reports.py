@@ -133,7 +133,7 @@ def _about_data(report: Report, *, with_notes: bool) -> list[ReportWarning]:
 
 
 def _finding(report: Report, warning: ReportWarning, level: Level, effect: str, rollout: str = "") -> Finding:
-    """`level` and `effect` are for a warning that blocks."""
+    """Turn a report's warning into a finding. `level` and `effect` apply if the warning blocks."""
     return Finding(
         level=level if warning.blocks else "note",
         code=warning.code,

@@ -1,4 +1,4 @@
-"""Which signals each version sends, and what a missing one costs."""
+"""Reads which signals each version sends, and says what a missing one costs."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,7 +24,7 @@ _IF_UNMEASURED = {"completion": "and by default a promotion needs it, or else th
 
 @dataclass(frozen=True)
 class Signal:
-    """`kind` is its word in `seen`. Where events of their own carry it, `in_session` is SQL on a row of `sessions`."""
+    """A signal to check. `kind` is its name in `seen`, and `in_session` is SQL on a row of `sessions`."""
 
     kind: str
     noun: str
@@ -112,7 +112,7 @@ class Agent:
 
     @property
     def in_use(self) -> list[Version]:
-        """By its own latest session and not by the clock, so that an imported log is judged too."""
+        """The versions in use as of the agent's latest session, so that an imported log is judged too."""
         recent = sorted((v for v in self.versions.values() if v.recent), key=lambda v: (v.latest, v.name), reverse=True)
         return [each for each in recent if each.latest >= recent[0].latest - _IN_USE][:_MOST_VERSIONS]
 

@@ -59,7 +59,7 @@ _OFFLINE = Fix(text="Nothing, if they are experiments. Else remove what marks th
 
 
 def agents_with_traces(connection: Connection, since: datetime) -> set[str]:
-    """The name is empty for the traces that have none."""
+    """Return the agents that have sent traces since then. Traces with no agent give the empty name."""
     rows = connection.rows(
         "SELECT DISTINCT agent FROM traces WHERE arrived >= {since:DateTime64(6, 'UTC')}", since=since
     )

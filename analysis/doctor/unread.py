@@ -44,7 +44,7 @@ class UnreadRow:
 
 @dataclass(frozen=True)
 class UnreadAttributes:
-    """`rows` has the surest first. `senders` says by agent and sender when the last span of a known kind came."""
+    """The unread attributes, surest first. `senders` has the time of each sender's last span of a known kind."""
 
     rows: list[UnreadRow]
     senders: dict[str, dict[str, datetime]]

@@ -1,1 +1,1 @@
-"""How many users and days a verdict needs, worked out before a rollout."""
+"""Forecasts how many users and days a verdict needs, before a rollout starts."""

@@ -1,4 +1,4 @@
-"""The textbook size of a two-sided test that is read once, on two equal groups of independent rows."""
+"""Computes the textbook sample size of a two-sided test that is read once, on two equal groups."""
 
 import math
 
@@ -8,14 +8,14 @@ from canaryloop.analysis.planning.paths import Baseline
 
 
 def size_for_rates(control: float, canary: float, alpha: float, power: float) -> int:
-    """Rows a group, for the z-test with a pooled variance and no continuity correction."""
+    """Return the rows that each group needs, for a z-test with a pooled variance and no continuity correction."""
     pooled = (control + canary) / 2
     apart = control * (1 - control) + canary * (1 - canary)
     return _size(canary - control, 2 * pooled * (1 - pooled), apart, alpha, power)
 
 
 def fixed_sample_size(baseline: Baseline, change: float, alpha: float, power: float) -> int:
-    """Rows a group, to tell control's level from that plus `change`."""
+    """Return the rows that each group needs to tell control's level from that level plus `change`."""
     control, canary = baseline.level, baseline.level + change
     if baseline.metric.quantile:
         return size_for_rates(baseline.tail(1), baseline.tail(canary / control), alpha, power)

@@ -13,7 +13,7 @@ from canaryloop.analysis.comparison.guards import Guard
 from canaryloop.analysis.comparison.samples import Sample
 from canaryloop.analysis.metrics.definitions import JUDGE_KEY
 from canaryloop.analysis.planning.paths import Baseline
-from canaryloop.analysis.planning.traffic import Crowd
+from canaryloop.analysis.planning.traffic import Exposure
 from canaryloop.analysis.statistics.arrays import Flags
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS
 from canaryloop.signals import SIGNALS
@@ -51,7 +51,7 @@ class Evidence:
         return self.declared * self.declared_completion + (1 - self.declared) * (1 - self.failing)
 
     @property
-    def telling(self) -> float:
+    def informative(self) -> float:
         """The share of all sessions that show anything, good or bad."""
         return self.declared + (1 - self.declared) * self.reacting
 
@@ -66,15 +66,15 @@ class Evidence:
         among_declared = (completion - (1 - self.declared) * inferred) / self.declared
         return replace(self, declared_completion=among_declared, failing=1 - inferred)
 
-    def is_enough(self, crowd: Crowd) -> Flags:
+    def is_enough(self, exposure: Exposure) -> Flags:
         """Return, by look, whether the evidence is expected to have come from as many users as a promotion needs."""
-        on_control, _ = crowd.users_with(self.telling)
-        return np.minimum(on_control, self.telling * crowd.canary_sessions) >= FEWEST_USERS - 0.5
+        on_control, _ = exposure.users_with(self.informative)
+        return np.minimum(on_control, self.informative * exposure.canary_sessions) >= FEWEST_USERS - 0.5
 
     def ruling(self, guards: Mapping[str, Guard], measured: Mapping[str, Baseline], *, enough: bool) -> Ruling:
         """Return how these guards judge a rollout, once its evidence is `enough` or before that."""
         evidence = CompletionEvidence(
-            self._typical_sessions, {"outcome"} if self.telling else set(), assume_enough=enough
+            self._typical_sessions, {"outcome"} if self.informative else set(), assume_enough=enough
         )
         judged_share = measured[JUDGE_KEY].coverage if JUDGE_KEY in measured else 0
         adjusted = evidence.adjust(dict(guards), measured, judged_share)
@@ -92,7 +92,7 @@ class Evidence:
             "completed": rank < self.completion,
             "outcome": rank < self.declared * self.declared_completion,
             known_name("outcome"): rank < self.declared,
-            "pushback": (rank >= self.declared) & (rank < self.telling),
+            "pushback": (rank >= self.declared) & (rank < self.informative),
         }
         return Sample.of(Columns(columns), number)
 

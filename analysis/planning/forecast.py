@@ -1,4 +1,4 @@
-"""From simulated runs to users and days, and to the margins that a small population can prove."""
+"""Turns simulated runs into users and days, and finds the margins that a small population can prove."""
 
 import math
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from canaryloop.analysis.planning.evidence import Evidence, Ruling
 from canaryloop.analysis.planning.paths import LOOKS, RUNS, Baseline, GuardPaths, Proofs, first_verdicts
 from canaryloop.analysis.planning.request import Routing
 from canaryloop.analysis.planning.result import Forecast, ForecastPoint, Shortfall
-from canaryloop.analysis.planning.traffic import Crowd, Traffic
+from canaryloop.analysis.planning.traffic import Exposure, Traffic
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS
 
 MOST = 0.9
@@ -20,6 +20,8 @@ _NEARLY_ALL = 0.99
 
 @dataclass(frozen=True)
 class Setup:
+    """Everything that the simulation of one planned rollout depends on."""
+
     traffic: Traffic
     guards: Mapping[str, Guard]
     """As the rules name them, measured or not, and before the evidence of quality has adjusted them."""
@@ -34,36 +36,36 @@ class Setup:
 
     @property
     def counted_days(self) -> float:
-        """Of traffic that is mature by the deadline."""
+        """The days of traffic that is mature by the deadline."""
         return self.deadline_days - self.maturity_days
 
     def ruling(self, *, enough: bool | None = None) -> Ruling:
-        """Return how the rollout is judged with `enough` evidence or without. By default, as it is at the deadline."""
+        """Return how the rollout is judged with or without `enough` evidence. The default is as at the deadline."""
         enough = bool(self.evidence.is_enough(self.at_deadline())[0]) if enough is None else enough
         return self.evidence.ruling(self.guards, self.baselines, enough=enough)
 
     def lacking_evidence(self) -> str | None:
-        """Return why no promotion can come by the deadline, where it is evidence and not users that are wanting."""
-        crowd = self.at_deadline()
-        few_users = min(crowd.control_users[0], crowd.canary_users[0]) < FEWEST_USERS
-        return None if few_users and self.evidence.telling else self.ruling().shortfall
+        """Return why no promotion can come by the deadline, if it lacks evidence and not users."""
+        exposure = self.at_deadline()
+        few_users = min(exposure.control_users[0], exposure.canary_users[0]) < FEWEST_USERS
+        return None if few_users and self.evidence.informative else self.ruling().shortfall
 
-    def paths(self, crowd: Crowd) -> dict[str, GuardPaths]:
+    def paths(self, exposure: Exposure) -> dict[str, GuardPaths]:
         risks = share_alpha(self.ruling().guards, self.alpha)
-        return {key: GuardPaths(self.baselines[key], crowd, risk) for key, risk in risks.items()}
+        return {key: GuardPaths(self.baselines[key], exposure, risk) for key, risk in risks.items()}
 
-    def at_deadline(self) -> Crowd:
-        return Crowd(self.traffic, np.array([self.counted_days]), self.share, self.routing)
+    def at_deadline(self) -> Exposure:
+        return Exposure(self.traffic, np.array([self.counted_days]), self.share, self.routing)
 
 
 def forecast(setup: Setup, harms: Mapping[str, float]) -> list[Forecast]:
-    """An equal canary, then each harm alone."""
+    """Return the forecast for an equal canary, and then one for each harm alone."""
     # No verdict can come before the smaller version has a session for each user that it needs.
     first = (FEWEST_USERS - 1) / min(setup.share, 1 - setup.share) / setup.traffic.sessions_per_day
     days = np.geomspace(min(first, setup.counted_days / 2), setup.counted_days, LOOKS)
-    crowd = Crowd(setup.traffic, days, setup.share, setup.routing)
-    paths = setup.paths(crowd)
-    enough, early, late = setup.evidence.is_enough(crowd), setup.ruling(enough=False), setup.ruling(enough=True)
+    exposure = Exposure(setup.traffic, days, setup.share, setup.routing)
+    paths = setup.paths(exposure)
+    enough, early, late = setup.evidence.is_enough(exposure), setup.ruling(enough=False), setup.ruling(enough=True)
     may_promote = np.where(enough, late.shortfall is None, early.shortfall is None)
     holding = {
         key: np.where(enough, late.guards[key].holds_promotion, early.guards[key].holds_promotion) for key in paths
@@ -75,7 +77,7 @@ def forecast(setup: Setup, harms: Mapping[str, float]) -> list[Forecast]:
         # Turns count at once, and sessions once they are mature.
         at_once = key is not None and paths[key].baseline.metric.table == "turns" and rolled_back.mean() > 0.5
         median, most = (
-            _point(crowd, int(look), 0 if at_once else setup.maturity_days) if np.isfinite(look) else None
+            _point(exposure, int(look), 0 if at_once else setup.maturity_days) if np.isfinite(look) else None
             for look in np.quantile(looks, [0.5, MOST], method="inverted_cdf")
         )
         promoted = float(np.mean(np.isfinite(looks) & ~rolled_back))
@@ -110,19 +112,19 @@ def shortfall(setup: Setup, harms: Mapping[str, float]) -> Shortfall:
     )
 
 
-def _point(crowd: Crowd, look: int, wait_days: float) -> ForecastPoint:
-    """Users go on coming while the deciding sessions mature."""
-    crowd = crowd.later(wait_days)
+def _point(exposure: Exposure, look: int, wait_days: float) -> ForecastPoint:
+    """Return the users and days at a look, with those who come while the deciding sessions mature."""
+    exposure = exposure.later(wait_days)
     return ForecastPoint(
-        canary_users=round(crowd.canary_users[look]),
-        users=round(crowd.users[look]),
-        sessions=round(crowd.traffic.sessions_per_day * crowd.days[look]),
-        days=float(f"{crowd.days[look]:.4g}"),
+        canary_users=round(exposure.canary_users[look]),
+        users=round(exposure.users[look]),
+        sessions=round(exposure.traffic.sessions_per_day * exposure.days[look]),
+        days=float(f"{exposure.days[look]:.4g}"),
     )
 
 
 def _provable_margins(setup: Setup) -> dict[str, float | None]:
-    """Each guard's margin, widened until all pass together at the deadline in most runs. None where none would do."""
+    """Widen each guard's margin until all pass by the deadline in most runs. A hopeless guard gets None."""
     paths, (guards, lacking) = setup.paths(setup.at_deadline()), setup.ruling()
     holding = [key for key, guard in guards.items() if guard.holds_promotion]
     unsuspected = np.ones((RUNS, 1), bool)

@@ -1,4 +1,4 @@
-"""An agent's recent traffic, measured for a plan: its rates and spreads, and how its users come and come back."""
+"""Measures an agent's recent traffic for a plan: its rates and spreads, and how often users come back."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
@@ -40,7 +40,7 @@ _CAPS = np.geomspace(min(_FULL_SESSIONS), max(_FULL_SESSIONS), 8)
 def measure_agent(
     store: Store, settings: Settings, request: PlanRequest, now: datetime, *, calibrated_judge: bool = False
 ) -> Measured:
-    """From what is settled: the span asked for, or else the 14 days up to the agent's last mature session."""
+    """Measure the span that was asked for, or else the 14 days up to the agent's last mature session."""
     minutes = settings.maturity_minutes if request.maturity_minutes is None else request.maturity_minutes
     until = min(now - timedelta(minutes=minutes), request.until or now)
     with store.connection() as connection:
@@ -94,7 +94,7 @@ def measure_agent(
 
 
 def measure_traffic(user: Indexes, seconds: Indexes, turns: int, one_in: int = 1) -> Traffic:
-    """From sessions in the order of their users, numbered from zero, then of time."""
+    """Fit the traffic model to sessions that are sorted by user and then by time. Users are numbered from zero."""
     span = float(np.ptp(seconds))
     # A session brings a new user to the windows that open after that user's previous one. Time is joined into a ring,
     # so that every length of window is averaged over every start.
@@ -124,7 +124,7 @@ def _effective_users(sessions: Floats | Indexes, shares: Floats) -> Floats:
 
 
 def measure_baseline(metric: Metric, rows: Rows, values: Floats, coverage: float = 1.0) -> Baseline:
-    """With the weights that the verdict gives users."""
+    """Return a metric's level, spread and correlation, with users weighted as the verdict weights them."""
     weight = user_weights(rows, metric.correlation)[rows.user]
     if metric.quantile:
         # Only the slope near the quantile matters, so the lognormal is fitted there.
@@ -139,7 +139,7 @@ def measure_baseline(metric: Metric, rows: Rows, values: Floats, coverage: float
         spread = variance**0.5 / (level if metric.relative_margin and level else 1)
 
     def over_pairs(terms: Floats) -> float:
-        """The sum of the products of two different rows of one user."""
+        """Return the sum of the products of every two different rows of one user."""
         return float(np.sum(np.bincount(rows.user, terms) ** 2) - np.sum(terms**2))
 
     scale = over_pairs(weight) * variance
@@ -173,7 +173,7 @@ def _find(connection: Connection, request: PlanRequest) -> str:
 
 
 def _count(connection: Connection, selection: Selection) -> tuple[int, datetime]:
-    """The sessions in the span, and when the last began."""
+    """Return the number of sessions in the span, and when the last one began."""
     ((count, last),) = connection.rows(
         f"SELECT count(), toUInt32(max(started)) FROM sessions FINAL WHERE {selection.span('sessions')}",
         **selection.parameters,
@@ -182,7 +182,7 @@ def _count(connection: Connection, selection: Selection) -> tuple[int, datetime]
 
 
 def _read(connection: Connection, selection: Selection, table: str, metrics: Iterable[Metric], one_in: int) -> Sample:
-    """Every version counts as traffic. Those whose rates are not wanted stand as the sample's canary."""
+    """Read all versions' rows. Versions whose rates are not wanted are marked as the sample's canary."""
     wanted = {sql for each in metrics if each.table == table for sql in (each.value, each.per) if sql}
     return read_sample(
         connection,

@@ -1,4 +1,4 @@
-"""Simulated rollouts, without their rows: each guard's estimate is a Gaussian path, read by the verdict's own tests."""
+"""Simulates rollouts without their rows. Each guard's estimate is a Gaussian path that the verdict's tests read."""
 
 import zlib
 from collections.abc import Callable, Mapping
@@ -10,7 +10,7 @@ from propcache import cached_property
 from scipy.special import ndtr, ndtri
 
 from canaryloop.analysis.metrics.definitions import Metric
-from canaryloop.analysis.planning.traffic import Crowd, Traffic
+from canaryloop.analysis.planning.traffic import Exposure, Traffic
 from canaryloop.analysis.statistics.arrays import Flags, Floats
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS, Margin, Risk, is_suspect, mean_sides, tail_sides
 from canaryloop.analysis.statistics.design import USER_CORRELATION, Sums, promotion_cap
@@ -22,7 +22,7 @@ LOOKS = 240
 
 @dataclass(frozen=True)
 class Baseline:
-    """A metric on control."""
+    """A metric's level and variability on control."""
 
     metric: Metric
     level: float
@@ -33,7 +33,7 @@ class Baseline:
     """The share of sessions or turns that have a value."""
 
     def harmed(self, harm: float) -> float:
-        """The canary's level. A harm is in the unit of the metric's margin."""
+        """Return the canary's level under a harm, which is in the unit of the metric's margin."""
         if self.metric.relative_margin:
             return self.level * (1 + harm)
         return self.level + (-harm if self.metric.better == "higher" else harm)
@@ -51,13 +51,13 @@ class Baseline:
         return self.coverage * (traffic.turns_per_session if self.metric.table == "turns" else 1)
 
     def variance(self, level: Numbers) -> Numbers:
-        """Of one row's value, where the mean is `level`."""
+        """Return the variance of one row's value when the mean is `level`."""
         if self.metric.unit == "share":
             return _rate_variance(level)
         return (self.spread * (level if self.metric.relative_margin else 1)) ** 2
 
     def tail(self, ratio: float) -> float:
-        """The share of values above control's quantile, once all are multiplied by `ratio`. They are lognormal."""
+        """Return the share of lognormal values above control's quantile, once all are multiplied by `ratio`."""
         sigma = max(np.log(self.spread) / ndtri(0.95), 1e-9)
         return float(ndtr(np.log(ratio) / sigma - ndtri(self.metric.quantile or 0.5)))
 
@@ -75,7 +75,7 @@ class _Reading:
 
 
 class Proofs:
-    """By run and look, what one guard has proven."""
+    """What one guard has proven, for each run and look."""
 
     def __init__(self, shown: _Reading, promoting: Callable[[], _Reading], enough_users: Flags) -> None:
         self._shown, self._promoting, self._enough_users = shown, promoting, enough_users
@@ -99,10 +99,12 @@ class Proofs:
 class GuardPaths:
     """One guard's runs. The same seeded noise serves every harm and margin, so that their results can be compared."""
 
-    def __init__(self, baseline: Baseline, crowd: Crowd, risk: Risk) -> None:
-        self.baseline, self._crowd, self._risk = baseline, crowd, risk
-        self._shown = _Estimate(baseline, crowd, risk, lambda rows: 1 / (1 + baseline.metric.correlation * (rows - 1)))
-        users = crowd.users_with(min(baseline.rows_per_session(crowd.traffic), 1))
+    def __init__(self, baseline: Baseline, exposure: Exposure, risk: Risk) -> None:
+        self.baseline, self._exposure, self._risk = baseline, exposure, risk
+        self._shown = _Estimate(
+            baseline, exposure, risk, lambda rows: 1 / (1 + baseline.metric.correlation * (rows - 1))
+        )
+        users = exposure.users_with(min(baseline.rows_per_session(exposure.traffic), 1))
         self._enough_users = np.minimum(*users) >= FEWEST_USERS - 0.5
 
     def proofs(self, margin: Margin, harm: float = 0.0) -> Proofs:
@@ -110,19 +112,23 @@ class GuardPaths:
 
     @cached_property
     def _promoting(self) -> "_Estimate":
-        baseline, crowd = self.baseline, self._crowd
-        cap = promotion_cap(baseline.metric.full_rows, crowd.canary_sessions * baseline.rows_per_session(crowd.traffic))
-        return _Estimate(baseline, crowd, self._risk, lambda rows: np.minimum(1, cap[:, None] / rows))
+        baseline, exposure = self.baseline, self._exposure
+        cap = promotion_cap(
+            baseline.metric.full_rows, exposure.canary_sessions * baseline.rows_per_session(exposure.traffic)
+        )
+        return _Estimate(baseline, exposure, self._risk, lambda rows: np.minimum(1, cap[:, None] / rows))
 
 
 class _Estimate:
     """A guard's paths, where `weight_of` gives a user's weight from that user's number of rows."""
 
-    def __init__(self, baseline: Baseline, crowd: Crowd, risk: Risk, weight_of: Callable[[Floats], Floats]) -> None:
-        self.baseline, self._share, self._risk = baseline, crowd.share, risk
-        rows = baseline.rows_per_session(crowd.traffic)
-        self._factor = crowd.variance_factor(rows, weight_of, baseline.correlation)
-        self._floor = crowd.variance_factor(rows, weight_of, USER_CORRELATION)
+    def __init__(
+        self, baseline: Baseline, exposure: Exposure, risk: Risk, weight_of: Callable[[Floats], Floats]
+    ) -> None:
+        self.baseline, self._share, self._risk = baseline, exposure.share, risk
+        rows = baseline.rows_per_session(exposure.traffic)
+        self._factor = exposure.variance_factor(rows, weight_of, baseline.correlation)
+        self._floor = exposure.variance_factor(rows, weight_of, USER_CORRELATION)
         # An estimate times its information is a Brownian motion in that information.
         information = np.maximum.accumulate(1 / self._factor)
         steps = _noise(baseline.metric.key)[:, : information.size] * np.sqrt(np.diff(information, prepend=0))
@@ -157,7 +163,7 @@ class _Estimate:
         return self._noise * np.sqrt(self._share * control_variance + (1 - self._share) * canary_variance)
 
     def _sums(self, control: float, difference: Numbers, control_variance: float, canary_variance: Numbers) -> Sums:
-        """What `Design.sums` would give. It takes residuals from the mean of both versions."""
+        """Return what `Design.sums` would give, which takes residuals from the mean of both versions."""
         share = self._share
         on_control = control_variance + (share * difference) ** 2
         on_canary = canary_variance + ((1 - share) * difference) ** 2
@@ -199,13 +205,13 @@ def _rate_variance(rate: Numbers) -> Numbers:
 
 @lru_cache(maxsize=8)
 def _noise(key: str) -> Floats:
-    """Runs come in mirrored pairs, which steadies a median."""
+    """Return a metric's seeded noise. Runs come in mirrored pairs, which steadies a median."""
     half = np.random.default_rng(zlib.crc32(key.encode(errors="replace"))).standard_normal((RUNS // 2, LOOKS))
     return np.vstack([half, -half])
 
 
 def _radius(side: Side) -> Numbers:
-    """`side.radius()`, which is smooth in the variance, read off a table since there are so many."""
+    """Return `side.radius()` by interpolation, since it is smooth in the variance and needed very often."""
     variance = np.log(side.variance)
     table = np.linspace(variance.min(), variance.max(), 200)
     return np.interp(variance, table, replace(side, variance=np.exp(table)).radius())

@@ -1,4 +1,4 @@
-"""How many users and days a verdict needs. The answer follows from the verdict's own tests."""
+"""Makes a plan from a request, by simulating the verdict's own tests."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -50,7 +50,7 @@ class Measured:
 
 
 def plan(request: PlanRequest, settings: Settings, measured: Measured | None = None) -> Plan:
-    """What the request does not give is taken from `measured` or, without that, from the defaults."""
+    """Make the plan. What the request leaves out comes from `measured`, or else from the defaults."""
     for option in ("control", "where", "since", "until"):
         if getattr(request, option) and not measured:
             raise PlanError(option, "says what to measure, so it needs an agent.")
@@ -108,7 +108,7 @@ def _evidence(request: PlanRequest, measured: Measured | None) -> Evidence:
     known = measured.evidence if measured else Evidence(failing=given.get("handoff", DEFAULT_BASELINES["handoff"]))
     if declared is None:
         # A baseline for what an agent does not send stands for sending it.
-        declared = 1.0 if "completion" in given and not known.telling else known.declared
+        declared = 1.0 if "completion" in given and not known.informative else known.declared
     # Outcomes show failures that signs miss, so the rate among them is seldom the higher one.
     among_declared = given.get("declared_completion", min(known.declared_completion, given.get("completion", 1)))
     evidence = replace(known, declared=declared, declared_completion=among_declared)
@@ -221,7 +221,7 @@ def _harms(request: PlanRequest, guards: dict[str, Guard], baselines: dict[str, 
 
 
 def _fixed_samples(request: PlanRequest, harms: dict[str, float], baselines: dict[str, Baseline]) -> list[FixedSample]:
-    """For each lift or, with none, for each harm that was given."""
+    """Return a fixed-sample size for each lift or, if there are none, for each harm that was given."""
     levels = {key: baselines[key].level * (1 + lift) for key, lift in request.lifts.items()}
     for key, level in levels.items():
         if level == 0 or (baselines[key].metric.unit == "share" and level > 1 + 1e-9):

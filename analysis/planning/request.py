@@ -1,4 +1,4 @@
-"""What a plan can be told. Each field also reads from one string, as flags and query parameters need."""
+"""Defines a plan's options. Each field can also be read from one string, as flags and query parameters need."""
 
 import math
 import re
@@ -19,7 +19,7 @@ _SUFFIXES = ("%", "points", "point", "pts", "pt")
 
 
 def _without_commas(value: object) -> object:
-    """Only those that part thousands: 2,5 may mean two and a half."""
+    """Remove the commas that separate thousands. Others stay, since 2,5 may mean two and a half."""
     return re.sub(r",(?=\d{3}\b)", "", value) if isinstance(value, str) else value
 
 
@@ -116,7 +116,7 @@ def _read_amount(field: str, metric: Metric, given: object) -> float:
 
 
 def _form(field: str, metric: Metric) -> tuple[str, tuple[str, ...], float, float]:
-    """An example, the first letters of the suffixes allowed, and the least and greatest amounts."""
+    """Return an example, the first letters of the allowed suffixes, and the least and greatest amounts."""
     share = metric.unit == "share"
     match field:
         case "harms" if share:

@@ -1,4 +1,4 @@
-"""A plan, as `--json` and the route give it."""
+"""Defines a plan as `--json` and the route give it."""
 
 from pydantic import BaseModel, Field
 

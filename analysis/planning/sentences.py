@@ -1,4 +1,4 @@
-"""A plan's conclusions, in words."""
+"""Puts a plan's conclusions into words."""
 
 from canaryloop.analysis.metrics.definitions import JUDGE_KEY, metric_named
 from canaryloop.analysis.planning.result import FixedSample, Forecast, Plan, PlannedEvidence, Shortfall
@@ -42,12 +42,12 @@ def percent(share: float) -> str:
 
 
 def chance(share: float) -> str:
-    """Rounded down, so that 100% means every run."""
+    """Format a share of runs, rounded down so that 100% means every run."""
     return f"{int(share * 100 + 1e-9)}%"
 
 
 def rounded(count: float) -> str:
-    """To no more digits than a forecast deserves."""
+    """Format a count with the two or three digits that a forecast supports."""
     return f"{float(f'{count:.{2 if count < 1000 else 3}g}'):,.0f}"
 
 
@@ -58,7 +58,7 @@ def duration(days: float) -> str:
 
 
 def amount(key: str, size: float) -> str:
-    """A margin or a harm, as its flag takes it."""
+    """Format a margin or a harm as its flag takes it."""
     metric = metric_named(key)
     if metric.margin_kind == "absolute":
         return f"{size:g}"

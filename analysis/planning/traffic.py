@@ -1,4 +1,4 @@
-"""How users and their sessions add up over a rollout, and how precise an estimate they give."""
+"""Models how users and sessions add up over a rollout, and how precise an estimate they give."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ ACTIVITY_SPREADS = np.arange(31) / 10
 
 @dataclass(frozen=True)
 class Traffic:
-    """Both versions' together."""
+    """The traffic of both versions together."""
 
     sessions_per_day: float
     turns_per_session: float
@@ -40,7 +40,7 @@ class Traffic:
         activity_spread: float,
         population: int | None,
     ) -> "Traffic":
-        """Each doubling of the days multiplies the users by 2 less `returning`, until the population runs out.
+        """Model traffic in which each doubling of the days multiplies the users by `2 - returning`, up to a limit.
 
         Within a day, a user's sessions fall at any time, so a few hours hold fewer of them than the day does.
         """
@@ -66,7 +66,7 @@ class Traffic:
 
 
 def session_counts(mean: Floats, activity_spread: float) -> tuple[Floats, Floats]:
-    """For each mean, numbers of sessions and the share of users with each.
+    """Return, for each mean, the possible numbers of sessions and the share of users with each.
 
     A user has one session, and a Poisson number more at a rate that is lognormal among users.
     """
@@ -79,13 +79,13 @@ def session_counts(mean: Floats, activity_spread: float) -> tuple[Floats, Floats
 
 
 def spread_of_activity(sessions_per_user: float, one_session: float) -> float:
-    """The spread at which the share `one_session` of users have no second session, or the nearest to it."""
+    """Return the spread at which the share of users with only one session is nearest to `one_session`."""
     shares = np.array([session_counts(np.array([sessions_per_user]), each)[1][0, 0] for each in ACTIVITY_SPREADS])
     return float(ACTIVITY_SPREADS[np.argmin(np.abs(shares - one_session))])
 
 
-class Crowd:
-    """Who has come by each of some looks, and to which version."""
+class Exposure:
+    """The users who have come to each version by each look."""
 
     def __init__(self, traffic: Traffic, days: Floats, share: float, routing: Routing) -> None:
         self.traffic, self.days, self.share, self._routing = traffic, days, share, routing
@@ -106,8 +106,8 @@ class Crowd:
         )
         return control, canary
 
-    def later(self, days: float) -> "Crowd":
-        return Crowd(self.traffic, self.days + days, self.share, self._routing)
+    def later(self, days: float) -> "Exposure":
+        return Exposure(self.traffic, self.days + days, self.share, self._routing)
 
     def variance_factor(
         self, rows_per_session: float, weight_of: Callable[[Floats], Floats], correlation: float

@@ -158,11 +158,6 @@ def open_rollouts(connection: Connection) -> list[Rollout]:
     return [log.latest for log in read_logs(connection) if log.latest and not log.latest.closed_at]
 
 
-def count_actions(connection: Connection) -> int:
-    """Grows with every change to any rollout, and costs no scan."""
-    return int(connection.value("SELECT count() FROM rollout_actions"))
-
-
 def append(connection: Connection, log: ActionLog, action: Action, rollout: Rollout | None = None) -> str:
     """Store an action after all that `log` holds, and return the action's id. A start has no `rollout` yet."""
     action_id = uuid4().hex

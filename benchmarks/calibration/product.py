@@ -27,7 +27,7 @@ from canaryloop.analysis.statistics.overlap import mostly_apart, side_by_side
 from canaryloop.analysis.statistics.rows import Rows
 from canaryloop.ingest.events.batch import check_events
 from canaryloop.settings import Settings
-from canaryloop.signals import SIGNALS, failure_bit
+from canaryloop.signals import FAILURE_SIGNS, SIGNALS
 from canaryloop.store.database import Store
 from canaryloop.store.events import insert_events
 
@@ -80,7 +80,7 @@ def _sample_at(traffic: Traffic, look: int, name: str) -> Sample:
     else:
         completed, handoff = own["completion"] > 0, own["handoff"] > 0
         values = {"completed": completed, "outcome": completed & (own["declared"] > 0), "handoff": handoff}
-        values |= {"cost_usd": own["cost"], "failure_signs": handoff * np.uint16(failure_bit("handoff"))}
+        values |= {"cost_usd": own["cost"], "failure_signs": handoff * np.uint16(FAILURE_SIGNS["handoff"].bit)}
         values[known_name("outcome")] = own["declared"] > 0
     return sample_of(name, table.user[:count], table.second[:count], table.canary[:count], values)
 

@@ -2,7 +2,7 @@
 
 from canaryloop_client._assign import assign
 from canaryloop_client._client import Client
-from canaryloop_client._ledger import Counts
+from canaryloop_client._counts import Counts
 from canaryloop_client._turn import TimedTool, Turn, current_turn
 
 __all__ = ["Client", "Counts", "TimedTool", "Turn", "assign", "current_turn"]

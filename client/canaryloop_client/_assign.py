@@ -1,4 +1,4 @@
-"""Sticky assignment, for teams with no traffic router."""
+"""Assigns each user to one version, for teams that have no traffic router."""
 
 import hashlib
 from typing import Literal
@@ -8,7 +8,7 @@ from canaryloop_client._values import label
 
 
 def assign(user_id: object, share: float, salt: str) -> Literal["control", "canary"]:
-    """Which version a user gets. Raising `share`, from 0 to 1, only moves users to the canary.
+    """Return the version that a user gets. Raising `share`, from 0 to 1, only moves users to the canary.
 
     It is the canary if the first four bytes of SHA-256("<salt>:<user_id>" in UTF-8), as a big-endian unsigned number,
     are less than share * 2**32. With no user or a wrong share it is control, and a warning is logged.

@@ -1,4 +1,4 @@
-"""What the application calls."""
+"""Defines `Client`, which the application calls."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from datetime import datetime
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
 
+from canaryloop_client._counts import Counts
 from canaryloop_client._endpoint import Endpoint
 from canaryloop_client._exit import finish_at_exit, finish_if_ending
-from canaryloop_client._ledger import Counts
 from canaryloop_client._log import warn_once
 from canaryloop_client._outbox import Outbox
 from canaryloop_client._recording import Reader, recorded
@@ -72,7 +72,7 @@ class Client:
         self._outboxes: dict[int, Outbox] = {}
 
     def turn(self, session_id: object = None, question: object = None, **fields: Unpack[Details]) -> Turn:
-        """A turn, for `with` or `async with`. With no `session_id`, it is a session by itself."""
+        """Return a turn to use in `with` or `async with`. With no `session_id`, it is a session by itself."""
         turn = self._blank_turn()
         turn._update({"session_id": session_id, "question": question, **fields})
         return turn
@@ -84,7 +84,7 @@ class Client:
     def record(self, /, *, fields: Reader | None = None) -> Callable[[Function], Function]: ...
 
     def record(self, function: Any = None, /, *, fields: Reader | None = None) -> Any:
-        """A decorator that makes each call a turn, whose answer is what the function returns or the text it yields.
+        """Decorate a function so that each call is a turn, whose answer is the result or the text that it yields.
 
         Arguments named session_id, question, turn_id, user_id, version, scenario or user_role fill those fields. Or
         `fields` is called with the function's arguments, and returns the fields. `current_turn()` gives the turn.
@@ -100,17 +100,17 @@ class Client:
         turn_id: object = None,
         **fields: Unpack[Reaction],
     ) -> None:
-        """What a user said of a turn or a session."""
+        """Send a user's vote on, or correction of, a turn or a session."""
         self._react("feedback", {"kind": kind, "session_id": session_id, "turn_id": turn_id, **fields})
 
     def signal(
         self, kind: SignalKind, session_id: object = None, turn_id: object = None, **fields: Unpack[Reaction]
     ) -> None:
-        """What a user did. A manual query may name only its `user_id`."""
+        """Send something that a user did. A manual query may name only its `user_id`."""
         self._react("signal", {"kind": kind, "session_id": session_id, "turn_id": turn_id, **fields})
 
     def outcome(self, completed: bool, session_id: object, **fields: Unpack[Stamp]) -> None:
-        """Whether a session did what its user came for."""
+        """Send whether a session did what its user came for."""
         self._react("outcome", {"completed": completed, "session_id": session_id, **fields})
 
     def score(
@@ -121,7 +121,7 @@ class Client:
         turn_id: object = None,
         **fields: Unpack[ScoreDetails],
     ) -> None:
-        """A named number about a turn or a session. None withdraws it."""
+        """Send a named number about a turn or a session. A value of None withdraws the score."""
         self._react("score", {"name": name, "value": value, "session_id": session_id, "turn_id": turn_id, **fields})
 
     def browser_token(
@@ -132,7 +132,7 @@ class Client:
         seconds: int = _TOKEN_SECONDS,
         signals: Sequence[SignalKind] = ("copy",),
     ) -> str:
-        """A token with which a page can send this session's feedback and `signals`, for an hour at most.
+        """Return a token with which a page can send this session's feedback and `signals`, for an hour at most.
 
         With no secret it is empty, and a warning is logged.
         """
@@ -146,7 +146,7 @@ class Client:
             return ""
 
     def counts(self) -> Counts:
-        """What became of the events so far. A child process counts from zero."""
+        """Return what became of the events so far. A child process counts from zero."""
         return self._outbox().counts()
 
     def flush(self, seconds: float = _FLUSH_SECONDS) -> bool:
@@ -180,7 +180,7 @@ class Client:
         finish_if_ending(outbox)
 
     def _outbox(self) -> Outbox:
-        """One for each process. The id also tells of a fork that ran no hooks, as uWSGI's."""
+        """Return this process's outbox. Going by process id also notices a fork that ran no hooks, as in uWSGI."""
         process = os.getpid()
         if (outbox := self._outboxes.get(process)) is None:
             made = Outbox(Endpoint(self._url, self._token), self._queue_bytes, self._exit_seconds)

@@ -1,4 +1,4 @@
-"""One request to the service, and what its reply means. No connection is kept, so a fork shares none."""
+"""Makes one request to the service, and reads its reply. No connection is kept, so a fork shares none."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ class Endpoint:
         return Failure("unavailable" if status in _BUSY else "unexplained", reason, _seconds(retry_after))
 
     def _make_opener(self) -> urllib.request.OpenerDirector:
-        """It follows no redirect, which would lose the body and hand the token to another host."""
+        """Return an opener that follows no redirect, which would lose the body and hand the token to another host."""
         opener, address = urllib.request.OpenerDirector(), urlsplit(self._url)
         if address.hostname not in ("localhost", "127.0.0.1", "::1"):
             # Variables only: asking macOS for its proxies crashes a forked process.
@@ -76,7 +76,7 @@ class Endpoint:
 
 
 def _fault_of(url: str, token: str) -> str | None:
-    """Neither is quoted, since either may hold a secret."""
+    """Return why the URL or the token is unusable, or None. Neither is quoted, since it may hold a secret."""
     if not re.fullmatch(r"[!-~]*", token):
         return "The token has a space or a character that is not ASCII."
     with suppress(ValueError):
@@ -86,7 +86,7 @@ def _fault_of(url: str, token: str) -> str | None:
 
 
 def _receipt(body: bytes, events: int) -> Receipt | None:
-    """Only a reply that accounts for every event is one. Another server's 200 is not."""
+    """Return the receipt in a reply, or None unless it accounts for every event. Another server's 200 does not."""
     with suppress(Exception):
         reply = json.loads(body)
         if reply["accepted"] + len(reply["rejected"]) == events:

@@ -1,4 +1,4 @@
-"""Sends what waits as a process ends."""
+"""Sends the waiting events when a process ends."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def finish_at_exit(outbox: Outbox) -> None:
 
 
 def finish_if_ending(outbox: Outbox) -> None:
-    """For an event from an exit handler that runs after ours. All share one deadline."""
+    """Send at once an event that comes from a later exit handler. All such events share one deadline."""
     if _ending_since and (since := _ending_since.get(os.getpid())) is not None:
         outbox.finish(since + outbox.exit_seconds)
 
@@ -38,7 +38,7 @@ def _finish_all() -> None:
 
 
 def _hook_multiprocessing(_: object = None) -> None:
-    """Its children end by os._exit, which skips atexit, but they run its own finalizers first."""
+    """Register a finalizer in a child of multiprocessing, which ends by `os._exit` and so skips atexit."""
     if multiprocessing.parent_process():
         multiprocessing.util.Finalize(None, _finish_all, exitpriority=-100)
 

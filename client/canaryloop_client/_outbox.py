@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 
+from canaryloop_client._counts import Counts, EventCounter
 from canaryloop_client._endpoint import Endpoint, Failure, Receipt
-from canaryloop_client._ledger import Counts, Ledger
 from canaryloop_client._log import warn, warn_once
 
 # The thread looks for events on its own, since waking it would cost every turn a system call.
@@ -45,7 +45,7 @@ class Outbox:
         self._changed = threading.Condition(self._lock)
         self._logging = threading.RLock()
         self._wakes: SimpleQueue[None] = SimpleQueue()
-        self._ledger = Ledger()
+        self._counter = EventCounter()
         self._new: deque[bytes] = deque()
         self._retries: deque[_Batch] = deque()
         self._in_flight: _Batch | None = None
@@ -60,9 +60,9 @@ class Outbox:
         size = len(event)
         with self._lock:
             if self._endpoint.fault:
-                self._ledger.drop(1, self._endpoint.fault)
+                self._counter.drop(1, self._endpoint.fault)
             elif self._waiting_bytes + size > self._queue_bytes:
-                self._ledger.drop(1, "The queue is full.")
+                self._counter.drop(1, "The queue is full.")
             else:
                 self._waiting += 1
                 self._waiting_bytes += size
@@ -72,12 +72,12 @@ class Outbox:
 
     def drop(self, reason: str) -> None:
         with self._lock:
-            self._ledger.drop(1, reason)
+            self._counter.drop(1, reason)
         self._start()
 
     def counts(self) -> Counts:
         with self._lock:
-            return Counts(self._ledger.sent, self._waiting, self._ledger.dropped, self._ledger.refused)
+            return Counts(self._counter.sent, self._waiting, self._counter.dropped, self._counter.refused)
 
     def flush(self, deadline: float) -> bool:
         self.hurry()
@@ -103,7 +103,7 @@ class Outbox:
         finally:
             with self._lock:
                 if self._waiting:
-                    self._ledger.drop(self._waiting, f"Time ran out as the client ended. {self._trouble}".strip())
+                    self._counter.drop(self._waiting, f"Time ran out as the client ended. {self._trouble}".strip())
                 self._new.clear()
                 self._retries.clear()
                 self._in_flight = None
@@ -141,7 +141,7 @@ class Outbox:
                 return
 
     def _send_next(self, seconds: float) -> bool:
-        """False if there was nothing to send just now."""
+        """Send one batch. Return False if there was nothing to send just now."""
         with self._lock:
             if self._in_flight or time.monotonic() < max(self._backoff_until, self._asked_to_wait_until):
                 return False
@@ -184,9 +184,9 @@ class Outbox:
 
     def _settle(self, batch: _Batch, refusals: list[tuple[str, str]]) -> None:
         count = len(batch.events)
-        self._ledger.sent += count - len(refusals)
+        self._counter.sent += count - len(refusals)
         for cause, reason in refusals:
-            self._ledger.refuse(cause, reason)
+            self._counter.refuse(cause, reason)
         self._waiting -= count
         self._waiting_bytes -= batch.size
 
@@ -212,8 +212,8 @@ class Outbox:
         if len(batch.events) > 1:
             self._retries.extend(batch.halves())
             return
-        batch.strikes += batch.sent_at_failure not in (None, self._ledger.sent)
-        batch.sent_at_failure = self._ledger.sent
+        batch.strikes += batch.sent_at_failure not in (None, self._counter.sent)
+        batch.sent_at_failure = self._counter.sent
         if batch.strikes < _MOST_STRIKES:
             self._retries.append(batch)
         else:
@@ -224,7 +224,7 @@ class Outbox:
         its_turn = self._logging.acquire(timeout=_LOOK_SECONDS)
         try:
             with self._lock:
-                sentences = self._ledger.tell(at_once=at_once)
+                sentences = self._counter.take_warnings(at_once=at_once)
             for sentence in sentences:
                 warn(sentence)
         finally:

@@ -1,4 +1,4 @@
-"""The decorator: each call of a function is a turn, and the function stays the kind of function that it was."""
+"""Implements `Client.record`. A decorated function stays a coroutine, a generator or a plain function."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def recorded(function: Any, new_turn: Callable[[], Turn], read: Reader | None) -
 
 
 def _reader_by_name(function: Any) -> Reader:
-    """`Signature.bind` would cost as much as all the rest of a turn."""
+    """Return a reader of fields from arguments. `Signature.bind` would cost as much as all the rest of a turn."""
     wanted: list[tuple[str, int | None, object]] = []
     with suppress(TypeError, ValueError):
         for place, (name, each) in enumerate(inspect.signature(function).parameters.items()):

@@ -80,7 +80,7 @@ def _milliseconds(seconds: float) -> float:
 
 
 class Turn:
-    """From `Client.turn`. It is sent when its `with` or `async with` block ends, and an exception passes through."""
+    """One turn, which is sent when its `with` or `async with` block ends. An exception passes through."""
 
     __slots__ = ("__dict__", "_began", "_fields", "_outer", "_send")
 
@@ -91,7 +91,7 @@ class Turn:
 
     @property
     def turn_id(self) -> str:
-        """What feedback on this turn names. It is random unless one was given."""
+        """The id by which feedback names this turn. It is random unless one was given."""
         if self._fields.get("turn_id") is None:
             self._fields["turn_id"] = new_id()
         return str(self._fields["turn_id"])
@@ -159,7 +159,7 @@ class Turn:
         self._began = perf_counter()
 
     def _end(self, error: BaseException | None, answer: object = None, ended: float | None = None) -> None:
-        """Only the first call sends."""
+        """Complete the fields and send the turn. Any later call does nothing."""
         send, self._send = self._send, None
         if send is None:
             return
@@ -186,5 +186,5 @@ current: ContextVar[Turn | None] = ContextVar("canaryloop_turn", default=None)
 
 
 def current_turn() -> Turn:
-    """The turn that this thread or task is within. Outside any, it is one that is never sent."""
+    """Return the turn that this thread or task is within. Outside any, return a turn that is never sent."""
     return current.get() or Turn(None, {})

@@ -34,7 +34,7 @@ _seed, _serial = os.urandom(16), itertools.count()
 
 
 def now() -> float:
-    """Unix seconds, later at each call even on a coarse clock, since the later of two votes is the one that stands."""
+    """Return Unix seconds that rise with each call even on a coarse clock, since the later of two votes stands."""
     global _last_microsecond
     microsecond = time.time_ns() // 1000
     if 0 <= _last_microsecond - microsecond < _LONGEST_STEP_BACK_MICROSECONDS:
@@ -44,7 +44,7 @@ def now() -> float:
 
 
 def new_id() -> str:
-    """As good as random. `os.urandom` would give up the GIL, and the call would then wait to get it back.
+    """Return an id that is as good as random. `os.urandom` would release the GIL, and then wait to get it back.
 
     The process id tells forks apart, and the time tells apart those that get the same id.
     """
@@ -53,7 +53,7 @@ def new_id() -> str:
 
 
 def snapshot(value: object) -> Any:
-    """A copy of bounded size that JSON can hold. It never raises, and never advances an iterator."""
+    """Return a copy of bounded size that JSON can hold. It never raises, and never advances an iterator."""
     if value is None or (type(value) is str and len(value) <= LONGEST_TEXT):
         return value
     if type(value) is dict and len(value) <= _MOST_ITEMS and _is_flat(fields := value.copy()):
@@ -62,7 +62,7 @@ def snapshot(value: object) -> Any:
 
 
 def _is_flat(fields: dict[Any, Any]) -> bool:
-    """Whether it holds only what cannot change and is sent as it is. Most do, and so need no call for each value."""
+    """Return whether all values are immutable and can be sent as they are, which spares a call for each."""
     for name, value in fields.items():
         kind = type(value)
         if kind is str:
@@ -81,7 +81,7 @@ def label(value: object) -> str:
 
 
 def encode(event: dict[str, Any]) -> bytes:
-    """One line of JSON, from snapshots. An event that is too large loses text, so that it still counts."""
+    """Return one line of JSON. An event that is too large has its texts cut, so that it still counts."""
     line = _line(event)
     for longest in (8000, 500, 20):
         if len(line) <= _LARGEST_EVENT_BYTES:
@@ -99,7 +99,7 @@ def _line(event: dict[str, Any]) -> bytes:
 
 
 def _copy(value: Any, depth: int, room: list[int]) -> Any:
-    """`room` holds how many more items may be copied. With `depth`, it ends a value that contains itself."""
+    """Copy a value. `room` holds how many more items may be copied, and with `depth` it ends a cycle."""
     kind = type(value)
     if kind is str:
         return value if len(value) <= LONGEST_TEXT else _cut(value, LONGEST_TEXT)

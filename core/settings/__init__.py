@@ -192,7 +192,7 @@ class Settings(AccessSettings, LangfuseSettings, LimitSettings, OtlpSettings, Re
     @field_validator("data_dir")
     @classmethod
     def _expand_home(cls, folder: Path) -> Path:
-        """No shell expands `~` in a TOML file, or in `--data-dir=~/data`."""
+        """Expand `~`, since no shell does so in a TOML file or in `--data-dir=~/data`."""
         return Path(os.path.expanduser(folder))  # noqa: PTH111 (Path.expanduser raises on a folder named `~old`)
 
     @field_validator("clickhouse_url")

@@ -21,7 +21,7 @@ _SHORTEST_SECRET = 24
 
 
 def _fit_for_a_header(given: SecretStr) -> SecretStr:
-    """A secret from a file often ends in a line break."""
+    """Strip the line break that a secret from a file often ends in, and check that a header can carry it."""
     if not re.fullmatch(r"[!-~]*", secret := given.get_secret_value().strip()):
         raise ValueError("it must be ASCII with no spaces")
     return SecretStr(secret)

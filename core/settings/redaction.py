@@ -24,7 +24,7 @@ class RedactionSettings(BaseModel):
     @field_validator("redaction_key", mode="before")
     @classmethod
     def _trim_redaction_key(cls, key: object) -> object:
-        """A key from a file often ends in a line break."""
+        """Strip the line break that a key from a file often ends in."""
         return key.strip() if isinstance(key, str) else key
 
     @field_validator("redaction_patterns")

@@ -68,10 +68,10 @@ _HINT_OF_VALUE = re.compile(r" is\b|[号码箱d][是为:]|[@[]")
 
 
 def group_key(question: str, *, opens_session: bool) -> str | None:
-    """Equal for wordings of one question, and the same in every process.
+    """Return a key that is equal for the wordings of one question, and the same in every process.
 
-    None if the turn must not be merged across conversations: a reply, a request for a human, or a follow-up.
-    `opens_session` says that it is its session's first turn, where even one word stands alone.
+    The key is None for a reply, a request for a human or a follow-up, which must not be merged across conversations.
+    `opens_session` says that this is a session's first turn, where even one word can be a whole question.
     """
     pieces = pieces_of(question)
     said = _read(*pieces)
@@ -86,7 +86,7 @@ def group_key(question: str, *, opens_session: bool) -> str | None:
 
 
 def asks_something(text: str) -> bool:
-    """Whether the turn is a question or request with a topic: not agreement, thanks, goodbye or a bare value."""
+    """Return whether the turn has a topic, and is not just agreement, thanks, goodbye or a bare value."""
     for sentence in _SENTENCE.findall(normalise(text)):
         if _AGREES.match(sentence) and not _ADDS_REQUEST.search(sentence):
             continue
@@ -102,13 +102,13 @@ def asks_something(text: str) -> bool:
 
 
 def only_asks_for_human(text: str) -> bool:
-    """Whether the turn asks for a person, and has nothing else but courtesy, complaint and pleading."""
+    """Return whether the turn asks for a person, and otherwise holds only courtesy, complaint and pleading."""
     rest = beside_request(text)
     return rest is not None and _subject_size(_substance(rest)) < 1
 
 
 def changes_subject(text: str, earlier: Iterable[str]) -> bool:
-    """Whether a turn that asks for a person also brings up something that no earlier question named."""
+    """Return whether a turn that asks for a person also brings up something that no earlier question named."""
     if _AGREES.match(normalise(text)):
         # It takes up an offer of a transfer, which was made for what came before.
         return False
@@ -125,7 +125,7 @@ def _substance(texts: Iterable[str]) -> list[Word]:
 
 @lru_cache(maxsize=16)
 def _read(*pieces: str) -> list[Word]:
-    """A turn is asked several things in a row. None of the callers may change the list."""
+    """Return a turn's words. The result is cached, so callers must not change the list."""
     return _without_chatter(read_clauses(list(pieces)))
 
 
@@ -139,7 +139,7 @@ def _without_chatter(clauses: list[list[Word]]) -> list[Word]:
 
 
 def _with_modifier_first(said: list[Word]) -> list[Word]:
-    """Turns a closing "hotels in Paris" into "Paris hotels", and "size of the table" into "the table size"."""
+    """Turn a closing "hotels in Paris" into "Paris hotels", and "size of the table" into "the table size"."""
     if _OF not in said and _IN not in said:
         return said
     kept = [word for word in said if word.kind not in DROPPED_KINDS or word in (_OF, _IN)]
@@ -154,7 +154,7 @@ def _with_modifier_first(said: list[Word]) -> list[Word]:
 
 
 def _subject_size(words: list[Word]) -> float:
-    """Roughly how many words name what is asked about. A Chinese word is about two characters."""
+    """Return roughly how many words name the subject. A Chinese word is about two characters."""
     return sum(
         0.5 if len(word.text) == 1 else 1 for word in words if word.kind in _SUBJECT_KINDS and word not in _NO_SUBJECT
     )
@@ -184,7 +184,7 @@ def _stands_alone(pieces: list[str], said: list[Word], words: list[Word], opens_
 
 
 def _openings(pieces: list[str]) -> set[tuple[str, ...]]:
-    """The first word or two, also after a short clause such as "ok,"."""
+    """Return the first one or two words, and also those after a short clause such as "ok,"."""
     starts = [0, *(index + 1 for index, piece in enumerate(pieces[:4]) if piece in ",.!。")]
     return {tuple(pieces[start : start + length]) for start in starts for length in (1, 2)}
 
@@ -200,7 +200,7 @@ def _without_redundancy(words: list[Word]) -> list[Word]:
 
 
 def _in_standard_order(words: list[Word]) -> list[Word]:
-    """Puts first the words whose position carries no meaning. The rest, and so every name, keep their order."""
+    """Put first the words whose position carries no meaning. The rest, and so every name, keep their order."""
     if compared := _compared(words):
         return compared
     counts = Counter(word.kind for word in words)
@@ -219,7 +219,7 @@ def _in_standard_order(words: list[Word]) -> list[Word]:
 
 
 def _compared(words: list[Word]) -> list[Word] | None:
-    """A comparison ("the difference between A and B", A和B哪个好) with its sides in a fixed order, or else None."""
+    """Return a comparison ("the difference between A and B", A和B哪个好) with its sides sorted, or else None."""
     for comparison, rest in ((words[0], words[1:]), (words[-1], words[:-1])):
         if comparison not in _COMPARISONS:
             continue

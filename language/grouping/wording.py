@@ -14,10 +14,10 @@ LONGEST_WHOLE = 4000
 
 
 class Word(NamedTuple):
-    """Different spellings of one meaning are equal."""
+    """A word of a question. Different spellings of one meaning are equal."""
 
     kind: str
-    """A class of `grouping_words.MOVABLE`, or topic, link, pointer, period, place, value, filler, asking or how."""
+    """A class of `words.MOVABLE`, or topic, link, pointer, period, place, value, filler, asking or how."""
     text: str
 
 
@@ -75,7 +75,7 @@ _PREFIXES = frozenset(pieces[:end] for pieces in _LEXICON for end in range(2, le
 
 
 def normalise(text: str) -> str:
-    """Lower case, plain width, and one kind of apostrophe. Of a very long text, only the two ends."""
+    """Return the text in lower case and plain width, with one kind of apostrophe. A long text keeps only its ends."""
     if len(text) > LONGEST_WHOLE:
         text = f"{text[: LONGEST_WHOLE // 2]}\n{text[-LONGEST_WHOLE // 2 + 1 :]}"
     # A Chinese comma between digits parts two numbers; it does not mark thousands.
@@ -83,7 +83,7 @@ def normalise(text: str) -> str:
 
 
 def pieces_of(text: str) -> list[str]:
-    """The Han characters, words, numbers and signs of `text`."""
+    """Return the Han characters, words, numbers and signs of `text`."""
     text = normalise(text)
     if "'" in text or "can" in text or "whats" in text:
         text = _CONTRACTION.sub(lambda found: _EXPANSIONS.get(found[0], ""), text)
@@ -91,7 +91,7 @@ def pieces_of(text: str) -> list[str]:
 
 
 def read_clauses(pieces: list[str]) -> list[list[Word]]:
-    """The words of each clause. Between quotation marks, filler is part of a title or a value."""
+    """Return the words of each clause. Filler between quotation marks is kept, as part of a title or a value."""
     clauses: list[list[Word]] = [[]]
     quoted = False
     end = 0
@@ -114,7 +114,7 @@ def read_clauses(pieces: list[str]) -> list[list[Word]]:
 
 
 def without_tense(word: Word) -> Word:
-    """The word with a regular past form made present."""
+    """Return the word with a regular past form made present."""
     if word.kind == "topic" and len(word.text) > 4 and word.text.endswith("ed"):
         return _look_up(_verb_of(word.text[:-2]))
     return word
@@ -132,7 +132,7 @@ def _phrase_at(pieces: list[str], start: int) -> tuple[Word | None, int]:
 
 @lru_cache(maxsize=1 << 15)
 def _plain_word(piece: str) -> Word | None:
-    """None where the neighbours have a say."""
+    """Return the word for a piece, or None if that depends on its neighbours."""
     word = _look_up(piece)
     return None if piece in _FILLER_OR_NAME or _opens_number(piece, word) else word
 
@@ -158,7 +158,7 @@ def _word_at(pieces: list[str], start: int) -> tuple[Word, int]:
 
 
 def _is_filler_between(before: str, piece: str, after: str) -> bool:
-    """Settles the words that can also be a name or part of one."""
+    """Return whether a word that could also be part of a name is only filler here."""
     if piece in _WEAK_FILLER:
         return before not in lists.SURNAMES and after != "的"
     if piece in ("will", "may"):
@@ -189,7 +189,7 @@ def _look_up(piece: str) -> Word:
 
 
 def _uninflected(word: str) -> str:
-    """Only -s and -ing go. A stemmer would also make one name of Daniel and Danielle."""
+    """Remove -s and -ing only. A stemmer would also make one name of Daniel and Danielle."""
     if len(word) > 5 and word.endswith("ing"):
         return _verb_of(word[:-3])
     if len(word) > 4 and word.endswith("ies") and word != "movies":

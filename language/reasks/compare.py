@@ -19,7 +19,7 @@ _Item = TypeVar("_Item")
 
 
 def same_question(first: Question, second: Question) -> bool:
-    """Whether `second`, asked after `first`, asks the same thing."""
+    """Return whether `second`, asked after `first`, asks the same thing."""
     if not (first.asks and second.asks):
         return False
     shared = overlap(first, second)
@@ -31,13 +31,13 @@ def same_question(first: Question, second: Question) -> bool:
 
 
 def overlap(first: Question, second: Question) -> float:
-    """The Dice coefficient of the two sets of terms: 1 when they are equal, 0 when they share none."""
+    """Return the Dice coefficient of the two sets of terms, which is 1 if they are equal and 0 if they share none."""
     one, other = set(first.terms), set(second.terms)
     return 1.0 if one == other else 2 * len(one & other) / (len(one) + len(other))
 
 
 def conflict(first: Question, second: Question) -> bool:
-    """Whether the two differ in something that no rewording explains. The order does not matter."""
+    """Return whether the two differ in something that no rewording explains. Their order does not matter."""
     return (
         first.facts != second.facts
         or first.numbers != second.numbers
@@ -66,7 +66,7 @@ def _name_different_things(first: Question, second: Question) -> bool:
 
 
 def _swap_one_slot(first: Question, second: Question) -> bool:
-    """One sentence with one slot filled differently. This catches names that no list has."""
+    """Return whether the two are one sentence with one slot filled differently. This catches unlisted names."""
     if _are_precise(first, second):
         one, other = _differing_middles(first.terms, second.terms)
         return _each_has_its_own(set(one), set(other)) and max(_size(one), _size(other)) <= _LONG_SLOT
@@ -77,7 +77,7 @@ def _swap_one_slot(first: Question, second: Question) -> bool:
 
 
 def _are_precise(first: Question, second: Question) -> bool:
-    """Requests for data, where users change one word on purpose."""
+    """Return whether these are requests for data, in which users change one word on purpose."""
     return bool(first.operations) or not (first.cues | second.cues).isdisjoint(("period", "lists"))
 
 
@@ -86,7 +86,7 @@ def _builds_on(first: Question, second: Question) -> bool:
 
 
 def _overlap_needed(first: Question, second: Question) -> float:
-    """Questions that lean on the conversation share words with their neighbours anyway, so they need more."""
+    """Return the overlap that makes a re-ask. Follow-ups share words with their neighbours anyway, and need more."""
     one, other = set(first.terms), set(second.terms)
     if (
         len(one & other) < 2
@@ -101,13 +101,13 @@ def _overlap_needed(first: Question, second: Question) -> float:
 
 
 def _same_subject_new_ending(first: Sequence[str], second: Sequence[str]) -> bool:
-    """Chinese puts the subject first and what is asked of it last: 酒店的电话, then 酒店的地址."""
+    """Return whether two Chinese questions ask different things of one subject: 酒店的电话, then 酒店的地址."""
     one, other = _differing_middles(first, second)
     return bool(one and other) and first[-1] != second[-1] and not one[0].isascii() and set(one).isdisjoint(other)
 
 
 def _differing_middles(one: Sequence[_Item], other: Sequence[_Item]) -> tuple[Sequence[_Item], Sequence[_Item]]:
-    """What is left of each without their common beginning and end."""
+    """Return what is left of each sequence without their common beginning and end."""
     shortest = min(len(one), len(other))
     start = end = 0
     while start < shortest and one[start] == other[start]:

@@ -7,7 +7,7 @@ from canaryloop.language.reasks.sketch import clearly_differ
 
 
 def is_reask(previous: str, question: str) -> bool:
-    """Whether `question` repeats `previous`, the one before it in its session, in the same or other words."""
+    """Return whether `question` repeats the `previous` question of its session, in the same or other words."""
     return _repeats(previous, question) and not (len(question) <= LONGEST_READ and asks_for_another(question))
 
 

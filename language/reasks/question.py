@@ -90,7 +90,7 @@ def _read(text: str) -> Question:
 
 
 def read_question(text: str) -> Question:
-    """The features of `text`, in time linear in its length."""
+    """Return the features of `text`, in time linear in its length."""
     if len(text) <= LONGEST_READ:
         return _read(text)
     whole = " ".join(text.lower().split())
@@ -103,7 +103,7 @@ def _openings(pieces: list[str]) -> tuple[tuple[str, ...], ...]:
 
 
 def _without_chatter(tokens: list[tuple[int, Token]]) -> list[tuple[int, Token]]:
-    """Drops punctuation, and every clause that only agrees, thanks or complains."""
+    """Drop punctuation, and every clause that only agrees, thanks or complains."""
     kept: list[tuple[int, Token]] = []
     settled = 0
     has_topic = False
@@ -120,5 +120,5 @@ def _without_chatter(tokens: list[tuple[int, Token]]) -> list[tuple[int, Token]]
 
 
 def _is_name(written: list[str], position: int) -> bool:
-    """Whether a piece with capitals has them for a reason other than opening a sentence."""
+    """Return whether a piece has capitals for a reason other than opening a sentence."""
     return not written[position].istitle() or (position > 0 and label(written[position - 1].lower()).kind != "break")

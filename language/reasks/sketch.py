@@ -30,7 +30,7 @@ _PLAIN_NUMBER = re.compile(r"[1-9](?<![\d.,].)[0-9]*+(?![万亿千百]|[.,]\d)")
 
 
 def clearly_differ(one: str, other: str) -> bool:
-    """Whether each has a number, month or place that the other lacks, or they share too few words."""
+    """Return whether each text has a number, month or place that the other lacks, or they share too few words."""
     facts = _plain_facts(other)
     if facts and not (facts <= (earlier := _plain_facts(one)) or earlier <= facts):
         return True

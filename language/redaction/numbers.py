@@ -1,6 +1,6 @@
 """Finds phone, card and identity numbers in a view, and leaves amounts, dates, orders and ids.
 
-A number must have a shape, then pass its check, and then what stands around it has the last word.
+A number must match a shape and pass that shape's check. The words around it then decide.
 """
 
 import re
@@ -64,7 +64,7 @@ PHONE_HINT = _PHONE_NAMES, rf"(?:\D|\\u....)*\d(?:(?:{_GAP}|[.．])*\d){{6}}"
 
 
 class _Shape(NamedTuple):
-    """`value` gives None for what fails its check. With `needs_name`, a word must say that it is of this kind."""
+    """One way to write a number. `value` gives None if its check fails, and `needs_name` requires a telling word."""
 
     kind: str
     pattern: re.Pattern[str]
@@ -73,7 +73,7 @@ class _Shape(NamedTuple):
 
 
 def _shape(kind: str, pattern: str, value: Callable[[str], str | None], *, needs_name: bool = False) -> _Shape:
-    """Its matches may overlap, since a number can follow others with only a space between."""
+    """Compile a shape. Its matches may overlap, since a number can follow others with only a space between."""
     return _Shape(kind, re.compile(rf"(?<!\d)(?=({pattern})(?!\d))", _FLAGS), value, needs_name)
 
 
@@ -94,7 +94,7 @@ def _issued_card(written: str) -> str | None:
 
 
 def _phone(written: str) -> str | None:
-    """A Chinese number without 86 or 0, and any other with its country's code."""
+    """Return a phone number in one spelling: a Chinese one without 86 or 0, and any other with its country's code."""
     if _DATE.match(written):
         return None
     digits = _digits(written.replace("(0)", ""))
@@ -158,7 +158,7 @@ def _is_personal(view: str, start: int, end: int, shape: _Shape) -> bool:
 
 
 def _head_of_list(view: str, start: int, length: int) -> int:
-    """Numbers of one length that follow each other are all what the first is."""
+    """Return where a list of numbers of one length begins. The word before the first applies to them all."""
     for _ in range(_MOST_LISTED):
         earlier = _LISTED.search(view, max(0, start - length - 8), start)
         if not earlier or len(earlier[1]) != length:

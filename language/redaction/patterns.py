@@ -1,4 +1,4 @@
-"""The patterns from the settings. RE2 runs them, so the time of a search is linear in the text."""
+"""Compiles and runs the patterns from the settings. RE2 keeps a search linear in the length of the text."""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ def linear(pattern: str | bytes, most_memory: int = 32 * 2**20) -> Any:
 
 
 def compile_pattern(pattern: str) -> Any:
-    """It is run on a view. The message of a ValueError continues a sentence that names the pattern."""
+    """Compile a pattern to run on a view. A ValueError's message continues a sentence that names the pattern."""
     try:
         compiled = linear("".join(re.escape(PLAIN_FORMS[char]) if char in PLAIN_FORMS else char for char in pattern))
     except re2.error as error:
@@ -38,7 +38,7 @@ def compile_pattern(pattern: str) -> Any:
 
 
 def find_pattern(name: str, compiled: Any, view: str) -> Iterator[Found]:
-    """The matches, or their groups named `value`. Past MOST_MATCHES, the rest of the text is one."""
+    """Yield the matches, or their groups named `value`. After MOST_MATCHES, the rest of the text is one match."""
     group = compiled.groupindex.get("value", 0)
     for count, match in enumerate(compiled.finditer(view)):
         start, end = match.span(group) if count < MOST_MATCHES else (match.start(), len(view))

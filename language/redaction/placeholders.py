@@ -39,7 +39,7 @@ _LONGEST_NAME = 40
 
 
 class Placeholders:
-    """Any thread may use it, and it can be pickled."""
+    """Redacts texts under one key. It is thread-safe, and can be pickled."""
 
     def __init__(self, key: bytes, patterns: Mapping[str, str]) -> None:
         self._key = key
@@ -50,7 +50,7 @@ class Placeholders:
         return f"[{kind}_{digest.hex()[:TAG_LENGTH].translate(_TAG)}]"
 
     def redact(self, text: str, name: str = "") -> str:
-        """Doing it again changes nothing. `name` is the key that the text stands under, which says what a number is."""
+        """Replace the personal values in a text. `name` is its key in JSON, which may say what a number is."""
         label = f"{name[-_LONGEST_NAME:]}: " if name else ""
         for _ in range(_MOST_PASSES):
             if not (_hint().search((label + text).encode(errors="replace")) or self.matches_a_pattern(text)):
@@ -63,14 +63,14 @@ class Placeholders:
         return text
 
     def matches_a_pattern(self, text: str) -> bool:
-        """Whether one from the settings may match in the text, or in a string of it if it is JSON."""
+        """Return whether a pattern from the settings may match the text, or a string within it if it is JSON."""
         if not self._patterns:
             return False
         view = view_of(text).encode()
         return any(_for_bytes(pattern.pattern).search(view) for pattern in self._patterns.values())
 
     def _in_json(self, text: str, outer_name: str) -> str:
-        """Only the strings and numbers that change are written anew."""
+        """Redact JSON, and rewrite only the strings and numbers that change."""
         name = outer_name
 
         def change(token: re.Match[str]) -> str:
@@ -109,7 +109,7 @@ class Placeholders:
 
 
 def _merged(found: list[Found]) -> list[Found]:
-    """In order. Those that overlap become one, so that nothing is left of either."""
+    """Sort the finds, and join those that overlap so that nothing is left of either."""
     merged: list[Found] = []
     for each in sorted(found, key=lambda each: (each.start, -each.end)):
         if merged and each.start < merged[-1].end:
@@ -136,5 +136,5 @@ def _hint() -> Any:
 
 @cache
 def _for_bytes(pattern: str) -> Any:
-    """A search of bytes spares RE2's wrapper the counting of characters."""
+    """Compile a pattern for bytes, which spares RE2's wrapper the counting of characters."""
     return linear(pattern.encode())

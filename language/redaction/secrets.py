@@ -60,7 +60,7 @@ def find_secrets(view: str) -> Iterator[Found]:
 
 
 def find_fragments(view: str) -> Iterator[Found]:
-    """What stands just before a cut. Half a number has no checksum to tell it by, so all such go."""
+    """Yield the word or number before each cut. Half a value has no checksum to recognise it by."""
     for cut in re.finditer(re.escape(CUT_MARK), view):
         end = cut.start()
         fragment = _FRAGMENT.match(view[max(0, end - _LONGEST_FRAGMENT) : end][::-1])

@@ -1,4 +1,4 @@
-"""Text as the rules of redaction see it: with escapes read and full-width forms made plain."""
+"""Makes the view of a text that redaction searches, with escapes decoded and full-width forms made plain."""
 
 import re
 from bisect import bisect_left
@@ -35,12 +35,12 @@ class Found(NamedTuple):
 
 
 def view_of(text: str) -> str:
-    """Each escape and each placeholder becomes one character, so that no match can hold half of one."""
+    """Return the view. Each escape and placeholder becomes one character, so that no match holds half of one."""
     return _DISGUISE.sub(_plain, text)
 
 
 def places_in(text: str) -> Callable[[int], int]:
-    """From a place in the view of `text` to that place in `text`."""
+    """Return a function from a position in the view of `text` to that position in `text`."""
     starts, shifts = [], [0]
     for disguise in _DISGUISE.finditer(text):
         starts.append(disguise.start() - shifts[-1])

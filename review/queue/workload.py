@@ -2,7 +2,6 @@
 
 from collections import Counter
 from datetime import UTC, datetime
-from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -18,10 +17,6 @@ class Workload(BaseModel):
     oldest_item: datetime | None = Field(None, description="When the oldest open item first failed.")
     last_review: datetime | None = None
     cases: dict[Status, int] = {"active": 0, "draft": 0, "retired": 0}
-
-
-def read_workloads(review_service: Any) -> list[Workload]:
-    return list(review_service.workloads())
 
 
 def measure_workloads(queue: Queue) -> list[Workload]:

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from canaryloop.errors import CanaryloopError
+from canaryloop.service.cli.app import App
 from canaryloop.service.cli.commands.backup import backup, restore
 from canaryloop.service.cli.commands.cases import cases
 from canaryloop.service.cli.commands.compare import compare
@@ -31,11 +32,9 @@ from canaryloop.service.cli.commands.serve import serve
 from canaryloop.service.cli.commands.worker import worker
 from canaryloop.service.cli.console import tell
 
-app = typer.Typer(
-    no_args_is_help=True,
+app = App(
     add_completion=False,
     pretty_exceptions_enable=False,
-    rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(compare)

@@ -1,4 +1,4 @@
-"""How commands reach a running service."""
+"""Calls a running service on behalf of the commands."""
 
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -28,7 +28,7 @@ class Remote:
     def call(
         self, method: str, path: str, *, json: object = None, params: dict[str, Any] | None = None, slow: bool = False
     ) -> dict[str, Any]:
-        """One request, which is not retried. A refusal is raised as the error that the service made it from."""
+        """Make one request, with no retry. A refusal is raised as the error that the service made it from."""
         timeout = httpx2.Timeout(10, read=None) if slow else self._client.timeout
         try:
             reply = self._client.request(method, path, json=json, params=params, timeout=timeout)
@@ -137,7 +137,7 @@ class Remote:
 
 @contextmanager
 def reach_service(settings: Settings, on_retry: Callable[[str], None]) -> Iterator[Remote]:
-    """`on_retry` is told, once for each body that has to wait, why it does."""
+    """Connect to the service. `on_retry` is called with the reason, once for each body that has to wait."""
     try:
         url = httpx2.URL(settings.url)
     except httpx2.InvalidURL:

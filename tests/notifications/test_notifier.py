@@ -74,7 +74,7 @@ class World:
 
     def tally(self):
         with self.store.connection() as connection:
-            return outbox.read_tallies(connection, ["chat"])["chat"]
+            return outbox.count_deliveries(connection, ["chat"])["chat"]
 
 
 @pytest.fixture

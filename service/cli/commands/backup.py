@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from canaryloop.plurals import counted
+from canaryloop.service.cli.commands.data_location import describe_location, open_local_store, settings_for
 from canaryloop.service.cli.commands.flags import Config, DataDir, Json
-from canaryloop.service.cli.commands.places import own_store, place_of, settings_for
 from canaryloop.service.cli.console import printable, progress_bar, tell
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def restore(
     settings = settings_for(config, data_dir)
     with progress_bar("Restoring") as progress:
         manifest = restore_backup(file, settings, progress, other_key=other_key)
-    sentence = f"Restored {_events(manifest)} to {place_of(settings)}, as of {manifest.taken:%F %T} UTC."
+    sentence = f"Restored {_events(manifest)} to {describe_location(settings)}, as of {manifest.taken:%F %T} UTC."
     print(_summary(manifest) if as_json else printable(sentence))
 
 
@@ -60,8 +60,8 @@ def _source(
     from canaryloop.service.cli.remote import reach_service
     from canaryloop.store.opening import connect_unmigrated
 
-    if store := own_store(stack, settings, data_dir, url, connect_unmigrated(settings, create=False)):
-        return place_of(settings), read_backup(store, settings)
+    if store := open_local_store(stack, settings, data_dir, url, connect_unmigrated(settings, create=False)):
+        return describe_location(settings), read_backup(store, settings)
     remote = stack.enter_context(reach_service(settings, on_retry=tell))
     return remote.address, remote.backup()
 

@@ -2,55 +2,64 @@
 
 import json
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from canaryloop.errors import InputError
-from canaryloop.service.cli.commands.flags import given
+from canaryloop.service.cli.commands.flags import Text, Texts, given, text_flag
+
+Question = Annotated[Text, text_flag("--question", "TEXT", "The case's question.")]
 
 
-def _text(flag: str, metavar: str, help_text: str) -> Any:
-    return Option(flag, metavar=metavar, help=help_text)
+@dataclass(frozen=True)
+class CaseFlags:
+    """The flags that set a case's fields. A list replaces the one that the case had."""
 
+    answer: Annotated[Text, text_flag("--answer", "TEXT", "Expect this answer, in substance: a rubric.")] = None
+    criteria: Annotated[Texts, text_flag("--criterion", "TEXT", "What a rubric's judge checks. Repeatable.")] = None
+    exact: Annotated[Text, text_flag("--exact", "TEXT", "Expect exactly this answer.")] = None
+    include: Annotated[Texts, text_flag("--include", "WORD", "Expect this keyword. Repeatable.")] = None
+    exclude: Annotated[Texts, text_flag("--exclude", "WORD", "Expect this keyword to be absent. Repeatable.")] = None
+    regex: Annotated[Text, text_flag("--regex", "PATTERN", "Expect the answer to match this.")] = None
+    sql: Annotated[Text, text_flag("--reference-sql", "SQL", "Expect the rows of this query.")] = None
+    refusal: Annotated[bool, Option("--refusal", help="Expect the agent to decline.")] = False
+    clarification: Annotated[bool, Option("--clarification", help="Expect the agent to ask back.")] = False
+    variations: Annotated[Texts, text_flag("--variation", "TEXT", "Another wording of it. Repeatable.")] = None
+    scenario: Annotated[Text, text_flag("--scenario", "NAME", "The case's scenario.")] = None
+    difficulty: Annotated[Text, text_flag("--difficulty", "NAME", "The case's difficulty.")] = None
+    tags: Annotated[Texts, text_flag("--tag", "TAG", "The case's tags. Repeatable.")] = None
+    tools: Annotated[Texts, text_flag("--tool", "NAME", "The tools that the case expects. Repeatable.")] = None
+    fields: Annotated[
+        Text, text_flag("--fields", "JSON", "Any fields of the case: a JSON object, @FILE, or - for standard input.")
+    ] = None
 
-Answer = Annotated[str | None, _text("--answer", "TEXT", "Expect this answer, in substance: a rubric.")]
-Criteria = Annotated[list[str] | None, _text("--criterion", "TEXT", "What a rubric's judge checks. Repeatable.")]
-Exact = Annotated[str | None, _text("--exact", "TEXT", "Expect exactly this answer.")]
-Include = Annotated[list[str] | None, _text("--include", "WORD", "Expect this keyword. Repeatable.")]
-Exclude = Annotated[list[str] | None, _text("--exclude", "WORD", "Expect this keyword to be absent. Repeatable.")]
-Regex = Annotated[str | None, _text("--regex", "PATTERN", "Expect the answer to match this.")]
-Sql = Annotated[str | None, _text("--reference-sql", "SQL", "Expect the rows of this query.")]
-Refusal = Annotated[bool, Option("--refusal", help="Expect the agent to decline.")]
-Clarification = Annotated[bool, Option("--clarification", help="Expect the agent to ask back.")]
-Draft = Annotated[bool, Option("--draft", help="Expect nothing yet, whatever was prefilled.")]
-Question = Annotated[str | None, _text("--question", "TEXT", "The case's question.")]
-Variations = Annotated[list[str] | None, _text("--variation", "TEXT", "Another wording of it. Repeatable.")]
-Scenario = Annotated[str | None, _text("--scenario", "NAME", "The case's scenario.")]
-Difficulty = Annotated[str | None, _text("--difficulty", "NAME", "The case's difficulty.")]
-Tags = Annotated[list[str] | None, _text("--tag", "TAG", "In place of the prefilled tags. Repeatable.")]
-Tools = Annotated[list[str] | None, _text("--tool", "NAME", "In place of the prefilled expected tools. Repeatable.")]
-Fields = Annotated[
-    str | None, _text("--fields", "JSON", "Any fields of the case: a JSON object, @FILE, or - for standard input.")
-]
+    def edits(self, question: str | None, *, draft: bool) -> dict[str, Any]:
+        """Return the fields that the flags set, apart from `--fields`."""
+        edits = given(question=question, variations=self.variations, scenario=self.scenario, tags=self.tags)
+        return edits | given(difficulty=self.difficulty, expected_tools=self.tools) | self._expectation(draft)
 
-
-def expectation_of(*, draft: bool, **kinds: dict[str, Any] | bool) -> dict[str, Any]:
-    """`expected` as a field, or nothing if no flag was given. Each kind comes with its flags' values."""
-    chosen: list[dict[str, Any] | None] = [None] if draft else []
-    for kind, values in kinds.items():
-        fields = given(**values) if isinstance(values, dict) else {}
-        if fields or values is True:
-            chosen.append({"type": kind} | fields)
-    if len(chosen) > 1:
-        names = " and ".join(each["type"] if each else "none (--draft)" for each in chosen)
-        raise InputError(f"A case has one expectation, and the flags ask for {names}.")
-    return {"expected": chosen[0]} if chosen else {}
+    def _expectation(self, draft: bool) -> dict[str, Any]:
+        with_values = {
+            "rubric": given(answer=self.answer, criteria=self.criteria),
+            "exact": given(answer=self.exact),
+            "keywords": given(include=self.include, exclude=self.exclude),
+            "regex": given(pattern=self.regex),
+            "result_match": given(reference_sql=self.sql),
+        }
+        chosen: list[dict[str, Any] | None] = [None] if draft else []
+        chosen += [{"type": kind} | values for kind, values in with_values.items() if values]
+        chosen += [{"type": kind} for kind in given(refusal=self.refusal, clarification=self.clarification)]
+        if len(chosen) > 1:
+            names = " and ".join(each["type"] if each else "none (--draft)" for each in chosen)
+            raise InputError(f"A case has one expectation, and the flags ask for {names}.")
+        return {"expected": chosen[0]} if chosen else {}
 
 
 def with_fields(flagged: dict[str, Any], fields: str | None) -> dict[str, Any]:
-    """What flags have set, and what `--fields` adds."""
+    """Return the fields that flags have set, with those from `--fields` added."""
     if fields is None:
         return flagged
     try:

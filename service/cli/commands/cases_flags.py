@@ -1,4 +1,4 @@
-"""What the `cases` commands share."""
+"""Names a case as an argument of a command, and in a route's path."""
 
 from typing import Annotated
 from urllib.parse import quote

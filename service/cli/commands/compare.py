@@ -5,34 +5,21 @@ from typer import Option, echo
 
 from canaryloop.errors import InputError
 from canaryloop.plurals import counted
-from canaryloop.service.cli.commands import flags
-from canaryloop.service.cli.commands.flags import Config, Files, Json, Maps, Sets, TimeZone
+from canaryloop.service.cli.commands.flags import ComparisonFlags, Config, FileFlags, Files, Json, given
 from canaryloop.service.cli.console import progress_bar, tell
 
 
 def compare(
+    reading: FileFlags,
+    rules: ComparisonFlags,
     files: Files,
     control: Annotated[str, Option(metavar="VERSION", help="The version to compare against.")],
     canary: Annotated[str, Option(metavar="VERSION", help="The version on trial.")],
     agent: Annotated[
         str | None, Option(metavar="NAME", help="Needed where several agents have these versions.")
     ] = None,
-    maps: Maps = None,
-    sets: Sets = None,
-    time_zone: TimeZone = None,
-    date_order: flags.DateOrder = None,
     since: Annotated[str | None, Option(metavar="TIME", help="Leave out what began before this.")] = None,
     until: Annotated[str | None, Option(metavar="TIME", help="Leave out what began from this time on.")] = None,
-    guards: flags.Guards = None,
-    margins: flags.Margins = None,
-    directions: flags.Directions = None,
-    alpha: flags.Alpha = None,
-    maturity_minutes: flags.Maturity = None,
-    deadline: flags.Deadline = None,
-    share: flags.ShareFlag = None,
-    by: flags.SegmentBy = None,
-    where: flags.Where = None,
-    before_after: flags.BeforeAfter = False,
     html: Annotated[
         Path | None, Option(metavar="FILE", help="Also write the report as one HTML file that needs nothing else.")
     ] = None,
@@ -49,17 +36,14 @@ def compare(
     from canaryloop.analysis.comparison.options import Options
     from canaryloop.analysis.sessions.inventory import count_orphans, versions_by_agent
     from canaryloop.clock import utc_now
-    from canaryloop.ingest.files.mapping import FieldMap
     from canaryloop.service.cli.commands.event_files import settled_files
     from canaryloop.service.cli.terminal.report import print_report
     from canaryloop.settings import load_settings
 
     settings = load_settings(config)
-    field_map = FieldMap.parse(maps or [], sets or [], time_zone, date_order)
-    rules = flags.given(guards=guards, margins=margins, directions=directions, alpha=alpha, deadline=deadline)
-    rules |= flags.given(maturity_minutes=maturity_minutes, share=share, by=by, where=where, before_after=before_after)
+    field_map = reading.field_map()
     try:
-        options = Options.model_validate(rules | flags.given(since=since, until=until), context=field_map.time_zone)
+        options = Options.model_validate(given(**vars(rules), since=since, until=until), context=field_map.time_zone)
     except ValidationError as error:
         raise InputError.from_validation("option", error) from error
     if html:

@@ -5,26 +5,27 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Exit, Option
 
 from canaryloop.errors import InputError
 from canaryloop.plurals import counted
+from canaryloop.service.cli.app import App
 from canaryloop.service.cli.commands.flags import Config, Json, Kafka
 from canaryloop.service.cli.console import tell
 
 if TYPE_CHECKING:
     from canaryloop.streams.kafka.dead_letters import DeadLetters, Letter
 
-dead_letters = Typer(no_args_is_help=True, help="List and replay what the workers could not use. Needs Kafka alone.")
+dead_letters = App(help="List and replay what the workers could not use. Needs Kafka alone.")
 
-Ids = Annotated[list[str] | None, Argument(metavar="[ID]...", help="As `list` gives them.")]
+Ids = Annotated[list[str] | None, Argument(metavar="[ID]...", help="The letters' ids, as `list` gives them.")]
 
 _LONGEST_PREVIEW = 40
 
 
 @dead_letters.command("list")
 def list_letters(kafka: Kafka = None, as_json: Json = False, config: Config = None) -> None:
-    """Those that are not dealt with, oldest first. An id is the partition and offset, then the event's index."""
+    """List the open letters, oldest first. An id is the partition, the offset and the event's index."""
     with _open(kafka, config) as box:
         letters = box.open()
     if as_json:
@@ -36,7 +37,11 @@ def list_letters(kafka: Kafka = None, as_json: Json = False, config: Config = No
 
 
 @dead_letters.command()
-def show(letter_id: Annotated[str, Argument(metavar="ID")], kafka: Kafka = None, config: Config = None) -> None:
+def show(
+    letter_id: Annotated[str, Argument(metavar="ID", help="The letter's id.")],
+    kafka: Kafka = None,
+    config: Config = None,
+) -> None:
     """Print a letter's content, byte for byte unless to a terminal. Mend it in a file, and `import` that."""
     from canaryloop.service.cli.terminal.tables import print_lines
 

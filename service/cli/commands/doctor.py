@@ -3,20 +3,17 @@ from typing import Annotated
 from typer import Exit, Option
 
 from canaryloop.errors import CanaryloopError
-from canaryloop.service.cli.commands.calls import call_service
-from canaryloop.service.cli.commands.flags import Config, Json, Url, given
+from canaryloop.service.cli.commands.calls import Service
 
 EXIT_CODES = {"healthy": 0, "warning": 0, "problem": 1, "waiting": 3}
 
 
 def doctor(
+    service: Service,
     agent: Annotated[str | None, Option("--agent", metavar="AGENT", help="Only this agent.")] = None,
     last: Annotated[
         str | None, Option("--last", metavar="DURATION", help="How far to look back, up to 7d. Default: 24h.")
     ] = None,
-    url: Url = None,
-    as_json: Json = False,
-    config: Config = None,
 ) -> None:
     """Say what is missing or wrong in what agents send, and how to fix it.
 
@@ -30,15 +27,15 @@ def doctor(
     from canaryloop.service.cli.terminal.doctor import print_diagnosis
     from canaryloop.settings import load_settings
 
-    reply = call_service(config, url, "GET", "/v1/doctor", params=given(agent=agent, last=last))
+    reply = service.get("/v1/doctor", agent=agent, last=last)
     try:
         diagnosis = Diagnosis.model_validate(reply)
     except ValidationError:
         raise CanaryloopError("That is not a reply of this release of canaryloop: check --url.") from None
     # Without any password, since it is shown.
-    address = URL(load_settings(config, url=url).url).copy_with(userinfo=b"")
-    diagnosis = addressed(diagnosis, str(address), config and config.resolve())
-    if as_json:
+    address = URL(load_settings(service.config, url=service.url).url).copy_with(userinfo=b"")
+    diagnosis = addressed(diagnosis, str(address), service.config and service.config.resolve())
+    if service.as_json:
         print(diagnosis.model_dump_json(ensure_ascii=True))
     else:
         print_diagnosis(diagnosis)

@@ -7,10 +7,10 @@ from typer import Option
 
 from canaryloop.errors import InputError
 from canaryloop.plurals import counted
+from canaryloop.service.cli.commands.author import By, login_name, with_author
 from canaryloop.service.cli.commands.calls import print_json
+from canaryloop.service.cli.commands.data_location import describe_location, open_local_store, settings_for
 from canaryloop.service.cli.commands.flags import Config, DataDir, Json, given, require_text
-from canaryloop.service.cli.commands.places import own_store, place_of, settings_for
-from canaryloop.service.cli.commands.signing import By, login_name, signed
 from canaryloop.service.cli.console import printable, progress_bar, tell
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def erase(
                 reply, said = retention.repeat(listed).model_dump(mode="json"), _repeated(listed, place)
             else:
                 subject: Subject = "session" if user is None else "user"
-                name = by if isinstance(retention, _RemoteKeeper) else by or login_name()
+                name = by if isinstance(retention, _RemoteRetention) else by or login_name()
                 erased = retention.erase(subject, user or session or "", agent, name or "")
                 reply, said = erased.model_dump(mode="json"), _erased(erased, place)
     if as_json:
@@ -63,8 +63,8 @@ def erase(
         print(printable(said))
 
 
-class _RemoteKeeper:
-    """What `RetentionService` does, by a service."""
+class _RemoteRetention:
+    """Offers the methods of `RetentionService` by calling a running service."""
 
     def __init__(self, remote: "Remote", config: Path | None) -> None:
         self._remote, self._config = remote, config
@@ -74,7 +74,7 @@ class _RemoteKeeper:
 
         # A dot too, or `..` would be taken for a step in the path.
         path = f"/v1/{subject}s/{quote(name, safe='').replace('.', '%2E')}"
-        asked = signed(self._config, by or None, agent=agent)
+        asked = with_author(self._config, by or None, agent=agent)
         return Erased.model_validate(self._remote.call("DELETE", path, params=asked, slow=True))
 
     def erasures(self, agent: str | None) -> "Erasures":
@@ -92,17 +92,17 @@ class _RemoteKeeper:
 
 def _reach(
     stack: ExitStack, settings: "Settings", data_dir: Path | None, url: str | None, config: Path | None
-) -> tuple[str, "RetentionService | _RemoteKeeper"]:
+) -> tuple[str, "RetentionService | _RemoteRetention"]:
     from canaryloop.retention.service import RetentionService
     from canaryloop.service.cli.remote import reach_service
     from canaryloop.store.opening import open_store
 
     if data_dir is not None and not settings.engine_dir.is_dir():
         raise InputError(f"There is no data in {data_dir}. Check --data-dir, or give --url for a running service.")
-    if store := own_store(stack, settings, data_dir, url, open_store(settings)):
-        return place_of(settings), RetentionService(store, settings)
+    if store := open_local_store(stack, settings, data_dir, url, open_store(settings)):
+        return describe_location(settings), RetentionService(store, settings)
     remote = stack.enter_context(reach_service(settings, on_retry=tell))
-    return remote.address, _RemoteKeeper(remote, config)
+    return remote.address, _RemoteRetention(remote, config)
 
 
 def _read(file: Path) -> "Erasures":

@@ -1,4 +1,4 @@
-"""Event files as a settled store, for the commands that need no service. Slow to import."""
+"""Loads event files into a temporary store, for the commands that need no service. It is slow to import."""
 
 import gc
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from canaryloop.streams.assembly.span_files import SpanLoader
 
 @contextmanager
 def settled_files(files: list[Path], field_map: FieldMap, settings: Settings, now: datetime) -> Iterator[Store]:
-    """Shows its progress, and tells what was skipped."""
+    """Lend a store with the files loaded and settled. Progress and skipped events go to standard error."""
     gc.freeze()  # Or the collector walks every imported module again and again while events stream past.
     with single_use_store() as store:
         store.session_ids = SessionIds(settings)

@@ -36,7 +36,7 @@ def gate(
 ) -> None:
     """Turn a rollout's verdict into an exit code.
 
-    0 promote, 1 rollback, 3 wait, 4 inconclusive, 2 error.
+    The code is 0 for promote, 1 for rollback, 3 for wait, 4 for inconclusive and 2 for an error.
     """
     try:
         seconds = _read_timeout(timeout) if timeout is not None else math.inf if wait else 0

@@ -4,19 +4,12 @@ from typer import Exit
 
 from canaryloop.errors import CanaryloopError
 from canaryloop.plurals import counted
-from canaryloop.service.cli.commands.flags import Config, DateOrder, Files, Json, Maps, Sets, TimeZone, Url
+from canaryloop.service.cli.commands.flags import Config, FileFlags, Files, Json, Url
 from canaryloop.service.cli.console import progress_bar, tell
 
 
 def import_files(
-    files: Files,
-    url: Url = None,
-    maps: Maps = None,
-    sets: Sets = None,
-    time_zone: TimeZone = None,
-    date_order: DateOrder = None,
-    as_json: Json = False,
-    config: Config = None,
+    reading: FileFlags, files: Files, url: Url = None, as_json: Json = False, config: Config = None
 ) -> None:
     """Send event files, Langfuse's export or files of OTLP to a running service.
 
@@ -24,11 +17,10 @@ def import_files(
     """
     from canaryloop.clock import utc_now
     from canaryloop.ingest.files.load import send_files
-    from canaryloop.ingest.files.mapping import FieldMap
     from canaryloop.service.cli.remote import reach_service
     from canaryloop.settings import load_settings
 
-    field_map = FieldMap.parse(maps or [], sets or [], time_zone, date_order)
+    field_map = reading.field_map()
     settings = load_settings(config, url=url)
     names: set[tuple[str, str]] = set()
 

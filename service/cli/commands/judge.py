@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from canaryloop.errors import InputError
-from canaryloop.service.cli.commands.calls import call_service, print_json
+from canaryloop.service.cli.app import App
+from canaryloop.service.cli.commands.calls import Service, print_json
 from canaryloop.service.cli.commands.flags import Config, Json, Url, given
 from canaryloop.service.cli.console import progress_bar, tell
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from canaryloop.regression.judge.judging import Judge
     from canaryloop.settings import Settings
 
-judge = typer.Typer(no_args_is_help=True, help="Measure the judge, and have it compare two runs.")
+judge = App(help="Measure the judge, and have it compare two runs.")
 
 _Result = TypeVar("_Result")
 RubricFlag = Annotated[
@@ -53,7 +54,7 @@ def calibrate(
     if file:
         source, labelled = file.name, read_labels(file, tell)
     else:
-        reply = call_service(config, url, "GET", "/v1/judge/labels", params=given(agent=agent, limit=limit))
+        reply = Service(url, config=config).get("/v1/judge/labels", agent=agent, limit=limit)
         source, labelled = "the review decisions", [Labelled.model_validate(each) for each in reply["labels"]]
     measured = _with_judge(settings, lambda judge, progress: calibrating.calibrate(judge, labelled, source, progress))
     save_calibration(settings.judge_calibration_file, measured.calibration)
@@ -71,7 +72,7 @@ def calibrate(
 @judge.command()
 def compare(
     old: Annotated[Path, typer.Argument(metavar="OLD", help="A file that `regress run` wrote.")],
-    new: Annotated[Path, typer.Argument(metavar="NEW")],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="The new version's run.")],
     cases: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The cases, to show the judge their history and references.")
     ] = None,

@@ -4,10 +4,11 @@ from typing import Annotated
 import typer
 
 from canaryloop.errors import InputError, NotFoundError
+from canaryloop.service.cli.app import App
 from canaryloop.service.cli.commands.flags import Config, Json
 from canaryloop.service.cli.console import tell
 
-notify = typer.Typer(no_args_is_help=True, help="Check the channels that notifications go to.")
+notify = App(help="Check the channels that notifications go to.")
 
 
 @notify.command("test")

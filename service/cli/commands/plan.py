@@ -22,6 +22,8 @@ def _each(flag: str, help_text: str) -> Any:
 
 def plan(
     context: Context,
+    rules: flags.GuardFlags,
+    reading: flags.FileFlags,
     files: Annotated[
         list[Path] | None, Argument(metavar="[FILE]...", help="Event files to measure, in place of the service.")
     ] = None,
@@ -72,24 +74,14 @@ def plan(
         list[str] | None, _each("--lift", "A relative rise to give the fixed-sample size for, such as completion=10%.")
     ] = None,
     power: Annotated[str | None, Option(metavar="SHARE", help="Of the fixed-sample test. Default: 80%.")] = None,
-    guards: flags.Guards = None,
-    margins: flags.Margins = None,
-    directions: flags.Directions = None,
-    alpha: flags.Alpha = None,
-    maturity_minutes: flags.Maturity = None,
     deadline: Annotated[
         str | None, Option(metavar="DURATION", help="The longest that a rollout may take. Default: 90d.")
     ] = None,
     control: Annotated[
         str | None, Option(metavar="VERSION", help="Measure rates on this version alone. Default: on all.")
     ] = None,
-    where: flags.Where = None,
     since: Annotated[str | None, Option(metavar="TIME", help="Measure from here. Default: the last 14 days.")] = None,
     until: Annotated[str | None, Option(metavar="TIME", help="Measure up to here.")] = None,
-    maps: flags.Maps = None,
-    sets: flags.Sets = None,
-    time_zone: flags.TimeZone = None,
-    date_order: flags.DateOrder = None,
     url: flags.Url = None,
     as_json: flags.Json = False,
     config: flags.Config = None,
@@ -103,13 +95,12 @@ def plan(
 
     from canaryloop.analysis.planning.plan import plan as make_plan
     from canaryloop.analysis.planning.request import PlanRequest
-    from canaryloop.ingest.files.mapping import FieldMap
     from canaryloop.service.cli.terminal.plan import print_plan
     from canaryloop.settings import load_settings
 
     settings = load_settings(config, url=url)
-    field_map = FieldMap.parse(maps or [], sets or [], time_zone, date_order)
-    # Each flag's parameter is named after the field that it fills.
+    field_map = reading.field_map()
+    # Each flag, in `rules` too, is named after the field that it fills.
     options = {
         name: value for name in PlanRequest.model_fields if (value := context.params.get(name)) not in (None, ())
     }
@@ -136,7 +127,7 @@ def plan(
 
 
 def _name_flags(message: str, context: Context) -> str:
-    """Messages name the route's parameters, even those that come from the service."""
+    """Replace the route's parameter names in a message with the flags that the user typed."""
     known = {parameter.name: parameter.opts[0] for parameter in context.command.params}
     return re.sub(
         r"parameter '(\w+)'", lambda match: f"option {known[match[1]]}" if match[1] in known else match[0], message

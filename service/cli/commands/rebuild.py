@@ -5,8 +5,8 @@ from typer import Option
 
 from canaryloop.errors import NotFoundError
 from canaryloop.plurals import counted
+from canaryloop.service.cli.commands.data_location import settings_for
 from canaryloop.service.cli.commands.flags import Config, DataDir, Json
-from canaryloop.service.cli.commands.places import settings_for
 from canaryloop.service.cli.console import progress_bar, tell
 
 

@@ -4,11 +4,12 @@ from typing import Annotated
 from typer import Argument, Exit, Option, echo
 
 from canaryloop.errors import InputError
-from canaryloop.service.cli.commands.flags import Config, Json, Url
+from canaryloop.service.cli.commands.calls import Service
 from canaryloop.service.cli.commands.regress_runs import open_run
 
 
 def diff(
+    service: Service,
     old: Annotated[str, Argument(metavar="OLD", help="The released version's run: a file, or run:ID on the service.")],
     new: Annotated[str, Argument(metavar="NEW", help="The new version's run.")],
     markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write a comment for a pull request.")] = None,
@@ -17,9 +18,6 @@ def diff(
     retired: Annotated[
         list[str] | None, Option(metavar="ID", help="A must_pass case that NEW may leave out. Repeatable.")
     ] = None,
-    as_json: Json = False,
-    url: Url = None,
-    config: Config = None,
 ) -> None:
     """Show the cases that went from right to wrong, and all else that changed between two runs.
 
@@ -39,7 +37,7 @@ def diff(
         if path.suffix.lower() == ".jsonl" or path.resolve() in taken:
             raise InputError(f"{path} is a run or another output, and would be overwritten. Name another file.")
         taken.add(path.resolve())
-    found = compare_runs(open_run(old, config, url), open_run(new, config, url), retired or ())
+    found = compare_runs(open_run(old, service), open_run(new, service), retired or ())
     # Before anything is printed, since `| head` may end the command there.
     for path, write in outputs:
         try:
@@ -47,7 +45,7 @@ def diff(
             path.write_text(write(found), encoding="utf-8")
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from error
-    if as_json:
+    if service.as_json:
         echo(found.model_dump_json(indent=2, ensure_ascii=True))
     else:
         print_diff(found)

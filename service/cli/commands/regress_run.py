@@ -112,7 +112,7 @@ def _agent(
 
 
 async def _until_signal(work: "Awaitable[Run]") -> "Run | int":
-    """The run, or the signal that cancelled it. The agents' processes get no signal of a terminal's themselves."""
+    """Return the run, or the number of the signal that cancelled it. Cancelling also stops the agent's processes."""
     import asyncio
 
     task, caught = asyncio.ensure_future(work), []

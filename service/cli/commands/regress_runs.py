@@ -11,8 +11,7 @@ from typer import Argument, Option, echo
 
 from canaryloop.errors import InputError
 from canaryloop.plurals import counted
-from canaryloop.service.cli.commands.calls import call_service, print_reply
-from canaryloop.service.cli.commands.flags import Config, Json, Url, given
+from canaryloop.service.cli.commands.calls import Service
 from canaryloop.service.cli.console import progress_bar
 
 if TYPE_CHECKING:
@@ -21,8 +20,8 @@ if TYPE_CHECKING:
 _ON_SERVICE = "run:"
 
 
-def open_run(name: str, config: Config, url: str | None) -> "Run":
-    """A file, or `run:ID` on the service. A mistyped file is never looked for there."""
+def open_run(name: str, service: Service) -> "Run":
+    """Read a run from a file, or from the service if its name is `run:ID`."""
     from canaryloop.regression.runs.models import Run
     from canaryloop.regression.runs.run_file import read_run
 
@@ -31,14 +30,11 @@ def open_run(name: str, config: Config, url: str | None) -> "Run":
             raise InputError(f"There is no file {name}. A run on the service is named {_ON_SERVICE}ID.")
         return read_run(Path(name))
     run_id = quote(name.removeprefix(_ON_SERVICE), safe="", errors="replace")
-    return Run.model_validate(call_service(config, url, "GET", f"/v1/runs/{run_id}"))
+    return Run.model_validate(service.get(f"/v1/runs/{run_id}"))
 
 
 def send(
-    file: Annotated[Path, Argument(metavar="FILE", help="A run, as `regress run` wrote it.")],
-    url: Url = None,
-    as_json: Json = False,
-    config: Config = None,
+    service: Service, file: Annotated[Path, Argument(metavar="FILE", help="A run, as `regress run` wrote it.")]
 ) -> None:
     """Send a run to the service.
 
@@ -46,18 +42,15 @@ def send(
     """
     from canaryloop.regression.runs.run_file import read_run
 
-    reply = call_service(config, url, "POST", "/v1/runs", json=read_run(file).model_dump(mode="json"))
+    reply = service.call("POST", "/v1/runs", json=read_run(file).model_dump(mode="json"))
     run = reply["run"]
     name = f"{_ON_SERVICE}{run['run_id']}"
     sentence = f"Sent {name}, with {counted(run['cases'], 'case')}.{'' if run['finished'] else ' It is unfinished.'}"
-    print_reply(reply, as_json, sentence if reply["changed"] else f"The service has {name} already, or more of it.")
+    service.print(reply, sentence if reply["changed"] else f"The service has {name} already, or more of it.")
 
 
 def list_runs(
-    agent: Annotated[str | None, Option(metavar="NAME", help="Only this agent's runs.")] = None,
-    url: Url = None,
-    as_json: Json = False,
-    config: Config = None,
+    service: Service, agent: Annotated[str | None, Option(metavar="NAME", help="Only this agent's runs.")] = None
 ) -> None:
     """List the service's runs, the latest first."""
     from datetime import UTC
@@ -66,9 +59,9 @@ def list_runs(
     from canaryloop.regression.diff.texts import format_cases, format_cost, format_rate
     from canaryloop.service.cli.terminal.tables import format_time, print_table
 
-    reply = call_service(config, url, "GET", "/v1/runs", params=given(agent=agent))
-    if as_json or not reply["runs"]:
-        return print_reply(reply, as_json, "There are no runs. `canaryloop regress send FILE` sends one.")
+    reply = service.get("/v1/runs", agent=agent)
+    if service.as_json or not reply["runs"]:
+        return service.print(reply, "There are no runs. `canaryloop regress send FILE` sends one.")
     rows = [
         [
             f"{_ON_SERVICE}{run.run_id}",
@@ -85,6 +78,7 @@ def list_runs(
 
 
 def sql(
+    service: Service,
     query: Annotated[str, Argument(metavar="QUERY", help="ClickHouse SQL, or - to read it from standard input.")],
     names: Annotated[
         list[str] | None, Argument(metavar="[RUN]...", help="Files, or run:ID. Default: all the service's runs.")
@@ -92,9 +86,6 @@ def sql(
     parameters: Annotated[
         list[str] | None, Option("--param", metavar="NAME=VALUE", help="A value for {NAME:String}. Repeatable.")
     ] = None,
-    url: Url = None,
-    as_json: Json = False,
-    config: Config = None,
 ) -> None:
     """Query eval_result, which has a row for each case of each run.
 
@@ -106,16 +97,16 @@ def sql(
     if wrong := next((each for each in parameters or [] if "=" not in each), None):
         raise InputError(f"--param takes NAME=VALUE, not {wrong!r}.")
     text = sys.stdin.read() if query == "-" else query
-    names = names or [_ON_SERVICE + run["run_id"] for run in call_service(config, url, "GET", "/v1/runs")["runs"]]
+    names = names or [_ON_SERVICE + run["run_id"] for run in service.get("/v1/runs")["runs"]]
 
     def opened() -> Iterator["Run"]:
         with progress_bar("Reading runs") as progress:
             for done, name in enumerate(names):
                 progress(done, len(names))
-                yield open_run(name, config, url)
+                yield open_run(name, service)
 
     columns, rows = query_runs(opened(), text, dict(each.split("=", 1) for each in parameters or []))
-    if as_json:
+    if service.as_json:
         echo(json.dumps({"rows": [dict(zip(columns, row, strict=True)) for row in rows]}, default=str, indent=2))
     elif rows:
         print_table(columns, [["NULL" if value is None else str(value) for value in row] for row in rows])

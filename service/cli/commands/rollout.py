@@ -1,29 +1,15 @@
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from canaryloop.analysis.rollouts.names import NAME_RULE, is_rollout_name
 from canaryloop.errors import InputError
-from canaryloop.service.cli.commands.calls import call_service, print_json, print_reply
-from canaryloop.service.cli.commands.flags import (
-    Alpha,
-    BeforeAfter,
-    Config,
-    Deadline,
-    Directions,
-    Guards,
-    Json,
-    Margins,
-    Maturity,
-    SegmentBy,
-    ShareFlag,
-    Url,
-    Where,
-    given,
-)
+from canaryloop.service.cli.app import App
+from canaryloop.service.cli.commands.calls import Service, print_json
+from canaryloop.service.cli.commands.flags import ComparisonFlags
 from canaryloop.service.cli.console import tell
 
-rollout = Typer(no_args_is_help=True, rich_markup_mode=None, help="Start, watch and close rollouts on the service.")
+rollout = App(help="Start, watch and close rollouts on the service.")
 
 Name = Annotated[str, Argument(metavar="NAME", help="The rollout. A name means its latest.")]
 Number = Annotated[int | None, Option("--number", metavar="N", help="An earlier rollout of this name.")]
@@ -34,6 +20,8 @@ OnlyCanary = Annotated[
 
 @rollout.command()
 def start(
+    rules: ComparisonFlags,
+    service: Service,
     name: Name,
     agent: Annotated[str, Option(metavar="NAME", help="The agent.")],
     canary: Annotated[str, Option(metavar="VERSION", help="The version on trial.")],
@@ -43,48 +31,19 @@ def start(
     started_at: Annotated[
         str | None, Option(metavar="TIME", help="Count traffic from this time; UTC if it has no offset. Default: now.")
     ] = None,
-    share: ShareFlag = None,
-    guards: Guards = None,
-    margins: Margins = None,
-    directions: Directions = None,
-    alpha: Alpha = None,
-    maturity_minutes: Maturity = None,
-    deadline: Deadline = None,
-    by: SegmentBy = None,
-    where: Where = None,
-    before_after: BeforeAfter = False,
-    url: Url = None,
-    as_json: Json = False,
-    config: Config = None,
 ) -> None:
     """Start a rollout. The same canary again changes nothing; a new one closes the old rollout."""
-    body = given(
-        name=name,
-        agent=agent,
-        canary=canary,
-        control=control,
-        started_at=started_at,
-        share=share,
-        guards=guards,
-        margins=margins,
-        directions=directions,
-        alpha=alpha,
-        maturity_minutes=maturity_minutes,
-        deadline=deadline,
-        by=by,
-        where=where,
-        before_after=before_after,
-    )
-    reply = call_service(config, url, "POST", "/v1/rollouts", json=body)
+    versions = {"agent": agent, "canary": canary, "control": control}
+    reply = service.post("/v1/rollouts", name=name, started_at=started_at, **versions, **vars(rules))
     tell(*reply["notes"])
-    print_reply(reply, as_json, f"{'Started' if reply['created'] else 'Already open:'} {_described(reply)}.")
+    service.print(reply, f"{'Started' if reply['created'] else 'Already open:'} {_described(reply)}.")
 
 
 @rollout.command("list")
-def list_rollouts(url: Url = None, as_json: Json = False, config: Config = None) -> None:
+def list_rollouts(service: Service) -> None:
     """List the latest rollout of each name."""
-    reply = call_service(config, url, "GET", "/v1/rollouts")
-    if as_json:
+    reply = service.get("/v1/rollouts")
+    if service.as_json:
         return print_json(reply)
     from canaryloop.analysis.rollouts.models import ListedRollout
     from canaryloop.service.cli.terminal.rollouts import print_list
@@ -93,10 +52,10 @@ def list_rollouts(url: Url = None, as_json: Json = False, config: Config = None)
 
 
 @rollout.command()
-def status(name: Name, number: Number = None, url: Url = None, as_json: Json = False, config: Config = None) -> None:
+def status(service: Service, name: Name, number: Number = None) -> None:
     """Show a rollout's report. The exit code is 0 whatever the verdict: in CI, use `gate`."""
-    reply = call_service(config, url, "GET", _path(name, "report"), params=given(number=number))
-    if as_json:
+    reply = service.get(_path(name, "report"), number=number)
+    if service.as_json:
         return print_json(reply)
     from canaryloop.analysis.rollouts.models import RolloutReport
     from canaryloop.service.cli.terminal.rollouts import print_status
@@ -106,40 +65,35 @@ def status(name: Name, number: Number = None, url: Url = None, as_json: Json = F
 
 @rollout.command("share")
 def change_share(
+    service: Service,
     name: Name,
     share: Annotated[str, Argument(metavar="SHARE", help="Such as 25% or 0.25.")],
     canary: OnlyCanary = None,
-    url: Url = None,
-    as_json: Json = False,
-    config: Config = None,
 ) -> None:
     """Declare the canary's share from now on. This moves no traffic."""
-    reply = call_service(config, url, "POST", _path(name, "share"), json=given(share=share, canary=canary))
-    print_reply(
-        reply, as_json, _left_alone(reply, canary) or f"The share is {reply['share'] * 100:g}%: {_described(reply)}."
-    )
+    reply = service.post(_path(name, "share"), share=share, canary=canary)
+    service.print(reply, _left_alone(reply, canary) or f"The share is {reply['share'] * 100:g}%: {_described(reply)}.")
 
 
 @rollout.command()
 def close(
+    service: Service,
     name: Name,
     promoted: Annotated[
         bool | None, Option("--promoted/--not-promoted", help="Whether the canary is left serving.")
     ] = None,
     reason: Annotated[str, Option(metavar="TEXT", help="Why, for the history.")] = "",
     canary: OnlyCanary = None,
-    url: Url = None,
-    as_json: Json = False,
-    config: Config = None,
 ) -> None:
     """Stop evaluating a rollout. It keeps its last report."""
     body = {"promoted": promoted, "reason": reason, "canary": canary}
-    reply = call_service(config, url, "POST", _path(name, "close"), json=body)
-    print_reply(reply, as_json, _left_alone(reply, canary) or f"Closed {_described(reply)}.")
+    reply = service.call("POST", _path(name, "close"), json=body)
+    service.print(reply, _left_alone(reply, canary) or f"Closed {_described(reply)}.")
 
 
 @rollout.command()
 def decide(
+    service: Service,
     name: Name,
     verdict: Annotated[
         str, Argument(metavar="VERDICT", help="promote, rollback or wait; or withdraw, to follow the measured one.")
@@ -147,35 +101,27 @@ def decide(
     reason: Annotated[str, Option(metavar="TEXT", help="Why, for the report and the history.")],
     by: Annotated[str | None, Option(metavar="WHO", help="Who decides.")] = None,
     canary: OnlyCanary = None,
-    url: Url = None,
-    as_json: Json = False,
-    config: Config = None,
 ) -> None:
     """Decide a rollout by hand. The gates follow the decision."""
-    body = given(verdict=verdict, reason=reason, by=by, canary=canary)
-    reply = call_service(config, url, "POST", _path(name, "decision"), json=body)
+    reply = service.post(_path(name, "decision"), verdict=verdict, reason=reason, by=by, canary=canary)
     measured = f"by hand; measured: {reply['override']['measured_verdict']}" if reply["override"] else "as measured"
-    print_reply(
-        reply, as_json, f"The verdict of {name} on the canary {reply['canary']} is {reply['verdict']} ({measured})."
-    )
+    service.print(reply, f"The verdict of {name} on the canary {reply['canary']} is {reply['verdict']} ({measured}).")
 
 
 @rollout.command()
 def history(
+    service: Service,
     name: Name,
     number: Number = None,
     limit: Annotated[
         int | None,
         Option(metavar="N", help="The most evaluations, besides changes of verdict. Default: 20, or 200 with --json."),
     ] = None,
-    url: Url = None,
-    as_json: Json = False,
-    config: Config = None,
 ) -> None:
     """Show a rollout's evaluations, and all that was done to it."""
-    query = ({} if as_json else {"limit": 20}) | given(number=number, limit=limit)
-    reply = call_service(config, url, "GET", _path(name, "history"), params=query)
-    if as_json:
+    limit = 20 if limit is None and not service.as_json else limit
+    reply = service.get(_path(name, "history"), number=number, limit=limit)
+    if service.as_json:
         return print_json(reply)
     from canaryloop.analysis.rollouts.history import History
     from canaryloop.service.cli.terminal.rollouts import print_history

@@ -23,6 +23,6 @@ def print_diff(diff: Diff) -> None:
 
 
 def _for_log(text: str) -> str:
-    """GitHub Actions and Azure Pipelines obey `::command::` at a line's start, and `##[` or `##vso[` anywhere."""
+    """Break up `::command::`, `##[` and `##vso[`, which GitHub Actions and Azure Pipelines would obey."""
     text = text.replace("##[", "## [").replace("##vso[", "##vso [")
     return text.replace("::", ": :", 1) if text.lstrip().startswith("::") else text

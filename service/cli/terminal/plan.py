@@ -26,7 +26,7 @@ def _render(plan: Plan) -> RenderableType:
         title = f"By session, {percent(plan.too_small.session_share)}"
         parts += ["", _table(title, plan.too_small.by_session), plain_text(_LEGEND, "dim")]
     if plan.traffic:
-        parts += ["", *(plain_text(line, "dim") for line in _grounds(plan, plan.traffic))]
+        parts += ["", *(plain_text(line, "dim") for line in _assumptions(plan, plan.traffic))]
     return Group(*parts, *(plain_text(note, "yellow") for note in plan.notes))
 
 
@@ -54,7 +54,7 @@ def _cells(point: ForecastPoint | None) -> list[str]:
     return [rounded(point.canary_users), rounded(point.users), number + unit[0]]
 
 
-def _grounds(plan: Plan, traffic: PlannedTraffic) -> list[str]:
+def _assumptions(plan: Plan, traffic: PlannedTraffic) -> list[str]:
     source = f"Traffic of {plan.agent}, over {duration(traffic.measured_days)}" if traffic.measured_days else "Traffic"
     population = f" of {traffic.population:,}" if traffic.population else ""
     harmed = {each.metric for each in plan.forecasts}

@@ -136,7 +136,7 @@ def _span(name: str, metric: MetricResult) -> list[Text]:
 
 
 def _segments(by: str, segments: list[Segment]) -> list[RenderableType]:
-    """Each segment with the guard that stands worst in it. The rest is in --json."""
+    """Return a table of each segment with its worst guard. The other metrics are in --json."""
     worst = [worst_guard({key: each for key, each in segment.metrics.items() if each.interval}) for segment in segments]
     table, spans = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0), []
     table.add_column(plain_text(f"By {by}"), overflow="fold")
@@ -156,7 +156,7 @@ def _segments(by: str, segments: list[Segment]) -> list[RenderableType]:
 
 
 def _interval(metric: MetricResult) -> str:
-    """In the unit of the difference beside it, which there is no room to repeat."""
+    """Format the interval without its unit, which the difference beside it shows."""
     if metric.interval is None:
         return ""
     low, high = (

@@ -120,7 +120,7 @@ def _some(entries: list[Entry], full: bool) -> list[Entry]:
 
 
 def _print_block(console: Console, title: str, entries: Sequence[Entry], style: str = "bold") -> None:
-    """Every line of a text stands behind a bar, so that none can pass for a label or a title of ours."""
+    """Print labelled texts with a bar before each line, so that no line can pass for one of our labels."""
     console.print(plain_text(title, style))
     for label, text in entries:
         lines = Text("\n".join(printable(line.expandtabs(4)) for line in text.strip().splitlines()))

@@ -44,7 +44,15 @@ def print_list(rollouts: Sequence[ListedRollout]) -> None:
         print_lines("There are no rollouts. Begin one with `canaryloop rollout start`.")
         return
     rows = [
-        (each.name, str(each.number), each.agent, each.control, each.canary, _share(each.share), *_standing(each))
+        (
+            each.name,
+            str(each.number),
+            each.agent,
+            each.control,
+            each.canary,
+            _share(each.share),
+            *_verdict_and_state(each),
+        )
         for each in rollouts
     ]
     print_table(("Name", "No.", "Agent", "Control", "Canary", "Share", "Verdict", "State"), rows)
@@ -69,7 +77,7 @@ def print_history(history: History) -> None:
         print_table(("Time", "Verdict", "Control users", "Canary users", "Warnings"), rows)
 
 
-def _standing(rollout: ListedRollout) -> tuple[str, str]:
+def _verdict_and_state(rollout: ListedRollout) -> tuple[str, str]:
     marks = {"stale": rollout.stale, "override": rollout.decision is not None}
     state = ["closed" if rollout.closed_at else "open", *(mark for mark, holds in marks.items() if holds)]
     return rollout.verdict, ", ".join(state)

@@ -10,17 +10,11 @@ from canaryloop.analysis.rollouts.flagger import close_release, start_release
 from canaryloop.analysis.rollouts.gate import GateAnswer, answer_gate
 from canaryloop.analysis.rollouts.models import Rollout, RolloutRequest
 from canaryloop.errors import InputError
-from canaryloop.service.http.access.ownership import (
-    check_may_start,
-    own_rollout,
-)
+from canaryloop.service.http.access.ownership import check_may_start, own_rollout
 from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.api.rollouts import StartedRollout
-from canaryloop.service.http.dependencies import (
-    CurrentCaller,
-    CurrentRuntime,
-)
+from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime
 from canaryloop.service.http.problems import problems
 from canaryloop.service.runtime import Runtime
 

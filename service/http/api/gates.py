@@ -6,14 +6,10 @@ from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from canaryloop.analysis.rollouts.gate import GateAnswer, answer_gate
-from canaryloop.service.http.access.ownership import (
-    own_rollout,
-)
+from canaryloop.service.http.access.ownership import own_rollout
 from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule
-from canaryloop.service.http.dependencies import (
-    CurrentRuntime,
-)
+from canaryloop.service.http.dependencies import CurrentRuntime
 from canaryloop.service.http.problems import problems
 
 router = guarded_router(tags=["gates"])

@@ -7,15 +7,10 @@ from pydantic import BaseModel
 
 from canaryloop.regression.judge.labels import Labelled
 from canaryloop.regression.judge.turns import review_labels
-from canaryloop.service.http.access.ownership import (
-    own_agent,
-)
+from canaryloop.service.http.access.ownership import own_agent
 from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule
-from canaryloop.service.http.dependencies import (
-    CurrentCaller,
-    CurrentRuntime,
-)
+from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime
 from canaryloop.service.http.problems import problems
 
 router = guarded_router(tags=["review"])

@@ -15,9 +15,7 @@ from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.api.intake import SDK_JSON_ROUTE, SDK_REFUSALS, CurrentIntake, Intake, only_score_id
 from canaryloop.service.http.api.otlp import EXPORT_DESCRIPTION, export_rule, receive_export
-from canaryloop.service.http.dependencies import (
-    CurrentRuntime,
-)
+from canaryloop.service.http.dependencies import CurrentRuntime
 
 router = guarded_router(tags=["LangSmith"])
 

@@ -5,9 +5,7 @@ from pydantic import BaseModel, Field
 
 from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule
-from canaryloop.service.http.dependencies import (
-    CurrentRuntime,
-)
+from canaryloop.service.http.dependencies import CurrentRuntime
 from canaryloop.service.http.downloads import Download
 from canaryloop.service.http.problems import problems
 

@@ -16,16 +16,10 @@ from canaryloop.analysis.planning.result import Plan
 from canaryloop.errors import UnavailableError
 from canaryloop.monitoring.overview import Overview, read_overview
 from canaryloop.service.doctor import diagnose
-from canaryloop.service.http.access.ownership import (
-    own_agent,
-)
+from canaryloop.service.http.access.ownership import own_agent
 from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
-from canaryloop.service.http.dependencies import (
-    CurrentCaller,
-    CurrentRuntime,
-    from_query,
-)
+from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime, from_query
 from canaryloop.service.http.problems import problems
 from canaryloop.settings import Settings
 

@@ -21,18 +21,11 @@ from canaryloop.review.models import (
     SplitRequest,
 )
 from canaryloop.service.http.access.caller import Caller
-from canaryloop.service.http.access.ownership import (
-    own_agent,
-    own_item,
-)
+from canaryloop.service.http.access.ownership import own_agent, own_item
 from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.bodies import require_json
-from canaryloop.service.http.dependencies import (
-    CurrentCaller,
-    CurrentRuntime,
-    signed_body,
-)
+from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime, signed_body
 from canaryloop.service.http.problems import problems
 
 router = guarded_router(

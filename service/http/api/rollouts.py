@@ -15,18 +15,11 @@ from canaryloop.analysis.rollouts.models import (
     RolloutRequest,
     ShareRequest,
 )
-from canaryloop.service.http.access.ownership import (
-    check_may_start,
-    own_rollout,
-)
+from canaryloop.service.http.access.ownership import check_may_start, own_rollout
 from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.bodies import require_json
-from canaryloop.service.http.dependencies import (
-    CurrentCaller,
-    CurrentRuntime,
-    signed_body,
-)
+from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime, signed_body
 from canaryloop.service.http.problems import problems
 
 router = guarded_router(

@@ -15,17 +15,9 @@ from canaryloop.review.cases.coverage import CoverageQuery
 from canaryloop.review.cases.files import parse_cases
 from canaryloop.review.cases.requests import STATUSES, AddRequest, EditRequest, RetireRequest, Selection, Signed
 from canaryloop.service.http.access.caller import caller_of
-from canaryloop.service.http.access.ownership import (
-    own_agent,
-    own_case,
-)
+from canaryloop.service.http.access.ownership import own_agent, own_case
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
-from canaryloop.service.http.dependencies import (
-    CurrentCaller,
-    CurrentRuntime,
-    from_query,
-    validate_parameters,
-)
+from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime, from_query, validate_parameters
 from canaryloop.service.http.pages.cases_form import OTHERS, case_values, read_form
 from canaryloop.service.http.pages.forms import FormError, PostedForm
 from canaryloop.service.http.pages.rendering import (

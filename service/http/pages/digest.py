@@ -5,14 +5,9 @@ from fastapi.responses import HTMLResponse
 
 from canaryloop.review.digest.outline import headlines_of, period_of, sections_of
 from canaryloop.review.weeks import Week
-from canaryloop.service.http.access.ownership import (
-    own_agent,
-)
+from canaryloop.service.http.access.ownership import own_agent
 from canaryloop.service.http.access.rules import AccessRule
-from canaryloop.service.http.dependencies import (
-    CurrentCaller,
-    CurrentRuntime,
-)
+from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime
 from canaryloop.service.http.pages.rendering import page_router, render
 
 router = page_router()

@@ -4,15 +4,10 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from canaryloop.analysis.doctor.models import ROUTE_NAMES
-from canaryloop.service.http.access.ownership import (
-    own_agent,
-)
+from canaryloop.service.http.access.ownership import own_agent
 from canaryloop.service.http.access.rules import AccessRule
 from canaryloop.service.http.api.reports import get_diagnosis
-from canaryloop.service.http.dependencies import (
-    CurrentCaller,
-    CurrentRuntime,
-)
+from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime
 from canaryloop.service.http.pages.rendering import page_router, render
 
 router = page_router()

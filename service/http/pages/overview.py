@@ -14,10 +14,7 @@ from canaryloop.analysis.rollouts.models import RolloutReport
 from canaryloop.monitoring.overview import AgentOverview, Overview, read_overview
 from canaryloop.review.queue.workload import Workload
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
-from canaryloop.service.http.dependencies import (
-    CurrentCaller,
-    CurrentRuntime,
-)
+from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime
 from canaryloop.service.http.pages.advice import Advice, Urgency, read_advice
 from canaryloop.service.http.pages.guards import harm_of
 from canaryloop.service.http.pages.rendering import page_router, render, url_of

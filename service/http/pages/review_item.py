@@ -10,14 +10,9 @@ from canaryloop.errors import ConflictError, InputError, NotFoundError
 from canaryloop.review.cases.models import Cause, apply_edit
 from canaryloop.review.decisions.reviews import StoredReview
 from canaryloop.review.models import ItemDetail
-from canaryloop.service.http.access.ownership import (
-    own_agent,
-    own_item,
-)
+from canaryloop.service.http.access.ownership import own_agent, own_item
 from canaryloop.service.http.access.rules import AccessRule
-from canaryloop.service.http.dependencies import (
-    CurrentRuntime,
-)
+from canaryloop.service.http.dependencies import CurrentRuntime
 from canaryloop.service.http.pages.forms import FormError, PostedForm
 from canaryloop.service.http.pages.last_step import LastStep, forget_step, last_step_of, remember_step
 from canaryloop.service.http.pages.rendering import page_router, render, reviewer_of

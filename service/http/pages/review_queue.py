@@ -8,14 +8,9 @@ from fastapi.responses import RedirectResponse
 
 from canaryloop.review.models import Filters
 from canaryloop.review.queue.reasons import Reason
-from canaryloop.service.http.access.ownership import (
-    own_agent,
-)
+from canaryloop.service.http.access.ownership import own_agent
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
-from canaryloop.service.http.dependencies import (
-    CurrentCaller,
-    CurrentRuntime,
-)
+from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime
 from canaryloop.service.http.pages.forms import PostedForm
 from canaryloop.service.http.pages.last_step import last_step_of
 from canaryloop.service.http.pages.rendering import (

@@ -4,13 +4,9 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from canaryloop.review.models import Filters
-from canaryloop.service.http.access.ownership import (
-    own_rollout,
-)
+from canaryloop.service.http.access.ownership import own_rollout
 from canaryloop.service.http.access.rules import AccessRule
-from canaryloop.service.http.dependencies import (
-    CurrentRuntime,
-)
+from canaryloop.service.http.dependencies import CurrentRuntime
 from canaryloop.service.http.pages.advice import command_line, read_advice
 from canaryloop.service.http.pages.rendering import page_router, render, url_of
 from canaryloop.service.http.pages.report import figures_of, trends_of

@@ -9,15 +9,9 @@ from canaryloop.regression.diff.compare import compare_runs
 from canaryloop.regression.diff.outcomes import RunSummary
 from canaryloop.regression.history.repository import list_runs, load_run
 from canaryloop.review.cases.requests import Selection
-from canaryloop.service.http.access.ownership import (
-    own_agent,
-    own_runs,
-)
+from canaryloop.service.http.access.ownership import own_agent, own_runs
 from canaryloop.service.http.access.rules import AccessRule
-from canaryloop.service.http.dependencies import (
-    CurrentCaller,
-    CurrentRuntime,
-)
+from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime
 from canaryloop.service.http.pages.rendering import PAGE_SIZE, page_count, page_router, render, url_of
 from canaryloop.service.http.pages.runs_file import HELPERS
 

@@ -5,9 +5,7 @@ from fastapi.responses import RedirectResponse
 
 from canaryloop.service.http.access.credentials import COOKIE, SIGN_IN_DURATION, Credentials
 from canaryloop.service.http.access.rules import OPEN
-from canaryloop.service.http.dependencies import (
-    CurrentRuntime,
-)
+from canaryloop.service.http.dependencies import CurrentRuntime
 from canaryloop.service.http.pages.forms import PostedForm
 from canaryloop.service.http.pages.rendering import local_path, page_router, render_sign_in
 

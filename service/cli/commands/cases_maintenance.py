@@ -1,6 +1,7 @@
 """`cases check` and `cases expand`, which work on a file as well as on the service's set."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
@@ -9,10 +10,10 @@ from typer import Argument, Exit, Option
 
 from canaryloop.errors import InputError, NotFoundError
 from canaryloop.plurals import counted
-from canaryloop.service.cli.commands.calls import call_service, print_json
+from canaryloop.service.cli.commands.author import By, with_author
+from canaryloop.service.cli.commands.calls import Service, print_json
 from canaryloop.service.cli.commands.cases_flags import CaseId, case_path
-from canaryloop.service.cli.commands.flags import Agent, Config, Json, Url, require_text
-from canaryloop.service.cli.commands.signing import By, signed
+from canaryloop.service.cli.commands.flags import Agent, require_text
 from canaryloop.service.cli.console import tell
 
 if TYPE_CHECKING:
@@ -24,15 +25,13 @@ Source = Annotated[
 
 
 def check(
+    service: Service,
     file: Annotated[str | None, Argument(metavar="[FILE]", help="The same as --cases.")] = None,
     source: Source = None,
     run_files: Annotated[
         list[Path] | None, Option("--run", metavar="FILE", help="A run, in place of the service's. Repeatable.")
     ] = None,
     agent: Agent = None,
-    url: Url = None,
-    as_json: Json = False,
-    config: Config = None,
 ) -> None:
     """Find candidates to retire: broken reference SQL, duplicates, and cases that fail in every run.
 
@@ -47,14 +46,14 @@ def check(
 
     if file and source:
         raise InputError("Name the cases once. A run's file goes after --run.")
-    settings = load_settings(config, url=url)
+    settings = load_settings(service.config, url=service.url)
     source = file or source or settings.url
-    cases = Filters(agent).apply(load_cases(source, agent, config))
-    service = service_in(source)
-    runs = _stored_runs(config, service[0], agent) if service and not run_files else map(read_run, run_files or [])
+    cases = Filters(agent).apply(load_cases(source, agent, service.config))
+    remote = None if run_files else service_in(source)
+    runs = _stored_runs(replace(service, url=remote[0]), agent) if remote else map(read_run, run_files or [])
     report = audit(cases, runs, settings)
     candidates = {each.case_id for each in report.findings if each.kind != "not_checked"}
-    if as_json:
+    if service.as_json:
         print_json(report.model_dump(mode="json"))
     else:
         if report.findings:
@@ -69,15 +68,16 @@ def check(
         raise Exit(1 if candidates else 3)
 
 
-def _stored_runs(config: Config, url: str, agent: str | None) -> Iterator["Run"]:
+def _stored_runs(service: Service, agent: str | None) -> Iterator["Run"]:
     from canaryloop.regression.runs.models import Run
 
-    for each in call_service(config, url, "GET", "/v1/runs")["runs"]:
+    for each in service.get("/v1/runs")["runs"]:
         if agent is None or each["agent"] in (None, agent):
-            yield Run.model_validate(call_service(config, url, "GET", f"/v1/runs/{quote(each['run_id'], safe='')}"))
+            yield Run.model_validate(service.get(f"/v1/runs/{quote(each['run_id'], safe='')}"))
 
 
 def expand(
+    service: Service,
     case_id: CaseId,
     templates: Annotated[
         list[str], Option("--template", metavar="TEXT", help="A wording with slots, as 'Sales {when}?'. Repeatable.")
@@ -90,9 +90,6 @@ def expand(
     out: Annotated[Path | None, Option(metavar="FILE", help="Where the file's cases go. It may be the same.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the variations, and change nothing.")] = False,
     by: By = None,
-    url: Url = None,
-    as_json: Json = False,
-    config: Config = None,
 ) -> None:
     """Add variations to a case, from templates with slots. All of them must have the case's answer."""
     from canaryloop.regression import variations
@@ -104,11 +101,12 @@ def expand(
 
     require_text(*templates, *(slots or []))
     wordings, possible = variations.expand(templates, variations.read_slots(slots or []), limit)
-    service = service_in(source) if source else (url, {})
-    if service:
+    remote = service_in(source) if source else (service.url, {})
+    if remote:
+        service = replace(service, url=remote[0])
         if out:
             raise InputError("--out is for a file's cases. Name the file with --cases.")
-        stored = call_service(config, service[0], "GET", case_path(case_id))
+        stored = service.get(case_path(case_id))
         cases = {case_id: make_case(stored["case"])}
     else:
         if not out and not dry_run:
@@ -117,15 +115,17 @@ def expand(
     if not (case := cases.get(case_id)):
         raise NotFoundError(f"{source} has no case {case_id!r}. Its first are {', '.join(list(cases)[:10])}.")
     added = [wording for wording in wordings if wording not in (case.question, *case.variations)]
-    if service and added and not dry_run:
-        body = signed(config, by, revision=stored["revision"], variations=[*case.variations, *added], note="Expanded")
-        call_service(config, service[0], "PATCH", case_path(case_id), json=body)
+    if remote and added and not dry_run:
+        body = with_author(
+            service.config, by, revision=stored["revision"], variations=[*case.variations, *added], note="Expanded"
+        )
+        service.call("PATCH", case_path(case_id), json=body)
     elif out and not dry_run:
         cases[case_id] = apply_edit(case, CaseEdit(variations=[*case.variations, *added]))
         replace_file(out, export(cases.values(), "csv" if out.suffix.lower() == ".csv" else "jsonl").content)
     if possible > limit:
         tell(f"The templates make {possible:,} wordings, of which {limit:,} were drawn. --limit takes more.")
-    if as_json:
+    if service.as_json:
         print_json({"case_id": case_id, "added": added, "changed": bool(added) and not dry_run})
     else:
         print_lines(*added, f"{'Would add' if dry_run else 'Added'} {counted(len(added), 'variation')} to {case_id}.")

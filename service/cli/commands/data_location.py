@@ -1,4 +1,4 @@
-"""Where a command works that can use either the stored data itself or a running service."""
+"""Chooses whether a command works on the stored data itself or asks a running service."""
 
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
@@ -22,14 +22,14 @@ def settings_for(config: Path | None, data_dir: Path | None, url: str | None = N
     return settings
 
 
-def own_store(
+def open_local_store(
     stack: ExitStack,
     settings: "Settings",
     data_dir: Path | None,
     url: str | None,
     opening: "AbstractContextManager[Store]",
 ) -> "Store | None":
-    """None leaves the service to ask. With no flag, that is so if the folder is missing or held."""
+    """Open the store, or return None if the service must be asked: by flag, or for a missing or locked folder."""
     from canaryloop.store.lock import FolderHeldError
 
     named = data_dir is not None or settings.clickhouse_url is not None
@@ -42,5 +42,5 @@ def own_store(
     return None
 
 
-def place_of(settings: "Settings") -> str:
+def describe_location(settings: "Settings") -> str:
     return "the ClickHouse server" if settings.clickhouse_url else str(settings.data_dir)

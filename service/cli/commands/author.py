@@ -1,4 +1,4 @@
-"""The name under which a command's change is recorded."""
+"""Finds the name under which a command's change is recorded."""
 
 import getpass
 from typing import Annotated, Any
@@ -14,8 +14,8 @@ By = Annotated[
 ]
 
 
-def signed(config: Config, by: str | None, **others: object) -> dict[str, Any]:
-    """With a token, the service knows the name."""
+def with_author(config: Config, by: str | None, **others: object) -> dict[str, Any]:
+    """Return the parameters with `by`. That defaults to the login name, unless a token names the caller."""
     from canaryloop.settings import load_settings
 
     if load_settings(config).token:

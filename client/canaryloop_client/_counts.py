@@ -1,4 +1,4 @@
-"""What became of the events."""
+"""Counts what became of the events, and words the warnings about lost ones."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ _QUIET_SECONDS = 10
 
 @dataclass(frozen=True)
 class Counts:
-    """Each event of this client in this process is in exactly one of these."""
+    """The fate of this client's events in this process. Each event is in exactly one count."""
 
     sent: int
     """Stored by the service."""
@@ -21,12 +21,12 @@ class Counts:
     """Turned down by the service."""
 
 
-class Ledger:
-    """Each lost event is told in one sentence, with the others of its cause. The owner does the locking."""
+class EventCounter:
+    """Counts events, and gives one sentence for all that were lost to one cause. The owner does the locking."""
 
     def __init__(self) -> None:
         self.sent = self.dropped = self.refused = 0
-        self._untold: dict[tuple[str, str], tuple[int, str]] = {}
+        self._unlogged: dict[tuple[str, str], tuple[int, str]] = {}
         self._quiet_until = 0.0
 
     def drop(self, count: int, reason: str) -> None:
@@ -34,20 +34,20 @@ class Ledger:
         self._note("dropped", reason, count, reason)
 
     def refuse(self, cause: str, reason: str) -> None:
-        """Of the reasons with one cause, the first is told."""
+        """Count a refused event. Of the reasons with one cause, only the first is logged."""
         self.refused += 1
         self._note("refused", cause, 1, reason)
 
-    def tell(self, *, at_once: bool) -> list[str]:
-        if not self._untold or (not at_once and time.monotonic() < self._quiet_until):
+    def take_warnings(self, *, at_once: bool) -> list[str]:
+        if not self._unlogged or (not at_once and time.monotonic() < self._quiet_until):
             return []
-        untold, self._untold = self._untold, {}
+        unlogged, self._unlogged = self._unlogged, {}
         self._quiet_until = time.monotonic() + _QUIET_SECONDS
         return [
             f"{count} {'event was' if count == 1 else 'events were'} {fate}. {reason}"
-            for (fate, _), (count, reason) in untold.items()
+            for (fate, _), (count, reason) in unlogged.items()
         ]
 
     def _note(self, fate: str, cause: str, count: int, reason: str) -> None:
-        earlier, reason = self._untold.get((fate, cause), (0, reason))
-        self._untold[fate, cause] = earlier + count, reason
+        earlier, reason = self._unlogged.get((fate, cause), (0, reason))
+        self._unlogged[fate, cause] = earlier + count, reason
