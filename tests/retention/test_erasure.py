@@ -248,9 +248,8 @@ def test_another_process_that_has_read_the_rows_does_not_bring_them_back(
             polls.release()
         return active
 
-    monkeypatch.setattr(copying, "active_claims", counted)
-    if not waited_for:
-        monkeypatch.setattr(claims, "LAPSE_SECONDS", 0)
+    # The other process's claim has lapsed, if it is not waited for.
+    monkeypatch.setattr(copying, "active_claims", counted if waited_for else lambda *_: set())
     alone = RetentionService(store, settings, lambda: None)
     with ThreadPoolExecutor() as pool:
         given = (other, settings) if module is settling else (other, settings, office.now)

@@ -9,7 +9,7 @@ from canaryloop.errors import InputError
 from canaryloop.plurals import counted
 from canaryloop.service.cli.app import App
 from canaryloop.service.cli.commands.author import By, with_author
-from canaryloop.service.cli.commands.calls import Service, call_service, print_json
+from canaryloop.service.cli.commands.calls import Service, print_json
 from canaryloop.service.cli.commands.case_fields import CaseFlags, Question, with_fields
 from canaryloop.service.cli.commands.cases_flags import CaseId, case_path
 from canaryloop.service.cli.commands.cases_maintenance import check, expand
@@ -122,9 +122,7 @@ def import_cases(
 
     notes: list[str] = []
     records = [case.record() for case in read_case_file(file, agent, notes.append)]
-    reply = call_service(
-        service.config, url, "POST", "/v1/case-imports", json=records, params=with_author(service.config, by, note=note)
-    )
+    reply = service.call("POST", "/v1/case-imports", json=records, params=with_author(service.config, by, note=note))
     reply["notes"] = notes
     service.print(reply, " ".join(Imported.model_validate(reply).sentences()))
     if nameless := sum("agent" not in record for record in records):
