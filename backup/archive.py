@@ -16,7 +16,7 @@ import cramjam
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from canaryloop.backup.snapshot import Block, Columns
-from canaryloop.errors import InputError
+from canaryloop.errors import InputError, file_errors
 from canaryloop.store.migrate import check_format
 
 _MANIFEST = "manifest.json"
@@ -122,10 +122,8 @@ class Archive:
 @contextmanager
 def open_archive(path: Path, name: str | None = None) -> Iterator[Archive]:
     """Open and verify a backup. Errors call the file `name`, or else by its path."""
-    try:
+    with file_errors(path, "read"):
         file = path.open("rb")
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     with file:
         with _reading(name or str(path)):
             members = ZipFile(file)

@@ -9,7 +9,7 @@ from canaryloop.analysis.sessions.settling.workspace import Workspace
 from canaryloop.backup.archive import Archive, Manifest, Table, open_archive, pack
 from canaryloop.backup.restoring import restoring
 from canaryloop.backup.snapshot import read_blocks, stored_tables
-from canaryloop.errors import ConflictError, InputError, NotFoundError
+from canaryloop.errors import ConflictError, InputError, NotFoundError, file_errors
 from canaryloop.ingest.redaction import KEY_FILE, key_in
 from canaryloop.review.queue.items import sum_up_items
 from canaryloop.settings import Settings
@@ -43,14 +43,11 @@ def save_backup(content: Iterable[bytes], path: Path) -> Manifest:
     """Write a backup to a new file, which gets its name only once it has been read back whole."""
     if path.exists():
         raise ConflictError(f"{path} exists, and a backup overwrites nothing. Choose another name.")
-    try:
-        with private_file(path) as unfinished:
-            with unfinished.open("wb") as file:
-                file.writelines(content)
-            with open_archive(unfinished, "What was received") as archive:
-                return archive.manifest
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}.") from error
+    with file_errors(path, "written"), private_file(path) as unfinished:
+        with unfinished.open("wb") as file:
+            file.writelines(content)
+        with open_archive(unfinished, "What was received") as archive:
+            return archive.manifest
 
 
 def restore_backup(

@@ -1,6 +1,8 @@
 """Failures that a user can act on. The message is a whole sentence, and is shown as it is."""
 
-from typing import Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal, Self
 
 from pydantic import ValidationError
 
@@ -56,3 +58,21 @@ class ConflictError(CanaryloopError):
 
 class UnavailableError(CanaryloopError):
     """The work cannot be done just now. The same call may succeed later."""
+
+
+@contextmanager
+def validating(noun: str) -> Iterator[None]:
+    """Turn a ValidationError into an InputError that calls each wrong field by `noun`, such as "option"."""
+    try:
+        yield
+    except ValidationError as error:
+        raise InputError.from_validation(noun, error) from None
+
+
+@contextmanager
+def file_errors(name: object, action: Literal["read", "written"]) -> Iterator[None]:
+    """Turn an OSError into an InputError that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{name} cannot be {action}: {error.strerror or error}.") from error

@@ -38,7 +38,6 @@ class SessionIds:
         self._may_be_placeholder = re.compile(b'"session_id":"(?:%b)"' % spellings)
 
     def is_placeholder(self, session_id: str) -> bool:
-        """Return whether an id means no session."""
         return session_id.strip().lower() in self.placeholders
 
     def is_counter(self, turn_id: str) -> bool:

@@ -192,7 +192,7 @@ SIGNALS = (
 
 BY_KEY = {signal.key: signal for signal in SIGNALS}
 FAILURE_SIGNS = {signal.key: signal.failure_sign for signal in SIGNALS if signal.failure_sign}
-REVIEWED = {signal.key: signal.reviewing for signal in SIGNALS if signal.reviewing}
+
 
 # A manual query is the one signal that may name only its user. It has rules of its own for finding its turn.
 MANUAL_QUERY = BY_KEY["manual_query"].key

@@ -132,7 +132,6 @@ def with_content(rows: bytes) -> bytes:
 
 
 def without_content(row: bytes) -> bytes:
-    """Return a redacted row without its `content` hash."""
     return _OWN_CONTENT.sub(b"", row)
 
 

@@ -6,6 +6,8 @@ Plain-text fields are not enough: chats find addresses in them, and Feishu and D
 import re
 import unicodedata
 
+from canaryloop.phrases import shorten
+
 _LOOK_ALIKES = str.maketrans("@<>", "＠‹›")
 # Control codes, format codes such as a right-to-left override, and lone surrogates.
 _UNSEEN = {"Cc", "Cf", "Cs"}
@@ -18,5 +20,4 @@ def inert(text: str, longest: int) -> str:
     """Return the text as one safe line of at most `longest` characters. Versions and figures are left as they are."""
     line = "".join(each for each in " ".join(text.split()) if unicodedata.category(each) not in _UNSEEN)
     line = _SCHEME_COLON.sub("[:]", line.translate(_LOOK_ALIKES))
-    line = _IP_DOT.sub(r"\1[.]", _HOST_DOT.sub("[.]", line))
-    return line if len(line) <= longest else line[: longest - 1] + "…"
+    return shorten(_IP_DOT.sub(r"\1[.]", _HOST_DOT.sub("[.]", line)), longest)

@@ -21,6 +21,7 @@ from canaryloop.analysis.metrics.definitions import format_value
 from canaryloop.analysis.metrics.spend import Spend
 from canaryloop.analysis.rollouts.models import RolloutReport
 from canaryloop.analysis.sessions.where import describe_where
+from canaryloop.phrases import shorten
 from canaryloop.review.digest.models import Digest
 from canaryloop.review.digest.outline import Quote, headlines_of, period_of
 from canaryloop.settings import Topic
@@ -210,4 +211,4 @@ def _describe_guard(key: str, result: MetricResult) -> str:
 
 def _short(name: str) -> str:
     """Cut a long name, so that it does not push the advice out of its line."""
-    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
+    return shorten(name, _LONGEST_NAME)

@@ -7,9 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from canaryloop.errors import InputError
+from canaryloop.errors import validating
 from canaryloop.regression.agents.command import Command
 from canaryloop.regression.agents.endpoint import Endpoint
 from canaryloop.regression.agents.function import Function, NamedFunction
@@ -39,10 +37,8 @@ async def run_async(
     cases: _Cases, agent: _Agent, out: _Path, *, config: _Path | None = None, **options: Any
 ) -> Summary:
     """Do what `run` does, in an event loop that is already running."""
-    try:
+    with validating("option"):
         checked = Options(**options)
-    except ValidationError as error:
-        raise InputError.from_validation("option", error) from None
     finished = await run_cases(
         read_case_file(Path(cases)) if isinstance(cases, str | PathLike) else [case_of(each) for each in cases],
         NamedFunction(agent) if isinstance(agent, str) else Function(agent) if callable(agent) else agent,

@@ -5,14 +5,15 @@ from datetime import datetime
 from typing import Literal
 
 import msgspec
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, field_validator
 
-from canaryloop.errors import ConflictError, InputError, NotFoundError
+from canaryloop.errors import ConflictError, InputError, NotFoundError, validating
 from canaryloop.events import Time
 from canaryloop.session_ids import SessionIds
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
 from canaryloop.store.tombstones import key_of, key_sql
+from canaryloop.strict_model import StrictModel
 
 Subject = Literal["user", "session"]
 
@@ -23,10 +24,8 @@ _ERASURES = """
 """
 
 
-class Erasure(BaseModel):
+class Erasure(StrictModel):
     """One erasure. It names nobody, and is all that it takes to repeat the erasure elsewhere."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     time: Time
     agent: str = Field(min_length=1, max_length=1000)
@@ -43,9 +42,7 @@ class Erasure(BaseModel):
         return time
 
 
-class Erasures(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Erasures(StrictModel):
     erasures: list[Erasure] = Field(description="The oldest first.")
 
 
@@ -93,10 +90,8 @@ def record_erasure(
     key = f"{key_of(subject, agent, name):016x}"
     # A sender's clock may be ahead.
     asked = {"time": now, "agent": agent, "subject": subject, "key": key, "until": max(now, latest), "by": by}
-    try:
+    with validating("parameter"):
         erasure = Erasure.model_validate(asked)
-    except ValidationError as error:
-        raise InputError.from_validation("parameter", error) from None
     _append(connection, [erasure])
     return Erased(erasure=erasure, sessions=sessions)
 

@@ -3,12 +3,13 @@
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import BaseModel, Field, StringConstraints, model_validator
 
 from canaryloop.analysis.sessions.conversation import ConversationTurn
 from canaryloop.analysis.sessions.conversation import Reaction as Reaction
 from canaryloop.review.cases.models import Case, CaseEdit, Cause
 from canaryloop.review.queue.reasons import Reason
+from canaryloop.strict_model import StrictModel
 
 Decision = Literal["confirmed", "dismissed", "unsure"]
 ItemStatus = Literal["open", "confirmed", "dismissed", "withdrawn"]
@@ -19,9 +20,7 @@ Reviewer = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1,
 EXPIRED = "(The text has expired.)"
 
 
-class Filters(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class Filters(StrictModel):
     agent: str | None = None
     version: str | None = Field(None, description="Items with a failure on this version.")
     reason: Reason | None = Field(None, description="`sample` gives the week's random sessions, else left out.")
@@ -146,9 +145,7 @@ class Reviewed(BaseModel):
     notes: list[str] = Field(description="What the reviewer should know, such as that another decided otherwise.")
 
 
-class SplitRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class SplitRequest(StrictModel):
     reviewer: Reviewer
     wordings: list[str] = Field([], description="Every failure with one of these questions moves, now and later.")
     sessions: list[str] = Field([], description="These sessions move.")

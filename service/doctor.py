@@ -4,15 +4,14 @@ from canaryloop.analysis.doctor.examine import examine, read_window
 from canaryloop.analysis.doctor.models import Diagnosis
 from canaryloop.clock import utc_now
 from canaryloop.service.runtime import Runtime
-from canaryloop.streams.intake.sink import EventSink
 
 _PATIENCE_SECONDS = 5
 
 
-def diagnose(runtime: Runtime, sink: EventSink, agent: str, last: str, *, alone: bool = False) -> Diagnosis:
+def diagnose(runtime: Runtime, agent: str, last: str, *, alone: bool = False) -> Diagnosis:
     """Examine what agents send, including what this process has only just accepted or refused."""
     window = read_window(last)
-    sink.catch_up()
+    runtime.sink.catch_up()
     runtime.intake_counters.flush(renew=True)
     store, settings = runtime.store, runtime.settings
     return examine(

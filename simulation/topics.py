@@ -46,13 +46,7 @@ _CHOICES = {
     "measure": _choices("销售额=revenue, 毛利=profit, 退款额=refunds, 折扣额=discounts, 运费=freight"),
     "month": _choices("1月=January, 2月=February, 3月=March, 4月=April, 5月=May, 6月=June, 7月=July, 8月=August"),
 }
-_NUMBERS = {
-    "first": (1, 14),
-    "last": (15, 28),
-    "top": (3, 20),
-    "store": (100, 999),
-    "order": (10_000_000, 99_999_999),
-}
+_NUMBERS = {"first": (1, 14), "last": (15, 28), "top": (3, 20), "store": (100, 999), "order": (10_000_000, 99_999_999)}
 # What an answer says, which differs from turn to turn.
 _FIGURES = {"amount": (8_000, 990_000), "price": (39, 2_999), "days": (2, 9), "percent": (2, 60)}
 
@@ -165,10 +159,7 @@ BI_TOPICS = (
         result="{days}",
         sql="SELECT units / daily_units FROM stock WHERE store = {store} AND item = '{product_key}'",
         evidence=("可售天数 = 库存 / 日均销量", "Days of stock = units / daily sales"),
-        correction=(
-            "扣掉已预订的库存，只够卖 1 天。",
-            "Less the reserved units, there is stock for 1 day.",
-        ),
+        correction=("扣掉已预订的库存，只够卖 1 天。", "Less the reserved units, there is stock for 1 day."),
         manual_sql="SELECT (units - reserved) / daily_units FROM stock "
         "WHERE store = {store} AND item = '{product_key}'",
     ),
@@ -207,10 +198,7 @@ BI_HARD_TOPICS = (
         arguments={"metric": "revenue"},
         result="{percent}",
         sql="SELECT year, sum(revenue) FROM sales WHERE year >= 2025 GROUP BY year",
-        correction=(
-            "剔除退款后，今年销售额同比只增长 1.4%。",
-            "Net of refunds, revenue is up only 1.4% on last year.",
-        ),
+        correction=("剔除退款后，今年销售额同比只增长 1.4%。", "Net of refunds, revenue is up only 1.4% on last year."),
         manual_sql="SELECT year, sum(revenue - refunds) FROM sales WHERE year >= 2025 GROUP BY year",
     ),
 )
@@ -254,10 +242,7 @@ SUPPORT_TOPICS = (
         arguments={"order_id": "{order}", "item": "{product_key}"},
         result="refunded {price}",
         evidence=("质量问题可在签收后 30 天内全额退款。", "Faulty goods are refunded in full within 30 days."),
-        correction=(
-            "{product}的退款还应包含运费。",
-            "The refund for the {product} should include the shipping fee.",
-        ),
+        correction=("{product}的退款还应包含运费。", "The refund for the {product} should include the shipping fee."),
     ),
     Topic(
         scenario="商品咨询",
@@ -272,10 +257,7 @@ SUPPORT_TOPICS = (
         tool="find_product",
         arguments={"item": "{product_key}", "store": "{store}"},
         result="in stock, {price}",
-        correction=(
-            "{store} 号店的{product}已经卖完了。",
-            "The {product} is sold out at store {store}.",
-        ),
+        correction=("{store} 号店的{product}已经卖完了。", "The {product} is sold out at store {store}."),
     ),
 )
 

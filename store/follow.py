@@ -119,7 +119,6 @@ class Follower:
         return batches
 
     def everything(self, connection: Connection) -> Batches:
-        """Return all batches, done or not."""
         return _read(connection, f"SELECT received, count() AS size, true AS again FROM {self.table} GROUP BY received")
 
     def process(

@@ -5,7 +5,7 @@ The command `compare`, the API and rollouts all get their reports from `assess`.
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from canaryloop.analysis.comparison.guards import choose_guards
@@ -69,19 +69,10 @@ def find_question(store: Store, agent: str | None, control: str, canary: str, op
 
 
 def compare(
-    store: Store,
-    settings: Settings,
-    *,
-    agent: str | None,
-    control: str,
-    canary: str,
-    options: Options,
-    now: datetime,
-    stalled_since: datetime | None = None,
-    calibrated_judge: bool = False,
+    store: Store, settings: Settings, *, agent: str | None, control: str, canary: str, options: Options, now: datetime
 ) -> Report:
-    question = replace(find_question(store, agent, control, canary, options), calibrated_judge=calibrated_judge)
-    return assess(store, settings, question, now, stalled_since=stalled_since)
+    """Return the report on two versions that a person has named, where no service is running."""
+    return assess(store, settings, find_question(store, agent, control, canary, options), now)
 
 
 @dataclass(frozen=True)
@@ -99,11 +90,8 @@ class _Reading:
     """About the scores and segments that the report leaves out."""
 
 
-def assess(
-    store: Store, settings: Settings, question: Question, now: datetime, *, stalled_since: datetime | None = None
-) -> Report:
+def assess(store: Store, settings: Settings, question: Question, now: datetime) -> Report:
     """Return the report that answers a question. The agent and the versions need not have been seen."""
-    question = replace(question, stalled_since=stalled_since or question.stalled_since)
     rules = question.options.fixed(settings, question.options.since)
     with store.connection() as connection:
         reading = _read(store, connection, settings, question, rules, now)

@@ -88,7 +88,6 @@ class Tester:
 
     @cached_property
     def distributions(self) -> Distributions:
-        """The distributions of the tested rows."""
         return Distributions(self.trial.tested_rows, self._values.astype(float, copy=False))
 
     def _estimate(self, metric: Metric, design: Design, margin: Margin | None, risk: Risk) -> _Estimate:

@@ -167,7 +167,6 @@ class Rules(BaseModel):
         return self
 
     def guard_keys(self) -> tuple[str, ...]:
-        """Return the key of every guard."""
         return tuple(dict.fromkeys([*(self.guards or DEFAULT_GUARDS), *self.margins]))
 
     def guard_margins(self) -> dict[str, float]:

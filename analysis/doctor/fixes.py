@@ -153,7 +153,7 @@ _WORDINGS: dict[str, _Wording] = {
             "Instrument the model's library or the agent's framework, or set this on the span of a turn. "
             "If an attribute's value says what each span is, list its values in the setting otlp_kinds.",
             'span.set_attribute("gen_ai.operation.name", "invoke_agent")',
-        ),
+        )
     },
     "thumbs_down": _feedback("thumbs_down", "When a user votes down", "user_feedback", "0"),
     "thumbs_up": _feedback("thumbs_up", "When a user votes up", "user_feedback", "1"),

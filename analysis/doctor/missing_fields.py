@@ -12,7 +12,7 @@ from canaryloop.analysis.doctor.latest_turns import LatestTurn
 from canaryloop.analysis.doctor.models import Arrival, Finding, Level
 from canaryloop.analysis.doctor.signals import TEXTS, Agent, Version
 from canaryloop.analysis.doctor.unmatched import GRAVE_SHARE, MOST_EXAMPLES, quoted
-from canaryloop.plurals import counted
+from canaryloop.phrases import counted
 from canaryloop.sources import Route
 
 

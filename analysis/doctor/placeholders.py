@@ -7,7 +7,7 @@ from canaryloop.analysis.comparison.warnings.recent_traffic import is_too_many
 from canaryloop.analysis.doctor import fixes
 from canaryloop.analysis.doctor.models import Finding
 from canaryloop.analysis.doctor.unmatched import MOST_EXAMPLES, quoted
-from canaryloop.plurals import counted
+from canaryloop.phrases import counted
 from canaryloop.session_ids import IS_DERIVED_SQL, PLACEHOLDER_SQL
 from canaryloop.sources import Route
 from canaryloop.store.database import Connection

@@ -40,11 +40,6 @@ class VersionQuality(BaseModel):
     windows: dict[str, Window]
 
 
-def metric_label(key: str) -> str:
-    """Return a metric's name as a heading."""
-    return BY_KEY[key].label if key in BY_KEY else key.replace("_", " ").capitalize()
-
-
 def measure_versions(
     connection: Connection, kinds: dict[str, set[str]], until: datetime, maturity: timedelta, excluded: Exclusions
 ) -> dict[str, list[VersionQuality]]:

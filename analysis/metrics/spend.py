@@ -26,7 +26,6 @@ class Spend(BaseModel):
 
     @property
     def passed(self) -> bool:
-        """Whether the spend is over the budget."""
         return self.budget_usd is not None and self.usd > self.budget_usd
 
 

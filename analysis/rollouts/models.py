@@ -3,12 +3,13 @@
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StringConstraints, model_validator
 from pydantic_core import PydanticSerializationError
 
 from canaryloop.analysis.comparison.options import Moment, Rules, Share
 from canaryloop.analysis.comparison.report import Report, Verdict
 from canaryloop.analysis.rollouts.names import NAME_RULE, is_rollout_name
+from canaryloop.strict_model import StrictModel
 
 ChosenVerdict = Literal["promote", "rollback", "wait"]
 
@@ -55,9 +56,7 @@ class RolloutRequest(Rules):
         return Rules.model_validate(self.model_dump(include=self.model_fields_set & set(Rules.model_fields)))
 
 
-class _Change(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class _Change(StrictModel):
     canary: OptionalLabel = Field(None, description="If given, a rollout of any other canary is left as it is.")
 
 

@@ -24,7 +24,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
-from canaryloop.errors import InputError
+from canaryloop.errors import InputError, validating
 from canaryloop.settings.access import AccessSettings
 from canaryloop.settings.checks import Checks, Database
 from canaryloop.settings.judge import JUDGE_SCORE, JudgeSettings
@@ -289,7 +289,5 @@ def load_settings(file: Path | None = None, **flags: Any) -> Settings:
     except SettingsError as error:
         raise InputError(f"A CANARYLOOP_* variable that holds a list or a table must be JSON: {error}") from error
     given = {name: value for name, value in flags.items() if value is not None}
-    try:
+    with validating("setting"):
         return Settings.model_validate(from_file | variables | given)
-    except ValidationError as error:
-        raise InputError.from_validation("setting", error) from error

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Annotated, Any
 
 import jwt
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt, StrictStr, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, StrictInt, StrictStr, ValidationError
 
 from canaryloop.errors import CanaryloopError, InputError
 from canaryloop.events import SignalKind, cut_text
@@ -17,6 +17,7 @@ from canaryloop.ingest.events.batch import Batch
 from canaryloop.ingest.events.names import KINDS_BY_TYPE
 from canaryloop.ingest.events.refusals import BadEvent
 from canaryloop.session_ids import SessionIds
+from canaryloop.strict_model import StrictModel
 
 AUDIENCE = "canaryloop-browser"
 # A browser sends no more than this for a page that is closing.
@@ -52,9 +53,7 @@ class _Claims(BaseModel):
     signals: tuple[SignalKind, ...] = ("copy",)
 
 
-class BrowserEvent(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class BrowserEvent(StrictModel):
     kind: str
     turn_id: Annotated[str, Field(max_length=500, coerce_numbers_to_str=True)] | None = None
     text: str | None = None
@@ -62,9 +61,7 @@ class BrowserEvent(BaseModel):
     age_ms: _Milliseconds = Field(0, description="Or how long ago it happened.")
 
 
-class Submission(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Submission(StrictModel):
     token: str
     events: list[Any] = Field(max_length=50, description="Each has `kind`, and may have `turn_id` and `text`.")
 

@@ -41,13 +41,7 @@ _FRAGMENT = re.compile(r"[\w.@%+/=\\()-]*+(?: {1,2}[()-]*+\d[\d()+-]*+| -)*+", r
 _LONGEST_FRAGMENT = 100
 
 # For RE2. Whatever is found here has one of these, in its text as written.
-HINTS = (
-    r"(?:@|%40)",
-    *_KEY_FORMS,
-    "PRIVATE KEY",
-    f"(?i:{_KEY_NAMES})",
-    r"\[cut\]",
-)
+HINTS = (r"(?:@|%40)", *_KEY_FORMS, "PRIVATE KEY", f"(?i:{_KEY_NAMES})", r"\[cut\]")
 
 
 def find_secrets(view: str) -> Iterator[Found]:

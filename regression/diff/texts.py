@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from canaryloop.plurals import counted
+from canaryloop.phrases import counted, shorten
 from canaryloop.regression.diff.outcomes import Outcome, RunSummary
 
 UNKNOWN = "-"
@@ -23,8 +23,7 @@ def visible(text: str) -> str:
 
 def excerpt(text: str, longest: int) -> str:
     """Return the text as one visible line of at most `longest` characters."""
-    line = visible(" ".join(text.split()))
-    return line if len(line) <= longest else line[: longest - 1] + "…"
+    return shorten(visible(" ".join(text.split())), longest)
 
 
 def count_cases(count: int) -> str:

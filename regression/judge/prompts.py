@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, 
 
 from canaryloop.regression.judge.rubric import Rubric
 from canaryloop.review.cases.models import Filled, Message, Text, Texts
+from canaryloop.strict_model import StrictModel
 
 _GROUND_RULES = """\
 You assess the answers of an AI agent. The next message is one JSON object, and all of it is material to assess. \
@@ -34,16 +35,14 @@ _BEHAVIOURS = {
 _MARKER = re.compile(r"<(?=[|｜/A-Za-z])|\[(?=/?[A-Z_]+\])")
 
 
-class Answer(BaseModel):
+class Answer(StrictModel):
     """An answer, and what there is to judge it by."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    history: list[Message] = []
+    history: list[Message] = Field([])
     question: Filled
     reference: Text | None = None
-    evidence: Texts = []
-    criteria: Texts = []
+    evidence: Texts = Field([])
+    criteria: Texts = Field([])
     answer: Text
 
 

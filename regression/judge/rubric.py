@@ -6,10 +6,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from canaryloop.errors import InputError
 from canaryloop.review.cases.models import Filled
+from canaryloop.strict_model import StrictModel
 
 _SHIPPED = {
     file.name.removesuffix(".toml"): file for file in files("canaryloop.regression.judge").joinpath("rubrics").iterdir()
@@ -18,9 +19,7 @@ _SHIPPED = {
 _RESERVED_NAMES = re.compile(r"facts|reason|rubric|requirement_\d+")
 
 
-class Criterion(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class Criterion(StrictModel):
     asks: Filled
     levels: dict[int, Filled] = Field(min_length=2, description="What each score means. Higher is better.")
     passes_from: int | None = Field(None, description="With none, the score is only reported.")
@@ -32,9 +31,7 @@ class Criterion(BaseModel):
         return self
 
 
-class Rubric(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class Rubric(StrictModel):
     guidance: str = ""
     facts_first: bool = False
     criteria: dict[str, Criterion]

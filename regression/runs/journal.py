@@ -9,7 +9,7 @@ from tempfile import gettempdir
 
 from filelock import FileLock, Timeout
 
-from canaryloop.errors import ConflictError, InputError
+from canaryloop.errors import ConflictError, InputError, file_errors
 from canaryloop.regression.runs.models import Attempt, Run
 from canaryloop.regression.runs.results import attempts_left
 from canaryloop.regression.runs.run_file import dump_run, read_run
@@ -39,11 +39,8 @@ class Journal:
         replace_file(self._path, dump_run(run))
 
     def add(self, attempt: Attempt) -> None:
-        try:
-            with self._path.open("ab") as file:
-                file.write(attempt.model_dump_json().encode() + b"\n")
-        except OSError as error:
-            raise InputError(f"{self._path} cannot be written: {error.strerror or error}.") from error
+        with file_errors(self._path, "written"), self._path.open("ab") as file:
+            file.write(attempt.model_dump_json().encode() + b"\n")
 
 
 @contextmanager

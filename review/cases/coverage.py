@@ -4,21 +4,20 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from canaryloop.analysis.sessions.environments import EXCLUDED, find_exclusions
 from canaryloop.review.cases.models import Label
 from canaryloop.review.cases.revisions import read_cases
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
+from canaryloop.strict_model import StrictModel
 
 # A scenario and a difficulty, either of which may be empty.
 Pair = tuple[str, str]
 
 
-class CoverageQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class CoverageQuery(StrictModel):
     agent: Label = Field(None, description="Only this agent's cases and sessions.")
     days: int = Field(28, ge=1, le=3650, description="The traffic is the sessions of this many days, up to now.")
     minimum: int = Field(5, ge=0, description="A stratum with fewer active cases is thin.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple, get_args
 
-from canaryloop.errors import InputError
+from canaryloop.errors import file_errors
 from canaryloop.review.cases.models import Case
 from canaryloop.review.cases.promptfoo import write_promptfoo
 from canaryloop.review.cases.spreadsheet import LONGEST_CELL, cells_of, write_csv
@@ -39,7 +39,7 @@ def export(cases: Iterable[Case], form: Format) -> Export:
 
 def replace_file(path: Path, content: bytes) -> bool:
     """Write a file atomically and return True, or leave it untouched and return False if it has that content."""
-    try:
+    with file_errors(path, "written"):
         if path.exists() and not path.is_file():
             # A pipe or a device, such as /dev/stdout, is written to and never replaced.
             path.write_bytes(content)
@@ -57,6 +57,4 @@ def replace_file(path: Path, content: bytes) -> bool:
             if target.exists():
                 shutil.copymode(target, fresh)
             fresh.replace(target)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
     return True

@@ -4,12 +4,13 @@ import json
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from pydantic_core import from_json
 
-from canaryloop.errors import InputError
+from canaryloop.errors import validating
 from canaryloop.events import Time, WrittenNumber
 from canaryloop.review.cases.patterns import usable_pattern
+from canaryloop.strict_model import StrictModel
 
 Cause = Literal["data", "retrieval", "tool", "model", "prompt", "other"]
 
@@ -64,23 +65,19 @@ Names = Annotated[list[Name], BeforeValidator(_as_list), AfterValidator(lambda n
 Json = Annotated[Any, AfterValidator(_plain_json)]
 
 
-class _Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class Exact(_Model):
+class Exact(StrictModel):
     """Expects this answer, ignoring outer spaces."""
 
     type: Literal["exact"]
     answer: Filled
 
 
-class Keywords(_Model):
+class Keywords(StrictModel):
     """Expects an answer with all of `include` and none of `exclude`."""
 
     type: Literal["keywords"]
-    include: Texts = []
-    exclude: Texts = []
+    include: Texts = Field([])
+    exclude: Texts = Field([])
 
     @model_validator(mode="after")
     def _can_pass_and_fail(self) -> Self:
@@ -94,14 +91,14 @@ class Keywords(_Model):
         return self
 
 
-class Regex(_Model):
+class Regex(StrictModel):
     """Expects the pattern, in Python's syntax, to match anywhere in the answer."""
 
     type: Literal["regex"]
     pattern: Annotated[Filled, AfterValidator(usable_pattern)]
 
 
-class ResultMatch(_Model):
+class ResultMatch(StrictModel):
     """Expects the agent's rows to equal the reference query's."""
 
     type: Literal["result_match"]
@@ -110,13 +107,13 @@ class ResultMatch(_Model):
     database: Label = None
 
 
-class Rubric(_Model):
+class Rubric(StrictModel):
     """Expects the judge to pass the answer."""
 
     type: Literal["rubric"]
     answer: Annotated[Filled | None, BeforeValidator(_blank_as_none)] = None
-    criteria: Texts = []
-    evidence: Texts = []
+    criteria: Texts = Field([])
+    evidence: Texts = Field([])
 
     @model_validator(mode="after")
     def _check_not_empty(self) -> Self:
@@ -125,13 +122,13 @@ class Rubric(_Model):
         return self
 
 
-class Refusal(_Model):
+class Refusal(StrictModel):
     """Expects the agent to decline."""
 
     type: Literal["refusal"]
 
 
-class Clarification(_Model):
+class Clarification(StrictModel):
     """Expects the agent to ask what the user means."""
 
     type: Literal["clarification"]
@@ -142,31 +139,31 @@ Expected = Annotated[
 ]
 
 
-class Message(_Model):
+class Message(StrictModel):
     role: Literal["user", "assistant"]
     content: Text
 
 
-class RecordedCall(_Model):
+class RecordedCall(StrictModel):
     name: Name
     args: Json = None
     result: Json = None
     error: Json = None
 
 
-class Provenance(_Model):
+class Provenance(StrictModel):
     """Where in the online traffic a case came from."""
 
     item: Text | None = None
     session_id: Text | None = None
     turn_id: Text | None = None
     version: Text | None = None
-    reasons: Names = []
+    reasons: Names = Field([])
     review: Text | None = None
     reviewer: Text | None = None
 
 
-class _Settable(_Model):
+class _Settable(StrictModel):
     scenario: Label = None
     difficulty: Label = None
     history: Annotated[list[Message], _none_as(list)] = Field([], description="What was said before the question.")
@@ -175,13 +172,13 @@ class _Settable(_Model):
     asked_at: Time | None = Field(None, description='Pins what "last month" meant.')
     expected: Expected | None = Field(None, description="A case with none is a draft.")
     expected_intent: Label = None
-    expected_tools: Names = []
+    expected_tools: Names = Field([])
     expected_tool_args: Annotated[dict[Name, dict[str, Json]], _none_as(dict)] = Field({}, description="By tool.")
-    expected_evidence: Texts = []
+    expected_evidence: Texts = Field([])
     max_steps: Annotated[int, Field(ge=0, le=10**9)] | None = None
     must_pass: Annotated[bool, _none_as(bool)] = False
-    recorded_tools: Annotated[list[RecordedCall], _none_as(list)] = []
-    tags: Names = []
+    recorded_tools: Annotated[list[RecordedCall], _none_as(list)] = Field([])
+    tags: Names = Field([])
     cause: Cause | None = None
     source: Label = None
 
@@ -221,10 +218,8 @@ _ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x20
 
 def make_case(fields: dict[str, Any]) -> Case:
     """Validate a case, or raise an InputError that names each wrong field."""
-    try:
+    with validating("field"):
         return Case.model_validate(fields)
-    except ValidationError as error:
-        raise InputError.from_validation("field", error) from None
 
 
 def apply_edit(case: Case, edit: CaseEdit) -> Case:

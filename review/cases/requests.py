@@ -2,11 +2,12 @@
 
 from typing import Annotated, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from canaryloop.events import Time
 from canaryloop.review.cases.models import CaseEdit, CaseId, Filled, Label, Name, Text
 from canaryloop.review.cases.revisions import Status, StoredCase
+from canaryloop.strict_model import StrictModel
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 
@@ -20,9 +21,7 @@ def _read_statuses(value: object) -> object:
 Statuses = Annotated[tuple[Status, ...], BeforeValidator(_read_statuses)]
 
 
-class Selection(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class Selection(StrictModel):
     agent: Label = Field(None, description="Only this agent's cases.")
     status: Statuses = Field(STATUSES, description="`active`, `draft`, `retired`, several with commas, or `all`.")
     scenario: Label = Field(None, description="Only cases of this scenario.")
@@ -41,9 +40,7 @@ class Selection(BaseModel):
         )
 
 
-class Signed(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class Signed(StrictModel):
     by: Name = Field(description="Who makes the change.")
     note: Text = Field("", description="Why, for the case's revisions.")
 
@@ -60,9 +57,7 @@ class EditRequest(CaseEdit, Signed):
     revision: int = Field(description="The revision that you saw. If the case has moved on, nothing is saved.")
 
 
-class RetireRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class RetireRequest(StrictModel):
     by: Name
     reason: Name
     revision: int | None = Field(None, description="Retire it only if it is still at this revision.")

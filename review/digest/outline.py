@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from zoneinfo import ZoneInfo
 
-from canaryloop.plurals import counted
+from canaryloop.phrases import counted, shorten
 from canaryloop.review.digest.models import Digest, Group, Rate, Volume
 from canaryloop.review.queue.reasons import REASONS, Reason
 
@@ -26,8 +26,7 @@ class Quote:
     @property
     def excerpt(self) -> str:
         """The text on one short line."""
-        line = " ".join(self.text.split()) or "(no text)"
-        return line if len(line) <= _MAX_QUOTE_LENGTH else line[: _MAX_QUOTE_LENGTH - 1] + "…"
+        return shorten(self.text, _MAX_QUOTE_LENGTH) or "(no text)"
 
 
 Row = Sequence[str | Quote]

@@ -1,7 +1,6 @@
 """Builds a week's digest."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from canaryloop.analysis.sessions.inventory import listed, versions_by_agent
 from canaryloop.errors import UnknownAgentError
@@ -14,9 +13,6 @@ from canaryloop.review.queue.reading import Queue
 from canaryloop.review.weeks import Week
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
-
-if TYPE_CHECKING:
-    from canaryloop.review.service import ReviewService
 
 _MAX_DRAFTS = 5
 
@@ -32,10 +28,6 @@ _ADDED = """
             AND {agent:String} IN ('', argMax(agent, (revision, received)))
     )
 """
-
-
-def read_digest(review_service: "ReviewService", week_name: str | None = None, agent: str | None = None) -> Digest:
-    return review_service.digest(week_name, agent)
 
 
 def build_digest(queue: Queue, settings: Settings, week: Week, agent: str | None, now: datetime) -> Digest:

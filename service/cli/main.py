@@ -33,9 +33,7 @@ from canaryloop.service.cli.commands.worker import worker
 from canaryloop.service.cli.console import tell
 
 app = App(
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
 app.command()(compare)
 app.command()(plan)

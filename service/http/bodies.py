@@ -22,12 +22,7 @@ Codec = Callable[[bytes], Iterator[bytes]]
 
 
 async def receive_body(
-    request: Request,
-    buffer: Buffer,
-    reservation: Reservation,
-    *,
-    protobuf: bool = False,
-    codec: Codec | None = None,
+    request: Request, buffer: Buffer, reservation: Reservation, *, protobuf: bool = False, codec: Codec | None = None
 ) -> bytes:
     """Return the body, unpacked by `codec` or else from gzip, and reserve room for it and for parsing it."""
     body = await receive_bytes(request, buffer, reservation)

@@ -3,9 +3,9 @@
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Body, Depends, Request
-from pydantic import BaseModel, ValidationError, WrapValidator
+from pydantic import BaseModel, WrapValidator
 
-from canaryloop.errors import InputError
+from canaryloop.errors import validating
 from canaryloop.service.http.access.caller import Caller, caller_of
 from canaryloop.service.runtime import Runtime
 
@@ -79,7 +79,5 @@ def signed_body(model: type[BaseModel]) -> Any:
 
 def validate_parameters(model: type[Model], given: object) -> Model:
     """Validate as FastAPI does. Raise InputError with a sentence for each wrong parameter."""
-    try:
+    with validating("parameter"):
         return model.model_validate(given, from_attributes=True)
-    except ValidationError as error:
-        raise InputError.from_validation("parameter", error) from error

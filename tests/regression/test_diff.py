@@ -242,7 +242,7 @@ def test_a_mistake_exits_with_2_and_overwrites_no_run(files, tmp_path):
     for arguments, complaint in [
         ([*files, "--html", files[1]], "would be overwritten"),
         ([files[0], "nwe.jsonl"], "There is no file nwe.jsonl"),
-        ([*files, "--junit", tmp_path], "Cannot write"),
+        ([*files, "--junit", tmp_path], "cannot be written"),
     ]:
         done = invoke("regress", "diff", *arguments, cwd=tmp_path)
         assert (done.returncode, done.stdout) == (2, "")

@@ -6,7 +6,6 @@ import pytest
 
 from canaryloop.review.cases.coverage import CoverageQuery
 from canaryloop.review.cases.repository import Cases
-from canaryloop.review.digest.reading import read_digest
 from canaryloop.review.queue import exclusions, intake
 from canaryloop.review.queue.sampling import draw_samples
 from tests.analysis.given import NOW, turn
@@ -83,6 +82,6 @@ def test_the_sample_loses_test_sessions_even_if_a_reviewer_was_shown_one(office)
 
 def test_the_digest_and_the_coverage_count_no_test_session(office):
     office.send(many(3, prefix="qa", **QA) + many(1) + quiet(3, "real"))
-    volume = read_digest(office.review_service, "last").volume
+    volume = office.review_service.digest("last").volume
     assert (volume.sessions, volume.flagged) == (4, 1)
     assert Cases(office.store, office.review_service.settings, lambda: NOW).coverage(CoverageQuery()).sessions == 4

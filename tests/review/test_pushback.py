@@ -1,7 +1,6 @@
 """Pushback in the review queue."""
 
 from canaryloop.analysis.sessions.settling.settle import rebuild
-from canaryloop.review.digest.reading import read_digest
 from canaryloop.review.queue.intake import take_in
 from tests.analysis.given import feedback, turn
 from tests.analysis.together import opening_with
@@ -26,7 +25,7 @@ def test_pushback_queues_the_answer_that_it_is_against(queued):
 
     assert (item.question, item.turn_id, item.reasons, item.group_size) == (SALES, "1", ["pushback"], 2)
     assert (queued.items(reason="pushback"), queued.items(reason="reask")) == ([item], [])
-    assert read_digest(queued.review_service, "2026-W38", queued.agent).volume.reasons["pushback"] == 2
+    assert queued.review_service.digest("2026-W38", queued.agent).volume.reasons["pushback"] == 2
     conversation = queued.review_service.detail(item.id, "a").conversation
     assert [(each.failing, each.pushback) for each in conversation] == [(True, True), (False, False)]
 

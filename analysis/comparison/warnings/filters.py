@@ -10,7 +10,7 @@ from canaryloop.analysis.sessions.environments import ENVIRONMENT
 from canaryloop.analysis.sessions.inventory import listed
 from canaryloop.analysis.sessions.traffic_filter import ALL_TRAFFIC, TrafficFilter
 from canaryloop.analysis.sessions.where import COLUMNS, attribute_field, describe_where
-from canaryloop.plurals import counted
+from canaryloop.phrases import counted
 from canaryloop.store.database import Connection
 
 _BY_VERSION = "countIf(version = {control:String}), countIf(version = {canary:String})"

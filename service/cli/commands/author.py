@@ -7,6 +7,7 @@ from typer import Option
 
 from canaryloop.errors import InputError
 from canaryloop.service.cli.commands.flags import Config, given
+from canaryloop.settings import load_settings
 
 By = Annotated[
     str | None,
@@ -16,8 +17,6 @@ By = Annotated[
 
 def with_author(config: Config, by: str | None, **others: object) -> dict[str, Any]:
     """Return the parameters with `by`. That defaults to the login name, unless a token names the caller."""
-    from canaryloop.settings import load_settings
-
     if load_settings(config).token:
         return given(by=by, **others)
     return given(by=by or login_name(), **others)

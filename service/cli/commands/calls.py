@@ -1,13 +1,19 @@
 """Makes one call to the service from a command, and prints the reply."""
 
 import json
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from typer import echo
 
 from canaryloop.service.cli.commands.flags import Config, Json, Url, given
 from canaryloop.service.cli.console import printable, tell
+from canaryloop.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from canaryloop.service.cli.remote import Remote
 
 
 @dataclass(frozen=True)
@@ -18,11 +24,17 @@ class Service:
     as_json: Json = False
     config: Config = None
 
-    def call(self, method: str, path: str, **sent: Any) -> dict[str, Any]:
-        from canaryloop.service.cli.remote import reach_service
-        from canaryloop.settings import load_settings
+    @cached_property
+    def settings(self) -> Settings:
+        return load_settings(self.config, url=self.url)
 
-        with reach_service(load_settings(self.config, url=self.url), on_retry=tell) as remote:
+    def connect(self) -> "AbstractContextManager[Remote]":
+        from canaryloop.service.cli.remote import reach_service
+
+        return reach_service(self.settings, on_retry=tell)
+
+    def call(self, method: str, path: str, **sent: Any) -> dict[str, Any]:
+        with self.connect() as remote:
             return remote.call(method, path, **sent)
 
     def get(self, path: str, **query: object) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from canaryloop.errors import InputError
-from canaryloop.plurals import counted
+from canaryloop.phrases import counted
 from canaryloop.service.cli.app import App
 from canaryloop.service.cli.commands.author import By, with_author
 from canaryloop.service.cli.commands.calls import Service, print_json

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from typer import Argument, Exit, Option
 
 from canaryloop.errors import InputError, NotFoundError
-from canaryloop.plurals import counted
+from canaryloop.phrases import counted
 from canaryloop.service.cli.commands.author import By, with_author
 from canaryloop.service.cli.commands.calls import Service, print_json
 from canaryloop.service.cli.commands.cases_flags import CaseId, case_path
@@ -42,16 +42,14 @@ def check(
     from canaryloop.regression.runs.selection import Filters
     from canaryloop.service.cli.commands.cases_source import load_cases, service_in
     from canaryloop.service.cli.terminal.tables import print_lines, print_table
-    from canaryloop.settings import load_settings
 
     if file and source:
         raise InputError("Name the cases once. A run's file goes after --run.")
-    settings = load_settings(service.config, url=service.url)
-    source = file or source or settings.url
+    source = file or source or service.settings.url
     cases = Filters(agent).apply(load_cases(source, agent, service.config))
     remote = None if run_files else service_in(source)
     runs = _stored_runs(replace(service, url=remote[0]), agent) if remote else map(read_run, run_files or [])
-    report = audit(cases, runs, settings)
+    report = audit(cases, runs, service.settings)
     candidates = {each.case_id for each in report.findings if each.kind != "not_checked"}
     if service.as_json:
         print_json(report.model_dump(mode="json"))

@@ -3,10 +3,11 @@ from typing import Annotated
 
 from typer import Option, echo
 
-from canaryloop.errors import InputError
-from canaryloop.plurals import counted
+from canaryloop.errors import InputError, validating
+from canaryloop.phrases import counted
 from canaryloop.service.cli.commands.flags import ComparisonFlags, Config, FileFlags, Files, Json, given
 from canaryloop.service.cli.console import progress_bar, tell
+from canaryloop.settings import load_settings
 
 
 def compare(
@@ -30,22 +31,17 @@ def compare(
 
     The exit code is 0 whatever the verdict.
     """
-    from pydantic import ValidationError
-
     from canaryloop.analysis.comparison.compare import compare as compare_versions
     from canaryloop.analysis.comparison.options import Options
     from canaryloop.analysis.sessions.inventory import count_orphans, versions_by_agent
     from canaryloop.clock import utc_now
     from canaryloop.service.cli.commands.event_files import settled_files
     from canaryloop.service.cli.terminal.report import print_report
-    from canaryloop.settings import load_settings
 
     settings = load_settings(config)
     field_map = reading.field_map()
-    try:
+    with validating("option"):
         options = Options.model_validate(given(**vars(rules), since=since, until=until), context=field_map.time_zone)
-    except ValidationError as error:
-        raise InputError.from_validation("option", error) from error
     if html:
         _check_destination(html)
     now = utc_now()

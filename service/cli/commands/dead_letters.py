@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from canaryloop.errors import InputError
-from canaryloop.plurals import counted
+from canaryloop.phrases import counted
 from canaryloop.service.cli.app import App
 from canaryloop.service.cli.commands.flags import Config, Json, Kafka
 from canaryloop.service.cli.console import tell
+from canaryloop.settings import load_settings
 
 if TYPE_CHECKING:
     from canaryloop.streams.kafka.dead_letters import DeadLetters, Letter
@@ -85,7 +86,6 @@ def clear(
 
 
 def _open(kafka: str | None, config: Path | None) -> "closing[DeadLetters]":
-    from canaryloop.settings import load_settings
     from canaryloop.streams.kafka.dead_letters import DeadLetters
 
     settings = load_settings(config, kafka_servers=kafka)

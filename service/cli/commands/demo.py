@@ -2,10 +2,12 @@ from secrets import token_hex
 from typing import Annotated
 from urllib.parse import urlencode
 
+from pydantic import SecretStr
 from typer import Option, echo
 
 from canaryloop.service.cli.commands.flags import Host, Port
 from canaryloop.service.heap import share_one_heap
+from canaryloop.settings import Settings, load_settings
 
 
 def demo(
@@ -16,13 +18,10 @@ def demo(
     """Judge a harmful and a healthy canary on simulated traffic, then keep serving. Nothing is kept."""
     share_one_heap()
 
-    from pydantic import SecretStr
-
     from canaryloop.clock import utc_now
     from canaryloop.service.cli.terminal.rollouts import print_status
     from canaryloop.service.http.access.sites import is_loopback, require_tokens
     from canaryloop.service.http.server import run_service
-    from canaryloop.settings import Settings, load_settings
     from canaryloop.simulation.demo import BUDGETS, HISTORY_HOURS, Demo
     from canaryloop.store.opening import scratch_store
 

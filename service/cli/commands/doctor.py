@@ -1,5 +1,6 @@
 from typing import Annotated
 
+from pydantic import ValidationError
 from typer import Exit, Option
 
 from canaryloop.errors import CanaryloopError
@@ -20,12 +21,10 @@ def doctor(
     Exits with 0 if there is no problem, 1 if there is, 3 if no turn has arrived, and 2 on an error.
     """
     from httpx2 import URL
-    from pydantic import ValidationError
 
     from canaryloop.analysis.doctor.commands import addressed
     from canaryloop.analysis.doctor.models import Diagnosis
     from canaryloop.service.cli.terminal.doctor import print_diagnosis
-    from canaryloop.settings import load_settings
 
     reply = service.get("/v1/doctor", agent=agent, last=last)
     try:
@@ -33,7 +32,7 @@ def doctor(
     except ValidationError:
         raise CanaryloopError("That is not a reply of this release of canaryloop: check --url.") from None
     # Without any password, since it is shown.
-    address = URL(load_settings(service.config, url=service.url).url).copy_with(userinfo=b"")
+    address = URL(service.settings.url).copy_with(userinfo=b"")
     diagnosis = addressed(diagnosis, str(address), service.config and service.config.resolve())
     if service.as_json:
         print(diagnosis.model_dump_json(ensure_ascii=True))

@@ -12,7 +12,7 @@ from canaryloop.formats.lookalikes import lookalike_notes
 from canaryloop.ingest.files.load import load_files
 from canaryloop.ingest.files.mapping import FieldMap
 from canaryloop.ingest.redaction import passing_redactor
-from canaryloop.plurals import counted
+from canaryloop.phrases import counted
 from canaryloop.service.cli.console import progress_bar, tell
 from canaryloop.session_ids import SessionIds
 from canaryloop.settings import Settings

@@ -4,14 +4,13 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from canaryloop.analysis.rollouts.names import NAME_RULE, is_rollout_name
 from canaryloop.errors import CanaryloopError, ConflictError, InputError, UnavailableError
-from canaryloop.service.cli.commands.flags import Config, Json, Url
+from canaryloop.service.cli.commands.calls import Service
 from canaryloop.service.cli.console import printable, tell
 
 EXIT_CODES = {"promote": 0, "rollback": 1, "wait": 3, "inconclusive": 4}
@@ -22,6 +21,7 @@ Answer = dict[str, Any]
 
 
 def gate(
+    service: Service,
     name: Annotated[str, Argument(metavar="NAME", help="The rollout.")],
     canary: Annotated[
         str | None, Option("--canary", metavar="VERSION", help="Fail unless the rollout is of this version.")
@@ -30,9 +30,6 @@ def gate(
     timeout: Annotated[
         str | None, Option("--timeout", metavar="DURATION", help="Wait, for at most this long: 90s, 30m or 48h.")
     ] = None,
-    url: Url = None,
-    as_json: Json = False,
-    config: Config = None,
 ) -> None:
     """Turn a rollout's verdict into an exit code.
 
@@ -40,8 +37,8 @@ def gate(
     """
     try:
         seconds = _read_timeout(timeout) if timeout is not None else math.inf if wait else 0
-        answer = _final_answer(name, canary, seconds, url, config)
-        shown = json.dumps(answer) if as_json else printable(f"{answer['verdict']}: {answer['reason']}")
+        answer = _final_answer(name, canary, seconds, service)
+        shown = json.dumps(answer) if service.as_json else printable(f"{answer['verdict']}: {answer['reason']}")
         print(shown, flush=True)
     except Exception as error:
         # Python, and Typer on a closed pipe, would exit with 1, which here means rollback.
@@ -63,16 +60,12 @@ def _read_timeout(text: str) -> float:
     raise InputError("--timeout should be a duration such as 90s, 30m or 48h.")
 
 
-def _final_answer(name: str, canary: str | None, seconds: float, url: str | None, config: Path | None) -> Answer:
-    from canaryloop.service.cli.remote import reach_service
-    from canaryloop.settings import load_settings
-
+def _final_answer(name: str, canary: str | None, seconds: float, service: Service) -> Answer:
     if not is_rollout_name(name):
         raise InputError(f"{name!r} cannot be a rollout: {NAME_RULE}.")
-    settings = load_settings(config, url=url)
     path, query = f"/v1/rollouts/{name}/gate", {} if canary is None else {"canary": canary}
-    with reach_service(settings, on_retry=tell) as remote:
-        return await_verdict(lambda: remote.call("GET", path, params=query), seconds, settings.retry_seconds)
+    with service.connect() as remote:
+        return await_verdict(lambda: remote.call("GET", path, params=query), seconds, service.settings.retry_seconds)
 
 
 def await_verdict(ask: Callable[[], Answer], seconds: float, first_answer_seconds: float) -> Answer:

@@ -3,25 +3,21 @@ import json
 from typer import Exit
 
 from canaryloop.errors import CanaryloopError
-from canaryloop.plurals import counted
-from canaryloop.service.cli.commands.flags import Config, FileFlags, Files, Json, Url
+from canaryloop.phrases import counted
+from canaryloop.service.cli.commands.calls import Service
+from canaryloop.service.cli.commands.flags import FileFlags, Files
 from canaryloop.service.cli.console import progress_bar, tell
 
 
-def import_files(
-    reading: FileFlags, files: Files, url: Url = None, as_json: Json = False, config: Config = None
-) -> None:
+def import_files(reading: FileFlags, service: Service, files: Files) -> None:
     """Send event files, Langfuse's export or files of OTLP to a running service.
 
     Sending a file twice is harmless. The exit code is 1 if any event was refused, and 2 if any was not delivered.
     """
     from canaryloop.clock import utc_now
     from canaryloop.ingest.files.load import send_files
-    from canaryloop.service.cli.remote import reach_service
-    from canaryloop.settings import load_settings
 
     field_map = reading.field_map()
-    settings = load_settings(config, url=url)
     names: set[tuple[str, str]] = set()
 
     def send_export(signal: str, body: bytes) -> tuple[int, str]:
@@ -29,10 +25,10 @@ def import_files(
 
         refused = remote.send_export(signal, body)
         if signal == "traces":
-            names.update(names_in_export(body, settings))
+            names.update(names_in_export(body, service.settings))
         return refused
 
-    with reach_service(settings, on_retry=tell) as remote:
+    with service.connect() as remote:
         try:
             with progress_bar("Sending events") as progress:
                 summary = send_files(remote.send_events, files, field_map, utc_now(), progress, send_export)
@@ -41,7 +37,7 @@ def import_files(
             raise
     summary.count_names(names)
     tell(*summary.messages())
-    if as_json:
+    if service.as_json:
         counts = {"accepted": summary.accepted, "rejected": summary.rejected}
         exports = {"otlp_requests": summary.exports} if summary.exports else {}
         print(json.dumps(counts | exports | {"messages": summary.messages()}))

@@ -7,13 +7,13 @@ import typer
 from canaryloop.errors import InputError
 from canaryloop.service.cli.app import App
 from canaryloop.service.cli.commands.calls import Service, print_json
-from canaryloop.service.cli.commands.flags import Config, Json, Url, given
+from canaryloop.service.cli.commands.flags import Config, Json, given
 from canaryloop.service.cli.console import progress_bar, tell
+from canaryloop.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from canaryloop.regression.judge.batches import Progress
     from canaryloop.regression.judge.judging import Judge
-    from canaryloop.settings import Settings
 
 judge = App(help="Measure the judge, and have it compare two runs.")
 
@@ -26,6 +26,7 @@ RubricFlag = Annotated[
 
 @judge.command()
 def calibrate(
+    service: Service,
     file: Annotated[
         Path | None, typer.Argument(metavar="[FILE]", help="Labelled answers. Default: the service's review decisions.")
     ] = None,
@@ -34,9 +35,6 @@ def calibrate(
         int | None, typer.Option(metavar="N", help="How many of the latest decisions. Default: 300.")
     ] = None,
     rubric: RubricFlag = None,
-    as_json: Json = False,
-    url: Url = None,
-    config: Config = None,
 ) -> None:
     """Measure agreement, kappa and bias toward length, and keep them for later runs.
 
@@ -47,19 +45,19 @@ def calibrate(
     from canaryloop.regression.judge.labels import Labelled, read_labels
     from canaryloop.service.cli.terminal.judge import print_calibration
 
-    if file and given(agent=agent, limit=limit, url=url):
+    if file and given(agent=agent, limit=limit, url=service.url):
         raise InputError("--agent, --limit and --url choose review decisions, so they cannot go with a file.")
-    settings = _settings(config, rubric)
+    settings = _settings(service.config, rubric)
     read_calibrations(settings.judge_calibration_file)  # A damaged file is found before anything is spent.
     if file:
         source, labelled = file.name, read_labels(file, tell)
     else:
-        reply = Service(url, config=config).get("/v1/judge/labels", agent=agent, limit=limit)
+        reply = service.get("/v1/judge/labels", agent=agent, limit=limit)
         source, labelled = "the review decisions", [Labelled.model_validate(each) for each in reply["labels"]]
     measured = _with_judge(settings, lambda judge, progress: calibrating.calibrate(judge, labelled, source, progress))
     save_calibration(settings.judge_calibration_file, measured.calibration)
     warning = measured.calibration.warning(settings.judge_min_agreement)
-    if as_json:
+    if service.as_json:
         shown = measured.model_dump(mode="json")
         print_json(shown.pop("calibration") | shown | {"warning": warning})
     else:
@@ -100,16 +98,14 @@ def compare(
         raise typer.Exit(1)
 
 
-def _settings(config: Path | None, rubric: str | None) -> "Settings":
-    from canaryloop.settings import load_settings
-
+def _settings(config: Path | None, rubric: str | None) -> Settings:
     settings = load_settings(config, judge_rubric=rubric)
     if settings.judge_url is None:
         raise InputError("No judge is set up. Give the settings judge_url and judge_model.")
     return settings
 
 
-def _with_judge(settings: "Settings", work: Callable[["Judge", "Progress"], Awaitable[_Result]]) -> _Result:
+def _with_judge(settings: Settings, work: Callable[["Judge", "Progress"], Awaitable[_Result]]) -> _Result:
     import asyncio
 
     from canaryloop.regression.judge.judging import open_judge

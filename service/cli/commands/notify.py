@@ -7,6 +7,7 @@ from canaryloop.errors import InputError, NotFoundError
 from canaryloop.service.cli.app import App
 from canaryloop.service.cli.commands.flags import Config, Json
 from canaryloop.service.cli.console import tell
+from canaryloop.settings import load_settings
 
 notify = App(help="Check the channels that notifications go to.")
 
@@ -22,7 +23,6 @@ def try_channels(
     Exits with 1 if any did not take it.
     """
     from canaryloop.notifications.trial import send_trials
-    from canaryloop.settings import load_settings
 
     settings = load_settings(config)
     if not settings.channels:

@@ -4,16 +4,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option, echo
 
-from canaryloop.errors import InputError
+from canaryloop.errors import InputError, validating
 from canaryloop.service.cli.commands import flags
-from canaryloop.service.cli.console import tell
+from canaryloop.service.cli.commands.calls import Service
+from canaryloop.settings import Settings
 
 if TYPE_CHECKING:
     from canaryloop.analysis.planning.plan import Measured
     from canaryloop.analysis.planning.request import PlanRequest
-    from canaryloop.analysis.planning.result import Plan
     from canaryloop.ingest.files.mapping import FieldMap
-    from canaryloop.settings import Settings
 
 
 def _each(flag: str, help_text: str) -> Any:
@@ -24,6 +23,7 @@ def plan(
     context: Context,
     rules: flags.GuardFlags,
     reading: flags.FileFlags,
+    service: Service,
     files: Annotated[
         list[Path] | None, Argument(metavar="[FILE]...", help="Event files to measure, in place of the service.")
     ] = None,
@@ -82,45 +82,37 @@ def plan(
     ] = None,
     since: Annotated[str | None, Option(metavar="TIME", help="Measure from here. Default: the last 14 days.")] = None,
     until: Annotated[str | None, Option(metavar="TIME", help="Measure up to here.")] = None,
-    url: flags.Url = None,
-    as_json: flags.Json = False,
-    config: flags.Config = None,
 ) -> None:
     """Forecast the users and days that a verdict needs.
 
     It works from given rates (--users-per-day), from the service's events (--agent), or from event files.
     What is given overrides what is measured.
     """
-    from pydantic import ValidationError
-
     from canaryloop.analysis.planning.plan import plan as make_plan
     from canaryloop.analysis.planning.request import PlanRequest
+    from canaryloop.analysis.planning.result import Plan
     from canaryloop.service.cli.terminal.plan import print_plan
-    from canaryloop.settings import load_settings
 
-    settings = load_settings(config, url=url)
-    field_map = reading.field_map()
+    settings, field_map = service.settings, reading.field_map()
     # Each flag, in `rules` too, is named after the field that it fills.
     options = {
         name: value for name in PlanRequest.model_fields if (value := context.params.get(name)) not in (None, ())
     }
-    if url and (files or agent is None):
+    if service.url and (files or agent is None):
         raise InputError("--url is for measuring an agent on the service, so it needs --agent, and takes no files.")
     try:
-        try:
+        with validating("parameter"):
             request = PlanRequest.model_validate(options, context=field_map.time_zone)
-        except ValidationError as error:
-            raise InputError.from_validation("parameter", error) from error
         if files:
             result = make_plan(request, settings, _measure_files(files, field_map, request, settings))
         elif agent is None:
             result = make_plan(request, settings)
         else:
             times = {name: time.isoformat() for name in ("since", "until") if (time := getattr(request, name))}
-            result = _ask_service(options | times, settings)
+            result = Plan.model_validate(service.call("GET", "/v1/plan", params=options | times))
     except InputError as error:
         raise InputError(_name_flags(str(error), context)) from error
-    if as_json:
+    if service.as_json:
         echo(result.model_dump_json(indent=2).encode())
     else:
         print_plan(result)
@@ -134,17 +126,7 @@ def _name_flags(message: str, context: Context) -> str:
     )
 
 
-def _ask_service(options: dict[str, Any], settings: "Settings") -> "Plan":
-    from canaryloop.analysis.planning.result import Plan
-    from canaryloop.service.cli.remote import reach_service
-
-    with reach_service(settings, tell) as remote:
-        return Plan.model_validate(remote.call("GET", "/v1/plan", params=options))
-
-
-def _measure_files(
-    files: list[Path], field_map: "FieldMap", request: "PlanRequest", settings: "Settings"
-) -> "Measured":
+def _measure_files(files: list[Path], field_map: "FieldMap", request: "PlanRequest", settings: Settings) -> "Measured":
     from canaryloop.analysis.planning.measure import measure_agent
     from canaryloop.clock import utc_now
     from canaryloop.service.cli.commands.event_files import settled_files

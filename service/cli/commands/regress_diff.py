@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, echo
 
-from canaryloop.errors import InputError
+from canaryloop.errors import InputError, file_errors
 from canaryloop.service.cli.commands.calls import Service
 from canaryloop.service.cli.commands.regress_runs import open_run
 
@@ -40,11 +40,9 @@ def diff(
     found = compare_runs(open_run(old, service), open_run(new, service), retired or ())
     # Before anything is printed, since `| head` may end the command there.
     for path, write in outputs:
-        try:
+        with file_errors(path, "written"):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(write(found), encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}.") from error
     if service.as_json:
         echo(found.model_dump_json(indent=2, ensure_ascii=True))
     else:

@@ -3,18 +3,17 @@ from collections.abc import Awaitable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from pydantic import ValidationError
 from typer import Exit, Option
 
-from canaryloop.errors import InputError
+from canaryloop.errors import InputError, validating
 from canaryloop.service.cli.commands.calls import print_json
 from canaryloop.service.cli.commands.flags import Config, Json, given
 from canaryloop.service.cli.console import progress_bar, tell
+from canaryloop.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from canaryloop.regression.agents.contract import Agent
     from canaryloop.regression.runs.models import Run
-    from canaryloop.settings import Settings
 
 _Many = list[str] | None
 
@@ -61,13 +60,10 @@ def run(
     from canaryloop.regression.runs.summary import summarize
     from canaryloop.service.cli.commands.cases_source import load_cases
     from canaryloop.service.cli.terminal.run import print_summary
-    from canaryloop.settings import load_settings
 
-    try:
+    with validating("option"):
         limits = given(repeat=repeat, concurrency=concurrency, timeout=timeout, max_cost=max_cost)
         options = Options(version=version, resume=resume, overwrite=overwrite, **limits)
-    except ValidationError as error:
-        raise InputError.from_validation("option", error) from None
     settings = load_settings(config)
     tested = _agent(command, function, endpoint, header or [], settings)
     filters = Filters(agent, case or (), scenario or (), difficulty or (), tag or (), must_pass)
@@ -89,7 +85,7 @@ def run(
 
 
 def _agent(
-    command: str | None, function: str | None, endpoint: str | None, headers: list[str], settings: "Settings"
+    command: str | None, function: str | None, endpoint: str | None, headers: list[str], settings: Settings
 ) -> "Agent":
     if sum(each is not None for each in (command, function, endpoint)) != 1:
         raise InputError("Name the agent with one of --command, --callable and --endpoint.")

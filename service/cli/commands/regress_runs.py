@@ -10,7 +10,7 @@ from urllib.parse import quote
 from typer import Argument, Option, echo
 
 from canaryloop.errors import InputError
-from canaryloop.plurals import counted
+from canaryloop.phrases import counted
 from canaryloop.service.cli.commands.calls import Service
 from canaryloop.service.cli.console import progress_bar
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option, echo
 
 from canaryloop.errors import InputError, NotFoundError
-from canaryloop.plurals import counted
+from canaryloop.phrases import counted
 from canaryloop.service.cli.app import App
 from canaryloop.service.cli.commands.calls import Service, print_json
 from canaryloop.service.cli.commands.case_fields import CaseFlags, Question, with_fields

@@ -1,5 +1,6 @@
 from canaryloop.service.cli.commands.flags import Config, DataDir, Host, Kafka, Port
 from canaryloop.service.heap import share_one_heap
+from canaryloop.settings import load_settings
 
 
 def serve(
@@ -10,7 +11,6 @@ def serve(
 
     from canaryloop.service.http.access.sites import require_tokens
     from canaryloop.service.http.server import run_service
-    from canaryloop.settings import load_settings
     from canaryloop.store.opening import open_store
 
     settings = load_settings(config, data_dir=data_dir, host=host, port=port, kafka_servers=kafka)

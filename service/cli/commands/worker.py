@@ -5,6 +5,7 @@ from typer import Option
 from canaryloop.errors import InputError
 from canaryloop.service.cli.commands.flags import Config, Host, Kafka
 from canaryloop.service.heap import share_one_heap
+from canaryloop.settings import load_settings
 
 
 def worker(
@@ -19,7 +20,6 @@ def worker(
     share_one_heap()
 
     from canaryloop.service.http.access.sites import require_tokens
-    from canaryloop.settings import load_settings
 
     settings = load_settings(config, kafka_servers=kafka, host=host, worker_port=port)
     if not settings.kafka_servers:

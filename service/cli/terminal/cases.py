@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from canaryloop.plurals import counted
+from canaryloop.phrases import counted, shorten
 from canaryloop.review.cases.coverage import Coverage
 from canaryloop.review.cases.requests import CaseDetail
 from canaryloop.service.cli.terminal.tables import format_time, print_lines, print_table
@@ -19,9 +19,7 @@ def print_list(listed: Sequence[dict[str, Any]]) -> None:
         return
     rows = []
     for each in listed:
-        case, question = each["case"], " ".join(each["case"]["question"].split())
-        if len(question) > _LONGEST_QUESTION:
-            question = question[: _LONGEST_QUESTION - 1] + "…"
+        case, question = each["case"], shorten(each["case"]["question"], _LONGEST_QUESTION)
         expects = case["expected"]["type"] if case["expected"] else "nothing yet"
         rows.append((case["case_id"], str(each["revision"]), each["status"], case["scenario"] or "", expects, question))
     print_table(("Case", "Rev.", "Status", "Scenario", "Expects", "Question"), rows)

@@ -1,7 +1,7 @@
 """The doctor's findings for a terminal."""
 
 from canaryloop.analysis.doctor.models import ROUTE_NAMES, AgentSignals, Diagnosis, Finding
-from canaryloop.plurals import counted
+from canaryloop.phrases import counted
 from canaryloop.service.cli.terminal.tables import format_time, print_lines, print_table
 
 

@@ -1,6 +1,6 @@
 """A calibration and a pairwise comparison, for a terminal."""
 
-from canaryloop.plurals import counted
+from canaryloop.phrases import counted, shorten
 from canaryloop.regression.judge.calibrating import Measured
 from canaryloop.regression.judge.calibrations import Estimate
 from canaryloop.regression.judge.pairwise import Preference
@@ -76,14 +76,9 @@ def print_preference(preference: Preference) -> None:
 def _print_some(headings: list[str], rows: list[list[str]]) -> None:
     if rows:
         print_lines("")
-        print_table(headings, [[_cut(cell) for cell in row] for row in rows[:_MOST_ROWS]])
+        print_table(headings, [[shorten(cell, _LONGEST_CELL) for cell in row] for row in rows[:_MOST_ROWS]])
     if len(rows) > _MOST_ROWS:
         print_lines(f"And {len(rows) - _MOST_ROWS:,} more, which --json lists.")
-
-
-def _cut(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= _LONGEST_CELL else f"{line[:_LONGEST_CELL]}…"
 
 
 def _shown(estimate: Estimate, style: str) -> tuple[str, str]:

@@ -19,7 +19,7 @@ from canaryloop.analysis.comparison.guard_ranking import (
 from canaryloop.analysis.comparison.report import Arm, MetricResult, Report, Segment
 from canaryloop.analysis.metrics.definitions import METRICS, format_value
 from canaryloop.analysis.sessions.where import describe_where
-from canaryloop.plurals import counted
+from canaryloop.phrases import counted
 from canaryloop.service.cli.terminal.tables import plain_console, plain_text
 
 _LEAST_WIDTH = 80

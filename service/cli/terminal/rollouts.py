@@ -12,7 +12,7 @@ from canaryloop.analysis.rollouts.actions import (
 )
 from canaryloop.analysis.rollouts.history import History
 from canaryloop.analysis.rollouts.models import ListedRollout, RolloutReport
-from canaryloop.plurals import counted
+from canaryloop.phrases import counted
 from canaryloop.service.cli.terminal.report import print_report
 from canaryloop.service.cli.terminal.tables import format_time, print_lines, print_table
 

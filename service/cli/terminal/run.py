@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from canaryloop.plurals import counted
+from canaryloop.phrases import counted
 from canaryloop.regression.runs.summary import Summary
 from canaryloop.service.cli.terminal.tables import print_lines, print_table
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from canaryloop.errors import InputError
 from canaryloop.events import Time
@@ -31,6 +31,7 @@ from canaryloop.service.http.bodies import media_type_of, receive_body
 from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime, from_query, signed_body
 from canaryloop.service.http.problems import problems
 from canaryloop.store.writer import Reservation
+from canaryloop.strict_model import StrictModel
 
 _OWN_TYPES = ("json", "jsonl", "csv", "tab-separated-values", "spreadsheetml.sheet", "ms-excel")
 
@@ -61,9 +62,7 @@ class ImportQuery(Signed):
     agent: Label = Field(None, description="The agent of the records that name none.")
 
 
-class AsOfQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class AsOfQuery(StrictModel):
     as_of: Time | None = Field(None, description="The case as it stood at this time.")
 
 

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import Depends
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from canaryloop.retention.erasures import Erased, Erasures, Subject
 from canaryloop.service.http.access.ownership import own_agent
@@ -13,6 +13,7 @@ from canaryloop.service.http.bodies import require_json
 from canaryloop.service.http.dependencies import CurrentRuntime, from_query
 from canaryloop.service.http.problems import problems
 from canaryloop.service.runtime import Runtime
+from canaryloop.strict_model import StrictModel
 
 router = guarded_router(
     prefix="/v1",
@@ -23,9 +24,7 @@ router = guarded_router(
 _NEEDS_AGENT = problems({404: "No agent has the id, and none is named.", 409: "Several have it, and none is named."})
 
 
-class AgentQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class AgentQuery(StrictModel):
     agent: str | None = Field(None, description="Only this agent's.")
 
 

@@ -3,13 +3,13 @@
 from typing import Annotated, Any
 
 from fastapi import Body, Response
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from canaryloop.analysis.comparison.report import Verdict
 from canaryloop.analysis.rollouts.flagger import close_release, start_release
 from canaryloop.analysis.rollouts.gate import GateAnswer, answer_gate
 from canaryloop.analysis.rollouts.models import Rollout, RolloutRequest
-from canaryloop.errors import InputError
+from canaryloop.errors import validating
 from canaryloop.service.http.access.ownership import check_may_start, own_rollout
 from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
@@ -39,8 +39,7 @@ class Hook(BaseModel):
 
     phase: str = Field("", max_length=100)
     metadata: dict[str, str] | None = Field(
-        None,
-        description="The `token`, and the `canary` that is being released. `start` reads a rollout's options too.",
+        None, description="The `token`, and the `canary` that is being released. `start` reads a rollout's options too."
     )
 
     @property
@@ -60,10 +59,8 @@ HookBody = Annotated[Hook, Body(default_factory=Hook)]
 @AccessRule("admin", checked_by_route, token_in_body=True, rate=None)
 def flagger_start(runtime: CurrentRuntime, caller: CurrentCaller, name: str, hook: HookBody) -> StartedRollout:
     """Start the rollout that `metadata` describes, unless it is under way."""
-    try:
+    with validating("metadata key"):
         wanted = RolloutRequest.model_validate(hook.options | {"name": name})
-    except ValidationError as error:
-        raise InputError.from_validation("metadata key", error) from error
     check_may_start(runtime, caller, wanted)
     rollout, created, notes = start_release(runtime.rollouts, wanted, hook.phase, caller.name)
     return StartedRollout(**dict(rollout), created=created, notes=notes)

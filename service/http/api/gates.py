@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import Query
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from canaryloop.analysis.rollouts.gate import GateAnswer, answer_gate
 from canaryloop.service.http.access.ownership import own_rollout
@@ -11,14 +11,12 @@ from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule
 from canaryloop.service.http.dependencies import CurrentRuntime
 from canaryloop.service.http.problems import problems
+from canaryloop.strict_model import StrictModel
 
 router = guarded_router(tags=["gates"])
 
 
-class GateQuery(BaseModel):
-    # A misspelt `canary` would otherwise let one release pass on another's verdict.
-    model_config = ConfigDict(extra="forbid")
-
+class GateQuery(StrictModel):
     canary: str | None = Field(None, description="The version being released. Another's rollout answers `wait`.")
 
 

@@ -68,7 +68,7 @@ def get_diagnosis(
     last: Annotated[str, Query(description="How far to look back, up to 7d.")] = "24h",
 ) -> Diagnosis:
     """Get each version's signals, and each finding with the change that would fix it. Findings still give a 200."""
-    diagnosis = diagnose(runtime, runtime.sink, caller.agent or agent, last, alone=bool(caller.agent))
+    diagnosis = diagnose(runtime, caller.agent or agent, last, alone=bool(caller.agent))
     return addressed(diagnosis, _public_url(request, runtime.settings))
 
 

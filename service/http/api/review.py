@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Query
 from fastapi.responses import Response
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from canaryloop.review.digest.markdown import as_markdown
 from canaryloop.review.digest.models import Digest
@@ -27,6 +27,7 @@ from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.bodies import require_json
 from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime, signed_body
 from canaryloop.service.http.problems import problems
+from canaryloop.strict_model import StrictModel
 
 router = guarded_router(
     dependencies=[Depends(require_json)],
@@ -40,9 +41,7 @@ _UNKNOWN_OR_WITHDRAWN = problems({404: "No such item, or no such session in it."
 _ROUND_OVER = problems({409: "The item is withdrawn, or has opened again since the round that was given."})
 
 
-class _Parameters(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class _Parameters(StrictModel):
     @model_validator(mode="before")
     @classmethod
     def _empty_is_not_given(cls, given: Any) -> Any:

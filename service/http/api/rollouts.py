@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import Depends, Query
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from canaryloop.analysis.rollouts.history import DEFAULT_POINTS, MOST_POINTS, History
 from canaryloop.analysis.rollouts.models import (
@@ -21,6 +21,7 @@ from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.bodies import require_json
 from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime, signed_body
 from canaryloop.service.http.problems import problems
+from canaryloop.strict_model import StrictModel
 
 router = guarded_router(
     dependencies=[Depends(require_json)],
@@ -42,9 +43,7 @@ class RolloutList(BaseModel):
     rollouts: list[ListedRollout]
 
 
-class NumberQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class NumberQuery(StrictModel):
     number: int | None = Field(None, description="An earlier rollout of this name. By default, the latest.")
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from canaryloop.errors import InputError
 from canaryloop.regression.diff.outcomes import RunSummary
@@ -19,6 +19,7 @@ from canaryloop.service.http.bodies import media_type_of, receive_body
 from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime, from_query
 from canaryloop.service.http.problems import problems
 from canaryloop.store.writer import Reservation
+from canaryloop.strict_model import StrictModel
 
 router = guarded_router(
     prefix="/v1/runs",
@@ -27,9 +28,7 @@ router = guarded_router(
 )
 
 
-class RunQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class RunQuery(StrictModel):
     agent: Label = Field(None, description="Only this agent's runs.")
 
 

@@ -4,7 +4,7 @@ from datetime import datetime
 from pathlib import Path
 
 from canaryloop.analysis.comparison.report import Report
-from canaryloop.errors import InputError
+from canaryloop.errors import file_errors
 from canaryloop.service.http.pages.advice import advise
 from canaryloop.service.http.pages.report import figures_of
 from canaryloop.service.http.pages.templating import render_standalone
@@ -13,7 +13,5 @@ from canaryloop.service.http.pages.templating import render_standalone
 def write_report(report: Report, path: Path, now: datetime) -> None:
     context = {"report": report, "figures": figures_of(report), "advice": advise(report), "now": now}
     page = render_standalone("report_file.html", "report.css", **context)
-    try:
+    with file_errors(path, "written"):
         path.write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from canaryloop.analysis.comparison.guard_ranking import describe_span, shown_status, shown_values
 from canaryloop.analysis.metrics.definitions import format_value, metric_named
 from canaryloop.analysis.sessions.where import describe_where
-from canaryloop.plurals import counted
+from canaryloop.phrases import counted
 from canaryloop.service.http.pages import guards, texts
 
 STATIC = Path(__file__).with_name("static")
