@@ -123,13 +123,18 @@ async def delete_feedback(intake: CurrentIntake, feedback_id: str) -> dict[str, 
 
 
 @router.post("/sessions", **SDK_JSON_ROUTE)
-@router.patch("/sessions/{project_id}", **SDK_JSON_ROUTE)
 @_SENDS_NOTHING
-async def name_project(request: Request) -> dict[str, Any]:
+async def create_project(request: Request) -> dict[str, Any]:
     """Reply with the project as it was sent, which `evaluate` needs before it runs. Projects are not kept."""
     sent = read_object(await request.body())
-    project = {key: sent.get(key) for key in ("name", "reference_dataset_id")}
-    return project | {"id": request.path_params.get("project_id") or sent.get("id"), "tenant_id": str(UUID(int=0))}
+    return {key: sent.get(key) for key in ("name", "reference_dataset_id", "id")} | {"tenant_id": str(UUID(int=0))}
+
+
+@router.patch("/sessions/{project_id}", **SDK_JSON_ROUTE)
+@_SENDS_NOTHING
+async def update_project(request: Request, project_id: str) -> dict[str, Any]:
+    """Reply with the project as it was sent, which `evaluate` needs after it has run."""
+    return await create_project(request) | {"id": project_id}
 
 
 @router.api_route("/{rest:langsmith}", methods=["GET", "POST", "PUT", "PATCH", "DELETE"], include_in_schema=False)
