@@ -29,8 +29,9 @@ _ADVICE = "Save the file as UTF-8, as CSV UTF-8 or as .xlsx."
 def find_encoding(stream: IO[bytes]) -> str:
     """Return the encoding of the whole stream, or raise InputError. Only its very last character may be cut off."""
     # ASCII is the same in every candidate, so only the other lines tell them apart.
-    lines = filterfalse(bytes.isascii, iter(partial(stream.readline, _SAMPLE_BYTES), b""))
-    if not (sample := _WITHIN_ASCII.sub(b"", b"".join(islice(lines, _SAMPLED_LINES)))):
+    blocks = map(io.BytesIO, filterfalse(bytes.isascii, _readable_blocks(stream)))
+    lines = (line for block in blocks for line in iter(partial(block.readline, _SAMPLE_BYTES), b""))
+    if not (sample := _WITHIN_ASCII.sub(b"", b"".join(islice(filterfalse(bytes.isascii, lines), _SAMPLED_LINES)))):
         return "utf-8"
     import chardet  # Slow to import, and of no use for ASCII.
 
@@ -38,7 +39,7 @@ def find_encoding(stream: IO[bytes]) -> str:
     encoding = found["encoding"] if found["confidence"] >= _LEAST_CONFIDENCE else None
     stream.seek(0)
     decoder, line = codecs.getincrementaldecoder(encoding or "utf-8")(), 1
-    for block in iter(partial(stream.read, _BLOCK_BYTES), b""):
+    for block in _readable_blocks(stream):
         try:
             line += decoder.decode(block).count("\n")
         except UnicodeDecodeError as error:
@@ -77,6 +78,14 @@ def check_line(length: int) -> None:
     """Refuse a line that is past the limit. A small gzipped file can hold one that is larger than memory."""
     if length > LONGEST_LINE:
         raise TooLargeError(f"A line is over the limit of {LONGEST_LINE // 2**20} MiB. Give each record its own line.")
+
+
+def _readable_blocks(stream: IO[bytes]) -> Iterator[bytes]:
+    """Yield blocks of whole lines, and stop within a record that is so long that every reader will refuse it."""
+    unbroken = 0
+    while unbroken <= 4 * LONGEST_LINE and (block := stream.read(_BLOCK_BYTES) + stream.readline(_SAMPLE_BYTES)):
+        unbroken = 0 if any(mark in block for mark in b"\n\r{") else unbroken + len(block)
+        yield block
 
 
 def _as_text(stream: IO[bytes], encoding: str) -> io.TextIOWrapper:

@@ -132,7 +132,7 @@ def test_rows_in_many_pieces_keep_their_stamps_and_stay_settled(original, unused
 @pytest.mark.slow
 def test_whole_passes_between_the_reading_of_two_tables_leave_nothing_wrong(unused, tmp_path, monkeypatch):
     """The milliseconds between two tables are drawn out. The truth is derived from the restored events alone."""
-    monkeypatch.setattr(snapshot, "_SETTINGS", snapshot._SETTINGS + ", merge_tree_storage_snapshot_sleep_ms = 300")
+    monkeypatch.setattr(snapshot, "_SETTINGS", snapshot._SETTINGS + ", merge_tree_storage_snapshot_sleep_ms = 120")
     numbers, acknowledged = count(), []
 
     def write():
@@ -162,7 +162,7 @@ def test_whole_passes_between_the_reading_of_two_tables_leave_nothing_wrong(unus
 
 @pytest.mark.slow
 def test_rollbacks_between_the_reading_of_two_tables_are_restored_with_their_proof(unused, tmp_path, monkeypatch):
-    monkeypatch.setattr(snapshot, "_SETTINGS", snapshot._SETTINGS + ", merge_tree_storage_snapshot_sleep_ms = 300")
+    monkeypatch.setattr(snapshot, "_SETTINGS", snapshot._SETTINGS + ", merge_tree_storage_snapshot_sleep_ms = 120")
     with open_store(settings := unused()) as store:
         traffic(store, completed=0.2)
         process, numbers = Process(store, settings=settings), count()

@@ -15,16 +15,16 @@ from tests.frameworks.conversations import AGENT, TOOL_MILLISECONDS, TURNS
 from tests.frameworks.framework import FRAMEWORKS, OTLP_VARIABLES
 from tests.frameworks.receiver import application
 from tests.frameworks.recording import encode_body, read_recording, recorded_text
-from tests.support import ROOT
+from tests.support import ROOT, empty
 
 each_framework = pytest.mark.parametrize("framework", FRAMEWORKS.values(), ids=FRAMEWORKS)
 
 FAILING = [call["args"] for turn in TURNS for call in turn.tools if "error" in call]
 
 
-@pytest.fixture
-def service(store):
-    with application(store) as app, TestClient(app, "http://127.0.0.1") as client:
+@pytest.fixture(scope="module")
+def service(module_store):
+    with application(module_store) as app, TestClient(app, "http://127.0.0.1") as client:
         yield SimpleNamespace(client=client)
 
 
@@ -78,16 +78,38 @@ def comparable(name, args, result, error, latency_ms):
     }
 
 
+@pytest.fixture(scope="module")
+def as_plain_events(service, module_store):
+    """Gives a framework's turns and report as plain events. Most frameworks have the same, so they are kept."""
+    known = {}
+
+    def read(framework):
+        key = repr((framework.turns, framework.cannot_send, framework.votes))
+        if key not in known:
+            assert service.client.post("/v1/events", json=events_within_reach(framework)).json()["rejected"] == []
+            if framework.votes:
+                send_reactions(service, "plain", map(str, range(len(TURNS))), TURNS)
+            known[key] = report_of(service, "plain"), turns_of(module_store, "plain")
+            empty(module_store)
+        return known[key]
+
+    return read
+
+
+@pytest.mark.slow
 @each_framework
-def test_a_recording_gives_the_turns_and_the_report_of_plain_events(framework, service, store):
+def test_a_recording_reads_as_plain_events_and_the_doctor_finds_nothing_lost(
+    framework, service, store, as_plain_events
+):
+    report, turns = as_plain_events(framework)
     replay(service, framework)
-    assert service.client.post("/v1/events", json=events_within_reach(framework)).json()["rejected"] == []
-    if framework.votes:
-        send_reactions(service, "plain", map(str, range(len(TURNS))), TURNS)
-    wanted, found = report_of(service, "plain"), report_of(service, AGENT)
-    assert len(turns_of(store, "plain")) == len(TURNS)
-    assert turns_of(store, AGENT) == turns_of(store, "plain")
-    assert_reports_agree(found, wanted)
+    assert_reports_agree(report_of(service, AGENT), report)
+    assert (turns_of(store, AGENT), len(turns)) == (turns, len(TURNS))
+
+    findings = service.client.get("/v1/doctor").json()["findings"]
+    assert [each for each in findings if each["code"] == "dropped_spans" or each["fix"]["commands"]] == []
+    if not framework.cannot_send:
+        assert [each["message"] for each in findings if each["code"] == "missing_field"] == []
 
 
 @each_framework

@@ -16,7 +16,7 @@ from canaryloop.settings import Settings
 from canaryloop.store.opening import open_store
 from canaryloop.streams.kafka.reader import Reader
 from tests.backends import REDACTION_KEY
-from tests.kafka.processes import Program
+from tests.kafka.program import Program
 from tests.service.running import wait_until
 
 

@@ -99,7 +99,7 @@ def test_a_second_worker_joins_and_leaves(cluster, world):
         load.hurry()
         assert second.stop() == 0
     assert_as_embedded(cluster, front_end, world)
-    assert first.process.is_alive()
+    assert first.process.poll() is None
     assert "The periodic jobs run in this process" not in second.log.read_text()
 
 

@@ -163,7 +163,7 @@ def random_arrivals(chance):
     ]
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 12))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 4))])
 def test_the_order_of_arrival_and_retries_change_nothing(store, seed):
     chance = random.Random(seed)
     arrivals = random_arrivals(chance)

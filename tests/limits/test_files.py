@@ -1,5 +1,6 @@
 """Gzip bombs by the ways in that are not requests."""
 
+import time
 import tracemalloc
 from contextlib import contextmanager
 
@@ -24,7 +25,6 @@ def little_memory():
         tracemalloc.stop()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "head", "limit"),
     [
@@ -36,8 +36,11 @@ def little_memory():
 )
 def test_a_file_with_an_endless_line_is_refused(tmp_path, name, head, limit):
     path = write(tmp_path, name, bomb(head=head))
+    began = time.process_time()
     with little_memory(), pytest.raises(InputError, match=limit):
         read(path)
+    # Unpacking all of it takes several times as long.
+    assert time.process_time() - began < 8
 
 
 def test_a_kafka_record_is_unpacked_up_to_its_limit():

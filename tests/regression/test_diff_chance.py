@@ -1,14 +1,13 @@
 from itertools import product
 from math import comb, prod
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from benchmarks.diff_alarms import SCENES, alarms
 from canaryloop.regression.diff.chance import LEVEL, Counts, fallen, fisher_p_value, pooled_p_value, sign_p_value
-from tests.support import ROOT
 
 
 def trials(most):
@@ -58,38 +57,12 @@ def test_many_wavering_cases_raise_the_bar_but_hide_no_outright_fall():
     assert fallen(wavering | {"dip": Counts(10, 10, 4, 10), "broken": Counts(3, 3, 0, 3)}) == {"broken"}
 
 
-def alarms(old_rates, new_rates, repeats, rounds):
-    """The shares of simulated comparisons that block: by anything, and by the two tests with no outright fall."""
-    random, blocked, tested = np.random.default_rng(7), 0, 0
-    for _ in range(rounds):
-        drawn = zip(*(random.binomial(repeats, rates).tolist() for rates in (old_rates, new_rates)), strict=True)
-        cases = {str(n): Counts(old, repeats, new, repeats) for n, (old, new) in enumerate(drawn)}
-        found, pooled = fallen(cases), pooled_p_value(list(cases.values())) <= LEVEL
-        blocked += bool(found) or pooled
-        tested += pooled or any(not cases[name].fell_outright for name in found)
-    return blocked / rounds, tested / rounds
+@pytest.mark.parametrize("repeats", [3, 10])
+@pytest.mark.parametrize("scene", ["Nothing changed, 20 cases waver", "Nothing changed, 200 cases waver"])
+def test_the_tests_seldom_raise_a_false_alarm(scene, repeats):
+    assert alarms(*SCENES[scene], repeats, 200)[1] <= 2 * LEVEL
 
 
-# Cases that always pass or always fail change neither test, and are left out for speed.
-WAVERING = np.linspace(0.5, 0.95, 20)
-SCENES = {
-    "Nothing changed, 20 cases waver": (WAVERING, WAVERING),
-    "Nothing changed, 200 cases waver": (np.tile(WAVERING, 10), np.tile(WAVERING, 10)),
-    "20 waver, and one more falls from 100% to 0%": ([*WAVERING, 1], [*WAVERING, 0]),
-    "20 waver, and one more falls from 100% to 20%": ([*WAVERING, 1], [*WAVERING, 0.2]),
-    "20 waver, and ten more fall from 100% to 60%": ([*WAVERING, *[1] * 10], [*WAVERING, *[0.6] * 10]),
-}
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("scene", SCENES)
-def test_the_manual_gives_the_simulated_rates(scene):
-    rates = [alarms(*SCENES[scene], repeats, 2000) for repeats in (1, 3, 5, 10)]
-    if scene.startswith("Nothing"):
-        assert max(tested for _, tested in rates) <= 2 * LEVEL
-    row = f"| {scene} | {' | '.join(f'{blocked:.1%}' for blocked, _ in rates)} |"
-    assert row in (ROOT / "docs/evidence/regression.md").read_text(encoding="utf-8")
-
-
-def test_false_alarms_stay_under_five_percent_with_ten_repeats():
-    assert alarms(WAVERING, WAVERING, 10, 500)[0] <= 2 * LEVEL
+@pytest.mark.parametrize("scene", [scene for scene in SCENES if "fall" in scene])
+def test_ten_repeats_catch_a_fall_among_wavering_cases(scene):
+    assert alarms(*SCENES[scene], 10, 200)[0] > 0.85

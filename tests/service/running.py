@@ -8,17 +8,19 @@ import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import httpx2
 
 from tests import backends
+from tests.service.forked import ForkedProcess
 from tests.support import CANARYLOOP
 
 
 @dataclass
 class RunningService:
     url: str
-    process: subprocess.Popen
+    process: subprocess.Popen | ForkedProcess
     data_dir: Path
     log: Path
     client: httpx2.Client
@@ -33,14 +35,19 @@ class RunningService:
 def running_service(folder, *, port=0, within=(), **settings):
     """Serve from `folder / "data"`, so that the same folder again is a restart. Settings are passed as variables.
 
-    `within` is a command that runs the service in its own place, such as `prlimit`.
+    `within` is a command that runs the service in its own place, such as `prlimit`. Under pytest, the process is
+    otherwise forked. A benchmark starts the installed program, since it measures the start and the memory too.
     """
     folder.mkdir(parents=True, exist_ok=True)
     settings = backends.with_server(folder, settings)
     data_dir, log = folder / "data", folder / "service.log"
-    command = [*within, CANARYLOOP, "serve", "--data-dir", str(data_dir), "--port", str(port)]
+    arguments, variables = ["serve", "--data-dir", str(data_dir), "--port", str(port)], environment(**settings)
     with log.open("wb") as output:
-        process = subprocess.Popen(command, cwd=folder, env=environment(**settings), stdout=output, stderr=output)
+        if within or "PYTEST_VERSION" not in os.environ:
+            command = [*within, CANARYLOOP, *arguments]
+            process = subprocess.Popen(command, cwd=folder, env=variables, stdout=output, stderr=output)
+        else:
+            process = ForkedProcess(arguments, cwd=folder, env=variables, stdout=log, stderr=log)
     try:
         wait_until(lambda: _announced(log) or process.poll() is not None, seconds=60)
         url = _announced(log)
@@ -56,8 +63,12 @@ def running_service(folder, *, port=0, within=(), **settings):
 
 def run_command(*arguments, cwd=None, **settings):
     """Run `canaryloop` to its end, with its output as text."""
-    command = [CANARYLOOP, *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, env=environment(**settings), capture_output=True, text=True, timeout=120)
+    with NamedTemporaryFile("w+") as output, NamedTemporaryFile("w+") as errors:
+        process = ForkedProcess(arguments, cwd=cwd, env=environment(**settings), stdout=output.name, stderr=errors.name)
+        try:
+            return subprocess.CompletedProcess(process.args, process.wait(120), output.read(), errors.read())
+        finally:
+            process.kill()
 
 
 def environment(**settings):

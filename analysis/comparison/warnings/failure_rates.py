@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import hypergeom
 
 from canaryloop.analysis.comparison.samples import Selection
 from canaryloop.analysis.comparison.warnings.recent_traffic import FEWEST_LEFT_OUT
@@ -29,6 +28,8 @@ class FailureRates(NamedTuple):
 
     def exceed(self, other: "FailureRates") -> Flags:
         """Return which kinds of failure are clearly more common here, by Fisher's exact test."""
+        from scipy.stats import hypergeom  # It takes half a second to import, and few reports get here.
+
         known, other_known = np.maximum(self.known, 1), np.maximum(other.known, 1)
         chance = hypergeom.sf(self.failed - 1, known + other_known, self.failed + other.failed, known)
         clear: Flags = (chance < _CLEARLY) & (self.failed / known - other.failed / other_known >= _LEAST_GAP)

@@ -1,18 +1,12 @@
-"""Runs `canaryloop` in real processes, forked from one that has done the seconds of imports already."""
+"""A front end, a worker or a command in a process of its own."""
 
-import multiprocessing
-import os
 import re
 import signal
-import sys
 
 import httpx2
 
-from canaryloop.service.cli.main import main
+from tests.service.forked import ForkedProcess
 from tests.service.running import environment, wait_until
-
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["tests.kafka.preloaded"])
 
 
 class Program:
@@ -22,13 +16,12 @@ class Program:
         folder.mkdir(parents=True)
         self.log, self.url, self.client = folder / "output.log", None, None
         self.log.touch()
-        given = (folder, list(map(str, arguments)), environment(**settings), (self.log.name, errors))
-        self.process = _CONTEXT.Process(target=_run, args=given)
-        self.process.start()
+        variables = environment(**settings)
+        self.process = ForkedProcess(arguments, cwd=folder, env=variables, stdout=self.log, stderr=folder / errors)
 
     def wait_for(self, pattern, seconds=90):
         """Return the first match in the log, once there is one."""
-        wait_until(lambda: re.search(pattern, self.log.read_text()) or not self.process.is_alive(), seconds, 0.05)
+        wait_until(lambda: re.search(pattern, self.log.read_text()) or self.process.poll() is not None, seconds, 0.05)
         found = re.search(pattern, self.log.read_text())
         assert found, self.log.read_text()
         return found
@@ -43,12 +36,10 @@ class Program:
         return sum(map(float, re.findall(r"^canaryloop_events_consumed_total (\S+)$", metrics, re.MULTILINE)))
 
     def send_signal(self, number):
-        os.kill(self.process.pid, number)
+        self.process.send_signal(number)
 
     def wait(self, seconds=60):
-        """Return the exit code, or None if the program is still running."""
-        self.process.join(seconds)
-        return self.process.exitcode
+        return self.process.wait(seconds)
 
     def stop(self, number=signal.SIGTERM):
         self.send_signal(number)
@@ -58,14 +49,4 @@ class Program:
         if self.client:
             self.client.close()
         self.process.kill()
-        self.process.join()
-
-
-def _run(folder, arguments, variables, outputs):
-    os.chdir(folder)
-    os.environ.clear()
-    os.environ.update(variables)
-    for descriptor, name in enumerate(outputs, 1):
-        os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
-    sys.argv = ["canaryloop", *arguments]
-    main()
+        self.process.wait()

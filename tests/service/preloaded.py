@@ -1,5 +1,6 @@
-"""What the fork server of `tests.kafka.processes` imports once, in the order in which a service does."""
+"""What the fork server of `tests.service.forked` imports once, in the order in which a service does."""
 
+import gc
 from importlib import import_module
 
 from canaryloop.service.heap import share_one_heap
@@ -7,5 +8,6 @@ from canaryloop.service.heap import share_one_heap
 share_one_heap()
 for name in ("service.cli.main", "service.http.server", "service.worker", "streams.kafka.sink"):
     import_module(f"canaryloop.{name}")
-for name in ("faust.transport.drivers.aiokafka", "pytest", "tests.kafka.processes"):
+for name in ("faust.transport.drivers.aiokafka", "pandas", "scipy.stats", "pytest", "tests.service.forked"):
     import_module(name)
+gc.freeze()
