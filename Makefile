@@ -5,7 +5,7 @@ FOLDERS := analysis backup formats ingest language monitoring notifications regr
 BENCHMARKS := client review scrape regress ingest scale soak erasure kafka otlp compare
 TREE := build/tree/canaryloop
 
-.PHONY: setup demo kafka test test-slow test-kafka lint tree lock recordings dashboards docs bench calibrate
+.PHONY: setup demo kafka test test-slow test-kafka test-rest lint tree lock recordings dashboards docs bench calibrate
 
 setup: .venv/.installed
 
@@ -30,6 +30,10 @@ test-slow: setup
 
 test-kafka: setup
 	$(BIN)/pytest -m kafka
+
+# All that `make test` leaves out. The Kafka tests wait a lot, so they share the cores with the slow ones.
+test-rest: setup
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'slow or kafka'
 
 lint: setup tree
 	$(BIN)/ruff check .

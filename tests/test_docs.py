@@ -2,7 +2,8 @@
 
 - `sh` blocks run in order in a scratch folder for their page, against one service. A `text` block directly after one
   shows its output, with `...` for what is left out.
-- `json` and `jsonl` blocks parse, and the events in them are accepted. `toml` blocks are settings. `sql` blocks run.
+- `json` and `jsonl` blocks parse, and the events in them are accepted. `toml` blocks are settings.
+- `sql` blocks find rows in a store that has been used.
 - A line that sets up, serves until it is stopped or benchmarks is not run. Its target or its flags must exist.
 """
 
@@ -24,10 +25,15 @@ from markdown_it import MarkdownIt
 from canaryloop.clock import utc_now
 from canaryloop.ingest.events.batch import check_events
 from canaryloop.settings import load_settings
+from docs.generate.pages import generated_pages
+from tests.judge_server import grades, judge_server
+from tests.notifications.receivers import receiving
+from tests.service.in_process import invoke, local_service
 from tests.service.running import environment, running_service
 from tests.support import CANARYLOOP, ROOT
+from tests.traces.spans import post, whole_turn
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 CHECKED_LANGUAGES = {"sh", "json", "jsonl", "toml", "sql"}
 # Each would look like a checked block to a reader, and be skipped.
 OTHER_SPELLINGS = {"", "bash", "shell", "console", "zsh", "ndjson"}
@@ -49,6 +55,7 @@ class Block:
     shown_output: str
 
 
+@cache
 def parse(page):
     return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
 
@@ -75,7 +82,8 @@ def each_block(*languages):
     return pytest.mark.parametrize("block", blocks_in(*languages), ids=lambda block: block.place)
 
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def each_of(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 @pytest.fixture(scope="module")
@@ -86,9 +94,12 @@ def service_url(tmp_path_factory):
 
 @cache
 def known_flags(command):
-    program, *arguments = command.split()
-    program = CANARYLOOP if program == "canaryloop" else sys.executable
-    shown = subprocess.run([program, *arguments, "--help"], cwd=ROOT, capture_output=True, text=True, check=True)
+    program, *arguments = [*command.split(), "--help"]
+    if program == "canaryloop":
+        shown = invoke(*arguments)
+    else:
+        shown = subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True)
+    shown.check_returncode()
     return set(re.findall(r"--[\w-]+", shown.stdout))
 
 
@@ -158,15 +169,21 @@ def broken_links(page):
     return broken
 
 
-@each_page
+@each_of([page for page in PAGES if any(block.language == "sh" for block in blocks_of(page))])
 @pytest.mark.slow
 def test_commands_run_and_print_what_is_shown(page, tmp_path, service_url):
     run_commands(page, tmp_path, service_url)
 
 
-@each_page
+@each_of(PAGES)
 def test_relative_links_resolve(page):
     assert broken_links(page) == []
+
+
+def test_the_index_links_to_every_page():
+    index = ROOT / "docs/README.md"
+    linked = {index.parent / token.attrGet("href") for token in inline_tokens(index) if token.attrGet("href")}
+    assert {page for page in PAGES if page.parent.parent == index.parent} <= linked
 
 
 def test_no_block_escapes_its_check_by_its_label():
@@ -191,11 +208,36 @@ def test_toml_loads_as_settings(block, tmp_path):
     assert load_settings(file).model_fields_set
 
 
+@pytest.fixture(scope="module")
+def example_store(tmp_path_factory):
+    """The store of a service that has had the example file, a trace, a rollout, a channel and a judge."""
+    folder = tmp_path_factory.mktemp("example")
+    rollout = {"name": "bi-release", "agent": "bi", "control": "v2.2", "canary": "v2.3", "started_at": "2026-09-14"}
+    recent = {"type": "turn", "agent": "help", "version": "v1", "session_id": "s", "turn_id": "1", "question": "Why?"}
+    recent |= {"answer": "Because.", "time": utc_now().timestamp() - 7200}
+    with judge_server(lambda material: grades(5)) as judge, receiving("slack") as slack:
+        settings = judge.settings(folder) | {"judge_daily_cap": 1000, "judge_sample_share": 1}
+        channels = json.dumps({"team": {"kind": "slack", "url": slack.url}})
+        with local_service(folder, channels=channels, **settings) as service:
+            service.tick()
+            service.client.post("/v1/events", content=(ROOT / "examples/simulated-events.jsonl").read_bytes())
+            service.client.post("/v1/events", json=recent)
+            service.client.post("/v1/rollouts", json=rollout)
+            post(service, whole_turn(1))
+            service.tick(60), service.tick(60)
+            yield service.runtime.store
+
+
 @each_block("sql")
-def test_sql_runs_on_a_store(block, store):
-    with store.connection() as connection:
+def test_sql_finds_rows(block, example_store):
+    with example_store.connection() as connection:
         for statement in filter(str.strip, re.split(r";\s*$", block.content, flags=re.MULTILINE)):
-            connection.execute(statement)
+            assert connection.rows(statement)
+
+
+def test_the_generated_pages_are_up_to_date():
+    outdated = [page.name for page, text in generated_pages().items() if page.read_text(encoding="utf-8") != text]
+    assert outdated == [], "Run `make docs`."
 
 
 @pytest.mark.parametrize(
@@ -208,11 +250,11 @@ def test_sql_runs_on_a_store(block, store):
         ("```sh\nmake setup && false\n```", "unchecked"),
     ],
 )
-def test_a_page_with_a_wrong_command_fails(text, complaint, tmp_path, service_url):
+def test_a_page_with_a_wrong_command_fails(text, complaint, tmp_path):
     page = tmp_path / "page.md"
     page.write_text(text)
     with pytest.raises(AssertionError, match=complaint):
-        run_commands(page, tmp_path, service_url)
+        run_commands(page, tmp_path, "http://127.0.0.1:8470")
 
 
 def test_a_link_to_a_missing_file_or_heading_is_found(tmp_path):

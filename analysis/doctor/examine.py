@@ -171,13 +171,13 @@ def _signals_of(agent: Agent, routes: list[Route], *, keeps_text: bool) -> Agent
 def _await_settling(connection: Connection, patience: float) -> bool:
     """Wait for the jobs to settle the backlog, so that each caller does not work on it again."""
     deadline = time.monotonic() + patience
-    for ledger in (SPAN_BATCHES, EVENT_BATCHES):
-        awaited = set(ledger.pending(connection).received)
+    for follower in (SPAN_BATCHES, EVENT_BATCHES):
+        awaited = set(follower.pending(connection).received)
         while awaited:
             if time.monotonic() >= deadline:
                 return False
             time.sleep(0.1)
-            awaited &= set(ledger.pending(connection).received)
+            awaited &= set(follower.pending(connection).received)
     return True
 
 

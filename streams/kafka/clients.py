@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
-from kafka.errors import KafkaConnectionError, KafkaError, KafkaTimeoutError, MessageSizeTooLargeError
+from kafka import errors
 from kafka.net.compat import KafkaNetClient
 
 from canaryloop.errors import InputError, UnavailableError
@@ -34,8 +34,9 @@ class _LastCause(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         for argument in record.args if isinstance(record.args, tuple) else ():
-            if isinstance(argument, Exception) and not isinstance(argument, KafkaTimeoutError):
-                self.cause = argument
+            if isinstance(argument, Exception) and not isinstance(argument, errors.KafkaTimeoutError):
+                # The deadline cuts the last attempt short, which says less than an earlier attempt's failure.
+                self.cause = (self.cause or argument) if isinstance(argument, errors.RequestTimedOutError) else argument
 
 
 _last_cause = _LastCause(logging.WARNING)
@@ -77,12 +78,12 @@ class Client:
             if self._client is None:
                 self._client = self._connect()
             yield self._client
-        except MessageSizeTooLargeError as error:
+        except errors.MessageSizeTooLargeError as error:
             self.close()
             raise RecordTooLargeError(
                 "Kafka refuses a record as too large. Raise the topic's max.message.bytes."
             ) from error
-        except KafkaError as error:
+        except errors.KafkaError as error:
             cause = _last_cause.cause if self._client is None and _last_cause.cause else error
             self._failure = f"Kafka at {self._servers} cannot be used: {_describe(cause)}."
             self.close()
@@ -92,7 +93,7 @@ class Client:
     def close(self) -> None:
         client, self._client = self._client, None
         if client is not None:
-            with suppress(KafkaError):
+            with suppress(errors.KafkaError):
                 client.close()
 
     def _connect(self) -> Any:
@@ -112,7 +113,7 @@ def _describe(cause: Exception) -> str:
     # A broker refuses a password and hangs up. If both come in one read, kafka-python drops the refusal, and only the
     # traceback shows that it was signing in.
     signing_in = any("sasl_authenticate" in frame.name for frame in traceback.extract_tb(cause.__traceback__))
-    if signing_in and isinstance(cause, KafkaConnectionError):
+    if signing_in and isinstance(cause, errors.KafkaConnectionError):
         return "Authentication failed: the broker hung up when it was given the username and password"
     return str(cause).rstrip(".: ")
 

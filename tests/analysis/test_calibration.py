@@ -32,6 +32,7 @@ def result_in(key, runs, *, with_peers=False):
 
 
 @pytest.mark.parametrize("key", ["same-1", "same-sticky-ramp", "same-request", "same-sixty-session", "same-one-user"])
+@pytest.mark.slow
 def test_the_reducer_gives_the_sums_of_the_products_design(key):
     table = traffic_in(key).sessions
     reducer, compared = Reducer(table), 0
@@ -62,6 +63,7 @@ def test_the_reducer_gives_the_sums_of_the_products_design(key):
         ("half-outcomes", {"users": 8000, "harm": {}}, {"wait"}),
     ],
 )
+@pytest.mark.slow
 def test_the_fast_path_has_the_products_proofs_and_verdicts(key, changes, verdicts):
     traffic = traffic_in(key, **changes)
     watcher, looks = Watcher(traffic), np.arange(1, LOOKS, 6)
@@ -80,6 +82,7 @@ def test_the_fast_path_has_the_products_proofs_and_verdicts(key, changes, verdic
 
 
 @pytest.mark.parametrize(("key", "users"), [("broken", 1000), ("same-request", 600), ("no-outcomes", 600)])
+@pytest.mark.slow
 def test_a_run_from_events_gives_the_same_numbers_and_verdicts(store, key, users):
     assert agrees_from_events(store, traffic_in(key, users=users), key)
 
@@ -103,6 +106,7 @@ def test_harm_to_heavy_users_spares_the_others_and_adds_up_to_its_size():
     assert handoff[sessions.canary & light].mean() == pytest.approx(0.05, abs=0.002)
 
 
+@pytest.mark.slow
 def test_identical_versions_are_seldom_rolled_back_where_the_t_test_often_would():
     keys = ("same-50", "same-sticky-ramp", "same-one-user", "same-rare")
     runs = [each for key in keys for each in result_in(key, 25, with_peers=True).runs]
@@ -110,12 +114,14 @@ def test_identical_versions_are_seldom_rolled_back_where_the_t_test_often_would(
     assert share([each.t_test for each in runs]) > 0.2
 
 
+@pytest.mark.slow
 def test_an_identical_canary_is_promoted():
     # The full calibration holds the rate to 90%. So few runs can show only that it is not clearly under that.
     promoted = np.isfinite(result_in("same-10", 30).promotions)
     assert stats.binomtest(int(promoted.sum()), promoted.size, 0.9, alternative="less").pvalue > 0.05
 
 
+@pytest.mark.slow
 def test_a_canary_on_its_margin_or_hiding_a_signal_is_seldom_promoted():
     results = [result_in(key, 6) for key, row in BY_KEY.items() if row.target is Target.HELD]
     assert share([users for result in results for users in result.promotions]) <= 0.05
@@ -127,6 +133,7 @@ def test_a_canary_on_its_margin_or_hiding_a_signal_is_seldom_promoted():
     ("key", "most_users"),
     [("harm-handoff", 1000), ("harm-completion", 1200), ("harm-cost", 1500), ("harm-latency_p95", 400), ("broken", 60)],
 )
+@pytest.mark.slow
 def test_a_harmful_canary_is_soon_rolled_back(key, most_users):
     result = result_in(key, 9)
     assert share(result.rollbacks) > 0.85
@@ -150,6 +157,7 @@ def test_a_broken_canary_is_rolled_back_from_its_events(store, key):
     assert (ended.rollback < 1000, ended.promotion) == (True, np.inf)
 
 
+@pytest.mark.slow
 def test_the_t_test_is_welchs_where_users_have_one_session():
     table = simulate(World(2000, (0.2,), harm={"cost": 0.1}, sessions_each=1), (SEED,)).sessions
     cost, canary = table.columns["cost"][: table.counts[-1]], table.canary[: table.counts[-1]]
@@ -160,6 +168,7 @@ def test_the_t_test_is_welchs_where_users_have_one_session():
     )
 
 
+@pytest.mark.slow
 def test_kayentas_rule_is_mann_whitney_at_a_shift_of_its_tolerance():
     random, outcomes = np.random.default_rng(SEED), set()
     for shift in np.linspace(0, 1.5, 60):

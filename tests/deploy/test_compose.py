@@ -142,6 +142,7 @@ def test_a_real_prometheus_scrapes_the_front_end_under_its_name_with_its_token(s
     assert errors == {"canaryloop": "", "stranger": "401", "renamed": "403"}
 
 
+@pytest.mark.slow
 def test_the_health_check_passes_on_a_ready_service_and_fails_on_an_error(services, tmp_path):
     _, _, *code, url = services["front-end"]["healthcheck"]["test"]
     with embedded(services["front-end"], tmp_path) as client:

@@ -6,6 +6,7 @@ import shlex
 import tomllib
 from pathlib import Path
 
+import pytest
 import yaml
 
 from tests.access.tokens import SETTING, bearer
@@ -54,6 +55,7 @@ def test_the_user_is_not_root_owns_the_data_volume_and_is_the_charts():
     assert settings_from(variables()).data_dir == Path(volume)
 
 
+@pytest.mark.slow
 def test_the_default_command_serves_on_an_exposed_port_and_writes_only_to_the_volume_and_tmp(tmp_path):
     ((program,),), (arguments,) = map(json.loads, instructions("ENTRYPOINT")), map(json.loads, instructions("CMD"))
     assert program in PROJECT["project"]["scripts"]

@@ -25,7 +25,7 @@ FAILING = [call["args"] for turn in TURNS for call in turn.tools if "error" in c
 @pytest.fixture(scope="module")
 def service(module_store):
     with application(module_store) as app, TestClient(app, "http://127.0.0.1") as client:
-        yield SimpleNamespace(client=client)
+        yield SimpleNamespace(client=client, settle=app.state.runtime.pipeline.settle)
 
 
 def replay(service, framework):
@@ -106,6 +106,8 @@ def test_a_recording_reads_as_plain_events_and_the_doctor_finds_nothing_lost(
     assert_reports_agree(report_of(service, AGENT), report)
     assert (turns_of(store, AGENT), len(turns)) == (turns, len(TURNS))
 
+    # Assembling writes some spans again, and the doctor would wait for a job to take them.
+    service.settle()
     findings = service.client.get("/v1/doctor").json()["findings"]
     assert [each for each in findings if each["code"] == "dropped_spans" or each["fix"]["commands"]] == []
     if not framework.cannot_send:

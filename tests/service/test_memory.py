@@ -55,6 +55,7 @@ def test_memory_that_another_thread_has_freed_goes_back_to_the_system():
     assert left < 50
 
 
+@pytest.mark.slow
 def test_a_service_has_one_heap_for_all_its_threads_and_for_arrow(tmp_path):
     with running_service(tmp_path, within=[sys.executable, "-P", "-c", LISTING_HEAPS_AT_EXIT]) as service:
         service.client.get("/metrics").raise_for_status()

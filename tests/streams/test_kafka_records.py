@@ -1,18 +1,21 @@
 """The rules for records, which need no broker."""
 
 import gzip
+import logging
 import subprocess
 import sys
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from kafka.errors import KafkaTimeoutError, RequestTimedOutError, SaslAuthenticationFailedError
 
 from canaryloop.clock import utc_now
-from canaryloop.errors import InputError
+from canaryloop.errors import InputError, UnavailableError
 from canaryloop.ingest.events.body import read_body
 from canaryloop.settings import Settings, load_settings
 from canaryloop.streams.kafka.checking import check_record, seal
+from canaryloop.streams.kafka.clients import Client
 from canaryloop.streams.kafka.producer import pack
 from tests.service.in_process import invoke
 from tests.service.traffic import lines, turn
@@ -100,3 +103,14 @@ def test_brokers_may_be_a_list_or_spaced_out():
 def test_a_command_says_which_address_it_lacks(command, cause, tmp_path):
     done = invoke(*command, cwd=tmp_path)
     assert (done.returncode, cause in done.stderr) == (2, True)
+
+
+def test_a_last_attempt_that_runs_out_of_time_does_not_hide_why_the_others_failed():
+    def connect(**options):
+        for cause in (SaslAuthenticationFailedError("Authentication failed"), RequestTimedOutError("after 15 ms")):
+            logging.getLogger("kafka.net").warning("Bootstrap failed: %s", cause)
+        raise KafkaTimeoutError
+
+    client = Client(connect, Settings(kafka_servers="127.0.0.1:1"))
+    with pytest.raises(UnavailableError, match="Authentication failed"), client.use():
+        pass

@@ -80,6 +80,7 @@ def run(tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 def test_the_provider_receives_every_text_unchanged(run):
     wanted = {(each.case_id, wording): each for each, _, _ in TRIALS for wording in (each.question, *each.variations)}
     assert sorted((call["input"]["case_id"], call["input"]["question"]) for call in run.received) == sorted(wanted)
