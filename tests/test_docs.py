@@ -219,9 +219,9 @@ def example_store(tmp_path_factory):
         settings = judge.settings(folder) | {"judge_daily_cap": 1000, "judge_sample_share": 1}
         channels = json.dumps({"team": {"kind": "slack", "url": slack.url}})
         with local_service(folder, channels=channels, **settings) as service:
-            service.tick()
             service.client.post("/v1/events", content=(ROOT / "examples/simulated-events.jsonl").read_bytes())
             service.client.post("/v1/events", json=recent)
+            service.tick()
             service.client.post("/v1/rollouts", json=rollout)
             post(service, whole_turn(1))
             service.tick(60), service.tick(60)

@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager
 from subprocess import PIPE
 
 import pytest
-from typer import Exit
 
 from canaryloop.errors import CanaryloopError, UnavailableError
 from canaryloop.service.cli.commands import gate as command
@@ -182,11 +181,10 @@ def test_a_closed_pipe_is_not_a_rollback(service):
     assert done.returncode not in (0, 1)
 
 
-def test_a_crash_exits_as_an_error(monkeypatch, capsys):
+def test_a_crash_exits_as_an_error(monkeypatch):
     monkeypatch.setattr(command, "await_verdict", lambda *_: 1 / 0)
-    with pytest.raises(Exit) as leaving:
-        command.gate("bi")
-    assert leaving.value.exit_code == 2 and "ZeroDivisionError" in capsys.readouterr().err
+    done = invoke("gate", "bi")
+    assert done.returncode == 2 and "ZeroDivisionError" in done.stderr
 
 
 def test_an_address_that_never_answers_is_not_waited_on_for_ever():
