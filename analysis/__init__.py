@@ -1,1 +1,1 @@
-"""From stored events to sessions, metrics and verdicts."""
+"""Turns stored events into sessions, metrics and verdicts."""

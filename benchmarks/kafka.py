@@ -22,7 +22,7 @@ import psutil
 from kafka import KafkaConsumer
 
 from benchmarks.compare import events_file
-from canaryloop.analysis.sessions.settling.batches import EVENT_BATCHES
+from canaryloop.analysis.sessions.backlog import EVENT_BATCHES
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.opening import open_store
@@ -54,7 +54,7 @@ def cpu_seconds(processes: dict[str, int]) -> dict[str, float]:
 
 def is_settled(store: Store) -> bool:
     with store.connection() as connection:
-        return not EVENT_BATCHES.pending(connection).events
+        return not EVENT_BATCHES.pending(connection).rows
 
 
 def time_bare_consumer(cluster: Cluster, url: str, events: int) -> float:

@@ -377,6 +377,5 @@ MODELS: dict[str, type[BaseModel]] = {
 
 
 def event_schema() -> dict[str, Any]:
-    """Return the JSON Schema of one event."""
     header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "canaryloop event"}
     return header | TypeAdapter(Event).json_schema()

@@ -29,7 +29,7 @@ _ADVICE = "Save the file as UTF-8, as CSV UTF-8 or as .xlsx."
 def find_encoding(stream: IO[bytes]) -> str:
     """Return the encoding of the whole stream, or raise InputError. Only its very last character may be cut off."""
     # ASCII is the same in every candidate, so only the other lines tell them apart.
-    blocks = map(io.BytesIO, filterfalse(bytes.isascii, _readable_blocks(stream)))
+    blocks = (io.BytesIO(block) for block in _readable_blocks(stream) if not block.isascii())
     lines = (line for block in blocks for line in iter(partial(block.readline, _SAMPLE_BYTES), b""))
     if not (sample := _WITHIN_ASCII.sub(b"", b"".join(islice(filterfalse(bytes.isascii, lines), _SAMPLED_LINES)))):
         return "utf-8"

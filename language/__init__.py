@@ -1,1 +1,1 @@
-"""Rules about what users write, in Chinese and English."""
+"""Reads Chinese and English text with rules, and no model."""

@@ -36,8 +36,6 @@ _MARKS = tuple(pa.scalar(mark.encode(), pa.large_binary()) for mark in (START, E
 
 
 class Match(NamedTuple):
-    """A match in one text of a column."""
-
     row: int
     text: bytes
     """The text between START and END."""

@@ -6,6 +6,7 @@ from typing import Literal
 from canaryloop.analysis.metrics.definitions import METRICS
 
 Kind = Literal["gauge", "counter", "histogram"]
+SECTIONS: list["Section"] = []
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Section:
     def __init__(self, title: str, labels: str = "") -> None:
         self.title, self._labels = title, labels.split()
         self.series: list[Series] = []
+        SECTIONS.append(self)
 
     def add(self, name: str, labels: str, help: str, kind: Kind = "gauge") -> Series:
         self.series.append(Series(f"canaryloop_{name}", kind, (*self._labels, *labels.split()), help))
@@ -142,16 +144,4 @@ _worker = Section("Each worker")
 EVENTS_CONSUMED = _worker.add("events_consumed_total", "", "Valid events taken from Kafka.", "counter")
 DEAD_LETTERS = _worker.add("dead_letters_total", "reason", "Dead letters written.", "counter")
 
-SECTIONS = (
-    _rollouts,
-    _versions,
-    _agents,
-    _review,
-    _notifications,
-    _pipeline,
-    _front_end,
-    _front_end_and_worker,
-    _writer,
-    _worker,
-)
 CATALOGUE = {series.name: series for section in SECTIONS for series in section.series}

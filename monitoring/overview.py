@@ -10,10 +10,10 @@ from pydantic import BaseModel, Field, ValidationError
 
 from canaryloop.analysis.metrics.recent import LONGEST_NAME, VersionQuality, measure_versions
 from canaryloop.analysis.metrics.spend import Spend, measure_spend
+from canaryloop.analysis.sessions.backlog import EVENT_BATCHES
 from canaryloop.analysis.sessions.environments import EXCLUDED, find_exclusions
 from canaryloop.analysis.sessions.inventory import kinds_sent
 from canaryloop.analysis.sessions.orphans import count_recent_orphans
-from canaryloop.analysis.sessions.settling.batches import EVENT_BATCHES
 from canaryloop.analysis.sessions.traffic_filter import choose_traffic
 from canaryloop.clock import EPOCH
 from canaryloop.errors import UnavailableError

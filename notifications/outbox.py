@@ -37,8 +37,6 @@ class Note:
 
 @dataclass(frozen=True)
 class Pending:
-    """A notification that is still to be delivered."""
-
     channel: str
     id: str
     subject: str

@@ -9,6 +9,7 @@ import httpx2
 import msgspec
 
 from canaryloop.errors import UnavailableError
+from canaryloop.http_transport import transport_for
 from canaryloop.notifications.payloads import Payload
 from canaryloop.settings import Channel
 
@@ -68,7 +69,7 @@ async def _post(channel: Channel, payload: Payload) -> tuple[httpx2.Response, by
     headers = {"Content-Type": "application/json; charset=utf-8", "User-Agent": "canaryloop"} | payload.headers
     async with (
         asyncio.timeout(TIMEOUT_SECONDS),
-        httpx2.AsyncClient(timeout=None) as client,
+        httpx2.AsyncClient(transport=transport_for(url), timeout=None) as client,
         client.stream("POST", url, content=payload.body, headers=headers) as response,
     ):
         reply = b""

@@ -1,1 +1,1 @@
-"""Routes and commands: wiring only."""
+"""Wires the other packages together, and exposes them as routes, pages and commands."""

@@ -5,17 +5,20 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from canaryloop.analysis.comparison.compare import assess, find_question
 from canaryloop.analysis.comparison.options import Options
 from canaryloop.analysis.comparison.report import Report
+from canaryloop.analysis.doctor.examine import examine, read_window
+from canaryloop.analysis.doctor.models import Diagnosis
 from canaryloop.analysis.rollouts.evaluator import Evaluator
 from canaryloop.analysis.rollouts.service import Rollouts
 from canaryloop.backup.operations import read_backup
 from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import ConflictError
 from canaryloop.ingest.events.batch import Batch
-from canaryloop.ingest.events.one_agent import own_events
+from canaryloop.ingest.one_agent import own_events
 from canaryloop.ingest.redaction import redactor_for
 from canaryloop.ingest.sdks.langfuse.scores import ScoreReader
 from canaryloop.ingest.sdks.langsmith.reader import RunReader
@@ -39,6 +42,8 @@ from canaryloop.streams.intake.sink import EventSink
 from canaryloop.streams.live_judge import LiveJudge
 from canaryloop.streams.pipeline import Pipeline
 from canaryloop.streams.scheduler import Scheduler, running_jobs
+
+_DOCTOR_WAITS_SECONDS = 5
 
 
 class Runtime:
@@ -133,6 +138,14 @@ class Runtime:
         question = find_question(self.store, agent, control, canary, options)
         question = replace(question, calibrated_judge=self.calibrated_judge(), stalled_since=stalled_since)
         return assess(self.store, self.settings, question, self.clock())
+
+    def diagnose(self, agent: str, last: str, *, alone: bool = False) -> Diagnosis:
+        """Examine what agents send, including what this process has only just accepted or refused."""
+        window = read_window(last)
+        self.sink.catch_up()
+        self.intake_counters.flush(renew=True)
+        asked = partial(examine, agent=agent.strip(), alone=alone, window=window, patience=_DOCTOR_WAITS_SECONDS)
+        return asked(self.store, self.settings, utc_now(), calibrated_judge=self.calibrated_judge())
 
     def backup(self) -> Generator[bytes, None, None]:
         """Yield the bytes of a backup. A second backup at the same time is refused."""

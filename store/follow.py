@@ -78,8 +78,6 @@ class Batches:
     def rows(self) -> int:
         return int(self.sizes.sum())
 
-    events = rows
-
     @property
     def parameters(self) -> dict[str, Any]:
         """The values of the parameters in IN_BATCHES."""

@@ -71,7 +71,6 @@ def add_tombstones(connection: Connection, keys: Collection[int], *, needs_sweep
 
 
 def erased_among(connection: Connection, keys: Collection[int]) -> set[int]:
-    """Return those of the keys that have a tombstone."""
     if not keys or not connection.value("SELECT count() FROM tombstones"):
         return set()
     rows = connection.rows("SELECT key FROM tombstones WHERE key IN {keys:Array(UInt64)}", keys=list(keys))

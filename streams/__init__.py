@@ -1,1 +1,1 @@
-"""What keeps running: the periodic jobs."""
+"""Carries accepted events to ClickHouse, directly or through Kafka, and schedules the periodic jobs."""

@@ -77,8 +77,6 @@ def compare(
 
 @dataclass(frozen=True)
 class _Reading:
-    """What a comparison has read from the store."""
-
     selection: Selection
     lag: Lag
     metric_set: MetricSet

@@ -9,7 +9,6 @@ _CALM_STATUSES = ("undecided", "no_data", "within_margin", "better")
 
 
 def harmful_sign(metric: MetricResult) -> int:
-    """Return the sign of a difference that is a harm."""
     return -1 if metric.better == "higher" else 1
 
 

@@ -1,7 +1,7 @@
 """Defines the options of a comparison. Each can also be read from one string, as flags and query parameters need."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 from typing import Annotated, Any, Self
@@ -95,6 +95,14 @@ def _read_margin(metric: Metric, given: object) -> float:
     return margin
 
 
+def read_by_metric(value: object, read: Callable[[Metric, object], float]) -> object:
+    """Return a mapping of metrics with each amount read. What is no mapping is left for pydantic to refuse."""
+    if not isinstance(pairs := read_pairs(value), dict):
+        return value
+    require_metrics(map(str, pairs))
+    return {key: read(metric_named(key), given) for key, given in pairs.items()}
+
+
 def require_metrics(keys: Iterable[str]) -> None:
     """Raise ValueError for a key that is neither a metric's nor a score's."""
     names = [metric.key for metric in METRICS]
@@ -148,11 +156,7 @@ class Rules(BaseModel):
     @field_validator("margins", mode="before")
     @classmethod
     def _read_margins(cls, value: object) -> object:
-        pairs = read_pairs(value)
-        if not isinstance(pairs, dict):
-            return value
-        require_metrics(map(str, pairs))
-        return {key: _read_margin(metric_named(key), given) for key, given in pairs.items()}
+        return read_by_metric(value, _read_margin)
 
     @model_validator(mode="after")
     def _complete_guards(self) -> Self:

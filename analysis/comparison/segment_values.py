@@ -40,8 +40,6 @@ class SegmentField:
 
 @dataclass(frozen=True)
 class SegmentValue:
-    """One value of a field that gets a segment."""
-
     field: SegmentField
     place: int
     value: str

@@ -35,10 +35,9 @@ from canaryloop.analysis.doctor.signals import Agent, arrivals, check_signals, r
 from canaryloop.analysis.doctor.traces import agents_with_traces, check_traces
 from canaryloop.analysis.doctor.unmatched import check_orphans
 from canaryloop.analysis.doctor.unread import read_unread
-from canaryloop.analysis.sessions.backlog import SPAN_BATCHES
+from canaryloop.analysis.sessions.backlog import EVENT_BATCHES, SPAN_BATCHES
 from canaryloop.analysis.sessions.inventory import listed
 from canaryloop.analysis.sessions.orphans import explain_orphans
-from canaryloop.analysis.sessions.settling.batches import EVENT_BATCHES
 from canaryloop.errors import InputError
 from canaryloop.settings import Settings
 from canaryloop.sources import Route

@@ -3,11 +3,12 @@
 import math
 import re
 from datetime import timedelta
+from functools import partial
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from canaryloop.analysis.comparison.options import Options, Share, read_pairs, require_metrics
+from canaryloop.analysis.comparison.options import Options, Share, read_by_metric
 from canaryloop.analysis.metrics.definitions import JUDGE_KEY, Metric, metric_named
 
 Routing = Literal["user", "session"]
@@ -62,11 +63,7 @@ class PlanRequest(Options):
     @field_validator("harms", "baselines", "spreads", "correlations", "lifts", mode="before")
     @classmethod
     def _read_amounts(cls, value: object, info: ValidationInfo) -> object:
-        pairs = read_pairs(value)
-        if not isinstance(pairs, dict):
-            return value
-        require_metrics(map(str, pairs))
-        return {key: _read_amount(str(info.field_name), metric_named(key), given) for key, given in pairs.items()}
+        return read_by_metric(value, partial(_read_amount, str(info.field_name)))
 
     @field_validator("share")
     @classmethod

@@ -84,7 +84,6 @@ class ActionLog:
         return self.rollouts[-1] if self.rollouts else None
 
     def open_rollout(self, agent: str, canary: str) -> Rollout | None:
-        """Return the open rollout if it is of this agent and canary."""
         latest = self.latest
         return latest if latest and not latest.closed_at and (latest.agent, latest.canary) == (agent, canary) else None
 

@@ -9,7 +9,7 @@ from pydantic_core import PydanticSerializationError
 from canaryloop.analysis.comparison.options import Moment, Rules, Share
 from canaryloop.analysis.comparison.report import Report, Verdict
 from canaryloop.analysis.rollouts.names import NAME_RULE, is_rollout_name
-from canaryloop.strict_model import StrictModel
+from canaryloop.strict_model import StrictModel, blank_as_none
 
 ChosenVerdict = Literal["promote", "rollback", "wait"]
 
@@ -17,11 +17,6 @@ ChosenVerdict = Literal["promote", "rollback", "wait"]
 def _spell_whole_number(value: object) -> object:
     """Turn a whole number into text. Other numbers are refused, since the version 1.10 would have become 1.1."""
     return str(value) if type(value) is int else value
-
-
-def _blank_is_none(value: object) -> object:
-    """Treat blank text as missing, since a controller's template leaves an unknown value blank."""
-    return None if isinstance(value, str) and not value.strip() else value
 
 
 def _check_name(name: str) -> str:
@@ -33,7 +28,7 @@ def _check_name(name: str) -> str:
 Label = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000), BeforeValidator(_spell_whole_number)
 ]
-OptionalLabel = Annotated[Label | None, BeforeValidator(_blank_is_none)]
+OptionalLabel = Annotated[Label | None, BeforeValidator(blank_as_none)]
 Remark = Annotated[str, StringConstraints(strip_whitespace=True, max_length=4000)]
 
 

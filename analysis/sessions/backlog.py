@@ -1,9 +1,8 @@
-"""Measures how far storing, assembling and settling are behind with an agent's events."""
+"""Follows the inserts of events and spans, and measures how far the work on them is behind for an agent."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from canaryloop.analysis.sessions.settling.batches import EVENT_BATCHES
 from canaryloop.clock import microseconds_of
 from canaryloop.store.database import Connection
 from canaryloop.store.follow import Follower
@@ -14,7 +13,8 @@ _LONGEST_WAIT = timedelta(minutes=2)
 # Without this floor, under a short maturity, an agent whose roots never come would have a backlog for ever.
 _SHORTEST_MATURITY = timedelta(minutes=30)
 
-# Raise the edition when a trace is read differently, and all stored spans are read again after the upgrade.
+# Raise an edition when events or traces are read differently, and all stored ones are read again after the upgrade.
+EVENT_BATCHES = Follower("events", "settled_batches", edition=2)
 SPAN_BATCHES = Follower("spans", "assembled_batches", edition=1)
 AWAITED_BATCHES = Follower("spans", "awaited_batches")
 

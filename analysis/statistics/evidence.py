@@ -38,10 +38,6 @@ class Side:
         slopes, offsets = self._lines(1)
         return np.logaddexp.reduce(slopes * np.expand_dims(effect / self.unit, -1) + offsets, axis=-1)
 
-    def proves(self, effect: Numbers) -> Numbers:
-        """Return whether an estimate is proof. This equals `effect > radius()`, and is cheaper."""
-        return self.log_evidence(effect) > -np.log(self.alpha)
-
     def p_value(self, effect: Numbers) -> Numbers:
         """Return the two-sided p-value of an estimate."""
         return np.exp(np.minimum(0, np.log(2) - self.log_evidence(np.abs(effect))))

@@ -16,6 +16,7 @@ from canaryloop.analysis.statistics.arrays import Flags, Floats, Indexes
 from canaryloop.analysis.statistics.bounds import Risk, mean_sides, runaway_cost, tail_sides, watch_side
 from canaryloop.analysis.statistics.changes import CHANGE_ERRORS, SCREEN_SLACK, suspect_starts
 from canaryloop.analysis.statistics.design import Sums, promotion_cap
+from canaryloop.analysis.statistics.evidence import Numbers, Side
 from canaryloop.analysis.statistics.rows import Rows
 
 _RISK = Risk.shared(ALPHA, len(MARGINS))
@@ -54,7 +55,7 @@ class MeanGuard:
         ceiling = runaway_cost(sums.control, margin)[wanted] if self._metric.relative_margin else None
         cut, periods = self.sums(looks[wanted], cut_at=ceiling)
         rollback, _ = mean_sides(cut, margin[wanted], _RISK, share=self._metric.is_rate)
-        proven = past[wanted] & rollback.proves(cut.difference)
+        proven = past[wanted] & _proves(rollback, cut.difference)
         return _with_late_harms(self._traffic, self._metric, looks[wanted], proven, cut, periods)
 
     def safe(self, looks: Indexes) -> Indexes:
@@ -63,7 +64,7 @@ class MeanGuard:
         sums, _ = self.sums(looks, caps=promotion_cap(self._metric.full_rows, self._reducer.canary_rows(looks)))
         margin = self._margin.at(sums.control)
         _, promotion = mean_sides(sums, margin, _RISK, share=self._metric.is_rate)
-        return looks[promotion.proves(margin - sums.difference)]
+        return looks[_proves(promotion, margin - sums.difference)]
 
     def sums(self, looks: Indexes, **options: object) -> tuple[Sums, PeriodTotals]:
         sums, periods = self._reducer.sums(self._metric.key, looks, self._metric.correlation, **options)
@@ -87,7 +88,7 @@ class TailGuard:
             return looks[wanted]
         slow, periods = self._reducer.sums(self._key, looks[wanted], above=(level[wanted], level[wanted]))
         rollback, _ = tail_sides(slow, slow, self._tail, _RISK)
-        proven = past[wanted] & rollback.proves(slow.canary - self._tail)
+        proven = past[wanted] & _proves(rollback, slow.canary - self._tail)
         return _with_late_harms(self._traffic, self._metric, looks[wanted], proven, slow, periods)
 
     def safe(self, looks: Indexes) -> Indexes:
@@ -97,7 +98,7 @@ class TailGuard:
         level, _ = self._reducer.tail(looks, self._tail, self._margin, caps)
         past_margin, _ = self._reducer.sums(self._key, looks, caps=caps, above=(level, level + self._margin * level))
         _, promotion = tail_sides(past_margin, past_margin, self._tail, _RISK)
-        return looks[promotion.proves(self._tail - past_margin.canary)]
+        return looks[_proves(promotion, self._tail - past_margin.canary)]
 
 
 def _may_be_late(periods: PeriodTotals, row_variance: Floats, sign: int) -> Flags:
@@ -166,7 +167,7 @@ class Watcher:
             return looks
         sums, _ = self._sessions.sums("declared", looks)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return looks[~watch_side(sums, checks.COVERAGE_ALPHA).proves(np.abs(sums.difference))]
+            return looks[~_proves(watch_side(sums, checks.COVERAGE_ALPHA), np.abs(sums.difference))]
 
     def _handoffs_overdue(self, look: int) -> bool:
         table = self._traffic.sessions
@@ -177,3 +178,8 @@ class Watcher:
 
 def _first(looks: Iterable[int]) -> int:
     return next(iter(looks), LOOKS)
+
+
+def _proves(side: Side, effect: Numbers) -> Numbers:
+    """Return whether an estimate is proof. This equals `effect > side.radius()`, and is cheaper."""
+    return side.log_evidence(effect) > -np.log(side.alpha)

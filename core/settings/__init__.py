@@ -29,7 +29,6 @@ from canaryloop.settings.access import AccessSettings
 from canaryloop.settings.checks import Checks, Database
 from canaryloop.settings.judge import JUDGE_SCORE, JudgeSettings
 from canaryloop.settings.langfuse import LangfuseSettings
-from canaryloop.settings.limits import LimitSettings
 from canaryloop.settings.otlp import OtlpSettings
 from canaryloop.settings.redaction import RedactionSettings
 
@@ -99,7 +98,7 @@ class Channel(BaseModel):
         return SecretStr(secret)
 
 
-class Settings(AccessSettings, LangfuseSettings, LimitSettings, OtlpSettings, RedactionSettings, JudgeSettings):
+class Settings(AccessSettings, LangfuseSettings, OtlpSettings, RedactionSettings, JudgeSettings):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     data_dir: Path = Field(
@@ -140,6 +139,11 @@ class Settings(AccessSettings, LangfuseSettings, LimitSettings, OtlpSettings, Re
     port: int = Field(8470, ge=0, le=65535, description="The port that `serve` listens on. 0 picks a free one.")
     url: str = Field("http://127.0.0.1:8470", description="The address at which commands find the service.")
     retry_seconds: NonNegativeFloat = Field(30, description="How long `import` and `gate` retry a failing service.")
+    max_agents: PositiveInt = Field(500, description="The most agents that may send events within 24 hours.")
+    max_versions: PositiveInt = Field(500, description="The most versions of one agent within 24 hours.")
+    ingest_requests_per_second: PositiveFloat = Field(10_000, description="Each address's limit for sending data.")
+    browser_requests_per_second: PositiveFloat = Field(100, description="Each address's limit on the browser's route.")
+    other_requests_per_second: PositiveFloat = Field(500, description="Each address's limit for other requests.")
     buffer_bytes: PositiveInt = Field(64 * 2**20, description="Past this many unwritten bytes, callers get 503.")
     maturity_minutes: NonNegativeFloat = Field(30, description="How long after its start a session counts.")
     evaluate_seconds: PositiveFloat = Field(10, description="How often each open rollout is evaluated.")
@@ -227,9 +231,9 @@ class Settings(AccessSettings, LangfuseSettings, LimitSettings, OtlpSettings, Re
             raise ValueError("it must look like https://canaryloop.example.com, with no password, '?' or '#'")
         return url
 
-    @field_validator("browser_secret", mode="before")
+    @field_validator("browser_secret", "redaction_key", mode="before")
     @classmethod
-    def _trim_browser_secret(cls, secret: object) -> object:
+    def _trim_secret(cls, secret: object) -> object:
         """Strip the line break that a secret from a file often ends in, as the client does."""
         return secret.strip() if isinstance(secret, str) else secret
 

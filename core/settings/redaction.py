@@ -21,12 +21,6 @@ class RedactionSettings(BaseModel):
     def keeps_text(self) -> bool:
         return self.stored_text != "none"
 
-    @field_validator("redaction_key", mode="before")
-    @classmethod
-    def _trim_redaction_key(cls, key: object) -> object:
-        """Strip the line break that a key from a file often ends in."""
-        return key.strip() if isinstance(key, str) else key
-
     @field_validator("redaction_patterns")
     @classmethod
     def _check_redaction_patterns(cls, patterns: dict[str, str]) -> dict[str, str]:

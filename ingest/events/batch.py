@@ -24,8 +24,6 @@ from canaryloop.ingest.events.table_rows import TableRow, drop_blanks
 from canaryloop.ingest.events.units import nearest_field
 from canaryloop.ingest.redaction import MOST_GROWTH, VERBATIM, Redactor
 
-__all__ = ["Batch", "Checker", "Record", "Refusal", "Sender", "check_events"]
-
 # One JSON text, one object, or what a reader found in the place of one.
 Record = bytes | Mapping[str, Any] | BadEvent
 

@@ -26,7 +26,6 @@ def find(record: Mapping[str, Any], column: str) -> Any:
 
 
 def first_step(column: str) -> str:
-    """Return the column in which a path starts."""
     return _dotted(column).partition(".")[0]
 
 

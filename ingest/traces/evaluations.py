@@ -6,8 +6,8 @@ from typing import Any
 
 from canaryloop.events import LARGEST_NUMBER, as_text
 from canaryloop.formats.names import quote
-from canaryloop.ingest.sdks.langfuse.rows import score_event
 from canaryloop.ingest.traces.rows import BadSpan, Span
+from canaryloop.ingest.traces.scores.rows import score_event
 from canaryloop.store.events import SCORE_KEY
 
 EVALUATION_EVENT = "gen_ai.evaluation.result"

@@ -7,12 +7,12 @@ from operator import attrgetter
 from typing import Any
 
 from canaryloop.clock import time_of
-from canaryloop.ingest.sdks.langfuse.rows import with_updates_later
 from canaryloop.ingest.traces.conventions.langgraph import RESUMES
 from canaryloop.ingest.traces.conventions.own import DOUBTFUL_SESSION
 from canaryloop.ingest.traces.environments import with_environment
 from canaryloop.ingest.traces.evaluations import reaction
 from canaryloop.ingest.traces.rows import Span
+from canaryloop.ingest.traces.scores.rows import with_updates_later
 from canaryloop.ingest.traces.turns.failure import error_of_turn
 from canaryloop.ingest.traces.turns.tools import sql_of, tools_of
 from canaryloop.ingest.traces.turns.tree import Tree

@@ -23,8 +23,6 @@ from canaryloop.language.handoff import asks_for_human, beside_request
 from canaryloop.language.redaction.view import PLACEHOLDER
 from canaryloop.language.tokens import phrase
 
-__all__ = ["asks_for_human", "asks_something", "changes_subject", "group_key", "only_asks_for_human"]
-
 _CHATTER = frozenset(
     word for entry in lists.CHATTER.split() for clause in read_clauses(list(phrase(entry))) for word in clause
 ) | {Word("topic", "a")}

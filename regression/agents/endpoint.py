@@ -5,11 +5,11 @@ import time
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import aclosing, suppress
-from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 
 from canaryloop.errors import InputError
+from canaryloop.http_transport import LOOPBACK, transport_for
 from canaryloop.regression.agents.calls import (
     MAX_REPLY_BYTES,
     TOO_LARGE,
@@ -22,7 +22,6 @@ from canaryloop.regression.agents.contract import Agent, Request
 from canaryloop.regression.agents.function_host import describe, to_json
 from canaryloop.regression.runs.reasons import clip
 
-_LOOPBACK = {"127.0.0.1", "::1", "localhost"}
 # Any other status is more likely to come from a gateway, a wrong address or a wrong key than from the agent.
 _AGENT_FAULTS = (400, 422, 500)
 _DEFAULT_HEADERS = {
@@ -59,7 +58,7 @@ class Endpoint(Agent):
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=1)
         try:
             # A bare transport, unlike a client, keeps no cookies and does not log the URL, which may hold a key.
-            self._transport = httpx2.AsyncHTTPTransport(limits=limits, proxy=_proxy_for(self._url))
+            self._transport = transport_for(self._url, direct=self._url.host in LOOPBACK, limits=limits)
         except (ValueError, ImportError, httpx2.InvalidURL):
             raise InputError(f"{self._url.scheme.upper()}_PROXY must look like http://proxy:3128.") from None
 
@@ -95,11 +94,3 @@ def _parse_url(text: str) -> httpx2.URL:
         if url.scheme in ("http", "https") and url.host and "%" not in url.host and 0 <= (url.port or 0) < 2**16:
             return url
     raise InputError("The endpoint must look like http://127.0.0.1:8000/answer.")
-
-
-def _proxy_for(url: httpx2.URL) -> str | None:
-    """Return the proxy that HTTP_PROXY or HTTPS_PROXY names, or None for this machine and the hosts in NO_PROXY."""
-    proxy = getproxies().get(url.scheme)
-    if not proxy or url.host in _LOOPBACK or proxy_bypass(url.host):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"

@@ -1,24 +1,14 @@
 """Formats numbers and users' text in the same way for every output."""
 
-import unicodedata
-
-from canaryloop.phrases import counted, shorten
+from canaryloop.phrases import counted, printable, shorten
 from canaryloop.regression.diff.outcomes import Outcome, RunSummary
 
 UNKNOWN = "-"
-# Control and format codes, surrogates, line separators, and the two other characters that XML forbids.
-_UNSAFE_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
-_NOT_XML = "\ufffe\uffff"
 
 
 def visible(text: str) -> str:
-    """Escape the characters that a terminal, a browser or a parser would act on. Line feeds stay."""
-    return "".join(
-        ascii(each)[1:-1]
-        if each != "\n" and (unicodedata.category(each) in _UNSAFE_CATEGORIES or each in _NOT_XML)
-        else each
-        for each in text.replace("\r\n", "\n").replace("\t", "    ")
-    )
+    """Return the text as `printable` does, but with its line feeds kept and its tabs as spaces."""
+    return "\n".join(map(printable, text.replace("\r\n", "\n").replace("\t", "    ").split("\n")))
 
 
 def excerpt(text: str, longest: int) -> str:

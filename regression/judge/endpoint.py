@@ -17,13 +17,13 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 from canaryloop.analysis.prices.lookup import rates_for
 from canaryloop.clock import utc_now
 from canaryloop.errors import InputError
+from canaryloop.http_transport import LOOPBACK
 from canaryloop.rates import TokenCounts, cost_of
 from canaryloop.regression.judge.parameters import after_refusal, parameters_to_send, remember_accepted
 from canaryloop.regression.judge.prompts import Prompt
 from canaryloop.regression.judge.retries import backoff_seconds, retry_delay
 from canaryloop.settings import Settings
 
-_LOOPBACK = {"127.0.0.1", "[::1]", "localhost"}
 # The whole reply must be the object, so that one quoted from the answer under test is never taken for it.
 _WRAPPING = re.compile(r"\s*(?:<think>.*?</think>\s*)?(?:```(?:json)?)?(.*?)(?:```\s*)?", re.DOTALL | re.IGNORECASE)
 # What the deadline allows for each wait between two tries.
@@ -89,7 +89,7 @@ class JudgeClient:
             headers={"Accept": "application/json"} | ({"Authorization": f"Bearer {self._key}"} if self._key else {}),
             timeout=settings.judge_timeout_seconds,
             limits=httpx2.Limits(max_connections=None),
-            trust_env=settings.judge_url.host not in _LOOPBACK,
+            trust_env=settings.judge_url.host not in LOOPBACK,
         )
 
     async def aclose(self) -> None:

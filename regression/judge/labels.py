@@ -4,9 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ValidationError
+from pydantic import BeforeValidator
 
-from canaryloop.errors import InputError
+from canaryloop.errors import InputError, validating
 from canaryloop.formats.documents import field_finder, json_cell, json_or_text, listed_lines, read_document
 from canaryloop.formats.files import naming_file
 from canaryloop.formats.tables import Header, Line, Schema
@@ -62,9 +62,8 @@ def _labelled(line: Line, record: object, *, is_row: bool) -> Labelled:
         given = {name: value for name, value in record.items() if value is not None and name in Labelled.model_fields}
         if is_row:
             given = {name: _value(name, cell) for name, cell in given.items() if cell or name == "answer"}
-        return Labelled.model_validate({"id": f"line {line}"} | given)
-    except ValidationError as error:
-        raise InputError(f"Line {line}: {InputError.from_validation('field', error)}") from None
+        with validating("field"):
+            return Labelled.model_validate({"id": f"line {line}"} | given)
     except InputError as error:
         raise InputError(f"Line {line}: {error}") from None
 

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from canaryloop.errors import validating
 from canaryloop.events import Time, WrittenNumber
 from canaryloop.review.cases.patterns import usable_pattern
-from canaryloop.strict_model import StrictModel
+from canaryloop.strict_model import StrictModel, blank_as_none
 
 Cause = Literal["data", "retrieval", "tool", "model", "prompt", "other"]
 
@@ -29,16 +29,12 @@ def _not_blank(text: str) -> str:
     return text
 
 
-def _blank_as_none(value: object) -> object:
-    return None if isinstance(value, str) and not value.strip() else value
-
-
 def _none_as(empty: Callable[[], object]) -> BeforeValidator:
     return BeforeValidator(lambda value: empty() if value is None else value)
 
 
 def _as_list(value: object) -> object:
-    if _blank_as_none(value) is None:
+    if blank_as_none(value) is None:
         return []
     return [value] if isinstance(value, str) else value
 
@@ -59,7 +55,7 @@ Text = Annotated[str, Field(min_length=0), BeforeValidator(_number_as_text)]
 Filled = Annotated[Text, AfterValidator(_not_blank)]
 Name = Annotated[Filled, AfterValidator(str.strip)]
 CaseId = Annotated[Name, AfterValidator(_usable_id)]
-Label = Annotated[Name | None, BeforeValidator(_blank_as_none)]
+Label = Annotated[Name | None, BeforeValidator(blank_as_none)]
 Texts = Annotated[list[Filled], BeforeValidator(_as_list), AfterValidator(lambda texts: list(dict.fromkeys(texts)))]
 Names = Annotated[list[Name], BeforeValidator(_as_list), AfterValidator(lambda names: list(dict.fromkeys(names)))]
 Json = Annotated[Any, AfterValidator(_plain_json)]
@@ -111,7 +107,7 @@ class Rubric(StrictModel):
     """Expects the judge to pass the answer."""
 
     type: Literal["rubric"]
-    answer: Annotated[Filled | None, BeforeValidator(_blank_as_none)] = None
+    answer: Annotated[Filled | None, BeforeValidator(blank_as_none)] = None
     criteria: Texts = Field([])
     evidence: Texts = Field([])
 

@@ -81,7 +81,6 @@ def write_case(connection: Connection, case: Case, *, by: str, note: str, now: d
 
 
 def retire_case(connection: Connection, case_id: str, *, by: str, reason: str, now: datetime) -> StoredCase:
-    """Retire a case, unless it is already retired."""
     if (last := read_case(connection, case_id)) is None:
         raise NotFoundError(f"There is no case {case_id!r}.")
     if last.retired:

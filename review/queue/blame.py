@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from canaryloop.language.grouping.keys import asks_for_human, asks_something, changes_subject, only_asks_for_human
+from canaryloop.language.grouping.keys import asks_something, changes_subject, only_asks_for_human
+from canaryloop.language.handoff import asks_for_human
 from canaryloop.review.queue.reasons import Reason
 
 

@@ -192,7 +192,6 @@ def _is_in(column: Any, values: list[str]) -> Flags:
 
 
 def _contains(lists: Any, value: str) -> Flags:
-    """Return a mask of the lists that contain the value."""
     found = np.zeros(len(lists), bool)
     found[np.asarray(pc.list_parent_indices(lists))[_is_in(pc.list_flatten(lists), [value])]] = True
     return found

@@ -1,17 +1,10 @@
 """Messages and progress on standard error. Whatever came from events is shown as text, and never acted on."""
 
 import sys
-import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-# Control codes, format codes such as a right-to-left override, lone surrogates, and line and paragraph separators.
-_ACTING_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
-
-
-def printable(text: str) -> str:
-    """Spell out the characters that a terminal would act on."""
-    return "".join(ascii(each)[1:-1] if unicodedata.category(each) in _ACTING_CATEGORIES else each for each in text)
+from canaryloop.phrases import printable
 
 
 def tell(*messages: str) -> None:

@@ -8,12 +8,12 @@ from typing import Any
 import httpx2
 
 from canaryloop.errors import CanaryloopError, ConflictError, InputError, NotFoundError, UnavailableError
+from canaryloop.http_transport import LOOPBACK
 from canaryloop.settings import Settings
 
 # Besides the service's own 503, what a proxy in front of it answers while it is busy or restarting.
 _RETRIED_STATUSES = {408, 429, 502, 503, 504}
 _REFUSALS = {404: NotFoundError, 409: ConflictError, 413: InputError, 422: InputError}
-_LOOPBACK = {"127.0.0.1", "::1", "localhost"}
 
 
 class Remote:
@@ -148,7 +148,7 @@ def reach_service(settings: Settings, on_retry: Callable[[str], None]) -> Iterat
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     # A proxy from the environment would look for a loopback address on its own machine.
     with httpx2.Client(
-        base_url=url, headers=headers, timeout=httpx2.Timeout(60, connect=5), trust_env=url.host not in _LOOPBACK
+        base_url=url, headers=headers, timeout=httpx2.Timeout(60, connect=5), trust_env=url.host not in LOOPBACK
     ) as client:
         yield Remote(client, settings.retry_seconds, on_retry)
 

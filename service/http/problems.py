@@ -42,6 +42,9 @@ def problems(descriptions: dict[int, str]) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": Problem, "description": text} for status, text in descriptions.items()}
 
 
+USUAL_PROBLEMS = problems({422: "A parameter or a field is missing, unknown or wrong.", 503: "Storage is unavailable."})
+
+
 def add_error_handlers(app: FastAPI) -> None:
     app.exception_handler(CanaryloopError)(_handle)
     app.exception_handler(RequestValidationError)(_handle)

@@ -13,7 +13,7 @@ from canaryloop.clock import time_of
 from canaryloop.ingest.events.batch import Checker
 from canaryloop.ingest.events.limits import cut_to_limits
 from canaryloop.ingest.redaction import with_content
-from canaryloop.ingest.sdks.langfuse.meanings import Meanings
+from canaryloop.ingest.traces.scores.meanings import Meanings
 from canaryloop.ingest.traces.trace import Trace
 from canaryloop.json_codec import canonical_json
 from canaryloop.settings import Settings

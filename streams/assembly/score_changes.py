@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from canaryloop.ingest.sdks.langfuse.changes import Resolution, resolve, score_ids
-from canaryloop.ingest.sdks.langfuse.meanings import Meanings
 from canaryloop.ingest.traces.evaluations import fold
 from canaryloop.ingest.traces.rows import Span
+from canaryloop.ingest.traces.scores.meanings import Meanings
 from canaryloop.store.database import Connection
 from canaryloop.store.events import CHANGE_KEY, SCORE_KEY
 from canaryloop.streams.assembly.stored_spans import in_parts, rows_under

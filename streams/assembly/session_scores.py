@@ -6,8 +6,8 @@ from typing import Any
 
 from canaryloop.analysis.sessions.settling.withdrawal import Withdrawn
 from canaryloop.clock import time_of
-from canaryloop.ingest.sdks.langfuse.meanings import Meanings
-from canaryloop.ingest.sdks.langfuse.rows import score_event, with_updates_later
+from canaryloop.ingest.traces.scores.meanings import Meanings
+from canaryloop.ingest.traces.scores.rows import score_event, with_updates_later
 from canaryloop.store.database import Connection
 from canaryloop.store.events import SESSION_KEY
 from canaryloop.streams.assembly.score_changes import ScoreChanges

@@ -78,7 +78,6 @@ def rows_under(connection: Connection, prefix: str, ids: Iterable[str]) -> dict[
 
 
 def under(prefix: str, keys: Iterable[str]) -> list[str]:
-    """Return the ids of those keys that have the prefix."""
     return sorted({key.removeprefix(prefix) for key in keys if key.startswith(prefix)})
 
 

@@ -9,10 +9,10 @@ import msgspec
 
 from canaryloop.analysis.prices.lookup import rates_for
 from canaryloop.clock import time_of
-from canaryloop.ingest.sdks.langfuse.meanings import Meanings
 from canaryloop.ingest.sdks.langsmith.halves import read_with_runs
 from canaryloop.ingest.traces.parties import Read, read_by_party
 from canaryloop.ingest.traces.rows import Span
+from canaryloop.ingest.traces.scores.meanings import Meanings
 from canaryloop.ingest.traces.trace import Trace, read_trace
 from canaryloop.rates import Rate
 from canaryloop.session_ids import SessionIds

@@ -7,8 +7,9 @@ from crc32c import crc32c
 
 from canaryloop.errors import InputError, TooLargeError
 from canaryloop.formats.compression import unpack
-from canaryloop.ingest.events.batch import Checker, Refusal
+from canaryloop.ingest.events.batch import Checker
 from canaryloop.ingest.events.body import split_body
+from canaryloop.ingest.events.refusals import Refusal
 from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.ingest.traces.rows import span_in, write_spans
 from canaryloop.settings import Settings

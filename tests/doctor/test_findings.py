@@ -13,7 +13,7 @@ from canaryloop.analysis.sessions import orphans
 from canaryloop.analysis.sessions.settling.settle import rebuild, settle
 from canaryloop.clock import utc_now
 from canaryloop.ingest.events.batch import check_events
-from canaryloop.ingest.events.one_agent import marked
+from canaryloop.ingest.one_agent import marked
 from canaryloop.ingest.sdks.langfuse.scores import ScoreReader
 from canaryloop.ingest.traces.reader import SpanReader
 from canaryloop.settings import Settings

@@ -13,7 +13,7 @@ import pytest
 from canaryloop.analysis.doctor.examine import examine
 from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.clock import utc_now
-from canaryloop.ingest.events.one_agent import own_spans
+from canaryloop.ingest.one_agent import own_spans
 from canaryloop.ingest.redaction import VERBATIM, passing_redactor
 from canaryloop.ingest.traces.conventions import Names
 from canaryloop.ingest.traces.lookalikes import lookalikes

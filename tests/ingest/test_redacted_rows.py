@@ -13,7 +13,7 @@ from canaryloop.analysis.sessions.inventory import count_orphans
 from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.ingest.events.batch import Checker
 from canaryloop.ingest.events.body import read_body
-from canaryloop.ingest.events.one_agent import marked
+from canaryloop.ingest.one_agent import marked
 from canaryloop.ingest.redaction import VERBATIM, Redactor
 from canaryloop.ingest.traces.reader import SpanReader
 from canaryloop.language.redaction.view import PLACEHOLDER

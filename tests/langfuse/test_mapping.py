@@ -5,8 +5,8 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from canaryloop.ingest.sdks.langfuse.meanings import Meanings
 from canaryloop.ingest.traces.conventions.langfuse import INPUT, TYPE, prepare_langfuse
+from canaryloop.ingest.traces.scores.meanings import Meanings
 from canaryloop.settings import Settings
 
 

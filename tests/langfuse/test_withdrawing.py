@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from canaryloop.clock import time_of, utc_now
-from canaryloop.ingest.events.one_agent import marked
+from canaryloop.ingest.one_agent import marked
 from canaryloop.ingest.sdks.langfuse.scores import ScoreReader
 from canaryloop.ingest.traces.reader import SpanReader
 from canaryloop.retention.expiry import expire_text

@@ -9,7 +9,8 @@ import pytest
 
 from benchmarks.grouping import merged_share
 from benchmarks.reask import read_pairs
-from canaryloop.language.grouping.keys import asks_for_human, asks_something, group_key
+from canaryloop.language.grouping.keys import asks_something, group_key
+from canaryloop.language.handoff import asks_for_human
 
 
 def key(question):

@@ -113,6 +113,17 @@ def test_the_proxy_of_the_environment_is_used(monkeypatch):
         assert (proxy.titles, receiver.titles) == (["A test"], [])
 
 
+@pytest.mark.parametrize("name", ["ALL_PROXY", "HTTPS_PROXY", "SSL_CERT_FILE"])
+def test_a_variable_that_is_not_for_this_request_does_not_stop_it(monkeypatch, name):
+    with receiving("slack") as receiver:
+        monkeypatch.setenv("no_proxy", "nothing")
+        for each in ("http_proxy", "HTTP_PROXY", name.lower()):
+            monkeypatch.delenv(each, raising=False)
+        monkeypatch.setenv(name, "socks5://127.0.0.1:1")
+        post(receiver.channel())
+        assert receiver.titles == ["A test"]
+
+
 def test_an_untrusted_certificate_and_a_failed_handshake_are_named(tmp_path):
     certificate = make_certificate(tmp_path, "chat")
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

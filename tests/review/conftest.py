@@ -9,7 +9,7 @@ from tests.analysis.given import NOW, add
 
 
 class Office:
-    """A desk on a real store, with a clock that a test can set."""
+    """A review service on a real store, with a clock that a test can set."""
 
     def __init__(self, store):
         self.store, self.now = store, NOW

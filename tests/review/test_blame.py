@@ -3,7 +3,7 @@ from collections import defaultdict
 
 import pytest
 
-from canaryloop.language.grouping.keys import asks_for_human
+from canaryloop.language.handoff import asks_for_human
 from canaryloop.review.queue.blame import TurnFacts, blame
 
 ASK, OTHER, HUMAN = "Why was my card charged twice?", "怎么修改收货地址？", "Let me talk to a human"

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
-from canaryloop.analysis.sessions.settling.batches import EVENT_BATCHES
+from canaryloop.analysis.sessions.backlog import EVENT_BATCHES
 from canaryloop.analysis.sessions.settling.costs import stage_rates
 from canaryloop.analysis.sessions.settling.history import stage_history
 from canaryloop.analysis.sessions.settling.manual_queries import stage_manual_queries

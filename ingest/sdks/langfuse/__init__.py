@@ -1,1 +1,1 @@
-"""What the Langfuse SDK sends: observations, which are OpenTelemetry spans, and scores."""
+"""Reads what the Langfuse SDK sends: observations, which are OpenTelemetry spans, and scores."""

@@ -12,10 +12,10 @@ from typing import Any
 from msgspec import structs
 
 from canaryloop.clock import time_of
-from canaryloop.ingest.sdks.langfuse.meanings import Meanings
-from canaryloop.ingest.sdks.langfuse.rows import CORRECTION, IGNORED
 from canaryloop.ingest.traces.evaluations import fold, reaction
 from canaryloop.ingest.traces.rows import Span
+from canaryloop.ingest.traces.scores.meanings import Meanings
+from canaryloop.ingest.traces.scores.rows import CORRECTION, IGNORED
 from canaryloop.store.events import CHANGE_KEY, SCORE_KEY
 
 # What a change does. This is the `name` of its row.

@@ -8,10 +8,10 @@ from canaryloop.clock import microseconds_of
 from canaryloop.errors import InputError
 from canaryloop.formats.names import quote
 from canaryloop.ingest.sdks.langfuse.changes import DELETE, change_row
-from canaryloop.ingest.sdks.langfuse.rows import IGNORED, text_of
 from canaryloop.ingest.traces.conventions.langfuse import EXPERIMENTS
 from canaryloop.ingest.traces.rows import Span
 from canaryloop.ingest.traces.scores.reducer import ScoreReducer, Scores, read_label, read_time_us, read_value
+from canaryloop.ingest.traces.scores.rows import IGNORED, text_of
 from canaryloop.ingest.traces.wire import load_json
 from canaryloop.store.events import OBSERVATION_KEY, SCORE_KEY, SESSION_KEY
 

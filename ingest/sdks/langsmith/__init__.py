@@ -1,1 +1,1 @@
-"""What the LangSmith SDK sends: runs, which become spans, and feedback, which becomes scores."""
+"""Reads what the LangSmith SDK sends: runs, which become spans, and feedback, which becomes scores."""

@@ -80,7 +80,6 @@ def _item(item_id: str, parts: dict[str, bytes]) -> dict[str, Any] | None:
 
 
 def _parts(body: bytes, content_type: str) -> list[tuple[str, bytes]]:
-    """Return the name and the content of each part."""
     if not (boundary := parse_options_header(content_type)[1].get(b"boundary")):
         raise InputError("The body should be multipart/form-data, with a boundary in its Content-Type.")
     if body.count(b"--" + boundary) > _MOST_PARTS:

@@ -9,11 +9,11 @@ from msgspec import structs
 from canaryloop.clock import microseconds_of
 from canaryloop.events import as_text
 from canaryloop.ingest.sdks.langfuse.changes import DELETE, SET_COMMENT, SET_CORRECTION, SET_VALUE, change_row
-from canaryloop.ingest.sdks.langfuse.meanings import Meanings, number_in
-from canaryloop.ingest.sdks.langfuse.rows import CORRECTION, IGNORED, text_of
 from canaryloop.ingest.sdks.langsmith.ids import read_uuid, span_id_of
 from canaryloop.ingest.traces.rows import Span
+from canaryloop.ingest.traces.scores.meanings import Meanings, number_in
 from canaryloop.ingest.traces.scores.reducer import read_label, read_time_us, read_value
+from canaryloop.ingest.traces.scores.rows import CORRECTION, IGNORED, text_of
 from canaryloop.store.events import OBSERVATION_KEY, SCORE_KEY, SESSION_KEY
 
 # An id that is older than this was chosen by the application, and does not tell when the feedback was given.

@@ -13,8 +13,8 @@ from canaryloop.formats.names import quote
 from canaryloop.ingest.events.batch import FURTHEST_AHEAD
 from canaryloop.ingest.events.limits import LONGEST_NAME, within_request_limit
 from canaryloop.ingest.redaction import VERBATIM, Redactor
-from canaryloop.ingest.sdks.langfuse.meanings import Meanings
 from canaryloop.ingest.traces.rows import LARGEST_ROW_BYTES, BadSpan, Fate, Span, write_spans
+from canaryloop.ingest.traces.scores.meanings import Meanings
 from canaryloop.settings import Settings
 
 # From an item and the time of its arrival to its rows. A ValueError, with a sentence, refuses the item.

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from canaryloop.phrases import counted
+from canaryloop.phrases import counted, printable
 from canaryloop.service.cli.commands.data_location import DataLocation
 from canaryloop.service.cli.commands.flags import Config, DataDir, Json
-from canaryloop.service.cli.console import printable, progress_bar
+from canaryloop.service.cli.console import progress_bar
 
 if TYPE_CHECKING:
     from canaryloop.backup.archive import Manifest

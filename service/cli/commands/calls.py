@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from typer import echo
 
+from canaryloop.phrases import printable
 from canaryloop.service.cli.commands.flags import Config, Json, Url, given
-from canaryloop.service.cli.console import printable, tell
+from canaryloop.service.cli.console import tell
 from canaryloop.settings import Settings, load_settings
 
 if TYPE_CHECKING:

@@ -1,16 +1,18 @@
-"""The flags that set a case's fields, in a review or on the case itself."""
+"""The argument that names a case, and the flags that set its fields."""
 
 import json
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import quote
 
-from typer import Option
+from typer import Argument, Option
 
 from canaryloop.errors import InputError
 from canaryloop.service.cli.commands.flags import Text, Texts, given, text_flag
 
+CaseId = Annotated[str, Argument(metavar="CASE", help="The case's id.")]
 Question = Annotated[Text, text_flag("--question", "TEXT", "The case's question.")]
 
 
@@ -56,6 +58,12 @@ class CaseFlags:
             names = " and ".join(each["type"] if each else "none (--draft)" for each in chosen)
             raise InputError(f"A case has one expectation, and the flags ask for {names}.")
         return {"expected": chosen[0]} if chosen else {}
+
+
+def case_path(case_id: str, leaf: str = "") -> str:
+    if not case_id.strip(". "):
+        raise InputError(f"No case can be called {case_id!r}.")
+    return f"/v1/cases/{quote(case_id.strip(), safe='', errors='replace')}{leaf}"
 
 
 def with_fields(flagged: dict[str, Any], fields: str | None) -> dict[str, Any]:

@@ -6,15 +6,14 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from canaryloop.errors import InputError
-from canaryloop.phrases import counted
+from canaryloop.phrases import counted, printable
 from canaryloop.service.cli.app import App
 from canaryloop.service.cli.commands.author import By, with_author
 from canaryloop.service.cli.commands.calls import Service, print_json
-from canaryloop.service.cli.commands.case_fields import CaseFlags, Question, with_fields
-from canaryloop.service.cli.commands.cases_flags import CaseId, case_path
+from canaryloop.service.cli.commands.case_fields import CaseFlags, CaseId, Question, case_path, with_fields
 from canaryloop.service.cli.commands.cases_maintenance import check, expand
 from canaryloop.service.cli.commands.flags import Agent, Scenario, given
-from canaryloop.service.cli.console import printable, tell
+from canaryloop.service.cli.console import tell
 
 cases = App(help="Keep the service's set of regression cases.")
 

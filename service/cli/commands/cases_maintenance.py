@@ -12,7 +12,7 @@ from canaryloop.errors import InputError, NotFoundError
 from canaryloop.phrases import counted
 from canaryloop.service.cli.commands.author import By, with_author
 from canaryloop.service.cli.commands.calls import Service, print_json
-from canaryloop.service.cli.commands.cases_flags import CaseId, case_path
+from canaryloop.service.cli.commands.case_fields import CaseId, case_path
 from canaryloop.service.cli.commands.flags import Agent, require_text
 from canaryloop.service.cli.console import tell
 

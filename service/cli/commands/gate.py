@@ -10,8 +10,9 @@ from typer import Argument, Exit, Option
 
 from canaryloop.analysis.rollouts.names import NAME_RULE, is_rollout_name
 from canaryloop.errors import CanaryloopError, ConflictError, InputError, UnavailableError
+from canaryloop.phrases import printable
 from canaryloop.service.cli.commands.calls import Service
-from canaryloop.service.cli.console import printable, tell
+from canaryloop.service.cli.console import tell
 
 EXIT_CODES = {"promote": 0, "rollback": 1, "wait": 3, "inconclusive": 4}
 _ERROR = 2

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from canaryloop.phrases import counted, shorten
+from canaryloop.regression.diff.texts import format_rate
 from canaryloop.review.cases.coverage import Coverage
 from canaryloop.review.cases.requests import CaseDetail
 from canaryloop.service.cli.terminal.tables import format_time, print_lines, print_table
@@ -52,8 +53,8 @@ def print_coverage(coverage: Coverage) -> None:
             continue
         rows = [
             (
-                *(each.name, f"{each.cases:,}", _share(each.case_share), f"{each.drafts:,}"),
-                *("-" if each.sessions is None else f"{each.sessions:,}", _share(each.traffic_share)),
+                *(each.name, f"{each.cases:,}", format_rate(each.case_share), f"{each.drafts:,}"),
+                *("-" if each.sessions is None else f"{each.sessions:,}", format_rate(each.traffic_share)),
                 "thin" if each.thin else "",
             )
             for each in breakdown.strata
@@ -65,7 +66,3 @@ def print_coverage(coverage: Coverage) -> None:
             print_lines(f"With no {breakdown.by}: {' and '.join(outside)}.")
     if coverage.thin:
         print_lines("", *coverage.thin)
-
-
-def _share(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"

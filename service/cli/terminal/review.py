@@ -9,9 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from canaryloop.phrases import counted
+from canaryloop.phrases import counted, printable
 from canaryloop.review.models import EXPIRED, Batch, Item, ItemDetail, ItemPage, Reaction, ShownTurn
-from canaryloop.service.cli.console import printable
 from canaryloop.service.cli.terminal.tables import plain_console, plain_text
 
 Entry = tuple[str, str]

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from canaryloop.service.cli.console import printable
+from canaryloop.phrases import printable
 
 
 def format_time(time: datetime) -> str:

@@ -29,7 +29,7 @@ from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.bodies import media_type_of, receive_body
 from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime, from_query, signed_body
-from canaryloop.service.http.problems import problems
+from canaryloop.service.http.problems import USUAL_PROBLEMS, problems
 from canaryloop.store.writer import Reservation
 from canaryloop.strict_model import StrictModel
 
@@ -46,7 +46,7 @@ router = guarded_router(
     dependencies=[Depends(_require_own_type)],
     prefix="/v1",
     tags=["cases"],
-    responses=problems({422: "A parameter or a field is missing, unknown or wrong.", 503: "ClickHouse failed."}),
+    responses=USUAL_PROBLEMS,
 )
 
 _UNKNOWN = problems({404: "No such case."})

@@ -10,7 +10,7 @@ from fastapi import Depends, HTTPException, Request
 from canaryloop.clock import utc_now
 from canaryloop.errors import InputError, UnavailableError
 from canaryloop.ingest.events.batch import Batch
-from canaryloop.ingest.events.one_agent import marked, own_spans
+from canaryloop.ingest.one_agent import marked, own_spans
 from canaryloop.ingest.traces.reader import Export
 from canaryloop.ingest.traces.scores.reducer import Scores
 from canaryloop.monitoring.counters import count_events, count_spans

@@ -11,7 +11,7 @@ from canaryloop.service.http.access.ownership import own_agent
 from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule
 from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime
-from canaryloop.service.http.problems import problems
+from canaryloop.service.http.problems import USUAL_PROBLEMS
 
 router = guarded_router(tags=["review"])
 
@@ -20,7 +20,7 @@ class Labels(BaseModel):
     labels: list[Labelled]
 
 
-@router.get("/v1/judge/labels", responses=problems({422: "A parameter is wrong.", 503: "ClickHouse failed."}))
+@router.get("/v1/judge/labels", responses=USUAL_PROBLEMS)
 @AccessRule("read", own_agent)
 def get_labels(
     runtime: CurrentRuntime,

@@ -15,12 +15,11 @@ from canaryloop.analysis.planning.request import PlanRequest
 from canaryloop.analysis.planning.result import Plan
 from canaryloop.errors import UnavailableError
 from canaryloop.monitoring.overview import Overview, read_overview
-from canaryloop.service.doctor import diagnose
 from canaryloop.service.http.access.ownership import own_agent
 from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime, from_query
-from canaryloop.service.http.problems import problems
+from canaryloop.service.http.problems import USUAL_PROBLEMS, problems
 from canaryloop.settings import Settings
 
 router = guarded_router(tags=["reports"])
@@ -34,13 +33,7 @@ class CompareQuery(Options):
     canary: str = Field(description="The version on trial.")
 
 
-@router.get(
-    "/v1/compare",
-    responses=_UNKNOWN
-    | problems(
-        {422: "A parameter is missing, unknown or wrong.", 503: "ClickHouse failed, or Kafka has not been reached."}
-    ),
-)
+@router.get("/v1/compare", responses=_UNKNOWN | USUAL_PROBLEMS)
 @AccessRule("read", own_agent)
 def compare_versions(runtime: CurrentRuntime, query: Annotated[CompareQuery, from_query(CompareQuery)]) -> Report:
     """Compare a canary with its control. The status is 200 whatever the verdict."""
@@ -68,20 +61,11 @@ def get_diagnosis(
     last: Annotated[str, Query(description="How far to look back, up to 7d.")] = "24h",
 ) -> Diagnosis:
     """Get each version's signals, and each finding with the change that would fix it. Findings still give a 200."""
-    diagnosis = diagnose(runtime, caller.agent or agent, last, alone=bool(caller.agent))
+    diagnosis = runtime.diagnose(caller.agent or agent, last, alone=bool(caller.agent))
     return addressed(diagnosis, _public_url(request, runtime.settings))
 
 
-@router.get(
-    "/v1/plan",
-    responses=_UNKNOWN
-    | problems(
-        {
-            422: "A parameter is missing, unknown or wrong, or the agent has too little traffic to measure.",
-            503: "ClickHouse failed.",
-        }
-    ),
-)
+@router.get("/v1/plan", responses=_UNKNOWN | USUAL_PROBLEMS)
 @AccessRule("read", own_agent)
 def plan_rollout(
     runtime: CurrentRuntime, query: Annotated[PlanRequest, from_query(PlanRequest, fills_agent=False)]

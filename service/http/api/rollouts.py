@@ -20,14 +20,14 @@ from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.bodies import require_json
 from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime, signed_body
-from canaryloop.service.http.problems import problems
+from canaryloop.service.http.problems import USUAL_PROBLEMS, problems
 from canaryloop.strict_model import StrictModel
 
 router = guarded_router(
     dependencies=[Depends(require_json)],
     prefix="/v1/rollouts",
     tags=["rollouts"],
-    responses=problems({422: "A parameter is missing, unknown or wrong.", 503: "ClickHouse failed."}),
+    responses=USUAL_PROBLEMS,
 )
 
 _UNKNOWN = problems({404: "No such rollout. The sentence lists those that exist."})

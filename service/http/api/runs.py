@@ -17,15 +17,11 @@ from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.bodies import media_type_of, receive_body
 from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime, from_query
-from canaryloop.service.http.problems import problems
+from canaryloop.service.http.problems import USUAL_PROBLEMS, problems
 from canaryloop.store.writer import Reservation
 from canaryloop.strict_model import StrictModel
 
-router = guarded_router(
-    prefix="/v1/runs",
-    tags=["runs"],
-    responses=problems({422: "A parameter or a field is missing, unknown or wrong.", 503: "ClickHouse failed."}),
-)
+router = guarded_router(prefix="/v1/runs", tags=["runs"], responses=USUAL_PROBLEMS)
 
 
 class RunQuery(StrictModel):

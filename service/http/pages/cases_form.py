@@ -6,14 +6,15 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from canaryloop.formats.documents import listed_lines
 from canaryloop.review.cases.models import Case
-from canaryloop.service.http.pages.forms import FormError, expectation_values, lines, names, read_expectation, sentence
+from canaryloop.service.http.pages.forms import FormError, expectation_values, names, read_expectation, sentence
 
 Request = TypeVar("Request", bound=BaseModel)
 
 _READERS: dict[str, Callable[[str], object]] = {
     "question": str,
-    "variations": lines,
+    "variations": listed_lines,
     "tags": names,
     "expected_tools": names,
     **dict.fromkeys(("scenario", "difficulty", "user_role", "asked_at", "cause"), lambda text: text.strip() or None),

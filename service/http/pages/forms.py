@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.datastructures import ImmutableMultiDict
 
 from canaryloop.errors import InputError
+from canaryloop.formats.documents import listed_lines
 from canaryloop.review.cases.models import Expected
 
 _FIELDS = {
@@ -67,7 +68,7 @@ def read_expectation(values: Mapping[str, str]) -> Expected | None:
         raise FormError({"expected_type": f"Choose one of {', '.join(_FIELDS)}."})
     typed = {name: values.get(f"{kind}_{name}", "") for name in _FIELDS[kind]}
     given: dict[str, Any] = {
-        name: lines(text) if name in _ONE_A_LINE else text for name, text in typed.items() if text.strip()
+        name: listed_lines(text) if name in _ONE_A_LINE else text for name, text in typed.items() if text.strip()
     }
     try:
         return _expected.validate_python({"type": kind} | given)
@@ -83,10 +84,6 @@ def sentence(fault: Mapping[str, Any]) -> str:
     """Word one of pydantic's errors as a sentence to show beside its field."""
     text = "is needed" if fault["type"] == "missing" else fault["msg"].removeprefix("Value error, ").rstrip(".")
     return f"This {text}." if text[:1].islower() else f"{text}."
-
-
-def lines(text: str) -> list[str]:
-    return [line.strip() for line in text.split("\n") if line.strip()]
 
 
 def names(text: str) -> list[str]:

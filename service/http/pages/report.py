@@ -81,7 +81,6 @@ def _charted(report: Report) -> tuple[dict[str, MetricResult], dict[str, MetricR
 
 
 def worst_guard(metrics: dict[str, MetricResult]) -> Row | None:
-    """Return the worst of the guards that have an estimate."""
     key = guard_ranking.worst_guard(metrics)
     return None if key is None else Row(key, metrics[key])
 

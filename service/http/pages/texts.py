@@ -29,7 +29,6 @@ def tone(kind: str) -> str:
 
 
 def is_sql(kind: str) -> bool:
-    """Return whether the text of a reaction of this kind is a query."""
     return kind in BY_KEY and BY_KEY[kind].supplies == "sql"
 
 
