@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from functools import partial
-from itertools import filterfalse, islice
+from itertools import islice
 from typing import IO
 
 from canaryloop.errors import InputError, TooLargeError
@@ -30,8 +30,8 @@ def find_encoding(stream: IO[bytes]) -> str:
     """Return the encoding of the whole stream, or raise InputError. Only its very last character may be cut off."""
     # ASCII is the same in every candidate, so only the other lines tell them apart.
     blocks = (io.BytesIO(block) for block in _readable_blocks(stream) if not block.isascii())
-    lines = (line for block in blocks for line in iter(partial(block.readline, _SAMPLE_BYTES), b""))
-    if not (sample := _WITHIN_ASCII.sub(b"", b"".join(islice(filterfalse(bytes.isascii, lines), _SAMPLED_LINES)))):
+    lines = (line for each in blocks for line in iter(partial(each.readline, _SAMPLE_BYTES), b"") if not line.isascii())
+    if not (sample := _WITHIN_ASCII.sub(b"", b"".join(islice(lines, _SAMPLED_LINES)))):
         return "utf-8"
     import chardet  # Slow to import, and of no use for ASCII.
 
