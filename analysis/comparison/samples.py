@@ -195,9 +195,16 @@ def fixed_order(unit: NDArray[np.uint64], second: NDArray[np.uint32], identity: 
 
     Two rows of one user and second have the same identity once in four billion times, and may then come in any order.
     """
-    # Two sorts take half the time of `np.lexsort`.
-    by_time = np.argsort(second.astype(np.uint64) << 32 | identity)
-    return by_time.take(np.argsort(unit.take(by_time), kind="stable"))
+    by_time = _stable_order(second.astype(np.uint64) << 32 | identity)
+    return by_time.take(_stable_order(unit.take(by_time)))
+
+
+def _stable_order(keys: NDArray[np.uint64]) -> Indexes:
+    """Return a stable `argsort` in a third of the time. numpy is far quicker to sort numbers than their places."""
+    bits = keys.size.bit_length()
+    rough = np.sort(keys >> bits << bits | np.arange(keys.size, dtype=np.uint64)).view(np.intp) & 2**bits - 1
+    order: Indexes = rough.take(np.argsort(keys.take(rough), kind="stable"))
+    return order
 
 
 def time_text(second: float) -> str:
