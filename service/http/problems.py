@@ -7,28 +7,18 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field, ValidationError
 
-from canaryloop.errors import (
-    CanaryloopError,
-    ConflictError,
-    ForbiddenError,
-    InputError,
-    NotFoundError,
-    TooLargeError,
-    UnavailableError,
-    UnknownAgentError,
-    UnknownCallerError,
-)
+from canaryloop import errors
 from canaryloop.service.http.access.caller import caller_of
 
 _STATUSES: dict[type, int] = {
-    TooLargeError: 413,
-    InputError: 422,
-    UnknownCallerError: 401,
-    ForbiddenError: 403,
-    NotFoundError: 404,
-    ConflictError: 409,
-    UnavailableError: 503,
-    CanaryloopError: 500,
+    errors.TooLargeError: 413,
+    errors.InputError: 422,
+    errors.UnknownCallerError: 401,
+    errors.ForbiddenError: 403,
+    errors.NotFoundError: 404,
+    errors.ConflictError: 409,
+    errors.UnavailableError: 503,
+    errors.CanaryloopError: 500,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
@@ -46,16 +36,16 @@ USUAL_PROBLEMS = problems({422: "A parameter or a field is missing, unknown or w
 
 
 def add_error_handlers(app: FastAPI) -> None:
-    app.exception_handler(CanaryloopError)(_handle)
+    app.exception_handler(errors.CanaryloopError)(_handle)
     app.exception_handler(RequestValidationError)(_handle)
 
 
-def describe_error(request: Request, error: CanaryloopError | RequestValidationError) -> tuple[int, str]:
+def describe_error(request: Request, error: errors.CanaryloopError | RequestValidationError) -> tuple[int, str]:
     """Return the status and the sentence that the caller gets for an error."""
     if isinstance(error, RequestValidationError):
         error = _as_input_error(error)
-    if isinstance(error, UnknownAgentError) and caller_of(request).agent:
-        error = NotFoundError(error.brief)
+    if isinstance(error, errors.UnknownAgentError) and caller_of(request).agent:
+        error = errors.NotFoundError(error.brief)
     return next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), str(error)
 
 
@@ -63,14 +53,14 @@ def problem_response(request: Request, status: int, sentence: str) -> JSONRespon
     return JSONResponse({"detail": sentence}, status, _HEADERS.get(status))
 
 
-async def _handle(request: Request, error: CanaryloopError | RequestValidationError) -> JSONResponse:
+async def _handle(request: Request, error: errors.CanaryloopError | RequestValidationError) -> JSONResponse:
     return problem_response(request, *describe_error(request, error))
 
 
-def _as_input_error(error: RequestValidationError) -> InputError:
+def _as_input_error(error: RequestValidationError) -> errors.InputError:
     for fault in error.errors():
         if fault["type"] == "json_invalid":
-            return InputError(f"The body is not JSON: {fault['ctx']['error']}.")
+            return errors.InputError(f"The body is not JSON: {fault['ctx']['error']}.")
     # FastAPI lists faults as pydantic does, with "query" or "body" in front of each name.
     faults = RequestValidationError([fault | {"loc": fault["loc"][1:]} for fault in error.errors()])
-    return InputError.from_validation("parameter", cast(ValidationError, faults))
+    return errors.InputError.from_validation("parameter", cast(ValidationError, faults))
