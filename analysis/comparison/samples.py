@@ -195,7 +195,7 @@ def fixed_order(unit: NDArray[np.uint64], second: NDArray[np.uint32], identity: 
 
     Two rows of one user and second have the same identity once in four billion times, and may then come in any order.
     """
-    by_time = _stable_order(second.astype(np.uint64) << 32 | identity)
+    by_time = _stable_order(second.astype(np.uint64) << np.uint64(32) | identity)
     return by_time.take(_stable_order(unit.take(by_time)))
 
 
