@@ -65,6 +65,8 @@ def world(tmp_path_factory):
 
 def assert_as_embedded(cluster, front_end, world):
     cluster.wait_until_stored()
+    # A front end that has not reconnected cannot know that the workers have caught up, and rightly holds its verdict.
+    cluster.wait_until_ready(front_end)
     assert cluster.rows(EVENTS) == world.events
     assert reports(front_end) == world.reports
 
@@ -128,8 +130,7 @@ def test_the_broker_is_killed_and_restarted(cluster, world, broker):
             broker.start()
     assert all(reply.headers["Retry-After"] and seconds < 10 for reply, seconds in load.failures)
     assert_as_embedded(cluster, front_end, world)
-    for program in (front_end, worker):
-        cluster.wait_until_ready(program)
+    cluster.wait_until_ready(worker)
     for log in (front_end.log.read_text(), worker.log.read_text()):
         assert "Traceback" not in log
         assert len(log.splitlines()) < 40
