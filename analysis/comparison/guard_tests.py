@@ -75,16 +75,18 @@ class Tester:
         if design is None:
             return None
         shown = self._estimate(metric, design, guard.margin if guard else None, risk)
+        # Users who are too few to prove anything can still look harmed, while other guards have enough to promote.
+        suspect = guard is not None and not guard.holds_promotion and self._is_suspect(metric, guard.margin, shown)
         if min(design.rows.users) < FEWEST_USERS:
             tail = shown.tail and Bounds(shown.tail.difference)
-            return MetricOutcome(Bounds(shown.harm.difference, margin=shown.harm.margin), tail)
+            return MetricOutcome(Bounds(shown.harm.difference, margin=shown.harm.margin), tail, suspect)
         if guard is None:
             return MetricOutcome(shown.harm, shown.tail)
         if late := self._late_harm(metric, guard.margin, risk, design, shown, sizes):
             return late
         if guard.holds_promotion:
             return MetricOutcome(self._with_heavy_users(metric, guard.margin, risk, shown.harm, sizes), shown.tail)
-        return MetricOutcome(shown.harm, shown.tail, self._is_suspect(metric, guard.margin, shown))
+        return MetricOutcome(shown.harm, shown.tail, suspect)
 
     @cached_property
     def distributions(self) -> Distributions:
@@ -129,7 +131,7 @@ class Tester:
     def _is_suspect(self, metric: Metric, margin: Margin, shown: _Estimate) -> bool:
         """Return whether a watched guard looks harmed, with heavy users either discounted or counted in full."""
         size = float(margin.at(shown.sums.control))
-        if is_suspect(shown.sums, size):
+        if is_suspect(shown.sums, size, metric.suspect_errors):
             return True
         rows = self.trial.tested_rows
         control, canary = plain_values(rows, self._values)
@@ -138,7 +140,8 @@ class Tester:
         if rows.heaviest[1] == 1 or (control - canary if metric.better == "higher" else canary - control) < size / 2:
             return False
         caps = (float(promotion_cap(metric.full_rows, rows.sizes[1])), rows.heaviest[1])
-        return any(is_suspect(_harm_sums(metric, self.trial.capped_design(cap), self._values), size) for cap in caps)
+        capped = (_harm_sums(metric, self.trial.capped_design(cap), self._values) for cap in caps)
+        return any(is_suspect(sums, size, metric.suspect_errors) for sums in capped)
 
     def _late_harm(
         self, metric: Metric, margin: Margin, risk: Risk, design: Design, shown: _Estimate, sizes: Values | None

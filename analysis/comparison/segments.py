@@ -1,6 +1,7 @@
 """Measures the report's metrics again for each scenario, user role, model or value of an attribute."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from canaryloop.analysis.comparison.measurements import Measurement, MetricSet
@@ -36,13 +37,20 @@ def segment_harms(judged: Iterable[JudgedSegment], harmed: set[str]) -> Iterator
 
 def _judge(value: SegmentValue, samples: Samples, metric_set: MetricSet, alpha: float) -> JudgedSegment:
     own = {table: value.rows_of(sample) for table, sample in samples.items()}
-    measurements = metric_set.measure(own, alpha)
+    measurements = [_unsuspected_if_few(each) for each in metric_set.measure(own, alpha)]
     guards = [each for each in measurements if each.result.guard]
     metrics = {each.metric.key: each.result for each in measurements}
     segment = Segment(
         by=value.field.by, value=value.value or None, status=_status(guards), arms=count_arms(own), metrics=metrics
     )
     return JudgedSegment(segment, guards)
+
+
+def _unsuspected_if_few(measurement: Measurement) -> Measurement:
+    """Clear `suspect` where it rests on a few users. Among many small segments, some always look harmed by chance."""
+    if not measurement.result.suspect or min(measurement.users) >= FEWEST_USERS:
+        return measurement
+    return replace(measurement, result=measurement.result.model_copy(update={"suspect": False}))
 
 
 def _status(guards: Sequence[Measurement]) -> SegmentStatus:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from canaryloop.analysis.statistics.bounds import SUSPECT_ERRORS
 from canaryloop.analysis.statistics.design import USER_CORRELATION
 from canaryloop.settings.judge import JUDGE_SCORE
 from canaryloop.signals import BY_KEY, SIGNALS, Signal
@@ -88,6 +89,8 @@ class Metric:
     """The ceiling over such a margin."""
     holds_promotion: bool = True
     """Whether a promotion waits for proof that the metric is within a margin that was given for it."""
+    suspect_errors: float = SUSPECT_ERRORS
+    """As a watched guard, the metric delays a promotion while it is past its margin and this many standard errors."""
     correlation: float = USER_CORRELATION
     """How far the test that rolls back discounts a user's many rows. Heavy users' spend is real, so it gets less."""
     full_rows: int = 20
@@ -211,6 +214,8 @@ METRICS = (
         needs=("outcome",),
         least_margin=0.03,
         widest_margin=0.03,
+        # Harmless signs can drown a fall in inferred completion, and then only the declared outcomes show it.
+        suspect_errors=1,
     ),
     Metric(
         "approval",

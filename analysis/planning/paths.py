@@ -77,10 +77,11 @@ class _Reading:
 class Proofs:
     """What one guard has proven, for each run and look."""
 
-    def __init__(self, shown: _Reading, promoting: Callable[[], _Reading], enough_users: Flags) -> None:
+    def __init__(self, metric: Metric, shown: _Reading, promoting: Callable[[], _Reading], enough_users: Flags) -> None:
+        self._suspect_errors = metric.suspect_errors
         self._shown, self._promoting, self._enough_users = shown, promoting, enough_users
-        self._past_margin: Flags = (shown.excess > 0) & enough_users
-        self.harm: Flags = self._past_margin & (shown.sums.difference > _radius(shown.rollback))
+        self._past_margin: Flags = np.greater(shown.excess, 0)
+        self.harm: Flags = self._past_margin & enough_users & (shown.sums.difference > _radius(shown.rollback))
 
     @cached_property
     def safety(self) -> Flags:
@@ -92,7 +93,9 @@ class Proofs:
         """Return where, among the runs and looks `asked` about, the guard looks harmed if it is only watched."""
         found, shown = asked & self._past_margin, self._shown
         columns = (np.broadcast_to(getattr(shown.sums, each.name), found.shape)[found] for each in fields(Sums))
-        found[found] = [is_suspect(Sums(*each), shown.margin) for each in zip(*columns, strict=True)]
+        found[found] = [
+            is_suspect(Sums(*each), shown.margin, self._suspect_errors) for each in zip(*columns, strict=True)
+        ]
         return found
 
 
@@ -108,7 +111,8 @@ class GuardPaths:
         self._enough_users = np.minimum(*users) >= FEWEST_USERS - 0.5
 
     def proofs(self, margin: Margin, harm: float = 0.0) -> Proofs:
-        return Proofs(self._shown.read(margin, harm), lambda: self._promoting.read(margin, harm), self._enough_users)
+        shown = self._shown.read(margin, harm)
+        return Proofs(self.baseline.metric, shown, lambda: self._promoting.read(margin, harm), self._enough_users)
 
     @cached_property
     def _promoting(self) -> "_Estimate":

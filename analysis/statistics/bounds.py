@@ -13,8 +13,8 @@ FEWEST_USERS = 20
 # The part of a guard's chance of a wrong rollback that goes to harms that begin late. Their test needs so much
 # evidence in any case that a small part slows it little.
 _LATE_SHARE = 0.05
-# An estimate is suspect from this many standard errors above zero.
-_SUSPECT_ERRORS = 2
+# Most estimates are suspect from this many standard errors above zero.
+SUSPECT_ERRORS = 2
 # A session that costs this many times control's mean is a runaway.
 _RUNAWAY = 30
 # Rounding leaves a trace in the variance of values that are all the same.
@@ -148,9 +148,9 @@ def on_scale_of(shown: Bounds, other: Bounds, harm: float) -> float:
     return harm * (shown.margin / other.margin) if shown.margin and other.margin else harm
 
 
-def is_suspect(harm: Sums, margin: float) -> bool:
-    """Return whether a harm is estimated past a margin and too far from zero for the usual noise. That is no proof."""
-    return bool(harm.difference > max(margin, _SUSPECT_ERRORS * np.sqrt(harm.variance(harm.pooled_variance))))
+def is_suspect(harm: Sums, margin: float, errors: float = SUSPECT_ERRORS) -> bool:
+    """Return whether a harm is estimated past a margin, and over `errors` standard errors. That is no proof."""
+    return bool(harm.difference > max(margin, errors * np.sqrt(harm.variance(harm.pooled_variance))))
 
 
 def watch_side(sums: Sums, alpha: float) -> Side:

@@ -79,6 +79,16 @@ def test_a_few_outcomes_do_not_hold_back_what_feedback_would_promote(store, decl
     assert report_on(store, events).verdict == "promote"
 
 
+@pytest.mark.parametrize(("one_in", "completed"), [(30, 0.7), (100, 0.6), (200, 0.1)])
+def test_harmless_signs_do_not_promote_a_canary_whose_few_outcomes_look_worse(store, one_in, completed):
+    events = both(3000) + few_outcomes(CONTROL, 3000, one_in, 0.8) + few_outcomes(CANARY, 3000, one_in, completed)
+    events += [event for version in (CONTROL, CANARY) for event in reactions("thumbs_down", version, 3000, 0.12)]
+    report = report_on(store, events)
+    assert (report.verdict, report.metrics["declared_completion"].suspect) == ("wait", True)
+    assert "declared_completion looks worse on the canary" in report.reason
+    assert "Not yet proven" not in report.reason
+
+
 @pytest.mark.parametrize(
     ("passing", "calibrated", "verdict"), [(90, True, "promote"), (60, True, "rollback"), (60, False, "wait")]
 )

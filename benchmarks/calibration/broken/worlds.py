@@ -38,6 +38,8 @@ def _world(control: Version, sessions: int = 5000, /, *, canary: dict[str, float
 
 _DECLARED, _VOTED = Version(declared=1), Version(thumbs_down=0.01)
 _FEW_OUTCOMES = _world(Version(declared=0.1), 25_000, canary={"failure": 0.32})
+# Thumbs-downs are drawn apart from failures, so they are harmless signs that dilute inferred completion.
+_DROWNED = _world(Version(declared=0.03, thumbs_down=0.12), canary={"failure": 0.5})
 _PUSHBACK = _world(replace(_VOTED, pushback=0.05), 12_000, canary={"pushback": 0.25}, sends=("texts",))
 _DECLINES = _world(_VOTED, 25_000, canary={"non_answer": 0.3, "thumbs_down": 0.019}, sends=("texts",))
 _VOTES = _world(Version(thumbs_up=0.016, thumbs_down=0.004), 25_000, canary={"thumbs_up": 0.004, "thumbs_down": 0.016})
@@ -100,6 +102,19 @@ ROWS = [
         replace(_FEW_OUTCOMES, canary=Version(declared=0.1, failure=0.25)),
         Target.HELD,
     ),
+    Row("broken-drowned", "Completes 50% against 80%, 3% declare, and 12% vote down anyway", _DROWNED, Target.HELD),
+    Row(
+        "broken-drowned-tenth",
+        "Completes 68% against 80%, a tenth declare, and 12% vote down anyway",
+        _world(replace(_DROWNED.control, declared=0.1), canary={"failure": 0.32}),
+        Target.HELD,
+    ),
+    Row(
+        "broken-drowned-handful",
+        "Completes 10% against 80%, 0.5% declare, and 12% vote down anyway",
+        _world(replace(_DROWNED.control, declared=0.005), canary={"failure": 0.9}),
+        Target.HELD,
+    ),
     *_from_events(
         Row("broken-unpriced", "Three times the tokens of a model with no price", _TOKENS, Target.HELD),
         Row("broken-ahead", "A failing host 8 hours ahead", replace(_HOST, host_clock_hours=8), Target.HELD),
@@ -111,6 +126,7 @@ ROWS = [
     _fall("fall-50-heavy", "A fall of 50 points, with heavy users", replace(_FALL, heavy_users=True)),
     _fall("fall-15-heavy", "A fall of 15 points, with heavy users", replace(_SMALL_FALL, heavy_users=True)),
     Row("healthy-few-outcomes", "A tenth declare, so 2% show a failure", _twin(_FEW_OUTCOMES), Target.PROMOTED),
+    Row("healthy-drowned", "3% declare, and 12% vote down", _twin(_DROWNED), Target.PROMOTED),
     *_TEXT_TWINS,
     Row("healthy-votes", "2% vote, and 80% of them up", _twin(_VOTES), Target.PROMOTED),
     Row("healthy-tool", "A tool fails in 2%, and 10% thumbs-down", _twin(_TOOL), Target.PROMOTED),
