@@ -233,11 +233,12 @@ def test_a_restored_service_tells_no_channel_of_the_past(tmp_path, monkeypatch):
             succeed("backup", tmp_path / "backup.zip", "--url", service.url)
             tick_until(service, lambda: len(slack.titles) == 2)
         succeed("restore", tmp_path / "backup.zip", "--data-dir", tmp_path / "data")
-        with local_service(tmp_path, channels=channels) as service:
-            service.tick()
+        with local_service(tmp_path, clock=service.clock, channels=channels) as service:
+            for _ in range(3):
+                service.tick(10)
+            assert len(slack.titles) == 2
             roll_back(service, "new")
             tick_until(service, lambda: len(slack.titles) == 3)
-    # The oldest goes first, so a repeat would have come before the news.
     assert slack.titles == ["Roll back: sent", "Roll back: unsent", "Roll back: new"]
 
 

@@ -58,14 +58,15 @@ class LocalService:
 
 
 @contextmanager
-def local_service(folder, *, port=0, **variables):
+def local_service(folder, *, port=0, clock=None, **variables):
     """Serve the data that belongs to `folder`, so that the same folder again is a restart.
 
-    Settings are given as their variables would be, as for `running_service`.
+    Settings are given as their variables would be, as for `running_service`. After skipping time, give the restart
+    the former `clock`, or time runs backwards.
     """
     with patch.dict(os.environ, environment(**backends.with_server(folder, variables))):
         settings = load_settings(data_dir=Path(folder) / "data")
-    clock, jobs = AdjustableClock(), []
+    clock, jobs = clock or AdjustableClock(), []
     with ExitStack() as stack:
         with ENGINE.standing_in():
             store = stack.enter_context(open_store(settings))
