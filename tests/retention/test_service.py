@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ import pytest
 from tests import backends
 from tests.access.tokens import SETTING, bearer
 from tests.real_folders import real_folders
-from tests.retention.scene import SESSION, USER, WORD, files_under, files_with
+from tests.retention.scene import SESSION, USER, WORD, files_with
 from tests.retention.served import HERS, OTHERS, her_item, send
 from tests.service.in_process import invoke, local_service
 from tests.service.running import running_service, wait_until
@@ -81,21 +82,26 @@ def test_an_admin_erases_by_route_while_replays_go_on_and_it_is_on_record(tmp_pa
         assert "The text was erased" in client.get("/cases", params={"status": "retired"}).text
 
 
-def mutations(service):
-    return {path for path in files_under(service.data_dir) if path.match("mutation_*.txt")}
+# Runs the command that follows, and kills it once an erasure has rewritten the events and before it reaches the rest.
+KILLED_HALFWAY = """
+import os, signal, sys
+from canaryloop.retention import removal
+from canaryloop.service.cli.main import main
+
+removal.wait_for_copying = lambda store: os.kill(os.getpid(), signal.SIGKILL)
+sys.argv.pop(0)
+main()
+"""
 
 
 @pytest.mark.slow
 def test_an_erasure_that_is_killed_is_finished_at_the_next_start(tmp_path):
-    with running_service(tmp_path) as service, ThreadPoolExecutor() as pool:
+    with running_service(tmp_path, within=[sys.executable, "-c", KILLED_HALFWAY]) as service:
         send(service, OTHERS + HERS)
         her_item(service)
-        of_migrations = mutations(service)
-        erasing = pool.submit(service.client.delete, f"/v1/sessions/{SESSION}")
-        wait_until(lambda: mutations(service) - of_migrations, 90, 0.005)
-        service.stop(signal.SIGKILL)
         with pytest.raises(httpx2.TransportError):
-            erasing.result()
+            service.client.delete(f"/v1/sessions/{SESSION}")
+        assert service.process.wait(10) == -signal.SIGKILL
     assert files_with(tmp_path, PLANTED)
     with local_service(tmp_path) as service:
         service.tick()
