@@ -18,6 +18,8 @@ from canaryloop.settings import Settings
 
 DATABASE = "canaryloop"
 
+_MOST_WORKING_BYTES = 128 * 2**20
+
 QUERY_SETTINGS = {
     "date_time_input_format": "best_effort",
     # A tool call's latency is in its row, but is stored beside the tuple.
@@ -34,6 +36,11 @@ QUERY_SETTINGS = {
     "compile_expressions": 0,
     "compile_aggregate_expressions": 0,
     "compile_sort_description": 0,
+    # A large sort or grouping goes through the disk. By default it would first take half of the machine's memory.
+    "max_bytes_before_external_sort": _MOST_WORKING_BYTES,
+    "max_bytes_before_external_group_by": _MOST_WORKING_BYTES,
+    "max_bytes_ratio_before_external_sort": 0,
+    "max_bytes_ratio_before_external_group_by": 0,
 }
 
 # Timeouts: for how many seconds a server may stay silent. The embedded engine is always waited for.
@@ -90,9 +97,9 @@ class Connection:
         ):
             yield from blocks
 
-    def insert(self, table: str, columns: Mapping[str, Any]) -> None:
+    def insert(self, table: str, columns: Mapping[str, Any] | pa.Table) -> None:
         """Insert whole columns, each a list or an array, by name. No insert is sent twice, whatever fails."""
-        block = pa.table(dict(columns))
+        block = columns if isinstance(columns, pa.Table) else pa.table(dict(columns))
         if block.num_rows:
             with self._call(QUERY_SECONDS, uploading=True):
                 self.client.insert_arrow(table, block)

@@ -13,7 +13,8 @@ from canaryloop.analysis.comparison.measurements import MetricSet
 from canaryloop.analysis.comparison.options import Options, Rules
 from canaryloop.analysis.comparison.report import ExcludedTraffic, Report, ReportWarning
 from canaryloop.analysis.comparison.run_tests import expressions, run_tests
-from canaryloop.analysis.comparison.samples import TIME_COLUMNS, Sample, Samples, Selection, count_arms, read_sample
+from canaryloop.analysis.comparison.samples import TIME_COLUMNS, Sample, Samples, Selection, count_arms
+from canaryloop.analysis.comparison.sampling.reading import read_bounded, sampling_note
 from canaryloop.analysis.comparison.segment_values import (
     SegmentField,
     SegmentValue,
@@ -132,28 +133,26 @@ def _read(
     metrics = [metric_named(key, rules.directions.get(key, "higher" if key in guards else None)) for key in keys]
     metric_set = MetricSet(metrics, kinds, guards, rules.before_after)
 
-    samples, fields = _read_samples(store, connection, selection, metric_set, rules.by)
+    samples, fields = _read_samples(store, connection, selection, metric_set, rules.by, settings.most_tested_rows)
     segment_values, segment_notes = find_segment_values(connection, selection, fields, samples["turns"])
     unpriced = unpriced_models(connection, agent, versions, settings.prices, now, traffic)
     excluded = filters.count_excluded(connection, selection)
-    notes = [*incomplete_data.many_scores(scores_left_out), *segment_notes]
+    notes = [*incomplete_data.many_scores(scores_left_out), *segment_notes, *sampling_note(samples)]
     return _Reading(selection, lag, metric_set, samples, segment_values, unpriced, excluded, notes)
 
 
 def _read_samples(
-    store: Store, connection: Connection, selection: Selection, metric_set: MetricSet, by: Sequence[str]
+    store: Store, connection: Connection, selection: Selection, metric_set: MetricSet, by: Sequence[str], most: int
 ) -> tuple[Samples, list[SegmentField]]:
     """Return the samples, and the fields by which they can be segmented."""
 
     def read(table: str) -> tuple[str, Sample]:
         wanted = expressions(metric_set, table) | {field.sql for field in fields}
         with store.connection() as own:
-            return table, read_sample(own, selection, table, wanted)
+            return table, read_bounded(own, selection, table, wanted, metric_set, fields, most)
 
     samples: Samples = {}
     for _ in range(_MOST_READINGS):
-        # An outdated reading is freed first, since each may take a gigabyte.
-        samples.clear()
         fields = [find_segment_field(connection, selection, name) for name in by]
         # The tables are read side by side, since each reading ends in a sort on one core.
         with ThreadPoolExecutor(len(TIME_COLUMNS), "samples") as pool:
@@ -172,7 +171,7 @@ def _warn(connection: Connection, settings: Settings, reading: _Reading, now: da
         *incomplete_data.expired(connection, selection),
         *filters.where_warnings(connection, selection),
         *filters.excluded_traffic(reading.excluded),
-        *(() if samples["turns"].rows.sizes[0] else unknown_names(connection, selection)),
+        *(() if samples["turns"].sizes[0] else unknown_names(connection, selection)),
         *clock_skew(connection, selection, samples, recent, now),
         *shared_sessions(connection, SessionIds(settings), recent),
         *incomplete_data.outcomes_stopped(connection, selection, samples["sessions"]),

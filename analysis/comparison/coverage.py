@@ -8,7 +8,7 @@ import numpy as np
 from canaryloop.analysis.comparison.completion import CompletionEvidence
 from canaryloop.analysis.comparison.one_sided_signals import ANSWERS, ERRORS, QUESTIONS, TOOLS, turns_without_failure
 from canaryloop.analysis.comparison.report import ReportWarning
-from canaryloop.analysis.comparison.samples import Sample, Samples, time_text
+from canaryloop.analysis.comparison.samples import Sample, Samples, no_rows, time_text
 from canaryloop.analysis.metrics.definitions import metric_named
 from canaryloop.analysis.statistics import checks
 from canaryloop.analysis.statistics.arrays import Flags
@@ -70,7 +70,7 @@ class Coverage:
                 if made_of_it and canary > control:
                     # Declared completion is lower than inferred, whatever the canary does.
                     for each in (expression, *made_of_it):
-                        sample.restrict_tests(each, rows=np.zeros_like(has))
+                        sample.restrict_tests(each, rows=no_rows)
 
     def check_signals(self, guards: Collection[str], evidence: CompletionEvidence) -> None:
         """Check that the canary still reports the signals that the guards are made of."""
@@ -127,10 +127,9 @@ class Coverage:
             yield ReportWarning.note("mended", " ".join(self.fixes))
 
     def _test_from(self, sample: Sample, expressions: Collection[str], second: int, what: str) -> None:
-        later = sample.seconds >= second
         for expression in expressions:
-            sample.restrict_tests(expression, rows=later)
-        control, canary = sample.rows.count(~later)
+            sample.restrict_tests(expression, rows=lambda each: each.seconds >= second)
+        control, canary = sample.estimate_count(sample.seconds < second)
         self.fixes.append(
             f"{what} since {time_text(second)}. The tests that need it leave out the {control:,} earlier ones "
             f"on control and the {canary:,} on the canary."

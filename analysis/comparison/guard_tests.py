@@ -88,6 +88,16 @@ class Tester:
             return MetricOutcome(self._with_heavy_users(metric, guard.margin, risk, shown.harm, sizes), shown.tail)
         return MetricOutcome(shown.harm, shown.tail, suspect)
 
+    def test_latest(
+        self, metric: Metric, margin: Margin, risk: Risk, sizes: Values | None, rows_before: int
+    ) -> MetricOutcome | None:
+        """Test only for a late harm, in rows that follow `rows_before` others of the canary. None means no proof."""
+        design = self.trial.design(metric.correlation, sizes)
+        if design is None or min(design.rows.users) < FEWEST_USERS:
+            return None
+        shown = self._estimate(metric, design, margin, risk)
+        return self._late_harm(metric, margin, risk, design, shown, sizes, rows_before)
+
     @cached_property
     def distributions(self) -> Distributions:
         return Distributions(self.trial.tested_rows, self._values.astype(float, copy=False))
@@ -144,12 +154,19 @@ class Tester:
         return any(is_suspect(sums, size, metric.suspect_errors) for sums in capped)
 
     def _late_harm(
-        self, metric: Metric, margin: Margin, risk: Risk, design: Design, shown: _Estimate, sizes: Values | None
+        self,
+        metric: Metric,
+        margin: Margin,
+        risk: Risk,
+        design: Design,
+        shown: _Estimate,
+        sizes: Values | None,
+        rows_before: int = 0,
     ) -> MetricOutcome | None:
         """Run the test that rolls back again on the rows from each suspect start, until one is proof."""
         periods = design.periods(shown.values)
         periods = periods.mirrored() if metric.better == "higher" else periods
-        for start in suspect_starts(periods, shown.sums.pooled_variance, risk.late, spread_of(metric)):
+        for start in suspect_starts(periods, shown.sums.pooled_variance, risk.late, spread_of(metric), rows_before):
             bucket = design.first_bucket(start.period)
             later: Flags = design.rows.bucket >= bucket
             tester = Tester(Trial(design.rows.where(later), ignore_time=False), self._values[later])

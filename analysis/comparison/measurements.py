@@ -1,7 +1,7 @@
 """Measures each metric's entry in a report, from the sample of its table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import groupby
 from operator import attrgetter
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from propcache import cached_property
 
-from canaryloop.analysis.comparison.guard_tests import Tester
+from canaryloop.analysis.comparison.guard_tests import MetricOutcome, Tester
 from canaryloop.analysis.comparison.guards import Guard, share_alpha
 from canaryloop.analysis.comparison.report import Comparison, MetricResult, Onset, Status
 from canaryloop.analysis.comparison.samples import Sample, Samples
@@ -34,6 +34,8 @@ class Measurement:
     """The number of control's users and of the canary's, among the rows that were tested."""
     measured_users: tuple[int, int] = (0, 0)
     """The same numbers among all rows that have a value, at any time."""
+    is_sampled: bool = False
+    """Whether both versions have more rows than the tests use, so that more traffic will not narrow the bounds."""
 
     @property
     def holds_promotion(self) -> bool:
@@ -87,8 +89,9 @@ class MetricSet:
 class _Measurer:
     """Measures the metrics of one value. Plain values use all its rows, and tests those that can be compared."""
 
-    def __init__(self, sample: Sample, expression: str, ignore_time: bool) -> None:
-        self._sample, self._for_tests = sample, sample.for_tests(expression)
+    def __init__(self, whole: Sample, expression: str, ignore_time: bool) -> None:
+        self._whole, self._sample = whole, (sample := whole.for_metric(expression))
+        self._for_tests = sample.for_tests(expression)
         self._values = sample.known_values(expression)
         trial = sample.trial(expression, ignore_time=ignore_time)
         self._rows = trial.rows
@@ -99,8 +102,9 @@ class _Measurer:
             self._tester = Tester(trial, sample.known_values(self._for_tests))
 
     def measure(self, metric: Metric, guard: Guard | None, risk: Risk) -> Measurement:
-        sample, trial = self._sample, self._tester.trial
-        fields: dict[str, Any] = self._plain_fields(metric) | {"unit": metric.unit, "better": metric.better}
+        trial = self._tester.trial
+        fields = self._plain_fields(metric) | {"unit": metric.unit, "better": metric.better}
+        error = self._make_exact(metric, fields)
         if guard:
             fields |= {"guard": True, "watched": not guard.holds_promotion}
             # Any other margin follows control's level, and is known only once that is.
@@ -109,22 +113,50 @@ class _Measurer:
         if 0 < sum(trial.rows.sizes) < sum(self._rows.sizes):
             fields["tested_since"] = self._time_of(int(trial.rows.bucket.min()))
 
-        sizes = (
-            None if metric.per is None else sample.known_values(sample.for_tests(metric.per), beside=self._for_tests)
-        )
-        tested = self._tester.test(metric, guard, risk, sizes)
+        tested = self._tester.test(metric, guard, risk, self._sizes(metric))
         if tested is None:
             return Measurement(metric, MetricResult(**fields), Bounds(0.0), measured_users=self._rows.users)
-        harm = tested.harm
+        timed = self
+        if guard and not tested.late and (found := self._latest_harm(metric, guard, risk)):
+            timed, tested = found
+        harm = tested.harm if tested.late else _widened(tested.harm, -error if metric.better == "higher" else error)
         status = _status(harm) if metric.better else "undecided"
         shown = harm.mirrored() if metric.better == "higher" else harm
         fields |= _fields(shown, status, share=metric.unit == "share") | {"margin": harm.margin}
         if tested.tail:
             fields["tail_share"] = fields["tail_share"].model_copy(update=_fields(tested.tail, status, share=True))
         if late := tested.late:
-            fields["onset"] = Onset(since=self._time_of(late.bucket), control=late.control, canary=late.canary)
+            fields["onset"] = Onset(since=timed._time_of(late.bucket), control=late.control, canary=late.canary)
         result = MetricResult(**fields, suspect=tested.suspect)
-        return Measurement(metric, result, harm, trial.tested_rows.users, self._rows.users)
+        return Measurement(metric, result, harm, trial.tested_rows.users, self._rows.users, max(self._sample.rates) < 1)
+
+    def _sizes(self, metric: Metric) -> Values | None:
+        sample = self._sample
+        return None if metric.per is None else sample.known_values(sample.for_tests(metric.per), beside=self._for_tests)
+
+    def _latest_harm(self, metric: Metric, guard: Guard, risk: Risk) -> "tuple[_Measurer, MetricOutcome] | None":
+        """Look for a late harm in the fuller sample of the latest rows, if there is one. Return its measurer too."""
+        latest = self._whole.latest()
+        if latest is None or not all(latest.rows.sizes):
+            return None
+        measurer, sample = _Measurer(latest, metric.value, ignore_time=False), self._sample
+        before = sample.estimate_count(sample.known(self._for_tests) & (sample.seconds < latest.seconds.min()))[1]
+        found = measurer._tester.test_latest(metric, guard.margin, risk, measurer._sizes(metric), before)
+        return (measurer, found) if found else None
+
+    def _make_exact(self, metric: Metric, fields: dict[str, Any]) -> float:
+        """Put all rows' plain values in place of a subsample's. Return by how much that raises their difference."""
+        if (exact := self._whole.exact_values(metric)) is None:
+            return 0.0
+        drawn = fields["control"], fields["canary"]
+        fields |= _comparison(exact.values).model_dump(include={"control", "canary", "status"})
+        if tail := fields.get("tail_share"):
+            fields["tail_share"] = tail.model_copy(update=dict(zip(("control", "canary"), exact.tails, strict=True)))
+        return (
+            0.0
+            if None in (*drawn, *exact.values)
+            else float(fields["canary"] - fields["control"] - (drawn[1] - drawn[0]))
+        )
 
     def _plain_fields(self, metric: Metric) -> dict[str, Any]:
         if metric.quantile is None:
@@ -158,6 +190,11 @@ def _comparison(plain: Sequence[float | None], p_value: float | None = None) -> 
     control, canary = plain
     status: Status = "no_data" if None in plain else "undecided"
     return Comparison(control=control, canary=canary, single_look_p_value=p_value, status=status)
+
+
+def _widened(harm: Bounds, error: float) -> Bounds:
+    """Return the bounds stretched over a subsample's known error, which is large if it missed a few extreme rows."""
+    return replace(harm, lower=harm.lower + min(error, 0), upper=harm.upper + max(error, 0)) if error else harm
 
 
 def _status(harm: Bounds) -> Status:

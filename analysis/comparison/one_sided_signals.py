@@ -11,7 +11,7 @@ import humanize
 import numpy as np
 
 from canaryloop.analysis.comparison.report import ReportWarning
-from canaryloop.analysis.comparison.samples import Sample, Samples, time_text
+from canaryloop.analysis.comparison.samples import Sample, Samples, no_rows, time_text
 from canaryloop.analysis.metrics.definitions import metric_named
 from canaryloop.analysis.statistics import checks
 from canaryloop.analysis.statistics.arrays import Flags
@@ -60,7 +60,10 @@ class Channel:
 
     def reported(self, samples: Samples) -> Flags:
         """Return a mask of the rows of the channel's table that report it."""
-        reported: Flags = np.logical_or.reduce([samples[self.table].flags(each) for each in self.flags])
+        return self.reported_in(samples[self.table])
+
+    def reported_in(self, sample: Sample) -> Flags:
+        reported: Flags = np.logical_or.reduce([sample.flags(each) for each in self.flags])
         return reported
 
 
@@ -149,7 +152,7 @@ class OneSidedSignals:
             cause = f"The versions have both reported {channel.noun} only {' and '.join(ends)}"
         if channel is ANSWERS and span == _NEVER:
             # Every question of a version that sends no answers would pass for a non-answer.
-            sample.mark_unknown(metric_named("non_answer").value, sample.rows.canary == (not canary))
+            sample.mark_unknown(metric_named("non_answer").value, canary=not canary)
         if span != _ALWAYS:
             keys = list(channel.metrics)
             # Where control has no handoffs without its tool calls, they are calls of a tool.
@@ -161,7 +164,7 @@ class OneSidedSignals:
             # A version that sends these with fewer of its sessions would show fewer of their failures.
             for key in channel.metrics:
                 if key != "steps":
-                    sample.restrict_tests(metric_named(key).value, rows=reported)
+                    sample.restrict_tests(metric_named(key).value, rows=channel.reported_in)
 
     def _silence_is_real(self, channel: Channel) -> bool:
         """Return whether control may be reporting nothing because nothing of the kind happens to it."""
@@ -193,19 +196,21 @@ class OneSidedSignals:
         cuts = [(FAILURE_SIGNS[key].bit, span) for key, _, span in self._left_out if key in FAILURE_SIGNS]
         if not cuts and not self.ignores_outcomes:
             return
-        signs = sessions.known_values("failure_signs").astype(np.uint16)
-        for bit, span in cuts:
-            signs[~span.holds(sessions)] &= ~np.uint16(bit)
+
+        def infer(sample: Sample) -> Flags:
+            signs = sample.known_values("failure_signs").astype(np.uint16)
+            for bit, span in cuts:
+                signs[~span.holds(sample)] &= ~np.uint16(bit)
+            return np.where(sample.known("outcome") & (not self.ignores_outcomes), sample.flags("outcome"), signs == 0)
+
         if self.ignores_outcomes:
-            sessions.restrict_tests("outcome", rows=np.zeros_like(declared))
-            sessions.restrict_tests("completed", values=signs == 0)
-        else:
-            sessions.restrict_tests("completed", values=np.where(declared, completed, signs == 0))
+            sessions.restrict_tests("outcome", rows=no_rows)
+        sessions.restrict_tests("completed", values=infer)
 
     def _leave_out(self, key: str, cause: str, span: _Span) -> None:
         metric = metric_named(key)
         sample = self._samples[metric.table]
-        sample.restrict_tests(metric.value, rows=span.holds(sample))
+        sample.restrict_tests(metric.value, rows=span.holds)
         self._left_out.append((key, cause, span))
 
     def _only_canary_has(self, flags: Flags, most_strays: int = _MOST_STRAY_FEEDBACK) -> bool:

@@ -65,7 +65,7 @@ def run_tests(
         *(() if apart else routing.untested_traffic(samples, guards, now, ignore_time=ignore_time)),
         *coverage.warnings(),
         *one_sided.warnings(keys, mostly_inferred=evidence.mostly_inferred),
-        *routing.sample_ratio(samples["sessions"], shares),
+        *routing.sample_ratio(samples["sessions"].whole_users, shares),
         *incomplete_data.unpriced_model(unpriced_models or UnpricedModels(), unpriced_share),
         *segment_harms(judged, {each.metric.key for each in guards if each.harm.proves_harm}),
     ]

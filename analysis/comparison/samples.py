@@ -1,18 +1,18 @@
 """Reads two versions' settled sessions or turns, as a few numbers a row. No text leaves ClickHouse."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from canaryloop.analysis.comparison.columns import Columns, known_name, read_columns
 from canaryloop.analysis.comparison.report import Arm, Arms
+from canaryloop.analysis.metrics.definitions import Metric
 from canaryloop.analysis.sessions.traffic_filter import ALL_TRAFFIC, TrafficFilter
 from canaryloop.analysis.statistics.arrays import Flags, Floats, Indexes, Values
-from canaryloop.analysis.statistics.classic import plain_values
 from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Rows, number_users
 from canaryloop.analysis.statistics.trial import Trial
 from canaryloop.clock import EPOCH, microseconds_of
@@ -23,6 +23,14 @@ _END_OF_TIME = datetime(2105, 1, 1, tzinfo=UTC)
 # These are SQL on the parameters of a `Selection`.
 SINCE, UNTIL = "fromUnixTimestamp64Micro({since:Int64})", "fromUnixTimestamp64Micro({until:Int64})"
 OF_VERSIONS = "version IN ({control:String}, {canary:String})"
+ON_CANARY = "version = {canary:String}"
+IS_MATURE = {"sessions": "toUnixTimestamp64Micro(started) <= {mature:Int64}", "turns": "true"}
+ROW_KEYS = {"sessions": "session_id", "turns": "session_id, turn_id"}
+
+Counts = tuple[int, int]
+"""A number for control, and one for the canary."""
+Rates = tuple[float, float]
+"""The shares of control's rows, and of the canary's, that a sample holds."""
 
 
 @dataclass(frozen=True)
@@ -56,13 +64,22 @@ class Selection:
         return names | microseconds | self.traffic.parameters
 
 
+class PlainValues(NamedTuple):
+    """A metric's value on control and on the canary. For a quantile, `tails` are the shares above control's value."""
+
+    values: list[float | None]
+    tails: list[float | None]
+
+
 class Sample:
     """Rows in the order of their users and then of time, with the values of some SQL expressions on each.
 
-    Sessions that are not yet mature are kept apart in `immature`, and are only counted.
+    Sessions that are not yet mature are kept apart in `immature`, and are only counted. This class holds all rows of a
+    selection. `Subsample` holds a random part of a large one, and overrides the members that tell the two apart.
     """
 
-    def __init__(self, columns: Columns, immature: Columns) -> None:
+    def __init__(self, columns: Columns, immature: Columns, rates: Rates = (1, 1)) -> None:
+        self.rates = rates
         self.rows = Rows(number_users(columns["unit"]), _buckets(columns["second"]), columns["on_canary"])
         columns["unit"] = self.rows.user
         # A sample has dozens of flags, which at a byte each would add a sixth to a large report's memory.
@@ -74,7 +91,7 @@ class Sample:
         self._trials: dict[bool, Trial] = {}
 
     @classmethod
-    def of(cls, columns: Columns, order: Indexes) -> "Sample":
+    def of(cls, columns: Columns, order: Indexes, rates: Rates = (1, 1)) -> "Sample":
         """Return the sample of some columns, which it takes over. They need `unit`, `second`, `on_canary`, `mature`."""
         mature = columns["mature"]
         immature = _take(columns, np.flatnonzero(~mature))
@@ -82,7 +99,47 @@ class Sample:
         # One column at a time, so that each frees the memory for the next.
         for name in columns:
             columns[name] = columns[name].take(kept)
-        return cls(columns, immature)
+        return cls(columns, immature, rates)
+
+    @property
+    def sizes(self) -> Counts:
+        """The number of mature rows in the selection."""
+        return self.rows.sizes
+
+    @property
+    def users(self) -> Counts:
+        """The number of their users."""
+        return self.rows.users
+
+    @property
+    def whole_users(self) -> "Sample":
+        """A sample that has all rows of each of its users, and favours neither version."""
+        return self
+
+    def count_known(self, expression: str) -> Counts:
+        """Return on how many rows of the selection a metric's value is known."""
+        return self.rows.count(self.known(expression))
+
+    def count_where(self, expression: str, value: int) -> int:
+        """Return how many rows of the selection are in the segment where an expression has this value."""
+        return int(np.count_nonzero(self._column(expression) == value))
+
+    def estimate_count(self, flags: Flags) -> Counts:
+        """Return how many rows of the selection have a flag, which is exact unless only some of them were read."""
+        control, canary = (round(count / rate) for count, rate in zip(self.rows.count(flags), self.rates, strict=True))
+        return control, canary
+
+    def exact_values(self, metric: Metric) -> PlainValues | None:
+        """Return a metric's plain values on the whole selection, or None if these rows give them."""
+        return None
+
+    def for_metric(self, expression: str) -> "Sample":
+        """Return the sample on which to test an expression."""
+        return self
+
+    def latest(self) -> "Sample | None":
+        """Return a fuller sample of the latest rows, or None if this one lacks none of them."""
+        return None
 
     @property
     def seconds(self) -> NDArray[np.uint32]:
@@ -130,22 +187,35 @@ class Sample:
         """Return the name under which the sample holds the values that the tests are to use for an expression."""
         return name if self._has(name := _tested_name(expression)) else expression
 
-    def restrict_tests(self, expression: str, *, rows: Flags | None = None, values: Values | None = None) -> None:
-        """Have the tests of an expression use only these rows, or these other values. Its plain values stay."""
+    def restrict_tests(
+        self,
+        expression: str,
+        *,
+        rows: Callable[["Sample"], Flags] | None = None,
+        values: Callable[["Sample"], Values] | None = None,
+    ) -> None:
+        """Have the tests of an expression use only some rows, or other values. Its plain values stay.
+
+        Both are functions of a sample, so that a subsample can apply them to its other rows too.
+        """
         source, name = self.for_tests(expression), _tested_name(expression)
         known = self.known(source)
-        self._columns[name] = self._column(source) if values is None else values
-        self._columns[known_name(name)] = known if rows is None else known & rows
+        self._columns[name] = self._column(source) if values is None else values(self)
+        self._columns[known_name(name)] = known if rows is None else known & rows(self)
 
-    def mark_unknown(self, expression: str, rows: Flags) -> None:
-        """Make an expression's value unknown on these rows, for the tests and for plain values alike."""
-        self._columns[known_name(expression)] = self.known(expression) & ~rows
+    def mark_unknown(self, expression: str, *, canary: bool) -> None:
+        """Make an expression's value unknown on a version's rows, for the tests and for plain values alike."""
+        self._columns[known_name(expression)] = self.known(expression) & (self.rows.canary != canary)
 
     def where(self, expression: str, value: int) -> "Sample":
         """Return the sample of the rows on which an expression has this value."""
-        places = np.flatnonzero(self._column(expression) == value)
-        columns = {name: self._column(name).take(places) for name in self._packed | self._columns}
-        return Sample(columns, _take(self._immature, np.flatnonzero(self._immature[expression] == value)))
+        immature = _take(self._immature, np.flatnonzero(self._immature[expression] == value))
+        return Sample(self.columns_of(self._column(expression) == value), immature, self.rates)
+
+    def columns_of(self, rows: Flags) -> Columns:
+        """Return a copy of all columns on some rows."""
+        places = np.flatnonzero(rows)
+        return {name: self._column(name).take(places) for name in self._packed | self._columns}
 
     def _has(self, name: str) -> bool:
         return name in self._columns or name in self._packed
@@ -173,21 +243,24 @@ def read_sample(
     table: str,
     expressions: Iterable[str],
     *,
-    on_canary: str = "version = {canary:String}",
+    on_canary: str = ON_CANARY,
     source: str | None = None,
+    rates: Rates = (1, 1),
 ) -> Sample:
     """Read a table's sample with these expressions. `on_canary` and `source` are SQL, to read other rows instead."""
-    time = TIME_COLUMNS[table]
-    mature = f"toUnixTimestamp64Micro({time}) <= {{mature:Int64}}" if table == "sessions" else "true"
     wanted = {
         "unit": "unit",
-        "second": f"toUInt32({time})",
-        "identity": f"toUInt32(cityHash64(session_id{', turn_id' if table == 'turns' else ''}))",
+        "second": f"toUInt32({TIME_COLUMNS[table]})",
+        "identity": f"toUInt32(cityHash64({ROW_KEYS[table]}))",
         "on_canary": f"toBool({on_canary})",
-        "mature": f"toBool({mature})",
+        "mature": f"toBool({IS_MATURE[table]})",
     } | {sql: sql for sql in sorted(expressions)}
     columns = read_columns(connection, wanted, source or selection.rows(table), selection.parameters)
-    return Sample.of(columns, fixed_order(columns["unit"], columns["second"], columns.pop("identity")))
+    return Sample.of(columns, fixed_order(columns["unit"], columns["second"], columns.pop("identity")), rates)
+
+
+def no_rows(sample: Sample) -> Flags:
+    return np.zeros_like(sample.rows.canary)
 
 
 def fixed_order(unit: NDArray[np.uint64], second: NDArray[np.uint32], identity: NDArray[np.uint32]) -> Indexes:
@@ -230,14 +303,14 @@ def _take(columns: Columns, places: Indexes) -> Columns:
 def count_arms(samples: Samples) -> Arms:
     """Return how many users, sessions and turns each version has in the samples."""
     sessions = samples["sessions"]
-    unknown_cost = plain_values(sessions.rows, ~sessions.known("cost_usd"))
+    sizes, known_costs = sessions.sizes, sessions.count_known("cost_usd")
     control, canary = (
         Arm(
-            users=sessions.rows.users[arm],
-            sessions=sessions.rows.sizes[arm],
-            turns=samples["turns"].rows.sizes[arm],
+            users=sessions.users[arm],
+            sessions=sizes[arm],
+            turns=samples["turns"].sizes[arm],
             immature_sessions=sessions.immature[arm],
-            unknown_cost_share=unknown_cost[arm],
+            unknown_cost_share=(sizes[arm] - known_costs[arm]) / sizes[arm] if sizes[arm] else None,
         )
         for arm in (0, 1)
     )

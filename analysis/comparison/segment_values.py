@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from canaryloop.analysis.comparison.report import ReportWarning
 from canaryloop.analysis.comparison.samples import Sample, Selection
 from canaryloop.analysis.metrics.definitions import entry_sql
@@ -35,7 +33,7 @@ class SegmentField:
 
     def is_outdated(self, turns: Sample) -> bool:
         """Return whether the sample has a value that was settled after the digests were read, and is due a segment."""
-        return self.distinct <= MOST_SEGMENTS and not turns.known_values(self.sql).all()
+        return self.distinct <= MOST_SEGMENTS and turns.count_where(self.sql, 0) > 0
 
 
 @dataclass(frozen=True)
@@ -74,8 +72,8 @@ def find_segment_values(
     """Return each field's values that occur in the sample, the commonest first, and notes on the fields."""
     values, warnings = [], []
     for field in fields:
-        places, held = {digest: place for place, digest in enumerate(field.digests, 1)}, turns.known_values(field.sql)
-        counts = {digest: count for digest, place in places.items() if (count := np.count_nonzero(held == place))}
+        places = {digest: place for place, digest in enumerate(field.digests, 1)}
+        counts = {digest: count for digest, place in places.items() if (count := turns.count_where(field.sql, place))}
         if not counts:
             continue
         rows = connection.rows(

@@ -125,6 +125,11 @@ def _describe_too_few(guards: Sequence[Measurement]) -> list[str]:
 
 def _forecast(guards: Sequence[Measurement], span: timedelta) -> str:
     """Return a sentence on how much more traffic a verdict on these guards is likely to need."""
+    if narrow := [guard for guard in guards if guard.is_sampled]:
+        return (
+            f"More traffic will not decide {_names(narrow)}, since the tests use a sample of a fixed size. "
+            "Widen the margin, raise the setting most_tested_rows, or decide by hand."
+        )
     growths = [(guard.harm.growth, guard.users[1], guard.harm.past_margin) for guard in guards if guard.harm.growth]
     # One harmful guard is enough for a rollback, and a promotion waits for the slowest.
     if harmful := [each for each in growths if each[2]]:

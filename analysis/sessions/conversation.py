@@ -29,7 +29,7 @@ _TURNS = f"""
         reasked, pushback, non_answer
     FROM turns FINAL
     WHERE {_SESSION} AND day IN {{days:Array(Date)}}
-    ORDER BY position
+    ORDER BY position, time, turn_id
 """
 
 

@@ -35,10 +35,13 @@ class Start(NamedTuple):
     """The start's share of the chance of a wrong rollback. The weights are fixed ahead, and add up to one at most."""
 
 
-def suspect_starts(harm: Periods, row_variance: float, alpha: float, spread: Spread) -> list[Start]:
+def suspect_starts(
+    harm: Periods, row_variance: float, alpha: float, spread: Spread, rows_before: int = 0
+) -> list[Start]:
     """Return the few starts from which a test might prove a harm, the likeliest first. More is worse in `harm`.
 
     This only spares work. Each start's own test decides, and holds its error rate however the start was picked.
+    `rows_before` is the number of the canary's rows before the first period.
     """
     information, scores = _from_each(harm.information), _from_each(harm.scores)
     part = information / information[0]
@@ -50,7 +53,7 @@ def suspect_starts(harm: Periods, row_variance: float, alpha: float, spread: Spr
     # A short span holds few of each user's rows.
     factor = harm.independent_factor / part + max(harm.variance_factor - harm.independent_factor, 0)
     differences, variance = scores / information, np.maximum(variance * factor, 1e-300)
-    weights = start_weights(harm.canary_rows)
+    weights = start_weights(harm.canary_rows, rows_before)
     with np.errstate(divide="ignore", invalid="ignore"):
         squares, needed = np.maximum(differences, 0) ** 2, -np.log(weights * alpha)
         rises = differences - (scores[0] - scores) / (information[0] - information)
@@ -65,11 +68,11 @@ def suspect_starts(harm: Periods, row_variance: float, alpha: float, spread: Spr
     return starts
 
 
-def start_weights(canary_rows: Floats) -> Floats:
+def start_weights(canary_rows: Floats, rows_before: int = 0) -> Floats:
     """Return each period's weight as a start. The first has none, since the usual test begins there."""
-    before = (np.cumsum(canary_rows) - canary_rows) // _ROWS_PER_START * _ROWS_PER_START
+    before = (rows_before + np.cumsum(canary_rows) - canary_rows) // _ROWS_PER_START * _ROWS_PER_START
     later = (1 + before / _EARLY_ROWS) ** -_DECAY
-    return np.abs(np.diff(later, prepend=1))
+    return np.abs(np.diff(later, prepend=later[0]))
 
 
 def period_of_fix(coverage: Periods) -> int | None:

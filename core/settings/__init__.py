@@ -147,6 +147,9 @@ class Settings(AccessSettings, LangfuseSettings, OtlpSettings, RedactionSettings
     buffer_bytes: PositiveInt = Field(64 * 2**20, description="Past this many unwritten bytes, callers get 503.")
     maturity_minutes: NonNegativeFloat = Field(30, description="How long after its start a session counts.")
     evaluate_seconds: PositiveFloat = Field(10, description="How often each open rollout is evaluated.")
+    most_tested_rows: int = Field(
+        250_000, ge=1000, description="Past this many sessions or turns of a version, the tests use a random sample."
+    )
     text_retention_days: float | None = Field(None, gt=0, le=10_000, description="After how many days text is emptied.")
     number_retention_days: float | None = Field(
         None, gt=0, le=10_000, description="After how many days sessions are deleted."

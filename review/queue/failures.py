@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import json
 
+from canaryloop.analysis.sessions.settling.history import MOST_TURNS
 from canaryloop.analysis.sessions.settling.workspace import SETTLED, Workspace, among
 from canaryloop.language.grouping.keys import group_key
 from canaryloop.review.queue.blame import TurnFacts, blame, last_question
@@ -37,19 +38,31 @@ _CHOSEN_TURNS = f"""
         arrayFilter(reason -> reason != 'handoff' OR NOT exempt, {_OWN_REASONS}) AS reasons,
         failed_outcome, '' AS sample_week
     FROM (
-        SELECT * FROM turns FINAL WHERE day >= (SELECT min(day) FROM chosen) AND {among("chosen", "session_id")}
+        SELECT * FROM turns FINAL
+        WHERE day >= (SELECT min(day) FROM chosen) AND {among("chosen", "session_id")} AND position <= {MOST_TURNS}
     ) AS turn
     JOIN (
         SELECT agent, session_id, handoff IS NULL AS exempt, ifNull(NOT outcome, false) AS failed_outcome FROM chosen
     ) AS session USING (agent, session_id)
 """
 
+_FLAGGED = "SELECT agent, session_id FROM chosen_turns WHERE notEmpty(reasons) OR failed_outcome"
+QUESTION_BYTES = f"""
+    SELECT agent, session_id, sum(length(question)) AS size
+    FROM events
+    WHERE type = 'turn' AND {among(f"({_FLAGGED})", "session_id")}
+    GROUP BY agent, session_id
+"""
+"""SQL for how much text `find_failures` reads of each session."""
+
 # Text is read only for the sessions that need it. The time is merely handed back, so it stays text.
 _WITH_QUESTIONS = f"""
     SELECT wanted.* REPLACE (toString(time) AS time), question, expired
     FROM wanted
     ANY LEFT JOIN (
-        SELECT content, question, expired FROM events WHERE type = 'turn' AND {among("wanted", "session_id")}
+        SELECT content, question, expired
+        FROM events
+        WHERE {among("wanted", "session_id")} AND content IN (SELECT content FROM wanted)
     ) AS text USING content
     ORDER BY agent, session_id, position
 """
@@ -121,15 +134,8 @@ def write_failures(workspace: Workspace) -> None:
 
 def _read_sessions(workspace: Workspace, *, flagged: bool) -> Iterator[tuple[list[Row], list[TurnFacts]]]:
     """Yield the turns of each session among `chosen_turns` that has, or else that lacks, a sign of failure."""
-    workspace.stage(
-        "wanted",
-        f"""
-        SELECT * FROM chosen_turns
-        WHERE (agent, session_id) {"IN" if flagged else "NOT IN"} (
-            SELECT agent, session_id FROM chosen_turns WHERE notEmpty(reasons) OR failed_outcome
-        )
-        """,
-    )
+    among_flagged = f"(agent, session_id) {'IN' if flagged else 'NOT IN'} ({_FLAGGED})"
+    workspace.stage("wanted", f"SELECT * FROM chosen_turns WHERE {among_flagged}")
     table = workspace.table(_WITH_QUESTIONS)
     expired = table.filter(table["expired"])
     columns = {name: expired[name] for name in ("agent", "session_id", "turn_id")}

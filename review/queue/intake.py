@@ -7,9 +7,15 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from canaryloop.analysis.sessions.environments import EXCLUDED, Exclusions
-from canaryloop.analysis.sessions.settling.workspace import Workspace, among
+from canaryloop.analysis.sessions.settling.workspace import TEXT_BYTES_AT_ONCE, Workspace, among
 from canaryloop.review.queue.exclusions import days_in_passes, read_exclusions, record_exclusions
-from canaryloop.review.queue.failures import find_failures, stage_failures, stage_sessions, write_failures
+from canaryloop.review.queue.failures import (
+    QUESTION_BYTES,
+    find_failures,
+    stage_failures,
+    stage_sessions,
+    write_failures,
+)
 from canaryloop.review.queue.items import FOUND_OR_FORMER, sum_up_items
 from canaryloop.settings import Settings
 from canaryloop.store.copying import copying
@@ -17,6 +23,8 @@ from canaryloop.store.database import Connection, Store
 from canaryloop.store.follow import IN_BATCHES, Follower
 
 _SESSION_BATCHES = Follower("sessions", "queued_batches")
+_TURNS_AT_ONCE = 250_000
+_TURN_COUNTS = "SELECT agent, session_id, turns_sent AS size FROM changed"
 _SINCE, _CUT = "{since:DateTime64(6, 'UTC')}", "{cut:DateTime64(6, 'UTC')}"
 _MATURED = f"day BETWEEN toDate({_SINCE}) AND toDate({_CUT}) AND started > {_SINCE} AND started <= {_CUT}"
 _CURRENT = f"day IN (SELECT day FROM changed) AND {among('changed', 'session_id')} AND started <= {_CUT}"
@@ -90,20 +98,32 @@ class _Intake:
         """Replace the failures of the sessions that have a row meeting `condition`, and sum up their groups again."""
         with copying(self.store), closing(Workspace(self.connection, self.settings)) as workspace:
             # With the rows that a session left on other days, so its current row is on one of these days or pending.
-            changed = f"SELECT agent, day, session_id, environment FROM sessions WHERE {condition}"
+            changed = f"SELECT agent, day, session_id, environment, turns_sent FROM sessions WHERE {condition}"
             workspace.stage("changed", changed, cut=self.cut, **parameters)
-            workspace.stamp()
-            given = {"cut": self.cut, **excluded.parameters}
-            if excluded.pairs and self.connection.value(f"SELECT count() FROM changed WHERE {EXCLUDED}", **given):
-                # A debut is never taken back, so test sessions give theirs whether or not they are left out yet.
-                stage_sessions(workspace, f"{_CURRENT} AND {EXCLUDED}", **given)
-                workspace.execute(_DEBUTS)
-            stage_sessions(workspace, f"{_CURRENT} AND NOT {EXCLUDED}", **given)
+            for _ in workspace.in_parts("changed", _TURN_COUNTS, _TURNS_AT_ONCE):
+                self._stage_changed(workspace, excluded)
+                for is_split in workspace.in_parts("changed", QUESTION_BYTES, TEXT_BYTES_AT_ONCE):
+                    if is_split:
+                        self._stage_changed(workspace, excluded)
+                    _replace_failures(workspace)
+
+    def _stage_changed(self, workspace: Workspace, excluded: Exclusions) -> None:
+        """Stage the mature sessions in `changed` and their turns, and record the debuts among them."""
+        workspace.stamp()
+        given = {"cut": self.cut, **excluded.parameters}
+        if excluded.pairs and self.connection.value(f"SELECT count() FROM changed WHERE {EXCLUDED}", **given):
+            # A debut is never taken back, so test sessions give theirs whether or not they are left out yet.
+            stage_sessions(workspace, f"{_CURRENT} AND {EXCLUDED}", **given)
             workspace.execute(_DEBUTS)
-            stage_failures(workspace, find_failures(workspace))
-            workspace.stage("former", _FORMER)
-            if workspace.rows(f"SELECT 1 FROM ({FOUND_OR_FORMER}) LIMIT 1"):
-                # Links first, or a crash could leave a failure that nothing would ever withdraw.
-                workspace.execute("INSERT INTO failure_links SELECT agent, session_id, turn_id, group_id FROM found")
-                write_failures(workspace)
-                sum_up_items(workspace, FOUND_OR_FORMER)
+        stage_sessions(workspace, f"{_CURRENT} AND NOT {EXCLUDED}", **given)
+        workspace.execute(_DEBUTS)
+
+
+def _replace_failures(workspace: Workspace) -> None:
+    stage_failures(workspace, find_failures(workspace))
+    workspace.stage("former", _FORMER)
+    if workspace.rows(f"SELECT 1 FROM ({FOUND_OR_FORMER}) LIMIT 1"):
+        # Links first, or a crash could leave a failure that nothing would ever withdraw.
+        workspace.execute("INSERT INTO failure_links SELECT agent, session_id, turn_id, group_id FROM found")
+        write_failures(workspace)
+        sum_up_items(workspace, FOUND_OR_FORMER)

@@ -44,7 +44,6 @@ def members_of(groups: str, *, split: bool = True) -> str:
 
 
 _SUMMARIES = f"""
-    WITH
         -- The most telling failure represents the item, since a correction or a manual query brings an expectation.
         argMax(
             (agent, session_id, turn_id, version, question, scenario, user_role, sample_week),
@@ -77,19 +76,20 @@ def sum_up_items(workspace: Workspace, groups: str) -> None:
     """Write the items of the groups that the SQL `groups` selects. One that has no failure left gets a size of zero."""
     # After the failures are written, so that of two overlapping passes, the one with the later stamp has seen more.
     workspace.stamp()
-    workspace.stage("members", members_of(groups))
+    members = f"members AS ({members_of(groups)})"
     workspace.execute(
         f"""
         INSERT INTO items (
             id, agent, session_id, turn_id, version, question, scenario, user_role, sample_week, reasons, severity,
             size, users, versions, scenarios, latest_version, first_seen, last_seen, wordings, group_id, settled
         )
-        {_SUMMARIES}
+        WITH {members}, {_SUMMARIES}
         """
     )
     workspace.execute(
         f"""
         INSERT INTO items (id, settled)
+        WITH {members}
         -- A stamp of its own, by which the index tells one insert from another.
         SELECT id, {SETTLED} + INTERVAL 1 MICROSECOND
         FROM (SELECT group_id AS id FROM ({groups}) UNION DISTINCT SELECT item FROM splits WHERE group_id IN ({groups}))

@@ -57,7 +57,7 @@ def _ahead(connection: Connection, selection: Selection, samples: Samples, now: 
     if turns.seconds.max(initial=0) <= limit:
         return
     future = turns.seconds > limit
-    counts, sizes = turns.rows.count(future), turns.rows.sizes
+    counts, sizes = turns.estimate_count(future), turns.sizes
     if max(counts) < FEWEST_LEFT_OUT:
         return
     shares = [count / max(size, 1) for count, size in zip(counts, sizes, strict=True)]
@@ -94,7 +94,7 @@ def _behind(
         start=since,
         **before.parameters,
     )
-    counted = dict(zip((selection.control, selection.canary), samples["sessions"].rows.sizes, strict=True))
+    counted = dict(zip((selection.control, selection.canary), samples["sessions"].sizes, strict=True))
     suspects = [version for version, count in changed if is_too_many(count, counted[version])]
     # Where control's history came in one import, only a clock that runs live could be told from it.
     live = _usual_delay(connection, selection, samples) if suspects else None

@@ -41,8 +41,8 @@ class RecentTraffic:
 
     def count(self, table: str, version: str) -> int:
         """Return how many sessions or turns of a version are in that span, immature sessions included."""
-        immature = self._samples[table].immature[version == self.whole.canary]
-        return int(np.count_nonzero(self._chosen(table, version))) + immature
+        sample, arm = self._samples[table], version == self.whole.canary
+        return sample.estimate_count(self._chosen(table, version))[arm] + sample.immature[arm]
 
     def duration(self, version: str) -> timedelta:
         """Return the time from a version's first turn in that span to its last."""

@@ -103,14 +103,13 @@ def untested_traffic(
     for table, sample in samples.items():
         untested = sample.trial(ignore_time=ignore_time).untested
         parts[table] = np.zeros_like(sample.rows.canary) if untested is None else untested & (sample.seconds <= last)
-    rows = samples["turns"].rows
-    count = rows.count(parts["turns"])[1]
-    if rows.sizes[0] and count >= max(FEWEST_USERS, _MOST_UNTESTED * rows.sizes[1]):
+    sizes, count = samples["turns"].sizes, samples["turns"].estimate_count(parts["turns"])[1]
+    if sizes[0] and count >= max(FEWEST_USERS, _MOST_UNTESTED * sizes[1]):
         worse = _worse_guards(samples, guards, parts, _UNTESTED_ERRORS)
         yield ReportWarning(
             code="untested_traffic",
             blocks=bool(worse),
-            message=f"{count:,} of the canary's {rows.sizes[1]:,} turns are from times when control had none, so they "
+            message=f"{count:,} of the canary's {sizes[1]:,} turns are from times when control had none, so they "
             + (f"are not tested, and their {worse} is worse by more than the margin. " if worse else "are not tested. ")
             + "If both versions were running then, check the clock and the time zone of each of the canary's hosts.",
         )
@@ -157,12 +156,13 @@ def _silence(turns: Sample, now: datetime | None, *, canary: bool, share: float 
     last = int(seconds[its_own].max(initial=0))
     arrives = np.any([np.diff(column, prepend=-1) != 0 for column in (rows.user, rows.canary, seconds // 3600)], axis=0)
     own, other = (seconds[past & arrives & (rows.canary == arm)] for arm in (canary, not canary))
-    odds = [] if share is None else [share / max(1 - share, _LEAST_SHARE)]
+    own_rate, other_rate = turns.rates[canary], turns.rates[not canary]
+    odds = [] if share is None else [share / max(1 - share, _LEAST_SHARE) * own_rate / other_rate]
     if own.size:
         odds.append(own.size / max(1, np.sum((other >= int(own.min()) - _SLACK_SECONDS) & (other <= last))))
     visits = int(np.sum(other > last + _SLACK_SECONDS))
     overdue = visits * np.clip(min(odds, default=0), _LEAST_SHARE, 1)
-    return (visits, last) if overdue >= checks.OVERDUE_VISITS else None
+    return (round(visits / other_rate), last) if overdue >= checks.OVERDUE_VISITS else None
 
 
 def mixed_sessions(connection: Connection, selection: Selection, sessions: Sample) -> Iterator[ReportWarning]:
@@ -172,7 +172,7 @@ def mixed_sessions(connection: Connection, selection: Selection, sessions: Sampl
     at_most = connection.value(
         f"SELECT count() FROM sessions WHERE {selection.span('sessions')} AND {both}", **selection.parameters
     )
-    if at_most <= MOST_MIXED * sessions.rows.sizes[1]:
+    if at_most <= MOST_MIXED * sessions.sizes[1]:
         return
     touching, mixed = connection.rows(
         f"""

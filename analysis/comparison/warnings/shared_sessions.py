@@ -15,6 +15,7 @@ from canaryloop.analysis.comparison.warnings.recent_traffic import FEWEST_LEFT_O
 from canaryloop.analysis.sessions.environments import ENVIRONMENT
 from canaryloop.analysis.sessions.inventory import listed
 from canaryloop.analysis.sessions.orphans import orphans_among
+from canaryloop.analysis.sessions.settling.history import MOST_TURNS
 from canaryloop.analysis.sessions.settling.workspace import known_user
 from canaryloop.session_ids import IS_DERIVED_SQL, PLACEHOLDER_SQL, SENT_PLACEHOLDER_SQL, SessionIds
 from canaryloop.store.database import Connection
@@ -36,7 +37,7 @@ _ENVIRONMENT = f"attributes['{ENVIRONMENT}'] AS {ENVIRONMENT}"
 
 # A shared session may have begun long before the span, and on any version. FINAL would only make this slower.
 _SUSPECTS = f"""
-    SELECT session_id
+    SELECT session_id, max(turns_sent) >= {MOST_TURNS}
     FROM sessions
     WHERE agent = {{agent:String}} AND received >= {SINCE} - INTERVAL 1 DAY AND turns_sent >= {_MANY}
         AND (users != 1 OR turns_sent >= 10 * {_MANY})
@@ -81,6 +82,8 @@ class _Suspect:
     seconds: int
     outcomes: int
     thumbs_down: int
+    is_cut: bool
+    """Whether the session has more turns than a session is derived from."""
 
     def is_implausible(self, traffic: int, span: timedelta) -> bool:
         """Return whether its turns with no user are too many, or too unlike one conversation, to be one."""
@@ -127,6 +130,7 @@ def _folded(connection: Connection, session_ids: SessionIds, recent: RecentTraff
             each
             for each in own
             if each.users >= _MANY
+            or each.is_cut
             or session_ids.is_placeholder(each.session_id)
             or each.is_implausible(turns, recent.duration(version))
         ]
@@ -174,7 +178,7 @@ def _read_suspects(connection: Connection, session_ids: SessionIds, recent: Rece
 
     They are read from `events`, since turns with one id replace each other in `turns`.
     """
-    if not (suspects := [name for (name,) in connection.rows(_SUSPECTS, **recent.whole.parameters)]):
+    if not (is_cut := {name: bool(cut) for name, cut in connection.rows(_SUSPECTS, **recent.whole.parameters)}):
         return []
     rows = connection.records(
         f"""
@@ -196,11 +200,11 @@ def _read_suspects(connection: Connection, session_ids: SessionIds, recent: Rece
         LEFT JOIN ({_REACTIONS}) AS reactions USING session_id
         ORDER BY turns DESC, session_id
         """,
-        suspects=suspects,
+        suspects=list(is_cut),
         anonymous_users=sorted(session_ids.anonymous_users),
         **recent.selection.parameters,
     )
-    return [_Suspect(**row) for row in rows]
+    return [_Suspect(**row, is_cut=is_cut[row["session_id"]]) for row in rows]
 
 
 def _repeated_turn_ids(connection: Connection, recent: RecentTraffic) -> Iterator[str]:

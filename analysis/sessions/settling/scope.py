@@ -17,7 +17,7 @@ _FRESH = f"""
         tokens_sent AND {LACKS_USAGE} AS lacks_usage,
         hasAny(tools.name, {{handoff_tools:Array(String)}}) AS handoff_called
     FROM events
-    WHERE {IN_BATCHES}
+    WHERE {IN_BATCHES} AND {{only_agent:String}} IN ('', agent)
 """
 
 _LINKS = f"""
@@ -33,15 +33,18 @@ _LINKS = f"""
     {AS_WRITTEN}
 """
 
+TARGETS = f"""
+    SELECT agent, session_id, turn_id FROM fresh
+    UNION ALL
+    -- A score that is sent again under its id leaves the target that it had before.
+    SELECT agent, session_id, turn_id
+    FROM links
+    WHERE key IN (SELECT {link_key("score_id")} FROM fresh WHERE score_id != '')
+"""
+"""SQL for the sessions and turns that the events in `fresh` are about."""
+
 _SCOPE = f"""
-    WITH targets AS (
-        SELECT agent, session_id, turn_id FROM fresh
-        UNION ALL
-        -- A score that is sent again under its id leaves the target that it had before.
-        SELECT agent, session_id, turn_id
-        FROM links
-        WHERE key IN (SELECT {link_key("score_id")} FROM fresh WHERE score_id != '')
-    )
+    WITH targets AS ({TARGETS})
     SELECT agent, session_id FROM targets WHERE session_id != ''
     UNION DISTINCT
     -- An event that names only a turn id counts while one session has that id. Thousands may have it by now, but only
@@ -63,8 +66,8 @@ _SCOPE = f"""
 """
 
 
-def stage_scope(workspace: Workspace, batches: Batches) -> None:
+def stage_scope(workspace: Workspace, batches: Batches, only_agent: str = "") -> None:
     """Stage the batches' events as `fresh`, index them, and stage the sessions that they name as `scope`."""
-    workspace.stage("fresh", _FRESH, **batches.parameters)
+    workspace.stage("fresh", _FRESH, only_agent=only_agent, **batches.parameters)
     workspace.execute(_LINKS)
     workspace.stage("scope", _SCOPE)

@@ -13,12 +13,12 @@ _APPROVES = " OR ".join(each.column for each in SIGNALS if each.better == "highe
 
 _SETTLED_TURNS = f"""
     SELECT
-        current_turns.* EXCEPT question,
+        current_turns.*,
         if(session_user = '', cityHash64('session', session_id), cityHash64('user', session_user)) AS unit,
         {COST} AS cost,
         handoff_called OR handoff_sent AS handoff,
-        content IN (SELECT earlier FROM repeats WHERE stands) OR reask_sent AS reasked,
-        content IN (SELECT later FROM repeats WHERE stands) AS repeats_earlier,
+        content IN (SELECT earlier FROM repeats) OR reask_sent AS reasked,
+        content IN (SELECT later FROM repeats) AS repeats_earlier,
         (declines OR asked AND NOT ifNull(answered, true)) AND NOT failed AND NOT handoff_called AS non_answer,
         {_ONLY_SENT},
         outcome, scores, attached, reactions.reactions AS reactions, session_attributes,
@@ -117,6 +117,7 @@ _TOTALS = f"""
             score_names, arrayMap(name -> arrayAvg(arrayFilter(score -> score.1 = name, all_scores).2), score_names)
         ) AS mean_scores
     FROM settled_turns
+    WHERE NOT extra
     GROUP BY session
 """
 

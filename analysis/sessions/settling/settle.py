@@ -9,7 +9,7 @@ from functools import partial
 
 from canaryloop.analysis.sessions.backlog import EVENT_BATCHES
 from canaryloop.analysis.sessions.settling.costs import stage_rates
-from canaryloop.analysis.sessions.settling.history import stage_history
+from canaryloop.analysis.sessions.settling.history import stage_histories
 from canaryloop.analysis.sessions.settling.manual_queries import stage_manual_queries
 from canaryloop.analysis.sessions.settling.reactions import stage_reactions
 from canaryloop.analysis.sessions.settling.reasks import stage_repeats
@@ -33,6 +33,12 @@ def settle(store: Store, settings: Settings, progress: Progress | None = None) -
     """
     with store.connection() as connection:
         return _settle_batches(store, connection, settings, EVENT_BATCHES.pending(connection), progress)
+
+
+def settle_agent(store: Store, settings: Settings, agent: str, batches: Batches) -> None:
+    """Settle one agent's events in these batches, ahead of the others. The batches stay pending."""
+    for some in batches.passes():
+        _settle_pass(store, settings, some, agent)
 
 
 def rebuild(store: Store, settings: Settings, progress: Progress | None = None) -> int:
@@ -67,17 +73,15 @@ def _settle_batches(
         pool.shutdown(cancel_futures=True)
 
 
-def _settle_pass(store: Store, settings: Settings, batches: Batches) -> None:
+def _settle_pass(store: Store, settings: Settings, batches: Batches, only_agent: str = "") -> None:
     with copying(store), store.connection() as connection, closing(Workspace(connection, settings)) as workspace:
-        stage_scope(workspace, batches)
-        read_texts(workspace, afresh=batches.again)
-        # Again, so that any pass with a later stamp also sees the links and findings that this one has just written.
-        workspace.stamp()
-        stage_history(workspace)
-        record_seen(workspace)
-        stage_manual_queries(workspace)
-        stage_turns(workspace)
-        stage_repeats(workspace, afresh=batches.again)
-        stage_rates(workspace)
-        stage_reactions(workspace)
-        write_sessions(workspace)
+        stage_scope(workspace, batches, only_agent)
+        read_texts(workspace, batches.rows, afresh=batches.again)
+        for _ in stage_histories(workspace):
+            record_seen(workspace)
+            stage_manual_queries(workspace)
+            stage_turns(workspace)
+            stage_repeats(workspace, afresh=batches.again)
+            stage_rates(workspace)
+            stage_reactions(workspace)
+            write_sessions(workspace)

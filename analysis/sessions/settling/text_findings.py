@@ -6,7 +6,7 @@ So a session is derived again without reading its answers, and the findings outl
 import numpy as np
 import pyarrow as pa
 
-from canaryloop.analysis.sessions.settling.workspace import IN_SCOPE, Workspace, among
+from canaryloop.analysis.sessions.settling.workspace import IN_SCOPE, TEXT_BYTES_AT_ONCE, Workspace, among
 from canaryloop.language.non_answers import detect as non_answer
 from canaryloop.language.pushback import detect as pushback
 
@@ -19,8 +19,11 @@ TEXT_STARTS = f"""
     substring(answer, 1, {non_answer.LONGEST_READ}) AS answer_start
 """
 
+_TURNS_AT_ONCE = TEXT_BYTES_AT_ONCE // (pushback.LONGEST_READ + non_answer.LONGEST_READ)
 _TEXTS = """
-    SELECT agent, session_id, content, expired, has_answer, question_start, answer_start FROM fresh WHERE type = 'turn'
+    SELECT agent, session_id, content, expired, has_answer, question_start, answer_start
+    FROM fresh
+    WHERE type = 'turn' AND content % {parts:UInt64} = {part:UInt64}
 """
 _FOUND_BEFORE = f"""
     SELECT content, complains, declines
@@ -29,25 +32,26 @@ _FOUND_BEFORE = f"""
 """
 
 
-def read_texts(workspace: Workspace, *, afresh: bool) -> None:
-    """Write the findings of the turns in `fresh`.
+def read_texts(workspace: Workspace, rows: int, *, afresh: bool) -> None:
+    """Write the findings of the turns in `fresh`, which has at most so many `rows`.
 
     With `afresh`, each earlier finding is replaced, or written unchanged if its text is gone.
     """
-    turns = workspace.table(_TEXTS)
+    parts, before = rows // _TURNS_AT_ONCE + 1, workspace.table(_FOUND_BEFORE) if afresh else None
+    found = [_find(workspace.table(_TEXTS, parts=parts, part=part), before) for part in range(parts)]
+    workspace.insert_stamped("text_findings", pa.concat_tables(found))
+
+
+def _find(turns: pa.Table, before: pa.Table | None) -> pa.Table:
     readable = ~turns["expired"].to_numpy()
     found = {
         "complains": readable & pushback.find_pushback(turns["question_start"]),
         "declines": readable & turns["has_answer"].to_numpy() & non_answer.find_non_answers(turns["answer_start"]),
     }
     kept = found["complains"] | found["declines"]
-    if afresh:
-        before = workspace.table(_FOUND_BEFORE)
+    if before is not None:
         for name in found:
             had = np.isin(turns["content"].to_numpy(), before.filter(before[name])["content"].to_numpy())
             found[name] |= had & ~readable
             kept |= had
-    keys = turns.select(["agent", "session_id", "content"]).filter(kept)
-    columns = {name: keys[name] for name in keys.column_names} | {name: each[kept] for name, each in found.items()}
-    settled = pa.repeat(pa.scalar(workspace.stamped, pa.timestamp("us", "UTC")), keys.num_rows)
-    workspace.connection.insert("text_findings", columns | {"settled": settled})
+    return pa.table({name: turns[name] for name in ("agent", "session_id", "content")} | found).filter(kept)

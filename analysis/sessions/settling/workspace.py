@@ -1,6 +1,7 @@
 """The temporary tables of one pass, and the pieces of SQL that its statements share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +13,8 @@ from canaryloop.store.database import Connection
 SETTLED = "fromUnixTimestamp64Micro({settled:Int64}, 'UTC')"
 # The end of a statement that reads only temporary tables. They have no index, so optimising costs more than it saves.
 AS_WRITTEN = "SETTINGS query_plan_enable_optimizations = 0"
+TEXT_BYTES_AT_ONCE = 32 * 2**20
+"""About how much of end users' text a step reads into memory at a time."""
 
 
 class Workspace:
@@ -39,28 +42,52 @@ class Workspace:
         """
         self._parameters["settled"] = self.connection.now_us()
 
-    @property
-    def stamped(self) -> int:
-        """The time that SETTLED names, in microseconds."""
-        return int(self._parameters["settled"])
-
     def execute(self, sql: str, **parameters: Any) -> None:
         self.connection.execute(sql, **self._parameters, **parameters)
 
     def rows(self, sql: str) -> Sequence[Sequence[Any]]:
         return self.connection.rows(sql, **self._parameters)
 
-    def table(self, sql: str) -> pa.Table:
-        return self.connection.table(sql, **self._parameters)
+    def table(self, sql: str, **parameters: Any) -> pa.Table:
+        return self.connection.table(sql, **self._parameters, **parameters)
 
     def stage(self, name: str, select: str, **parameters: Any) -> None:
         """Create a temporary table from a query."""
         self._create(name, f"ENGINE = Memory AS {select}", **parameters)
 
-    def upload(self, name: str, structure: str, columns: Mapping[str, Any]) -> None:
+    def upload(self, name: str, structure: str, columns: Mapping[str, Any] | pa.Table) -> None:
         """Create a temporary table from columns in memory."""
         self._create(name, f"({structure}) ENGINE = Memory")
         self.connection.insert(name, columns)
+
+    def in_parts(self, table: str, sizes: str, most: int) -> Iterator[bool]:
+        """Yield once for each part of a staged table's sessions, while the table holds only that part.
+
+        `sizes` is SQL for an `agent`, `session_id` and `size`. A part's sizes add up to about `most`, and it is a range
+        of session ids, so that it lies together in the stored tables. The value says whether there are several parts.
+        """
+        if self.rows(f"SELECT sum(size) FROM ({sizes})")[0][0] <= most:
+            yield False
+        else:
+            for _ in self.split(table, sizes, most):
+                yield True
+
+    def split(self, table: str, sizes: str, most: int) -> Iterator[None]:
+        """Do as `in_parts`, for sessions that are known to be too many."""
+        part = f"intDiv(sum(size) OVER (ORDER BY agent, session_id), {most})"
+        numbered = f"SELECT (toString(agent), session_id) AS key, {part} AS part FROM ({sizes})"
+        starts = [key for (key,) in self.rows(f"SELECT min(key) AS start FROM ({numbered}) GROUP BY part ORDER BY 1")]
+        self.stage(whole := f"whole_{len(self._staged)}", f"SELECT * FROM {table}")
+        for start, end in pairwise([("", ""), *starts[1:], None]):
+            within = "key >= {start:Tuple(String, String)} AND ({last:Bool} OR key < {end:Tuple(String, String)})"
+            select = f"WITH (toString(agent), session_id) AS key SELECT * FROM {whole} WHERE {within}"
+            self.stage(table, select, start=start, end=end or start, last=end is None)
+            yield
+
+    def insert_stamped(self, table: str, rows: pa.Table) -> None:
+        """Insert rows into a stored table, with SETTLED as their column `settled`."""
+        settled = pa.scalar(self._parameters["settled"], pa.timestamp("us", "UTC"))
+        self.connection.insert(table, rows.append_column("settled", pa.repeat(settled, rows.num_rows)))
 
     def close(self) -> None:
         if self._staged:
