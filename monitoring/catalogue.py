@@ -116,6 +116,10 @@ NOTIFICATIONS_PENDING = _notifications.add("notifications_pending", "", "Those t
 _pipeline = Section("The pipeline")
 SETTLE_LAG = _pipeline.add("settle_lag_seconds", "", "How long the oldest stored event had waited to be settled.")
 KAFKA_LAG = _pipeline.add("kafka_lag_records", "", "Records in Kafka that no worker has committed.")
+LOST_PARTS = _pipeline.add("lost_parts", "", "Damaged parts whose data is lost, until the loss is accepted.")
+REPAIRING_PARTS = _pipeline.add("repairing_parts", "", "Damaged parts whose rows are being derived again.")
+DISK_FREE = _pipeline.add("disk_free_bytes", "", "The free space on ClickHouse's disk.")
+DISK_NEEDED = _pipeline.add("disk_needed_bytes", "", "The free space that erasure, retention and rebuilds need.")
 OVERVIEW_TIME = _pipeline.add("overview_timestamp_seconds", "", "When versions, agents and the review were measured.")
 OVERVIEW_STALE = _pipeline.add("overview_stale", "", "1 while that is too long ago, and their series are absent.")
 

@@ -58,6 +58,8 @@ def _agents_with(subject: Subject) -> str:
         SELECT agent, uniqExactIf(session_id, is_turn), max(time)
         FROM (
             SELECT agent, session_id, type = 'turn' AS is_turn, time FROM events WHERE {column} = {{id:String}}
+            -- A session outlives its events where a damaged file has lost them.
+            UNION ALL SELECT agent, session_id, true, started FROM sessions FINAL WHERE {column} = {{id:String}}
             UNION ALL SELECT agent, '', false, time FROM traces WHERE {column} = {{id:String}} AND agent != ''
             UNION ALL SELECT agent, '', false, started FROM origins WHERE {subject} = {key}
             UNION ALL SELECT agent, '', false, until FROM erasures WHERE key = {key}

@@ -12,6 +12,7 @@ from canaryloop.retention.quotes import erase_quotes
 from canaryloop.retention.tables import DERIVED, OTHERS, SOURCES, apply
 from canaryloop.settings import Settings
 from canaryloop.store.copying import wait_for_copying
+from canaryloop.store.damage.records import delete_damaged_parts, read_damage
 from canaryloop.store.database import Store
 from canaryloop.store.mutations import drop_masked_rows, mutate, wait_for_files
 from canaryloop.store.tables import IN_SESSION, marked
@@ -66,6 +67,7 @@ def _remove(store: Store, settings: Settings, removal: int, cause: RemovalCause)
         connection.execute(_WITHDRAW_FAILURES, removal=removal)
         renew_items(store, settings, _GROUPS, removal=removal)
         if cause == "erasure":
+            delete_damaged_parts(connection, read_damage(connection))
             erase_quotes(store, removal)
         apply(connection, cause, OTHERS, removal=removal)
         connection.execute(_SETTLE_AGAIN, removal=removal)

@@ -42,6 +42,7 @@ _SESSIONS = f"""
     SELECT key FROM tombstones
     UNION ALL SELECT {SESSION} FROM own_events WHERE type = 'turn'
     UNION ALL SELECT {SESSION} FROM {of_users("SELECT agent, session_id, user_id, time FROM traces FINAL")}
+    UNION ALL SELECT {SESSION} FROM {of_users("SELECT agent, session_id, user_id, started AS time FROM sessions FINAL")}
     UNION ALL SELECT session FROM {of_users("SELECT session, user AS owner, started AS time FROM origins", "owner")}
 """
 _TURNS = f"""

@@ -7,8 +7,9 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
-from canaryloop.analysis.comparison.compare import assess, find_question
+from canaryloop.analysis.comparison.compare import assess
 from canaryloop.analysis.comparison.options import Options
+from canaryloop.analysis.comparison.question import find_question
 from canaryloop.analysis.comparison.report import Report
 from canaryloop.analysis.doctor.examine import examine, read_window
 from canaryloop.analysis.doctor.models import Diagnosis
@@ -76,7 +77,12 @@ class Runtime:
         self.cases = Cases(store, settings, clock)
         self.retention = RetentionService(store, settings, self.pipeline.settle)
         self._evaluator = Evaluator(
-            self.rollouts, self.pipeline.settle, sink.stalled_since, self.stopping.is_set, self.calibrated_judge
+            self.rollouts,
+            self.pipeline.settle,
+            sink.stalled_since,
+            self.stopping.is_set,
+            self.calibrated_judge,
+            self.pipeline.settle_ahead,
         )
         self._backing_up = threading.Lock()
         self._election: Election | None = None
@@ -103,7 +109,12 @@ class Runtime:
                 self.name_limiter.try_sharing()
             stack.callback(self.intake_counters.close)
             stack.callback(self.name_limiter.close)
-            own_jobs = [self.intake_counters.job, self.name_limiter.job, *self.sink.jobs]
+            own_jobs = [
+                self.intake_counters.job,
+                self.name_limiter.job,
+                self.pipeline.repairer.own_job,
+                *self.sink.jobs,
+            ]
             stack.enter_context(scheduler([*jobs, *own_jobs, *extra_jobs]))
             stack.callback(self.stopping.set)
             yield
@@ -111,6 +122,7 @@ class Runtime:
     def _shared_jobs(self) -> list[Job]:
         settle, stalled_since, stopping = self.pipeline.settle, self.sink.stalled_since, self.stopping.is_set
         return [
+            *self.pipeline.repairer.shared_jobs(),
             *self.pipeline.jobs(QueueFiller(self.review_service, stopping)),
             *self._evaluator.jobs(),
             *OverviewRefresher(self.review_service, stalled_since).jobs(),
@@ -134,9 +146,11 @@ class Runtime:
         """
         self.sink.catch_up()
         stalled_since = self.sink.stalled_since()
-        self.pipeline.settle()
+        ahead = self.pipeline.settle_for(agent)
         question = find_question(self.store, agent, control, canary, options)
-        question = replace(question, calibrated_judge=self.calibrated_judge(), stalled_since=stalled_since)
+        question = replace(
+            question, calibrated_judge=self.calibrated_judge(), stalled_since=stalled_since, settled_ahead=ahead
+        )
         return assess(self.store, self.settings, question, self.clock())
 
     def diagnose(self, agent: str, last: str, *, alone: bool = False) -> Diagnosis:

@@ -16,6 +16,9 @@ from canaryloop.monitoring.overview import read_overview
 from canaryloop.monitoring.samples import Sample, overview_samples, rollout_samples
 from canaryloop.notifications.outbox import count_deliveries
 from canaryloop.service.runtime import Runtime
+from canaryloop.store.damage.records import read_damage
+from canaryloop.store.database import Connection
+from canaryloop.store.disk import read_room
 
 # This is for each query. Prometheus gives up on a scrape after ten seconds, and would then lose the counters too.
 _TIMEOUT_SECONDS = 3
@@ -47,6 +50,7 @@ class FrontEndCollector(Collector):
             yield Sample(catalogue.KAFKA_LAG, (), waiting.records)
         try:
             with runtime.store.connection(_TIMEOUT_SECONDS) as connection:
+                of_disk = list(_disk_samples(connection)) if runtime.exports_shared_metrics else []
                 overview = read_overview(connection)
                 reports = runtime.rollouts.open_reports(connection) if runtime.exports_shared_metrics else []
                 hiding = {each.rollout for each in reports if hidden_harm(connection, each) is not None}
@@ -59,6 +63,7 @@ class FrontEndCollector(Collector):
             yield Sample(catalogue.STORE_UP, (), 0)
             return
         yield Sample(catalogue.STORE_UP, (), 1)
+        yield from of_disk
         for report in reports:
             yield from rollout_samples(report, hides_rollback=report.rollout in hiding)
         for channel, counts in deliveries.items():
@@ -68,3 +73,12 @@ class FrontEndCollector(Collector):
             yield Sample(catalogue.NOTIFICATIONS_PENDING, (channel,), counts.pending)
         if overview and runtime.exports_shared_metrics:
             yield from overview_samples(overview, now)
+
+
+def _disk_samples(connection: Connection) -> Iterator[Sample]:
+    damage = read_damage(connection)
+    yield Sample(catalogue.LOST_PARTS, (), sum(each.is_loss for each in damage))
+    yield Sample(catalogue.REPAIRING_PARTS, (), sum(each.is_derived for each in damage))
+    if room := read_room(connection):
+        yield Sample(catalogue.DISK_FREE, (), room.free)
+        yield Sample(catalogue.DISK_NEEDED, (), room.needed)

@@ -15,13 +15,13 @@ from fastapi import FastAPI
 from canaryloop.errors import CanaryloopError, UnavailableError
 from canaryloop.ingest.redaction import redactor_for
 from canaryloop.monitoring.counters import WORKER, count_consumed
+from canaryloop.service.deadline import stopping_in_time
 from canaryloop.service.http.access.admission import Admission
 from canaryloop.service.http.access.routing import enforce_rules
 from canaryloop.service.http.listening import listen, url_of
 from canaryloop.service.http.probes import NO_TELEMETRY, probe_router
 from canaryloop.service.http.problems import add_error_handlers
 from canaryloop.service.log import start_log
-from canaryloop.service.memory import release_job
 from canaryloop.service.runtime import Runtime
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
@@ -50,7 +50,8 @@ def run_worker(store: Store, settings: Settings, on_started: Callable[[str | Non
         )
         stack.callback(storer.close)
         folder = stack.enter_context(TemporaryDirectory(prefix="canaryloop-worker-"))
-        stack.enter_context(runtime.running([release_job(store)], is_worker=True))
+        stack.enter_context(stopping_in_time(runtime.stopping))
+        stack.enter_context(runtime.running(is_worker=True))
         asyncio.run(_Worker(runtime, sink.watch, storer).run(listener, folder, on_started))
 
 

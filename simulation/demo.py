@@ -2,8 +2,9 @@
 
 from datetime import datetime, timedelta
 
-from canaryloop.analysis.comparison.compare import Question, assess
+from canaryloop.analysis.comparison.compare import assess
 from canaryloop.analysis.comparison.options import Options
+from canaryloop.analysis.comparison.question import Question
 from canaryloop.analysis.rollouts.evaluations import Evaluation
 from canaryloop.analysis.rollouts.evaluator import Evaluator
 from canaryloop.analysis.rollouts.models import Rollout, RolloutReport, RolloutRequest

@@ -1,6 +1,8 @@
 """Connections to ClickHouse, embedded or on a server, and their pool."""
 
+import json
 import queue
+import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -49,6 +51,24 @@ QUERY_SECONDS = 120
 STATEMENT_SECONDS = 900
 
 _SIGNS_OF_A_FULL_DISK = ("(NOT_ENOUGH_SPACE)", "No space left on device", "Disk quota exceeded")
+# ClickHouse adds these words to any error that it meets in a stored file. Those of a sound file are ruled out by name.
+_IN_A_PART = re.compile(r"while reading (from part|column)|\(CHECKSUM_DOESNT_MATCH\)|\(CORRUPTED_DATA\)", re.IGNORECASE)
+_NO_DAMAGE = re.compile(
+    r"MEMORY_LIMIT_EXCEEDED|CANNOT_ALLOCATE_MEMORY|TIMEOUT_EXCEEDED|QUERY_WAS_CANCELLED|Too many open"
+)
+
+SYSTEM_TABLES = ("system.parts", "system.detached_parts", "system.disks")
+"""Those that tell of damage and of a full disk, and that a server shows only to users with a grant."""
+
+
+class DamagedError(UnavailableError):
+    """A query has met a stored file that cannot be read."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            "A file of stored data is damaged. A running service finds it and sets it aside by itself, and so does "
+            f"`canaryloop rebuild`. Try again after that. {cause}"
+        )
 
 
 class Connection:
@@ -88,7 +108,10 @@ class Connection:
             return result
 
     def stream(self, sql: str, **parameters: Any) -> Iterator[Sequence[Sequence[Any]]]:
-        """Yield a result of any size as the columns of one block at a time, with strings as bytes."""
+        """Yield a result of any size as the columns of one block at a time, with strings as bytes.
+
+        The embedded engine hangs if this meets a damaged file, so check the tables first.
+        """
         with (
             self._call(QUERY_SECONDS),
             self.client.query_column_block_stream(
@@ -112,6 +135,17 @@ class Connection:
             # The client sends `bytes` again when the reply is lost, which would double the rows. A view it does not.
             self.client.raw_insert(table, insert_block=memoryview(rows), fmt=row_format)  # type: ignore[arg-type]
 
+    def check_table(self, table: str) -> Sequence[Sequence[Any]]:
+        """Read all of a table, and return each part's name, whether it matches its checksums, and why not."""
+        sql = f"CHECK TABLE {table} SETTINGS check_query_single_value_result = 0, max_threads = 1"
+        with self._call(STATEMENT_SECONDS):
+            return [json.loads(line) for line in self.client.raw_query(sql, fmt="JSONCompactEachRow").splitlines()]
+
+    @property
+    def sees_parts(self) -> bool:
+        """Whether the user may read SYSTEM_TABLES."""
+        return True
+
     def check(self) -> None:
         """Raise if the connection is unusable. The pool calls this before it lends the connection."""
 
@@ -130,6 +164,8 @@ class Connection:
 def describe_failure(error: Exception) -> UnavailableError:
     if any(sign in str(error) for sign in _SIGNS_OF_A_FULL_DISK):
         return UnavailableError(f"The disk is full. Make room on it. ClickHouse failed: {error}")
+    if _IN_A_PART.search(str(error)) and not _NO_DAMAGE.search(str(error)):
+        return DamagedError(f"ClickHouse failed: {error}")
     return UnavailableError(f"ClickHouse failed: {error}")
 
 
@@ -152,6 +188,8 @@ class Store:
         """Replaces the placeholder session ids of the events that are inserted."""
         self.around_insert: Callable[[], AbstractContextManager[object]] = nullcontext
         """Entered for each insert of events, so that a service can time them."""
+        self.met_damage = threading.Event()
+        """Set whenever a query raises DamagedError, for whoever looks for the damage."""
         self._connect = connect
         self._describe = describe
         self._idle: queue.LifoQueue[Connection] = queue.LifoQueue()
@@ -182,7 +220,9 @@ class Store:
                 else:
                     self._idle.put(connection)
         except (ClickHouseError, OSError) as error:
-            raise self._describe(error) from error
+            if isinstance(failure := self._describe(error), DamagedError):
+                self.met_damage.set()
+            raise failure from error
 
     def ping(self) -> None:
         """Raise UnavailableError unless ClickHouse answers, within seconds."""

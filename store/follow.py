@@ -4,7 +4,7 @@
 a table to some work at least once, across crashes and processes.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from typing import Any, TypeVar
@@ -87,6 +87,10 @@ class Batches:
     def before(self, microsecond: int) -> "Batches":
         earlier = self.received < microsecond
         return Batches(self.received[earlier], self.sizes[earlier], self.again)
+
+    def without(self, received: Collection[int]) -> "Batches":
+        others = ~np.isin(self.received, list(received))
+        return Batches(self.received[others], self.sizes[others], self.again)
 
     def passes(self) -> Iterator["Batches"]:
         """Split the batches into runs that are small enough to process in memory."""

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from canaryloop.store.database import Connection, Store
+from canaryloop.store.disk import require_room
 
 Row = dict[str, Any]
 
@@ -21,10 +22,18 @@ _POLL_SECONDS = 0.1
 def mutate(connection: Connection, table: str, change: str, condition: str, **parameters: Any) -> None:
     """Apply `change`, which is DELETE or UPDATE and its assignments, and return once the parts are rewritten."""
     if connection.rows(f"SELECT 1 FROM {table} WHERE {condition} LIMIT 1", **parameters):
+        require_room(connection, table)
         connection.execute(f"ALTER TABLE {table} {change} WHERE {condition} {_SYNCHRONOUS}", **parameters)
 
 
+def mask_rows(connection: Connection, table: str, condition: str, **parameters: Any) -> None:
+    """Hide rows from every reader, which is much quicker than `mutate` but leaves them on disk."""
+    require_room(connection, table)
+    connection.execute(f"DELETE FROM {table} WHERE {condition}", **parameters)
+
+
 def drop_masked_rows(connection: Connection, table: str) -> None:
+    require_room(connection, table)
     connection.execute(f"ALTER TABLE {table} APPLY DELETED MASK {_SYNCHRONOUS}")
 
 

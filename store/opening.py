@@ -20,8 +20,11 @@ from canaryloop.store.tables import TABLES
 
 _MIGRATION_SECONDS = 60
 _CREATE_DATABASE = "CREATE DATABASE IF NOT EXISTS {database:Identifier}"
-# Past this many old parts, 128 threads would remove them. Those never end, and each fills a cache with freed memory.
-_ENGINE_OPTIONS = {"merge_tree.concurrent_part_removal_threshold": 1_000_000}
+_ENGINE_OPTIONS = {
+    # Past these, a table with broken parts would not open at all. canaryloop reports and repairs any number of them.
+    "merge_tree.max_suspicious_broken_parts": 10**9,
+    "merge_tree.max_suspicious_broken_parts_bytes": 2**60,
+}
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote, urlsplit
 from uuid import UUID
@@ -22,6 +23,7 @@ from canaryloop.store.database import (
     GREETING_SECONDS,
     QUERY_SETTINGS,
     STATEMENT_SECONDS,
+    SYSTEM_TABLES,
     Connection,
     describe_failure,
 )
@@ -153,6 +155,12 @@ class _ServerConnection(Connection):
         # `command` keeps all parameters in the URL, which is limited to 1 MiB. `raw_query` moves long ones to the body.
         with self._call(STATEMENT_SECONDS):
             self.client.raw_query(*self._bind(sql, parameters))
+
+    @cached_property
+    def sees_parts(self) -> bool:
+        grants = ", ".join(f"SELECT ON {table}" for table in SYSTEM_TABLES)
+        with self._call(GREETING_SECONDS):
+            return self.client.raw_query(f"CHECK GRANT {grants}").strip() == b"1"
 
     def check(self) -> None:
         if time.monotonic() - self._answered > _RECHECK_AFTER_SECONDS:

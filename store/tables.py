@@ -35,6 +35,8 @@ class Table:
     derived_by: Producer | None = None
     """The job that writes it from other tables. A rebuild replaces the rows that settling derives."""
     backed_up: bool = True
+    expendable: bool = False
+    """Whether its rows are soon replaced or only advisory, so that losing some to a damaged file needs no attention."""
     erasure: Mutate | InCode | None = None
     """What erasing a user or a session does. The SQL may use `marked`."""
     text: Mutate | InCode | None = None
@@ -99,7 +101,8 @@ def _expire_column(column: str) -> Mutate:
 # Each table comes after those that its rows rest on, and the records of finished work come last. A backup takes hold
 # of them in reverse, within milliseconds, so that a write between two tables does no more harm than a crash.
 TABLES = {
-    "rollout_evaluations": Table("Each rollout's evaluations, with their reports"),
+    "damage": Table("The parts that were found damaged on disk, and whether each has been dealt with"),
+    "rollout_evaluations": Table("Each rollout's evaluations, with their reports", expendable=True),
     "rollout_actions": Table("What was done to each rollout. Its state is the fold of these rows"),
     "run_results": Table("Each regression run's result for each case, without the case's text"),
     # The hashes hold for other users too, so an erasure leaves them.
@@ -158,16 +161,22 @@ TABLES = {
     ),
     # The row stays, since it fills a place under the day's cap.
     "judgements": Table(
-        "The live sessions drawn for the judge, for 35 days", "judge", erasure=_FORGET_SESSION, numbers=_FORGET_SESSION
+        "The live sessions drawn for the judge, for 35 days",
+        "judge",
+        expendable=True,
+        erasure=_FORGET_SESSION,
+        numbers=_FORGET_SESSION,
     ),
     "runs": Table("Every regression run, whole", erasure=InCode("quotes")),
-    "leases": Table("Which reviewer is looking at which item, and what each has skipped"),
-    "overviews": Table("The latest measurement of all agents, for scrapes and pages"),
-    "refusals": Table("Counts of what was refused, for the doctor, for 7 days"),
-    "senders": Table("The routes by which each agent sends, for the doctor, for 7 days"),
-    "unread_attributes": Table("The names of span attributes that look like a missing field, for 7 days"),
+    "leases": Table("Which reviewer is looking at which item, and what each has skipped", expendable=True),
+    "overviews": Table("The latest measurement of all agents, for scrapes and pages", expendable=True),
+    "refusals": Table("Counts of what was refused, for the doctor, for 7 days", expendable=True),
+    "senders": Table("The routes by which each agent sends, for the doctor, for 7 days", expendable=True),
+    "unread_attributes": Table(
+        "The names of span attributes that look like a missing field, for 7 days", expendable=True
+    ),
     "scales": Table("The names under which an agent sends ratings, so that a 1 is no thumbs-up"),
-    "roster": Table("The agents and versions heard from in 7 days, for their limits"),
+    "roster": Table("The agents and versions heard from in 7 days, for their limits", expendable=True),
     # Without an outbox, a restored channel starts afresh. With an old one, it would get every later message again.
     # Only a digest quotes questions. A row with no message is merely remembered, and is given up if it is unsent.
     "notifications": Table(
@@ -179,16 +188,20 @@ TABLES = {
     ),
     "deliveries": Table("Every attempt to send a notification", backed_up=False),
     # These two are about processes that will be gone after a restore.
-    "claims": Table("Which writer may change reviews, cases or leases, and what a removal waits for", backed_up=False),
-    "heartbeats": Table("The processes that could run the periodic jobs", backed_up=False),
+    "claims": Table(
+        "Which writer may change reviews, cases or leases, and what a removal waits for",
+        backed_up=False,
+        expendable=True,
+    ),
+    "heartbeats": Table("The processes that could run the periodic jobs", backed_up=False, expendable=True),
     # A restore applies the migrations itself.
-    "migrations": Table("The version of the stored format", backed_up=False),
-    "sweeps": Table("The finished sweeps of erasure"),
+    "migrations": Table("The version of the stored format", backed_up=False, expendable=True),
+    "sweeps": Table("The finished sweeps of erasure", expendable=True),
     "settled_batches": Table("The inserts of events that have been settled, and by which edition", "settling"),
     "queued_until": Table("The time up to which mature sessions have been taken into the queue", "queue"),
     "queued_exclusions": Table("The environments of each agent that the queue leaves out", "queue"),
     "queued_batches": Table("The writes of sessions that have been taken into the queue", "queue"),
-    "promotions": Table("How far each item's case has been checked against its reviews"),
+    "promotions": Table("How far each item's case has been checked against its reviews", expendable=True),
     "marks": Table("The hashes that a removal is taking out", erasure=InCode("removal"), numbers=InCode("removal")),
     "awaited_batches": Table("The inserts of spans whose wait for root spans is over", "assembly"),
     "assembled_batches": Table("The inserts of spans that have been assembled", "assembly"),

@@ -2,10 +2,12 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 
-from canaryloop.analysis.sessions.settling.settle import rebuild, settle
+from canaryloop.analysis.sessions.backlog import EVENT_BATCHES
+from canaryloop.analysis.sessions.settling.settle import FEW_EVENTS, SettlingAhead, settle
 from canaryloop.clock import Clock, utc_now
-from canaryloop.errors import ConflictError, UnavailableError
+from canaryloop.errors import UnavailableError
 from canaryloop.jobs import Job
 from canaryloop.review.queue.job import QueueFiller
 from canaryloop.settings import Settings
@@ -13,6 +15,7 @@ from canaryloop.store.database import Store
 from canaryloop.streams.assembly.assembler import assemble
 from canaryloop.streams.intake.name_limiter import NameLimiter
 from canaryloop.streams.pacing import SETTLE_EVERY_SECONDS, Pacing
+from canaryloop.streams.repair import Repairer
 
 _ASSEMBLE_EVERY_SECONDS = 1
 
@@ -34,7 +37,10 @@ class Pipeline:
     ) -> None:
         self._store, self._settings, self._name_limiter, self._stopping = store, settings, name_limiter, stopping
         self._pacing = Pacing(store, clock)
-        self._assembling, self._settling, self._rebuilding = threading.Lock(), threading.Lock(), threading.Lock()
+        self.settle_ahead = SettlingAhead(store, settings).settle
+        self._assembling, self._settling = threading.Lock(), threading.Lock()
+        assemble_again = partial(self._assemble, again=True)
+        self.repairer = Repairer(store, settings, self._stop_between_passes, assemble_again, stopping, clock)
 
     def jobs(self, queue: QueueFiller) -> list[Job]:
         """Return the jobs that assemble, settle and fill the queue, in the order in which rows pass through them."""
@@ -49,15 +55,15 @@ class Pipeline:
         self._assemble()
         self._settle_events()
 
-    def rebuild(self) -> int:
-        """Assemble and settle all history again, and return the number of events. A second call at once is refused."""
-        if not self._rebuilding.acquire(blocking=False):
-            raise ConflictError("A rebuild is already under way. Wait for it to end.")
-        try:
-            self._assemble(again=True)
-            return rebuild(self._store, self._settings, self._stop_between_passes)
-        finally:
-            self._rebuilding.release()
+    def settle_for(self, agent: str | None) -> list[int]:
+        """Do as `settle`, but do not wait for a flood of other agents' events. Return the batches that stay pending."""
+        self._assemble()
+        with self._store.connection() as connection:
+            is_flood = agent and EVENT_BATCHES.pending(connection).rows > FEW_EVENTS
+        if agent and is_flood and (ahead := self.settle_ahead(agent)) is not None:
+            return ahead
+        self._settle_events()
+        return []
 
     def _assemble(self, *, again: bool = False) -> None:
         with self._assembling:

@@ -6,11 +6,11 @@ The command `compare`, the API and rollouts all get their reports from `assess`.
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from canaryloop.analysis.comparison.guards import choose_guards
 from canaryloop.analysis.comparison.measurements import MetricSet
 from canaryloop.analysis.comparison.options import Options, Rules
+from canaryloop.analysis.comparison.question import Question, choose_subject, find_question
 from canaryloop.analysis.comparison.report import ExcludedTraffic, Report, ReportWarning
 from canaryloop.analysis.comparison.run_tests import expressions, run_tests
 from canaryloop.analysis.comparison.samples import TIME_COLUMNS, Sample, Samples, Selection, count_arms
@@ -27,46 +27,16 @@ from canaryloop.analysis.comparison.warnings.clock_skew import clock_skew
 from canaryloop.analysis.comparison.warnings.recent_traffic import RecentTraffic
 from canaryloop.analysis.comparison.warnings.shared_sessions import shared_sessions
 from canaryloop.analysis.comparison.warnings.unknown_names import unknown_names
-from canaryloop.analysis.metrics.definitions import METRICS, metric_named
 from canaryloop.analysis.prices.lookup import UnpricedModels
-from canaryloop.analysis.sessions.backlog import Lag, measure_lag
-from canaryloop.analysis.sessions.inventory import find_agent, kinds_sent, score_keys, unpriced_models
-from canaryloop.analysis.sessions.traffic_filter import choose_traffic
+from canaryloop.analysis.sessions.backlog import Lag
+from canaryloop.analysis.sessions.inventory import unpriced_models
 from canaryloop.clock import EPOCH
-from canaryloop.errors import InputError
 from canaryloop.session_ids import SessionIds
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection, Store
 
 # If a new value to segment by is settled during each reading, the last one gets its segment in the next report.
 _MOST_READINGS = 3
-
-
-@dataclass(frozen=True)
-class Question:
-    """Which two versions of an agent to compare, and how."""
-
-    agent: str
-    control: str
-    canary: str
-    options: Options
-    shares: routing.Shares = ()
-    """How the declared share has changed. Without it, the options' share holds throughout."""
-    calibrated_judge: bool = False
-    """Whether a calibrated judge scores live sessions, which makes its score a default guard."""
-    stalled_since: datetime | None = None
-    """Since when accepted events have waited to be stored, as the sink said before the caller last settled."""
-
-
-def find_question(store: Store, agent: str | None, control: str, canary: str, options: Options) -> Question:
-    """Return the question about versions that a person has named. With no `agent`, it is the one that has both.
-
-    Raises NotFoundError for a name that was never seen.
-    """
-    if control == canary:
-        raise InputError(f"Control and canary are both {control!r}. Name two different versions.")
-    with store.connection() as connection:
-        return Question(find_agent(connection, agent, (control, canary)), control, canary, options)
 
 
 def compare(
@@ -80,6 +50,7 @@ def compare(
 class _Reading:
     selection: Selection
     lag: Lag
+    damage: list[ReportWarning]
     metric_set: MetricSet
     samples: Samples
     segment_values: list[SegmentValue]
@@ -119,26 +90,16 @@ def _read(
     store: Store, connection: Connection, settings: Settings, question: Question, rules: Rules, now: datetime
 ) -> _Reading:
     """Choose the traffic and the metrics, and read the two versions' samples."""
-    agent, versions, options = question.agent, (question.control, question.canary), question.options
-    maturity = timedelta(minutes=rules.maturity_minutes or 0)
-    lag = measure_lag(connection, agent, now, maturity, question.stalled_since)
-    traffic = choose_traffic(connection, settings, agent, rules.where)
-    # A session is mature only once all that came in its window has been settled.
-    selection = Selection(agent, *versions, now - lag.waited - maturity, options.since, options.until, traffic)
-
-    kinds = kinds_sent(connection, agent, settings, now, traffic)
-    scores, scores_left_out = score_keys(connection, agent, versions, kinds, traffic)
-    guards = choose_guards(rules, calibrated_judge=question.calibrated_judge)
-    keys = dict.fromkeys([*(metric.key for metric in METRICS), *scores, *guards])
-    metrics = [metric_named(key, rules.directions.get(key, "higher" if key in guards else None)) for key in keys]
-    metric_set = MetricSet(metrics, kinds, guards, rules.before_after)
-
+    selection, metric_set, lag, scores_left_out = choose_subject(connection, settings, question, rules, now)
+    # Before the rows, since a repair may end while they are read.
+    damage = list(incomplete_data.damaged(connection, selection))
     samples, fields = _read_samples(store, connection, selection, metric_set, rules.by, settings.most_tested_rows)
     segment_values, segment_notes = find_segment_values(connection, selection, fields, samples["turns"])
-    unpriced = unpriced_models(connection, agent, versions, settings.prices, now, traffic)
+    versions = (question.control, question.canary)
+    unpriced = unpriced_models(connection, question.agent, versions, settings.prices, now, selection.traffic)
     excluded = filters.count_excluded(connection, selection)
     notes = [*incomplete_data.many_scores(scores_left_out), *segment_notes, *sampling_note(samples)]
-    return _Reading(selection, lag, metric_set, samples, segment_values, unpriced, excluded, notes)
+    return _Reading(selection, lag, damage, metric_set, samples, segment_values, unpriced, excluded, notes)
 
 
 def _read_samples(
@@ -168,6 +129,7 @@ def _warn(connection: Connection, settings: Settings, reading: _Reading, now: da
     recent = RecentTraffic(selection, samples, now)
     return [
         *incomplete_data.backlog(reading.lag),
+        *reading.damage,
         *incomplete_data.expired(connection, selection),
         *filters.where_warnings(connection, selection),
         *filters.excluded_traffic(reading.excluded),

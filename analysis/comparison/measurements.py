@@ -103,7 +103,7 @@ class _Measurer:
 
     def measure(self, metric: Metric, guard: Guard | None, risk: Risk) -> Measurement:
         trial = self._tester.trial
-        fields = self._plain_fields(metric) | {"unit": metric.unit, "better": metric.better}
+        fields: dict[str, Any] = self._plain_fields(metric) | {"unit": metric.unit, "better": metric.better}
         error = self._make_exact(metric, fields)
         if guard:
             fields |= {"guard": True, "watched": not guard.holds_promotion}

@@ -32,6 +32,7 @@ from canaryloop.analysis.doctor.reports import (
     uncovered_pairs,
 )
 from canaryloop.analysis.doctor.signals import Agent, arrivals, check_signals, read_agents, read_latest_turns
+from canaryloop.analysis.doctor.storage import check_storage
 from canaryloop.analysis.doctor.traces import agents_with_traces, check_traces
 from canaryloop.analysis.doctor.unmatched import check_orphans
 from canaryloop.analysis.doctor.unread import read_unread
@@ -46,6 +47,7 @@ from canaryloop.store.database import Connection, Store
 LONGEST_WINDOW = timedelta(days=7)
 _MOST_AGENTS = 30
 _ORDER = (
+    *("data_lost", "disk_full", "repairing"),
     *("backlog", "unknown_agent", "unknown_control", "no_agent_spans", "dropped_spans", "refused", "traces"),
     *("clock_skew", "shared_session", "placeholder_session", "scale", "version_lacks", "unpriced_model", "orphans"),
 )
@@ -109,7 +111,7 @@ def examine(
             findings += _check_no_agent_spans(connection, since)
         findings += check_evaluations(connection, agent, since, now)
         findings += check_refusals(connection, agent, since, now, settings)
-        reports = open_reports(connection, agent)
+        reports, of_storage = open_reports(connection, agent), list(check_storage(connection))
     findings += check_rollouts(reports, alone=alone)
     pairs = uncovered_pairs(shown, reports)
     for pair in pairs[:MOST_COMPARISONS]:
@@ -120,7 +122,7 @@ def examine(
     working = any(each.in_use for each in shown)
     if agent and working:
         findings = [each if each.agent or each is _BACKLOG else _lowered(each) for each in findings]
-    findings.sort(key=_sort_key)
+    findings = sorted([*findings, *of_storage], key=_sort_key)
     status, summary = _sum_up(findings, working)
     if agent and not shown and known:
         summary += f" The agents that have sent turns are {listed(known)}."

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from canaryloop.analysis.comparison.compare import Question, assess
+from canaryloop.analysis.comparison.compare import assess
 from canaryloop.analysis.comparison.options import Options
+from canaryloop.analysis.comparison.question import Question
 from canaryloop.analysis.comparison.report import Report, ReportWarning
 from canaryloop.analysis.comparison.warnings.unknown_names import without_other_agents
 from canaryloop.analysis.doctor.models import Finding, Fix, Level
@@ -109,6 +110,8 @@ def check_pair(
     span = f" since {since:%Y-%m-%d %H:%M:%S} UTC" if since else ""
     # Where the doctor has chosen the start, a note would only count the traffic before it.
     for warning in _about_data(report, with_notes=since is None):
+        if warning.code == "data_lost":
+            continue
         if pair.control != _NO_VERSION:
             effect = f"This blocks promotion in a comparison of these versions{span}."
             yield _finding(report, warning, "warning" if warning.code in _ABOUT_ROUTING else "problem", effect)

@@ -1,5 +1,6 @@
 """Stores and reads the evaluations of rollouts."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -21,16 +22,24 @@ class Evaluation:
     report: Report
 
 
-def store_evaluation(connection: Connection, rollout: Rollout, evaluation: Evaluation) -> None:
-    row = {
-        "rollout": rollout.id,
-        "step": evaluation.step,
-        "time": evaluation.time,
-        "round_seconds": evaluation.round_seconds,
-        "verdict": evaluation.report.verdict,
-        "report": evaluation.report.model_dump_json(),
+def store_evaluations(connection: Connection, evaluations: Mapping[str, Evaluation]) -> None:
+    """Store an evaluation of each of some rollouts, by their ids, in one insert."""
+    each = evaluations.values()
+    columns = {
+        "rollout": list(evaluations),
+        "step": [evaluation.step for evaluation in each],
+        "time": [evaluation.time for evaluation in each],
+        "round_seconds": [evaluation.round_seconds for evaluation in each],
+        "verdict": [evaluation.report.verdict for evaluation in each],
+        "report": [evaluation.report.model_dump_json() for evaluation in each],
     }
-    connection.insert("rollout_evaluations", {column: [value] for column, value in row.items()})
+    connection.insert("rollout_evaluations", columns)
+
+
+def last_steps(connection: Connection, ids: Collection[str]) -> dict[str, int]:
+    """Return the step of each of these rollouts' last stored evaluation, by id."""
+    sql = "SELECT rollout, max(step) FROM rollout_evaluations WHERE rollout IN {ids:Array(String)} GROUP BY rollout"
+    return {rollout: int(step) for rollout, step in connection.rows(sql, ids=list(ids))}
 
 
 def last_evaluation(connection: Connection, rollout: Rollout) -> Evaluation | None:

@@ -24,7 +24,7 @@ from canaryloop.analysis.rollouts.actions import (
 )
 from canaryloop.analysis.rollouts.control import find_control
 from canaryloop.analysis.rollouts.effective_verdict import Freshness, effective_report, verdict_to_store
-from canaryloop.analysis.rollouts.evaluations import Evaluation, last_evaluation, store_evaluation
+from canaryloop.analysis.rollouts.evaluations import Evaluation, last_evaluation, store_evaluations
 from canaryloop.analysis.rollouts.history import DEFAULT_POINTS, History, read_history
 from canaryloop.analysis.rollouts.models import DecisionRequest, ListedRollout, Rollout, RolloutReport, RolloutRequest
 from canaryloop.analysis.sessions.inventory import listed
@@ -167,8 +167,8 @@ class Rollouts:
                 rollout = _apply(connection, log, rollout, action)
             return self._report(connection, rollout)
 
-    def record(self, rollout: Rollout, evaluation: Evaluation) -> None:
-        """Store an evaluation, unless the rollout was closed meanwhile.
+    def record(self, rollout: Rollout, evaluation: Evaluation) -> Evaluation | None:
+        """Store an evaluation and return it as stored, or return None if the rollout was closed meanwhile.
 
         A rollback takes effect with its action. The action is written last, so that no reader sees a rollback beside
         numbers that are older than its proof.
@@ -177,12 +177,13 @@ class Rollouts:
             log = read_log(connection, rollout.name)
             rollout, measured = log.by_id[rollout.id], evaluation.report
             if rollout.closed_at:
-                return
+                return None
             previous = self._report(connection, rollout.model_copy(update={"decision": None})).verdict
-            report = verdict_to_store(measured, rollout, previous)
-            store_evaluation(connection, rollout, replace(evaluation, report=report))
+            stored = replace(evaluation, report=verdict_to_store(measured, rollout, previous))
+            store_evaluations(connection, {rollout.id: stored})
             if measured.verdict == "rollback" and not rollout.rollback:
                 append(connection, log, RollbackAction(at=evaluation.time, reason=measured.reason), rollout)
+            return stored
 
     def _report(self, connection: Connection, rollout: Rollout) -> RolloutReport:
         if evaluation := last_evaluation(connection, rollout):

@@ -1,11 +1,12 @@
 """Follows the inserts of events and spans, and measures how far the work on them is behind for an agent."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from canaryloop.clock import microseconds_of
 from canaryloop.store.database import Connection
-from canaryloop.store.follow import Follower
+from canaryloop.store.follow import Batches, Follower
 
 # Every event waits a moment, so even mature events, as those of an import, are no backlog until this has passed.
 NORMAL_WAIT = timedelta(seconds=10)
@@ -46,12 +47,22 @@ class Lag:
 
 
 def measure_lag(
-    connection: Connection, agent: str, now: datetime, maturity: timedelta, stalled_since: datetime | None
+    connection: Connection,
+    agent: str,
+    now: datetime,
+    maturity: timedelta,
+    stalled_since: datetime | None,
+    settled_ahead: Collection[int] = (),
 ) -> Lag:
-    """Return an agent's lag. `stalled_since` is since when events, of unknown age, have waited to be stored."""
+    """Return an agent's lag. `stalled_since` is since when events, of unknown age, have waited to be stored.
+
+    `settled_ahead` are the pending batches of events in which this agent's have been settled already.
+    """
     waits = [] if stalled_since is None else [(now - stalled_since, True)]
-    waits += _pending_wait(connection, EVENT_BATCHES, _OLDEST_EVENT, agent, now - maturity)
-    waits += _pending_wait(connection, SPAN_BATCHES, _OLDEST_SPAN, agent, now - maturity)
+    waits += _pending_wait(
+        connection, EVENT_BATCHES.pending(connection).without(settled_ahead), _OLDEST_EVENT, agent, now - maturity
+    )
+    waits += _pending_wait(connection, SPAN_BATCHES.pending(connection), _OLDEST_SPAN, agent, now - maturity)
     waits += _wait_for_roots(connection, agent, now - max(maturity, _SHORTEST_MATURITY))
     return Lag(
         max([timedelta(0), *(waited for waited, _ in waits)]),
@@ -59,9 +70,14 @@ def measure_lag(
     )
 
 
-def _pending_wait(connection: Connection, follower: Follower, oldest_row: str, agent: str, cut: datetime) -> _Waits:
-    """Return the wait of the follower's oldest pending batch, unless the SQL `oldest_row` finds no row from it on."""
-    if not (pending := follower.pending(connection)).rows:
+def is_anything_pending(connection: Connection) -> bool:
+    """Return whether any agent can have a lag, other than from events that wait to be stored."""
+    return any(follower.pending(connection).rows for follower in (EVENT_BATCHES, SPAN_BATCHES, AWAITED_BATCHES))
+
+
+def _pending_wait(connection: Connection, pending: Batches, oldest_row: str, agent: str, cut: datetime) -> _Waits:
+    """Return the wait of the oldest pending batch, unless the SQL `oldest_row` finds no row from it on."""
+    if not pending.rows:
         return []
     first = int(pending.received[0])
     if (oldest := connection.value(oldest_row, agent=agent, first=first)) is None:

@@ -10,11 +10,12 @@ import numpy as np
 from benchmarks.calibration.traffic import MATURITY_SECONDS, Traffic
 from benchmarks.calibration.worlds import ALPHA, MARGINS
 from canaryloop.analysis.comparison.columns import known_name
-from canaryloop.analysis.comparison.compare import Question, assess
+from canaryloop.analysis.comparison.compare import assess
 from canaryloop.analysis.comparison.guard_tests import Tester
 from canaryloop.analysis.comparison.guards import choose_guards, share_alpha
 from canaryloop.analysis.comparison.measurements import Measurement, MetricSet
 from canaryloop.analysis.comparison.options import Options, Rules
+from canaryloop.analysis.comparison.question import Question
 from canaryloop.analysis.comparison.report import Report, ReportWarning, Verdict
 from canaryloop.analysis.comparison.run_tests import expressions, run_tests
 from canaryloop.analysis.comparison.samples import TIME_COLUMNS, Sample, Samples

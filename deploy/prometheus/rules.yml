@@ -295,6 +295,27 @@ groups:
           runbook_url: docs/operating/runbook.md#canaryloopstoredown
           page_url: http://127.0.0.1:8470/readyz
 
+      - alert: CanaryloopDataLost
+        expr: max by (namespace) (canaryloop_lost_parts) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: A damaged file has lost data that canaryloop had stored, and that it cannot derive again.
+          action: Check the disk. Then send the data again, restore a backup, or accept the loss.
+          runbook_url: docs/operating/runbook.md#canaryloopdatalost
+          page_url: http://127.0.0.1:8470/doctor
+
+      - alert: CanaryloopDiskLow
+        expr: max by (namespace) (2 * canaryloop_disk_needed_bytes + 64 * 2^20 - canaryloop_disk_free_bytes) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The disk of canaryloop will soon be too full to erase or expire anything.
+          action: Enlarge the disk, or move other files off it.
+          runbook_url: docs/operating/runbook.md#canaryloopdisklow
+          page_url: http://127.0.0.1:8470/doctor
+
       - alert: CanaryloopOverviewStale
         expr: |
           max by (namespace) (canaryloop_store_up) == 1

@@ -78,9 +78,11 @@ class Remote:
         refused = partial.get("rejectedSpans") or partial.get("rejectedLogRecords", 0)
         return int(refused), partial.get("errorMessage", "")
 
-    def rebuild(self) -> int:
+    def rebuild(self, *, accept_loss: bool = False) -> int:
         try:
-            reply = self._client.post("/v1/rebuild", timeout=httpx2.Timeout(10, read=None))
+            reply = self._client.post(
+                "/v1/rebuild", params={"accept_loss": accept_loss}, timeout=httpx2.Timeout(10, read=None)
+            )
         except httpx2.TransportError as error:
             raise UnavailableError(self._unreachable(error)) from error
         return int(self._read(reply, "events")["events"])

@@ -10,11 +10,11 @@ from types import FrameType
 import uvicorn
 
 from canaryloop.jobs import Job
+from canaryloop.service.deadline import stopping_in_time
 from canaryloop.service.http.app import create_app
 from canaryloop.service.http.http2 import refusing_http2
 from canaryloop.service.http.listening import listen, url_of
 from canaryloop.service.log import start_log
-from canaryloop.service.memory import release_job
 from canaryloop.service.runtime import Runtime
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
@@ -41,7 +41,7 @@ def run_service(
     start_log()
     with closing(open_sink(store, settings)) as sink, listen(settings.host, settings.port) as listener:
         runtime = Runtime(store, settings, sink, running_since)
-        with runtime.running([release_job(store), *extra_jobs]):
+        with stopping_in_time(runtime.stopping), runtime.running(extra_jobs):
             HttpServer(runtime, partial(on_ready, url_of(listener)) if on_ready else None).run([listener])
 
 

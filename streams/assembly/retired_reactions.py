@@ -6,6 +6,7 @@ from typing import Any
 from canaryloop.analysis.sessions.settling.withdrawal import delete_events, settle_again
 from canaryloop.clock import microseconds_of
 from canaryloop.store.database import Connection
+from canaryloop.store.mutations import mask_rows
 from canaryloop.streams.assembly.stored_spans import in_parts
 
 _FIELDS = ("agent", "session_id", "turn_id", "type", "kind", "name", "score_id", "user_id")
@@ -63,4 +64,4 @@ def forget_unsent_kinds(connection: Connection, withdrawn: Sequence[dict[str, An
         if connection.rows(f"SELECT 1 FROM seen WHERE {_SEEN}", **named) and not connection.rows(
             _IS_STILL_SENT, **named
         ):
-            connection.execute(f"DELETE FROM seen WHERE {_SEEN}", **named)
+            mask_rows(connection, "seen", _SEEN, **named)

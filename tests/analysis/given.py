@@ -2,8 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
-from canaryloop.analysis.comparison.compare import assess, find_question
+from canaryloop.analysis.comparison.compare import assess
 from canaryloop.analysis.comparison.options import Options
+from canaryloop.analysis.comparison.question import find_question
 from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.analysis.statistics.design import USER_CORRELATION, Design, user_weights
 from canaryloop.ingest.events.batch import check_events

@@ -2,8 +2,9 @@
 
 import pytest
 
-from canaryloop.analysis.comparison.compare import Question, assess
+from canaryloop.analysis.comparison.compare import assess
 from canaryloop.analysis.comparison.options import Options
+from canaryloop.analysis.comparison.question import Question
 from tests.analysis.given import (
     AGENT,
     CANARY,

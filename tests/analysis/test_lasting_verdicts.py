@@ -38,7 +38,7 @@ def test_a_promotion_can_turn_into_a_rollback_which_then_outlives_restarts_and_r
     assert points[1].guards["completion"].interval == first.metrics["completion"].interval
 
 
-@pytest.mark.parametrize("write", ["store_evaluation", "append"])
+@pytest.mark.parametrize("write", ["store_evaluations", "append"])
 def test_a_rollback_is_never_read_without_the_numbers_that_prove_it(store, process, monkeypatch, write):
     good(store)
     process.start()

@@ -6,7 +6,7 @@ import pytest
 
 from canaryloop.analysis.rollouts import evaluator
 from canaryloop.analysis.rollouts import service as book
-from canaryloop.analysis.rollouts.evaluations import Evaluation, store_evaluation
+from canaryloop.analysis.rollouts.evaluations import Evaluation, store_evaluations
 from canaryloop.errors import ConflictError, InputError, NotFoundError
 from canaryloop.settings import Settings
 from tests.analysis.given import CANARY, CONTROL, NOW, START, add, at, turn
@@ -192,7 +192,7 @@ def test_history_is_evenly_thinned_and_keeps_every_change_of_verdict(store, proc
     with store.connection() as connection:
         for step in range(41):
             report = blank.model_copy(update={"verdict": "promote" if step == 13 else "wait", "reason": str(step)})
-            store_evaluation(connection, rollout, Evaluation(step, at(step), 0, report))
+            store_evaluations(connection, {rollout.id: Evaluation(step, at(step), 0, report)})
     thinned = process.rollouts.history("web", limit=5)
     assert [int(point.reason) for point in thinned.evaluations] == [0, 10, 13, 14, 20, 30, 40]
     assert thinned.total_evaluations == len(process.rollouts.history("web").evaluations) == 41

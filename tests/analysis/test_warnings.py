@@ -5,8 +5,9 @@ from datetime import timedelta
 
 import pytest
 
-from canaryloop.analysis.comparison.compare import Question, assess
+from canaryloop.analysis.comparison.compare import assess
 from canaryloop.analysis.comparison.options import Options
+from canaryloop.analysis.comparison.question import Question
 from canaryloop.analysis.sessions import backlog
 from canaryloop.analysis.sessions.settling.settle import settle
 from tests.analysis.given import AGENT, CANARY, CONTROL, NOW, SETTINGS, add, at, read_report, report_on, sessions, turn

@@ -123,3 +123,27 @@ def test_a_first_start_on_a_full_disk_says_so(tmp_path):
         command = [*disk.enter, CANARYLOOP, "serve", "--data-dir", str(tmp_path / "data"), "--port", "0"]
         done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (done.returncode, "disk is full" in done.stderr, "Traceback" in done.stderr) == (2, True, False), done.stderr
+
+
+def test_too_little_room_to_rewrite_a_part_is_said_at_once_and_holds_up_no_stop(tmp_path):
+    def disk_finding():
+        findings = service.client.get("/v1/doctor").json()["findings"]
+        return next((each["level"] for each in findings if each["code"] == "disk_full"), None)
+
+    body = lines(turn(number, user_id=f"u{number}", answer=os.urandom(5000).hex()) for number in range(2000))
+    with small_disk(tmp_path / "data") as disk:
+        with running_service(tmp_path, within=disk.enter) as service:
+            assert service.client.post("/v1/events", content=body).is_success
+            assert (turns_in(report_of(service)), disk_finding()) == (2000, None)
+            disk.fill(leaving=60 * 2**20)
+            assert disk_finding() == "warning"
+            disk.fill(leaving=12 * 2**20)
+            reply = service.client.delete("/v1/users/u1")
+            assert (reply.status_code, "The disk is too full" in reply.json()["detail"]) == (503, True)
+            assert disk_finding() == "problem"
+            wait_until(lambda: "The erase job failed" in service.log.read_text(), 60)
+            assert service.stop() == 0
+
+        disk.free()
+        with running_service(tmp_path, within=disk.enter) as service:
+            wait_until(lambda: turns_in(report_of(service)) == 1999, 60, every=0.5)

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from canaryloop.analysis.rollouts.actions import DecisionAction, append, read_log
-from canaryloop.analysis.rollouts.evaluations import Evaluation, store_evaluation
+from canaryloop.analysis.rollouts.evaluations import Evaluation, store_evaluations
 from canaryloop.analysis.rollouts.evaluator import Evaluator
 from canaryloop.analysis.rollouts.models import RolloutRequest
 from canaryloop.analysis.rollouts.service import Rollouts
@@ -178,7 +178,7 @@ def test_thinning_keeps_every_change_of_verdict_what_was_decided_on_and_an_even_
     rollouts = Rollouts(office.store, Settings(), clock=lambda: NOW)
     rollout = rollouts.start(RolloutRequest(name="web", agent=AGENT, control=CONTROL, canary=CANARY)).rollout
     with office.store.connection() as connection:
-        store_evaluation(connection, rollout, Evaluation(1, NOW, 0, rollouts.report("web")))
+        store_evaluations(connection, {rollout.id: Evaluation(1, NOW, 0, rollouts.report("web"))})
         connection.execute(
             """
             INSERT INTO rollout_evaluations

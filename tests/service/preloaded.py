@@ -3,9 +3,6 @@
 import gc
 from importlib import import_module
 
-from canaryloop.service.heap import share_one_heap
-
-share_one_heap()
 for name in ("service.cli.main", "service.http.server", "service.worker", "streams.kafka.sink"):
     import_module(f"canaryloop.{name}")
 for name in ("faust.transport.drivers.aiokafka", "pandas", "scipy.stats", "pytest", "tests.service.forked"):

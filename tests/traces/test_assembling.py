@@ -176,3 +176,13 @@ def test_spans_that_wait_are_a_backlog(store, monkeypatch):
     send(store, agent(0))
     work(store)
     assert not is_backlog()
+
+
+def test_traces_are_read_a_limited_number_of_bytes_at_a_time(store, monkeypatch):
+    real, read = traces.read_stored, []
+    monkeypatch.setattr(traces, "read_stored", lambda connection, ids: read.append(len(ids)) or real(connection, ids))
+    monkeypatch.setattr("canaryloop.streams.assembly.stored_spans.TEXT_BYTES_AT_ONCE", 30_000)
+    result = {"gen_ai__tool__call__result": "row " * 2500}
+    send(store, *(each for number in range(1, 7) for each in (agent(number), tool(number, 2, "search", **result))))
+    work(store)
+    assert (read, rows(store, "SELECT count() FROM turns FINAL")) == ([2, 2, 2], [(6,)])

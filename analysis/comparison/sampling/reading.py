@@ -8,7 +8,7 @@ import numpy as np
 
 from canaryloop.analysis.comparison.measurements import MetricSet
 from canaryloop.analysis.comparison.report import ReportWarning
-from canaryloop.analysis.comparison.samples import IS_MATURE, ON_CANARY, Sample, Samples, Selection, read_sample
+from canaryloop.analysis.comparison.samples import IS_MATURE, ON_CANARY, Counts, Sample, Samples, Selection, read_sample
 from canaryloop.analysis.comparison.sampling.subsample import (
     Pool,
     SamplingPlan,
@@ -28,10 +28,11 @@ _LATEST_PART = 0.25
 _MOST_ROWS_OF_A_USER = 1000
 
 
-def count_stored(connection: Connection, selection: Selection, table: str) -> int:
-    """Return the larger version's number of rows, or more while replaced ones are still stored. This is quick."""
-    counts = f"SELECT greatest(countIf({ON_CANARY}), countIf(NOT {ON_CANARY})) {selection.rows(table, final=False)}"
-    return int(connection.value(counts, **selection.parameters))
+def count_stored(connection: Connection, selection: Selection, table: str) -> Counts:
+    """Return each version's number of rows, or more while replaced ones are still stored. This is quick."""
+    counts = f"SELECT countIf(NOT {ON_CANARY}), countIf({ON_CANARY}) {selection.rows(table, final=False)}"
+    [(control, canary)] = connection.rows(counts, **selection.parameters)
+    return control, canary
 
 
 def read_bounded(
@@ -44,7 +45,7 @@ def read_bounded(
     most: int,
 ) -> Sample:
     """Read a table's sample, with about `most` rows a version at most."""
-    if count_stored(connection, selection, table) <= most:
+    if max(count_stored(connection, selection, table)) <= most:
         return read_sample(connection, selection, table, expressions)
     metrics = [metric for metric in metric_set.metrics if metric.table == table]
     totals = read_totals(connection, selection, table, metrics, fields)
@@ -61,7 +62,7 @@ def read_bounded(
     return sample
 
 
-def start_of_latest(sample: Sample, rows: float) -> datetime:
+def _start_of_latest(sample: Sample, rows: float) -> datetime:
     """Return about when the smaller version's last so many rows began, or its first row if it has no more."""
     canary = sample.sizes[1] <= sample.sizes[0]
     seconds = np.sort(sample.seconds[sample.rows.canary == canary])[-max(1, round(rows * sample.rates[canary])) :]
@@ -87,7 +88,7 @@ def sampling_note(samples: Samples) -> Iterator[ReportWarning]:
 def _read_latest(
     connection: Connection, selection: Selection, table: str, expressions: Collection[str], sample: Sample, most: int
 ) -> Sample:
-    start = start_of_latest(sample, most * _LATEST_PART)
+    start = _start_of_latest(sample, most * _LATEST_PART)
     rates = rates_for(sample.estimate_count(sample.seconds >= start.timestamp()), most)
     latest = replace(selection, since=max(start, selection.since or start))
     source = f"{latest.rows(table)} AND {IS_MATURE[table]} AND {drawn_sql(table, rates)}"

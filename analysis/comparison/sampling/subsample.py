@@ -140,15 +140,15 @@ class Subsample(Sample):
         rows: Callable[[Sample], Flags] | None = None,
         values: Callable[[Sample], Values] | None = None,
     ) -> None:
-        for sample in (super(), self._pool.rows, self._pool.latest):
-            if sample:
-                sample.restrict_tests(expression, rows=rows, values=values)
+        super().restrict_tests(expression, rows=rows, values=values)
+        for sample in filter(None, (self._pool.rows, self._pool.latest)):
+            sample.restrict_tests(expression, rows=rows, values=values)
 
     def mark_unknown(self, expression: str, *, canary: bool) -> None:
         self._pool.unknown.add((expression, canary))
-        for sample in (super(), self._pool.rows, self._pool.latest):
-            if sample:
-                sample.mark_unknown(expression, canary=canary)
+        super().mark_unknown(expression, canary=canary)
+        for sample in filter(None, (self._pool.rows, self._pool.latest)):
+            sample.mark_unknown(expression, canary=canary)
 
     def where(self, expression: str, value: int) -> Sample:
         return Subsample(self._pool, (expression, value))

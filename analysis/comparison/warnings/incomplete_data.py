@@ -14,7 +14,12 @@ from canaryloop.analysis.prices.lookup import UnpricedModels
 from canaryloop.analysis.sessions.backlog import Lag
 from canaryloop.analysis.statistics import checks
 from canaryloop.analysis.statistics.arrays import Flags
+from canaryloop.store.damage.records import RECOVERY, read_damage
 from canaryloop.store.database import Connection
+from canaryloop.store.tables import derived_by
+
+# A lost action may be a rollback or a decision, and a lost row of `damage` may have told of any loss.
+_SOURCES_OF_VERDICTS = ("events", "spans", "scales", "expiries", "rollout_actions", "damage")
 
 
 def backlog(lag: Lag) -> Iterator[ReportWarning]:
@@ -24,6 +29,24 @@ def backlog(lag: Lag) -> Iterator[ReportWarning]:
             f"Events have waited {humanize.naturaldelta(lag.waited)} to be stored or settled, and the verdict does "
             "not move until they are. Check /readyz and the service's log.",
         )
+
+
+def damaged(connection: Connection, selection: Selection) -> Iterator[ReportWarning]:
+    """Yield a warning while a damaged table is derived again, and one if source data of the span may be lost.
+
+    A part that cannot be read does not tell whose events it held, so a loss concerns every agent.
+    """
+    damage = read_damage(connection)
+    if tables := sorted({each.table for each in damage if each.table in derived_by("assembly", "settling")}):
+        yield ReportWarning.block(
+            "backlog",
+            f"A file of {humanize.natural_list(tables)} was damaged, and the verdict does not move until that has been "
+            "derived again. A running service does so by itself, and so does `canaryloop rebuild`.",
+        )
+    losses = [each for each in damage if each.is_loss and each.table in _SOURCES_OF_VERDICTS]
+    if losses := [each for each in losses if selection.since is None or selection.since <= each.written]:
+        message = f"Data that this verdict may rest on is lost. {losses[-1].describe()} {RECOVERY}"
+        yield ReportWarning.block("data_lost", message)
 
 
 def expired(connection: Connection, selection: Selection) -> Iterator[ReportWarning]:

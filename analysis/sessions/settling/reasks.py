@@ -13,7 +13,9 @@ from canaryloop.language.reasks.detect import is_reask
 _PAIRS = f"""
     SELECT agent, session_id, earlier, later, stands, NOT known OR {{afresh:Bool}} AS due
     FROM (
-        SELECT agent, session_id, content AS later, lag(content) OVER (PARTITION BY session ORDER BY position) AS earlier
+        SELECT
+            agent, session_id, content AS later,
+            lag(content) OVER (PARTITION BY session ORDER BY position) AS earlier
         FROM current_turns
         WHERE asked AND NOT complaint AND NOT extra AND NOT (position = 1 AND last)
     ) AS asking

@@ -3,9 +3,12 @@
 Nothing is ever added to a total, so order, replays and crashes cannot skew a result.
 """
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
+
+import numpy as np
 
 from canaryloop.analysis.sessions.backlog import EVENT_BATCHES
 from canaryloop.analysis.sessions.settling.costs import stage_rates
@@ -23,7 +26,18 @@ from canaryloop.settings import Settings
 from canaryloop.store.copying import copying
 from canaryloop.store.database import Connection, Store
 from canaryloop.store.follow import Batches, Progress
+from canaryloop.store.mutations import mutate
 from canaryloop.store.tables import derived_by
+
+FEW_EVENTS = 50_000
+"""So many are settled within a second or two."""
+
+_ROWS_OF_AGENT = """
+    SELECT toUnixTimestamp64Micro(received), count()
+    FROM events
+    WHERE agent = {agent:String} AND received >= fromUnixTimestamp64Micro({first:Int64})
+    GROUP BY received
+"""
 
 
 def settle(store: Store, settings: Settings, progress: Progress | None = None) -> int:
@@ -35,27 +49,49 @@ def settle(store: Store, settings: Settings, progress: Progress | None = None) -
         return _settle_batches(store, connection, settings, EVENT_BATCHES.pending(connection), progress)
 
 
-def settle_agent(store: Store, settings: Settings, agent: str, batches: Batches) -> None:
-    """Settle one agent's events in these batches, ahead of the others. The batches stay pending."""
-    for some in batches.passes():
-        _settle_pass(store, settings, some, agent)
+class SettlingAhead:
+    """Settles one agent's few pending events while settling is busy with another agent's many. Any thread may call it.
+
+    The batches stay pending, and are settled again in their turn.
+    """
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store, self._settings = store, settings
+        self._working = threading.Lock()
+        self._done: dict[str, set[tuple[int, int]]] = {}
+        """By agent, when each batch was received and how many of the agent's rows it had."""
+
+    def settle(self, agent: str) -> list[int] | None:
+        """Settle the agent's pending events, and return all pending batches. None means that it has too many."""
+        with self._working, self._store.connection() as connection:
+            if not (pending := EVENT_BATCHES.pending(connection)).rows:
+                self._done.clear()
+                return []
+            received: list[int] = pending.received.tolist()
+            rows = connection.rows(_ROWS_OF_AGENT, agent=agent, first=received[0])
+            own = {(batch, size) for batch, size in rows if batch <= received[-1]}
+            new = np.array(sorted(own - self._done.get(agent, set())), np.int64).reshape(-1, 2)
+            batches = Batches(new[:, 0], new[:, 1].astype(np.uint64), pending.again)
+            if batches.rows > FEW_EVENTS:
+                return None
+            for some in batches.passes():
+                _settle_pass(self._store, self._settings, some, agent)
+            self._done[agent] = own
+            return received
 
 
-def rebuild(store: Store, settings: Settings, progress: Progress | None = None) -> int:
+def rebuild(store: Store, settings: Settings, progress: Progress | None = None, *, prune: bool = True) -> int:
     """Derive everything again under the current settings, and return the number of events.
 
     Old rows go only once the new ones are written, so reports stay whole meanwhile, and after an interruption.
+    Without `prune`, the rows that no event gives any more stay.
     """
     with store.connection() as connection:
         began = connection.now_us()
         events = _settle_batches(store, connection, settings, EVENT_BATCHES.everything(connection), progress)
         _settle_batches(store, connection, settings, EVENT_BATCHES.pending(connection), None)
-        for table in derived_by("settling"):
-            connection.execute(
-                f"ALTER TABLE {table} DELETE WHERE toUnixTimestamp64Micro(settled) < {{began:Int64}} "
-                "SETTINGS mutations_sync = 2",
-                began=began,
-            )
+        for table in derived_by("settling") if prune else ():
+            mutate(connection, table, "DELETE", "toUnixTimestamp64Micro(settled) < {began:Int64}", began=began)
     return events
 
 

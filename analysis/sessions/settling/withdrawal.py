@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 from canaryloop.analysis.sessions.settling.workspace import link_key
 from canaryloop.clock import microseconds_of
 from canaryloop.store.database import Connection
+from canaryloop.store.mutations import mask_rows
 
 _TURNS = "arrayZip({agents:Array(String)}, {sessions:Array(String)}, {turns:Array(String)})"
 _NEAR = "agent IN {agents:Array(String)} AND session_id IN {sessions:Array(String)}"
 _IN_SESSIONS = f"{_NEAR} AND has(arrayZip({{agents:Array(String)}}, {{sessions:Array(String)}}), (agent, session_id))"
 _IS_NAMED = f"{_NEAR} AND has({_TURNS}, (agent, session_id, turn_id))"
-_SCORE_LINKS = "links WHERE key IN {keys:Array(UInt64)} AND content IN {contents:Array(UInt64)}"
+_SCORE_LINKS = "key IN {keys:Array(UInt64)} AND content IN {contents:Array(UInt64)}"
 _AT_ONCE = 500
 
 
@@ -45,9 +46,9 @@ def delete_events(connection: Connection, condition: str, parameters: dict[str, 
     if links := connection.rows(select, **parameters):
         linked = {"keys": [key for key, _ in links], "contents": [content for _, content in links]}
         # A deletion is slow even where it finds nothing, and an event that is not settled has no link yet.
-        if connection.rows(f"SELECT 1 FROM {_SCORE_LINKS} LIMIT 1", **linked):
-            connection.execute(f"DELETE FROM {_SCORE_LINKS}", **linked)
-    connection.execute(f"DELETE FROM events WHERE {condition}", **parameters)
+        if connection.rows(f"SELECT 1 FROM links WHERE {_SCORE_LINKS} LIMIT 1", **linked):
+            mask_rows(connection, "links", _SCORE_LINKS, **linked)
+    mask_rows(connection, "events", condition, **parameters)
 
 
 def settle_again(connection: Connection, condition: str, parameters: dict[str, Any]) -> None:
@@ -79,7 +80,7 @@ def _withdraw(connection: Connection, turns: Sequence[Withdrawn]) -> None:
         **named,
     )
     keys = [key for (key,) in links]
-    connection.execute(f"DELETE FROM links WHERE key IN {{keys:Array(UInt64)}} AND {_IN_SESSIONS}", keys=keys, **named)
+    mask_rows(connection, "links", f"key IN {{keys:Array(UInt64)}} AND {_IN_SESSIONS}", keys=keys, **named)
     # Stamped after the deletion, these outrank the rows of any pass that has still read the turn, even one under way.
     for table, key, condition in (("turns", ", turn_id", _IS_NAMED), ("sessions", "", _IN_SESSIONS)):
         connection.execute(
@@ -98,4 +99,4 @@ def _withdraw(connection: Connection, turns: Sequence[Withdrawn]) -> None:
     settle_again(connection, _IN_SESSIONS, named)
     real = connection.rows("SELECT DISTINCT agent FROM events WHERE agent IN {agents:Array(String)}", **named)
     if gone := sorted({turn.agent for turn in turns} - {agent for (agent,) in real}):
-        connection.execute("DELETE FROM seen WHERE agent IN {agents:Array(String)}", agents=gone)
+        mask_rows(connection, "seen", "agent IN {agents:Array(String)}", agents=gone)

@@ -10,8 +10,9 @@ import numpy as np
 from benchmarks.calibration.broken.traffic import SCENARIOS, Traffic
 from benchmarks.calibration.product import START, VERSIONS, send
 from benchmarks.calibration.traffic import MEAN_COST
-from canaryloop.analysis.comparison.compare import Question, assess
+from canaryloop.analysis.comparison.compare import assess
 from canaryloop.analysis.comparison.options import Options
+from canaryloop.analysis.comparison.question import Question
 from canaryloop.analysis.comparison.report import Verdict
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store

@@ -291,3 +291,31 @@ tests:
       - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopNotificationAbandoned", alertstate="firing"})
         eval_time: 8m
         exp_samples: [{labels: '{channel="chat"}', value: 1}]
+
+  - name: data is lost, until the loss is accepted
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_lost_parts{instance="a"}', values: '0 0 1 1 0'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopDataLost", alertstate="firing"})
+        eval_time: 1m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopDataLost", alertstate="firing"})
+        eval_time: 2m
+        exp_samples: [{labels: '{}', value: 1}]
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopDataLost", alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+
+  - name: the disk fills toward what a rewrite needs
+    interval: 1m
+    input_series:
+      - {series: 'canaryloop_disk_needed_bytes{instance="a"}', values: '1000000000x30'}
+      - {series: 'canaryloop_disk_free_bytes{instance="a"}', values: '3000000000x14 2000000000x15'}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopDiskLow", alertstate="firing"})
+        eval_time: 14m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="CanaryloopDiskLow", alertstate="firing"})
+        eval_time: 26m
+        exp_samples: [{labels: '{}', value: 1}]

@@ -6,7 +6,6 @@ from pydantic import SecretStr
 from typer import Option, echo
 
 from canaryloop.service.cli.commands.flags import Host, Port
-from canaryloop.service.heap import share_one_heap
 from canaryloop.settings import Settings, load_settings
 
 
@@ -16,7 +15,6 @@ def demo(
     seed: Annotated[int, Option(metavar="NUMBER", help="Another number gives other traffic.")] = 0,
 ) -> None:
     """Judge a harmful and a healthy canary on simulated traffic, then keep serving. Nothing is kept."""
-    share_one_heap()
 
     from canaryloop.clock import utc_now
     from canaryloop.service.cli.terminal.rollouts import print_status

@@ -1,5 +1,4 @@
 from canaryloop.service.cli.commands.flags import Config, DataDir, Host, Kafka, Port
-from canaryloop.service.heap import share_one_heap
 from canaryloop.settings import load_settings
 
 
@@ -7,7 +6,6 @@ def serve(
     data_dir: DataDir = None, host: Host = None, port: Port = None, kafka: Kafka = None, config: Config = None
 ) -> None:
     """Take live events and serve reports, until Ctrl-C or SIGTERM."""
-    share_one_heap()
 
     from canaryloop.service.http.access.sites import require_tokens
     from canaryloop.service.http.server import run_service

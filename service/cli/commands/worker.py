@@ -4,7 +4,6 @@ from typer import Option
 
 from canaryloop.errors import InputError
 from canaryloop.service.cli.commands.flags import Config, Host, Kafka
-from canaryloop.service.heap import share_one_heap
 from canaryloop.settings import load_settings
 
 
@@ -17,7 +16,6 @@ def worker(
     config: Config = None,
 ) -> None:
     """Store and settle the events in Kafka, until Ctrl-C or SIGTERM. Run it under something that restarts it."""
-    share_one_heap()
 
     from canaryloop.service.http.access.sites import require_tokens
 

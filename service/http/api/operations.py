@@ -1,6 +1,8 @@
 """Routes for an operator: the rebuild and the backup."""
 
-from fastapi import Response
+from typing import Annotated
+
+from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
 from canaryloop.service.http.access.routing import guarded_router
@@ -11,16 +13,21 @@ from canaryloop.service.http.problems import problems
 
 router = guarded_router(tags=["operations"])
 
+_ACCEPT_LOSS = "Go on without the data that a damaged file has lost, and end the warnings about it."
+
 
 class Rebuilt(BaseModel):
     events: int = Field(description="How many raw events were read again.")
 
 
-@router.post("/v1/rebuild", responses=problems({409: "A rebuild is already under way.", 503: "It did not finish."}))
+@router.post(
+    "/v1/rebuild",
+    responses=problems({409: "A rebuild is already under way, or stored data is lost.", 503: "It did not finish."}),
+)
 @AccessRule("admin")
-def rebuild(runtime: CurrentRuntime) -> Rebuilt:
+def rebuild(runtime: CurrentRuntime, accept_loss: Annotated[bool, Query(description=_ACCEPT_LOSS)] = False) -> Rebuilt:
     """Derive sessions again from the raw events, with the service's settings. Replies when that is done."""
-    return Rebuilt(events=runtime.pipeline.rebuild())
+    return Rebuilt(events=runtime.pipeline.repairer.rebuild(accept_loss=accept_loss))
 
 
 @router.post(

@@ -73,7 +73,7 @@ def plan_rollout(
     """Forecast a rollout, from an agent's recent traffic or, with no `agent`, from given rates."""
     if query.agent is None:
         return plan(query, runtime.settings)
-    runtime.pipeline.settle()
+    runtime.pipeline.settle_for(query.agent)
     judged = runtime.calibrated_judge()
     measured = measure_agent(runtime.store, runtime.settings, query, runtime.clock(), calibrated_judge=judged)
     return plan(query, runtime.settings, measured)

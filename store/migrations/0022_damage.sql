@@ -1,0 +1,17 @@
+-- The parts of tables that were found damaged on disk. Read it with FINAL.
+CREATE TABLE IF NOT EXISTS damage
+(
+    table_name LowCardinality(String),
+    -- The name of the part's folder under `detached`.
+    part String,
+    -- When the part was written. All its rows had been received by then.
+    written DateTime64(6, 'UTC'),
+    -- NULL where the part could not be opened.
+    rows_lost Nullable(UInt64),
+    -- The table has been derived again, or someone has accepted the loss.
+    resolved Bool,
+    recorded DateTime64(6, 'UTC')
+)
+ENGINE = ReplacingMergeTree(recorded)
+ORDER BY (table_name, part)
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
