@@ -13,7 +13,6 @@ from canaryloop.errors import ConflictError, InputError, NotFoundError, file_err
 from canaryloop.ingest.redaction import KEY_FILE, key_in
 from canaryloop.review.queue.items import sum_up_items
 from canaryloop.settings import Settings
-from canaryloop.store.damage.scrubbing import require_sound_files
 from canaryloop.store.database import Store
 from canaryloop.store.migrate import stored_format
 from canaryloop.store.opening import connect_unmigrated
@@ -29,8 +28,6 @@ def read_backup(store: Store, settings: Settings) -> Generator[bytes, None, None
     with store.connection() as connection:
         if not (version := stored_format(connection)):
             raise NotFoundError("There is nothing to back up: canaryloop has never used this data folder or database.")
-        if not settings.clickhouse_url:
-            require_sound_files(store, connection)
         tables = stored_tables(connection)
         manifest = Manifest(
             format=version,

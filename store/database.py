@@ -108,10 +108,7 @@ class Connection:
             return result
 
     def stream(self, sql: str, **parameters: Any) -> Iterator[Sequence[Sequence[Any]]]:
-        """Yield a result of any size as the columns of one block at a time, with strings as bytes.
-
-        The embedded engine hangs if this meets a damaged file, so check the tables first.
-        """
+        """Yield a result of any size as the columns of one block at a time, with strings as bytes."""
         with (
             self._call(QUERY_SECONDS),
             self.client.query_column_block_stream(

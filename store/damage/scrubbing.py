@@ -1,5 +1,6 @@
 """Checks every stored part against its checksums, and sets aside those that fail."""
 
+import math
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 
@@ -11,8 +12,8 @@ from canaryloop.store.tables import TABLES
 
 # A row of these folds into its copy, so what is readable of a damaged part can be stored again.
 _SALVAGED = ("events", "spans")
-# ClickHouse reads rows in granules of up to a thousand, so narrower ranges would save little more.
-_FEWEST_ROWS = 64
+# A range that fails is tried again in many pieces, since each failure takes seconds. The narrowest is about a granule.
+_PIECES, _FEWEST_ROWS = 32, 512
 _PART = """
     SELECT rows, toDateTime64(modification_time, 6, 'UTC')
     FROM system.parts
@@ -28,13 +29,6 @@ def scrub(store: Store, stopping: Callable[[], bool] = lambda: False) -> list[Da
             for table, part in (_damaged_parts(connection, stopping) if connection.sees_parts else ())
             for rows, written in connection.rows(_PART, table=table, part=part)
         ]
-
-
-def require_sound_files(store: Store, connection: Connection) -> None:
-    """Read all stored data, and raise DamagedError if any part is damaged."""
-    for table, part in _damaged_parts(connection, lambda: False):
-        store.met_damage.set()
-        raise DamagedError(f"The part {part} of the table {table} does not match its checksums.")
 
 
 def _damaged_parts(connection: Connection, stopping: Callable[[], bool]) -> Iterator[tuple[str, str]]:
@@ -71,6 +65,6 @@ def _salvage(store: Store, table: str, part: str, start: int, end: int) -> int:
     except DamagedError:
         if end - start <= _FEWEST_ROWS:
             return end - start
-        middle = start + max((end - start) // 2 // _FEWEST_ROWS, 1) * _FEWEST_ROWS
-        return _salvage(store, table, part, start, middle) + _salvage(store, table, part, middle, end)
+        step = math.ceil((end - start) / _PIECES / _FEWEST_ROWS) * _FEWEST_ROWS
+        return sum(_salvage(store, table, part, at, min(at + step, end)) for at in range(start, end, step))
     return 0

@@ -15,3 +15,10 @@ CREATE TABLE IF NOT EXISTS damage
 ENGINE = ReplacingMergeTree(recorded)
 ORDER BY (table_name, part)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+-- When a block fails its checksum, ClickHouse tries flipping each of its bits before it gives the error. That takes
+-- minutes on a block of the usual megabyte, and seconds on one of this size, which compresses about as well.
+ALTER TABLE events MODIFY SETTING max_compress_block_size = 65536;
+ALTER TABLE spans MODIFY SETTING max_compress_block_size = 65536;
+ALTER TABLE turns MODIFY SETTING max_compress_block_size = 65536;
+ALTER TABLE sessions MODIFY SETTING max_compress_block_size = 65536;

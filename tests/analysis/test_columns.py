@@ -18,7 +18,7 @@ def read(store, expressions, count):
         return read_columns(connection, {"number": "number"} | expressions, source, {"count": count})
 
 
-@pytest.mark.parametrize("count", [0, 1, MANY])
+@pytest.mark.parametrize("count", [1, MANY])
 def test_every_row_comes_with_its_type_and_what_is_unknown(store, count):
     expressions = {
         "flag": "toBool(number % 2)",
@@ -37,6 +37,11 @@ def test_every_row_comes_with_its_type_and_what_is_unknown(store, count):
     assert np.array_equal(columns[known_name("sometimes")], number % 3 > 0)
     assert np.array_equal(columns[known_name("unsure")], number % 5 > 0)
     assert known_name("flag") not in columns
+
+
+def test_no_rows_are_empty_columns_of_their_types(store):
+    columns = read(store, {"flag": "toBool(number)", "sometimes": "if(number = 0, NULL, number / 2)"}, 0)
+    assert [(each.size, each.dtype) for each in columns.values()] == [(0, "u8"), (0, bool), (0, float)]
 
 
 def test_a_flag_whose_byte_is_over_one_is_set_and_leaves_the_next_alone(store):

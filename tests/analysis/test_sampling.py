@@ -22,7 +22,7 @@ from tests.analysis.given import (
 )
 
 SAMPLED = Settings(most_tested_rows=1000)
-SCORED = {"guards": ["score:ok"], "margins": {"score:ok": 0.1}}
+SCORED = {"guards": ["score:ok"], "margins": {"score:ok": 0.1}, "directions": {"score:ok": "higher"}}
 QUIET = {"cost_usd": 0.01, "latency_ms": 100}
 
 
