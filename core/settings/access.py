@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-Role = Literal["ingest", "read", "review", "admin"]
+Role = Literal["ingest", "read", "review", "release", "admin"]
 
 _SHORTEST_SECRET = 24
 

@@ -33,7 +33,8 @@ def _describe_rule(operation: dict[str, Any], rule: AccessRule) -> None:
     if rule.role:
         operation["security"] = [{"token": []}, {}]
         refusals["401"] = "The token is missing or wrong."
-        forbidden += f", or the token lacks the role `{rule.role}` or is for another agent"
+        roles = " or ".join(f"`{role}`" for role in rule.roles)
+        forbidden += f", or the token lacks the role {roles}, or is for another agent"
     refusals["403"] = f"{forbidden}."
     if rule.rate:
         refusals["429"] = "Too fast. Send it again after Retry-After."

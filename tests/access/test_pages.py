@@ -58,7 +58,7 @@ def test_a_reviewer_signs_in_reviews_under_that_name_and_signs_out(browser, serv
 
     with visitor(browser, url, statuses=[401, 403]) as page:
         page.goto(f"/review?agent={agent}")
-        for token, refusal in [("unknown", "not one of"), ("ingest", "can only send events")]:
+        for token, refusal in [("unknown", "not one of"), ("ingest", "need the role read")]:
             sign_in(page, token)
             expect(page.get_by_role("alert")).to_contain_text(refusal)
         sign_in(page, "review")

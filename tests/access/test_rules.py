@@ -49,6 +49,7 @@ HOLDERS = {
     "ingest": {"ingest", "admin"},
     "read": {"read", "review", "admin"},
     "review": {"review", "admin"},
+    "release": {"release", "admin"},
     "admin": {"admin"},
 }
 
@@ -183,6 +184,16 @@ def test_only_these_routes_are_open_and_a_reader_can_change_nothing():
     assert posts == {"/v1/flagger/{name}/promote", "/v1/flagger/{name}/rollback"}
 
 
+def test_the_role_release_reaches_only_these_routes_and_is_shown_no_conversation(service, holdings):
+    replies = {entry.key: call(service, entry, holdings[0], "release") for entry in GUARDED}
+    assert {key for key, reply in replies.items() if reply.status_code != 403} == {
+        *("POST /v1/rollouts", "GET /v1/rollouts/{name}/gate"),
+        *(f"POST /v1/rollouts/{{name}}/{action}" for action in ("share", "close")),
+        *(f"POST /v1/flagger/{{name}}/{action}" for action in ("start", "promote", "rollback", "close")),
+    }
+    assert [key for key, reply in replies.items() if "Where is the" in reply.text] == []
+
+
 @each([entry for entry in ENTRIES if not entry.rule.role and entry.method == "GET"])
 def test_an_open_route_answers_a_stranger_and_names_no_agent(service, holdings, entry):
     reply = call(service, entry, holdings[0], None, names_agent=False)
@@ -196,7 +207,7 @@ def test_a_route_refuses_strangers_and_other_roles(service, holdings, entry):
         reply = call(service, entry, holdings[0], token)
         assert (reply.status_code, reply.headers["www-authenticate"]) == (401, "Bearer")
         assert "hush-" not in reply.text
-    for role in set(ROLES) - HOLDERS[entry.rule.role]:
+    for role in set(ROLES).difference(*map(HOLDERS.get, entry.rule.roles)):
         reply = call(service, entry, holdings[0], role)
         assert reply.status_code == 403
         assert f"needs the role {entry.rule.role}" in reply.text

@@ -2,7 +2,7 @@
 
 import json
 
-ROLES = ("ingest", "read", "review", "admin")
+ROLES = ("ingest", "read", "review", "release", "admin")
 PROXY_ADDRESS = "127.0.0.2"
 
 

@@ -123,6 +123,7 @@ def test_a_second_embedded_pod_made_by_hand_gets_no_events():
         ({"redactionKey": "hush-short"}, "redactionKey"),
         (MONITORED | {"tokens": TOKENS}, "Prometheus needs a token"),
         (MONITORED | {"tokens": {"prometheus": TOKENS["ingest"]}}, "Prometheus needs a token"),
+        (MONITORED | {"tokens": {"prometheus": TOKENS["release"]}}, "Prometheus needs a token"),
         (MONITORED | {"tokens": {"prometheus": TOKENS["read-ours"]}}, "Prometheus needs a token"),
         ({"externalUrl": "canaryloop.example"}, "externalUrl"),
         ({"kafka": {"server": "kafka:9092"}}, "server"),

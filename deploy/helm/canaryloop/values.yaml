@@ -16,6 +16,7 @@ settings: {}
 
 # Required, unless existingSecret has them. Kept in a Secret. By name, as in docs/operating/access.md:
 #   on-call: {secret: "...", roles: [admin]}
+#   bi-releases: {secret: "...", roles: [release], agent: bi}  # For Argo Rollouts, Flagger or CI.
 tokens: {}
 # Required in the same way with a ClickHouse server: 32 or more characters that never change. Kept in a Secret.
 redactionKey: ""

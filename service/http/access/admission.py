@@ -115,7 +115,7 @@ async def _authorize(request: Request, rule: AccessRule) -> None:
     if rule.known_only:
         caller.require_known()
     if rule.role:
-        caller.require(rule.role, for_all_agents=rule.agent_check is None)
+        caller.require(*rule.roles, for_all_agents=rule.agent_check is None)
         if caller.agent and rule.agent_check and rule.agent_check is not checked_by_route:
             await run_in_threadpool(rule.agent_check, request)
 

@@ -9,7 +9,7 @@ from starlette.requests import HTTPConnection
 from canaryloop.errors import ForbiddenError, UnknownCallerError
 from canaryloop.settings.access import Grant, Role
 
-_INCLUDED: dict[Role, tuple[Role, ...]] = {"review": ("read",), "admin": ("ingest", "read", "review")}
+_INCLUDED: dict[Role, tuple[Role, ...]] = {"review": ("read",), "admin": ("ingest", "read", "review", "release")}
 
 
 def expand_roles(roles: Iterable[Role]) -> frozenset[Role]:
@@ -40,10 +40,11 @@ class Caller:
                 "Commands and the client read it from CANARYLOOP_TOKEN."
             )
 
-    def require(self, role: Role, *, for_all_agents: bool = False) -> None:
+    def require(self, *roles: Role, for_all_agents: bool = False) -> None:
+        """Raise ForbiddenError unless the caller has one of the roles."""
         self.require_known()
-        if role not in self.roles:
-            raise ForbiddenError(f"This needs the role {role}, which {self.name!r} does not have.")
+        if self.roles.isdisjoint(roles):
+            raise ForbiddenError(f"This needs the role {' or '.join(roles)}, which {self.name!r} does not have.")
         if for_all_agents and self.agent:
             raise ForbiddenError(f"This concerns all agents, and {self.name!r} is for the agent {self.agent!r} alone.")
 

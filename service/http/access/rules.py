@@ -30,6 +30,8 @@ class AccessRule:
     agent_check: Callable[[Request], None] | None = None
     """The check for a caller who is restricted to one agent, from `ownership`. With None, such a caller is refused."""
     _: KW_ONLY
+    or_role: Role | None = None
+    """Another role that is enough."""
     known_only: bool = False
     """Whether an anonymous caller is refused although no role is needed."""
     token_in_body: bool = False
@@ -45,6 +47,11 @@ class AccessRule:
     source: Route | None = None
     """The source of events under which the doctor counts this route's refusals."""
     largest_body: int = LARGEST_BODY_BYTES
+
+    @property
+    def roles(self) -> list[Role]:
+        """The roles of which the caller needs one."""
+        return [role for role in (self.role, self.or_role) if role]
 
     def __call__(self, endpoint: Endpoint) -> Endpoint:
         vars(endpoint)["access_rule"] = self

@@ -11,6 +11,7 @@ from canaryloop.analysis.rollouts.gate import GateAnswer, answer_gate
 from canaryloop.analysis.rollouts.models import Rollout, RolloutRequest
 from canaryloop.errors import validating
 from canaryloop.service.http.access.ownership import check_may_start, own_rollout
+from canaryloop.service.http.access.reasons import answer_for, rollout_for
 from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.api.rollouts import StartedRollout
@@ -56,35 +57,39 @@ HookBody = Annotated[Hook, Body(default_factory=Hook)]
 
 
 @router.post("/start")
-@AccessRule("admin", checked_by_route, token_in_body=True, rate=None)
+@AccessRule("release", checked_by_route, token_in_body=True, rate=None)
 def flagger_start(runtime: CurrentRuntime, caller: CurrentCaller, name: str, hook: HookBody) -> StartedRollout:
     """Start the rollout that `metadata` describes, unless it is under way."""
     with validating("metadata key"):
         wanted = RolloutRequest.model_validate(hook.options | {"name": name})
     check_may_start(runtime, caller, wanted)
     rollout, created, notes = start_release(runtime.rollouts, wanted, hook.phase, caller.name)
-    return StartedRollout(**dict(rollout), created=created, notes=notes)
+    return StartedRollout(**dict(rollout_for(caller, rollout)), created=created, notes=notes)
 
 
 @router.post("/promote", responses=_YES_OR_NO)
-@AccessRule("read", own_rollout, token_in_body=True, rate=None)
-def flagger_promote(runtime: CurrentRuntime, response: Response, name: str, hook: HookBody) -> GateAnswer:
+@AccessRule("read", own_rollout, or_role="release", token_in_body=True, rate=None)
+def flagger_promote(
+    runtime: CurrentRuntime, caller: CurrentCaller, response: Response, name: str, hook: HookBody
+) -> GateAnswer:
     """Answer a `confirm-promotion` hook, with 200 only when the verdict is `promote`."""
-    return _confirm("promote", runtime, response, name, hook)
+    return answer_for(caller, _confirm("promote", runtime, response, name, hook))
 
 
 @router.post("/rollback", responses=_YES_OR_NO)
-@AccessRule("read", own_rollout, token_in_body=True, rate=None)
-def flagger_rollback(runtime: CurrentRuntime, response: Response, name: str, hook: HookBody) -> GateAnswer:
+@AccessRule("read", own_rollout, or_role="release", token_in_body=True, rate=None)
+def flagger_rollback(
+    runtime: CurrentRuntime, caller: CurrentCaller, response: Response, name: str, hook: HookBody
+) -> GateAnswer:
     """Answer a `rollback` hook, whose success rolls back, with 200 only when the verdict is `rollback`."""
-    return _confirm("rollback", runtime, response, name, hook)
+    return answer_for(caller, _confirm("rollback", runtime, response, name, hook))
 
 
 @router.post("/close", responses=_UNKNOWN)
-@AccessRule("admin", own_rollout, token_in_body=True, rate=None)
+@AccessRule("release", own_rollout, token_in_body=True, rate=None)
 def flagger_close(runtime: CurrentRuntime, caller: CurrentCaller, name: str, hook: HookBody) -> Rollout:
     """Close the rollout, for a `post-rollout` hook. The phase says whether the canary was promoted."""
-    return close_release(runtime.rollouts, name, hook.canary, hook.phase, caller.name)
+    return rollout_for(caller, close_release(runtime.rollouts, name, hook.canary, hook.phase, caller.name))
 
 
 def _confirm(verdict: Verdict, runtime: Runtime, response: Response, name: str, hook: Hook) -> GateAnswer:

@@ -7,9 +7,10 @@ from pydantic import Field
 
 from canaryloop.analysis.rollouts.gate import GateAnswer, answer_gate
 from canaryloop.service.http.access.ownership import own_rollout
+from canaryloop.service.http.access.reasons import answer_for
 from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule
-from canaryloop.service.http.dependencies import CurrentRuntime
+from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime
 from canaryloop.service.http.problems import problems
 from canaryloop.strict_model import StrictModel
 
@@ -24,7 +25,9 @@ class GateQuery(StrictModel):
     "/v1/rollouts/{name}/gate",
     responses=problems({404: "No such rollout.", 422: "A parameter is unknown.", 503: "ClickHouse failed."}),
 )
-@AccessRule("read", own_rollout, rate=None)
-def ask_gate(runtime: CurrentRuntime, name: str, query: Annotated[GateQuery, Query()]) -> GateAnswer:
+@AccessRule("read", own_rollout, or_role="release", rate=None)
+def ask_gate(
+    runtime: CurrentRuntime, caller: CurrentCaller, name: str, query: Annotated[GateQuery, Query()]
+) -> GateAnswer:
     """Get the verdict to act on. The status is 200 whatever it is, since Argo Rollouts counts any other as an error."""
-    return answer_gate(runtime.rollouts.report(name), query.canary)
+    return answer_for(caller, answer_gate(runtime.rollouts.report(name), query.canary))

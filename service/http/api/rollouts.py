@@ -16,6 +16,7 @@ from canaryloop.analysis.rollouts.models import (
     ShareRequest,
 )
 from canaryloop.service.http.access.ownership import check_may_start, own_rollout
+from canaryloop.service.http.access.reasons import rollout_for
 from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.bodies import require_json
@@ -54,12 +55,12 @@ class HistoryQuery(NumberQuery):
 
 
 @router.post("")
-@AccessRule("admin", checked_by_route)
+@AccessRule("release", checked_by_route)
 def start_rollout(runtime: CurrentRuntime, caller: CurrentCaller, body: RolloutRequest) -> StartedRollout:
     """Start a rollout. The same canary again changes nothing, and a new one closes the old rollout."""
     check_may_start(runtime, caller, body)
     rollout, created, notes = runtime.rollouts.start(body, caller.name)
-    return StartedRollout(**dict(rollout), created=created, notes=notes)
+    return StartedRollout(**dict(rollout_for(caller, rollout)), created=created, notes=notes)
 
 
 @router.get("")
@@ -91,19 +92,19 @@ def get_history(runtime: CurrentRuntime, name: str, query: Annotated[HistoryQuer
 
 
 @router.post("/{name}/share", responses=_UNKNOWN_OR_CLOSED)
-@AccessRule("admin", own_rollout)
+@AccessRule("release", own_rollout)
 def change_share(runtime: CurrentRuntime, caller: CurrentCaller, name: str, body: ShareRequest) -> Rollout:
     """Declare the canary's share from now on. This moves no traffic."""
-    return runtime.rollouts.set_share(name, body.share, canary=body.canary, by=caller.name)
+    return rollout_for(caller, runtime.rollouts.set_share(name, body.share, canary=body.canary, by=caller.name))
 
 
 @router.post("/{name}/close", responses=_UNKNOWN)
-@AccessRule("admin", own_rollout)
+@AccessRule("release", own_rollout)
 def close_rollout(
     runtime: CurrentRuntime, caller: CurrentCaller, name: str, body: CloseRequest | None = None
 ) -> Rollout:
     """Stop evaluating a rollout. Closing it again changes nothing."""
-    return runtime.rollouts.close(name, **dict(body or CloseRequest()), by=caller.name)
+    return rollout_for(caller, runtime.rollouts.close(name, **dict(body or CloseRequest()), by=caller.name))
 
 
 @router.post("/{name}/decision", responses=_UNKNOWN | problems({409: "It is closed, or is of another canary."}))

@@ -28,7 +28,7 @@ def sign_in(request: Request, runtime: CurrentRuntime, typed: PostedForm) -> Res
     if caller is None or caller.name is None:
         return render_sign_in(request, 401, then, "That is not one of this service's tokens.")
     if "read" not in caller.roles:
-        return render_sign_in(request, 403, then, "That token can only send events. The pages need the role read.")
+        return render_sign_in(request, 403, then, "The pages need the role read, which that token does not have.")
     response = RedirectResponse(local_path(then, "/"), 303)
     # The browser knows whether it uses TLS, which a proxy in front may have ended.
     secure = request.headers.get("origin", request.url.scheme).startswith("https")

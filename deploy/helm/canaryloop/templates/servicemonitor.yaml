@@ -2,7 +2,7 @@
 {{- $credentials := .Values.serviceMonitor.credentials }}
 {{- if not $credentials }}
 {{- $token := (.Values.tokens | default dict).prometheus }}
-{{- if or (not $token) $token.agent (not (without $token.roles "ingest")) }}
+{{- if or (not $token) $token.agent (not (without $token.roles "ingest" "release")) }}
   {{- fail "Prometheus needs a token with the role read, for all agents. Set tokens.prometheus, or serviceMonitor.credentials." }}
 {{- end }}
 {{- $credentials = dict "name" (print (include "canaryloop.name" .) "-scrape") "key" "token" }}
