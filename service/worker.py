@@ -17,6 +17,7 @@ from canaryloop.ingest.redaction import redactor_for
 from canaryloop.monitoring.counters import WORKER, count_consumed
 from canaryloop.service.http.access.admission import Admission
 from canaryloop.service.http.access.routing import enforce_rules
+from canaryloop.service.http.connections import KEEP_ALIVE_SECONDS, BoundedProtocol
 from canaryloop.service.http.listening import listen, url_of
 from canaryloop.service.http.probes import NO_TELEMETRY, probe_router
 from canaryloop.service.http.problems import add_error_handlers
@@ -110,7 +111,14 @@ async def _serving(app: FastAPI, listener: socket.socket | None) -> AsyncIterato
         return
     # With proxy_headers, X-Forwarded-For would replace the peer, by which a trusted proxy is known.
     config = uvicorn.Config(
-        app, log_config=None, access_log=False, ws="none", proxy_headers=False, timeout_graceful_shutdown=1
+        app,
+        log_config=None,
+        access_log=False,
+        http=BoundedProtocol,
+        ws="none",
+        proxy_headers=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=1,
     )
     server = _ProbeServer(config)
     serving = asyncio.create_task(server.serve([listener]))

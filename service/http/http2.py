@@ -5,8 +5,7 @@ import logging
 import math
 import time
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
-
+from canaryloop.service.http.connections import BoundedProtocol
 from canaryloop.streams.intake.counters import IntakeCounters
 
 _log = logging.getLogger(__name__)
@@ -32,7 +31,7 @@ _REFUSAL = _frame(_GOAWAY, _LAST_STREAM + _HTTP_1_1_REQUIRED.to_bytes(4) + _ADVI
 def refusing_http2(intake_counters: IntakeCounters) -> type[asyncio.Protocol]:
     """Return a protocol for uvicorn that counts each connection of HTTP/2 as a refusal with the code `grpc`."""
 
-    class Protocol(HttpToolsProtocol):
+    class Protocol(BoundedProtocol):
         _logged_at = -math.inf
         _is_http2: bool | None = None
 

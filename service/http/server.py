@@ -11,6 +11,7 @@ import uvicorn
 
 from canaryloop.jobs import Job
 from canaryloop.service.http.app import create_app
+from canaryloop.service.http.connections import KEEP_ALIVE_SECONDS
 from canaryloop.service.http.http2 import refusing_http2
 from canaryloop.service.http.listening import listen, url_of
 from canaryloop.service.log import start_log
@@ -22,8 +23,6 @@ from canaryloop.streams.intake.sink import open_sink
 
 # Within the 30 seconds that Kubernetes allows before it sends SIGKILL.
 _LONGEST_DRAIN_SECONDS = 20
-# Longer than clients and load balancers keep an idle connection. A request that crossed our closing it would be reset.
-_KEEP_ALIVE_SECONDS = 120
 
 
 def run_service(
@@ -57,7 +56,7 @@ class HttpServer(uvicorn.Server):
             ws="none",
             # Uvicorn would replace the peer's address with X-Forwarded-For, and a trusted proxy is known by the former.
             proxy_headers=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_LONGEST_DRAIN_SECONDS,
         )
         super().__init__(config)
