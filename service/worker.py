@@ -84,7 +84,7 @@ class _Worker:
     def _probe_app(self) -> FastAPI:
         app = FastAPI(openapi_url=None, telemetry=NO_TELEMETRY)
         app.include_router(probe_router(self._check_ready, WORKER))
-        enforce_rules(app, Admission(self._runtime.settings, self._runtime.intake_counters))
+        enforce_rules(app, Admission(self._runtime.settings, self._runtime.store, self._runtime.intake_counters))
         add_error_handlers(app)
         return app
 

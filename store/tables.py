@@ -162,6 +162,7 @@ TABLES = {
     ),
     "runs": Table("Every regression run, whole", erasure=InCode("quotes")),
     "leases": Table("Which reviewer is looking at which item, and what each has skipped"),
+    "sign_outs": Table("The sign-ins that were ended, until their cookies expire"),
     "overviews": Table("The latest measurement of all agents, for scrapes and pages"),
     "refusals": Table("Counts of what was refused, for the doctor, for 7 days"),
     "senders": Table("The routes by which each agent sends, for the doctor, for 7 days"),

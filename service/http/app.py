@@ -65,7 +65,7 @@ def create_app(runtime: Runtime) -> FastAPI:
         app.include_router(module.router)
     app.include_router(probe_router(lambda: runtime.sink.check_ready(), FrontEndCollector(runtime)))
     add_pages(app)
-    enforce_rules(app, Admission(settings, runtime.intake_counters))
+    enforce_rules(app, Admission(settings, runtime.store, runtime.intake_counters))
     origins = settings.browser_origins if settings.browser_secret else ()
     app.add_middleware(PathCorsMiddleware, path=browser.EVENTS_PATH, origins=origins)
     app.add_middleware(TimingMiddleware)

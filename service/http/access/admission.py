@@ -7,22 +7,25 @@ from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from canaryloop.errors import ForbiddenError, InputError, UnknownCallerError
-from canaryloop.service.http.access.caller import ANONYMOUS, Caller, caller_of
+from canaryloop.errors import ForbiddenError, InputError, UnavailableError, UnknownCallerError
+from canaryloop.service.http.access.caller import ANONYMOUS, Caller, SignIn, caller_of
 from canaryloop.service.http.access.credentials import Credentials
 from canaryloop.service.http.access.rate_limit import RateLimiter
 from canaryloop.service.http.access.rules import AccessRule, RateKind, checked_by_route
+from canaryloop.service.http.access.sign_outs import is_signed_out
 from canaryloop.service.http.access.sites import SiteChecks, is_loopback
 from canaryloop.service.http.middleware.uploads import set_body_limit
 from canaryloop.settings import Settings
 from canaryloop.sources import Route
+from canaryloop.store.database import Store
 from canaryloop.streams.intake.counters import IntakeCounters
 
 
 class Admission:
     """Applies a route's access rule to a request."""
 
-    def __init__(self, settings: Settings, intake_counters: IntakeCounters) -> None:
+    def __init__(self, settings: Settings, store: Store, intake_counters: IntakeCounters) -> None:
+        self._store = store
         self._sites, self._credentials = SiteChecks(settings), Credentials(settings)
         self._token_names, self._intake_counters = settings.tokens.keys(), intake_counters
         # The kinds are counted apart, so that a flood of one leaves the others alone.
@@ -59,6 +62,8 @@ class Admission:
 
     async def _identify(self, request: Request, rule: AccessRule) -> Caller:
         caller = self._credentials.identify(request.headers, _peer_of(request))
+        if caller.sign_in and await self._has_ended(caller.sign_in, rule):
+            caller = ANONYMOUS
         if caller is not ANONYMOUS or not rule.token_in_body:
             return caller
         # The request keeps the body for its route.
@@ -71,6 +76,16 @@ class Admission:
                 case {"metadata": {"token": str(secret)}} if named := self._credentials.by_secret(secret):
                     return named
         raise UnknownCallerError("The hook's metadata has no `token`, or one that is not among the service's tokens.")
+
+    async def _has_ended(self, sign_in: SignIn, rule: AccessRule) -> bool:
+        """Return whether a cookie was signed out. While ClickHouse is away, only the routes open to all are served."""
+        try:
+            return await run_in_threadpool(is_signed_out, self._store, sign_in)
+        except UnavailableError:
+            if rule.role:
+                # The cause names servers, and this caller may be a stranger.
+                raise UnavailableError("Your sign-in cannot be checked, since ClickHouse failed.") from None
+            return True
 
     def _count_refusal(self, request: Request, source: Route, error: ForbiddenError) -> None:
         """Count a refused sender for the doctor, keeping nothing that the sender chose."""

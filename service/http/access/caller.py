@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
 from starlette.requests import HTTPConnection
@@ -18,6 +19,16 @@ def expand_roles(roles: Iterable[Role]) -> frozenset[Role]:
 
 
 @dataclass(frozen=True)
+class SignIn:
+    """What a valid sign-in cookie says."""
+
+    id: str
+    name: str
+    """The name of the token that signed in."""
+    expires: datetime
+
+
+@dataclass(frozen=True)
 class Caller:
     """The token, proxy user or signed-in person that made a request."""
 
@@ -27,7 +38,8 @@ class Caller:
     """The granted roles, and those that they include."""
     agent: str | None = None
     """The only agent whose data this caller may touch. None means all."""
-    has_cookie: bool = False
+    sign_in: SignIn | None = None
+    """Set for a caller who is known by a cookie."""
 
     @classmethod
     def from_grant(cls, name: str | None, grant: Grant) -> Self:

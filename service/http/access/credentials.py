@@ -3,16 +3,17 @@
 from base64 import b64decode
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from ipaddress import ip_address
+from uuid import uuid4
 
 import jwt
 from starlette.datastructures import Headers
 from starlette.requests import cookie_parser
 
 from canaryloop.clock import Clock, utc_now
-from canaryloop.service.http.access.caller import ANONYMOUS, UNCHECKED, Caller, expand_roles
+from canaryloop.service.http.access.caller import ANONYMOUS, UNCHECKED, Caller, SignIn, expand_roles
 from canaryloop.settings.access import AccessSettings
 
 COOKIE = "canaryloop_sign_in"
@@ -21,7 +22,10 @@ _LONGEST_NAME = 200
 
 
 class Credentials:
-    """Checks credentials against the settings alone, so that all front ends agree and none needs ClickHouse."""
+    """Checks credentials against the settings alone, so that all front ends agree and no token needs ClickHouse.
+
+    Whether a cookie has been signed out is not known here. `Admission` asks that.
+    """
 
     def __init__(self, settings: AccessSettings, clock: Clock = utc_now) -> None:
         self._settings, self._clock = settings, clock
@@ -49,7 +53,19 @@ class Credentials:
 
     def cookie_for(self, name: str) -> str:
         """Return a sign-in cookie. Its key derives from the token's secret, so changing or removing that ends it."""
-        return jwt.encode({"sub": name, "exp": self._clock() + SIGN_IN_DURATION}, self._key_of(name), "HS256")
+        claims = {"sub": name, "jti": uuid4().hex, "exp": self._clock() + SIGN_IN_DURATION}
+        return jwt.encode(claims, self._key_of(name), "HS256")
+
+    def read_cookie(self, cookie: str) -> SignIn | None:
+        """Return the sign-in of a cookie, or None if it is forged or expired, or its token is gone."""
+        with suppress(jwt.InvalidTokenError, RecursionError):
+            name = jwt.decode(cookie, options={"verify_signature": False}).get("sub")
+            if isinstance(name, str) and name in self._settings.tokens:
+                claims = jwt.decode(cookie, self._key_of(name), ["HS256"], options={"require": ["exp", "jti"]})
+                # Whoever holds a token can sign a cookie, with any expiry.
+                expires = min(int(claims["exp"]), (self._clock() + SIGN_IN_DURATION).timestamp())
+                return SignIn(claims["jti"], name, datetime.fromtimestamp(expires, UTC))
+        return None
 
     def is_proxy(self, peer: str | None) -> bool:
         try:
@@ -73,11 +89,8 @@ class Credentials:
         return Caller(name, expand_roles(settings.proxy_roles))
 
     def _by_cookie(self, cookie: str) -> Caller | None:
-        with suppress(jwt.InvalidTokenError, RecursionError):
-            name = jwt.decode(cookie, options={"verify_signature": False}).get("sub")
-            if isinstance(name, str) and (token := self._settings.tokens.get(name)):
-                jwt.decode(cookie, self._key_of(name), ["HS256"], options={"require": ["exp"]})
-                return replace(Caller.from_grant(name, token), has_cookie=True)
+        if sign_in := self.read_cookie(cookie):
+            return replace(Caller.from_grant(sign_in.name, self._settings.tokens[sign_in.name]), sign_in=sign_in)
         return None
 
     def _key_of(self, name: str) -> bytes:

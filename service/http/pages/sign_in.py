@@ -3,8 +3,10 @@
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
+from canaryloop.errors import UnavailableError
 from canaryloop.service.http.access.credentials import COOKIE, SIGN_IN_DURATION, Credentials
 from canaryloop.service.http.access.rules import OPEN
+from canaryloop.service.http.access.sign_outs import record_sign_out
 from canaryloop.service.http.dependencies import CurrentRuntime
 from canaryloop.service.http.pages.forms import PostedForm
 from canaryloop.service.http.pages.rendering import local_path, page_router, render_sign_in
@@ -39,7 +41,13 @@ def sign_in(request: Request, runtime: CurrentRuntime, typed: PostedForm) -> Res
 
 @router.post("/sign-out")
 @OPEN
-def sign_out() -> Response:
+def sign_out(request: Request, runtime: CurrentRuntime) -> Response:
+    """End the sign-in, for every copy of its cookie. If that fails, the browser keeps the cookie to try again."""
+    if signed_in := Credentials(runtime.settings).read_cookie(request.cookies.get(COOKIE, "")):
+        try:
+            record_sign_out(runtime.store, signed_in)
+        except UnavailableError:
+            raise UnavailableError("You are still signed in, since ClickHouse failed. Try again shortly.") from None
     response = RedirectResponse("/sign-in", 303)
     response.delete_cookie(COOKIE, httponly=True)
     return response
