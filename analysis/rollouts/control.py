@@ -42,6 +42,12 @@ def find_control(
     )
 
 
+def find_serving(connection: Connection, latest: Rollout, traffic: TrafficFilter, now: datetime) -> str | None:
+    """Return the version with most of the latest turns since a rollout closed, or else the one that it left serving."""
+    turns = _latest_turns(connection, latest.agent, "", traffic, latest.closed_at or now, now + _CLOCK_SKEW)
+    return next(iter(turns), _left_serving(latest))
+
+
 def _left_serving(rollout: Rollout) -> str | None:
     """Return the version that a rollout left serving, or None if whoever closed it did not say."""
     if rollout.closed_at and rollout.promoted is None:

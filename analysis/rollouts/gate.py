@@ -7,13 +7,16 @@ from pydantic import BaseModel, Field
 from canaryloop.analysis.comparison.report import Verdict
 from canaryloop.analysis.rollouts.models import RolloutReport
 
-State = Literal["open", "closed", "other_canary"]
+State = Literal["open", "closed", "other_canary", "reverted"]
 
 
 class GateAnswer(BaseModel):
-    verdict: Verdict = Field(description="Always `wait` unless `state` is `open`.")
+    verdict: Verdict = Field(description="Always `wait` if `state` is `closed` or `other_canary`.")
     reason: str
-    state: State = Field(description="`other_canary` if the rollout is not of the canary that was asked about.")
+    state: State = Field(
+        description="`other_canary` if the rollout is not of the canary that was asked about. Only Flagger's hooks get "
+        "`reverted`, with the verdict `rollback`."
+    )
     rollout: str
     number: int
     canary: str = Field(description="The rollout's canary.")

@@ -61,7 +61,18 @@ class ShareRequest(_Change):
 
 class CloseRequest(_Change):
     promoted: bool | None = Field(None, description="Whether the canary is left serving, if that is known.")
+    serving: OptionalLabel = Field(
+        None,
+        description="In place of `promoted`: the version that now has all traffic. "
+        "A rollout of which it is neither canary nor control is left as it is.",
+    )
     reason: Remark = ""
+
+    @model_validator(mode="after")
+    def _says_it_once(self) -> Self:
+        if self.serving and self.promoted is not None:
+            raise ValueError("Give `promoted` or `serving`, and not both")
+        return self
 
 
 class DecisionRequest(_Change):

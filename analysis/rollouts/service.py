@@ -61,7 +61,7 @@ class Rollouts:
         running_since: datetime | None = None,
     ) -> None:
         self.store, self.settings, self.clock = store, settings, clock
-        self._settle = settle
+        self.settle = settle
         restarted = None if settings.clickhouse_url else running_since or clock()
         self._freshness = Freshness(settings.evaluate_seconds, restarted)
         # The log stays correct without this lock, which only keeps two callers of one process from racing.
@@ -75,7 +75,7 @@ class Rollouts:
             if existing:
                 return Started(existing, False, self._ignored_options(request, existing))
             with suppress(UnavailableError):
-                self._settle()
+                self.settle()
         with self._writing, self.store.connection() as connection:
             log = read_log(connection, request.name)
             if existing := log.open_rollout(request.agent, request.canary):
@@ -139,14 +139,18 @@ class Rollouts:
         *,
         canary: str | None = None,
         promoted: bool | None = None,
+        serving: str | None = None,
         reason: str = "",
         by: str | None = None,
     ) -> Rollout:
-        """Close the rollout, unless it is closed already or `canary` names another rollout's canary."""
+        """Close the rollout, unless it is closed already, or `canary` or `serving` names a version of another."""
         with self._writing, self.store.connection() as connection:
             log, rollout = _find(connection, name)
             if rollout.closed_at or canary not in (None, rollout.canary):
                 return rollout
+            if serving not in (None, rollout.control, rollout.canary):
+                return rollout
+            promoted = serving == rollout.canary if serving else promoted
             action = CloseAction(at=self.clock(), promoted=promoted, reason=reason, by=by)
             return _apply(connection, log, rollout, action)
 

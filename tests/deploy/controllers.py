@@ -13,6 +13,8 @@ from collections import Counter
 from tests.deploy.manifests import documents, one
 from tests.support import ROOT
 
+NOTIFICATIONS = documents((ROOT / "deploy/argo/notifications.yaml").read_text())[0]["data"]
+
 
 def short_hash(value):
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
@@ -27,8 +29,14 @@ def agent_version(template, labels):
     return labels[re.fullmatch(r"metadata\.labels\['(.+)'\]", variable["valueFrom"]["fieldRef"]["fieldPath"])[1]]
 
 
+def header_pattern(matches):
+    """Return the header and the pattern of an Istio route's `match`."""
+    ((header, value),) = matches[0]["headers"].items()
+    return header, value["regex"]
+
+
 class Controller:
-    """`state` is progressing, paused, promoted or rolled back. `route` is the header and pattern of the canary."""
+    """`state` is progressing, paused, promoted or not promoted. `route` is the header and pattern of the canary."""
 
     route = None
     state = "promoted"
@@ -36,11 +44,6 @@ class Controller:
     def version_for(self, headers):
         matches = self.route and re.fullmatch(self.route[1], headers.get(self.route[0], ""))
         return self.canary if matches else self.control
-
-    def _end(self, state):
-        self.state, self.route = state, None
-        if state == "promoted":
-            self.control = self.canary
 
 
 class AnalysisRun:
@@ -103,38 +106,63 @@ class AnalysisRun:
 
 
 class Argo(Controller):
-    """A Rollout's steps, after rollout/analysis.go and rollout/canary.go."""
+    """A Rollout, after rollout/analysis.go, canary.go and trafficrouting.go, and the notifications engine.
+
+    A test may set `canary_ready`, which says whether the canary has a ready pod, and `stable_ready_percent`.
+    """
+
+    canary_ready, stable_ready_percent = True, 100
 
     def __init__(self, resources, send, secrets):
         self._send, self._secrets = send, secrets
         self._read(resources)
         self.control, self._stable_hash = self.canary, self._hash
+        self._revision, self._aborted, self._weight, self._notified = 1, False, 0, set()
+        self._notify()
 
     def apply(self, resources):
+        """A return to the stable version runs no step, and is no abort."""
         self._read(resources)
-        self.state, self.route, self._run = "progressing", None, None
-        self._steps = list(self._rollout["spec"]["strategy"]["canary"]["steps"])
+        self._revision, self._aborted, self._weight, self._run = self._revision + 1, False, 0, None
+        self.state = "not promoted" if self._hash == self._stable_hash else "progressing"
+        self._steps = list(self._strategy["steps"])
+        self._set_route()
+        self._notify()
 
     def tick(self):
-        while self.state == "progressing":
-            if not self._steps:
-                self._stable_hash = self._hash
-                return self._end("promoted")
-            ((kind, step),) = self._steps[0].items()
-            if kind == "setHeaderRoute":
-                (match,) = step["match"]
-                self.route = match["headerName"], match["headerValue"]["regex"]
-            elif kind == "analysis":
-                if not self._analyse(step):
-                    return None
-            else:
-                assert kind == "setCanaryScale", f"{kind} is not modelled"
+        while self.state == "progressing" and self._take_step():
+            pass
+        self._set_route()
+        self._notify()
+
+    def _take_step(self):
+        """Return whether the current step is complete."""
+        if not self._steps:
+            self.state, self.control, self._stable_hash = "promoted", self.canary, self._hash
+            return False
+        ((kind, step),) = self._steps[0].items()
+        assert kind in ("analysis", "setCanaryScale", "setWeight"), f"{kind} is not modelled"
+        if kind == "setWeight":
+            self._weight = step
+        if complete := self._analyse(step) if kind == "analysis" else self.canary_ready:
             self._steps.pop(0)
-        return None
+        return complete
+
+    def _set_route(self):
+        """Argo works the weight out afresh each time, but moves no traffic to a stable version that lacks pods."""
+        weight = self._weight if self.state in ("progressing", "paused") and self.canary_ready else 0
+        assert weight in (0, 100), "Any other weight sends one user to both versions"
+        threshold = self._strategy.get("replicaProgressThreshold", {"type": "Percent", "value": 100})
+        assert threshold["type"] == "Percent", "A number of pods is not modelled"
+        if weight or self.stable_ready_percent >= threshold["value"]:
+            (name,) = self._strategy["trafficRouting"]["istio"]["virtualService"]["routes"]
+            first = one(self._resources, "VirtualService")["spec"]["http"][0]
+            assert first["name"] == name, "Istio takes the first route that matches"
+            self.route = header_pattern(first["match"]) if weight else None
 
     def _read(self, resources):
         self._resources, self._rollout = resources, one(resources, "Rollout")
-        template = self._rollout["spec"]["template"]
+        template, self._strategy = self._rollout["spec"]["template"], self._rollout["spec"]["strategy"]["canary"]
         self._hash = short_hash(template)
         self.canary = agent_version(template, {"rollouts-pod-template-hash": self._hash})
 
@@ -150,8 +178,7 @@ class Argo(Controller):
         elif phase == "Inconclusive":
             self.state = "paused"
         elif phase in ("Failed", "Error"):
-            self._end("rolled back")
-            self._notify_of_abort()
+            self.state, self._aborted = "not promoted", True
         return phase == "Successful"
 
     def _argument(self, argument):
@@ -162,61 +189,90 @@ class Argo(Controller):
                 return self._rollout["metadata"]["name"]
         return argument["value"]
 
-    def _notify_of_abort(self):
-        (config,) = documents((ROOT / "deploy/argo/notifications.yaml").read_text())
-        values = {"metadata.name": self._rollout["metadata"]["name"], "status.currentPodHash": self._hash}
-        filled = {
-            key: documents(re.sub(r"{{\.rollout\.([\w.]+)}}", lambda found: values[found[1]], text))[0]
-            for key, text in config["data"].items()
-        }
+    def _notify(self):
+        """Send each notification whose condition has come true. One that fails is sent again while that holds."""
+        status = {"abort": self._aborted, "currentPodHash": self._hash, "stableRS": self._stable_hash}
         for annotation in self._rollout["metadata"]["annotations"]:
             trigger, service = annotation.removeprefix("notifications.argoproj.io/subscribe.").split(".")
-            (condition,) = filled[f"trigger.{trigger}"]
-            assert condition["when"] == "rollout.status.abort == true"
-            for template in condition["send"]:
-                call = filled[f"template.{template}"]["webhook"][service]
-                webhook, keys = filled[f"service.webhook.{service}"], self._secrets["argo-rollouts-notification-secret"]
-                headers = {
-                    each["name"]: re.sub(r"\$([\w-]+)", lambda found, keys=keys: keys[found[1]], each["value"])
-                    for each in webhook["headers"]
-                }
-                self._send(call["method"], webhook["url"] + call["path"], json.loads(call["body"]), headers)
+            (condition,) = documents(NOTIFICATIONS[f"trigger.{trigger}"])[0]
+            if not all(self._is_true(part, status) for part in condition["when"].split(" && ")):
+                self._notified.discard(trigger)
+            elif trigger not in self._notified and self._deliver(*condition["send"], service, status):
+                self._notified.add(trigger)
+
+    def _is_true(self, condition, status):
+        return {
+            "rollout.status.abort == true": status["abort"],
+            "rollout.status.stableRS == rollout.status.currentPodHash": status["stableRS"] == status["currentPodHash"],
+            'rollout.metadata.annotations["rollout.argoproj.io/revision"] not in [nil, "1"]': self._revision > 1,
+        }[condition]
+
+    def _deliver(self, template, service, status):
+        rollout, keys = self._rollout | {"status": status}, self._secrets["argo-rollouts-notification-secret"]
+        text = re.sub(
+            r"{{\.rollout\.(\w+)\.(\w+)}}",
+            lambda found: rollout[found[1]][found[2]],
+            NOTIFICATIONS[f"template.{template}"],
+        )
+        call = documents(text)[0]["webhook"][service]
+        (webhook,) = documents(NOTIFICATIONS[f"service.webhook.{service}"])
+        headers = {
+            each["name"]: re.sub(r"\$([\w-]+)", lambda found: keys[found[1]], each["value"])
+            for each in webhook["headers"]
+        }
+        reply = self._send(call["method"], webhook["url"] + call["path"], json.loads(call["body"]), headers)
+        return reply is not None and reply.is_success
 
 
 class Flagger(Controller):
-    """An A/B analysis, after pkg/controller/scheduler.go and scheduler_hooks.go of Flagger."""
+    """An A/B analysis, after pkg/controller/scheduler.go, scheduler_hooks.go and pkg/canary/spec.go of Flagger."""
 
     def __init__(self, resources, send):
-        self._send, self._phase = send, "Initialized"
+        self._send, self.phase = send, "Initialized"
         self._read(resources)
-        self.control, self._applied = self.canary, self._hash
+        self.control, self._applied, self._promoted = self.canary, self._hash, self._hash
+
+    @property
+    def state(self):
+        if self._has_changed or self.phase not in ("Initialized", "Succeeded", "Failed"):
+            return "progressing"
+        return "not promoted" if self.phase == "Failed" else "promoted"
+
+    @property
+    def _has_changed(self):
+        """A return to the promoted spec is no change, so a release that is under way goes on."""
+        return self._hash not in (self._applied, self._promoted)
 
     def apply(self, resources):
         self._read(resources)
-        self.state = "progressing"
 
     def tick(self):
         if self.state != "progressing":
             return
-        if self._phase not in ("Progressing", "WaitingPromotion"):
-            if self._all_pass("confirm-rollout", self._phase):
+        if self.phase == "Promoting":
+            self.phase, self.route = "Finalising", None
+        elif self.phase == "Finalising":
+            self._promoted = self._applied
+            self._finish("Succeeded")
+        elif self.phase not in ("Progressing", "WaitingPromotion"):
+            if self._all_pass("confirm-rollout", self.phase):
                 self._restart()
             else:
-                self._phase = "Waiting"
-        elif self._applied != self._hash:
+                self.phase = "Waiting"
+        elif self._has_changed:
             self._restart()
-        elif any(self._calls("rollback", self._phase)) or self._failed_checks >= self._analysis.get("threshold", 1):
-            self._finish("Failed", "rolled back")
+        elif any(self._calls("rollback", self.phase)) or self._failed_checks >= self._analysis.get("threshold", 1):
+            self._applied = self._hash
+            self._finish("Failed")
         elif not self._all_pass("rollout" if self.route else "pre-rollout", "Progressing"):
             self._failed_checks += 1
         elif self._iterations < self._analysis["iterations"]:
-            ((header, value),) = self._analysis["match"][0]["headers"].items()
-            self.route = header, value["regex"]
+            self.route = header_pattern(self._analysis["match"])
             self._iterations += 1
         elif self._all_pass("confirm-promotion", "Progressing"):
-            self._finish("Succeeded", "promoted")
+            self.phase, self.control = "Promoting", self.canary
         else:
-            self._phase, self._iterations = "WaitingPromotion", self._analysis["iterations"] - 1
+            self.phase, self._iterations = "WaitingPromotion", self._analysis["iterations"] - 1
 
     def _read(self, resources):
         self._resource = one(resources, "Canary")
@@ -226,12 +282,11 @@ class Flagger(Controller):
         self._hash, self.canary = short_hash(template), agent_version(template, {})
 
     def _restart(self):
-        self._phase, self._applied, self.route = "Progressing", self._hash, None
+        self.phase, self._applied, self.route = "Progressing", self._hash, None
         self._iterations = self._failed_checks = 0
 
-    def _finish(self, phase, state):
-        self._phase = phase
-        self._end(state)
+    def _finish(self, phase):
+        self.phase, self.route = phase, None
         self._all_pass("post-rollout", phase)
 
     def _all_pass(self, kind, phase):

@@ -8,7 +8,7 @@ import httpx2
 import pytest
 from jsonschema import Draft4Validator
 
-from tests.deploy.controllers import AnalysisRun
+from tests.deploy.controllers import AnalysisRun, header_pattern
 from tests.deploy.manifests import TOKEN, build, one, schemas
 
 VARIANTS = ["argo/by-user", "argo/by-session", "flagger/by-user", "flagger/by-session"]
@@ -43,14 +43,12 @@ def test_a_misspelt_field_fails(real_data):
 def test_the_declared_share_is_the_share_of_the_buckets_that_are_routed(variant):
     if "argo" in variant:
         steps = one(built(variant), "Rollout")["spec"]["strategy"]["canary"]["steps"]
-        ((match,),) = [step["setHeaderRoute"]["match"] for step in steps if "setHeaderRoute" in step]
-        header, pattern = match["headerName"], match["headerValue"]["regex"]
+        header, pattern = header_pattern(one(built(variant), "VirtualService")["spec"]["http"][0]["match"])
         arguments = [each for step in steps for each in step.get("analysis", {}).get("args", [])]
         shares = [each["value"] for each in arguments if each["name"] == "share"]
     else:
         analysis = one(built(variant), "Canary")["spec"]["analysis"]
-        ((header, value),) = analysis["match"][0]["headers"].items()
-        pattern = value["regex"]
+        header, pattern = header_pattern(analysis["match"])
         shares = [hook["metadata"]["share"] for hook in analysis["webhooks"] if "share" in hook["metadata"]]
     assert header == f"x-{variant.rpartition('-')[2]}-bucket"
     assert shares == [f"{sum(bool(re.fullmatch(pattern, f'{bucket:02}')) for bucket in range(100))}%"]

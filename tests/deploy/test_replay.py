@@ -25,14 +25,14 @@ ADDRESS = "http://canaryloop.canaryloop.svc:8470"
 LONG = 12
 
 built = cache(build)
-AGENTS = [f"agent{number}" for number in range(20)]
+AGENTS = [f"agent{number}" for number in range(40)]
 names = iter(AGENTS)
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     """Each workload's controller has a token for its agent alone."""
-    tokens = TOKENS | {name: {"secret": secret(name), "roles": ["admin"], "agent": name} for name in AGENTS}
+    tokens = TOKENS | {name: {"secret": secret(name), "roles": ["release"], "agent": name} for name in AGENTS}
     settings = {"evaluate_seconds": 0.2, "maturity_minutes": 0}
     resources, folder = render({"tokens": tokens, "settings": settings}), tmp_path_factory.mktemp("service")
     pod = pods(resources)["canaryloop"]
@@ -53,7 +53,7 @@ class Cluster:
         self.token = secret(self.name)
         self.unreachable = lambda url: False
         self.sessions = itertools.count()
-        self.secrets = {"argo-rollouts-notification-secret": {"canaryloop-token": secret("admin")}}
+        self.secrets = {"argo-rollouts-notification-secret": {"canaryloop-token": secret("release")}}
         first = self.resources("v1")
         self.controller = Argo(first, self._send, self.secrets) if "argo" in variant else Flagger(first, self._send)
         self.serve(20)
@@ -74,7 +74,7 @@ class Cluster:
         return self.controller.state
 
     def run_to_end(self):
-        wait_until(lambda: self.tick(1) != "progressing", seconds=40)
+        wait_until(lambda: self.tick(1) != "progressing", seconds=120)
         return self.controller.state
 
     def serve(self, sessions, *, canary_fails=False):
@@ -88,6 +88,11 @@ class Cluster:
             events.append(common | {"type": "outcome", "completed": not failed})
         receipt = self.client.post("/v1/events", content=lines(events), headers=bearer("ingest"))
         assert receipt.json()["accepted"] == len(events)
+
+    def outcomes(self):
+        """Return each rollout's `promoted`, or "open"."""
+        rollouts = [self.rollout(number=number + 1) for number in range(self.rollout()["number"])]
+        return [each["promoted"] if each["closed_at"] else "open" for each in rollouts]
 
     def rollout(self, part="", **query):
         return self.client.get(f"/v1/rollouts/{self.name}{part}", params=query, headers=bearer("read")).json()
@@ -126,7 +131,7 @@ def test_a_good_a_bad_and_another_good_release(service, variant):
         assert cluster.controller.route
 
         cluster.serve(enough_to_promote if good else 2_000, canary_fails=not good)
-        assert cluster.run_to_end() == ("promoted" if good else "rolled back")
+        assert cluster.run_to_end() == ("promoted" if good else "not promoted")
         rollout = cluster.rollout()
         assert (rollout["number"], rollout["control"], rollout["canary"]) == (
             number,
@@ -137,12 +142,12 @@ def test_a_good_a_bad_and_another_good_release(service, variant):
         assert rollout["share"] == (0.1 if variant.endswith("user") else 0.5)
         assert [each["code"] for each in cluster.rollout("/report")["warnings"] if each["blocks"]] == []
         actors = {each["action"]: each.get("by") for each in cluster.rollout("/history")["actions"]}
-        closer = "admin" if "argo" in variant and not good else cluster.name
+        closer = "release" if "argo" in variant and not good else cluster.name
         assert (actors["start"], actors["close"]) == (cluster.name, closer)
 
 
 @each_controller
-@pytest.mark.parametrize("token", ["unknown", "read", "admin-ours"])
+@pytest.mark.parametrize("token", ["unknown", "read", "release-ours"])
 def test_a_token_that_is_refused_lets_no_release_begin(service, variant, token):
     cluster = Cluster(service, variant)
     cluster.token = secret(token)
@@ -189,7 +194,7 @@ def test_a_retry_is_judged_afresh_even_if_the_last_close_was_lost(service, varia
     cluster.release("v2")
     cluster.decide("rollback")
     cluster.unreachable = lambda url: url.endswith("/close")
-    assert cluster.run_to_end() == "rolled back"
+    assert cluster.run_to_end() == "not promoted"
     assert cluster.rollout()["closed_at"] is None
 
     cluster.release("v2", changed_setting=True)
@@ -205,4 +210,79 @@ def test_an_inconclusive_rollout_holds_until_a_person_decides(service, variant):
     wait_until(lambda: cluster.rollout("/report")["verdict"] == "inconclusive")
     assert cluster.tick(LONG) == "progressing"
     cluster.decide("rollback")
-    assert cluster.run_to_end() == "rolled back"
+    assert cluster.run_to_end() == "not promoted"
+
+
+def test_argos_route_is_made_and_comes_back_whichever_pods_are_unready(service):
+    cluster = Cluster(service, "argo/by-user")
+    argo = cluster.controller
+    argo.stable_ready_percent = 75
+    cluster.release("v2")
+    assert argo.route
+    for ready in (False, True):
+        argo.canary_ready = ready
+        assert (cluster.tick(1), bool(argo.route)) == ("progressing", ready)
+    cluster.decide("rollback")
+    assert (cluster.tick(1), argo.route) == ("not promoted", None)
+
+
+@each_controller
+@pytest.mark.parametrize("decision", [None, "rollback", "promote"])
+def test_a_revert_ends_the_release_as_not_promoted_and_a_retry_is_judged_afresh(service, variant, decision):
+    cluster = Cluster(service, variant)
+    cluster.release("v2")
+    cluster.serve(20)
+    if decision:
+        cluster.decide(decision)
+    assert cluster.release("v1") == cluster.tick(LONG) == "not promoted"
+    assert (cluster.controller.route, cluster.outcomes()) == (None, [False])
+
+    cluster.release("v2")
+    assert (cluster.tick(LONG), cluster.outcomes()) == ("progressing", [False, "open"])
+
+
+@each_controller
+def test_a_revert_during_an_outage_ends_once_the_service_is_back(service, variant):
+    cluster = Cluster(service, variant)
+    cluster.release("v2")
+    cluster.unreachable = lambda url: True
+    cluster.release("v1")
+    # Under Flagger, the first hook to get through is then `start`.
+    cluster.unreachable = lambda url: url.endswith("/rollback")
+    cluster.tick(LONG)
+    cluster.unreachable = lambda url: False
+    assert (cluster.tick(3), cluster.outcomes()) == ("not promoted", [False])
+
+
+@each_controller
+@pytest.mark.parametrize("last", ["promote", "rollback"])
+def test_a_revert_of_a_release_that_could_not_start_ends_it(service, variant, last):
+    cluster = Cluster(service, variant)
+    cluster.release("v2")
+    cluster.decide(last)
+    cluster.run_to_end()
+    cluster.serve(20)
+    cluster.unreachable = lambda url: True
+    cluster.release("v3")
+    cluster.unreachable = lambda url: False
+    assert cluster.release("v2" if last == "promote" else "v1") == "not promoted"
+    assert (cluster.controller.route, cluster.outcomes()) == (None, [last == "promote"])
+
+
+# Argo does not promote until its close is answered, so only Flagger can lose that.
+@pytest.mark.parametrize(
+    ("variant", "close_is_lost"),
+    [("argo/by-session", False), ("flagger/by-session", False), ("flagger/by-session", True)],
+)
+def test_a_later_release_of_the_older_version_is_judged(service, variant, close_is_lost):
+    cluster = Cluster(service, variant)
+    older = cluster.controller.control
+    cluster.release("v2")
+    cluster.decide("promote")
+    cluster.unreachable = lambda url: close_is_lost and url.endswith("/close")
+    assert cluster.run_to_end() == "promoted"
+    cluster.release("v1")
+    assert (cluster.tick(LONG), cluster.outcomes()) == ("progressing", [True, "open"])
+    assert (cluster.rollout()["control"], cluster.rollout()["canary"]) == (cluster.controller.control, older)
+    cluster.decide("promote")
+    assert cluster.run_to_end() == "promoted"

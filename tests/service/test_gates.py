@@ -144,6 +144,35 @@ def test_a_start_that_had_to_wait_does_not_take_over_a_rollout_whose_canary_has_
     assert hook(service, name, "start", "Waiting", **options).json()["number"] == 2
 
 
+@pytest.mark.parametrize("said", [{}, {"promoted": True}, {"promoted": False}])
+def test_flagger_takes_only_the_control_of_a_rollout_that_was_closed_by_hand_for_a_revert(service, said):
+    name = start(service)
+    service.client.post(f"/v1/rollouts/{name}/close", json=said).raise_for_status()
+    assert hook(service, name, "rollback", "WaitingPromotion", canary="b").status_code == 409
+    assert hook(service, name, "start", agent="bi", canary="a").json()["created"] is False
+    assert hook(service, name, "promote", canary="a").status_code == 409
+    reverted = hook(service, name, "rollback", "WaitingPromotion", canary="a")
+    assert (reverted.status_code, reverted.json()["state"]) == (200, "reverted")
+    assert service.client.get(f"/v1/rollouts/{name}/gate", params={"canary": "a"}).json()["verdict"] == "wait"
+
+
+def test_a_waiting_release_of_the_last_control_is_judged_if_another_version_has_served_since(service):
+    name, options = next(names), {"agent": "replaced", "canary": "a"}
+    hook(service, name, "start", agent="replaced", control="a", canary="b").raise_for_status()
+    closed = hook(service, name, "close", "Failed", canary="b").json()
+    service.client.post("/v1/events", content=lines([turn(1, "replaced", version="c", time=closed["closed_at"])]))
+    started = hook(service, name, "start", "Waiting", **options).json()
+    assert (started["number"], started["control"], started["canary"]) == (2, "c", "a")
+
+
+@pytest.mark.parametrize(("serving", "promoted"), [("a", False), ("b", True), ("c", None)])
+def test_a_close_that_names_the_serving_version_tells_whether_it_is_a_promotion(service, serving, promoted):
+    path = f"/v1/rollouts/{start(service)}/close"
+    assert service.client.post(path, json={"serving": serving, "promoted": True}).status_code == 422
+    rollout = service.client.post(path, json={"serving": serving}).json()
+    assert (bool(rollout["closed_at"]), rollout["promoted"]) == (serving != "c", promoted)
+
+
 def test_the_timeout_exits_as_wait(service):
     done = invoke("gate", start(service), "--wait", "--timeout", "1s", url=service.url)
     assert done.returncode == 3 and done.stdout.startswith("wait: ") and "Waiting: " in done.stderr

@@ -16,9 +16,12 @@ patches:
       - op: replace
         path: /spec/strategy/canary/steps/1/analysis/args/4/value
         value: 50%
+  - target:
+      kind: VirtualService
+    patch: |
       - op: replace
-        path: /spec/strategy/canary/steps/2/setHeaderRoute/match
+        path: /spec/http/0/match
         value:
-          - headerName: x-session-bucket
-            headerValue:
-              regex: ^[0-4][0-9]$
+          - headers:
+              x-session-bucket:
+                regex: ^[0-4][0-9]$

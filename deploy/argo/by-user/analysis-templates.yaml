@@ -1,6 +1,6 @@
-# Needs Argo Rollouts 1.8 or later, for consecutiveSuccessLimit.
+# Needs Argo Rollouts 1.9 or later.
 # Keep `url` on the cluster's own Service: Argo takes any 2xx reply that is not JSON, such as a login page, as a success.
-# They need the Secret canaryloop-token beside the Rollout. See docs/guides/gates.md.
+# They need the Secret canaryloop-token beside the Rollout, with a token of the role release. See docs/guides/gates.md.
 apiVersion: argoproj.io/v1alpha1
 kind: AnalysisTemplate
 metadata:

@@ -5,6 +5,7 @@ metadata:
   annotations:
     # See ../notifications.yaml.
     notifications.argoproj.io/subscribe.on-canaryloop-abort.canaryloop: ""
+    notifications.argoproj.io/subscribe.on-canaryloop-stable.canaryloop: ""
 spec:
   replicas: 4
   selector:
@@ -31,15 +32,17 @@ spec:
     canary:
       stableService: bi-stable
       canaryService: bi-canary
+      # Without this, one unready stable pod keeps an aborted canary's users on the canary. It also lets a promotion
+      # move all traffic once this share of the new pods is ready.
+      replicaProgressThreshold:
+        type: Percent
+        value: 75
       trafficRouting:
-        managedRoutes:
-          - name: canary-buckets
         istio:
           virtualService:
             name: bi
             routes:
-              - everyone-else
-      # No setWeight step: a weight splits requests, so one user would meet both versions.
+              - canary-buckets
       steps:
         - setCanaryScale:
             weight: 10
@@ -61,18 +64,14 @@ spec:
                   podTemplateHashValue: Stable
               - name: agent
                 value: bi
-              # The share of the buckets that the next step matches.
+              # The share of the buckets that routing.yaml matches.
               - name: share
                 value: 10%
               - name: deadline
                 value: 72h
-        - setHeaderRoute:
-            name: canary-buckets
-            match:
-              # The caller sets it to a hash of the user's id, from 00 to 99.
-              - headerName: x-user-bucket
-                headerValue:
-                  regex: ^0[0-9]$
+        # All requests of the canary's buckets, and no others. A lower weight would send one user to both versions.
+        # Not setHeaderRoute: Argo removes that route when the canary has no ready pod, and never sets it again.
+        - setWeight: 100
         # A step, since a background analysis holds nothing back: the release would end while it still read `wait`.
         - analysis:
             templates:

@@ -20,7 +20,7 @@ spec:
     - name: http
       port: 8080
 ---
-# Callers in the mesh ask for bi-stable. Argo puts the canary's route in front of this one.
+# Callers in the mesh ask for bi-stable. Argo sets the weights of the first route, and leaves the second alone.
 apiVersion: networking.istio.io/v1beta1
 kind: VirtualService
 metadata:
@@ -29,7 +29,12 @@ spec:
   hosts:
     - bi-stable
   http:
-    - name: everyone-else
+    - name: canary-buckets
+      match:
+        - headers:
+            # The caller sets it to a hash of the user's id, from 00 to 99.
+            x-user-bucket:
+              regex: ^0[0-9]$
       route:
         - destination:
             host: bi-stable
@@ -37,3 +42,7 @@ spec:
         - destination:
             host: bi-canary
           weight: 0
+    - name: everyone-else
+      route:
+        - destination:
+            host: bi-stable

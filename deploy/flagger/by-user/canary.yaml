@@ -52,7 +52,7 @@ spec:
         metadata:
           canary: ""
           token: ""
-      # A success here means: roll back.
+      # A success here means: roll back. This also ends a release that is reverted, which Flagger does not notice.
       - name: rollback
         type: rollback
         url: http://canaryloop.canaryloop.svc:8470/v1/flagger/bi/rollback

@@ -4,6 +4,7 @@ resources:
   - deployment.yaml
   - canary.yaml
 # Flagger can set no header and read no Secret for a hook. token.env has the one line token=SECRET, and git ignores it.
+# Whoever can read the Canary sees the token, so give it only the role release, for this agent.
 configMapGenerator:
   - name: canaryloop-token
     envs: [token.env]

@@ -6,8 +6,8 @@ from fastapi import Body, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from canaryloop.analysis.comparison.report import Verdict
-from canaryloop.analysis.rollouts.flagger import close_release, start_release
-from canaryloop.analysis.rollouts.gate import GateAnswer, answer_gate
+from canaryloop.analysis.rollouts.flagger import answer_release, close_release, start_release
+from canaryloop.analysis.rollouts.gate import GateAnswer
 from canaryloop.analysis.rollouts.models import Rollout, RolloutRequest
 from canaryloop.errors import validating
 from canaryloop.service.http.access.ownership import check_may_start, own_rollout
@@ -59,7 +59,7 @@ HookBody = Annotated[Hook, Body(default_factory=Hook)]
 @router.post("/start")
 @AccessRule("release", checked_by_route, token_in_body=True, rate=None)
 def flagger_start(runtime: CurrentRuntime, caller: CurrentCaller, name: str, hook: HookBody) -> StartedRollout:
-    """Start the rollout that `metadata` describes, unless it is under way."""
+    """Start the rollout that `metadata` describes, unless it is under way or the release was reverted."""
     with validating("metadata key"):
         wanted = RolloutRequest.model_validate(hook.options | {"name": name})
     check_may_start(runtime, caller, wanted)
@@ -81,7 +81,7 @@ def flagger_promote(
 def flagger_rollback(
     runtime: CurrentRuntime, caller: CurrentCaller, response: Response, name: str, hook: HookBody
 ) -> GateAnswer:
-    """Answer a `rollback` hook, whose success rolls back, with 200 only when the verdict is `rollback`."""
+    """Answer a `rollback` hook, whose success rolls back, with 200 on the verdict `rollback` and after a revert."""
     return answer_for(caller, _confirm("rollback", runtime, response, name, hook))
 
 
@@ -93,7 +93,7 @@ def flagger_close(runtime: CurrentRuntime, caller: CurrentCaller, name: str, hoo
 
 
 def _confirm(verdict: Verdict, runtime: Runtime, response: Response, name: str, hook: Hook) -> GateAnswer:
-    answer = answer_gate(runtime.rollouts.report(name), hook.canary)
+    answer = answer_release(runtime.rollouts, name, hook.canary, hook.phase)
     if answer.verdict != verdict:
         response.status_code = _NO
     return answer
