@@ -6,6 +6,7 @@ import time
 import jwt
 import pytest
 
+from canaryloop.phrases import counted
 from canaryloop_client import Client
 from tests.doctor.sent import HOSTILE, event, export, healthy, span
 from tests.service.browser import browser, visitor  # noqa: F401
@@ -130,6 +131,7 @@ def test_the_page_from_an_empty_install_to_trouble(browser, tmp_path):  # noqa: 
         levels = page.locator(".finding .row > .badge:first-child").all_text_contents()
         assert levels == sorted(levels, key=["problem", "warning", "note"].index)
         assert set(levels) == {"problem", "warning", "note"}
+        assert page.inner_text("#notes summary") == counted(levels.count("note"), "optional note")
         assert page.locator("[data-code=unpriced_model] li").text_content() == HOSTILE
         assert page.locator("main img").count() == 0
         for width in (1360, 360):

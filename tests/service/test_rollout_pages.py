@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from canaryloop.clock import utc_now
-from tests.analysis.given import START, feedback, sessions, turn
+from tests.analysis.given import START, feedback, sessions, signal, turn
 from tests.service.browser import browser, visitor  # noqa: F401
 from tests.service.in_process import invoke, local_service
 from tests.service.running import environment
@@ -251,3 +251,19 @@ def test_compare_writes_one_file_that_needs_nothing_else(browser, report_file, w
         expect(page.locator("#guards .margin path").first).to_have_css("stroke-dasharray", "4px, 3px")
         expect(page.locator("a")).to_have_count(0)
         assert_fits(page)
+
+
+def test_an_agents_table_with_every_column_fits_its_card(browser, tmp_path):  # noqa: F811
+    said = {"question": "Where is it?", "answer": "Here.", "latency_ms": 12_345, "cost_usd": 0.0123, "error": False}
+    events = sessions("2026.09.14", 120, completed=1, tools=[{"name": "find", "error": "No."}], **said)
+    session = events[0]["session_id"]
+    events += [feedback(kind, session, "1") for kind in ("thumbs_up", "thumbs_down", "correction")]
+    events += [signal(kind, session, "1") for kind in ("handoff", "manual_query")]
+    with local_service(tmp_path) as running, visitor(browser, running.url) as page:
+        running.client.post("/v1/events", json=[each | {"time": (each["time"] + SHIFT).isoformat()} for each in events])
+        running.tick()
+        page.goto("/")
+        for width, columns in [(1360, 16), (1220, 16), (1100, 16), (1024, 16), (800, 7)]:
+            page.set_viewport_size(viewport(width)["viewport"])
+            expect(page.locator(".agent thead th:visible")).to_have_count(columns)
+            assert page.locator(".agent .scrolls").evaluate("box => box.scrollWidth - box.clientWidth") == 0, width
