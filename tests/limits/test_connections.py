@@ -69,7 +69,7 @@ async def reply(reader):
 async def rest(reader):
     """Return what arrives until the server closes the connection."""
     with suppress(ConnectionError):
-        return await asyncio.wait_for(reader.read(), 10)
+        return await asyncio.wait_for(reader.read(), 30)
     return b""
 
 

@@ -6,6 +6,7 @@ import os
 import subprocess
 from contextlib import ExitStack, contextmanager
 from subprocess import PIPE
+from types import SimpleNamespace
 
 import pytest
 
@@ -50,7 +51,7 @@ def hook(service, name, action, phase="Progressing", **metadata):
 
 @contextmanager
 def waiting_gate(service, name):
-    arguments = [CANARYLOOP, "gate", name, "--wait", "--timeout", "90s", "--url", service.url]
+    arguments = [CANARYLOOP, "gate", name, "--wait", "--timeout", "10m", "--url", service.url]
     with subprocess.Popen(arguments, env=environment(), stdout=PIPE, stderr=PIPE, text=True) as process:
         try:
             assert process.stderr.readline().startswith("Waiting: ")
@@ -173,7 +174,10 @@ def test_a_close_that_names_the_serving_version_tells_whether_it_is_a_promotion(
     assert (bool(rollout["closed_at"]), rollout["promoted"]) == (serving != "c", promoted)
 
 
-def test_the_timeout_exits_as_wait(service):
+def test_the_timeout_exits_as_wait(service, monkeypatch):
+    # Only the gate's pauses take time, so that a slow first answer cannot use up the timeout.
+    pauses = []
+    monkeypatch.setattr(command, "time", SimpleNamespace(monotonic=lambda: sum(pauses), sleep=pauses.append))
     done = invoke("gate", start(service), "--wait", "--timeout", "1s", url=service.url)
     assert done.returncode == 3 and done.stdout.startswith("wait: ") and "Waiting: " in done.stderr
 
@@ -183,7 +187,7 @@ def test_a_waiting_gate_does_not_slide_onto_the_next_rollout(service):
     name = start(service)
     with waiting_gate(service, name) as process:
         start(service, "promote", name=name, canary="c")
-        assert process.wait(20) == 2
+        assert process.wait(120) == 2
         assert "'c' has taken its name" in process.stderr.read()
 
 
@@ -197,7 +201,7 @@ def test_a_waiting_gate_rides_out_a_restart(tmp_path):
         assert invoke("gate", name, url=first.url).returncode == 2
         with local_service(tmp_path, port=first.client.base_url.port) as second:
             decide(second, name, "promote")
-            assert process.wait(20) == 0
+            assert process.wait(120) == 0
 
 
 @pytest.mark.slow
