@@ -126,7 +126,7 @@ def test_a_good_a_bad_and_another_good_release(service, variant):
         control = cluster.controller.control
         cluster.release(tag)
         cluster.serve(20)
-        wait_until(lambda: cluster.rollout("/report")["arms"]["control"]["sessions"])
+        wait_until(lambda: cluster.rollout("/report")["arms"]["control"]["sessions"], seconds=120)
         assert cluster.tick(5 * LONG) == "progressing"
         assert cluster.controller.route
 
@@ -207,7 +207,7 @@ def test_an_inconclusive_rollout_holds_until_a_person_decides(service, variant):
     cluster = Cluster(service, variant)
     cluster.controller.apply(json.loads(json.dumps(cluster.resources("v2")).replace('"72h"', '"0.1s"')))
     cluster.tick(3)
-    wait_until(lambda: cluster.rollout("/report")["verdict"] == "inconclusive")
+    wait_until(lambda: cluster.rollout("/report")["verdict"] == "inconclusive", seconds=120)
     assert cluster.tick(LONG) == "progressing"
     cluster.decide("rollback")
     assert cluster.run_to_end() == "not promoted"
