@@ -18,6 +18,7 @@ from canaryloop.monitoring.counters import WORKER, count_consumed
 from canaryloop.service.deadline import stopping_in_time
 from canaryloop.service.http.access.admission import Admission
 from canaryloop.service.http.access.routing import enforce_rules
+from canaryloop.service.http.connections import KEEP_ALIVE_SECONDS, BoundedProtocol
 from canaryloop.service.http.listening import listen, url_of
 from canaryloop.service.http.probes import NO_TELEMETRY, probe_router
 from canaryloop.service.http.problems import add_error_handlers
@@ -84,7 +85,7 @@ class _Worker:
     def _probe_app(self) -> FastAPI:
         app = FastAPI(openapi_url=None, telemetry=NO_TELEMETRY)
         app.include_router(probe_router(self._check_ready, WORKER))
-        enforce_rules(app, Admission(self._runtime.settings, self._runtime.intake_counters))
+        enforce_rules(app, Admission(self._runtime.settings, self._runtime.store, self._runtime.intake_counters))
         add_error_handlers(app)
         return app
 
@@ -111,7 +112,14 @@ async def _serving(app: FastAPI, listener: socket.socket | None) -> AsyncIterato
         return
     # With proxy_headers, X-Forwarded-For would replace the peer, by which a trusted proxy is known.
     config = uvicorn.Config(
-        app, log_config=None, access_log=False, ws="none", proxy_headers=False, timeout_graceful_shutdown=1
+        app,
+        log_config=None,
+        access_log=False,
+        http=BoundedProtocol,
+        ws="none",
+        proxy_headers=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=1,
     )
     server = _ProbeServer(config)
     serving = asyncio.create_task(server.serve([listener]))

@@ -175,6 +175,7 @@ TABLES = {
     "unread_attributes": Table(
         "The names of span attributes that look like a missing field, for 7 days", expendable=True
     ),
+    "sign_outs": Table("The sign-ins that were ended, until their cookies expire"),
     "scales": Table("The names under which an agent sends ratings, so that a 1 is no thumbs-up"),
     "roster": Table("The agents and versions heard from in 7 days, for their limits", expendable=True),
     # Without an outbox, a restored channel starts afresh. With an old one, it would get every later message again.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
 from starlette.requests import HTTPConnection
@@ -9,12 +10,22 @@ from starlette.requests import HTTPConnection
 from canaryloop.errors import ForbiddenError, UnknownCallerError
 from canaryloop.settings.access import Grant, Role
 
-_INCLUDED: dict[Role, tuple[Role, ...]] = {"review": ("read",), "admin": ("ingest", "read", "review")}
+_INCLUDED: dict[Role, tuple[Role, ...]] = {"review": ("read",), "admin": ("ingest", "read", "review", "release")}
 
 
 def expand_roles(roles: Iterable[Role]) -> frozenset[Role]:
     """Return the roles together with those that they include."""
     return frozenset(each for role in roles for each in (role, *_INCLUDED.get(role, ())))
+
+
+@dataclass(frozen=True)
+class SignIn:
+    """What a valid sign-in cookie says."""
+
+    id: str
+    name: str
+    """The name of the token that signed in."""
+    expires: datetime
 
 
 @dataclass(frozen=True)
@@ -27,7 +38,8 @@ class Caller:
     """The granted roles, and those that they include."""
     agent: str | None = None
     """The only agent whose data this caller may touch. None means all."""
-    has_cookie: bool = False
+    sign_in: SignIn | None = None
+    """Set for a caller who is known by a cookie."""
 
     @classmethod
     def from_grant(cls, name: str | None, grant: Grant) -> Self:
@@ -40,10 +52,11 @@ class Caller:
                 "Commands and the client read it from CANARYLOOP_TOKEN."
             )
 
-    def require(self, role: Role, *, for_all_agents: bool = False) -> None:
+    def require(self, *roles: Role, for_all_agents: bool = False) -> None:
+        """Raise ForbiddenError unless the caller has one of the roles."""
         self.require_known()
-        if role not in self.roles:
-            raise ForbiddenError(f"This needs the role {role}, which {self.name!r} does not have.")
+        if self.roles.isdisjoint(roles):
+            raise ForbiddenError(f"This needs the role {' or '.join(roles)}, which {self.name!r} does not have.")
         if for_all_agents and self.agent:
             raise ForbiddenError(f"This concerns all agents, and {self.name!r} is for the agent {self.agent!r} alone.")
 
