@@ -4,8 +4,7 @@ The simulation is too slow for that many, so ClickHouse copies one sample of it,
 ids, latencies and token counts. The sessions' ids are random, which is the hard case for finding a session's events.
 """
 
-import shutil
-import sys
+import math
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice
@@ -23,6 +22,16 @@ START = datetime(2026, 9, 1, tzinfo=UTC)
 # Ten million turns take two weeks.
 _SAMPLE_SPAN = timedelta(minutes=100)
 _SAMPLE_SESSIONS = 35_000
+RELEASE = replace(
+    HARMFUL,
+    canary=replace(HARMFUL.control, name=HARMFUL.canary.name),
+    sessions_per_hour=_SAMPLE_SESSIONS / (_SAMPLE_SPAN / timedelta(hours=1)),
+)
+"""A canary that is as good as control. One that has been rolled back would be cheaper to follow."""
+
+_SAMPLE = (
+    "CREATE TEMPORARY TABLE sample ENGINE = Memory AS SELECT * FROM events WHERE time < {end:DateTime64(6, 'UTC')}"
+)
 _COPY = """
     INSERT INTO events
     SELECT * REPLACE (
@@ -38,29 +47,20 @@ _COPY = """
 """
 
 
-def stored_history(folder: Path, turns: int) -> Path:
-    """The data folder, with at least that many turns. One that is there already is used again."""
-    data_dir = folder / f"turns-{turns}"
-    if not data_dir.exists():
-        print(f"Filling {data_dir}", file=sys.stderr)
-        unfinished = data_dir.with_suffix(".part")
-        shutil.rmtree(unfinished, ignore_errors=True)
-        _fill(Settings(data_dir=unfinished), turns)
-        unfinished.replace(data_dir)
-    return data_dir
-
-
-def _fill(settings: Settings, turns: int) -> None:
-    release = replace(HARMFUL, sessions_per_hour=_SAMPLE_SESSIONS / (_SAMPLE_SPAN / timedelta(hours=1)))
-    traffic = Traffic(release, 0, START).until(START + _SAMPLE_SPAN)
-    with open_store(settings) as store:
-        while rows := check_events(islice(traffic, 100_000), START + _SAMPLE_SPAN).rows:
-            insert_events(store, rows)
-        with store.connection() as connection:
-            connection.execute("CREATE TEMPORARY TABLE sample ENGINE = Memory AS SELECT * FROM events")
-            sampled = connection.value("SELECT count() FROM sample WHERE type = 'turn'")
-            for copy in range(1, -(-turns // sampled)):
-                connection.execute(_COPY, copy=copy, span=_SAMPLE_SPAN.seconds)
-                if copy % 4 == 0:
-                    settle(store, settings)
+def fill_history(data_dir: Path, turns: int) -> None:
+    """Add copies of the sample to the data folder, until it has at least that many turns in them."""
+    settings = Settings(data_dir=data_dir)
+    with open_store(settings) as store, store.connection() as connection:
+        if not connection.value("SELECT count() FROM events"):
+            traffic = Traffic(RELEASE, 0, START).until(START + _SAMPLE_SPAN)
+            while rows := check_events(islice(traffic, 100_000), START + _SAMPLE_SPAN).rows:
+                insert_events(store, rows)
+        connection.execute(_SAMPLE, end=START + _SAMPLE_SPAN)
+        sampled = connection.value("SELECT count() FROM sample WHERE type = 'turn'")
+        stored, latest = connection.rows("SELECT count(), max(time) FROM events WHERE type = 'turn'")[0]
+        first = (latest - START) // _SAMPLE_SPAN + 1
+        for copy in range(first, first + math.ceil((turns - stored) / sampled)):
+            connection.execute(_COPY, copy=copy, span=_SAMPLE_SPAN.seconds)
+            if copy % 4 == 0:
+                settle(store, settings)
         settle(store, settings)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
-from canaryloop.analysis.sessions.backlog import EVENT_BATCHES
+from canaryloop.analysis.sessions.backlog import EVENT_BATCHES, SPAN_BATCHES, waits_for_assembly
 from canaryloop.analysis.sessions.settling.settle import FEW_EVENTS, SettlingAhead, settle
 from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import UnavailableError
@@ -18,6 +18,8 @@ from canaryloop.streams.pacing import SETTLE_EVERY_SECONDS, Pacing
 from canaryloop.streams.repair import Repairer
 
 _ASSEMBLE_EVERY_SECONDS = 1
+# So many are assembled within a second or two.
+_FEW_SPANS = 5000
 
 
 class Pipeline:
@@ -56,14 +58,20 @@ class Pipeline:
         self._settle_events()
 
     def settle_for(self, agent: str | None) -> list[int]:
-        """Do as `settle`, but do not wait for a flood of other agents' events. Return the batches that stay pending."""
-        self._assemble()
+        """Do as `settle`, but do not wait for a flood of other agents' data. Return the batches that stay pending."""
+        if not (agent and self._is_assembling_for_others(agent)):
+            self._assemble()
         with self._store.connection() as connection:
-            is_flood = agent and EVENT_BATCHES.pending(connection).rows > FEW_EVENTS
+            is_flood = EVENT_BATCHES.pending(connection).rows > FEW_EVENTS
         if agent and is_flood and (ahead := self.settle_ahead(agent)) is not None:
             return ahead
         self._settle_events()
         return []
+
+    def _is_assembling_for_others(self, agent: str) -> bool:
+        with self._store.connection() as connection:
+            is_flood = SPAN_BATCHES.pending(connection).rows > _FEW_SPANS
+            return is_flood and not waits_for_assembly(connection, agent)
 
     def _assemble(self, *, again: bool = False) -> None:
         with self._assembling:

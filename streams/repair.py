@@ -57,7 +57,7 @@ class Repairer:
     @property
     def own_job(self) -> Job:
         """The job of each process, which looks for the damage that one of its queries has met."""
-        return Job("scrub-suspect", 1, self._scrub, self._store.met_damage.is_set)
+        return Job("scrub-suspect", _LOOK_EVERY_SECONDS, self._scrub, self._store.met_damage.is_set)
 
     def rebuild(self, *, accept_loss: bool = False) -> int:
         """Assemble and settle all history again, and return the number of events. A second call at once is refused.
@@ -80,22 +80,25 @@ class Repairer:
     def _rebuild(self, resolved: list[Damage], *, prune: bool) -> int:
         self._assemble_again()
         events = rebuild(self._store, self._settings, self._progress, prune=prune)
-        with self._store.connection() as connection:
-            resolve_damage(connection, resolved)
-        self._logged -= {(each.table, each.part) for each in resolved}
+        self._resolve(resolved)
         return events
 
     def _repair(self) -> None:
+        damage = self._read_damage()
+        mendable = [each for each in damage if not each.is_loss]
+        if not any(each.is_derived for each in mendable):
+            self._resolve(mendable)
+            return
         with self._rebuilding:
-            damage = self._read_damage()
-            mendable = [each for each in damage if not each.is_loss]
-            if any(each.is_derived for each in mendable):
-                # What was derived from lost events is all that is left of them.
-                self._rebuild(mendable, prune=len(mendable) == len(damage))
-                _log.info("The damaged tables have been derived again.")
-            elif mendable:
-                with self._store.connection() as connection:
-                    resolve_damage(connection, mendable)
+            # What was derived from lost events is all that is left of them.
+            self._rebuild(mendable, prune=len(mendable) == len(damage))
+        _log.info("The damaged tables have been derived again.")
+
+    def _resolve(self, damage: list[Damage]) -> None:
+        if damage:
+            with self._store.connection() as connection:
+                resolve_damage(connection, damage)
+            self._logged -= {(each.table, each.part) for each in damage}
 
     def _read_damage(self) -> list[Damage]:
         """Return the unresolved damage, after recording and logging what is new."""

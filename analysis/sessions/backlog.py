@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from canaryloop.clock import microseconds_of
+from canaryloop.clock import EPOCH, microseconds_of
 from canaryloop.store.database import Connection
 from canaryloop.store.follow import Batches, Follower
 
@@ -24,8 +24,16 @@ _FIRST = "fromUnixTimestamp64Micro({first:Int64})"
 _OLDEST_EVENT = f"""
     SELECT toUnixTimestamp64Micro(minOrNull(time)) FROM events WHERE agent = {{agent:String}} AND received >= {_FIRST}
 """
-# A span's agent is known only once its trace is assembled, so spans count for every agent.
-_OLDEST_SPAN = f"SELECT minOrNull(start_us) FROM spans WHERE kind != '' AND received >= {_FIRST}"
+# A trace's agent is one that some span of it names. A row under another key than a trace id may be any agent's.
+_OLDEST_SPAN = f"""
+    WITH pending AS (SELECT trace_id, kind, start_us FROM spans WHERE received >= {_FIRST})
+    SELECT minOrNull(start_us)
+    FROM pending
+    WHERE kind != '' AND (position(trace_id, ':') > 0 OR trace_id IN (
+        SELECT trace_id FROM spans
+        WHERE trace_id IN (SELECT trace_id FROM pending) AND has([agent, service, only_for], {{agent:String}})
+    ))
+"""
 _LONGEST_ROOTLESS = f"""
     SELECT toUnixTimestamp64Micro(now64(6)) - toUnixTimestamp64Micro(minOrNull(arrived))
     FROM traces FINAL
@@ -68,6 +76,11 @@ def measure_lag(
         max([timedelta(0), *(waited for waited, _ in waits)]),
         any(waited > (NORMAL_WAIT if mature else _LONGEST_WAIT) for waited, mature in waits),
     )
+
+
+def waits_for_assembly(connection: Connection, agent: str) -> bool:
+    """Return whether some spans that are still to be assembled may be the agent's."""
+    return bool(_pending_wait(connection, SPAN_BATCHES.pending(connection), _OLDEST_SPAN, agent, EPOCH))
 
 
 def is_anything_pending(connection: Connection) -> bool:

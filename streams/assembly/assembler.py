@@ -30,8 +30,9 @@ from canaryloop.streams.assembly.score_changes import (
     unapplied_scales,
 )
 from canaryloop.streams.assembly.session_scores import Events, SessionScores
-from canaryloop.streams.assembly.stored_spans import AMONG, Stored, in_readable_parts, read_stored, traces_behind, under
+from canaryloop.streams.assembly.stored_spans import AMONG, Stored, read_stored, traces_behind, under
 from canaryloop.streams.assembly.trace_reading import Reading, TraceReader
+from canaryloop.streams.assembly.trace_sizes import in_readable_parts
 from canaryloop.streams.intake.name_limiter import NameLimiter
 
 # A turn's revision is its number of rows times this, plus how often other settings have changed it since.
@@ -123,7 +124,7 @@ class _Assembler:
     def _assemble_keys(self, keys: list[str]) -> None:
         """Assemble the traces, and score the sessions, that these trace ids and keys stand for."""
         traces = {key for key in keys if ":" not in key} | traces_behind(self._connection, keys)
-        for ids in in_readable_parts(self._connection, sorted(traces)):
+        for ids in in_readable_parts(self._store, self._connection, sorted(traces)):
             with copying(self._store):
                 written = self._assemble(ids, [])
                 while written:

@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 
-from canaryloop.analysis.sessions.settling.workspace import TEXT_BYTES_AT_ONCE
 from canaryloop.ingest.traces.rows import Call, Span
 from canaryloop.store.database import Connection
 from canaryloop.store.events import OBSERVATION_KEY, RESPONSE_KEY
@@ -17,15 +16,6 @@ AMONG = "trace_id IN {ids:Array(String)}"
 _IDS_AT_ONCE = 3000
 # Ids travel as a query parameter, which a server limits to 128 KiB.
 _BYTES_AT_ONCE = 110_000
-# A row's other fields take about this much as Python objects.
-_ROW_BYTES = 1000
-_SIZES = f"""
-    SELECT trace_id, sum({_ROW_BYTES} + byteSize(question, answer, calls, sql, evidence, error, text, attributes))
-    FROM spans
-    WHERE {AMONG}
-    GROUP BY trace_id
-    ORDER BY trace_id
-"""
 _OWNERS = f"""
     SELECT DISTINCT trace_id FROM spans
     WHERE {{column:Identifier}} IN {{ids:Array(String)}} AND kind != 'evaluation'
@@ -54,21 +44,6 @@ def in_parts(ids: Iterable[str]) -> Iterator[list[str]]:
         size += len(each.encode()) + 4
     if part:
         yield part
-
-
-def in_readable_parts(connection: Connection, ids: Iterable[str]) -> Iterator[list[str]]:
-    """Split trace ids into lists whose rows can be held in memory together. A larger trace gets a list of its own."""
-    for some in in_parts(ids):
-        part: list[str] = []
-        held = 0
-        for trace_id, size in connection.rows(_SIZES, ids=some):
-            if part and held + size > TEXT_BYTES_AT_ONCE:
-                yield part
-                part, held = [], 0
-            part.append(trace_id)
-            held += size
-        if part:
-            yield part
 
 
 def read_stored(connection: Connection, ids: list[str]) -> dict[str, Stored]:

@@ -170,7 +170,7 @@ def test_spans_that_wait_are_a_backlog(store, monkeypatch):
     send(store, chat(0, 2))
     assert not is_backlog()
     monkeypatch.setattr(backlog, "NORMAL_WAIT", timedelta(0))
-    assert is_backlog()
+    assert (is_backlog(), is_backlog("other")) == (True, False)
     work(store)
     assert (is_backlog(), is_backlog("other"), is_backlog(maturity=timedelta(days=9000))) == (True, False, False)
     send(store, agent(0))
@@ -181,8 +181,17 @@ def test_spans_that_wait_are_a_backlog(store, monkeypatch):
 def test_traces_are_read_a_limited_number_of_bytes_at_a_time(store, monkeypatch):
     real, read = traces.read_stored, []
     monkeypatch.setattr(traces, "read_stored", lambda connection, ids: read.append(len(ids)) or real(connection, ids))
-    monkeypatch.setattr("canaryloop.streams.assembly.stored_spans.TEXT_BYTES_AT_ONCE", 30_000)
+    monkeypatch.setattr("canaryloop.streams.assembly.trace_sizes.TEXT_BYTES_AT_ONCE", 30_000)
     result = {"gen_ai__tool__call__result": "row " * 2500}
     send(store, *(each for number in range(1, 7) for each in (agent(number), tool(number, 2, "search", **result))))
     work(store)
     assert (read, rows(store, "SELECT count() FROM turns FINAL")) == ([2, 2, 2], [(6,)])
+
+
+def test_a_trace_past_the_limit_is_refused_and_holds_up_no_other(store, monkeypatch):
+    monkeypatch.setattr("canaryloop.streams.assembly.trace_sizes.MOST_SPANS", 5)
+    send(store, agent(1), *(tool(1, number, "search") for number in range(2, 7)), agent(2), tool(2, 2, "search"))
+    work(store)
+    assert rows(store, "SELECT turn_id FROM turns FINAL") == [(trace_id(2),)]
+    [(name, reason)] = rows(store, "SELECT agent, reason FROM traces FINAL WHERE fate = 'refused'")
+    assert (name, "limit of 5 spans" in reason) == ("shop", True)
