@@ -84,7 +84,10 @@ class Repairer:
         return events
 
     def _repair(self) -> None:
-        damage = self._read_damage()
+        # A scrub records a part before it detaches it.
+        is_scrubbing, damage = self._scrubbing.locked(), self._read_damage()
+        if is_scrubbing or self._scrubbing.locked():
+            return
         mendable = [each for each in damage if not each.is_loss]
         if not any(each.is_derived for each in mendable):
             self._resolve(mendable)

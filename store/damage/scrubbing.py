@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from canaryloop.store.copying import copying
@@ -12,7 +13,7 @@ from canaryloop.store.tables import TABLES
 
 # A row of these folds into its copy, so what is readable of a damaged part can be stored again.
 _SALVAGED = ("events", "spans")
-# A range that fails is tried again in many pieces, since each failure takes seconds. The narrowest is about a granule.
+# A range that fails is tried again in many pieces, since a failure can take minutes. The narrowest is about a granule.
 _PIECES, _FEWEST_ROWS = 32, 512
 _PART = """
     SELECT rows, toDateTime64(modification_time, 6, 'UTC')
@@ -38,12 +39,14 @@ def _damaged_parts(connection: Connection, stopping: Callable[[], bool]) -> Iter
 
 
 def _set_aside(store: Store, connection: Connection, table: str, part: str, rows: int, written: datetime) -> Damage:
-    with copying(store):
-        lost = _salvage(store, table, part, 0, rows) if table in _SALVAGED else rows
-    damage = Damage(table, part, written + timedelta(seconds=1), lost, is_recorded=True)
+    damage = Damage(table, part, written + timedelta(seconds=1), None if table in _SALVAGED else rows, is_recorded=True)
     # The record comes first, so that no report is made without the rows and without a warning.
     record_damage(connection, [damage])
+    if table in _SALVAGED:
+        with copying(store):
+            damage = replace(damage, rows_lost=_salvage(store, table, part, 0, rows))
     connection.execute(f"ALTER TABLE {table} DETACH PART {{part:String}}", part=part)
+    record_damage(connection, [damage])
     return damage
 
 

@@ -18,6 +18,7 @@ SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_aft
 
 -- When a block fails its checksum, ClickHouse tries flipping each of its bits before it gives the error. That takes
 -- minutes on a block of the usual megabyte, and seconds on one of this size, which compresses about as well.
+-- The setting holds for parts of over 64 MiB or so, which are most of a large table.
 ALTER TABLE events MODIFY SETTING max_compress_block_size = 65536;
 ALTER TABLE spans MODIFY SETTING max_compress_block_size = 65536;
 ALTER TABLE turns MODIFY SETTING max_compress_block_size = 65536;

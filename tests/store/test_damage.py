@@ -114,13 +114,13 @@ def test_a_repair_keeps_what_was_derived_from_lost_events(tmp_path):
 
 
 def test_zeroed_bytes_lose_only_the_rows_around_them(tmp_path):
-    zero(store_traffic(tmp_path, "events", [each | {"answer": os.urandom(200).hex()} for each in GOOD + BAD]))
+    zero(store_traffic(tmp_path, "events", GOOD + BAD))
     with local_service(tmp_path) as service:
         backup = invoke("backup", tmp_path / "backup.zip", "--url", service.url)
         assert (backup.returncode, "is damaged" in backup.stderr) == (2, True)
         service.tick(only="scrub-suspect")
         [(kept, lost)] = sql(service, "SELECT uniqExact(content), (SELECT sum(rows_lost) FROM damage) FROM events")
-        assert 0 < lost <= 1100 and kept == 3800 - lost
+        assert 0 < lost <= 1024 and kept == 3800 - lost
         assert "data_lost" in blocks(report_of(service))
         assert invoke("backup", tmp_path / "backup.zip", "--url", service.url).returncode == 0
 
