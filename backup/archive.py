@@ -62,17 +62,17 @@ def pack(manifest: Manifest, blocks: Iterable[Block], files: dict[str, bytes]) -
         add(pieces[-1], bytes(cramjam.zstd.compress(waiting.pop(table), _ZSTD_LEVEL)))
         return output.take()
 
-    for block in blocks:
-        manifest.tables[block.table].rows += block.count
-        waiting[block.table] += block.rows
-        if sum(map(len, waiting.values())) >= _PIECE_BYTES:
-            yield add_piece(max(waiting, key=lambda table: len(waiting[table])))
-    yield from map(add_piece, list(waiting))
-    for name, content in files.items():
-        manifest.files.append(name)
-        add(name, content)
-    add(_MANIFEST, manifest.model_dump_json(indent=1).encode())
-    archive.close()
+    with archive:
+        for block in blocks:
+            manifest.tables[block.table].rows += block.count
+            waiting[block.table] += block.rows
+            if sum(map(len, waiting.values())) >= _PIECE_BYTES:
+                yield add_piece(max(waiting, key=lambda table: len(waiting[table])))
+        yield from map(add_piece, list(waiting))
+        for name, content in files.items():
+            manifest.files.append(name)
+            add(name, content)
+        add(_MANIFEST, manifest.model_dump_json(indent=1).encode())
     yield output.take()
 
 
