@@ -27,7 +27,7 @@ from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.opening import open_store
 from tests import backends
-from tests.clickhouse_front import running_clickhouse
+from tests.clickhouse_server import running_clickhouse
 from tests.kafka.broker import running_broker
 from tests.kafka.cluster import Cluster, Load
 from tests.service.running import RunningService, wait_until

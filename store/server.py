@@ -33,6 +33,7 @@ _UPLOAD_SECONDS = 30
 _RECHECK_AFTER_SECONDS = 2
 # Threads beyond this number never wait: each gets a socket that is closed after use.
 _KEPT_SOCKETS = 128
+_IDENTITY = "serverUUID()"
 
 _SERVER_SETTINGS = QUERY_SETTINGS | {
     # Temporary tables must outlive Python's work between two statements. The default is a minute.
@@ -100,7 +101,7 @@ class Server:
 
     def check_identity(self, connection: Connection) -> None:
         """Raise unless the server that answers is the one that answered first."""
-        identity = connection.value("SELECT serverUUID()")
+        identity = connection.value(f"SELECT {_IDENTITY}")
         self._identity = self._identity or identity
         if identity != self._identity:
             connection.failed = True

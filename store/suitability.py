@@ -10,8 +10,8 @@ from canaryloop.store.database import Connection
 from canaryloop.store.server import Server
 from canaryloop.store.tables import TABLES
 
-# The first version with CREATE OR REPLACE TEMPORARY TABLE.
-OLDEST_VERSION = (25, 11)
+# The oldest version that the tests have run on. 26.1 refuses a ReplacingMergeTree with an empty sorting key.
+OLDEST_VERSION = (26, 3)
 _IDENTITY_CHECKS = 8
 
 

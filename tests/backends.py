@@ -1,6 +1,6 @@
 """Where the suite keeps its data: embedded, or on the server that TEST_CLICKHOUSE_URL names.
 
-`TEST_CLICKHOUSE_URL=front` starts the stand-in in `tests/clickhouse_front.py`.
+`TEST_CLICKHOUSE_URL=local` starts the server in `tests/clickhouse_server.py`.
 """
 
 import os
@@ -13,7 +13,7 @@ from uuid import uuid4
 from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.server import Server
-from tests.clickhouse_front import running_clickhouse
+from tests.clickhouse_server import running_clickhouse
 
 SERVER = os.environ.get("TEST_CLICKHOUSE_URL")
 # Processes that share a server share this too.
@@ -40,9 +40,9 @@ def database_url(owner):
 
 @cache
 def _server_url():
-    if SERVER != "front":
+    if SERVER != "local":
         return SERVER
-    folder = leftovers.enter_context(TemporaryDirectory(prefix="canaryloop-front-"))
+    folder = leftovers.enter_context(TemporaryDirectory(prefix="canaryloop-server-"))
     return leftovers.enter_context(running_clickhouse(folder)).url()
 
 

@@ -18,7 +18,7 @@ from canaryloop.settings import Settings
 from canaryloop.store.opening import open_store
 from tests import backends
 from tests.analysis.given import turn
-from tests.clickhouse_front import running_clickhouse
+from tests.clickhouse_server import running_clickhouse
 from tests.notifications.receivers import receiving
 from tests.real_folders import real_folders
 from tests.regression.made_runs import nasty_run
@@ -177,8 +177,8 @@ def test_a_backup_under_load_restores_all_that_was_shown_and_acknowledged(taken,
 
 def test_data_moves_to_a_server_and_back(taken, tmp_path):
     file, before, _ = taken
-    with running_clickhouse(tmp_path / "front") as front:
-        server = {"clickhouse_url": front.url()}
+    with running_clickhouse(tmp_path / "clickhouse") as clickhouse:
+        server = {"clickhouse_url": clickhouse.url()}
         assert "no database 'canaryloop'" in refusal("backup", tmp_path / "direct.zip", **server)
         assert "the file redaction.key in the backup" in refusal("restore", file, **server)
         with ZipFile(file) as members:

@@ -1,4 +1,4 @@
-"""Backups within one process. Two databases are open at once, so these run on the stand-in for a server."""
+"""Backups within one process. Two databases are open at once, so these run on a server."""
 
 import json
 import threading
@@ -32,7 +32,7 @@ from tests.analysis import awkward
 from tests.analysis.given import NOW, add, feedback, turn
 from tests.analysis.rolling import Process, traffic
 from tests.backends import REDACTION_KEY
-from tests.clickhouse_front import running_clickhouse
+from tests.clickhouse_server import running_clickhouse
 from tests.review.failing import disliked, many
 
 LEFT_OUT = {"migrations", "claims", "heartbeats", "notifications", "deliveries"}
@@ -41,8 +41,8 @@ LEFT_OUT = {"migrations", "claims", "heartbeats", "notifications", "deliveries"}
 @pytest.fixture(scope="module")
 def unused(tmp_path_factory):
     """Gives the settings of a database that does not exist yet."""
-    with running_clickhouse(tmp_path_factory.mktemp("front")) as front:
-        yield lambda key=REDACTION_KEY: Settings(clickhouse_url=front.url(f"test_{uuid4().hex}"), redaction_key=key)
+    with running_clickhouse(tmp_path_factory.mktemp("clickhouse")) as server:
+        yield lambda key=REDACTION_KEY: Settings(clickhouse_url=server.url(f"test_{uuid4().hex}"), redaction_key=key)
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.clickhouse_front import running_clickhouse
+from tests.clickhouse_server import running_clickhouse
 from tests.doctor.sent import event, export, healthy, span
 from tests.service.running import environment, run_command, running_service
 from tests.support import CANARYLOOP
@@ -61,7 +61,7 @@ def test_the_commands_run_from_another_folder_and_mend_what_they_are_for(tmp_pat
         settings = {"tokens": TOKENS} if "tokens" in deployment else {}
         if "server" in deployment:
             (tmp_path / "server").mkdir()
-            settings["clickhouse_url"] = stack.enter_context(running_clickhouse(tmp_path / "server")).url("doctor")
+            settings["clickhouse_url"] = stack.enter_context(running_clickhouse(tmp_path / "server")).url()
         with running_service(tmp_path / "service", max_agents=2, **settings) as first:
             first.client.headers["Authorization"] = f"Bearer {SECRET}"
             send_faults(first)

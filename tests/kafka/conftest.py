@@ -6,7 +6,7 @@ from kafka import KafkaAdminClient
 from kafka.errors import KafkaError
 
 from tests import backends
-from tests.clickhouse_front import running_clickhouse
+from tests.clickhouse_server import running_clickhouse
 from tests.kafka.broker import missing_programs, running_broker
 from tests.kafka.cluster import Cluster
 from tests.service.running import wait_until
@@ -42,7 +42,8 @@ def clickhouse(tmp_path_factory):
 @pytest.fixture(scope="session")
 def databases(clickhouse):
     """Two are used in turn, so that a statement of a killed process has ended before its database is emptied."""
-    return cycle([backends.database_url(name) if backends.SERVER else clickhouse.url(name) for name in ("odd", "even")])
+    names = ("test_odd", "test_even")
+    return cycle([backends.database_url(name) if backends.SERVER else clickhouse.url(name) for name in names])
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from canaryloop.clock import utc_now
 from canaryloop.monitoring.catalogue import CATALOGUE
 from tests.analysis.given import sessions
-from tests.clickhouse_front import running_clickhouse
+from tests.clickhouse_server import running_clickhouse
 from tests.service.in_process import local_service
 from tests.service.running import running_service, wait_until
 from tests.service.traffic import lines, outcome, turn

@@ -2,16 +2,16 @@ from uuid import uuid4
 
 import pytest
 
-from tests.clickhouse_front import running_clickhouse
+from tests.clickhouse_server import running_clickhouse
 
 
 @pytest.fixture(scope="module")
-def front(tmp_path_factory):
-    with running_clickhouse(tmp_path_factory.mktemp("front")) as running:
+def clickhouse(tmp_path_factory):
+    with running_clickhouse(tmp_path_factory.mktemp("clickhouse")) as running:
         yield running
 
 
 @pytest.fixture
-def url(front):
+def url(clickhouse):
     """Of a database that does not exist yet."""
-    return front.url(f"test_{uuid4().hex}")
+    return clickhouse.url(f"test_{uuid4().hex}")

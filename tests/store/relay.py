@@ -1,7 +1,8 @@
-"""A TCP relay on loopback, to stand for a load balancer or a network that loses replies."""
+"""A TCP relay on loopback, to stand for a load balancer, a proxy that ends TLS, or a network that loses replies."""
 
 import select
 import socket
+import ssl
 import threading
 from contextlib import contextmanager, suppress
 from itertools import cycle
@@ -9,11 +10,11 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 
 @contextmanager
-def relay(*ports, lose_reply_to=None, most_bytes=float("inf"), is_open=lambda: True):
+def relay(*ports, lose_reply_to=None, most_bytes=float("inf"), is_open=lambda: True, certificate=None):
     """Yields its port. Each socket goes to the next of `ports`.
 
     It is cut in place of the reply to those bytes, or once its replies would pass `most_bytes`. A new socket is
-    cut at once unless `is_open()`.
+    cut at once unless `is_open()`. With `certificate`, clients must speak TLS.
     """
     turns = cycle(ports)
 
@@ -33,6 +34,10 @@ def relay(*ports, lose_reply_to=None, most_bytes=float("inf"), is_open=lambda: T
 
     with ThreadingTCPServer(("127.0.0.1", 0), Handler) as listener:
         listener.daemon_threads = True
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate, certificate.with_suffix(".key"))
+            listener.socket = context.wrap_socket(listener.socket, server_side=True)
         threading.Thread(target=listener.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield listener.server_address[1]

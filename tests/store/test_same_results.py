@@ -8,7 +8,7 @@ from canaryloop.settings import Settings
 from canaryloop.store.opening import open_store, scratch_store
 from tests.analysis import awkward
 from tests.analysis.given import add, read_report
-from tests.clickhouse_front import running_clickhouse
+from tests.clickhouse_server import running_clickhouse
 from tests.review.failing import many
 
 QUESTION = "上个月 'east' 的销售额\\是多少?\t{x:String} 100%"
@@ -36,7 +36,7 @@ def test_a_server_in_another_time_zone_gives_the_same_report_queue_and_case_as_e
     with scratch_store() as store:
         embedded = results(store)
     monkeypatch.setenv("TZ", "Asia/Shanghai")
-    with running_clickhouse(tmp_path) as front, open_store(Settings(clickhouse_url=front.url())) as store:
+    with running_clickhouse(tmp_path) as clickhouse, open_store(Settings(clickhouse_url=clickhouse.url())) as store:
         with store.connection() as connection:
             assert connection.value("SELECT serverTimezone()") == "Asia/Shanghai"
         assert results(store) == embedded

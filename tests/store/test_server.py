@@ -1,14 +1,13 @@
-"""A ClickHouse server, for which the HTTP front stands in."""
+"""The client of a ClickHouse server, against ClickHouse's own HTTP handler."""
 
 import logging
-import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Barrier
 
 import pytest
 from clickhouse_connect.driver.exceptions import DatabaseError
+from urllib3 import HTTPConnectionPool, Timeout
 
 from canaryloop.errors import ConflictError, InputError, UnavailableError
 from canaryloop.settings import Settings
@@ -16,9 +15,14 @@ from canaryloop.store import server
 from canaryloop.store.events import RowsRefusedError, insert_events
 from canaryloop.store.migrate import FORMAT_VERSION
 from canaryloop.store.opening import open_store
-from tests.clickhouse_front import PASSWORD, running_clickhouse
+from tests.clickhouse_server import PASSWORD, documented_grants, running_clickhouse
+from tests.retention import served
+from tests.retention.scene import USER
+from tests.service.in_process import local_service
+from tests.service.running import wait_until
+from tests.service.traffic import report_of, turns_in
 from tests.store.relay import relay
-from tests.support import rows
+from tests.support import make_certificate, rows
 from tests.traces.assembling import send, work
 from tests.traces.spans import agent, chat, evaluation, whole_turn
 
@@ -43,25 +47,25 @@ def refusal(url, **settings):
 
 
 @contextmanager
-def away(front):
-    front.kill()
+def away(clickhouse):
+    clickhouse.kill()
     try:
         yield
     finally:
-        front.start()
+        clickhouse.start()
 
 
-def test_the_password_may_be_given_apart_and_proxy_variables_are_ignored(front, monkeypatch):
-    with relay(front.port, lose_reply_to=b"POST") as broken_proxy:
+def test_the_password_may_be_given_apart_and_proxy_variables_are_ignored(clickhouse, monkeypatch):
+    with relay(clickhouse.port, lose_reply_to=b"POST") as broken_proxy:
         monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{broken_proxy}")
         monkeypatch.setenv("no_proxy", "nothing")
-        with opened(front.url("my-data", password=None), clickhouse_password=PASSWORD) as store:
-            assert value(store, "SELECT currentDatabase()") == "my-data"
+        with opened(clickhouse.url("test_my-data", password=None), clickhouse_password=PASSWORD) as store:
+            assert value(store, "SELECT currentDatabase()") == "test_my-data"
 
 
-def test_a_wrong_password_is_named_and_not_shown(front, caplog):
+def test_a_wrong_password_is_named_and_not_shown(clickhouse, caplog):
     caplog.set_level(logging.DEBUG)
-    message = refusal(front.url(password="hunter2"))
+    message = refusal(clickhouse.url(password="hunter2"))
     assert "refused the user 'canaryloop' or its password" in message
     assert "hunter2" not in message + caplog.text
 
@@ -75,76 +79,110 @@ def test_settings_that_contradict_each_other_or_would_be_ignored_are_refused(url
     assert "PEM" in refusal(secure, clickhouse_ca_file=tmp_path / "ca.pem")
 
 
-def test_a_certificate_is_trusted_only_from_the_authority_and_for_its_host(tmp_path):
-    with running_clickhouse(tmp_path, tls=True) as secure:
-        assert "not trusted: self-signed" in refusal(secure.url())
-        other_name = secure.url().replace("127.0.0.1", "localhost")
-        assert "Hostname mismatch" in refusal(other_name, clickhouse_ca_file=secure.ca_file)
-        with opened(secure.url(), clickhouse_ca_file=secure.ca_file) as store:
+def test_a_certificate_is_trusted_only_from_the_authority_and_for_its_host(clickhouse, tmp_path):
+    certificate = make_certificate(tmp_path, "clickhouse")
+    with relay(clickhouse.port, certificate=certificate) as port:
+        secure = clickhouse.url("test_secure", port=port).replace("http:", "https:")
+        assert "not trusted: self-signed" in refusal(secure)
+        assert "Hostname mismatch" in refusal(secure.replace("127.0.0.1", "localhost"), clickhouse_ca_file=certificate)
+        with opened(secure, clickhouse_ca_file=certificate) as store:
             insert_events(store, ROW)
             assert value(store, "SELECT count() FROM events") == 1
 
 
-def test_a_missing_privilege_is_named(url):
-    """The front has no privileges, so this is a reply in the server's words."""
-    reply = DatabaseError("Not enough privileges: it's necessary to have the grant INSERT ON db.events", code=497)
-    described = server.Server(url, Settings()).describe(reply)
-    assert isinstance(described, server.ServerRefusedError)
-    assert "'canaryloop' lacks a privilege" in str(described)
-    assert "INSERT ON db.events" in str(described)
+def test_a_missing_privilege_is_named(clickhouse):
+    message = refusal(clickhouse.url("not_granted"))
+    assert "'canaryloop' lacks a privilege" in message
+    assert "ON not_granted.*" in message
 
 
-def test_a_patient_store_sets_itself_up_once_the_server_is_back(front, url):
-    front.kill()
-    with opened(url, patient=True) as store, opened(front.url(password="wrong"), patient=True) as locked_out:
+def test_the_documented_grants_allow_finding_and_removing_a_damaged_part(url):
+    with opened(url) as store, store.connection() as connection:
+        insert_events(store, ROW)
+        ours = "WHERE database = currentDatabase() AND table = 'events'"
+        part = connection.value(f"SELECT name FROM system.parts {ours}")
+        assert connection.value("SELECT free_space FROM system.disks") > 0
+        assert connection.value(f"SELECT count() FROM system.mutations {ours} AND NOT is_done") == 0
+        connection.execute("CHECK TABLE events")
+        connection.execute(f"ALTER TABLE events DETACH PART '{part}'")
+        assert connection.value(f"SELECT name FROM system.detached_parts {ours}") == part
+        connection.execute(f"ALTER TABLE events DROP DETACHED PART '{part}' SETTINGS allow_drop_detached = 1")
+        connection.execute("DETACH TABLE events SYNC")
+        connection.execute("ATTACH TABLE events")
+
+
+def test_a_user_with_no_grant_on_system_tables_is_served(tmp_path):
+    grants = [grant for grant in documented_grants() if " ON system." not in grant]
+    with (
+        running_clickhouse(tmp_path / "clickhouse", grants=grants) as clickhouse,
+        local_service(tmp_path, clickhouse_url=clickhouse.url()) as service,
+    ):
+        served.send(service, served.OTHERS + served.HERS)
+        service.tick()
+        assert service.client.delete(f"/v1/users/{USER}").json()["sessions"] == 1
+        service.tick(3600)
+        assert turns_in(report_of(service)) == 20
+        for path in ("/readyz", "/metrics", "/doctor"):
+            assert service.client.get(path).status_code == 200
+
+
+def test_a_patient_store_sets_itself_up_once_the_server_is_back(clickhouse, url):
+    clickhouse.kill()
+    with opened(url, patient=True) as store, opened(clickhouse.url(password="wrong"), patient=True) as locked_out:
         with pytest.raises(UnavailableError, match="does not answer"):
             insert_events(store, ROW)
-        front.start()
+        clickhouse.start()
         insert_events(store, ROW)
         with pytest.raises(UnavailableError, match="password"):
             locked_out.ping()
-        with away(front), pytest.raises(UnavailableError, match="does not answer"):
+        with away(clickhouse), pytest.raises(UnavailableError, match="does not answer"):
             store.ping()
         assert value(store, "SELECT count() FROM events") == 1
 
 
-def test_patience_does_not_extend_to_a_newer_format(front, url):
+def test_patience_does_not_extend_to_a_newer_format(clickhouse, url):
     with opened(url) as store, store.connection() as connection:
         connection.execute("INSERT INTO migrations (version) SELECT {version:UInt32}", version=FORMAT_VERSION + 1)
     with pytest.raises(ConflictError, match="upgrade"), opened(url, patient=True):
         pass
-    front.kill()
+    clickhouse.kill()
     with opened(url, patient=True) as store:
-        front.start()
+        clickhouse.start()
         with pytest.raises(UnavailableError, match="upgrade"):
             insert_events(store, ROW)
 
 
-def test_a_server_that_hangs_is_given_up_on_within_seconds(front, url, monkeypatch):
+def test_a_server_that_hangs_is_given_up_on_after_one_greeting(clickhouse, url, monkeypatch):
     monkeypatch.setattr(server, "_RECHECK_AFTER_SECONDS", 0)
+    waits, send_request = [], HTTPConnectionPool._make_request
+
+    def record_wait(pool, *arguments, timeout, **options):
+        waits.append(timeout.read_timeout)
+        return send_request(pool, *arguments, timeout=timeout, **options)
+
     with opened(url) as store:
         store.ping()
-        front.process.send_signal(signal.SIGSTOP)
-        try:
-            started = time.monotonic()
+        monkeypatch.setattr(HTTPConnectionPool, "_make_request", record_wait)
+        with clickhouse.frozen(), ThreadPoolExecutor(2) as pool:
             # One has the pooled connection and the other needs a new one.
-            with ThreadPoolExecutor(2) as pool:
-                calls = [pool.submit(value, store, "SELECT 1") for _ in range(2)]
-            waited = time.monotonic() - started
-        finally:
-            front.process.send_signal(signal.SIGCONT)
+            calls = [pool.submit(value, store, "SELECT 1") for _ in range(2)]
         assert all("does not answer: timed out" in str(call.exception()) for call in calls)
-        assert waited < 9
+        assert waits == [5, 5]
         store.ping()
 
 
-def test_a_session_that_is_still_at_work_is_not_lent_again(url):
-    with opened(url) as store:
+def test_a_session_that_is_still_at_work_is_not_lent_again(clickhouse, url):
+    endless = "SELECT sum(sleepEachRow(0.1)) AS abandoned FROM numbers(9000) SETTINGS max_block_size = 1"
+    running = "query LIKE 'SELECT sum(%abandoned%'"
+    with opened(url) as store, clickhouse.administrator() as administrator:
         with pytest.raises(UnavailableError, match="timed out"), store.connection(timeout=0.5) as abandoned:
-            abandoned.value("SELECT sleep(3)")
+            abandoned.value(endless)
+        wait_until(lambda: administrator.rows(f"SELECT 1 FROM system.processes WHERE {running}"), 60)
         assert value(store, "SELECT 1") == 1
+        abandoned.client.timeout = Timeout(60)
         with pytest.raises(DatabaseError, match="SESSION_IS_LOCKED"):
             abandoned.client.query("SELECT 1")
+        administrator.execute(f"KILL QUERY WHERE {running}")
 
 
 def test_many_threads_each_have_their_own_temporary_tables(url, caplog):
@@ -171,24 +209,46 @@ def test_many_threads_each_have_their_own_temporary_tables(url, caplog):
     ],
     ids=["columns", "json", "select"],
 )
-def test_an_insert_whose_reply_is_lost_is_not_sent_again(front, url, insert):
-    with relay(front.port, lose_reply_to=b"once") as port, opened(url) as direct:
+def test_an_insert_whose_reply_is_lost_is_not_sent_again(clickhouse, url, insert):
+    with relay(clickhouse.port, lose_reply_to=b"once") as port, opened(url) as direct:
         with direct.connection() as connection:
             connection.execute("CREATE TABLE log (once Int64) ENGINE = Memory")
-        lossy = url.replace(f":{front.port}/", f":{port}/")
+        lossy = url.replace(f":{clickhouse.port}/", f":{port}/")
         with opened(lossy) as store, pytest.raises(UnavailableError), store.connection() as connection:
             insert(connection)
         assert value(direct, "SELECT count() FROM log") == 1
 
 
-def test_a_reply_that_is_cut_short_is_no_shorter_result(front, url):
+def test_a_reply_that_is_cut_short_is_no_shorter_result(clickhouse, url):
     with (
-        relay(front.port, most_bytes=3_000_000) as port,
-        opened(url.replace(f":{front.port}/", f":{port}/")) as store,
-        pytest.raises(UnavailableError, match="IncompleteRead"),
+        relay(clickhouse.port, most_bytes=3_000_000) as port,
+        opened(url.replace(f":{clickhouse.port}/", f":{port}/")) as store,
+        pytest.raises(UnavailableError, match="connection closed"),
         store.connection() as connection,
     ):
         list(connection.stream("SELECT sipHash64(number) FROM numbers(1000000)"))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda connection, sql: connection.execute(f"INSERT INTO numbers {sql}"),
+        lambda connection, sql: connection.rows(sql),
+        lambda connection, sql: connection.table(sql),
+        lambda connection, sql: list(connection.stream(sql)),
+    ],
+    ids=["execute", "rows", "table", "stream"],
+)
+def test_a_statement_that_fails_after_the_server_has_begun_its_reply_is_a_failure(clickhouse, call):
+    """The server sends the status 200 with its first report of progress."""
+    with (
+        opened(clickhouse.url("test_late_failure")) as store,
+        pytest.raises(UnavailableError, match="too late"),
+        store.connection() as connection,
+    ):
+        connection.client.set_client_setting("http_headers_progress_interval_ms", 0)
+        connection.execute("CREATE TEMPORARY TABLE numbers (number UInt64) ENGINE = Memory")
+        call(connection, "SELECT sipHash64(number) + throwIf(number = 900000, 'too late') FROM numbers(1000000)")
 
 
 def test_parameters_beyond_the_servers_limits_arrive_whole(url):

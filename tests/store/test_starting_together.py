@@ -59,15 +59,15 @@ def found(url):
         return dict(tables), versions, connection.value("SELECT count() FROM events")
 
 
-def test_processes_that_start_together_make_the_same_tables_as_one_alone(front, url):
+def test_processes_that_start_together_make_the_same_tables_as_one_alone(clickhouse, url):
     assert start_together(url, 5) == [0] * 5
-    alone, _, _ = found(front.url("alone"))
+    alone, _, _ = found(clickhouse.url("test_alone"))
     assert alone.keys() == TABLES.keys()
     assert found(url) == (alone, list(range(1, FORMAT_VERSION + 1)), 5)
 
 
-def test_what_a_killed_process_left_half_done_is_finished_by_the_next(front, url):
+def test_what_a_killed_process_left_half_done_is_finished_by_the_next(clickhouse, url):
     assert start_together(url, 1, fatal="sessions") == [-signal.SIGKILL]
     assert start_together(url, 4) == [0] * 4
-    alone, versions, _ = found(front.url("alone"))
+    alone, versions, _ = found(clickhouse.url("test_alone"))
     assert found(url) == (alone, versions, 4)
