@@ -1,5 +1,6 @@
 """Connects to a ClickHouse server: credentials, TLS, timeouts, and a message for each way that it can fail."""
 
+import logging
 import ssl
 import time
 from collections.abc import Iterator
@@ -26,6 +27,9 @@ from canaryloop.store.database import (
     describe_failure,
 )
 from canaryloop.store.parameters import divide_long_parameters
+from canaryloop.store.server_logs import stop_logging
+
+_log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 3
 _UPLOAD_SECONDS = 30
@@ -76,6 +80,7 @@ class Server:
         self.address = parts.netloc.rpartition("@")[2]
         self._user = unquote(parts.username or "") or "default"
         self._identity: UUID | None = None
+        self._warned_of_query_log = False
         # With a pool of its own, the client ignores HTTP_PROXY and HTTPS_PROXY.
         self._pool = get_pool_manager(ssl_context=trust, maxsize=_KEPT_SOCKETS)
         self._options: dict[str, Any] = {
@@ -87,10 +92,22 @@ class Server:
             "pool_mgr": self._pool,
             "connect_timeout": _CONNECT_SECONDS,
             "send_receive_timeout": GREETING_SECONDS,
+            # Parameters hold users' ids, and proxies log URLs.
+            "form_encode_query_params": True,
         }
 
     def connect(self) -> Connection:
-        return self._connect(database=self.database, settings=_SERVER_SETTINGS, tz_mode="aware")
+        connection = self._connect(database=self.database, settings=_SERVER_SETTINGS, tz_mode="aware")
+        connection.timeout = GREETING_SECONDS
+        self.check_identity(connection)
+        if not stop_logging(connection) and not self._warned_of_query_log:
+            self._warned_of_query_log = True
+            _log.warning(
+                "The profile of the ClickHouse user %r forbids log_queries = 0. So system.query_log grows with "
+                "canaryloop's statements, and keeps the ids of erased users. Allow the setting, or give the log a TTL.",
+                self._user,
+            )
+        return connection
 
     def connect_bare(self) -> Connection:
         """Connect without the database, which may be missing, and the settings, which an old server may not know."""
@@ -151,7 +168,7 @@ class _ServerConnection(Connection):
         self._lost: Exception | None = None
 
     def execute(self, sql: str, **parameters: Any) -> None:
-        # `command` keeps all parameters in the URL, which is limited to 1 MiB. `raw_query` moves long ones to the body.
+        # `command` keeps all parameters in the URL, which is limited to 1 MiB. `raw_query` sends them in the body.
         with self._call(STATEMENT_SECONDS):
             self.client.raw_query(*self._bind(sql, parameters))
 

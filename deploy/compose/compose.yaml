@@ -83,6 +83,8 @@ services:
       KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+      # With no replica to fall back on, a record must be on disk before it is acknowledged.
+      KAFKA_LOG_FLUSH_INTERVAL_MESSAGES: 1
       # canaryloop creates its topics, with their partitions and retention.
       KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
       # The image's default is under /tmp, outside the volume.

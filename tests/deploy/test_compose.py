@@ -88,6 +88,10 @@ def test_kafka_advertises_ports_that_it_listens_on_and_publishes(services):
     assert advertised["INTERNAL"] in kafka["healthcheck"]["test"]
 
 
+def test_the_single_broker_syncs_each_record_before_it_acknowledges(services):
+    assert services["kafka"]["environment"]["KAFKA_LOG_FLUSH_INTERVAL_MESSAGES"] == "1"
+
+
 def test_the_servers_are_the_releases_that_the_tests_run_on(services):
     engine = re.search(r"^chdb-core==(\d+\.\d+)", (ROOT / "requirements.txt").read_text(), re.MULTILINE)[1]
     assert services["clickhouse"]["image"] == f"clickhouse/clickhouse-server:{engine}"

@@ -10,11 +10,12 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 
 @contextmanager
-def relay(*ports, lose_reply_to=None, most_bytes=float("inf"), is_open=lambda: True, certificate=None):
+def relay(*ports, lose_reply_to=None, most_bytes=float("inf"), is_open=lambda: True, certificate=None, on_request=None):
     """Yields its port. Each socket goes to the next of `ports`.
 
     It is cut in place of the reply to those bytes, or once its replies would pass `most_bytes`. A new socket is
-    cut at once unless `is_open()`. With `certificate`, clients must speak TLS.
+    cut at once unless `is_open()`. With `certificate`, clients must speak TLS. `on_request` gets the bytes that
+    clients send.
     """
     turns = cycle(ports)
 
@@ -29,6 +30,8 @@ def relay(*ports, lose_reply_to=None, most_bytes=float("inf"), is_open=lambda: T
                     replied += len(data) * (source is server)
                     if not data or (losing and source is server) or replied > most_bytes:
                         return
+                    if on_request and source is not server:
+                        on_request(data)
                     losing = losing or (lose_reply_to is not None and lose_reply_to in data)
                     (self.request if source is server else server).sendall(data)
 

@@ -176,6 +176,8 @@ def test_a_session_that_is_still_at_work_is_not_lent_again(clickhouse, url):
     running = "query LIKE 'SELECT sum(%abandoned%'"
     with opened(url) as store, clickhouse.administrator() as administrator:
         with pytest.raises(UnavailableError, match="timed out"), store.connection(timeout=0.5) as abandoned:
+            # The server would end the query when it found that it cannot report its progress.
+            abandoned.client.set_client_setting("send_progress_in_http_headers", 0)
             abandoned.value(endless)
         wait_until(lambda: administrator.rows(f"SELECT 1 FROM system.processes WHERE {running}"), 60)
         assert value(store, "SELECT 1") == 1
