@@ -99,7 +99,7 @@ class DeadLetters:
         """Return the open letters with these ids, or else all of them, the oldest first."""
         letters: dict[bytes | None, Letter] = {}
         for partition, offsets in self._reader.offsets(self._topic).items():
-            for record in self._reader.read(self._topic, partition, offsets.first, offsets.end):
+            for record in self._reader.read(self._topic, partition, offsets.first, offsets.stable):
                 letters.pop(record.key, None)
                 with suppress(ValidationError):
                     preview = (record.value or b"")[:_PREVIEW_BYTES].decode(errors="replace")

@@ -29,6 +29,10 @@ class ConsumerLag:
     """The number of records that are not stored, for each partition that has any."""
     stored_until: datetime
     """Every record that Kafka had before this time is in ClickHouse, or is a dead letter."""
+    readable: set[int]
+    """The partitions with a record that a worker can store now. An open transaction holds back all after its start."""
+    uncommitted: set[int]
+    """The partitions whose committed offset can advance, if only over markers and aborted records."""
 
 
 class LagWatch:
@@ -40,6 +44,7 @@ class LagWatch:
         self.trouble: str | None = "Kafka has not been reached yet."
         self._topic = settings.kafka_topic
         self._reader = Reader(settings, one_batch=True)
+        self._transaction_reader = Reader(settings, one_batch=True, uncommitted=True)
         self._measuring = threading.Lock()
         # By partition and offset: since when the oldest record that is not stored has waited.
         self._waiting: dict[tuple[int, int], datetime] = {}
@@ -74,21 +79,34 @@ class LagWatch:
     def close(self) -> None:
         with self._measuring:
             self._reader.close()
+            self._transaction_reader.close()
 
     def _measure(self) -> ConsumerLag:
-        now, waiting, records = utc_now(), {}, {}
-        for partition, offsets in self._reader.offsets(self._topic).items():
+        now, waiting, held, records = utc_now(), {}, [], {}
+        partitions = self._reader.offsets(self._topic)
+        for partition, offsets in partitions.items():
             self._log_loss(partition, offsets)
-            place = (partition, offsets.unstored)
-            if since := self._waiting.get(place) or self._waiting_since(partition, offsets, now):
+            start, stable = offsets.unstored, max(offsets.unstored, offsets.stable)
+            place = (partition, start)
+            if since := self._waiting.get(place) or self._oldest_time(self._reader, partition, start, stable, now):
                 waiting[place] = since
-                records[partition] = offsets.end - offsets.unstored
+            # Acknowledged events may wait behind an open transaction, so its age is lag.
+            elif since := self._oldest_time(self._transaction_reader, partition, stable, offsets.end, now):
+                held.append(since)
+            if since:
+                records[partition] = offsets.end - start
         self._waiting = waiting
-        return ConsumerLag(now, records, min([now, *waiting.values()]))
+        return ConsumerLag(
+            now,
+            records,
+            stored_until=min([now, *waiting.values(), *held]),
+            readable={partition for partition, _ in waiting},
+            uncommitted={partition for partition, offsets in partitions.items() if offsets.unstored < offsets.stable},
+        )
 
-    def _waiting_since(self, partition: int, offsets: PartitionOffsets, now: datetime) -> datetime | None:
-        """Return since when the oldest unstored record has waited. One that is dated ahead counts from `now`."""
-        oldest = next(self._reader.read(self._topic, partition, offsets.unstored, offsets.end), None)
+    def _oldest_time(self, reader: Reader, partition: int, start: int, end: int, now: datetime) -> datetime | None:
+        """Return the time of the first record between two offsets. One that is dated ahead counts from `now`."""
+        oldest = next(reader.read(self._topic, partition, start, end), None)
         return min(oldest.time, now) if oldest else None
 
     def _log_loss(self, partition: int, offsets: PartitionOffsets) -> None:

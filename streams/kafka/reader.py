@@ -27,10 +27,14 @@ class Record(NamedTuple):
 
 
 class PartitionOffsets(NamedTuple):
-    """The offsets of a partition: the oldest that is kept, the workers' committed one if any, and the next."""
+    """The offsets of a partition: the oldest that is kept, the workers' committed one if any, and the next.
+
+    `stable` is where the oldest open transaction begins, or else the end. No record from there on can be stored yet.
+    """
 
     first: int
     committed: int | None
+    stable: int
     end: int
 
     @property
@@ -47,16 +51,18 @@ def record_time(seconds: float | None) -> datetime:
 class Reader:
     """Reads offsets and records, for one thread at a time. With `one_batch`, each fetch brings a single batch.
 
+    Records of aborted and open transactions are left out, unless `uncommitted` is set.
     Every call ends within seconds of the brokers' last answer, or raises UnavailableError.
     """
 
-    def __init__(self, settings: Settings, *, one_batch: bool = False) -> None:
+    def __init__(self, settings: Settings, *, one_batch: bool = False, uncommitted: bool = False) -> None:
         self._settings = settings
         self._admin = Client(KafkaAdminClient, settings)
         self._consumer = Client(
             KafkaConsumer,
             settings,
             enable_auto_commit=False,
+            isolation_level="read_uncommitted" if uncommitted else "read_committed",
             auto_offset_reset="earliest",
             allow_auto_create_topics=False,
             fetch_max_wait_ms=50,
@@ -72,13 +78,19 @@ class Reader:
             partitions = [TopicPartition(topic, number) for number in ensure_topics(admin, self._settings)[topic]]
             # They are read in this order so that a commit or a write that comes in between cannot hide a record.
             stored = admin.list_group_offsets({group: partitions})[group] if topic == self._settings.kafka_topic else {}
-            firsts, ends = (
-                admin.list_partition_offsets(dict.fromkeys(partitions, spec))
-                for spec in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
+            firsts, stables, ends = (
+                admin.list_partition_offsets(dict.fromkeys(partitions, spec), isolation_level=isolation)
+                for spec, isolation in (
+                    (OffsetSpec.EARLIEST, "read_uncommitted"),
+                    (OffsetSpec.LATEST, "read_committed"),
+                    (OffsetSpec.LATEST, "read_uncommitted"),
+                )
             )
         committed = {each: mark.offset for each, mark in stored.items() if mark.offset >= 0}
         return {
-            each.partition: PartitionOffsets(firsts[each].offset, committed.get(each), ends[each].offset)
+            each.partition: PartitionOffsets(
+                firsts[each].offset, committed.get(each), stables[each].offset, ends[each].offset
+            )
             for each in partitions
         }
 
@@ -91,7 +103,10 @@ class Reader:
         return identity
 
     def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[Record]:
-        """Yield the records from `start` to before `end`. An offset has none if a transaction's marker took it."""
+        """Yield the records from `start` to before `end`, which must not be past the stable offset.
+
+        An offset has no record if a transaction's marker or an aborted record took it.
+        """
         if start >= end:
             return
         place = TopicPartition(topic, partition)

@@ -9,6 +9,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import TypeVar
 
 from canaryloop.clock import utc_now
@@ -98,19 +99,30 @@ class Storer:
         return {record.partition: reached[record.partition] for record in records}
 
     def catch_up(self, partition: int) -> dict[int, int]:
-        """Fetch some of a partition's uncommitted records without Faust, and `store` them."""
+        """Fetch some of a partition's uncommitted records without Faust, and `store` them.
+
+        The offset to commit also passes the markers and aborted records after them, which Faust never delivers.
+        """
         self.check_topic()
         offsets = self._retry(partial(self._reader.offsets, self._settings.kafka_topic))[partition]
-        records, _ = self._retry(partial(self._read_some, partition, offsets.unstored, offsets.end))
-        return self.store(records)
+        if offsets.unstored >= offsets.stable:
+            return {}
+        records, reached = self._retry(partial(self._read_some, partition, offsets.unstored, offsets.stable))
+        self.store(records)
+        self._stored[partition] = reached
+        return {partition: reached}
 
     def close(self) -> None:
         self._reader.close()
         self._producer.close()
 
     def _with_skipped(self, records: Sequence[Record], reached: dict[int, int]) -> Iterator[Record]:
-        """Yield the records, each after any earlier ones that are not stored, and advance `reached` with them."""
-        known = {}
+        """Yield the records and any earlier ones that are not stored, and advance `reached` with them.
+
+        Each transaction leaves a gap in the offsets. So from a partition's first gap on, all is read in one sweep.
+        """
+        ends = {record.partition: record.offset + 1 for record in sorted(records, key=attrgetter("offset"))}
+        known, fetched = {}, set()
         for record in records:
             partition = record.partition
             start = reached.get(partition, 0)
@@ -119,11 +131,14 @@ class Storer:
                     # Another worker may have had the partition meanwhile.
                     known = self._retry(partial(self._reader.offsets, self._settings.kafka_topic))
                 start = max(start, known[partition].unstored)
-            while start < record.offset:
-                some, start = self._retry(partial(self._read_some, partition, start, record.offset))
-                yield from some
-            yield record
-            reached[partition] = record.offset + 1
+            if start < record.offset:
+                while start < ends[partition]:
+                    some, start = self._retry(partial(self._read_some, partition, start, ends[partition]))
+                    fetched |= {(partition, each.offset) for each in some}
+                    yield from some
+            if (partition, record.offset) not in fetched:
+                yield record
+            reached[partition] = max(start, record.offset + 1)
 
     def _read_some(self, partition: int, start: int, end: int) -> tuple[list[Record], int]:
         """Return as many records as fit an insert, and the offset to go on from."""

@@ -13,6 +13,7 @@ from faust.types import TP
 from canaryloop.errors import UnavailableError
 from canaryloop.settings import Settings
 from canaryloop.streams.kafka.clients import tls_context
+from canaryloop.streams.kafka.faust_driver import Transport
 from canaryloop.streams.kafka.lag import LagWatch
 from canaryloop.streams.kafka.reader import Record, record_time
 from canaryloop.streams.kafka.storing import LARGEST_INSERT_BYTES, RECORD_BYTES, StoppedError, Storer
@@ -54,7 +55,10 @@ class _Inbox:
 
 
 class _OverduePartitions:
-    """Finds partitions whose records wait while none is delivered: Faust skipped them, or a commit was lost."""
+    """Finds partitions whose committed offset is behind while no record is delivered.
+
+    Faust has skipped their records, a commit was lost, or all that is left is transactions' markers and aborted records.
+    """
 
     def __init__(self) -> None:
         self._since: dict[int, float] = {}
@@ -108,11 +112,11 @@ async def consume(
                 raise UnavailableError(f"The consumer failed: {running.exception() or app.crash_reason!r}.")
             if records := await inbox.take():
                 await _commit(app, settings.kafka_topic, await asyncio.to_thread(storer.store, records))
-            waiting = _partitions_waiting(app, watch)
+            readable, uncommitted = _partitions_waiting(app, watch)
             # While Faust works off a backlog, a partition may merely be waiting for its turn.
-            if not inbox.was_full and (partition := overdue.take(waiting, records)) is not None:
+            if not inbox.was_full and (partition := overdue.take(uncommitted, records)) is not None:
                 await _commit(app, settings.kafka_topic, await asyncio.to_thread(storer.catch_up, partition))
-            if records or not waiting:
+            if records or not readable:
                 delivering_at = time.monotonic()
             elif time.monotonic() - delivering_at > _LONGEST_IDLE_SECONDS:
                 raise UnavailableError("Records wait in this worker's partitions, but Faust has stopped delivering.")
@@ -126,10 +130,12 @@ async def _run(app: faust.App) -> None:
     await app.wait_until_stopped()
 
 
-def _partitions_waiting(app: faust.App, watch: LagWatch) -> set[int]:
-    if watch.trouble or not watch.last or not app.consumer_generation_id:
-        return set()
-    return {each.partition for each in app.consumer.assignment()} & watch.last.records.keys()
+def _partitions_waiting(app: faust.App, watch: LagWatch) -> tuple[set[int], set[int]]:
+    """Return this worker's partitions among the lag's `readable` ones, and among its `uncommitted` ones."""
+    if watch.trouble or not (lag := watch.last) or not app.consumer_generation_id:
+        return set(), set()
+    assigned = {each.partition for each in app.consumer.assignment()}
+    return assigned & lag.readable, assigned & lag.uncommitted
 
 
 async def _commit(app: faust.App, topic: str, offsets: dict[int, int]) -> None:
@@ -139,13 +145,11 @@ async def _commit(app: faust.App, topic: str, offsets: dict[int, int]) -> None:
         return
     places = {TP(topic, partition): offset for partition, offset in offsets.items()}
     consumer: Any = app.consumer
-    # Faust's public `commit` takes no offsets, only acknowledged records. The brokers accept a commit only from a
-    # member of the group, so no other client can make it.
-    await asyncio.wait([asyncio.ensure_future(consumer._commit(places))], timeout=_LONGEST_DRAIN_SECONDS)
+    await asyncio.wait([asyncio.ensure_future(consumer.commit_offsets(places))], timeout=_LONGEST_DRAIN_SECONDS)
 
 
 def _create_app(settings: Settings, folder: str) -> faust.App:
-    return faust.App(
+    app = faust.App(
         settings.kafka_group,
         broker=[f"kafka://{server}" for server in str(settings.kafka_servers).split(",")],
         broker_client_id="canaryloop",
@@ -164,6 +168,8 @@ def _create_app(settings: Settings, folder: str) -> faust.App:
         web_enabled=False,
         datadir=folder,
     )
+    app.transport = Transport(app.conf.broker_consumer, app)
+    return app
 
 
 def _credentials(settings: Settings) -> faust.SASLCredentials | faust.SSLCredentials | None:

@@ -23,7 +23,7 @@ from tests.service.running import wait_until
 class Cluster(ExitStack):
     def __init__(self, folder, broker, clickhouse_url, **settings):
         super().__init__()
-        self.topic = f"events-{uuid4().hex[:8]}"
+        self.topic = settings.get("kafka_topic") or f"events-{uuid4().hex[:8]}"
         self.variables = {
             "kafka_servers": broker.address(),
             "kafka_topic": self.topic,
@@ -95,13 +95,12 @@ class Load:
     def __init__(self, bodies, *urls, every=0.0, callers=4):
         self.acknowledged, self.failures = 0, []
         self._urls, self._counting = urls, threading.Lock()
-        self._hurrying = threading.Event()
+        self._pace, self._hurried = threading.Condition(), 0
         self._client = httpx2.Client(timeout=30, trust_env=False)
         self._deadline = time.monotonic() + 240
+        self._began, self._every = time.monotonic(), every
         self._pool = ThreadPoolExecutor(callers)
-        self._sending = [
-            self._pool.submit(self._send, body, time.monotonic() + every * number) for number, body in enumerate(bodies)
-        ]
+        self._sending = [self._pool.submit(self._send, body, number) for number, body in enumerate(bodies)]
 
     def __enter__(self):
         return self
@@ -116,15 +115,19 @@ class Load:
             self._pool.shutdown(cancel_futures=True)
             self._client.close()
 
-    def hurry(self):
-        self._hurrying.set()
+    def hurry(self, but=0):
+        """Send the bodies without waiting for their time, but for that many at the end."""
+        with self._pace:
+            self._hurried = len(self._sending) - but
+            self._pace.notify_all()
 
     @property
     def under_way(self):
         return not all(each.done() for each in self._sending)
 
-    def _send(self, body, due):
-        self._hurrying.wait(max(0, due - time.monotonic()))
+    def _send(self, body, number):
+        with self._pace:
+            self._pace.wait_for(lambda: number < self._hurried, self._began + self._every * number - time.monotonic())
         for attempt in count():
             assert time.monotonic() < self._deadline, f"Never acknowledged: {self.failures[-1:]}"
             time.sleep(0.2 if attempt else 0)

@@ -20,8 +20,11 @@ from canaryloop.analysis.sessions.backlog import NORMAL_WAIT
 from canaryloop.simulation.releases import HARMFUL, HEALTHY
 from canaryloop.simulation.traffic import Traffic, json_lines
 from tests.kafka.cluster import Cluster, Load
+from tests.retention.scene import SESSION, USER, WORD, tables_with
+from tests.retention.served import HERS
 from tests.service.in_process import local_service
 from tests.service.running import wait_until
+from tests.service.traffic import lines
 from tests.store.relay import relay
 
 pytestmark = [pytest.mark.kafka, pytest.mark.timeout(600)]
@@ -76,13 +79,10 @@ def test_a_worker_is_killed_in_mid_batch(cluster, world, clickhouse):
     with Load(world.bodies, front_end.url, every=PACE_SECONDS) as load:
         wait_until(lambda: worker.consumed() > 0, 60, 0.1)
         # With ClickHouse frozen, the worker is certain to hold a batch that it has fetched and cannot finish.
-        clickhouse.process.send_signal(signal.SIGSTOP)
-        try:
+        with clickhouse.frozen():
             sent = load.acknowledged
             wait_until(lambda: load.acknowledged >= sent + 300, 60)
             worker.stop(signal.SIGKILL)
-        finally:
-            clickhouse.process.send_signal(signal.SIGCONT)
         assert load.under_way
         assert any(offsets.unstored < offsets.end for offsets in cluster.offsets().values())
         successor = cluster.worker(joined=False)
@@ -107,9 +107,11 @@ def test_a_second_worker_joins_and_leaves(cluster, world):
 
 def test_a_front_end_is_killed(cluster, world):
     doomed, other, _ = cluster.front_end(), cluster.front_end(), cluster.worker()
-    with Load(world.bodies, doomed.url, other.url) as load:
+    with Load(world.bodies, doomed.url, other.url, every=PACE_SECONDS) as load:
+        load.hurry(but=20)
         wait_until(lambda: load.acknowledged > 3_000, 60, 0.005)
         doomed.stop(signal.SIGKILL)
+        load.hurry()
     assert load.failures
     assert_as_embedded(cluster, other, world)
 
@@ -118,9 +120,10 @@ def test_the_broker_is_killed_and_restarted(cluster, world, broker):
     front_end, worker = cluster.front_end(), cluster.worker()
     with Load(world.bodies, front_end.url, every=PACE_SECONDS) as load:
         wait_until(lambda: worker.consumed() > 0, 60, 0.1)
-        load.hurry()
+        load.hurry(but=20)
         broker.kill()
         try:
+            load.hurry()
             wait_until(lambda: len(load.failures) > 12, 60)
             ready = front_end.client.get("/readyz")
             assert ready.status_code == 503
@@ -157,11 +160,11 @@ def produce_megabytes(cluster, body, megabytes):
 
 
 def test_clickhouse_is_away_until_there_is_a_backlog(tmp_path, broker, clickhouse, world):
-    reachable, url = threading.Event(), clickhouse.url("away")
+    reachable, url = threading.Event(), clickhouse.url("test_away")
     reachable.set()
     with relay(clickhouse.port, is_open=reachable.is_set) as port, Cluster(tmp_path, broker, url) as cluster:
         front_end = cluster.front_end(evaluate_seconds=1)
-        worker = cluster.worker(evaluate_seconds=1, clickhouse_url=url.replace(f":{clickhouse.port}/", f":{port}/"))
+        worker = cluster.worker(evaluate_seconds=1, clickhouse_url=clickhouse.url("test_away", port=port))
 
         def report(name):
             reply = front_end.client.get(f"/v1/rollouts/{name}/report")
@@ -247,7 +250,35 @@ def test_the_whole_topic_is_replayed_from_its_start(cluster, world, broker):
     assert first.stop() == 0
     beginning = {TopicPartition(cluster.topic, number): OffsetAndMetadata(0, "", -1) for number in cluster.offsets()}
     with closing(KafkaAdminClient(bootstrap_servers=broker.address())) as admin:
-        admin.alter_group_offsets(cluster.settings.kafka_group, beginning)
+        group = cluster.settings.kafka_group
+        wait_until(lambda: not admin.describe_groups([group])[group]["members"], 60, 0.1)
+        admin.alter_group_offsets(group, beginning)
     second = cluster.worker()
     assert_as_embedded(cluster, front_end, world)
     assert second.consumed() >= load.acknowledged
+
+
+def test_a_backup_is_restored_and_a_new_group_brings_back_the_later_events(cluster, world, clickhouse, tmp_path):
+    """The steps are the manual's. A user who was erased before the backup is still in the topic."""
+    front_end, worker, file = cluster.front_end(), cluster.worker(), tmp_path / "backup.zip"
+    with Load([lines(HERS), *world.bodies[:100]], front_end.url):
+        pass
+    cluster.wait_until_stored()
+    assert front_end.client.delete(f"/v1/users/{USER}", timeout=300).json()["sessions"] == 1
+    assert front_end.client.post("/v1/rollouts", json={"name": "kept"} | versions(HARMFUL)).is_success
+    backed_up = cluster.command("backup", file)
+    assert backed_up.returncode == 0, backed_up.stderr
+    with Load(world.bodies[100:], front_end.url):
+        pass
+    cluster.wait_until_stored()
+    assert (worker.stop(), front_end.stop()) == (0, 0)
+
+    names = {"kafka_topic": cluster.topic, "kafka_group": f"{cluster.topic}-restored"}
+    with Cluster(tmp_path / "restored", cluster.broker, clickhouse.url("test_restored"), **names) as restored:
+        done = restored.command("restore", file)
+        assert done.returncode == 0, done.stderr
+        assert 0 < restored.rows(EVENTS)[0][0] < world.events[0][0]
+        front_end, _ = restored.front_end(), restored.worker()
+        assert_as_embedded(restored, front_end, world)
+        assert front_end.client.get("/v1/rollouts/kept").is_success
+        assert tables_with(restored.store, [USER, WORD, SESSION]) == set()

@@ -3,10 +3,13 @@
 import signal
 import threading
 from contextlib import closing, contextmanager
+from itertools import count
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 from kafka import KafkaAdminClient
+from kafka.producer.future import FutureRecordMetadata
 
 from canaryloop.streams.kafka import producer as producing
 from canaryloop.streams.kafka.dead_letters import DeadLetters
@@ -38,12 +41,17 @@ def impatient_storer(cluster):
 
 
 def test_a_flood_of_dead_letters_is_written_at_the_first_attempt(cluster, monkeypatch):
-    """A shorter timeout, once the storer has connected, stands in for a flood five times as large."""
-    records = produce(cluster, *[b"{}\n" * 100] * 400)
+    """The producer's clock is made to show 10 ms for each letter, so that the flood takes several of its timeouts."""
+    records, ticks, waits = produce(cluster, *[b"{}\n" * 100] * 400), count(step=0.01), []
+    wait_for_record = FutureRecordMetadata.get
+    monkeypatch.setattr(producing, "TIMEOUT_SECONDS", 100)
+    monkeypatch.setattr(producing, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    monkeypatch.setattr(
+        FutureRecordMetadata, "get", lambda sent, wait: waits.append(wait) or wait_for_record(sent, wait)
+    )
     with impatient_storer(cluster) as storer:
-        storer.store(records[:1])
-        monkeypatch.setattr(producing, "TIMEOUT_SECONDS", 1)
-        assert storer.store(records[1:]) == {0: 400}
+        assert storer.store(records) == {0: 400}
+    assert min(waits) > 50
     assert cluster.reader.offsets(f"{cluster.topic}-dead")[0].end == 40_000
 
 
@@ -67,10 +75,10 @@ def test_a_header_whose_name_is_not_utf8_stops_neither_the_lag_nor_the_worker(cl
     with closing(LagWatch(cluster.settings)) as watch:
         assert watch.measure().records == {0: 3, 1: 1}
     worker = cluster.worker()
-    cluster.wait_until_stored(45)
+    cluster.wait_until_stored()
     assert sessions_in(cluster) == {"s0", "s1", "s2", "s3"}
     produce(cluster, lines([turn(4)]))
-    cluster.wait_until_stored(45)
+    cluster.wait_until_stored()
     assert ("s4" in sessions_in(cluster), worker.stop()) == (True, 0)
 
 

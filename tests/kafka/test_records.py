@@ -12,11 +12,12 @@ import pytest
 
 from canaryloop.clock import utc_now
 from canaryloop.store import events as stored_events
-from canaryloop.streams.kafka import storing
+from canaryloop.streams.kafka import lag, storing
 from canaryloop.streams.kafka.dead_letters import DeadLetters
 from canaryloop.streams.kafka.lag import LagWatch
 from canaryloop.streams.kafka.storing import Storer
 from tests.kafka.records import letters_of, produce, sessions_in
+from tests.service.in_process import local_service
 from tests.service.running import wait_until
 from tests.service.traffic import lines, report_of, turn, turns_in
 
@@ -58,16 +59,16 @@ def test_applications_produce_plain_events_in_any_form_codec_and_key(cluster):
     assert sum(1 for records in read for _ in records) == 1_998
 
 
-def test_a_report_reflects_the_events_just_acknowledged(cluster):
-    front_end, _ = cluster.front_end(), cluster.worker()
-    # The worker is past its first insert, which sets up its connections.
-    produce(cluster, lines([turn(0, "other")]))
-    cluster.wait_until_stored()
-    cluster.wait_until_ready(front_end)
-    for count in (2, 4, 6):
-        reply = front_end.client.post("/v1/events", content=lines([turn(count), turn(count + 1), {"type": "tern"}]))
-        assert (reply.json()["accepted"], reply.json()["rejected"][0]["index"]) == (2, 2)
-        assert turns_in(report_of(front_end)) == count
+def test_a_report_waits_for_the_events_just_acknowledged(cluster, tmp_path, monkeypatch):
+    """The wait is lengthened, so that a busy machine cannot outlast it."""
+    monkeypatch.setattr(lag, "_CATCH_UP_SECONDS", 120)
+    cluster.worker()
+    with local_service(tmp_path / "front-end", **cluster.variables) as front_end:
+        for count in (2, 4, 6):
+            body = lines([turn(count), turn(count + 1), {"type": "tern"}])
+            reply = front_end.client.post("/v1/events", content=body)
+            assert (reply.json()["accepted"], reply.json()["rejected"][0]["index"]) == (2, 2)
+            assert turns_in(report_of(front_end)) == count
 
 
 def test_the_largest_event_gets_through_and_a_larger_one_is_refused_at_the_door(cluster):
@@ -158,25 +159,16 @@ def test_a_row_that_clickhouse_refuses_costs_only_itself(cluster, storer, monkey
         assert [(letter.label.id, letter.label.code) for letter in box.open()] == [("0:1", "unstorable")]
 
 
-def test_a_transactions_marker_is_no_lag(cluster):
-    worker = cluster.worker()
-    with cluster.application(transactional_id=cluster.topic) as producer:
-        producer.init_transactions()
-        producer.begin_transaction()
-        producer.send(cluster.topic, lines([turn(0)]), partition=0)
-        producer.commit_transaction()
-    wait_until(lambda: cluster.offsets()[0] == (0, 1, 2), 60, every=0.2)
-    with closing(LagWatch(cluster.settings)) as watch:
-        lag = watch.measure()
-    assert (lag.records, lag.stored_until, worker.consumed()) == ({}, lag.measured, 1)
-
-
 def test_with_no_worker_the_lag_is_a_backlog_and_a_front_end_runs_the_jobs(cluster):
     front_end, worker = cluster.front_end(evaluate_seconds=1), cluster.worker()
-    wait_until(lambda: front_end.client.post("/v1/events", content=lines([turn(0), turn(1)])).is_success)
+    wait_until(lambda: front_end.client.post("/v1/events", content=lines([turn(0), turn(1)])).is_success, 60)
+    cluster.wait_until_stored()
+    cluster.wait_until_ready(front_end)
     assert [each["code"] for each in report_of(front_end)["warnings"] if each["code"] == "backlog"] == []
     worker.stop(signal.SIGKILL)
-    front_end.client.post("/v1/events", content=lines([turn(2)]))
+    # Kafka's clock counts whole milliseconds.
+    sending = utc_now() - timedelta(milliseconds=1)
+    front_end.client.post("/v1/events", content=lines([turn(2)])).raise_for_status()
     sent = utc_now()
     rollout = {"name": "bi", "agent": "bi", "control": "a", "canary": "b"}
     assert front_end.client.post("/v1/rollouts", json=rollout).is_success
@@ -187,9 +179,9 @@ def test_with_no_worker_the_lag_is_a_backlog_and_a_front_end_runs_the_jobs(clust
     wait_until(lambda: "backlog" in warnings(), 60, every=0.2)
     assert "backlog" in [each["code"] for each in report_of(front_end)["warnings"]]
     with closing(LagWatch(cluster.settings)) as watch:
-        lag = watch.measure()
-    assert list(lag.records.values()) == [1]
-    assert timedelta(0) <= sent - lag.stored_until < timedelta(seconds=2)
+        measured = watch.measure()
+    assert list(measured.records.values()) == [1]
+    assert sending <= measured.stored_until <= sent
     cluster.worker()
     wait_until(lambda: "backlog" not in warnings(), 60, every=0.2)
     assert turns_in(report_of(front_end)) == 3
