@@ -71,14 +71,18 @@ _AWAITS_ROOT = "trace_id IN (SELECT trace_id FROM traces FINAL WHERE fate = 'wai
 _CAME_BEFORE = "received <= fromUnixTimestamp64Micro({removal:Int64})"
 # The names of tools stay, and so does the fact of an error. Assignments all read the row as it was.
 # A part from before the column `answered` works it out from the answer, until it is assigned.
+# In a mutation, ClickHouse 26.3 takes `tool.name` for a column.
 _EMPTY_EVENT = """
     UPDATE question = '', answer = '', sql = '', evidence = [], text = '', error = if(error != '', 'true', error),
-        tools = arrayMap(tool -> (tool.name, '', '', if(tool.error != '', 'true', '')), tools),
+        tools = arrayMap(
+            tool -> (tupleElement(tool, 'name'), '', '', if(tupleElement(tool, 'error') != '', 'true', '')), tools
+        ),
         answered = answered, expired = true
 """
 _EMPTY_SPAN = """
     UPDATE question = '', answer = '', sql = '', evidence = [], text = '', error = if(error != '', 'true', ''),
-        calls = arrayMap(call -> (call.id, call.name, '', ''), calls), expired = true
+        calls = arrayMap(call -> (tupleElement(call, 'id'), tupleElement(call, 'name'), '', ''), calls),
+        expired = true
 """
 _IS_DONE = "id IN (SELECT notification FROM deliveries WHERE outcome IN ('sent', 'abandoned'))"
 _IS_DIGEST = "startsWith(subject, 'digest ') AND message != ''"
