@@ -19,6 +19,8 @@ _NOT_ASSIGNED = (AssertionError, IllegalStateError)
 
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
+    logger = driver.logger
+
     def _create_worker_consumer(self, transport: driver.Transport) -> Any:
         consumer = super()._create_worker_consumer(transport)
         # Faust sets this only along with transactions of its own, which commit offsets by its acknowledgements.
@@ -55,6 +57,8 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
 
 
 class _Consumer(driver.Consumer):
+    logger = driver.logger
+
     def _new_consumer_thread(self) -> _ConsumerThread:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 

@@ -148,3 +148,4 @@ def test_workers_join_and_leave_again_and_again_under_load(cluster):
     assert sessions_in(cluster) == {f"s{number}" for number in range(sending.result())}
     assert first.stop() == 0
     assert "Traceback" not in first.log.read_text()
+    assert "Starting..." not in first.log.read_text(), "Faust's own notices are in the log"
