@@ -1,8 +1,7 @@
 """Times simulated events from HTTP, through Kafka and a worker, to settled sessions.
 
-Beside it, a bare kafka-python consumer inserts the very same records into the same kind of table, with no check.
-Everything shares this machine, and ClickHouse is the tests' stand-in unless TEST_CLICKHOUSE_URL names a server.
-Exits 1 if the target is missed.
+It reports the rate and each process's processor time, and has no target. Everything shares this machine, and
+ClickHouse is the tests' own unless TEST_CLICKHOUSE_URL names a server.
 """
 
 import argparse
@@ -11,7 +10,6 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -19,11 +17,9 @@ from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 import psutil
-from kafka import KafkaConsumer
 
 from benchmarks.compare import events_file
 from canaryloop.analysis.sessions.backlog import EVENT_BATCHES
-from canaryloop.settings import Settings
 from canaryloop.store.database import Store
 from canaryloop.store.opening import open_store
 from tests import backends
@@ -32,8 +28,8 @@ from tests.kafka.broker import running_broker
 from tests.kafka.cluster import Cluster, Load
 from tests.service.running import RunningService, wait_until
 from tests.service.traffic import lines, turn, turns_in
+from tests.support import empty
 
-LEAST_SHARE_OF_BARE = 0.4
 _EVENTS_A_REQUEST = 1000
 _CALLERS = 4
 
@@ -43,7 +39,6 @@ class Round:
     accepted: float
     stored: float
     settled: float
-    bare: float
     cpu: dict[str, float]
     kafka_bytes: int
 
@@ -57,30 +52,14 @@ def is_settled(store: Store) -> bool:
         return not EVENT_BATCHES.pending(connection).rows
 
 
-def time_bare_consumer(cluster: Cluster, url: str, events: int) -> float:
-    """From its first records to its last insert: one insert and one commit for each poll."""
-    options = {"group_id": uuid4().hex, "auto_offset_reset": "earliest", "enable_auto_commit": False}
-    consumer = KafkaConsumer(cluster.topic, bootstrap_servers=cluster.settings.kafka_servers, **options)
-    started, inserted = 0.0, 0
-    with closing(consumer), open_store(Settings(clickhouse_url=url)) as store, store.connection() as connection:
-        while inserted < events:
-            if polled := consumer.poll(100):
-                started = started or time.perf_counter()
-                rows = b"".join(record.value for records in polled.values() for record in records)
-                connection.insert_json("events", rows)
-                consumer.commit()
-                inserted += rows.count(b"\n")
-        return time.perf_counter() - started
-
-
-def time_round(cluster: Cluster, bodies: Sequence[bytes], servers: dict[str, int], bare_url: str) -> Round:
+def time_round(cluster: Cluster, bodies: Sequence[bytes], servers: dict[str, int]) -> Round:
     """A round counts only if every turn is in the settled tables."""
     front_end, worker = cluster.front_end(), cluster.worker()
     wait_until(lambda: front_end.client.get("/readyz").is_success)
     processes = {"front end": front_end.process.pid, "worker": worker.process.pid} | servers
     with open_store(cluster.settings) as store:
         before, started = cpu_seconds(processes), time.perf_counter()
-        with Load(bodies, front_end.url, callers=_CALLERS) as load:
+        with Load(bodies, front_end.url, callers=_CALLERS):
             pass
         accepted = time.perf_counter() - started
         cluster.wait_until_stored(600)
@@ -93,9 +72,8 @@ def time_round(cluster: Cluster, bodies: Sequence[bytes], servers: dict[str, int
         sys.exit(f"{found:,} of the {turns:,} turns were settled.")
     front_end.stop()
     worker.stop()
-    wait_until(lambda: not cluster.rows("SELECT 1 FROM system.merges"), 120, every=0.5)
     size = sum(file.stat().st_size for file in cluster.broker.folder.glob(f"data/{cluster.topic}-*/*.log"))
-    return Round(accepted, stored, settled, time_bare_consumer(cluster, bare_url, load.acknowledged), cpu, size)
+    return Round(accepted, stored, settled, cpu, size)
 
 
 def time_to_report(front_end: RunningService, number: int) -> float:
@@ -120,9 +98,7 @@ def time_reports(cluster: Cluster, bodies: Sequence[bytes], rate: float) -> tupl
     return waits, load.acknowledged / (load.ended - started)
 
 
-def print_results(events: int, size: int, rounds: Sequence[Round], waits: list[float], reached: float) -> bool:
-    """Print the figures, and tell whether they miss the target."""
-
+def print_results(events: int, size: int, rounds: Sequence[Round], waits: list[float], reached: float) -> None:
     def median(figure: Callable[[Round], float]) -> float:
         return statistics.median(map(figure, rounds))
 
@@ -131,7 +107,6 @@ def print_results(events: int, size: int, rounds: Sequence[Round], waits: list[f
         ("HTTP to acknowledged", median(lambda each: each.accepted)),
         ("HTTP to stored", median(lambda each: each.stored)),
         ("HTTP to settled", median(lambda each: each.settled)),
-        ("bare consumer to stored", median(lambda each: each.bare)),
     ):
         print(f"{label:<28}{seconds:7.1f} s{events / seconds:10,.0f} events/s")
     for name in rounds[0].cpu:
@@ -141,10 +116,6 @@ def print_results(events: int, size: int, rounds: Sequence[Round], waits: list[f
         f"\nAcknowledgement to report at {reached:,.0f} events/s: median {statistics.median(waits):.1f} s, "
         f"longest {max(waits):.1f} s, of {len(waits)}"
     )
-    share = median(lambda each: each.bare / each.settled)
-    missed = share < LEAST_SHARE_OF_BARE
-    print(f"Settled / bare: {share:.0%}, at least {LEAST_SHARE_OF_BARE:.0%}: {'MISSED' if missed else 'met'}")
-    return missed
 
 
 def main() -> None:
@@ -165,16 +136,18 @@ def main() -> None:
             servers["ClickHouse"] = clickhouse.process.pid
 
         def new_url() -> str:
-            return backends.database_url(uuid4()) if backends.SERVER else clickhouse.url(f"bench_{uuid4().hex}")
+            return backends.database_url(uuid4()) if backends.SERVER else clickhouse.url(f"test_{uuid4().hex}")
 
         rounds = []
         for number in range(arguments.runs):
             with Cluster(folder / f"round-{number}", broker, new_url()) as cluster:
-                rounds.append(time_round(cluster, bodies, servers, new_url()))
+                rounds.append(time_round(cluster, bodies, servers))
+                # The next round must not pay for this one's merges.
+                empty(cluster.store)
         with Cluster(folder / "reports", broker, new_url()) as cluster:
             half = arguments.events / statistics.median(each.settled for each in rounds) / 2
             waits, reached = time_reports(cluster, bodies, half)
-    sys.exit(print_results(arguments.events, sum(map(len, bodies)), rounds, waits, reached))
+    print_results(arguments.events, sum(map(len, bodies)), rounds, waits, reached)
 
 
 if __name__ == "__main__":

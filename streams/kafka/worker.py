@@ -57,7 +57,7 @@ class _Inbox:
 class _OverduePartitions:
     """Finds partitions whose committed offset is behind while no record is delivered.
 
-    Faust has skipped their records, a commit was lost, or all that is left is transactions' markers and aborted records.
+    Faust has skipped their records, a commit was lost, or only markers and aborted records are left.
     """
 
     def __init__(self) -> None:

@@ -6,7 +6,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from itertools import count
 
 import pytest
 from faust.types import TP
@@ -124,13 +123,13 @@ def test_workers_join_and_leave_again_and_again_under_load(cluster):
     done = threading.Event()
 
     def send():
-        for start in count(0, 10 * TURNS_A_REQUEST):
-            if done.is_set():
-                return start
-            starts = range(start, start + 10 * TURNS_A_REQUEST, TURNS_A_REQUEST)
+        sent = 0
+        while not done.is_set():
+            starts = range(sent, sent + 10 * TURNS_A_REQUEST, TURNS_A_REQUEST)
             bodies = [lines(turn(at + each) for each in range(TURNS_A_REQUEST)) for at in starts]
             with Load(bodies, front_end.url, every=0.03):
-                pass
+                sent = starts.stop
+        return sent
 
     with ThreadPoolExecutor(1) as pool:
         sending = pool.submit(send)
