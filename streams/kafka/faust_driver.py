@@ -5,6 +5,7 @@ aiokafka's complaint about a partition that has just gone for a fatal error. Her
 because `Storer` fetches whatever was not delivered, and a lost commit only makes records come twice.
 """
 
+import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -14,12 +15,14 @@ from aiokafka.errors import CommitFailedError, IllegalStateError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
+# A subclass would otherwise log under canaryloop's name, whose notices are shown.
+_faust_log = logging.getLogger("faust.consumer")
 # aiokafka checks with `assert` in some places that a partition is assigned.
 _NOT_ASSIGNED = (AssertionError, IllegalStateError)
 
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
-    logger = driver.logger
+    logger = _faust_log
 
     def _create_worker_consumer(self, transport: driver.Transport) -> Any:
         consumer = super()._create_worker_consumer(transport)
@@ -57,7 +60,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
 
 
 class _Consumer(driver.Consumer):
-    logger = driver.logger
+    logger = _faust_log
 
     def _new_consumer_thread(self) -> _ConsumerThread:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
