@@ -40,7 +40,7 @@ def check_storage(connection: Connection) -> Iterator[Finding]:
         )
     if not connection.sees_parts:
         yield Finding(
-            level="problem",
+            level="warning",
             code="storage_unchecked",
             message="canaryloop's user may not read the ClickHouse server's lists of parts and disks.",
             effect="Data that the server loses to a damaged file would go unnoticed, and so would a full disk.",

@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 
 from tests import backends
+from tests.clickhouse_server import running_clickhouse
 from tests.real_folders import real_folders
 from tests.retention.scene import files_with
 from tests.service.in_process import invoke, local_service
+from tests.service.running import wait_until
 from tests.service.traffic import lines, report_of, turn, turns_in
 
 __all__ = ["real_folders"]
@@ -21,6 +23,9 @@ pytestmark = [
 GOOD = [turn(number, error=False) for number in range(3000)]
 BAD = [turn(number, error=number % 2 == 1 and "timeout", user_id=f"person-{number}") for number in range(3000, 3800)]
 ROLLOUT = {"name": "web", "agent": "bi", "control": "a", "canary": "b", "started_at": "2023-01-01T00:00:00Z"}
+NO_MERGES = "ALTER TABLE {} MODIFY SETTING max_bytes_to_merge_at_max_space_in_pool = 0"
+NEWEST_FILE = """SELECT argMax(path, max_block_number) || 'data.bin' FROM system.parts
+    WHERE database = currentDatabase() AND table = '{}' AND active"""
 
 
 def sql(service, statement):
@@ -31,13 +36,12 @@ def sql(service, statement):
 def store_traffic(folder, table, *bodies):
     """Store and settle each body, and return the file of the table's newest part. Its parts are never merged."""
     with local_service(folder) as service:
-        sql(service, f"ALTER TABLE {table} MODIFY SETTING max_bytes_to_merge_at_max_space_in_pool = 0")
+        sql(service, NO_MERGES.format(table))
         for body in bodies or (GOOD, BAD):
             assert service.client.post("/v1/events", content=lines(body)).is_success
             report = report_of(service)
         assert bodies or report["verdict"] == "rollback"
-        parts = f"FROM system.parts WHERE database = currentDatabase() AND table = '{table}' AND active"
-        return sql(service, f"SELECT argMax(path, max_block_number) || 'data.bin' {parts}")[0][0]
+        return sql(service, NEWEST_FILE.format(table))[0][0]
 
 
 def cut(path):
@@ -133,3 +137,33 @@ def test_an_erasure_deletes_the_damaged_files_and_the_loss_stays_on_record(tmp_p
         assert sql(service, "SELECT name FROM system.detached_parts") == []
         assert files_with(tmp_path, ["person-3001"]) == set()
         assert "data_lost" in blocks(report_of(service))
+
+
+@pytest.mark.slow
+def test_a_server_that_restarts_with_damaged_files_gives_no_verdict_on_what_is_left(tmp_path):
+    with (
+        running_clickhouse(tmp_path / "clickhouse") as clickhouse,
+        local_service(tmp_path, clickhouse_url=clickhouse.url()) as service,
+    ):
+        for table in ("sessions", "events"):
+            sql(service, NO_MERGES.format(table))
+        for body in (GOOD, BAD):
+            service.client.post("/v1/events", content=lines(body))
+            report_of(service)
+        files = {table: sql(service, NEWEST_FILE.format(table))[0][0] for table in ("sessions", "events")}
+        clickhouse.kill()
+        cut(files["sessions"])
+        zero(files["events"])
+        clickhouse.start()
+        wait_until(lambda: service.client.get("/readyz").is_success)
+
+        report = report_of(service)
+        assert (report["verdict"], "backlog" in blocks(report)) == ("wait", True)
+        service.tick()
+        assert (findings(service)["data_lost"], "repairing" in findings(service)) == ("problem", False)
+        service.client.post("/v1/events", content=lines(BAD))
+        assert service.client.post("/v1/rebuild", params={"accept_loss": True}).is_success
+        report = report_of(service)
+        assert (report["verdict"], report["arms"]["canary"]["sessions"]) == ("rollback", 1900)
+        assert "data_lost" not in blocks(report)
+        assert sql(service, "SELECT name FROM system.detached_parts") == []

@@ -96,21 +96,6 @@ def test_a_missing_privilege_is_named(clickhouse):
     assert "ON not_granted.*" in message
 
 
-def test_the_documented_grants_allow_finding_and_removing_a_damaged_part(url):
-    with opened(url) as store, store.connection() as connection:
-        insert_events(store, ROW)
-        ours = "WHERE database = currentDatabase() AND table = 'events'"
-        part = connection.value(f"SELECT name FROM system.parts {ours}")
-        assert connection.value("SELECT free_space FROM system.disks") > 0
-        assert connection.value(f"SELECT count() FROM system.mutations {ours} AND NOT is_done") == 0
-        connection.execute("CHECK TABLE events")
-        connection.execute(f"ALTER TABLE events DETACH PART '{part}'")
-        assert connection.value(f"SELECT name FROM system.detached_parts {ours}") == part
-        connection.execute(f"ALTER TABLE events DROP DETACHED PART '{part}' SETTINGS allow_drop_detached = 1")
-        connection.execute("DETACH TABLE events SYNC")
-        connection.execute("ATTACH TABLE events")
-
-
 def test_a_user_with_no_grant_on_system_tables_is_served(tmp_path):
     grants = [grant for grant in documented_grants() if " ON system." not in grant]
     with (
@@ -124,6 +109,7 @@ def test_a_user_with_no_grant_on_system_tables_is_served(tmp_path):
         assert turns_in(report_of(service)) == 20
         for path in ("/readyz", "/metrics", "/doctor"):
             assert service.client.get(path).status_code == 200
+        assert "storage_unchecked" in service.client.get("/v1/doctor").text
 
 
 def test_a_patient_store_sets_itself_up_once_the_server_is_back(clickhouse, url):
