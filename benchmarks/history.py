@@ -2,6 +2,7 @@
 
 The simulation is too slow for that many, so ClickHouse copies one sample of it, each time later and with other
 ids, latencies and token counts. The sessions' ids are random, which is the hard case for finding a session's events.
+Those copies are settled. A history that is a multiple of another copies the settled rows too, which is far quicker.
 """
 
 import math
@@ -10,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from pathlib import Path
 
+from canaryloop.analysis.sessions.backlog import EVENT_BATCHES
 from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.ingest.events.batch import check_events
 from canaryloop.settings import Settings
@@ -46,6 +48,16 @@ _COPY = """
     FROM sample
 """
 
+_OTHER_SESSION = "if(session_id = '', '', lower(hex(sipHash128(session_id, {copy:UInt32})))) AS session_id"
+_OTHER_UNIT = "sipHash64(unit, {copy:UInt32}) AS unit, day + {days:UInt32} AS day"
+# By table, its time and the other columns that differ in a copy.
+_MULTIPLIED = {
+    "events": ("time", "sipHash64(content, {copy:UInt32}) AS content"),
+    "links": ("time", "sipHash64(key, {copy:UInt32}) AS key"),
+    "turns": ("time", f"{_OTHER_UNIT}, sipHash64(content, {{copy:UInt32}}) AS content"),
+    "sessions": ("started", _OTHER_UNIT),
+}
+
 
 def fill_history(data_dir: Path, turns: int) -> None:
     """Add copies of the sample to the data folder, until it has at least that many turns in them."""
@@ -64,3 +76,20 @@ def fill_history(data_dir: Path, turns: int) -> None:
             if copy % 4 == 0:
                 settle(store, settings)
         settle(store, settings)
+
+
+def multiply_history(data_dir: Path, times: int) -> None:
+    """Repeat the whole history after its end, with other ids, until it is so many times as long."""
+    with open_store(Settings(data_dir=data_dir)) as store, store.connection() as connection:
+        days = (connection.value("SELECT max(time) FROM events") - START).days + 1
+        for copy in range(1, times):
+            for table, (time, others) in _MULTIPLIED.items():
+                later = f"{time} + toIntervalDay({{days:UInt32}}) AS {time}"
+                original = f"SELECT * FROM {table} WHERE {time} < {{end:DateTime64(6, 'UTC')}}"
+                connection.execute(
+                    f"INSERT INTO {table} SELECT * REPLACE ({_OTHER_SESSION}, {later}, {others}) FROM ({original})",
+                    copy=copy,
+                    days=copy * days,
+                    end=START + timedelta(days),
+                )
+        EVENT_BATCHES.process(connection, EVENT_BATCHES.pending(connection), lambda batches: None)

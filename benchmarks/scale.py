@@ -22,7 +22,7 @@ from uuid import uuid4
 
 import psutil
 
-from benchmarks.history import RELEASE, START, fill_history
+from benchmarks.history import RELEASE, START, fill_history, multiply_history
 from canaryloop.analysis.comparison.compare import compare
 from canaryloop.analysis.comparison.options import Options
 from canaryloop.analysis.rollouts.evaluator import Evaluator
@@ -178,7 +178,7 @@ def measure_idle(folder: Path) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
-    parser.add_argument("--turns", type=int, nargs=3, default=[1_000_000, 10_000_000, 30_000_000])
+    parser.add_argument("--turns", type=int, default=10_000_000, help="also measures a tenth of it, and three times")
     parser.add_argument("--runs", type=int, default=3, help="full evaluations and groupings at each size")
     parser.add_argument("--rounds", type=int, default=60, help="rounds of new events at each size")
     given, timings = parser.parse_args(), []
@@ -187,8 +187,8 @@ def main() -> None:
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool,
     ):
         data_dir = Path(scratch) / "data"
-        for turns in given.turns:
-            pool.submit(fill_history, data_dir, turns).result()
+        for grow, size in ((fill_history, given.turns // 10), (fill_history, given.turns), (multiply_history, 3)):
+            pool.submit(grow, data_dir, size).result()
             timings.append(each := pool.submit(measure, data_dir, given.runs, given.rounds).result())
             print(
                 f"{each.turns:,} turns: settling {_NEW_EVENTS:,} events {each.settling:.2f} s, following them "

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from canaryloop.analysis.comparison.question import Question, choose_subject
 from canaryloop.analysis.comparison.run_tests import expressions, run_tests
-from canaryloop.analysis.comparison.samples import TIME_COLUMNS, Sample, read_sample
+from canaryloop.analysis.comparison.samples import OF_VERSIONS, SINCE, TIME_COLUMNS, Sample, read_sample
 from canaryloop.analysis.comparison.sampling.reading import count_stored
 from canaryloop.analysis.comparison.sampling.subsample import drawn_sql, rates_for
 from canaryloop.analysis.comparison.segment_values import SegmentValue, find_segment_field
@@ -56,7 +56,9 @@ def glance(connection: Connection, settings: Settings, question: Question, since
     def read(table: str) -> Sample:
         rates = rates_for(count_stored(connection, selection, table), settings.most_tested_rows * _MOST_ROWS)
         wanted = expressions(metric_set, table) | {field.sql for field in fields}
-        source = f"{selection.rows(table)} AND {drawn_sql(table, rates)}"
+        # Filtering before FINAL spares merging the whole day. A row that a revision has moved may then be counted.
+        early = f"FROM {table} FINAL PREWHERE {TIME_COLUMNS[table]} >= {SINCE} AND {drawn_sql(table, rates)}"
+        source = f"{early} WHERE {selection.span(table)} AND {OF_VERSIONS}"
         return read_sample(connection, selection, table, wanted, source=source, rates=rates)
 
     samples = {table: read(table) for table in TIME_COLUMNS}
