@@ -11,6 +11,7 @@ from canaryloop.errors import ConflictError, InputError, NotFoundError, validati
 from canaryloop.events import Time
 from canaryloop.session_ids import SessionIds
 from canaryloop.settings import Settings
+from canaryloop.store.damage.records import read_damage
 from canaryloop.store.database import Connection
 from canaryloop.store.tombstones import key_of, key_sql
 from canaryloop.strict_model import StrictModel
@@ -83,7 +84,10 @@ def record_erasure(
         advice = "Erase the user, or the session under the id that the review shows."
         raise NotFoundError(f"{name!r} is among placeholder_sessions, and names no one session. {advice}")
     if not agent and not held:
-        raise NotFoundError(f"No agent has this {subject}. Name the agent to keep out what is still on its way.")
+        advice = "delete any damaged files that hold it, and to " if read_damage(connection) else ""
+        raise NotFoundError(
+            f"No agent has this {subject}. Name the agent to {advice}keep out what is still on its way."
+        )
     if not agent and len(held) > 1:
         agents = ", ".join(map(repr, held))
         raise ConflictError(f"The agents {agents} each have this {subject}. Name the agent. Nothing was erased.")

@@ -13,8 +13,9 @@ from canaryloop.settings import Settings
 from canaryloop.store.damage.records import RECOVERY, Damage, read_damage, record_damage, resolve_damage
 from canaryloop.store.damage.scrubbing import scrub
 from canaryloop.store.database import Store
-from canaryloop.store.disk import read_room
+from canaryloop.store.disk import read_room, require_room
 from canaryloop.store.follow import Progress
+from canaryloop.store.tables import derived_by
 from canaryloop.streams.assembly.assembler import assemble
 
 _log = logging.getLogger(__name__)
@@ -78,6 +79,9 @@ class Repairer:
             self._rebuilding.release()
 
     def _rebuild(self, resolved: list[Damage], *, prune: bool) -> int:
+        with self._store.connection() as connection:
+            for table in derived_by("settling"):
+                require_room(connection, table)
         self._assemble_again()
         events = rebuild(self._store, self._settings, self._progress, prune=prune)
         self._resolve(resolved)

@@ -91,9 +91,10 @@ def _read(
 ) -> _Reading:
     """Choose the traffic and the metrics, and read the two versions' samples."""
     selection, metric_set, lag, scores_left_out = choose_subject(connection, settings, question, rules, now)
-    # Before the rows, since a repair may end while they are read.
+    # Both before and after the rows, since a repair may end or a part be set aside while they are read.
     damage = list(incomplete_data.damaged(connection, selection))
     samples, fields = _read_samples(store, connection, selection, metric_set, rules.by, settings.most_tested_rows)
+    damage = list({each.code: each for each in (*damage, *incomplete_data.damaged(connection, selection))}.values())
     segment_values, segment_notes = find_segment_values(connection, selection, fields, samples["turns"])
     versions = (question.control, question.canary)
     unpriced = unpriced_models(connection, question.agent, versions, settings.prices, now, selection.traffic)

@@ -193,8 +193,8 @@ def _comparison(plain: Sequence[float | None], p_value: float | None = None) -> 
 
 
 def _widened(harm: Bounds, error: float) -> Bounds:
-    """Return the bounds stretched over a subsample's known error, which is large if it missed a few extreme rows."""
-    return replace(harm, lower=harm.lower + min(error, 0), upper=harm.upper + max(error, 0)) if error else harm
+    """Return the bounds with the upper one raised by any harm that a subsample missed, as in a few extreme rows."""
+    return replace(harm, upper=harm.upper + error) if error > 0 else harm
 
 
 def _status(harm: Bounds) -> Status:

@@ -13,7 +13,7 @@ from canaryloop.analysis.comparison.report import Arm, Arms
 from canaryloop.analysis.metrics.definitions import Metric
 from canaryloop.analysis.sessions.traffic_filter import ALL_TRAFFIC, TrafficFilter
 from canaryloop.analysis.statistics.arrays import Flags, Floats, Indexes, Values
-from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Rows, number_users
+from canaryloop.analysis.statistics.rows import BUCKET_SECONDS, Rows, UnevenDraw, number_users
 from canaryloop.analysis.statistics.trial import Trial
 from canaryloop.clock import EPOCH, microseconds_of
 from canaryloop.store.database import Connection
@@ -80,7 +80,9 @@ class Sample:
 
     def __init__(self, columns: Columns, immature: Columns, rates: Rates = (1, 1)) -> None:
         self.rates = rates
-        self.rows = Rows(number_users(columns["unit"]), _buckets(columns["second"]), columns["on_canary"])
+        low, high = sorted(rates)
+        uneven = UnevenDraw(columns["lot"] >= low, high / low) if low < high else None
+        self.rows = Rows(number_users(columns["unit"]), _buckets(columns["second"]), columns["on_canary"], uneven)
         columns["unit"] = self.rows.user
         # A sample has dozens of flags, which at a byte each would add a sixth to a large report's memory.
         self._packed = {name: np.packbits(columns.pop(name)) for name in list(columns) if columns[name].dtype == bool}
@@ -237,6 +239,11 @@ Samples = dict[str, Sample]
 """The sample of each table."""
 
 
+def lot_sql(key: str) -> str:
+    """Return SQL for the lot of some columns. The salt keeps it independent of any router's hash."""
+    return f"toUInt32(cityHash64('lot', {key})) / 0x100000000"
+
+
 def read_sample(
     connection: Connection,
     selection: Selection,
@@ -245,9 +252,12 @@ def read_sample(
     *,
     on_canary: str = ON_CANARY,
     source: str | None = None,
-    rates: Rates = (1, 1),
+    rates: Rates | None = None,
 ) -> Sample:
-    """Read a table's sample with these expressions. `on_canary` and `source` are SQL, to read other rows instead."""
+    """Read a table's sample with these expressions. `on_canary` and `source` are SQL, to read other rows instead.
+
+    Give `rates` if the source draws rows by their lots. The sample then has the column `lot`.
+    """
     wanted = {
         "unit": "unit",
         "second": f"toUInt32({TIME_COLUMNS[table]})",
@@ -255,8 +265,9 @@ def read_sample(
         "on_canary": f"toBool({on_canary})",
         "mature": f"toBool({IS_MATURE[table]})",
     } | {sql: sql for sql in sorted(expressions)}
+    wanted |= {"lot": lot_sql(ROW_KEYS[table])} if rates else {}
     columns = read_columns(connection, wanted, source or selection.rows(table), selection.parameters)
-    return Sample.of(columns, fixed_order(columns["unit"], columns["second"], columns.pop("identity")), rates)
+    return Sample.of(columns, fixed_order(columns["unit"], columns["second"], columns.pop("identity")), rates or (1, 1))
 
 
 def no_rows(sample: Sample) -> Flags:

@@ -125,7 +125,7 @@ def _effective_users(sessions: Floats | Indexes, shares: Floats) -> Floats:
 
 def measure_baseline(metric: Metric, rows: Rows, values: Floats, coverage: float = 1.0) -> Baseline:
     """Return a metric's level, spread and correlation, with users weighted as the verdict weights them."""
-    weight = user_weights(rows, metric.correlation)[rows.user]
+    weight = user_weights(rows, metric.correlation).of_rows()
     if metric.quantile:
         # Only the slope near the quantile matters, so the lognormal is fitted there.
         near = ndtr(ndtri(metric.quantile) + np.array([-0.4, 0, 0.4]))

@@ -3,7 +3,7 @@
 The tests hold at any looks, so leaving some out cannot make a verdict wrong. It could only make one late.
 """
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -11,7 +11,8 @@ from typing import NamedTuple
 from canaryloop.analysis.comparison.glance import Glance, glance
 from canaryloop.analysis.comparison.question import Question
 from canaryloop.analysis.comparison.report import Report, ReportWarning
-from canaryloop.analysis.comparison.samples import Selection
+from canaryloop.analysis.comparison.samples import ON_CANARY, Selection
+from canaryloop.analysis.comparison.sampling.reading import count_stored
 from canaryloop.analysis.rollouts.evaluations import Evaluation
 from canaryloop.analysis.rollouts.models import Rollout
 from canaryloop.settings import Settings
@@ -22,7 +23,8 @@ from canaryloop.store.follow import TableCache, table_sizes
 _LONGEST_UNCHANGED = timedelta(hours=1)
 # A session's maturity is put off by a lag of up to this, and a turn is no longer in the future this long before it.
 _LAG, _CLOCK_SLACK = timedelta(minutes=2), timedelta(minutes=10)
-# A large rollout is evaluated once this part of its sessions has changed, or else after a second for so many turns.
+# A large rollout is evaluated once this part of a version's sessions has changed,
+# or else after a second for so many turns.
 _CHANGED_PART = 0.005
 _TURNS_A_SECOND = 20_000
 _SHORTEST_DEFERRAL_SECONDS, _LONGEST_DEFERRAL_SECONDS = 30, 600
@@ -127,8 +129,8 @@ class Basis:
     ) -> bool:
         """Return whether few sessions have changed, and a glance at the rows from `since` on shows nothing new."""
         report = self.evaluation.report
-        control, canary = report.arms.control, report.arms.canary
-        if self._count_changed(connection, now) >= _CHANGED_PART * (control.sessions + canary.sessions):
+        changes = zip(self._count_changed(connection, now), (report.arms.control, report.arms.canary), strict=True)
+        if any(changed > _CHANGED_PART * arm.sessions for changed, arm in changes):
             return False
         if self.rollout.rollback:
             return True
@@ -138,16 +140,15 @@ class Basis:
         unreported = found.blocks - {warning.code for warning in report.warnings}
         return not found.harmed and "segment_harm" not in unreported and found.blocks == former.blocks
 
-    def _count_changed(self, connection: Connection, now: datetime) -> int:
-        """Return how many sessions have been written, or have become mature, since the evaluation."""
-        maturity, rollout = _maturity(self.rollout), self.rollout
-        whole = rows_of(rollout, rollout.started_at)
-        matured = rows_of(rollout, self.evaluation.time - maturity, now - maturity)
-        written = f"SELECT count() {whole.rows('sessions', final=False)} AND received > {{stamp:DateTime64(6, 'UTC')}}"
-        return max(
-            int(connection.value(written, stamp=self.stamp, **whole.parameters)),
-            int(connection.value(f"SELECT count() {matured.rows('sessions', final=False)}", **matured.parameters)),
+    def _count_changed(self, connection: Connection, now: datetime) -> Sequence[int]:
+        """Return how many of each version's sessions have been written, or have matured, since the evaluation."""
+        maturity, whole = _maturity(self.rollout), rows_of(self.rollout, self.rollout.started_at)
+        counts = f"SELECT countIf(NOT {ON_CANARY}), countIf({ON_CANARY}) {whole.rows('sessions', final=False)}"
+        written = connection.rows(
+            f"{counts} AND received > {{stamp:DateTime64(6, 'UTC')}}", stamp=self.stamp, **whole.parameters
         )
+        matured = rows_of(self.rollout, self.evaluation.time - maturity, now - maturity)
+        return list(map(max, written[0], count_stored(connection, matured, "sessions")))
 
 
 def holds_until(connection: Connection, rollout: Rollout, report: Report, now: datetime) -> datetime:

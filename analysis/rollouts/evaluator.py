@@ -200,8 +200,9 @@ class Evaluator:
         return sum(seconds for large, seconds in self._seconds.copy().values() if large == is_large)
 
     def _confirm(self, ids: list[str]) -> None:
-        """Store each of these rollouts' last evaluation again, as of now."""
-        evaluations = {key: self._bases[key].repeat(self._clock(), self._round_seconds(is_large=False)) for key in ids}
+        """Store the last evaluation of each of these rollouts that is still open again, as of now."""
+        now, seconds = self._clock(), self._round_seconds(is_large=False)
+        evaluations = {key: self._bases[key].repeat(now, seconds) for key in ids if key in self._bases}
         with self._store.connection() as connection:
             store_evaluations(connection, evaluations)
         for key, evaluation in evaluations.items():

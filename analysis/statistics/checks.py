@@ -6,7 +6,7 @@ from scipy.special import betaln
 from canaryloop.analysis.statistics.arrays import Flags
 from canaryloop.analysis.statistics.bounds import FEWEST_USERS, is_suspect, watch_mean
 from canaryloop.analysis.statistics.design import USER_CORRELATION, Design, Sums, user_weights
-from canaryloop.analysis.statistics.rows import Rows, by_cell
+from canaryloop.analysis.statistics.rows import Rows
 
 COVERAGE_ALPHA = 0.01
 SPLIT_ALPHA = 0.001
@@ -43,8 +43,8 @@ def overdue(rows: Rows, has_signal: Flags) -> float:
     last = rows.bucket.compress(has_signal & rows.canary).max(initial=-1)
     if not np.any(rows.canary & (rows.bucket > last)):
         return 0.0
-    weight = user_weights(rows, USER_CORRELATION)
-    mass, signals = by_cell(rows.matrix(), weight), by_cell(rows.matrix(has_signal), weight)
+    weights = user_weights(rows, USER_CORRELATION)
+    mass, signals = weights.by_cell(), weights.by_cell(has_signal)
     since = np.flatnonzero(signals[1]).max(initial=-1) + 1
     rates = [
         signals[part].sum() / mass[part].sum() if mass[part].any() else otherwise

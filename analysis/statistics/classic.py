@@ -1,6 +1,7 @@
 """Computes plain values and the fixed-sample test, with no weights or periods, so that anyone can check them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -30,6 +31,14 @@ def single_look_p_value(rows: Rows, values: Values, sizes: Values | None = None)
 
     There is none if a version has under two users, or if the means do not vary.
     """
+    if rows.uneven:
+        # Users' means are alike only where the versions are thinned alike.
+        even = ~rows.uneven.surplus
+        rows, values, sizes = (
+            replace(rows, uneven=None).where(even),
+            values[even],
+            None if sizes is None else sizes[even],
+        )
     counts = np.array(rows.users)
     if counts.min() < 2:
         return None

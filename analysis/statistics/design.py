@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import coo_array
 
 from canaryloop.analysis.statistics.arrays import Floats, Indexes, Values, mostly_set, sum_of_products
 from canaryloop.analysis.statistics.evidence import Numbers
@@ -76,27 +77,50 @@ class Periods:
         return replace(self, totals=self.mass - self.totals)
 
 
+@dataclass(frozen=True)
+class Weights:
+    """The weights of some rows: one for each user, times a factor for each row where a user's rows differ."""
+
+    rows: Rows
+    by_user: Floats
+    by_row: Floats | None = None
+
+    def of_rows(self, places: Indexes | slice = slice(None)) -> Floats:
+        weights: Floats = self.by_user[self.rows.user[places]]
+        return weights if self.by_row is None else weights * self.by_row[places]
+
+    def matrix(self, values: Values | None = None) -> coo_array:
+        """Return `Rows.matrix` with the rows' factors applied, which leaves only the users' weights to apply."""
+        if self.by_row is None:
+            return self.rows.matrix(values)
+        return self.rows.matrix(self.by_row if values is None else self.by_row * values)
+
+    def by_cell(self, values: Values | None = None) -> Floats:
+        """Return the weighted totals by bucket, in a row for control and one for the canary."""
+        return by_cell(self.matrix(values), self.by_user)
+
+
 class Design:
     """The periods and weights of some rows, which every metric on those rows shares. Both versions must have rows.
 
-    `weight` has a weight for each user. With `sizes`, the metric is the ratio of the values' total to the sizes' total.
+    With `sizes`, the metric is the ratio of the values' total to the sizes' total.
     """
 
-    def __init__(self, rows: Rows, weight: Floats, sizes: Values | None = None) -> None:
+    def __init__(self, rows: Rows, weights: Weights, sizes: Values | None = None) -> None:
         self.rows = rows
-        self._sizes, self._size_matrix = sizes, rows.matrix(sizes)
-        self.weight = weight
+        self._sizes, self._size_matrix = sizes, weights.matrix(sizes)
+        self.weights, weight = weights, weights.by_user
         counts = rows.cells.counts if sizes is None else by_cell(rows.matrix(sizes > 0))
         self._period = _periods(counts)
-        mass = self._cell_mass = by_cell(self._size_matrix, self.weight)
+        mass = self._cell_mass = by_cell(self._size_matrix, weight)
         self._period_mass = self._by_period(mass)
         share = np.bincount(self._period, mass[1]) / self._period_mass
         information = float(np.sum(self._period_mass * share * (1 - share)))
         self.contrast: Floats = ((np.array([[0], [1]]) - share[self._period]) / information).ravel()
-        """Each cell's contrast. A row's is this times its user's weight, and the difference is the sum of the values
+        """Each cell's contrast. A row's is this times its weight, and the difference is the sum of the values
         times their contrasts. Each version's contrasts add up to one, control's negative."""
-        contrasts = weight * by_user(rows.matrix(), self.contrast)
-        apart = sum_of_products(weight, weight, by_user(rows.matrix(), self.contrast**2))
+        contrasts = weight * by_user(weights.matrix(), self.contrast)
+        apart = sum_of_products(weight, weight, by_user(weights.matrix(weights.by_row), self.contrast**2))
         together = sum_of_products(contrasts, contrasts)
         self._independent_factor = apart
         self._variance_factor = (1 - USER_CORRELATION) * apart + USER_CORRELATION * together
@@ -107,15 +131,15 @@ class Design:
         if flags and mostly_set(values):
             turned = self.sums(np.logical_not(values))
             return replace(turned.mirrored(), pooled_mean=1 - turned.pooled_mean)
-        matrix = self.rows.matrix(values)
-        totals = by_cell(matrix, self.weight)
+        matrix = self.weights.matrix(values)
+        totals = by_cell(matrix, self.weights.by_user)
         period_totals = self._by_period(totals)
         mean = float(period_totals.sum() / self._period_mass.sum())
         expected = np.tile((period_totals / self._period_mass)[self._period], 2)
         # Each user's part of the difference, less what it would be if every row had its period's mean.
         scores = by_user(matrix, self.contrast)
         scores -= by_user(self._size_matrix, self.contrast * expected)
-        scores *= self.weight
+        scores *= self.weights.by_user
         return Sums(
             control=0.0 - float(np.sum(self.contrast[: totals.shape[1]] * totals[0])),
             difference=float(scores.sum()),
@@ -131,7 +155,7 @@ class Design:
             return self.periods(np.logical_not(values)).mirrored()
         mass, totals, rows = (
             np.array([np.bincount(self._period, each) for each in cells], float)
-            for cells in (self._cell_mass, by_cell(self.rows.matrix(values), self.weight), self.rows.cells.counts)
+            for cells in (self._cell_mass, self.weights.by_cell(values), self.rows.cells.counts)
         )
         return Periods(mass, totals, rows[1], self._variance_factor, self._independent_factor)
 
@@ -140,21 +164,21 @@ class Design:
 
     def _variance_about(self, mean: float, values: Values) -> float:
         gaps = values - (mean if self._sizes is None else mean * self._sizes)
-        squares = by_cell(self.rows.matrix(np.square(gaps, out=gaps)), self.weight)
-        mass = self._period_mass if self._sizes is None else by_cell(self.rows.matrix(), self.weight)
+        squares = self.weights.by_cell(np.square(gaps, out=gaps))
+        mass = self._period_mass if self._sizes is None else self.weights.by_cell()
         return float(squares.sum() / mass.sum())
 
     def _by_period(self, totals: Floats) -> Floats:
         return np.bincount(self._period, totals.sum(axis=0)).astype(float)
 
 
-def user_weights(rows: Rows, correlation: float) -> Floats:
+def user_weights(rows: Rows, correlation: float) -> Weights:
     """Return the weight of each user's rows. It falls with their number, so that no one user decides a rollback."""
     return _by_count(rows, lambda count: 1 / (1 + correlation * (count - 1)))
 
 
-def capped_weights(rows: Rows, cap: float) -> Floats:
-    """Return weights by user with which every row counts in full, but no user for more than `cap` rows."""
+def capped_weights(rows: Rows, cap: float) -> Weights:
+    """Return weights with which every row counts in full, but no user for more than `cap` rows."""
     return _by_count(rows, lambda count: np.minimum(1, cap / count))
 
 
@@ -163,10 +187,19 @@ def promotion_cap(full_rows: int, canary_rows: Numbers) -> Numbers:
     return np.maximum(full_rows, canary_rows * _LARGEST_USER)
 
 
-def _by_count(rows: Rows, weight_of: Callable[[Indexes], Numbers]) -> Floats:
-    counts = rows.rows_by_user
-    weights: Floats = weight_of(np.maximum(np.arange(counts.max(initial=0) + 1), 1)).take(counts)
-    return weights
+def _by_count(rows: Rows, weight_of: Callable[[Numbers], Numbers]) -> Weights:
+    """Return the weights that follow from the number of rows of each row's user.
+
+    In an uneven sample, the users of the thinner version would look lighter, and the versions would be compared on
+    different mixes of users. So a user's other rows are counted among those drawn at the lower rate, and scaled up.
+    """
+    if rows.uneven is None:
+        counts = rows.rows_by_user
+        return Weights(rows, weight_of(np.maximum(np.arange(counts.max(initial=0) + 1), 1)).take(counts))
+    surplus, ratio = rows.uneven
+    drawn = np.bincount(rows.user, ~surplus)
+    own, of_surplus = weight_of(1 + np.maximum(drawn - 1, 0) * ratio), weight_of(1 + drawn * ratio)
+    return Weights(rows, own, np.where(surplus, (of_surplus / own)[rows.user], 1.0))
 
 
 def _periods(counts: Indexes | Floats) -> Indexes:

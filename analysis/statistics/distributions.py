@@ -76,7 +76,7 @@ class Distributions:
         return totals.reshape(2, -1)
 
     def _weights(self, design: Design, places: Indexes | slice) -> Floats:
-        weights: Floats = design.weight[self.rows.user[places]]
+        weights = design.weights.of_rows(places)
         weights *= np.abs(design.contrast)[self.rows.cells.of_row[places]]
         return weights
 

@@ -1,7 +1,7 @@
 """Holds the user, time and version of each row, in forms that make totals by user and by time quick."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,15 @@ from scipy.sparse import coo_array
 from canaryloop.analysis.statistics.arrays import Flags, Floats, Indexes, Values, in_order
 
 BUCKET_SECONDS = 300
+
+
+class UnevenDraw(NamedTuple):
+    """Describes a sample that holds a larger share of one version's rows than of the other's."""
+
+    surplus: Flags
+    """A mask of the rows that would not be in the sample at the lower rate."""
+    ratio: float
+    """The higher rate over the lower."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,7 @@ class Rows:
     user: Indexes
     bucket: Indexes
     canary: Flags
+    uneven: UnevenDraw | None = None
 
     def where(self, kept: Flags) -> "Rows":
         """Return the kept rows. Users that are in order are renumbered, so that those with no row left take no work."""
@@ -30,7 +40,9 @@ class Rows:
             return self
         places = np.flatnonzero(kept)
         user = self.user.take(places)
-        return Rows(number_users(user) if in_order(user) else user, self.bucket.take(places), self.canary.take(places))
+        user = number_users(user) if in_order(user) else user
+        uneven = self.uneven and self.uneven._replace(surplus=self.uneven.surplus.take(places))
+        return Rows(user, self.bucket.take(places), self.canary.take(places), uneven)
 
     @cached_property
     def sizes(self) -> tuple[int, int]:

@@ -23,16 +23,28 @@ _SIZES = f"""
     GROUP BY trace_id
     ORDER BY trace_id
 """
-# A turn that the trace made before it grew so large keeps its record, and stays as it is.
+# Erasure finds a trace by these rows, so there is one for each agent with each session and user that the spans name.
+# A turn that the trace made before it grew so large keeps its row, and stays as it is.
 _REFUSE = f"""
     INSERT INTO traces (trace_id, agent, session_id, user_id, time, fate, has_root, reason, ended, arrived, assembled)
-    SELECT
-        trace_id, coalesce(nullIf(max(only_for), ''), nullIf(max(agent), ''), max(service)), '', max(user_id),
-        fromUnixTimestamp64Micro(min(start_us)), 'refused', true, {{reason:String}},
-        fromUnixTimestamp64Micro(max(end_us)), max(received), now64(6)
-    FROM spans
-    WHERE {AMONG}
-    GROUP BY trace_id
+    WITH (
+        SELECT (groupUniqArray(coalesce(nullIf(only_for, ''), agent)), groupUniqArray(toString(service)), max(end_us))
+        FROM spans WHERE {AMONG}
+    ) AS whole, arrayFilter(name -> name != '', whole.1) AS agents
+    SELECT *, 'refused', true, {{reason:String}}, fromUnixTimestamp64Micro(whole.3), now64(6), now64(6)
+    FROM (
+        SELECT trace_id, arrayJoin(if(empty(agents), whole.2, agents)) AS owner, session, user_id, time
+        FROM (
+            SELECT
+                trace_id, if(session_id = '', trace_id || ' ' || hex(cityHash64(user_id)), session_id) AS session,
+                user_id, fromUnixTimestamp64Micro(min(start_us), 'UTC') AS time
+            FROM spans WHERE {AMONG}
+            GROUP BY ALL
+        )
+        UNION ALL
+        SELECT trace_id, agent, session_id, user_id, time FROM traces FINAL WHERE {AMONG} AND fate = 'waiting'
+    )
+    WHERE (owner, session) NOT IN (SELECT agent, session_id FROM traces FINAL WHERE {AMONG} AND fate = 'turn')
 """
 
 

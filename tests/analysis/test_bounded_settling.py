@@ -80,7 +80,9 @@ def test_a_session_is_derived_from_its_first_turns_and_each_later_turn_still_cou
         return turn("endless", f"t{number}", number / 20, version=CANARY, user_id="probe", cost_usd=1, **fields)
 
     count = MOST_TURNS + 500
-    add(store, [*map(endless, range(count)), *sessions(CONTROL, 100), *sessions(CANARY, 100)])
+    add(store, [*map(endless, range(5, count)), *sessions(CONTROL, 100), *sessions(CANARY, 100)])
+    settle(store, SETTINGS)
+    add(store, map(endless, range(5)))
     settle(store, SETTINGS)
     before = rows(store, "SELECT max(settled) FROM turns")[0][0]
     add(store, [endless(count, error="timeout"), feedback("thumbs_down", turn_id=f"t{count - 1}")])

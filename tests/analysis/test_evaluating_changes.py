@@ -11,7 +11,7 @@ from canaryloop.analysis.sessions.settling import settle as settling
 from canaryloop.analysis.sessions.settling.settle import SettlingAhead
 from canaryloop.settings import Settings
 from tests.analysis.given import AGENT, CANARY, CONTROL, SETTINGS, add, at, feedback, sessions, turn
-from tests.analysis.rolling import Process, bad, codes, good
+from tests.analysis.rolling import Process, bad, codes, good, meanwhile
 
 LARGE = Settings(most_tested_rows=5000)
 
@@ -83,6 +83,26 @@ def test_a_failed_evaluation_does_not_let_the_former_one_stand(store, monkeypatc
     with monkeypatch.context() as patch:
         patch.setattr(evaluator, "assess", lambda *_: 1 / 0)
         assert [process.evaluate() for _ in range(5)][-1].stale
+    assert process.evaluate().verdict == "rollback"
+
+
+def test_closing_a_rollout_during_a_round_leaves_the_others_fresh(store, monkeypatch):
+    good(store)
+    process = Process(store)
+    for name, agent in (("idle", "idle"), ("web", AGENT), ("zed", "other")):
+        process.start(name, agent=agent)
+    process.evaluate()
+    add(store, [turn("theirs", agent="other")])
+    meanwhile(monkeypatch, evaluator, "assess", lambda: process.rollouts.close("idle"))
+    assert process.evaluate().evaluated_at == process.now
+
+
+def test_a_change_to_much_of_a_small_canary_does_not_wait(store):
+    add(store, sessions(CONTROL, 22_000, cost_usd=0.01) + sessions(CANARY, 300, cost_usd=0.01))
+    process = Process(store, settings=Settings(most_tested_rows=2000))
+    process.start(guards=["cost"])
+    assert process.evaluate().verdict == "promote"
+    add(store, [each | {"revision": 1} for each in sessions(CANARY, 300, cost_usd=0.03)[:100]])
     assert process.evaluate().verdict == "rollback"
 
 

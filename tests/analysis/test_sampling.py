@@ -136,3 +136,24 @@ def test_a_margin_that_no_sample_can_prove_is_not_waited_for_in_silence(store):
     events = sessions(CONTROL, 4000, completed=0.8) + sessions(CANARY, 4000, completed=0.8)
     report = report_on(store, events, SAMPLED, guards=["completion"], margins={"completion": 0.005})
     assert (report.verdict, "raise the setting most_tested_rows" in report.reason) == ("wait", True)
+
+
+@pytest.mark.parametrize("routed_by", ["user", "session"])
+@pytest.mark.parametrize(("rise", "verdict"), [(0, "wait"), (0.1, "rollback")])
+def test_a_thinner_control_is_compared_on_the_same_mix_of_light_and_heavy_users(store, routed_by, rise, verdict):
+    random, events = Random(0), []
+    for number in range(26_000):
+        is_light = number % 2
+        user = number if is_light else -(number // 40)
+        on_canary = (user // 2 if is_light else user) % 13 == 0 if routed_by == "user" else random.random() < 1 / 13
+        fails = random.random() < 0.3 * is_light + rise * on_canary
+        version = CANARY if on_canary else CONTROL
+        events.append(turn(f"s{number}", minute=random.uniform(0, 600), version=version, user_id=user, error=fails))
+    report = report_on(store, events, Settings(most_tested_rows=2000), guards=["error"])
+    assert report.verdict == verdict
+    assert report.metrics["error"].difference == pytest.approx(rise, abs=0.03)
+
+
+def test_a_runaway_cost_in_the_sample_does_not_hide_a_plain_rise(store):
+    events = sessions(CONTROL, 3000, cost_usd=0.01) + sessions(CANARY, 3000, cost_usd=every(1000, 40, 0.02))
+    assert report_on(store, events, SAMPLED, guards=["cost"]).verdict == "rollback"

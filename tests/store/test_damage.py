@@ -5,7 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from canaryloop.analysis.comparison import compare
+from canaryloop.analysis.sessions.traffic_filter import ALL_TRAFFIC
+from canaryloop.errors import UnavailableError
 from tests import backends
+from tests.analysis.rolling import meanwhile
 from tests.clickhouse_server import running_clickhouse
 from tests.real_folders import real_folders
 from tests.retention.scene import files_with
@@ -76,6 +80,24 @@ def test_a_derived_table_repairs_itself_and_the_verdict_waits_for_it(tmp_path, c
         assert "repairing" not in findings(service)
         assert sql(service, "SELECT name FROM system.detached_parts") == []
     assert f"of the table {table}" in caplog.text
+
+
+def test_a_part_that_is_set_aside_during_a_report_holds_that_report(tmp_path, monkeypatch):
+    zero(store_traffic(tmp_path, "turns"))
+    with local_service(tmp_path) as service:
+        meanwhile(monkeypatch, compare, "_read_samples", lambda: service.tick(only="scrub"))
+        monkeypatch.setattr("canaryloop.analysis.comparison.question.choose_traffic", lambda *_: ALL_TRAFFIC)
+        report = report_of(service)
+        assert (report["verdict"], turns_in(report), "backlog" in blocks(report)) == ("wait", 3000, True)
+
+
+def test_a_repair_writes_nothing_while_the_disk_lacks_room(tmp_path, monkeypatch):
+    cut(store_traffic(tmp_path, "turns"))
+    monkeypatch.setattr("canaryloop.store.disk._ROOM_FOR_A_PART", 10**12)
+    with local_service(tmp_path) as service:
+        with pytest.raises(UnavailableError, match="too full"):
+            service.tick(only="repair")
+        assert sql(service, "SELECT count() FROM turns")[0][0] == 3000
 
 
 def test_lost_events_are_shown_everywhere_and_outlast_a_restart_until_the_loss_is_accepted(tmp_path, caplog):

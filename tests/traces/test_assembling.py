@@ -10,6 +10,7 @@ from canaryloop.analysis.sessions.inventory import count_orphans, versions_by_ag
 from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.clock import utc_now
 from canaryloop.ingest.events.batch import check_events
+from canaryloop.retention.service import RetentionService
 from canaryloop.review.queue.intake import take_in
 from canaryloop.settings import Settings
 from canaryloop.store.events import insert_rows
@@ -193,5 +194,17 @@ def test_a_trace_past_the_limit_is_refused_and_holds_up_no_other(store, monkeypa
     send(store, agent(1), *(tool(1, number, "search") for number in range(2, 7)), agent(2), tool(2, 2, "search"))
     work(store)
     assert rows(store, "SELECT turn_id FROM turns FINAL") == [(trace_id(2),)]
-    [(name, reason)] = rows(store, "SELECT agent, reason FROM traces FINAL WHERE fate = 'refused'")
+    [(name, reason)] = rows(store, "SELECT DISTINCT agent, reason FROM traces FINAL WHERE fate = 'refused'")
     assert (name, "limit of 5 spans" in reason) == ("shop", True)
+
+
+@pytest.mark.parametrize(("subject", "attribute"), [("session", "gen_ai__conversation__id"), ("user", "user__id")])
+def test_a_trace_past_the_limit_is_erased_like_any_other(store, monkeypatch, subject, attribute):
+    monkeypatch.setattr("canaryloop.streams.assembly.trace_sizes.MOST_SPANS", 5)
+    send(store, *(tool(1, number, "search") for number in range(2, 5)))
+    work(store)
+    send(store, agent(1, **{attribute: "hers"}), *(tool(1, number, "search") for number in range(5, 8)))
+    work(store)
+    assert rows(store, "SELECT DISTINCT fate FROM traces FINAL") == [("refused",)]
+    RetentionService(store, HASTY).erase(subject, "hers", "shop", "")
+    assert rows(store, "SELECT count() FROM spans") == [(0,)]

@@ -8,15 +8,17 @@ import numpy as np
 
 from canaryloop.analysis.comparison.measurements import MetricSet
 from canaryloop.analysis.comparison.report import ReportWarning
-from canaryloop.analysis.comparison.samples import IS_MATURE, ON_CANARY, Counts, Sample, Samples, Selection, read_sample
-from canaryloop.analysis.comparison.sampling.subsample import (
-    Pool,
-    SamplingPlan,
-    Subsample,
-    drawn_sql,
+from canaryloop.analysis.comparison.samples import (
+    IS_MATURE,
+    ON_CANARY,
+    Counts,
+    Sample,
+    Samples,
+    Selection,
     lot_sql,
-    rates_for,
+    read_sample,
 )
+from canaryloop.analysis.comparison.sampling.subsample import Pool, SamplingPlan, Subsample, drawn_sql, rates_for
 from canaryloop.analysis.comparison.sampling.totals import read_totals
 from canaryloop.analysis.comparison.segment_values import SegmentField
 from canaryloop.analysis.statistics.rows import BUCKET_SECONDS
@@ -51,7 +53,7 @@ def read_bounded(
     totals = read_totals(connection, selection, table, metrics, fields)
     plan = SamplingPlan.of(table, totals, {each.value for each in metrics if each.key in metric_set.guards}, most)
     mature = f"{selection.rows(table)} AND {IS_MATURE[table]}"
-    rows = read_sample(connection, selection, table, {*expressions, plan.lot}, source=f"{mature} AND {plan.pool_sql}")
+    rows = read_sample(connection, selection, table, expressions, source=f"{mature} AND {plan.pool_sql}", rates=(1, 1))
     sample = Subsample(pool := Pool(plan, rows, totals))
     if min(plan.total) < 1:
         if not metric_set.ignore_time:

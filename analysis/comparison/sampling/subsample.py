@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from canaryloop.analysis.comparison.samples import ON_CANARY, ROW_KEYS, Counts, PlainValues, Rates, Sample
+from canaryloop.analysis.comparison.samples import ON_CANARY, ROW_KEYS, Counts, PlainValues, Rates, Sample, lot_sql
 from canaryloop.analysis.comparison.sampling.totals import Scope, Totals
 from canaryloop.analysis.metrics.definitions import Metric
 from canaryloop.analysis.statistics.arrays import Flags, Values
@@ -17,11 +17,6 @@ from canaryloop.analysis.statistics.arrays import Flags, Values
 # Parts of the total's number of rows: the most for one segment or rarely known value, and for all segments together.
 _SMALL_SAMPLE, _ALL_SEGMENTS = 0.25, 2
 _NO_ROWS = {"on_canary": np.zeros(0, bool)}
-
-
-def lot_sql(key: str) -> str:
-    """Return SQL for the lot of some columns. The salt keeps it independent of any router's hash."""
-    return f"toUInt32(cityHash64('lot', {key})) / 0x100000000"
 
 
 def drawn_sql(table: str, rates: Rates) -> str:
@@ -62,10 +57,6 @@ class SamplingPlan:
             {scope: rates for scope, sizes in segments.items() if (rates := raised(sizes, for_segment))},
             {sql: rates for sql in guarded if (rates := raised(whole.known[sql], most * _SMALL_SAMPLE))},
         )
-
-    @property
-    def lot(self) -> str:
-        return lot_sql(ROW_KEYS[self.table])
 
     @property
     def pool_sql(self) -> str:
@@ -156,7 +147,7 @@ class Subsample(Sample):
     def _drawn(self, rates: Rates) -> Flags:
         """Return a mask of the pool's rows that are in the scope, and in the sample with these rates."""
         rows = self._pool.rows
-        drawn: Flags = rows.known_values(self._pool.plan.lot) < np.where(rows.rows.canary, rates[1], rates[0])
+        drawn: Flags = rows.known_values("lot") < np.where(rows.rows.canary, rates[1], rates[0])
         return drawn & (rows.known_values(self._scope[0]) == self._scope[1]) if self._scope else drawn
 
 

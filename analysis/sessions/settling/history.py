@@ -31,6 +31,11 @@ _FIRST_TURNS = f"""
     LIMIT {MOST_TURNS} BY session
 """
 _IS_EXTRA = f"turn_id != '' AND {TARGET_KEY} NOT IN (SELECT target FROM first_turns)"
+# Earlier turns that arrive late make extra ones of some that were among the first.
+_CHANGED_TURNS = f"""
+    SELECT turn_id FROM ({TARGETS})
+    UNION ALL SELECT turn_id FROM turns FINAL WHERE {IN_SCOPE} AND {_IS_LONG} AND position <= {MOST_TURNS}
+"""
 # A turn id that a sender uses for all its turns would otherwise bring the whole session with it.
 _OF_LONG_SESSIONS = f"""
     content IN (
@@ -38,7 +43,7 @@ _OF_LONG_SESSIONS = f"""
         FROM (
             SELECT DISTINCT content, {TARGET_KEY} AS target, type, revision, time
             FROM events
-            WHERE {IN_SCOPE} AND {_IS_LONG} AND (NOT ({_IS_EXTRA}) OR turn_id IN (SELECT turn_id FROM ({TARGETS})))
+            WHERE {IN_SCOPE} AND {_IS_LONG} AND (NOT ({_IS_EXTRA}) OR turn_id IN ({_CHANGED_TURNS}))
         )
         ORDER BY revision DESC, time DESC, content DESC
         LIMIT {MOST_TURNS} BY target, type
