@@ -254,8 +254,8 @@ def check_together(event: Mapping[str, Any]) -> None:
     """Check the rules that span several fields of an event whose fields are each valid."""
     if event["type"] == "turn":
         for whole, parts in _TOKEN_PARTS.items():
-            sent = [part for part in parts if event.get(part)]
-            if sent and event.get(whole) is not None and sum(event[part] for part in sent) > event[whole]:
+            if event.get(whole) is not None and sum(filter(None, map(event.get, parts))) > event[whole]:
+                sent = [part for part in parts if event.get(part)]
                 names = " plus ".join(f'"{part}"' for part in sent)
                 message = f'Field {names} should not exceed "{whole}", which includes them'
                 raise PydanticCustomError("invalid_value", message, {"field": sent[-1]})

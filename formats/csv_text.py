@@ -63,7 +63,7 @@ def _split_rows(
             for raw in csv.reader(feed(), delimiter=header.delimiter or ",", skipinitialspace=True, strict=True):
                 if len(taken) > 1 and time_column is not None and _has_swallowed_a_row(raw, taken, header, time_column):
                     raise csv.Error
-                cells = [cell.strip() for cell in raw]
+                cells = list(map(str.strip, raw))
                 if any(cells) and not _is_markup(cells, header) and not header.is_repeated_in(cells):
                     yield number, _fault(cells, taken[-1], header) or Row(header, cells)
                 number += len(taken)
@@ -85,6 +85,8 @@ def _is_markup(cells: list[str], header: Header) -> bool:
 
 def _has_swallowed_a_row(cells: list[str], lines: list[str], header: Header, time_column: int) -> bool:
     """Return whether two stray quotes have joined rows. The line with the row's own time is not a sign of that."""
+    if not any(_has_room_for_a_row(line, header) for line in lines):
+        return False
     own = 0
     if len(cells) >= header.width and not any(map(str.strip, cells[header.width :])):
         own = sum(len(_LINE_END.findall(cell)) for cell in cells[:time_column])
@@ -94,8 +96,12 @@ def _has_swallowed_a_row(cells: list[str], lines: list[str], header: Header, tim
     return any(_is_whole_row(line, header, time_column) for line in others)
 
 
+def _has_room_for_a_row(line: str, header: Header) -> bool:
+    return line.count(header.delimiter or ",") + 1 >= header.width
+
+
 def _is_whole_row(line: str, header: Header, time_column: int) -> bool:
-    if len(cells := _cells(line, header.delimiter)) != header.width:
+    if not _has_room_for_a_row(line, header) or len(cells := _cells(line, header.delimiter)) != header.width:
         return False
     try:
         return has_year_last(cells[time_column]) or bool(read_time(spelled_time(cells[time_column])))
@@ -106,6 +112,8 @@ def _is_whole_row(line: str, header: Header, time_column: int) -> bool:
 def _fault(cells: list[str], last_line: str, header: Header) -> Unreadable | None:
     if last_line[-1] == "\ufffd":
         return Unreadable("The row is cut off within a character.")
+    if len(cells) == header.width:
+        return None
     if len(cells) < header.width:
         cause = "It is cut off, or lacks the separators of its empty cells."
     elif any(cells[header.width :]):

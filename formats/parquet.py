@@ -20,7 +20,7 @@ def read_parquet(stream: IO[bytes], schema: Schema) -> Iterator[tuple[int, Row |
         header = Header(0, columns, list(map(schema.field_of, columns)))
         rows = (row for batch in file.iter_batches(_ROWS_AT_ONCE) for row in _rows(_in_microseconds(batch), header))
         for number, row in enumerate(rows, 1):
-            if isinstance(row, Unreadable) or any(cell is not None for cell in row.cells):
+            if isinstance(row, Unreadable) or row.cells.count(None) < len(row.cells):
                 yield number, row
     except (pa.ArrowException, UnicodeDecodeError) as error:
         raise InputError(f"The Parquet file is damaged or cut off: {error}") from error
@@ -39,8 +39,7 @@ def _in_microseconds(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 def _rows(batch: pa.RecordBatch, header: Header) -> Iterator[Row | Unreadable]:
     try:
-        columns = [column.to_pylist(maps_as_pydicts="lossy") for column in batch.columns]
-        rows = [Row(header, list(map(_cell, header.fields, cells))) for cells in zip(*columns, strict=True)]
+        rows = [Row(header, cells) for cells in zip(*map(_cells, header.fields, batch.columns), strict=True)]
     except (ValueError, OverflowError) as error:
         if batch.num_rows > 1:
             yield from _rows(batch.slice(0, batch.num_rows // 2), header)
@@ -53,8 +52,22 @@ def _rows(batch: pa.RecordBatch, header: Header) -> Iterator[Row | Unreadable]:
         yield from rows
 
 
+def _cells(field: str | None, column: "pa.Array[Any]") -> list[Any]:
+    """Return a column's cells. Asking pyarrow for maps as dicts makes it ten times slower, even where there are none."""
+    values = column.to_pylist(maps_as_pydicts="lossy" if _may_hold_maps(column.type) else None)
+    if pa.types.is_string(column.type) or pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
+        return values
+    return [None if value is None else _cell(field, value) for value in values]
+
+
+def _may_hold_maps(kind: pa.DataType) -> bool:
+    if pa.types.is_map(kind) or isinstance(kind, pa.BaseExtensionType):
+        return True
+    return any(_may_hold_maps(kind.field(place).type) for place in range(kind.num_fields))
+
+
 def _cell(field: str | None, value: Any) -> Any:
-    if value is None or isinstance(value, str | int | list | dict):
+    if isinstance(value, (str, int, list, dict)):
         return value
     if isinstance(value, float):
         # A data frame turns whole numbers into floats in a column with gaps, but the id 7 is not "7.0".

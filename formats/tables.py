@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from canaryloop.errors import InputError
@@ -29,7 +30,7 @@ class Header:
     fields: list[str | None]
     delimiter: str | None = None
 
-    @property
+    @cached_property
     def width(self) -> int:
         return len(self.columns)
 

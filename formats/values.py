@@ -23,7 +23,7 @@ _CLOCK = (
     r" ?(?P<meridiem>[AP]M)? ?(?P<utc>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?)?"
 )
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d\d")
-_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?Z?", re.ASCII)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(?:Z|(?P<offset>[-+]\d\d:\d\d))?", re.ASCII)
 _YEAR_LAST = re.compile(r"(?P<first>\d\d?)[-/.](?P<next>\d\d?)[-/.](?P<year>\d{4}|\d\d)(?!\d)")
 _TIMES = [
     re.compile(date + _CLOCK, re.IGNORECASE)
@@ -42,7 +42,7 @@ def plain_text(text: str) -> str:
 
 def is_rounded_id(text: str) -> bool:
     """Return whether the text is what a spreadsheet leaves of a long number, such as 1.23457E+17."""
-    return bool(_ROUNDED_ID.fullmatch(text))
+    return "E+" in text and bool(_ROUNDED_ID.fullmatch(text))
 
 
 def spelled_truth(value: Any) -> Any:
@@ -51,8 +51,8 @@ def spelled_truth(value: Any) -> Any:
 
 def spelled_time(text: str, order: DateOrder | None = None) -> str | float:
     """Return ISO 8601 or a Unix time. `order` is that of the day and the month in the time's column, if known."""
-    if _ISO.fullmatch(text):
-        return text
+    if iso := _ISO.fullmatch(text):
+        return text.replace(" ", "T") if iso["offset"] else text
     text = " ".join(with_year_first(plain_text(text), order).split())
     if re.fullmatch(r"\d+([.,]\d+)?", text):
         return float(text.replace(",", "."))

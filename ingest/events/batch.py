@@ -24,8 +24,8 @@ from canaryloop.ingest.events.table_rows import TableRow, drop_blanks
 from canaryloop.ingest.events.units import nearest_field
 from canaryloop.ingest.redaction import MOST_GROWTH, VERBATIM, Redactor
 
-# One JSON text, one object, or what a reader found in the place of one.
-Record = bytes | Mapping[str, Any] | BadEvent
+# One JSON text, one object, one row of a table, or what a reader found in the place of one.
+Record = bytes | Mapping[str, Any] | TableRow | BadEvent
 
 FURTHEST_AHEAD = timedelta(days=1)
 MOST_NOTES = 50
@@ -42,6 +42,9 @@ class RecordMapping(Protocol):
 
     @property
     def leaves_events_alone(self) -> bool: ...
+
+    @property
+    def changes_nothing(self) -> bool: ...
 
     def apply(self, record: dict[str, Any], notes: dict[str, None]) -> dict[str, Any]: ...
 
@@ -95,6 +98,13 @@ def check_events(records: Iterable[Record], now: datetime) -> Batch:
     return Checker(now).check(enumerate(records))
 
 
+def opened(record: Record) -> Any:
+    """Return a JSON text parsed, a table's row as its cells by column, and any other record unchanged."""
+    if isinstance(record, TableRow):
+        return record.by_column()
+    return parse_record(record) if isinstance(record, bytes) else record
+
+
 def _as_dict(type_name: str) -> CoreSchema:
     """Return a schema with a model's field rules that yields a plain dict, which is far cheaper than a model."""
     fields = {
@@ -132,7 +142,7 @@ class Checker:
         self._redactor = redactor
         self._largest_bytes = largest_bytes
         self._latest = now + FURTHEST_AHEAD
-        self._mapping = mapping
+        self._mapping = None if mapping and mapping.changes_nothing else mapping
         self._zone = mapping.time_zone if mapping else UTC
         self._for_store = for_store
         self._marks_answers = for_store and redactor.mode != "none"
@@ -151,7 +161,8 @@ class Checker:
                 if len(row := json.encode(event)) > LONGEST_NAME:
                     check_sizes(event, len(row))
             except BadEvent as fault:
-                rejected.append(fault.at(position, refusals.agent_of(record)))
+                sent = record.by_column() if isinstance(record, TableRow) else record
+                rejected.append(fault.at(position, refusals.agent_of(sent)))
                 continue
             # Redaction can lengthen a row, since a placeholder may be longer than its value.
             largest = self._largest_bytes
@@ -191,10 +202,34 @@ class Checker:
         except RecursionError:
             raise refusals.too_deep() from None
 
-    def _normalise(self, record: bytes | Mapping[str, Any]) -> dict[str, Any]:
+    def _normalise(self, record: bytes | Mapping[str, Any] | TableRow) -> dict[str, Any]:
         """Return the record with our names for its fields, and its values in the forms that the models take."""
-        parsed = parse_record(record) if isinstance(record, bytes) else record
-        if not isinstance(parsed, Mapping):
+        table = record.table if isinstance(record, TableRow) else None
+        event = self._by_field(record)
+        if (type_name := word_named(event.get("type"))) not in FIELDS_BY_TYPE:
+            raise refusals.wrong_type(event)
+        event["type"] = type_name
+        if table:
+            event = drop_blanks(event, self._notes)
+        attributes = {}
+        if not FIELDS_BY_TYPE[type_name].issuperset(event):
+            if type_name == "turn":
+                attributes = {
+                    key.removeprefix(ATTRIBUTE): event.pop(key) for key in list(event) if key.startswith(ATTRIBUTE)
+                }
+            self._drop_unknown(event)
+        respell(event, table.decimal_mark if table else None)
+        if attributes and isinstance(others := event.get("attributes") or {}, dict):
+            event["attributes"] = others | attributes
+        if event.get("time") is None:
+            raise BadEvent("missing_field", 'Field "time" is missing, and every event needs it.', "time")
+        return event
+
+    def _by_field(self, record: bytes | Mapping[str, Any] | TableRow) -> dict[str, Any]:
+        """Return the record's values by our names for its fields. A table's names are looked up once for all rows."""
+        if isinstance(record, TableRow) and not self._mapping and (fields := record.table.fields):
+            return dict(zip(fields, record.cells, strict=False))
+        if not isinstance(parsed := opened(record), Mapping):
             raise BadEvent("unreadable", f"An event is a JSON object, and this is {quote(parsed)}.")
         # Names are cached, so their length bounds the process's memory.
         if any(len(str(key)) > LONGEST_NAME for key in parsed):
@@ -208,22 +243,6 @@ class Checker:
                 event[name] = value
             elif value is not None and value != event[name]:
                 raise BadEvent("invalid_value", f"Field {quote(name)} is given twice, with different values.", name)
-        if (type_name := word_named(event.get("type"))) not in FIELDS_BY_TYPE:
-            raise refusals.wrong_type(event)
-        event["type"] = type_name
-        if isinstance(record, TableRow):
-            event = drop_blanks(event, self._notes)
-        attributes = {}
-        if type_name == "turn":
-            attributes = {
-                key.removeprefix(ATTRIBUTE): event.pop(key) for key in list(event) if key.startswith(ATTRIBUTE)
-            }
-        self._drop_unknown(event)
-        respell(event, record.decimal_mark if isinstance(record, TableRow) else None)
-        if attributes and isinstance(others := event.get("attributes") or {}, dict):
-            event["attributes"] = others | attributes
-        if event.get("time") is None:
-            raise BadEvent("missing_field", 'Field "time" is missing, and every event needs it.', "time")
         return event
 
     def _finish(self, event: dict[str, Any]) -> dict[str, Any]:

@@ -4,9 +4,11 @@ A value that is not recognised is left unchanged, for the models to refuse. An a
 """
 
 import json
+import re
 from decimal import Decimal
 from typing import Any
 
+from canaryloop.events import DEEPEST
 from canaryloop.formats.json_text import mend_text, parse_json
 from canaryloop.formats.numbers import parse_number
 from canaryloop.formats.values import plain_text, spelled_time, spelled_truth
@@ -19,6 +21,9 @@ COUNTS = frozenset(
 )
 NUMBERS = COUNTS | {"latency_ms", "cost_usd", "value"}
 STRUCTURES = frozenset({"tools", "evidence", "attributes"})
+
+_RESPELLED = NUMBERS | STRUCTURES | {"completed", "time", "kind"}
+_PLAIN_NUMBER = re.compile(r"[0-9]{1,15}(\.[0-9]+)?")
 
 
 def parse_record(text: bytes) -> Any:
@@ -38,6 +43,8 @@ def parse_record(text: bytes) -> Any:
 def respell(event: dict[str, Any], decimal_mark: str | None) -> None:
     """Rewrite an event's values in place. `decimal_mark` is the one that its table is known to use."""
     for field, value in event.items():
+        if field not in _RESPELLED:
+            continue
         try:
             if field in NUMBERS:
                 event[field] = _number(field, value, decimal_mark)
@@ -67,6 +74,11 @@ def _number(field: str, value: Any, decimal_mark: str | None) -> Any:
             return None
         if field == "value" and isinstance(truth := spelled_truth(value), bool):
             return truth
+        if plain := _PLAIN_NUMBER.fullmatch(value):
+            if not plain[1]:
+                return int(value) if field in COUNTS else float(value)
+            if decimal_mark in (None, ".") and field not in COUNTS:
+                return float(value)
         text, factor = bare_number(field, value)
         if (number := parse_number(text, decimal_mark, whole=field in COUNTS and factor == 1)) is None:
             return value
@@ -79,6 +91,8 @@ def _number(field: str, value: Any, decimal_mark: str | None) -> Any:
 
 def _structure(text: str) -> Any:
     try:
-        return mend_text(parse_json(text)) if text.strip() else None
+        value = parse_json(text) if text.strip() else None
+        # Only an escape can give half a surrogate pair. Mending also finds a value that is too deep to walk.
+        return mend_text(value) if "\\u" in text or text.count("[") + text.count("{") > DEEPEST else value
     except ValueError:
         raise ValueError('should be JSON, such as ["a", "b"] for a list or {"a": "b"} for attributes') from None

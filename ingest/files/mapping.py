@@ -68,6 +68,11 @@ class FieldMap:
         """Whether a record that has its own event type, and is valid as it is, is left alone."""
         return self.gives_type or not (self.columns or self.constants or self.layout)
 
+    @property
+    def changes_nothing(self) -> bool:
+        """Whether every record is left alone."""
+        return not (self.columns or self.constants or self.layout or self.date_order)
+
     def apply(self, record: dict[str, Any], notes: dict[str, None]) -> dict[str, Any]:
         """Return the record with the fields that the options and the file's layout give it."""
         if self.layout == "langfuse":

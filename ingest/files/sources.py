@@ -15,11 +15,10 @@ from canaryloop.formats.files import FileReader, naming_file
 from canaryloop.formats.names import fold, quote
 from canaryloop.formats.tables import Line
 from canaryloop.formats.values import find_date_order, has_year_last
-from canaryloop.ingest.events.batch import Batch, Record
+from canaryloop.ingest.events.batch import Batch, Record, opened
 from canaryloop.ingest.events.limits import LONGEST_NAME
 from canaryloop.ingest.events.names import field_named, word_named
 from canaryloop.ingest.events.refusals import BadEvent
-from canaryloop.ingest.events.spelling import parse_record
 from canaryloop.ingest.files.chats import chat_in
 from canaryloop.ingest.files.mapping import BLANKS, MESSAGES, FieldMap, has_event_type
 from canaryloop.ingest.files.paths import ABSENT, find
@@ -186,7 +185,7 @@ def _has_types(file: EventFile) -> bool:
 def _objects(records: Iterator[tuple[Line, Record]]) -> Iterator[Mapping[str, Any]]:
     for _, record in records:
         try:
-            parsed = parse_record(record) if isinstance(record, bytes) else record
+            parsed = opened(record)
         except (BadEvent, RecursionError):
             continue
         # Zipkin gives a list of traces, each of which is a list of spans.

@@ -16,7 +16,7 @@ from canaryloop.ingest.events.limits import LONGEST_NAME
 from canaryloop.ingest.events.names import field_named
 from canaryloop.ingest.events.refusals import BadEvent
 from canaryloop.ingest.events.spelling import NUMBERS, bare_number
-from canaryloop.ingest.events.table_rows import TableRow
+from canaryloop.ingest.events.table_rows import Table, TableRow
 from canaryloop.ingest.files.mapping import FieldMap
 from canaryloop.ingest.files.paths import first_step
 from canaryloop.ingest.files.trace_exports import other_export
@@ -40,21 +40,20 @@ def event_schema(field_map: FieldMap) -> Schema:
 
 
 def table_records(rows: Iterator[tuple[Line, FileRecord]], notes: dict[str, None]) -> Iterator[tuple[Line, Record]]:
-    """Yield each row as its cells by column, with the decimal mark that the table's first rows show."""
+    """Yield each row with the names of its columns, and the decimal mark that the table's first rows show."""
     sample = list(islice(rows, _SAMPLE_ROWS))
     first_rows = [row for _, row in sample if isinstance(row, Row)]
     decimal_mark = _decimal_mark(first_rows)
     if any(map(_is_bare_fraction, _cells_of(first_rows, "version"))):
         notes[_NUMERIC_VERSIONS] = None
-    header, names = None, []
+    header, table = None, Table([], decimal_mark)
     for line, row in chain(sample, rows):
         if isinstance(row, Row):
             if row.header is not header:
                 header = row.header
                 names = [name or f"column {number}" for number, name in enumerate(header.columns, 1)]
-            record = TableRow(zip(names, row.cells, strict=False))
-            record.decimal_mark = decimal_mark
-            yield line, record
+                table = Table(names, decimal_mark)
+            yield line, TableRow(table, row.cells)
         else:
             yield line, BadEvent("unreadable", row.reason) if isinstance(row, Unreadable) else row
 
