@@ -54,7 +54,7 @@ def read_trace(trace_id: str, rows: Sequence[Span], rates: Rates) -> Trace | Non
         frames, by_precedence = tops, [*tops, *around, *spans]
     else:
         # Bare calls are framed by the application's span around them all, if that is not another service's.
-        shared = [each for each in around if all(any(each is up for up in tree.ancestors(top)) for top in tops)]
+        shared = _around_all(tree, tops, around)
         frames = [each for each in shared if each.service in ("", tops[0].service)][:1] or tops
         by_precedence = [*around, *tops, *spans]
     start, end = min(span.start_us for span in frames), max(span.end_us for span in frames)
@@ -109,6 +109,15 @@ def _within(tree: Tree, downwards: list[Span], kinds: Collection[str]) -> set[st
     return found
 
 
+def _around_all(tree: Tree, tops: list[Span], around: list[Span]) -> list[Span]:
+    """Return those of the first top's ancestors, `around`, that are above every other top too."""
+    heights = {span.span_id: height for height, span in enumerate(around)}
+    joins = tree.nearest_above(lambda span: span.span_id in heights)
+    if any(top.span_id not in joins for top in tops):
+        return []
+    return around[max(heights[joins[top.span_id].span_id] for top in tops) :]
+
+
 def _reaction_to(row: Span, target: dict[str, str]) -> dict[str, Any]:
     event = reaction(row) | target | {"time": time_of(row.start_us)}
     if event["type"] == "outcome":
@@ -127,7 +136,10 @@ def _without_late_steps(tree: Tree, tops: list[Span], spans: list[Span]) -> list
     """Drop the steps that join a finished trace by its id and call nothing, such as a handler of feedback."""
     if len(tops) == 1 or not any(top.as_root for top in tops):
         return tops
-    busy = {each.span_id for span in spans if span.kind not in ("", "step") for each in (span, *tree.ancestors(span))}
+    busy: set[str] = set()
+    for span in reversed(spans):
+        if span.kind not in ("", "step") or any(child.span_id in busy for child in tree.children(span)):
+            busy.add(span.span_id)
     end = max(top.end_us for top in tops if top is tops[0] or top.span_id in busy or not top.as_root)
     return [top for top in tops if top.start_us <= end]
 
@@ -155,9 +167,8 @@ def _session(tops: list[Span], around: list[Span], by_precedence: list[Span]) ->
 
 def _version(tree: Tree, by_precedence: list[Span], agent: str, top: Span) -> str:
     """Return the agent's version, and never that of an agent that it calls or of a service in front of it."""
-    own = (
-        span for span in by_precedence if span.version and _first([span, *tree.ancestors(span)], "agent") in ("", agent)
-    )
+    above = tree.nearest_above(attrgetter("agent"))
+    own = (span for span in by_precedence if (span.agent or above.get(span.span_id, span).agent) in ("", agent))
     named = next((span for span in by_precedence if agent and span.agent == agent and span.kind), top)
     return _first(own, "version") or named.service_version or top.service_version
 

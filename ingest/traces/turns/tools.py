@@ -21,6 +21,7 @@ def tools_of(tree: Tree, in_order: list[Span]) -> list[dict[str, Any]]:
     results = _results(in_order)
     traced = {span.calls[0].name for span in in_order if span.kind == "tool" and span.calls}
     asked, refused = _Requests(requests), _refused(in_order)
+    above = tree.nearest_above(lambda span: span.kind)
     tools = []
     for span in in_order:
         made: list[Call] = []
@@ -29,7 +30,7 @@ def tools_of(tree: Tree, in_order: list[Span]) -> list[dict[str, Any]]:
         elif span.kind == "model":
             made = [call for call in span.calls if call.name and (call.name not in traced or call.id in refused)]
         for call in made:
-            if _is_reported_above(tree, span, call):
+            if _is_reported_above(above.get(span.span_id), span, call):
                 continue
             result = next(results[call.id], "") if call.id in results else ""
             tool: dict[str, Any] = {"name": call.name, "result": call.result or result, "error": ""}
@@ -74,9 +75,8 @@ class _Requests:
         }
 
 
-def _is_reported_above(tree: Tree, span: Span, call: Call) -> bool:
+def _is_reported_above(above: Span | None, span: Span, call: Call) -> bool:
     """Return whether the span around it has the same call, as with a client and a server, or two instrumentations."""
-    above = next((each for each in tree.ancestors(span) if each.kind), None)
     return above is not None and above.kind == span.kind and any(each.name == call.name for each in above.calls)
 
 

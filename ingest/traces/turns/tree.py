@@ -1,17 +1,11 @@
 """The spans of one trace as a tree, of which any part may be missing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 from canaryloop.ingest.traces.rows import Span
 from canaryloop.ingest.traces.turns.details import with_details
-
-# Of two spans with the same times, the kind that comes first is the outer.
-_OUTER_FIRST = {kind: rank for rank, kind in enumerate(("", "evaluator", "agent", "step", "tool", "retrieval"))}
-_USAGE = ("input_tokens", "output_tokens")
-_CALLS = ("model", "embedding")
-_Group = tuple[object, ...]
-_FRAMES: _Group = ("frames",)
-_TOOLS: _Group = ("tools",)
+from canaryloop.ingest.traces.turns.orphans import PossibleParents, depth_of_kind
 
 
 class Tree:
@@ -30,11 +24,11 @@ class Tree:
         self.spans = sorted(spans.values(), key=_order)
         self._parents: dict[str, Span] = {}
         self._children: dict[str, list[Span]] = {}
+        # Some ancestor of each span that has a parent, through which its top is found in few steps.
+        self._shortcuts: dict[str, Span] = {}
         for span in self.spans:
-            if (parent := spans.get(span.parent_id)) and not self._is_within(parent, span):
-                self._parents[span.span_id] = parent
-        self._roots = [span for span in self.spans if not span.parent_id]
-        self._agents = [span for span in self.spans if span.kind == "agent"]
+            if parent := spans.get(span.parent_id):
+                self._attach(span, [parent])
         self._adopt_orphans()
         for span in self.spans:
             self._children.setdefault(parent.span_id if (parent := self.parent(span)) else "", []).append(span)
@@ -58,11 +52,32 @@ class Tree:
             found += [child for child in self.children(span) if child.kind != "evaluator"]
         return found
 
-    def _is_within(self, span: Span, other: Span) -> bool:
-        return span is other or any(each is other for each in self.ancestors(span))
+    def nearest_above(self, is_wanted: Callable[[Span], object]) -> dict[str, Span]:
+        """Return the nearest wanted ancestor of each span of `downwards` that has one, by the span's id."""
+        found: dict[str, Span] = {}
+        for span in self.downwards():
+            if (parent := self.parent(span)) and (above := parent if is_wanted(parent) else found.get(parent.span_id)):
+                found[span.span_id] = above
+        return found
+
+    def _attach(self, span: Span, candidates: Iterable[Span]) -> None:
+        """Give a span that has no parent yet the first of the candidates that is not the span itself or below it."""
+        if parent := next((other for other in candidates if self._top_of(other) is not span), None):
+            self._parents[span.span_id] = self._shortcuts[span.span_id] = parent
+
+    def _top_of(self, span: Span) -> Span:
+        passed = []
+        while above := self._shortcuts.get(span.span_id):
+            passed.append(span.span_id)
+            span = above
+        self._shortcuts.update(dict.fromkeys(passed, span))
+        return span
 
     def _adopt_orphans(self) -> None:
-        """Give a parent to each span whose own was dropped or never came."""
+        """Give a parent to each span whose own was dropped or never came: the shortest that was around it.
+
+        Failing that, as when the clocks of two machines differ, it gets the outermost span of the trace.
+        """
         lost = (span for span in self.spans if span.parent_id and span.span_id not in self._parents)
         orphans: dict[str, list[Span]] = {span.span_id: [] for span in lost}
         if not orphans:
@@ -70,60 +85,15 @@ class Tree:
         for span in self.spans:
             if span.kind and (parent := self.parent(span)) and parent.span_id in orphans:
                 orphans[parent.span_id].append(span)
-        # By group, so that thousands of parallel calls are not each compared with all the others.
-        under_way: dict[_Group, list[Span]] = {}
+        roots = [span for span in self.spans if not span.parent_id]
+        first_agent = [span for span in self.spans if span.kind == "agent"][:1]
+        possible = PossibleParents(self.spans)
         for span in self.spans:
             if span.span_id in orphans:
-                inner = [span] if span.kind else orphans[span.span_id]
-                groups = _groups_around(span, inner) & under_way.keys()
-                for group in groups:
-                    under_way[group] = [other for other in under_way[group] if other.end_us >= span.start_us]
-                earlier = [other for group in groups for other in under_way[group] if _may_hold(other, inner)]
-                if parent := self._likely_parent(span, earlier):
-                    self._parents[span.span_id] = parent
-            for group in _groups_of(span):
-                under_way.setdefault(group, []).append(span)
-
-    def _likely_parent(self, span: Span, earlier: list[Span]) -> Span | None:
-        """Return the shortest of the `earlier` spans that was under way all through this one.
-
-        Failing that, as when the clocks of two machines differ, the outermost span of the trace.
-        """
-        around = [other for other in earlier if other.end_us >= span.end_us]
-        around.sort(key=lambda other: (other.end_us - other.start_us, -_order(other)[2], other.start_us, other.span_id))
-        outermost = self._roots if span.kind == "agent" else [*self._agents[:1], *self._roots]
-        # A root of no kind is around everything, and says less than an agent does.
-        ranked = [*(other for other in around if other.parent_id or other.kind), *outermost]
-        return next((other for other in ranked if not self._is_within(other, span)), None)
-
-
-def _groups_of(span: Span) -> list[_Group]:
-    """Return the groups in which a span is looked for as a parent. A call is found by its response or its usage."""
-    if span.kind not in _CALLS:
-        return [] if span.kind in ("retrieval", "evaluator") else [_TOOLS if span.kind == "tool" else _FRAMES]
-    by_usage = (span.kind, span.input_tokens, span.output_tokens, bool(span.response_id))
-    return [by_usage, (span.kind, span.response_id)] if span.response_id else [by_usage]
-
-
-def _groups_around(span: Span, inner: list[Span]) -> set[_Group]:
-    """Return the groups that may have a span's parent. `inner` is the span, or its children if it has no kind."""
-    groups = {_FRAMES} if span.kind == "tool" else {_FRAMES, _TOOLS}
-    for call in inner:
-        usage = (call.kind, call.input_tokens, call.output_tokens)
-        groups |= {(*usage, False), (call.kind, call.response_id) if call.response_id else (*usage, True)}
-    return groups
-
-
-def _may_hold(outer: Span, inner: list[Span]) -> bool:
-    """Return whether a span can be the parent. A call holds another only if a gateway reports it again."""
-    return outer.kind not in _CALLS or any(each.kind == outer.kind and _is_same_call(outer, each) for each in inner)
-
-
-def _is_same_call(outer: Span, inner: Span) -> bool:
-    if outer.response_id and inner.response_id:
-        return outer.response_id == inner.response_id
-    return outer.parent_id != inner.parent_id and all(getattr(outer, name) == getattr(inner, name) for name in _USAGE)
+                around = possible.around(span, [span] if span.kind else orphans[span.span_id])
+                self._attach(span, chain(around, () if span.kind == "agent" else first_agent, roots))
+            possible.begin(span)
 
 
 def _order(span: Span) -> tuple[int, int, int, str]:
-    return span.start_us, -span.end_us, _OUTER_FIRST.get(span.kind, len(_OUTER_FIRST)), span.span_id
+    return span.start_us, -span.end_us, depth_of_kind(span), span.span_id

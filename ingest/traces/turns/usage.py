@@ -1,6 +1,7 @@
 """Adds up a turn's tokens and cost, with each call of a model counted once and priced by itself."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 from msgspec import structs
@@ -52,13 +53,14 @@ def _counted(tree: Tree, spans: Sequence[Span]) -> list[Span]:
     own: dict[str, list[Span]] = {}
     of_tools: dict[str, list[Span]] = {}
     for span in reversed(spans):
-        inner: list[Span] = []
-        apart: list[Span] = []
+        inner_parts: list[list[Span]] = []
+        apart_parts: list[list[Span]] = []
         for child in tree.children(span):
             # Some frameworks put a tool or another agent under the call that asked for it, whose usage is not theirs.
             is_apart = child.kind == "tool" or (child.kind == "agent" and span.kind == "model")
-            (apart if is_apart else inner).extend(own.pop(child.span_id, ()))
-            apart += of_tools.pop(child.span_id, ())
+            (apart_parts if is_apart else inner_parts).append(own.pop(child.span_id, []))
+            apart_parts.append(of_tools.pop(child.span_id, []))
+        inner, apart = _joined(inner_parts), _joined(apart_parts)
         if span.kind == "model" or not (inner or apart):
             inner = _with_span(span, inner)
         elif span.cost_usd is None and span.kind != "embedding":
@@ -69,6 +71,17 @@ def _counted(tree: Tree, spans: Sequence[Span]) -> list[Span]:
         of_tools[span.span_id] = apart
     tops = [span.span_id for span in tree.children(None)]
     return _without_duplicates([call for each in (own, of_tools) for top in tops for call in each.get(top, ())])
+
+
+def _joined(parts: list[list[Span]]) -> list[Span]:
+    """Join the lists within the longest of them, so that calls are not copied again at every level of a deep trace."""
+    if not parts:
+        return []
+    place = max(range(len(parts)), key=lambda place: len(parts[place]))
+    joined = parts[place]
+    joined[:0] = chain.from_iterable(parts[:place])
+    joined += chain.from_iterable(parts[place + 1 :])
+    return joined
 
 
 def _with_span(span: Span, inner: list[Span]) -> list[Span]:
