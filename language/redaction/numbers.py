@@ -14,7 +14,9 @@ from canaryloop.language.redaction.view import Found
 
 _FLAGS = re.ASCII | re.IGNORECASE | re.VERBOSE
 _UUID = re.compile(r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", _FLAGS)
-_RUN = re.compile(r"[+(]{0,2}\d(?:[ ().-]{0,3}+\d){6,}+(?:[ -]?x)?", _FLAGS)
+# `re` skips quickly to a pattern's first character only if that is a literal or one set, so these two begin with one.
+_WITHIN_UUID = re.compile(r"-\w{4}-\w{4}-\w{4}-")
+_RUN = re.compile(r"[+(0-9](?:(?<=\d)|[+(]?\d)(?:[ ().-]{0,3}+\d){6,}+(?:[ -]?x)?", _FLAGS)
 _NOT_DIGIT = re.compile(r"[^0-9X]")
 _BIRTH = re.compile(r"[1-8]\d{5}(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
 _ISSUED = re.compile(r"(?:4|5[1-5]|2[2-7]|35)\d{14,15}|3[47]\d{13}|3[068]\d{12}|(?:6\d|95)\d{14,17}")
@@ -125,7 +127,8 @@ _SHAPES = (
 
 
 def find_numbers(view: str) -> Iterator[Found]:
-    view = _UUID.sub("_" * 36, view)
+    if _WITHIN_UUID.search(view):
+        view = _UUID.sub("_" * 36, view)
     taken = bytearray(len(view))
     for run in _RUN.finditer(view):
         for shape in _SHAPES:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import re2
@@ -20,6 +21,11 @@ def linear(pattern: str | bytes, most_memory: int = 32 * 2**20) -> Any:
     options = re2.Options()
     options.log_errors, options.max_mem = False, most_memory
     return re2.compile(pattern, options)
+
+
+def occurs_in(pattern: str, text: str) -> bool:
+    """Return whether an RE2 pattern matches anywhere in the text. RE2 reads a long text far quicker than `re` does."""
+    return _for_bytes(pattern).search(text.encode(errors="replace")) is not None
 
 
 def compile_pattern(pattern: str) -> Any:
@@ -46,3 +52,9 @@ def find_pattern(name: str, compiled: Any, view: str) -> Iterator[Found]:
             yield Found(start, end, name, view[start:end])
         if count == MOST_MATCHES:
             return
+
+
+@cache
+def _for_bytes(pattern: str) -> Any:
+    """Compile a pattern for bytes, which spares RE2's wrapper the counting of characters."""
+    return linear(pattern.encode())

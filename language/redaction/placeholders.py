@@ -3,13 +3,12 @@
 import hmac
 import json
 import re
-from collections.abc import Iterable, Mapping
-from functools import cache
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 
 from canaryloop.language.redaction import numbers, secrets
 from canaryloop.language.redaction.numbers import find_numbers
-from canaryloop.language.redaction.patterns import compile_pattern, find_pattern, linear
+from canaryloop.language.redaction.patterns import compile_pattern, find_pattern, occurs_in
 from canaryloop.language.redaction.secrets import find_fragments, find_secrets
 from canaryloop.language.redaction.view import TAG_LENGTH, TAG_LETTERS, Found, places_in, view_of
 
@@ -36,6 +35,8 @@ _JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*+:)?|-?\d[\d.eE+-]*+|\}')
 # One value's placeholder can lay bare the next, which was glued to it.
 _MOST_PASSES = 4
 _LONGEST_NAME = 40
+# Starting a search costs more than reading a short string, so this many strings of JSON are first searched as one.
+_STRINGS_AT_ONCE = 16
 
 
 class Placeholders:
@@ -51,9 +52,9 @@ class Placeholders:
 
     def redact(self, text: str, name: str = "") -> str:
         """Replace the personal values in a text. `name` is its key in JSON, which may say what a number is."""
-        label = f"{name[-_LONGEST_NAME:]}: " if name else ""
+        label = _label(name)
         for _ in range(_MOST_PASSES):
-            if not (_hint().search((label + text).encode(errors="replace")) or self.matches_a_pattern(text)):
+            if not (occurs_in(HINT, label + text) or self.matches_a_pattern(text)):
                 break
             if _is_json(text):
                 return self._in_json(text, name)
@@ -66,29 +67,22 @@ class Placeholders:
         """Return whether a pattern from the settings may match the text, or a string within it if it is JSON."""
         if not self._patterns:
             return False
-        view = view_of(text).encode()
-        return any(_for_bytes(pattern.pattern).search(view) for pattern in self._patterns.values())
+        view = view_of(text)
+        return any(occurs_in(pattern.pattern, view) for pattern in self._patterns.values())
 
     def _in_json(self, text: str, outer_name: str) -> str:
         """Redact JSON, and rewrite only the strings and numbers that change."""
-        name = outer_name
-
-        def change(token: re.Match[str]) -> str:
-            nonlocal name
-            string, colon = token[1], token[2] or ""
-            if token[0] == "}":
-                name = outer_name
-                return "}"
-            value = token[0] if not string else json.loads(string) if "\\" in string else string[1:-1]
-            redacted = self.redact(value, "" if colon else name)
-            if colon:
-                name = value
-            if redacted == value:
-                return token[0]
-            # Half a surrogate pair stays an escape.
-            return json.dumps(redacted, ensure_ascii=False).encode(errors="backslashreplace").decode() + colon
-
-        return _JSON_TOKEN.sub(change, text)
+        values, parts, done = _values_in(text, outer_name), [], 0
+        while some := list(islice(values, _STRINGS_AT_ONCE)):
+            if not (self._patterns or occurs_in(HINT, "\n".join([_label(name) + value for _, value, name in some]))):
+                continue
+            for token, value, name in some:
+                if (redacted := self.redact(value, name)) != value:
+                    # Half a surrogate pair stays an escape.
+                    written = json.dumps(redacted, ensure_ascii=False).encode(errors="backslashreplace").decode()
+                    parts += [text[done : token.start()], written, token[2] or ""]
+                    done = token.end()
+        return "".join([*parts, text[done:]])
 
     def _in_prose(self, text: str, label: str) -> str:
         view, skip = view_of(text), len(label)
@@ -106,6 +100,24 @@ class Placeholders:
             parts += [text[done : place(start)], self.of(kind, value)]
             done = place(end)
         return "".join([*parts, text[done:]])
+
+
+def _label(name: str) -> str:
+    return f"{name[-_LONGEST_NAME:]}: " if name else ""
+
+
+def _values_in(text: str, outer_name: str) -> Iterator[tuple[re.Match[str], str, str]]:
+    """Yield each key, string and number of a JSON text: its token, its text, and the key that it stands under."""
+    name = outer_name
+    for token in _JSON_TOKEN.finditer(text):
+        string, colon = token.groups()
+        if not string and token[0] == "}":
+            name = outer_name
+            continue
+        value = token[0] if not string else json.loads(string) if "\\" in string else string[1:-1]
+        yield token, value, "" if colon else name
+        if colon:
+            name = value
 
 
 def _merged(found: list[Found]) -> list[Found]:
@@ -127,14 +139,3 @@ def _is_json(text: str) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
-
-
-@cache
-def _hint() -> Any:
-    return linear(HINT.encode())
-
-
-@cache
-def _for_bytes(pattern: str) -> Any:
-    """Compile a pattern for bytes, which spares RE2's wrapper the counting of characters."""
-    return linear(pattern.encode())

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from canaryloop.events import CUT_MARK
+from canaryloop.language.redaction.patterns import occurs_in
 from canaryloop.language.redaction.view import Found
 
 _LOCAL = "A-Za-z0-9À-ÖØ-öø-ɏ"
@@ -42,15 +43,34 @@ _LONGEST_FRAGMENT = 100
 
 # For RE2. Whatever is found here has one of these, in its text as written.
 HINTS = (r"(?:@|%40)", *_KEY_FORMS, "PRIVATE KEY", f"(?i:{_KEY_NAMES})", r"\[cut\]")
+# The patterns for keys, each with how its matches begin, for RE2. A view without that beginning is not searched.
+_KEYS = (
+    (_PRIVATE_KEY, "-----BEGIN "),
+    (_KNOWN_KEY, f"(?:^|[^A-Za-z0-9])(?:{'|'.join(_KEY_FORMS)})"),
+    (_NAMED_KEY, rf"(?i:{_KEY_NAMES})(?:\W|(?i:is)){{1,8}}[\w+/-]{{16}}"),
+    (_PASSWORD_IN_URL, "://"),
+)
+# A shorter view is searched sooner than RE2 is asked.
+_SHORTEST_SCREENED = 200
 
 
 def find_secrets(view: str) -> Iterator[Found]:
-    for pattern in (_PRIVATE_KEY, _KNOWN_KEY, _NAMED_KEY, _PASSWORD_IN_URL):
-        for match in pattern.finditer(view):
-            yield Found(*match.span("value"), "secret", match["value"])
-    if "@" in view or "%40" in view:
-        for match in _EMAIL.finditer(view):
+    for pattern, beginning in _KEYS:
+        if len(view) < _SHORTEST_SCREENED or occurs_in(beginning, view):
+            for match in pattern.finditer(view):
+                yield Found(*match.span("value"), "secret", match["value"])
+    for start, end in _words_with_at_sign(view):
+        for match in _EMAIL.finditer(view, start, end):
             yield Found(*match.span("value"), "email", match["value"].lower().replace("%40", "@"))
+
+
+def _words_with_at_sign(view: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of each stretch between two spaces that has an @, plain or as in a URL."""
+    marked, end = view.replace("%40", "@40"), 0
+    while (sign := marked.find("@", end)) >= 0:
+        start, end = marked.rfind(" ", 0, sign) + 1, marked.find(" ", sign)
+        end = len(view) if end < 0 else end
+        yield start, end
 
 
 def find_fragments(view: str) -> Iterator[Found]:

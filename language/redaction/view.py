@@ -8,7 +8,8 @@ from typing import NamedTuple
 # Its tag is letters alone, so that every rule that reads text takes it as one id, whatever the key.
 TAG_LETTERS = "bcdfghjkmnpqrtvx"
 TAG_LENGTH = 12
-PLACEHOLDER = re.compile(rf"\[([a-z][a-z_]{{0,23}})_[{TAG_LETTERS}]{{{TAG_LENGTH}}}\]")
+_AFTER_BRACKET = rf"([a-z][a-z_]{{0,23}})_[{TAG_LETTERS}]{{{TAG_LENGTH}}}\]"
+PLACEHOLDER = re.compile(rf"\[{_AFTER_BRACKET}")
 # What a placeholder looks like in a view.
 HIDDEN = "\ufffc"
 
@@ -19,9 +20,11 @@ PLAIN_FORMS = (
     | dict.fromkeys("\u00a0\u3000", " ")
 )
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f"}
-# Any number of backslashes, since JSON within JSON doubles them.
+# An escape, a placeholder or one odd character. An escape has any number of backslashes, since JSON within JSON doubles
+# them. The pattern begins with one set of all first characters, to which `re` skips quickly.
 _DISGUISE = re.compile(
-    rf"""\\\\*+(?:u[0-9a-fA-F]{{4}}|[nrtbf"/])?|{PLACEHOLDER.pattern}|[{"".join(PLAIN_FORMS)}\ud800-\udfff]"""
+    rf"""[\\\[{"".join(PLAIN_FORMS)}\ud800-\udfff]"""
+    rf"""(?:(?<=\\)\\*+(?:u[0-9a-fA-F]{{4}}|[nrtbf"/])?|(?<=\[){_AFTER_BRACKET}|(?<![\\\[]))"""
 )
 
 
