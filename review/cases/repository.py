@@ -5,6 +5,7 @@ from datetime import datetime
 
 from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import ConflictError, ForbiddenError, InputError, NotFoundError
+from canaryloop.review.cases.browsing import CasePage, page_of
 from canaryloop.review.cases.coverage import Coverage, CoverageQuery, measure_coverage
 from canaryloop.review.cases.erased import erased_quotes, without_variations
 from canaryloop.review.cases.models import Case, apply_edit
@@ -23,6 +24,7 @@ from canaryloop.review.cases.revisions import (
     StoredCase,
     append,
     following,
+    list_cases,
     read_case,
     read_cases,
     read_lines,
@@ -44,7 +46,13 @@ class Cases:
     def select(self, selection: Selection) -> list[StoredCase]:
         """Return the matching cases in the order of their ids."""
         with self._store.connection() as connection:
-            return list(filter(selection.matches, read_cases(connection, selection.agent, selection.as_of)))
+            listed = list_cases(connection, selection.agent, selection.as_of)
+        return [each.whole() for each in listed if selection.matches(each)]
+
+    def browse(self, selection: Selection, only_agent: str | None, start: int, count: int) -> CasePage:
+        """Return `count` of the matching cases from `start` on, with what a list shows of all those of `only_agent`."""
+        with self._store.connection() as connection:
+            return page_of(list_cases(connection, only_agent, selection.as_of), selection, start, count)
 
     def get(self, case_id: str, as_of: datetime | None = None) -> CaseDetail:
         with self._store.connection() as connection:

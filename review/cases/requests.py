@@ -6,7 +6,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from canaryloop.events import Time
 from canaryloop.review.cases.models import CaseEdit, CaseId, Filled, Label, Name, Text
-from canaryloop.review.cases.revisions import Status, StoredCase
+from canaryloop.review.cases.revisions import ListedCase, Status, StoredCase
 from canaryloop.strict_model import StrictModel
 
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -29,14 +29,16 @@ class Selection(StrictModel):
     tag: Label = Field(None, description="Only cases with this tag.")
     as_of: Time | None = Field(None, description="The set as it stood at this time. No zone means UTC.")
 
-    def matches(self, stored: StoredCase) -> bool:
-        case = stored.case
+    def matches(self, listed: ListedCase) -> bool:
+        return listed.status in self.status and self.matches_labels(listed)
+
+    def matches_labels(self, listed: ListedCase) -> bool:
+        case = listed.labels
         return (
-            stored.status in self.status
-            and self.agent in (None, case.agent)
+            self.agent in (None, case.agent)
             and self.scenario in (None, case.scenario)
             and self.difficulty in (None, case.difficulty)
-            and self.tag in (None, *case.tags)
+            and (self.tag is None or self.tag in case.tags)
         )
 
 

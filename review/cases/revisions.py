@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
+from msgspec import Raw, Struct, json
 from pydantic import BaseModel, Field, computed_field
 
+from canaryloop.clock import time_of
 from canaryloop.errors import ConflictError, NotFoundError
 from canaryloop.review.cases.models import Case
 from canaryloop.store.database import Connection
 
 Status = Literal["active", "draft", "retired"]
 
-_COLUMNS = "body, revision, revised_at, revised_by, note, retired"
+_COLUMNS = "body, revision, toUnixTimestamp64Micro(revised_at), revised_by, note, retired"
 
 
 class StoredCase(BaseModel):
@@ -28,7 +30,32 @@ class StoredCase(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def status(self) -> Status:
-        return "retired" if self.retired else "active" if self.case.expected else "draft"
+        return _status(self.retired, self.case.expected)
+
+
+class CaseLabels(Struct, gc=False):
+    """The fields by which cases are chosen and counted, read from a case's stored line."""
+
+    agent: str | None = None
+    scenario: str | None = None
+    difficulty: str | None = None
+    tags: tuple[str, ...] = ()
+    expected: Raw = Raw()
+
+
+_decode_labels = json.Decoder(CaseLabels).decode
+
+
+class ListedCase(Struct, gc=False):
+    """A case of which only the labels have been read. Validating a whole case takes many times as long."""
+
+    labels: CaseLabels
+    status: Status
+    revised_us: int
+    row: Sequence[Any]
+
+    def whole(self) -> StoredCase:
+        return _parse_row(self.row)
 
 
 def read_case(connection: Connection, case_id: str) -> StoredCase | None:
@@ -38,15 +65,20 @@ def read_case(connection: Connection, case_id: str) -> StoredCase | None:
 
 def read_revisions(connection: Connection, case_id: str, as_of: datetime | None = None) -> list[StoredCase]:
     """Return a case's revisions, the oldest first."""
-    rows = connection.records(
+    rows = connection.rows(
         f"SELECT {_COLUMNS} FROM case_revisions WHERE case_id = {{id:String}} ORDER BY revision, received", id=case_id
     )
-    return [_parse_row(row) for row in rows if as_of is None or row["revised_at"] <= as_of]
+    return [each for each in map(_parse_row, rows) if as_of is None or each.revised_at <= as_of]
 
 
 def read_cases(connection: Connection, agent: str | None = None, as_of: datetime | None = None) -> list[StoredCase]:
     """Return every case's revision that is current now or at `as_of`, by id. Drafts and retired cases are included."""
-    rows = connection.records(
+    return [each.whole() for each in list_cases(connection, agent, as_of)]
+
+
+def list_cases(connection: Connection, agent: str | None = None, as_of: datetime | None = None) -> list[ListedCase]:
+    """Return the cases of `read_cases`, with only their labels read."""
+    rows = connection.rows(
         f"""
         SELECT {_COLUMNS}
         FROM (
@@ -62,7 +94,7 @@ def read_cases(connection: Connection, agent: str | None = None, as_of: datetime
         agent=agent or "",
         as_of=as_of.isoformat() if as_of and as_of.year < 2200 else "",
     )
-    return [_parse_row(row) for row in rows]
+    return list(map(_list_row, rows))
 
 
 def read_lines(connection: Connection) -> set[str]:
@@ -131,5 +163,19 @@ def append(connection: Connection, revisions: Sequence[StoredCase]) -> None:
             )
 
 
-def _parse_row(row: dict[str, object]) -> StoredCase:
-    return StoredCase.model_validate(row | {"case": Case.model_validate_json(str(row["body"]))})
+def _status(retired: bool, expected: object) -> Status:
+    return "retired" if retired else "active" if expected else "draft"
+
+
+def _list_row(row: Sequence[Any]) -> ListedCase:
+    body, _, revised_us, _, _, retired = row
+    labels = _decode_labels(body)
+    return ListedCase(labels, _status(retired, labels.expected), revised_us, row)
+
+
+def _parse_row(row: Sequence[Any]) -> StoredCase:
+    body, revision, revised_us, by, note, retired = row
+    case = Case.model_validate_json(body)
+    return StoredCase(
+        case=case, revision=revision, revised_at=time_of(revised_us), revised_by=by, note=note, retired=retired
+    )

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from canaryloop.analysis.sessions.inventory import listed, versions_by_agent
 from canaryloop.errors import UnknownAgentError
-from canaryloop.review.cases.revisions import read_cases
+from canaryloop.review.cases.revisions import list_cases
 from canaryloop.review.digest.models import Backlog, CaseCounts, Digest, Draft, OldestItem
 from canaryloop.review.digest.reviews import POOLED_WEEKS, ReviewsUpTo
 from canaryloop.review.digest.traffic import WeekTraffic
@@ -59,8 +59,8 @@ def build_digest(queue: Queue, settings: Settings, week: Week, agent: str | None
 
 def _count_cases(connection: Connection, week: Week, agent: str | None) -> CaseCounts:
     added, from_reviews = connection.rows(_ADDED, start=week.start, end=week.end, agent=agent or "")[0]
-    drafts = [each for each in read_cases(connection, agent) if each.status == "draft"]
-    oldest = sorted(drafts, key=lambda each: each.revised_at)[:_MAX_DRAFTS]
+    drafts = [each for each in list_cases(connection, agent) if each.status == "draft"]
+    oldest = [each.whole() for each in sorted(drafts, key=lambda each: each.revised_us)[:_MAX_DRAFTS]]
     return CaseCounts(
         added=added,
         from_reviews=from_reviews,

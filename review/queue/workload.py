@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import numpy as np
 from pydantic import BaseModel, Field
 
-from canaryloop.review.cases.revisions import Status, read_cases
+from canaryloop.review.cases.revisions import Status, list_cases
 from canaryloop.review.models import Filters
 from canaryloop.review.queue.reading import Queue
 
@@ -25,7 +25,7 @@ def measure_workloads(queue: Queue) -> list[Workload]:
     cases = queue.recall(
         "case counts",
         ("case_revisions",),
-        lambda: Counter((each.case.agent or "", each.status) for each in read_cases(connection)),
+        lambda: Counter((each.labels.agent or "", each.status) for each in list_cases(connection)),
     )
     reviewed = connection.rows("SELECT agent, max(time) FROM reviews GROUP BY agent")
     places = listing.having("open")

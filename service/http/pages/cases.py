@@ -1,6 +1,5 @@
 """The pages of the case set: the list, one case with its form, the import, and the coverage."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -13,7 +12,7 @@ from canaryloop.regression.history.repository import past_results
 from canaryloop.regression.runs.models import RunCase
 from canaryloop.review.cases.coverage import CoverageQuery
 from canaryloop.review.cases.files import parse_cases
-from canaryloop.review.cases.requests import STATUSES, AddRequest, EditRequest, RetireRequest, Selection, Signed
+from canaryloop.review.cases.requests import AddRequest, EditRequest, RetireRequest, Selection, Signed
 from canaryloop.service.http.access.caller import caller_of
 from canaryloop.service.http.access.ownership import own_agent, own_case
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
@@ -51,20 +50,17 @@ def list_page(
     if caller.agent:
         filters["agent"] = caller.agent
     selection = validate_parameters(Selection, filters | {"status": status})
-    everything = runtime.cases.select(Selection(agent=caller.agent, as_of=selection.as_of))
-    matching = list(filter(selection.model_copy(update={"status": STATUSES}).matches, everything))
-    chosen = sorted(filter(selection.matches, matching), key=lambda each: (each.retired, each.status != "draft"))
+    found = runtime.cases.browse(selection, caller.agent, (page - 1) * PAGE_SIZE, PAGE_SIZE)
     return render(
         request,
         "cases.html",
-        cases=chosen[(page - 1) * PAGE_SIZE : page * PAGE_SIZE],
+        cases=found.cases,
         page=page,
-        pages=page_count(len(chosen)),
-        counts=Counter(each.status for each in matching),
+        pages=page_count(found.total),
+        counts=found.counts,
         status=status,
         filters=filters,
-        choices={name: sorted({getattr(each.case, name) for each in everything} - {None}) for name in _FILTERS[:3]}
-        | {"tag": sorted({tag for each in everything for tag in each.case.tags})},
+        choices=found.choices,
     )
 
 
