@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from canaryloop.analysis.metrics.definitions import SCORE_PREFIX
 from canaryloop.analysis.sessions.environments import EXCLUDED, find_exclusions
+from canaryloop.analysis.sessions.settling.history import SESSION_KEY
 from canaryloop.review.digest.models import Comeback, Group, Volume
 from canaryloop.review.queue.items import members_of
 from canaryloop.review.queue.reading import Queue
@@ -23,22 +24,32 @@ _SESSIONS = f"""
     WHERE {_OF_AGENT} AND day BETWEEN toDate({_START}) AND toDate({_END})
         AND started >= {_START} AND started < {_END} AND started <= {{mature:DateTime64(6, 'UTC')}} AND NOT {EXCLUDED}
 """
-_IN_WEEK = f"sample_week = '' AND time >= {_START} AND (agent, session_id) IN ({_SESSIONS})"
+_IN_WEEK = f"sample_week = '' AND time >= {_START} AND {SESSION_KEY} IN (SELECT {SESSION_KEY} FROM ({_SESSIONS}))"
 
+# A session's reasons are merged as the bits of one number, which is several times quicker than as a set of names.
+_BITS = {reason: 1 << place for place, reason in enumerate(REASONS)}
+_REASON_BITS = f"arrayMap(reason -> transform(reason, {list(_BITS)}, {list(_BITS.values())}, 0), reasons)"
 _FLAGGED = f"""
-    SELECT agent, count(), sumMap(its_reasons, arrayMap(reason -> toUInt64(1), its_reasons))
+    SELECT its_agent, bits, count()
     FROM (
-        SELECT agent, CAST(groupUniqArrayArray(reasons), 'Array(String)') AS its_reasons
+        SELECT any(agent) AS its_agent, groupBitOrArray({_REASON_BITS}) AS bits
         FROM failures FINAL
         WHERE {_IN_WEEK}
-        GROUP BY agent, session_id
+        GROUP BY {SESSION_KEY}
     )
-    GROUP BY agent
+    GROUP BY its_agent, bits
 """
 
+# Few groups have been split, and only those need the joins that find a failure's item.
+_SPLIT = "SELECT group_id FROM splits"
+_MEMBER = "agent, session_id, unit, time, sample_week"
 _LARGEST = f"""
-    SELECT item, uniqExact(session_id) AS sessions, uniqExact(unit) AS users
-    FROM ({members_of(f"SELECT group_id FROM failures WHERE {_OF_AGENT} AND time >= {_START}")})
+    SELECT item, uniqExact({SESSION_KEY}) AS sessions, uniqExact(unit) AS users
+    FROM (
+        SELECT item, {_MEMBER} FROM ({members_of(_SPLIT)})
+        UNION ALL
+        SELECT group_id AS item, {_MEMBER} FROM failures FINAL WHERE group_id NOT IN ({_SPLIT})
+    )
     WHERE {_IN_WEEK}
     GROUP BY item
     HAVING sessions > 1
@@ -88,9 +99,9 @@ class WeekTraffic:
         self._sessions = {row[0]: row[1] for row in queue.connection.rows(by_agent, **self._parameters)}
         self._flagged: Counter[str] = Counter()
         self._reasons: Counter[str] = Counter()
-        for name, flagged, (reasons, counts) in queue.connection.rows(_FLAGGED, **self._parameters):
-            self._flagged[name] = flagged
-            self._reasons.update(dict(zip(reasons, counts, strict=True)))
+        for name, bits, sessions in queue.connection.rows(_FLAGGED, **self._parameters):
+            self._flagged[name] += sessions
+            self._reasons.update({reason: sessions for reason, bit in _BITS.items() if bits & bit})
 
     def volume(self) -> Volume:
         seen = self._queue.connection.rows(f"SELECT DISTINCT kind FROM seen WHERE {_OF_AGENT}", agent=self._agent)
