@@ -131,6 +131,8 @@ class ItemDetail(BaseModel):
     item: Item
     shown: Member = Field(description="The failing turn whose conversation this is.")
     conversation: list[ShownTurn]
+    earlier_turns: int = Field(0, description="The turns of a very long session that come before `conversation`.")
+    later_turns: int = Field(0, description="The turns of a very long session that come after `conversation`.")
     outcome: bool | None = Field(description="The session's declared outcome.")
     members: list[Member] = Field(description="The latest failing turns, up to 50.")
     draft: Case = Field(description="The case that confirming would make unedited, or the item's existing case.")

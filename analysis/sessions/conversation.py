@@ -9,12 +9,15 @@ from pydantic import BaseModel, Field
 from canaryloop.analysis.sessions.settling.manual_queries import QUERY_WINDOW
 from canaryloop.store.database import Connection
 
+MOST_READ = 1000
+"""No more of a session's turns are read at once, since a sender may give all its traffic one session id."""
+
 _SESSION = "agent = {agent:String} AND session_id = {session:String}"
 _SENT = ("question", "answer", "error", "tools", "sql", "evidence", "trace_url", "expired")
 _COLUMNS = ", ".join(
     ("content", "type", "time", "kind", "text", "name", "value", "completed", "tool_latencies_ms", *_SENT)
 )
-_EVENTS = f"SELECT {_COLUMNS} FROM events WHERE {_SESSION}"
+_EVENTS = f"SELECT {_COLUMNS} FROM events WHERE {_SESSION} AND content IN {{contents:Array(UInt64)}}"
 _SESSIONLESS_EVENTS = f"""
     SELECT {_COLUMNS}
     FROM events
@@ -23,13 +26,28 @@ _SESSIONLESS_EVENTS = f"""
         OR turn_id = '' AND time BETWEEN {{first:DateTime64(6, 'UTC')}} AND {{last:DateTime64(6, 'UTC')}}
     )
 """
+_SETTLED = f"""
+    turns FINAL
+    WHERE {_SESSION} AND day IN (SELECT DISTINCT toDate(time) FROM events WHERE {_SESSION} AND type = 'turn')
+"""
+_ORDER = "position, time, turn_id"
 _TURNS = f"""
     SELECT
         content, attached, turn_id, time, version, model, latency_ms, cost_usd, scenario, user_role, attributes,
         reasked, pushback, non_answer
-    FROM turns FINAL
-    WHERE {_SESSION} AND day IN {{days:Array(Date)}}
-    ORDER BY position, time, turn_id
+    FROM {_SETTLED}
+    ORDER BY {_ORDER}
+    LIMIT {{count:UInt32}} OFFSET {{skipped:UInt64}}
+"""
+_TOTAL_AND_PLACE = f"""
+    SELECT count(), maxIf(place, turn_id = {{turn:String}})
+    FROM (SELECT turn_id, row_number() OVER (ORDER BY {_ORDER}) - 1 AS place FROM {_SETTLED})
+"""
+_OUTCOME = f"""
+    SELECT completed
+    FROM events
+    WHERE {_SESSION} AND type = 'outcome' AND content IN (SELECT arrayJoin(attached) FROM {_SETTLED})
+    LIMIT 1
 """
 
 
@@ -81,14 +99,33 @@ class Conversation(NamedTuple):
     turns: list[ConversationTurn]
     outcome: bool | None
     """The outcome that the application declared, if it did."""
+    earlier_turns: int = 0
+    """How many turns of a very long session come before `turns`."""
+    later_turns: int = 0
 
 
-def read_conversation(connection: Connection, agent: str, session_id: str) -> Conversation:
-    """Return a session's conversation. It has no turns if the session is unknown, unsettled or removed."""
+def read_conversation(connection: Connection, agent: str, session_id: str, around: str = "") -> Conversation:
+    """Return a session's conversation. It has no turns if the session is unknown, unsettled or removed.
+
+    Of a session with over MOST_READ turns, it has those around the turn whose id is `around`, or else the first.
+    """
     key = {"agent": agent, "session": session_id}
-    events = {row["content"]: row for row in connection.records(_EVENTS, **key)}
-    days = sorted({row["time"].date() for row in events.values() if row["type"] == "turn"})
-    settled = connection.records(_TURNS, days=days, **key)
+    settled = connection.records(_TURNS, count=MOST_READ + 1, skipped=0, **key)
+    if len(settled) <= MOST_READ:
+        return _with_events(connection, settled, agent, session_id)
+    ((total, place),) = connection.rows(_TOTAL_AND_PLACE, turn=around, **key)
+    skipped = max(0, min(place - MOST_READ // 2, total - MOST_READ))
+    settled = connection.records(_TURNS, count=MOST_READ, skipped=skipped, **key) if skipped else settled[:MOST_READ]
+    outcome = next((completed for (completed,) in connection.rows(_OUTCOME, **key)), None)
+    turns = _with_events(connection, settled, agent, session_id).turns
+    return Conversation(turns, outcome, skipped, max(0, total - skipped - MOST_READ))
+
+
+def _with_events(connection: Connection, settled: list[dict[str, Any]], agent: str, session_id: str) -> Conversation:
+    """Return the conversation of these rows of `turns`, with the text and the reactions that their events have."""
+    contents = [content for turn in settled for content in (turn["content"], *turn["attached"])]
+    rows = connection.records(_EVENTS, agent=agent, session=session_id, contents=contents)
+    events = {row["content"]: row for row in rows}
     if missing := [content for turn in settled for content in turn["attached"] if content not in events]:
         sessionless = connection.records(
             _SESSIONLESS_EVENTS,

@@ -48,7 +48,7 @@ def review_labels(connection: Connection, agent: str | None, limit: int) -> list
     answering = {name for name in {row[0] for row in decided} if sends_answers(connection, name)}
     labels = []
     for name, session_id, turn_id, passes, item in decided:
-        turns = read_conversation(connection, name, session_id).turns if name in answering else []
+        turns = read_conversation(connection, name, session_id, turn_id).turns if name in answering else []
         labels += [
             Labelled(**dict(answer_at(turns, place)), id=item, label=bool(passes))
             for place, turn in enumerate(turns)

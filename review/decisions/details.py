@@ -45,15 +45,17 @@ def read_detail(
     members = [Member.model_validate(member) for member in rows]
     if not members or (session_id and (members[0].session_id != session_id or turn not in ("", members[0].turn_id))):
         raise NotFoundError(f"The item {item_id!r} has no failure in that session, or no longer has. Read it again.")
-    turns, outcome = read_conversation(connection, item.agent, members[0].session_id)
-    conversation = [ShownTurn(**dict(turn), failing=turn.turn_id == members[0].turn_id) for turn in turns]
+    read = read_conversation(connection, item.agent, members[0].session_id, members[0].turn_id)
+    conversation = [ShownTurn(**dict(turn), failing=turn.turn_id == members[0].turn_id) for turn in read.turns]
     if not any(turn.failing for turn in conversation):
         raise ConflictError(f"The session of the item {item_id!r} is being settled again. Read it again in a moment.")
     return ItemDetail(
         item=item,
         shown=members[0],
         conversation=conversation,
-        outcome=outcome,
+        earlier_turns=read.earlier_turns,
+        later_turns=read.later_turns,
+        outcome=read.outcome,
         members=sorted(members, key=lambda member: member.time, reverse=True),
         draft=_existing_case(queue, item, reviewer) or draft_case(item, members[0], conversation, settings),
         reviews=[stored.review for stored in standing_reviews(connection, item_id)],

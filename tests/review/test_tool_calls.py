@@ -26,7 +26,7 @@ CALLS = [
 
 def facts(store):
     with store.connection() as connection:
-        (shown,), _ = read_conversation(connection, AGENT, "s")
+        (shown,) = read_conversation(connection, AGENT, "s").turns
     (counts,) = rows(store, "SELECT steps, calls_with_args, repeated_calls FROM sessions FINAL")
     return [call.latency_ms for call in shown.tools], counts
 
