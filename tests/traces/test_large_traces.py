@@ -61,6 +61,8 @@ def test_the_search_for_a_parent_finds_what_comparing_all_pairs_does(seed):
     possible = PossibleParents(spans)
     for place, span in enumerate(spans):
         around = [other for other in spans[:place] if other.end_us >= span.end_us and may_hold(other, span)]
-        around.sort(key=lambda other: (other.end_us - other.start_us, -depth_of_kind(other), other.start_us, other.span_id))
+        around.sort(
+            key=lambda other: (other.end_us - other.start_us, -depth_of_kind(other), other.start_us, other.span_id)
+        )
         assert list(possible.around(span, [span])) == around
         possible.begin(span)
