@@ -37,6 +37,8 @@ _MOST_PASSES = 4
 _LONGEST_NAME = 40
 # Starting a search costs more than reading a short string, so this many strings of JSON are first searched as one.
 _STRINGS_AT_ONCE = 16
+# The digit keeps a word such as "phone" in one string from matching with a number in the next.
+_BETWEEN_STRINGS = "\n0\n"
 
 
 class Placeholders:
@@ -74,7 +76,8 @@ class Placeholders:
         """Redact JSON, and rewrite only the strings and numbers that change."""
         values, parts, done = _values_in(text, outer_name), [], 0
         while some := list(islice(values, _STRINGS_AT_ONCE)):
-            if not (self._patterns or occurs_in(HINT, "\n".join([_label(name) + value for _, value, name in some]))):
+            joined = _BETWEEN_STRINGS.join([_label(name) + value for _, value, name in some])
+            if not (self._patterns or occurs_in(HINT, joined)):
                 continue
             for token, value, name in some:
                 if (redacted := self.redact(value, name)) != value:
