@@ -1,4 +1,4 @@
-"""Times durable HTTP ingest of simulated turns, beside bare inserts of the same rows into embedded ClickHouse.
+"""Times durable HTTP ingest of simulated and of real turns, beside bare inserts of the same rows into embedded ClickHouse.
 
 The bare inserts go one after another into the same table, with no HTTP, checks, redaction or settling. The service has
 its default settings, and its clock runs until every turn is settled. Exits 1 if a target is missed.
@@ -18,8 +18,10 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 import aiohttp
+from msgspec import json
 
 from benchmarks.contacts import with_contacts
+from benchmarks.turn_sizes import available_sizes, real, turns_of
 from canaryloop.clock import utc_now
 from canaryloop.ingest.events.body import read_body
 from canaryloop.ingest.redaction import passing_redactor
@@ -39,16 +41,21 @@ class Work:
     requests: int
     callers: int
     least_times_bare: float
+    turns: str = "simulated"
 
 
-WORKS = (Work(1000, 500, 4, 0.3), Work(1, 40_000, 64, 10))
+WORKS = (Work(1000, 500, 4, 0.3), Work(1000, 500, 4, 0.3, "real"), Work(1, 40_000, 64, 10))
 
 
 def bodies_for(work: Work) -> list[bytes]:
-    """Of the last hours, in which there are sure to be enough turns."""
-    release, now = replace(HARMFUL, sessions_per_hour=work.requests * work.turns_a_request / 12), utc_now()
-    events = with_contacts(Traffic(release, 0, now - timedelta(hours=12)).until(now), Random(0))
-    lines = json_lines(event for event in events if event["type"] == "turn")
+    """Return the requests. Simulated turns are of the last hours, in which there are sure to be enough of them."""
+    lines: Iterator[bytes]
+    if work.turns == "real":
+        lines = (json.encode(turn) + b"\n" for turn in turns_of(real()))
+    else:
+        release, now = replace(HARMFUL, sessions_per_hour=work.requests * work.turns_a_request / 12), utc_now()
+        events = with_contacts(Traffic(release, 0, now - timedelta(hours=12)).until(now), Random(0))
+        lines = json_lines(turns_of(events))
     return [b"".join(islice(lines, work.turns_a_request)) for _ in range(work.requests)]
 
 
@@ -101,16 +108,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.ingest", description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
     runs, missed = parser.parse_args().runs, False
-    for work in WORKS:
+    sizes = available_sizes()
+    for work in (work for work in WORKS if work.turns in sizes):
         bodies = bodies_for(work)
         rounds = [(bare_rate(bodies, work), *service_rates(bodies, work)) for _ in range(runs)]
         bare, acknowledged, settled = map(statistics.median, zip(*rounds, strict=True))
         met = settled >= work.least_times_bare * bare
         missed |= not met
         size = sum(map(len, bodies)) / work.requests / work.turns_a_request
-        print(
-            f"{work.requests:,} requests of {work.turns_a_request:,} turns of {size:.0f} bytes, {work.callers} callers"
-        )
+        turns = f"{work.turns_a_request:,} {work.turns} turns of {size:.0f} bytes"
+        print(f"{work.requests:,} requests of {turns}, {work.callers} callers")
         print(f"  Turns a second: {acknowledged:,.0f} acknowledged, {settled:,.0f} settled, {bare:,.0f} bare")
         print(f"  Settled / bare: {settled / bare:.2f}, at least {work.least_times_bare}: {'met' if met else 'MISSED'}")
     sys.exit(missed)

@@ -39,15 +39,15 @@ _QUESTIONS = ("What were the sales of store {} last month?", "{} 号门店上个
 _EVIDENCE = (("feedback", "thumbs_down"), ("feedback", "correction"), ("signal", "handoff"), ("signal", "reask"))
 
 
-def simulated_events(sessions: int, now: datetime) -> Iterator[dict[str, Any]]:
-    """Thirty days. Half of the questions recur, with a heavy tail, and the rest are asked once."""
+def simulated_events(sessions: int, now: datetime, days: int = 30, flag_every: int = 10) -> Iterator[dict[str, Any]]:
+    """Yield sessions of one turn. Half of the questions recur, with a heavy tail, and the rest are asked once."""
     draw = random.Random(0)
     for number in range(sessions):
         common = {
             "agent": "bi",
             "session_id": f"{draw.getrandbits(64):016x}",
             "turn_id": "1",
-            "time": now - timedelta(hours=1, days=30 * (1 - number / sessions)),
+            "time": now - timedelta(hours=1, days=days * (1 - number / sessions)),
         }
         subject = int(draw.paretovariate(0.5)) if draw.random() < 0.5 else 10**6 + number
         yield common | {
@@ -59,14 +59,13 @@ def simulated_events(sessions: int, now: datetime) -> Iterator[dict[str, Any]]:
             "scenario": f"scenario {subject % 8}",
             "tools": [{"name": "query", "args": {"subject": subject}, "result": draw.randrange(10**6)}],
         }
-        if number % 10 == 0:
+        if number % flag_every == 0:
             yield common | dict(zip(("type", "kind"), draw.choice(_EVIDENCE), strict=True)) | {"text": "It is not."}
 
 
-def fill(data_dir: Path, sessions: int) -> float:
+def fill(data_dir: Path, events: Iterator[dict[str, Any]]) -> float:
     """Returns the seconds that filling the queue took, grouping included."""
     settings, now = Settings(data_dir=data_dir), utc_now()
-    events = simulated_events(sessions, now)
     with open_store(settings) as store:
         while rows := check_events(islice(events, 50_000), now).rows:
             insert_events(store, rows)
@@ -88,7 +87,8 @@ def measure(folder: Path, sessions: int) -> dict[str, float]:
         return reply if reply.status_code == httpx2.codes.SEE_OTHER else reply.raise_for_status()
 
     if not (folder / "data").exists():
-        print(f"Queued {sessions // 10:,} flagged sessions in {fill(folder / 'data', sessions):.1f} s")
+        seconds = fill(folder / "data", simulated_events(sessions, utc_now()))
+        print(f"Queued {sessions // 10:,} flagged sessions in {seconds:.1f} s")
     with running_service(folder) as service:
         service.client.cookies.set("canaryloop_reviewer", "benchmark")
         items = service.client.get("/v1/review/items", params={"limit": 1}).json()["total"]
