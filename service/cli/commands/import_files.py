@@ -1,3 +1,4 @@
+import gc
 import json
 
 from typer import Exit
@@ -28,6 +29,7 @@ def import_files(reading: FileFlags, service: Service, files: Files) -> None:
             names.update(names_in_export(body, service.settings))
         return refused
 
+    gc.freeze()  # Or the collector walks every imported module again and again while events stream past.
     with service.connect() as remote:
         try:
             with progress_bar("Sending events") as progress:
