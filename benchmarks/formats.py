@@ -1,6 +1,6 @@
 """Measures the processor time of `compare` and `import` on the same events as JSON Lines, CSV and Parquet.
 
-The time is that of the whole command with its workers, and for `import` it leaves out the service that takes the events.
+The time is that of the whole command with its workers. For `import`, it leaves out the service that takes the events.
 Exits 1 if a table takes too many times as long as JSON Lines.
 """
 

@@ -1,4 +1,4 @@
-"""Times durable HTTP ingest of simulated and of real turns, beside bare inserts of the same rows into embedded ClickHouse.
+"""Times durable HTTP ingest of turns, beside bare inserts of the same rows into embedded ClickHouse.
 
 The bare inserts go one after another into the same table, with no HTTP, checks, redaction or settling. The service has
 its default settings, and its clock runs until every turn is settled. Exits 1 if a target is missed.

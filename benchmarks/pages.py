@@ -35,7 +35,7 @@ def fill_cases(data_dir: Path, count: int) -> None:
             {
                 "case_id": f"case-{number}",
                 "agent": "bi",
-                "question": f"What were the sales of store {number} last month, and how do they compare with its region?",
+                "question": f"What were the sales of store {number} last month, against those of its region?",
                 "scenario": f"scenario {number % 8}",
                 "tags": [f"tag {number % 20}"],
                 "expected": {"type": "keywords", "include": [str(number)]} if number % 10 else None,

@@ -53,7 +53,7 @@ def _rows(batch: pa.RecordBatch, header: Header) -> Iterator[Row | Unreadable]:
 
 
 def _cells(field: str | None, column: "pa.Array[Any]") -> list[Any]:
-    """Return a column's cells. Asking pyarrow for maps as dicts makes it ten times slower, even where there are none."""
+    """Return a column's cells. pyarrow is ten times slower if asked for maps as dicts, even where there are none."""
     values = column.to_pylist(maps_as_pydicts="lossy" if _may_hold_maps(column.type) else None)
     if pa.types.is_string(column.type) or pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
         return values
