@@ -3,7 +3,9 @@
 from canaryloop.analysis.sessions import conversation
 from canaryloop.analysis.sessions.conversation import read_conversation
 from canaryloop.analysis.sessions.settling.settle import settle
-from tests.analysis.given import AGENT, SETTINGS, add, turn
+from canaryloop.review.queue.job import QueueFiller
+from tests.analysis.given import AGENT, SETTINGS, add, feedback, turn
+from tests.service.in_process import local_service
 
 
 def test_a_long_session_is_read_around_a_turn(store, monkeypatch):
@@ -21,3 +23,16 @@ def test_a_long_session_is_read_around_a_turn(store, monkeypatch):
         for around, first in (("", 0), ("1", 0), ("5", 3), ("9", 6)):
             expected = (whole.turns[first : first + 4], False, first, 6 - first)
             assert read_conversation(connection, AGENT, "s", around) == expected
+
+
+def test_an_item_says_which_turns_of_a_long_session_it_shows(tmp_path, monkeypatch):
+    monkeypatch.setattr(conversation, "MOST_READ", 4)
+    turns = [turn("s", str(number), number, question=f"Where is order {number}?") for number in range(10)]
+    with local_service(tmp_path) as service:
+        add(service.runtime.store, [*turns, feedback("thumbs_down", "s", "5", 11)])
+        settle(service.runtime.store, SETTINGS)
+        QueueFiller(service.runtime.review_service).fill()
+        service.client.cookies.set("canaryloop_reviewer", "first")
+        page = service.client.get("/review/next", follow_redirects=True).raise_for_status().text
+    assert "10 turns, of which 4 to 7 are shown" in page
+    assert 'aria-label="Turn 7"' in page and 'aria-label="Turn 3"' not in page
