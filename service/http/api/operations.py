@@ -9,7 +9,7 @@ from canaryloop.service.http.access.routing import guarded_router
 from canaryloop.service.http.access.rules import AccessRule
 from canaryloop.service.http.dependencies import CurrentRuntime
 from canaryloop.service.http.downloads import Download
-from canaryloop.service.http.problems import problems
+from canaryloop.service.http.problems import USUAL_PROBLEMS, problems
 
 router = guarded_router(tags=["operations"])
 
@@ -22,7 +22,8 @@ class Rebuilt(BaseModel):
 
 @router.post(
     "/v1/rebuild",
-    responses=problems({409: "A rebuild is already under way, or stored data is lost.", 503: "It did not finish."}),
+    responses=USUAL_PROBLEMS
+    | problems({409: "A rebuild is already under way, or stored data is lost.", 503: "It did not finish."}),
 )
 @AccessRule("admin")
 def rebuild(runtime: CurrentRuntime, accept_loss: Annotated[bool, Query(description=_ACCEPT_LOSS)] = False) -> Rebuilt:
