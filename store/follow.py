@@ -19,7 +19,7 @@ from canaryloop.store.database import Connection
 # It can only look back so far, so an insert that took longer than this must not be acknowledged.
 LONGEST_INSERT_SECONDS = 120
 
-_ROWS_PER_PASS = 125_000
+_ROWS_PER_PASS = 100_000
 # A pass's batches travel as a query parameter, which a server limits to 128 KiB.
 _BATCHES_PER_PASS = 4_000
 _MOST_CACHED_KEYS = 256

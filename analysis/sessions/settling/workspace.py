@@ -13,7 +13,7 @@ from canaryloop.store.database import Connection
 SETTLED = "fromUnixTimestamp64Micro({settled:Int64}, 'UTC')"
 # The end of a statement that reads only temporary tables. They have no index, so optimising costs more than it saves.
 AS_WRITTEN = "SETTINGS query_plan_enable_optimizations = 0"
-TEXT_BYTES_AT_ONCE = 32 * 2**20
+TEXT_BYTES_AT_ONCE = 16 * 2**20
 """About how much of end users' text a step reads into memory at a time."""
 
 
