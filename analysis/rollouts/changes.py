@@ -39,6 +39,10 @@ _FINGERPRINTS = """
         FROM sessions WHERE agent IN {agents:Array(String)} GROUP BY agent
         UNION ALL
         SELECT agent, ('seen', uniqExact(version, kind)) FROM seen WHERE agent IN {agents:Array(String)} GROUP BY agent
+        UNION ALL
+        -- The warning on a mistyped agent names the others.
+        SELECT arrayJoin({agents:Array(String)}), ('agents', known)
+        FROM (SELECT uniqExactIf(agent, kind = 'turn') AS known FROM seen)
     )
     GROUP BY agent
 """

@@ -31,6 +31,7 @@ def assessed(monkeypatch):
 
 def test_a_rollout_with_no_new_event_stays_fresh_and_is_not_evaluated_again(store, assessed):
     good(store)
+    add(store, [turn("their first", agent="other")])
     process = Process(store)
     process.start()
     first = process.evaluate()
@@ -89,6 +90,7 @@ def test_a_failed_evaluation_does_not_let_the_former_one_stand(store, monkeypatc
 def test_closing_a_rollout_during_a_round_leaves_the_others_fresh(store, monkeypatch):
     good(store)
     process = Process(store)
+    add(store, [turn("their first", agent="other")])
     for name, agent in (("idle", "idle"), ("web", AGENT), ("zed", "other")):
         process.start(name, agent=agent)
     process.evaluate()
