@@ -4,7 +4,6 @@ The command `compare`, the API and rollouts all get their reports from `assess`.
 """
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -13,7 +12,7 @@ from canaryloop.analysis.comparison.options import Options, Rules
 from canaryloop.analysis.comparison.question import Question, choose_subject, find_question
 from canaryloop.analysis.comparison.report import ExcludedTraffic, Report, ReportWarning
 from canaryloop.analysis.comparison.run_tests import expressions, run_tests
-from canaryloop.analysis.comparison.samples import TIME_COLUMNS, Sample, Samples, Selection, count_arms
+from canaryloop.analysis.comparison.samples import TIME_COLUMNS, Samples, Selection, count_arms
 from canaryloop.analysis.comparison.sampling.reading import read_bounded, sampling_note
 from canaryloop.analysis.comparison.segment_values import (
     SegmentField,
@@ -64,7 +63,7 @@ def assess(store: Store, settings: Settings, question: Question, now: datetime) 
     """Return the report that answers a question. The agent and the versions need not have been seen."""
     rules = question.options.fixed(settings, question.options.since)
     with store.connection() as connection:
-        reading = _read(store, connection, settings, question, rules, now)
+        reading = _read(connection, settings, question, rules, now)
         warnings = _warn(connection, settings, reading, now)
     findings = _test(reading, question, rules, now)
     verdict, reason = decide(findings, warnings, overdue=isinstance(rules.deadline, datetime) and now >= rules.deadline)
@@ -86,14 +85,12 @@ def assess(store: Store, settings: Settings, question: Question, now: datetime) 
     )
 
 
-def _read(
-    store: Store, connection: Connection, settings: Settings, question: Question, rules: Rules, now: datetime
-) -> _Reading:
+def _read(connection: Connection, settings: Settings, question: Question, rules: Rules, now: datetime) -> _Reading:
     """Choose the traffic and the metrics, and read the two versions' samples."""
     selection, metric_set, lag, scores_left_out = choose_subject(connection, settings, question, rules, now)
     # Both before and after the rows, since a repair may end or a part be set aside while they are read.
     damage = list(incomplete_data.damaged(connection, selection))
-    samples, fields = _read_samples(store, connection, selection, metric_set, rules.by, settings.most_tested_rows)
+    samples, fields = _read_samples(connection, selection, metric_set, rules.by, settings.most_tested_rows)
     damage = list({each.code: each for each in (*damage, *incomplete_data.damaged(connection, selection))}.values())
     segment_values, segment_notes = find_segment_values(connection, selection, fields, samples["turns"])
     versions = (question.control, question.canary)
@@ -104,21 +101,17 @@ def _read(
 
 
 def _read_samples(
-    store: Store, connection: Connection, selection: Selection, metric_set: MetricSet, by: Sequence[str], most: int
+    connection: Connection, selection: Selection, metric_set: MetricSet, by: Sequence[str], most: int
 ) -> tuple[Samples, list[SegmentField]]:
     """Return the samples, and the fields by which they can be segmented."""
 
-    def read(table: str) -> tuple[str, Sample]:
-        wanted = expressions(metric_set, table) | {field.sql for field in fields}
-        with store.connection() as own:
-            return table, read_bounded(own, selection, table, wanted, metric_set, fields, most)
-
-    samples: Samples = {}
     for _ in range(_MOST_READINGS):
         fields = [find_segment_field(connection, selection, name) for name in by]
-        # The tables are read side by side, since each reading ends in a sort on one core.
-        with ThreadPoolExecutor(len(TIME_COLUMNS), "samples") as pool:
-            samples.update(pool.map(read, TIME_COLUMNS))
+        samples: Samples = {}
+        # One table at a time, since ClickHouse already uses every core for each, and needs memory for each.
+        for table in TIME_COLUMNS:
+            wanted = expressions(metric_set, table) | {field.sql for field in fields}
+            samples[table] = read_bounded(connection, selection, table, wanted, metric_set, fields, most)
         if not any(field.is_outdated(samples["turns"]) for field in fields):
             break
     return samples, fields

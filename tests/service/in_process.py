@@ -12,7 +12,7 @@ import sys
 import threading
 from contextlib import ExitStack, chdir, closing, contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from unittest.mock import patch
 
@@ -48,6 +48,15 @@ class LocalService:
     runtime: Runtime
     clock: AdjustableClock
     jobs: list = field(default_factory=list)
+    ticked_at: datetime = field(default_factory=utc_now)
+
+    def __post_init__(self):
+        self._freshness, self.runtime.rollouts._freshness = self.runtime.rollouts._freshness, self
+
+    def staleness(self, rollout, evaluation, now):
+        """Do as the real check, without the real time since the last tick. A slow machine then makes nothing stale."""
+        last = evaluation.time if evaluation else rollout.created_at
+        return self._freshness.staleness(rollout, evaluation, min(now, max(last, now - (utc_now() - self.ticked_at))))
 
     def tick(self, seconds=0, *, only=None):
         """Skip that many seconds, and then call each job once, or those whose names start with `only`."""
@@ -55,6 +64,7 @@ class LocalService:
         for job in self.jobs:
             if job.wanted() and job.name.startswith(only or ""):
                 job.run()
+        self.ticked_at = utc_now()
 
 
 @contextmanager
