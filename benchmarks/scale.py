@@ -60,6 +60,7 @@ _GROUPING = """
         GROUP BY session_id
     )
     WHERE NOT ignore(*)
+    SETTINGS max_bytes_before_external_group_by = 0
 """
 
 
