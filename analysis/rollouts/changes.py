@@ -11,18 +11,18 @@ from typing import NamedTuple
 from canaryloop.analysis.comparison.glance import Glance, glance
 from canaryloop.analysis.comparison.question import Question
 from canaryloop.analysis.comparison.report import Report, ReportWarning
-from canaryloop.analysis.comparison.samples import ON_CANARY, Selection
+from canaryloop.analysis.comparison.samples import Selection
 from canaryloop.analysis.comparison.sampling.reading import count_stored
+from canaryloop.analysis.comparison.warnings.clock_skew import CLOCK_SLACK
 from canaryloop.analysis.rollouts.evaluations import Evaluation
 from canaryloop.analysis.rollouts.models import Rollout
+from canaryloop.analysis.sessions.backlog import LONGEST_WAIT
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
 from canaryloop.store.follow import TableCache, table_sizes
 
 # Prices change with the date, and a score that names no agent is in no agent's fingerprint.
 _LONGEST_UNCHANGED = timedelta(hours=1)
-# A session's maturity is put off by a lag of up to this, and a turn is no longer in the future this long before it.
-_LAG, _CLOCK_SLACK = timedelta(minutes=2), timedelta(minutes=10)
 # A large rollout is evaluated once this part of a version's sessions has changed,
 # or else after a second for so many turns.
 _CHANGED_PART = 0.005
@@ -146,24 +146,24 @@ class Basis:
 
     def _count_changed(self, connection: Connection, now: datetime) -> Sequence[int]:
         """Return how many of each version's sessions have been written, or have matured, since the evaluation."""
-        maturity, whole = _maturity(self.rollout), rows_of(self.rollout, self.rollout.started_at)
-        counts = f"SELECT countIf(NOT {ON_CANARY}), countIf({ON_CANARY}) {whole.rows('sessions', final=False)}"
-        written = connection.rows(
-            f"{counts} AND received > {{stamp:DateTime64(6, 'UTC')}}", stamp=self.stamp, **whole.parameters
+        maturity, whole = maturity_of(self.rollout), rows_of(self.rollout, self.rollout.started_at)
+        written = count_stored(
+            connection, whole, "sessions", "received > {stamp:DateTime64(6, 'UTC')}", stamp=self.stamp
         )
         matured = rows_of(self.rollout, self.evaluation.time - maturity, now - maturity)
-        return list(map(max, written[0], count_stored(connection, matured, "sessions")))
+        return list(map(max, written, count_stored(connection, matured, "sessions")))
 
 
 def holds_until(connection: Connection, rollout: Rollout, report: Report, now: datetime) -> datetime:
     """Return until when a report stays the same with no new data: until a session matures, or a future time comes."""
-    maturity, ends = _maturity(rollout), [now + _LONGEST_UNCHANGED]
-    young, future = rows_of(rollout, now - maturity - _LAG), rows_of(rollout, now)
+    maturity, ends = maturity_of(rollout), [now + _LONGEST_UNCHANGED]
+    # A lag puts off a session's maturity.
+    young, future = rows_of(rollout, now - maturity - LONGEST_WAIT), rows_of(rollout, now)
     if report.arms.control.immature_sessions or report.arms.canary.immature_sessions:
         first = f"SELECT minOrNull(started) {young.rows('sessions', final=False)}"
         ends.append((connection.value(first, **young.parameters) or now - maturity) + maturity)
     if ahead := connection.value(f"SELECT minOrNull(time) {future.rows('turns', final=False)}", **future.parameters):
-        ends.append(ahead - _CLOCK_SLACK)
+        ends.append(ahead - CLOCK_SLACK)
     return min([*ends, rollout.started_at] if rollout.started_at > now else ends)
 
 
@@ -172,5 +172,5 @@ def rows_of(rollout: Rollout, since: datetime, until: datetime | None = None) ->
     return Selection(rollout.agent, rollout.control, rollout.canary, since, since, until)
 
 
-def _maturity(rollout: Rollout) -> timedelta:
+def maturity_of(rollout: Rollout) -> timedelta:
     return timedelta(minutes=rollout.rules.maturity_minutes or 0)

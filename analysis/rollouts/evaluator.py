@@ -16,7 +16,7 @@ from canaryloop.analysis.comparison.options import Options
 from canaryloop.analysis.comparison.question import Question
 from canaryloop.analysis.comparison.sampling.reading import count_stored
 from canaryloop.analysis.rollouts.actions import open_rollouts
-from canaryloop.analysis.rollouts.changes import Basis, Fingerprint, Fingerprints, holds_until, rows_of
+from canaryloop.analysis.rollouts.changes import Basis, Fingerprint, Fingerprints, holds_until, maturity_of, rows_of
 from canaryloop.analysis.rollouts.evaluations import Evaluation, last_evaluation, last_steps, store_evaluations
 from canaryloop.analysis.rollouts.models import Rollout
 from canaryloop.analysis.rollouts.service import Rollouts
@@ -189,9 +189,8 @@ class Evaluator:
         if not basis.is_for(rollout, question.calibrated_judge, now):
             return False
         with self._store.connection() as connection:
-            maturity = timedelta(minutes=rollout.rules.maturity_minutes or 0)
             waits = (question.stalled_since, question.settled_ahead)
-            if may_lag and measure_lag(connection, rollout.agent, now, maturity, *waits).is_backlog:
+            if may_lag and measure_lag(connection, rollout.agent, now, maturity_of(rollout), *waits).is_backlog:
                 return False
             return basis.holds(connection, self._settings, question, fingerprint, now)
 

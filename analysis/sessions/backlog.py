@@ -10,7 +10,7 @@ from canaryloop.store.follow import Batches, Follower
 
 # Every event waits a moment, so even mature events, as those of an import, are no backlog until this has passed.
 NORMAL_WAIT = timedelta(seconds=10)
-_LONGEST_WAIT = timedelta(minutes=2)
+LONGEST_WAIT = timedelta(minutes=2)
 # Without this floor, under a short maturity, an agent whose roots never come would have a backlog for ever.
 _SHORTEST_MATURITY = timedelta(minutes=30)
 
@@ -74,7 +74,7 @@ def measure_lag(
     waits += _wait_for_roots(connection, agent, now - max(maturity, _SHORTEST_MATURITY))
     return Lag(
         max([timedelta(0), *(waited for waited, _ in waits)]),
-        any(waited > (NORMAL_WAIT if mature else _LONGEST_WAIT) for waited, mature in waits),
+        any(waited > (NORMAL_WAIT if mature else LONGEST_WAIT) for waited, mature in waits),
     )
 
 

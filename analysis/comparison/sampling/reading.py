@@ -30,10 +30,12 @@ _LATEST_PART = 0.25
 _MOST_ROWS_OF_A_USER = 1000
 
 
-def count_stored(connection: Connection, selection: Selection, table: str) -> Counts:
+def count_stored(
+    connection: Connection, selection: Selection, table: str, condition: str = "true", **parameters: object
+) -> Counts:
     """Return each version's number of rows, or more while replaced ones are still stored. This is quick."""
     counts = f"SELECT countIf(NOT {ON_CANARY}), countIf({ON_CANARY}) {selection.rows(table, final=False)}"
-    [(control, canary)] = connection.rows(counts, **selection.parameters)
+    [(control, canary)] = connection.rows(f"{counts} AND {condition}", **selection.parameters, **parameters)
     return control, canary
 
 

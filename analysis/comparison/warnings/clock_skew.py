@@ -21,7 +21,7 @@ from canaryloop.clock import EPOCH
 from canaryloop.store.database import Connection
 
 # A clock that is off by less than this loses next to nothing.
-_SLACK = timedelta(minutes=10)
+CLOCK_SLACK = timedelta(minutes=10)
 # Time zones differ by up to 26 hours. What is older than this is history, unless its arrival proves otherwise.
 _WIDEST_SKEW = timedelta(days=2)
 # A slow clock's turns arrive equally late, to within this many seconds.
@@ -53,7 +53,7 @@ def clock_skew(
 
 def _ahead(connection: Connection, selection: Selection, samples: Samples, now: datetime) -> Iterator[ReportWarning]:
     """Yield a warning if turns are dated in the future."""
-    turns, limit = samples["turns"], int((now + _SLACK).timestamp())
+    turns, limit = samples["turns"], int((now + CLOCK_SLACK).timestamp())
     if turns.seconds.max(initial=0) <= limit:
         return
     future = turns.seconds > limit
@@ -64,7 +64,9 @@ def _ahead(connection: Connection, selection: Selection, samples: Samples, now: 
     too_many = [is_too_many(count, size - count) for count, size in zip(counts, sizes, strict=True)]
     blocks = any(too_many) and min(shares) < max(shares) / 2
     if too_many[True] and not blocks:
-        blocks = _canary_fails_more(connection, replace(selection, since=now + _SLACK), replace(selection, until=now))
+        blocks = _canary_fails_more(
+            connection, replace(selection, since=now + CLOCK_SLACK), replace(selection, until=now)
+        )
     # Traffic may have ended a while ago, so the skew is measured from the latest turn of the sounder version.
     sound = (turns.rows.canary == (shares[True] < shares[False])) & (turns.seconds <= now.timestamp())
     present = int(turns.seconds.max(where=sound, initial=0)) or now.timestamp()
@@ -82,7 +84,7 @@ def _behind(
     connection: Connection, selection: Selection, since: datetime, samples: Samples, recent: RecentTraffic
 ) -> Iterator[ReportWarning]:
     """Yield a warning for each version with many sessions that arrived after the start but are dated before it."""
-    before = replace(selection, since=None, until=since - _SLACK)
+    before = replace(selection, since=None, until=since - CLOCK_SLACK)
     # `received` is that of a session's last change, and its index spares the history that has not changed since.
     changed = connection.rows(
         f"""
@@ -152,14 +154,16 @@ def _runs_slow(early: _Early, usual_delay: float) -> bool:
     if early.sessions < FEWEST_LEFT_OUT:
         return False
     low, middle, high = np.quantile(early.arrived - early.started, [0.25, 0.5, 0.75])
-    return bool(high - low <= _STEADY_SECONDS and middle - usual_delay >= _SLACK.total_seconds())
+    return bool(high - low <= _STEADY_SECONDS and middle - usual_delay >= CLOCK_SLACK.total_seconds())
 
 
 def _usual_delay(connection: Connection, selection: Selection, samples: Samples) -> float | None:
     """Return how many seconds the latest counted turns took to arrive, or None if they did not arrive as they ran."""
     seconds = samples["turns"].seconds
     latest = int(seconds.max(where=seconds <= connection.now().timestamp(), initial=0))
-    last_minutes = replace(selection, since=max(EPOCH + timedelta(seconds=latest) - _SLACK, selection.since or EPOCH))
+    last_minutes = replace(
+        selection, since=max(EPOCH + timedelta(seconds=latest) - CLOCK_SLACK, selection.since or EPOCH)
+    )
     delay = connection.value(
         f"""
         SELECT quantileExactOrNull(0.5)(dateDiff('second', time, received))
@@ -171,12 +175,12 @@ def _usual_delay(connection: Connection, selection: Selection, samples: Samples)
         """,
         **last_minutes.parameters,
     )
-    return None if delay is None or abs(delay) > 3 * _SLACK.total_seconds() else float(delay)
+    return None if delay is None or abs(delay) > 3 * CLOCK_SLACK.total_seconds() else float(delay)
 
 
 def _read_early(connection: Connection, selection: Selection, since: datetime, version: str) -> _Early:
     oldest = None if version == selection.canary else since - _WIDEST_SKEW
-    before = replace(selection, since=oldest, until=since - _SLACK)
+    before = replace(selection, since=oldest, until=since - CLOCK_SLACK)
     changed = f"""
         SELECT DISTINCT session_id {before.rows("sessions", final=False)}
             AND version = {{version:String}} AND received >= {{start:DateTime64(6, 'UTC')}} AND NOT deleted
