@@ -168,7 +168,8 @@ class _Settable(StrictModel):
     asked_at: Time | None = Field(None, description='Pins what "last month" meant.')
     expected: Expected | None = Field(None, description="A case with none is a draft.")
     expected_intent: Label = None
-    expected_tools: Names = Field([])
+    expected_tools: Names = Field([], description="Tools that the agent must call.")
+    forbidden_tools: Names = Field([], description="Tools that the agent must not call.")
     expected_tool_args: Annotated[dict[Name, dict[str, Json]], _none_as(dict)] = Field({}, description="By tool.")
     expected_evidence: Texts = Field([])
     max_steps: Annotated[int, Field(ge=0, le=10**9)] | None = None

@@ -1,9 +1,9 @@
-"""The pages of the case set: the list, one case with its form, the import, and the coverage."""
+"""The pages of the case set: the list, one case with its form, and the coverage."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import File, Form, Query, Request, Response, UploadFile
+from fastapi import Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from canaryloop.errors import ConflictError, InputError
@@ -11,28 +11,20 @@ from canaryloop.regression.diff import texts
 from canaryloop.regression.history.repository import past_results
 from canaryloop.regression.runs.models import RunCase
 from canaryloop.review.cases.coverage import CoverageQuery
-from canaryloop.review.cases.files import parse_cases
 from canaryloop.review.cases.requests import AddRequest, EditRequest, RetireRequest, Selection, Signed
 from canaryloop.service.http.access.caller import caller_of
 from canaryloop.service.http.access.ownership import own_agent, own_case
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.dependencies import CurrentCaller, CurrentRuntime, from_query, validate_parameters
-from canaryloop.service.http.pages.cases_form import OTHERS, case_values, read_form
-from canaryloop.service.http.pages.forms import FormError, PostedForm
-from canaryloop.service.http.pages.rendering import (
-    PAGE_SIZE,
-    page_count,
-    page_router,
-    remember_reviewer,
-    render,
-    reviewer_of,
-)
+from canaryloop.service.http.pages.cases_form import case_values, read_form
+from canaryloop.service.http.pages.cases_shared import prefilled, render_form, with_author
+from canaryloop.service.http.pages.forms import PostedForm
+from canaryloop.service.http.pages.rendering import PAGE_SIZE, page_count, page_router, remember_reviewer, render
 from canaryloop.service.http.pages.templating import link
 from canaryloop.service.runtime import Runtime
 
 router = page_router()
 
-_LARGEST_FILE_BYTES = 16 * 2**20
 _FILTERS = ("agent", "scenario", "difficulty", "tag", "as_of")
 
 
@@ -72,48 +64,21 @@ def coverage_page(
     return render(request, "cases_coverage.html", query=query, coverage=runtime.cases.coverage(query))
 
 
-@router.get("/cases-import")
-@AccessRule("review", own_agent)
-def import_page(request: Request) -> Response:
-    return _form(request, "cases_import.html", _prefilled(request))
-
-
-@router.post("/cases-import")
-@AccessRule("review", checked_by_route, largest_body=_LARGEST_FILE_BYTES)
-def import_file(
-    request: Request,
-    runtime: CurrentRuntime,
-    caller: CurrentCaller,
-    file: Annotated[UploadFile, File()],
-    by: Annotated[str, Form()] = "",
-    agent: Annotated[str, Form()] = "",
-) -> Response:
-    values = _signed(request, {"by": by, "agent": caller.resolve_agent(agent.strip()) or ""})
-    try:
-        signed = read_form(Signed, values, None, "by")
-        notes: list[str] = []
-        cases = parse_cases(file.file.read(), values["agent"] or None, file.filename or "", notes.append)
-        imported = runtime.cases.take_in(cases, signed, caller.agent)
-    except InputError as error:
-        return _form(request, "cases_import.html", values, error)
-    return _form(request, "cases_import.html", values, imported=imported.sentences() + notes)
-
-
 @router.get("/cases-add")
 @AccessRule("review", own_agent)
 def add_page(request: Request) -> Response:
-    return _form(request, "cases_add.html", _prefilled(request))
+    return render_form(request, "cases_add.html", prefilled(request))
 
 
 @router.post("/cases-add")
 @AccessRule("review", checked_by_route)
 def add_case(request: Request, runtime: CurrentRuntime, caller: CurrentCaller, typed: PostedForm) -> Response:
-    values = _signed(request, typed) | {"agent": caller.resolve_agent(typed.get("agent", "").strip()) or ""}
+    values = with_author(request, typed) | {"agent": caller.resolve_agent(typed.get("agent", "").strip()) or ""}
     try:
         asked = read_form(AddRequest, values, None, "by", "note", "agent", "case_id")
         return _saved(runtime.cases.add(asked).case.case_id, asked.by)
     except (InputError, ConflictError) as error:
-        return _form(request, "cases_add.html", values, error)
+        return render_form(request, "cases_add.html", values, error)
 
 
 @router.get("/cases/{case_id:path}")
@@ -125,7 +90,7 @@ def case_page(request: Request, runtime: CurrentRuntime, case_id: str) -> Respon
 @router.post("/cases/{case_id:path}")
 @AccessRule("review", own_case)
 def change_case(request: Request, runtime: CurrentRuntime, case_id: str, typed: PostedForm) -> Response:
-    cases, action, values = runtime.cases, typed.get("action"), _signed(request, typed)
+    cases, action, values = runtime.cases, typed.get("action"), with_author(request, typed)
     revisions = {str(each.revision): each.case for each in cases.get(case_id).revisions}
     only_signed = {name: values.get(name, "") for name in ("by", "reason", "revision")}
     try:
@@ -153,37 +118,9 @@ def _case_page(
     values = case_values(detail.case) | dict.fromkeys(("shown", "revision"), str(detail.revision)) | dict(typed)
     past = past_results(runtime.store, case_id, caller_of(request).agent)
     revision = RunCase.of(detail.case).revision
-    return _form(request, "cases_case.html", values, error, detail=detail, past=past, tested=revision, texts=texts)
-
-
-def _form(
-    request: Request, template: str, values: Mapping[str, str], error: Exception | None = None, **context: Any
-) -> Response:
-    values = {"by": reviewer_of(request) or ""} | dict(values)
-    if caller_of(request).name:
-        # The form then asks for no name.
-        del values["by"]
-    return render(
-        request,
-        template,
-        200 if error is None else 409 if isinstance(error, ConflictError) else 422,
-        values=values,
-        errors=error.errors if isinstance(error, FormError) else {},
-        problem="Nothing was saved. See the marked fields." if isinstance(error, FormError) else str(error or ""),
-        conflict=isinstance(error, ConflictError),
-        others=OTHERS,
-        **context,
+    return render_form(
+        request, "cases_case.html", values, error, detail=detail, past=past, tested=revision, texts=texts
     )
-
-
-def _prefilled(request: Request) -> dict[str, str]:
-    """Return the values of an empty form: those of the query, with the agent to which the caller is restricted."""
-    agent = caller_of(request).agent
-    return dict(request.query_params) | ({"agent": agent} if agent else {})
-
-
-def _signed(request: Request, typed: Mapping[str, str]) -> dict[str, str]:
-    return dict(typed) | {"by": caller_of(request).resolve_name(typed.get("by")) or ""}
 
 
 def _saved(case_id: str, by: str) -> Response:

@@ -8,6 +8,7 @@ from canaryloop.service.http.access.routing import GuardedWrapper
 from canaryloop.service.http.access.rules import OPEN
 from canaryloop.service.http.pages import (
     cases,
+    cases_import,
     digest,
     doctor,
     overview,
@@ -21,6 +22,6 @@ from canaryloop.service.http.pages.templating import STATIC
 
 
 def add_pages(app: FastAPI) -> None:
-    for pages in (overview, rollout, review_queue, review_item, cases, runs, digest, doctor, sign_in):
+    for pages in (overview, rollout, review_queue, review_item, cases, cases_import, runs, digest, doctor, sign_in):
         app.include_router(pages.router)
     app.routes.append(GuardedWrapper(Mount("/static", StaticFiles(directory=STATIC)), OPEN))

@@ -1,0 +1,41 @@
+from canaryloop.review.cases.merging import field_changes, merge
+from canaryloop.review.cases.models import make_case
+
+
+def case(include=("a",), exclude=(), **fields):
+    expected = {"type": "keywords", "include": list(include), "exclude": list(exclude)}
+    return make_case({"case_id": "one", "question": "Q?", "expected": expected} | fields)
+
+
+def fields_of(changes):
+    return [(each.field, each.before, each.after) for each in changes]
+
+
+def test_changes_name_the_part_of_an_expectation_unless_its_type_changed():
+    assert fields_of(field_changes(case(), case(exclude=["x"], scenario="s"))) == [
+        ("scenario", None, "s"),
+        ("expected.exclude", [], ["x"]),
+    ]
+    assert [each.field for each in field_changes(case(), case(expected={"type": "refusal"}))] == ["expected"]
+
+
+def test_changes_to_different_fields_parts_and_items_are_all_kept():
+    merged = merge(
+        case(tags=["old", "kept"]),
+        case(exclude=["x"], tags=["kept", "mine"], scenario="s"),
+        case(include=["b"], tags=["old", "kept", "theirs"], cause="tool"),
+    )
+    assert merged.conflicts == []
+    assert merged.case == case(["b"], ["x"], tags=["kept", "theirs", "mine"], scenario="s", cause="tool")
+
+
+def test_a_field_that_both_changed_is_a_conflict():
+    merged = merge(case(), case(scenario="mine"), case(scenario="theirs", cause="tool"))
+    assert fields_of(merged.conflicts) == [("scenario", "theirs", "mine")]
+    assert merged.case == case(scenario="mine", cause="tool")
+
+
+def test_changes_that_contradict_each_other_are_a_conflict():
+    merged = merge(case(), case(include=["a", "b"]), case(exclude=["b"], cause="tool"))
+    assert [each.field for each in merged.conflicts] == ["expected.include", "expected.exclude"]
+    assert merged.case == case(include=["a", "b"], cause="tool")
