@@ -1,9 +1,9 @@
-"""Finds the cases of a set that are broken, duplicated or always failing."""
+"""Finds the cases of a set that are broken, duplicated or always failing, or that may require the fault."""
 
 import asyncio
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -21,7 +21,7 @@ FEWEST_RUNS = 2
 
 class Finding(BaseModel):
     case_id: str
-    kind: Literal["broken_sql", "duplicate", "always_failing", "not_checked"]
+    kind: Literal["broken_sql", "duplicate", "always_failing", "prefilled_tools", "not_checked"]
     reason: str
 
 
@@ -31,7 +31,8 @@ class Audit(BaseModel):
     findings: list[Finding]
 
 
-def audit(cases: Sequence[Case], runs: Iterable[Run], settings: Settings) -> Audit:
+def audit(cases: Sequence[Case], runs: Iterable[Run], settings: Settings, prefilled: Collection[str] = ()) -> Audit:
+    """Return what is wrong with the cases. `prefilled` has the ids of those whose tools nobody chose."""
     revisions = {case.case_id: RunCase.of(case).revision for case in cases}
     by_run = {}
     for run in runs:
@@ -45,6 +46,7 @@ def audit(cases: Sequence[Case], runs: Iterable[Run], settings: Settings) -> Aud
         *asyncio.run(_check_reference_queries(cases, settings)),
         *_duplicates(cases),
         *_always_failing(cases, results),
+        *(_prefilled_tools(case) for case in cases if case.case_id in prefilled),
     ]
     return Audit(cases=len(cases), runs=len(results), findings=findings)
 
@@ -78,6 +80,11 @@ def _duplicates(cases: Sequence[Case]) -> Iterator[Finding]:
             expects = "the same" if other.expected == case.expected else "something else"
             reason = f"{other.case_id} asks {quoted([wording])} too, and expects {expects}."
             yield Finding(case_id=case.case_id, kind="duplicate", reason=reason)
+
+
+def _prefilled_tools(case: Case) -> Finding:
+    reason = f"It requires {quoted(case.expected_tools)} only because the reviewed turn called that."
+    return Finding(case_id=case.case_id, kind="prefilled_tools", reason=reason)
 
 
 def _always_failing(cases: Sequence[Case], results: list[dict[str, bool]]) -> Iterator[Finding]:

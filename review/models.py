@@ -138,12 +138,19 @@ class ItemDetail(BaseModel):
     draft: Case = Field(description="The case that confirming would make unedited, or the item's existing case.")
     reviews: list[Review] = Field(description="The reviews in force. A page hides them from a second reviewer.")
 
+    @property
+    def failing_turn(self) -> ShownTurn:
+        return next(turn for turn in self.conversation if turn.failing)
+
 
 class Reviewed(BaseModel):
     item: Item
     review: Review | None = Field(description="This reviewer's review that is now in force, if any.")
     changed: bool = Field(description="False if the same had been sent before.")
     case: Case | None = Field(description="The item's case, unless it has none or that is retired.")
+    misses_its_turn: bool = Field(
+        False, description="The case passes the answer that was confirmed as wrong, or fails the one that was kept."
+    )
     notes: list[str] = Field(description="What the reviewer should know, such as that another decided otherwise.")
 
 

@@ -1,16 +1,19 @@
 """The review service, through which pages, routes and commands do all that a reviewer can do."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from uuid import uuid4
 
+from canaryloop.analysis.sessions.conversation import ConversationTurn
 from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import ConflictError
-from canaryloop.review.cases.models import Case, Rubric, apply_edit
+from canaryloop.review.cases.models import Case
+from canaryloop.review.cases.revisions import read_revisions
 from canaryloop.review.decisions.details import read_detail
 from canaryloop.review.decisions.leases import read_leases, write_lease
-from canaryloop.review.decisions.notes import notes_for
+from canaryloop.review.decisions.notes import notes_for, trial_note
 from canaryloop.review.decisions.promotion import promote
+from canaryloop.review.decisions.proposals import propose_case
 from canaryloop.review.decisions.reviews import (
     StoredReview,
     request_text,
@@ -19,7 +22,7 @@ from canaryloop.review.decisions.reviews import (
     write_review,
     write_undo,
 )
-from canaryloop.review.decisions.splits import split_item
+from canaryloop.review.decisions.splits import drop_moved_wordings, split_item
 from canaryloop.review.digest.models import Digest
 from canaryloop.review.digest.reading import build_digest
 from canaryloop.review.models import (
@@ -45,6 +48,9 @@ from canaryloop.store.claims import Subject, claimed
 from canaryloop.store.database import Connection, Store
 from canaryloop.store.follow import TableCache
 
+Trial = Callable[[Case, ConversationTurn, Settings], bool | None]
+"""Tells whether a recorded turn passes a case, or returns None if it cannot tell."""
+
 
 class ReviewService:
     """Lists, hands out and decides review items. An unknown item raises NotFoundError.
@@ -52,8 +58,8 @@ class ReviewService:
     All state is in ClickHouse, so several processes may each have a service.
     """
 
-    def __init__(self, store: Store, settings: Settings, clock: Clock = utc_now) -> None:
-        self.store, self.settings, self.clock = store, settings, clock
+    def __init__(self, store: Store, settings: Settings, clock: Clock = utc_now, trial: Trial | None = None) -> None:
+        self.store, self.settings, self.clock, self._trial = store, settings, clock, trial
         self._index, self._cache = ItemIndex(), TableCache()
 
     @property
@@ -169,12 +175,14 @@ class ReviewService:
                 detail = read_detail(queue, self.settings, item_id, read.session_id, read.turn_id, reviewer=reviewer)
             fields = request.model_dump(include={"reviewer", "decision", "cause", "note"})
             review = Review(id=uuid4().hex, item=item_id, round=item.round, time=self.clock(), **fields)
-            if case := _case_of(detail, request, review):
+            if case := propose_case(detail, request, review, self.settings):
                 review.cause = case.cause
             changed = not (current and _is_same_review(current, review, case))
             if changed:
                 write_review(queue.connection, review, request, detail, case)
-            return self._update_case(queue, item, reviewer, changed=changed)
+            reviewed = self._update_case(queue, item, reviewer, changed=changed)
+        # The claim is over, since a pattern may take seconds.
+        return self._with_trial(reviewed, detail.failing_turn)
 
     def undo(self, item_id: str, reviewer: str) -> Reviewed:
         """Withdraw this reviewer's review, if there is one, and retire a case that rested on it."""
@@ -193,6 +201,7 @@ class ReviewService:
             new_id = split_item(queue, self.settings, item_id, request, self.clock())
             queue.look_again()
             left, new = queue.items([item_id, new_id])
+            drop_moved_wordings(queue, item_id, request.reviewer, self.clock())
             return left, new
 
     @contextmanager
@@ -208,7 +217,9 @@ class ReviewService:
     def _update_case(self, queue: Queue, item: Item, reviewer: str, *, changed: bool, undone: bool = False) -> Reviewed:
         connection, now = queue.connection, self.clock()
         queue.look_again()
-        stored = promote(connection, item.agent, item.id, reviewer, now)
+        if (stored := promote(connection, item.agent, item.id, reviewer, now)) and stored.case.variations:
+            drop_moved_wordings(queue, item.id, reviewer, now)
+        revisions = read_revisions(connection, stored.case.case_id) if stored else []
         reviews = standing_reviews(connection, item.id)
         own = next((each for each in reversed(reviews) if each.review.reviewer == reviewer and not undone), None)
         if changed or undone:
@@ -218,9 +229,18 @@ class ReviewService:
             item=as_item(queue.row(item.id)),
             review=own.review if own else None,
             changed=changed,
-            case=stored.case if stored and not stored.retired else None,
-            notes=notes_for(own, reviews, stored) if own else [],
+            case=revisions[-1].case if stored and not stored.retired else None,
+            notes=notes_for(own, reviews, revisions) if own else [],
         )
+
+    def _with_trial(self, reviewed: Reviewed, turn: ConversationTurn) -> Reviewed:
+        """Add a first note if the reviewer's case disagrees with them about the turn that they read."""
+        case, review = reviewed.case, reviewed.review
+        if not (self._trial and review and case and case.provenance and case.provenance.review == review.id):
+            return reviewed
+        if note := trial_note(case, review.decision, self._trial(case, turn, self.settings)):
+            return reviewed.model_copy(update={"misses_its_turn": True, "notes": [note, *reviewed.notes]})
+        return reviewed
 
 
 def _reviews_by(connection: Connection, item_id: str, reviewer: str) -> list[StoredReview]:
@@ -232,16 +252,3 @@ def _is_same_review(earlier: StoredReview, review: Review, case: Case | None) ->
     cases = [each and each.model_dump(exclude={"provenance": {"review"}}) for each in (earlier.promoted, case)]
     reviews = [each.model_dump(exclude={"id", "time"}) for each in (earlier.review, review)]
     return case is not None and cases[0] == cases[1] and reviews[0] == reviews[1]
-
-
-def _case_of(detail: ItemDetail, request: ReviewRequest, review: Review) -> Case | None:
-    if request.decision != "confirmed" and not request.make_case:
-        return None
-    draft, given = detail.draft, next(turn.answer for turn in detail.conversation if turn.failing)
-    expects_given_answer = isinstance(draft.expected, Rubric) and draft.expected.answer == given
-    if "sample" in detail.shown.reasons and request.decision == "confirmed" and expects_given_answer:
-        # The draft of a random session expects the answer that was given, which has just been found wrong.
-        draft = draft.model_copy(update={"expected": None})
-    case = apply_edit(draft, request)
-    origin = dict(case.provenance or {}) | {"item": review.item, "review": review.id, "reviewer": review.reviewer}
-    return Case.model_validate(case.model_dump() | {"provenance": origin})

@@ -28,6 +28,7 @@ from canaryloop.jobs import Job
 from canaryloop.monitoring.counters import count_refused_name, time_insert
 from canaryloop.monitoring.overview import OverviewRefresher
 from canaryloop.notifications.notifier import notification_jobs
+from canaryloop.regression.checks.recorded import passes_recorded_turn
 from canaryloop.regression.judge.judging import judges_live_calibrated
 from canaryloop.retention.service import RetentionService
 from canaryloop.review.cases.repository import Cases
@@ -73,7 +74,7 @@ class Runtime:
         self.name_limiter = NameLimiter(store, settings, clock)
         self.pipeline = Pipeline(store, settings, self.name_limiter, self.stopping.is_set, clock)
         self.rollouts = Rollouts(store, settings, clock=clock, settle=self.pipeline.settle, running_since=running_since)
-        self.review_service = ReviewService(store, settings, clock)
+        self.review_service = ReviewService(store, settings, clock, passes_recorded_turn)
         self.cases = Cases(store, settings, clock)
         self.retention = RetentionService(store, settings, self.pipeline.settle)
         self._evaluator = Evaluator(

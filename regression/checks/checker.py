@@ -6,8 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from canaryloop.regression.agents.hosted import HostedFunction
-from canaryloop.regression.checks import pattern
-from canaryloop.regression.checks.answer import check_exact, check_keywords, check_regex
+from canaryloop.regression.checks.answer import check_exact, check_keywords, check_regex, open_matcher
 from canaryloop.regression.checks.efficiency import check_efficiency
 from canaryloop.regression.checks.evaluators import evaluate
 from canaryloop.regression.checks.outcomes import fold_text, not_judged
@@ -93,9 +92,7 @@ class Checker:
 async def open_checker(settings: Settings, cases: Sequence[Case]) -> AsyncIterator[Checker]:
     """Give a checker, or raise InputError if an evaluator cannot be loaded. Slow imports happen only if needed."""
     async with AsyncExitStack() as stack:
-        matcher = await stack.enter_async_context(
-            aclosing(HostedFunction(f"{pattern.__name__}:matches", max_processes=2))
-        )
+        matcher = await stack.enter_async_context(aclosing(open_matcher()))
         evaluators = {}
         for name, evaluator in settings.checks.evaluators.items():
             evaluators[name] = await stack.enter_async_context(aclosing(HostedFunction(evaluator.function)))

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+from canaryloop.language.keywords import keyword_pattern
 from canaryloop.regression.runs.models import Check, Layer
 
 
@@ -24,9 +25,16 @@ def fold_text(text: str) -> str:
 
 
 def mentions(text: str, word: str) -> bool:
-    """Tell whether a folded text has a folded word. Latin words and numbers match whole: `doc-1` is not in `doc-12`."""
-    if word not in text:
-        return False
+    """Tell whether a folded text has a folded word, as a keyword. Latin words match whole too."""
+    return _search_whole(keyword_pattern(word), text, word)
+
+
+def shows_value(text: str, value: str) -> bool:
+    """Tell whether a folded text has a folded value. One between commas counts, since `100,200` may be two ids."""
+    return value in text and _search_whole(re.escape(value), text, value)
+
+
+def _search_whole(pattern: str, text: str, word: str) -> bool:
     before = "(?<![a-z0-9])" if re.match("[a-z0-9]", word) else ""
     after = "(?![a-z0-9])" if re.match("[a-z0-9]", word[-1:]) else ""
-    return bool(re.search(before + re.escape(word) + after, text))
+    return bool(re.search(before + pattern + after, text))

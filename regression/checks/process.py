@@ -1,4 +1,4 @@
-"""Checks how the agent came to its answer: its intent and tool calls. Extra calls and their order are allowed."""
+"""Checks how the agent came to its answer: its intent and tool calls. The order of the calls does not matter."""
 
 import json
 from collections.abc import Iterator
@@ -24,6 +24,7 @@ def check_process(case: Case, reply: Reply, limits: Checks) -> Iterator[Check]:
         return
     asked = {
         "tools": case.expected_tools,
+        "forbidden_tools": case.forbidden_tools,
         "tool_args": case.expected_tool_args,
         "steps": case.max_steps is not None,
         "repeated_calls": limits.max_repeated_calls is not None,
@@ -36,6 +37,9 @@ def _check_expected_calls(case: Case, calls: list[Call]) -> Iterator[Check]:
     if case.expected_tools:
         missing = [name for name in case.expected_tools if all(call.name != name for call in calls)]
         yield pass_or_fail("process", "tools", f"It did not call {quoted(missing)}." if missing else None)
+    if case.forbidden_tools:
+        called = [name for name in case.forbidden_tools if any(call.name == name for call in calls)]
+        yield pass_or_fail("process", "forbidden_tools", f"It called {quoted(called)}." if called else None)
     if case.expected_tool_args:
         yield _check_arguments(case.expected_tool_args, calls)
     if case.max_steps is not None:

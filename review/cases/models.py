@@ -9,6 +9,7 @@ from pydantic_core import from_json
 
 from canaryloop.errors import validating
 from canaryloop.events import Time, WrittenNumber
+from canaryloop.language.keywords import has_keyword
 from canaryloop.review.cases.patterns import usable_pattern
 from canaryloop.strict_model import StrictModel, blank_as_none
 
@@ -82,7 +83,8 @@ class Keywords(StrictModel):
         if len(self.include) + len(self.exclude) > _MAX_KEYWORDS:
             raise ValueError(f"is over the limit of {_MAX_KEYWORDS:,} keywords")
         for unwanted in self.exclude:
-            if wanted := next((word for word in self.include if unwanted in word), None):
+            holders = (word for word in self.include if unwanted in word and has_keyword(word, unwanted))
+            if wanted := next(holders, None):
                 raise ValueError(f"can never pass, since it includes {wanted!r} and excludes {unwanted!r}")
         return self
 
@@ -185,12 +187,23 @@ class CaseEdit(_Settable):
 
     question: Filled | None = None
 
+    def changes(self) -> dict[str, Any]:
+        """Return the fields that were given. Those that a subclass adds are left out."""
+        return {name: getattr(self, name) for name in CaseEdit.model_fields if name in self.model_fields_set}
+
 
 class Case(_Settable):
     case_id: CaseId
     agent: Label = None
     question: Filled
     provenance: Provenance | None = None
+
+    @model_validator(mode="after")
+    def _can_pass(self) -> Self:
+        for name in self.forbidden_tools:
+            if name in self.expected_tools or name in self.expected_tool_args:
+                raise ValueError(f"The case can never pass, since it both expects and forbids the tool {name!r}")
+        return self
 
     def record(self) -> dict[str, Any]:
         """Return the fields as a file holds them: in a fixed order, and without the rarer ones that are unset."""
@@ -220,6 +233,5 @@ def make_case(fields: dict[str, Any]) -> Case:
 
 
 def apply_edit(case: Case, edit: CaseEdit) -> Case:
-    """Return the edited case, or raise InputError if it is invalid. Fields that a subclass adds are ignored."""
-    changes = {name: getattr(edit, name) for name in CaseEdit.model_fields if name in edit.model_fields_set}
-    return make_case(dict(case) | changes)
+    """Return the edited case, or raise InputError if it is invalid."""
+    return make_case(dict(case) | edit.changes())

@@ -12,9 +12,17 @@ from typing import Any
 
 import yaml
 
+from canaryloop.language.keywords import keyword_pattern
 from canaryloop.review.cases.models import Case, Clarification, Exact, Keywords, Refusal, Regex, Rubric
 
-_NOT_CHECKED = ("expected_intent", "expected_tools", "expected_tool_args", "expected_evidence", "max_steps")
+_NOT_CHECKED = (
+    "expected_intent",
+    "expected_tools",
+    "forbidden_tools",
+    "expected_tool_args",
+    "expected_evidence",
+    "max_steps",
+)
 _REQUEST_FIELDS = ("case_id", "question", "history", "user_role", "asked_at", "recorded_tools")
 _NOTHING = '{{ "" }}'
 # Syntax that means one thing in Python and another in JavaScript. For example, Python's \w matches Chinese.
@@ -69,8 +77,7 @@ def _assertions(case: Case) -> list[dict[str, Any]]:
         case Exact(answer=answer):
             return [{"type": "equals", "value": _template(answer.strip()), "transform": "String(output).trim()"}]
         case Keywords(include=include, exclude=exclude):
-            kinds = [("contains", word) for word in include] + [("not-contains", word) for word in exclude]
-            return [{"type": kind, "value": _template(word)} for kind, word in kinds]
+            return [_keyword("", word) for word in include] + [_keyword("not-", word) for word in exclude]
         case Regex(pattern=pattern) if _ONLY_PYTHON.search(pattern):
             return [{"type": "python", "value": f"bool(__import__('re').search({_inert_json(pattern)}, output))"}]
         case Regex(pattern=pattern):
@@ -85,6 +92,12 @@ def _assertions(case: Case) -> list[dict[str, Any]]:
         case Clarification():
             return [{"type": "llm-rubric", "value": "The output asks the user what they mean, and does not guess."}]
     return []
+
+
+def _keyword(prefix: str, word: str) -> dict[str, str]:
+    pattern = keyword_pattern(word)
+    kind, value = ("contains", word) if pattern == re.escape(word) else ("regex", pattern)
+    return {"type": prefix + kind, "value": _template(value)}
 
 
 def _template(text: str) -> str:

@@ -37,7 +37,6 @@ def draft_case(item: Item, shown: Member, conversation: Sequence[ShownTurn], set
     index = next(index for index, turn in enumerate(conversation) if turn.failing)
     turn = conversation[index]
     history = history_of(conversation[:index])
-    tools = list(dict.fromkeys(call.name for call in turn.tools if call.name not in settings.handoff_tools))
     tags = [tag.strip() for tag in re.split("[,，]", turn.attributes.get("tags", ""))]
     shape = "multi_turn" if history else "multi_step" if len(turn.tools) > 1 else "single_step"
     return Case.model_validate(
@@ -51,7 +50,6 @@ def draft_case(item: Item, shown: Member, conversation: Sequence[ShownTurn], set
             "user_role": turn.user_role or None,
             "asked_at": turn.time,
             "expected": _expectation(conversation[index:], good="sample" in shown.reasons),
-            "expected_tools": tools,
             "recorded_tools": [
                 {"name": call.name} | {key: _decode_json_text(text) for key, text in call if key != "name" and text}
                 for call in turn.tools

@@ -6,17 +6,22 @@ from itertools import pairwise
 from typing import Any
 
 from canaryloop.clock import Clock
+from canaryloop.errors import InputError
 from canaryloop.failure_log import FailureLog
 from canaryloop.review.cases.erased import ERASED_NOTE
-from canaryloop.review.cases.models import Provenance
+from canaryloop.review.cases.merging import merge
+from canaryloop.review.cases.models import Case, Provenance, make_case
 from canaryloop.review.cases.revisions import StoredCase, read_revisions, retire_case, write_case
 from canaryloop.review.decisions.drafts import case_id_of
+from canaryloop.review.decisions.proposals import LABELS
 from canaryloop.review.decisions.reviews import StoredReview, standing_reviews
+from canaryloop.review.models import Decision
 from canaryloop.store.claims import claimed
 from canaryloop.store.database import Connection, Store
 from canaryloop.store.follow import TableCache, table_sizes
 
 _UNDONE = "Its review was undone."
+_TOOL_RULES = ("expected_tools", "forbidden_tools", "expected_tool_args")
 
 _UNCHECKED = """
     SELECT any(agent), item, argMax(reviewer, step), count() AS steps
@@ -35,7 +40,8 @@ def promote(connection: Connection, agent: str, item_id: str, by: str, now: date
     stored = revisions[-1] if revisions else None
     if stored and retired_by_hand(stored):
         return stored
-    chosen = _prevailing(standing_reviews(connection, item_id), stored)
+    reviews = standing_reviews(connection, item_id)
+    chosen = _prevailing(reviews, stored)
     if chosen is None or chosen.promoted is None:
         origin = origin_of(stored).review
         restored_by_hand = any(each.note == _UNDONE and origin_of(each).review == origin for each in revisions)
@@ -51,7 +57,10 @@ def promote(connection: Connection, agent: str, item_id: str, by: str, now: date
         case, note, by = chosen.promoted, "Promoted by a review.", chosen.review.reviewer
         if stored and stored.revised_at <= chosen.review.time:
             edits = {name: value for name, value in edits.items() if name not in chosen.sent.model_fields_set}
-    return write_case(connection, case.model_copy(update=edits), by=by, note=note, now=now)
+        former = next((each for each in reviews if each.review.id == origin_of(stored).review), None)
+        if stored and former and former.review.round == chosen.review.round:
+            case = _with_choices_of(former, stored.case, case, chosen.review.decision)
+    return write_case(connection, _with_edits(case, edits), by=by, note=note, now=now)
 
 
 class Promoter:
@@ -85,14 +94,32 @@ def _prevailing(reviews: Sequence[StoredReview], stored: StoredCase | None) -> S
     """Return the review that the case follows.
 
     That is the first confirmation of the latest round, so that nobody overwrites another, unless it left only a draft.
+    A kept answer counts only in a round with no confirmation.
     """
     origin = origin_of(stored)
 
-    def rank(each: StoredReview) -> tuple[int, bool, bool]:
+    def rank(each: StoredReview) -> tuple[int, bool, bool, bool]:
         case = stored.case if stored and each.review.id == origin.review else each.promoted
-        return -each.review.round, not (case and case.expected), each.review.reviewer != origin.reviewer
+        is_kept, is_draft = each.review.decision != "confirmed", not (case and case.expected)
+        return -each.review.round, is_kept, is_draft, each.review.reviewer != origin.reviewer
 
     return min((each for each in reviews if each.promoted), key=rank, default=None)
+
+
+def _with_choices_of(former: StoredReview, stored: Case, case: Case, decision: Decision) -> Case:
+    """Return the case that takes over from another reviewer's, with what they chose. Lists have the items of both."""
+    names = {"cause", "tags", "variations", *former.sent.changes()} - {"expected"}
+    names = names | set(_TOOL_RULES) if former.review.decision == decision else names & set(LABELS)
+    blank = case.model_copy(update={name: Case.model_fields[name].default for name in names - {"question"}})
+    return merge(blank, case.model_copy(update={name: getattr(stored, name) for name in names}), case).case
+
+
+def _with_edits(case: Case, edits: dict[str, Any]) -> Case:
+    """Return a review's case with the edits by hand. If they contradict it about a tool, the review has its way."""
+    try:
+        return make_case(dict(case) | edits)
+    except InputError:
+        return make_case(dict(case) | {name: value for name, value in edits.items() if name not in _TOOL_RULES})
 
 
 def _edits_by_hand(revisions: Sequence[StoredCase]) -> dict[str, Any]:

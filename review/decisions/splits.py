@@ -5,7 +5,7 @@ from datetime import datetime
 
 from canaryloop.analysis.sessions.settling.workspace import Workspace
 from canaryloop.errors import ConflictError, InputError
-from canaryloop.review.cases.revisions import read_case
+from canaryloop.review.cases.revisions import append, following, read_case
 from canaryloop.review.decisions.drafts import case_id_of
 from canaryloop.review.decisions.reviews import standing_reviews
 from canaryloop.review.models import SplitRequest
@@ -23,6 +23,13 @@ _MOVING = f"""
         groupUniqArrayIf((session_id, {SESSION}), session_id IN {{sessions:Array(String)}})
     FROM ({members_of("SELECT {group:String} AS group_id")})
     WHERE item = {{item:String}}
+"""
+_MOVED_WORDINGS = f"""
+    SELECT question
+    FROM ({members_of("SELECT DISTINCT group_id FROM splits WHERE group_id = {group:String}")})
+    WHERE question IN {{wordings:Array(String)}}
+    GROUP BY question
+    HAVING NOT max(item = {{item:String}})
 """
 
 
@@ -67,6 +74,20 @@ def split_item(queue: Queue, settings: Settings, item_id: str, request: SplitReq
         workspace.upload("split_group", "group_id String", {"group_id": [group]})
         sum_up_items(workspace, "SELECT group_id FROM split_group")
     return new_id
+
+
+def drop_moved_wordings(queue: Queue, item_id: str, by: str, now: datetime) -> None:
+    """Take out of an item's case the variations that a split has moved to another item. The caller holds a claim."""
+    row = queue.row(item_id)
+    last = read_case(queue.connection, case_id_of(row["agent"], item_id))
+    if last is None or not (wordings := last.case.variations):
+        return
+    rows = queue.connection.rows(_MOVED_WORDINGS, group=row["group_id"], item=item_id, wordings=wordings)
+    if moved := {text for (text,) in rows}:
+        case = last.case.model_copy(update={"variations": [text for text in wordings if text not in moved]})
+        # A retired case stays so, and its note says why it was retired.
+        revision = following(last, case, by=by, note=last.note if last.retired else "A wording was split off.", now=now)
+        append(queue.connection, [revision.model_copy(update={"retired": last.retired})])
 
 
 def _reviewed_sessions(queue: Queue, agent: str, item_id: str) -> list[str]:

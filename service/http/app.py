@@ -22,6 +22,7 @@ from canaryloop.service.http.api import (
     langsmith,
     operations,
     otlp,
+    prefilled_tools,
     reports,
     review,
     rollouts,
@@ -38,7 +39,7 @@ from canaryloop.service.runtime import Runtime
 from canaryloop.service.scrape import FrontEndCollector
 
 _INTAKE = (events, browser, otlp, langfuse, langsmith)
-_API = (reports, rollouts, gates, flagger, review, judge, cases, runs, erasures, operations)
+_API = (reports, rollouts, gates, flagger, review, judge, cases, prefilled_tools, runs, erasures, operations)
 
 
 def create_app(runtime: Runtime) -> FastAPI:

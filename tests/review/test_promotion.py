@@ -57,7 +57,7 @@ def test_a_confirmed_item_becomes_a_case_with_all_that_is_needed_to_replay_it(qu
         "data",
     )
     assert (case["expected"]["type"], case["expected"]["answer"]) == ("rubric", "It is 7")
-    assert (case["expected_tools"], case["recorded_tools"][0]) == (["query"], CALL)
+    assert (case["expected_tools"], case["recorded_tools"][0]) == ([], CALL)
     assert (case["tags"], case["source"]) == (["时间", "地区", "correction", "handoff"], "online_feedback_2026-09")
     assert (
         case["provenance"] | {"item": item.id, "session_id": "s", "turn_id": "2", "reviewer": "first"}

@@ -165,7 +165,7 @@ def test_flags_and_json_set_the_cases_fields(service, review, tmp_path):
     (case,) = cases(service, "flags")
     assert case["expected"] == {"type": "keywords", "include": ["41"], "exclude": ["42"]}
     assert (case["tags"], case["variations"], case["difficulty"]) == (["时间"], ["Sales?"], "hard")
-    assert (case["user_role"], case["must_pass"], case["expected_tools"]) == ("经理", True, ["query_metric"])
+    assert (case["user_role"], case["must_pass"], case["expected_tools"]) == ("经理", True, [])
     for wrong, complaint in {
         ("--regex", "("): "pattern",
         ("--exact", "41", "--refusal"): "exact and refusal",

@@ -144,9 +144,7 @@ def test_twenty_real_items_are_triaged_by_keyboard_alone(page, service, real_dat
         if key == "c":
             keyboard.press(str(number % 6 + 1))
             keyboard.press("e")
-            if page.locator("#failing.sampled").count():
-                # A sample's rubric is prefilled, so the key went to its text and not to the choice of type.
-                keyboard.press("Shift+Tab")
+            keyboard.press("Shift+Tab")
             keyboard.type("K")
             keyboard.press("Tab")
             keyboard.type(f"cds{number}")
@@ -175,8 +173,7 @@ def test_hostile_texts_stay_text_and_reach_the_case_unchanged(page, service):
     expect(page.locator("h1")).to_have_text(f"Why {SCRIPT}?")
     expect(page.locator("#failing")).to_contain_text("Trace: javascript:alert(3)")
     assert page.locator("main script, main img, #failing a").count() == 0
-    page.keyboard.press("n")
-    page.keyboard.press("Escape")
+    page.get_by_role("radio", name="Must call").check()
     press(page, "c")
     expect(page.locator(".last-step")).to_contain_text("<script>alert(1)</script>")
     (case,) = cases(service, "hostile")

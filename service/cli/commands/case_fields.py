@@ -10,7 +10,9 @@ from urllib.parse import quote
 from typer import Argument, Option
 
 from canaryloop.errors import InputError
+from canaryloop.formats.lists import read_words
 from canaryloop.service.cli.commands.flags import Text, Texts, given, text_flag
+from canaryloop.service.cli.console import tell
 
 CaseId = Annotated[str, Argument(metavar="CASE", help="The case's id.")]
 Question = Annotated[Text, text_flag("--question", "TEXT", "The case's question.")]
@@ -33,7 +35,10 @@ class CaseFlags:
     scenario: Annotated[Text, text_flag("--scenario", "NAME", "The case's scenario.")] = None
     difficulty: Annotated[Text, text_flag("--difficulty", "NAME", "The case's difficulty.")] = None
     tags: Annotated[Texts, text_flag("--tag", "TAG", "The case's tags. Repeatable.")] = None
-    tools: Annotated[Texts, text_flag("--tool", "NAME", "The tools that the case expects. Repeatable.")] = None
+    tools: Annotated[Texts, text_flag("--tool", "NAME", "A tool that the agent must call. Repeatable.")] = None
+    forbidden_tools: Annotated[
+        Texts, text_flag("--forbid-tool", "NAME", "A tool that the agent must not call. Repeatable.")
+    ] = None
     fields: Annotated[
         Text, text_flag("--fields", "JSON", "Any fields of the case: a JSON object, @FILE, or - for standard input.")
     ] = None
@@ -41,7 +46,11 @@ class CaseFlags:
     def edits(self, question: str | None, *, draft: bool) -> dict[str, Any]:
         """Return the fields that the flags set, apart from `--fields`."""
         edits = given(question=question, variations=self.variations, scenario=self.scenario, tags=self.tags)
-        return edits | given(difficulty=self.difficulty, expected_tools=self.tools) | self._expectation(draft)
+        edits |= given(difficulty=self.difficulty, expected_tools=self.tools, forbidden_tools=self.forbidden_tools)
+        for word in (*(self.include or ()), *(self.exclude or ())):
+            if len(read_words(word)) > 1:
+                tell(f"{word!r} is one keyword, which must appear whole. For several, give the flag once for each.")
+        return edits | self._expectation(draft)
 
     def _expectation(self, draft: bool) -> dict[str, Any]:
         with_values = {

@@ -11,7 +11,7 @@ from canaryloop.service.cli.app import App
 from canaryloop.service.cli.commands.author import By, with_author
 from canaryloop.service.cli.commands.calls import Service, print_json
 from canaryloop.service.cli.commands.case_fields import CaseFlags, CaseId, Question, case_path, with_fields
-from canaryloop.service.cli.commands.cases_maintenance import check, expand
+from canaryloop.service.cli.commands.cases_maintenance import check, clear_tools, expand
 from canaryloop.service.cli.commands.flags import Agent, Scenario, given
 from canaryloop.service.cli.console import tell
 
@@ -192,6 +192,7 @@ def coverage(
 
 
 cases.command()(check)
+cases.command("clear-tools")(clear_tools)
 cases.command()(expand)
 
 

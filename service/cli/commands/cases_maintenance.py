@@ -1,4 +1,4 @@
-"""`cases check` and `cases expand`, which work on a file as well as on the service's set."""
+"""`cases check` and `cases expand`, which also work on a file, and `cases clear-tools`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -33,7 +33,7 @@ def check(
     ] = None,
     agent: Agent = None,
 ) -> None:
-    """Find candidates to retire: broken reference SQL, duplicates, and cases that fail in every run.
+    """Find broken reference SQL, duplicates, cases that fail in every run, and tools that were only prefilled.
 
     Exits with 1 if there are any, else with 3 if some reference SQL could not be tried. It changes nothing.
     """
@@ -47,10 +47,12 @@ def check(
         raise InputError("Name the cases once. A run's file goes after --run.")
     source = file or source or service.settings.url
     cases = Filters(agent).apply(load_cases(source, agent, service.config))
-    remote = None if run_files else service_in(source)
-    runs = _stored_runs(replace(service, url=remote[0]), agent) if remote else map(read_run, run_files or [])
-    report = audit(cases, runs, service.settings)
-    candidates = {each.case_id for each in report.findings if each.kind != "not_checked"}
+    remote = replace(service, url=found[0]) if (found := service_in(source)) else None
+    runs = _stored_runs(remote, agent) if remote and not run_files else map(read_run, run_files or [])
+    prefilled = remote.get("/v1/prefilled-tools", agent=agent)["cases"] if remote else []
+    report = audit(cases, runs, service.settings, {each["case"]["case_id"] for each in prefilled})
+    candidates = {each.case_id for each in report.findings if each.kind not in ("not_checked", "prefilled_tools")}
+    to_clear = sum(each.kind == "prefilled_tools" for each in report.findings)
     if service.as_json:
         print_json(report.model_dump(mode="json"))
     else:
@@ -60,10 +62,29 @@ def check(
             )
         checked = f"Checked {counted(report.cases, 'case')} and {counted(report.runs, 'run')}"
         print_lines(f"{checked}: {counted(len(candidates), 'candidate')} to retire.")
+    if to_clear:
+        tell(f"{counted(to_clear, 'case')} may fail a fixed agent. `canaryloop cases clear-tools` clears such tools.")
     if report.runs < FEWEST_RUNS:
         tell(f"It takes {FEWEST_RUNS} runs of a case to say that it always fails. --run names a run's file.")
     if report.findings:
-        raise Exit(1 if candidates else 3)
+        raise Exit(1 if candidates or to_clear else 3)
+
+
+def clear_tools(
+    service: Service,
+    case_ids: Annotated[list[str] | None, Argument(metavar="[CASE]...", help="Default: all such cases.")] = None,
+    agent: Agent = None,
+    by: By = None,
+) -> None:
+    """Clear the expected tools that cases took from their reviewed turns, and that nobody chose."""
+    from canaryloop.service.cli.terminal.tables import print_lines
+
+    reply = service.post("/v1/prefilled-tools/clear", **with_author(service.config, by, agent=agent, cases=case_ids))
+    if service.as_json:
+        return print_json(reply)
+    cases = [each["case"] for each in reply["cases"]]
+    lines = [f"{case['case_id']} no longer requires {', '.join(case['expected_tools'])}." for case in cases]
+    return print_lines(*lines, f"Cleared the tools of {counted(len(cases), 'case')}.")
 
 
 def _stored_runs(service: Service, agent: str | None) -> Iterator["Run"]:

@@ -100,7 +100,8 @@ def _draft(detail: ItemDetail) -> list[Entry]:
         ("Difficulty", draft.difficulty or ""),
         ("User role", draft.user_role or ""),
         ("Tags", ", ".join(draft.tags)),
-        ("Tools", ", ".join(draft.expected_tools)),
+        ("Must call", ", ".join(draft.expected_tools)),
+        ("Never call", ", ".join(draft.forbidden_tools)),
     ]
 
 

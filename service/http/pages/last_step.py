@@ -18,6 +18,7 @@ class LastStep(BaseModel):
     action: Literal["confirmed", "dismissed", "kept", "unsure", "skipped"]
     question: str
     notes: str = ""
+    misses_its_turn: bool = False
 
 
 def last_step_of(request: Request) -> LastStep | None:
@@ -30,7 +31,7 @@ def last_step_of(request: Request) -> LastStep | None:
 
 def remember_step(response: Response, step: LastStep) -> None:
     # A browser ignores a cookie over 4 KB, and the undo key would then reach the step before.
-    short = step.model_copy(update={"question": step.question[:80], "notes": step.notes[:300]})
+    short = step.model_copy(update={"question": step.question[:80], "notes": step.notes[:500]})
     value = urlsafe_b64encode(short.model_dump_json().encode()).decode()
     response.set_cookie(_COOKIE, value, _KEPT_SECONDS, path="/review", httponly=True)
 

@@ -7,7 +7,7 @@ from fastapi import Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
 from canaryloop.errors import ConflictError, InputError, NotFoundError
-from canaryloop.review.cases.models import Cause, apply_edit
+from canaryloop.review.cases.models import Cause
 from canaryloop.review.decisions.reviews import StoredReview
 from canaryloop.review.models import ItemDetail
 from canaryloop.service.http.access.ownership import own_agent, own_item
@@ -16,7 +16,15 @@ from canaryloop.service.http.dependencies import CurrentRuntime
 from canaryloop.service.http.pages.forms import FormError, PostedForm
 from canaryloop.service.http.pages.last_step import LastStep, forget_step, last_step_of, remember_step
 from canaryloop.service.http.pages.rendering import page_router, render, reviewer_of
-from canaryloop.service.http.pages.review_form import Values, checkbox_value, prefill, read_review, read_split, snapshot
+from canaryloop.service.http.pages.review_form import (
+    Values,
+    checkbox_value,
+    prefill,
+    read_review,
+    read_split,
+    snapshot,
+    tool_choices,
+)
 from canaryloop.service.http.pages.review_queue import CurrentOptions
 
 router = page_router()
@@ -52,8 +60,8 @@ class _ItemPage:
         case, origin = detail.draft, detail.draft.provenance
         # A case that rests on this review has its fields already, or an edit by hand in their place.
         if earlier and not (origin and origin.review == earlier.review.id):
-            case = earlier.promoted or apply_edit(case, earlier.sent)
-        return self.show(detail, prefill(case, earlier.review.note if earlier else ""), **context)
+            case = case.model_copy(update=earlier.sent.changes())
+        return self.show(detail, prefill(detail, case, earlier.review.note if earlier else ""), **context)
 
     def show(self, detail: ItemDetail, values: Values, status: int = 200, **context: Any) -> Response:
         request, review_service, options, reviewer = self.request, self.review_service, self.options, self.reviewer
@@ -66,9 +74,10 @@ class _ItemPage:
             "detail": detail,
             "options": options,
             "values": values,
-            "drafted": (None if context.get("split_off") else values.get("drafted")) or snapshot(detail.draft),
+            "drafted": (None if context.get("split_off") else values.get("drafted")) or snapshot(detail),
             "causes": get_args(Cause),
             "checkbox_value": checkbox_value,
+            "tool_choices": tool_choices(detail),
             "wordings": counts | {text: 0 for text in detail.draft.variations if text not in counts},
             "reviews": own if blind else detail.reviews,
             "blind": blind,
@@ -101,7 +110,7 @@ def item(page: ItemPage, item_id: str, session_id: str = "", turn_id: str = "") 
         earlier = page.review_service.own_review(item_id, page.reviewer)
         if earlier and session_id in ("", earlier.session_id):
             return page.show_as_sent(item_id, earlier)
-    return page.show(detail, prefill(detail.draft))
+    return page.show(detail, prefill(detail, detail.draft))
 
 
 @router.post("/review/items/{item_id}")
@@ -110,7 +119,7 @@ def decide(page: ItemPage, item_id: str, typed: PostedForm) -> Response:
     reviewer = page.require_reviewer()
     detail = page.read(item_id, typed.get("session_id"), typed.get("turn_id"))
     try:
-        reviewed = page.review_service.review(item_id, read_review(typed, detail.draft, reviewer), detail)
+        reviewed = page.review_service.review(item_id, read_review(typed, detail, reviewer), detail)
     except ConflictError:
         # The conversation that opened the item again is the one to read.
         errors = {"": "The item has changed since this page was opened. Read it again, then decide."}
@@ -118,7 +127,8 @@ def decide(page: ItemPage, item_id: str, typed: PostedForm) -> Response:
     except InputError as error:
         return page.show(detail, typed, 422, errors=error.errors if isinstance(error, FormError) else {"": str(error)})
     step = {"action": typed["decision"], "question": detail.shown.question, "notes": " ".join(reviewed.notes)}
-    return page.go_to_next(LastStep.model_validate(step | {"reviewer": reviewer, "item": item_id}))
+    about = {"reviewer": reviewer, "item": item_id, "misses_its_turn": reviewed.misses_its_turn}
+    return page.go_to_next(LastStep.model_validate(step | about))
 
 
 @router.post("/review/items/{item_id}/skip")

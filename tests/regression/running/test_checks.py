@@ -38,6 +38,24 @@ def query(args):
             [({"tools": ["b", "c", "a"]}, PASS), ({"tools": ["a"]}, FAIL), ({"tools": []}, FAIL), ({}, UNKNOWN)],
         ),
         (
+            "forbidden_tools",
+            {"forbidden_tools": ["a", "b"]},
+            {},
+            [({"tools": ["c"]}, PASS), ({"tools": []}, PASS), ({"tools": ["c", "b"]}, FAIL), ({}, UNKNOWN)],
+        ),
+        (
+            "keywords",
+            {"expected": {"type": "keywords", "include": ["17 天"], "exclude": ["7 天"]}},
+            {},
+            [({"answer": "17天"}, PASS), ({"answer": "117 天"}, FAIL), ({"answer": "17 天，不是 7 天"}, FAIL)],
+        ),
+        (
+            "forbidden_words",
+            {},
+            {"forbidden_words": ["5%"]},
+            [({"answer": "收益 5%"}, FAIL), ({"answer": "收益 2.5%"}, PASS)],
+        ),
+        (
             "tool_args",
             ARGS,
             {},

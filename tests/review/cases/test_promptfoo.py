@@ -29,6 +29,8 @@ def trials():
     kinds = {
         "exact": ({"type": "exact", "answer": "{{ 7 * 7 }}"}, "{{ 7 * 7 }}", "49"),
         "keywords": ({"type": "keywords", "include": ["a, b", "退款"], "exclude": ["no"]}, "退款 a, b", "退款 a b"),
+        "number": ({"type": "keywords", "include": ["7 天"], "exclude": ["72"]}, "７天, 1,720", "17 天"),
+        "no-number": ({"type": "keywords", "exclude": ["1,720", "七天"]}, "11,720, 十七天", "It is 1720."),
         "regex": ({"type": "regex", "pattern": "file://a{2}{{ b }}"}, "file://aa{{ b }}", "file://a"),
         "chinese": ({"type": "regex", "pattern": r"(?i)^total \w\w$"}, "TOTAL 七天", "total 七"),
         "python": ({"type": "regex", "pattern": re.escape(joined)}, joined, joined[1:]),

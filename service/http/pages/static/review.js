@@ -36,13 +36,21 @@ function toggleAll(elements, property) {
   for (const element of elements) element[property] = on;
 }
 
+// The letters that follow must land in a text. In the list of types they would pick one, and be lost.
+function writeExpectation() {
+  const shownField = () => all(".expectation textarea").find((field) => field.offsetParent);
+  if (!shownField()) form.elements.expected_type.value = "rubric";
+  shownField().focus();
+}
+
 const COMMANDS = {
   j: () => step(1),
   k: () => step(-1),
   f: () => all("#failing").forEach(show),
   o: () => toggleAll(all(".conversation details"), "open"),
   n: () => form?.elements.note.focus(),
-  e: () => (all(".expectation textarea").find((field) => field.offsetParent) ?? form?.elements.expected_type)?.focus(),
+  e: () => form && writeExpectation(),
+  m: () => document.querySelector(".tool-choices :checked")?.focus(),
 };
 
 function onKey(event) {
