@@ -68,9 +68,9 @@ def other(browser, service):  # noqa: F811
         yield opened
 
 
-def open_item(page, item, name):
+def open_item(page, agent, item, name):
     page.context.add_cookies([{"name": "canaryloop_reviewer", "value": name, "domain": "127.0.0.1", "path": "/"}])
-    page.goto(f"/review/items/{item}")
+    page.goto(f"/review/items/{item}?agent={agent}")
     ready(page)
 
 
@@ -118,7 +118,7 @@ def test_a_confirmation_replaces_the_case_of_a_reviewer_who_kept_the_answer(page
     start(page, "disputed")
     item = shown_item(page)
     press(page, "g")
-    open_item(other, item, "second")
+    open_item(other, "disputed", item, "second")
     other.get_by_label("Right answer").fill("It arrives tomorrow.")
     other.keyboard.press("Escape")
     press(other, "c")
@@ -160,7 +160,7 @@ def test_a_wording_that_is_split_off_after_confirming_leaves_the_case(page, serv
     (case,) = cases(service, "wordings")
     moved, kept = case["variations"]
     assert {case["question"], moved, kept} == set(WORDINGS)
-    open_item(page, item, "first")
+    open_item(page, "wordings", item, "first")
     page.get_by_text("if these are not one failure").click()
     page.locator(f"[name=split_wording][value='{quote(moved)}']").check()
     page.get_by_role("button", name="Move to a new item").click()
@@ -182,7 +182,7 @@ def test_a_case_that_the_failed_answer_passes_is_called_out_and_undo_brings_it_b
 
 def test_the_first_reviewers_cause_and_tags_outlast_a_second_confirmation(page, other, service):
     start(page, "draft")
-    open_item(other, shown_item(page), "second")
+    open_item(other, "draft", shown_item(page), "second")
     page.keyboard.press("1")
     page.get_by_label("Tags").fill("物流")
     page.keyboard.press("Escape")
@@ -203,7 +203,7 @@ def test_adding_a_tag_keeps_one_with_a_comma_and_one_added_meanwhile(page, servi
     press(page, "c")
     path = f"/v1/cases/{cases(service, 'tagged')[0]['case_id']}"
     service.client.patch(path, json={"by": "lead", "revision": 1, "tags": ["a, b"]})
-    open_item(page, item, "first")
+    open_item(page, "tagged", item, "first")
     service.client.patch(path, json={"by": "lead", "revision": 2, "tags": ["a, b", "theirs"]})
     page.get_by_label("Tags").press("End")
     page.keyboard.type(", mine")
