@@ -8,6 +8,8 @@ from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple, get_args
 
 from canaryloop.errors import file_errors
+from canaryloop.phrases import counted
+from canaryloop.review.cases.file_records import CaseRecord, as_record
 from canaryloop.review.cases.models import Case
 from canaryloop.review.cases.promptfoo import write_promptfoo
 from canaryloop.review.cases.spreadsheet import LONGEST_CELL, cells_of, write_csv
@@ -24,16 +26,19 @@ class Export(NamedTuple):
     notes: list[str]
 
 
-def export(cases: Iterable[Case], form: Format) -> Export:
-    ordered = sorted(cases, key=lambda case: case.case_id)
+def export(cases: Iterable[Case | CaseRecord], form: Format) -> Export:
+    """Return the file. Only a record, and no plain case, says what it was exported from and whether it is retired."""
+    ordered = sorted(map(as_record, cases), key=lambda each: each.case.case_id)
     if form == "csv":
-        long = [case.case_id for case in ordered if max(map(len, cells_of(case))) > LONGEST_CELL]
+        long = [each.case.case_id for each in ordered if max(map(len, cells_of(each))) > LONGEST_CELL]
         notes = [f"Excel cuts a cell at {LONGEST_CELL:,} characters, and these have a longer one: {', '.join(long)}."]
         return Export(write_csv(ordered).encode(), "text/csv; charset=utf-8", "cases.csv", notes if long else [])
     if form == "promptfoo":
-        text, notes = write_promptfoo(ordered)
+        text, notes = write_promptfoo([each.case for each in ordered])
+        if retired := sum(each.retired_reason is not None for each in ordered):
+            notes = [*notes, f"promptfoo knows no status, so it will test {counted(retired, 'retired case')} too."]
         return Export(text.encode(), "application/yaml; charset=utf-8", "promptfooconfig.yaml", notes)
-    lines = "".join(case.line() + "\n" for case in ordered)
+    lines = "".join(each.line() + "\n" for each in ordered)
     return Export(lines.encode(), "application/x-ndjson; charset=utf-8", "cases.jsonl", [])
 
 

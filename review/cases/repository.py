@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from canaryloop.clock import Clock, utc_now
-from canaryloop.errors import ConflictError, ForbiddenError, InputError, NotFoundError
+from canaryloop.errors import ConflictError, NotFoundError
 from canaryloop.review.cases.browsing import CasePage, page_of
 from canaryloop.review.cases.coverage import Coverage, CoverageQuery, measure_coverage
-from canaryloop.review.cases.erased import erased_quotes, without_variations
+from canaryloop.review.cases.file_records import CaseRecord, as_record
+from canaryloop.review.cases.files import parse_records
+from canaryloop.review.cases.importing.plan import plan_import
+from canaryloop.review.cases.importing.requests import Imported, ImportRequest
 from canaryloop.review.cases.models import Case, apply_edit
 from canaryloop.review.cases.records import with_id
 from canaryloop.review.cases.requests import (
@@ -15,7 +18,6 @@ from canaryloop.review.cases.requests import (
     CaseDetail,
     Changed,
     EditRequest,
-    Imported,
     RetireRequest,
     Selection,
     Signed,
@@ -23,11 +25,8 @@ from canaryloop.review.cases.requests import (
 from canaryloop.review.cases.revisions import (
     StoredCase,
     append,
-    following,
     list_cases,
     read_case,
-    read_cases,
-    read_lines,
     read_revisions,
     retire_case,
     write_case,
@@ -97,33 +96,20 @@ class Cases:
             last = _find(connection, case_id)
             return self._write(connection, last, last.case, request, "Restored.")
 
-    def take_in(self, cases: Sequence[Case], request: Signed, only_agent: str | None = None) -> Imported:
-        """Import all the cases or none. No retired case, old revision or erased wording is brought back."""
-        result, revisions, now = Imported(), [], self._clock()
-        with claimed(self._store, "reviews") as connection:
-            current = {each.case.case_id: each for each in read_cases(connection)}
-            past_lines = read_lines(connection)
-            erased = erased_quotes(connection, {each.case_id: [each.question, *each.variations] for each in cases})
-            for given in cases:
-                last = current.get(given.case_id)
-                if only_agent and {given.agent, (last.case if last else given).agent} != {only_agent}:
-                    raise ForbiddenError(
-                        f"The case {given.case_id!r} is not of the agent {only_agent!r}. Nothing was imported."
-                    )
-                case = without_variations(
-                    _with_stored_origin(last.case, given) if last else given, erased[given.case_id]
-                )
-                if last and not last.retired and case.line() == last.case.line():
-                    result.unchanged.append(case.case_id)
-                elif last and (last.retired or case.line() in past_lines or case.question in erased[case.case_id]):
-                    result.kept.append(case.case_id)
-                else:
-                    (result.changed if last else result.added).append(case.case_id)
-                    if case.expected is None:
-                        result.drafts.append(case.case_id)
-                    revisions.append(following(last, case, by=request.by, note=request.note or "Imported.", now=now))
-            append(connection, revisions)
+    def take_in(self, cases: Sequence[Case | CaseRecord], request: Signed, only_agent: str | None = None) -> Imported:
+        """Import all the cases or, if there is a conflict, none. An ImportRequest can also ask for a dry run."""
+        asked = request if isinstance(request, ImportRequest) else ImportRequest(**dict(request))
+        with self._store.connection() if asked.dry_run else claimed(self._store, "reviews") as connection:
+            result, revisions = plan_import(connection, list(map(as_record, cases)), asked, only_agent, self._clock())
+            if result.applied:
+                append(connection, revisions)
         return result
+
+    def import_file(self, content: bytes, name: str, request: ImportRequest, only_agent: str | None = None) -> Imported:
+        """Read a file and import its cases. `name` matters only for its suffix."""
+        notes: list[str] = []
+        records = parse_records(content, request.agent, name, notes.append, partial=True)
+        return self.take_in(records, request, only_agent).model_copy(update={"notes": notes})
 
     def coverage(self, query: CoverageQuery) -> Coverage:
         with self._store.connection() as connection:
@@ -146,14 +132,3 @@ def _require_revision(last: StoredCase, seen: int) -> None:
             f"The case {last.case.case_id!r} is at revision {last.revision}, not {seen}: {last.revised_by} changed it "
             f"at {last.revised_at:%Y-%m-%d %H:%M:%S} UTC. Nothing was saved. Look at it again first."
         )
-
-
-def _with_stored_origin(current: Case, given: Case) -> Case:
-    """Return an imported case with the stored one's agent, and its provenance, which ties it to its review."""
-    if given.agent and current.agent and given.agent != current.agent:
-        raise InputError(
-            f"The case {given.case_id!r} belongs to the agent {current.agent!r}, not {given.agent!r}. "
-            "Give it another id. Nothing was imported."
-        )
-    kept = {"agent": given.agent or current.agent, "provenance": current.provenance or given.provenance}
-    return given.model_copy(update=kept)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, get_args
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
 from canaryloop.events import Time
 from canaryloop.review.cases.models import CaseEdit, CaseId, Filled, Label, Name, Text
@@ -79,28 +79,3 @@ class CaseDetail(StoredCase):
 
 class Changed(StoredCase):
     changed: bool = Field(description="False if the case was already so, and no revision was added.")
-
-
-class Imported(BaseModel):
-    """The ids of an import's cases, by what became of them."""
-
-    added: list[str] = []
-    changed: list[str] = []
-    unchanged: list[str] = []
-    kept: list[str] = Field([], description="Left as they stand: retired, or the file has an earlier revision.")
-    drafts: list[str] = Field([], description="The added or changed cases that have no expectation.")
-    notes: list[str] = Field(
-        [], description="Sheets and remarks that were not read, and agents whose names look alike."
-    )
-
-    def sentences(self) -> list[str]:
-        sentences = [f"{len(self.added):,} added, {len(self.changed):,} changed, {len(self.unchanged):,} unchanged."]
-        if self.kept:
-            sentences.append(f"Left as they stand, since they were edited or retired later: {_list_ids(self.kept)}.")
-        if self.drafts:
-            sentences.append(f"Drafts until they have an expectation: {_list_ids(self.drafts)}.")
-        return sentences + self.notes
-
-
-def _list_ids(ids: list[str], limit: int = 10) -> str:
-    return ", ".join(ids[:limit]) + (f" and {len(ids) - limit:,} more" if len(ids) > limit else "")

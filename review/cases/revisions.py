@@ -97,9 +97,22 @@ def list_cases(connection: Connection, agent: str | None = None, as_of: datetime
     return list(map(_list_row, rows))
 
 
-def read_lines(connection: Connection) -> set[str]:
-    """Return `Case.line` of every revision of every case."""
-    return {body for (body,) in connection.rows("SELECT body FROM case_revisions")}
+class Histories:
+    """Every revision of every case. A case's revisions are validated only when they are asked for."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._rows: dict[str, list[Sequence[Any]]] = {}
+        self.agents: dict[str, str | None] = {}
+        """Each case's agent, by its id."""
+        for case_id, agent, *row in connection.rows(
+            f"SELECT case_id, agent, {_COLUMNS} FROM case_revisions ORDER BY case_id, revision, received"
+        ):
+            self._rows.setdefault(case_id, []).append(row)
+            self.agents[case_id] = agent or None
+
+    def of(self, case_id: str) -> list[StoredCase]:
+        """Return a case's revisions, the oldest first. An unknown id has none."""
+        return list(map(_parse_row, self._rows.get(case_id, ())))
 
 
 def write_case(connection: Connection, case: Case, *, by: str, note: str, now: datetime) -> StoredCase:

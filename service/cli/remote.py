@@ -26,20 +26,30 @@ class Remote:
         self.delivered = 0
 
     def call(
-        self, method: str, path: str, *, json: object = None, params: dict[str, Any] | None = None, slow: bool = False
+        self,
+        method: str,
+        path: str,
+        *,
+        json: object = None,
+        params: dict[str, Any] | None = None,
+        slow: bool = False,
+        content: bytes | None = None,
+        headers: dict[str, str] | None = None,
     ) -> dict[str, Any]:
         """Make one request, with no retry. A refusal is raised as the error that the service made it from."""
         timeout = httpx2.Timeout(10, read=None) if slow else self._client.timeout
         try:
-            reply = self._client.request(method, path, json=json, params=params, timeout=timeout)
+            reply = self._client.request(
+                method, path, json=json, params=params, timeout=timeout, content=content, headers=headers
+            )
         except httpx2.TransportError as error:
             raise UnavailableError(self._unreachable(error)) from error
         except UnicodeEncodeError:
             raise InputError("An argument is not valid text. Check that the terminal uses UTF-8.") from None
-        content = _json_object(reply)
-        if reply.is_success and content:
-            return content
-        detail = content.get("detail")
+        answer = _json_object(reply)
+        if reply.is_success and answer:
+            return answer
+        detail = answer.get("detail")
         # A path that the service lacks is answered with the bare name of the status.
         if reply.status_code in _REFUSALS and isinstance(detail, str) and detail != "Not Found":
             raise _REFUSALS[reply.status_code](detail)

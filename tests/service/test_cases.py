@@ -166,6 +166,7 @@ def test_on_the_page_words_stay_text_and_saving_untouched_changes_nothing(servic
     with visitor(browser, service.url) as page:
         page.goto("/cases-import?agent=page&by=lead")
         page.set_input_files("#file", {"name": "cases.csv", "mimeType": "text/csv", "buffer": content})
+        page.get_by_role("button", name="Preview").click()
         page.get_by_role("button", name="Import").click()
         assert "2 added" in page.get_by_role("status").inner_text()
         for path in ("/cases?agent=page", "/cases-coverage?agent=page", "/cases/hostile"):

@@ -11,6 +11,7 @@ from canaryloop.service.cli.app import App
 from canaryloop.service.cli.commands.author import By, with_author
 from canaryloop.service.cli.commands.calls import Service, print_json
 from canaryloop.service.cli.commands.case_fields import CaseFlags, CaseId, Question, case_path, with_fields
+from canaryloop.service.cli.commands.cases_import import import_cases
 from canaryloop.service.cli.commands.cases_maintenance import check, expand
 from canaryloop.service.cli.commands.flags import Agent, Scenario, given
 from canaryloop.service.cli.console import tell
@@ -107,25 +108,7 @@ def restore(service: Service, case_id: CaseId, by: By = None, note: Note = None)
     _report(service.call("POST", case_path(case_id, "/restore"), json=body), "Restored", service)
 
 
-@cases.command("import")
-def import_cases(
-    service: Service,
-    file: Annotated[Path, Argument(metavar="FILE", help="JSON Lines, JSON, CSV or .xlsx.")],
-    agent: Annotated[str | None, Option(metavar="NAME", help="The agent of the records that name none.")] = None,
-    by: By = None,
-    note: Note = None,
-) -> None:
-    """Add a file's cases, or change those with its ids. A bad record is named, and then nothing changes."""
-    from canaryloop.review.cases.files import read_case_file
-    from canaryloop.review.cases.requests import Imported
-
-    notes: list[str] = []
-    records = [case.record() for case in read_case_file(file, agent, notes.append)]
-    reply = service.call("POST", "/v1/case-imports", json=records, params=with_author(service.config, by, note=note))
-    reply["notes"] = notes
-    service.print(reply, " ".join(Imported.model_validate(reply).sentences()))
-    if nameless := sum("agent" not in record for record in records):
-        tell(f"No agent is named for {counted(nameless, 'case')}. A set asked for by --agent has only that agent's.")
+cases.command("import")(import_cases)
 
 
 @cases.command("export")
@@ -138,13 +121,13 @@ def export_cases(
 ) -> None:
     """Write the case set as JSON Lines, CSV or a promptfoo configuration."""
     from canaryloop.review.cases.exports import FORMATS, export, replace_file
-    from canaryloop.service.cli.commands.cases_source import fetch_cases
+    from canaryloop.service.cli.commands.cases_source import fetch_records
 
     if not (known := next((each for each in FORMATS if each == form.lower()), None)):
         raise InputError(f"There is no format {form!r}. Choose one of {', '.join(FORMATS)}.")
     if service.as_json and out is None:
         raise InputError("--json reports on a file that was written, so it needs --out.")
-    chosen = fetch_cases(service, given(status=status, **vars(filters)))
+    chosen = fetch_records(service, given(status=status, **vars(filters)))
     file = export(chosen, known)
     tell(*(file.notes if chosen else ["No case matches."]))
     if out is not None:
@@ -165,9 +148,9 @@ def pull(
 ) -> None:
     """Write the active cases as sorted JSON Lines, for a git repository. A failure leaves the file as it was."""
     from canaryloop.review.cases.exports import export, replace_file
-    from canaryloop.service.cli.commands.cases_source import fetch_cases
+    from canaryloop.service.cli.commands.cases_source import fetch_records
 
-    chosen = fetch_cases(service, given(agent=agent, status="active", as_of=as_of))
+    chosen = fetch_records(service, given(agent=agent, status="active", as_of=as_of))
     if not chosen and not allow_empty:
         whose = f" of the agent {agent!r}" if agent else ""
         raise InputError(f"There are no active cases{whose}, so {file} was not written. If so, add --allow-empty.")

@@ -92,7 +92,7 @@ def expand(
     """Add variations to a case, from templates with slots. All of them must have the case's answer."""
     from canaryloop.regression import variations
     from canaryloop.review.cases.exports import export, replace_file
-    from canaryloop.review.cases.files import read_case_file
+    from canaryloop.review.cases.files import read_record_file
     from canaryloop.review.cases.models import CaseEdit, apply_edit, make_case
     from canaryloop.service.cli.commands.cases_source import service_in
     from canaryloop.service.cli.terminal.tables import print_lines
@@ -109,7 +109,8 @@ def expand(
     else:
         if not out and not dry_run:
             raise InputError("Say with --out where the cases go, which may be the same file, or add --dry-run.")
-        cases = {case.case_id: case for case in read_case_file(Path(source or ""))}
+        records = {each.case.case_id: each for each in read_record_file(Path(source or ""))}
+        cases = {name: each.case for name, each in records.items()}
     if not (case := cases.get(case_id)):
         raise NotFoundError(f"{source} has no case {case_id!r}. Its first are {', '.join(list(cases)[:10])}.")
     added = [wording for wording in wordings if wording not in (case.question, *case.variations)]
@@ -119,8 +120,9 @@ def expand(
         )
         service.call("PATCH", case_path(case_id), json=body)
     elif out and not dry_run:
-        cases[case_id] = apply_edit(case, CaseEdit(variations=[*case.variations, *added]))
-        replace_file(out, export(cases.values(), "csv" if out.suffix.lower() == ".csv" else "jsonl").content)
+        expanded = apply_edit(case, CaseEdit(variations=[*case.variations, *added]))
+        records[case_id] = replace(records[case_id], case=expanded)
+        replace_file(out, export(records.values(), "csv" if out.suffix.lower() == ".csv" else "jsonl").content)
     if possible > limit:
         tell(f"The templates make {possible:,} wordings, of which {limit:,} were drawn. --limit takes more.")
     if service.as_json:

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
-from canaryloop.errors import InputError
+from canaryloop.errors import InputError, validating
+from canaryloop.review.cases.file_records import CaseRecord
 from canaryloop.review.cases.files import read_case_file
-from canaryloop.review.cases.models import Case, make_case
+from canaryloop.review.cases.models import Case
+from canaryloop.review.cases.revisions import StoredCase
 from canaryloop.service.cli.commands.calls import Service
 from canaryloop.service.cli.commands.flags import Config, given
 from canaryloop.service.cli.console import tell
@@ -32,8 +34,18 @@ def load_cases(source: str, agent: str | None, config: Config) -> list[Case]:
 
 
 def fetch_cases(service: Service, query: dict[str, Any]) -> list[Case]:
+    return [each.case for each in _fetch(service, query)]
+
+
+def fetch_records(service: Service, query: dict[str, Any]) -> list[CaseRecord]:
+    """Fetch cases for an export."""
+    return list(map(CaseRecord.from_stored, _fetch(service, query)))
+
+
+def _fetch(service: Service, query: dict[str, Any]) -> list[StoredCase]:
     """Fetch cases as one JSON object, which unlike JSON Lines cannot be cut off unnoticed."""
     reply = service.call("GET", "/v1/case-list", params=query)
     if "cases" not in reply:
         raise InputError("That is not a reply of canaryloop: check --url.")
-    return [make_case(each["case"]) for each in reply["cases"]]
+    with validating("field"):
+        return list(map(StoredCase.model_validate, reply["cases"]))

@@ -6,18 +6,17 @@ from fastapi import Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
-from canaryloop.errors import InputError
+from canaryloop.errors import ConflictError, InputError
 from canaryloop.events import Time
 from canaryloop.review.cases.coverage import Coverage, CoverageQuery
 from canaryloop.review.cases.exports import Format, export
-from canaryloop.review.cases.files import parse_cases
-from canaryloop.review.cases.models import Label
+from canaryloop.review.cases.file_records import CaseRecord
+from canaryloop.review.cases.importing.requests import Imported, ImportRequest
 from canaryloop.review.cases.requests import (
     AddRequest,
     CaseDetail,
     Changed,
     EditRequest,
-    Imported,
     RetireRequest,
     Selection,
     Signed,
@@ -58,8 +57,8 @@ class SetQuery(Selection):
     format: Format = Field("jsonl", description="`jsonl`, `csv` or `promptfoo`.")
 
 
-class ImportQuery(Signed):
-    agent: Label = Field(None, description="The agent of the records that name none.")
+class ImportQuery(ImportRequest):
+    file_name: str = Field("", description="The file's name. Its suffix helps to tell the format.")
 
 
 class AsOfQuery(StrictModel):
@@ -74,7 +73,7 @@ class CaseList(BaseModel):
 @AccessRule("read", own_agent)
 def case_set(runtime: CurrentRuntime, query: Annotated[SetQuery, from_query(SetQuery)]) -> Response:
     """Get the case set as JSON Lines, sorted by id. Drafts and retired cases are left out unless `status` asks."""
-    file = export((each.case for each in runtime.cases.select(query)), query.format)
+    file = export(map(CaseRecord.from_stored, runtime.cases.select(query)), query.format)
     headers = {"Content-Disposition": f'attachment; filename="{file.file_name}"', "X-Content-Type-Options": "nosniff"}
     return Response(file.content, media_type=file.media_type, headers=headers)
 
@@ -93,7 +92,7 @@ def case_coverage(runtime: CurrentRuntime, query: Annotated[CoverageQuery, from_
     return runtime.cases.coverage(query)
 
 
-@router.post("/case-imports", responses=problems({413: "It is too large."}))
+@router.post("/case-imports", responses=problems({409: "It conflicts with the set.", 413: "It is too large."}))
 @AccessRule("review", own_agent)
 async def import_cases(
     request: Request,
@@ -101,14 +100,16 @@ async def import_cases(
     caller: CurrentCaller,
     query: Annotated[ImportQuery, from_query(ImportQuery, signed=True)],
 ) -> Imported:
-    """Import a file of cases as JSON Lines, JSON, CSV or .xlsx. A bad record is named, and then nothing changes."""
+    """Import a file of cases as JSON Lines, JSON, CSV or .xlsx. A bad record or a conflict is named, and stops it."""
     with Reservation(runtime.buffer) as reservation:
         body = await receive_body(request, runtime.buffer, reservation)
-        notes: list[str] = []
-        imported = await run_in_threadpool(
-            lambda: runtime.cases.take_in(parse_cases(body, query.agent, note=notes.append), query, caller.agent)
+        imported = await run_in_threadpool(runtime.cases.import_file, body, query.file_name, query, caller.agent)
+    if imported.blocked and not query.dry_run:
+        raise ConflictError(
+            f"{imported.sentences()[0]} Send `dry_run=true` to see the fields, "
+            "and `new_ids=true` or `on_conflict` to go on."
         )
-    return imported.model_copy(update={"notes": notes})
+    return imported
 
 
 @router.post("/cases", responses=problems({409: "Another case has this id."}))

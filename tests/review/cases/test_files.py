@@ -178,3 +178,41 @@ def test_the_rule_below_a_markdown_tables_header_is_no_case():
 def test_an_id_that_a_spreadsheet_has_rounded_is_refused(column):
     with pytest.raises(InputError, match="rounded by a spreadsheet"):
         parse_cases(f"{column},question\n1.23457E+17,Why?\n".encode())
+
+
+@pytest.mark.parametrize(
+    ("text", "items"),
+    [
+        ("guaranteed, risk-free", ["guaranteed", "risk-free"]),
+        ("保本、稳赚", ["保本", "稳赚"]),
+        ("1,720", ["1,720"]),
+        ('"Yes, we can"; 1,720，元', ["Yes, we can", "1,720", "元"]),
+    ],
+)
+def test_one_text_of_keywords_tags_or_tools_is_a_list(text, items):
+    names = ["unexpected_output_keywords", "tags", "forbidden_tools"]
+    csv.writer(table := io.StringIO()).writerows([["question", *names], ["Why?", text, text, text]])
+    made = [*parse_cases(table.getvalue().encode()), *read({"question": "Why?"} | dict.fromkeys(names, text))]
+    assert [(each.expected.exclude, each.tags, each.forbidden_tools) for each in made] == [(items, items, items)] * 2
+    [own] = read({"question": "Why?", "expected": {"type": "keywords", "include": text}, "expected_tools": text})
+    assert (own.expected.include, own.expected_tools) == (items, items)
+
+
+def test_an_export_of_the_first_release_keeps_its_items_whole():
+    header = (
+        "case_id,agent,scenario,difficulty,question,history,variations,user_role,asked_at,expected,expected_intent,"
+        "expected_tools,expected_tool_args,expected_evidence,max_steps,must_pass,recorded_tools,tags,cause,source,"
+        "provenance"
+    )
+    cells = {"case_id": "one", "question": "Why?", "variations": '"Why"', "tags": "a, b\n保本、稳赚"}
+    writer, notes = csv.DictWriter(table := io.StringIO(), header.split(",")), []
+    writer.writeheader()
+    writer.writerow(cells)
+    [made] = parse_cases(table.getvalue().encode(), note=notes.append)
+    assert (made.variations, made.tags) == (['"Why"'], ["a, b", "保本、稳赚"])
+    assert '"a, b" is one item' in notes[0]
+
+
+def test_a_file_to_run_needs_its_questions():
+    with pytest.raises(InputError, match=r"Line 2 .*'question'"):
+        parse_cases(b"id,scenario\n1,sales\n")

@@ -94,7 +94,7 @@ def test_an_import_changes_what_is_new_and_never_undoes_later_work(cases):
 
     result = cases.take_in([*file[:3], case("four", agent=None, tags=["new"]), case("five", expected=None)], LEAD)
 
-    assert dict(result) == {
+    assert result.model_dump(include={"added", "changed", "unchanged", "kept", "drafts", "notes"}) == {
         "added": ["five"],
         "changed": ["four"],
         "unchanged": ["three"],
