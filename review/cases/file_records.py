@@ -3,10 +3,13 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from canaryloop.review.cases.models import FIELDS, Case, Keywords, make_case
-from canaryloop.review.cases.revisions import StoredCase
+
+if TYPE_CHECKING:
+    # A run reads files of cases, and should not wait for the database's libraries to load.
+    from canaryloop.review.cases.revisions import StoredCase
 
 # What an export writes after the fields of a case.
 STATE_FIELDS = ("retired", "retired_reason", "based_on")
@@ -35,9 +38,12 @@ class CaseRecord:
     """None unless the case is retired."""
 
     @classmethod
-    def from_stored(cls, stored: StoredCase) -> Self:
-        reason = stored.note if stored.retired else None
-        return cls(stored.case, based_on=content_hash(stored.case), retired_reason=reason)
+    def for_export(cls, case: Case, retired_reason: str | None = None) -> Self:
+        return cls(case, based_on=content_hash(case), retired_reason=retired_reason)
+
+    @classmethod
+    def from_stored(cls, stored: "StoredCase") -> Self:
+        return cls.for_export(stored.case, stored.note if stored.retired else None)
 
     def state(self) -> dict[str, Any]:
         """Return those of STATE_FIELDS that have a value."""

@@ -127,8 +127,10 @@ def _change(record: CaseRecord, history: Sequence[StoredCase], change: ImportCha
         return _Step(change, case, reason, retired=True, conflict=conflict)
     if reason:
         change.reason = f"The file says that it is retired, but it has been restored. {describe_revision(last)}"
+    elif change.not_applied and record.applied_to(case) == case:
+        change.reason = "A field that the file leaves empty is not cleared."
     elif change.not_applied:
-        change.reason = f"A later change stands, and an empty field clears nothing. {describe_revision(last)}"
+        change.reason = f"What was changed after the file was written stays. {describe_revision(last)}"
     if not change.fields:
         return _Step(change if change.reason else None, conflict=conflict)
     change.action = "repair" if update.note == REPAIRED else "change"

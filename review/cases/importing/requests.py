@@ -17,7 +17,7 @@ OnConflict = Literal["stop", "keep", "overwrite"]
 class ImportRequest(Signed):
     agent: Label = Field(None, description="The agent of the records that name none.")
     dry_run: bool = Field(False, description="Only tell what would be done.")
-    new_ids: bool = Field(False, description="Add a record under another id if a different case has its own.")
+    new_ids: bool = Field(False, description="Give a record another id if a different case already has its id.")
     on_conflict: OnConflict = Field(
         "stop", description="`stop` imports nothing, `keep` keeps the stored values, and `overwrite` takes the file's."
     )
@@ -66,17 +66,16 @@ class Imported(BaseModel):
         counts = f"{added} to add, {changed} to change, {unchanged} unchanged."
         conflicts = f"{counted(len(self.conflicts), 'conflict')}: {_list_ids(each.case_id for each in self.conflicts)}."
         if self.blocked:
-            sentences = [f"Nothing was imported, because of {conflicts}", f"Besides, there are {counts}"]
-        else:
-            done = f"{added} added, {changed} changed, {unchanged} unchanged."
-            sentences = [done if self.applied else f"{counts} Nothing has been imported yet."]
-            if self.conflicts:
-                sentences.append(f"Settled as you chose, {conflicts}")
+            return [f"Nothing was imported, because of {conflicts}", f"The other cases: {counts}", *self.notes]
+        done = f"{added} added, {changed} changed, {unchanged} unchanged."
+        sentences = [done if self.applied else f"{counts} Nothing has been imported yet."]
+        if self.conflicts:
+            sentences.append(f"Settled as you chose, {conflicts}")
         renamed = [each for each in self.changes if each.action == "add" and each.id_in_file != each.case_id]
         lists = {
             "With a new id": [f"{each.id_in_file} as {each.case_id}" for each in renamed],
             "Repaired after an earlier import": [each.case_id for each in self.changes if each.action == "repair"],
-            "Changed, but not in every field that differs": [
+            "With some fields left as they stand": [
                 each.case_id for each in self.changes if each.not_applied and each.action != "keep"
             ],
             "Left as they stand, although the file differs": self.kept,

@@ -18,7 +18,7 @@ def import_cases(
     agent: Annotated[str | None, Option(metavar="NAME", help="The agent of the records that name none.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would change, and change nothing.")] = False,
     new_ids: Annotated[
-        bool, Option("--new-ids", help="Add a record under another id if a different case has its own.")
+        bool, Option("--new-ids", help="Give a record another id if a different case already has its id.")
     ] = False,
     on_conflict: Annotated[
         Literal["stop", "keep", "overwrite"],

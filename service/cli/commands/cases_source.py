@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
-from canaryloop.errors import InputError, validating
+from canaryloop.errors import InputError
 from canaryloop.review.cases.file_records import CaseRecord
 from canaryloop.review.cases.files import read_case_file
-from canaryloop.review.cases.models import Case
-from canaryloop.review.cases.revisions import StoredCase
+from canaryloop.review.cases.models import Case, make_case
 from canaryloop.service.cli.commands.calls import Service
 from canaryloop.service.cli.commands.flags import Config, given
 from canaryloop.service.cli.console import tell
@@ -34,18 +33,20 @@ def load_cases(source: str, agent: str | None, config: Config) -> list[Case]:
 
 
 def fetch_cases(service: Service, query: dict[str, Any]) -> list[Case]:
-    return [each.case for each in _fetch(service, query)]
+    return [make_case(each["case"]) for each in _fetch(service, query)]
 
 
 def fetch_records(service: Service, query: dict[str, Any]) -> list[CaseRecord]:
-    """Fetch cases for an export."""
-    return list(map(CaseRecord.from_stored, _fetch(service, query)))
+    """Fetch cases with what an export says of their state."""
+    return [
+        CaseRecord.for_export(make_case(each["case"]), each["note"] if each["retired"] else None)
+        for each in _fetch(service, query)
+    ]
 
 
-def _fetch(service: Service, query: dict[str, Any]) -> list[StoredCase]:
+def _fetch(service: Service, query: dict[str, Any]) -> list[dict[str, Any]]:
     """Fetch cases as one JSON object, which unlike JSON Lines cannot be cut off unnoticed."""
     reply = service.call("GET", "/v1/case-list", params=query)
     if "cases" not in reply:
         raise InputError("That is not a reply of canaryloop: check --url.")
-    with validating("field"):
-        return list(map(StoredCase.model_validate, reply["cases"]))
+    return list(reply["cases"])

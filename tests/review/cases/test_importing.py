@@ -9,7 +9,7 @@ import pytest
 from canaryloop.errors import ConflictError, ForbiddenError, InputError
 from canaryloop.review.cases.erased import quote_key, without_text
 from canaryloop.review.cases.exports import export
-from canaryloop.review.cases.file_records import CaseRecord, content_hash
+from canaryloop.review.cases.file_records import CaseRecord
 from canaryloop.review.cases.files import parse_cases
 from canaryloop.review.cases.importing.requests import ImportRequest
 from canaryloop.review.cases.repository import Cases
@@ -257,7 +257,7 @@ def test_a_file_retires_a_case_once_and_never_restores_one(cases):
 
 def test_a_second_export_from_another_service_brings_its_changes(cases):
     for state in (case(must_pass=True), case(scenario="new")):
-        take(cases, export([CaseRecord(state, based_on=content_hash(state))], "jsonl").content.decode())
+        take(cases, export([CaseRecord.for_export(state)], "jsonl").content.decode())
         assert cases.get("one").case == state
 
 
