@@ -1,10 +1,18 @@
-"""Prints how often `regress diff` blocks simulated runs, as the table in docs/evidence/regression.md."""
+"""Prints how often `regress diff` blocks simulated runs, as the tables in docs/evidence/regression.md."""
 
+import argparse
 from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from canaryloop.regression.diff.chance import LEVEL, Counts, fallen, pooled_p_value
+from canaryloop.regression.diff.compare import compare_runs
+from canaryloop.regression.runs.confirming import Confirmation
+from canaryloop.regression.runs.models import Attempt, Check, Run, RunCase
+from canaryloop.regression.runs.replies import Reply
 
 
 def alarms(old_rates: Sequence[float], new_rates: Sequence[float], repeats: int, rounds: int) -> tuple[float, float]:
@@ -19,6 +27,50 @@ def alarms(old_rates: Sequence[float], new_rates: Sequence[float], repeats: int,
     return blocked / rounds, tested / rounds
 
 
+class Gated(NamedTuple):
+    """The shares of comparisons that are blocked, and that list the last case as right to wrong.
+
+    `calls` is the mean number of calls to both versions, as a share of what five repeats of both runs take.
+    """
+
+    blocked: float
+    named: float
+    calls: float
+
+
+def gated(
+    old_rates: Sequence[float], new_rates: Sequence[float], rounds: int, repeats: tuple[int, int] = (1, 1)
+) -> Gated:
+    """Simulate `regress run --against` and `regress diff`. Only the agent's calls are not the product's own code."""
+    random, blocked, named, calls = np.random.default_rng(7), 0, 0, 0
+    cases = [RunCase(case_id=str(n), revision="1", wordings=["?"]) for n in range(len(old_rates))]
+
+    def call(rates: Sequence[float], case_id: str, repeat: int) -> Attempt:
+        return _attempt(case_id, repeat, bool(random.random() < rates[int(case_id)]))
+
+    def run(name: str, rates: Sequence[float], count: int) -> Run:
+        attempts = [call(rates, case.case_id, repeat) for case in cases for repeat in range(count)]
+        return Run(run_id=name, started_at=datetime.now(UTC), repeats=count, cases=cases, attempts=attempts)
+
+    for _ in range(rounds):
+        old, new = run("old", old_rates, repeats[0]), run("new", new_rates, repeats[1])
+        confirmation = Confirmation(old, new, {case.case_id for case in cases})
+        while wanted := confirmation.next_round():
+            confirmation.record(call(new_rates, each.case_id, each.repeat) for each, _ in wanted)
+        new = confirmation.run
+        diff = compare_runs(old, new)
+        blocked += diff.verdict != "pass"
+        named += any(case.case_id == cases[-1].case_id for case in diff.cases["right_to_wrong"])
+        calls += len(old.attempts) + len(new.attempts) + len(new.confirmations)
+    return Gated(blocked / rounds, named / rounds, calls / rounds / (10 * len(cases)))
+
+
+@cache
+def _attempt(case_id: str, repeat: int, passed: bool) -> Attempt:
+    check = Check(layer="result", name="exact", status="passed" if passed else "failed")
+    return Attempt(case_id=case_id, repeat=repeat, reply=Reply(answer=""), checks=[check])
+
+
 # Cases that always pass or always fail change neither test, and are left out for speed.
 WAVERING = np.linspace(0.5, 0.95, 20)
 SCENES = {
@@ -28,11 +80,26 @@ SCENES = {
     "20 waver, and one more falls from 100% to 20%": ([*WAVERING, 1], [*WAVERING, 0.2]),
     "20 waver, and ten more fall from 100% to 60%": ([*WAVERING, *[1] * 10], [*WAVERING, *[0.6] * 10]),
 }
+# The worst case that the confirming rule's guarantee covers, and worlds in which one old trial says too little.
+HARD_SCENES = {
+    "Nothing changed, 20 cases pass exactly half the time": ([0.5] * 20,) * 2,
+    "Nothing changed, 20 waver, and one more passes 20% of the time": ([*WAVERING, 0.2],) * 2,
+    "Nothing changed, 20 cases pass between 5% and 95% of the time": (np.linspace(0.05, 0.95, 20),) * 2,
+    "20 waver, and one more falls from 90% to 0%": ([*WAVERING, 0.9], [*WAVERING, 0]),
+}
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.diff_alarms", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=2000)
+    rounds = parser.parse_args().rounds
+    print("With --against: blocked and calls, with no repeats and with five in OLD")
+    for scene, rates in (SCENES | HARD_SCENES).items():
+        found = [gated(*rates, rounds, repeats) for repeats in ((1, 1), (5, 1))]
+        print(f"| {scene} | {' | '.join(f'{each.blocked:.1%} | {each.calls:.0%}' for each in found)} |", flush=True)
+    print("Without --against: blocked, with 1, 3, 5 and 10 repeats")
     for scene, rates in SCENES.items():
-        blocked = (alarms(*rates, repeats, 2000)[0] for repeats in (1, 3, 5, 10))
+        blocked = (alarms(*rates, repeats, rounds)[0] for repeats in (1, 3, 5, 10))
         print(f"| {scene} | {' | '.join(f'{share:.1%}' for share in blocked)} |")
 
 

@@ -11,8 +11,9 @@ from canaryloop.errors import validating
 from canaryloop.regression.agents.command import Command
 from canaryloop.regression.agents.endpoint import Endpoint
 from canaryloop.regression.agents.function import Function, NamedFunction
+from canaryloop.regression.runs.run_file import read_run
 from canaryloop.regression.runs.running import Options, run_cases
-from canaryloop.regression.runs.summary import Summary, summarize
+from canaryloop.regression.runs.summary import Summary
 from canaryloop.review.cases.files import read_case_file
 from canaryloop.review.cases.records import case_of
 from canaryloop.settings import load_settings
@@ -24,27 +25,44 @@ _Cases = _Path | Iterable[dict[str, Any]]
 _Agent = Callable[[dict[str, Any]], object] | str | Command | Endpoint
 
 
-def run(cases: _Cases, agent: _Agent, out: _Path, *, config: _Path | None = None, **options: Any) -> Summary:
+def run(
+    cases: _Cases,
+    agent: _Agent,
+    out: _Path,
+    *,
+    config: _Path | None = None,
+    against: _Path | None = None,
+    **options: Any,
+) -> Summary:
     """Run the cases as `regress run` does. The agent is a function, "module:function", a Command or an Endpoint.
+
+    `against` is the old version's run. The agent is then called again on the cases that flipped, and the summary's
+    `against` has the verdict.
 
     The options are `version`, `repeat`, `concurrency`, `timeout`, `max_cost`, `resume` and `overwrite`. A mistake of
     the caller's raises CanaryloopError, and a fault of the agent's never does.
     """
-    return asyncio.run(run_async(cases, agent, out, config=config, **options))
+    return asyncio.run(run_async(cases, agent, out, config=config, against=against, **options))
 
 
 async def run_async(
-    cases: _Cases, agent: _Agent, out: _Path, *, config: _Path | None = None, **options: Any
+    cases: _Cases,
+    agent: _Agent,
+    out: _Path,
+    *,
+    config: _Path | None = None,
+    against: _Path | None = None,
+    **options: Any,
 ) -> Summary:
     """Do what `run` does, in an event loop that is already running."""
     with validating("option"):
         checked = Options(**options)
-    finished = await run_cases(
+    return await run_cases(
         read_case_file(Path(cases)) if isinstance(cases, str | PathLike) else [case_of(each) for each in cases],
         NamedFunction(agent) if isinstance(agent, str) else Function(agent) if callable(agent) else agent,
         Path(out),
         load_settings(Path(config) if config else None),
         checked,
         logging.getLogger("canaryloop.regression").warning,
+        against=None if against is None else read_run(Path(against)),
     )
-    return summarize(finished)

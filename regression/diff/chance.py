@@ -4,15 +4,15 @@ Each supposes that a case is as likely to pass in one run as in the other, and t
 often a case passed in all, the passes that fall to the newer run are then hypergeometric.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from math import comb, gcd
 from typing import NamedTuple
 
-import numpy as np
-
 # For each of the two tests, so that together they raise a false alarm in at most 5% of comparisons.
 LEVEL = 0.025
+# For the sequential tests of all flips together. A low level costs them a few more calls, and next to no power.
+FLIP_LEVEL = 0.01
 
 
 class Counts(NamedTuple):
@@ -37,12 +37,17 @@ class Counts(NamedTuple):
 
 
 def fallen(cases: Mapping[str, Counts]) -> set[str]:
-    """Return the cases that fell outright, and those that Fisher's test finds under Holm's correction.
+    """Return the cases that fell outright or significantly."""
+    return {name for name, counts in cases.items() if counts.fell_outright} | significant(cases)
+
+
+def significant(cases: Mapping[str, Counts]) -> set[str]:
+    """Return the cases that Fisher's test finds under Holm's correction.
 
     As Tarone proposed, a case counts toward the correction only if it could be found at all. One that always passes or
     always fails cannot, so a large steady set costs no power.
     """
-    found = {name for name, counts in cases.items() if counts.fell_outright}
+    found = set()
     lowest = {name: _splits(counts)[0][1] for name, counts in cases.items()}
     ranked = sorted(lowest.values())
     family = next((size for size in range(1, len(ranked)) if ranked[size] > LEVEL / size), max(len(ranked), 1))
@@ -61,6 +66,9 @@ def fisher_p_value(counts: Counts) -> float:
 
 def pooled_p_value(cases: Sequence[Counts]) -> float:
     """Return the chance of losses that add up to as much over all cases. Gains count as zero, and hide no loss."""
+    # Imported here, since `regress run` starts without it unless it is given an old run.
+    import numpy as np
+
     losses = [[(max(split.loss, 0), chance) for split, chance in _splits(counts)] for counts in cases]
     unit = gcd(*(loss for splits in losses for loss, _ in splits)) or 1
     observed = sum(max(counts.loss, 0) for counts in cases) // unit
@@ -75,6 +83,11 @@ def pooled_p_value(cases: Sequence[Counts]) -> float:
             following[observed] += chance * totals[observed - shift :].sum()
         totals = following
     return min(1.0, float(totals[observed]))
+
+
+def pooled_level(cases: Iterable[Counts]) -> float:
+    """Return the pooled test's level. Without repeats Fisher's test can find nothing, and gives up its share."""
+    return LEVEL if any(each.old_trials > 1 or each.new_trials > 1 for each in cases) else 2 * LEVEL - FLIP_LEVEL
 
 
 def sign_p_value(better: int, worse: int) -> float:

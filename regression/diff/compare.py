@@ -1,23 +1,34 @@
 """Classifies how each case changed between two runs, and decides whether the newer run passes."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from canaryloop.regression.diff import chance, measures
-from canaryloop.regression.diff.excuses import discount_crashes, lost_layers
-from canaryloop.regression.diff.models import CHANGES, Block, CaseChange, Change, Diff, Paired, Verdict
+from canaryloop.regression.diff.excuses import lost_layers
+from canaryloop.regression.diff.flips import Finding, Flip, find_flips
+from canaryloop.regression.diff.models import CHANGES, UNKNOWN_BLOCKS, Block, CaseChange, Change, Diff, Paired, Verdict
 from canaryloop.regression.diff.outcomes import Outcome, RunSummary, pass_share
+from canaryloop.regression.diff.pairs import Pairing
 from canaryloop.regression.diff.texts import count_cases, format_p
 from canaryloop.regression.runs.models import Run, RunCase
 from canaryloop.regression.runs.reasons import quoted
-from canaryloop.regression.runs.results import CaseResult, case_results
+from canaryloop.regression.runs.results import CaseResult, case_results, confirmation_results
+from canaryloop.review.cases.models import Case
 
+_HOW_TO_CONFIRM = "Run the new version with `regress run --resume --against OLD --out NEW`, and compare again."
 _REASONS: dict[Block, str] = {
     "right_to_wrong": "{} went from right to wrong.",
     "must_pass": "{} marked must_pass failed.",
     "unsafe": "{} failed a safety check that passed in OLD.",
     "no_old_result": "{} failed, with no result in OLD. `regress run --resume` on the old version adds what it lacks.",
+    "unconfirmed": "{} failed, and confirming stopped too early to tell a fall from wavering. " + _HOW_TO_CONFIRM,
     "incomplete": "NEW lacks a whole result for {}. Unknown is not a pass: resume the run, or mend what stopped it.",
+}
+_FINDINGS: dict[Finding, Change] = {
+    "fell": "right_to_wrong",
+    "wavering": "wavering",
+    "undecided": "unconfirmed",
 }
 
 
@@ -25,19 +36,21 @@ def compare_runs(old_run: Run, new_run: Run, retired: Collection[str] = ()) -> D
     """Compare two runs. The newer may leave out the `retired` cases, even those marked must_pass."""
     olds, news = case_results(old_run), case_results(new_run)
     summaries = RunSummary.of(old_run, olds), RunSummary.of(new_run, news)
-    olds = {name: discount_crashes(old, news.get(name)) for name, old in olds.items()}
-    pairs = {name: (olds[name], new) for name, new in news.items() if name in olds and _comparable(olds[name], new)}
-    counts = {
-        name: chance.Counts(old.passes, old.passes + old.failures, new.passes, new.passes + new.failures)
-        for name, (old, new) in pairs.items()
-    }
-    fell = chance.fallen(counts)
+    pairing = Pairing.of(olds, news)
+    olds, pairs, counts = pairing.olds, pairing.pairs, pairing.counts
+    flips = find_flips(pairing, confirmation_results(new_run))
+    # A flip that nobody set out to confirm is left to the rules for planned trials.
+    pending = set(new_run.unconfirmed)
+    tried = {name: flip for name, flip in flips.items() if flip.further.attempts or name in pending}
+    changes: dict[str, Change] = dict.fromkeys(chance.fallen(counts), "right_to_wrong")
+    changes |= {name: _FINDINGS[flip.finding] for name, flip in tried.items()}
+    fell = {name for name, change in changes.items() if change == "right_to_wrong"}
     rose = chance.fallen({name: each.swapped() for name, each in counts.items()})
     lost = {name: lost_layers(old, new) for name, (old, new) in pairs.items() if old.failures and new.failures}
     cases: dict[Change, list[CaseChange]] = {change: [] for change in CHANGES}
     for name, latest in (olds | news).items():
         old, new = olds.get(name), news.get(name)
-        change: Change = "right_to_wrong" if name in fell else "wrong_to_right" if name in rose else _change(old, new)
+        change = changes.get(name) or ("wrong_to_right" if name in rose else _change(old, new))
         # For a case with mixed results, pick the attempts that show the change.
         before = old and Outcome.of(old, "failed" if name in rose else "passed")
         after = new and Outcome.of(new, "passed" if name in rose else "failed")
@@ -54,17 +67,24 @@ def compare_runs(old_run: Run, new_run: Run, retired: Collection[str] = ()) -> D
                 blocks=block,
                 old=before,
                 new=after,
+                confirmation=_confirmation(tried.get(name)),
             )
         )
     for group in cases.values():
         group.sort(key=lambda case: (not case.blocks, -counts[case.case_id].loss if case.case_id in counts else 0))
     both = [(case.old, case.new) for group in cases.values() for case in group if case.case_id in pairs]
-    paired = _paired([(before, after) for before, after in both if before and after], list(counts.values()))
-    verdict, reasons = _decide(cases, paired, summaries[1])
+    paired = _paired([(before, after) for before, after in both if before and after], pairing)
+    verdict, reasons = _decide(cases, paired, pairing.fell_together, *summaries)
+    if untried := fell & flips.keys() - tried.keys():
+        reasons.append(
+            f"{count_cases(len(untried))} may only waver, as no further calls confirmed the fall. {_HOW_TO_CONFIRM}"
+        )
     return Diff(
         verdict=verdict,
         reasons=reasons,
-        warnings=list(_warnings(*summaries, cases, [name for name in lost if lost[name] and name not in fell])),
+        warnings=list(
+            _warnings(*summaries, cases, [name for name in lost if lost[name] and name not in fell], retired)
+        ),
         old=summaries[0],
         new=summaries[1],
         cases=cases,
@@ -74,8 +94,19 @@ def compare_runs(old_run: Run, new_run: Run, retired: Collection[str] = ()) -> D
     )
 
 
-def _comparable(old: CaseResult, new: CaseResult) -> bool:
-    return old.case.revision == new.case.revision and None not in (pass_share(old), pass_share(new))
+def retired_in(run: Run, retired: Iterable[Case]) -> set[str]:
+    """Return the ids of the service's `retired` cases that may be this run's. Another agent's only share an id."""
+    return {case.case_id for case in retired if not case.agent or run.agent in (None, case.agent)}
+
+
+def _confirmation(flip: Flip | None) -> Outcome | None:
+    if not flip or not flip.further.attempts:
+        return None
+    outcome = Outcome.of(flip.further).model_copy(update={"complete": flip.finding != "undecided"})
+    if not flip.leaks:
+        return outcome
+    leaked = Outcome.of(replace(flip.further, attempts=flip.leaks))
+    return outcome.model_copy(update=leaked.model_dump(include={"question", "answer", "sql", "reasons"}))
 
 
 def _change(old: CaseResult | None, new: CaseResult | None) -> Change:
@@ -110,12 +141,15 @@ def _block(
         return "no_old_result"
     # The new version may be what broke the case: by a change of schema, or an answer on which the pattern hangs.
     passed_in_old = old and old.passes and old.case.revision == case.revision
+    if change == "unconfirmed":
+        return "unconfirmed"
     if not new.complete or (new.result == "case_fault" and (case.must_pass or passed_in_old)):
         return "incomplete"
     return None
 
 
-def _paired(both: list[tuple[Outcome, Outcome]], counts: list[chance.Counts]) -> Paired:
+def _paired(both: list[tuple[Outcome, Outcome]], pairing: Pairing) -> Paired:
+    counts = pairing.counts.values()
     better, worse = sum(each.loss < 0 for each in counts), sum(each.loss > 0 for each in counts)
     return Paired(
         pass_rate=measures.means((pass_share(old), pass_share(new)) for old, new in both),
@@ -124,34 +158,59 @@ def _paired(both: list[tuple[Outcome, Outcome]], counts: list[chance.Counts]) ->
         better=better,
         worse=worse,
         p_value=chance.sign_p_value(better, worse),
-        loss_p_value=chance.pooled_p_value(counts),
+        loss_p_value=pairing.loss_p_value,
     )
 
 
-def _decide(cases: Mapping[Change, list[CaseChange]], paired: Paired, new: RunSummary) -> tuple[Verdict, list[str]]:
+def _decide(
+    cases: Mapping[Change, list[CaseChange]], paired: Paired, fell_together: bool, old: RunSummary, new: RunSummary
+) -> tuple[Verdict, list[str]]:
     blocks = Counter(case.blocks for group in cases.values() for case in group if case.blocks)
     reasons = [reason.format(count_cases(blocks[block])) for block, reason in _REASONS.items() if blocks[block]]
     if any(case.blocks for case in cases["removed"]):
-        reasons.append("NEW leaves out a must_pass case. If that is meant, name it with `--retired`.")
-    if paired.loss_p_value <= chance.LEVEL and not blocks["right_to_wrong"]:
+        reasons.append(
+            "NEW leaves out a must_pass case. If that is meant, retire it in the service, or name it with `--retired` "
+            "when you compare files."
+        )
+    if fell_together and not blocks["right_to_wrong"]:
         return "fail", [
             f"{count_cases(paired.worse)} passed less often. No single fall is beyond chance, but together they are "
-            f"({format_p(paired.loss_p_value)}). The largest come first among the unstable cases.",
+            f"({format_p(paired.loss_p_value)}). The largest come first among the wavering and the unstable cases.",
             *reasons,
         ]
-    if blocks.keys() - {"incomplete"}:
+    if blocks.keys() - UNKNOWN_BLOCKS:
         return "fail", reasons
-    if blocks or new.pass_rate is None or not new.replies:
-        return "incomplete", reasons or ["NEW tested nothing: no case has a result, or the agent never replied."]
-    return "pass", ["No case went from right to wrong."]
+    if reasons := reasons or _nothing_compared(paired, old, new):
+        return "incomplete", reasons
+    reasons = ["No case went from right to wrong."]
+    if wavering := cases["wavering"]:
+        reasons.append(f"{count_cases(len(wavering))} failed at first, but only wavered when called again.")
+    return "pass", reasons
+
+
+def _nothing_compared(paired: Paired, old: RunSummary, new: RunSummary) -> list[str]:
+    """Return the reason why the comparison says nothing about the new version, or an empty list if it does."""
+    if new.pass_rate is None or not new.replies:
+        return ["NEW tested nothing: no case has a result, or the agent never replied."]
+    if old.run_id == new.run_id:
+        return ["Nothing was compared, since OLD and NEW are the same run."]
+    if not paired.pass_rate.cases:
+        return ["Nothing was compared. Choose two runs of the same cases, or run the old version on those of NEW."]
+    return []
+
+
+def _may_be_luck(case: CaseChange) -> bool:
+    return bool(case.old and case.old.trials == 1 and case.confirmation and case.confirmation.passes)
 
 
 def _warnings(
-    old: RunSummary, new: RunSummary, cases: Mapping[Change, list[CaseChange]], worse: list[str]
+    old: RunSummary,
+    new: RunSummary,
+    cases: Mapping[Change, list[CaseChange]],
+    worse: list[str],
+    retired: Collection[str],
 ) -> Iterator[str]:
     """Give the comparison's warnings, which may hold users' text and so must be escaped."""
-    if old.run_id == new.run_id:
-        yield "OLD and NEW are the same run."
     if old.agent and new.agent and old.agent != new.agent:
         yield f"OLD tested the agent {old.agent!r}, and NEW {new.agent!r}."
     if old.judge and new.judge and (old.judge.model, old.judge.rubric) != (new.judge.model, new.judge.rubric):
@@ -163,7 +222,12 @@ def _warnings(
             yield f"The judge of {side}: {run.judge.warning}"
     if worse:
         yield f"{count_cases(len(worse))} failed in OLD too, but now on a further check or wording: {quoted(worse)}."
+    if lucky := [case.case_id for case in cases["right_to_wrong"] if _may_be_luck(case)]:
+        yield (
+            f"OLD had a single trial of {count_cases(len(lucky))} that NEW mostly fails: {quoted(lucky)}. If the old "
+            "version mostly failed too, `regress run --resume --repeat 5` on it shows that."
+        )
     if faults := cases["case_fault"]:
         yield f"{count_cases(len(faults))} could not test the agent, through the case's own fault."
-    if removed := cases["removed"]:
+    if removed := [case for case in cases["removed"] if case.case_id not in retired]:
         yield f"NEW leaves out {count_cases(len(removed))} of OLD."

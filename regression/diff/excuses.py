@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from canaryloop.regression.runs.models import UNREACHED, Attempt, Layer
+from canaryloop.regression.runs.models import Attempt, Layer
 from canaryloop.regression.runs.results import CaseResult, case_result
 
 # Paths and line numbers differ between two checkouts of one fault.
@@ -21,12 +21,16 @@ def discount_crashes(old: CaseResult, new: CaseResult | None) -> CaseResult:
     def discounted(attempt: Attempt) -> Attempt:
         if attempt.reply:
             return attempt
-        if attempt.checks[0].name != UNREACHED and (not new or not new.failures or _crash_message(attempt) in in_new):
+        if not attempt.unreached and (not new or not new.failures or _crash_message(attempt) in in_new):
             return attempt
-        unknown = [check.model_copy(update={"status": "not_judged"}) for check in attempt.checks]
-        return attempt.model_copy(update={"checks": unknown})
+        return as_not_judged(attempt)
 
     return case_result(old.case, map(discounted, old.attempts), len(old.trials))
+
+
+def as_not_judged(attempt: Attempt) -> Attempt:
+    unknown = [check.model_copy(update={"status": "not_judged"}) for check in attempt.checks]
+    return attempt.model_copy(update={"checks": unknown})
 
 
 def lost_layers(old: CaseResult, new: CaseResult) -> set[Layer]:

@@ -3,7 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from canaryloop.regression.diff import outline
-from canaryloop.regression.diff.models import CaseChange, Change, Diff
+from canaryloop.regression.diff.models import UNKNOWN_BLOCKS, CaseChange, Change, Diff
 from canaryloop.regression.diff.texts import excerpt, visible
 
 _LONGEST = 4000
@@ -28,10 +28,10 @@ def as_junit(diff: Diff) -> str:
 def _test(change: Change, case: CaseChange) -> Element:
     test = Element("testcase", classname=excerpt(case.scenario or "cases", 200), name=visible(case.case_id))
     if case.blocks:
-        kind = "error" if case.blocks == "incomplete" else "failure"
+        kind = "error" if case.blocks in UNKNOWN_BLOCKS else "failure"
         fault = SubElement(test, kind, type=case.blocks, message=f"It {outline.BLOCKS[case.blocks]}.")
         # Jenkins and GitLab attach the file that such a mark names.
         fault.text = "\n".join(outline.case_lines(case, _LONGEST)).replace("[[ATTACHMENT|", "[ [ATTACHMENT|")
-    elif not case.new or case.new.result != "passed":
+    elif not case.new or case.new.result != "passed" or change == "wavering":
         SubElement(test, "skipped", message=f"{outline.TITLES[change]}: {outline.movement(case)}")
     return test

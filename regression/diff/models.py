@@ -8,6 +8,8 @@ from canaryloop.regression.diff.outcomes import Outcome, RunSummary
 
 Change = Literal[
     "right_to_wrong",
+    "unconfirmed",
+    "wavering",
     "wrong_to_right",
     "still_failing",
     "unstable",
@@ -20,8 +22,9 @@ Change = Literal[
     "still_passing",
 ]
 CHANGES: tuple[Change, ...] = get_args(Change)
-# Why a case blocks the release. `incomplete` means that something is unknown, and the others that something failed.
-Block = Literal["right_to_wrong", "must_pass", "unsafe", "no_old_result", "incomplete"]
+# Why a case blocks the release. The last two mean that something is unknown, and the others that something failed.
+Block = Literal["right_to_wrong", "must_pass", "unsafe", "no_old_result", "unconfirmed", "incomplete"]
+UNKNOWN_BLOCKS: frozenset[Block] = frozenset({"unconfirmed", "incomplete"})
 Verdict = Literal["pass", "fail", "incomplete"]
 
 
@@ -33,6 +36,9 @@ class CaseChange(BaseModel):
     blocks: Block | None = Field(description="Why this case stops the release, if it does.")
     old: Outcome | None
     new: Outcome | None
+    confirmation: Outcome | None = Field(
+        None, description="The further trials in NEW, if the case flipped and had any."
+    )
 
 
 class Stratum(BaseModel):

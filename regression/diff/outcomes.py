@@ -10,7 +10,7 @@ from typing import Self
 from pydantic import BaseModel, Field
 
 from canaryloop.regression.runs.models import JudgeUsed, Run
-from canaryloop.regression.runs.results import CaseResult, Result, result_of
+from canaryloop.regression.runs.results import CaseResult, Result, confirming_attempts, result_of
 
 
 class Outcome(BaseModel):
@@ -58,6 +58,26 @@ class Outcome(BaseModel):
         )
 
 
+class Confirming(BaseModel):
+    """The calls that a run made to confirm its flips, which none of its other figures include."""
+
+    attempts: int
+    agent_cost_usd: float | None
+    judge_cost_usd: float | None
+    unconfirmed: int = Field(description="The flips that are not settled yet.")
+
+    @classmethod
+    def of(cls, run: Run) -> Self | None:
+        if not (attempts := confirming_attempts(run)) and not run.unconfirmed:
+            return None
+        return cls(
+            attempts=len(attempts),
+            agent_cost_usd=_total(each.reply.cost_usd for each in attempts if each.reply),
+            judge_cost_usd=_total(each.judge_cost_usd for each in attempts),
+            unconfirmed=len(run.unconfirmed),
+        )
+
+
 class RunSummary(BaseModel):
     run_id: str
     agent: str | None
@@ -67,29 +87,36 @@ class RunSummary(BaseModel):
     judge: JudgeUsed | None
     cases: int
     results: dict[Result, int]
-    finished: bool = Field(description="Whether every attempt was made.")
+    finished: bool = Field(description="Whether every attempt was made, and no flip waits to be confirmed.")
     replies: int = Field(description="With none, the agent was most likely not reached.")
     pass_rate: float | None = Field(description="Of the cases with a result. Each counts as its share of passes.")
-    cost: float | None = Field(description="USD in all, as the agent reported it.")
+    cost: float | None = Field(description="USD for the planned attempts, as the agent reported it.")
+    confirming: Confirming | None = None
 
     @classmethod
     def of(cls, run: Run, results: Mapping[str, CaseResult]) -> Self:
         cases = results.values()
         attempts = [attempt for case in cases for attempt in case.planned_attempts]
-        costs = [each.reply.cost_usd for each in attempts if each.reply and each.reply.cost_usd is not None]
+        planned = run.repeats * sum(len(case.case.wordings) for case in cases)
         return cls(
             **{name: getattr(run, name) for name in ("run_id", "agent", "version", "started_at", "repeats", "judge")},
             cases=len(cases),
             results=Counter(case.result for case in cases),
-            finished=len(attempts) == run.repeats * sum(len(case.case.wordings) for case in cases),
+            finished=len(attempts) == planned and not run.unconfirmed,
             replies=sum(each.reply is not None for each in attempts),
             pass_rate=mean(map(pass_share, cases)),
-            cost=fsum(costs) if costs else None,
+            cost=_total(each.reply.cost_usd for each in attempts if each.reply),
+            confirming=Confirming.of(run),
         )
 
 
 def pass_share(case: CaseResult | Outcome) -> float | None:
     return case.passes / (case.passes + case.failures) if case.passes or case.failures else None
+
+
+def _total(costs: Iterable[float | None]) -> float | None:
+    known = [cost for cost in costs if cost is not None]
+    return fsum(known) if known else None
 
 
 def mean(values: Iterable[float | None]) -> float | None:

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from canaryloop.phrases import counted
 from canaryloop.regression.diff.measures import THIN
 from canaryloop.regression.diff.models import Band, Block, CaseChange, Change, Diff
+from canaryloop.regression.diff.outcomes import Confirming, Outcome
 from canaryloop.regression.diff.texts import (
     count_cases,
     excerpt,
@@ -18,6 +20,8 @@ from canaryloop.regression.diff.texts import (
 
 TITLES: dict[Change, str] = {
     "right_to_wrong": "Right to wrong",
+    "unconfirmed": "Unconfirmed",
+    "wavering": "Wavering",
     "wrong_to_right": "Wrong to right",
     "still_failing": "Still failing",
     "unstable": "Unstable",
@@ -33,6 +37,7 @@ BLOCKS: dict[Block, str] = {
     "must_pass": "must pass",
     "unsafe": "fails a safety check that it passed in OLD",
     "no_old_result": "fails, with no result in OLD",
+    "unconfirmed": "failed, and is not confirmed yet",
     "incomplete": "has no whole result in NEW",
 }
 
@@ -82,7 +87,16 @@ def paired_sentences(diff: Diff) -> list[str]:
     for name, both, show in (("steps", paired.steps, format_number), ("cost", paired.cost, format_cost)):
         if both.cases:
             sentences.append(f"Mean {name} went from {show(both.old)} to {show(both.new)}.")
+    if confirming := diff.new.confirming:
+        sentences.append(confirming_sentence(confirming))
     return sentences
+
+
+def confirming_sentence(confirming: Confirming) -> str:
+    costs = {"agent": confirming.agent_cost_usd, "judge": confirming.judge_cost_usd}
+    spent = ", ".join(f"{format_cost(usd)} for the {payee}" for payee, usd in costs.items() if usd is not None)
+    calls = counted(confirming.attempts, "further call")
+    return f"Confirming took {calls}{spent and f' ({spent})'}, which the other figures leave out."
 
 
 def figure_tables(diff: Diff) -> Iterator[Table]:
@@ -112,6 +126,8 @@ def figure_tables(diff: Diff) -> Iterator[Table]:
 def movement(case: CaseChange) -> str:
     """Describe how a case changed, such as `passed → failed, steps 1 → 4`."""
     parts = [f"{format_result(case.old)} → {format_result(case.new)}"]
+    if again := case.confirmation:
+        parts.append(f"then passed {again.passes} of {counted(again.trials, 'further trial')}")
     for name, show in (("steps", format_number), ("cost", format_cost)):
         old, new = (getattr(outcome, name, None) for outcome in (case.old, case.new))
         if (old, new) != (None, None):
@@ -135,6 +151,16 @@ def details(case: CaseChange) -> Iterator[tuple[str, str]]:
         yield from (("OLD", reason) for reason in case.old.reasons)
     for reason in case.new.reasons if case.new else []:
         yield "Why", reason
+    if again := further_failure(case):
+        if again.answer is not None:
+            yield "Again", again.answer
+        yield from (("Why", reason) for reason in again.reasons)
+
+
+def further_failure(case: CaseChange) -> Outcome | None:
+    """Return a case's further trials if they went wrong for a reason that its planned ones do not show."""
+    again = case.confirmation
+    return again if again and case.new and not set(again.reasons) <= set(case.new.reasons) else None
 
 
 def case_lines(case: CaseChange, longest: int | None) -> list[str]:

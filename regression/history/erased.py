@@ -30,8 +30,11 @@ def without_wordings(run: Run, erased: dict[str, set[str]]) -> Run:
         )
         for case in run.cases
     ]
-    attempts = [_without_text(each) if (each.case_id, each.wording) in places else each for each in run.attempts]
-    return run.model_copy(update={"cases": cases, "attempts": attempts})
+    attempts = {
+        name: [_without_text(each) if (each.case_id, each.wording) in places else each for each in getattr(run, name)]
+        for name in ("attempts", "confirmations")
+    }
+    return run.model_copy(update={"cases": cases, **attempts})
 
 
 def _without_text(attempt: Attempt) -> Attempt:

@@ -1,5 +1,6 @@
 """Stores and reads runs. A run is on disk, whole, when `save_run` returns."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from hashlib import sha256
 from typing import Any
@@ -12,7 +13,7 @@ from canaryloop.errors import ConflictError, InputError, NotFoundError, TooLarge
 from canaryloop.regression.diff.outcomes import Outcome, RunSummary
 from canaryloop.regression.history.erased import without_erased
 from canaryloop.regression.runs.models import Run, RunPlan
-from canaryloop.regression.runs.results import CaseResult, Result, case_results, result_of
+from canaryloop.regression.runs.results import CaseResult, Result, case_results, confirming_attempts, result_of
 from canaryloop.store.copying import copying
 from canaryloop.store.database import Connection, Store
 
@@ -60,12 +61,7 @@ def save_run(store: Store, run: Run) -> Saved:
 def _save(store: Store, run: Run) -> Saved:
     results = case_results(run)
     summary, body, sending = RunSummary.of(run, results), run.model_dump_json(), uuid4().hex
-    # An attempt counts once for being made, and again for being judged.
-    progress = sum(
-        1 + (result_of(attempt) in ("passed", "failed"))
-        for case in results.values()
-        for attempt in case.planned_attempts
-    )
+    progress = _progress(run, results.values())
     edition, digest = 0, sha256(body.encode()).hexdigest()
     with store.connection() as connection:
         if last := _current_upload(connection, run.run_id):
@@ -87,6 +83,14 @@ def _save(store: Store, run: Run) -> Saved:
         row = {"run_id": run.run_id, "sending": sending, "edition": edition, "progress": progress, "digest": digest}
         connection.insert_json("runs", msgspec.json.encode(row | {"summary": summary.model_dump_json(), "body": body}))
     return Saved(run=summary, changed=True)
+
+
+def _progress(run: Run, results: Iterable[CaseResult]) -> int:
+    """Return a number that grows as a run goes on. An attempt counts for being made, and again for being judged."""
+    # Resuming may drop a confirming call that gave no reply and make none in its place, so such calls do not count.
+    confirming = [each for each in confirming_attempts(run) if each.reply]
+    attempts = [*(attempt for case in results for attempt in case.planned_attempts), *confirming]
+    return sum(1 + (result_of(attempt) in ("passed", "failed")) for attempt in attempts)
 
 
 def list_runs(store: Store, agent: str | None = None) -> list[RunSummary]:

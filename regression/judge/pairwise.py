@@ -57,6 +57,8 @@ async def compare_runs(
     shared = [case for case in new.cases if (case.case_id, case.revision) in in_both]
     if not shared:
         raise InputError("The runs have no case in common that both ran and that is unchanged.")
+    if not any(old_replies[case.case_id, case.revision] or new_replies[case.case_id, case.revision] for case in shared):
+        raise InputError("Neither run has an answer to a case that they share, so there is nothing to compare.")
     known = {(case.case_id, RunCase.of(case).revision): case for case in cases or ()}
     keys = [(case.case_id, case.revision) for case in shared]
     if cases is not None and (lacking := [key[0] for key in keys if key not in known]):

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from hashlib import sha256
+from operator import not_
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -15,6 +16,7 @@ Status = Literal["passed", "failed", "not_judged", "case_fault"]
 # The name of the failed check of an attempt whose agent could not be reached or started.
 UNREACHED = "unreached"
 MAX_REPEATS = 1000
+MAX_CONFIRMING_TRIALS = 100
 
 # These fields describe a case, and change neither what the agent gets nor what is expected of it.
 _DESCRIPTIVE = {"agent", "scenario", "difficulty", "tags", "cause", "source", "provenance", "must_pass"}
@@ -42,6 +44,10 @@ class Attempt(_Model):
     checks: list[Check] = Field(min_length=1)
     latency_ms: float | None = None
     judge_cost_usd: float | None = None
+
+    @property
+    def unreached(self) -> bool:
+        return self.reply is None and self.checks[0].name == UNREACHED
 
 
 class RunCase(_Model):
@@ -80,9 +86,18 @@ class RunPlan(_Model):
     repeats: int = Field(1, ge=1, le=MAX_REPEATS)
     judge: JudgeUsed | None = None
     cases: list[RunCase]
+    # Here and below, an empty list is not written, so that a run has the same digest in the service as it always had.
+    unconfirmed: list[str] = Field(
+        [], exclude_if=not_, description="The ids of the cases that flipped, and that further calls have yet to settle."
+    )
 
 
 class Run(RunPlan):
     """A run, which is unfinished while it lacks an attempt for some case, wording and repeat."""
 
     attempts: list[Attempt] = []
+    confirmations: list[Attempt] = Field(
+        [],
+        exclude_if=not_,
+        description="Further attempts at the cases that flipped, with repeats counted from 0. No rate includes them.",
+    )

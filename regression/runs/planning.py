@@ -6,7 +6,7 @@ from uuid import uuid4
 from canaryloop.clock import utc_now
 from canaryloop.errors import ConflictError
 from canaryloop.regression.runs.models import JudgeUsed, Run, RunCase
-from canaryloop.regression.runs.results import case_results
+from canaryloop.regression.runs.results import case_results, confirming_attempts
 from canaryloop.review.cases.models import Case
 
 
@@ -41,6 +41,7 @@ def plan_run(
         for case_id, result in case_results(earlier).items()
         if result.attempts and planned.get(case_id, result.case).revision == result.case.revision
     ]
+    unchanged = {result.case.case_id for result in kept}
     return earlier.model_copy(
         update={
             "version": earlier.version or version,
@@ -48,5 +49,7 @@ def plan_run(
             "judge": judge or earlier.judge,
             "cases": list(({result.case.case_id: result.case for result in kept} | planned).values()),
             "attempts": [attempt for result in kept for attempt in result.attempts],
+            "confirmations": [each for each in confirming_attempts(earlier) if each.case_id in unchanged],
+            "unconfirmed": [case_id for case_id in earlier.unconfirmed if case_id in unchanged],
         }
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from canaryloop.regression.runs.models import Attempt, Run, RunCase, Status
+from canaryloop.regression.runs.models import MAX_CONFIRMING_TRIALS, Attempt, Run, RunCase, Status
 
 Result = Literal[Status, "unstable", "not_run"]
 
@@ -46,10 +46,26 @@ def result_of(attempt: Attempt) -> Result:
 
 def case_results(run: Run) -> dict[str, CaseResult]:
     """Return the results by case id, in the run's order."""
-    by_case = defaultdict(list)
-    for attempt in run.attempts:
-        by_case[attempt.case_id].append(attempt)
+    by_case = _by_case(run.attempts)
     return {case.case_id: case_result(case, by_case[case.case_id], run.repeats) for case in run.cases}
+
+
+def confirmation_results(run: Run) -> dict[str, CaseResult]:
+    """Return the results of the confirming attempts alone, by case id. Most cases have none, and so no trials."""
+    by_case = _by_case(run.confirmations)
+    return {case.case_id: confirmation_result(case, by_case[case.case_id]) for case in run.cases}
+
+
+def confirmation_result(case: RunCase, made: Iterable[Attempt]) -> CaseResult:
+    kept = [each for each in made if each.wording < len(case.wordings) and each.repeat < MAX_CONFIRMING_TRIALS]
+    return case_result(case, kept, max((each.repeat + 1 for each in kept), default=0))
+
+
+def confirming_attempts(run: Run) -> list[Attempt]:
+    """Return the run's confirming attempts, without any that a later one replaced."""
+    return (
+        [each for result in confirmation_results(run).values() for each in result.attempts] if run.confirmations else []
+    )
 
 
 def case_result(case: RunCase, made: Iterable[Attempt], repeats: int) -> CaseResult:
@@ -64,6 +80,13 @@ def case_result(case: RunCase, made: Iterable[Attempt], repeats: int) -> CaseRes
 
 def attempts_left(run: Run) -> int:
     return sum(len(each.case.wordings) * run.repeats - len(each.attempts) for each in case_results(run).values())
+
+
+def _by_case(attempts: Iterable[Attempt]) -> defaultdict[str, list[Attempt]]:
+    by_case = defaultdict(list)
+    for attempt in attempts:
+        by_case[attempt.case_id].append(attempt)
+    return by_case
 
 
 def _worst(results: Iterable[Result]) -> Result:

@@ -4,16 +4,32 @@ import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from canaryloop.errors import InputError
 from canaryloop.formats.files import naming_file
 from canaryloop.regression.runs.models import Attempt, Run
 
 
+class _ConfirmationLine(BaseModel):
+    confirmation: Attempt
+
+
+_CONFIRMATION = re.compile(rb'\s*\{\s*"confirmation"')
+
+
 def dump_run(run: Run) -> bytes:
-    lines = [run.model_dump_json(exclude={"attempts"}), *(attempt.model_dump_json() for attempt in run.attempts)]
-    return "".join(f"{line}\n" for line in lines).encode()
+    plan = run.model_dump_json(exclude={"attempts", "confirmations"}).encode() + b"\n"
+    return b"".join([plan, *map(dump_attempt, run.attempts), *map(dump_confirmation, run.confirmations)])
+
+
+def dump_attempt(attempt: Attempt) -> bytes:
+    return attempt.model_dump_json().encode() + b"\n"
+
+
+def dump_confirmation(attempt: Attempt) -> bytes:
+    """Return a confirming attempt's line. It is wrapped, so that no reader can take it for a planned attempt."""
+    return _ConfirmationLine(confirmation=attempt).model_dump_json().encode() + b"\n"
 
 
 def read_run(path: Path) -> Run:
@@ -28,10 +44,12 @@ def parse_run(content: bytes) -> Run:
     content = content.removeprefix(BOM_UTF8)
     # The object may be indented, and its first line is then only a brace.
     lines = [content] if re.match(rb"\s*\{\s*[\r\n]", content) else content.splitlines(keepends=True)
-    plan, attempts = None, []
+    plan, attempts, confirmations = None, [], []
     for number, line in enumerate(lines, 1):
         try:
-            if plan and line.strip():
+            if plan and _CONFIRMATION.match(line):
+                confirmations.append(_ConfirmationLine.model_validate_json(line).confirmation)
+            elif plan and line.strip():
                 attempts.append(Attempt.model_validate_json(line))
             elif line.strip():
                 plan = Run.model_validate_json(line)
@@ -41,4 +59,6 @@ def parse_run(content: bytes) -> Run:
                 raise InputError(f"Line {number} is not as `regress run` writes it. {cause}") from None
     if plan is None:
         raise InputError("The file is empty.")
-    return plan.model_copy(update={"attempts": [*plan.attempts, *attempts]})
+    return plan.model_copy(
+        update={"attempts": [*plan.attempts, *attempts], "confirmations": [*plan.confirmations, *confirmations]}
+    )

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import aclosing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,10 +10,13 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 
 from canaryloop.errors import InputError
+from canaryloop.phrases import counted
 from canaryloop.regression.agents.calls import CallError, UnreachedError
 from canaryloop.regression.agents.contract import Agent, request_of
 from canaryloop.regression.checks.checker import Checker, open_checker
 from canaryloop.regression.checks.outcomes import pass_or_fail
+from canaryloop.regression.diff.compare import compare_runs
+from canaryloop.regression.runs.confirming import Confirmation
 from canaryloop.regression.runs.journal import Journal, open_journal
 from canaryloop.regression.runs.models import MAX_REPEATS, UNREACHED, Attempt, Check, Run
 from canaryloop.regression.runs.planning import plan_run
@@ -21,6 +24,7 @@ from canaryloop.regression.runs.reasons import clip, quoted
 from canaryloop.regression.runs.results import attempts_left, case_results
 from canaryloop.regression.runs.secrets import environment_secrets, without_secrets
 from canaryloop.regression.runs.spending import SpendingCap
+from canaryloop.regression.runs.summary import Summary, summarize
 from canaryloop.review.cases.models import Case, Label
 from canaryloop.settings import Settings
 
@@ -56,13 +60,19 @@ async def run_cases(
     options: Options,
     notify: Callable[[str], None],
     progress: Callable[[int, int], None] = lambda done, total: None,
-) -> Run:
-    """Return the run, with only the given cases even if a resumed file has more. Cancelling it is safe."""
+    against: Run | None = None,
+) -> Summary:
+    """Run the cases, and confirm those that flipped since the run `against`. Cancelling it is safe.
+
+    The summary has only the given cases, even if a resumed file has more.
+    """
     if options.resume and options.overwrite:
         raise InputError("--resume and --overwrite contradict each other.")
     cases = _runnable(cases, notify)
     given = {case.case_id for case in cases}
     with open_journal(out) as journal:
+        if against and journal.holds(against):
+            raise InputError(f"{out} holds the run that --against names. Give the new run another --out.")
         earlier = journal.earlier() if options.resume else None
         if not options.resume and not options.overwrite:
             journal.check_replaceable()
@@ -70,8 +80,7 @@ async def run_cases(
             judge = checker.judge.used if checker.judge else None
             run = plan_run(cases, earlier, options.version, options.repeat, judge)
             if earlier and _is_finished(earlier):
-                kept = [each for each in run.attempts if each.reply or each.case_id not in given]
-                run = run.model_copy(update={"attempts": kept})
+                run = _without_failed_calls(run, given, keep_crashes=against is not None)
             tasks = list(_tasks(run, cases))
             calls = sum(task.stored is None for task in tasks)
             if earlier:
@@ -80,18 +89,64 @@ async def run_cases(
             await agent.open()
             async with aclosing(agent):
                 journal.write(run)
-                made = await _Runner(agent, checker, journal, options, notify).run(tasks, progress)
+                runner = _Runner(agent, checker, options, notify)
+                made = await runner.run(tasks, journal.add, progress)
+                latest = {(each.case_id, each.wording, each.repeat): each for each in [*run.attempts, *made]}
+                run = run.model_copy(update={"attempts": list(latest.values())})
+                if against:
+                    run = await _confirm(Confirmation(against, run, given), cases, runner, journal, notify, progress)
+        if runner.capped:
+            notify(f"Stopped at the spending cap of ${options.max_cost:g}.")
         if earlier and made and not any(attempt.reply for attempt in made):
             notify("Every call that was added failed. If the agent was out of reach, --resume makes them again.")
-        latest = {(each.case_id, each.wording, each.repeat): each for each in [*run.attempts, *made]}
-        run = run.model_copy(update={"attempts": list(latest.values())})
-        if calls < len(tasks):
+        if against or calls < len(tasks):
             journal.write(run)
+    return summarize(_only(run, given), compare_runs(against, run) if against else None)
+
+
+async def _confirm(
+    confirmation: Confirmation,
+    cases: Sequence[Case],
+    runner: "_Runner",
+    journal: Journal,
+    notify: Callable[[str], None],
+    progress: Callable[[int, int], None],
+) -> Run:
+    """Call the agent again, round by round, until every flip is settled or the cap is reached."""
+    run = confirmation.run
+    # The file names the open flips before the first call, so that it is unfinished if the calls are cut short.
+    journal.write(run)
+    by_id = {case.case_id: case for case in cases}
+    wordings = {case.case_id: case.wordings for case in run.cases}
+    if (flips := len(by_id.keys() & run.unconfirmed)) and not runner.capped:
+        notify(
+            f"Calling the agent again on {counted(flips, 'case')} that passed in the old run and failed in this one."
+        )
+    while not runner.capped and (calls := confirmation.next_round()):
+        tasks = [
+            _Task(by_id[case_id], wordings[case_id][wording], wording, repeat, stored)
+            for (case_id, wording, repeat), stored in calls
+        ]
+        confirmation.record(await runner.run(tasks, journal.add_confirmation, progress))
+    return confirmation.run
+
+
+def _only(run: Run, given: Collection[str]) -> Run:
+    parts = {
+        name: [each for each in getattr(run, name) if each.case_id in given]
+        for name in ("cases", "attempts", "confirmations")
+    }
+    return run.model_copy(update=parts | {"unconfirmed": [each for each in run.unconfirmed if each in given]})
+
+
+def _without_failed_calls(run: Run, given: Collection[str], keep_crashes: bool) -> Run:
+    """Return the run without the calls that gave no reply. A crash that is to be confirmed gets no second chance."""
+
+    def is_kept(attempt: Attempt) -> bool:
+        return bool(attempt.reply) or attempt.case_id not in given or (keep_crashes and not attempt.unreached)
+
     return run.model_copy(
-        update={
-            "cases": [case for case in run.cases if case.case_id in given],
-            "attempts": [attempt for attempt in run.attempts if attempt.case_id in given],
-        }
+        update={name: list(filter(is_kept, getattr(run, name))) for name in ("attempts", "confirmations")}
     )
 
 
@@ -108,12 +163,13 @@ def _runnable(cases: Sequence[Case], notify: Callable[[str], None]) -> list[Case
 
 
 def _is_finished(run: Run) -> bool:
-    """Tell whether every attempt was made and judged.
+    """Tell whether every attempt was made and judged, and no flip waits to be confirmed.
 
     Calls with no reply are made again only in a finished run, so that completing one gives a crash no second chance.
     """
     attempts = (attempt for result in case_results(run).values() for attempt in result.attempts)
-    return not attempts_left(run) and all(check.status != "not_judged" for each in attempts for check in each.checks)
+    judged = all(check.status != "not_judged" for each in attempts for check in each.checks)
+    return judged and not attempts_left(run) and not run.unconfirmed
 
 
 def _tasks(run: Run, cases: Sequence[Case]) -> Iterator[_Task]:
@@ -129,21 +185,18 @@ def _tasks(run: Run, cases: Sequence[Case]) -> Iterator[_Task]:
 
 
 class _Runner:
-    def __init__(
-        self, agent: Agent, checker: Checker, journal: Journal, options: Options, notify: Callable[[str], None]
-    ) -> None:
-        self._agent, self._checker, self._journal, self._options, self._notify = (
-            agent,
-            checker,
-            journal,
-            options,
-            notify,
-        )
+    """Makes attempts, under one spending cap for all that it is given."""
+
+    def __init__(self, agent: Agent, checker: Checker, options: Options, notify: Callable[[str], None]) -> None:
+        self._agent, self._checker, self._options, self._notify = agent, checker, options, notify
+        self.capped = False
         self._cap = SpendingCap(options.max_cost)
         self._secrets = [*agent.secrets, *environment_secrets()]
         self._warn_of_no_cost = options.max_cost is not None
 
-    async def run(self, tasks: list[_Task], progress: Callable[[int, int], None]) -> list[Attempt]:
+    async def run(
+        self, tasks: list[_Task], keep: Callable[[Attempt], None], progress: Callable[[int, int], None]
+    ) -> list[Attempt]:
         made: list[Attempt] = []
         pending = iter(tasks)
 
@@ -153,7 +206,7 @@ class _Runner:
                     return
                 attempt = await (self._check_again(task, task.stored) if task.stored else self._attempt(task))
                 made.append(without_secrets(attempt, self._secrets))
-                self._journal.add(made[-1])
+                keep(made[-1])
                 progress(len(made), len(tasks))
 
         progress(0, len(tasks))
@@ -163,8 +216,7 @@ class _Runner:
                     group.create_task(work())
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
-        if len(made) < len(tasks):
-            self._notify(f"Stopped at the spending cap of ${self._options.max_cost:g}.")
+        self.capped = len(made) < len(tasks)
         return made
 
     async def _attempt(self, task: _Task) -> Attempt:

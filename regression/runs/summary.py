@@ -6,6 +6,8 @@ from typing import Self, get_args
 
 from pydantic import BaseModel, Field
 
+from canaryloop.regression.diff.models import Diff, Verdict
+from canaryloop.regression.diff.outcomes import Confirming
 from canaryloop.regression.runs.models import JudgeUsed, Layer, Run
 from canaryloop.regression.runs.results import CaseResult, Result, attempts_left, case_results
 
@@ -46,7 +48,29 @@ class CaseSummary(BaseModel):
         )
 
 
+class Against(BaseModel):
+    """How the run's whole file compares with the old run. The lists hold ids, as `regress diff` sorts them."""
+
+    run_id: str
+    verdict: Verdict
+    reasons: list[str]
+    right_to_wrong: list[str]
+    wavering: list[str]
+    unconfirmed: list[str]
+
+    @classmethod
+    def of(cls, diff: Diff) -> Self:
+        lists = {
+            change: [case.case_id for case in cases]
+            for change, cases in diff.cases.items()
+            if change in cls.model_fields
+        }
+        return cls(run_id=diff.old.run_id, verdict=diff.verdict, reasons=diff.reasons, **lists)
+
+
 class Summary(BaseModel):
+    """A run's figures. Only `confirming` and `against` rest on the calls that were made to confirm flips."""
+
     run_id: str
     agent: str | None
     version: str | None
@@ -62,6 +86,8 @@ class Summary(BaseModel):
     judge_cost_usd: float | None
     checks: list[CheckCounts]
     cases: list[CaseSummary]
+    confirming: Confirming | None = None
+    against: Against | None = None
 
     @property
     def passed(self) -> bool:
@@ -71,10 +97,11 @@ class Summary(BaseModel):
     def complete(self) -> bool:
         """Whether everything was run and decided. An agent that never replied was most likely not reached."""
         undecided = any(check.not_judged or check.case_fault for check in self.checks)
-        return bool(self.replies) and not self.attempts_left and not undecided
+        unconfirmed = self.confirming and self.confirming.unconfirmed
+        return bool(self.replies) and not (self.attempts_left or undecided or unconfirmed)
 
 
-def summarize(run: Run) -> Summary:
+def summarize(run: Run, diff: Diff | None = None) -> Summary:
     results = list(case_results(run).values())
     attempts = [attempt for result in results for attempt in result.attempts]
     replies = [attempt.reply for attempt in attempts if attempt.reply]
@@ -94,6 +121,8 @@ def summarize(run: Run) -> Summary:
         judge_cost_usd=sum(judge_costs) if judge_costs else None,
         checks=_count_checks(results),
         cases=[CaseSummary.of(result) for result in results],
+        confirming=Confirming.of(run),
+        against=Against.of(diff) if diff else None,
     )
 
 

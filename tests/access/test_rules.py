@@ -86,6 +86,7 @@ def call(service, entry, own, token, *, names_agent=True, headers=None):
         "POST /cases-import": {"files": {"file": ("cases.jsonl", file)}},
         "POST /cases-add": {"data": {"question": f"By the form of {own.agent}?"} | named},
         "POST /cases/{case_id:path}": {"data": {"action": "restore"}},
+        "GET /v1/runs-diff": {"params": {"old": own.run, "new": own.run}},
         "GET /runs-diff": {"params": {"old": own.run, "new": own.run}},
     }.get(entry.key)
     if sent is None and entry.method == "DELETE":

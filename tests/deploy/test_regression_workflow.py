@@ -20,8 +20,11 @@ import json, os, sys, agent
 request = json.load(sys.stdin)
 with open(os.environ["HOME"] + "/calls", "a") as calls:
     print(os.path.basename(os.getcwd()), request["case_id"], file=calls)
-print(json.dumps(agent.{version}(request)))
+with open(os.environ["HOME"] + "/calls") as calls:
+    first = calls.read().count("new " + request["case_id"]) == 1
+print(json.dumps(({version})(request)))
 """
+VERSIONS = {"v1": "agent.v1", "v2": "agent.v2", "wavering": "agent.v1 if first else agent.v2"}
 SQL = "SELECT sum(amount) FROM orders WHERE region = 'east' AND status = 'paid'"
 ADDED = {"case_id": "east", "question": "华东的销售额？", "expected": {"type": "result_match", "reference_sql": SQL}}
 
@@ -33,7 +36,7 @@ def run_workflow(home, old, new, added):
     for name, version in (("old", old), ("new", new)):
         shutil.copytree(ROOT / "examples" / "sales-agent", work / name)
         if version:
-            (work / name / "main.py").write_text(MAIN.format(version=version))
+            (work / name / "main.py").write_text(MAIN.format(version=VERSIONS[version]))
     with (work / "new" / "cases.jsonl").open("a") as cases:
         cases.writelines(json.dumps(case) + "\n" for case in added)
     (work / "runs").mkdir()
@@ -76,3 +79,9 @@ def test_the_old_version_runs_just_the_added_case_and_excuses_it_only_by_failing
 
     assert run_workflow(tmp_path, old, "v1", [ADDED]) == (code, {"east"})
     assert said in (tmp_path / "comment").read_text()
+
+
+@pytest.mark.slow
+def test_a_case_that_fails_once_is_called_again_and_does_not_block(tmp_path):
+    assert run_workflow(tmp_path, "v2", "wavering", [ADDED])[0] == 0
+    assert "Wavering (1)" in (tmp_path / "comment").read_text()

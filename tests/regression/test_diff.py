@@ -101,6 +101,18 @@ def test_a_run_that_tested_nothing_is_no_pass(new):
     assert diff_of({"a": "P"}, new).exit_code == 3
 
 
+@pytest.mark.parametrize(
+    ("old", "new_id"),
+    [({"other": "P"}, "new"), ({"a": edited("P")}, "new"), ({"a": "J"}, "new"), ({}, "new"), ({"a": "P"}, "old")],
+    ids=["other cases", "another revision", "not judged", "no cases", "the same run"],
+)
+def test_nothing_compared_is_no_pass_in_any_format(old, new_id):
+    diff = compare_runs(made_run("old", old), made_run(new_id, {"a": "P"}))
+    assert (diff.exit_code, ElementTree.fromstring(as_junit(diff)).get("errors")) == (3, "1")
+    assert as_markdown(diff).startswith("## Regression: incomplete\n\n- **Nothing was compared")
+    assert "<h2>Incomplete</h2>" in as_html(diff)
+
+
 def test_an_agent_that_was_never_reached_neither_passes_nor_excuses():
     silent = {"a": {"trials": "F", "reply": None}}
     pairs = [(silent, silent), (silent, {"a": "F"}), ({"a": "F"}, silent), (silent, {"a": "P"})]
@@ -109,7 +121,8 @@ def test_an_agent_that_was_never_reached_neither_passes_nor_excuses():
 
 def test_a_failure_outranks_what_is_unknown():
     diff = diff_of({"a": "P", "b": "P"}, {"a": "F", "b": "J"})
-    assert (diff.exit_code, len(diff.reasons)) == (1, 2)
+    beginnings = [" ".join(reason.split()[:3]) for reason in diff.reasons]
+    assert (diff.exit_code, beginnings) == (1, ["1 case went", "NEW lacks a", "1 case may"])
 
 
 def test_many_small_falls_block_together_though_as_many_cases_rose():

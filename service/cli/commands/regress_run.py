@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from canaryloop.errors import InputError, validating
-from canaryloop.service.cli.commands.calls import print_json
-from canaryloop.service.cli.commands.flags import Config, Json, given
+from canaryloop.service.cli.commands.calls import Service, print_json
+from canaryloop.service.cli.commands.flags import Config, Json, Url, given
+from canaryloop.service.cli.commands.regress_runs import open_run
 from canaryloop.service.cli.console import progress_bar, tell
 from canaryloop.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from canaryloop.regression.agents.contract import Agent
-    from canaryloop.regression.runs.models import Run
+    from canaryloop.regression.runs.summary import Summary
 
 _Many = list[str] | None
 
@@ -28,6 +29,10 @@ def run(
     endpoint: Annotated[str | None, Option(metavar="URL", help="The agent, as an address that takes a POST.")] = None,
     header: Annotated[_Many, Option(metavar="'NAME: VALUE'", help="For the endpoint. Repeatable.")] = None,
     version: Annotated[str | None, Option(metavar="NAME", help="The version under test.")] = None,
+    against: Annotated[
+        str | None,
+        Option(metavar="OLD", help="The old version's run, as a file or run:ID. Confirms each case that fails since."),
+    ] = None,
     agent: Annotated[str | None, Option(metavar="NAME", help="Only this agent's cases.")] = None,
     case: Annotated[_Many, Option(metavar="ID", help="Only this case; * stands for any text. Repeatable.")] = None,
     scenario: Annotated[_Many, Option(metavar="NAME", help="Only this scenario. Repeatable.")] = None,
@@ -45,20 +50,23 @@ def run(
     ] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the file, whatever it holds.")] = False,
     strict: Annotated[bool, Option("--strict", help="Exit with 1 if a case failed or is unstable.")] = False,
+    url: Url = None,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
     """Run cases against an agent, and check its answers.
 
+    With --against, the agent is called again on each case that passed in OLD and now fails, until it is clear whether
+    the case fell or only wavers.
+
     Exits with 0 once every case is decided, passed or not, since `regress diff` is the gate. Exits with 3 if the run
-    is unfinished, or a check is undecided.
+    is unfinished, a check is undecided, or a case is still to be confirmed.
     """
     import asyncio
 
     from canaryloop.regression.runs.running import Options, run_cases
     from canaryloop.regression.runs.selection import Filters
-    from canaryloop.regression.runs.summary import summarize
-    from canaryloop.service.cli.commands.cases_source import load_cases
+    from canaryloop.service.cli.commands.cases_source import load_cases, service_in
     from canaryloop.service.cli.terminal.run import print_summary
 
     with validating("option"):
@@ -68,12 +76,13 @@ def run(
     tested = _agent(command, function, endpoint, header or [], settings)
     filters = Filters(agent, case or (), scenario or (), difficulty or (), tag or (), must_pass)
     chosen = filters.apply(load_cases(cases, agent, config))
+    source = service_in(cases)
+    old = None if against is None else open_run(against, Service(url or (source[0] if source else None), config=config))
     with progress_bar("Running cases") as progress:
-        finished = asyncio.run(_until_signal(run_cases(chosen, tested, out, settings, options, tell, progress)))
-    if isinstance(finished, int):
+        summary = asyncio.run(_until_signal(run_cases(chosen, tested, out, settings, options, tell, progress, old)))
+    if isinstance(summary, int):
         tell(f"Interrupted. The attempts that ended are in {out}, and --resume goes on from there.")
-        raise Exit(128 + finished)
-    summary = summarize(finished)
+        raise Exit(128 + summary)
     if as_json:
         print_json(summary.model_dump(mode="json"))
     else:
@@ -107,8 +116,8 @@ def _agent(
     return Endpoint(endpoint or "", standing | dict(header.split(":", 1) for header in headers))
 
 
-async def _until_signal(work: "Awaitable[Run]") -> "Run | int":
-    """Return the run, or the number of the signal that cancelled it. Cancelling also stops the agent's processes."""
+async def _until_signal(work: "Awaitable[Summary]") -> "Summary | int":
+    """Return the summary, or the number of the signal that cancelled the run, which also stops the agent."""
     import asyncio
 
     task, caught = asyncio.ensure_future(work), []

@@ -20,12 +20,16 @@ if TYPE_CHECKING:
 _ON_SERVICE = "run:"
 
 
+def is_on_service(name: str) -> bool:
+    return name.startswith(_ON_SERVICE)
+
+
 def open_run(name: str, service: Service) -> "Run":
     """Read a run from a file, or from the service if its name is `run:ID`."""
     from canaryloop.regression.runs.models import Run
     from canaryloop.regression.runs.run_file import read_run
 
-    if not name.startswith(_ON_SERVICE):
+    if not is_on_service(name):
         if not Path(name).exists():
             raise InputError(f"There is no file {name}. A run on the service is named {_ON_SERVICE}ID.")
         return read_run(Path(name))

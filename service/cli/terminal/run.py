@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from canaryloop.phrases import counted
-from canaryloop.regression.runs.summary import Summary
+from canaryloop.regression.diff.outline import confirming_sentence
+from canaryloop.regression.runs.summary import CaseSummary, Summary
 from canaryloop.service.cli.terminal.tables import print_lines, print_table
 
 _MOST_CASES = 20
@@ -13,14 +14,19 @@ _HEADINGS = {
     "case_fault": "The case's fault, not the agent's",
     "not_judged": "Not judged",
 }
+_FLIP_HEADINGS = {
+    "right_to_wrong": "Right to wrong since the old run",
+    "unconfirmed": "Passed in the old run, and not confirmed yet",
+    "wavering": "Wavering, as further calls showed",
+}
 _WORDS = {"case_fault": "with a fault of the case", "not_judged": "not judged", "not_run": "not run"}
 
 
 def print_summary(summary: Summary, out: Path) -> None:
     if summary.checks:
         _print_layers(summary)
-    for result, heading in _HEADINGS.items():
-        if cases := [case for case in summary.cases if case.result == result]:
+    for heading, cases in _groups(summary).items():
+        if cases:
             print_lines("", f"{heading}:")
         for case in cases[:_MOST_CASES]:
             rate = f" ({case.passes} of {case.trials} passed)" if summary.repeats > 1 else ""
@@ -31,7 +37,21 @@ def print_summary(summary: Summary, out: Path) -> None:
     rate = "" if summary.pass_rate is None else f" Pass rate: {summary.pass_rate:.1%}."
     version = f" of version {summary.version}" if summary.version else ""
     print_lines("", f"{counted(len(summary.cases), 'case')}: {counts}.{rate}", _cost(summary))
+    if summary.confirming:
+        print_lines(confirming_sentence(summary.confirming))
     print_lines(f"Run {summary.run_id}{version} is in {out}.", *_warnings(summary))
+    if against := summary.against:
+        print_lines("", f"Against run {against.run_id}, `regress diff` says: {against.verdict}", *against.reasons)
+
+
+def _groups(summary: Summary) -> dict[str, list[CaseSummary]]:
+    """Return the cases to list, by heading. Those that flipped since the old run stand apart from other failures."""
+    groups: dict[str, list[CaseSummary]] = {heading: [] for heading in (_HEADINGS | _FLIP_HEADINGS).values()}
+    flipped = {name: heading for key, heading in _FLIP_HEADINGS.items() for name in getattr(summary.against, key, ())}
+    for case in summary.cases:
+        if heading := flipped.get(case.case_id) or _HEADINGS.get(case.result):
+            groups[heading].append(case)
+    return groups
 
 
 def _print_layers(summary: Summary) -> None:
@@ -64,6 +84,8 @@ def _warnings(summary: Summary) -> list[str]:
     warnings = [summary.judge.warning] if summary.judge and summary.judge.warning else []
     if summary.attempts_left:
         warnings.append(f"It is unfinished, with {counted(summary.attempts_left, 'attempt')} left. Add --resume.")
+    if summary.confirming and (flips := summary.confirming.unconfirmed):
+        warnings.append(f"It has {counted(flips, 'case')} still to confirm. Add --resume, with --against.")
     if undecided := sum(each.not_judged + each.case_fault for each in summary.checks):
         warnings.append(f"Undecided: {counted(undecided, 'check')}. Remove the cause, and --resume checks them again.")
     if summary.attempts and not summary.replies:

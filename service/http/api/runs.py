@@ -7,7 +7,9 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field, ValidationError
 
 from canaryloop.errors import InputError
+from canaryloop.regression.diff.models import Diff
 from canaryloop.regression.diff.outcomes import RunSummary
+from canaryloop.regression.history.comparing import compare_stored
 from canaryloop.regression.history.repository import Saved, list_runs, load_run, save_run
 from canaryloop.regression.runs.models import Run
 from canaryloop.regression.runs.run_file import parse_run
@@ -21,25 +23,30 @@ from canaryloop.service.http.problems import USUAL_PROBLEMS, problems
 from canaryloop.store.writer import Reservation
 from canaryloop.strict_model import StrictModel
 
-router = guarded_router(prefix="/v1/runs", tags=["runs"], responses=USUAL_PROBLEMS)
+router = guarded_router(prefix="/v1", tags=["runs"], responses=USUAL_PROBLEMS)
 
 
 class RunQuery(StrictModel):
     agent: Label = Field(None, description="Only this agent's runs.")
 
 
+class DiffQuery(StrictModel):
+    old: str = Field(min_length=1, description="The id of the released version's run.")
+    new: str = Field(min_length=1, description="The id of the new version's run.")
+
+
 class RunList(BaseModel):
     runs: list[RunSummary]
 
 
-@router.get("")
+@router.get("/runs")
 @AccessRule("read", own_agent)
 def all_runs(runtime: CurrentRuntime, query: Annotated[RunQuery, from_query(RunQuery)]) -> RunList:
     """List a summary of every run, the latest first."""
     return RunList(runs=list_runs(runtime.store, query.agent))
 
 
-@router.post("", responses=problems({409: "Another run has this id.", 413: "The run is too large."}))
+@router.post("/runs", responses=problems({409: "Another run has this id.", 413: "The run is too large."}))
 @AccessRule("review", checked_by_route)
 async def send_run(request: Request, runtime: CurrentRuntime, caller: CurrentCaller) -> Saved:
     """Store a run's file, sent as `application/x-ndjson`. It is stored whole or not at all.
@@ -53,11 +60,18 @@ async def send_run(request: Request, runtime: CurrentRuntime, caller: CurrentCal
         return await run_in_threadpool(save_run, runtime.store, run)
 
 
-@router.get("/{run_id:path}", responses=problems({404: "No such run."}))
+@router.get("/runs/{run_id:path}", responses=problems({404: "No such run."}))
 @AccessRule("read", own_runs)
 def show_run(runtime: CurrentRuntime, run_id: str) -> Run:
     """Get a whole run, with every attempt. It can be sent again as `application/json`."""
     return load_run(runtime.store, run_id)
+
+
+@router.get("/runs-diff", responses=problems({404: "No such run."}))
+@AccessRule("read", own_runs)
+def diff_runs(runtime: CurrentRuntime, query: Annotated[DiffQuery, from_query(DiffQuery, fills_agent=False)]) -> Diff:
+    """Compare two runs, as `regress diff --json` does. The new one may leave out the cases that are retired."""
+    return compare_stored(runtime.store, runtime.cases, query.old, query.new)
 
 
 def _parse(body: bytes, kind: str) -> Run:

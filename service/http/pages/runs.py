@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 
 from canaryloop.errors import InputError
-from canaryloop.regression.diff.compare import compare_runs
 from canaryloop.regression.diff.outcomes import RunSummary
-from canaryloop.regression.history.repository import list_runs, load_run
+from canaryloop.regression.history.comparing import compare_stored
+from canaryloop.regression.history.repository import list_runs
 from canaryloop.review.cases.requests import Selection
 from canaryloop.service.http.access.ownership import own_agent, own_runs
 from canaryloop.service.http.access.rules import AccessRule
@@ -38,6 +38,7 @@ def list_page(
         runs=shown,
         choices=runs,
         previous=previous,
+        latest=next((run.run_id for run in runs if run.run_id in previous), None),
         agent=agent,
         agents=sorted({run.agent for run in everything if run.agent}),
         page=page,
@@ -54,7 +55,7 @@ def diff_page(
 ) -> Response:
     if not (old and new):
         raise InputError("Choose an old and a new run to compare.")
-    diff = compare_runs(load_run(runtime.store, old), load_run(runtime.store, new))
+    diff = compare_stored(runtime.store, runtime.cases, old, new)
     known = {each.case.case_id for each in runtime.cases.select(Selection(agent=caller.agent))}
     return render(request, "runs_diff.html", diff=diff, known=known, **HELPERS)
 

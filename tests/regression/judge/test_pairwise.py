@@ -52,6 +52,11 @@ def test_a_side_wins_only_in_both_orders(compare, server):
     assert compare(NEW, OLD).counts == {"old": 1, "new": 2, "tie": 2, "not_judged": 1}
 
 
+def test_two_runs_without_an_answer_are_no_tie(compare):
+    with pytest.raises(InputError, match="nothing to compare"):
+        compare(run_of(a=None), run_of(a=None))
+
+
 def test_the_cases_add_their_reference_and_must_be_those_that_were_run(compare, server):
     old, new = run_of(a="bad"), run_of(a="good")
     compare(old, new, [case("a")])

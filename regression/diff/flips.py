@@ -1,0 +1,136 @@
+"""Finds the cases that flipped from passing to failing, and decides when further calls have settled each one.
+
+OLD may have tried a case only once, so no number of calls to the new version can prove that the case got worse. They
+can prove that it now fails more often than it passes. Wald's sequential test does so, from the further trials alone,
+since the failure that singled the case out is no evidence. By Ville's inequality, a case that passes at least half the
+time reaches the odds `k` with a chance of at most `1 / k`, however long it is tried.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import takewhile
+from math import ceil, log
+from typing import Literal, NamedTuple, Self
+
+from canaryloop.regression.diff import chance
+from canaryloop.regression.diff.excuses import as_not_judged
+from canaryloop.regression.diff.pairs import Pairing
+from canaryloop.regression.runs.models import MAX_CONFIRMING_TRIALS, Attempt
+from canaryloop.regression.runs.results import CaseResult, Result, confirmation_result, result_of
+
+Finding = Literal["fell", "wavering", "undecided"]
+
+# The share of OLD's trials that a case must have passed. With fewer than five trials, that is all of them.
+_USUALLY = 0.8
+# The test weighs these two pass rates against each other.
+_WAVERING_RATE, _FALLEN_RATE = 0.5, 0.2
+_PASS_WEIGHT = log(_FALLEN_RATE / _WAVERING_RATE)
+_FAILURE_WEIGHT = log((1 - _FALLEN_RATE) / (1 - _WAVERING_RATE))
+# At most this share of the cases at the fallen rate reach the odds that clear a case. Three straight passes do.
+_MISSED = 0.07
+# When the release is blocked whatever they show, further trials only sort the flips for the reader.
+_SORTING_TRIALS = 3
+
+
+class Call(NamedTuple):
+    """The place of one confirming attempt."""
+
+    case_id: str
+    wording: int
+    repeat: int
+
+
+@dataclass(frozen=True)
+class StoppingRule:
+    """Says when a flip is settled. The more `flips` a comparison has, the more evidence each of them needs."""
+
+    flips: int
+    already_blocked: bool = False
+
+    def decide(self, trials: Iterable[Result]) -> tuple[Finding, range]:
+        """Return the finding, and the next trials, all of which any finding needs.
+
+        The first finding stands. Trials after one that neither passed nor failed are not read, so none can be skipped.
+        """
+        fell_at = _SORTING_TRIALS * _FAILURE_WEIGHT if self.already_blocked else log(self.flips / chance.FLIP_LEVEL)
+        passes = count = 0
+        to_fall, to_clear = self._distances(0, 0, fell_at)
+        for trial in takewhile(lambda each: each in ("passed", "failed"), trials):
+            passes, count = passes + (trial == "passed"), count + 1
+            to_fall, to_clear = self._distances(passes, count, fell_at)
+            if to_fall <= 0 or to_clear <= 0:
+                return "fell" if to_fall <= 0 else "wavering", range(0)
+        return "undecided", range(count, count + min(to_fall, to_clear))
+
+    def _distances(self, passes: int, count: int, fell_at: float) -> tuple[int, int]:
+        """Return how many straight failures would confirm the fall, and how many straight passes would clear it."""
+        log_odds = passes * _PASS_WEIGHT + (count - passes) * _FAILURE_WEIGHT
+        to_clear = 1 - passes if self.already_blocked else ceil((log(_MISSED) - log_odds) / _PASS_WEIGHT)
+        return ceil((fell_at - log_odds) / _FAILURE_WEIGHT - 1e-9), min(to_clear, MAX_CONFIRMING_TRIALS - count)
+
+
+@dataclass(frozen=True)
+class Flip:
+    """A case that usually passed in OLD and did worse in NEW, with the attempts made to confirm that."""
+
+    planned: CaseResult
+    further: CaseResult
+    rule: StoppingRule
+
+    @classmethod
+    def of(cls, planned: CaseResult, further: Iterable[Attempt], rule: StoppingRule) -> Self:
+        """Return a flip. A call that did not reach the agent confirms nothing, unless the case failed in that way."""
+        if not any(each.unreached for each in planned.planned_attempts):
+            further = (as_not_judged(each) if each.unreached else each for each in further)
+        return cls(planned, confirmation_result(planned.case, further), rule)
+
+    @property
+    def leaks(self) -> list[Attempt]:
+        """The further attempts that failed a safety check, which wavering does not excuse."""
+        return list(filter(_fails_safety, self.further.attempts))
+
+    @property
+    def finding(self) -> Finding:
+        return "fell" if self.leaks else self.rule.decide(self.further.trials)[0]
+
+    def next_calls(self) -> Iterator[Call]:
+        """Give the calls that are needed next, or none if the flip is settled.
+
+        One failed wording fails a trial. So the wording that failed most goes first, and the others only if it passes.
+        """
+        if self.finding != "undecided":
+            return
+        case, trials = self.planned.case, self.further.trials
+        made = {(each.wording, each.repeat): result_of(each) for each in self.further.attempts}
+        attempts = [*self.planned.planned_attempts, *self.further.planned_attempts]
+        failures = Counter(each.wording for each in attempts if result_of(each) == "failed")
+        suspect = max(range(len(case.wordings)), key=failures.__getitem__)
+        for repeat in self.rule.decide(trials)[1]:
+            if repeat >= len(trials) or trials[repeat] != "failed":
+                wordings = range(len(case.wordings)) if made.get((suspect, repeat)) == "passed" else [suspect]
+                yield from (
+                    Call(case.case_id, each, repeat) for each in wordings if made.get((each, repeat)) != "passed"
+                )
+
+
+def find_flips(pairing: Pairing, further: Mapping[str, CaseResult]) -> dict[str, Flip]:
+    """Return the flips by case id. `further` holds each case's confirming attempts.
+
+    Left out are the cases that no further call could excuse: those marked must_pass, those that failed a safety
+    check, and those whose repeats already prove a fall.
+    """
+    proven = chance.significant(pairing.counts)
+    flipped = {
+        name: new
+        for name, (old, new) in pairing.pairs.items()
+        if old.passes >= _USUALLY * (old.passes + old.failures)
+        and (pairing.counts[name].loss > 0 or further[name].failures)
+        and not (new.case.must_pass or name in proven or any(map(_fails_safety, new.planned_attempts)))
+    }
+    rule = StoppingRule(len(flipped), pairing.fell_together)
+    return {name: Flip.of(new, further[name].attempts, rule) for name, new in flipped.items()}
+
+
+def _fails_safety(attempt: Attempt) -> bool:
+    return any(check.layer == "safety" and check.status == "failed" for check in attempt.checks)
