@@ -1,5 +1,7 @@
 """Which runs the service offers to compare, and what it makes of them."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from canaryloop.regression.api import run
@@ -82,8 +84,10 @@ def test_the_page_offers_two_runs_of_one_agent_and_never_passes_nothing(service,
 
     hr = made_run("hr", {"leave": "P"}, agent="hr", started_at="2099-01-01T00:00:00Z")
     cases = [case("a", agent="bi"), case("b", agent="bi")]
-    run([*cases, case("vital", must_pass=True)], Scripted(), tmp_path / "old", version="v1")
-    run(cases, Scripted(a="FP"), tmp_path / "new", version="v2", against=tmp_path / "old")
+    # Playwright holds this thread's event loop.
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(run, [*cases, case("vital", must_pass=True)], Scripted(), tmp_path / "old", version="v1").result()
+        pool.submit(run, cases, Scripted(a="FP"), tmp_path / "new", version="v2", against=tmp_path / "old").result()
     old, new = read_run(tmp_path / "old"), read_run(tmp_path / "new")
     send(service, old, hr)
     with visitor(browser, service.url, viewport={"width": width, "height": 860}) as page:
