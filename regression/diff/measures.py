@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from statistics import fmean
 
-from canaryloop.regression.diff.models import Band, Means, Score, Stratum
+from canaryloop.regression.diff.models import Band, Means, Score, StratumRates
 from canaryloop.regression.diff.outcomes import mean, pass_share
 from canaryloop.regression.runs.results import CaseResult
 
@@ -22,7 +22,7 @@ def means(pairs: Iterable[tuple[float | None, float | None]]) -> Means:
     return Means(cases=len(known), old=mean(old for old, _ in known), new=mean(new for _, new in known))
 
 
-def strata(pairs: Mapping[str, Pair], fell: set[str], rose: set[str]) -> list[Stratum]:
+def strata(pairs: Mapping[str, Pair], fell: set[str], rose: set[str]) -> list[StratumRates]:
     """Return pass rates by the newer run's scenario, difficulty and tags. A label that no case has is left out."""
     found = []
     for by in ("scenario", "difficulty", "tag"):
@@ -31,7 +31,7 @@ def strata(pairs: Mapping[str, Pair], fell: set[str], rose: set[str]) -> list[St
             for name in new.case.tags if by == "tag" else [getattr(new.case, by)]:
                 members[name].append(case_id)
         found += [
-            Stratum(
+            StratumRates(
                 by=by,
                 name=name,
                 **dict(means((pass_share(pairs[each][0]), pass_share(pairs[each][1])) for each in ids)),

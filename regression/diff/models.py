@@ -41,7 +41,7 @@ class CaseChange(BaseModel):
     )
 
 
-class Stratum(BaseModel):
+class StratumRates(BaseModel):
     by: Literal["scenario", "difficulty", "tag"]
     name: str | None
     cases: int
@@ -94,7 +94,7 @@ class Diff(BaseModel):
     new: RunSummary
     cases: dict[Change, list[CaseChange]] = Field(description="Each case is in one list. Those that block come first.")
     paired: Paired
-    strata: list[Stratum]
+    strata: list[StratumRates]
     scores: list[Score]
 
     @property

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from math import fsum
+from operator import not_
 from statistics import fmean
 from typing import Self
 
@@ -91,7 +92,7 @@ class RunSummary(BaseModel):
     replies: int = Field(description="With none, the agent was most likely not reached.")
     pass_rate: float | None = Field(description="Of the cases with a result. Each counts as its share of passes.")
     cost: float | None = Field(description="USD for the planned attempts, as the agent reported it.")
-    confirming: Confirming | None = None
+    confirming: Confirming | None = Field(None, exclude_if=not_, description="Absent if the run confirmed nothing.")
 
     @classmethod
     def of(cls, run: Run, results: Mapping[str, CaseResult]) -> Self:

@@ -256,11 +256,11 @@ def test_the_old_run_is_never_overwritten_by_the_new():
     assert Path("old").read_bytes() == before
 
 
-def test_a_run_with_nothing_to_confirm_is_written_as_the_first_release_wrote_it():
-    gate(Scripted())
-    plan = json.loads(Path("new").read_text().splitlines()[0])
-    assert list(plan) == ["format", "run_id", "agent", "version", "started_at", "repeats", "judge", "cases"]
-    assert list(read_run(Path("new")).model_dump()) == [*plan, "attempts"]
+def test_a_run_of_the_first_release_can_be_the_old_one_and_is_written_back_unchanged():
+    released = Path(__file__).with_name("first_release_run.jsonl")
+    assert dump_run(read_run(released)) == released.read_bytes()
+    assert "confirmations" not in read_run(released).model_dump()
+    assert run([case("订单7", question="q7")], Scripted(q7="FP"), "new", against=released).against.wavering == ["订单7"]
 
 
 @pytest.mark.parametrize("order", [1, -1])
