@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from canaryloop.analysis.sessions.environments import EXCLUDED, find_exclusions
 from canaryloop.review.cases.models import Label
-from canaryloop.review.cases.revisions import read_cases
+from canaryloop.review.cases.revisions import list_cases
 from canaryloop.settings import Settings
 from canaryloop.store.database import Connection
 from canaryloop.strict_model import StrictModel
@@ -37,6 +37,7 @@ class Breakdown(BaseModel):
     by: str
     strata: list[Stratum] = Field(description="The busiest first.")
     cases_outside: int = Field(description="Active cases that do not say which stratum they are in.")
+    drafts_outside: int = Field(description="Drafts that do not say which stratum they are in.")
     sessions_outside: int
 
 
@@ -52,8 +53,8 @@ class Coverage(BaseModel):
 
 def measure_coverage(connection: Connection, settings: Settings, query: CoverageQuery, now: datetime) -> Coverage:
     counts: dict[str, Counter[Pair]] = {"active": Counter(), "draft": Counter(), "retired": Counter()}
-    for stored in read_cases(connection, query.agent):
-        counts[stored.status][stored.case.scenario or "", stored.case.difficulty or ""] += 1
+    for listed in list_cases(connection, query.agent):
+        counts[listed.status][listed.labels.scenario or "", listed.labels.difficulty or ""] += 1
     traffic = _traffic(connection, settings, query, now)
     namings: dict[str, Callable[[Pair], str]] = {
         "scenario": lambda pair: pair[0],
@@ -126,4 +127,6 @@ def _breakdown(by: str, minimum: int, cases: Counter[str], drafts: Counter[str],
                 thin=thin,
             )
         )
-    return Breakdown(by=by, strata=strata, cases_outside=cases[""], sessions_outside=sessions[""])
+    return Breakdown(
+        by=by, strata=strata, cases_outside=cases[""], drafts_outside=drafts[""], sessions_outside=sessions[""]
+    )

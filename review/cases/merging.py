@@ -41,7 +41,7 @@ def merge(base: Case, changed: Case, stored: Case) -> Merged:
     for name, value in ours.items():
         if value in (old[name], theirs[name]):
             merged[name] = theirs[name]
-        elif theirs[name] != old[name] and name in _COLLECTIONS:
+        elif theirs[name] != old[name] and name in _COLLECTIONS and not _both_replace(old[name], value, theirs[name]):
             kept = [item for item in theirs[name] if item in value or item not in old[name]]
             merged[name] = kept + [item for item in value if item not in old[name] and item not in kept]
         else:
@@ -59,6 +59,12 @@ def merge(base: Case, changed: Case, stored: Case) -> Merged:
             if ours[name] != theirs[name]
         ]
         return Merged(_whole(merged | {name: ours[name] for name in ruled}), conflicts)
+
+
+def _both_replace(old: list[str], ours: list[str], theirs: list[str]) -> bool:
+    """Return whether both sides took out the same item and put in different ones, as when both correct one keyword."""
+    before, left, right = set(old), set(ours), set(theirs)
+    return bool(before - left - right and left - before - right and right - before - left)
 
 
 def _parts(*cases: Case) -> list[dict[str, Any]]:

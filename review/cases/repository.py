@@ -7,7 +7,9 @@ from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import ConflictError, ForbiddenError, InputError, NotFoundError
 from canaryloop.review.cases.browsing import CasePage, page_of
 from canaryloop.review.cases.coverage import Coverage, CoverageQuery, measure_coverage
+from canaryloop.review.cases.editing import Submission, submit
 from canaryloop.review.cases.erased import erased_quotes, without_variations
+from canaryloop.review.cases.history import REVERTED_NOTE, RevertRequest, reverted
 from canaryloop.review.cases.models import Case, apply_edit
 from canaryloop.review.cases.records import with_id
 from canaryloop.review.cases.requests import (
@@ -83,6 +85,21 @@ class Cases:
             if case.line() != last.case.line():
                 _require_revision(last, request.revision)
             return self._write(connection, last, case, request, "Edited.")
+
+    def submit(self, case_id: str, sent: Submission) -> Changed:
+        """Save a form's changes together with its action. Raise OutdatedError if the case has moved on."""
+        with claimed(self._store, "reviews") as connection:
+            _find(connection, case_id)
+            return submit(connection, read_revisions(connection, case_id), sent, self._clock())
+
+    def revert(self, case_id: str, request: RevertRequest) -> Changed:
+        """Add a revision with the fields of an earlier one."""
+        with claimed(self._store, "reviews") as connection:
+            last = _find(connection, case_id)
+            case = reverted(read_revisions(connection, case_id), request.to)
+            if request.revision is not None and case.line() != last.case.line():
+                _require_revision(last, request.revision)
+            return self._write(connection, last, case, request, REVERTED_NOTE.format(request.to))
 
     def retire(self, case_id: str, request: RetireRequest) -> Changed:
         with claimed(self._store, "reviews") as connection:

@@ -5,6 +5,7 @@ from typing import Annotated, get_args
 from pydantic import BaseModel, BeforeValidator, Field
 
 from canaryloop.events import Time
+from canaryloop.review.cases.merging import FieldChange, field_changes
 from canaryloop.review.cases.models import CaseEdit, CaseId, Filled, Label, Name, Text
 from canaryloop.review.cases.revisions import ListedCase, Status, StoredCase
 from canaryloop.strict_model import StrictModel
@@ -68,13 +69,10 @@ class RetireRequest(StrictModel):
 class CaseDetail(StoredCase):
     revisions: list[StoredCase] = Field(description="The oldest first.")
 
-    def changes(self) -> list[tuple[StoredCase, list[str]]]:
-        """Return each revision with the names of the fields that it changed."""
-        earlier = [self.revisions[0], *self.revisions]
-        return [
-            (each, [name for name, value in each.case if value != getattr(before.case, name)])
-            for before, each in zip(earlier, self.revisions, strict=False)
-        ]
+    def changes(self) -> list[tuple[StoredCase, list[FieldChange]]]:
+        """Return each revision with the fields that it changed, before and after."""
+        pairs = zip([self.revisions[0], *self.revisions], self.revisions, strict=False)
+        return [(each, field_changes(before.case, each.case)) for before, each in pairs]
 
 
 class Changed(StoredCase):

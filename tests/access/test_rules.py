@@ -81,6 +81,7 @@ def call(service, entry, own, token, *, names_agent=True, headers=None):
         "POST /v1/cases": {"json": case | named},
         "PATCH /v1/cases/{case_id:path}": {"json": {"revision": 1, "difficulty": "hard"}},
         "POST /v1/cases/{case_id:path}/retire": {"json": {"reason": "A walk."}},
+        "POST /v1/cases/{case_id:path}/revert": {"json": {"to": 1}},
         "POST /v1/runs": {"json": made_run(own.run, {own.case: "P"}, agent=own.agent).model_dump(mode="json")},
         "POST /review/items/{item_id}": {"data": {"decision": "unsure"}},
         "POST /cases-import": {"files": {"file": ("cases.jsonl", file)}},
@@ -100,6 +101,7 @@ def call(service, entry, own, token, *, names_agent=True, headers=None):
 
 def path_of(entry, own):
     parts = {"name": own.rollout, "item_id": own.item, "case_id": own.case, "run_id": own.run}
+    parts["session"] = f"{own.agent}0"
     path = re.sub(r"{(\w+)(:path)?}", lambda found: parts.get(found[1], "absent"), entry.path)
     return path.replace("{rest:langsmith}", "datasets")
 
@@ -171,7 +173,7 @@ def test_no_route_that_records_a_name_takes_another_than_the_token_s(service, ho
             reply = service.client.request(entry.method, path_of(entry, holdings[0]), headers=bearer("admin"), **each)
             assert (reply.status_code, "cannot act as 'another'" in reply.text) == (403, True), entry.key
             checked.append(entry.key)
-    assert len(checked) == 13
+    assert len(checked) == 14
 
 
 def test_only_these_routes_are_open_and_a_reader_can_change_nothing():

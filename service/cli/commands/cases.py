@@ -88,6 +88,20 @@ def edit(
 
 
 @cases.command()
+def revert(
+    service: Service,
+    case_id: CaseId,
+    to: Annotated[int, Option(metavar="N", help="The revision to return to.")],
+    revision: Annotated[int | None, Option(metavar="N", help="Only if it is still at this revision.")] = None,
+    by: By = None,
+    note: Note = None,
+) -> None:
+    """Return a case to an earlier revision. The revisions in between stay in its history."""
+    body = with_author(service.config, by, note=note, to=to, revision=revision)
+    _report(service.call("POST", case_path(case_id, "/revert"), json=body), "Reverted", service)
+
+
+@cases.command()
 def retire(
     service: Service,
     case_id: CaseId,

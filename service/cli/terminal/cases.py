@@ -12,6 +12,7 @@ from canaryloop.review.cases.requests import CaseDetail
 from canaryloop.service.cli.terminal.tables import format_time, print_lines, print_table
 
 _LONGEST_QUESTION = 60
+_MEANINGS = {"expected_tools": " (must call)", "forbidden_tools": " (must not call)"}
 
 
 def print_list(listed: Sequence[dict[str, Any]]) -> None:
@@ -34,13 +35,27 @@ def print_case(detail: CaseDetail) -> None:
     print_lines(f"Case {detail.case.case_id}, {detail.status} at revision {detail.revision}", "")
     for name, value in detail.case.record().items():
         if value != [] and name != "case_id":
-            print_lines(f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}")
+            print_lines(f"{name}{_MEANINGS.get(name, '')}: {value if isinstance(value, str) else _as_json(value)}")
     print_lines("")
+    history = detail.changes()
     rows = [
-        (str(each.revision), format_time(each.revised_at), each.revised_by, each.status, ", ".join(changed), each.note)
-        for each, changed in detail.changes()
+        (
+            *(str(each.revision), format_time(each.revised_at), each.revised_by, each.status),
+            *(", ".join(change.field for change in changes), each.note),
+        )
+        for each, changes in history
     ]
     print_table(("Rev.", "Time (UTC)", "By", "Status", "Changed", "Note"), rows)
+    for each, changes in history:
+        if changes:
+            print_lines("", f"Revision {each.revision} changed:")
+        for change in changes:
+            before, after = _as_json(change.before), _as_json(change.after)
+            print_lines(f"  {change.field}", f"    before: {before}", f"    after:  {after}")
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def print_coverage(coverage: Coverage) -> None:
@@ -49,8 +64,6 @@ def print_coverage(coverage: Coverage) -> None:
         f"{counted(coverage.sessions, 'session')} of the last {counted(coverage.days, 'day')}."
     )
     for breakdown in coverage.breakdowns:
-        if not breakdown.strata:
-            continue
         rows = [
             (
                 *(each.name, f"{each.cases:,}", format_rate(each.case_share), f"{each.drafts:,}"),
@@ -59,10 +72,12 @@ def print_coverage(coverage: Coverage) -> None:
             )
             for each in breakdown.strata
         ]
-        print_lines("")
-        print_table((breakdown.by.capitalize(), "Cases", "Share", "Drafts", "Sessions", "Share", ""), rows)
-        if breakdown.cases_outside or breakdown.sessions_outside:
-            outside = counted(breakdown.cases_outside, "case"), counted(breakdown.sessions_outside, "session")
-            print_lines(f"With no {breakdown.by}: {' and '.join(outside)}.")
+        if rows:
+            print_lines("")
+            print_table((breakdown.by.capitalize(), "Cases", "Share", "Drafts", "Sessions", "Share", ""), rows)
+        if breakdown.cases_outside or breakdown.drafts_outside or (rows and breakdown.sessions_outside):
+            cases, drafts = counted(breakdown.cases_outside, "case"), counted(breakdown.drafts_outside, "draft")
+            sessions = counted(breakdown.sessions_outside, "session")
+            print_lines(*([] if rows else [""]), f"With no {breakdown.by}: {cases}, {drafts} and {sessions}.")
     if coverage.thin:
         print_lines("", *coverage.thin)

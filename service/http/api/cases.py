@@ -11,6 +11,7 @@ from canaryloop.events import Time
 from canaryloop.review.cases.coverage import Coverage, CoverageQuery
 from canaryloop.review.cases.exports import Format, export
 from canaryloop.review.cases.files import parse_cases
+from canaryloop.review.cases.history import RevertRequest
 from canaryloop.review.cases.models import Label
 from canaryloop.review.cases.requests import (
     AddRequest,
@@ -148,3 +149,12 @@ def retire_case(
 def restore_case(runtime: CurrentRuntime, case_id: str, body: Annotated[Signed, signed_body(Signed)]) -> Changed:
     """Bring a retired case back."""
     return runtime.cases.restore(case_id, body)
+
+
+@router.post("/cases/{case_id:path}/revert", responses=_UNKNOWN_OR_CHANGED)
+@AccessRule("review", own_case)
+def revert_case(
+    runtime: CurrentRuntime, case_id: str, body: Annotated[RevertRequest, signed_body(RevertRequest)]
+) -> Changed:
+    """Return a case to an earlier revision, by adding a revision with its fields. Erased text does not come back."""
+    return runtime.cases.revert(case_id, body)

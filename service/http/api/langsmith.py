@@ -7,11 +7,14 @@ from uuid import UUID, uuid4
 
 from fastapi import Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.datastructures import Headers
+from starlette.routing import Match
+from starlette.types import Scope
 
 from canaryloop.errors import InputError, NotFoundError
 from canaryloop.ingest.sdks.langsmith.bodies import Sent, read_batch, read_multipart, read_object, unpack_zstd
 from canaryloop.ingest.sdks.langsmith.feedback import deletion_rows, update_rows
-from canaryloop.service.http.access.routing import guarded_router
+from canaryloop.service.http.access.routing import GuardedRoute, guarded_router
 from canaryloop.service.http.access.rules import AccessRule, checked_by_route
 from canaryloop.service.http.api.intake import SDK_JSON_ROUTE, SDK_REFUSALS, CurrentIntake, Intake, only_score_id
 from canaryloop.service.http.api.otlp import EXPORT_DESCRIPTION, export_rule, receive_export
@@ -37,6 +40,16 @@ class _OtherApi(PathConvertor):
 
 
 register_url_convertor("langsmith", _OtherApi())
+
+
+class _OtherApiRoute(GuardedRoute):
+    """Leaves `GET /sessions/ID` to the page of a session, unless the SDK is asking for one of its projects."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        is_page = scope.get("method") == "GET" and scope["path"].startswith("/sessions/")
+        if is_page and not Headers(scope=scope).get("user-agent", "").startswith("langsmith"):
+            return Match.NONE, {}
+        return super().matches(scope)
 
 
 @router.get("/info")
@@ -137,13 +150,21 @@ async def update_project(request: Request, project_id: str) -> dict[str, Any]:
     return await create_project(request) | {"id": project_id}
 
 
-@router.api_route("/{rest:langsmith}", methods=["GET", "POST", "PUT", "PATCH", "DELETE"], include_in_schema=False)
 @_SENDS_NOTHING
 async def refuse_the_rest() -> None:
     raise NotFoundError(
         "This is canaryloop, which takes LangSmith's runs and feedback and serves no more of its API. "
         "LANGSMITH_ENDPOINT should be the service's address, with no path."
     )
+
+
+router.add_api_route(
+    "/{rest:langsmith}",
+    refuse_the_rest,
+    methods=["GET", "POST", "PUT", "PATCH", "DELETE"],
+    include_in_schema=False,
+    route_class_override=_OtherApiRoute,
+)
 
 
 async def _store_runs(intake: Intake, split: Callable[[bytes], Sent]) -> dict[str, str]:

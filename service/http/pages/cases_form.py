@@ -1,25 +1,28 @@
 """Converts a case to the texts of a form, and the posted texts to a request."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from canaryloop.formats.documents import listed_lines
-from canaryloop.review.cases.models import Case
-from canaryloop.service.http.pages.forms import FormError, expectation_values, names, read_expectation, sentence
+from canaryloop.formats.lists import read_lines, read_words, write_lines, write_words
+from canaryloop.review.cases.editing import Submission
+from canaryloop.review.cases.models import Case, Expected
+from canaryloop.review.cases.revisions import StoredCase
+from canaryloop.service.http.pages.forms import FormError, expectation_values, read_expectation, sentence
 
 Request = TypeVar("Request", bound=BaseModel)
 
+_WORD_LISTS = ("tags", "expected_tools", "forbidden_tools")
 _READERS: dict[str, Callable[[str], object]] = {
     "question": str,
-    "variations": listed_lines,
-    "tags": names,
-    "expected_tools": names,
+    "variations": read_lines,
+    **dict.fromkeys(_WORD_LISTS, read_words),
     **dict.fromkeys(("scenario", "difficulty", "user_role", "asked_at", "cause"), lambda text: text.strip() or None),
 }
-_ONE_LINE = {"scenario", "difficulty", "user_role", "tags", "expected_tools", "result_match_database"}
+_WRITERS: dict[str, Callable[[Any], str]] = {"variations": write_lines, **dict.fromkeys(_WORD_LISTS, write_words)}
+_ONE_LINE = {"scenario", "difficulty", "user_role", "result_match_database"}
 # These are edited together, as one JSON object, in the field `others`.
 OTHERS = (
     *("history", "recorded_tools", "expected_intent", "expected_tool_args", "expected_evidence"),
@@ -29,10 +32,7 @@ OTHERS = (
 
 def case_values(case: Case) -> dict[str, str]:
     record = case.record()
-    separators = {"variations": "\n", "tags": ", ", "expected_tools": ", "}
-    values = {
-        name: separators[name].join(record[name]) if name in separators else record.get(name, "") for name in _READERS
-    }
+    values = {name: _WRITERS.get(name, str)(record.get(name, "")) for name in _READERS}
     others = {name: record[name] for name in OTHERS if record.get(name, []) != []}
     values["others"] = json.dumps(others, ensure_ascii=False, indent=2) if others else ""
     return values | expectation_values(case.expected)
@@ -52,7 +52,7 @@ def read_form(model: type[Request], values: Mapping[str, str], shown: Case | Non
     kind = values.get("expected_type", "")
     try:
         if any(name == "expected_type" or name.startswith(f"{kind}_") for name in touched):
-            fields["expected"] = read_expectation(values)
+            fields["expected"] = _read_expectation(values, touched, shown.expected if shown else None)
     except FormError as error:
         errors |= error.errors
     try:
@@ -70,6 +70,31 @@ def read_form(model: type[Request], values: Mapping[str, str], shown: Case | Non
     if errors:
         raise FormError(errors)
     return request
+
+
+def read_submission(values: Mapping[str, str], revisions: Sequence[StoredCase]) -> Submission:
+    """Return what the form of a stored case asks for. Its field `shown` names the revision that it started from."""
+    shown = {str(each.revision): each for each in revisions}.get(values.get("shown", ""), revisions[-1])
+    action = "revert" if "to" in values else values.get("action", "save")
+    if action == "retire" and not values.get("reason", "").strip():
+        raise FormError({"reason": "This is needed."})
+    given = dict(values) | {"action": action, "revision": str(shown.revision)}
+    return read_form(Submission, given, shown.case, "by", "note", "revision", "action", "reason", "to")
+
+
+def rebased_values(typed: Mapping[str, str], case: Case, revision: int) -> dict[str, str]:
+    """Return the form that shows `case` as a change to `revision`, with whatever else was typed, such as the note."""
+    own = f"{case.expected.type}_" if case.expected else ()
+    kept = {name: "" if name.startswith(own) else text for name, text in typed.items()}
+    return kept | case_values(case) | {"shown": str(revision)}
+
+
+def _read_expectation(values: Mapping[str, str], touched: set[str], shown: Expected | None) -> Expected | None:
+    """Return the typed expectation, whose untouched parts are exactly those of `shown`."""
+    typed = read_expectation(values)
+    if typed is None or shown is None or typed.type != shown.type:
+        return typed
+    return typed.model_copy(update={part: value for part, value in shown if f"{typed.type}_{part}" not in touched})
 
 
 def _shown_alike(name: str, typed: str, shown: str) -> bool:

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from fastapi import Request, Response
+from fastapi.responses import RedirectResponse
 
 from canaryloop.errors import ConflictError
+from canaryloop.review.cases.requests import Changed
 from canaryloop.service.http.access.caller import caller_of
 from canaryloop.service.http.pages.cases_form import OTHERS
 from canaryloop.service.http.pages.forms import FormError
-from canaryloop.service.http.pages.rendering import render, reviewer_of
+from canaryloop.service.http.pages.rendering import remember_reviewer, render, reviewer_of
+from canaryloop.service.http.pages.templating import link
 
 
 def render_form(
@@ -26,10 +29,17 @@ def render_form(
         values=values,
         errors=error.errors if isinstance(error, FormError) else {},
         problem="Nothing was saved. See the marked fields." if isinstance(error, FormError) else str(error or ""),
-        conflict=isinstance(error, ConflictError),
         others=OTHERS,
         **context,
     )
+
+
+def show_saved(saved: Changed, action: str, by: str) -> Response:
+    """Redirect to the case's page, which then says what was saved."""
+    done = action if saved.changed else "nothing"
+    response = RedirectResponse(link("/cases", saved.case.case_id, done=done, revision=saved.revision), 303)
+    remember_reviewer(response, by)
+    return response
 
 
 def prefilled(request: Request) -> dict[str, str]:

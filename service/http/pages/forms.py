@@ -5,7 +5,8 @@ Its `errors` are sentences by the same names.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
@@ -13,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.datastructures import ImmutableMultiDict
 
 from canaryloop.errors import InputError
-from canaryloop.formats.documents import listed_lines
+from canaryloop.formats.lists import read_lines, read_words, write_lines, write_words
 from canaryloop.review.cases.models import Expected
 
 _FIELDS = {
@@ -25,7 +26,12 @@ _FIELDS = {
     "refusal": (),
     "clarification": (),
 }
-_ONE_A_LINE = {"include", "exclude", "criteria", "evidence"}
+_KEYWORDS, _SENTENCES = ("include", "exclude"), ("criteria", "evidence")
+_READERS = dict.fromkeys(_KEYWORDS, read_words) | dict.fromkeys(_SENTENCES, read_lines)
+_WRITERS: dict[str, Callable[[Any], str]] = {
+    **dict.fromkeys(_KEYWORDS, partial(write_words, separator="\n")),
+    **dict.fromkeys(_SENTENCES, write_lines),
+}
 _expected: TypeAdapter[Expected] = TypeAdapter(Expected)
 
 
@@ -53,7 +59,7 @@ def expectation_values(expected: Expected | None) -> dict[str, str]:
         return {"expected_type": ""}
     given = expected.model_dump(exclude_none=True)
     return {"expected_type": expected.type} | {
-        f"{expected.type}_{name}": "\n".join(given[name]) if name in _ONE_A_LINE else str(given[name])
+        f"{expected.type}_{name}": _WRITERS.get(name, str)(given[name])
         for name in _FIELDS[expected.type]
         if name in given
     }
@@ -67,9 +73,7 @@ def read_expectation(values: Mapping[str, str]) -> Expected | None:
     if kind not in _FIELDS:
         raise FormError({"expected_type": f"Choose one of {', '.join(_FIELDS)}."})
     typed = {name: values.get(f"{kind}_{name}", "") for name in _FIELDS[kind]}
-    given: dict[str, Any] = {
-        name: listed_lines(text) if name in _ONE_A_LINE else text for name, text in typed.items() if text.strip()
-    }
+    given: dict[str, Any] = {name: _READERS.get(name, str)(text) for name, text in typed.items() if text.strip()}
     try:
         return _expected.validate_python({"type": kind} | given)
     except ValidationError as error:

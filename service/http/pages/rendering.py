@@ -1,8 +1,7 @@
 """What every served page shares: its headers, the page for a failure, and who is reading."""
 
 import math
-import re
-from datetime import datetime
+from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -15,6 +14,8 @@ from canaryloop.service.http.access.caller import UNCHECKED, caller_of
 from canaryloop.service.http.access.routing import GuardedRoute, Handler
 from canaryloop.service.http.dependencies import runtime_of
 from canaryloop.service.http.pages.templating import render_template
+from canaryloop.service.http.pages.times import time_text
+from canaryloop.service.http.pages.way_back import path_of, way_back
 from canaryloop.service.http.problems import describe_error
 
 PAGE_SIZE = 100
@@ -33,32 +34,25 @@ _HEADERS = {
 
 
 def render(request: Request, template: str, status_code: int = 200, **context: Any) -> HTMLResponse:
-    """Render a page. Its template also gets `caller`, `reviewer` and `when()`, which uses the review's time zone."""
-    settings = runtime_of(request).settings
-    zone = settings.review_time_zone
+    """Render a page. Its template also gets `caller`, `reviewer`, `may_review` and `when()`, which writes a time.
 
-    def when(time: datetime) -> str:
-        return f"{time.astimezone(zone):%Y-%m-%d %H:%M}"
-
-    shared = {"request": request, "caller": caller_of(request), "reviewer": reviewer_of(request), "when": when}
-    shared["keeps_text"] = settings.keeps_text
+    A paged list gives `page` and `pages`, and base.html then handles a page past the end.
+    """
+    settings, caller = runtime_of(request).settings, caller_of(request)
+    shared = {
+        "request": request,
+        "caller": caller,
+        "reviewer": reviewer_of(request),
+        "may_review": "review" in caller.roles,
+        "when": partial(time_text, zone=settings.review_time_zone),
+        "keeps_text": settings.keeps_text,
+    }
     return HTMLResponse(render_template(template, **shared | context), status_code, _HEADERS)
 
 
 def url_of(request: Request) -> str:
     """Return the service's address as this browser reaches it, for commands to copy."""
     return str(request.base_url).rstrip("/")
-
-
-def path_of(request: Request) -> str:
-    """Return the request's path with its query, for a form to lead back to."""
-    path, query = request.scope["raw_path"].decode("latin-1"), request.scope["query_string"].decode("latin-1")
-    return f"{path}?{query}" if query else path
-
-
-def local_path(given: str, otherwise: str) -> str:
-    """Return `given` if it is a path of this service. `//host`, and the same with a backslash, lead elsewhere."""
-    return given if re.match(r"/([a-z?]|\Z)", given) else otherwise
 
 
 def reviewer_of(request: Request) -> str | None:
@@ -85,6 +79,10 @@ def render_sign_in(request: Request, status: int, then: str, error: str | None =
     return response
 
 
+def render_error(request: Request, status: int, message: str) -> Response:
+    return render(request, "error.html", status, status=status, message=message, back=way_back(request))
+
+
 class PageRoute(GuardedRoute):
     """A route that shows a failure as a page with the API's status and sentence, and asks strangers to sign in."""
 
@@ -100,8 +98,7 @@ class PageRoute(GuardedRoute):
                 message = "You are not signed in, so nothing was saved. Sign in, go back and send it again."
                 return render_sign_in(request, 401, "/", message)
             except (CanaryloopError, RequestValidationError) as error:
-                status, message = describe_error(request, error)
-                return render(request, "error.html", status, status=status, message=message)
+                return render_error(request, *describe_error(request, error))
 
         return handle_as_page
 

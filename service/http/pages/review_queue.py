@@ -15,15 +15,14 @@ from canaryloop.service.http.pages.forms import PostedForm
 from canaryloop.service.http.pages.last_step import last_step_of
 from canaryloop.service.http.pages.rendering import (
     PAGE_SIZE,
-    local_path,
     page_count,
     page_router,
-    path_of,
     remember_reviewer,
     render,
     reviewer_of,
 )
 from canaryloop.service.http.pages.templating import link
+from canaryloop.service.http.pages.way_back import local_path, path_of
 
 router = page_router()
 

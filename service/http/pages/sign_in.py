@@ -9,7 +9,8 @@ from canaryloop.service.http.access.rules import OPEN
 from canaryloop.service.http.access.sign_outs import record_sign_out
 from canaryloop.service.http.dependencies import CurrentRuntime
 from canaryloop.service.http.pages.forms import PostedForm
-from canaryloop.service.http.pages.rendering import local_path, page_router, render_sign_in
+from canaryloop.service.http.pages.rendering import page_router, render_sign_in
+from canaryloop.service.http.pages.way_back import local_path
 
 router = page_router()
 

@@ -13,7 +13,7 @@ from canaryloop.analysis.comparison.guard_ranking import describe_span, shown_st
 from canaryloop.analysis.metrics.definitions import format_value, metric_named
 from canaryloop.analysis.sessions.where import describe_where
 from canaryloop.phrases import counted
-from canaryloop.service.http.pages import guards, texts
+from canaryloop.service.http.pages import guards, texts, times
 
 STATIC = Path(__file__).with_name("static")
 
@@ -24,6 +24,13 @@ def link(path: str, *parts: str, **query: object) -> str:
     return "/".join([path, *(quote(part, safe="") for part in parts)]) + (f"?{given}" if given else "")
 
 
+def session_link(session_id: str, agent: str | None, turn_id: str | None = None) -> str:
+    """Build the link to a session's page. An id that a browser or a proxy would alter in a path goes in the query."""
+    if session_id.isprintable() and session_id.strip(".") and not {"/", "\\"} & set(session_id):
+        return link("/sessions", session_id, agent=agent, turn_id=turn_id)
+    return link("/sessions", "-", id=session_id, agent=agent, turn_id=turn_id)
+
+
 _templates = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
@@ -31,13 +38,14 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals["link"] = link
+_templates.globals |= {"link": link, "session_link": session_link}
 _templates.filters |= {"label": texts.label, "counted": counted, "language": texts.language}
-_templates.filters |= {"value": format_value, "utc": texts.utc, "ago": texts.ago, "percent": texts.percent}
+_templates.filters |= {"value": format_value, "utc": times.time_text, "ago": texts.ago, "percent": texts.percent}
 _templates.filters |= {"interval": guards.interval_text, "margin": guards.margin_text, "p": guards.p_text}
 _templates.filters |= {"span": describe_span, "shown_status": shown_status, "shown_values": shown_values}
 _templates.filters |= {"metric_label": lambda key: metric_named(key).label, "where": describe_where}
 _templates.filters |= {"because": texts.because, "tone": texts.tone}
+_templates.filters |= {"field_label": texts.field_label, "field_lines": texts.field_lines}
 _templates.tests["web_address"] = texts.is_web_address
 _templates.tests["sql"] = texts.is_sql
 

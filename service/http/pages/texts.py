@@ -1,7 +1,8 @@
 """Filters and tests that the templates use to format text."""
 
+import json
 import re
-from datetime import UTC, datetime
+from datetime import datetime
 
 import humanize
 
@@ -9,11 +10,37 @@ from canaryloop.review.queue.reasons import REASONS
 from canaryloop.signals import BY_KEY
 
 _LABELS = {key: each.label.lower() for key, each in (BY_KEY | REASONS).items()}
+_FIELD_LABELS = {
+    "expected": "Expectation",
+    "expected.answer": "Answer",
+    "expected.include": "Must include",
+    "expected.exclude": "Must not include",
+    "expected.reference_sql": "Reference SQL",
+    "expected_tools": "Must call",
+    "forbidden_tools": "Must not call",
+    "provenance": "Origin",
+}
 
 
 def label(name: str) -> str:
     """Return one of our own identifiers, such as a reason, as words."""
     return _LABELS.get(name, name.replace("_", " "))
+
+
+def field_label(name: str) -> str:
+    """Return the name that the form gives to a field of a case, or to a part of its expectation."""
+    return _FIELD_LABELS.get(name) or name.removeprefix("expected.").replace("_", " ").capitalize()
+
+
+def field_lines(value: object) -> list[str]:
+    """Return a field's JSON value as texts to show one below another: one for each item or part that it has."""
+    if isinstance(value, dict):
+        return [f"{name}: {_as_text(part)}" for name, part in value.items() if part not in (None, [])]
+    return [_as_text(each) for each in (value if isinstance(value, list) else [value]) if each is not None]
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def because(reason: str) -> str:
@@ -35,10 +62,6 @@ def is_sql(kind: str) -> bool:
 def percent(share: float) -> str:
     """Format a share that someone chose, with no more digits than they gave."""
     return f"{share * 100:g}%"
-
-
-def utc(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def ago(time: datetime, now: datetime) -> str:

@@ -39,3 +39,9 @@ def test_changes_that_contradict_each_other_are_a_conflict():
     merged = merge(case(), case(include=["a", "b"]), case(exclude=["b"], cause="tool"))
     assert [each.field for each in merged.conflicts] == ["expected.include", "expected.exclude"]
     assert merged.case == case(include=["a", "b"], cause="tool")
+
+
+def test_two_different_corrections_of_one_keyword_are_a_conflict():
+    merged = merge(case(["7 天", "退货"]), case(["8 天", "退货"]), case(["9 天", "退货"]))
+    assert fields_of(merged.conflicts) == [("expected.include", ["9 天", "退货"], ["8 天", "退货"])]
+    assert merged.case == case(["8 天", "退货"])

@@ -37,7 +37,7 @@ def test_every_change_is_a_revision_and_the_set_can_be_read_as_it_stood(cases):
     cases.retire("one", RetireRequest(by="third", reason="The policy changed."))
 
     revisions = cases.get("one").changes()
-    assert [(each.revised_by, each.note, changed) for each, changed in revisions] == [
+    assert [(each.revised_by, each.note, [one.field for one in changed]) for each, changed in revisions] == [
         ("lead", "Imported.", []),
         ("second", "Edited.", ["expected"]),
         ("third", "The policy changed.", []),
