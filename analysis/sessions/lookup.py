@@ -11,9 +11,9 @@ from canaryloop.store.tombstones import erased_among, key_of
 State = Literal["stored", "erased", "expired", "unsettled", "unknown"]
 
 _AGENTS = "SELECT DISTINCT agent FROM events WHERE session_id = {session:String} AND type = 'turn' ORDER BY agent"
-_HAS_TURN = (
-    "SELECT 1 FROM events WHERE agent = {agent:String} AND session_id = {session:String} AND type = 'turn' LIMIT 1"
-)
+_HAS_TURN = """
+    SELECT 1 FROM events WHERE agent = {agent:String} AND session_id = {session:String} AND type = 'turn' LIMIT 1
+"""
 # Retention leaves a row in `origins` for each session that a case or a review names.
 _HAS_EXPIRED = "SELECT 1 FROM origins WHERE session = {key:UInt64} LIMIT 1"
 _NO_TURNS = Conversation([], None)

@@ -72,7 +72,7 @@ def _parts(*cases: Case) -> list[dict[str, Any]]:
     apart = len({case.expected and case.expected.type for case in cases}) == 1
     parts = []
     for fields in (case.model_dump(mode="json") for case in cases):
-        own = {}
+        own: dict[str, Any] = {}
         for name in FIELDS:
             if name == "expected" and apart and fields[name]:
                 own |= {f"expected.{part}": value for part, value in fields[name].items()}

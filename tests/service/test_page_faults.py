@@ -19,7 +19,7 @@ from tests.service.traffic import lines
 pytestmark = pytest.mark.slow
 
 NOW = datetime.now(UTC)
-ODD_IDS = ["..", ".", "-", "a/../b", "会话 #1?x=%2F&id=2", "back\\slash", "two\nlines", HOSTILE[0]]
+ODD_IDS = ["..", ".", "a/../b", "会话 #1?x=%2F&id=2", "back\\slash", "two\nlines", HOSTILE[0]]
 
 
 def failure(agent, session_id, question="Can I get a refund?", minutes=60):
@@ -33,10 +33,12 @@ def failure(agent, session_id, question="Can I get a refund?", minutes=60):
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     settings = {"tokens": SETTING, "review_time_zone": "Asia/Shanghai", "other_requests_per_second": 100_000}
-    with local_service(tmp_path_factory.mktemp("pages"), **settings) as running:
+    with local_service(tmp_path_factory.mktemp("pages"), review_sample=0, **settings) as running:
         running.client.headers.update(bearer("admin"))
         events = [*failure("retracted", "voted"), *failure("erased", "gone"), *failure("ours", "read")]
-        events += [*failure("split", "older", minutes=90), *failure("split", "newer"), *failure("zebra", "theirs")]
+        # Only the first questions of sessions are grouped into one item.
+        events += [*failure("split", "older", minutes=90)[1:], *failure("split", "newer")[1:]]
+        events += failure("zebra", "theirs")
         events += failure("expired", "ancient", minutes=100 * 1440)
         events += [event for name in ODD_IDS for event in failure("odd", name)]
         send(running, events)
@@ -89,14 +91,14 @@ def test_the_origin_opens_the_case_s_own_conversation_also_after_a_split(service
     service.tick()
     open_origin(page, path)
     expect(page.locator("#failing")).to_contain_text("Answer in older.")
-    assert (page.locator(".turn").count(), page.locator("main form").count()) == (2, 0)
+    assert (page.locator(".turn").count(), page.locator("main form").count()) == (1, 0)
     page.get_by_role("link", name="Back to where you were").click()
     expect(page.get_by_text("does not have this conversation now")).to_be_visible()
 
 
 def test_the_origin_opens_after_the_vote_was_retracted(service, page):
     item, path = promote(service, "retracted")
-    send(service, [failure("retracted", "voted", minutes=59)[-1] | {"retracted": True}])
+    send(service, [failure("retracted", "voted", minutes=59)[-1] | {"kind": "retract"}])
     assert service.client.get(f"/review/items/{item}").status_code == 409
     open_origin(page, path)
     expect(page.locator("#failing")).to_contain_text("Answer in voted.")

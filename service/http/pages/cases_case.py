@@ -75,8 +75,7 @@ def _item_has_origin(runtime: Runtime, case: Case) -> bool:
     """Return whether the case's review item can still show the conversation that the case names."""
     if (origin := case.provenance) and origin.item and origin.session_id:
         with suppress(NotFoundError, ConflictError):
+            item = runtime.review_service.detail(origin.item, origin.session_id, origin.turn_id).item
             # An imported case may name any item, also one of an agent that this reader may not see.
-            return (
-                runtime.review_service.detail(origin.item, origin.session_id, origin.turn_id).item.agent == case.agent
-            )
+            return item.agent == case.agent
     return False
