@@ -38,6 +38,7 @@ def service(tmp_path_factory):
         events = [*failure("retracted", "voted"), *failure("erased", "gone"), *failure("ours", "read")]
         # Only the first questions of sessions are grouped into one item.
         events += [*failure("split", "older", minutes=90)[1:], *failure("split", "newer")[1:]]
+        events += failure("split", "other", minutes=70)[1:]
         events += failure("zebra", "theirs")
         events += failure("expired", "ancient", minutes=100 * 1440)
         events += [event for name in ODD_IDS for event in failure("odd", name)]
@@ -87,8 +88,12 @@ def test_the_origin_opens_the_case_s_own_conversation_also_after_a_split(service
     page.goto(path)
     page.get_by_role("link", name=item, exact=True).click()
     expect(page.locator("#failing")).to_contain_text("Answer in older.")
+    post(service, f"/v1/review/items/{item}/split", sessions=["other"])
+    open_origin(page, path)
+    expect(page.locator("#failing")).to_contain_text("Answer in older.")
+    # The session that a decision rests on can move only once that is undone.
+    service.runtime.review_service.undo(item, "admin")
     post(service, f"/v1/review/items/{item}/split", sessions=["older"])
-    service.tick()
     open_origin(page, path)
     expect(page.locator("#failing")).to_contain_text("Answer in older.")
     assert (page.locator(".turn").count(), page.locator("main form").count()) == (1, 0)

@@ -4,7 +4,6 @@ A form's `values` are the texts of its fields by name, so a refused form is show
 Its `errors` are sentences by the same names.
 """
 
-import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Annotated, Any
@@ -88,8 +87,3 @@ def sentence(fault: Mapping[str, Any]) -> str:
     """Word one of pydantic's errors as a sentence to show beside its field."""
     text = "is needed" if fault["type"] == "missing" else fault["msg"].removeprefix("Value error, ").rstrip(".")
     return f"This {text}." if text[:1].islower() else f"{text}."
-
-
-def names(text: str) -> list[str]:
-    """Split a list that was typed on one line, with English or Chinese commas."""
-    return list(dict.fromkeys(name.strip() for name in re.split("[,，、]", text) if name.strip()))
