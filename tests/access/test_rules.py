@@ -173,7 +173,7 @@ def test_no_route_that_records_a_name_takes_another_than_the_token_s(service, ho
             reply = service.client.request(entry.method, path_of(entry, holdings[0]), headers=bearer("admin"), **each)
             assert (reply.status_code, "cannot act as 'another'" in reply.text) == (403, True), entry.key
             checked.append(entry.key)
-    assert len(checked) == 14
+    assert len(checked) == 15
 
 
 def test_only_these_routes_are_open_and_a_reader_can_change_nothing():
