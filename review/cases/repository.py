@@ -7,8 +7,10 @@ from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import ConflictError, NotFoundError
 from canaryloop.review.cases.browsing import CasePage, page_of
 from canaryloop.review.cases.coverage import Coverage, CoverageQuery, measure_coverage
+from canaryloop.review.cases.editing import Submission, submit
 from canaryloop.review.cases.file_records import CaseRecord, as_record
 from canaryloop.review.cases.files import parse_records
+from canaryloop.review.cases.history import REVERTED_NOTE, RevertRequest, reverted
 from canaryloop.review.cases.importing.plan import plan_import
 from canaryloop.review.cases.importing.requests import Imported, ImportRequest
 from canaryloop.review.cases.models import Case, apply_edit
@@ -82,6 +84,21 @@ class Cases:
             if case.line() != last.case.line():
                 _require_revision(last, request.revision)
             return self._write(connection, last, case, request, "Edited.")
+
+    def submit(self, case_id: str, sent: Submission) -> Changed:
+        """Save a form's changes together with its action. Raise OutdatedError if the case has moved on."""
+        with claimed(self._store, "reviews") as connection:
+            _find(connection, case_id)
+            return submit(connection, read_revisions(connection, case_id), sent, self._clock())
+
+    def revert(self, case_id: str, request: RevertRequest) -> Changed:
+        """Add a revision with the fields of an earlier one."""
+        with claimed(self._store, "reviews") as connection:
+            last = _find(connection, case_id)
+            case = reverted(read_revisions(connection, case_id), request.to)
+            if request.revision is not None and case.line() != last.case.line():
+                _require_revision(last, request.revision)
+            return self._write(connection, last, case, request, REVERTED_NOTE.format(request.to))
 
     def retire(self, case_id: str, request: RetireRequest) -> Changed:
         with claimed(self._store, "reviews") as connection:
