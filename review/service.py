@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from uuid import uuid4
 
-from canaryloop.analysis.sessions.conversation import ConversationTurn
+from canaryloop.analysis.sessions.conversation import ConversationTurn, read_conversation
 from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import ConflictError
 from canaryloop.review.cases.models import Case
@@ -203,6 +203,21 @@ class ReviewService:
             left, new = queue.items([item_id, new_id])
             drop_moved_wordings(queue, item_id, request.reviewer, self.clock())
             return left, new
+
+    def check_case(self, case: Case) -> str | None:
+        """Return a warning if a case disagrees with its review about the turn that it was made from."""
+        origin = case.provenance
+        if not (self._trial and case.agent and origin and origin.item and origin.session_id and origin.turn_id):
+            return None
+        with self.store.connection() as connection:
+            reviews = [each.review for each in standing_reviews(connection, origin.item)]
+            turns = read_conversation(connection, case.agent, origin.session_id, origin.turn_id).turns
+        review = next((each for each in reviews if each.id == origin.review), None)
+        turn = next((each for each in turns if each.turn_id == origin.turn_id), None)
+        # A later round may keep another session's answer, while the case still comes from the one that failed.
+        if not (review and turn) or (review.decision != "confirmed" and review.round > 1):
+            return None
+        return trial_note(case, review.decision, self._trial(case, turn, self.settings))
 
     @contextmanager
     def queue(self) -> Iterator[Queue]:

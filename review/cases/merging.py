@@ -36,7 +36,7 @@ def field_changes(before: Case, after: Case) -> list[FieldChange]:
 
 def merge(base: Case, changed: Case, stored: Case) -> Merged:
     """Apply what `changed` altered in `base` to `stored`, which someone else may have made from `base` meanwhile."""
-    old, ours, theirs = _parts(base, changed, stored)
+    old, ours, theirs = _parts(_with_empty_expectation(base, changed, stored), changed, stored)
     merged, conflicts = {}, []
     for name, value in ours.items():
         if value in (old[name], theirs[name]):
@@ -61,6 +61,14 @@ def merge(base: Case, changed: Case, stored: Case) -> Merged:
         return Merged(_whole(merged | {name: ours[name] for name in ruled}), conflicts)
 
 
+def _with_empty_expectation(base: Case, changed: Case, stored: Case) -> Case:
+    """Give `base` an empty expectation if both sides gave it one of the same type, so that their parts can merge."""
+    if base.expected or not changed.expected or type(changed.expected) is not type(stored.expected):
+        return base
+    parts = {name: [] if isinstance(value, list) else None for name, value in changed.expected if name != "type"}
+    return base.model_copy(update={"expected": changed.expected.model_copy(update=parts)})
+
+
 def _both_replace(old: list[str], ours: list[str], theirs: list[str]) -> bool:
     """Return whether both sides took out the same item and put in different ones, as when both correct one keyword."""
     before, left, right = set(old), set(ours), set(theirs)
@@ -71,7 +79,7 @@ def _parts(*cases: Case) -> list[dict[str, Any]]:
     """Return each case's fields as JSON values. Expectations of one type are taken apart, and others stay whole."""
     apart = len({case.expected and case.expected.type for case in cases}) == 1
     parts = []
-    for fields in (case.model_dump(mode="json") for case in cases):
+    for fields in (case.model_dump(mode="json", warnings=False) for case in cases):
         own: dict[str, Any] = {}
         for name in FIELDS:
             if name == "expected" and apart and fields[name]:

@@ -77,3 +77,4 @@ class CaseDetail(StoredCase):
 
 class Changed(StoredCase):
     changed: bool = Field(description="False if the case was already so, and no revision was added.")
+    warning: str | None = Field(None, description="After an edit, says so if the answer that failed passes the case.")

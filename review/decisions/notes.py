@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
+from pydantic import BaseModel
+
 from canaryloop.language.redaction.view import PLACEHOLDER
 from canaryloop.review.cases.models import Case
 from canaryloop.review.cases.revisions import StoredCase
@@ -48,6 +50,8 @@ def _revision_that_set(name: str, revisions: Sequence[StoredCase]) -> StoredCase
 
 
 def _is_within(earlier: object, later: object) -> bool:
+    if isinstance(earlier, BaseModel) and isinstance(later, type(earlier)):
+        return all(not value or _is_within(value, getattr(later, part)) for part, value in earlier)
     if isinstance(earlier, list) and isinstance(later, list):
         return all(item in later for item in earlier)
     return earlier == later

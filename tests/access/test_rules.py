@@ -82,6 +82,7 @@ def call(service, entry, own, token, *, names_agent=True, headers=None):
         "PATCH /v1/cases/{case_id:path}": {"json": {"revision": 1, "difficulty": "hard"}},
         "POST /v1/cases/{case_id:path}/retire": {"json": {"reason": "A walk."}},
         "POST /v1/cases/{case_id:path}/revert": {"json": {"to": 1}},
+        "POST /v1/prefilled-tools/clear": {"json": named},
         "POST /v1/runs": {"json": made_run(own.run, {own.case: "P"}, agent=own.agent).model_dump(mode="json")},
         "POST /review/items/{item_id}": {"data": {"decision": "unsure"}},
         "POST /cases-import": {"files": {"file": ("cases.jsonl", file)}},

@@ -179,6 +179,15 @@ def test_a_case_that_the_failed_answer_passes_is_called_out_and_undo_brings_it_b
     assert page.locator(".last-step .warn").count() == 0
     assert [case["expected"]["include"] for case in cases(service, "weak")] == [["tomorrow", "明天"]]
 
+    case_id = cases(service, "weak")[0]["case_id"]
+    page.goto(f"/cases/{case_id}")
+    expect(page.locator("#warning")).to_have_count(0)
+    revision = service.client.get(f"/v1/cases/{case_id}").json()["revision"]
+    edited = invoke("cases", "edit", case_id, "--revision", revision, "--exclude", "a、b", "--url", service.url)
+    assert ("is one keyword" in edited.stderr, "tests nothing" in edited.stderr) == (True, True)
+    page.reload()
+    expect(page.locator("#warning")).to_contain_text("tests nothing")
+
 
 def test_the_first_reviewers_cause_and_tags_outlast_a_second_confirmation(page, other, service):
     start(page, "draft")

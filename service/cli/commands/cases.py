@@ -196,6 +196,8 @@ cases.command()(expand)
 def _report(reply: dict[str, Any], verb: str, service: Service) -> None:
     standing = f"{reply['case']['case_id']}, {reply['status']} at revision {reply['revision']}"
     service.print(reply, f"{verb} {standing}." if reply["changed"] else f"Nothing changed: {standing}.")
+    if warning := reply.get("warning"):
+        tell(warning)
 
 
 def _report_file(path: Path, count: int, changed: bool, service: Service) -> None:

@@ -133,7 +133,8 @@ def show_case(runtime: CurrentRuntime, case_id: str, query: Annotated[AsOfQuery,
 @AccessRule("review", own_case)
 def edit_case(runtime: CurrentRuntime, case_id: str, body: Annotated[EditRequest, signed_body(EditRequest)]) -> Changed:
     """Change the fields that are given. An edit that changes nothing adds no revision."""
-    return runtime.cases.edit(case_id, body)
+    edited = runtime.cases.edit(case_id, body)
+    return edited.model_copy(update={"warning": runtime.review_service.check_case(edited.case)})
 
 
 @router.post("/cases/{case_id:path}/retire", responses=_UNKNOWN_OR_CHANGED)

@@ -64,6 +64,7 @@ def _render_case(
         "texts": texts,
         "erased": ERASED,
         "item_has_origin": _item_has_origin(runtime, detail.case),
+        "warning": None if detail.retired else runtime.review_service.check_case(detail.case),
         "done": "",
         "outdated": None,
     }

@@ -45,3 +45,9 @@ def test_two_different_corrections_of_one_keyword_are_a_conflict():
     merged = merge(case(["7 天", "退货"]), case(["8 天", "退货"]), case(["9 天", "退货"]))
     assert fields_of(merged.conflicts) == [("expected.include", ["9 天", "退货"], ["8 天", "退货"])]
     assert merged.case == case(["8 天", "退货"])
+
+
+def test_two_first_expectations_of_one_type_are_merged_by_their_parts():
+    draft, exact = case(expected=None), [case(expected={"type": "exact", "answer": each}) for each in "xy"]
+    assert merge(draft, case(), case([], ["b"])).case == case(exclude=["b"])
+    assert fields_of(merge(draft, *exact).conflicts) == [("expected.answer", "y", "x")]
