@@ -15,7 +15,7 @@ LONGEST_WAIT = timedelta(minutes=2)
 _SHORTEST_MATURITY = timedelta(minutes=30)
 
 # Raise an edition when events or traces are read differently, and all stored ones are read again after the upgrade.
-EVENT_BATCHES = Follower("events", "settled_batches", edition=2)
+EVENT_BATCHES = Follower("events", "settled_batches", edition=3)
 SPAN_BATCHES = Follower("spans", "assembled_batches", edition=1)
 AWAITED_BATCHES = Follower("spans", "awaited_batches")
 

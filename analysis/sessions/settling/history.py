@@ -5,6 +5,7 @@ Sessions with random ids lie all over `events`, so this is the reading that slow
 
 from collections.abc import Iterator
 
+from canaryloop.analysis.sessions.error_kinds import error_kind
 from canaryloop.analysis.sessions.settling.scope import TARGETS
 from canaryloop.analysis.sessions.settling.text_findings import FINDINGS
 from canaryloop.analysis.sessions.settling.workspace import IN_SCOPE, Workspace, among, known_user
@@ -18,7 +19,7 @@ MOST_TURNS = 10_000
 
 _BYTES_AT_ONCE = 100 * 2**20
 # About what an event takes in `history`.
-_EVENT_BYTES = "300 + byteSize(session_id, attributes, calls)"
+_EVENT_BYTES = "300 + byteSize(session_id, attributes, tools.name) + 4 * byteSize(calls)"
 _UNREAD = f"{SESSION_KEY} NOT IN (SELECT session FROM history)"
 _IS_LONG = f"{SESSION_KEY} IN {{long:Array(UInt64)}}"
 
@@ -66,6 +67,9 @@ def _events(condition: str, extra: str = "false") -> str:
             -- The hashes and the names outlast the text, so expiry does not make arguments look unsent.
             arrayFilter((call, tool) -> call != cityHash64(tool, ''), calls, tools.name) AS keys_of_calls,
             hasAny(tools.name, {{handoff_tools:Array(String)}}) AS handoff_called,
+            tools.name AS tool_names, tool_latencies_ms,
+            arrayMap(message -> {error_kind("message")}, tools.error) AS tool_errors,
+            {error_kind("ifNull(error, '')")} AS error_kind,
             kind, completed, name, value, score_id
         FROM events
         LEFT JOIN ({FINDINGS}) AS findings USING content

@@ -9,6 +9,7 @@ _ONLY_SENT = ", ".join(f"{each.key}_sent AS {each.column}" for each in SIGNALS i
 # A failed tool call is kept only by session, and an error only by turn.
 _OF_TURNS = ", ".join(each.column for each in SIGNALS if each.key != "tool_error")
 _OF_SESSIONS = [each.column for each in SIGNALS if each.counted_in == "sessions"]
+_AS_SENT = "tool_names, tool_errors, tool_latencies_ms, error_kind, input_tokens, cached_input_tokens, output_tokens"
 _APPROVES = " OR ".join(each.column for each in SIGNALS if each.better == "higher")
 
 _SETTLED_TURNS = f"""
@@ -52,14 +53,14 @@ _TURNS = f"""
     INSERT INTO turns (
         agent, day, session_id, turn_id, time, position, content, version, unit,
         scenario, user_role, model, attributes, latency_ms, cost_usd,
-        {_OF_TURNS}, complaint, error_sent, scores, reactions,
+        {_OF_TURNS}, {_AS_SENT}, complaint, error_sent, scores, reactions,
         repeats_earlier, attached, settled, deleted
     )
     SELECT
         agent, day, session_id, turn_id, time, position, content, version, unit,
         if(scenario = '', session_scenario, scenario), if(user_role = '', session_role, user_role),
         model, mapUpdate(session_attributes, attributes), latency_ms, cost,
-        {_OF_TURNS}, complaint, error_sent, scores, reactions,
+        {_OF_TURNS}, {_AS_SENT}, complaint, error_sent, scores, reactions,
         repeats_earlier, attached, {SETTLED}, day != toDate(time)
     FROM settled_turns
     ARRAY JOIN days AS day
@@ -110,6 +111,16 @@ _TOTALS = f"""
         max(tools_sent) AS any_tools_sent,
         arrayCount(key -> key != 0, arrayDistinct(groupArrayArray(user_keys))) AS users,
         sum(times_sent) AS turns_sent,
+        max(failed) AS any_failed,
+        max(latency_ms) AS slowest_ms,
+        arraySort(arrayDistinct(groupArrayIf(toString(model), model != ''))) AS models,
+        arraySort(arrayDistinct(groupArrayArray(tool_names))) AS called_tools,
+        arraySort(arrayDistinct(
+            groupArrayArray(arrayFilter((tool, kind) -> kind != 0, tool_names, tool_errors))
+        )) AS failed_tools,
+        arraySort(arrayDistinct(
+            groupArrayArray(arrayFilter(kind -> kind != 0, arrayPushBack(tool_errors, error_kind)))
+        )) AS error_kinds,
         sum(call_count) AS steps,
         sum(length(keys_of_calls)) AS calls_with_args,
         calls_with_args - arrayUniq(groupArrayArray(keys_of_calls)) AS repeated_calls,
@@ -126,6 +137,7 @@ _SESSIONS = f"""
         agent, day, session_id, started, version, versions, user_id, unit, scenario, user_role, model, attributes,
         outcome, completed, failure_signs, cost_usd, unpriced, asked, answered, tools_sent, users,
         {", ".join(_OF_SESSIONS)},
+        turn_count, failed, slowest_ms, models, called_tools, failed_tools, error_kinds,
         turns_sent, steps, calls_with_args, repeated_calls, scores, settled, deleted
     )
     WITH
@@ -138,6 +150,7 @@ _SESSIONS = f"""
         declared, coalesce(declared, failure_signs = 0), failure_signs,
         total_cost, unpriced, any_asked, any_answered, any_tools_sent, users,
         {", ".join(f"any_{column}" for column in _OF_SESSIONS)},
+        turn_count, any_failed, slowest_ms, models, called_tools, failed_tools, error_kinds,
         turns_sent, steps, calls_with_args, repeated_calls, mean_scores, {SETTLED}, day != toDate(time)
     FROM settled_turns
     JOIN ({_TOTALS}) AS totals ON content = first_turn

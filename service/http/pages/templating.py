@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from canaryloop.analysis.comparison.guard_ranking import describe_span, shown_status, shown_values
 from canaryloop.analysis.metrics.definitions import format_value, metric_named
+from canaryloop.analysis.sessions.session_filter import SessionFilter
 from canaryloop.analysis.sessions.where import describe_where
 from canaryloop.phrases import counted
 from canaryloop.service.http.pages import guards, texts, times
@@ -31,6 +32,11 @@ def session_link(session_id: str, agent: str | None, turn_id: str | None = None)
     return link("/sessions", "-", id=session_id, agent=agent, turn_id=turn_id)
 
 
+def sessions_link(agent: str, chosen: SessionFilter) -> str:
+    """Build the link to the list of an agent's sessions that meet a filter."""
+    return link("/sessions", agent=agent, **chosen.query())
+
+
 _templates = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
@@ -38,7 +44,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"link": link, "session_link": session_link}
+_templates.globals |= {"link": link, "session_link": session_link, "sessions_link": sessions_link}
 _templates.filters |= {"label": texts.label, "counted": counted, "language": texts.language}
 _templates.filters |= {"value": format_value, "utc": times.time_text, "ago": texts.ago, "percent": texts.percent}
 _templates.filters |= {"interval": guards.interval_text, "margin": guards.margin_text, "p": guards.p_text}
