@@ -21,6 +21,8 @@ from canaryloop.store.events import insert_events
 from canaryloop.store.opening import open_store
 
 START = datetime(2026, 9, 1, tzinfo=UTC)
+MONTH = timedelta(days=30)
+_COPIES_A_MONTH = 20
 # Ten million turns take two weeks.
 _SAMPLE_SPAN = timedelta(minutes=100)
 _SAMPLE_SESSIONS = 35_000
@@ -31,16 +33,18 @@ RELEASE = replace(
 )
 """A canary that is as good as control. One that has been rolled back would be cheaper to follow."""
 
-_SAMPLE = (
-    "CREATE TEMPORARY TABLE sample ENGINE = Memory AS SELECT * FROM events WHERE time < {end:DateTime64(6, 'UTC')}"
-)
+# The simulation's own ids are short, and those of copies are hashes.
+_SAMPLE = """
+    CREATE TEMPORARY TABLE sample ENGINE = Memory AS
+    SELECT * FROM events WHERE greatest(length(session_id), length(turn_id), length(user_id)) < 16
+"""
 _COPY = """
     INSERT INTO events
     SELECT * REPLACE (
         if(session_id = '', '', lower(hex(sipHash128(session_id, {copy:UInt32})))) AS session_id,
         if(user_id = '', '', lower(hex(sipHash64(user_id, {copy:UInt32})))) AS user_id,
         if(length(turn_id) < 4, turn_id, lower(hex(sipHash64(turn_id, {copy:UInt32})))) AS turn_id,
-        time + toIntervalSecond({copy:UInt32} * {span:UInt32}) AS time,
+        time + toIntervalSecond({later:UInt32}) AS time,
         latency_ms + sipHash64(content, {copy:UInt32}) % 1000 / 10 AS latency_ms,
         toUInt32(output_tokens + {copy:UInt32} % 7) AS output_tokens,
         sipHash64(content, {copy:UInt32}) AS content
@@ -60,19 +64,30 @@ _MULTIPLIED = {
 
 
 def fill_history(data_dir: Path, turns: int) -> None:
-    """Add copies of the sample to the data folder, until it has at least that many turns in them."""
+    """Add copies of the sample to the data folder, each after the last, until it has at least that many turns."""
+    _fill(data_dir, turns, _SAMPLE_SPAN, None)
+
+
+def fill_month(data_dir: Path, turns: int) -> None:
+    """Do as `fill_history`, within the 30 days from START. More turns then mean busier days, and no more of them."""
+    _fill(data_dir, turns, MONTH / _COPIES_A_MONTH, _COPIES_A_MONTH)
+
+
+def _fill(data_dir: Path, turns: int, span: timedelta, period: int | None) -> None:
+    """Copy a sample that lasts `span`. After `period` copies, if that is given, they begin again from START."""
     settings = Settings(data_dir=data_dir)
     with open_store(settings) as store, store.connection() as connection:
         if not connection.value("SELECT count() FROM events"):
-            traffic = Traffic(RELEASE, 0, START).until(START + _SAMPLE_SPAN)
-            while rows := check_events(islice(traffic, 100_000), START + _SAMPLE_SPAN).rows:
+            release = replace(RELEASE, sessions_per_hour=_SAMPLE_SESSIONS / (span / timedelta(hours=1)))
+            traffic = Traffic(release, 0, START).until(START + span)
+            while rows := check_events(islice(traffic, 100_000), START + span).rows:
                 insert_events(store, rows)
-        connection.execute(_SAMPLE, end=START + _SAMPLE_SPAN)
+        connection.execute(_SAMPLE)
         sampled = connection.value("SELECT count() FROM sample WHERE type = 'turn'")
-        stored, latest = connection.rows("SELECT count(), max(time) FROM events WHERE type = 'turn'")[0]
-        first = (latest - START) // _SAMPLE_SPAN + 1
-        for copy in range(first, first + math.ceil((turns - stored) / sampled)):
-            connection.execute(_COPY, copy=copy, span=_SAMPLE_SPAN.seconds)
+        stored = connection.value("SELECT count() FROM events WHERE type = 'turn'")
+        for copy in range(stored // sampled, math.ceil(turns / sampled)):
+            later = (copy % period if period else copy) * span
+            connection.execute(_COPY, copy=copy, later=int(later.total_seconds()))
             if copy % 4 == 0:
                 settle(store, settings)
         settle(store, settings)

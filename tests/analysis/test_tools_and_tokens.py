@@ -39,9 +39,6 @@ def test_turns_and_sessions_keep_their_tools_errors_and_tokens(store):
     kind = second[3]
     assert first == (["search", "book"], [kind, 0], [90, None], 0, 9, 4)
     assert second == (["search"], [0], [], kind, None, None)
-        (["search", "book"], [kind, 0], [90, None], 0, 9, 4),
-        (["search"], [0], [], kind, None, None),
-    )
     columns = "turn_count, failed, slowest_ms, models, called_tools, failed_tools, error_kinds"
     assert rows(store, f"SELECT {columns} FROM sessions FINAL") == [
         (2, True, 700, ["a", "b"], ["book", "search"], ["search"], [kind])
