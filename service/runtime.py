@@ -15,6 +15,7 @@ from canaryloop.analysis.doctor.examine import examine, read_window
 from canaryloop.analysis.doctor.models import Diagnosis
 from canaryloop.analysis.rollouts.evaluator import Evaluator
 from canaryloop.analysis.rollouts.service import Rollouts
+from canaryloop.analysis.rollouts.timeline import Timelines
 from canaryloop.backup.operations import read_backup
 from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import ConflictError
@@ -74,6 +75,7 @@ class Runtime:
         self.name_limiter = NameLimiter(store, settings, clock)
         self.pipeline = Pipeline(store, settings, self.name_limiter, self.stopping.is_set, clock)
         self.rollouts = Rollouts(store, settings, clock=clock, settle=self.pipeline.settle, running_since=running_since)
+        self.timelines = Timelines(store, settings, clock)
         self.review_service = ReviewService(store, settings, clock, passes_recorded_turn)
         self.cases = Cases(store, settings, clock)
         self.retention = RetentionService(store, settings, self.pipeline.settle)
@@ -101,6 +103,7 @@ class Runtime:
         """Run the periodic jobs during the block. Jobs on the shared data run only in the elected process."""
         with ExitStack() as stack:
             stack.callback(self._evaluator.close)
+            stack.callback(self.timelines.close)
             jobs = self._shared_jobs()
             if self.store.shared:
                 self._election = Election(self.store, is_worker=is_worker)

@@ -1,8 +1,22 @@
 """The simulated agents, and how well each of their versions truly works."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 
 from canaryloop.simulation.topics import BI_HARD_TOPICS, BI_TOPICS, SUPPORT_HARD_TOPICS, SUPPORT_TOPICS, Topic
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolFault:
+    """What is wrong with one tool, beyond what all tools share."""
+
+    tool: str
+    failure_rate: float = 0
+    error: str = ""
+    """It may have the slots of a topic."""
+    extra_ms: float = 0
+    during: tuple[datetime, datetime] | None = None
+    """The sessions that begin in this span have the fault. By default, all do."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,6 +27,7 @@ class Version:
     wrong_answer_rate: float
     tool_failure_rate: float
     median_latency_ms: float
+    tool_faults: tuple[ToolFault, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +46,9 @@ class Release:
     handoff_tool: str | None
     # How many of the users who give up on the agent turn to a person.
     handoff_rate: float
+    times_tools: bool = False
+    # Before this time, all users get control.
+    canary_since: datetime | None = None
 
 
 # A move to a smaller model, which is cheaper but often wrong.
@@ -72,3 +90,15 @@ HEALTHY = Release(
 )
 
 RELEASES = (HARMFUL, HEALTHY)
+
+
+def demo_releases(canary_since: datetime, outage: tuple[datetime, datetime]) -> list[Release]:
+    """Return a canary with a failing tool, a healthy one, and a slow one whose agent had an outage before it."""
+    failing = ToolFault(tool="query_stock", failure_rate=0.8, error="unknown column stock_days for store {store}")
+    worse = replace(HARMFUL.canary, wrong_answer_rate=0.16, tool_failure_rate=0.03, tool_faults=(failing,))
+    down = ToolFault(tool="track_order", failure_rate=0.9, error="carrier unavailable for {order}", during=outage)
+    steady = replace(HEALTHY.canary, name="v4.0", tool_faults=(down,))
+    slow = replace(steady, name="v4.1", tool_faults=(ToolFault(tool="refund_item", extra_ms=6000),))
+    orders = replace(HEALTHY, agent="orders", control=steady, canary=slow, sessions_per_hour=80)
+    releases = (replace(HARMFUL, canary=worse), HEALTHY, replace(orders, canary_since=canary_since))
+    return [replace(each, times_tools=True) for each in releases]

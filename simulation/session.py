@@ -1,12 +1,13 @@
 """One simulated session: what a user asks, how the agent does, and how the user reacts."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from random import Random
 from typing import Any
 
 from canaryloop.signals import MANUAL_QUERY
 from canaryloop.simulation import topics as words
-from canaryloop.simulation.releases import Release, Version
+from canaryloop.simulation.releases import Release, ToolFault, Version
 from canaryloop.simulation.topics import Pair, draw_slots, true_figures, vary_slots
 
 Fields = dict[str, Any]
@@ -30,18 +31,24 @@ class User:
     prompt_size: float
 
 
-def simulate_session(random: Random, release: Release, user: User, session_id: str) -> list[tuple[float, Fields]]:
+def simulate_session(
+    random: Random, release: Release, user: User, session_id: str, began: datetime
+) -> list[tuple[float, Fields]]:
     """Return a session's events in order, each with the seconds since the start in place of a `time`."""
-    session = _Session(random, release, user, session_id)
+    session = _Session(random, release, user, session_id, began)
     session.play()
     return session.events
 
 
 class _Session:
-    def __init__(self, random: Random, release: Release, user: User, session_id: str) -> None:
+    def __init__(self, random: Random, release: Release, user: User, session_id: str, began: datetime) -> None:
         self.random, self.release, self.user, self.session_id = random, release, user, session_id
         self.hard = self._chance(_HARD_TOPIC_SHARE)
         self.topic = random.choice(release.hard_topics if self.hard else release.topics)
+        faults = (
+            each for each in user.version.tool_faults if not each.during or each.during[0] <= began < each.during[1]
+        )
+        self.fault = next((each for each in faults if each.tool == self.topic.tool), ToolFault(tool=self.topic.tool))
         self.slots = draw_slots(random, user.language)
         # Wording has a generator of its own, so that a change to it changes no session's course.
         self.wording = Random(f"{session_id} {self.slots}")
@@ -62,9 +69,11 @@ class _Session:
         topic, version = self.topic, self.user.version
         call = {"name": topic.tool, "args": {name: self._fill(value) for name, value in topic.arguments.items()}}
         calls: list[Fields] = []
-        if self._chance(version.tool_failure_rate):
+        if broken := bool(self.fault.failure_rate) and self._chance(self.fault.failure_rate):
+            calls.append(call | {"error": self._fill(self.fault.error)})
+        elif self._chance(version.tool_failure_rate):
             calls.append(call | {"error": self.random.choice(words.TOOL_ERRORS)})
-        failed = bool(calls) and self._chance(0.5)
+        failed = broken or (bool(calls) and self._chance(0.5))
         calls.append(calls[0] if failed else call | {"result": self._fill(topic.result)})
 
         details: Fields = {"sql": self._fill(topic.sql)} if topic.sql else {}
@@ -131,6 +140,14 @@ class _Session:
         random, user = self.random, self.user
         self.turns += 1
         latency_ms = round(user.version.median_latency_ms * len(calls) ** 0.5 * random.lognormvariate(0, 0.35))
+        if self.release.times_tools:
+            usual_ms = 0.25 * latency_ms / len(calls)
+            extra = [
+                self.fault.extra_ms * random.lognormvariate(0, 0.3) * (each["name"] == self.fault.tool)
+                for each in calls
+            ]
+            calls = [each | {"latency_ms": round(usual_ms + ms)} for each, ms in zip(calls, extra, strict=True)]
+            latency_ms += round(sum(extra))
         prompt_tokens = (1200 + 300 * self.turns) * len(calls) * user.prompt_size * random.lognormvariate(0, 0.25)
         if self.turns > 1:
             details = details | {"cached_input_tokens": round(prompt_tokens * 0.6)}

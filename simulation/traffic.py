@@ -51,7 +51,10 @@ class Traffic:
         # Those who came often are the likeliest to come again, which gives session counts a heavy tail.
         returning = users and self._random.random() >= self.release.new_user_share
         users.append(self._random.choice(users) if returning else self._new_user())
-        for seconds, fields in simulate_session(self._random, self.release, users[-1], f"s{len(users)}"):
+        user, release, began = users[-1], self.release, self._start + timedelta(seconds=self._next_arrival)
+        if release.canary_since and began < release.canary_since:
+            user = replace(user, version=release.control)
+        for seconds, fields in simulate_session(self._random, release, user, f"s{len(users)}", began):
             heapq.heappush(self._pending, (self._next_arrival + seconds, next(self._tie_breaks), fields))
         self._next_arrival += self._random.expovariate(self.release.sessions_per_hour / 3600)
 

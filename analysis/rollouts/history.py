@@ -5,7 +5,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from canaryloop.analysis.comparison.report import Onset, Status, Unit, Verdict
+from canaryloop.analysis.comparison.report import Onset, Report, Status, Unit, Verdict
 from canaryloop.analysis.rollouts.actions import Action, ActionLog
 from canaryloop.analysis.rollouts.evaluations import Evaluation, count_evaluations, thinned_evaluations
 from canaryloop.analysis.rollouts.models import Rollout
@@ -52,7 +52,9 @@ class History(BaseModel):
 def read_history(
     connection: Connection, log: ActionLog, rollout: Rollout, limit: int, prepare: Callable[[Evaluation], Evaluation]
 ) -> History:
-    points = [_point(prepare(evaluation)) for evaluation in thinned_evaluations(connection, rollout, limit)]
+    points = [
+        point_of(each.report, each.time) for each in map(prepare, thinned_evaluations(connection, rollout, limit))
+    ]
     return History(
         rollout=rollout,
         latest_number=len(log.rollouts),
@@ -62,10 +64,9 @@ def read_history(
     )
 
 
-def _point(evaluation: Evaluation) -> HistoryPoint:
-    report = evaluation.report
+def point_of(report: Report, time: datetime) -> HistoryPoint:
     return HistoryPoint(
-        time=evaluation.time,
+        time=time,
         verdict=report.verdict,
         reason=report.reason,
         users=Users(control=report.arms.control.users, canary=report.arms.canary.users),

@@ -23,6 +23,7 @@ from canaryloop.analysis.comparison.report import (
 )
 from canaryloop.analysis.rollouts.history import GuardPoint
 from canaryloop.analysis.rollouts.models import Override, RolloutReport
+from canaryloop.analysis.rollouts.timeline import Timeline
 from canaryloop.errors import InputError
 from canaryloop.monitoring.overview import Overview
 from canaryloop.review.models import ItemPage
@@ -285,9 +286,7 @@ def history_of(*evaluations):
         )
         for hour, metrics in enumerate(evaluations)
     ]
-    return trends_of(
-        report(metrics=evaluations[-1]), SimpleNamespace(evaluations=points, rollout=SimpleNamespace(rollback=None))
-    )
+    return trends_of(report(metrics=evaluations[-1]), Timeline(points))
 
 
 def test_a_history_follows_a_margin_that_changes():

@@ -67,7 +67,7 @@ def _events(condition: str, extra: str = "false") -> str:
             -- The hashes and the names outlast the text, so expiry does not make arguments look unsent.
             arrayFilter((call, tool) -> call != cityHash64(tool, ''), calls, tools.name) AS keys_of_calls,
             hasAny(tools.name, {{handoff_tools:Array(String)}}) AS handoff_called,
-            tools.name AS tool_names, tool_latencies_ms,
+            question_key, tools.name AS tool_names, tool_latencies_ms,
             arrayMap(message -> {error_kind("message")}, tools.error) AS tool_errors,
             {error_kind("ifNull(error, '')")} AS error_kind,
             kind, completed, name, value, score_id

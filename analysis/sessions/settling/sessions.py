@@ -9,7 +9,10 @@ _ONLY_SENT = ", ".join(f"{each.key}_sent AS {each.column}" for each in SIGNALS i
 # A failed tool call is kept only by session, and an error only by turn.
 _OF_TURNS = ", ".join(each.column for each in SIGNALS if each.key != "tool_error")
 _OF_SESSIONS = [each.column for each in SIGNALS if each.counted_in == "sessions"]
-_AS_SENT = "tool_names, tool_errors, tool_latencies_ms, error_kind, input_tokens, cached_input_tokens, output_tokens"
+_AS_SENT = """
+    question_key, tool_names, tool_errors, tool_latencies_ms, error_kind,
+    input_tokens, cached_input_tokens, output_tokens
+"""
 _APPROVES = " OR ".join(each.column for each in SIGNALS if each.better == "higher")
 
 _SETTLED_TURNS = f"""

@@ -14,13 +14,13 @@ def demo(
     port: Port = None,
     seed: Annotated[int, Option(metavar="NUMBER", help="Another number gives other traffic.")] = 0,
 ) -> None:
-    """Judge a harmful and a healthy canary on simulated traffic, then keep serving. Nothing is kept."""
+    """Judge a harmful, a healthy and a slow canary on simulated traffic, then keep serving. Nothing is kept."""
 
     from canaryloop.clock import utc_now
     from canaryloop.service.cli.terminal.rollouts import print_status
     from canaryloop.service.http.access.sites import is_loopback, require_tokens
     from canaryloop.service.http.server import run_service
-    from canaryloop.simulation.demo import BUDGETS, HISTORY_HOURS, Demo
+    from canaryloop.simulation.demo import BUDGETS, Demo
     from canaryloop.store.opening import scratch_store
 
     # The user's settings describe their real agents and store. Only the address, and who may reach it, are taken.
@@ -35,7 +35,7 @@ def demo(
         budgets=BUDGETS,
         redaction_key=SecretStr(token_hex()),
     )
-    echo(f"Simulating {HISTORY_HOURS} hours of traffic for two agents (seed {seed}). None of it is real.\n")
+    echo(f"Simulating the traffic of three agents (seed {seed}). None of it is real.\n")
     with scratch_store() as store:
         simulated = Demo(store, settings, seed, utc_now)
         reports = simulated.backfill()
@@ -56,6 +56,8 @@ def demo(
             echo(f"See every agent, and each rollout's page:\n  {url}/")
             for report in reports:
                 echo(f"  {url}/rollouts/{report.rollout}")
+            echo(f"The agent orders had a bad afternoon on {simulated.outage[0]:%A}. Find out why:")
+            echo(f"  {url}/trends?agent=orders\n  {url}/sessions?agent=orders")
             echo("Press Ctrl-C to stop. The simulated data is then deleted.")
 
         run_service(

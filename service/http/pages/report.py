@@ -8,7 +8,8 @@ from markupsafe import Markup
 from canaryloop.analysis.comparison import guard_ranking
 from canaryloop.analysis.comparison.report import MetricResult, Report, Segment
 from canaryloop.analysis.metrics.definitions import format_value, metric_named
-from canaryloop.analysis.rollouts.history import GuardPoint, History
+from canaryloop.analysis.rollouts.history import GuardPoint
+from canaryloop.analysis.rollouts.timeline import Timeline
 from canaryloop.service.http.pages import guards
 
 _SEGMENTS_WORST_FIRST = ("harmed", "undecided", "within_margin", "too_small")
@@ -85,22 +86,22 @@ def worst_guard(metrics: dict[str, MetricResult]) -> Row | None:
     return None if key is None else Row(key, metrics[key])
 
 
-def trends_of(report: Report, history: History) -> list[Row]:
+def trends_of(report: Report, timeline: Timeline) -> list[Row]:
     """Return a chart for each guard that has had an estimate at two times or more.
 
     A watched guard has one only if it is among the worst now, or has calmed down after being proven worse.
     """
     from canaryloop.service.http.pages.charts import history_chart
 
-    rows, rollback = [], history.rollout.rollback
+    rows = []
     charted, _ = _charted(report)
     for key, guard in guard_ranking.worst_first(report.metrics).items():
-        points = {point.time: point.guards[key] for point in history.evaluations if key in point.guards}
+        points = {point.time: point.guards[key] for point in timeline.points if key in point.guards}
         calmed = guard_ranking.is_quiet(guard) and any(point.status == "worse" for point in points.values())
         if key not in charted and not calmed:
             continue
         if len(known := [(time, point) for time, point in points.items() if point.difference is not None]) > 1:
-            sign, moment = guard_ranking.harmful_sign(guard), rollback.at if rollback else None
+            sign, moment = guard_ranking.harmful_sign(guard), timeline.rollback_at
             alt_text = f"{key} over time. {_describe_point(*known[0], sign)} {_describe_point(*known[-1], sign)}"
             rows.append(Row(key, guard, history_chart(list(points), list(points.values()), sign, moment, alt_text)))
     return rows

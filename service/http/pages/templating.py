@@ -14,7 +14,7 @@ from canaryloop.analysis.metrics.definitions import format_value, metric_named
 from canaryloop.analysis.sessions.session_filter import SessionFilter
 from canaryloop.analysis.sessions.where import describe_where
 from canaryloop.phrases import counted
-from canaryloop.service.http.pages import guards, texts, times
+from canaryloop.service.http.pages import guards, harm, texts, times
 
 STATIC = Path(__file__).with_name("static")
 
@@ -45,6 +45,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals |= {"link": link, "session_link": session_link, "sessions_link": sessions_link}
+_templates.globals |= {each.__name__: each for each in (harm.canary_sessions, harm.failed_guard, harm.harmed_segment)}
 _templates.filters |= {"label": texts.label, "counted": counted, "language": texts.language}
 _templates.filters |= {"value": format_value, "utc": times.time_text, "ago": texts.ago, "percent": texts.percent}
 _templates.filters |= {"interval": guards.interval_text, "margin": guards.margin_text, "p": guards.p_text}
