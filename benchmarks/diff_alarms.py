@@ -10,7 +10,7 @@ import numpy as np
 
 from canaryloop.regression.diff.chance import LEVEL, Counts, fallen, pooled_p_value
 from canaryloop.regression.diff.compare import compare_runs
-from canaryloop.regression.runs.confirming import Confirmation
+from canaryloop.regression.runs.confirming import Confirmation, FurtherCalls, Recheck
 from canaryloop.regression.runs.models import Attempt, Check, Run, RunCase
 from canaryloop.regression.runs.replies import Reply
 
@@ -39,29 +39,40 @@ class Gated(NamedTuple):
 
 
 def gated(
-    old_rates: Sequence[float], new_rates: Sequence[float], rounds: int, repeats: tuple[int, int] = (1, 1)
+    old_rates: Sequence[float],
+    new_rates: Sequence[float],
+    rounds: int,
+    repeats: tuple[int, int] = (1, 1),
+    recheck: bool = False,
 ) -> Gated:
-    """Simulate `regress run --against` and `regress diff`. Only the agent's calls are not the product's own code."""
+    """Simulate `regress run --against`, any `--recheck`, and `regress diff`. Only the agent's calls are made up."""
     random, blocked, named, calls = np.random.default_rng(7), 0, 0, 0
+    # A recheck draws from a stream of its own, so that it follows the very same runs.
+    random_again = np.random.default_rng(8)
     cases = [RunCase(case_id=str(n), revision="1", wordings=["?"]) for n in range(len(old_rates))]
+    given = {case.case_id for case in cases}
 
-    def call(rates: Sequence[float], case_id: str, repeat: int) -> Attempt:
-        return _attempt(case_id, repeat, bool(random.random() < rates[int(case_id)]))
+    def call(rates: Sequence[float], case_id: str, repeat: int, stream: np.random.Generator) -> Attempt:
+        return _attempt(case_id, repeat, bool(stream.random() < rates[int(case_id)]))
 
     def run(name: str, rates: Sequence[float], count: int) -> Run:
-        attempts = [call(rates, case.case_id, repeat) for case in cases for repeat in range(count)]
+        attempts = [call(rates, case.case_id, repeat, random) for case in cases for repeat in range(count)]
         return Run(run_id=name, started_at=datetime.now(UTC), repeats=count, cases=cases, attempts=attempts)
+
+    def settle(further: FurtherCalls, rates: Sequence[float], stream: np.random.Generator) -> Run:
+        while wanted := further.next_round():
+            further.record(call(rates, each.case_id, each.repeat, stream) for each, _ in wanted)
+        return further.run
 
     for _ in range(rounds):
         old, new = run("old", old_rates, repeats[0]), run("new", new_rates, repeats[1])
-        confirmation = Confirmation(old, new, {case.case_id for case in cases})
-        while wanted := confirmation.next_round():
-            confirmation.record(call(new_rates, each.case_id, each.repeat) for each, _ in wanted)
-        new = confirmation.run
+        new = settle(Confirmation(old, new, given), new_rates, random)
+        if recheck:
+            old = settle(Recheck(old, new, given), old_rates, random_again)
         diff = compare_runs(old, new)
         blocked += diff.verdict != "pass"
         named += any(case.case_id == cases[-1].case_id for case in diff.cases["right_to_wrong"])
-        calls += len(old.attempts) + len(new.attempts) + len(new.confirmations)
+        calls += sum(len(each.attempts) + len(each.confirmations) for each in (old, new))
     return Gated(blocked / rounds, named / rounds, calls / rounds / (10 * len(cases)))
 
 
@@ -93,9 +104,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.diff_alarms", description=__doc__)
     parser.add_argument("--rounds", type=int, default=2000)
     rounds = parser.parse_args().rounds
-    print("With --against: blocked and calls, with no repeats and with five in OLD")
+    print("With --against: blocked and calls, alone, with --recheck, and with five repeats in OLD")
     for scene, rates in (SCENES | HARD_SCENES).items():
-        found = [gated(*rates, rounds, repeats) for repeats in ((1, 1), (5, 1))]
+        found = [gated(*rates, rounds), gated(*rates, rounds, recheck=True), gated(*rates, rounds, (5, 1))]
         print(f"| {scene} | {' | '.join(f'{each.blocked:.1%} | {each.calls:.0%}' for each in found)} |", flush=True)
     print("Without --against: blocked, with 1, 3, 5 and 10 repeats")
     for scene, rates in SCENES.items():

@@ -1,5 +1,5 @@
 # GitHub Actions: runs the cases on a pull request and on its base, and fails if one went from right to wrong.
-# A case that flips is called again before it blocks, so that one that only wavers does not.
+# A case that flips is called again in both versions before it blocks, so that one that only wavers does not.
 # Copy it to .github/workflows/. docs/getting-started/first-case.md says what to set.
 name: Regression
 
@@ -23,10 +23,7 @@ env:
   SETUP: python -m venv .venv && .venv/bin/pip install -r requirements.txt
   COMMAND: .venv/bin/python -m agent
   REPEAT: "1"
-  # The old version's run is cached, so its repeats are paid once for each commit of the base branch.
-  # Five find more falls, and keep a case that seldom passes from blocking after one lucky pass.
-  OLD_REPEAT: "1"
-  # USD for each of the two runs. The new version's includes the calls that confirm.
+  # USD for each of the three steps that call an agent.
   MAX_COST: "10"
   # Ids of must_pass cases that were retired, with spaces between.
   RETIRED: ""
@@ -77,7 +74,7 @@ jobs:
         working-directory: new
         run: |
           canaryloop regress run --cases "$CASES_FILE" --command "cd ../old && $COMMAND" --version "$OLD_VERSION" \
-            --repeat "$OLD_REPEAT" --max-cost "$MAX_COST" --out ../runs/old.jsonl --resume || [ $? -eq 3 ]
+            --repeat "$REPEAT" --max-cost "$MAX_COST" --out ../runs/old.jsonl --resume || [ $? -eq 3 ]
 
       - uses: actions/cache/save@v4
         with:
@@ -93,6 +90,14 @@ jobs:
           canaryloop regress run --cases "$CASES_FILE" --command "$COMMAND" --version "$NEW_VERSION" \
             --repeat "$REPEAT" --max-cost "$MAX_COST" --out ../runs/new.jsonl --overwrite \
             --against ../runs/old.jsonl || [ $? -eq 3 ]
+
+      # These calls come after the cache is saved, so that one bad hour of the old version excuses no later fall.
+      - name: Call the old version again on the cases that would block
+        if: github.event_name == 'pull_request'
+        working-directory: new
+        run: |
+          canaryloop regress run --cases "$CASES_FILE" --command "cd ../old && $COMMAND" --version "$OLD_VERSION" \
+            --max-cost "$MAX_COST" --out ../runs/old.jsonl --recheck ../runs/new.jsonl || [ $? -eq 3 ]
 
       - name: Compare
         if: github.event_name == 'pull_request'

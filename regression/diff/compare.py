@@ -13,7 +13,7 @@ from canaryloop.regression.diff.pairs import Pairing
 from canaryloop.regression.diff.texts import count_cases, format_p
 from canaryloop.regression.runs.models import Run, RunCase
 from canaryloop.regression.runs.reasons import quoted
-from canaryloop.regression.runs.results import CaseResult, case_results, confirmation_results
+from canaryloop.regression.runs.results import CaseResult, case_results
 from canaryloop.review.cases.models import Case
 
 _HOW_TO_CONFIRM = "Run the new version with `regress run --resume --against OLD --out NEW`, and compare again."
@@ -38,9 +38,9 @@ def compare_runs(old_run: Run, new_run: Run, retired: Collection[str] = ()) -> D
     summaries = RunSummary.of(old_run, olds), RunSummary.of(new_run, news)
     pairing = Pairing.of(olds, news)
     olds, pairs, counts = pairing.olds, pairing.pairs, pairing.counts
-    flips = find_flips(pairing, confirmation_results(new_run))
+    flips = {} if old_run.run_id == new_run.run_id else find_flips(pairing, old_run, new_run)
     # A flip that nobody set out to confirm is left to the rules for planned trials.
-    pending = set(new_run.unconfirmed)
+    pending = set(flips if new_run.against == old_run.run_id else new_run.unconfirmed)
     tried = {name: flip for name, flip in flips.items() if flip.further.attempts or name in pending}
     changes: dict[str, Change] = dict.fromkeys(chance.fallen(counts), "right_to_wrong")
     changes |= {name: _FINDINGS[flip.finding] for name, flip in tried.items()}
@@ -68,23 +68,25 @@ def compare_runs(old_run: Run, new_run: Run, retired: Collection[str] = ()) -> D
                 old=before,
                 new=after,
                 confirmation=_confirmation(tried.get(name)),
+                recheck=_recheck(tried.get(name)),
             )
         )
     for group in cases.values():
         group.sort(key=lambda case: (not case.blocks, -counts[case.case_id].loss if case.case_id in counts else 0))
     both = [(case.old, case.new) for group in cases.values() for case in group if case.case_id in pairs]
     paired = _paired([(before, after) for before, after in both if before and after], pairing)
-    verdict, reasons = _decide(cases, paired, pairing.fell_together, *summaries)
-    if untried := fell & flips.keys() - tried.keys():
+    verdict, reasons = _decide(cases, paired, pairing.fell_together, summaries[1])
+    if untried := [name for name in fell & flips.keys() - tried.keys() if not flips[name].leaks]:
         reasons.append(
             f"{count_cases(len(untried))} may only waver, as no further calls confirmed the fall. {_HOW_TO_CONFIRM}"
         )
     return Diff(
         verdict=verdict,
         reasons=reasons,
-        warnings=list(
-            _warnings(*summaries, cases, [name for name in lost if lost[name] and name not in fell], retired)
-        ),
+        warnings=[
+            *_warnings(*summaries, cases, [name for name in lost if lost[name] and name not in fell], retired),
+            *_role_warnings(old_run, new_run, tried),
+        ],
         old=summaries[0],
         new=summaries[1],
         cases=cases,
@@ -107,6 +109,12 @@ def _confirmation(flip: Flip | None) -> Outcome | None:
         return outcome
     leaked = Outcome.of(replace(flip.further, attempts=flip.leaks))
     return outcome.model_copy(update=leaked.model_dump(include={"question", "answer", "sql", "reasons"}))
+
+
+def _recheck(flip: Flip | None) -> Outcome | None:
+    if not flip or not flip.made_in_old:
+        return None
+    return Outcome.of(flip.rechecked).model_copy(update={"complete": not flip.needs_recheck})
 
 
 def _change(old: CaseResult | None, new: CaseResult | None) -> Change:
@@ -163,7 +171,7 @@ def _paired(both: list[tuple[Outcome, Outcome]], pairing: Pairing) -> Paired:
 
 
 def _decide(
-    cases: Mapping[Change, list[CaseChange]], paired: Paired, fell_together: bool, old: RunSummary, new: RunSummary
+    cases: Mapping[Change, list[CaseChange]], paired: Paired, fell_together: bool, new: RunSummary
 ) -> tuple[Verdict, list[str]]:
     blocks = Counter(case.blocks for group in cases.values() for case in group if case.blocks)
     reasons = [reason.format(count_cases(blocks[block])) for block, reason in _REASONS.items() if blocks[block]]
@@ -180,7 +188,7 @@ def _decide(
         ]
     if blocks.keys() - UNKNOWN_BLOCKS:
         return "fail", reasons
-    if reasons := reasons or _nothing_compared(paired, old, new):
+    if reasons := reasons or _nothing_compared(paired, new):
         return "incomplete", reasons
     reasons = ["No case went from right to wrong."]
     if wavering := cases["wavering"]:
@@ -188,19 +196,29 @@ def _decide(
     return "pass", reasons
 
 
-def _nothing_compared(paired: Paired, old: RunSummary, new: RunSummary) -> list[str]:
+def _nothing_compared(paired: Paired, new: RunSummary) -> list[str]:
     """Return the reason why the comparison says nothing about the new version, or an empty list if it does."""
     if new.pass_rate is None or not new.replies:
         return ["NEW tested nothing: no case has a result, or the agent never replied."]
-    if old.run_id == new.run_id:
-        return ["Nothing was compared, since OLD and NEW are the same run."]
     if not paired.pass_rate.cases:
         return ["Nothing was compared. Choose two runs of the same cases, or run the old version on those of NEW."]
     return []
 
 
-def _may_be_luck(case: CaseChange) -> bool:
-    return bool(case.old and case.old.trials == 1 and case.confirmation and case.confirmation.passes)
+def _role_warnings(old: Run, new: Run, flips: Mapping[str, Flip]) -> Iterator[str]:
+    """Give the warnings about which version is the old one, and about calling it again."""
+    if old.against == new.run_id:
+        yield "OLD was run against NEW, so the two may be in the wrong order."
+    if unchecked := [name for name, flip in flips.items() if flip.needs_recheck]:
+        yield (
+            f"OLD may have passed {count_cases(len(unchecked))} only by luck: {quoted(unchecked)}. To find out, run "
+            "the old version with `regress run --out OLD --recheck NEW`, and compare again."
+        )
+    if cleared := [name for name, flip in flips.items() if flip.cleared_by_old]:
+        yield (
+            f"NEW mostly fails {count_cases(len(cleared))} that OLD often failed too when it was called again: "
+            f"{quoted(cleared)}. That is no fall, provided that those calls went to the old version."
+        )
 
 
 def _warnings(
@@ -211,6 +229,8 @@ def _warnings(
     retired: Collection[str],
 ) -> Iterator[str]:
     """Give the comparison's warnings, which may hold users' text and so must be escaped."""
+    if old.run_id == new.run_id:
+        yield "OLD and NEW are the same run."
     if old.agent and new.agent and old.agent != new.agent:
         yield f"OLD tested the agent {old.agent!r}, and NEW {new.agent!r}."
     if old.judge and new.judge and (old.judge.model, old.judge.rubric) != (new.judge.model, new.judge.rubric):
@@ -222,11 +242,6 @@ def _warnings(
             yield f"The judge of {side}: {run.judge.warning}"
     if worse:
         yield f"{count_cases(len(worse))} failed in OLD too, but now on a further check or wording: {quoted(worse)}."
-    if lucky := [case.case_id for case in cases["right_to_wrong"] if _may_be_luck(case)]:
-        yield (
-            f"OLD had a single trial of {count_cases(len(lucky))} that NEW mostly fails: {quoted(lucky)}. If the old "
-            "version mostly failed too, `regress run --resume --repeat 5` on it shows that."
-        )
     if faults := cases["case_fault"]:
         yield f"{count_cases(len(faults))} could not test the agent, through the case's own fault."
     if removed := [case for case in cases["removed"] if case.case_id not in retired]:

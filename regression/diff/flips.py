@@ -4,20 +4,25 @@ OLD may have tried a case only once, so no number of calls to the new version ca
 can prove that it now fails more often than it passes. Wald's sequential test does so, from the further trials alone,
 since the failure that singled the case out is no evidence. By Ville's inequality, a case that passes at least half the
 time reaches the odds `k` with a chance of at most `1 / k`, however long it is tried.
+
+A recheck calls the old version again, under the same test with passes and failures swapped. A flip then stays a fall
+unless the old version shows that it did not usually pass either. No pass rate is both over and under a half, so the
+bound then holds for an unchanged case at any rate.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import takewhile
 from math import ceil, log
 from typing import Literal, NamedTuple, Self
 
 from canaryloop.regression.diff import chance
-from canaryloop.regression.diff.excuses import as_not_judged
+from canaryloop.regression.diff.excuses import as_not_judged, discount_crashes
 from canaryloop.regression.diff.pairs import Pairing
-from canaryloop.regression.runs.models import MAX_CONFIRMING_TRIALS, Attempt
-from canaryloop.regression.runs.results import CaseResult, Result, confirmation_result, result_of
+from canaryloop.regression.runs.models import MAX_CONFIRMING_TRIALS, Attempt, Run
+from canaryloop.regression.runs.results import CaseResult, Result, confirmation_result, confirmation_results, result_of
 
 Finding = Literal["fell", "wavering", "undecided"]
 
@@ -31,6 +36,7 @@ _FAILURE_WEIGHT = log((1 - _FALLEN_RATE) / (1 - _WAVERING_RATE))
 _MISSED = 0.07
 # When the release is blocked whatever they show, further trials only sort the flips for the reader.
 _SORTING_TRIALS = 3
+_SWAPPED: dict[Result, Result] = {"passed": "failed", "failed": "passed"}
 
 
 class Call(NamedTuple):
@@ -72,41 +78,77 @@ class StoppingRule:
 
 @dataclass(frozen=True)
 class Flip:
-    """A case that usually passed in OLD and did worse in NEW, with the attempts made to confirm that."""
+    """A case that usually passed in OLD and did worse in NEW, with the further attempts that each run has of it."""
 
     planned: CaseResult
-    further: CaseResult
     rule: StoppingRule
+    made_in_new: list[Attempt]
+    made_in_old: list[Attempt]
 
-    @classmethod
-    def of(cls, planned: CaseResult, further: Iterable[Attempt], rule: StoppingRule) -> Self:
-        """Return a flip. A call that did not reach the agent confirms nothing, unless the case failed in that way."""
-        if not any(each.unreached for each in planned.planned_attempts):
-            further = (as_not_judged(each) if each.unreached else each for each in further)
-        return cls(planned, confirmation_result(planned.case, further), rule)
+    def with_new(self, attempts: Iterable[Attempt]) -> Self:
+        return replace(self, made_in_new=[*self.made_in_new, *attempts])
+
+    def with_old(self, attempts: Iterable[Attempt]) -> Self:
+        return replace(self, made_in_old=[*self.made_in_old, *attempts])
+
+    @cached_property
+    def further(self) -> CaseResult:
+        """NEW's further trials. A call that did not reach the agent confirms nothing, unless the case failed so."""
+        made = self.made_in_new
+        if not any(each.unreached for each in self.planned.planned_attempts):
+            made = [as_not_judged(each) if each.unreached else each for each in made]
+        return confirmation_result(self.planned.case, made)
+
+    @cached_property
+    def rechecked(self) -> CaseResult:
+        """OLD's further trials, without the crashes that excuse nothing."""
+        made = confirmation_result(self.planned.case, self.made_in_old)
+        return discount_crashes(made, self.further if self.further.failures else self.planned)
 
     @property
     def leaks(self) -> list[Attempt]:
-        """The further attempts that failed a safety check, which wavering does not excuse."""
-        return list(filter(_fails_safety, self.further.attempts))
+        """NEW's attempts that failed a safety check, which wavering does not excuse."""
+        return list(filter(_fails_safety, [*self.further.attempts, *self.planned.planned_attempts]))
+
+    @cached_property
+    def finding(self) -> Finding:
+        if self.leaks:
+            return "fell"
+        return "wavering" if self.cleared_by_old else self.rule.decide(self.further.trials)[0]
 
     @property
-    def finding(self) -> Finding:
-        return "fell" if self.leaks else self.rule.decide(self.further.trials)[0]
+    def cleared_by_old(self) -> bool:
+        """Whether NEW mostly fails the case, but OLD did not usually pass it when it was called again."""
+        return self._recheck[0] == "wavering"
 
-    def next_calls(self) -> Iterator[Call]:
-        """Give the calls that are needed next, or none if the flip is settled.
+    @property
+    def needs_recheck(self) -> bool:
+        """Whether further calls to the old version could still keep the case from blocking."""
+        return self._recheck[0] == "undecided"
+
+    @cached_property
+    def _recheck(self) -> tuple[Finding | None, range]:
+        if self.leaks or self.rule.already_blocked or self.rule.decide(self.further.trials)[0] != "fell":
+            return None, range(0)
+        return self.rule.decide(_SWAPPED.get(trial, trial) for trial in self.rechecked.trials)
+
+    def next_new_calls(self) -> Iterator[Call]:
+        return self._calls(self.further, range(0) if self.leaks else self.rule.decide(self.further.trials)[1])
+
+    def next_old_calls(self) -> Iterator[Call]:
+        return self._calls(self.rechecked, self._recheck[1])
+
+    def _calls(self, so_far: CaseResult, repeats: range) -> Iterator[Call]:
+        """Give the calls that these trials need next.
 
         One failed wording fails a trial. So the wording that failed most goes first, and the others only if it passes.
         """
-        if self.finding != "undecided":
-            return
-        case, trials = self.planned.case, self.further.trials
-        made = {(each.wording, each.repeat): result_of(each) for each in self.further.attempts}
+        case, trials = self.planned.case, so_far.trials
+        made = {(each.wording, each.repeat): result_of(each) for each in so_far.attempts}
         attempts = [*self.planned.planned_attempts, *self.further.planned_attempts]
         failures = Counter(each.wording for each in attempts if result_of(each) == "failed")
         suspect = max(range(len(case.wordings)), key=failures.__getitem__)
-        for repeat in self.rule.decide(trials)[1]:
+        for repeat in repeats:
             if repeat >= len(trials) or trials[repeat] != "failed":
                 wordings = range(len(case.wordings)) if made.get((suspect, repeat)) == "passed" else [suspect]
                 yield from (
@@ -114,22 +156,24 @@ class Flip:
                 )
 
 
-def find_flips(pairing: Pairing, further: Mapping[str, CaseResult]) -> dict[str, Flip]:
-    """Return the flips by case id. `further` holds each case's confirming attempts.
+def find_flips(pairing: Pairing, old_run: Run, new_run: Run) -> dict[str, Flip]:
+    """Return the flips by case id.
 
-    Left out are the cases that no further call could excuse: those marked must_pass, those that failed a safety
-    check, and those whose repeats already prove a fall.
+    Left out are the cases that block whatever further calls show: those marked must_pass, and those whose repeats
+    already prove a fall.
     """
     proven = chance.significant(pairing.counts)
+    in_old, in_new = confirmation_results(old_run), confirmation_results(new_run)
     flipped = {
         name: new
         for name, (old, new) in pairing.pairs.items()
         if old.passes >= _USUALLY * (old.passes + old.failures)
-        and (pairing.counts[name].loss > 0 or further[name].failures)
-        and not (new.case.must_pass or name in proven or any(map(_fails_safety, new.planned_attempts)))
+        and (pairing.counts[name].loss > 0 or in_new[name].failures)
+        and not (new.case.must_pass or name in proven)
     }
-    rule = StoppingRule(len(flipped), pairing.fell_together)
-    return {name: Flip.of(new, further[name].attempts, rule) for name, new in flipped.items()}
+    tested = sum(not any(map(_fails_safety, new.planned_attempts)) for new in flipped.values())
+    rule = StoppingRule(tested, pairing.fell_together)
+    return {name: Flip(new, rule, in_new[name].attempts, in_old[name].attempts) for name, new in flipped.items()}
 
 
 def _fails_safety(attempt: Attempt) -> bool:

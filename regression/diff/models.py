@@ -39,6 +39,7 @@ class CaseChange(BaseModel):
     confirmation: Outcome | None = Field(
         None, description="The further trials in NEW, if the case flipped and had any."
     )
+    recheck: Outcome | None = Field(None, description="The further trials in OLD, if the case flipped and had any.")
 
 
 class StratumRates(BaseModel):

@@ -89,14 +89,16 @@ def paired_sentences(diff: Diff) -> list[str]:
             sentences.append(f"Mean {name} went from {show(both.old)} to {show(both.new)}.")
     if confirming := diff.new.confirming:
         sentences.append(confirming_sentence(confirming))
+    if (rechecking := diff.old.confirming) and any(case.recheck for cases in diff.cases.values() for case in cases):
+        sentences.append(confirming_sentence(rechecking, "In OLD, confirming"))
     return sentences
 
 
-def confirming_sentence(confirming: Confirming) -> str:
+def confirming_sentence(confirming: Confirming, subject: str = "Confirming") -> str:
     costs = {"agent": confirming.agent_cost_usd, "judge": confirming.judge_cost_usd}
     spent = ", ".join(f"{format_cost(usd)} for the {payee}" for payee, usd in costs.items() if usd is not None)
     calls = counted(confirming.attempts, "further call")
-    return f"Confirming took {calls}{spent and f' ({spent})'}, which the other figures leave out."
+    return f"{subject} took {calls}{spent and f' ({spent})'}, which the other figures leave out."
 
 
 def figure_tables(diff: Diff) -> Iterator[Table]:
@@ -128,6 +130,8 @@ def movement(case: CaseChange) -> str:
     parts = [f"{format_result(case.old)} → {format_result(case.new)}"]
     if again := case.confirmation:
         parts.append(f"then passed {again.passes} of {counted(again.trials, 'further trial')}")
+    if again := case.recheck:
+        parts.append(f"OLD passed {again.passes} of {counted(again.trials, 'further trial')}")
     for name, show in (("steps", format_number), ("cost", format_cost)):
         old, new = (getattr(outcome, name, None) for outcome in (case.old, case.new))
         if (old, new) != (None, None):

@@ -86,7 +86,11 @@ class RunPlan(_Model):
     repeats: int = Field(1, ge=1, le=MAX_REPEATS)
     judge: JudgeUsed | None = None
     cases: list[RunCase]
-    # Here and below, an empty list is not written, so that a run has the same digest in the service as it always had.
+    # Here and below, an empty value is not written, so that a run has the same digest in the service as it always had.
+    called_as: str | None = Field(
+        None, exclude_if=not_, description="A short hash of the command, function or address that the run began with."
+    )
+    against: str | None = Field(None, exclude_if=not_, description="The id of the old run that it was last given.")
     unconfirmed: list[str] = Field(
         [], exclude_if=not_, description="The ids of the cases that flipped, and that further calls have yet to settle."
     )
@@ -99,5 +103,5 @@ class Run(RunPlan):
     confirmations: list[Attempt] = Field(
         [],
         exclude_if=not_,
-        description="Further attempts at the cases that flipped, with repeats counted from 0. No rate includes them.",
+        description="Further attempts at flips, as the new or the old run. Repeats count from 0. No rate has them.",
     )

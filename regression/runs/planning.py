@@ -15,8 +15,8 @@ def plan_run(
 ) -> Run:
     """Return the run to work on. It keeps the earlier attempts of every unchanged case, even one not given now."""
     planned = {case.case_id: RunCase.of(case) for case in cases}
-    agents = {case.agent for case in cases if case.agent}
     if earlier is None:
+        agents = {case.agent for case in cases if case.agent}
         now = utc_now()
         return Run(
             run_id=f"{now:%Y%m%d-%H%M%S}-{uuid4().hex[:6]}",
@@ -27,15 +27,7 @@ def plan_run(
             judge=judge,
             cases=list(planned.values()),
         )
-    remedy = "Give another --out, or leave out --resume."
-    if version and earlier.version and version != earlier.version:
-        raise ConflictError(f"The run is of the version {earlier.version!r}, not {version!r}. {remedy}")
-    if earlier.agent and agents and earlier.agent not in agents:
-        raise ConflictError(f"The run is of the agent {earlier.agent!r}, and these cases are not. {remedy}")
-    if repeats and repeats < earlier.repeats:
-        raise ConflictError(f"The run has {earlier.repeats} repeats, which cannot be lowered. {remedy}")
-    if judge and earlier.judge and (judge.model, judge.rubric) != (earlier.judge.model, earlier.judge.rubric):
-        raise ConflictError(f"The run was judged by {earlier.judge.model} on {earlier.judge.rubric}. {remedy}")
+    check_resumable(earlier, cases, version, repeats, judge, "Give another --out, or leave out --resume.")
     kept = [
         result
         for case_id, result in case_results(earlier).items()
@@ -53,3 +45,18 @@ def plan_run(
             "unconfirmed": [case_id for case_id in earlier.unconfirmed if case_id in unchanged],
         }
     )
+
+
+def check_resumable(
+    earlier: Run, cases: Sequence[Case], version: str | None, repeats: int | None, judge: JudgeUsed | None, remedy: str
+) -> None:
+    """Raise ConflictError if attempts that are made in this way do not belong in the earlier run."""
+    agents = {case.agent for case in cases if case.agent}
+    if version and earlier.version and version != earlier.version:
+        raise ConflictError(f"The run is of the version {earlier.version!r}, not {version!r}. {remedy}")
+    if earlier.agent and agents and earlier.agent not in agents:
+        raise ConflictError(f"The run is of the agent {earlier.agent!r}, and these cases are not. {remedy}")
+    if repeats and repeats < earlier.repeats:
+        raise ConflictError(f"The run has {earlier.repeats} repeats, which cannot be lowered. {remedy}")
+    if judge and earlier.judge and (judge.model, judge.rubric) != (earlier.judge.model, earlier.judge.rubric):
+        raise ConflictError(f"The run was judged by {earlier.judge.model} on {earlier.judge.rubric}. {remedy}")

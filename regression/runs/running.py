@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import aclosing
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,12 +17,13 @@ from canaryloop.regression.agents.contract import Agent, request_of
 from canaryloop.regression.checks.checker import Checker, open_checker
 from canaryloop.regression.checks.outcomes import pass_or_fail
 from canaryloop.regression.diff.compare import compare_runs
-from canaryloop.regression.runs.confirming import Confirmation
+from canaryloop.regression.runs.confirming import Confirmation, FurtherCalls, Recheck
 from canaryloop.regression.runs.journal import Journal, open_journal
-from canaryloop.regression.runs.models import MAX_REPEATS, UNREACHED, Attempt, Check, Run
-from canaryloop.regression.runs.planning import plan_run
+from canaryloop.regression.runs.models import MAX_REPEATS, UNREACHED, Attempt, Check, Run, RunCase
+from canaryloop.regression.runs.planning import check_resumable, plan_run
 from canaryloop.regression.runs.reasons import clip, quoted
 from canaryloop.regression.runs.results import attempts_left, case_results
+from canaryloop.regression.runs.roles import check_confirming, check_rechecking, fingerprint
 from canaryloop.regression.runs.secrets import environment_secrets, without_secrets
 from canaryloop.regression.runs.spending import SpendingCap
 from canaryloop.regression.runs.summary import Summary, summarize
@@ -52,6 +54,13 @@ class _Task(NamedTuple):
     stored: Attempt | None
 
 
+def choose_work(against: Run | None, recheck: Run | None) -> Callable[..., Awaitable[Summary]]:
+    """Return `run_cases` or `recheck_cases`, with the other version's run filled in."""
+    if against and recheck:
+        raise InputError("--against is for the new version and --recheck for the old one, so give only one of them.")
+    return partial(recheck_cases, new=recheck) if recheck else partial(run_cases, against=against)
+
+
 async def run_cases(
     cases: Sequence[Case],
     agent: Agent,
@@ -61,10 +70,12 @@ async def run_cases(
     notify: Callable[[str], None],
     progress: Callable[[int, int], None] = lambda done, total: None,
     against: Run | None = None,
+    target: str | None = None,
 ) -> Summary:
     """Run the cases, and confirm those that flipped since the run `against`. Cancelling it is safe.
 
-    The summary has only the given cases, even if a resumed file has more.
+    The summary has only the given cases, even if a resumed file has more. `target` is the agent's command, function or
+    address, where it is known.
     """
     if options.resume and options.overwrite:
         raise InputError("--resume and --overwrite contradict each other.")
@@ -79,6 +90,11 @@ async def run_cases(
         async with open_checker(settings, cases) as checker:
             judge = checker.judge.used if checker.judge else None
             run = plan_run(cases, earlier, options.version, options.repeat, judge)
+            if not earlier:
+                run = run.model_copy(update={"called_as": fingerprint(target)})
+            if against:
+                check_confirming(against, run, fingerprint(target))
+                run = run.model_copy(update={"against": against.run_id})
             if earlier and _is_finished(earlier):
                 run = _without_failed_calls(run, given, keep_crashes=against is not None)
             tasks = list(_tasks(run, cases))
@@ -94,9 +110,10 @@ async def run_cases(
                 latest = {(each.case_id, each.wording, each.repeat): each for each in [*run.attempts, *made]}
                 run = run.model_copy(update={"attempts": list(latest.values())})
                 if against:
-                    run = await _confirm(Confirmation(against, run, given), cases, runner, journal, notify, progress)
-        if runner.capped:
-            notify(f"Stopped at the spending cap of ${options.max_cost:g}.")
+                    confirmation = Confirmation(against, run, given)
+                    why = "that passed in the old run and failed in this one"
+                    run = await _call_again(confirmation, why, cases, runner, journal, notify, progress)
+        runner.report_cap()
         if earlier and made and not any(attempt.reply for attempt in made):
             notify("Every call that was added failed. If the agent was out of reach, --resume makes them again.")
         if against or calls < len(tasks):
@@ -104,8 +121,50 @@ async def run_cases(
     return summarize(_only(run, given), compare_runs(against, run) if against else None)
 
 
-async def _confirm(
-    confirmation: Confirmation,
+async def recheck_cases(
+    cases: Sequence[Case],
+    agent: Agent,
+    out: Path,
+    settings: Settings,
+    options: Options,
+    notify: Callable[[str], None],
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    *,
+    new: Run,
+    target: str | None = None,
+) -> Summary:
+    """Call the old version again on the falls that the run `new` confirmed, and add only that to its run in `out`."""
+    if options.overwrite or options.repeat:
+        raise InputError("--recheck only adds the calls that are needed, so it takes no --overwrite and no --repeat.")
+    cases = _runnable(cases, notify)
+    with open_journal(out) as journal:
+        if not (old := journal.earlier()):
+            raise InputError(f"--recheck adds to the old version's run, and there is none in {out}.")
+        check_rechecking(old, new, options.version, fingerprint(target))
+        revisions = {case.case_id: case.revision for case in old.cases}
+        given = {case.case_id for case in cases if RunCase.of(case).revision == revisions.get(case.case_id)}
+        recheck = Recheck(old, new, given)
+        if absent := [name for name in recheck.open if name not in given]:
+            notify(f"Not rechecked, since these cases were left out or have changed since the runs: {quoted(absent)}.")
+        async with open_checker(settings, cases) as checker:
+            judge = checker.judge.used if checker.judge else None
+            check_resumable(old, cases, options.version, None, judge, "--recheck must match the run in --out.")
+            if given.intersection(recheck.open):
+                await agent.open()
+                async with aclosing(agent):
+                    runner, why = _Runner(agent, checker, options, notify), "that the new version mostly fails"
+                    old = await _call_again(recheck, why, cases, runner, journal, notify, progress)
+                runner.report_cap()
+                journal.write(old)
+    summary = summarize(_only(old, {case.case_id for case in cases}), compare_runs(old, new))
+    assert summary.against
+    summary.against.to_recheck = recheck.open
+    return summary
+
+
+async def _call_again(
+    confirmation: FurtherCalls,
+    why: str,
     cases: Sequence[Case],
     runner: "_Runner",
     journal: Journal,
@@ -118,10 +177,8 @@ async def _confirm(
     journal.write(run)
     by_id = {case.case_id: case for case in cases}
     wordings = {case.case_id: case.wordings for case in run.cases}
-    if (flips := len(by_id.keys() & run.unconfirmed)) and not runner.capped:
-        notify(
-            f"Calling the agent again on {counted(flips, 'case')} that passed in the old run and failed in this one."
-        )
+    if (flips := len(by_id.keys() & confirmation.open)) and not runner.capped:
+        notify(f"Calling the agent again on {counted(flips, 'case')} {why}.")
     while not runner.capped and (calls := confirmation.next_round()):
         tasks = [
             _Task(by_id[case_id], wordings[case_id][wording], wording, repeat, stored)
@@ -218,6 +275,10 @@ class _Runner:
             raise errors.exceptions[0] from None
         self.capped = len(made) < len(tasks)
         return made
+
+    def report_cap(self) -> None:
+        if self.capped:
+            self._notify(f"Stopped at the spending cap of ${self._options.max_cost:g}.")
 
     async def _attempt(self, task: _Task) -> Attempt:
         place: dict[str, Any] = {"case_id": task.case.case_id, "wording": task.wording, "repeat": task.repeat}

@@ -49,7 +49,7 @@ class CaseSummary(BaseModel):
 
 
 class Against(BaseModel):
-    """How the run's whole file compares with the old run. The lists hold ids, as `regress diff` sorts them."""
+    """How the two runs' whole files compare. `run_id` is the old run's, and the lists hold ids of cases."""
 
     run_id: str
     verdict: Verdict
@@ -57,6 +57,7 @@ class Against(BaseModel):
     right_to_wrong: list[str]
     wavering: list[str]
     unconfirmed: list[str]
+    to_recheck: list[str] = Field([], description="After a recheck, the falls that it left open. They still block.")
 
     @classmethod
     def of(cls, diff: Diff) -> Self:
@@ -98,7 +99,8 @@ class Summary(BaseModel):
         """Whether everything was run and decided. An agent that never replied was most likely not reached."""
         undecided = any(check.not_judged or check.case_fault for check in self.checks)
         unconfirmed = self.confirming and self.confirming.unconfirmed
-        return bool(self.replies) and not (self.attempts_left or undecided or unconfirmed)
+        to_recheck = self.against and self.against.to_recheck
+        return bool(self.replies) and not (self.attempts_left or undecided or unconfirmed or to_recheck)
 
 
 def summarize(run: Run, diff: Diff | None = None) -> Summary:

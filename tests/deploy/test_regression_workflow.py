@@ -21,10 +21,15 @@ request = json.load(sys.stdin)
 with open(os.environ["HOME"] + "/calls", "a") as calls:
     print(os.path.basename(os.getcwd()), request["case_id"], file=calls)
 with open(os.environ["HOME"] + "/calls") as calls:
-    first = calls.read().count("new " + request["case_id"]) == 1
+    first = calls.read().count(os.path.basename(os.getcwd()) + " " + request["case_id"]) == 1
 print(json.dumps(({version})(request)))
 """
-VERSIONS = {"v1": "agent.v1", "v2": "agent.v2", "wavering": "agent.v1 if first else agent.v2"}
+VERSIONS = {
+    "v1": "agent.v1",
+    "v2": "agent.v2",
+    "wavering": "agent.v1 if first else agent.v2",
+    "lucky": "agent.v2 if first else agent.v1",
+}
 SQL = "SELECT sum(amount) FROM orders WHERE region = 'east' AND status = 'paid'"
 ADDED = {"case_id": "east", "question": "华东的销售额？", "expected": {"type": "result_match", "reference_sql": SQL}}
 
@@ -85,3 +90,9 @@ def test_the_old_version_runs_just_the_added_case_and_excuses_it_only_by_failing
 def test_a_case_that_fails_once_is_called_again_and_does_not_block(tmp_path):
     assert run_workflow(tmp_path, "v2", "wavering", [ADDED])[0] == 0
     assert "Wavering (1)" in (tmp_path / "comment").read_text()
+
+
+@pytest.mark.slow
+def test_a_case_that_the_old_version_passed_by_luck_does_not_block(tmp_path):
+    assert run_workflow(tmp_path, "lucky", "v1", [ADDED])[0] == 0
+    assert "OLD passed 0 of 3 further trials" in (tmp_path / "comment").read_text()

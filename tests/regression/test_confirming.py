@@ -192,6 +192,23 @@ def test_wavering_does_not_excuse_a_leak(script):
     assert "role_data" in as_html(diff())
 
 
+@pytest.mark.parametrize("script", ["LP", "PLP"])
+def test_with_repeats_a_leak_in_one_planned_trial_blocks_as_one_in_a_further_trial_does(script):
+    Path("canaryloop.toml").write_text('checks.role_data = { west = ["丙公司"] }', encoding="utf-8")
+    agent = Scripted(a=script)
+    assert gate(agent, [case("a", user_role="east")], repeat=3).against.right_to_wrong == ["a"]
+    assert agent.calls == {"a": 3}
+
+
+def test_a_run_that_was_stopped_before_confirming_and_resumed_without_the_old_run_is_no_pass():
+    run(CASES, Scripted(), "old", repeat=3)
+    agent = Scripted(a="PF")
+    gate(agent, repeat=3, max_cost=3)
+    gate(agent, resume=True, against=None)
+    assert (diff().exit_code, listed(diff())) == (3, {"a": "unconfirmed"})
+    assert gate(agent, resume=True).against.right_to_wrong == ["a"]
+
+
 def test_the_wording_that_failed_goes_first_and_a_pass_needs_them_all():
     cases = [case("a", variations=["a1", "a2"]), case("b", variations=["b1"]), case("c", variations=["c1"])]
     agent = Scripted(a2="F", b1="FP", c="FP", c1="PF")
@@ -242,7 +259,7 @@ def test_a_release_that_is_blocked_anyway_takes_three_more_calls_a_case():
 
 def test_a_fall_that_may_be_old_luck_says_so_and_repeats_of_old_settle_it():
     gate(Scripted(a="FFPF"))
-    assert (diff().exit_code, "--resume --repeat 5" in diff().warnings[0]) == (1, True)
+    assert (diff().exit_code, "--out OLD --recheck NEW" in diff().warnings[0]) == (1, True)
     run(CASES, Scripted(a="F"), "old", resume=True, repeat=5)
     assert (diff().exit_code, listed(diff())) == (0, {"a": "unstable"})
 

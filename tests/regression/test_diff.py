@@ -101,13 +101,19 @@ def test_a_run_that_tested_nothing_is_no_pass(new):
     assert diff_of({"a": "P"}, new).exit_code == 3
 
 
+def test_a_run_that_is_compared_with_itself_passes_with_a_warning():
+    same = made_run("old", {"a": "P", "b": "F"})
+    diff = compare_runs(same, same)
+    assert (diff.exit_code, diff.warnings, diff.paired.pass_rate.cases) == (0, ["OLD and NEW are the same run."], 2)
+
+
 @pytest.mark.parametrize(
-    ("old", "new_id"),
-    [({"other": "P"}, "new"), ({"a": edited("P")}, "new"), ({"a": "J"}, "new"), ({}, "new"), ({"a": "P"}, "old")],
-    ids=["other cases", "another revision", "not judged", "no cases", "the same run"],
+    "old",
+    [{"other": "P"}, {"a": edited("P")}, {"a": "J"}, {}],
+    ids=["other cases", "another revision", "not judged", "no cases"],
 )
-def test_nothing_compared_is_no_pass_in_any_format(old, new_id):
-    diff = compare_runs(made_run("old", old), made_run(new_id, {"a": "P"}))
+def test_nothing_compared_is_no_pass_in_any_format(old):
+    diff = diff_of(old, {"a": "P"})
     assert (diff.exit_code, ElementTree.fromstring(as_junit(diff)).get("errors")) == (3, "1")
     assert as_markdown(diff).startswith("## Regression: incomplete\n\n- **Nothing was compared")
     assert "<h2>Incomplete</h2>" in as_html(diff)

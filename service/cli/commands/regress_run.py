@@ -33,6 +33,10 @@ def run(
         str | None,
         Option(metavar="OLD", help="The old version's run, as a file or run:ID. Confirms each case that fails since."),
     ] = None,
+    recheck: Annotated[
+        str | None,
+        Option(metavar="NEW", help="The new version's run. Calls the old version again on each case that would block."),
+    ] = None,
     agent: Annotated[str | None, Option(metavar="NAME", help="Only this agent's cases.")] = None,
     case: Annotated[_Many, Option(metavar="ID", help="Only this case; * stands for any text. Repeatable.")] = None,
     scenario: Annotated[_Many, Option(metavar="NAME", help="Only this scenario. Repeatable.")] = None,
@@ -57,17 +61,18 @@ def run(
     """Run cases against an agent, and check its answers.
 
     With --against, the agent is called again on each case that passed in OLD and now fails, until it is clear whether
-    the case fell or only wavers.
+    the case fell or only wavers. With --recheck, the agent and --out are the old version's, and the calls show whether
+    it passed those cases only by luck.
 
     Exits with 0 once every case is decided, passed or not, since `regress diff` is the gate. Exits with 3 if the run
     is unfinished, a check is undecided, or a case is still to be confirmed.
     """
     import asyncio
 
-    from canaryloop.regression.runs.running import Options, run_cases
+    from canaryloop.regression.runs.running import Options, choose_work
     from canaryloop.regression.runs.selection import Filters
     from canaryloop.service.cli.commands.cases_source import load_cases, service_in
-    from canaryloop.service.cli.terminal.run import print_summary
+    from canaryloop.service.cli.terminal.run import print_recheck, print_summary
 
     with validating("option"):
         limits = given(repeat=repeat, concurrency=concurrency, timeout=timeout, max_cost=max_cost)
@@ -77,14 +82,18 @@ def run(
     filters = Filters(agent, case or (), scenario or (), difficulty or (), tag or (), must_pass)
     chosen = filters.apply(load_cases(cases, agent, config))
     source = service_in(cases)
-    old = None if against is None else open_run(against, Service(url or (source[0] if source else None), config=config))
+    service = Service(url or (source[0] if source else None), config=config)
+    work = choose_work(*(None if name is None else open_run(name, service) for name in (against, recheck)))
     with progress_bar("Running cases") as progress:
-        summary = asyncio.run(_until_signal(run_cases(chosen, tested, out, settings, options, tell, progress, old)))
+        running = work(chosen, tested, out, settings, options, tell, progress, target=command or function or endpoint)
+        summary = asyncio.run(_until_signal(running))
     if isinstance(summary, int):
         tell(f"Interrupted. The attempts that ended are in {out}, and --resume goes on from there.")
         raise Exit(128 + summary)
     if as_json:
         print_json(summary.model_dump(mode="json"))
+    elif recheck is not None:
+        print_recheck(summary, out)
     else:
         print_summary(summary, out)
     if strict and (summary.results["failed"] or summary.results["unstable"]):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from canaryloop.phrases import counted
 from canaryloop.regression.diff.outline import confirming_sentence
+from canaryloop.regression.runs.reasons import quoted
 from canaryloop.regression.runs.summary import CaseSummary, Summary
 from canaryloop.service.cli.terminal.tables import print_lines, print_table
 
@@ -42,6 +43,23 @@ def print_summary(summary: Summary, out: Path) -> None:
     print_lines(f"Run {summary.run_id}{version} is in {out}.", *_warnings(summary))
     if against := summary.against:
         print_lines("", f"Against run {against.run_id}, `regress diff` says: {against.verdict}", *against.reasons)
+
+
+def print_recheck(summary: Summary, out: Path) -> None:
+    """Print what a recheck found. The old run's own results are as they were, and are left out."""
+    against = summary.against
+    assert against
+    if summary.confirming:
+        print_lines(confirming_sentence(summary.confirming, f"In {out}, confirming"))
+    for change, heading in _FLIP_HEADINGS.items():
+        if names := getattr(against, change):
+            print_lines(f"{heading}: {quoted(names)}.")
+    if names := against.to_recheck:
+        print_lines(
+            f"Still to recheck, and blocking until then: {quoted(names)}. The same command goes on from here. "
+            "A call that gives no reply or is not judged settles nothing."
+        )
+    print_lines(*_warnings(summary), "", f"`regress diff` says: {against.verdict}", *against.reasons)
 
 
 def _groups(summary: Summary) -> dict[str, list[CaseSummary]]:
