@@ -6,8 +6,8 @@ since the failure that singled the case out is no evidence. By Ville's inequalit
 time reaches the odds `k` with a chance of at most `1 / k`, however long it is tried.
 
 A recheck calls the old version again, under the same test with passes and failures swapped. A flip then stays a fall
-unless the old version shows that it did not usually pass either. No pass rate is both over and under a half, so the
-bound then holds for an unchanged case at any rate.
+unless the old version shows that it often failed too. No pass rate is both over and under a half, so an unchanged case
+seldom gets through both tests, whatever its rate.
 """
 
 from collections import Counter
@@ -28,10 +28,10 @@ Finding = Literal["fell", "wavering", "undecided"]
 
 # The share of OLD's trials that a case must have passed. With fewer than five trials, that is all of them.
 _USUALLY = 0.8
-# The test weighs these two pass rates against each other.
-_WAVERING_RATE, _FALLEN_RATE = 0.5, 0.2
-_PASS_WEIGHT = log(_FALLEN_RATE / _WAVERING_RATE)
-_FAILURE_WEIGHT = log((1 - _FALLEN_RATE) / (1 - _WAVERING_RATE))
+# The test weighs the first of two pass rates, which clears a case, against the second.
+_RATES = 0.5, 0.2
+# The old version's failure rates, for a case that NEW never passed. Passing half the time then shows a fall.
+_RATES_IF_NEVER_PASSED = 0.8, 0.5
 # At most this share of the cases at the fallen rate reach the odds that clear a case. Three straight passes do.
 _MISSED = 0.07
 # When the release is blocked whatever they show, further trials only sort the flips for the reader.
@@ -53,13 +53,20 @@ class StoppingRule:
 
     flips: int
     already_blocked: bool = False
+    rates: tuple[float, float] = _RATES
+
+    @cached_property
+    def _weights(self) -> tuple[float, float]:
+        """What a pass and a failure each add to the log odds of a fall."""
+        wavering, fallen = self.rates
+        return log(fallen / wavering), log((1 - fallen) / (1 - wavering))
 
     def decide(self, trials: Iterable[Result]) -> tuple[Finding, range]:
         """Return the finding, and the next trials, all of which any finding needs.
 
         The first finding stands. Trials after one that neither passed nor failed are not read, so none can be skipped.
         """
-        fell_at = _SORTING_TRIALS * _FAILURE_WEIGHT if self.already_blocked else log(self.flips / chance.FLIP_LEVEL)
+        fell_at = _SORTING_TRIALS * self._weights[1] if self.already_blocked else log(self.flips / chance.FLIP_LEVEL)
         passes = count = 0
         to_fall, to_clear = self._distances(0, 0, fell_at)
         for trial in takewhile(lambda each: each in ("passed", "failed"), trials):
@@ -71,9 +78,10 @@ class StoppingRule:
 
     def _distances(self, passes: int, count: int, fell_at: float) -> tuple[int, int]:
         """Return how many straight failures would confirm the fall, and how many straight passes would clear it."""
-        log_odds = passes * _PASS_WEIGHT + (count - passes) * _FAILURE_WEIGHT
-        to_clear = 1 - passes if self.already_blocked else ceil((log(_MISSED) - log_odds) / _PASS_WEIGHT)
-        return ceil((fell_at - log_odds) / _FAILURE_WEIGHT - 1e-9), min(to_clear, MAX_CONFIRMING_TRIALS - count)
+        pass_weight, failure_weight = self._weights
+        log_odds = passes * pass_weight + (count - passes) * failure_weight
+        to_clear = 1 - passes if self.already_blocked else ceil((log(_MISSED) - log_odds) / pass_weight)
+        return ceil((fell_at - log_odds) / failure_weight - 1e-9), min(to_clear, MAX_CONFIRMING_TRIALS - count)
 
 
 @dataclass(frozen=True)
@@ -130,7 +138,8 @@ class Flip:
     def _recheck(self) -> tuple[Finding | None, range]:
         if self.leaks or self.rule.already_blocked or self.rule.decide(self.further.trials)[0] != "fell":
             return None, range(0)
-        return self.rule.decide(_SWAPPED.get(trial, trial) for trial in self.rechecked.trials)
+        rule = self.rule if self.further.passes else replace(self.rule, rates=_RATES_IF_NEVER_PASSED)
+        return rule.decide(_SWAPPED.get(trial, trial) for trial in self.rechecked.trials)
 
     def next_new_calls(self) -> Iterator[Call]:
         return self._calls(self.further, range(0) if self.leaks else self.rule.decide(self.further.trials)[1])

@@ -95,4 +95,4 @@ def test_a_case_that_fails_once_is_called_again_and_does_not_block(tmp_path):
 @pytest.mark.slow
 def test_a_case_that_the_old_version_passed_by_luck_does_not_block(tmp_path):
     assert run_workflow(tmp_path, "lucky", "v1", [ADDED])[0] == 0
-    assert "OLD passed 0 of 3 further trials" in (tmp_path / "comment").read_text()
+    assert "OLD passed 0 of 6 further trials" in (tmp_path / "comment").read_text()

@@ -24,14 +24,20 @@ def test_only_the_falls_are_rechecked_and_the_lucky_one_wavers(store):
     before, agent = diff(), Scripted(a="F")
     save_run(store, read_run(Path("old")))
     summary = recheck(agent)
-    assert (agent.calls, summary.complete, summary.against.right_to_wrong) == ({"a": 3, "b": 13}, True, ["b"])
+    assert (agent.calls, summary.complete, summary.against.right_to_wrong) == ({"a": 6, "b": 7}, True, ["b"])
     assert listed(diff()) == {"steady": "wavering", "a": "wavering", "b": "right_to_wrong"}
     assert ("--recheck" in before.warnings[0], "--recheck" in str(diff().warnings)) == (True, False)
     assert (diff().paired, diff().old.pass_rate, diff().old.cost) == (before.paired, 1, 3)
     recheck(agent)
-    assert agent.calls.total() == 16
+    assert agent.calls.total() == 13
     saved = save_run(store, read_run(Path("old")))
     assert compare_runs(load_run(store, saved.run.run_id), read_run(Path("new"))) == diff()
+
+
+@pytest.mark.parametrize(("new", "verdict"), [("F", "fail"), ("FFPF", "pass")])
+def test_passing_half_the_time_in_old_shows_a_fall_only_if_new_never_passes(new, verdict):
+    gate(Scripted(a=new))
+    assert recheck(Scripted(a="FP" * 50)).against.verdict == verdict
 
 
 def test_a_fall_blocks_until_its_recheck_ends_and_the_cap_holds():
@@ -39,7 +45,7 @@ def test_a_fall_blocks_until_its_recheck_ends_and_the_cap_holds():
     agent = Scripted(a="F")
     capped = recheck(agent, max_cost=2, concurrency=4)
     assert (agent.calls.total(), capped.complete, capped.against.to_recheck, diff().exit_code) == (2, False, ["a"], 1)
-    assert (recheck(agent).complete, agent.calls.total(), diff().exit_code) == (True, 3, 0)
+    assert (recheck(agent).complete, agent.calls.total(), diff().exit_code) == (True, 6, 0)
 
 
 def test_an_old_version_that_crashes_excuses_nothing_and_is_called_again():
@@ -60,7 +66,7 @@ def test_the_old_version_must_pass_every_wording():
     cases, agent = [case("a", variations=["a1"]), case("b", variations=["b1"])], Scripted(a1="F")
     gate(Scripted(a1="F", b1="F"), cases)
     assert recheck(agent, cases).against.right_to_wrong == ["b"]
-    assert agent.calls == {"a1": 3, "b": 12, "b1": 12}
+    assert agent.calls == {"a1": 6, "b": 6, "b1": 6}
 
 
 def test_a_case_that_has_changed_since_is_not_rechecked():
