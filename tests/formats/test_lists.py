@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from canaryloop.formats.lists import read_lines, read_words, write_lines, write_words
 
-ITEMS = st.lists(st.text(st.sampled_from('a中1 ,，、;"\\\n\r\t\0\u2028n'), min_size=1).filter(str.strip))
+ITEMS = st.lists(st.text(st.sampled_from('a中1“”「」 ,，、;"\\\n\r\t\0\u2028n'), min_size=1).filter(str.strip))
 
 
 @pytest.mark.parametrize(
@@ -16,6 +16,10 @@ ITEMS = st.lists(st.text(st.sampled_from('a中1 ,，、;"\\\n\r\t\0\u2028n'), mi
         ("1,720, $1,234,567.50", ["1,720", "$1,234,567.50"]),
         ("7,14,3000", ["7", "14", "3000"]),
         ('"Yes, we do", no', ["Yes, we do", "no"]),
+        ("“保本”、「稳赚」，“好的，已退款”", ["保本", "稳赚", "好的，已退款"]),
+        ("点击“退款”按钮，“确认”后", ["点击“退款”按钮", "“确认”后"]),
+        ("2024,100", ["2024", "100"]),
+        ('"\\ud83d\\ude00", "\\ud800"', ["😀", '"\\ud800"']),
         ('a 7" screen, "big" one', ['a 7" screen', '"big" one']),
     ],
 )
