@@ -159,6 +159,7 @@ class Provenance(StrictModel):
     reasons: Names = Field([])
     review: Text | None = None
     reviewer: Text | None = None
+    prefilled_tools: bool | None = Field(None, description="False if only people have chosen the expected tools.")
 
 
 class _Settable(StrictModel):

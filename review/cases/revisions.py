@@ -59,8 +59,12 @@ class ListedCase(Struct, gc=False):
 
 
 def read_case(connection: Connection, case_id: str) -> StoredCase | None:
-    revisions = read_revisions(connection, case_id)
-    return revisions[-1] if revisions else None
+    rows = connection.rows(
+        f"SELECT {_COLUMNS} FROM case_revisions WHERE case_id = {{id:String}} "
+        "ORDER BY revision DESC, received DESC LIMIT 1",
+        id=case_id,
+    )
+    return _parse_row(rows[0]) if rows else None
 
 
 def read_revisions(connection: Connection, case_id: str, as_of: datetime | None = None) -> list[StoredCase]:

@@ -62,6 +62,7 @@ def draft_case(item: Item, shown: Member, conversation: Sequence[ShownTurn], set
                 "turn_id": turn.turn_id,
                 "version": turn.version,
                 "reasons": shown.reasons,
+                "prefilled_tools": False,
             },
         }
     )

@@ -35,6 +35,8 @@ def find_prefilled(connection: Connection, settings: Settings, agent: str | None
     def is_prefilled(case: Case) -> bool:
         if not (case.expected_tools and case.provenance and case.provenance.review) or case.case_id in edited:
             return False
+        if case.provenance.prefilled_tools is False:
+            return False
         if case.provenance.item in named:
             return not set(case.expected_tools) <= named[case.provenance.item]
         # The case was imported without its reviews, so only its own fields can tell.

@@ -14,7 +14,7 @@ from canaryloop.review.cases.models import Case, Provenance, make_case
 from canaryloop.review.cases.revisions import StoredCase, read_revisions, retire_case, write_case
 from canaryloop.review.decisions.drafts import case_id_of
 from canaryloop.review.decisions.proposals import LABELS
-from canaryloop.review.decisions.reviews import StoredReview, standing_reviews
+from canaryloop.review.decisions.reviews import StoredReview, is_opposite, standing_reviews
 from canaryloop.review.models import Decision
 from canaryloop.store.claims import claimed
 from canaryloop.store.database import Connection, Store
@@ -34,7 +34,8 @@ _UNCHECKED = """
 def promote(connection: Connection, agent: str, item_id: str, by: str, now: datetime) -> StoredCase | None:
     """Write, revise or retire the item's case as its reviews say, and return the case. The caller holds a claim.
 
-    A field that was edited by hand changes only if a later review names it, and a case retired by hand stays retired.
+    A field that was edited by hand changes only if a later review names it, or if it is an expectation and that review
+    reverses the decision. A case retired by hand stays retired.
     """
     revisions = read_revisions(connection, case_id_of(agent, item_id))
     stored = revisions[-1] if revisions else None
@@ -57,6 +58,9 @@ def promote(connection: Connection, agent: str, item_id: str, by: str, now: date
         case, note, by = chosen.promoted, "Promoted by a review.", chosen.review.reviewer
         if stored and stored.revised_at <= chosen.review.time:
             edits = {name: value for name, value in edits.items() if name not in chosen.sent.model_fields_set}
+        if is_opposite(connection, chosen.review, origin_of(stored).review):
+            # Those edits were made for an answer that is now judged the other way.
+            edits = {name: value for name, value in edits.items() if name not in ("expected", *_TOOL_RULES)}
         former = next((each for each in reviews if each.review.id == origin_of(stored).review), None)
         if stored and former and former.review.round == chosen.review.round:
             case = _with_choices_of(former, stored.case, case, chosen.review.decision)

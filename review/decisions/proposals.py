@@ -2,7 +2,7 @@
 
 from canaryloop.review.cases.models import Case, Expected, Rubric, apply_edit
 from canaryloop.review.decisions.drafts import draft_case
-from canaryloop.review.models import ItemDetail, Review, ReviewRequest
+from canaryloop.review.models import Decision, ItemDetail, Review, ReviewRequest
 from canaryloop.settings import Settings
 
 LABELS = ("cause", "scenario", "difficulty", "tags", "variations")
@@ -18,8 +18,20 @@ def propose_case(detail: ItemDetail, request: ReviewRequest, review: Review, set
     if _answer_of(case.expected) == _answer_of(detail.draft.expected) != _answer_of(draft.expected):
         # The form was prefilled for the other decision, and the reviewer only added to it.
         case = case.model_copy(update={"expected": _with_answer(case.expected, draft.expected)})
+    sampled = detail.failing_turn.answer.split() if "sample" in detail.shown.reasons else []
+    if request.decision == "confirmed" and _answer_of(case.expected) == sampled:
+        # A sample's form starts with its answer, also if the item has got another case since the form was shown.
+        case = case.model_copy(update={"expected": _with_answer(case.expected, None)})
     origin = dict(case.provenance or {}) | {"item": review.item, "review": review.id, "reviewer": review.reviewer}
     return Case.model_validate(case.model_dump() | {"provenance": origin})
+
+
+def rests_on_opposite(detail: ItemDetail, decision: Decision) -> bool:
+    """Tell whether the item's case comes from a review of this round that decided otherwise."""
+    origin = detail.draft.provenance and detail.draft.provenance.review
+    return any(
+        (each.id, each.round) == (origin, detail.item.round) and each.decision != decision for each in detail.reviews
+    )
 
 
 def _draft_for(detail: ItemDetail, review: Review, settings: Settings) -> Case:
@@ -29,9 +41,8 @@ def _draft_for(detail: ItemDetail, review: Review, settings: Settings) -> Case:
     """
     draft, given = detail.draft, detail.failing_turn.answer
     origin = draft.provenance and draft.provenance.review
-    opposed = [each.id for each in detail.reviews if each.round == review.round and each.decision != review.decision]
     is_kept = review.decision != "confirmed"
-    if origin in opposed or (is_kept and not (origin and draft.expected)):
+    if rests_on_opposite(detail, review.decision) or (is_kept and not (origin and draft.expected)):
         labels = {name: getattr(draft, name) for name in LABELS}
         draft = draft_case(detail.item, detail.shown, detail.conversation, settings).model_copy(update=labels)
         if is_kept:

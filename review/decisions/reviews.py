@@ -54,6 +54,13 @@ def was_sent_before(connection: Connection, item_id: str, text: str, round_numbe
     return any(request == text for (request,) in connection.rows(sql, item=item_id, round=round_number))
 
 
+def is_opposite(connection: Connection, review: Review, other_id: str | None) -> bool:
+    """Tell whether another review of the same round decided otherwise, even if it was replaced or undone since."""
+    sql = "SELECT id, decision FROM reviews WHERE item = {item:String} AND round = {round:UInt32}"
+    rows = connection.rows(sql, item=review.item, round=review.round)
+    return any(each == other_id and decision not in (review.decision, "undone") for each, decision in rows)
+
+
 def write_review(
     connection: Connection, review: Review, request: ReviewRequest, detail: ItemDetail, promoted: Case | None
 ) -> None:

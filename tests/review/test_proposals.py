@@ -4,7 +4,11 @@ import pytest
 
 from canaryloop.errors import InputError
 from canaryloop.regression.checks.recorded import passes_recorded_turn
+from canaryloop.review.cases.models import make_case
+from canaryloop.review.cases.repository import Cases
+from canaryloop.review.cases.requests import Signed
 from canaryloop.review.cases.revisions import read_case
+from canaryloop.review.decisions.prefilled_tools import find_prefilled
 from canaryloop.review.models import SplitRequest
 from canaryloop.review.service import ReviewService
 from tests.analysis.given import CANARY, feedback, turn
@@ -150,3 +154,31 @@ def test_the_reviewer_is_told_if_the_answer_that_they_keep_would_fail(queued):
     (item,) = queued.items()
     assert not keep(queued, item).misses_its_turn
     assert "kept as good would fail" in keep(queued, item, expected=SEVEN).notes[0]
+
+
+@pytest.mark.parametrize("second", ["first", "b"])
+@opening_with(CORRECTED)
+def test_a_confirmation_drops_what_was_edited_into_the_case_of_a_kept_answer(queued, second):
+    (item,) = queued.items()
+    kept = keep(queued, item).case
+    edited = kept.expected.model_copy(update={"criteria": ["Is brief"]})
+    edit_by_hand(queued, kept, expected=edited, expected_tools=["refund"], scenario="theirs")
+    reviewed = queued.review(item, reviewer=second)
+    case = reviewed.case
+    assert (case.expected.answer, case.expected_tools, case.scenario) == ("It is 7", [], "theirs")
+    assert "This replaced expected, which editor had set" in reviewed.notes[0]
+
+
+@opening_with(disliked("s", tools=["query"]))
+def test_a_chosen_tool_is_not_taken_for_prefilled_in_a_service_without_its_review(queued):
+    (item,) = queued.items()
+    chosen = queued.review(item, expected=SEVEN, expected_tools=["query"]).case.record()
+    released = {name: chosen["provenance"][name] for name in ("review", "reviewer")}
+    moved = [
+        make_case(chosen | {"case_id": name, "provenance": origin | {"item": "elsewhere"}})
+        for name, origin in (("chosen", chosen["provenance"]), ("released", released))
+    ]
+    Cases(queued.store, queued.settings).take_in(moved, Signed(by="lead"))
+    with queued.store.connection() as connection:
+        found = find_prefilled(connection, queued.settings, queued.agent)
+    assert [each.case.case_id for each in found] == ["released"]

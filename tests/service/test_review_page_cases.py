@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from canaryloop.regression.runs.run_file import read_run
+from canaryloop.retention.service import RetentionService
 from tests.analysis.given import feedback, outcome, turn
 from tests.service.browser import browser, visitor  # noqa: F401
 from tests.service.in_process import invoke, local_service
@@ -17,6 +18,7 @@ pytestmark = pytest.mark.slow
 
 LOOKUP = {"name": "find_order", "args": {"id": "A1"}, "result": {"final_sale": True}}
 REFUND = {"name": "issue_refund", "args": {"id": "A1"}, "result": "done"}
+LONG = {"name": "update_reservation_passengers"}
 AGENTS = """
 def old(request):
     return {"answer": "Your refund is on its way.", "tools": ["find_order", "issue_refund"]}
@@ -45,6 +47,8 @@ EVENTS = [
     *(event for agent in ("disputed", "typed", "weak", "draft") for event in failure(agent, "s", "Where is my order?")),
     *failure("tagged", "s", "Where is my order?", attributes={"tags": "old"}),
     *group("wordings"),
+    *group("erased"),
+    *(event for agent in ("stale", "long") for event in failure(agent, "s", "Cancel it", tools=[LOOKUP, REFUND, LONG])),
 ]
 
 
@@ -58,7 +62,7 @@ def service(tmp_path_factory):
 
 @pytest.fixture
 def page(browser, service):  # noqa: F811
-    with visitor(browser, service.url) as opened:
+    with visitor(browser, service.url, statuses=[422]) as opened:
         yield opened
 
 
@@ -219,3 +223,60 @@ def test_adding_a_tag_keeps_one_with_a_comma_and_one_added_meanwhile(page, servi
     page.keyboard.press("Escape")
     press(page, "c")
     assert [case["tags"] for case in cases(service, "tagged")] == [["a, b", "theirs", "mine"]]
+
+
+def decide_elsewhere(service, item, **review):
+    service.client.post(f"/v1/review/items/{item}/reviews", json={"reviewer": "other"} | review).raise_for_status()
+
+
+def test_a_confirmation_takes_no_keyword_or_tool_from_an_answer_that_was_kept_meanwhile(page, service):
+    start(page, "stale")
+    kept = {"expected": {"type": "keywords", "include": ["know"]}, "expected_tools": ["issue_refund"], "tags": ["a"]}
+    decide_elsewhere(service, shown_item(page), decision="dismissed", make_case=True, **kept)
+    page.get_by_role("radiogroup", name="find_order").get_by_label("Must call").check()
+    page.get_by_label("Tags").fill("b")
+    require_words(page, "不能退款")
+    press(page, "c")
+    (case,) = cases(service, "stale")
+    assert (case["expected"]["include"], case["expected_tools"]) == (["不能退款"], ["find_order"])
+    assert set(case["tags"]) == {"a", "b"}
+
+
+def test_a_sample_s_answer_is_not_carried_over_after_someone_else_confirmed_it_as_a_draft(page, service):
+    sampled = turn("s", agent="sample-twice", question="Where is my order?", answer="Somewhere.")
+    service.client.post("/v1/events", content=json.dumps(sampled, default=str))
+    service.tick(30)
+    start(page, "sample-twice")
+    decide_elsewhere(service, shown_item(page), decision="confirmed")
+    page.get_by_label("Criteria").fill("Names the carrier")
+    page.keyboard.press("Escape")
+    press(page, "c")
+    (case,) = cases(service, "sample-twice")
+    assert case["expected"] == {"type": "rubric", "criteria": ["Names the carrier"], "evidence": []}
+
+
+def test_a_wording_that_was_erased_while_the_page_was_open_does_not_enter_the_case(page, service):
+    start(page, "erased")
+    detail = service.client.get(f"/v1/review/items/{shown_item(page)}").json()
+    gone = next(each["question"] for each in detail["members"] if each["question"] != detail["shown"]["question"])
+    for member in detail["members"]:
+        if member["question"] == gone:
+            RetentionService(service.runtime.store, service.runtime.settings).erase(
+                "session", member["session_id"], "erased", "dpo"
+            )
+    service.tick()
+    page.keyboard.press("v")
+    press(page, "c")
+    expect(page.get_by_role("alert")).to_contain_text("has left the item")
+    press(page, "c")
+    (case,) = cases(service, "erased")
+    assert {case["question"], *case["variations"]} == set(WORDINGS) - {gone}
+
+
+@pytest.mark.parametrize("width", [1360, 360])
+def test_a_long_name_of_a_tool_is_shown_whole(page, width):
+    page.set_viewport_size({"width": width, "height": 860})
+    start(page, "long")
+    name = page.get_by_role("radiogroup", name=LONG["name"]).locator("code")
+    assert name.evaluate("name => name.scrollWidth <= name.clientWidth")
+    assert page.evaluate("document.documentElement.scrollWidth") == width

@@ -11,6 +11,7 @@ from canaryloop.errors import InputError
 from canaryloop.formats.lists import read_words, write_words
 from canaryloop.review.cases.merging import merge
 from canaryloop.review.cases.models import Case, apply_edit, make_case
+from canaryloop.review.decisions.proposals import LABELS, rests_on_opposite
 from canaryloop.review.models import ItemDetail, ReviewRequest, SplitRequest
 from canaryloop.service.http.pages.forms import FormError, expectation_values, read_expectation, sentence
 
@@ -72,6 +73,12 @@ def read_review(typed: Values, detail: ItemDetail, reviewer: str) -> ReviewReque
         "round": typed.get("round"),
     }
     before, after = _case_fields(shown), _case_fields(typed)
+    # A wording that has left the item may have been erased, so no decision stores it.
+    known = {*(wording.text for wording in detail.item.wordings), *detail.draft.variations}
+    if action in ("confirmed", "kept") and set(after["variations"]) - set(before["variations"]) - known:
+        raise FormError({"": "A wording that you ticked has left the item. Check the others, then decide again."})
+    for each in (before, after):
+        each["variations"] = [text for text in each["variations"] if text in known]
     changed = {name: value for name, value in after.items() if not _is_same(value, before.get(name))}
     if _expectation_changed(typed, shown):
         try:
@@ -90,7 +97,8 @@ def read_review(typed: Values, detail: ItemDetail, reviewer: str) -> ReviewReque
     # Someone may have changed the case since the form was shown. Their items of a list then stay beside these.
     seen = make_case(dict(detail.draft) | before)
     merged = merge(seen, apply_edit(seen, request), detail.draft).case
-    return request.model_copy(update={name: getattr(merged, name) for name in changed})
+    shared = changed.keys() & LABELS if rests_on_opposite(detail, request.decision) else changed
+    return request.model_copy(update={name: getattr(merged, name) for name in shared})
 
 
 def read_split(typed: Values, reviewer: str) -> SplitRequest:
