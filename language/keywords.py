@@ -69,7 +69,7 @@ def _start(keyword: str) -> str:
         return _NUMBER_START
     if re.match(_CURRENCY + _DIGIT, keyword):
         return _NOT_NEGATIVE
-    # Only a numeral that would go on with the keyword's counts, so that 一起 is found in 周三一起, and 一次 in 10万一次.
+    # Only a numeral that would go on with the keyword's counts, so that 一次 is found in 10万一次.
     if re.match(f"[{_HAN_DIGITS}][十百千]", keyword):
         return "(?<![百千万零])"
     if keyword.startswith(tuple(_HAN_DIGITS)):

@@ -9,6 +9,7 @@ from pydantic_core import from_json
 
 from canaryloop.errors import validating
 from canaryloop.events import Time, WrittenNumber
+from canaryloop.formats.lists import read_words
 from canaryloop.language.keywords import has_keyword
 from canaryloop.review.cases.patterns import usable_pattern
 from canaryloop.strict_model import StrictModel, blank_as_none
@@ -59,6 +60,8 @@ CaseId = Annotated[Name, AfterValidator(_usable_id)]
 Label = Annotated[Name | None, BeforeValidator(blank_as_none)]
 Texts = Annotated[list[Filled], BeforeValidator(_as_list), AfterValidator(lambda texts: list(dict.fromkeys(texts)))]
 Names = Annotated[list[Name], BeforeValidator(_as_list), AfterValidator(lambda names: list(dict.fromkeys(names)))]
+# Reads one text, such as "a, b", as a list. The items of a JSON list stay whole.
+_WORDS = BeforeValidator(lambda value: read_words(value) if isinstance(value, str) else value)
 Json = Annotated[Any, AfterValidator(_plain_json)]
 
 
@@ -73,8 +76,8 @@ class Keywords(StrictModel):
     """Expects an answer with all of `include` and none of `exclude`."""
 
     type: Literal["keywords"]
-    include: Texts = Field([])
-    exclude: Texts = Field([])
+    include: Annotated[Texts, _WORDS] = Field([])
+    exclude: Annotated[Texts, _WORDS] = Field([])
 
     @model_validator(mode="after")
     def _can_pass_and_fail(self) -> Self:
@@ -171,14 +174,14 @@ class _Settable(StrictModel):
     asked_at: Time | None = Field(None, description='Pins what "last month" meant.')
     expected: Expected | None = Field(None, description="A case with none is a draft.")
     expected_intent: Label = None
-    expected_tools: Names = Field([], description="Tools that the agent must call.")
-    forbidden_tools: Names = Field([], description="Tools that the agent must not call.")
+    expected_tools: Annotated[Names, _WORDS] = Field([], description="Tools that the agent must call.")
+    forbidden_tools: Annotated[Names, _WORDS] = Field([], description="Tools that the agent must not call.")
     expected_tool_args: Annotated[dict[Name, dict[str, Json]], _none_as(dict)] = Field({}, description="By tool.")
     expected_evidence: Texts = Field([])
     max_steps: Annotated[int, Field(ge=0, le=10**9)] | None = None
     must_pass: Annotated[bool, _none_as(bool)] = False
     recorded_tools: Annotated[list[RecordedCall], _none_as(list)] = Field([])
-    tags: Names = Field([])
+    tags: Annotated[Names, _WORDS] = Field([])
     cause: Cause | None = None
     source: Label = None
 

@@ -128,7 +128,7 @@ def _expectation(given: object) -> object:
     if isinstance(given, str) and not given.strip():
         return None
     if isinstance(given, dict):
-        return {name: _words(value) if name in _KEYWORDS.values() else value for name, value in given.items()}
+        return given
     return {"type": "rubric", "answer": given}
 
 

@@ -144,3 +144,10 @@ def test_coverage_stands_beside_recent_traffic_and_names_the_thin_strata(cases, 
         *[("hard", 1), ("easy", 0)],
         *[("sales / hard", 1), ("stock / easy", 0)],
     ]
+
+
+def test_one_text_in_a_request_is_a_list_as_it_is_in_a_file():
+    expected = {"type": "keywords", "include": ["Yes, we do"], "exclude": "保本、稳赚"}
+    sent = EditRequest(by="lead", revision=1, expected=expected, forbidden_tools="refund, cancel")
+    assert (sent.expected.include, sent.expected.exclude) == (["Yes, we do"], ["保本", "稳赚"])
+    assert sent.forbidden_tools == ["refund", "cancel"]
