@@ -65,7 +65,9 @@ def _with_empty_expectation(base: Case, changed: Case, stored: Case) -> Case:
     """Give `base` an empty expectation if both sides gave it one of the same type, so that their parts can merge."""
     if base.expected or not changed.expected or type(changed.expected) is not type(stored.expected):
         return base
-    parts = {name: [] if isinstance(value, list) else None for name, value in changed.expected if name != "type"}
+    parts: dict[str, Any] = {
+        name: [] if isinstance(value, list) else None for name, value in changed.expected if name != "type"
+    }
     return base.model_copy(update={"expected": changed.expected.model_copy(update=parts)})
 
 
