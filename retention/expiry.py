@@ -83,6 +83,7 @@ def expire_text(store: Store, settings: Settings, cutoff: datetime, settled: dat
         drop_masked_rows(connection, "events")
         wait_for_copying(store)
         apply(connection, "text", (*SOURCES, *DERIVED, *OTHERS), **times)
+        drop_masked_rows(connection, "texts")
     renew_items(store, settings, _ITEMS_WITH_OLD_TEXT, **times)
     wait_for_files(store)
 

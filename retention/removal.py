@@ -63,6 +63,7 @@ def _remove(store: Store, settings: Settings, removal: int, cause: RemovalCause)
         # Withdrawn turns are only masked, and may be of these sessions under another name.
         drop_masked_rows(connection, "events")
         drop_masked_rows(connection, "links")
+        drop_masked_rows(connection, "texts")
         wait_for_queue(store)
         connection.execute(_WITHDRAW_FAILURES, removal=removal)
         renew_items(store, settings, _GROUPS, removal=removal)

@@ -135,6 +135,11 @@ TABLES = {
         text=Mutate(_EMPTY_EVENT, f"NOT expired AND time < {CUTOFF} AND {IS_SETTLED}"),
         numbers=Mutate("DELETE", f"{_EVENT} AND {_CAME_BEFORE}"),
     ),
+    "sent_turns": Table(
+        "The turns that someone sent to the review by hand",
+        erasure=Mutate("DELETE", IN_SESSION),
+        numbers=Mutate("DELETE", IN_SESSION),
+    ),
     "traces": Table(
         "What became of each trace, and the identity of its turn",
         "assembly",
@@ -147,6 +152,11 @@ TABLES = {
         "An index from a turn id, user or score id to sessions",
         "settling",
         f"({IN_SESSION} OR session_id = '' AND {marked(keys.TURN)})",
+    ),
+    "texts": _per_session(
+        "A copy of questions and answers in the order of days, for searches",
+        "settling",
+        text=Mutate("DELETE", f"time < {CUTOFF}"),
     ),
     "text_findings": _per_session("The turns whose question complains or whose answer declines", "settling"),
     "unrelated_queries": _per_session("The manual queries that read other tables than their turn did", "settling"),

@@ -1,10 +1,10 @@
 """Defines which of an agent's sessions a list shows, and in which order. A page's address holds the same fields."""
 
 import json
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from canaryloop.analysis.comparison.options import Moment, Names
 from canaryloop.analysis.metrics.definitions import metric_named
@@ -14,6 +14,9 @@ from canaryloop.strict_model import StrictModel
 
 Sort = Literal["time", "latency", "cost", "steps"]
 Outcome = Literal["completed", "failed"]
+
+AROUND = timedelta(minutes=15)
+"""How far from the time `around` a turn may be."""
 
 _SORTS: dict[str, Sort] = {"usd": "cost", "ms": "latency"}
 _BEHIND: dict[str, dict[str, Any]] = {
@@ -40,6 +43,7 @@ class SessionFilter(StrictModel):
     version: str | None = Field(None, description="Sessions in which this version answered a turn.")
     since: Moment | None = Field(None, description="Sessions that began at or after this time.")
     until: Moment | None = Field(None, description="Sessions that began before this time.")
+    around: Moment | None = Field(None, description="Sessions with a turn within 15 minutes of this time.")
     signal: Annotated[Names, AfterValidator(_known_signals)] = Field(
         (), description="Sessions with all of these signals, such as `thumbs_down` or `error`."
     )
@@ -52,7 +56,9 @@ class SessionFilter(StrictModel):
         None, description="Sessions with this kind of error, as an explanation names it."
     )
     where: Where = Field({}, description="As in `scenario=refund`: by scenario, role, model or an attribute.")
-    q: str | None = Field(None, description="Sessions whose questions or answers have this text.")
+    q: Annotated[str, StringConstraints(strip_whitespace=True, max_length=200)] | None = Field(
+        None, description="Sessions with this text in a question or an answer, in any letter case and width."
+    )
     sort: Sort = Field("time", description="The latest, slowest, dearest or longest session comes first.")
 
     @model_validator(mode="after")

@@ -20,6 +20,7 @@ from canaryloop.analysis.sessions.settling.scope import stage_scope
 from canaryloop.analysis.sessions.settling.seen import record_seen
 from canaryloop.analysis.sessions.settling.sessions import write_sessions
 from canaryloop.analysis.sessions.settling.text_findings import read_texts
+from canaryloop.analysis.sessions.settling.texts import copy_texts
 from canaryloop.analysis.sessions.settling.turns import stage_turns
 from canaryloop.analysis.sessions.settling.workspace import Workspace
 from canaryloop.settings import Settings
@@ -113,6 +114,7 @@ def _settle_pass(store: Store, settings: Settings, batches: Batches, only_agent:
     with copying(store), store.connection() as connection, closing(Workspace(connection, settings)) as workspace:
         stage_scope(workspace, batches, only_agent)
         read_texts(workspace, batches.rows, afresh=batches.again)
+        copy_texts(workspace, batches, only_agent)
         for _ in stage_histories(workspace):
             record_seen(workspace)
             stage_manual_queries(workspace)

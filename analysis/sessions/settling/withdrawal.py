@@ -81,6 +81,7 @@ def _withdraw(connection: Connection, turns: Sequence[Withdrawn]) -> None:
     )
     keys = [key for (key,) in links]
     mask_rows(connection, "links", f"key IN {{keys:Array(UInt64)}} AND {_IN_SESSIONS}", keys=keys, **named)
+    mask_rows(connection, "texts", _IS_NAMED, **named)
     # Stamped after the deletion, these outrank the rows of any pass that has still read the turn, even one under way.
     for table, key, condition in (("turns", ", turn_id", _IS_NAMED), ("sessions", "", _IN_SESSIONS)):
         connection.execute(
