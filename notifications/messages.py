@@ -17,6 +17,8 @@ from canaryloop.analysis.comparison.guard_ranking import (
 )
 from canaryloop.analysis.comparison.obstacles import find_obstacle, has_wrong_name
 from canaryloop.analysis.comparison.report import MetricResult, Verdict
+from canaryloop.analysis.explanation.cause import Cause
+from canaryloop.analysis.explanation.wording import renamed
 from canaryloop.analysis.metrics.definitions import format_value
 from canaryloop.analysis.metrics.spend import Spend
 from canaryloop.analysis.rollouts.models import RolloutReport
@@ -54,7 +56,7 @@ class Message(BaseModel):
     """The same facts for the programs behind a webhook."""
 
 
-def verdict_message(report: RolloutReport, previous: str, now: datetime) -> Message:
+def verdict_message(report: RolloutReport, previous: str, now: datetime, top_cause: Cause | None = None) -> Message:
     heading, tone, advice = _VERDICTS[report.verdict]
     control, canary, arms = _short(report.control), _short(report.canary), report.arms
     guards = {key: result for key, result in worst_first(report.metrics).items() if result.status != "no_data"}
@@ -69,6 +71,8 @@ def verdict_message(report: RolloutReport, previous: str, now: datetime) -> Mess
         report.reason,
         f"What to do: {_after_close(report) or _obstacle(report) or advice.format(control=control, canary=canary)}",
     ]
+    if lead := top_cause and _storable(top_cause):
+        lines.append(f"Likely cause: {lead['sentence']}")
     if report.override:
         lines.append(f"Without that decision, the verdict would be {report.override.measured_verdict}.")
     elif report.verdict in ("rollback", "promote"):
@@ -86,7 +90,7 @@ def verdict_message(report: RolloutReport, previous: str, now: datetime) -> Mess
         title=f"{heading}: {_short(report.rollout)}{cause}",
         lines=lines,
         page=_page_of(report),
-        data=_data_of(report, previous),
+        data=_data_of(report, previous) | ({"top_cause": lead} if lead else {}),
     )
 
 
@@ -156,6 +160,18 @@ def digest_message(digest: Digest) -> Message:
 def trial_message(channel: str, now: datetime) -> Message:
     lines = [f"The channel {channel} works. Someone ran the command that tests it, and nothing needs doing."]
     return Message(topic="test", time=now, tone="plain", title="A test", lines=lines, page="/", data={})
+
+
+def _storable(cause: Cause) -> dict[str, Any]:
+    """Return a cause without an attribute's value, which may be personal, since erasure does not reach a message."""
+    facts = cause.model_dump(mode="json", exclude={"related"})
+    if cause.attribute is None:
+        return facts
+    return facts | {
+        "value": None,
+        "link": None,
+        "sentence": renamed(cause, f"one value of the attribute {cause.attribute}"),
+    }
 
 
 def _versions(report: RolloutReport) -> str:

@@ -17,7 +17,7 @@ from canaryloop.notifications.outbox import Note, Outcome, Pending
 from canaryloop.notifications.payloads import payload_for
 from canaryloop.notifications.periods import BudgetWatch, DigestWatch
 from canaryloop.notifications.sending import SendError, send
-from canaryloop.notifications.verdicts import VerdictWatch
+from canaryloop.notifications.verdicts import FindCause, VerdictWatch
 from canaryloop.review.service import ReviewService
 from canaryloop.settings import Topic
 from canaryloop.store.database import Connection
@@ -43,21 +43,23 @@ class Watch(Protocol):
         """Return the notes that the outbox lacks. They are returned again until they have been stored."""
 
 
-def notification_jobs(rollouts: Rollouts, review_service: ReviewService) -> list[Job]:
+def notification_jobs(rollouts: Rollouts, review_service: ReviewService, find_cause: FindCause) -> list[Job]:
     """Return a job for each channel, so that a dead channel holds up no other."""
     if rollouts.settings.channels and not rollouts.settings.public_url:
         _log.warning("Notifications will have no links, since the setting public_url is not set.")
-    notifiers = {name: Notifier(rollouts, review_service, name) for name in rollouts.settings.channels}
+    notifiers = {name: Notifier(rollouts, review_service, name, find_cause) for name in rollouts.settings.channels}
     return [Job(f"notify-{name}", _ROUND_SECONDS, notifier.run) for name, notifier in notifiers.items()]
 
 
 class Notifier:
     """Notifies one channel, from one thread. Notifiers of several processes may overlap."""
 
-    def __init__(self, rollouts: Rollouts, review_service: ReviewService, name: str) -> None:
+    def __init__(
+        self, rollouts: Rollouts, review_service: ReviewService, name: str, find_cause: FindCause | None = None
+    ) -> None:
         self._store, self._settings, self._clock = rollouts.store, rollouts.settings, rollouts.clock
         self._name, self._channel = name, self._settings.channels[name]
-        self._verdicts = VerdictWatch(rollouts, name, self._channel)
+        self._verdicts = VerdictWatch(rollouts, name, self._channel, find_cause)
         self._watches: dict[Topic, Watch] = {
             "verdict": self._verdicts,
             "budget": BudgetWatch(self._settings, name, self._channel),

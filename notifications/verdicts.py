@@ -1,14 +1,17 @@
 """Finds the changes of verdict that a channel should be notified of."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from canaryloop.analysis.comparison.report import Verdict
+from canaryloop.analysis.explanation.cause import Cause
 from canaryloop.analysis.rollouts.actions import read_logs
 from canaryloop.analysis.rollouts.effective_verdict import effective_report
 from canaryloop.analysis.rollouts.evaluations import last_evaluation
 from canaryloop.analysis.rollouts.hidden import hidden_harm
 from canaryloop.analysis.rollouts.models import Rollout, RolloutReport
 from canaryloop.analysis.rollouts.service import Rollouts
+from canaryloop.failure_log import FailureLog
 from canaryloop.notifications.messages import hidden_rollback_message, verdict_message
 from canaryloop.notifications.outbox import Note, read_states
 from canaryloop.settings import Channel
@@ -20,11 +23,15 @@ _CLOSED_WATCHED_FOR = timedelta(days=1)
 _FIRST_DELAY = timedelta(minutes=15)
 _MOST_DOUBLINGS = 4
 
+FindCause = Callable[[RolloutReport], Cause | None]
+"""Returns a rollout's top cause, or None if it has none at hand. It must not take long."""
+
 
 class VerdictWatch:
     """Compares each rollout's verdict with the last one that the channel was sent."""
 
-    def __init__(self, rollouts: Rollouts, name: str, channel: Channel) -> None:
+    def __init__(self, rollouts: Rollouts, name: str, channel: Channel, find_cause: FindCause | None = None) -> None:
+        self._find_cause, self._failures = find_cause, FailureLog()
         self._rollouts, self._name, self._agents = rollouts, name, channel.agents
         self._started = rollouts.clock()
         self._cache = TableCache()
@@ -61,13 +68,20 @@ class VerdictWatch:
                 if now - unsent[subject][1] >= _delay(report, sent):
                     # Advice to promote must not follow the news that it hides a rollback.
                     superseded = hidden or (report.closed_at and report.verdict == "wait")
-                    message = None if superseded else verdict_message(report, previous, now)
+                    message = None if superseded else verdict_message(report, previous, now, self._cause(report))
                     notes.append(Note(subject, len(sent), report.verdict, message))
             elif rollout.closed_at and not hidden:
                 del self._watched[subject]
             notes += hidden
         self._unsent, self.stale_subjects = unsent, stale_subjects
         return notes
+
+    def _cause(self, report: RolloutReport) -> Cause | None:
+        """Return the top cause of a rollback. The notification goes out without one if the search fails."""
+        if self._find_cause and report.verdict == "rollback":
+            with self._failures.attempt("Explaining a rollback for its notification"):
+                return self._find_cause(report)
+        return None
 
     def _hidden_rollback(self, connection: Connection, of: str, report: RolloutReport, now: datetime) -> list[Note]:
         """Return a note of harm that a manual decision hides, once for each decision and set of guards."""

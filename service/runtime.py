@@ -13,7 +13,11 @@ from canaryloop.analysis.comparison.question import find_question
 from canaryloop.analysis.comparison.report import Report
 from canaryloop.analysis.doctor.examine import examine, read_window
 from canaryloop.analysis.doctor.models import Diagnosis
+from canaryloop.analysis.explanation.cause import Cause
+from canaryloop.analysis.explanation.rollouts import RolloutExplainer
+from canaryloop.analysis.explanation.spans import Explanation, SpanQuestion, explain_span
 from canaryloop.analysis.rollouts.evaluator import Evaluator
+from canaryloop.analysis.rollouts.models import RolloutReport
 from canaryloop.analysis.rollouts.service import Rollouts
 from canaryloop.backup.operations import read_backup
 from canaryloop.clock import Clock, utc_now
@@ -85,6 +89,7 @@ class Runtime:
             self.calibrated_judge,
             self.pipeline.settle_ahead,
         )
+        self._explainer = RolloutExplainer(self.rollouts)
         self._backing_up = threading.Lock()
         self._election: Election | None = None
         store.around_insert, self.name_limiter.on_refusal = time_insert, count_refused_name
@@ -101,6 +106,7 @@ class Runtime:
         """Run the periodic jobs during the block. Jobs on the shared data run only in the elected process."""
         with ExitStack() as stack:
             stack.callback(self._evaluator.close)
+            stack.callback(self._explainer.close)
             jobs = self._shared_jobs()
             if self.store.shared:
                 self._election = Election(self.store, is_worker=is_worker)
@@ -129,7 +135,7 @@ class Runtime:
             *OverviewRefresher(self.review_service, stalled_since).jobs(),
             *self.retention.jobs(),
             *LiveJudge(self.store, self.settings, settle, stalled_since, stopping, self.clock, self.redactor).jobs(),
-            *notification_jobs(self.rollouts, self.review_service),
+            *notification_jobs(self.rollouts, self.review_service, self._explainer.top_cause),
         ]
 
     def calibrated_judge(self) -> bool:
@@ -153,6 +159,16 @@ class Runtime:
             question, calibrated_judge=self.calibrated_judge(), stalled_since=stalled_since, settled_ahead=ahead
         )
         return assess(self.store, self.settings, question, self.clock())
+
+    def explain(self, question: SpanQuestion) -> Explanation:
+        """Explain a metric in a span of time, on all that has been accepted."""
+        self.sink.catch_up()
+        self.pipeline.settle_for(question.agent)
+        return explain_span(self.store, self.settings, question, self.clock())
+
+    def explain_rollout(self, report: RolloutReport) -> list[Cause] | None:
+        """Return a rollout's causes within two seconds, or None if the search for them has yet to end."""
+        return self._explainer.causes(report)
 
     def diagnose(self, agent: str, last: str, *, alone: bool = False) -> Diagnosis:
         """Examine what agents send, including what this process has only just accepted or refused."""

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import BaseModel, Field
 
+from canaryloop.analysis.explanation.cause import Cause
 from canaryloop.analysis.metrics.definitions import UNITS
 
 Verdict = Literal["rollback", "promote", "wait", "inconclusive"]
@@ -117,6 +118,9 @@ class Report(BaseModel):
     metrics: dict[str, MetricResult]
     warnings: list[ReportWarning]
     segments: list[Segment]
+    causes: list[Cause] | None = Field(
+        None, exclude_if=lambda causes: causes is None, description="Leads to the harm's cause, if they were asked for."
+    )
     completion_basis: CompletionBasis | None = Field(None, description="What `completion` rests on, if it is measured.")
     lacks_evidence: bool = Field(False, description="No promotion can come until the agent sends evidence of quality.")
     where: dict[str, tuple[str, ...]] = Field({}, description="The filter: the values that count, by field.")

@@ -18,6 +18,7 @@ from canaryloop.service.cli.commands.dead_letters import dead_letters
 from canaryloop.service.cli.commands.demo import demo
 from canaryloop.service.cli.commands.doctor import doctor
 from canaryloop.service.cli.commands.erase import erase
+from canaryloop.service.cli.commands.explain import explain
 from canaryloop.service.cli.commands.flags import Config
 from canaryloop.service.cli.commands.gate import gate
 from canaryloop.service.cli.commands.import_files import import_files
@@ -36,6 +37,7 @@ app = App(
     add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
 app.command()(compare)
+app.command()(explain)
 app.command()(plan)
 app.command()(serve)
 app.command()(worker)

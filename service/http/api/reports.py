@@ -9,6 +9,8 @@ from canaryloop.analysis.comparison.options import Options
 from canaryloop.analysis.comparison.report import Report
 from canaryloop.analysis.doctor.commands import addressed
 from canaryloop.analysis.doctor.models import Diagnosis
+from canaryloop.analysis.explanation.spans import Explanation, SpanQuestion
+from canaryloop.analysis.explanation.versions import explained
 from canaryloop.analysis.planning.measure import measure_agent
 from canaryloop.analysis.planning.plan import plan
 from canaryloop.analysis.planning.request import PlanRequest
@@ -31,13 +33,22 @@ class CompareQuery(Options):
     agent: str | None = Field(None, description="May be left out where only one agent has these versions.")
     control: str = Field(description="The version to compare against.")
     canary: str = Field(description="The version on trial.")
+    explain: bool = Field(False, description="Add `causes`, which are leads to what does the harm.")
 
 
 @router.get("/v1/compare", responses=_UNKNOWN | USUAL_PROBLEMS)
 @AccessRule("read", own_agent)
 def compare_versions(runtime: CurrentRuntime, query: Annotated[CompareQuery, from_query(CompareQuery)]) -> Report:
     """Compare a canary with its control. The status is 200 whatever the verdict."""
-    return runtime.compare(query.agent or None, query.control, query.canary, query)
+    report = runtime.compare(query.agent or None, query.control, query.canary, query)
+    return explained(runtime.store, runtime.settings, report, query, runtime.clock()) if query.explain else report
+
+
+@router.get("/v1/explain", responses=_UNKNOWN | USUAL_PROBLEMS)
+@AccessRule("read", own_agent)
+def explain_metric(runtime: CurrentRuntime, query: Annotated[SpanQuestion, from_query(SpanQuestion)]) -> Explanation:
+    """Say why a metric was worse in a span of time than in a baseline before it."""
+    return runtime.explain(query)
 
 
 @router.get("/v1/overview", responses=problems({503: "There is none yet, or ClickHouse failed."}))

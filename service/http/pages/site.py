@@ -14,6 +14,7 @@ from canaryloop.service.http.pages import (
     cases_import,
     digest,
     doctor,
+    explain,
     overview,
     review_item,
     review_queue,
@@ -27,7 +28,7 @@ from canaryloop.service.http.pages.templating import STATIC
 
 _PAGES = (
     *(overview, rollout, review_queue, review_item, session),
-    *(cases, cases_case, cases_import, runs, digest, doctor, sign_in),
+    *(cases, cases_case, cases_import, runs, digest, doctor, explain, sign_in),
 )
 _NO_PAGE = {404: "There is no page at this address.", 405: "This address only takes a form, and has no page to open."}
 
