@@ -22,7 +22,14 @@ _LONGEST_TEXT = 600
 _ON_TURNS = {each.key: each.column for each in SIGNALS} | {"tool_error": "arrayExists(kind -> kind != 0, tool_errors)"}
 _SIGNS = [each.key for each in SIGNALS if each.better == "lower"]
 _WENT_WRONG = " OR ".join(_ON_TURNS[key] for key in _SIGNS)
-_BY_SORT = {"latency": "latency_ms", "cost": "cost_usd", "steps": "length(tool_names)"}
+_SCORE = "arrayFirstOrNull(score -> score.1 = {score:String}, scores).2"
+_BY_SORT = {
+    "latency": "latency_ms",
+    "cost": "cost_usd",
+    "steps": "length(tool_names)",
+    "low_score": f"-{_SCORE}",
+    "high_score": _SCORE,
+}
 _COLUMNS = f"""
     session_id, turn_id, time, position, content, question_key, latency_ms, cost_usd,
     arrayFilter((key, has) -> has, {_SIGNS}, [{", ".join(_ON_TURNS[key] for key in _SIGNS)}]) AS signals,
@@ -99,6 +106,7 @@ def _telling_turns(
         LIMIT 1 BY session_id
         """,
         sessions=sessions,
+        score=chosen.score or "",
         **selection.parameters,
     )
 

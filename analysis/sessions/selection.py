@@ -24,6 +24,8 @@ _RANKS: dict[Sort, str] = {
     "latency": "ifNull(slowest_ms, -1)",
     "cost": "ifNull(cost_usd, -1)",
     "steps": "steps",
+    "low_score": "-scores[{score:String}]",
+    "high_score": "scores[{score:String}]",
 }
 _FLAGS = ", ".join(f"ifNull({each.column}, false)" for each in SIGNALS)
 _COLUMNS = f"""
@@ -54,6 +56,13 @@ _CONDITIONS = {
     "declared": "(outcome IS NOT NULL) = {declared:Bool}",
     "tool": "has(called_tools, {tool:String})",
     "failing_tool": "has(failed_tools, {failing_tool:String})",
+    "score": "mapContains(scores, {score:String})",
+    "without": """
+        multiIf(
+            {without:String} = 'scenario', scenario, {without:String} IN ('role', 'user_role'), user_role,
+            {without:String} = 'model', model, attributes[replaceRegexpOne({without:String}, '^attributes[.]', '')]
+        ) = ''
+    """,
     "model": "has(models, {model:String})",
     "error_kind": "has(error_kinds, {error_kind:UInt64})",
 }

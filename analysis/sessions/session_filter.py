@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from canaryloop.analysis.comparison.options import Moment, Names
-from canaryloop.analysis.metrics.definitions import metric_named
+from canaryloop.analysis.metrics.definitions import SCORE_PREFIX, Direction, metric_named
 from canaryloop.analysis.sessions.where import Where
 from canaryloop.signals import BY_KEY
 from canaryloop.strict_model import StrictModel
 
-Sort = Literal["time", "latency", "cost", "steps"]
+Sort = Literal["time", "latency", "cost", "steps", "low_score", "high_score"]
 Outcome = Literal["completed", "failed"]
 
 AROUND = timedelta(minutes=15)
@@ -55,22 +55,29 @@ class SessionFilter(StrictModel):
     error_kind: Annotated[str, Field(pattern="^[0-9a-f]{16}$")] | None = Field(
         None, description="Sessions with this kind of error, as an explanation names it."
     )
+    score: str | None = Field(None, description="Sessions that have a score of this name.")
+    without: str | None = Field(None, description="Sessions with no value in this field of `where`.")
     where: Where = Field({}, description="As in `scenario=refund`: by scenario, role, model or an attribute.")
     q: Annotated[str, StringConstraints(strip_whitespace=True, max_length=200)] | None = Field(
         None, description="Sessions with this text in a question or an answer, in any letter case and width."
     )
-    sort: Sort = Field("time", description="The latest, slowest, dearest or longest session comes first.")
+    sort: Sort = Field("time", description="The latest, slowest, dearest or longest first, or by the `score`.")
 
     @model_validator(mode="after")
-    def _span_is_not_empty(self) -> Self:
+    def _is_consistent(self) -> Self:
         if self.since and self.until and self.since >= self.until:
             raise ValueError("The time `since` should be before `until`")
+        if self.sort.endswith("_score") and not self.score:
+            raise ValueError(f"To sort by {self.sort}, name the `score`")
         return self
 
-    def showing(self, metric_key: str) -> Self:
+    def showing(self, metric_key: str, better: Direction | None = None) -> Self:
         """Return the filter narrowed to the sessions behind a metric: those that count against it, or its worst."""
         if metric_key in BY_KEY:
             return self.model_copy(update={"signal": tuple(dict.fromkeys([*self.signal, metric_key]))})
+        if metric_key.startswith(SCORE_PREFIX):
+            sort = "high_score" if better == "lower" else "low_score"
+            return self.model_copy(update={"score": metric_key.removeprefix(SCORE_PREFIX), "sort": sort})
         by_unit = {"sort": _SORTS.get(metric_named(metric_key).unit, self.sort)}
         return self.model_copy(update=_BEHIND.get(metric_key, by_unit))
 

@@ -35,4 +35,4 @@ def canary_sessions(report: RolloutReport, metric: str | None = None, segment: S
     where = report.where | (read_where({segment.by: segment.value}) if segment and segment.value else {})
     without = segment.by if segment and not segment.value else None
     chosen = SessionFilter(version=report.canary, since=since, until=until, where=where, without=without)
-    return chosen.showing(metric) if metric else chosen
+    return chosen.showing(metric, result.better if result else None) if metric else chosen

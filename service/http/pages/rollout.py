@@ -41,6 +41,7 @@ def show_rollout(
         figures=figures_of(report),
         timeline=timeline,
         trends=trends_of(report, timeline),
+        causes=runtime.explain_rollout(report),
         examples=examples,
         troubled=list(dict.fromkeys([failed_guard(report, segment), *troubled_guards((segment or report).metrics)])),
         segment=segment,
