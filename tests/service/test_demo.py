@@ -29,7 +29,7 @@ def surroundings(tmp_path):
     return {"cwd": tmp_path, "env": os.environ | {"TMPDIR": str(tmp_path)}}
 
 
-def test_the_demo_prints_both_verdicts_serves_live_traffic_and_leaves_nothing_behind(tmp_path, surroundings):
+def test_the_demo_prints_its_verdicts_serves_live_traffic_and_leaves_nothing_behind(tmp_path, surroundings):
     surroundings["env"] |= {
         "CANARYLOOP_DATA_DIR": str(tmp_path / "real-data"),
         "CANARYLOOP_CLICKHOUSE_URL": "http://127.0.0.1:1/unused",
@@ -41,9 +41,9 @@ def test_the_demo_prints_both_verdicts_serves_live_traffic_and_leaves_nothing_be
         assert "simulated" in printed
         assert re.search(r"v2\.3.*\brollback\b.*v1\.9.*\bpromote\b", printed, re.DOTALL | re.IGNORECASE)
 
-        harmful, healthy, *pages = urls
+        harmful, healthy, slow, *pages = urls
         assert (harmful.endswith("/v1/rollouts/bi/report"), get(harmful).json()["share"]) == (True, 0.25)
-        assert [get(url).json()["verdict"] for url in (harmful, healthy)] == ["rollback", "promote"]
+        assert [get(url).json()["verdict"] for url in (harmful, healthy, slow)] == ["rollback", "promote", "rollback"]
         assert {get(url).status_code for url in pages} == {200}
 
         (page,) = [url for url in pages if url.endswith("/rollouts/bi")]

@@ -7,6 +7,7 @@ import sys
 from datetime import timedelta
 from math import inf
 from types import SimpleNamespace
+from urllib.parse import quote_plus
 from xml.etree import ElementTree
 
 import pytest
@@ -21,9 +22,11 @@ from canaryloop.analysis.comparison.report import (
     ReportWarning,
     Segment,
 )
+from canaryloop.analysis.rollouts.examples import Examples
 from canaryloop.analysis.rollouts.history import GuardPoint
 from canaryloop.analysis.rollouts.models import Override, RolloutReport
 from canaryloop.analysis.rollouts.timeline import Timeline
+from canaryloop.analysis.sessions.session_filter import SessionFilter
 from canaryloop.errors import InputError
 from canaryloop.monitoring.overview import Overview
 from canaryloop.review.models import ItemPage
@@ -194,7 +197,7 @@ def test_a_card_shows_and_links_to_the_segment_that_is_harmed():
     segment = HARMED[0].model_copy(update={"metrics": {"completion": FALLEN}})
     card = card_of(blocked("segment_harm", segments=[segment], metrics={"cost": guard(0, status="within_margin")}))
     assert "completion 80.0% → 30.0% ✕ worse Worst guard in scenario x" in words_of(card)
-    assert "version=new&amp;scenario=x" in card
+    assert "outcome=failed&amp;where=" + quote_plus('{"scenario": ["x"]}') in card
 
 
 def test_a_card_that_lacks_evidence_says_so_and_leads_to_the_doctor():
@@ -320,6 +323,8 @@ def test_a_stale_rollout_says_so_once():
         "reviewer": None,
         "now": START,
     }
+    context |= {"causes": [], "examples": Examples("completion", SessionFilter(), []), "timeline": Timeline([])}
+    context |= {"troubled": [], "segment": None}
     advice, figures = advise_on_rollout(stale), figures_of(stale)
     page = render_template(
         "rollout.html", report=stale, advice=advice, figures=figures, trends=[], command="", **context
