@@ -117,6 +117,15 @@ class Connection:
         ):
             yield from blocks
 
+    def formatted(self, sql: str, row_format: str | None, parameters: dict[str, Any]) -> bytes:
+        """Return a result as ClickHouse writes it in one of its formats, by default TabSeparated."""
+        with self._call(QUERY_SECONDS):
+            return self.client.raw_query(sql, parameters, fmt=row_format)
+
+    def discard(self) -> None:
+        """Have the pool close the connection when it comes back, so that its session may be changed for good."""
+        self.failed = True
+
     def insert(self, table: str, columns: Mapping[str, Any] | pa.Table) -> None:
         """Insert whole columns, each a list or an array, by name. No insert is sent twice, whatever fails."""
         block = columns if isinstance(columns, pa.Table) else pa.table(dict(columns))

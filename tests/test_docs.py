@@ -3,7 +3,7 @@
 - `sh` blocks run in order in a scratch folder for their page, against one service. A `text` block directly after one
   shows its output, with `...` for what is left out.
 - `json` and `jsonl` blocks parse, and the events in them are accepted. `toml` blocks are settings.
-- `sql` blocks find rows in a store that has been used.
+- `sql` blocks find rows in a store that has been used. Those on the views also run as `canaryloop sql` runs them.
 - A line that sets up, serves until it is stopped or benchmarks is not run. Its target or its flags must exist.
 """
 
@@ -22,9 +22,11 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from markdown_it import MarkdownIt
 
+from canaryloop.analysis.sql.query import SqlRequest, run_query
+from canaryloop.analysis.sql.views import VIEWS
 from canaryloop.clock import utc_now
 from canaryloop.ingest.events.batch import check_events
-from canaryloop.settings import load_settings
+from canaryloop.settings import Settings, load_settings
 from docs.generate.pages import generated_pages
 from tests.judge_server import grades, judge_server
 from tests.notifications.receivers import receiving
@@ -228,11 +230,24 @@ def example_store(tmp_path_factory):
             yield service.runtime.store
 
 
-@each_block("sql")
+@pytest.mark.parametrize(
+    "block",
+    [block for block in blocks_in("sql") if not block.place.startswith("sql.md")],
+    ids=lambda block: block.place,
+)
 def test_sql_finds_rows(block, example_store):
     with example_store.connection() as connection:
         for statement in filter(str.strip, re.split(r";\s*$", block.content, flags=re.MULTILINE)):
             assert connection.rows(statement)
+
+
+@pytest.mark.parametrize(
+    "block",
+    [block for block in blocks_in("sql") if re.search(rf"FROM ({'|'.join(VIEWS)})\b", block.content)],
+    ids=lambda block: block.place,
+)
+def test_sql_on_the_views_finds_rows_as_an_admins_query(block, example_store):
+    assert run_query(example_store, Settings(), SqlRequest(query=block.content)).rows
 
 
 def test_the_generated_pages_are_up_to_date():

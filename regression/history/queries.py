@@ -5,6 +5,7 @@ from typing import Any
 
 from clickhouse_connect.driver.exceptions import ClickHouseError
 
+from canaryloop.analysis.sql.failures import describe_query_error
 from canaryloop.errors import InputError
 from canaryloop.regression.history.repository import save_run
 from canaryloop.regression.runs.models import Run
@@ -23,4 +24,4 @@ def query_runs(
                 result = connection.client.query(sql.strip().rstrip(";"), dict(parameters))
                 return result.column_names, result.result_rows
             except ClickHouseError as error:
-                raise InputError(f"The query failed: {error}") from None
+                raise InputError(describe_query_error(error)) from None

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from canaryloop.errors import InputError
+from canaryloop.formats.cells import CONVERTED_BY_SPREADSHEET, as_text_cell
 from canaryloop.formats.documents import field_finder, json_cell, json_or_text, listed_lines
 from canaryloop.formats.lists import read_lines, read_words, write_lines, write_words
 from canaryloop.formats.tables import Header, Schema
@@ -37,8 +38,6 @@ _NOT_FREE_TEXT = _STRUCTURES | {
 }
 _IDS = {"case_id", "id", "test_id"}
 _QUESTIONS = {"question", "user_input_variations"}
-# What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
-_CONVERTED_BY_SPREADSHEET = re.compile(r"'*(?:[=+\-@＝＋－＠]|(?:[\d.(][\d ,./:%()e+-]*|true|false)\Z)", re.IGNORECASE)
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f]")
 
 
@@ -63,7 +62,7 @@ def _cell(name: str, value: Any) -> str:
         value = value if _is_blank(name, lines) else lines
     if not isinstance(value, str) or _is_fragile(value):
         return json.dumps(value, ensure_ascii=False)
-    return "'" + value if _CONVERTED_BY_SPREADSHEET.match(value) else value
+    return as_text_cell(value)
 
 
 def _is_fragile(text: str) -> bool:
@@ -122,7 +121,7 @@ def _value(name: str, cell: str, in_old_export: bool) -> Any:
     openings = "[{" if name == "expected" else "[" if name in _LISTS else ""
     if not isinstance(value := json_or_text(name, cell, openings), str):
         return value
-    text = cell[1:] if cell.startswith("'") and _CONVERTED_BY_SPREADSHEET.match(cell) else _unquoted(cell)
+    text = cell[1:] if cell.startswith("'") and CONVERTED_BY_SPREADSHEET.match(cell) else _unquoted(cell)
     if name not in _LISTS:
         return text
     if in_old_export and name in _FIRST_COLUMNS:

@@ -29,6 +29,7 @@ from canaryloop.service.cli.commands.regress import regress
 from canaryloop.service.cli.commands.review import review
 from canaryloop.service.cli.commands.rollout import rollout
 from canaryloop.service.cli.commands.serve import serve
+from canaryloop.service.cli.commands.sql import sql
 from canaryloop.service.cli.commands.worker import worker
 from canaryloop.service.cli.console import tell
 
@@ -49,6 +50,7 @@ app.add_typer(cases, name="cases")
 app.add_typer(regress, name="regress")
 app.add_typer(judge, name="judge")
 app.add_typer(notify, name="notify")
+app.command()(sql)
 app.command()(rebuild)
 app.command()(erase)
 app.command()(backup)

@@ -83,6 +83,7 @@ def call(service, entry, own, token, *, names_agent=True, headers=None):
         "POST /v1/cases/{case_id:path}/retire": {"json": {"reason": "A walk."}},
         "POST /v1/cases/{case_id:path}/revert": {"json": {"to": 1}},
         "POST /v1/prefilled-tools/clear": {"json": named},
+        "POST /v1/sql": {"json": {"query": "SELECT 1"}},
         "POST /v1/runs": {"json": made_run(own.run, {own.case: "P"}, agent=own.agent).model_dump(mode="json")},
         "POST /review/items/{item_id}": {"data": {"decision": "unsure"}},
         "POST /cases-import": {"files": {"file": ("cases.jsonl", file)}},

@@ -1,7 +1,6 @@
 """The commands for runs that the service keeps."""
 
 import json
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +11,7 @@ from typer import Argument, Option, echo
 from canaryloop.errors import InputError
 from canaryloop.phrases import counted
 from canaryloop.service.cli.commands.calls import Service
+from canaryloop.service.cli.commands.sql import Parameters, Query, print_rows, read_parameters, read_query
 from canaryloop.service.cli.console import progress_bar
 
 if TYPE_CHECKING:
@@ -83,24 +83,19 @@ def list_runs(
 
 def sql(
     service: Service,
-    query: Annotated[str, Argument(metavar="QUERY", help="ClickHouse SQL, or - to read it from standard input.")],
+    query: Query,
     names: Annotated[
         list[str] | None, Argument(metavar="[RUN]...", help="Files, or run:ID. Default: all the service's runs.")
     ] = None,
-    parameters: Annotated[
-        list[str] | None, Option("--param", metavar="NAME=VALUE", help="A value for {NAME:String}. Repeatable.")
-    ] = None,
+    parameters: Parameters = None,
 ) -> None:
     """Query eval_result, which has a row for each case of each run.
 
     The query runs here, on a copy, so it works beside a running service and cannot change its data.
     """
     from canaryloop.regression.history.queries import query_runs
-    from canaryloop.service.cli.terminal.tables import print_table
 
-    if wrong := next((each for each in parameters or [] if "=" not in each), None):
-        raise InputError(f"--param takes NAME=VALUE, not {wrong!r}.")
-    text = sys.stdin.read() if query == "-" else query
+    values, text = read_parameters(parameters), read_query(query)
     names = names or [_ON_SERVICE + run["run_id"] for run in service.get("/v1/runs")["runs"]]
 
     def opened() -> Iterator["Run"]:
@@ -109,10 +104,8 @@ def sql(
                 progress(done, len(names))
                 yield open_run(name, service)
 
-    columns, rows = query_runs(opened(), text, dict(each.split("=", 1) for each in parameters or []))
+    columns, rows = query_runs(opened(), text, values)
     if service.as_json:
         echo(json.dumps({"rows": [dict(zip(columns, row, strict=True)) for row in rows]}, default=str, indent=2))
-    elif rows:
-        print_table(columns, [["NULL" if value is None else str(value) for value in row] for row in rows])
     else:
-        print("No rows.")
+        print_rows(columns, rows)

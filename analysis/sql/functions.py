@@ -1,0 +1,82 @@
+"""Lists the functions that a query may call. Each computes its result from its arguments, or from the clock.
+
+Before adding one, check that it takes no name of a table, file, setting, dictionary or other function, and that no
+table function has its name. Leave out one whose time grows with the square of its input, such as `hasAll`, since
+ClickHouse checks the time limit only between two calls.
+"""
+
+import re
+
+
+def _names(text: str) -> frozenset[str]:
+    """Return the names in lower case, since ClickHouse takes many in any case."""
+    return frozenset(text.lower().split())
+
+
+MEMBERSHIP = _names("in notIn")
+"""ClickHouse reads a name in their second argument as a table."""
+
+HIGHER_ORDER = _names("""
+    arrayAll arrayAvg arrayCount arrayCumSum arrayExists arrayFilter arrayFirst arrayFirstIndex arrayFirstOrNull
+    arrayLast arrayLastOrNull arrayMap arrayMax arrayMin arrayReverseSort arraySort arraySum mapApply mapExists
+    mapFilter mapSort arrayCompact arrayDifference
+""")
+"""ClickHouse reads a name in the first of their several arguments as a function."""
+
+_AGGREGATES = _names("""
+    any anyLast argMax argMin avg avgWeighted corr count covarPop covarSamp groupArray groupArraySorted groupUniqArray
+    histogram max maxMap median medianExact min minMap quantile quantileExact quantileExactHigh quantileExactInclusive
+    quantileExactLow quantileTDigest quantiles quantilesExact simpleLinearRegression stddevPop stddevSamp sum sumMap
+    topK uniq uniqCombined uniqExact varPop varSamp
+""")
+_COMBINATORS = re.compile("(?:array|distinct|if|map|ordefault|ornull)$")
+
+_ORDINARY = _names("""
+    and or not xor equals notEquals less lessOrEquals greater greaterOrEquals isDistinctFrom isNotDistinctFrom exists
+    if multiIf caseWithExpression transform coalesce ifNull nullIf isNull isNotNull assumeNotNull toNullable lambda
+    greatest least grouping
+
+    plus minus multiply divide intDiv intDivOrZero modulo mod negate abs sign round roundBankers roundDown floor ceil
+    ceiling trunc sqrt cbrt pow power exp exp2 exp10 log ln log2 log10 erf pi isNaN isFinite ifNotFinite widthBucket
+    bitAnd bitOr bitTest cityHash64 sipHash64 rand
+
+    cume_dist dense_rank first_value lag lagInFrame last_value lead leadInFrame nth_value ntile percent_rank rank
+    row_number
+
+    CAST _CAST accurateCastOrNull toTypeName toString toBool toDecimal64 toFloat32 toFloat64 toFloat64OrNull
+    toFloat64OrZero toInt8 toInt16 toInt32 toInt64 toInt64OrNull toInt64OrZero toUInt8 toUInt16 toUInt32 toUInt64
+    toUInt64OrNull toUInt64OrZero
+
+    now now64 today yesterday current_date current_timestamp date toDate toDateOrNull toDateTime toDateTime64
+    parseDateTimeBestEffort parseDateTimeBestEffortOrNull parseDateTime64BestEffort formatDateTime toTimeZone
+    toUnixTimestamp toUnixTimestamp64Milli toUnixTimestamp64Micro fromUnixTimestamp fromUnixTimestamp64Milli
+    age dateDiff date_diff dateTrunc date_trunc dateName toYear toQuarter toMonth toWeek toISOWeek toYearWeek
+    toDayOfYear toDayOfMonth toDayOfWeek toHour toMinute toSecond toYYYYMM toYYYYMMDD year month day hour minute toMonday
+    toStartOfYear toStartOfQuarter toStartOfMonth toStartOfWeek toStartOfDay toStartOfHour toStartOfFifteenMinutes
+    toStartOfTenMinutes toStartOfFiveMinutes toStartOfMinute toStartOfSecond toStartOfInterval
+    toIntervalYear toIntervalQuarter toIntervalMonth toIntervalWeek toIntervalDay toIntervalHour toIntervalMinute
+    toIntervalSecond toIntervalMillisecond addMonths addWeeks addDays addHours addMinutes addSeconds
+    subtractMonths subtractWeeks subtractDays subtractHours subtractMinutes subtractSeconds
+
+    length lengthUTF8 char_length empty notEmpty lower upper lowerUTF8 upperUTF8 concat concatWithSeparator concat_ws
+    substring substr substringUTF8 substringIndex left right leftUTF8 rightUTF8 trim trimBoth trimLeft trimRight ltrim
+    rtrim startsWith endsWith like notLike ilike notILike match extract extractAll position positionUTF8
+    positionCaseInsensitive positionCaseInsensitiveUTF8 replace replaceOne replaceAll replaceRegexpOne replaceRegexpAll
+    splitByChar splitByString hex bar formatReadableQuantity formatReadableTimeDelta
+    toJSONString isValidJSON JSONHas JSONExtractString JSONExtractInt JSONExtractFloat JSONExtractBool JSONExtractRaw
+
+    array arrayElement arrayJoin has indexOf countEqual arrayConcat arrayDistinct
+    arrayEnumerate arrayFlatten arrayIntersect arrayReverse arraySlice arrayStringConcat arrayUniq arrayZip
+    tuple tupleElement map mapContains mapContainsKey mapFromArrays mapKeys mapValues
+""")
+
+
+def is_allowed(function: str) -> bool:
+    name = function.lower()
+    if name in _ORDINARY or name in MEMBERSHIP or name in HIGHER_ORDER:
+        return True
+    while name not in _AGGREGATES:
+        name, found = _COMBINATORS.subn("", name)
+        if not found:
+            return False
+    return True
