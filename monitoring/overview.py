@@ -45,6 +45,8 @@ class AgentOverview(BaseModel):
     agent: str
     last_turn: datetime | None = Field(description="Null for an agent of which only orphans or tests came lately.")
     versions: list[VersionQuality] = Field(description="Those with a turn in the last day, the busiest first.")
+    earlier_versions: list[VersionQuality] = Field([], description="The others with a turn in the last week.")
+    mature_before: datetime | None = Field(None, description="When the windows of sessions end.")
     spend: list[Spend] = Field(description="Empty while the agent's cost is unmeasured.")
     orphans: int = Field(description="Events received in the last day that have found no turn.")
 
@@ -129,14 +131,15 @@ class OverviewRefresher:
         for name in kinds.keys() & {agent for agent, _ in excluded.pairs}:
             kinds[name] = kinds_sent(connection, name, settings, now, choose_traffic(connection, settings, name))
         # Sessions whose feedback is still on its way would look better, or worse, than they were.
-        versions = measure_versions(
-            connection, kinds, now, timedelta(minutes=settings.maturity_minutes) + lag, excluded
-        )
+        maturity = timedelta(minutes=settings.maturity_minutes) + lag
+        versions = measure_versions(connection, kinds, now, maturity, excluded)
         return [
             AgentOverview(
                 agent=name,
                 last_turn=last_turns.get(name),
-                versions=versions[name],
+                versions=versions[name].active,
+                earlier_versions=versions[name].earlier,
+                mature_before=now - maturity,
                 spend=spend.get(name, []),
                 orphans=orphans.get(name, 0),
             )

@@ -5,6 +5,10 @@ from math import inf
 
 from canaryloop.analysis.comparison.report import MetricResult, Onset
 
+ADJUSTED = (
+    "Differences are adjusted for time, heavy users and one-sided reporting, "
+    "so they may not equal the canary's value minus control's."
+)
 _CALM_STATUSES = ("undecided", "no_data", "within_margin", "better")
 
 
@@ -63,6 +67,12 @@ def worst_first(metrics: Mapping[str, MetricResult]) -> dict[str, MetricResult]:
 def worst_guard(metrics: Mapping[str, MetricResult]) -> str | None:
     """Return the key of the worst of the guards that have an estimate."""
     return next((key for key, guard in worst_first(metrics).items() if guard.difference is not None), None)
+
+
+def best_gain(metrics: Mapping[str, MetricResult]) -> str | None:
+    """Return the key of the guard that is proven better by the most margins. A main guard goes before a watched one."""
+    gains = [key for key, metric in metrics.items() if metric.guard and metric.status == "better"]
+    return min(gains, key=lambda key: (metrics[key].watched, harm_in_margins(metrics[key]) or 0), default=None)
 
 
 def _severity_rank(guard: MetricResult) -> int:

@@ -45,7 +45,7 @@ class ExcludedTraffic(BaseModel):
 class Comparison(BaseModel):
     control: float | None = Field(None, description="A plain value, which can be recounted from the events.")
     canary: float | None = None
-    difference: float | None = Field(None, description="The tested estimate of canary minus control.")
+    difference: float | None = Field(None, description="The tested, adjusted estimate of canary minus control.")
     interval: tuple[float | None, float | None] | None = Field(
         None, description="Bounds on the difference that hold however often they are read. An open end is null."
     )

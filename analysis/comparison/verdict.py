@@ -60,7 +60,7 @@ def describe_harm(guard: Measurement) -> str:
         since = f" since about {result.onset.since:%F %H:%M} UTC"
     return (
         f"{guard.metric.key} is proven worse on the canary{since} ({format_value(shown.canary, unit)} against "
-        f"{format_value(shown.control, unit)}), and the difference of "
+        f"{format_value(shown.control, unit)}), and the adjusted difference of "
         f"{format_value(result.difference, unit, signed=True)} is past its margin of "
         f"{format_value(result.margin, unit, signed=True).removeprefix('+')}."
     )

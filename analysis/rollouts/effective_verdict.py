@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from canaryloop.analysis.comparison.obstacles import has_wrong_name
 from canaryloop.analysis.comparison.report import Arm, Arms, MetricResult, Report, ReportWarning, Verdict
 from canaryloop.analysis.metrics.definitions import METRICS
 from canaryloop.analysis.rollouts.evaluations import Evaluation
@@ -57,6 +58,8 @@ def effective_report(rollout: Rollout, evaluation: Evaluation | None, staleness:
     """Return the last evaluation with staleness, an earlier rollback and a manual decision applied, in that order."""
     report = evaluation.report if evaluation else _blank_report(rollout)
     verdict, reason, warnings = report.verdict, report.reason, report.warnings
+    if verdict == "wait" and (evaluation.time if evaluation else rollout.created_at) < rollout.started_at:
+        reason = _not_begun(rollout, report)
     if staleness:
         verdict, reason = "wait", staleness
         warnings = [ReportWarning.block("stale", staleness), *warnings]
@@ -79,6 +82,16 @@ def effective_report(rollout: Rollout, evaluation: Evaluation | None, staleness:
         closed_at=rollout.closed_at,
         override=override,
     )
+
+
+def _not_begun(rollout: Rollout, report: Report) -> str:
+    """Return the reason of a rollout whose start is still to come. A wrong name is worth mending before then."""
+    start = f"{rollout.started_at:%Y-%m-%d %H:%M:%S} UTC"
+    if rollout.closed_at:
+        return f"The rollout was closed before any traffic counted. It was to begin at {start}."
+    sentence = f"The rollout has yet to begin. Traffic counts from {start}."
+    wrong_names = [each.message for each in report.warnings if each.blocks] if has_wrong_name(report) else []
+    return " ".join([sentence, *wrong_names])
 
 
 def _blank_report(rollout: Rollout) -> Report:

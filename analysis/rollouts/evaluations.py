@@ -56,6 +56,22 @@ def last_evaluation(connection: Connection, rollout: Rollout) -> Evaluation | No
     return _evaluation(*rows[0]) if rows else None
 
 
+def report_at(connection: Connection, rollout_id: str, time: datetime) -> Report | None:
+    """Return the report of the last evaluation up to that time, if one is stored."""
+    rows = connection.rows(
+        """
+        SELECT report
+        FROM rollout_evaluations
+        WHERE rollout = {rollout:String} AND time <= {time:DateTime64(6, 'UTC')}
+        ORDER BY rollout DESC, step DESC, time DESC
+        LIMIT 1
+        """,
+        rollout=rollout_id,
+        time=time,
+    )
+    return Report.model_validate_json(rows[0][0]) if rows else None
+
+
 def count_evaluations(connection: Connection, rollout: Rollout) -> int:
     return int(connection.value(f"SELECT count() FROM rollout_evaluations WHERE {_IN_EFFECT}", **_parameters(rollout)))
 

@@ -5,6 +5,7 @@ from datetime import datetime
 from canaryloop.analysis.comparison.guard_ranking import is_harmed
 from canaryloop.analysis.comparison.report import Report
 from canaryloop.analysis.rollouts.actions import DecisionAction, read_log
+from canaryloop.analysis.rollouts.evaluations import report_at
 from canaryloop.analysis.rollouts.models import RolloutReport
 from canaryloop.store.database import Connection
 
@@ -29,18 +30,8 @@ def hidden_harm(connection: Connection, report: RolloutReport) -> list[str] | No
 
 
 def _harmed_at(connection: Connection, rollout: str, time: datetime) -> set[str]:
-    rows = connection.rows(
-        """
-        SELECT report
-        FROM rollout_evaluations
-        WHERE rollout = {rollout:String} AND time <= {time:DateTime64(6, 'UTC')}
-        ORDER BY rollout DESC, step DESC, time DESC
-        LIMIT 1
-        """,
-        rollout=rollout,
-        time=time,
-    )
-    return _harmed(Report.model_validate_json(rows[0][0])) if rows else set()
+    report = report_at(connection, rollout, time)
+    return _harmed(report) if report else set()
 
 
 def _harmed(report: Report) -> set[str]:

@@ -133,6 +133,11 @@ class RolloutReport(Report):
     closed_at: datetime | None
     override: Override | None
 
+    @property
+    def is_before_start(self) -> bool:
+        """Whether the last evaluation came before the time from which traffic counts."""
+        return self.evaluated_at is not None and self.evaluated_at < self.started_at
+
 
 class ListedRollout(Rollout):
     verdict: Verdict

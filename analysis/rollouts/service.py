@@ -5,9 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from itertools import zip_longest
 from typing import NamedTuple
 
 from canaryloop.analysis.comparison.options import Rules
+from canaryloop.analysis.comparison.report import Report, Verdict
 from canaryloop.analysis.comparison.warnings.unknown_names import without_other_agents
 from canaryloop.analysis.rollouts.actions import (
     Action,
@@ -24,7 +26,7 @@ from canaryloop.analysis.rollouts.actions import (
 )
 from canaryloop.analysis.rollouts.control import find_control
 from canaryloop.analysis.rollouts.effective_verdict import Freshness, effective_report, verdict_to_store
-from canaryloop.analysis.rollouts.evaluations import Evaluation, last_evaluation, store_evaluations
+from canaryloop.analysis.rollouts.evaluations import Evaluation, last_evaluation, report_at, store_evaluations
 from canaryloop.analysis.rollouts.history import DEFAULT_POINTS, History, read_history
 from canaryloop.analysis.rollouts.models import DecisionRequest, ListedRollout, Rollout, RolloutReport, RolloutRequest
 from canaryloop.analysis.sessions.inventory import listed
@@ -39,6 +41,13 @@ class Started(NamedTuple):
     rollout: Rollout
     created: bool
     notes: list[str]
+
+
+class Closed(NamedTuple):
+    rollout: Rollout
+    verdict: Verdict
+    replaced: bool
+    """Whether the start of the next canary closed it."""
 
 
 class Rollouts:
@@ -114,6 +123,24 @@ class Rollouts:
             for rollout, report in pairs
             if agent in (None, rollout.agent)
         ]
+
+    def closed_lately(self, agent: str | None, limit: int) -> list[Closed]:
+        """Return the rollouts that were closed last, the latest first, whether or not their name was used again."""
+        with self.store.connection() as connection:
+            closed = [
+                (each.closed_at, each, later is not None and later.created_at == each.closed_at)
+                for log in read_logs(connection)
+                for each, later in zip_longest(log.rollouts, log.rollouts[1:])
+                if each.closed_at and agent in (None, each.agent)
+            ]
+            closed.sort(key=lambda entry: entry[0], reverse=True)
+            return [Closed(each, self._report(connection, each).verdict, was) for _, each, was in closed[:limit]]
+
+    def report_at_rollback(self, connection: Connection, report: RolloutReport) -> Report | None:
+        """Return the report that proved a rollout's rollback, if it has one."""
+        if report.rollback_at is None:
+            return None
+        return report_at(connection, _find(connection, report.rollout, report.number)[1].id, report.rollback_at)
 
     def open_reports(self, connection: Connection) -> list[RolloutReport]:
         return [self._report(connection, rollout) for rollout in open_rollouts(connection)]

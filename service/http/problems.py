@@ -2,7 +2,7 @@
 
 from typing import Any, cast
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field, ValidationError
@@ -49,11 +49,23 @@ def describe_error(request: Request, error: errors.CanaryloopError | RequestVali
     return next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), str(error)
 
 
-def problem_response(request: Request, status: int, sentence: str) -> JSONResponse:
+def wants_page(request: Request) -> bool:
+    """Return whether a browser is opening an address outside the API, or sending a form to one."""
+    # Java asks for HTML by default, but only a browser names the origin of what it posts.
+    from_browser = request.method == "GET" or "origin" in request.headers
+    asks_for_html = request.headers.get("accept", "").startswith("text/html")
+    return from_browser and asks_for_html and not request.url.path.startswith("/v1/")
+
+
+def problem_response(request: Request, status: int, sentence: str) -> Response:
+    """Return the failure as JSON, or as a page if the application has pages and a browser is opening one."""
+    if wants_page(request) and (render_page := getattr(request.app.state, "render_problem", None)):
+        page: Response = render_page(request, status, sentence)
+        return page
     return JSONResponse({"detail": sentence}, status, _HEADERS.get(status))
 
 
-async def _handle(request: Request, error: errors.CanaryloopError | RequestValidationError) -> JSONResponse:
+async def _handle(request: Request, error: errors.CanaryloopError | RequestValidationError) -> Response:
     return problem_response(request, *describe_error(request, error))
 
 

@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 import pytest
 
 from canaryloop.analysis.comparison.guard_ranking import shown_status, worst_first, worst_guard
+from canaryloop.analysis.comparison.period import Period
 from canaryloop.analysis.comparison.report import (
     Arm,
     Arms,
@@ -29,8 +30,8 @@ from canaryloop.review.models import ItemPage
 from canaryloop.service.http.access.caller import UNCHECKED
 from canaryloop.service.http.pages import guards
 from canaryloop.service.http.pages.advice import Urgency, advise_on_rollout, command_line
+from canaryloop.service.http.pages.cards import rollout_row
 from canaryloop.service.http.pages.charts import history_chart
-from canaryloop.service.http.pages.overview import rollout_row
 from canaryloop.service.http.pages.report import figures_of, trends_of
 from canaryloop.service.http.pages.report_file import write_report
 from canaryloop.service.http.pages.templating import render_template
@@ -174,7 +175,7 @@ def card_of(given):
 
 
 def file_of(given, folder):
-    write_report(given, folder / "report.html", START)
+    write_report(given, Period(START, START), folder / "report.html", START)
     return (folder / "report.html").read_text()
 
 
@@ -354,4 +355,4 @@ def test_compare_refuses_a_wrong_destination_before_it_reads(tmp_path, name, wor
 
 def test_a_file_that_cannot_be_written_is_named(tmp_path):
     with pytest.raises(InputError, match="Is a directory"):
-        write_report(report(), tmp_path, START)
+        write_report(report(), Period(START, START), tmp_path, START)

@@ -203,9 +203,7 @@ def test_a_parameter_is_only_ever_a_value(service):
     assert rows(service, "SELECT '%(a)s', '{a:String}'", parameters=hostile) == [["%(a)s", "{a:String}"]]
     assert "table events" in refusal(service, "SELECT * FROM {t:Identifier}", parameters=hostile)
     assert "IN takes" in refusal(service, "SELECT 1 IN {t:Identifier}", parameters=hostile)
-    assert rows(service, "SELECT 7 IN {v:Array(UInt8)}, {n:UInt8} + 1", parameters={"v": "[7]", "n": "1"}) == [
-        [1, 2]
-    ]
+    assert rows(service, "SELECT 7 IN {v:Array(UInt8)}, {n:UInt8} + 1", parameters={"v": "[7]", "n": "1"}) == [[1, 2]]
 
 
 def test_the_allowed_functions_exist_and_take_no_other_name(service):

@@ -33,6 +33,7 @@ def compare(
     """
     from canaryloop.analysis.comparison.compare import compare as compare_versions
     from canaryloop.analysis.comparison.options import Options
+    from canaryloop.analysis.comparison.period import find_period
     from canaryloop.analysis.sessions.inventory import count_orphans, versions_by_agent
     from canaryloop.clock import utc_now
     from canaryloop.service.cli.commands.event_files import settled_files
@@ -56,6 +57,7 @@ def compare(
             report = compare_versions(
                 store, settings, agent=agent, control=control, canary=canary, options=options, now=now
             )
+        period = find_period(store, settings, report, options, now)
     if as_json:
         echo(report.model_dump_json(indent=2).encode())
     else:
@@ -63,7 +65,7 @@ def compare(
     if html:
         from canaryloop.service.http.pages.report_file import write_report
 
-        write_report(report, html, now)
+        write_report(report, period, html, now)
         tell(f"Wrote {html}.")
 
 

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from canaryloop.analysis.comparison.guard_ranking import (
+    ADJUSTED,
     describe_span,
     is_quiet,
     shown_status,
@@ -167,7 +168,7 @@ def _interval(metric: MetricResult) -> str:
 
 
 def _notes(report: Report, measured: dict[str, MetricResult], unmeasured: list[str]) -> list[Text]:
-    notes = []
+    notes = [plain_text(ADJUSTED)] if any(each.difference is not None for each in measured.values()) else []
     if unmeasured:
         notes.append(plain_text(f"Unmeasured: {', '.join(unmeasured)}."))
     unknown = (report.arms.control.unknown_cost_share, report.arms.canary.unknown_cost_share)

@@ -8,6 +8,7 @@ from canaryloop.analysis.comparison.obstacles import find_obstacle, has_wrong_na
 from canaryloop.analysis.comparison.report import Report
 from canaryloop.analysis.rollouts.hidden import hidden_harm
 from canaryloop.analysis.rollouts.models import RolloutReport
+from canaryloop.service.http.pages.times import time_text
 from canaryloop.store.database import Connection
 
 
@@ -79,6 +80,9 @@ def advise_on_rollout(report: RolloutReport, *, hides_rollback: bool = False) ->
         if override.measured_verdict == "rollback":
             detail = "It accepts the harm that was measured before it. The gates follow it until it is withdrawn."
         return Advice(urgency, f"Follow the decision by hand, which is to {override.verdict}.", detail, command)
+    if report.is_before_start and report.verdict == "wait" and not has_wrong_name(report):
+        step = f"Nothing yet: it begins at {time_text(report.started_at)}."
+        return Advice(Urgency.WAITING, step, "Traffic from before then does not count.")
     return advise(report)
 
 

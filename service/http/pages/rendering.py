@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 
-from canaryloop.errors import CanaryloopError, UnknownCallerError
+from canaryloop.errors import CanaryloopError
 from canaryloop.service.http.access.caller import UNCHECKED, caller_of
 from canaryloop.service.http.access.routing import GuardedRoute, Handler
 from canaryloop.service.http.dependencies import runtime_of
@@ -83,6 +83,16 @@ def render_error(request: Request, status: int, message: str) -> Response:
     return render(request, "error.html", status, status=status, message=message, back=way_back(request))
 
 
+def render_problem(request: Request, status: int, message: str) -> Response:
+    """Render any failure as a page. A stranger gets the sign-in form."""
+    if status != 401:
+        return render_error(request, status, message)
+    if request.method == "GET":
+        return render_sign_in(request, 401, path_of(request))
+    unsaved = "You are not signed in, so nothing was saved. Sign in, go back and send it again."
+    return render_sign_in(request, 401, "/", unsaved)
+
+
 class PageRoute(GuardedRoute):
     """A route that shows a failure as a page with the API's status and sentence, and asks strangers to sign in."""
 
@@ -92,13 +102,8 @@ class PageRoute(GuardedRoute):
         async def handle_as_page(request: Request) -> Response:
             try:
                 return await handle(request)
-            except UnknownCallerError:
-                if request.method == "GET":
-                    return render_sign_in(request, 401, path_of(request))
-                message = "You are not signed in, so nothing was saved. Sign in, go back and send it again."
-                return render_sign_in(request, 401, "/", message)
             except (CanaryloopError, RequestValidationError) as error:
-                return render_error(request, *describe_error(request, error))
+                return render_problem(request, *describe_error(request, error))
 
         return handle_as_page
 

@@ -22,8 +22,9 @@ from canaryloop.service.http.pages import (
     session,
     sign_in,
 )
-from canaryloop.service.http.pages.rendering import render_error
+from canaryloop.service.http.pages.rendering import render_error, render_problem
 from canaryloop.service.http.pages.templating import STATIC
+from canaryloop.service.http.problems import wants_page
 
 _PAGES = (
     *(overview, rollout, review_queue, review_item, session),
@@ -36,12 +37,12 @@ def add_pages(app: FastAPI) -> None:
     for pages in _PAGES:
         app.include_router(pages.router)
     app.routes.append(GuardedWrapper(Mount("/static", StaticFiles(directory=STATIC)), OPEN))
+    app.state.render_problem = render_problem
     app.exception_handler(HTTPException)(_handle_no_page)
 
 
 async def _handle_no_page(request: Request, error: HTTPException) -> Response:
     """Show an error page to a browser that opens an address with no page. A program gets JSON."""
-    wants_page = request.method == "GET" and request.headers.get("accept", "").startswith("text/html")
-    if wants_page and error.status_code in _NO_PAGE and not request.url.path.startswith("/v1/"):
+    if wants_page(request) and error.status_code in _NO_PAGE:
         return render_error(request, error.status_code, _NO_PAGE[error.status_code])
     return await http_exception_handler(request, error)

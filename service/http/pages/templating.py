@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from canaryloop.analysis.comparison.guard_ranking import describe_span, shown_status, shown_values
+from canaryloop.analysis.comparison.guard_ranking import ADJUSTED, describe_span, shown_status, shown_values
 from canaryloop.analysis.metrics.definitions import format_value, metric_named
 from canaryloop.analysis.sessions.session_filter import SessionFilter
 from canaryloop.analysis.sessions.where import describe_where
@@ -52,6 +52,7 @@ _templates.filters |= {"span": describe_span, "shown_status": shown_status, "sho
 _templates.filters |= {"metric_label": lambda key: metric_named(key).label, "where": describe_where}
 _templates.filters |= {"because": texts.because, "tone": texts.tone}
 _templates.filters |= {"field_label": texts.field_label, "field_lines": texts.field_lines}
+_templates.globals["ADJUSTED"] = ADJUSTED
 _templates.tests["web_address"] = texts.is_web_address
 _templates.tests["sql"] = texts.is_sql
 
