@@ -7,7 +7,8 @@ from clickhouse_connect.driver.exceptions import ClickHouseError
 _BEFORE = re.compile(r"^.*?DB::Exception: ", re.DOTALL)
 # What follows these is the statement once more, or says where the server is.
 _AFTER = re.compile(
-    r"(?::? In scope |Expected one of: |Maybe you meant system|: [Ww]hile (?:executing|processing) | \(version \d| \(for url ).*",
+    r"(?::? In scope |Expected one of: |Maybe you meant system|"
+    r": [Ww]hile (?:executing|processing) | \(version \d| \(for url ).*",
     re.DOTALL,
 )
 _LONGEST_MESSAGE = 600

@@ -51,9 +51,9 @@ _ORDINARY = _names("""
     parseDateTimeBestEffort parseDateTimeBestEffortOrNull parseDateTime64BestEffort formatDateTime toTimeZone
     toUnixTimestamp toUnixTimestamp64Milli toUnixTimestamp64Micro fromUnixTimestamp fromUnixTimestamp64Milli
     age dateDiff date_diff dateTrunc date_trunc dateName toYear toQuarter toMonth toWeek toISOWeek toYearWeek
-    toDayOfYear toDayOfMonth toDayOfWeek toHour toMinute toSecond toYYYYMM toYYYYMMDD year month day hour minute toMonday
+    toDayOfYear toDayOfMonth toDayOfWeek toHour toMinute toSecond toYYYYMM toYYYYMMDD year month day hour minute
     toStartOfYear toStartOfQuarter toStartOfMonth toStartOfWeek toStartOfDay toStartOfHour toStartOfFifteenMinutes
-    toStartOfTenMinutes toStartOfFiveMinutes toStartOfMinute toStartOfSecond toStartOfInterval
+    toMonday toStartOfTenMinutes toStartOfFiveMinutes toStartOfMinute toStartOfSecond toStartOfInterval
     toIntervalYear toIntervalQuarter toIntervalMonth toIntervalWeek toIntervalDay toIntervalHour toIntervalMinute
     toIntervalSecond toIntervalMillisecond addMonths addWeeks addDays addHours addMinutes addSeconds
     subtractMonths subtractWeeks subtractDays subtractHours subtractMinutes subtractSeconds

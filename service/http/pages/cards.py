@@ -43,7 +43,9 @@ def rollout_row(report: RolloutReport, advice: Advice, at_rollback: Report | Non
     """Return a rollout's card. It leads with the cause of a rollback, else with a concern, else with a proven gain."""
     if report.verdict == "rollback" and at_rollback and (cause := worst_guard(at_rollback.metrics)):
         latest = report.metrics.get(cause.key)
-        return RolloutRow(report, advice, cause, "Rolled back on", latest=None if latest == cause.result else latest)
+        return RolloutRow(
+            report, advice, cause, "Rolled back on this", latest=None if latest == cause.result else latest
+        )
     harmed = next((segment for segment in report.segments if segment.status == "harmed"), None)
     if harmed and not any(map(is_harmed, report.metrics.values())):
         return RolloutRow(report, advice, worst_guard(harmed.metrics), segment=harmed)
@@ -60,4 +62,4 @@ def rollout_row(report: RolloutReport, advice: Advice, at_rollback: Report | Non
 def _has_moved(guard: MetricResult) -> bool:
     """Return whether a guard says anything. One that is 0 on both versions does not."""
     values = shown_values(guard)
-    return bool(values.control or values.canary)
+    return (values.control, values.canary) != (0, 0)
