@@ -71,6 +71,13 @@ _ORDINARY = _names("""
 """)
 
 
+def collects_rows(function: str) -> bool:
+    """Return whether an allowed function is an aggregate whose result grows with the number of rows."""
+    name = function.lower()
+    is_aggregate = name not in _ORDINARY and name not in HIGHER_ORDER
+    return is_aggregate and (name.startswith(("grouparray", "groupuniqarray", "topk")) or "map" in name)
+
+
 def is_allowed(function: str) -> bool:
     name = function.lower()
     if name in _ORDINARY or name in MEMBERSHIP or name in HIGHER_ORDER:

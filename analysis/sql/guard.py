@@ -39,6 +39,7 @@ def check_query(tree: Node, tables: Collection[str]) -> None:
             _check_source(node.children[0], tables)
         elif node.kind == "Function":
             _check_call(node)
+    _check_constants(tree)
 
 
 def _check_source(source: Node, tables: Collection[str]) -> None:
@@ -61,6 +62,24 @@ def _check_call(call: Node) -> None:
         raise InputError("IN takes a list of values or a subquery, and no name. For an array, use has(array, value).")
     if name in functions.HIGHER_ORDER and len(arguments) > 1 and not _is_call(arguments[0], "lambda"):
         raise InputError(f"The first argument of {call.name} must be written out, as in x -> x + 1.")
+
+
+def _check_constants(tree: Node) -> None:
+    """Refuse what could make a constant of many rows. Searching it for each row would run past the time limit."""
+    nodes = list(tree.walk())
+    calls = [node for node in nodes if node.kind == "Function" and node.children]
+    tables = [child for node in nodes if node.kind in ("TableExpression", "WithElement") for child in node.children]
+    sets = [call.children[0].children[-1] for call in calls if _takes_rows(call)]
+    of_rows = set(map(id, [*tables, *sets]))
+    has_value = any(node.kind == "Subquery" and id(node) not in of_rows for node in nodes)
+    if has_value and (collecting := [call.name for call in calls if functions.collects_rows(call.name)]):
+        raise InputError(
+            f"A query with {collecting[0]} cannot use a subquery as a value. Use IN (SELECT ...) or a join."
+        )
+
+
+def _takes_rows(call: Node) -> bool:
+    return call.name.lower() in {*functions.MEMBERSHIP, "exists"} and bool(call.children[0].children)
 
 
 def _is_set(node: Node) -> bool:

@@ -3,6 +3,7 @@
 import json
 import threading
 from collections.abc import Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -24,7 +25,9 @@ from canaryloop.strict_model import StrictModel
 
 _LONGEST_TEXT = 20_000
 _WAIT_SECONDS = 5
+_GRACE_SECONDS = 5
 _RUNNING = threading.Lock()
+_NARROW = "Narrow it, for example by `agent` and `day`."
 
 _SYNTAX_ERROR, _UNKNOWN_TABLE, _TIMEOUT, _READONLY, _MEMORY, _TOO_MUCH = 62, 60, 159, 164, 241, 396
 # Those of a busy server, a full disk, and a user whom the server refuses.
@@ -91,7 +94,27 @@ LIMITS = Limits()
 
 def run_query(store: Store, settings: Settings, request: SqlRequest) -> SqlResult:
     """Return a query's result. Raise InputError if it is not allowed, is wrong or passes a limit."""
-    with _only_query(), store.connection() as connection:
+    if not _RUNNING.acquire(timeout=_WAIT_SECONDS):
+        raise UnavailableError("Another query is running, and the service runs one at a time. Try again shortly.")
+    result: Future[SqlResult] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(_run(store, settings, request))
+        except Exception as error:
+            result.set_exception(error)
+        finally:
+            _RUNNING.release()
+
+    # ClickHouse cannot stop within one call of a function. The caller does not wait for that, but the next query does.
+    threading.Thread(target=run, name="sql", daemon=True).start()
+    if not wait([result], LIMITS.seconds + _GRACE_SECONDS).done:
+        raise InputError(_too_slow())
+    return result.result()
+
+
+def _run(store: Store, settings: Settings, request: SqlRequest) -> SqlResult:
+    with store.connection() as connection:
         connection.discard()
         excluded = Exclusions() if request.all_environments else find_exclusions(connection, settings)
         create_views(connection, excluded)
@@ -107,16 +130,6 @@ def run_query(store: Store, settings: Settings, request: SqlRequest) -> SqlResul
     names = [column.name for column in columns]
     rows = [*reply["data"], *([reply["totals"]] if "totals" in reply else [])]
     return SqlResult(columns=columns, rows=[dict(zip(names, row, strict=True)) for row in rows])
-
-
-@contextmanager
-def _only_query() -> Iterator[None]:
-    if not _RUNNING.acquire(timeout=_WAIT_SECONDS):
-        raise UnavailableError("Another query is running, and the service runs one at a time. Try again shortly.")
-    try:
-        yield
-    finally:
-        _RUNNING.release()
 
 
 def _as_one_statement(connection: Connection, query: str) -> str:
@@ -155,16 +168,19 @@ def _blaming_the_query() -> Iterator[None]:
         code = _code_of(error)
         if code is None or code in _OF_THE_SERVER or (code in _OF_DAMAGE and "while reading" in str(error).lower()):
             raise
-        narrow = "Narrow it, for example by `agent` and `day`."
         memory, size = _size_text(LIMITS.memory_bytes), _size_text(LIMITS.result_bytes)
         messages = {
-            _TIMEOUT: f"The query took more than {LIMITS.seconds:g} seconds. {narrow}",
-            _MEMORY: f"The query needs more than {memory} of memory. {narrow}",
+            _TIMEOUT: _too_slow(),
+            _MEMORY: f"The query needs more than {memory} of memory. {_NARROW}",
             _TOO_MUCH: f"The result has more than {LIMITS.rows:,} rows or {size}. Add a LIMIT, or group the rows.",
             _READONLY: NO_SETTINGS,
             _UNKNOWN_TABLE: f"{describe_query_error(error)} {ONLY_VIEWS}",
         }
         raise InputError(messages.get(code, describe_query_error(error))) from None
+
+
+def _too_slow() -> str:
+    return f"The query took more than {LIMITS.seconds:g} seconds. {_NARROW}"
 
 
 def _size_text(size: int) -> str:

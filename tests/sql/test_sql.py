@@ -5,6 +5,7 @@ import io
 import json
 import re
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib.resources import files
@@ -239,6 +240,23 @@ def test_a_query_past_a_limit_fails_and_leaves_the_service_as_it_was(service, mo
         assert connection.value("SELECT count(settled) FROM sessions") > 0
 
 
+def test_no_constant_may_hold_many_rows_since_searching_it_cannot_be_stopped(service):
+    held = "WITH many AS (SELECT groupArray(time) FROM turns), (SELECT * FROM many) AS a"
+    assert "as a value" in refusal(service, f"{held} SELECT arrayCount(x -> has(a, x), a)")
+    assert rows(service, "SELECT (SELECT max(position) FROM turns)") == [[1]]
+    assert rows(service, "SELECT groupArray(n) FROM (SELECT 1 AS n) WHERE n IN (SELECT 1)") == [[[1]]]
+
+
+def test_the_caller_does_not_wait_for_a_query_that_will_not_stop(service, monkeypatch):
+    stopped = threading.Event()
+    monkeypatch.setattr(query, "LIMITS", replace(query.LIMITS, seconds=0.1))
+    monkeypatch.setattr(query, "_GRACE_SECONDS", 0)
+    monkeypatch.setattr(query, "_run", lambda *_: stopped.wait(60))
+    assert "more than 0.1 seconds" in refusal(service, "SELECT 1")
+    assert query._RUNNING.locked()
+    stopped.set()
+
+
 def test_the_limit_on_rows_is_only_for_the_result(service, monkeypatch):
     monkeypatch.setattr(query, "LIMITS", replace(query.LIMITS, rows=100))
     text = (
@@ -250,6 +268,8 @@ def test_the_limit_on_rows_is_only_for_the_result(service, monkeypatch):
 def test_events_are_taken_while_a_query_runs_and_a_second_query_is_refused(service, monkeypatch):
     monkeypatch.setattr(query, "LIMITS", replace(query.LIMITS, seconds=4))
     monkeypatch.setattr(query, "_WAIT_SECONDS", 0)
+    with query._RUNNING:
+        pass  # An earlier test's query gives up its turn just after its reply.
     with ThreadPoolExecutor() as pool:
         running = pool.submit(refusal, service, ENDLESS)
         while not query._RUNNING.locked():
@@ -293,6 +313,11 @@ def test_the_command_prints_a_table_json_or_csv_and_text_stays_text(service):
         ["\ufeffscenario", "day", "n", "outcome", "called_tools"],
         ["'=cmd|'退款'\\x1b[2J", "2023-11-14", "-1", "", '["find", "plot"]'],
     ]
+
+
+def test_a_long_result_is_separated_by_tabs(service):
+    shown = command(service, "SELECT a.agent AS x, 'a\\tb' AS y FROM turns a, turns b WHERE x = 'bi' LIMIT 2001").stdout
+    assert shown.splitlines() == ["x\ty", *["bi\ta\\tb"] * 2001]
 
 
 def test_the_command_says_what_is_wrong(service):

@@ -14,6 +14,9 @@ from canaryloop.formats.cells import as_text_cell
 from canaryloop.phrases import printable
 from canaryloop.service.cli.commands.calls import Service, print_json
 
+# Laying out a table takes about a millisecond a row, so a longer result is separated by tabs.
+_MOST_ALIGNED_ROWS = 2_000
+
 Query = Annotated[str, Argument(metavar="QUERY", help="ClickHouse SQL, or - to read it from standard input.")]
 Parameters = Annotated[
     list[str] | None, Option("--param", metavar="NAME=VALUE", help="A value for {NAME:String}. Repeatable.")
@@ -61,10 +64,18 @@ def read_parameters(pairs: list[str] | None) -> dict[str, str]:
 def print_rows(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     from canaryloop.service.cli.terminal.tables import print_table
 
-    if rows:
-        print_table(columns, [["NULL" if value is None else str(value) for value in row] for row in rows])
-    else:
+    cells = [["NULL" if value is None else str(value) for value in row] for row in rows]
+    if not cells:
         print("No rows.")
+    elif len(cells) <= _MOST_ALIGNED_ROWS:
+        print_table(columns, cells)
+    else:
+        for row in (columns, *cells):
+            print("\t".join(map(_printable, row)))
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else printable(text)
 
 
 def _as_text(value: Any) -> str | None:
@@ -75,7 +86,7 @@ def _as_csv(columns: list[dict[str, str]], rows: list[dict[str, Any]]) -> str:
     """Return CSV in which no text is a formula to a spreadsheet, or a command to a terminal."""
 
     def cell(value: Any, column_type: str) -> str:
-        text = printable(_as_text(value) or "")
+        text = _printable(_as_text(value) or "")
         return as_text_cell(text) if isinstance(value, str) and "Date" not in column_type.partition("'")[0] else text
 
     written = io.StringIO()
