@@ -25,8 +25,8 @@ HIGHER_ORDER = _names("""
 
 _AGGREGATES = _names("""
     any anyLast argMax argMin avg avgWeighted corr count covarPop covarSamp groupArray groupArraySorted groupUniqArray
-    histogram max maxMap median medianExact min minMap quantile quantileExact quantileExactHigh quantileExactInclusive
-    quantileExactLow quantileTDigest quantiles quantilesExact simpleLinearRegression stddevPop stddevSamp sum sumMap
+    histogram max median medianExact min quantile quantileExact quantileExactHigh quantileExactInclusive
+    quantileExactLow quantileTDigest quantiles quantilesExact simpleLinearRegression stddevPop stddevSamp sum
     topK uniq uniqCombined uniqExact varPop varSamp
 """)
 _COMBINATORS = re.compile("(?:array|distinct|if|map|ordefault|ornull)$")

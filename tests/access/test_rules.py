@@ -263,7 +263,7 @@ def test_a_token_for_one_agent_neither_reads_nor_changes_what_is_another_s(servi
         *("GET /info", "POST /runs", "POST /runs/batch", "POST /runs/multipart", "POST /otel/v1/traces"),
         *("POST /feedback", "PATCH /feedback/{feedback_id}", "DELETE /feedback/{feedback_id}"),
         *("PATCH /runs/{run_uuid}", "POST /sessions", "PATCH /sessions/{project_id}"),
-        *("GET /v1/overview", "GET /v1/rollouts", "GET /", "GET /review/name", "POST /review/name"),
+        *("GET /v1/overview", "GET /v1/rollouts", "GET /", "GET /rollouts", "GET /review/name", "POST /review/name"),
     }
 
 

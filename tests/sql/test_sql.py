@@ -12,7 +12,6 @@ from importlib.resources import files
 
 import pytest
 
-from canaryloop.analysis.sessions.settling.settle import settle
 from canaryloop.analysis.sql import functions, query
 from canaryloop.analysis.sql.views import VIEWS
 from canaryloop.store.tombstones import key_of
@@ -51,7 +50,6 @@ def service(settings, tmp_path_factory):
 
 def send(service, events):
     assert service.client.post("/v1/events", json=events).json()["rejected"] == []
-    settle(service.runtime.store, service.runtime.settings)
 
 
 def rows(service, text, **more):

@@ -39,7 +39,7 @@ def sql(
     if as_csv and service.as_json:
         raise InputError("Give --csv or --json, and not both.")
     body = {"parameters": read_parameters(parameters), "query": read_query(query), "all_environments": all_environments}
-    reply = service.call("POST", "/v1/sql", json=body)
+    reply = service.call("POST", "/v1/sql", json=body, slow=True)
     if service.as_json:
         return print_json(reply)
     names = [column["name"] for column in reply["columns"]]

@@ -18,5 +18,6 @@ _PROBLEMS = {
 @router.post("/v1/sql", responses=problems(_PROBLEMS))
 @AccessRule("admin")
 def query(runtime: CurrentRuntime, body: SqlRequest) -> SqlResult:
-    """Run one read-only query on the views `sessions`, `turns` and `eval_result`."""
+    """Run one read-only query on the views `sessions`, `turns` and `eval_result`, once events are settled."""
+    runtime.pipeline.settle()
     return run_query(runtime.store, runtime.settings, body)
