@@ -46,7 +46,7 @@ class ExcludedTraffic(BaseModel):
 class Comparison(BaseModel):
     control: float | None = Field(None, description="A plain value, which can be recounted from the events.")
     canary: float | None = None
-    difference: float | None = Field(None, description="The tested estimate of canary minus control.")
+    difference: float | None = Field(None, description="The tested, adjusted estimate of canary minus control.")
     interval: tuple[float | None, float | None] | None = Field(
         None, description="Bounds on the difference that hold however often they are read. An open end is null."
     )
@@ -107,6 +107,13 @@ class CompletionBasis(BaseModel):
     description: str = Field(description="The same in words, with the rate among declared outcomes.")
 
 
+class Period(BaseModel):
+    first: datetime | None = Field(None, description="The time of the first turn that counts, if one does.")
+    last: datetime | None = None
+    since: datetime | None = Field(None, description="The start of the span that was asked for.")
+    until: datetime | None = None
+
+
 class Report(BaseModel):
     agent: str
     control: str
@@ -125,3 +132,4 @@ class Report(BaseModel):
     lacks_evidence: bool = Field(False, description="No promotion can come until the agent sends evidence of quality.")
     where: dict[str, tuple[str, ...]] = Field({}, description="The filter: the values that count, by field.")
     excluded: ExcludedTraffic | None = Field(None, description="What test environments sent. It does not count.")
+    period: Period | None = Field(None, description="The times that the report covers, if `period` was asked for.")

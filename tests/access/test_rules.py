@@ -83,6 +83,7 @@ def call(service, entry, own, token, *, names_agent=True, headers=None):
         "POST /v1/cases/{case_id:path}/retire": {"json": {"reason": "A walk."}},
         "POST /v1/cases/{case_id:path}/revert": {"json": {"to": 1}},
         "POST /v1/prefilled-tools/clear": {"json": named},
+        "POST /v1/sql": {"json": {"query": "SELECT 1"}},
         "POST /v1/runs": {"json": made_run(own.run, {own.case: "P"}, agent=own.agent).model_dump(mode="json")},
         "POST /review/items/{item_id}": {"data": {"decision": "unsure"}},
         "POST /cases-import": {"files": {"file": ("cases.jsonl", file)}},
@@ -262,7 +263,7 @@ def test_a_token_for_one_agent_neither_reads_nor_changes_what_is_another_s(servi
         *("GET /info", "POST /runs", "POST /runs/batch", "POST /runs/multipart", "POST /otel/v1/traces"),
         *("POST /feedback", "PATCH /feedback/{feedback_id}", "DELETE /feedback/{feedback_id}"),
         *("PATCH /runs/{run_uuid}", "POST /sessions", "PATCH /sessions/{project_id}"),
-        *("GET /v1/overview", "GET /v1/rollouts", "GET /", "GET /review/name", "POST /review/name"),
+        *("GET /v1/overview", "GET /v1/rollouts", "GET /", "GET /rollouts", "GET /review/name", "POST /review/name"),
     }
 
 

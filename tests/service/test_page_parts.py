@@ -33,8 +33,8 @@ from canaryloop.review.models import ItemPage
 from canaryloop.service.http.access.caller import UNCHECKED
 from canaryloop.service.http.pages import guards
 from canaryloop.service.http.pages.advice import Urgency, advise_on_rollout, command_line
+from canaryloop.service.http.pages.cards import rollout_row
 from canaryloop.service.http.pages.charts import history_chart
-from canaryloop.service.http.pages.overview import rollout_row
 from canaryloop.service.http.pages.report import figures_of, trends_of
 from canaryloop.service.http.pages.report_file import write_report
 from canaryloop.service.http.pages.templating import render_template

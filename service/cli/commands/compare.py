@@ -57,10 +57,13 @@ def compare(
         _check_destination(html)
     now, address = utc_now(), None
     if files:
-        report = _compare_files(files, field_map, settings, (agent, control, canary), options, now, explain=explain)
+        report = _compare_files(
+            files, field_map, settings, (agent, control, canary), options, now, explain=explain, period=bool(html)
+        )
     else:
         times = {name: time.isoformat() for name, time in options if isinstance(time, datetime)}
         query = chosen | times | given(agent=agent, control=control, canary=canary, explain=explain or None)
+        query |= given(period=bool(html) or None)
         with service.connect() as remote:
             report = Report.model_validate(remote.call("GET", "/v1/compare", params=query, slow=True))
         address = remote.address
@@ -86,9 +89,11 @@ def _compare_files(
     now: datetime,
     *,
     explain: bool,
+    period: bool,
 ) -> "Report":
     """Compare the agent, control and canary that `names` gives."""
     from canaryloop.analysis.comparison.compare import compare as compare_versions
+    from canaryloop.analysis.comparison.period import with_period
     from canaryloop.analysis.explanation.versions import explained
     from canaryloop.analysis.sessions.inventory import count_orphans, versions_by_agent
     from canaryloop.service.cli.commands.event_files import settled_files
@@ -105,6 +110,7 @@ def _compare_files(
             report = compare_versions(
                 store, settings, agent=agent, control=control, canary=canary, options=options, now=now
             )
+            report = with_period(store, settings, report, options, now) if period else report
             return explained(store, settings, report, options, now) if explain else report
 
 

@@ -6,6 +6,7 @@ from fastapi import Query, Request
 from pydantic import Field
 
 from canaryloop.analysis.comparison.options import Options
+from canaryloop.analysis.comparison.period import with_period
 from canaryloop.analysis.comparison.report import Report
 from canaryloop.analysis.doctor.commands import addressed
 from canaryloop.analysis.doctor.models import Diagnosis
@@ -34,6 +35,7 @@ class CompareQuery(Options):
     control: str = Field(description="The version to compare against.")
     canary: str = Field(description="The version on trial.")
     explain: bool = Field(False, description="Add `causes`, which are leads to what does the harm.")
+    period: bool = Field(False, description="Add `period`, the times of the first and the last turn that count.")
 
 
 @router.get("/v1/compare", responses=_UNKNOWN | USUAL_PROBLEMS)
@@ -41,6 +43,8 @@ class CompareQuery(Options):
 def compare_versions(runtime: CurrentRuntime, query: Annotated[CompareQuery, from_query(CompareQuery)]) -> Report:
     """Compare a canary with its control. The status is 200 whatever the verdict."""
     report = runtime.compare(query.agent or None, query.control, query.canary, query)
+    if query.period:
+        report = with_period(runtime.store, runtime.settings, report, query, runtime.clock())
     return explained(runtime.store, runtime.settings, report, query, runtime.clock()) if query.explain else report
 
 

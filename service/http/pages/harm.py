@@ -1,7 +1,7 @@
 """Says which guard of a rollout failed, and builds the links from its numbers to the canary's sessions."""
 
 from canaryloop.analysis.comparison.guard_ranking import worst_first, worst_guard
-from canaryloop.analysis.comparison.report import MetricResult, Segment
+from canaryloop.analysis.comparison.report import MetricResult, Report, Segment
 from canaryloop.analysis.rollouts.models import RolloutReport
 from canaryloop.analysis.sessions.session_filter import SessionFilter
 from canaryloop.analysis.sessions.where import read_where
@@ -18,7 +18,7 @@ def harmed_segment(report: RolloutReport) -> Segment | None:
     return None if troubled_guards(report.metrics) else next(harmed, None)
 
 
-def failed_guard(report: RolloutReport, segment: Segment | None = None) -> str:
+def failed_guard(report: Report, segment: Segment | None = None) -> str:
     """Return the guard whose sessions to read first. With no harm in sight, that is completion."""
     metrics = (segment or report).metrics
     if troubled := troubled_guards(metrics):

@@ -27,8 +27,10 @@ def show_rollout(
     report = runtime.rollouts.report(name, number)
     history = runtime.rollouts.history(name, report.number, _HISTORY_POINTS)
     segment, timeline = harmed_segment(report), runtime.timelines.of(history)
-    metric = guard if guard in report.metrics else failed_guard(report, segment)
     with runtime.store.connection() as connection:
+        at_rollback = runtime.rollouts.report_at_rollback(connection, report)
+        failed = failed_guard(at_rollback) if at_rollback else failed_guard(report, segment)
+        metric = guard if guard in report.metrics else failed
         advice = read_advice(connection, report)
         examples = find_examples(connection, runtime.settings, report, metric, canary_sessions(report, metric, segment))
     return render(
@@ -43,7 +45,7 @@ def show_rollout(
         trends=trends_of(report, timeline),
         causes=runtime.explain_rollout(report),
         examples=examples,
-        troubled=list(dict.fromkeys([failed_guard(report, segment), *troubled_guards((segment or report).metrics)])),
+        troubled=list(dict.fromkeys([failed, *troubled_guards((segment or report).metrics)])),
         segment=segment,
         failures=runtime.review_service.items(
             Filters(agent=report.agent, version=report.canary), "open", _FAILURES_SHOWN
