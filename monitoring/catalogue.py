@@ -88,6 +88,10 @@ VERSION_GAUGES = {
 VERSION_RATIO, VERSION_COST = VERSION_GAUGES["version_ratio"], VERSION_GAUGES["version_cost_usd"]
 VERSION_LATENCY, VERSION_STEPS = VERSION_GAUGES["version_latency_seconds"], VERSION_GAUGES["version_steps"]
 VERSION_SPEND = _versions.add("version_spend_usd", "", "The cost of the turns in the window.")
+VERSION_TOOL_CALLS = _versions.add(
+    "version_tool_calls", "tool", "Calls of a tool in the window. Beyond an agent's 20 tools, the rest are `(other)`."
+)
+VERSION_TOOL_FAILURES = _versions.add("version_tool_failures", "tool", "Those of the calls that failed.")
 
 _agents = Section("Agents", "agent")
 AGENT_LAST_TURN = _agents.add("agent_last_turn_timestamp_seconds", "", "The time of its latest turn.")

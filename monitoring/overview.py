@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from pydantic import BaseModel, Field, ValidationError
 
 from canaryloop.analysis.metrics.recent import LONGEST_NAME, VersionQuality, measure_versions
+from canaryloop.analysis.metrics.recent_tools import ToolCalls, measure_tools
 from canaryloop.analysis.metrics.spend import Spend, measure_spend
 from canaryloop.analysis.sessions.backlog import EVENT_BATCHES
 from canaryloop.analysis.sessions.environments import EXCLUDED, find_exclusions
@@ -47,6 +48,7 @@ class AgentOverview(BaseModel):
     versions: list[VersionQuality] = Field(description="Those with a turn in the last day, the busiest first.")
     spend: list[Spend] = Field(description="Empty while the agent's cost is unmeasured.")
     orphans: int = Field(description="Events received in the last day that have found no turn.")
+    tools: list[ToolCalls] = Field([], description="The calls of those versions, by window and tool.")
 
 
 class Overview(BaseModel):
@@ -132,6 +134,8 @@ class OverviewRefresher:
         versions = measure_versions(
             connection, kinds, now, timedelta(minutes=settings.maturity_minutes) + lag, excluded
         )
+        active = {name: [each.version for each in versions[name]] for name in names if "tools" in kinds[name]}
+        tools = measure_tools(connection, active, now, excluded)
         return [
             AgentOverview(
                 agent=name,
@@ -139,6 +143,7 @@ class OverviewRefresher:
                 versions=versions[name],
                 spend=spend.get(name, []),
                 orphans=orphans.get(name, 0),
+                tools=tools.get(name, []),
             )
             for name in names
         ]

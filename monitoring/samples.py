@@ -95,6 +95,10 @@ def _agent_samples(agent: AgentOverview) -> Iterator[Sample]:
     for version in agent.versions:
         for name, window in version.windows.items():
             yield from _window_samples((agent.agent, version.version, name), window)
+    for each in agent.tools:
+        labels = (agent.agent, each.version, each.window, each.tool)
+        yield Sample(catalogue.VERSION_TOOL_CALLS, labels, each.calls)
+        yield Sample(catalogue.VERSION_TOOL_FAILURES, labels, each.failures)
 
 
 def _window_samples(common: tuple[str, ...], window: Window) -> Iterator[Sample]:

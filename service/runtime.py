@@ -15,6 +15,9 @@ from canaryloop.analysis.doctor.examine import examine, read_window
 from canaryloop.analysis.doctor.models import Diagnosis
 from canaryloop.analysis.rollouts.evaluator import Evaluator
 from canaryloop.analysis.rollouts.service import Rollouts
+from canaryloop.analysis.trends.job import TrendKeeper
+from canaryloop.analysis.trends.models import TrendFilter
+from canaryloop.analysis.trends.reading import Trends
 from canaryloop.backup.operations import read_backup
 from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import ConflictError
@@ -128,6 +131,7 @@ class Runtime:
             *self._evaluator.jobs(),
             *OverviewRefresher(self.review_service, stalled_since).jobs(),
             *self.retention.jobs(),
+            *TrendKeeper(self.store, self.settings, stopping, self.clock).jobs(),
             *LiveJudge(self.store, self.settings, settle, stalled_since, stopping, self.clock, self.redactor).jobs(),
             *notification_jobs(self.rollouts, self.review_service),
         ]
@@ -161,6 +165,12 @@ class Runtime:
         self.intake_counters.flush(renew=True)
         asked = partial(examine, agent=agent.strip(), alone=alone, window=window, patience=_DOCTOR_WAITS_SECONDS)
         return asked(self.store, self.settings, utc_now(), calibrated_judge=self.calibrated_judge())
+
+    def trends(self, chosen: TrendFilter) -> Trends:
+        """Return an agent's trends, on all that has been accepted."""
+        self.sink.catch_up()
+        self.pipeline.settle_for(chosen.agent)
+        return Trends(self.store, self.settings, chosen, self.clock())
 
     def backup(self) -> Generator[bytes, None, None]:
         """Yield the bytes of a backup. A second backup at the same time is refused."""

@@ -174,6 +174,8 @@ TABLES = {
     "runs": Table("Every regression run, whole", erasure=InCode("quotes")),
     "leases": Table("Which reviewer is looking at which item, and what each has skipped", expendable=True),
     "overviews": Table("The latest measurement of all agents, for scrapes and pages", expendable=True),
+    # It has no id and no words. A day whose rows were erased or have expired is read no more, and is soon replaced.
+    "trend_days": Table("Each closed day's points of the trends", backed_up=False, expendable=True),
     "refusals": Table("Counts of what was refused, for the doctor, for 7 days", expendable=True),
     "senders": Table("The routes by which each agent sends, for the doctor, for 7 days", expendable=True),
     "unread_attributes": Table(

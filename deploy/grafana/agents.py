@@ -12,6 +12,11 @@ from deploy.grafana.queries import gauge
 
 _SHARES = [metric for metric in METRICS if metric.unit == "share"]
 _PERCENT, _USD = {"unit": "percentunit", "decimals": 1}, {"unit": "currencyUSD"}
+_CALLS, _FAILURES = (
+    gauge(series, 'window="$window"', by="agent, version, tool")
+    for series in (named.VERSION_TOOL_CALLS, named.VERSION_TOOL_FAILURES)
+)
+_FAILED = f"{_FAILURES} / {_CALLS}"
 
 
 def build() -> dashboard.Dashboard:
@@ -41,6 +46,10 @@ def build() -> dashboard.Dashboard:
         .with_panel(_cost("completion", "The cost of all sessions, for each one that was completed.").span(6))
         .with_panel(_latency(50).span(6))
         .with_panel(_latency(95).span(6))
+        .with_row(dashboard.Row("Tools"))
+        .with_panel(_tools())
+        .with_panel(_by_tool("Tool failures", "The share of a tool's calls that failed.", "percentunit", _FAILED))
+        .with_panel(_by_tool("Tool calls", named.VERSION_TOOL_CALLS.help, "short", _CALLS))
     )
 
 
@@ -87,6 +96,24 @@ def _versions() -> table.Panel:
         (21, 7),
         greatest_first="Sessions",
     ).min_width(100)
+
+
+def _by_tool(title: str, description: str, unit: str, query: str) -> timeseries.Panel:
+    panel = graph(f"{title}, over $window", description, unit, {"{{agent}} {{version}} {{tool}}": query}).span(6)
+    return panel.data_links([link("This agent's trends", "/trends?agent=${__field.labels.agent:percentencode}")])
+
+
+def _tools() -> table.Panel:
+    columns = [Column("Calls", _CALLS), Column("Failures", _FAILURES), Column("Failed", _FAILED, _PERCENT)]
+    return listing(
+        "Tools, over $window",
+        "Each agent's tools that fail most and that are called most. Click a tool for its agent's trends.",
+        ["agent", "version", "tool", *(each.title for each in columns)],
+        columns,
+        {"tool": links_to("This agent's trends", f"/trends?agent={cell('agent')}")},
+        (12, 8),
+        greatest_first="Failures",
+    ).min_width(80)
 
 
 def _budgets() -> table.Panel:

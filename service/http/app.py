@@ -27,6 +27,7 @@ from canaryloop.service.http.api import (
     review,
     rollouts,
     runs,
+    trends,
 )
 from canaryloop.service.http.middleware.cors import PathCorsMiddleware
 from canaryloop.service.http.middleware.timing import TimingMiddleware
@@ -39,7 +40,7 @@ from canaryloop.service.runtime import Runtime
 from canaryloop.service.scrape import FrontEndCollector
 
 _INTAKE = (events, browser, otlp, langfuse, langsmith)
-_API = (reports, rollouts, gates, flagger, review, judge, cases, prefilled_tools, runs, erasures, operations)
+_API = (reports, rollouts, gates, flagger, review, judge, cases, prefilled_tools, runs, erasures, operations, trends)
 
 
 def create_app(runtime: Runtime) -> FastAPI:

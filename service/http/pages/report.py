@@ -10,6 +10,7 @@ from canaryloop.analysis.comparison.report import MetricResult, Report, Segment
 from canaryloop.analysis.metrics.definitions import format_value, metric_named
 from canaryloop.analysis.rollouts.history import GuardPoint, History
 from canaryloop.service.http.pages import guards
+from canaryloop.service.http.pages.charts import history_chart, interval_chart
 
 _SEGMENTS_WORST_FIRST = ("harmed", "undecided", "within_margin", "too_small")
 # A broken canary shows most signs of failure at once, and a chart for each would bury the main guards.
@@ -46,8 +47,6 @@ class Figures:
 
 
 def figures_of(report: Report) -> Figures:
-    from canaryloop.service.http.pages.charts import interval_chart
-
     quiet = {key: metric for key, metric in report.metrics.items() if guard_ranking.is_quiet(metric)}
     ranked, concerns = _charted(report)
     span = guards.span_of(ranked.values())
@@ -90,8 +89,6 @@ def trends_of(report: Report, history: History) -> list[Row]:
 
     A watched guard has one only if it is among the worst now, or has calmed down after being proven worse.
     """
-    from canaryloop.service.http.pages.charts import history_chart
-
     rows, rollback = [], history.rollout.rollback
     charted, _ = _charted(report)
     for key, guard in guard_ranking.worst_first(report.metrics).items():

@@ -12,6 +12,7 @@ from canaryloop.service.http.pages import (
     cases,
     cases_case,
     cases_import,
+    chart_assets,
     digest,
     doctor,
     overview,
@@ -21,6 +22,7 @@ from canaryloop.service.http.pages import (
     runs,
     session,
     sign_in,
+    trends,
 )
 from canaryloop.service.http.pages.rendering import render_error
 from canaryloop.service.http.pages.templating import STATIC
@@ -28,6 +30,7 @@ from canaryloop.service.http.pages.templating import STATIC
 _PAGES = (
     *(overview, rollout, review_queue, review_item, session),
     *(cases, cases_case, cases_import, runs, digest, doctor, sign_in),
+    *(trends, chart_assets),
 )
 _NO_PAGE = {404: "There is no page at this address.", 405: "This address only takes a form, and has no page to open."}
 

@@ -14,7 +14,7 @@ from canaryloop.analysis.metrics.definitions import format_value, metric_named
 from canaryloop.analysis.sessions.session_filter import SessionFilter
 from canaryloop.analysis.sessions.where import describe_where
 from canaryloop.phrases import counted
-from canaryloop.service.http.pages import guards, texts, times
+from canaryloop.service.http.pages import chart_library, guards, texts, times
 
 STATIC = Path(__file__).with_name("static")
 
@@ -45,6 +45,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals |= {"link": link, "session_link": session_link, "sessions_link": sessions_link}
+_templates.globals["chart_library"] = chart_library
 _templates.filters |= {"label": texts.label, "counted": counted, "language": texts.language}
 _templates.filters |= {"value": format_value, "utc": times.time_text, "ago": texts.ago, "percent": texts.percent}
 _templates.filters |= {"interval": guards.interval_text, "margin": guards.margin_text, "p": guards.p_text}
@@ -63,5 +64,9 @@ def render_template(template: str, /, **context: Any) -> str:
 def render_standalone(template: str, own_sheet: str, /, **context: Any) -> str:
     """Render a page that needs no other file. The template gets `styles`, and their `styles_hash` for its policy."""
     styles = "".join((STATIC / name).read_text(encoding="utf-8") for name in ("style.css", own_sheet))
-    digest = b64encode(sha256(styles.encode()).digest()).decode()
-    return render_template(template, styles=Markup(styles), styles_hash=digest, **context)
+    return render_template(template, styles=Markup(styles), styles_hash=policy_hash(styles.encode()), **context)
+
+
+def policy_hash(content: bytes) -> str:
+    """Return the hash by which a content security policy allows an inline script or style sheet."""
+    return b64encode(sha256(content).digest()).decode()

@@ -1,0 +1,1 @@
+"""Measures each metric, spend and tools over time. These are plain values, with no test."""
