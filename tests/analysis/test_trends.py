@@ -215,7 +215,10 @@ def test_expired_sessions_count_no_more_and_their_days_are_deleted(store):
     keeper = TrendKeeper(store, settings, clock=lambda: now)
     keeper.catch_up()
     assert trends(store, settings, now).metric("cost", "1d").points[0].time < now - timedelta(days=50)
-    RetentionService(store, settings, lambda: settle(store, settings)).expire()
+    retention = RetentionService(store, settings, lambda: settle(store, settings))
+    # Events that have only just arrived are otherwise spared.
+    retention._expire_seconds = 0
+    retention.expire()
     assert_recounted(store, kept, settings, now, keys=["cost", "error"], until=now)
     keeper.catch_up()
     assert rows(store, "SELECT min(start) FROM trend_days")[0][0] > (now - timedelta(days=7)).timestamp()

@@ -1,5 +1,6 @@
 """What the pages advise, and what their charts draw."""
 
+import json
 import re
 import shlex
 import subprocess
@@ -220,14 +221,17 @@ def test_a_report_says_what_completion_rests_on_and_which_traffic_counts(tmp_pat
     assert ("Among declared outcomes: 10.0% → 11.0%" in words_of(card_of(given))) != completion_is_watched
 
 
+def figure_of(chart):
+    return json.loads(ElementTree.fromstring(chart).get("data-figure"))
+
+
 def drawn(chart):
     """The places across of each named part."""
-    parts = {}
-    for group in ElementTree.fromstring(chart).iterfind(".//g[@class]"):
-        marks = [float(use.get("x")) for use in group.findall("g/use")]
-        lines = [float(x) for path in group.findall("path") for x in re.findall(r"[ML] (\S+)", path.get("d"))]
-        parts.setdefault(group.get("class"), []).extend(marks + lines)
-    return parts
+    figure, parts = figure_of(chart), {}
+    for trace in figure["data"]:
+        known = [x for x, y in zip(trace["x"], trace["y"], strict=True) if y is not None]
+        parts.setdefault(trace["part"], []).extend(known)
+    return parts | {shape["name"]: [shape["x0"]] for shape in figure["layout"]["shapes"] if "name" in shape}
 
 
 def chart_of(metric):
@@ -293,11 +297,8 @@ def history_of(*evaluations):
 def test_a_history_follows_a_margin_that_changes():
     (row,) = history_of(*({"handoff": guard(0, (-0.1, 0.1), margin=margin)} for margin in (0.04, 0.01, 0.02)))
     chart = ElementTree.fromstring(row.chart)
-    zero, margin = (
-        [float(y) for y in re.findall(r"[ML] \S+ (\S+)", chart.find(f".//g[@class='{name}']/path").get("d"))]
-        for name in ("zero", "margin")
-    )
-    assert [(zero[0] - y) / (zero[0] - margin[1]) for y in margin] == pytest.approx([4, 1, 2])
+    (margin,) = (trace for trace in figure_of(row.chart)["data"] if trace["part"] == "margin")
+    assert margin["y"] == pytest.approx([4, 1, 2])
     assert re.findall(r"margin (\S+)", chart.get("aria-label")) == ["+4.0", "+2.0"]
 
 
@@ -307,8 +308,8 @@ def test_a_watched_guard_has_a_history_only_if_it_has_been_a_concern():
 
 
 @pytest.mark.slow
-def test_only_drawing_imports_matplotlib():
-    code = "import sys, canaryloop.service.http.app, canaryloop.service.cli.main; sys.exit('matplotlib' in sys.modules)"
+def test_the_chart_package_is_never_imported():
+    code = "import sys, canaryloop.service.http.app, canaryloop.service.cli.main; sys.exit('plotly' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

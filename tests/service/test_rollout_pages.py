@@ -74,6 +74,13 @@ def viewport(width):
     return {"viewport": {"width": width, "height": 860}}
 
 
+def assert_guards_are_drawn(page):
+    chart = page.locator("#guards canary-chart").first
+    expect(chart.locator(".shapelayer path").last).to_have_css("stroke-dasharray", "4px, 3px")
+    chart.hover()
+    expect(chart.locator(".chart-tip")).to_have_text(chart.get_attribute("aria-label"))
+
+
 def assert_fits(page):
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert page.locator("main :is(img, script)").count() == 0
@@ -129,7 +136,7 @@ def test_the_first_screen_says_what_is_wrong_how_sure_that_is_and_what_to_do(bro
             expect(charts).to_have_count(count)
             assert charts.first.get_attribute("aria-label").startswith("completion")
             assert f"{metrics['completion']['interval'][0] * 100:.1f} pt" in charts.first.get_attribute("aria-label")
-        expect(page.locator("#guards .margin path").first).to_have_css("stroke-dasharray", "4px, 3px")
+        assert_guards_are_drawn(page)
         assert_fits(page)
 
 
@@ -240,6 +247,7 @@ def report_file(tmp_path_factory):
 @each_width
 def test_compare_writes_one_file_that_needs_nothing_else(browser, report_file, width):  # noqa: F811
     file, report = report_file
+    assert file.stat().st_size < 2.5e6
     with visitor(browser, file.as_uri(), **viewport(width)) as page:
         page.goto(file.as_uri())
         expect(page.locator("h1")).to_have_text(AGENT)
@@ -248,7 +256,7 @@ def test_compare_writes_one_file_that_needs_nothing_else(browser, report_file, w
         expect(page.get_by_role("img")).to_have_count(sum(not each["watched"] for each in guards))
         expect(page.locator("#watched dt")).to_have_count(sum(each["watched"] for each in guards))
         expect(page.locator("#guards")).to_contain_text(report["completion_basis"]["description"])
-        expect(page.locator("#guards .margin path").first).to_have_css("stroke-dasharray", "4px, 3px")
+        assert_guards_are_drawn(page)
         expect(page.locator("a")).to_have_count(0)
         assert_fits(page)
 

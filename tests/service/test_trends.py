@@ -121,7 +121,8 @@ def place_of(page, figure, at, line=0):
     script = """(chart, [time, line]) => {
         const index = chart.steps.bounds.indexOf(time), trace = chart.plot.data[line];
         const { xaxis, yaxis } = chart.plot._fullLayout, box = chart.getBoundingClientRect();
-        return [box.left + xaxis._offset + xaxis.d2p(trace.x[index]), box.top + yaxis._offset + yaxis.d2p(trace.y[index])];
+        const along = (axis, values) => axis._offset + axis.d2p(values[index]);
+        return [box.left + along(xaxis, trace.x), box.top + along(yaxis, trace.y)];
     }"""
     return chart.evaluate(script, [hour(at), line])
 

@@ -37,7 +37,12 @@ def chart(traces: list[Spec], layout: Spec, size: Size, alt_text: str, *, steps:
 
     A chart with steps is one to explore: it takes the focus, and is drawn only once it comes near the screen.
     """
-    shared = {"showlegend": False, "hovermode": "closest", "dragmode": False, "margin": dict(l=8, r=12, t=8, b=8)}
+    shared = {
+        "showlegend": False,
+        "hovermode": "closest",
+        "dragmode": False,
+        "margin": {"l": 8, "r": 12, "t": 8, "b": 8},
+    }
     figure = {"data": traces, "layout": shared | layout}
     role = Markup('role="application" tabindex="0" data-steps="{}"').format(steps) if steps else Markup('role="img"')
     element = Markup("""<canary-chart class="chart {}" {} aria-label="{}" data-figure='{}'></canary-chart>""")

@@ -101,7 +101,7 @@ def marks_of(rollouts: Iterable[Rollout], since: datetime, until: datetime) -> l
         ending = ("promoted", "was promoted") if each.promoted else ("closed", "was closed")
         by_hand = each.decision.at if each.decision and each.decision.verdict == "rollback" else None
         moments = [
-            (each.started_at, "start", f"began against {each.control}"),
+            (each.started_at, "rollout", f"began against {each.control}"),
             (each.rollback.at if each.rollback else by_hand, "rollback", "got the verdict rollback"),
             (each.closed_at, *ending),
         ]

@@ -1,5 +1,6 @@
 """Draws the charts of the page of trends: a metric by version, the tools' failures and latency, and spend by model."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -149,8 +150,9 @@ def draw(panel: Panel, agent: str, marks: Sequence[Mark], size: Size) -> Markup:
     }
     # The library takes a drag only along an axis that is not fixed. It still zooms neither.
     layout["xaxis"] |= {"fixedrange": False}
-    if axis.starts[1] - axis.starts[0] > 3600 and axis.size <= 7:
-        layout["xaxis"] |= {"dtick": 86_400_000}
+    if axis.starts[1] - axis.starts[0] > 3600 and axis.size <= 14:
+        # Left to itself, the library would put hours between a few days.
+        layout["xaxis"] |= {"dtick": 86_400_000 * math.ceil(axis.size / 4)}
     if marks:
         traces.append(_marks_trace(marks, axis, labelled=size == "large"))
         layout["yaxis2"] = {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True}
