@@ -86,7 +86,13 @@ def history_chart(
     line = {"mode": "lines", "x": x}
     traces = [
         *_areas("harmful", x, np.clip(margins, bottom, top), edge, {"fillcolor": "--bad-soft"}),
-        *_areas("band", x, *np.clip([lower, upper], bottom, top), {"fillcolor": "--tone", "opacity": 0.16}),
+        *_areas(
+            "band",
+            x,
+            np.clip(lower, bottom, top),
+            np.clip(upper, bottom, top),
+            {"fillcolor": "--tone", "opacity": 0.16},
+        ),
         line | {"part": "margin", "y": margins.tolist(), "line": _MARGIN_LINE},
         line | {"part": "trend", "y": estimates.tolist(), "line": {"color": "--tone", "width": 2}, "tips": tips},
         {"part": "estimate", "mode": "markers", "marker": _ESTIMATE | {"size": 8}, "cliponaxis": False}

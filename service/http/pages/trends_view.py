@@ -143,7 +143,7 @@ def _drawn_versions(rows: Sequence[Row]) -> tuple[list[str], int]:
     sizes, began = Counter[str](), dict[str, int]()
     for start, version, _, sessions in rows:
         sizes[version] += sessions
-        began[version] = min(start, began.get(version, start))
+        began[version] = min(int(start), began.get(version, int(start)))
     in_order = sorted(began, key=lambda version: (began[version], -sizes[version], version))
     wanted = dict.fromkeys([*in_order[-MOST_LINES // 2 :], *(version for version, _ in sizes.most_common())])
     drawn = set(list(wanted)[:MOST_LINES])
