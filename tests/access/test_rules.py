@@ -15,6 +15,7 @@ from starlette.routing import Mount
 from canaryloop.service.http.access.routing import GuardedWrapper, enforce_rules, guarded_router
 from canaryloop.service.http.access.rules import AccessRule
 from canaryloop.service.http.app import create_app
+from canaryloop.service.http.pages import chart_library
 from canaryloop.service.http.pages.rendering import PageRoute
 from canaryloop.settings import Settings
 from tests.access.tokens import ROLES, bearer
@@ -182,7 +183,7 @@ def test_only_these_routes_are_open_and_a_reader_can_change_nothing():
     assert {entry.path for entry in ENTRIES if not entry.rule.role} == {
         *("/healthz", "/readyz", "/sign-in", "/sign-out", "/static/{path:path}", "/v1/events/schema"),
         *("/openapi.json", "/docs", "/docs/oauth2-redirect", "/docs/assets/{path:path}"),
-        *("/v1/browser/events", "/v1/browser/canaryloop.js"),
+        *("/v1/browser/events", "/v1/browser/canaryloop.js", chart_library.ADDRESS),
     }
     posts = {entry.path for entry in GUARDED if entry.method != "GET" and entry.rule.role == "read"}
     assert posts == {"/v1/flagger/{name}/promote", "/v1/flagger/{name}/rollback"}
