@@ -59,6 +59,8 @@ class Chart extends HTMLElement {
 
   connectedCallback() {
     if (!this.shadowRoot) {
+      // A screen reader gets the element's label, and not the many parts of the drawing.
+      this.plot.ariaHidden = "true";
       this.attachShadow({ mode: "open" }).append(this.plot, this.#dot, this.#tip);
       this.shadowRoot.adoptedStyleSheets = [(sheet ??= ownStyles())];
     }
