@@ -133,6 +133,8 @@ class Chart extends HTMLElement {
     const drawn = Plotly.react(this.plot, data, layout, CONFIG);
     if (isNew) this.#listen();
     await drawn;
+    // The library measures text in a drawing of its own, off the screen.
+    document.getElementById("js-plotly-tester")?.setAttribute("aria-hidden", "true");
     this.#states.delete("failed");
     this.#states.add("drawn");
   }
