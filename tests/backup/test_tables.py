@@ -35,7 +35,7 @@ from tests.backends import REDACTION_KEY
 from tests.clickhouse_server import running_clickhouse
 from tests.review.failing import disliked, many
 
-LEFT_OUT = {"migrations", "claims", "heartbeats", "notifications", "deliveries"}
+LEFT_OUT = {"migrations", "claims", "heartbeats", "trend_days", "notifications", "deliveries"}
 
 
 @pytest.fixture(scope="module")
