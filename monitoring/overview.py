@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from pydantic import BaseModel, Field, ValidationError
 
 from canaryloop.analysis.metrics.recent import LONGEST_NAME, VersionQuality, measure_versions
+from canaryloop.analysis.metrics.recent_tools import ToolCalls, measure_tools
 from canaryloop.analysis.metrics.spend import Spend, measure_spend
 from canaryloop.analysis.sessions.backlog import EVENT_BATCHES
 from canaryloop.analysis.sessions.environments import EXCLUDED, find_exclusions
@@ -49,6 +50,7 @@ class AgentOverview(BaseModel):
     mature_before: datetime | None = Field(None, description="When the windows of sessions end.")
     spend: list[Spend] = Field(description="Empty while the agent's cost is unmeasured.")
     orphans: int = Field(description="Events received in the last day that have found no turn.")
+    tools: list[ToolCalls] = Field([], description="The calls of those versions, by window and tool.")
 
 
 class Overview(BaseModel):
@@ -133,6 +135,8 @@ class OverviewRefresher:
         # Sessions whose feedback is still on its way would look better, or worse, than they were.
         maturity = timedelta(minutes=settings.maturity_minutes) + lag
         versions = measure_versions(connection, kinds, now, maturity, excluded)
+        active = {name: [each.version for each in versions[name].active] for name in names if "tools" in kinds[name]}
+        tools = measure_tools(connection, active, now, excluded)
         return [
             AgentOverview(
                 agent=name,
@@ -142,6 +146,7 @@ class OverviewRefresher:
                 mature_before=now - maturity,
                 spend=spend.get(name, []),
                 orphans=orphans.get(name, 0),
+                tools=tools.get(name, []),
             )
             for name in names
         ]

@@ -31,6 +31,7 @@ from canaryloop.service.cli.commands.review import review
 from canaryloop.service.cli.commands.rollout import rollout
 from canaryloop.service.cli.commands.serve import serve
 from canaryloop.service.cli.commands.sql import sql
+from canaryloop.service.cli.commands.trends import trends
 from canaryloop.service.cli.commands.worker import worker
 from canaryloop.service.cli.console import tell
 
@@ -47,6 +48,7 @@ app.command("import")(import_files)
 app.command()(doctor)
 app.add_typer(rollout, name="rollout")
 app.command()(gate)
+app.command()(trends)
 app.add_typer(review, name="review")
 app.add_typer(cases, name="cases")
 app.add_typer(regress, name="regress")

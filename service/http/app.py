@@ -28,6 +28,7 @@ from canaryloop.service.http.api import (
     rollouts,
     runs,
     sql,
+    trends,
 )
 from canaryloop.service.http.middleware.cors import PathCorsMiddleware
 from canaryloop.service.http.middleware.timing import TimingMiddleware
@@ -40,7 +41,10 @@ from canaryloop.service.runtime import Runtime
 from canaryloop.service.scrape import FrontEndCollector
 
 _INTAKE = (events, browser, otlp, langfuse, langsmith)
-_API = (reports, rollouts, gates, flagger, review, judge, cases, prefilled_tools, runs, erasures, operations, sql)
+_API = (
+    *(reports, trends, sql, rollouts, gates, flagger),
+    *(review, judge, cases, prefilled_tools, runs, erasures, operations),
+)
 
 
 def create_app(runtime: Runtime) -> FastAPI:

@@ -12,6 +12,7 @@ from canaryloop.service.http.pages import (
     cases,
     cases_case,
     cases_import,
+    chart_assets,
     digest,
     doctor,
     explain,
@@ -22,6 +23,7 @@ from canaryloop.service.http.pages import (
     runs,
     session,
     sign_in,
+    trends,
 )
 from canaryloop.service.http.pages.rendering import render_error, render_problem
 from canaryloop.service.http.pages.templating import STATIC
@@ -30,6 +32,7 @@ from canaryloop.service.http.problems import wants_page
 _PAGES = (
     *(overview, rollout, review_queue, review_item, session),
     *(cases, cases_case, cases_import, runs, digest, doctor, explain, sign_in),
+    *(trends, chart_assets),
 )
 _NO_PAGE = {404: "There is no page at this address.", 405: "This address only takes a form, and has no page to open."}
 
