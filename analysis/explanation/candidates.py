@@ -43,8 +43,8 @@ class Shift:
 
 def count_tests(harm: Harm) -> int:
     """Return the most one-sided tests that the search of a metric makes."""
-    observed, cost_factors = harm.observed, 4
-    return 5 * len(observed.calls) + len(observed.errors) + 3 * len(observed.segments) + cost_factors
+    observed = harm.observed
+    return 5 * len(observed.calls) + len(observed.errors) + 3 * len(observed.segments)
 
 
 def list_shifts(harm: Harm, handoff_tools: Collection[str], *, side_by_side: bool) -> Iterator[Shift]:

@@ -16,6 +16,8 @@ from canaryloop.analysis.explanation.findings import LEAST_PART, Finding, found
 from canaryloop.analysis.explanation.harm import Harm, ratios
 from canaryloop.analysis.statistics.arrays import Floats
 
+FACTORS = 4
+
 # Of fresh input, cached input and output. They settle only what the costs leave open, as when nothing is cached.
 _USUAL_PRICES = np.array([1, 0.25, 4])
 _PULL_TO_USUAL = 1e-3

@@ -19,7 +19,7 @@ class Harm:
     """A metric's values on some observations. `is_proven` says that a verdict's tests have found it worse."""
 
     def __init__(self, metric: Metric, observed: Observations, *, is_proven: bool = False) -> None:
-        self.metric, self.observed, self.design = metric, observed, observed.design
+        self.metric, self.observed, self.design, self.is_proven = metric, observed, observed.design, is_proven
         self._plain = observed.numbers(f"value: {metric.key}")
         self._per = observed.numbers(f"per: {metric.key}") if metric.per else np.ones(observed.size)
         self.known = np.isfinite(self._plain)

@@ -198,6 +198,6 @@ def _periods(second: Indexes, canary: Flags) -> Indexes:
         return np.zeros(second.size, np.intp)
     count = int(np.clip(smaller.size // _ROWS_IN_PERIOD, 1, _MOST_PERIODS))
     inner = np.quantile(smaller, np.arange(1, count) / count)
-    # The slack keeps sides together whose first or last rows are only seconds apart.
+    # The slack keeps the first and last rows of sides that began or ended at nearly the same time.
     start, end = float(max(smaller.min(), larger.min())), float(min(smaller.max(), larger.max()))
     return np.searchsorted(np.sort([start - BUCKET_SECONDS, *inner, end + BUCKET_SECONDS]), second)

@@ -9,13 +9,13 @@ from scipy.special import ndtri
 
 from canaryloop.analysis.explanation.candidates import count_tests, list_segments, list_shifts
 from canaryloop.analysis.explanation.cause import Cause, Suspect
-from canaryloop.analysis.explanation.cost import cost_findings
+from canaryloop.analysis.explanation.cost import FACTORS, cost_findings
 from canaryloop.analysis.explanation.findings import Finding, judge_segment, judge_shift
 from canaryloop.analysis.explanation.harm import Harm
 from canaryloop.analysis.explanation.reading import Scope
 from canaryloop.analysis.explanation.wording import describe
 
-# Half of the 5% that is promised, since the tails are approximate.
+# Half of the 5% that is promised, which leaves room for the factors of cost and for approximate tails.
 _LEVEL = 0.025
 _MOST_CAUSES = 8
 _MOST_RELATED = 5
@@ -36,25 +36,31 @@ def find_causes(
     causes: list[Cause] = []
     named: set[str] = set()
     for harm, scope in harms:
-        tests = count_tests(harm)
-        threshold = -float(ndtri(_LEVEL / tests / max(chosen_from, len(harms))))
-        for finding in _merge(_search(harm, scope, handoff_tools, threshold, -float(ndtri(_LEVEL / tests))), harm):
+        # A verdict's proof of a harm has already allowed for the choice among the metrics.
+        metrics = 1 if harm.is_proven else max(chosen_from, len(harms))
+        for finding in _merge(_search(harm, scope, handoff_tools, _LEVEL / metrics), harm):
             if finding.suspect.name not in named:
                 causes.append(describe(finding, harm.metric, scope))
                 named |= {each.name for each in (finding.suspect, *finding.related)}
     return causes[:_MOST_CAUSES]
 
 
-def _search(
-    harm: Harm, scope: Scope, handoff_tools: Collection[str], threshold: float, beyond_rest: float
-) -> list[Finding]:
+def _threshold(level: float, tests: int) -> float:
+    """Return the strength that any of so many tests reaches by chance no more often than `level` (Bonferroni)."""
+    return -float(ndtri(level / max(tests, 1)))
+
+
+def _search(harm: Harm, scope: Scope, handoff_tools: Collection[str], level: float) -> list[Finding]:
+    segments = list(list_segments(harm, handoff_tools))
+    threshold, beyond_rest = _threshold(level, count_tests(harm)), _threshold(_LEVEL, len(segments))
     shifts = list_shifts(harm, handoff_tools, side_by_side=scope.side_by_side)
     judged = [judge_shift(shift, harm, threshold) for shift in shifts]
-    judged += [judge_segment(*each, harm, threshold, beyond_rest) for each in list_segments(harm, handoff_tools)]
+    judged += [judge_segment(*each, harm, threshold, beyond_rest) for each in segments]
     findings = [each for each in judged if each]
     if harm.metric.key != "cost":
         return findings
-    factors = list(cost_findings(harm, threshold))
+    # A rise in cost must lie in one of its few factors, so they have a level of their own.
+    factors = list(cost_findings(harm, _threshold(level if harm.is_proven else level / 4, FACTORS)))
     if any(each.suspect.kind == "model" for each in factors):
         findings = [each for each in findings if (each.suspect.kind, each.change) != ("model", "share")]
     return findings + factors

@@ -1,0 +1,1 @@
+"""Simulates releases with one planted cause, for `benchmarks.causes`."""
