@@ -143,5 +143,7 @@ def _reading(release: Release, since: datetime | None) -> Reading:
     }
     by_turn = pa.table(shared).take(turns["session"])
     tables = pa.table(shared | of_sessions), pa.table({name: by_turn[name] for name in shared} | of_turns)
-    first, second = (each.filter(pa.array(each["second"].to_numpy() >= (since or START).timestamp())) for each in tables)
+    first, second = (
+        each.filter(pa.array(each["second"].to_numpy() >= (since or START).timestamp())) for each in tables
+    )
     return Reading(first, second)

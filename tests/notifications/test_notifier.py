@@ -1,10 +1,12 @@
 """The job on the real store and a receiver on loopback, with a clock that the test moves."""
 
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
 
 from canaryloop.analysis.comparison.report import MetricResult, Onset, ReportWarning
+from canaryloop.analysis.explanation.rollouts import RolloutExplainer
 from canaryloop.analysis.rollouts.evaluations import Evaluation
 from canaryloop.analysis.rollouts.evaluator import Evaluator
 from canaryloop.analysis.rollouts.hidden import hidden_harm
@@ -22,6 +24,7 @@ from canaryloop.review.service import ReviewService
 from canaryloop.service.http.pages.advice import read_advice
 from canaryloop.settings import Settings
 from tests.analysis.given import AGENT, CANARY, CONTROL, NOW, START, add, sessions, turn
+from tests.explanation.given import failing_tool, visits
 from tests.notifications.receivers import TOKEN, receiving
 from tests.review.failing import many
 
@@ -91,6 +94,27 @@ def unheard(store):
 def world(unheard):
     unheard.run()
     return unheard
+
+
+@pytest.mark.parametrize("attribute", [None, "customer"])
+def test_a_rollback_carries_its_top_cause_but_no_value_of_an_attribute(world, monkeypatch, attribute):
+    def made(failing):
+        return lambda number: {"attributes": {attribute: f"firm{number % 3}"}, "completed": number % 6 >= failing}
+
+    monkeypatch.setattr("canaryloop.analysis.explanation.rollouts._PATIENCE_SECONDS", 60)
+    world.send(visits(CONTROL, 900, made(0)) + visits(CANARY, 900, made(1)) if attribute else failing_tool())
+    Evaluator(world.rollouts, lambda: None).evaluate_due()
+    with closing(RolloutExplainer(world.rollouts)) as explainer:
+        Notifier(world.rollouts, world.review_service, "chat", explainer.top_cause).run()
+    sent = str(world.receiver.taken)
+    assert ("one value of the attribute customer" if attribute else "Likely cause: The tool “退款") in sent
+    assert "Ledger" not in sent
+    assert "firm0" not in sent
+
+
+def test_a_rollback_is_sent_at_once_if_it_cannot_be_explained(world):
+    world.notifier = Notifier(world.rollouts, world.review_service, "chat", lambda report: 1 / 0)
+    assert world.tell("rollback") == ["Roll back: web"]
 
 
 def test_a_rollback_says_what_how_sure_and_what_to_do_and_is_sent_once(world):
