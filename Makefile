@@ -66,3 +66,4 @@ bench: setup
 
 calibrate: setup
 	$(BIN)/python -m benchmarks.calibration
+	$(BIN)/python -m benchmarks.causes

@@ -18,6 +18,8 @@ MOST_TURNS = 60_000
 """About how many turns of each side are searched."""
 
 _FEWEST_USERS = 2_000
+# The heaviest user is estimated from one in this many turns.
+_ONE_IN = 64
 _MOST_TURNS_OF_SESSION = 1_000
 # Longer values are texts, and name no group of sessions.
 _LONGEST_ATTRIBUTE = 200
@@ -127,15 +129,16 @@ def _choose_rates(connection: Connection, scope: Scope) -> dict[str, float]:
     """Return the share of sessions to draw, and the share of each side's users.
 
     Sessions are drawn at one rate, so that a user looks the same on either side. The larger side then sheds whole
-    users, which lets a small canary keep all its rows.
+    users, which lets a small canary keep all its rows. A robot that is drawn must not exceed the bound by itself.
     """
     sides = [scope.on_side(number, "turns") for number in (0, 1)]
     counts = ", ".join(f"countIf({side}), uniqIf(unit, {side})" for side in sides)
-    sql = f"SELECT {counts} {scope.rows('turns', ' OR '.join(sides), final=False)} {_FEW_THREADS}"
-    row = [max(count, 1) for count in connection.rows(sql, **scope.parameters)[0]]
+    heaviest = f"arraySum(top -> top.2 - top.3, approx_top_kIf(1, 100)(unit, content % {_ONE_IN} = 0)) * {_ONE_IN}"
+    sql = f"SELECT {counts}, {heaviest} {scope.rows('turns', ' OR '.join(sides), final=False)} {_FEW_THREADS}"
+    *row, of_one_user = [max(count, 1) for count in connection.rows(sql, **scope.parameters)[0]]
     turns, users = row[::2], row[1::2]
     least_rates = [min(1, _FEWEST_USERS / count) for count in users]
-    session_rate = min(1.0, *(MOST_TURNS / count for count in (min(turns), *map(mul, turns, least_rates))))
+    session_rate = min(1.0, *(MOST_TURNS / count for count in (min(turns), of_one_user, *map(mul, turns, least_rates))))
     user_rates = {f"user_rate_{side}": min(1.0, MOST_TURNS / (turns[side] * session_rate)) for side in (0, 1)}
     return {"session_rate": session_rate} | {name: round(rate, 9) for name, rate in user_rates.items()}
 

@@ -102,6 +102,15 @@ def test_a_large_side_is_sampled_and_a_small_one_is_kept_whole(store, monkeypatc
         assert reading.read_sides(connection, scope, []).turns.num_rows == pytest.approx(1300, abs=100)
 
 
+def test_a_robot_cannot_make_the_sample_large(store, monkeypatch):
+    monkeypatch.setattr(reading, "MOST_TURNS", 300)
+    monkeypatch.setattr(reading, "_FEWEST_USERS", 1e-9)
+    report = report_on(store, visits(CONTROL, 3000, lambda _: {"user_id": "robot"}) + visits(CANARY, 100, shop(1)))
+    with store.connection() as connection:
+        scope = reading.Scope(report.agent, reading.Side(CONTROL), reading.Side(CANARY), NOW)
+        assert 0 < reading.read_sides(connection, scope, []).turns.num_rows < 600
+
+
 def afternoon(store, made, usual):
     add(store, visits(CONTROL, 1500, usual, minutes=400) + visits(CONTROL, 750, made, first_minute=400, minutes=200))
     settle(store, SETTINGS)

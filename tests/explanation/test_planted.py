@@ -17,7 +17,7 @@ def test_nothing_is_named_where_there_is_no_cause(world):
 
 @pytest.mark.parametrize("fault", ["turns", "tokens", "cache", "model_dear"])
 def test_one_factor_of_cost_is_not_taken_for_another(fault):
-    (cause,) = causes_of(simulate(fault, 6_000, seed=2))[:1]
+    cause = causes_of(simulate(fault, 6_000, seed=2))[0]
     assert (cause.kind, cause.metric) == (FAULTS[fault].kind, "cost")
     assert cause.share_of_harm > 0.8
 

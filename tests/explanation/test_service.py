@@ -78,10 +78,6 @@ def test_the_page_shows_the_cause_on_a_phone_and_its_form_asks_again(service, br
         page.goto(str(service.client.build_request("GET", "/explain", params=SPAN).url))
         assert "退款<b>" in page.locator(".cause h3").inner_text()
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
-        page.screenshot(path="/tmp/explain_360.png", full_page=True)
         page.get_by_label("Metric").select_option("tool_error")
         page.get_by_role("button", name="Explain").click()
         page.get_by_text("of the harm to tool_error").wait_for()
-        page.set_viewport_size({"width": 1200, "height": 700})
-        page.emulate_media(color_scheme="dark")
-        page.screenshot(path="/tmp/explain_wide.png", full_page=True)
