@@ -41,7 +41,7 @@ class Design:
         mixed = (share > _NEGLIGIBLE) & (share < 1 - _NEGLIGIBLE)
         if not mixed.any():
             return Contrast()
-        rows, period, canary, weight, share = (each[mixed] for each in (rows, period, canary, weight, share))
+        rows, period, canary, weight, share = rows[mixed], period[mixed], canary[mixed], weight[mixed], share[mixed]
         own = values[rows]
         if np.ptp(own) <= _NEGLIGIBLE * np.abs(own).max():
             return Contrast(0, 0)
@@ -100,7 +100,7 @@ def _strength(excess: float, sums: Floats, chance: Floats, canary: Flags) -> flo
         return 0
     excess, sums = excess / deviation, sums / deviation
     if excess < _WORTH_REFINING:
-        return excess
+        return float(excess)
     off, on, target = np.log1p(-chance), np.log(chance), excess + (chance * sums).sum()
 
     def log_bound(tilt: float) -> float:

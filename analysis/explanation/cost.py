@@ -61,7 +61,8 @@ def _token_factors(harm: Harm) -> Iterator[tuple[Shift, Floats, Floats]]:
     counted = (sent > 0) & np.isfinite(cost)
     sent, cached, output, cost = (np.where(counted, np.nan_to_num(each), 0) for each in (sent, cached, output, cost))
     tokens = np.column_stack([np.maximum(sent - cached, 0), cached, output])
-    turns, all_sent, all_cached, spent = map(observed.total, (counted, sent, cached, cost))
+    turns = observed.total(counted)
+    all_sent, all_cached, spent = map(observed.total, (sent, cached, cost))
     cache_shares = ratios(observed, all_cached, all_sent, harm.rows)
     if cache_shares[0] is None or cache_shares[1] is None or not cost.any():
         return

@@ -185,7 +185,8 @@ def _weights(reading: Reading, units: Any, user: Indexes, table: str) -> Floats:
         sessions = np.append(reading.user_sessions["sessions"].to_numpy(), 1)
         per_session = reading.turns.num_rows / max(reading.sessions.num_rows, 1) if table == "turns" else 1
         rows = sessions[_places(units, reading.user_sessions["unit"])] * max(per_session, 1.0)
-    return 1 / (1 + USER_CORRELATION * (rows - 1))
+    weights: Floats = 1 / (1 + USER_CORRELATION * (rows - 1))
+    return weights
 
 
 def _periods(second: Indexes, canary: Flags) -> Indexes:
