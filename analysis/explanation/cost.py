@@ -16,6 +16,8 @@ from canaryloop.analysis.explanation.findings import LEAST_PART, Finding, found
 from canaryloop.analysis.explanation.harm import Harm, ratios
 from canaryloop.analysis.statistics.arrays import Floats
 
+FACTORS = 4
+
 # Of fresh input, cached input and output. They settle only what the costs leave open, as when nothing is cached.
 _USUAL_PRICES = np.array([1, 0.25, 4])
 _PULL_TO_USUAL = 1e-3
@@ -59,7 +61,8 @@ def _token_factors(harm: Harm) -> Iterator[tuple[Shift, Floats, Floats]]:
     counted = (sent > 0) & np.isfinite(cost)
     sent, cached, output, cost = (np.where(counted, np.nan_to_num(each), 0) for each in (sent, cached, output, cost))
     tokens = np.column_stack([np.maximum(sent - cached, 0), cached, output])
-    turns, all_sent, all_cached, spent = map(observed.total, (counted, sent, cached, cost))
+    turns = observed.total(counted)
+    all_sent, all_cached, spent = map(observed.total, (sent, cached, cost))
     cache_shares = ratios(observed, all_cached, all_sent, harm.rows)
     if cache_shares[0] is None or cache_shares[1] is None or not cost.any():
         return

@@ -185,7 +185,8 @@ def _weights(reading: Reading, units: Any, user: Indexes, table: str) -> Floats:
         sessions = np.append(reading.user_sessions["sessions"].to_numpy(), 1)
         per_session = reading.turns.num_rows / max(reading.sessions.num_rows, 1) if table == "turns" else 1
         rows = sessions[_places(units, reading.user_sessions["unit"])] * max(per_session, 1.0)
-    return 1 / (1 + USER_CORRELATION * (rows - 1))
+    weights: Floats = 1 / (1 + USER_CORRELATION * (rows - 1))
+    return weights
 
 
 def _periods(second: Indexes, canary: Flags) -> Indexes:
@@ -198,6 +199,6 @@ def _periods(second: Indexes, canary: Flags) -> Indexes:
         return np.zeros(second.size, np.intp)
     count = int(np.clip(smaller.size // _ROWS_IN_PERIOD, 1, _MOST_PERIODS))
     inner = np.quantile(smaller, np.arange(1, count) / count)
-    # The slack keeps sides together whose first or last rows are only seconds apart.
+    # The slack keeps the first and last rows of sides that began or ended at nearly the same time.
     start, end = float(max(smaller.min(), larger.min())), float(min(smaller.max(), larger.max()))
     return np.searchsorted(np.sort([start - BUCKET_SECONDS, *inner, end + BUCKET_SECONDS]), second)
