@@ -2,7 +2,7 @@ PYTHON ?= python3
 KAFKA_PORT ?= 9092
 BIN := .venv/bin
 FOLDERS := analysis backup formats ingest language monitoring notifications regression retention review service simulation store streams
-BENCHMARKS := client review scrape regress ingest scale long_texts soak erasure kafka otlp compare formats interfaces large_traces pages
+BENCHMARKS := client review scrape regress ingest scale long_texts soak erasure kafka otlp compare formats interfaces large_traces pages sessions
 TREE := build/tree/canaryloop
 
 .PHONY: setup demo kafka test test-slow test-kafka test-rest lint tree lock recordings dashboards docs bench calibrate

@@ -15,6 +15,7 @@ from canaryloop.analysis.doctor.examine import examine, read_window
 from canaryloop.analysis.doctor.models import Diagnosis
 from canaryloop.analysis.rollouts.evaluator import Evaluator
 from canaryloop.analysis.rollouts.service import Rollouts
+from canaryloop.analysis.sessions.backlog import waits_for_settling
 from canaryloop.backup.operations import read_backup
 from canaryloop.clock import Clock, utc_now
 from canaryloop.errors import ConflictError
@@ -153,6 +154,14 @@ class Runtime:
             question, calibrated_judge=self.calibrated_judge(), stalled_since=stalled_since, settled_ahead=ahead
         )
         return assess(self.store, self.settings, question, self.clock())
+
+    def catch_up(self, agent: str | None, *, session_id: str | None = None, user_id: str | None = None) -> None:
+        """Settle what has been accepted, so that a program reads what it sent. Others' events cause no wait."""
+        self.sink.catch_up()
+        with self.store.connection() as connection:
+            is_behind = waits_for_settling(connection, agent, session_id, user_id)
+        if is_behind:
+            self.pipeline.settle_for(agent)
 
     def diagnose(self, agent: str, last: str, *, alone: bool = False) -> Diagnosis:
         """Examine what agents send, including what this process has only just accepted or refused."""

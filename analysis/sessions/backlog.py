@@ -24,6 +24,12 @@ _FIRST = "fromUnixTimestamp64Micro({first:Int64})"
 _OLDEST_EVENT = f"""
     SELECT toUnixTimestamp64Micro(minOrNull(time)) FROM events WHERE agent = {{agent:String}} AND received >= {_FIRST}
 """
+_PENDING_ABOUT = f"""
+    SELECT 1 FROM events
+    WHERE received >= {_FIRST} AND {{agent:String}} IN ('', agent)
+        AND ({{session:String}} IN ('', session_id) OR session_id = '') AND {{user:String}} IN ('', user_id)
+    LIMIT 1
+"""
 # A trace's agent is one that some span of it names. A row under another key than a trace id may be any agent's.
 _OLDEST_SPAN = f"""
     WITH pending AS (SELECT trace_id, kind, start_us FROM spans WHERE received >= {_FIRST})
@@ -81,6 +87,16 @@ def measure_lag(
 def waits_for_assembly(connection: Connection, agent: str) -> bool:
     """Return whether some spans that are still to be assembled may be the agent's."""
     return bool(_pending_wait(connection, SPAN_BATCHES.pending(connection), _OLDEST_SPAN, agent, EPOCH))
+
+
+def waits_for_settling(connection: Connection, agent: str | None, session_id: str | None, user_id: str | None) -> bool:
+    """Return whether pending spans or events may be about this agent, session and user. None stands for any."""
+    if SPAN_BATCHES.pending(connection).rows:
+        return True
+    if not (pending := EVENT_BATCHES.pending(connection)).rows:
+        return False
+    named = {"agent": agent or "", "session": session_id or "", "user": user_id or ""}
+    return bool(connection.rows(_PENDING_ABOUT, first=int(pending.received[0]), **named))
 
 
 def is_anything_pending(connection: Connection) -> bool:

@@ -17,7 +17,7 @@ from canaryloop.store.tombstones import erased_among, key_of
 MOST_LISTED = 1000
 
 _GROWTH = 6
-_QUESTIONS = first_questions("{sessions:Array(String)}")
+_QUESTIONS = first_questions("session_id IN {sessions:Array(String)}")
 
 _Row = dict[str, Any]
 

@@ -133,8 +133,8 @@ class Selection:
         return " AND ".join(f"({term})" for term in terms)
 
 
-def first_questions(sessions: str) -> str:
-    """Return SQL for the first `question` of the sessions whose ids the SQL `sessions` gives, and if it has `expired`.
+def first_questions(condition: str) -> str:
+    """Return SQL for the first `question` of each session that meets `condition`, and whether it has `expired`.
 
     Revisions and turns are ordered as in settling. A session whose events have been removed has no row.
     """
@@ -148,7 +148,7 @@ def first_questions(sessions: str) -> str:
                     (asked, time, substringUTF8(question, 1, {LONGEST_QUESTION}), expired), (revision, time, content)
                 ) AS current
             FROM events
-            WHERE {_AGENT} AND session_id IN {sessions} AND type = 'turn'
+            WHERE {_AGENT} AND {condition} AND type = 'turn'
             GROUP BY session_id, turn_id
         )
         GROUP BY session_id

@@ -1,7 +1,7 @@
 """Defines which of an agent's sessions a list shows, and in which order. A page's address holds the same fields."""
 
 import json
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
@@ -18,6 +18,7 @@ Outcome = Literal["completed", "failed"]
 AROUND = timedelta(minutes=15)
 """How far from the time `around` a turn may be."""
 
+_LATEST = datetime(2149, 1, 1, tzinfo=UTC)
 _SORTS: dict[str, Sort] = {"usd": "cost", "ms": "latency"}
 _BEHIND: dict[str, dict[str, Any]] = {
     "completion": {"outcome": "failed"},
@@ -36,6 +37,15 @@ def _known_signals(keys: tuple[str, ...]) -> tuple[str, ...]:
     return keys
 
 
+def _can_be_stored(time: datetime) -> datetime:
+    if time > _LATEST:
+        raise ValueError(f"should be before the year {_LATEST.year}")
+    return time
+
+
+_Time = Annotated[Moment, AfterValidator(_can_be_stored)]
+
+
 class SessionFilter(StrictModel):
     """A session is listed if it meets every filter that is given, however young it is."""
 
@@ -43,7 +53,7 @@ class SessionFilter(StrictModel):
     version: str | None = Field(None, description="Sessions in which this version answered a turn.")
     since: Moment | None = Field(None, description="Sessions that began at or after this time.")
     until: Moment | None = Field(None, description="Sessions that began before this time.")
-    around: Moment | None = Field(None, description="Sessions with a turn within 15 minutes of this time.")
+    around: _Time | None = Field(None, description="Sessions with a turn within 15 minutes of this time.")
     signal: Annotated[Names, AfterValidator(_known_signals)] = Field(
         (), description="Sessions with all of these signals, such as `thumbs_down` or `error`."
     )

@@ -8,7 +8,7 @@ from statistics import NormalDist
 from typing import Any
 
 from canaryloop.review.digest.models import Agreement, CauseCount, Decisions, Missed, Rate, SignalRate, VersionCount
-from canaryloop.review.queue.reasons import REASONS
+from canaryloop.review.queue.reasons import BY_HAND, REASONS
 from canaryloop.review.queue.status import STANDING_REVIEWS
 from canaryloop.review.weeks import Week
 from canaryloop.store.database import Connection
@@ -73,7 +73,7 @@ class ReviewsUpTo:
         rates = [
             SignalRate(reason=reason, week=_rate_of(self._week, reason), pooled=_rate_of(self._pooled, reason))
             for reason in REASONS
-            if reason != "sample"
+            if reason not in ("sample", BY_HAND)
         ]
         return [each for each in rates if each.pooled.decided]
 

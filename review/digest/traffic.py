@@ -9,7 +9,7 @@ from canaryloop.analysis.sessions.settling.history import SESSION_KEY
 from canaryloop.review.digest.models import Comeback, Group, Volume
 from canaryloop.review.queue.items import members_of
 from canaryloop.review.queue.reading import Queue
-from canaryloop.review.queue.reasons import REASONS
+from canaryloop.review.queue.reasons import BY_HAND, REASONS
 from canaryloop.review.queue.status import STANDING_REVIEWS
 from canaryloop.review.weeks import Week
 from canaryloop.settings import Settings
@@ -24,7 +24,10 @@ _SESSIONS = f"""
     WHERE {_OF_AGENT} AND day BETWEEN toDate({_START}) AND toDate({_END})
         AND started >= {_START} AND started < {_END} AND started <= {{mature:DateTime64(6, 'UTC')}} AND NOT {EXCLUDED}
 """
-_IN_WEEK = f"sample_week = '' AND time >= {_START} AND {SESSION_KEY} IN (SELECT {SESSION_KEY} FROM ({_SESSIONS}))"
+_IN_WEEK = f"""
+    sample_week = '' AND NOT has(reasons, '{BY_HAND}')
+    AND time >= {_START} AND {SESSION_KEY} IN (SELECT {SESSION_KEY} FROM ({_SESSIONS}))
+"""
 
 # A session's reasons are merged as the bits of one number, which is several times quicker than as a set of names.
 _BITS = {reason: 1 << place for place, reason in enumerate(REASONS)}
@@ -42,7 +45,7 @@ _FLAGGED = f"""
 
 # Few groups have been split, and only those need the joins that find a failure's item.
 _SPLIT = "SELECT group_id FROM splits"
-_MEMBER = "agent, session_id, unit, time, sample_week"
+_MEMBER = "agent, session_id, unit, time, sample_week, reasons"
 _LARGEST = f"""
     SELECT item, uniqExact({SESSION_KEY}) AS sessions, uniqExact(unit) AS users
     FROM (
@@ -106,7 +109,7 @@ class WeekTraffic:
     def volume(self) -> Volume:
         seen = self._queue.connection.rows(f"SELECT DISTINCT kind FROM seen WHERE {_OF_AGENT}", agent=self._agent)
         kinds = {kind for (kind,) in seen}
-        shown_by = {key: reason.shown_by for key, reason in REASONS.items() if key != "sample"}
+        shown_by = {key: reason.shown_by for key, reason in REASONS.items() if key not in ("sample", BY_HAND)}
         shown_by["low_score"] = frozenset(SCORE_PREFIX + name for name in self._settings.score_thresholds)
         return Volume(
             sessions=sum(self._sessions.values()),

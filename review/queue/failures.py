@@ -12,7 +12,7 @@ from canaryloop.analysis.sessions.settling.history import MOST_TURNS
 from canaryloop.analysis.sessions.settling.workspace import SETTLED, Workspace, among
 from canaryloop.language.grouping.keys import group_key
 from canaryloop.review.queue.blame import TurnFacts, blame, last_question
-from canaryloop.review.queue.reasons import REASONS, Reason
+from canaryloop.review.queue.reasons import BY_HAND, REASONS, Reason
 from canaryloop.signals import SIGNALS
 
 Row = dict[str, Any]
@@ -34,7 +34,9 @@ _CHOSEN_TURNS = f"""
     SELECT
         agent, session_id, turn_id, time, position, content, version, unit, scenario, user_role, repeats_earlier,
         -- A turn that was reviewed before it was known to be a complaint keeps its failure, and so its item.
-        complaint AND (agent, session_id, turn_id) NOT IN (SELECT agent, session_id, turn_id FROM reviews) AS complains,
+        complaint AND (agent, session_id, turn_id) NOT IN (
+            SELECT agent, session_id, turn_id FROM reviews WHERE NOT has(reasons, '{BY_HAND}')
+        ) AS complains,
         arrayFilter(reason -> reason != 'handoff' OR NOT exempt, {_OWN_REASONS}) AS reasons,
         failed_outcome, '' AS sample_week
     FROM (

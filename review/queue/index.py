@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from canaryloop.review.models import EXPIRED
+from canaryloop.review.queue.reasons import BY_HAND
 from canaryloop.store.database import Connection
 
 RANKING = f"""
     severity * log2(1 + users) * (question != '{EXPIRED}') AS worth,
-    if(length(versions) = 1 AND sample_week = '', latest_version, '') AS only_version
+    if(length(versions) = 1 AND sample_week = '' AND NOT has(reasons, '{BY_HAND}'), latest_version, '') AS only_version
 """
 
 _STAMPS = "SELECT DISTINCT toUnixTimestamp64Micro(settled) AS stamp FROM items"

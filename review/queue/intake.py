@@ -8,6 +8,7 @@ from typing import Any
 
 from canaryloop.analysis.sessions.environments import EXCLUDED, Exclusions
 from canaryloop.analysis.sessions.settling.workspace import TEXT_BYTES_AT_ONCE, Workspace, among
+from canaryloop.review.queue.by_hand import queue_sent_turns
 from canaryloop.review.queue.exclusions import days_in_passes, read_exclusions, record_exclusions
 from canaryloop.review.queue.failures import (
     QUESTION_BYTES,
@@ -100,6 +101,7 @@ class _Intake:
             # With the rows that a session left on other days, so its current row is on one of these days or pending.
             changed = f"SELECT agent, day, session_id, environment, turns_sent FROM sessions WHERE {condition}"
             workspace.stage("changed", changed, cut=self.cut, **parameters)
+            queue_sent_turns(workspace, among("changed", "session_id"))
             for _ in workspace.in_parts("changed", _TURN_COUNTS, _TURNS_AT_ONCE):
                 self._stage_changed(workspace, excluded)
                 for is_split in workspace.in_parts("changed", QUESTION_BYTES, TEXT_BYTES_AT_ONCE):

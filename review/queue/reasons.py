@@ -1,9 +1,12 @@
-"""The reasons for which a turn is queued: each signal that is reviewed, and three that are no signals."""
+"""The reasons for which a turn is queued: each signal that is reviewed, and four that are no signals."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from canaryloop.signals import SIGNALS
+
+BY_HAND = "by_hand"
+"""The reason of a turn that someone sent to the review. It is no sign of failure, and counts for no figure."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ _OF_SIGNALS = {
     if (how := each.reviewing)
 }
 _OTHERS = {
+    # Someone asked for this review, so it outranks the largest groups.
+    BY_HAND: ReviewReason("Sent by hand", 100, "someone sent it to the review"),
     "failed_outcome": ReviewReason("Failed outcome", 2, "the session failed", frozenset({"outcome"})),
     "low_score": ReviewReason("Low score", 1.5, "a score was under its threshold"),
     "sample": ReviewReason("Random sample", 0, "no signal flagged this session, and it was drawn at random"),

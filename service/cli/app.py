@@ -7,17 +7,31 @@ from inspect import Parameter, Signature, signature
 from typing import Any
 
 from typer import Typer
+from typer.core import TyperGroup
 
 
 class App(Typer):
     """A group of commands. A command's parameter whose type is a dataclass stands for one flag for each field."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, default_command: str | None = None, **options: Any) -> None:
+        if default_command:
+            options["cls"] = _group_with_default(default_command)
         super().__init__(no_args_is_help=True, rich_markup_mode=None, **options)
 
     def command(self, *arguments: Any, **options: Any) -> Callable[[Any], Any]:
         register = super().command(*arguments, **options)
         return lambda function: register(_with_groups_expanded(function))
+
+
+def _group_with_default(name: str) -> type[TyperGroup]:
+    """Return a kind of group that runs the command `name` if it is given only flags, or nothing."""
+
+    class Group(TyperGroup):
+        def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+            names_none = not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names)
+            return super().parse_args(ctx, [name, *args] if names_none else args)
+
+    return Group
 
 
 def _with_groups_expanded(function: Callable[..., None]) -> Callable[..., None]:

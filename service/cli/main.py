@@ -29,6 +29,7 @@ from canaryloop.service.cli.commands.regress import regress
 from canaryloop.service.cli.commands.review import review
 from canaryloop.service.cli.commands.rollout import rollout
 from canaryloop.service.cli.commands.serve import serve
+from canaryloop.service.cli.commands.sessions import sessions
 from canaryloop.service.cli.commands.worker import worker
 from canaryloop.service.cli.console import tell
 
@@ -44,6 +45,7 @@ app.command("import")(import_files)
 app.command()(doctor)
 app.add_typer(rollout, name="rollout")
 app.command()(gate)
+app.add_typer(sessions, name="sessions")
 app.add_typer(review, name="review")
 app.add_typer(cases, name="cases")
 app.add_typer(regress, name="regress")

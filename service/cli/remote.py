@@ -49,12 +49,29 @@ class Remote:
         answer = _json_object(reply)
         if reply.is_success and answer:
             return answer
-        detail = answer.get("detail")
+        raise self._refusal(reply)
+
+    def download(self, path: str, params: dict[str, Any]) -> Generator[bytes, None, None]:
+        """Yield a file as the service sends it. One that breaks off raises UnavailableError."""
+        try:
+            with self._client.stream("GET", path, params=params, timeout=httpx2.Timeout(10, read=None)) as reply:
+                if not (reply.is_success and "Content-Disposition" in reply.headers):
+                    reply.read()
+                    raise self._refusal(reply)
+                try:
+                    yield from reply.iter_bytes()
+                except httpx2.TransportError as error:
+                    raise UnavailableError(f"The file from {self.address} broke off. Its log may say why.") from error
+        except httpx2.TransportError as error:
+            raise UnavailableError(self._unreachable(error)) from error
+
+    def _refusal(self, reply: httpx2.Response) -> CanaryloopError:
+        detail = _json_object(reply).get("detail")
         # A path that the service lacks is answered with the bare name of the status.
         if reply.status_code in _REFUSALS and isinstance(detail, str) and detail != "Not Found":
-            raise _REFUSALS[reply.status_code](detail)
+            return _REFUSALS[reply.status_code](detail)
         kind = UnavailableError if reply.status_code in _RETRIED_STATUSES else CanaryloopError
-        raise kind(self._complaint(reply))
+        return kind(self._complaint(reply))
 
     def send_events(self, body: bytes) -> dict[str, Any]:
         """Post JSON Lines and return the receipt. A body that is too large for the service goes in halves."""

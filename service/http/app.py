@@ -27,6 +27,7 @@ from canaryloop.service.http.api import (
     review,
     rollouts,
     runs,
+    sessions,
 )
 from canaryloop.service.http.middleware.cors import PathCorsMiddleware
 from canaryloop.service.http.middleware.timing import TimingMiddleware
@@ -62,7 +63,7 @@ def create_app(runtime: Runtime) -> FastAPI:
     app.state.runtime, settings = runtime, runtime.settings
     # The routes so far are those of the API's description, which is the same in every installation.
     app.routes[:] = [GuardedWrapper(route, OPEN) for route in app.routes]
-    for module in (*_INTAKE, *_API):
+    for module in (*_INTAKE, *_API, sessions):
         app.include_router(module.router)
     app.include_router(probe_router(lambda: runtime.sink.check_ready(), FrontEndCollector(runtime)))
     add_pages(app)

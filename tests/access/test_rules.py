@@ -65,7 +65,11 @@ def call(service, entry, own, token, *, names_agent=True, headers=None):
     case = {"question": f"Another for {own.agent}?"}
     file = json.dumps(case | {"case_id": f"{own.agent}-imported"} | named)
     turn = {"type": "turn", "version": own.control, "session_id": "walk", "turn_id": "1", "time": time.time()}
+    of_turn = {"session_id": f"{own.agent}0", "turn_id": "1"} | named
     sent = {
+        "POST /v1/review/turns": {"json": of_turn},
+        "POST /v1/review/turns/case": {"json": of_turn},
+        "POST /review/turns": {"params": of_turn},
         "POST /v1/events": {"json": turn | {"agent": own.agent}},
         "GET /v1/compare": {"params": named | {"control": own.control, "canary": own.canary, "by": "scenario"}},
         "POST /v1/rollouts": {"json": start | {"name": own.rollout}},
@@ -111,7 +115,7 @@ def path_of(entry, own):
 def takes_agent(service, entry, described={}):  # noqa: B006
     if not described:
         described |= service.client.get("/openapi.json").json()["paths"]
-    parameters = described.get(entry.path, {}).get("get", {}).get("parameters", [])
+    parameters = described.get(entry.path.replace("{session:path}", "{session}"), {}).get("get", {}).get("parameters", [])
     return any(parameter["name"] == "agent" for parameter in parameters)
 
 
@@ -175,7 +179,7 @@ def test_no_route_that_records_a_name_takes_another_than_the_token_s(service, ho
             reply = service.client.request(entry.method, path_of(entry, holdings[0]), headers=bearer("admin"), **each)
             assert (reply.status_code, "cannot act as 'another'" in reply.text) == (403, True), entry.key
             checked.append(entry.key)
-    assert len(checked) == 15
+    assert len(checked) == 17
 
 
 def test_only_these_routes_are_open_and_a_reader_can_change_nothing():

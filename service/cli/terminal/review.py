@@ -9,8 +9,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from canaryloop.analysis.sessions.conversation import ConversationTurn
 from canaryloop.phrases import counted, printable
-from canaryloop.review.models import EXPIRED, Batch, Item, ItemDetail, ItemPage, Reaction, ShownTurn
+from canaryloop.review.models import EXPIRED, Batch, Item, ItemDetail, ItemPage, Reaction
 from canaryloop.service.cli.terminal.tables import plain_console, plain_text
 
 Entry = tuple[str, str]
@@ -34,7 +35,7 @@ def print_batch(batch: Batch) -> None:
 
 
 def print_detail(detail: ItemDetail, *, full: bool) -> None:
-    console, item, shown = _console(), detail.item, detail.shown
+    console, item, shown = wide_console(), detail.item, detail.shown
     outcome = {True: "completed", False: "not completed", None: "no declared outcome"}[detail.outcome]
     about = [
         ("Agent", f"{item.agent}, on {', '.join(item.versions)}"),
@@ -43,31 +44,31 @@ def print_detail(detail: ItemDetail, *, full: bool) -> None:
         ("Round", str(item.round)),
         ("Session", f"{shown.session_id} ({outcome})"),
     ]
-    _print_block(console, f"Item {item.id}: {', '.join([item.status, *_marks(item)])}", about)
+    print_block(console, f"Item {item.id}: {', '.join([item.status, *_marks(item)])}", about)
     for turn in detail.conversation:
         title = f"Turn {turn.turn_id}, {turn.time:%Y-%m-%d %H:%M:%S} UTC, {turn.version}"
-        entries = list(_entries(turn, full))
+        entries = list(turn_entries(turn, full))
         if turn.failing:
-            _print_block(console, f">> FAILING ({', '.join(shown.reasons)}): {title}", entries, "bold red")
+            print_block(console, f">> FAILING ({', '.join(shown.reasons)}): {title}", entries, "bold red")
         else:
-            _print_block(console, title, entries)
+            print_block(console, title, entries)
     if item.group_size > 1:
         wordings = [(f"{each.count:,} x", each.text) for each in item.wordings]
-        _print_block(console, "Wordings", _some(wordings, full))
+        print_block(console, "Wordings", _some(wordings, full))
         sessions = [(f"{each.time:%m-%d %H:%M}", f"{each.session_id} on {each.version}") for each in detail.members]
-        _print_block(console, "Latest sessions", _some(sessions, full))
+        print_block(console, "Latest sessions", _some(sessions, full))
     if item.second_review:
-        _print_block(console, "Reviews", [("", "Hidden, so that the second is independent. --json has them.")])
+        print_block(console, "Reviews", [("", "Hidden, so that the second is independent. --json has them.")])
     elif detail.reviews:
         reviews = [
             (each.decision, f"by {each.reviewer}, cause {each.cause or 'not given'}. {each.note}")
             for each in detail.reviews
         ]
-        _print_block(console, "Reviews", reviews)
-    _print_block(console, f"Prefilled case {detail.draft.case_id}", _draft(detail))
+        print_block(console, "Reviews", reviews)
+    print_block(console, f"Prefilled case {detail.draft.case_id}", _draft(detail))
 
 
-def _entries(turn: ShownTurn, full: bool) -> Iterator[Entry]:
+def turn_entries(turn: ConversationTurn, full: bool) -> Iterator[Entry]:
     absent = EXPIRED if turn.expired else "(no text)"
     yield "User", turn.question or absent
     for call in turn.tools:
@@ -119,7 +120,7 @@ def _some(entries: list[Entry], full: bool) -> list[Entry]:
     return entries if full or more <= 0 else [*entries[:_MOST_LISTED], ("", f"and {more:,} more (--full)")]
 
 
-def _print_block(console: Console, title: str, entries: Sequence[Entry], style: str = "bold") -> None:
+def print_block(console: Console, title: str, entries: Sequence[Entry], style: str = "bold") -> None:
     """Print labelled texts with a bar before each line, so that no line can pass for one of our labels."""
     console.print(plain_text(title, style))
     for label, text in entries:
@@ -148,10 +149,10 @@ def _print_items(items: Sequence[Item]) -> None:
         cells = (item.id, item.agent, f"{item.group_size:,}", why, question)
         table.add_row(*(plain_text(cell) for cell in cells))
     if items:
-        _console().print(table)
+        wide_console().print(table)
 
 
-def _console() -> Console:
+def wide_console() -> Console:
     console = plain_console()
     # Text that is folded cannot be found with grep.
     console.width = max(console.width, 40) if console.is_terminal else 10_000

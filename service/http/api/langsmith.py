@@ -43,10 +43,10 @@ register_url_convertor("langsmith", _OtherApi())
 
 
 class _OtherApiRoute(GuardedRoute):
-    """Leaves `GET /sessions/ID` to the page of a session, unless the SDK is asking for one of its projects."""
+    """Leaves `GET /sessions` and `GET /sessions/ID` to their pages, unless the SDK is asking for its projects."""
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        is_page = scope.get("method") == "GET" and scope["path"].startswith("/sessions/")
+        is_page = scope.get("method") == "GET" and scope["path"].split("/")[1:2] == ["sessions"]
         if is_page and not Headers(scope=scope).get("user-agent", "").startswith("langsmith"):
             return Match.NONE, {}
         return super().matches(scope)

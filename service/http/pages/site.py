@@ -20,13 +20,14 @@ from canaryloop.service.http.pages import (
     rollout,
     runs,
     session,
+    sessions,
     sign_in,
 )
 from canaryloop.service.http.pages.rendering import render_error
 from canaryloop.service.http.pages.templating import STATIC
 
 _PAGES = (
-    *(overview, rollout, review_queue, review_item, session),
+    *(overview, rollout, review_queue, review_item, sessions, session),
     *(cases, cases_case, cases_import, runs, digest, doctor, sign_in),
 )
 _NO_PAGE = {404: "There is no page at this address.", 405: "This address only takes a form, and has no page to open."}

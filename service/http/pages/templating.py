@@ -25,11 +25,14 @@ def link(path: str, *parts: str, **query: object) -> str:
     return "/".join([path, *(quote(part, safe="") for part in parts)]) + (f"?{given}" if given else "")
 
 
-def session_link(session_id: str, agent: str | None, turn_id: str | None = None) -> str:
-    """Build the link to a session's page. An id that a browser or a proxy would alter in a path goes in the query."""
+def session_link(session_id: str, agent: str | None, turn_id: str | None = None, around: str | None = None) -> str:
+    """Build the link to a session's page, which marks the turn `turn_id` or the one nearest to the time `around`.
+
+    An id that a browser or a proxy would alter in a path goes in the query.
+    """
     if session_id.isprintable() and session_id.strip(".") and not {"/", "\\"} & set(session_id):
-        return link("/sessions", session_id, agent=agent, turn_id=turn_id)
-    return link("/sessions", "-", id=session_id, agent=agent, turn_id=turn_id)
+        return link("/sessions", session_id, agent=agent, turn_id=turn_id, around=around)
+    return link("/sessions", "-", id=session_id, agent=agent, turn_id=turn_id, around=around)
 
 
 def sessions_link(agent: str, chosen: SessionFilter) -> str:

@@ -21,12 +21,17 @@ def time_text(time: datetime, zone: tzinfo = UTC) -> str:
     return f"{local:%Y-%m-%d %H:%M} UTC" + (f"{offset[:3]}:{offset[3:5]}" if local.utcoffset() else "")
 
 
+def with_offset(typed: str) -> str:
+    """Return a time that was copied from a page with its zone as ISO 8601 spells it. Any other is left as it is."""
+    return _SHOWN_ZONE.sub(lambda found: found["offset"] or "Z", typed.strip())
+
+
 def read_typed_time(label: str, typed: str, zone: tzinfo) -> datetime:
     """Return the time, which is in `zone` unless it names another. Raise InputError, naming the field by `label`.
 
     A time with no seconds means the end of that minute, so that it covers everything that a page shows at that time.
     """
-    text = _SHOWN_ZONE.sub(lambda found: found["offset"] or "Z", typed.strip())
+    text = with_offset(typed)
     try:
         time = read_time(text, zone)
         return time + _REST_OF_MINUTE if _TO_THE_MINUTE.fullmatch(text) else time

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from fastapi import Request
 
 _SECTIONS = {"/review": "the review", "/cases": "the cases", "/runs": "the runs", "/digest": "the digest"}
+_SECTIONS |= {"/sessions": "the sessions"}
 # These addresses only take a form. The page that they show is the item's.
 _ITEM_ACTION = re.compile(r"\A(/review/items/[^/]+)/\w+\Z")
 
