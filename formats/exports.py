@@ -26,7 +26,9 @@ _UNSAFE_IN_SPREADSHEET = re.compile(r"'*(?:[\s\x00-\x1f]*[=+\-@＝＋－＠]|[\t
 _LINE_ENDS = {each.encode(): json.dumps(each)[1:-1].encode() for each in "\x85\u2028\u2029"}
 
 
-def write_table(schema: pa.Schema, batches: Iterable[pa.RecordBatch], kind: ExportFormat) -> Generator[bytes, None, None]:
+def write_table(
+    schema: pa.Schema, batches: Iterable[pa.RecordBatch], kind: ExportFormat
+) -> Generator[bytes, None, None]:
     """Yield the bytes of a file. There is at least one piece, and none comes before the first batch has been read."""
     if kind == "parquet":
         yield from _parquet(schema, batches)

@@ -92,7 +92,9 @@ def read_session(store: Store, session_id: str, agent: str | None, around: str =
     if found.row is None:
         raise NotFoundError(f"The session {session_id!r} {_WHY_NOT[found.state]}.")
     turns, _, earlier, later = found.conversation
-    return SessionDetail(**dict(found.row), agent=found.agent or "", turns=turns, earlier_turns=earlier, later_turns=later)
+    return SessionDetail(
+        **dict(found.row), agent=found.agent or "", turns=turns, earlier_turns=earlier, later_turns=later
+    )
 
 
 def choose_agent(connection: Connection, asked: str | None) -> str:

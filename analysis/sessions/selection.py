@@ -28,7 +28,7 @@ _RANKS: dict[Sort, str] = {
 _FLAGS = ", ".join(f"ifNull({each.column}, false)" for each in SIGNALS)
 _COLUMNS = f"""
     session_id, user_id, version, versions, started AS started_at, ended AS last_turn_at, turn_count,
-    if(completed, 'completed', 'failed') AS result, outcome IS NOT NULL AS declared,
+    if(completed, 'completed', 'failed') AS result, toBool(outcome IS NOT NULL) AS declared,
     arrayFilter((key, holds) -> holds, {list(BY_KEY)}, [{_FLAGS}]) AS signals,
     called_tools AS tools, failed_tools AS failing_tools, slowest_ms AS latency_ms, cost_usd, steps,
     models, scenario, user_role, environment

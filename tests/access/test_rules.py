@@ -115,7 +115,9 @@ def path_of(entry, own):
 def takes_agent(service, entry, described={}):  # noqa: B006
     if not described:
         described |= service.client.get("/openapi.json").json()["paths"]
-    parameters = described.get(entry.path.replace("{session:path}", "{session}"), {}).get("get", {}).get("parameters", [])
+    parameters = (
+        described.get(entry.path.replace("{session:path}", "{session}"), {}).get("get", {}).get("parameters", [])
+    )
     return any(parameter["name"] == "agent" for parameter in parameters)
 
 

@@ -99,7 +99,9 @@ def test_every_filter_and_order_equals_a_recount(store, seed):
         ({"failing_tool": tool}, lambda _, row: tool in row["failing_tools"]),
         (
             {"q": text},
-            lambda name, _: some_turn(name, lambda t: text.lower() in f"{t.get('question')}\n{t.get('answer')}".lower()),
+            lambda name, _: some_turn(
+                name, lambda t: text.lower() in f"{t.get('question')}\n{t.get('answer')}".lower()
+            ),
         ),
         *(({"signal": key}, lambda _, row, key=key: key in row["signals"]) for key in BY_KEY),
     ]

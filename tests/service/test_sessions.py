@@ -19,8 +19,8 @@ def turn(session_id, turn_id="1", minutes=1, **fields):
     return named | said | {"time": (NOW - timedelta(minutes=minutes)).timestamp()} | fields
 
 
-def reaction(kind, session_id, **fields):
-    return {"type": kind, "agent": "shop", "session_id": session_id, "time": NOW.timestamp()} | fields
+def reaction(type_name, session_id, **fields):
+    return {"type": type_name, "agent": "shop", "session_id": session_id, "time": NOW.timestamp()} | fields
 
 
 def send(service, *events):
@@ -55,6 +55,7 @@ def test_what_was_just_sent_is_listed_and_read_with_all_that_is_attached(service
 
 def test_a_wrong_request_is_refused_with_its_reason(service):
     send(service, turn("a"), turn("a", agent="bank"))
+    service.tick(only="settle")
     refused = {
         "/v1/sessions?agent=shop&user=u": (422, "'user': there is none of that name"),
         "/v1/sessions?agent=shop&user_id=": (422, "'user_id' is empty"),

@@ -13,7 +13,9 @@ from canaryloop.service.cli.commands.flags import Text, Texts, given, require_te
 from canaryloop.service.cli.commands.review import Reviewer
 from canaryloop.service.cli.console import tell
 
-sessions = App(help="Find, read and export conversations on the service. With no command, list them.", default_command="list")
+sessions = App(
+    help="Find, read and export conversations on the service. With no command, list them.", default_command="list"
+)
 
 SessionId = Annotated[str, Argument(metavar="SESSION", help="The session's id.")]
 TurnId = Annotated[str, Argument(metavar="TURN", help="The turn's id, which `show` prints.")]

@@ -64,4 +64,6 @@ def send(
         return RedirectResponse(session_link(session_id, item.agent, turn_id), 303)
     wanted = validate_parameters(TurnCaseRequest, turn | {"answer_was": typed["answer_was"]})
     made = make_case_of_turn(runtime.review_service, wanted)
-    return RedirectResponse(link("/cases", made.case.case_id) if made.case else link("/review/items", made.item.id), 303)
+    return RedirectResponse(
+        link("/cases", made.case.case_id) if made.case else link("/review/items", made.item.id), 303
+    )
