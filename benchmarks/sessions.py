@@ -102,8 +102,7 @@ def _copy_missing_texts(store: Store, settings: Settings) -> None:
     """Give a folder that was filled without `texts` that table, which is far quicker than settling it again."""
     with store.connection() as connection, closing(Workspace(connection, settings)) as workspace:
         if not connection.value("SELECT count() FROM texts"):
-            for batches in EVENT_BATCHES.everything(connection).passes():
-                copy_texts(workspace, batches)
+            copy_texts(workspace, EVENT_BATCHES.everything(connection))
 
 
 def _timed(work: Callable[[], object]) -> tuple[float, float]:

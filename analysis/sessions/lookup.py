@@ -25,7 +25,8 @@ _AGENTS_WITH_USER = """
     WHERE key IN (SELECT cityHash64('user_id', arrayJoin({agents:Array(String)}), {id:String}))
 """
 _AGENTS_WITH_SESSION = """
-    SELECT DISTINCT agent FROM events WHERE agent IN {agents:Array(String)} AND session_id = {id:String} AND type = 'turn'
+    SELECT DISTINCT agent FROM events
+    WHERE agent IN {agents:Array(String)} AND session_id = {id:String} AND type = 'turn'
 """
 _NEAREST_TURN = """
     SELECT turn_id FROM events

@@ -16,6 +16,7 @@ from canaryloop.signals import SIGNALS
 
 NO_QUESTION = "(No question was recorded.)"
 _MAX_DEPTH = 32
+_RECORDED = ("args", "result", "error")
 _SUPPLIES = {signal.key: signal.supplies for signal in SIGNALS}
 
 
@@ -51,7 +52,7 @@ def draft_case(item: Item, shown: Member, conversation: Sequence[ShownTurn], set
             "asked_at": turn.time,
             "expected": _expectation(conversation[index:], good="sample" in shown.reasons),
             "recorded_tools": [
-                {"name": call.name} | {key: _decode_json_text(text) for key, text in call if key != "name" and text}
+                {"name": call.name} | {key: _decode_json_text(text) for key, text in call if key in _RECORDED and text}
                 for call in turn.tools
             ],
             "tags": list(dict.fromkeys(filter(None, [*tags, *shown.reasons]))),

@@ -135,7 +135,8 @@ _TOTALS = f"""
 
 _SESSIONS = f"""
     INSERT INTO sessions (
-        agent, day, session_id, started, ended, version, versions, user_id, unit, scenario, user_role, model, attributes,
+        agent, day, session_id, started, ended, version, versions, user_id, unit,
+        scenario, user_role, model, attributes,
         outcome, completed, failure_signs, cost_usd, unpriced, asked, answered, tools_sent, users,
         {", ".join(_OF_SESSIONS)},
         turn_count, failed, slowest_ms, models, called_tools, failed_tools, error_kinds,
