@@ -83,7 +83,7 @@ def test_a_sent_turn_stays_in_the_queue_counts_for_nothing_and_goes_with_erasure
 
     def figures():
         report = get(service, "/v1/compare", control="v1", canary="v2")
-        return report["control"], report["verdict"], get(service, "/v1/review/digest")["volume"]
+        return report["arms"], report["metrics"], get(service, "/v1/review/digest")["volume"]
 
     send(service, turn("old", minutes=40), turn("canary", minutes=40, version="v2"), turn("young"))
     assert queued() == []

@@ -1,6 +1,7 @@
 """The list of an agent's sessions. Its address holds its filters, so that it can be shared."""
 
 from functools import partial
+from typing import Any
 
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
@@ -43,7 +44,7 @@ def sessions_page(request: Request, runtime: CurrentRuntime, caller: CurrentCall
             return RedirectResponse(_address_for(connection, agent, list(versions), chosen), 303)
         listed = list_sessions(connection, runtime.settings, agent, chosen, PAGE_SIZE, cursor)
         is_session = bool(chosen.user_id and agents_with_id(connection, [agent], chosen.user_id).as_session)
-    context = {"chosen": chosen, "listed": listed, "cursor": cursor, "is_session": is_session}
+    context: dict[str, Any] = {"chosen": chosen, "listed": listed, "cursor": cursor, "is_session": is_session}
     return show(values=form_values(chosen, zone), errors={}, **context)
 
 
