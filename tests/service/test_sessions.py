@@ -96,6 +96,7 @@ def test_a_sent_turn_stays_in_the_queue_counts_for_nothing_and_goes_with_erasure
 
     with service.runtime.store.connection() as connection:
         withdraw_turns(connection, [Withdrawn("shop", "canary", "1", NOW - timedelta(minutes=40), [])])
+    assert len(queued()) == 2
     send(service, turn("old", minutes=40, question="Revised?", revision=2))
     send(service, reaction("feedback", "old", kind="thumbs_up"))
     service.client.post("/v1/rebuild").raise_for_status()
