@@ -45,7 +45,7 @@ __all__ = ["module_store"]
 
 HOLDING = {
     *("events", "spans", "traces", "turns", "sessions", "links", "reasks", "unrelated_queries", "judgements"),
-    *("failures", "failure_links", "items", "reviews", "case_revisions", "runs", "notifications"),
+    *("failures", "failure_links", "items", "reviews", "case_revisions", "runs", "notifications", "texts"),
 }
 
 
