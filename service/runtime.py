@@ -20,6 +20,7 @@ from canaryloop.analysis.rollouts.evaluator import Evaluator
 from canaryloop.analysis.rollouts.models import RolloutReport
 from canaryloop.analysis.rollouts.service import Rollouts
 from canaryloop.analysis.rollouts.timeline import Timelines
+from canaryloop.analysis.sessions.backlog import waits_for_settling
 from canaryloop.analysis.trends.job import TrendKeeper
 from canaryloop.analysis.trends.models import TrendFilter
 from canaryloop.analysis.trends.reading import Trends
@@ -167,10 +168,17 @@ class Runtime:
         )
         return assess(self.store, self.settings, question, self.clock())
 
+    def catch_up(self, agent: str | None, *, session_id: str | None = None, user_id: str | None = None) -> None:
+        """Settle what has been accepted, so that a program reads what it sent. Others' events cause no wait."""
+        self.sink.catch_up()
+        with self.store.connection() as connection:
+            is_behind = waits_for_settling(connection, agent, session_id, user_id)
+        if is_behind:
+            self.pipeline.settle_for(agent)
+
     def explain(self, question: SpanQuestion) -> Explanation:
         """Explain a metric in a span of time, on all that has been accepted."""
-        self.sink.catch_up()
-        self.pipeline.settle_for(question.agent)
+        self.catch_up(question.agent)
         return explain_span(self.store, self.settings, question, self.clock())
 
     def explain_rollout(self, report: RolloutReport) -> list[Cause] | None:

@@ -30,7 +30,7 @@ _RANKS: dict[Sort, str] = {
 _FLAGS = ", ".join(f"ifNull({each.column}, false)" for each in SIGNALS)
 _COLUMNS = f"""
     session_id, user_id, version, versions, started AS started_at, ended AS last_turn_at, turn_count,
-    if(completed, 'completed', 'failed') AS result, outcome IS NOT NULL AS declared,
+    if(completed, 'completed', 'failed') AS result, toBool(outcome IS NOT NULL) AS declared,
     arrayFilter((key, holds) -> holds, {list(BY_KEY)}, [{_FLAGS}]) AS signals,
     called_tools AS tools, failed_tools AS failing_tools, slowest_ms AS latency_ms, cost_usd, steps,
     models, scenario, user_role, environment
@@ -142,8 +142,8 @@ class Selection:
         return " AND ".join(f"({term})" for term in terms)
 
 
-def first_questions(sessions: str) -> str:
-    """Return SQL for the first `question` of the sessions whose ids the SQL `sessions` gives, and if it has `expired`.
+def first_questions(condition: str) -> str:
+    """Return SQL for the first `question` of each session that meets `condition`, and whether it has `expired`.
 
     Revisions and turns are ordered as in settling. A session whose events have been removed has no row.
     """
@@ -157,7 +157,7 @@ def first_questions(sessions: str) -> str:
                     (asked, time, substringUTF8(question, 1, {LONGEST_QUESTION}), expired), (revision, time, content)
                 ) AS current
             FROM events
-            WHERE {_AGENT} AND session_id IN {sessions} AND type = 'turn'
+            WHERE {_AGENT} AND {condition} AND type = 'turn'
             GROUP BY session_id, turn_id
         )
         GROUP BY session_id

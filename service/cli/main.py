@@ -30,6 +30,7 @@ from canaryloop.service.cli.commands.regress import regress
 from canaryloop.service.cli.commands.review import review
 from canaryloop.service.cli.commands.rollout import rollout
 from canaryloop.service.cli.commands.serve import serve
+from canaryloop.service.cli.commands.sessions import sessions
 from canaryloop.service.cli.commands.sql import sql
 from canaryloop.service.cli.commands.trends import trends
 from canaryloop.service.cli.commands.worker import worker
@@ -48,6 +49,7 @@ app.command("import")(import_files)
 app.command()(doctor)
 app.add_typer(rollout, name="rollout")
 app.command()(gate)
+app.add_typer(sessions, name="sessions")
 app.command()(trends)
 app.add_typer(review, name="review")
 app.add_typer(cases, name="cases")

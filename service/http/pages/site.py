@@ -22,6 +22,7 @@ from canaryloop.service.http.pages import (
     rollout,
     runs,
     session,
+    sessions,
     sign_in,
     trends,
 )
@@ -30,9 +31,8 @@ from canaryloop.service.http.pages.templating import STATIC
 from canaryloop.service.http.problems import wants_page
 
 _PAGES = (
-    *(overview, rollout, review_queue, review_item, session),
-    *(cases, cases_case, cases_import, runs, digest, doctor, explain, sign_in),
-    *(trends, chart_assets),
+    *(overview, rollout, trends, explain, sessions, session, review_queue, review_item),
+    *(cases, cases_case, cases_import, runs, digest, doctor, sign_in, chart_assets),
 )
 _NO_PAGE = {404: "There is no page at this address.", 405: "This address only takes a form, and has no page to open."}
 
