@@ -195,8 +195,7 @@ class Runtime:
 
     def trends(self, chosen: TrendFilter) -> Trends:
         """Return an agent's trends, on all that has been accepted."""
-        self.sink.catch_up()
-        self.pipeline.settle_for(chosen.agent)
+        self.catch_up(chosen.agent)
         return Trends(self.store, self.settings, chosen, self.clock())
 
     def backup(self) -> Generator[bytes, None, None]:

@@ -43,7 +43,7 @@ from canaryloop.service.scrape import FrontEndCollector
 
 _INTAKE = (events, browser, otlp, langfuse, langsmith)
 _API = (
-    *(reports, trends, sql, rollouts, gates, flagger),
+    *(reports, sessions, trends, sql, rollouts, gates, flagger),
     *(review, judge, cases, prefilled_tools, runs, erasures, operations),
 )
 
@@ -68,7 +68,7 @@ def create_app(runtime: Runtime) -> FastAPI:
     app.state.runtime, settings = runtime, runtime.settings
     # The routes so far are those of the API's description, which is the same in every installation.
     app.routes[:] = [GuardedWrapper(route, OPEN) for route in app.routes]
-    for module in (*_INTAKE, *_API, sessions):
+    for module in (*_INTAKE, *_API):
         app.include_router(module.router)
     app.include_router(probe_router(lambda: runtime.sink.check_ready(), FrontEndCollector(runtime)))
     add_pages(app)
