@@ -27,7 +27,7 @@ _RANKS: dict[Sort, str] = {
 }
 _FLAGS = ", ".join(f"ifNull({each.column}, false)" for each in SIGNALS)
 _COLUMNS = f"""
-    session_id, user_id, version, versions, started AS started_at, ended AS last_turn_at, turn_count,
+    session_id, user_id, version, versions, started AS started_at, last_turn_time AS last_turn_at, turn_count,
     if(completed, 'completed', 'failed') AS result, toBool(outcome IS NOT NULL) AS declared,
     arrayFilter((key, holds) -> holds, {list(BY_KEY)}, [{_FLAGS}]) AS signals,
     called_tools AS tools, failed_tools AS failing_tools, slowest_ms AS latency_ms, cost_usd, steps,
@@ -61,7 +61,7 @@ _EDGE_DAY = f"SELECT day FROM sessions WHERE {_AGENT} ORDER BY agent {{way}}, da
 _FIRST_DAY_NEAR = f"""
     SELECT minOrNull(day) FROM sessions
     WHERE {_AGENT} AND day <= toDate({{near_to:DateTime64(6, 'UTC')}})
-        AND (ended >= {{near_from:DateTime64(6, 'UTC')}} OR turn_count >= {MOST_TURNS})
+        AND (last_turn_time >= {{near_from:DateTime64(6, 'UTC')}} OR turn_count >= {MOST_TURNS})
 """
 
 

@@ -9,8 +9,8 @@ from canaryloop.analysis.sessions.settling.history import MOST_TURNS
 # The no-break space, the ideographic space, and Unicode's block of half-width and full-width forms.
 _OTHER_WIDTHS = (0xA0, 0x3000, *range(0xFF01, 0xFFEF))
 
-# A session's later turns are filed under their own days. Its `ended` tells nothing of turns past MOST_TURNS.
-_LAST_DAY = f"if(turn_count < {MOST_TURNS}, toDate(ended), toDate('2149-01-01'))"
+# A session's later turns are filed under their own days. Its `last_turn_time` tells nothing of turns past MOST_TURNS.
+_LAST_DAY = f"if(turn_count < {MOST_TURNS}, toDate(last_turn_time), toDate('2149-01-01'))"
 
 
 def has_text(days: str, narrowed: str) -> str:

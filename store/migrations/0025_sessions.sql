@@ -1,7 +1,7 @@
 -- What lists of sessions need to search text, and the turns that people send to the review.
 
 -- The time of a session's last turn, which says on which days to look for its text.
-ALTER TABLE sessions ADD COLUMN IF NOT EXISTS ended DateTime64(6, 'UTC') DEFAULT started;
+ALTER TABLE sessions ADD COLUMN IF NOT EXISTS last_turn_time DateTime64(6, 'UTC') DEFAULT started;
 
 -- A copy of the question and answer of every revision of a turn, in the order of days. `events` is in the order of
 -- session ids, so a search of one week would read the text of all history there.

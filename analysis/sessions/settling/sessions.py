@@ -93,7 +93,7 @@ _TOTALS = f"""
         argMinIf(model, position, model != '') AS first_model,
         max(outcome) AS declared,
         count() AS turn_count,
-        max(time) AS ended,
+        max(time) AS last_turn_time,
         max(last AND ({_APPROVES})) AS ends_approved,
         maxIf(position, asked AND NOT complaint) AS last_question,
         maxIf(position, complaint) AS last_complaint,
@@ -135,7 +135,7 @@ _TOTALS = f"""
 
 _SESSIONS = f"""
     INSERT INTO sessions (
-        agent, day, session_id, started, ended, version, versions, user_id, unit,
+        agent, day, session_id, started, last_turn_time, version, versions, user_id, unit,
         scenario, user_role, model, attributes,
         outcome, completed, failure_signs, cost_usd, unpriced, asked, answered, tools_sent, users,
         {", ".join(_OF_SESSIONS)},
@@ -147,7 +147,7 @@ _SESSIONS = f"""
         if(last_complaint > last_question, last_question, turn_count) AS ending,
         {_FAILURE_SIGNS} AS failure_signs
     SELECT
-        agent, arrayJoin(all_days) AS day, session_id, time, ended, version, versions, session_user, unit,
+        agent, arrayJoin(all_days) AS day, session_id, time, last_turn_time, version, versions, session_user, unit,
         session_scenario, session_role, first_model, session_attributes,
         declared, coalesce(declared, failure_signs = 0), failure_signs,
         total_cost, unpriced, any_asked, any_answered, any_tools_sent, users,
