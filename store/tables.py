@@ -72,14 +72,14 @@ _AWAITS_ROOT = "trace_id IN (SELECT trace_id FROM traces FINAL WHERE fate = 'wai
 # A session that goes on while it expires keeps what is new.
 _CAME_BEFORE = "received <= fromUnixTimestamp64Micro({removal:Int64})"
 # The names of tools stay, and so does the fact of an error. Assignments all read the row as it was.
-# A part from before the column `answered` works it out from the answer, until it is assigned.
+# A part from before a column such as `answered` works it out from the text, until it is assigned.
 # In a mutation, ClickHouse 26.3 takes `tool.name` for a column.
 _EMPTY_EVENT = """
     UPDATE question = '', answer = '', sql = '', evidence = [], text = '', error = if(error != '', 'true', error),
         tools = arrayMap(
             tool -> (tupleElement(tool, 'name'), '', '', if(tupleElement(tool, 'error') != '', 'true', '')), tools
         ),
-        answered = answered, expired = true
+        answered = answered, question_key = question_key, error_kinds = error_kinds, expired = true
 """
 _EMPTY_SPAN = """
     UPDATE question = '', answer = '', sql = '', evidence = [], text = '', error = if(error != '', 'true', ''),

@@ -74,12 +74,21 @@ def _merge(findings: list[Finding], harm: Harm) -> list[Finding]:
     leaders: list[Finding] = []
     for finding in shifts + segments:
         if leader := next((each for each in leaders if _covers(each, finding, harm)), None):
-            _relate(leader, finding.suspect)
+            if _is_tool_behind(finding, leader, harm):
+                leaders = [finding if each is leader else each for each in leaders]
+                leader, finding = finding, leader
+            for suspect in (finding.suspect, *finding.related):
+                _relate(leader, suspect)
         else:
             leaders.append(finding)
     if sum(each.part or 0 for each in leaders) >= _EXPLAINED:
         leaders = [each for each in leaders if each.part is not None]
     return sorted(leaders, key=_rank)
+
+
+def _is_tool_behind(finding: Finding, leader: Finding, harm: Harm) -> bool:
+    """Return whether a leading error is only how one tool fails. The tool then says better where to look."""
+    return (leader.suspect.kind, finding.change) == ("error", "fails") and _covers(finding, leader, harm)
 
 
 def _rank(finding: Finding) -> tuple[float, float]:

@@ -15,8 +15,8 @@ from canaryloop.signals import BY_KEY, SIGNALS
 from canaryloop.store.database import Connection
 
 _SHOWN = 5
-# Among so many, those whose question control was asked too are preferred.
-_CONSIDERED = 50
+# Among so many, a few whose question control answered well are preferred. More would hide what is commonest.
+_CONSIDERED, _PREFERRED = 50, 2
 _LONGEST_TEXT = 600
 
 _ON_TURNS = {each.key: each.column for each in SIGNALS} | {"tool_error": "arrayExists(kind -> kind != 0, tool_errors)"}
@@ -86,7 +86,10 @@ def find_examples(
     turns.sort(key=lambda each: sessions.index(each["session_id"]))
     others = _control_turns(connection, selection, [each["question_key"] for each in turns if each["question_key"]])
     if chosen.sort == "time":
-        turns.sort(key=lambda each: each["question_key"] not in others)
+        answered = {key for key, row in others.items() if not row["signals"]}
+        contrasted = dict.fromkeys(each["question_key"] for each in turns if each["question_key"] in answered)
+        first = [next(each for each in turns if each["question_key"] == key) for key in list(contrasted)[:_PREFERRED]]
+        turns = first + [each for each in turns if each not in first]
     rows = [(each, others.get(each["question_key"])) for each in turns[:_SHOWN]]
     read = _with_texts(connection, report.agent, [row for pair in rows for row in pair if row])
     pairs = [(read.get(ours["content"]), read.get(theirs["content"]) if theirs else None) for ours, theirs in rows]

@@ -1,6 +1,7 @@
 """Sorts error messages into kinds. Two messages are of one kind if they differ only in numbers, ids and quoted values.
 
-A kind is stored as a hash, so the settled tables hold no text that retention would have to expire.
+A kind is stored as a hash, so the settled tables hold no text that retention would have to expire. The column
+`events.error_kinds` has the same rule as its default, so a change here takes a migration.
 """
 
 _LONGEST_READ = 300

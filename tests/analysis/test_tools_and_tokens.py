@@ -2,7 +2,7 @@
 
 import pytest
 
-from canaryloop.analysis.sessions.error_kinds import error_pattern
+from canaryloop.analysis.sessions.error_kinds import error_kind, error_pattern
 from canaryloop.analysis.sessions.session_filter import SessionFilter
 from canaryloop.analysis.sessions.settling.settle import settle
 from tests.analysis.given import SETTINGS, add, at, turn
@@ -22,6 +22,9 @@ from tests.support import rows
 def test_an_errors_pattern_has_no_numbers_ids_or_quoted_values(store, message, pattern):
     with store.connection() as connection:
         assert connection.value(f"SELECT {error_pattern('{message:String}')}", message=message) == pattern
+        kind = connection.value(f"SELECT {error_kind('{message:String}')}", message=message)
+    add(store, [turn("s", error=message, tools=["fine", {"name": "broken", "error": message}])])
+    assert rows(store, "SELECT error_kinds FROM events") == [([0, kind, kind],)]
 
 
 def test_turns_and_sessions_keep_their_tools_errors_and_tokens(store):

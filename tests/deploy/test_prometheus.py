@@ -122,13 +122,14 @@ def test_promtool_finds_no_fault_in_the_metrics(demo, prometheus):
 
 def test_the_harmful_canaries_alone_page_and_the_alert_leads_to_their_sessions(demo, prometheus):
     critical = [each for each in prometheus("alerts")["alerts"] if each["labels"]["severity"] == "critical"]
-    page, late = sorted(
+    page, late, slow = sorted(
         (each for each in critical if each["state"] == "firing"), key=lambda each: each["labels"]["rollout"]
     )
     assert re.search(
         r"worse since about .* UTC \(p = \S+\): (1[5-9]|2\d)[\d.]*% on b against", late["annotations"]["description"]
     )
     assert page["labels"] == {"alertname": "CanaryloopRollback", "rollout": "bi", "agent": "bi", "severity": "critical"}
+    assert "latency_p95 is proven worse" in slow["annotations"]["description"]
     words = page["annotations"]
     assert re.search(
         r"completion is proven worse \(p = \de-\d+\): [\d.]+% on v2.3 against [\d.]+% on v2.2", words["description"]
@@ -178,8 +179,8 @@ def test_variables_offer_the_agents_rollouts_and_guards(prometheus):
             )
     assert offered == {
         "namespace": [],
-        "agent": ["bi", "late", "support"],
-        "rollout": ["bi", "late", "misrouted", "mistyped", "support"],
+        "agent": ["bi", "late", "orders", "support"],
+        "rollout": ["bi", "late", "misrouted", "mistyped", "orders", "support"],
         "guard": sorted(set(DEFAULT_GUARDS) - {"declared_completion"}),
     }
 
@@ -191,6 +192,7 @@ def test_the_first_table_says_which_rollout_on_what_how_surely_and_what_to_do(pr
         "late": ("ROLL BACK", "completion"),
         "misrouted": ("BLOCKED", "none"),
         "mistyped": ("NO SUCH TRAFFIC", "none"),
+        "orders": ("ROLL BACK", "latency_p95"),
         "support": ("Promote", "none"),
     }
     assert (rows["bi",]["canary"], rows["bi",]["p-value"] < 0.0001) == ("v2.3", True)

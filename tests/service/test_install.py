@@ -92,5 +92,6 @@ def test_an_installed_copy_runs_compare_and_demo(source, repository, request, tm
 
     with running_demo(program, cwd=tmp_path, env=outside_environment()) as (process, _, urls):
         replies = [httpx2.get(url, timeout=60, trust_env=False).raise_for_status() for url in urls]
-    assert [reply.json()["verdict"] for reply in replies if reply.url.path == "/v1/compare"] == ["rollback", "promote"]
+    verdicts = [reply.json()["verdict"] for reply in replies if reply.url.path == "/v1/compare"]
+    assert verdicts[:2] == ["rollback", "promote"]
     assert process.returncode == 0

@@ -5,7 +5,6 @@ Sessions with random ids lie all over `events`, so this is the reading that slow
 
 from collections.abc import Iterator
 
-from canaryloop.analysis.sessions.error_kinds import error_kind
 from canaryloop.analysis.sessions.settling.scope import TARGETS
 from canaryloop.analysis.sessions.settling.text_findings import FINDINGS
 from canaryloop.analysis.sessions.settling.workspace import IN_SCOPE, Workspace, among, known_user
@@ -68,8 +67,7 @@ def _events(condition: str, extra: str = "false") -> str:
             arrayFilter((call, tool) -> call != cityHash64(tool, ''), calls, tools.name) AS keys_of_calls,
             hasAny(tools.name, {{handoff_tools:Array(String)}}) AS handoff_called,
             question_key, tools.name AS tool_names, tool_latencies_ms,
-            arrayMap(message -> {error_kind("message")}, tools.error) AS tool_errors,
-            {error_kind("ifNull(error, '')")} AS error_kind,
+            arrayPopBack(error_kinds) AS tool_errors, error_kinds[-1] AS error_kind,
             kind, completed, name, value, score_id
         FROM events
         LEFT JOIN ({FINDINGS}) AS findings USING content

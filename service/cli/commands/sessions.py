@@ -42,11 +42,13 @@ class _Filters:
     failing_tool: Annotated[Text, text_flag("--failing-tool", "NAME", "A call of this tool failed.")] = None
     model: Annotated[Text, text_flag("--model", "NAME", "This model answered a turn.")] = None
     error_kind: Annotated[Text, text_flag("--error-kind", "KIND", "It has an error that an explanation names.")] = None
+    score: Annotated[Text, text_flag("--score", "NAME", "It has this score.")] = None
+    without: Annotated[Text, text_flag("--without", "FIELD", "It has no value for this field of --where.")] = None
     where: Annotated[
         Texts, text_flag("--where", "FIELD=VALUE", "Only this scenario, role, model or attribute. Repeatable.")
     ] = None
     q: Annotated[Text, Option("--text", "-q", metavar="TEXT", help="A question or an answer has this text.")] = None
-    sort: Annotated[Text, text_flag("--sort", "ORDER", "time (default), latency, cost or steps.")] = None
+    sort: Annotated[Text, text_flag("--sort", "ORDER", "time, latency, cost, steps, low_score, high_score.")] = None
 
     def query(self) -> dict[str, Any]:
         """Return the route's parameters, with each time in UTC."""
