@@ -38,7 +38,7 @@ def find_causes(
     for harm, scope in harms:
         # A verdict's proof of a harm has already allowed for the choice among the metrics.
         metrics = 1 if harm.is_proven else max(chosen_from, len(harms))
-        for finding in _merge(_search(harm, scope, handoff_tools, _LEVEL / metrics), harm):
+        for finding in _merge(_search(harm, scope, handoff_tools, _LEVEL / metrics, len(harms)), harm):
             if finding.suspect.name not in named:
                 causes.append(describe(finding, harm.metric, scope))
                 named |= {each.name for each in (finding.suspect, *finding.related)}
@@ -50,9 +50,10 @@ def _threshold(level: float, tests: int) -> float:
     return -float(ndtri(level / max(tests, 1)))
 
 
-def _search(harm: Harm, scope: Scope, handoff_tools: Collection[str], level: float) -> list[Finding]:
+def _search(harm: Harm, scope: Scope, handoff_tools: Collection[str], level: float, harms: int) -> list[Finding]:
     segments = list(list_segments(harm, handoff_tools))
-    threshold, beyond_rest = _threshold(level, count_tests(harm)), _threshold(_LEVEL, len(segments))
+    # No verdict has proven that a harm is larger in one segment, so each of the harms is another chance to seem so.
+    threshold, beyond_rest = _threshold(level, count_tests(harm)), _threshold(_LEVEL, harms * len(segments))
     shifts = list_shifts(harm, handoff_tools, side_by_side=scope.side_by_side)
     judged = [judge_shift(shift, harm, threshold) for shift in shifts]
     judged += [judge_segment(*each, harm, threshold, beyond_rest) for each in segments]

@@ -114,6 +114,10 @@ def test_prometheus_has_each_tools_calls_and_failures(service):
 
 
 def place_of(page, figure, at, line=0):
+    return place_of_time(page, figure, hour(at), line)
+
+
+def place_of_time(page, figure, time, line=0):
     """Where on the screen a chart has the point of an hour."""
     chart = page.locator(f"{figure} canary-chart")
     chart.scroll_into_view_if_needed()
@@ -124,7 +128,7 @@ def place_of(page, figure, at, line=0):
         const along = (axis, values) => axis._offset + axis.d2p(values[index]);
         return [box.left + along(xaxis, trace.x), box.top + along(yaxis, trace.y)];
     }"""
-    return chart.evaluate(script, [hour(at), line])
+    return chart.evaluate(script, [time, line])
 
 
 @pytest.mark.slow
