@@ -1,9 +1,11 @@
 """The routes, the command and the page of trends, on a simulated week with a six-hour outage of one tool."""
 
+import html
 import json
 import random
+import re
 from datetime import UTC, datetime, timedelta
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qs, parse_qsl, urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -189,3 +191,10 @@ def test_names_stay_text_and_the_page_fits(browser, service, width, scheme):  # 
             expect(page.locator(part)).to_contain_text(text)
         expect(page.locator("#trend-completion .shapelayer path")).to_have_count(1)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_links_of_the_page_as_it_first_opens_lead_to_trends(service):
+    links = re.findall(r'(?:href|data-zoom)="(/trends\?[^"]*)"', service.client.get("/trends").text)
+    by_parameters = {tuple(parse_qs(urlsplit(each).query, True)): each for each in map(html.unescape, links)}
+    assert {("agent",), ("agent", "step"), ("agent", "metric")} <= set(by_parameters)
+    assert {service.client.get(each).status_code for each in by_parameters.values()} == {200}

@@ -21,7 +21,8 @@ STATIC = Path(__file__).with_name("static")
 
 def link(path: str, *parts: str, **query: object) -> str:
     """Build a link such as `link("/cases", case_id, agent=agent)`. Empty parameters are left out."""
-    given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
+    # A template's `a if b` gives an undefined value, which is unequal to "" but is written as nothing.
+    given = urlencode({name: value for name, value in query.items() if value is not None and str(value)})
     return "/".join([path, *(quote(part, safe="") for part in parts)]) + (f"?{given}" if given else "")
 
 
