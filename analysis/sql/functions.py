@@ -1,8 +1,9 @@
 """Lists the functions that a query may call. Each computes its result from its arguments, or from the clock.
 
 Before adding one, check that it takes no name of a table, file, setting, dictionary or other function, and that no
-table function has its name. Leave out one whose time grows with the square of its input, such as `hasAll`, since
-ClickHouse checks the time limit only between two calls.
+table function has its name. One that takes a time zone belongs in `_ZONED`.
+Leave out one whose time grows with the square of its input, such as `hasAll`, since ClickHouse checks the time
+limit only between two calls.
 """
 
 import re
@@ -31,7 +32,31 @@ _AGGREGATES = _names("""
 """)
 _COMBINATORS = re.compile("(?:array|distinct|if|map|ordefault|ornull)$")
 
-_ORDINARY = _names("""
+CASTS = _names("CAST _CAST accurateCastOrNull")
+"""Their second argument is a type, which may name a time zone."""
+
+_ZONED = {
+    0: "now now64 current_timestamp",
+    1: """
+        toString date toDate toDateOrNull toDateTime toDateTime64 toTimeZone
+        parseDateTimeBestEffort parseDateTimeBestEffortOrNull parseDateTime64BestEffort
+        toUnixTimestamp toUnixTimestamp64Milli toUnixTimestamp64Micro fromUnixTimestamp64Milli
+        toYear toQuarter toMonth toWeek toISOWeek toYearWeek toDayOfYear toDayOfMonth toDayOfWeek toHour toMinute
+        toSecond toYYYYMM toYYYYMMDD year month day hour minute
+        toStartOfYear toStartOfQuarter toStartOfMonth toStartOfWeek toStartOfDay toStartOfHour toStartOfFifteenMinutes
+        toMonday toStartOfTenMinutes toStartOfFiveMinutes toStartOfMinute toStartOfSecond
+    """,
+    2: """
+        fromUnixTimestamp
+        formatDateTime dateTrunc date_trunc dateName toStartOfInterval addMonths addWeeks addDays addHours addMinutes
+        addSeconds subtractMonths subtractWeeks subtractDays subtractHours subtractMinutes subtractSeconds
+    """,
+    3: "age dateDiff date_diff",
+}
+FIRST_ZONE_ARGUMENT = {name: place for place, names in _ZONED.items() for name in _names(names)}
+"""The functions that may take a time zone, each with the first place, from 0, at which one may stand."""
+
+_PLAIN = _names("""
     and or not xor equals notEquals less lessOrEquals greater greaterOrEquals isDistinctFrom isNotDistinctFrom exists
     if multiIf caseWithExpression transform coalesce ifNull nullIf isNull isNotNull assumeNotNull toNullable lambda
     greatest least grouping
@@ -43,20 +68,12 @@ _ORDINARY = _names("""
     cume_dist dense_rank first_value lag lagInFrame last_value lead leadInFrame nth_value ntile percent_rank rank
     row_number
 
-    CAST _CAST accurateCastOrNull toTypeName toString toBool toDecimal64 toFloat32 toFloat64 toFloat64OrNull
+    toTypeName toBool toDecimal64 toFloat32 toFloat64 toFloat64OrNull
     toFloat64OrZero toInt8 toInt16 toInt32 toInt64 toInt64OrNull toInt64OrZero toUInt8 toUInt16 toUInt32 toUInt64
     toUInt64OrNull toUInt64OrZero
 
-    now now64 today yesterday current_date current_timestamp date toDate toDateOrNull toDateTime toDateTime64
-    parseDateTimeBestEffort parseDateTimeBestEffortOrNull parseDateTime64BestEffort formatDateTime toTimeZone
-    toUnixTimestamp toUnixTimestamp64Milli toUnixTimestamp64Micro fromUnixTimestamp fromUnixTimestamp64Milli
-    age dateDiff date_diff dateTrunc date_trunc dateName toYear toQuarter toMonth toWeek toISOWeek toYearWeek
-    toDayOfYear toDayOfMonth toDayOfWeek toHour toMinute toSecond toYYYYMM toYYYYMMDD year month day hour minute
-    toStartOfYear toStartOfQuarter toStartOfMonth toStartOfWeek toStartOfDay toStartOfHour toStartOfFifteenMinutes
-    toMonday toStartOfTenMinutes toStartOfFiveMinutes toStartOfMinute toStartOfSecond toStartOfInterval
-    toIntervalYear toIntervalQuarter toIntervalMonth toIntervalWeek toIntervalDay toIntervalHour toIntervalMinute
-    toIntervalSecond toIntervalMillisecond addMonths addWeeks addDays addHours addMinutes addSeconds
-    subtractMonths subtractWeeks subtractDays subtractHours subtractMinutes subtractSeconds
+    today yesterday current_date toIntervalYear toIntervalQuarter toIntervalMonth toIntervalWeek toIntervalDay
+    toIntervalHour toIntervalMinute toIntervalSecond toIntervalMillisecond
 
     length lengthUTF8 char_length empty notEmpty lower upper lowerUTF8 upperUTF8 concat concatWithSeparator concat_ws
     substring substr substringUTF8 substringIndex left right leftUTF8 rightUTF8 trim trimBoth trimLeft trimRight ltrim
@@ -69,6 +86,7 @@ _ORDINARY = _names("""
     arrayEnumerate arrayFlatten arrayIntersect arrayReverse arraySlice arrayStringConcat arrayUniq arrayZip
     tuple tupleElement map mapContains mapContainsKey mapFromArrays mapKeys mapValues
 """)
+_ORDINARY = _PLAIN | CASTS | frozenset(FIRST_ZONE_ARGUMENT)
 
 
 def collects_rows(function: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from canaryloop.analysis.sql import functions
 from canaryloop.analysis.sql.syntax_tree import Node
+from canaryloop.analysis.sql.time_zones import check_zones
 from canaryloop.analysis.sql.views import VIEWS
 from canaryloop.errors import InputError
 
@@ -62,6 +63,7 @@ def _check_call(call: Node) -> None:
         raise InputError("IN takes a list of values or a subquery, and no name. For an array, use has(array, value).")
     if name in functions.HIGHER_ORDER and len(arguments) > 1 and not _is_call(arguments[0], "lambda"):
         raise InputError(f"The first argument of {call.name} must be written out, as in x -> x + 1.")
+    check_zones(name, arguments)
 
 
 def _check_constants(tree: Node) -> None:

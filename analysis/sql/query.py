@@ -17,6 +17,7 @@ from canaryloop.analysis.sessions.environments import Exclusions, find_exclusion
 from canaryloop.analysis.sql.failures import describe_query_error
 from canaryloop.analysis.sql.guard import NO_SETTINGS, ONE_SELECT, ONLY_VIEWS, check_query
 from canaryloop.analysis.sql.syntax_tree import read_tree
+from canaryloop.analysis.sql.time_zones import check_placeholders
 from canaryloop.analysis.sql.views import create_views
 from canaryloop.errors import InputError, UnavailableError
 from canaryloop.settings import Settings
@@ -122,6 +123,7 @@ def _run(store: Store, settings: Settings, request: SqlRequest) -> SqlResult:
         with _blaming_the_query():
             text = _as_one_statement(connection, request.query)
             parameters = _bound(text, request.parameters)
+            check_placeholders(text, parameters)
             for name, value in LIMITS.engine_settings().items():
                 connection.client.set_client_setting(name, value)
             check_query(read_tree(_explain(connection, text, parameters)), {name for (name,) in tables})

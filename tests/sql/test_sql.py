@@ -326,3 +326,35 @@ def test_the_command_says_what_is_wrong(service):
     ]:
         done = command(service, *arguments)
         assert done.returncode == 2 and said in done.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "SELECT toTimeZone(now(), 'ZONE')",
+        "SELECT now(concat('', 'ZONE'))",
+        "WITH 'ZONE' AS zone SELECT dateDiff('day', now(), now(), zone)",
+        "SELECT toString(*) FROM (SELECT now(), 'ZONE')",
+        "SELECT toHour(now(), {zone:String})",
+        "SELECT 0::DateTime('ZONE')",
+        "SELECT CAST(0, concat('DateTime(''', 'ZONE', ''')'))",
+        "SELECT CAST(0, 'DateTime(x''HEX'')')",
+        "SELECT {time:DateTime('ZONE')}",
+        "SELECT { time : DateTime(x'HEX') }",
+    ],
+)
+def test_a_time_zone_is_never_read_from_a_file(service, tmp_path, text):
+    (tmp_path / "zone").write_bytes(files("tzdata").joinpath("zoneinfo/Asia/Tokyo").read_bytes())
+    zone = f"file:{tmp_path / 'zone'}"
+    text = text.replace("ZONE", zone).replace("HEX", zone.encode().hex())
+    assert "plain name" in refusal(service, text, parameters={"zone": zone, "time": "2026-01-01 00:00:00"})
+
+
+def test_a_time_zone_may_be_a_plain_name(service):
+    text = """
+        WITH {time:DateTime('UTC')} AS t
+        SELECT
+            toHour(t, 'Asia/Shanghai'), toHour(t, {zone:String}), toHour(t::Nullable(DateTime64(3, 'Etc/GMT+2'))),
+            toHour(toStartOfInterval(t, INTERVAL 2 HOUR, toDateTime('2025-01-01 01:00:00', 'UTC'))), toWeek(t, 1)
+    """
+    assert rows(service, text, parameters={"zone": "Asia/Tokyo", "time": "2026-01-01 00:00:00"}) == [[8, 9, 22, 23, 1]]
