@@ -1,7 +1,7 @@
 """Sends any turn to the review, or makes it a case, whether or not a signal flagged it."""
 
 from contextlib import closing
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -18,11 +18,14 @@ from canaryloop.strict_model import StrictModel
 _IN_SESSION = "agent = {agent:String} AND session_id = {session_id:String}"
 _IS_TURN = f"{_IN_SESSION} AND turn_id = {{turn_id:String}}"
 
+# Any limit makes Pydantic refuse half a surrogate pair, which no stored id has and no query can hold.
+_Id = Annotated[str, Field(min_length=0)]
+
 
 class SendRequest(StrictModel):
-    agent: str | None = Field(None, description="May be left out where only one agent has the session.")
-    session_id: str
-    turn_id: str
+    agent: _Id | None = Field(None, description="May be left out where only one agent has the session.")
+    session_id: _Id
+    turn_id: _Id
     reviewer: Reviewer
 
 

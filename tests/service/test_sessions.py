@@ -143,3 +143,25 @@ def test_the_commands_list_show_export_and_send(service, tmp_path):
     assert list(tmp_path.glob("none*")) == []
     assert "which is open" in run("review", "b", "1", "--reviewer", "ann")
     assert "Its case is shop-" in run("case", "b", "1", "--reviewer", "ann", "--include", "refund")
+
+
+@pytest.mark.parametrize("field", ["agent", "session_id", "turn_id"])
+def test_an_id_that_is_no_unicode_is_refused(service, field):
+    send(service, turn("a"))
+    body = json.dumps({"session_id": "a", "turn_id": "1", "reviewer": "ann", field: "\ud800"})
+    for path in ("/v1/review/turns", "/v1/review/turns/case"):
+        assert service.client.post(path, content=body, headers={"Content-Type": "application/json"}).status_code == 422
+
+
+def test_a_rebuild_just_after_a_withdrawal_leaves_no_item_of_the_turn(service):
+    thumbs_down = reaction("feedback", "flagged", kind="thumbs_down")
+    send(service, turn("sent", minutes=40), turn("flagged", minutes=40), thumbs_down, turn("stays"))
+    post(service, "/v1/review/turns", "sent").raise_for_status()
+    service.tick()
+    assert len(get(service, "/v1/review/items")["items"]) == 2
+    with service.runtime.store.connection() as connection:
+        time = NOW - timedelta(minutes=40)
+        withdraw_turns(connection, [Withdrawn("shop", name, "1", time, []) for name in ("sent", "flagged")])
+    service.client.post("/v1/rebuild").raise_for_status()
+    service.tick(60)
+    assert [item["session_id"] for item in get(service, "/v1/review/items")["items"]] == []

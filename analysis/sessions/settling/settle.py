@@ -92,7 +92,10 @@ def rebuild(store: Store, settings: Settings, progress: Progress | None = None, 
         events = _settle_batches(store, connection, settings, EVENT_BATCHES.everything(connection), progress)
         _settle_batches(store, connection, settings, EVENT_BATCHES.pending(connection), None)
         for table in derived_by("settling") if prune else ():
-            mutate(connection, table, "DELETE", "toUnixTimestamp64Micro(settled) < {began:Int64}", began=began)
+            # The row that deletes a session is how the review queue learns to withdraw its items.
+            kept = "deleted" if table == "sessions" else "false"
+            old = f"toUnixTimestamp64Micro(settled) < {{began:Int64}} AND NOT {kept}"
+            mutate(connection, table, "DELETE", old, began=began)
     return events
 
 
