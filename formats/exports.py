@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 from collections.abc import Generator, Iterable, Iterator
 from datetime import datetime
 from typing import Literal
@@ -11,6 +10,8 @@ from typing import Literal
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+from canaryloop.formats.cells import DAMAGED_BY_SPREADSHEET, as_text_cell
 
 ExportFormat = Literal["jsonl", "csv", "parquet"]
 
@@ -20,8 +21,6 @@ MEDIA_TYPES: dict[ExportFormat, str] = {
     "parquet": "application/vnd.apache.parquet",
 }
 
-# What a spreadsheet would run as a formula, and the ids of which it would drop digits.
-_UNSAFE_IN_SPREADSHEET = re.compile(r"'*(?:[\s\x00-\x1f]*[=+\-@＝＋－＠]|[\t\r]|(?:0\d+|\d{16,})\Z)")
 # JSON allows these as they are, but some readers end a line at them.
 _LINE_ENDS = {each.encode(): json.dumps(each)[1:-1].encode() for each in "\x85\u2028\u2029"}
 
@@ -61,7 +60,7 @@ def _csv_lines(rows: Iterable[Iterable[object]]) -> bytes:
 def _cell(value: object) -> object:
     match value:
         case str():
-            return "'" + value if _UNSAFE_IN_SPREADSHEET.match(value) else value
+            return as_text_cell(value, DAMAGED_BY_SPREADSHEET)
         case list() | bool():
             return json.dumps(value, ensure_ascii=False)
         case datetime():

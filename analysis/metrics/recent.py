@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, Field
 
 from canaryloop.analysis.comparison.one_sided_signals import ANSWERS, QUESTIONS, TOOLS
-from canaryloop.analysis.metrics.definitions import METRICS, Metric
+from canaryloop.analysis.metrics.aggregates import aggregate
+from canaryloop.analysis.metrics.definitions import METRICS
 from canaryloop.analysis.sessions.environments import EXCLUDED, Exclusions
 from canaryloop.signals import BY_KEY
 from canaryloop.store.database import Connection
@@ -15,7 +16,6 @@ WINDOWS = {"1h": timedelta(hours=1), "1d": timedelta(days=1), "7d": timedelta(da
 MOST_VERSIONS = 10
 LONGEST_NAME = 1000
 _ACTIVE_WINDOW = "1d"
-QUANTILE_ERROR = 0.005
 _END = "{end:DateTime64(6, 'UTC')}"
 _LONGEST_WINDOW = max(WINDOWS, key=WINDOWS.__getitem__)
 # The signals that are only ever found in a field of turns, each with SQL for whether a session has that field.
@@ -124,7 +124,7 @@ def _read(
     connection: Connection, table: str, time: str, agents: list[str], excluded: Exclusions, end: datetime, more: str
 ) -> dict[tuple[str, str, str], dict[str, Any]]:
     """Return a table's metrics and the aggregates in `more`, by agent, version and window."""
-    values = (f"{_aggregate(metric)} AS of_{metric.key}" for metric in METRICS if metric.table == table)
+    values = (f"{aggregate(metric, exact=False)} AS of_{metric.key}" for metric in METRICS if metric.table == table)
     rows = connection.records(
         f"""
         SELECT agent, version, window, count() AS size, {more}, {", ".join(values)}
@@ -146,13 +146,3 @@ def _read(
         **excluded.parameters,
     )
     return {(row["agent"], row["version"], row["window"]): row for row in rows}
-
-
-def _aggregate(metric: Metric) -> str:
-    """Return SQL for a metric over a group of rows. It is NULL where no row has a value."""
-    value = f"toNullable(toFloat64({metric.value}))"
-    if metric.quantile is not None:
-        return f"quantileDD({QUANTILE_ERROR}, {metric.quantile})({value})"
-    if metric.per is not None:
-        return f"sum({value}) / nullIf(sumIf({metric.per}, {value} IS NOT NULL), 0)"
-    return f"avg({value})"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from canaryloop.analysis.comparison.samples import SINCE, TIME_COLUMNS, UNTIL
+from canaryloop.analysis.metrics.aggregates import aggregate, row_value
 from canaryloop.analysis.metrics.definitions import Metric
 from canaryloop.analysis.sessions.traffic_filter import TrafficFilter
 from canaryloop.analysis.trends.days import Day
@@ -59,19 +60,10 @@ TOOLS = Series(
 
 def metric_series(metric: Metric) -> Series:
     """Return the series whose columns are a metric's value and the number of sessions that it rests on."""
-    value = f"toNullable(toFloat64({metric.value}))"
+    value = row_value(metric)
     known = f"{value} IS NOT NULL"
-    if metric.quantile is not None:
-        # By nearest rank, as in a report. `quantileExact` takes the next value where the rank is a whole number.
-        total = (
-            f"arrayElementOrNull(arraySort(groupArray({value})), toUInt64(ceil({metric.quantile} * count({value}))))"
-        )
-    elif metric.per is not None:
-        total = f"sum({value}) / nullIf(sumIf({metric.per}, {known}), 0)"
-    else:
-        total = f"avg({value})"
     sessions = f"count({value})" if metric.table == "sessions" else f"uniqExactIf(cityHash64(session_id), {known})"
-    return Series(metric.key, metric.table, (total, sessions))
+    return Series(metric.key, metric.table, (aggregate(metric, exact=True), sessions))
 
 
 def scanned_together(series: Sequence[Series]) -> Iterator[list[Series]]:

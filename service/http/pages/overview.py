@@ -8,8 +8,9 @@ from typing import Literal
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from canaryloop.analysis.metrics.aggregates import QUANTILE_ERROR
 from canaryloop.analysis.metrics.definitions import DEFAULT_GUARDS, Metric, metric_named
-from canaryloop.analysis.metrics.recent import QUANTILE_ERROR, WINDOWS, VersionQuality
+from canaryloop.analysis.metrics.recent import WINDOWS, VersionQuality
 from canaryloop.analysis.sessions.session_filter import SessionFilter
 from canaryloop.monitoring.overview import AgentOverview, Overview, read_overview
 from canaryloop.review.queue.workload import Workload
