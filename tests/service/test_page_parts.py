@@ -162,8 +162,11 @@ def words_of(page):
     return " ".join(re.sub(r"<style>.*?</style>|<[^>]*>", "", page, flags=re.DOTALL).split())
 
 
+REQUEST = SimpleNamespace(url=SimpleNamespace(path="/"), query_params={})
+
+
 def card_of(given):
-    context = {"request": SimpleNamespace(url=SimpleNamespace(path="/")), "caller": UNCHECKED, "reviewer": None}
+    context = {"request": REQUEST, "caller": UNCHECKED, "reviewer": None}
     context |= {
         "closed": [],
         "agents": [],
@@ -319,7 +322,7 @@ def test_a_stale_rollout_says_so_once():
     stale = report(stale=True, reason="Too old.", warnings=[ReportWarning.block("stale", "Too old.")])
     context = {"history": SimpleNamespace(latest_number=1, actions=[]), "failures": ItemPage(items=[], total=0)}
     context |= {
-        "request": SimpleNamespace(url=SimpleNamespace(path="/")),
+        "request": REQUEST,
         "caller": UNCHECKED,
         "reviewer": None,
         "now": START,
@@ -338,7 +341,7 @@ def test_a_stale_rollout_says_so_once():
 def test_an_overview_that_is_too_old_says_so_even_if_it_is_empty(age, stale, unlisted):
     overview = Overview(time=START, every_seconds=10, settle_lag_seconds=0, agents=[], reviews=[])
     context = {
-        "request": SimpleNamespace(url=SimpleNamespace(path="/")),
+        "request": REQUEST,
         "caller": UNCHECKED,
         "reviewer": None,
         "unlisted": unlisted,
