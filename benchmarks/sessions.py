@@ -10,7 +10,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing
 from datetime import timedelta
 from functools import partial
 from itertools import islice
@@ -20,14 +19,12 @@ from typing import Any
 from unittest.mock import patch
 
 from benchmarks.history import RELEASE, START, fill_month
-from canaryloop.analysis.sessions.backlog import EVENT_BATCHES
 from canaryloop.analysis.sessions.export import export_sessions
 from canaryloop.analysis.sessions.listing import list_sessions
 from canaryloop.analysis.sessions.lookup import read_session
 from canaryloop.analysis.sessions.session_filter import SessionFilter
 from canaryloop.analysis.sessions.settling import settle as settling
 from canaryloop.analysis.sessions.settling.texts import copy_texts
-from canaryloop.analysis.sessions.settling.workspace import Workspace
 from canaryloop.ingest.events.batch import check_events
 from canaryloop.settings import Settings
 from canaryloop.simulation.traffic import Traffic
@@ -98,13 +95,6 @@ def share_of_settling(data_dir: Path) -> float:
     return sum(copying) / (whole - sum(copying))
 
 
-def _copy_missing_texts(store: Store, settings: Settings) -> None:
-    """Give a folder that was filled without `texts` that table, which is far quicker than settling it again."""
-    with store.connection() as connection, closing(Workspace(connection, settings)) as workspace:
-        if not connection.value("SELECT count() FROM texts"):
-            copy_texts(workspace, EVENT_BATCHES.everything(connection))
-
-
 def _timed(work: Callable[[], object]) -> tuple[float, float]:
     clock, processor = time.perf_counter(), time.process_time()
     work()
@@ -127,7 +117,6 @@ def main() -> None:
             fill_month(folder, turns)
         for folder in options.data_dir or built:
             with open_store(settings := Settings(data_dir=folder)) as store:
-                _copy_missing_texts(store, settings)
                 with store.connection() as connection:
                     print(f"{connection.value('SELECT count() FROM texts'):,} turns")
                 results.append(time_queries(store, settings, options.rounds))

@@ -170,7 +170,7 @@ def test_openapi_describes_the_events_and_the_options(service):
         assert validator.is_valid(body["example"])
         assert not validator.is_valid({"type": "turn"})
     parameters = {each["name"] for each in document["paths"]["/v1/compare"]["get"]["parameters"]}
-    assert parameters == {"agent", "control", "canary", *Options.model_fields}
+    assert parameters == {"agent", "control", "canary", "explain", "period", *Options.model_fields}
 
 
 def test_the_docs_page_needs_no_other_host(service):
