@@ -96,7 +96,7 @@ def test_the_origin_opens_the_case_s_own_conversation_also_after_a_split(service
     post(service, f"/v1/review/items/{item}/split", sessions=["older"])
     open_origin(page, path)
     expect(page.locator("#failing")).to_contain_text("Answer in older.")
-    assert (page.locator(".turn").count(), page.locator("main form").count()) == (1, 0)
+    assert (page.locator(".turn").count(), page.locator("#review").count()) == (1, 0)
     page.get_by_role("link", name="Back to where you were").click()
     expect(page.get_by_text("does not have this conversation now")).to_be_visible()
 

@@ -151,7 +151,7 @@ def test_hostile_names_stay_text_and_lead_to_their_conversations(browser, servic
         page.get_by_role("link", name="Read the canary's bad sessions").click()
         expect(page.get_by_label("Version")).to_have_value(CANARY)
         expect(page.get_by_label("Agent")).to_have_value(AGENT)
-        expect(page.get_by_label("Outcome")).to_have_value("failed")
+        expect(page.get_by_label("Outcome", exact=True)).to_have_value("failed")
         page.go_back()
         page.get_by_role("link", name="in the review").click()
         expect(page.locator(".queue")).to_contain_text(QUESTION[:60])

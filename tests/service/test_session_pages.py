@@ -49,7 +49,7 @@ def find(page, **typed):
 
 def test_a_user_and_a_local_time_lead_to_the_turn_and_on_to_a_case(page):
     page.goto("/")
-    page.get_by_role("link", name="Sessions", exact=True).click()
+    page.get_by_role("navigation", name="Pages").get_by_role("link", name="Sessions").click()
     find(page, user_id=" li ", around=f"{(NOW - timedelta(minutes=178)).astimezone(ZONE):%H:%M}")
     expect(page.locator("tbody tr")).to_have_count(1)
     expect(page.locator("tbody tr")).to_contain_text("find_order failed")
