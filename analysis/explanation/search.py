@@ -4,6 +4,7 @@ Nothing here reads the store.
 """
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from scipy.special import ndtri
 
@@ -76,10 +77,11 @@ def _merge(findings: list[Finding], harm: Harm) -> list[Finding]:
     for finding in shifts + segments:
         if leader := next((each for each in leaders if _covers(each, finding, harm)), None):
             if _is_tool_behind(finding, leader, harm):
-                leaders = [finding if each is leader else each for each in leaders]
-                leader, finding = finding, leader
-            for suspect in (finding.suspect, *finding.related):
-                _relate(leader, suspect)
+                # The error's part rests on what these very failures did, and the tool's on its usual ones too.
+                tool = replace(finding, part=leader.part or finding.part, related=[leader.suspect, *leader.related])
+                leaders = [tool if each is leader else each for each in leaders]
+            else:
+                _relate(leader, finding.suspect)
         else:
             leaders.append(finding)
     if sum(each.part or 0 for each in leaders) >= _EXPLAINED:

@@ -63,6 +63,7 @@ def test_completion_dropped_on_one_afternoon(page, demo):
     page.get_by_role("link", name="Why?").click()
     expect(first_cause(page).locator("h3")).to_contain_text("track_order")
     expect(first_cause(page)).to_contain_text("carrier unavailable for #")
+    assert int(re.search(r"about (\d+)% of the harm", first_cause(page).inner_text())[1]) >= 75
     first_cause(page).get_by_role("link").click()
     expect(page.locator(".sessions tbody tr").first).to_contain_text("track_order failed")
 
