@@ -78,7 +78,9 @@ def _merge(findings: list[Finding], harm: Harm) -> list[Finding]:
         if leader := next((each for each in leaders if _covers(each, finding, harm)), None):
             if _is_tool_behind(finding, leader, harm):
                 # The error's part rests on what these very failures did, and the tool's on its usual ones too.
-                tool = replace(finding, part=leader.part or finding.part, related=[leader.suspect, *leader.related])
+                tool = replace(finding, part=leader.part or finding.part, related=[])
+                for suspect in (leader.suspect, *leader.related):
+                    _relate(tool, suspect)
                 leaders = [tool if each is leader else each for each in leaders]
             else:
                 _relate(leader, finding.suspect)
