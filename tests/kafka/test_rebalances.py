@@ -43,6 +43,8 @@ def rival(cluster):
         partition_assignment_strategy=[RoundRobinPartitionAssignor],
         enable_auto_commit=False,
         heartbeat_interval_ms=200,
+        # The topic is brand new. A member that joins before it shows would otherwise look again only after minutes.
+        metadata_max_age_ms=1000,
     )
     holding, done = threading.Event(), threading.Event()
 
@@ -55,7 +57,7 @@ def rival(cluster):
     with closing(consumer), ThreadPoolExecutor(1) as pool:
         polling = pool.submit(poll)
         try:
-            assert holding.wait(90)
+            assert holding.wait(90), polling.exception() if polling.done() else "The rival got no partition."
             yield
         finally:
             done.set()
