@@ -6,7 +6,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from canaryloop.analysis.comparison.options import Options
 from canaryloop.analysis.explanation.cause import Cause
 from canaryloop.analysis.explanation.versions import Leads, find_leads
 from canaryloop.analysis.rollouts.models import RolloutReport
@@ -80,8 +79,7 @@ class RolloutExplainer:
     def _search(self, search: _Search, report: RolloutReport) -> None:
         rollouts, began = self._rollouts, time.monotonic()
         with self._failures.attempt(f"The explanation of the rollout {report.rollout}"):
-            rules = rollouts.get(report.rollout, report.number).rules
-            options = Options.model_validate(rules.model_dump() | {"since": report.started_at})
+            options = rollouts.get(report.rollout, report.number).options()
             if report.closed_at and report.closed_at > report.started_at:
                 options = options.model_copy(update={"until": report.closed_at})
             now = report.evaluated_at or rollouts.clock()

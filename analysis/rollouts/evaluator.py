@@ -12,7 +12,6 @@ from functools import partial
 
 from canaryloop.analysis.comparison.compare import assess
 from canaryloop.analysis.comparison.glance import start_of_glances
-from canaryloop.analysis.comparison.options import Options
 from canaryloop.analysis.comparison.question import Question
 from canaryloop.analysis.comparison.sampling.reading import count_stored
 from canaryloop.analysis.rollouts.actions import open_rollouts
@@ -168,7 +167,7 @@ class Evaluator:
             rollout.agent,
             rollout.control,
             rollout.canary,
-            Options.model_validate(rollout.rules.model_dump() | {"since": rollout.started_at}),
+            rollout.options(),
             [(declared.since, declared.share) for declared in rollout.shares],
             self._calibrated_judge(),
             # What was stored while settling ran is not settled, and no longer shows how long it had waited.

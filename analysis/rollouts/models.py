@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StringConstraints, model_validator
 from pydantic_core import PydanticSerializationError
 
-from canaryloop.analysis.comparison.options import Moment, Rules, Share
+from canaryloop.analysis.comparison.options import Moment, Options, Rules, Share
 from canaryloop.analysis.comparison.report import Report, Verdict
 from canaryloop.analysis.rollouts.names import NAME_RULE, is_rollout_name
 from canaryloop.strict_model import StrictModel, blank_as_none
@@ -115,6 +115,10 @@ class Rollout(BaseModel):
     closed_at: datetime | None = None
     promoted: bool | None = Field(None, description="What the one who closed it said.")
     close_reason: str = ""
+
+    def options(self, **changes: object) -> Options:
+        """Return the options that compare its traffic from its start, with any changes to them."""
+        return Options.model_validate(self.rules.model_dump() | {"since": self.started_at} | changes)
 
 
 class Override(Decision):

@@ -11,7 +11,6 @@ from datetime import datetime
 from math import floor, log
 
 from canaryloop.analysis.comparison.compare import assess
-from canaryloop.analysis.comparison.options import Options
 from canaryloop.analysis.comparison.question import Question
 from canaryloop.analysis.rollouts.changes import maturity_of, rows_of
 from canaryloop.analysis.rollouts.history import History, HistoryPoint, point_of
@@ -103,8 +102,7 @@ class Timelines:
         for then in sorted({first + share * (end - first) for share in _LOOKS} - {rollout.started_at}):
             if self._closing.is_set():
                 break
-            span = {"since": rollout.started_at, "until": then, "by": (), "deadline": None}
-            options = Options.model_validate(rollout.rules.model_dump() | span)
+            options = rollout.options(until=then, by=(), deadline=None)
             shares = [(declared.since, declared.share) for declared in rollout.shares]
             question = Question(rollout.agent, rollout.control, rollout.canary, options, shares)
             points.append(point_of(assess(self._store, self._settings, question, self._clock()), then))
